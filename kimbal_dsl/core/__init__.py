@@ -1,0 +1,1 @@
+"""What every layer shares: errors, parameter kinds, compiled kernels and safe storage."""

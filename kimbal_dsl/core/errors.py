@@ -1,0 +1,32 @@
+"""The one error that users see, and help in wording it."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+_MOST_LISTED = 20
+
+
+class KimbalError(ValueError):
+    """A fault in what the user gave: its cause, and what to do about it."""
+
+    def __init__(self, cause: str, fix: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause = cause
+        self.fix = fix
+
+    def __str__(self) -> str:
+        return f"{self.cause}\n  fix: {self.fix}" if self.fix else self.cause
+
+
+def listed(names: Iterable[str]) -> str:
+    """Names in backticks, cut short where there are many."""
+    every = list(names)
+    shown = ", ".join(f"`{name}`" for name in every[:_MOST_LISTED])
+    return shown if len(every) <= _MOST_LISTED else f"{shown} and {len(every) - _MOST_LISTED} more"
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """The fix for an unknown name: the nearest choice, else all of them."""
+    by_folded = {choice.casefold(): choice for choice in choices}
+    near = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.65)
+    return f"did you mean `{by_folded[near[0]]}`?" if near else f"choose from {listed(by_folded.values())}"

@@ -1,0 +1,187 @@
+"""Kinds of parameter. A function declares each of its own as `Annotated[type, Kind(...)] = default`."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass
+from decimal import Decimal
+from typing import Any, get_type_hints
+
+from kimbal_dsl.core.errors import KimbalError, listed, suggest
+
+
+class Percent(float):
+    """A number that was written with `%`, already divided by 100."""
+
+
+def percent_text(share: float) -> str:
+    """`0.1` as `10%`, with no rounding."""
+    return f"{(Decimal(repr(float(share))) * 100).normalize():f}%"
+
+
+@dataclass(frozen=True)
+class Kind:
+    """What a parameter accepts. `words` are names such as `auto` that it takes beside its own values."""
+
+    text: str
+    _: KW_ONLY
+    words: tuple[str, ...] = ()
+    excludes: str = ""
+
+    def describe(self) -> str:
+        return " or ".join([self._accepts(), *(f"`{word}`" for word in self.words)])
+
+    def convert(self, name: str, value: object) -> Any:
+        """The value as the function takes it, or a KimbalError."""
+        if isinstance(value, str) and value in self.words:
+            return value
+        return self._convert(name, value)
+
+    def _accepts(self) -> str:
+        raise NotImplementedError
+
+    def _convert(self, name: str, value: object) -> Any:
+        raise NotImplementedError
+
+    def _refusal(self, name: str, value: object, example: object) -> KimbalError:
+        near = suggest(value, self.words) if isinstance(value, str) and self.words else ""
+        fix = near if near.startswith("did") else f"write, for example, `{name}={example}`"
+        return KimbalError(f"`{name}` takes {self.describe()}", fix)
+
+
+@dataclass(frozen=True)
+class Share(Kind):
+    """A fraction, written `10%` or `0.1`. `count` names the parameter that takes rows instead."""
+
+    zero: bool = False
+    whole: bool = True
+    count: str = ""
+
+    def _accepts(self) -> str:
+        return f"a share {'from' if self.zero else 'above'} 0% and {'up to' if self.whole else 'below'} 100%"
+
+    def _convert(self, name: str, value: object) -> float:
+        if not isinstance(value, int | float):
+            raise self._refusal(name, value, "10%")
+        reads_as_rows = bool(self.count) and isinstance(value, int) and value >= 1
+        if not isinstance(value, Percent) and (reads_as_rows or 1 < value <= 100):
+            readings = [f"`{name}={value}%` for a share"] if value <= 100 else []
+            if reads_as_rows:
+                readings.append(f"`{self.count}={value}` for a number of rows")
+            raise KimbalError(f"`{name}={value}` is not a share", "write " + ", or ".join(readings))
+        if not 0 <= value <= 1 or (value == 0 and not self.zero) or (value == 1 and not self.whole):
+            raise self._refusal(name, value, "10%")
+        return float(value)
+
+
+@dataclass(frozen=True)
+class Count(Kind):
+    least: int = 1
+    most: int = 1_000_000_000
+
+    def _accepts(self) -> str:
+        return f"a whole number from {self.least:,} to {self.most:,}"
+
+    def _convert(self, name: str, value: object) -> int:
+        is_number = isinstance(value, int | float) and not isinstance(value, Percent)
+        if is_number and self.least <= value <= self.most and value == int(value):  # type: ignore[operator,call-overload]
+            return int(value)  # type: ignore[call-overload]
+        raise self._refusal(name, value, min(max(self.least, 5), self.most))
+
+
+@dataclass(frozen=True)
+class Real(Kind):
+    """A number above `above`, or from it where `inclusive`."""
+
+    above: float = 0.0
+    most: float = 1e12
+    inclusive: bool = False
+
+    def _accepts(self) -> str:
+        return f"a number {'from' if self.inclusive else 'above'} {self.above:g} and up to {self.most:g}"
+
+    def _convert(self, name: str, value: object) -> float:
+        if isinstance(value, int | float) and (
+            self.above < value <= self.most or (self.inclusive and value == self.above)
+        ):
+            return float(value)
+        raise self._refusal(name, value, f"{min(self.above + 1, self.most):g}")
+
+
+@dataclass(frozen=True)
+class Flag(Kind):
+    def _accepts(self) -> str:
+        return "`true` or `false`"
+
+    def _convert(self, name: str, value: object) -> bool:
+        if isinstance(value, str) and value.lower() in ("true", "false"):
+            return value.lower() == "true"
+        raise self._refusal(name, value, "true")
+
+
+@dataclass(frozen=True)
+class Choice(Kind):
+    choices: tuple[str, ...] = ()
+
+    def _accepts(self) -> str:
+        return f"one of {listed(self.choices)}"
+
+    def _convert(self, name: str, value: object) -> str:
+        if value in self.choices:
+            return str(value)
+        raise KimbalError(f"`{name}` cannot be `{value}`", suggest(str(value), self.choices))
+
+
+@dataclass(frozen=True)
+class Name(Kind):
+    """A name or quoted text; a number arrives as it was written. `of` guides completion."""
+
+    of: str = "name"
+
+    def _accepts(self) -> str:
+        return f"a {self.of}"
+
+    def _convert(self, name: str, value: object) -> Any:
+        return str(value)
+
+
+@dataclass(frozen=True)
+class Names(Name):
+    """One name or a list of them, as a tuple. A list here is not a sweep."""
+
+    def _accepts(self) -> str:
+        return f"a {self.of} or a list of them"
+
+
+@dataclass(frozen=True)
+class Nested(Kind):
+    """A call of another method of `verb`, which arrives as a Step. Its default is the method's name.
+
+    `takes`, where given, admits only the methods that take that kind of input.
+    """
+
+    verb: str = "fit"
+    takes: str = ""
+
+    def _accepts(self) -> str:
+        return f"a `{self.verb}` method"
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """`name` is the language's; `keyword` is Python's, which may end in `_` as in `class_`."""
+
+    name: str
+    keyword: str
+    kind: Kind
+    default: Any
+
+
+def parameters_of(declared: Callable[..., Any]) -> dict[str, Parameter]:
+    """The annotated parameters of a function or a dataclass, by name. A default of None means unset."""
+    hints = get_type_hints(declared, include_extras=True)
+    found = {}
+    for keyword, parameter in inspect.signature(declared).parameters.items():
+        for kind in getattr(hints.get(keyword), "__metadata__", ()):
+            name = keyword.removesuffix("_")
+            found[name] = Parameter(name, keyword, kind, parameter.default)
+    return found

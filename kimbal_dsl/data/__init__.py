@@ -1,0 +1,1 @@
+"""Tables and graphs, and the readers that encode files into them."""

@@ -1,0 +1,59 @@
+"""A source as it was read: its encoded table, and an account of what was done to get it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from kimbal_dsl.data.table import Table
+
+
+@dataclass(frozen=True)
+class ColumnReport:
+    """`kind` is numeric, categorical, date, text or identifier; `reason` says why a column is unused."""
+
+    name: str
+    kind: str
+    missing: int
+    used: bool
+    reason: str = ""
+
+
+@dataclass(frozen=True)
+class DataReport:
+    """What `kimbal inspect` shows, and what a run folder keeps of it."""
+
+    rows: int
+    target: str
+    classes: dict[str, int]
+    columns: tuple[ColumnReport, ...]
+    positive: str = ""
+    rows_without_target: int = 0
+    notes: tuple[str, ...] = ()
+    graph: dict[str, Any] | None = None
+
+
+class Links(Protocol):
+    """The part of linked data that its table of nodes does not hold. It is `@stored`."""
+
+    def arrays(self) -> list[np.ndarray]:
+        """Everything that a result depends on, for the data set's fingerprint."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`files` are the files that were read, in the order of `sha256=`.
+
+    `ranks(column)` serves `group=` and `time=`. For any column of the source, used or not, it gives each
+    row of `table` the position of its value among the column's sorted values, or -1 where it is missing.
+    `source_rows` is each row's position among the source's data rows, where some were dropped.
+    """
+
+    table: Table
+    report: DataReport
+    ranks: Callable[[str], np.ndarray] = field(repr=False)
+    files: tuple[Path, ...] = ()
+    source_rows: np.ndarray | None = None
+    links: Links | None = None

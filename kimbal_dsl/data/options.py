@@ -1,0 +1,30 @@
+"""The parameters of the `data` verb."""
+
+from dataclasses import dataclass
+from typing import Annotated
+
+from kimbal_dsl.core.params import Name, Names
+
+NameList = tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class DataOptions:
+    """How to read one source."""
+
+    target: Annotated[str | None, Name("The column to predict; else the declared or last one", "column")] = (
+        None
+    )
+    positive: Annotated[str | None, Name("The class of interest; else the rarest", "class")] = None
+    drop: Annotated[NameList, Names("Columns to leave out", "column")] = ()
+    keep: Annotated[NameList, Names("Columns to use although they would be left out", "column")] = ()
+    categorical: Annotated[NameList, Names("Numeric columns to read as categories", "column")] = ()
+    missing: Annotated[NameList | None, Names("The words that mean a missing cell", "word")] = None
+    sheet: Annotated[str | None, Name("The sheet of a workbook", "sheet name")] = None
+    encoding: Annotated[str | None, Name("The text encoding; else UTF-8", "codec name")] = None
+    sha256: Annotated[NameList, Names("The hash that each file must have", "hash")] = ()
+    id: Annotated[str | None, Name("Linked data: the column of node ids", "column")] = None
+    text: Annotated[NameList, Names("Linked data: columns of free text", "column")] = ()
+    edges: Annotated[str | None, Name("Linked data: the file of links", "path")] = None
+    site: Annotated[str | None, Name("Linked data: the one site of a page folder to read", "site")] = None
+    ignore: Annotated[NameList, Names("Linked data: classes whose nodes only carry links", "class")] = ()

@@ -1,0 +1,93 @@
+"""A table encoded into arrays: what every method works on."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kimbal_dsl.core.stored import require, require_array, stored
+
+ORIGINAL, COPIED, SYNTHETIC = 0, 1, 2
+ORIGIN_NAMES = ("original", "copied", "synthetic")
+
+
+@stored("column")
+@dataclass(frozen=True)
+class Column:
+    """A numeric column, or a categorical one whose cells are positions in `categories`."""
+
+    name: str
+    categories: tuple[str, ...] | None = None
+
+    def check(self) -> None:
+        require(all(isinstance(text, str) for text in (self.name, *(self.categories or ()))), "column")
+
+
+@stored("schema")
+@dataclass(frozen=True)
+class Schema:
+    """The user's names for what the arrays hold. `positive` is a position in `classes`."""
+
+    columns: tuple[Column, ...]
+    target: str
+    classes: tuple[str, ...]
+    positive: int
+
+    @cached_property
+    def categorical(self) -> np.ndarray:
+        return np.array([column.categories is not None for column in self.columns], dtype=np.bool_)
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """Each column's number of categories; 0 for a numeric column."""
+        return np.array([len(column.categories or ()) for column in self.columns], dtype=np.int64)
+
+    def check(self) -> None:
+        require(all(isinstance(column, Column) for column in self.columns), "columns")
+        require(all(isinstance(text, str) for text in (self.target, *self.classes)), "classes")
+        require(isinstance(self.positive, int) and 0 <= self.positive < len(self.classes), "positive class")
+
+
+@stored("table")
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows to learn from. Methods never write to these arrays.
+
+    `X` is C-ordered float64 with NaN for a missing cell. At prediction, a category that the schema
+    lacks is -1. `y` is int32, a position in `schema.classes`, or -1 for a node without a label; a class
+    of the schema may have no rows here. `origin` is int32 with three columns: ORIGINAL, COPIED or
+    SYNTHETIC, the data set's row that this one came from, and a synthetic row's second parent or -1.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    schema: Schema
+    origin: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, y: np.ndarray, schema: Schema) -> Self:
+        """A table of original rows."""
+        origin = np.empty((len(y), 3), np.int32)
+        origin[:, 0], origin[:, 1], origin[:, 2] = ORIGINAL, np.arange(len(y)), -1
+        return cls(np.ascontiguousarray(X, np.float64), np.ascontiguousarray(y, np.int32), schema, origin)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.y + 1, minlength=len(self.schema.classes) + 1)[1:]
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        return replace(self, X=self.X.take(rows, 0), y=self.y.take(rows), origin=self.origin.take(rows, 0))
+
+    def check(self) -> None:
+        require(isinstance(self.schema, Schema), "schema")
+        require_array(self.y, np.int32, (None,), "labels")
+        require_array(self.X, np.float64, (len(self), len(self.schema.columns)), "cells")
+        require_array(self.origin, np.int32, (len(self), 3), "row origins")
+        require(((self.y >= -1) & (self.y < len(self.schema.classes))).all(), "labels")
+        codes, levels = self.X[:, self.schema.categorical], self.schema.levels[self.schema.categorical]
+        require(not ((codes < -1) | (codes >= levels)).any(), "categories")

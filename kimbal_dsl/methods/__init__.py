@@ -1,0 +1,1 @@
+"""The algorithms. Each is declared beside its code and knows nothing of specs, folds or screens."""

@@ -1,0 +1,147 @@
+"""How a method is declared. Checking, help, completion, the builder and the reference all read this."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, TypeVar
+
+import numpy as np
+
+from kimbal_dsl.core.params import Nested, Parameter, parameters_of
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+# What each verb's methods take and give unless they say otherwise:
+#   table      a Table                         transform  a Transform, applied to the rows that follow
+#   items      a table with its conditions     rules      mined rules with their training rows
+#   graph      a table of nodes with links     model      a Model, which ends the pipeline
+#   labelling  a class for every node, which also ends it
+_FLOW = {
+    "links": ("graph", "graph"),
+    "reduce": ("table", "transform"),
+    "resample": ("table", "table"),
+    "discretize": ("table", "items"),
+    "mine": ("items", "rules"),
+    "prune": ("rules", "rules"),
+    "vote": ("rules", "model"),
+    "fit": ("table", "model"),
+}
+METHOD_VERBS = tuple(_FLOW)
+DECLARED: dict[str, dict[str, "Method"]] = {verb: {} for verb in METHOD_VERBS}
+
+
+@dataclass(frozen=True, eq=False)
+class Method:
+    verb: str
+    name: str
+    function: Callable[..., Any]
+    takes: tuple[str, ...]
+    gives: str
+    example: str
+    verify: Callable[..., None] | None
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        return parameters_of(self.function)
+
+    @property
+    def text(self) -> str:
+        return inspect.getdoc(self.function) or ""
+
+    @property
+    def summary(self) -> str:
+        return " ".join(self.text.partition("\n\n")[0].split())
+
+
+def method(
+    verb: str,
+    *,
+    name: str = "",
+    takes: tuple[str, ...] = (),
+    gives: str = "",
+    example: str = "",
+    verify: Callable[..., None] | None = None,
+) -> Callable[[F], F]:
+    """Declare `function(input, context, *, annotated parameters)`; its docstring is its help.
+
+    `example` is one stage, such as `resample smote(k=3)`. `verify(schema, **parameters)` runs before any
+    fold, and raises KimbalError where the parameters do not suit the data.
+    """
+
+    def declare(function: F) -> F:
+        called = name or function.__name__
+        usual_input, usual_output = _FLOW[verb]
+        DECLARED[verb][called] = Method(
+            verb,
+            called,
+            function,
+            takes or (usual_input,),
+            gives or usual_output,
+            example or f"{verb} {called}",
+            verify,
+        )
+        return function
+
+    return declare
+
+
+@dataclass(frozen=True)
+class Step:
+    """A method with a value for each of its parameters."""
+
+    verb: str
+    name: str
+    values: tuple[tuple[str, Any], ...]
+
+    @classmethod
+    def of(cls, verb: str, name: str, /, **given: Any) -> "Step":
+        """A step with defaults for whatever is not given."""
+        values = []
+        for parameter in DECLARED[verb][name].parameters.values():
+            value = given.get(parameter.name, parameter.default)
+            if isinstance(parameter.kind, Nested) and isinstance(value, str):
+                value = value if value in parameter.kind.words else cls.of(parameter.kind.verb, value)
+            values.append((parameter.name, value))
+        return cls(verb, name, tuple(values))
+
+    @property
+    def method(self) -> Method:
+        return DECLARED[self.verb][self.name]
+
+    @property
+    def keywords(self) -> dict[str, Any]:
+        parameters = self.method.parameters
+        return {parameters[name].keyword: value for name, value in self.values}
+
+    def __call__(self, given: Any, context: "Context") -> Any:
+        return self.method.function(given, context, **self.keywords)
+
+
+@dataclass
+class Context:
+    """A step's randomness, its way to tell the user things, and what lets it save work.
+
+    `notes` are sentences for the user. Equal notes are counted across folds, so they should hold no
+    figure that varies by fold. `facts` are JSON values, kept from the final fit.
+
+    The rest may change speed but never a prediction. `inspected` says that the product will be shown or
+    counted, not only used to predict. `followers` are the steps that will take it. `siblings` are all
+    the steps run on this same input, and `shared` is a scratch space that they have in common.
+    """
+
+    seed: tuple[int, ...] = (0,)
+    notes: list[str] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)
+    inspected: bool = True
+    followers: tuple[Step, ...] = ()
+    siblings: tuple[Step, ...] = ()
+    shared: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
+
+    def note(self, sentence: str) -> None:
+        if sentence not in self.notes:
+            self.notes.append(sentence)

@@ -1,0 +1,1 @@
+"""Rules kept in columns: their conditions, their figures and the one matcher."""

@@ -1,0 +1,5 @@
+"""A set of rules, kept in columns."""
+
+
+class RuleTable:
+    """Rules in rank order."""
