@@ -1,5 +1,266 @@
 """A set of rules, kept in columns."""
 
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
 
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class, unpack
+from kimbal_dsl.rules.conditions import Conditions
+from kimbal_dsl.rules.matcher import first_match, rule_bits
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+ALWAYS = "always"
+_BLOCK_RULES = 1 << 18
+
+
+def positions_of(names: str | Iterable[str], known: Sequence[str], noun: str) -> list[int]:
+    """Where each name stands among the columns or classes, or a KimbalError."""
+    wanted = [names] if isinstance(names, str) else list(names)
+    for name in wanted:
+        if name not in known:
+            raise KimbalError(f"there is no {noun} `{name}`", suggest(name, known))
+    return [known.index(name) for name in wanted]
+
+
+def starts_of(lengths: np.ndarray) -> np.ndarray:
+    """Where each of these runs begins when they are laid end to end, and where the last one ends."""
+    starts = np.zeros(len(lengths) + 1, np.int64)
+    np.cumsum(lengths, out=starts[1:])
+    return starts
+
+
+@stored("rules")
+@dataclass(frozen=True, eq=False, repr=False)
 class RuleTable:
-    """Rules in rank order."""
+    """Rules in rank order. Rule i is `conditions` at `items[starts[i]:starts[i + 1]]` → class `label[i]`.
+
+    Of the training rows, `covered` match its conditions and `count` also have its class; `totals` has the
+    rows of each class. `confidence` is `count / covered`, unless the classes were weighted equally.
+    `weight` is for rules whose votes are added up.
+    """
+
+    schema: Schema
+    conditions: Conditions
+    starts: np.ndarray
+    items: np.ndarray
+    label: np.ndarray
+    count: np.ndarray
+    covered: np.ndarray
+    confidence: np.ndarray
+    totals: np.ndarray
+    weight: np.ndarray | None = None
+
+    @classmethod
+    def measured(
+        cls,
+        table: Table,
+        conditions: Conditions,
+        rules: Sequence[Sequence[int]],
+        label: Sequence[int] | np.ndarray,
+        weight: np.ndarray | None = None,
+    ) -> Self:
+        """Rules given as lists of positions in `conditions`, with their figures counted on `table`."""
+        used, items = np.unique(np.array([i for rule in rules for i in rule], np.int64), return_inverse=True)
+        conditions, items = conditions.take(used), items.astype(np.int32)
+        starts, labels = (
+            starts_of(np.array([len(rule) for rule in rules], np.int64)),
+            np.array(label, np.int32),
+        )
+        totals = table.class_counts
+        rows, edges = rows_by_class(table.y, totals)
+        bits = rule_bits(condition_bits(conditions, table.X, rows), starts, items, len(rows)) & pack(
+            rows >= 0
+        )
+        per_word = np.bitwise_count(bits)
+        own = np.repeat(np.arange(len(totals)), np.diff(edges)) == labels[:, None]
+        count, covered = per_word.sum(1, np.int32, where=own), per_word.sum(1, np.int32)
+        confidence = count / np.maximum(covered, 1)
+        return cls(
+            table.schema, conditions, starts, items, labels, count, covered, confidence, totals, weight
+        )
+
+    def __len__(self) -> int:
+        return len(self.label)
+
+    def __repr__(self) -> str:
+        shown = [f"  {self.text(i)}" for i in range(min(len(self), 10))]
+        return "\n".join([f"RuleTable of {len(self):,}", *shown, *["  …"] * (len(self) > 10)])
+
+    @cached_property
+    def support(self) -> np.ndarray:
+        return self.count / max(self.totals.sum(), 1)
+
+    @cached_property
+    def lift(self) -> np.ndarray:
+        """How many times more common the class is among the matching rows than among all."""
+        expected = self.covered * self.totals[self.label].astype(np.float64)
+        return self.count * float(self.totals.sum()) / np.maximum(expected, 1)
+
+    @cached_property
+    def length(self) -> np.ndarray:
+        return np.diff(self.starts)
+
+    def items_of(self, i: int) -> np.ndarray:
+        """Rule i's positions in `conditions`."""
+        i = range(len(self))[i]
+        return self.items[self.starts[i] : self.starts[i + 1]]
+
+    def conditions_text(self, i: int) -> str:
+        """`glucose > 127 and age > 28`."""
+        return " and ".join([self._condition_text(item) for item in self.items_of(i).tolist()]) or ALWAYS
+
+    def text(self, i: int) -> str:
+        """`glucose > 127 and age > 28 → tested_positive`."""
+        return f"{self.conditions_text(i)} → {self.schema.classes[self.label[i]]}"
+
+    def signature(self, i: int) -> str:
+        """The rule without its thresholds: equal for its counterparts in other fits on the same data."""
+        parts = sorted(self.conditions.outline(item, self.schema) for item in self.items_of(i).tolist())
+        return f"{' and '.join(parts) or ALWAYS} → {self.schema.classes[self.label[i]]}"
+
+    def take(self, positions: np.ndarray | Sequence[int]) -> Self:
+        """The rules at these positions, in that order."""
+        at = np.asarray(positions, np.int64)
+        begins = self.starts[:-1][at]
+        lengths = self.starts[1:][at] - begins
+        starts = starts_of(lengths)
+        items = np.empty(starts[-1], np.int32)
+        for first in range(0, len(at), _BLOCK_RULES):
+            block = slice(first, min(first + _BLOCK_RULES, len(at)))
+            low, high = starts[block.start], starts[block.stop]
+            sources = np.repeat(begins[block] - starts[block], lengths[block]) + np.arange(low, high)
+            items[low:high] = self.items[sources]
+        return replace(
+            self,
+            starts=starts,
+            items=items,
+            label=self.label[at],
+            count=self.count[at],
+            covered=self.covered[at],
+            confidence=self.confidence[at],
+            weight=None if self.weight is None else self.weight[at],
+        )
+
+    def covers(self, i: int, X: np.ndarray) -> np.ndarray:
+        """For each row, whether it matches rule i."""
+        bits = condition_bits(self.conditions.take(self.items_of(i)), X)
+        items = np.arange(len(bits), dtype=np.int32)
+        return unpack(rule_bits(bits, np.array([0, len(items)]), items, len(X))[0], len(X))
+
+    def bits(self, X: np.ndarray) -> np.ndarray:
+        """For each rule, the rows that match it, as words. It takes rules × rows / 8 bytes."""
+        return rule_bits(condition_bits(self.conditions, X), self.starts, self.items, len(X))
+
+    def first_match(self, X: np.ndarray) -> np.ndarray:
+        """Each row's first matching rule, or -1."""
+        return first_match(self.conditions, self.starts, self.items, X)
+
+    def filter(
+        self,
+        *,
+        classes: str | Iterable[str] = (),
+        columns: str | Iterable[str] = (),
+        min_confidence: float = 0.0,
+        min_lift: float = 0.0,
+        search: str = "",
+    ) -> np.ndarray:
+        """Positions of the rules that predict one of `classes` and test every one of `columns`.
+
+        `search` ignores case. Each of its parts, split at ` and ` or `→`, must stand within one condition
+        or the class, in any order, so a pasted rule finds itself.
+        """
+        keep = self.confidence >= min_confidence
+        if min_lift > 0:
+            keep &= self.lift >= min_lift
+        if labels := positions_of(classes, self.schema.classes, "class"):
+            keep &= np.isin(np.arange(len(self.totals)), labels)[self.label]
+        for column in positions_of(columns, [column.name for column in self.schema.columns], "column"):
+            keep &= self._holding(self.conditions.column == column)
+        tests, _, outcome = search.casefold().partition("→")
+        if outcome.strip():
+            keep &= self._class_contains(outcome.strip())
+        for part in filter(None, map(str.strip, tests.split(" and "))):
+            hits = np.array([part in text.casefold() for text in self._condition_texts()], np.bool_)
+            keep &= self._holding(hits) | self._class_contains(part)
+        return np.flatnonzero(keep)
+
+    def to_frame(self) -> "pd.DataFrame":
+        """One row a rule: conditions, class, count, support, confidence, lift, and any weight."""
+        import pandas as pd
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        texts, joint = (
+            pa.array(self._condition_texts(), pa.large_string()),
+            pa.scalar(" and ", pa.large_string()),
+        )
+        blocks = []
+        for first in range(0, len(self), _BLOCK_RULES):
+            starts = self.starts[first : first + _BLOCK_RULES + 1]
+            parts = texts.take(self.items[starts[0] : starts[-1]])
+            joined = pc.binary_join(pa.LargeListArray.from_arrays(starts - starts[0], parts), joint)
+            empty = np.diff(starts) == 0
+            blocks.append(pc.if_else(empty, ALWAYS, joined) if empty.any() else joined)
+        columns: dict[str, Any] = {
+            "conditions": pa.chunked_array(blocks, pa.large_string()).to_pandas(),
+            "class": pa.array(self.schema.classes, pa.large_string()).take(self.label).to_pandas(),
+            "count": self.count.astype(np.int64),
+            "support": self.support,
+            "confidence": self.confidence,
+            "lift": self.lift,
+        }
+        return pd.DataFrame(columns if self.weight is None else columns | {"weight": self.weight})
+
+    @cached_property
+    def _texts(self) -> dict[int, str]:
+        return {}
+
+    def _condition_text(self, item: int) -> str:
+        if item not in self._texts:
+            self._texts[item] = self.conditions.text(item, self.schema)
+        return self._texts[item]
+
+    def _condition_texts(self) -> list[str]:
+        return [self._condition_text(item) for item in range(len(self.conditions))]
+
+    def _holding(self, chosen: np.ndarray) -> np.ndarray:
+        """For each rule, whether it has one of the chosen conditions."""
+        flags = np.append(chosen[self.items], False)
+        return np.logical_or.reduceat(flags, self.starts[:-1]) & (self.length > 0)
+
+    def _class_contains(self, part: str) -> np.ndarray:
+        return np.array([part in name.casefold() for name in self.schema.classes])[self.label]
+
+    def check(self) -> None:
+        require(isinstance(self.schema, Schema) and isinstance(self.conditions, Conditions), "rules")
+        self.conditions.check_input(self.schema)
+        require_array(self.label, np.int32, (None,), "rule classes")
+        require(((self.label >= 0) & (self.label < len(self.schema.classes))).all(), "rule classes")
+        require_array(self.items, np.int32, (None,), "rule conditions")
+        require(((self.items >= 0) & (self.items < len(self.conditions))).all(), "rule conditions")
+        require_array(self.starts, np.int64, (len(self) + 1,), "rule bounds")
+        rising = (self.starts[1:] >= self.starts[:-1]).all()
+        require(rising and self.starts[0] == 0 and self.starts[-1] == len(self.items), "rule bounds")
+        require_array(self.totals, np.int64, (len(self.schema.classes),), "class totals")
+        for counts in (self.count, self.covered):
+            require_array(counts, np.int32, (len(self),), "rule counts")
+        require(((self.count >= 0) & (self.count <= self.covered)).all(), "rule counts")
+        require((self.totals >= 0).all(), "class totals")
+        require_array(self.confidence, np.float64, (len(self),), "confidences")
+        if self.weight is not None:
+            require_array(self.weight, np.float64, (len(self),), "rule weights")
+            require(np.isfinite(self.weight).all(), "rule weights")
+
+    def check_input(self, schema: Schema) -> None:
+        """On loading from a file, `require` that these rules were made for rows of that schema."""
+        require(
+            schema.columns == self.schema.columns and schema.classes == self.schema.classes, "rule columns"
+        )

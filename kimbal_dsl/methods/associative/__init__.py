@@ -1,0 +1,1 @@
+"""Class association rules: mining them, and predicting with them."""

@@ -1,0 +1,134 @@
+"""CAR-Miner's search: setting the walk up, running it in slices, and keeping it within the limit."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.associative import walk as w
+from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
+
+NEVER = 1 << 62
+# A search may meet this many frequent itemsets for each rule that it is allowed, and never fewer in all.
+_ITEMSETS_A_RULE, _LEAST_ITEMSETS = 10, 100_000_000
+_FIRST_BATCH, _LARGEST_BATCH = 1 << 12, 1 << 18
+
+
+@dataclass(frozen=True, eq=False)
+class Goal:
+    """`need` is the rows that a rule for each class takes, NEVER for a class that may have none."""
+
+    need: np.ndarray
+    weights: np.ndarray
+    minconf: float
+    required: tuple[int, ...]
+    limit: int
+
+    @property
+    def most_itemsets(self) -> int:
+        return max(_ITEMSETS_A_RULE * self.limit, _LEAST_ITEMSETS)
+
+
+@dataclass(frozen=True, eq=False)
+class Batch:
+    """Rules as the walk wrote them; see `walk.found`."""
+
+    found: np.ndarray
+    confidence: np.ndarray
+    tails: np.ndarray
+
+
+class Search:
+    """The conditions that are frequent on their own, ready to be combined."""
+
+    def __init__(self, table: Table, conditions: Conditions, goal: Goal) -> None:
+        rows, self._edges = rows_by_class(table.y, table.class_counts)
+        self._present = np.flatnonzero(table.class_counts)
+        bits = condition_bits(conditions, table.X, rows)
+        counts = np.add.reduceat(np.bitwise_count(bits), self._edges[self._present], axis=1, dtype=np.int64)
+        frequent = np.flatnonzero((counts >= goal.need[self._present]).any(axis=1))
+        self.conditions, self.goal = conditions.take(frequent), goal
+        self._bits, self._everyone = bits[frequent], pack(rows >= 0)
+        self._rows = len(table)
+        column = self.conditions.column
+        self._items = np.zeros((len(column) + 1, 3), np.int64)
+        self._items[1:, w.NEXT_COLUMN] = column.searchsorted(column, "right") + 1
+        if goal.required:
+            self._items[1:, w.REQUIRED_BEFORE] = np.searchsorted(goal.required, column, "left")
+            self._items[1:, w.REQUIRED_THROUGH] = np.searchsorted(goal.required, column, "right")
+        self.columns = len(set(column.tolist()))
+        sides = (
+            np.bincount(column[self.conditions.operator == side], minlength=1) for side in (AT_MOST, ABOVE)
+        )
+        overlap = sum(int(counts.max()) for counts in sides)
+        self._overlap = overlap if overlap > 2 else 1
+
+    def within_limit(self, maxlen: int, thin: bool) -> list[Batch] | None:
+        """The rules of up to `maxlen` conditions, or None if they pass the limit.
+
+        `thin` leaves out rules that never fire first. They still count, so that the answer is None for
+        the same searches either way.
+        """
+        if not thin or self.goal.required:
+            return self._run(maxlen, w.KEEP)
+        quick = self._run(maxlen, w.SKIP)
+        return self._run(maxlen, w.COUNT_ONLY) if quick is None else quick
+
+    def longest_within_limit(self, thin: bool) -> tuple[int, list[Batch]]:
+        """The greatest length whose rules fit, and those rules, given that not all lengths fit."""
+        length, fitting = 0, []
+        while length + 1 < self.columns and (found := self.within_limit(length + 1, thin)) is not None:
+            length, fitting = length + 1, found
+        return length, fitting
+
+    def _run(self, maxlen: int, mode: int) -> list[Batch] | None:
+        goal, (items, width) = self.goal, self._bits.shape
+        # The subsets of one longer itemset are more than any search may visit.
+        too_deep = goal.most_itemsets.bit_length() + len(goal.required) + 1
+        maxlen = min(maxlen, self.columns, too_deep)
+        arena, levels, nodes, best, spans = self._root(maxlen)
+        alike = (goal.weights == 1).all() and (goal.minconf > 0.5 or (goal.need[self._present] < NEVER).all())
+        need, weights = np.append(goal.need, NEVER), np.append(goal.weights, 1.0)
+        settings = (goal.minconf, maxlen, len(goal.required), mode, bool(alike), self._overlap)
+        scratch = (levels, nodes, best, spans, np.empty((width + 1, 2), np.int64))
+        state, batches, room = np.zeros(7, np.int64), [], _FIRST_BATCH
+        while state[w.DEPTH] >= 0:
+            size = room + items + too_deep + 1
+            found, confidence, tails = (
+                np.empty((5, size), np.int32),
+                np.empty(size),
+                np.empty(2 * size, np.int32),
+            )
+            state[w.WRITTEN] = state[w.TAILS] = state[w.UNCHANGED] = 0
+            w.walk(arena, self._items, need, weights, *settings, *scratch, state, found, confidence, tails)
+            written, rules, visited, skipped = state[[w.WRITTEN, w.RULES, w.VISITED, w.SKIPPED]].tolist()
+            if rules + skipped > goal.limit or visited + skipped > goal.most_itemsets:
+                return None
+            if written:
+                used = (found[:, :written], confidence[:written], tails[: state[w.TAILS]])
+                batches.append(Batch(*(array.copy() for array in used)))
+            room = min(room * 4, _LARGEST_BATCH)
+        return batches
+
+    def _root(self, maxlen: int) -> tuple[np.ndarray, ...]:
+        """The walk's working arrays. The arena holds a mask a level, the items, then their narrowed copies."""
+        items, width = self._bits.shape
+        depths = maxlen + 2
+        arena = np.empty((depths + 1 + 2 * items) * width + 1, np.uint64)
+        arena[:width] = self._everyone
+        free = (depths + items) * width
+        arena[depths * width : free] = self._bits.ravel()
+        levels = np.zeros((depths, 6), np.int64)
+        levels[0, w.SIZE :] = items + 1, 0, width, free, len(self._present)
+        nodes = np.empty((depths + 1, items + 1, 3), np.int64)
+        nodes[0, :, w.ITEM], nodes[0, :, w.ROWS] = np.arange(items + 1), -1
+        nodes[0, :, w.OFFSET] = (nodes[0, :, w.ITEM] + depths - 1) * width
+        nodes[0, 0, w.OFFSET :] = 0, self._rows
+        best = np.empty((depths, items + 1))
+        best[0] = -1
+        spans = np.empty((depths, 2 * len(self._present) + 1, 4), np.int64)
+        root = spans[0, : len(self._present)]
+        root[:, w.LABEL], root[:, w.BEGIN] = self._present, self._edges[self._present]
+        root[:, w.END] = self._edges[self._present + 1]
+        return arena, levels, nodes, best, spans

@@ -1,0 +1,1 @@
+"""Turning columns into the conditions that rules are made of."""

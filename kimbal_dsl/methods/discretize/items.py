@@ -1,0 +1,110 @@
+"""What discretizing gives: candidate conditions for a miner, or bins for any other model."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
+
+import numpy as np
+
+from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.data.table import Column, Schema, Table
+from kimbal_dsl.methods.model import Transform
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, Conditions, number_text
+
+BINS, SIDES, VALUES = "bins", "sides", "values"
+_FEW_CATEGORIES = 16
+
+
+@dataclass(frozen=True, eq=False)
+class Items:
+    """A table with rising `points` for each numeric column, and None for each categorical one.
+
+    By `style`, the conditions are the BINS between the points, both SIDES of each point, or the VALUES
+    themselves. Each category is a condition in every style.
+    """
+
+    table: Table
+    points: Sequence[np.ndarray | None]
+    style: str = BINS
+
+    @cached_property
+    def conditions(self) -> Conditions:
+        """Every candidate, in column and value order."""
+        return self.common(0)
+
+    def common(self, rows: int) -> Conditions:
+        """The candidates, less most of those that match under this many rows."""
+        tests: list[tuple[float, ...]] = []
+        for column, points in enumerate(self.points):
+            if points is None or self.style == VALUES:
+                tests += [(column, EQUAL, value) for value in self._values(column, rows).tolist()]
+            elif cuts := points.tolist():
+                if self.style == SIDES:
+                    tests += [(column, side, cut) for side in (AT_MOST, ABOVE) for cut in cuts]
+                else:
+                    inner = [(column, BETWEEN, low, high) for low, high in pairwise(cuts)]
+                    tests += [(column, AT_MOST, cuts[0]), *inner, (column, ABOVE, cuts[-1])]
+        return Conditions.of(tests)
+
+    def as_transform(self) -> Transform:
+        """Each numeric column as a categorical one, whose categories are its bins."""
+        schema, exact = self.table.schema, self.style == VALUES
+        points = tuple(
+            self._values(column, 0) if exact and found is not None else found
+            for column, found in enumerate(self.points)
+        )
+        columns = tuple(
+            column if found is None else Column(column.name, _bin_names(found, exact))
+            for column, found in zip(schema.columns, points, strict=True)
+        )
+        return Binning(replace(schema, columns=columns), points, exact)
+
+    def _values(self, column: int, rows: int) -> np.ndarray:
+        levels = self.table.schema.levels[column]
+        if 0 < levels <= _FEW_CATEGORIES:
+            return np.arange(levels)
+        values, counts = np.unique(self.table.X[:, column], return_counts=True)
+        return values[(counts >= rows) & (values >= (0 if levels else -np.inf))]
+
+
+def _bin_names(points: np.ndarray, exact: bool) -> tuple[str, ...]:
+    texts = [number_text(point) for point in points]
+    if exact:
+        return tuple(texts)
+    if not texts:
+        return ("any",)
+    return (f"up to {texts[0]}", *(f"({low}, {high}]" for low, high in pairwise(texts)), f"over {texts[-1]}")
+
+
+@stored("binning")
+@dataclass(frozen=True, eq=False)
+class Binning(Transform):
+    """Numbers as the positions of their bins, or, if `exact`, of their values among `points`."""
+
+    schema: Schema
+    points: tuple[np.ndarray | None, ...]
+    exact: bool
+
+    def apply(self, X: np.ndarray) -> np.ndarray:
+        binned = np.array(X, np.float64, order="C")
+        for column, points in enumerate(self.points):
+            if points is not None:
+                cells = X[:, column]
+                codes = np.searchsorted(points, cells)
+                if self.exact:
+                    codes[np.append(points, np.nan)[codes] != cells] = -1
+                binned[:, column] = np.where(np.isnan(cells), np.nan, codes)
+        return binned
+
+    def check(self) -> None:
+        require(isinstance(self.schema, Schema) and len(self.points) == len(self.schema.columns), "bins")
+        for points, column in zip(self.points, self.schema.columns, strict=True):
+            if points is not None:
+                require_array(points, np.float64, (None,), "bins")
+                require(len(column.categories or ()) == len(points) + (not self.exact), "bins")
+
+    def check_input(self, schema: Schema) -> None:
+        require(len(schema.columns) == len(self.points), "binned columns")
+        for points, before, after in zip(self.points, schema.columns, self.schema.columns, strict=True):
+            require(before == after if points is None else before.categories is None, "binned columns")

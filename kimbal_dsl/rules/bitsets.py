@@ -1,0 +1,74 @@
+"""Sets of rows as bits: row r is bit `r % 64` of word `r // 64`."""
+
+import numpy as np
+
+from kimbal_dsl.core.kernel import kernel
+from kimbal_dsl.rules.conditions import MISSING, NOT_EQUAL, Conditions
+
+
+def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    """For each condition, the rows that match it, as uint64 words.
+
+    With `rows`, bit r stands for `X[rows[r]]`, and stays clear where `rows[r]` is -1.
+    """
+    rows = np.arange(len(X)) if rows is None else rows
+    bits = np.empty((len(conditions), (len(rows) + 63) // 64), np.uint64)
+    cells = np.ascontiguousarray(X, np.float64).view()
+    cells.flags.writeable = False  # Callers pass both kinds, and each kind would be compiled.
+    _fill(cells, rows, conditions.column, conditions.operator, *conditions.limits, bits)
+    return bits
+
+
+def pack(flags: np.ndarray) -> np.ndarray:
+    """One boolean a row, as words."""
+    words = np.zeros((len(flags) + 63) // 64, np.uint64)
+    words.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
+    return words
+
+
+def unpack(words: np.ndarray, rows: int) -> np.ndarray:
+    """Words, along the last axis, as one boolean a row."""
+    return np.unpackbits(words.view(np.uint8), axis=-1, count=rows, bitorder="little").view(np.bool_)
+
+
+def rows_by_class(y: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows laid out so that no word holds two classes, padded with -1, and each class's first word."""
+    edges = np.zeros(len(totals) + 1, np.int64)
+    np.cumsum((totals + 63) // 64, out=edges[1:])
+    rows = np.full(edges[-1] * 64, -1)
+    for label in np.flatnonzero(totals):
+        rows[edges[label] * 64 :][: totals[label]] = (y == label).nonzero()[0]
+    return rows, edges
+
+
+@kernel
+def _fill(
+    X: np.ndarray,
+    rows: np.ndarray,
+    column: np.ndarray,
+    operator: np.ndarray,
+    low: np.ndarray,
+    high: np.ndarray,
+    bits: np.ndarray,
+) -> None:
+    cells = np.empty(64)
+    for word in range(bits.shape[1]):
+        size = min(64, len(rows) - word * 64)
+        loaded, real, known = -1, np.uint64(0), np.uint64(0)
+        for c in range(len(column)):
+            if column[c] != loaded:
+                loaded, real, known = column[c], np.uint64(0), np.uint64(0)
+                for i in range(size):
+                    row = rows[np.uint64(word * 64 + i)]
+                    cell = X[np.uint64(max(row, 0)), np.uint64(loaded)]
+                    cells[i] = cell
+                    real |= np.uint64(row >= 0) << np.uint64(i)
+                    known |= np.uint64(cell == cell) << np.uint64(i)
+            inside, least, most = np.uint64(0), low[c], high[c]
+            for i in range(size):
+                inside |= np.uint64((cells[i] >= least) & (cells[i] <= most)) << np.uint64(i)
+            if operator[c] == NOT_EQUAL:
+                inside = known & ~inside
+            elif operator[c] == MISSING:
+                inside = ~known
+            bits[c, word] = inside & real
