@@ -1,0 +1,122 @@
+"""Which columns are worth learning from, and whether the target holds classes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.data.dataset import ColumnReport
+from kimbal_dsl.data.fields import CATEGORICAL, DATE, NUMERIC, Field, number_in, recode
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.raw import ROW_NAMES
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$")
+_ROW_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
+_FEW_VALUES = 20
+_MOST_NUMERIC_CLASSES = 50
+_CONSTANT = "the same in every row"
+
+
+def describe_columns(fields: list[Field], options: DataOptions) -> list[ColumnReport]:
+    """Each column's kind, and whether it is used."""
+    asked_for = {*options.keep, *options.categorical}
+    reports = []
+    for position, field in enumerate(fields):
+        kind, reason = _judge(field, may_count_rows=position == 0 and len(fields) > 2)
+        if field.name in options.drop:
+            reason = "named in `drop=`"
+        elif field.name in asked_for:
+            kind, reason = field.kind, ""
+        reports.append(ColumnReport(field.name, kind, field.missing, not reason, reason))
+    if any(report.used for report in reports):
+        return reports
+    # A constant is harmless, and lets a table with nothing else still give the classes' shares.
+    return [replace(one, used=True, reason="") if one.reason == _CONSTANT else one for one in reports]
+
+
+def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
+    """The column's kind, and the reason to leave it out if there is one."""
+    cells = field.cells
+    present = len(cells) - field.missing
+    if not present:
+        return field.kind, "empty"
+    if field.kind == DATE:
+        return DATE, "a date"
+    if present == len(cells) and cells.min() == cells.max():
+        return field.kind, _CONSTANT
+    if _named_as_identifier(field, present):
+        return "identifier", "an identifier"
+    if may_count_rows and field.kind == NUMERIC and _counts_rows(cells):
+        return "identifier", "the row number"
+    texts = field.categories or ()
+    if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
+        is_prose = sum(" " in text for text in texts) > len(texts) / 2
+        return ("text", "free text") if is_prose else ("identifier", "an identifier")
+    return field.kind, ""
+
+
+def _named_as_identifier(field: Field, present: int) -> bool:
+    """An id may repeat, as a patient's does over visits; with only a few values it is a real category."""
+    names_rows = _ROW_NAME.fullmatch(field.name)
+    if not names_rows and not _ID_NAME.search(field.name):
+        return False
+    values = np.unique(field.cells[~np.isnan(field.cells)])
+    if (values != np.floor(values)).any():
+        return False
+    return len(values) == present if names_rows else len(values) > min(_FEW_VALUES, present / 2)
+
+
+def _counts_rows(cells: np.ndarray) -> bool:
+    return len(cells) >= 50 and cells[0] in (0, 1) and bool((np.diff(cells) == 1).all())
+
+
+def merge_equal_numbers(labels: Field) -> Field:
+    """Labels `1` and `1.0` as one class, under the shorter spelling."""
+    texts = labels.categories or ()
+    if any(number_in(text) is None for text in texts):
+        return labels
+    values = [int(text) if text.isdecimal() and len(text) < 100 else float(text) for text in texts]
+    spelling: dict[float, str] = {}
+    for value, text in zip(values, texts, strict=True):
+        spelling[value] = min(spelling.get(value, text), text, key=len)
+    position = {value: code for code, value in enumerate(spelling)}
+    cells = recode(labels.cells, [position[value] for value in values])
+    return Field(labels.name, CATEGORICAL, cells, tuple(spelling.values()))
+
+
+def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> None:
+    """Refuse a target with under two classes or, unless `forced`, one that is a measurement or an id."""
+    classes = labels.categories or ()
+    if not classes:
+        cause, fix = "is empty", "fill it in"
+    elif len(classes) == 1:
+        cause, fix = f"has only one class, `{classes[0]}`", "add rows of another class"
+    elif not forced and _too_varied(classes, len(labels.cells)):
+        cause = f"has {len(classes):,} different values in {len(labels.cells):,} rows, so it does not hold classes"
+        fix = "group its values into classes"
+    else:
+        return
+    sizes = {field.name: len(np.unique(field.cells[~np.isnan(field.cells)])) for field in others}
+    most = min(_FEW_VALUES, max(2, len(labels.cells) // 2))
+    likely = sorted((name for name, size in sizes.items() if 2 <= size <= most), key=sizes.__getitem__)
+    advice = f"{fix}, or name another column with `target=`"
+    raise KimbalError(
+        f"the target `{labels.name}` {cause}",
+        f"{advice}; likely class columns: {listed(likely)}" if likely else advice,
+    )
+
+
+def _too_varied(classes: tuple[str, ...], rows: int) -> bool:
+    count = len(classes)
+    numbers = [number for number in map(number_in, classes) if number is not None]
+    if len(numbers) > count / 2 and not all(number.is_integer() for number in numbers):
+        return count > min(_FEW_VALUES, max(2, rows / 2))
+    return count > max(5, rows / 2) or len(numbers) > _MOST_NUMERIC_CLASSES
+
+
+def rarest(y: np.ndarray) -> int:
+    """The class with the fewest rows. A tie goes to the last, which is `1`, `yes` or `True`."""
+    counts = np.bincount(y)
+    return len(counts) - 1 - int(counts[::-1].argmin())
