@@ -1,0 +1,1 @@
+"""Samplers: methods that add or remove training rows."""

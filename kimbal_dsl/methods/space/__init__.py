@@ -1,0 +1,1 @@
+"""Rows as points: their distances, nearest neighbours and clusters."""
