@@ -1,24 +1,107 @@
-"""KSI: K-means, SMOTE and a noise filter."""
+"""KSI: K-means, then SMOTE and a noise filter inside the clusters that need them."""
 
 from typing import Annotated
 
 import numpy as np
 
-from kimbal_dsl.core.params import Count
-from kimbal_dsl.data.table import COPIED, Table
+from kimbal_dsl.core.params import Choice, Count
+from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.resampling.facts import record_made, without
+from kimbal_dsl.methods.resampling.filtering import Filter
+from kimbal_dsl.methods.resampling.ipf import ipf_noise
+from kimbal_dsl.methods.resampling.smote import NeighbourCount, synthesize
+from kimbal_dsl.methods.resampling.synthesis import apportion, joined
+from kimbal_dsl.methods.space.kmeans import kmeans
+from kimbal_dsl.methods.space.points import Points
+
+FILTERS: dict[str, Filter] = {"ipf": ipf_noise}
+
+_TOO_FEW = 5  # The paper makes no rows in a cluster with this many minority rows or fewer.
+_MOST_STRANDED = 0.1
 
 
 @method("resample", example="resample ksi(k=auto)")
 def ksi(
-    table: Table, context: Context, *, k: Annotated[int | str, Count("Clusters", words=("auto",))] = "auto"
+    table: Table,
+    context: Context,
+    *,
+    k: Annotated[int | str, Count("How many clusters", most=10_000, words=("auto",))] = "auto",
+    balance: Annotated[
+        str, Choice("Even the classes over the whole table, or in each cluster", ("global", "cluster"))
+    ] = "global",
+    filter: Annotated[str, Choice("The noise filter", tuple(FILTERS))] = "ipf",
+    neighbours: NeighbourCount = 5,
 ) -> Table:
-    """Balance the classes; so far only by copying rows."""
-    counts = table.class_counts
-    extra = [
-        context.rng.choice(np.flatnonzero(table.y == c), counts.max() - counts[c])
-        for c in np.flatnonzero(counts)
-    ]
-    result = table.take(np.concatenate([np.arange(len(table)), *extra]))
-    result.origin[len(table) :, 0] = COPIED
-    return result
+    """Cluster the rows, then apply SMOTE and a noise filter in each cluster where a rare class is outnumbered.
+
+    A cluster is left alone where the rare class is not outnumbered or has 5 rows or fewer.
+    `balance=cluster` is the closest reading of the paper.
+
+    Our choices: `balance=global` makes the rows that even the whole table, and shares them among the
+    clusters by their rare rows. `k=auto` takes two clusters, or one if two would strand over a tenth of a
+    rare class in groups too small for SMOTE. Every class but the largest counts as rare. If one has no usable
+    cluster, the table is treated as a single cluster.
+    """
+    points = Points.of(table)
+    clusters = _cluster(table, points, k, context)
+    counts = _class_counts(table, clusters)
+    wanted = _wanted(counts, balance)
+    made, homes = [], [clusters]
+    for cluster, label in np.argwhere(wanted):
+        rows = np.flatnonzero((clusters == cluster) & (table.y == label))
+        made.append(synthesize(table, points, rows, wanted[cluster, label], neighbours, context))
+        homes.append(np.full(wanted[cluster, label], cluster))
+    grown, home = record_made(context, table, joined([table, *made])), np.concatenate(homes)
+
+    treated = np.flatnonzero(wanted.any(1))
+    removed = np.zeros(len(grown), np.bool_)
+    for cluster in treated:
+        rows = np.flatnonzero(home == cluster)
+        removed[rows] = FILTERS[filter](grown.take(rows), context)
+    context.facts.update(k=len(counts), clusters_resampled=len(treated))
+    return without(grown, removed, context)
+
+
+def _cluster(table: Table, points: Points, k: int | str, context: Context) -> np.ndarray:
+    """Each row's cluster."""
+    whole, sizes = np.zeros(len(table), np.int64), table.class_counts
+    rare = (sizes > 0) & (sizes < sizes.max())
+    if k == 1 or not rare.any():
+        return whole
+    clusters = kmeans(points, k if isinstance(k, int) else 2, context.rng).labels
+    counts = _class_counts(table, clusters)
+    if not _usable(counts).any(0)[rare].all():
+        context.note("KSI found no usable cluster for a rare class, so it treated the rows as one cluster.")
+        return whole
+    stranded = (counts * (_outnumbered(counts) & ~_usable(counts))).sum(0)
+    return whole if k == "auto" and (stranded > _MOST_STRANDED * sizes)[rare].any() else clusters
+
+
+def _class_counts(table: Table, clusters: np.ndarray) -> np.ndarray:
+    """Rows, as clusters × classes."""
+    classes = len(table.schema.classes)
+    return np.bincount(clusters * classes + table.y, None, (clusters.max() + 1) * classes).reshape(
+        -1, classes
+    )
+
+
+def _outnumbered(counts: np.ndarray) -> np.ndarray:
+    """Where a class that is rare in the table is not the largest of the cluster either."""
+    sizes = counts.sum(0)
+    return (counts < counts.max(1, keepdims=True)) & (sizes < sizes.max())
+
+
+def _usable(counts: np.ndarray) -> np.ndarray:
+    return _outnumbered(counts) & (counts > (_TOO_FEW if len(counts) > 1 else 0))
+
+
+def _wanted(counts: np.ndarray, balance: str) -> np.ndarray:
+    """How many rows to make, as clusters × classes."""
+    usable, sizes = _usable(counts), counts.sum(0)
+    if balance == "cluster":
+        return (counts.max(1, keepdims=True) - counts) * usable
+    wanted = np.zeros_like(counts)
+    for label in np.flatnonzero(usable.any(0)):
+        wanted[:, label] = apportion(sizes.max() - sizes[label], counts[:, label] * usable[:, label])
+    return wanted

@@ -1,0 +1,42 @@
+"""What noise filters share: their rounds, and the rule that no class is emptied."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.declare import Context
+
+# A filter gives the mask of the rows to remove.
+Filter = Callable[[Table, Context], np.ndarray]
+
+_QUIET_ROUNDS = 3
+_QUIET_SHARE = 0.01
+
+
+def filter_in_rounds(
+    table: Table, suspects: Callable[[np.ndarray], np.ndarray], context: Context
+) -> np.ndarray:
+    """The mask of the rows removed until three rounds in a row each remove under 1% of the table.
+
+    `suspects(rows)` gets the positions of the rows that remain, and gives a mask over them.
+    """
+    rows, quiet = np.arange(len(table)), 0
+    while quiet < _QUIET_ROUNDS:
+        kept = rows[~sparing_classes(table, rows, suspects(rows), context)]
+        quiet = quiet + 1 if len(rows) - len(kept) < _QUIET_SHARE * len(table) else 0
+        rows = kept
+    removed = np.ones(len(table), np.bool_)
+    removed[rows] = False
+    return removed
+
+
+def sparing_classes(table: Table, rows: np.ndarray, noisy: np.ndarray, context: Context) -> np.ndarray:
+    """The mask `noisy` over `rows`, cleared for each class that it would remove whole."""
+    y = table.y.take(rows)
+    emptied = np.bincount(y[~noisy], minlength=len(table.schema.classes)).take(y) == 0
+    if emptied.any():
+        for label in np.unique(y[emptied]):
+            name = table.schema.classes[label]
+            context.note(f"The filter took all the remaining rows of `{name}` for noise, so they were kept.")
+    return noisy & ~emptied

@@ -1,0 +1,59 @@
+"""The iterative partitioning filter, alone and after SMOTE."""
+
+from typing import Annotated
+
+import numpy as np
+
+from kimbal_dsl.core.params import Choice, Count
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.resampling.facts import without
+from kimbal_dsl.methods.resampling.filtering import filter_in_rounds
+from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
+from kimbal_dsl.methods.trees.grower import Grower
+
+Parts = Annotated[int, Count("How many parts the rows are split into, with a tree each", least=2, most=100)]
+Vote = Annotated[str, Choice("Whether most trees or all must get a row wrong", ("majority", "consensus"))]
+
+_LEAST_PART = 4  # C4.5 cannot split fewer rows.
+
+
+@method("resample", example="resample ipf(vote=consensus)")
+def ipf(table: Table, context: Context, *, parts: Parts = 9, vote: Vote = "majority") -> Table:
+    """Remove the rows that trees grown on separate parts of the table get wrong.
+
+    Each round deals the rows into parts, grows a pruned C4.5 tree on each, and removes a row if the vote
+    goes against it and its own part's tree is wrong too. It stops after three rounds in a row that each
+    remove under 1% of the rows. Alone it takes much of a rare class for noise, so prefer `smote_ipf`.
+
+    Our choices: the parts are stratified, a small table gets fewer of them, and no class is emptied.
+    """
+    return without(table, ipf_noise(table, context, parts, vote), context)
+
+
+@method("resample")
+def smote_ipf(
+    table: Table, context: Context, *, k: NeighbourCount = 5, parts: Parts = 9, vote: Vote = "majority"
+) -> Table:
+    """Balance the classes with `smote`, then remove noisy rows of any class with `ipf` (Sáez et al. 2015)."""
+    return ipf(smote(table, context, k=k), context, parts=parts, vote=vote)
+
+
+def ipf_noise(table: Table, context: Context, parts: int = 9, vote: str = "majority") -> np.ndarray:
+    """The mask of the rows that IPF removes."""
+    grower = Grower(table)
+    small_labels = table.y.astype(np.min_scalar_type(len(table.schema.classes)))  # These sort by radix.
+
+    def suspects(rows: np.ndarray) -> np.ndarray:
+        voters = min(parts, len(rows) // _LEAST_PART)
+        if voters < 2:
+            return np.zeros(len(rows), np.bool_)
+        shuffled = context.rng.permutation(rows)
+        part = np.full(len(table), -1)
+        part[shuffled[small_labels.take(shuffled).argsort(kind="stable")]] = np.arange(len(rows)) % voters
+        trees = grower.grow((part == voter for voter in range(voters)), pruned=True)
+        wrong = trees.counts.argmax(1).take(trees.leaves(table.X)) != table.y
+        needed = voters if vote == "consensus" else voters // 2 + 1
+        return (wrong.sum(0, np.uint8).take(rows) >= needed) & wrong[part.take(rows), rows]
+
+    return filter_in_rounds(table, suspects, context)

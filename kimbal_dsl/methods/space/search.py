@@ -1,0 +1,237 @@
+"""The kernels of the neighbour search.
+
+The references lie in a k-d tree. 64 queries that are near each other walk it together, one in each lane of
+a vector, so the search prunes where the data allows and is a fast scan where it does not. The lanes hold
+float32 and only rule references out; whatever passes is measured again in float64.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from llvmlite import ir
+from numba import types
+from numba.core import cgutils
+from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.extending import intrinsic
+
+from kimbal_dsl.core.kernel import kernel
+
+LANES = 64
+_LEAF = 48
+_ROUNDING = 2.0**-22  # Four times float32's.
+_MISSING = -2.0  # Sorts a missing cell below every scaled number and category.
+_START, _END, _CHILD, _COLUMN = range(4)
+_SPREAD_LEAF, _IDENTICAL_LEAF = -1, -2
+
+
+class Boxes(NamedTuple):
+    """A k-d tree. Node i holds `order[start:end]`, and its corners are rows 2i and 2i + 1 of `corners`.
+
+    `rough` is the cells in that order, as float32. A node's children are `child` and `child + 1`.
+    """
+
+    order: np.ndarray
+    nodes: np.ndarray
+    corners: np.ndarray
+    rough: np.ndarray
+
+
+def build_boxes(cells: np.ndarray) -> Boxes:
+    rows, width = cells.shape
+    order, spare, bounds = np.arange(rows), np.empty(rows, np.int64), np.empty((2, width))
+    room = rows // 4 + 1
+    nodes, corners = np.empty((room, 4), np.int64), np.empty((2 * room, width), np.float32)
+    used = _divide(cells, order, nodes, corners, spare, bounds)
+    return Boxes(order, nodes[:used], corners[: 2 * used], cells.astype(np.float32).take(order, 0))
+
+
+@kernel
+def _divide(
+    cells: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    corners: np.ndarray,
+    spare: np.ndarray,
+    bounds: np.ndarray,
+) -> int:
+    """Halve each box along its longest side, keeping the rows of each half in their order."""
+    width = cells.shape[1]
+    nodes[0, _START], nodes[0, _END] = 0, len(order)
+    node, used = 0, 1
+    while node < used:
+        start, end = nodes[node, _START], nodes[node, _END]
+        for j in range(width):
+            bounds[0, j], bounds[1, j] = np.inf, -np.inf
+        for i in range(start, end):
+            row = order[i]
+            for j in range(width):
+                value = cells[row, j] if cells[row, j] > _MISSING else _MISSING
+                bounds[0, j] = value if value < bounds[0, j] else bounds[0, j]
+                bounds[1, j] = value if value > bounds[1, j] else bounds[1, j]
+        column, longest = 0, 0.0
+        for j in range(width):
+            low, high = bounds[0, j], bounds[1, j]
+            corners[2 * node, j] = low if low > _MISSING else -np.inf
+            corners[2 * node + 1, j] = high if low > _MISSING else np.inf
+            side = high - low if high - low < 1.0 else 1.0
+            if side > longest:
+                column, longest = j, side
+        nodes[node, _CHILD] = _SPREAD_LEAF if longest > 0 else _IDENTICAL_LEAF
+        if longest > 0 and end - start > _LEAF and used + 2 <= len(nodes):
+            middle = (bounds[0, column] + bounds[1, column]) / 2
+            if middle >= bounds[1, column]:
+                middle = bounds[0, column]
+            cut, moved = start, 0
+            for i in range(start, end):
+                row = order[i]
+                above = np.int64(cells[row, column] > middle)
+                order[cut] = spare[moved] = row
+                cut += 1 - above
+                moved += above
+            for i in range(moved):
+                order[cut + i] = spare[i]
+            nodes[node, _CHILD], nodes[node, _COLUMN] = used, column
+            nodes[used, _START], nodes[used, _END] = start, cut
+            nodes[used + 1, _START], nodes[used + 1, _END] = cut, end
+            used += 2
+        node += 1
+    return used
+
+
+def _reach_test(box: bool) -> Any:
+    """Build `test(lanes, cells, row, complete)`: a bit for each query that may have something in reach.
+
+    That is `cells[row]`, or with `box` anything between it and the next row. `lanes` has a row for each
+    column, and a last one of squared reaches. Written as LLVM vectors, since Numba's own loops would keep
+    the sums in memory instead of in registers.
+    """
+    vector = ir.VectorType(ir.FloatType(), LANES)
+    zero, one = vector([0.0] * LANES), vector([1.0] * LANES)
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        lanes, cells = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1))
+        row, complete = arguments[2:]
+        width = builder.extract_value(cells.shape, 1)
+        first = builder.gep(cells.data, [builder.mul(row, width)])
+        total = cgutils.alloca_once_value(builder, zero)
+
+        def lane(j: Any) -> Any:
+            return builder.load(builder.gep(builder.bitcast(lanes.data, vector.as_pointer()), [j]), align=4)
+
+        def cell(j: Any) -> Any:
+            single = builder.insert_element(zero, builder.load(builder.gep(first, [j])), ir.IntType(32)(0))
+            return builder.shuffle_vector(single, zero, ir.VectorType(ir.IntType(32), LANES)(None))
+
+        def larger(a: Any, b: Any) -> Any:
+            return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+        for start, stop, plain in ((width.type(0), complete, True), (complete, width, False)):
+            with cgutils.for_range(builder, stop, start=start) as loop:
+                gap = builder.fsub(cell(loop.index), lane(loop.index))
+                if box:
+                    beyond = builder.fsub(lane(loop.index), cell(builder.add(loop.index, width)))
+                    gap = larger(larger(gap, beyond), zero)
+                term = builder.fmul(gap, gap, flags=["contract"])
+                if not plain:  # A missing cell adds 0 and an unequal category 1.
+                    term = larger(term, zero)
+                    term = builder.select(builder.fcmp_ordered("<", term, one), term, one)
+                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
+        return builder.bitcast(
+            builder.fcmp_ordered("<=", builder.load(total), lane(width)), ir.IntType(LANES)
+        )
+
+    def test(typing: Any, lanes: Any, cells: Any, row: Any, complete: Any) -> Any:
+        return types.int64(lanes, cells, types.int64, types.int64), generate
+
+    return intrinsic(test)
+
+
+_reach_row, _reach_box = _reach_test(box=False), _reach_test(box=True)
+
+
+@kernel
+def search(
+    queries: np.ndarray,
+    asked: np.ndarray,
+    own: np.ndarray,
+    cells: np.ndarray,
+    order: np.ndarray,
+    nodes: np.ndarray,
+    corners: np.ndarray,
+    rough: np.ndarray,
+    complete: int,
+    numeric: int,
+    lanes: np.ndarray,
+    stack: np.ndarray,
+    rows: np.ndarray,
+    squared: np.ndarray,
+) -> None:
+    """Fill `rows` and `squared` for the queries at `asked`. `lanes` and `stack` are scratch."""
+    width, k = cells.shape[1], rows.shape[1]
+    reach, slack = width, width + 1
+    stretch = 1 + _ROUNDING * (width + 4)
+    for first in range(0, len(asked), LANES):
+        for lane in range(LANES):
+            used = first + lane < len(asked)
+            query = asked[first + lane if used else first]
+            size = 1e-30
+            for j in range(width):
+                value = lanes[j, lane] = queries[query, j]
+                size += value * value if j < numeric and value == value else 0.0
+            lanes[reach, lane] = np.inf if used else -1.0
+            lanes[slack, lane] = _ROUNDING * np.sqrt(size)
+        stack[0], top = 0, 1
+        while top:
+            top -= 1
+            node = stack[top]
+            active = _reach_box(lanes, corners, 2 * node, complete)
+            if not active:
+                continue
+            start, end, child = nodes[node, _START], nodes[node, _END], nodes[node, _CHILD]
+            if child > 0:
+                column = nodes[node, _COLUMN]
+                upper = np.int64(lanes[column, trailing_zeros(active)] > corners[2 * child + 1, column])
+                stack[top], stack[top + 1] = child + 1 - upper, child + upper
+                top += 2
+                continue
+            if child == _IDENTICAL_LEAF and end > start + k + 1:
+                end = start + k + 1
+            for i in range(start, end):
+                passed = _reach_row(lanes, rough, i, complete)
+                while passed:
+                    lane = trailing_zeros(passed)
+                    passed &= passed - 1
+                    query, row = asked[first + lane], order[i]
+                    if row == own[query]:
+                        continue
+                    total, shared = 0.0, complete
+                    for j in range(complete):
+                        gap = queries[query, j] - cells[row, j]
+                        total += gap * gap
+                    if complete < width:
+                        for j in range(complete, width):
+                            gap = queries[query, np.uint64(j)] - cells[row, np.uint64(j)]
+                            term = gap * gap if j < numeric else np.float64(gap != 0)
+                            total += term if gap == gap else 0.0
+                            shared += gap == gap
+                        total = total * (width / shared) if shared else np.float64(width)
+                    at = k
+                    while at and (
+                        total < squared[query, at - 1]
+                        or (total == squared[query, at - 1] and row < rows[query, at - 1])
+                    ):
+                        at -= 1
+                        if at + 1 < k:
+                            squared[query, at + 1], rows[query, at + 1] = squared[query, at], rows[query, at]
+                    if at < k:
+                        squared[query, at], rows[query, at] = total, row
+                        radius = np.sqrt(squared[query, k - 1]) * stretch + lanes[slack, lane]
+                        lanes[reach, lane] = radius * radius
+
+
+def scratch(boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
+    """The lanes and the stack that `search` works in. The lanes start on a cache line."""
+    size = (boxes.rough.shape[1] + 2) * LANES
+    memory = np.empty(size + 16, np.float32)
+    start = -memory.ctypes.data % 64 // 4
+    return memory[start : start + size].reshape(-1, LANES), np.empty(len(boxes.nodes) + 1, np.int64)

@@ -1,0 +1,50 @@
+"""The one tree grower: it sorts a table's columns once, then grows any number of trees on its rows."""
+
+from collections.abc import Iterable
+
+import numpy as np
+
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.trees import growth
+from kimbal_dsl.methods.trees.nodes import Trees
+
+
+class Grower:
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        columns = table.X.T.copy()
+        # NumPy sorts much faster with no NaN, so missing cells stand as infinity, last.
+        np.fmin(np.minimum(columns, np.finfo(np.float64).max, out=columns), np.inf, out=columns)
+        self._sorted = columns.argsort(1)
+        growth.rank(columns, self._sorted)
+        self._entropy = np.zeros(0, np.int64)
+
+    def grow(self, weights: Iterable[np.ndarray], *, pruned: bool) -> Trees:
+        """A tree for each array of `weights`, which says how many times each row counts; some row must.
+
+        A pruned tree is C4.5's. An unpruned one splits by information gain until its leaves are pure.
+        """
+        table = self._table
+        room, classes = 2 * len(table), len(table.schema.classes)
+        links, value = np.empty((3, room), np.int32), np.empty(room)
+        counts = np.empty((room, classes), np.int32)
+        given = table.X, table.y, table.schema.categorical, self._sorted
+        scratch = growth.scratch(*table.X.shape, classes)
+        grown, roots = [], [0]
+        for weight in weights:
+            if (total := int(weight.sum())) >= len(self._entropy):
+                self._entropy = growth.entropy_table(max(total, len(table)))
+            times = weight.astype(np.int64, copy=False)
+            size = growth.grow(
+                *given, times, self._entropy, pruned, len(grown), *scratch, links, value, counts
+            )
+            if pruned:
+                size = growth.prune(size, links, value, counts, np.empty(size), np.zeros(size, np.int64))
+            grown.append((links[:, :size].copy(), value[:size].copy(), counts[:size].copy()))
+            roots.append(roots[-1] + size)
+        every_links, every_value, every_counts = zip(*grown, strict=True)
+        column, child, missing = np.concatenate(every_links, 1)
+        starts = np.array(roots, np.int64)
+        child += starts[:-1].repeat(starts[1:] - starts[:-1])
+        value, counts = np.concatenate(every_value), np.concatenate(every_counts)
+        return Trees(table.schema, starts[:-1], column, value, child, missing, counts)
