@@ -4,12 +4,13 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.conditions import MISSING, NOT_EQUAL, Conditions
+from kimbal_dsl.rules.instructions import within
 
 
 def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """For each condition, the rows that match it, as uint64 words.
 
-    With `rows`, bit r stands for `X[rows[r]]`, and stays clear where `rows[r]` is -1.
+    With `rows`, bit r stands for `X[rows[r]]`; -1 pads out the rest of a word, which stays clear.
     """
     rows = np.arange(len(X)) if rows is None else rows
     bits = np.empty((len(conditions), (len(rows) + 63) // 64), np.uint64)
@@ -51,24 +52,24 @@ def _fill(
     high: np.ndarray,
     bits: np.ndarray,
 ) -> None:
-    cells = np.empty(64)
+    cells = np.zeros(64)
     for word in range(bits.shape[1]):
-        size = min(64, len(rows) - word * 64)
-        loaded, real, known = -1, np.uint64(0), np.uint64(0)
+        size, first = 0, word * 64
+        while size < min(64, len(rows) - first) and rows[first + size] >= 0:
+            size += 1
+        real = ~np.uint64(0) >> np.uint64(64 - size) if size else np.uint64(0)
+        loaded = -1
         for c in range(len(column)):
             if column[c] != loaded:
-                loaded, real, known = column[c], np.uint64(0), np.uint64(0)
-                for i in range(size):
-                    row = rows[np.uint64(word * 64 + i)]
-                    cell = X[np.uint64(max(row, 0)), np.uint64(loaded)]
-                    cells[i] = cell
-                    real |= np.uint64(row >= 0) << np.uint64(i)
-                    known |= np.uint64(cell == cell) << np.uint64(i)
-            inside, least, most = np.uint64(0), low[c], high[c]
-            for i in range(size):
-                inside |= np.uint64((cells[i] >= least) & (cells[i] <= most)) << np.uint64(i)
+                loaded, i = column[c], 0
+                while i < size and real >> np.uint64(
+                    i
+                ):  # A plain loop becomes vector gathers, which are slower.
+                    cells[np.uint64(i)] = X[np.uint64(rows[np.uint64(first + i)]), np.uint64(loaded)]
+                    i += 1
+            inside = within(cells, low[c], high[c])
             if operator[c] == NOT_EQUAL:
-                inside = known & ~inside
+                inside = within(cells, -np.inf, np.inf) & ~inside
             elif operator[c] == MISSING:
-                inside = ~known
+                inside = ~within(cells, -np.inf, np.inf)
             bits[c, word] = inside & real

@@ -10,9 +10,9 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Schema, Table
-from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class, unpack
+from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.matcher import first_match, rule_bits
+from kimbal_dsl.rules.matcher import class_counts, first_match, rule_bits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -74,14 +74,8 @@ class RuleTable:
             starts_of(np.array([len(rule) for rule in rules], np.int64)),
             np.array(label, np.int32),
         )
-        totals = table.class_counts
-        rows, edges = rows_by_class(table.y, totals)
-        bits = rule_bits(condition_bits(conditions, table.X, rows), starts, items, len(rows)) & pack(
-            rows >= 0
-        )
-        per_word = np.bitwise_count(bits)
-        own = np.repeat(np.arange(len(totals)), np.diff(edges)) == labels[:, None]
-        count, covered = per_word.sum(1, np.int32, where=own), per_word.sum(1, np.int32)
+        totals, counts = table.class_counts, class_counts(conditions, starts, items, table)
+        count, covered = counts[np.arange(len(labels)), labels], counts.sum(1, np.int32)
         confidence = count / np.maximum(covered, 1)
         return cls(
             table.schema, conditions, starts, items, labels, count, covered, confidence, totals, weight
@@ -151,13 +145,15 @@ class RuleTable:
 
     def covers(self, i: int, X: np.ndarray) -> np.ndarray:
         """For each row, whether it matches rule i."""
-        bits = condition_bits(self.conditions.take(self.items_of(i)), X)
-        items = np.arange(len(bits), dtype=np.int32)
-        return unpack(rule_bits(bits, np.array([0, len(items)]), items, len(X))[0], len(X))
+        return unpack(self.take([i]).bits(X)[0], len(X))
 
     def bits(self, X: np.ndarray) -> np.ndarray:
         """For each rule, the rows that match it, as words. It takes rules × rows / 8 bytes."""
-        return rule_bits(condition_bits(self.conditions, X), self.starts, self.items, len(X))
+        return rule_bits(*self._used(), X)
+
+    def class_counts(self, table: Table) -> np.ndarray:
+        """For each rule, how many of the table's rows of each class match it."""
+        return class_counts(*self._used(), table)
 
     def first_match(self, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1."""
@@ -218,6 +214,12 @@ class RuleTable:
             "lift": self.lift,
         }
         return pd.DataFrame(columns if self.weight is None else columns | {"weight": self.weight})
+
+    def _used(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
+        """The conditions, starts and items, without the conditions that no rule has."""
+        used = np.zeros(len(self.conditions), np.bool_)
+        used[self.items] = True
+        return self.conditions.take(used), self.starts, (np.cumsum(used, dtype=np.int32) - 1)[self.items]
 
     @cached_property
     def _texts(self) -> dict[int, str]:

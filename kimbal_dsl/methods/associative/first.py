@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema
+from kimbal_dsl.data.table import Schema, Table
 from kimbal_dsl.methods.associative.mined import Mined
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Model, Prediction
@@ -14,6 +14,7 @@ from kimbal_dsl.rules.table import RuleTable
 
 # Smoothing adds this many rows, in the training mix of classes, to a rule's own.
 _PRIOR_ROWS = 2.0
+_MANY_RULES = 20_000
 
 
 @stored("first-rule")
@@ -21,13 +22,16 @@ _PRIOR_ROWS = 2.0
 class FirstRule(Model):
     """`default` is the class where no rule matches, chosen from the class counts in `default_counts`.
 
-    Row c of `mistakes` shares out, among the other classes, the rows that a rule for class c gets wrong.
+    With over two classes, a rule's figures do not say which classes it gets wrong. `tallies` does, for the
+    rules at `tallied`; for the rest, row c of `mistakes` has the usual shares in a rule for class c.
     """
 
     rules: RuleTable
     default: int
     default_counts: np.ndarray
     mistakes: np.ndarray
+    tallied: np.ndarray
+    tallies: np.ndarray
 
     def predict(self, X: np.ndarray) -> Prediction:
         rules = self.rules
@@ -40,6 +44,10 @@ class FirstRule(Model):
         counts[:] = self.default_counts
         counts[matched] = self.mistakes[label] * (rules.covered[fired] - rules.count[fired])[:, None]
         counts[matched, label] = rules.count[fired]
+        if len(self.tallied):
+            places = self.tallied.searchsorted(rule).clip(max=len(self.tallied) - 1)
+            known = self.tallied[places] == rule
+            counts[known] = self.tallies[places[known]]
         counts += rules.totals * (_PRIOR_ROWS / rules.totals.sum())
         return Prediction(labels, counts / counts.sum(axis=1, keepdims=True), rule)
 
@@ -57,6 +65,9 @@ class FirstRule(Model):
         classes = len(self.rules.totals)
         require(isinstance(self.default, int) and 0 <= self.default < classes, "default class")
         require_array(self.default_counts, np.int64, (classes,), "default counts")
+        require_array(self.tallied, np.int32, (None,), "tallied rules")
+        require_array(self.tallies, np.int32, (len(self.tallied), classes), "class counts")
+        require((self.tallies >= 0).all(), "class counts")
         require_array(self.mistakes, np.float64, (classes, classes), "class shares")
         require(
             (self.default_counts >= 0).all() and ((self.mistakes >= 0) & (self.mistakes <= 1)).all(), "scores"
@@ -72,27 +83,38 @@ def first(mined: Mined, context: Context) -> FirstRule:
 
     A row that matches none gets the commonest class among the training rows that matched none, or among
     all of them if every one matched. The scores are ours: the deciding rule's class counts, plus two rows
-    in the training mix of classes. With over two classes, the rows that a rule gets wrong are shared out
-    as the training mistakes of all rules for its class were.
+    in the training mix of classes. With over two classes, a rule that decided no training row has its
+    mistakes shared among the classes as they are for the rules of its class that did.
     """
     rules, table = mined.rules, mined.table
     totals, classes = table.class_counts, len(table.class_counts)
-    rule = rules.first_match(table.X)
-    predicted = np.full(len(table), classes)
-    predicted[rule >= 0] = rules.label[rule[rule >= 0]]
-    outcomes = np.bincount(predicted * classes + table.y, minlength=(classes + 1) * classes).reshape(
-        -1, classes
-    )
-    counts = outcomes[-1].copy() if outcomes[-1].any() else totals
-    even = mined.balanced and outcomes[-1].any()
-    default = int((counts / np.maximum(totals, 1) if even else counts).argmax())
-    mistakes = outcomes[:-1] + totals * (_PRIOR_ROWS / len(table))
+    tallied, tallies = np.empty(0, np.int32), np.empty((0, classes), np.int32)
+    mistakes = np.tile(totals / len(table), (classes, 1))
+    if classes == 2:
+        unmatched = _unmatched(rules, table)
+    else:
+        rule = rules.first_match(table.X)
+        unmatched, fired = table.y[rule < 0], np.unique(rule[rule >= 0])
+        tallied = fired[rules.count[fired] < rules.covered[fired]]
+        tallies = rules.take(tallied).class_counts(table)
+        np.add.at(mistakes, rules.label[tallied], tallies)
     np.fill_diagonal(mistakes, 0)
     mistakes /= np.maximum(mistakes.sum(axis=1, keepdims=True), 1e-300)
+    counts = np.bincount(unmatched, minlength=classes) if len(unmatched) else totals
+    default = int((counts / np.maximum(totals, 1) if mined.balanced and len(unmatched) else counts).argmax())
     name = table.schema.classes[default]
     context.facts["default"] = {"class": name, "count": int(counts[default]), "rows": int(counts.sum())}
     _note_gaps(mined, context)
-    return FirstRule(rules, default, counts, mistakes)
+    return FirstRule(rules, default, counts, mistakes, tallied, tallies)
+
+
+def _unmatched(rules: RuleTable, table: Table) -> np.ndarray:
+    """The classes of the rows that match no rule."""
+    if len(rules) > _MANY_RULES:
+        # The short rules leave few rows for the long ones.
+        short = rules.take(np.flatnonzero(np.diff(rules.starts) <= 2))
+        table = table.take(np.flatnonzero(short.first_match(table.X) < 0))
+    return table.y[rules.first_match(table.X) < 0]
 
 
 def _note_gaps(mined: Mined, context: Context) -> None:
@@ -102,9 +124,8 @@ def _note_gaps(mined: Mined, context: Context) -> None:
             "No rule was found, so every row gets the same class. Try a lower `minsup` or `minconf`."
         )
         return
-    has_rule = np.bincount(rules.label, minlength=len(names))
     sought = mined.sought or range(len(names))
-    if lacking := [names[label] for label in sought if rules.totals[label] and not has_rule[label]]:
+    if lacking := [names[label] for label in sought if rules.totals[label] and label not in rules.label]:
         remedy = "a lower `minsup` or `minconf`"
         if not mined.balanced:
             remedy = "`mine car(balance=true)`, a `resample` stage such as `ksi`, or a lower `minsup`"

@@ -1,39 +1,90 @@
-"""Putting found rules in rank order."""
+"""Putting found rules in rank order. Their kinds are sorted, and each rule is then written once."""
 
 import numpy as np
 
+from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.table import Table
-from kimbal_dsl.methods.associative import walk as w
+from kimbal_dsl.methods.associative.layout import COUNT, COVERED, KIND_LABEL, LENGTH, TALLY
 from kimbal_dsl.methods.associative.search import Batch
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable, starts_of
+from kimbal_dsl.rules.table import RuleTable
 
 _FEW = 500
+U = np.uint64
 
 
 def ranked(batches: list[Batch], conditions: Conditions, table: Table, balance: bool) -> RuleTable:
     """By confidence, then support, then fewer conditions, then the order in which they were found."""
-
-    def joined(row: int) -> np.ndarray:
-        return np.concatenate([np.empty(0, np.int32), *(batch.found[row] for batch in batches)])
-
-    confidence = np.concatenate([np.empty(0), *(batch.confidence for batch in batches)])
-    label, count, length = joined(w.RULE_LABEL), joined(w.COUNT), joined(w.LENGTH)
+    kinds = np.concatenate([batch.kinds for batch in batches])
+    shares = np.concatenate([batch.confidence for batch in batches])
     # Positive floats are in the same order as their bits.
-    support = (count / table.class_counts[label]).view(np.int64) if balance else count
-    order = stable_order([length, -support, -confidence.view(np.int64)])
-    label, count, confidence, starts = label[order], count[order], confidence[order], starts_of(length[order])
-    covered = joined(w.COVERED)[order]
-    places = np.empty(len(order), np.int64)
-    places[order] = starts[:-1]
+    support = kinds[:, COUNT].astype(np.int64)
+    if balance:
+        support = (support / table.class_counts[kinds[:, KIND_LABEL]]).view(np.int64)
+    order = stable_order([kinds[:, LENGTH], -support, -shares.view(np.int64)])
+    ties, cursors = np.empty(len(kinds), np.int32), np.empty((len(kinds), 2), np.int64)
+    size, total = _place(kinds, shares, support, order, ties, cursors)
     del order, support
-    items, path, first = np.empty(starts[-1], np.int32), np.empty(length.max(initial=0), np.int32), 0
+    starts, items, which = np.empty(size + 1, np.int64), np.empty(total, np.int32), np.empty(size, np.int32)
+    starts[size], first, path = total, 0, np.empty(len(conditions), np.int32)
     for batch in batches:
-        w.spell_out(batch.found, batch.tails, places[first : first + len(batch.confidence)], path, items)
-        first += len(batch.confidence)
+        _spell_out(batch.stream, first, kinds, ties, cursors, path, which, starts, items)
+        first += len(batch.kinds)
+    del ties, cursors
+    which = which.astype(np.intp)
+    label, count, covered = (kinds[:, field][which] for field in (KIND_LABEL, COUNT, COVERED))
     return RuleTable(
-        table.schema, conditions, starts, items, label, count, covered, confidence, table.class_counts
+        table.schema, conditions, starts, items, label, count, covered, shares[which], table.class_counts
     )
+
+
+@kernel(_nrt=False)
+def _place(
+    kinds: np.ndarray,
+    shares: np.ndarray,
+    support: np.ndarray,
+    order: np.ndarray,
+    ties: np.ndarray,
+    cursors: np.ndarray,
+) -> tuple[int, int]:
+    """Group the kinds that tie, and note where each group's rules and items begin. Gives both totals."""
+    rules = items = 0
+    leader = U(0)
+    for k in range(len(order)):
+        kind = U(order[k])
+        same = (shares[kind] == shares[leader]) & (support[kind] == support[leader])
+        if k == 0 or not (same & (kinds[kind, LENGTH] == kinds[leader, LENGTH])):
+            leader, cursors[kind, 0], cursors[kind, 1] = kind, rules, items
+        ties[kind] = leader
+        rules, items = rules + kinds[kind, TALLY], items + kinds[kind, TALLY] * kinds[kind, LENGTH]
+    return rules, items
+
+
+@kernel(_nrt=False)
+def _spell_out(
+    stream: np.ndarray,
+    first: int,
+    kinds: np.ndarray,
+    ties: np.ndarray,
+    cursors: np.ndarray,
+    path: np.ndarray,
+    which: np.ndarray,
+    starts: np.ndarray,
+    items: np.ndarray,
+) -> None:
+    """Write each rule of the stream, whose kinds begin at `first`, at the next place of its group."""
+    read = 0
+    while read < len(stream):
+        kind, k = U(first + stream[U(read)]), stream[U(read + 1)]
+        length, group, read = kinds[kind, LENGTH], U(ties[kind]), read + 2
+        rule, place = cursors[group, 0], cursors[group, 1]
+        cursors[group, 0], cursors[group, 1] = rule + 1, place + length
+        which[U(rule)], starts[U(rule)] = kind, place
+        while k < length:
+            path[U(k)] = stream[U(read)]
+            k, read = k + 1, read + 1
+        for k in range(length):
+            items[U(place + k)] = path[U(k)]
 
 
 def stable_order(keys: list[np.ndarray]) -> np.ndarray:

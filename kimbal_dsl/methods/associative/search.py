@@ -5,14 +5,19 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.data.table import Table
-from kimbal_dsl.methods.associative import walk as w
+from kimbal_dsl.methods.associative import layout as at
+from kimbal_dsl.methods.associative.narrowing import list_cells
+from kimbal_dsl.methods.associative.walk import walk
 from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
+from kimbal_dsl.rules.instructions import LANES
 
 NEVER = 1 << 62
 # A search may meet this many frequent itemsets for each rule that it is allowed, and never fewer in all.
 _ITEMSETS_A_RULE, _LEAST_ITEMSETS = 10, 100_000_000
-_FIRST_BATCH, _LARGEST_BATCH = 1 << 12, 1 << 18
+_FIRST_BATCH, _LARGEST_BATCH = 1 << 12, 1 << 17
+# Narrowing pays from this many words a set, and going by rows from this many items a column.
+_WIDE, _MANY_VALUES = 48, 6
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,11 +37,11 @@ class Goal:
 
 @dataclass(frozen=True, eq=False)
 class Batch:
-    """Rules as the walk wrote them; see `walk.found`."""
+    """Rules as the walk wrote them."""
 
-    found: np.ndarray
+    kinds: np.ndarray
     confidence: np.ndarray
-    tails: np.ndarray
+    stream: np.ndarray
 
 
 class Search:
@@ -52,17 +57,26 @@ class Search:
         self._bits, self._everyone = bits[frequent], pack(rows >= 0)
         self._rows = len(table)
         column = self.conditions.column
-        self._items = np.zeros((len(column) + 1, 3), np.int64)
-        self._items[1:, w.NEXT_COLUMN] = column.searchsorted(column, "right") + 1
+        self._items = np.zeros((len(column) + 1, 5), np.int64)
+        self._items[2:, at.COLUMN] = np.cumsum(column[1:] != column[:-1])
+        self._items[1:, at.NEXT_COLUMN] = column.searchsorted(column, "right") + 1
         if goal.required:
-            self._items[1:, w.REQUIRED_BEFORE] = np.searchsorted(goal.required, column, "left")
-            self._items[1:, w.REQUIRED_THROUGH] = np.searchsorted(goal.required, column, "right")
+            self._items[1:, at.REQUIRED_BEFORE] = np.searchsorted(goal.required, column, "left")
+            self._items[1:, at.REQUIRED_THROUGH] = np.searchsorted(goal.required, column, "right")
         self.columns = len(set(column.tolist()))
         sides = (
             np.bincount(column[self.conditions.operator == side], minlength=1) for side in (AT_MOST, ABOVE)
         )
         overlap = sum(int(counts.max()) for counts in sides)
         self._overlap = overlap if overlap > 2 else 1
+        self._narrowing = None
+        if len(self._everyone) >= _WIDE or len(column) > 20 * _WIDE:
+            by_rows = self._overlap == 1 and len(column) >= _MANY_VALUES * self.columns
+            cells = np.zeros((len(rows) + 1 if by_rows else 0, self.columns), np.int32)
+            if by_rows:
+                list_cells(self._bits, self._items[1:, at.COLUMN].copy(), cells)
+            moves = np.empty((len(self._everyone) + 1, 2), np.int64)
+            self._narrowing = moves, cells, np.zeros(len(column) // 64 + 1, np.uint64)
 
     def within_limit(self, maxlen: int, thin: bool) -> list[Batch] | None:
         """The rules of up to `maxlen` conditions, or None if they pass the limit.
@@ -71,9 +85,9 @@ class Search:
         the same searches either way.
         """
         if not thin or self.goal.required:
-            return self._run(maxlen, w.KEEP)
-        quick = self._run(maxlen, w.SKIP)
-        return self._run(maxlen, w.COUNT_ONLY) if quick is None else quick
+            return self._run(maxlen, at.KEEP)
+        quick = self._run(maxlen, at.SKIP)
+        return self._run(maxlen, at.COUNT_ONLY) if quick is None else quick
 
     def longest_within_limit(self, thin: bool) -> tuple[int, list[Batch]]:
         """The greatest length whose rules fit, and those rules, given that not all lengths fit."""
@@ -83,31 +97,38 @@ class Search:
         return length, fitting
 
     def _run(self, maxlen: int, mode: int) -> list[Batch] | None:
-        goal, (items, width) = self.goal, self._bits.shape
+        goal, items = self.goal, len(self._bits)
         # The subsets of one longer itemset are more than any search may visit.
         too_deep = goal.most_itemsets.bit_length() + len(goal.required) + 1
         maxlen = min(maxlen, self.columns, too_deep)
-        arena, levels, nodes, best, spans = self._root(maxlen)
         alike = (goal.weights == 1).all() and (goal.minconf > 0.5 or (goal.need[self._present] < NEVER).all())
         need, weights = np.append(goal.need, NEVER), np.append(goal.weights, 1.0)
-        settings = (goal.minconf, maxlen, len(goal.required), mode, bool(alike), self._overlap)
-        scratch = (levels, nodes, best, spans, np.empty((width + 1, 2), np.int64))
-        state, batches, room = np.zeros(7, np.int64), [], _FIRST_BATCH
-        while state[w.DEPTH] >= 0:
-            size = room + items + too_deep + 1
-            found, confidence, tails = (
-                np.empty((5, size), np.int32),
-                np.empty(size),
-                np.empty(2 * size, np.int32),
-            )
-            state[w.WRITTEN] = state[w.TAILS] = state[w.UNCHANGED] = 0
-            w.walk(arena, self._items, need, weights, *settings, *scratch, state, found, confidence, tails)
-            written, rules, visited, skipped = state[[w.WRITTEN, w.RULES, w.VISITED, w.SKIPPED]].tolist()
+        settings = (
+            goal.minconf,
+            maxlen,
+            len(goal.required),
+            mode,
+            bool(alike),
+            self._overlap,
+            int(need.min()),
+        )
+        scratch = (*self._root(maxlen), self._narrowing)
+        state, batches, room = np.zeros(6, np.int64), [], _FIRST_BATCH
+        size = 0
+        while state[at.DEPTH] >= 0:
+            if size != (size := room + items + too_deep + 1):
+                recent = np.zeros(min(room, 1 << 15), np.int32)
+                kinds, confidence, stream = (
+                    np.empty((size, 5), np.int32),
+                    np.empty(size),
+                    np.empty(8 * size, np.int32),
+                )
+            state[at.WRITTEN] = 0
+            walk(self._items, need, weights, *settings, *scratch, state, recent, kinds, confidence, stream)
+            _, known, written, rules, visited, skipped = state.tolist()
             if rules + skipped > goal.limit or visited + skipped > goal.most_itemsets:
                 return None
-            if written:
-                used = (found[:, :written], confidence[:written], tails[: state[w.TAILS]])
-                batches.append(Batch(*(array.copy() for array in used)))
+            batches.append(Batch(kinds[:known].copy(), confidence[:known].copy(), stream[:written].copy()))
             room = min(room * 4, _LARGEST_BATCH)
         return batches
 
@@ -115,20 +136,22 @@ class Search:
         """The walk's working arrays. The arena holds a mask a level, the items, then their narrowed copies."""
         items, width = self._bits.shape
         depths = maxlen + 2
-        arena = np.empty((depths + 1 + 2 * items) * width + 1, np.uint64)
+        ids = 0 if self._narrowing is None else len(self._narrowing[1])
+        arena = np.empty((depths + 1 + 2 * items) * width + 2 * ids + LANES + 1, np.uint64)
         arena[:width] = self._everyone
         free = (depths + items) * width
         arena[depths * width : free] = self._bits.ravel()
-        levels = np.zeros((depths, 6), np.int64)
-        levels[0, w.SIZE :] = items + 1, 0, width, free, len(self._present)
+        levels = np.zeros((depths, 7), np.int64)
+        levels[0, at.SIZE :] = items + 1, 0, width, free + ids, len(self._present), free
+        arena[free : free + ids] = np.arange(1, ids + 1)
         nodes = np.empty((depths + 1, items + 1, 3), np.int64)
-        nodes[0, :, w.ITEM], nodes[0, :, w.ROWS] = np.arange(items + 1), -1
-        nodes[0, :, w.OFFSET] = (nodes[0, :, w.ITEM] + depths - 1) * width
-        nodes[0, 0, w.OFFSET :] = 0, self._rows
+        nodes[0, :, at.ITEM], nodes[0, :, at.ROWS] = np.arange(items + 1), -1
+        nodes[0, :, at.OFFSET] = (nodes[0, :, at.ITEM] + depths - 1) * width
+        nodes[0, 0, at.OFFSET :] = 0, self._rows
         best = np.empty((depths, items + 1))
         best[0] = -1
-        spans = np.empty((depths, 2 * len(self._present) + 1, 4), np.int64)
+        spans = np.empty((depths, 2 * len(self._present) + 1, 3), np.int64)
         root = spans[0, : len(self._present)]
-        root[:, w.LABEL], root[:, w.BEGIN] = self._present, self._edges[self._present]
-        root[:, w.END] = self._edges[self._present + 1]
+        root[:, at.LABEL], root[:, at.BEGIN] = self._present, self._edges[self._present]
+        root[:, at.END] = self._edges[self._present + 1]
         return arena, levels, nodes, best, spans

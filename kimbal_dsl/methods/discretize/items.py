@@ -35,17 +35,24 @@ class Items:
 
     def common(self, rows: int) -> Conditions:
         """The candidates, less most of those that match under this many rows."""
-        tests: list[tuple[float, ...]] = []
+        tests = [np.empty((0, 4))]
         for column, points in enumerate(self.points):
             if points is None or self.style == VALUES:
-                tests += [(column, EQUAL, value) for value in self._values(column, rows).tolist()]
-            elif cuts := points.tolist():
-                if self.style == SIDES:
-                    tests += [(column, side, cut) for side in (AT_MOST, ABOVE) for cut in cuts]
-                else:
-                    inner = [(column, BETWEEN, low, high) for low, high in pairwise(cuts)]
-                    tests += [(column, AT_MOST, cuts[0]), *inner, (column, ABOVE, cuts[-1])]
-        return Conditions.of(tests)
+                values = self._values(column, rows)
+                found = np.zeros((len(values), 4))
+                found[:, 1], found[:, 2] = EQUAL, values
+            elif len(points) == 0:
+                continue
+            elif self.style == SIDES:
+                found = np.zeros((2 * len(points), 4))
+                found[:, 1], found[:, 2] = np.repeat([AT_MOST, ABOVE], len(points)), np.tile(points, 2)
+            else:
+                found = np.zeros((len(points) + 1, 4))
+                found[1:, 1], found[1:, 2], found[1:-1, 3] = BETWEEN, points, points[1:]
+                found[0, 1], found[0, 2], found[-1, 1] = AT_MOST, points[0], ABOVE
+            found[:, 0] = column
+            tests.append(found)
+        return Conditions.from_rows(np.concatenate(tests))
 
     def as_transform(self) -> Transform:
         """Each numeric column as a categorical one, whose categories are its bins."""

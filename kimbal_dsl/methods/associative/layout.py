@@ -1,0 +1,19 @@
+"""Where things stand in the arrays that the compiled walk works on."""
+
+# Columns of `items`: its column among those searched, the next column's first item, the required columns
+# before and up to its own, and scratch space.
+COLUMN, NEXT_COLUMN, REQUIRED_BEFORE, REQUIRED_THROUGH, SEEN = range(5)
+# Columns of `levels`. ROW_IDS is where the arena lists the row that each bit stands for.
+CURSOR, SIZE, PATH, WIDTH, FREE, SPANS, ROW_IDS = range(7)
+# Last axis of `nodes`. OFFSET is where the item's words begin in the arena. The last level is scratch
+# space for the current node's choices, which hold their PARENT's place instead of an item.
+ITEM, OFFSET, ROWS = range(3)
+PARENT = ITEM
+# Last axis of `spans`: a run of words whose rows are of one class.
+LABEL, BEGIN, END = range(3)
+# Columns of `kinds`. Many rules have the same figures, which are kept once with a TALLY of those rules.
+KIND_LABEL, COUNT, COVERED, LENGTH, TALLY = range(5)
+# Places in `state`.
+DEPTH, KINDS, WRITTEN, RULES, VISITED, SKIPPED = range(6)
+# What to do with the rules that can never fire first.
+KEEP, COUNT_ONLY, SKIP = range(3)

@@ -1,0 +1,143 @@
+"""Packing a node's rows into fewer words, so that the search below it reads less.
+
+The walk calls these, and Numba's cache does not notice a change here: after one, touch walk.py.
+"""
+
+import numpy as np
+
+from kimbal_dsl.core.kernel import kernel
+from kimbal_dsl.methods.associative.layout import BEGIN, END, ITEM, LABEL, OFFSET, PARENT, SEEN
+from kimbal_dsl.rules.instructions import extract, lowest_bit, popcount
+
+U = np.uint64
+
+
+@kernel(_nrt=False)
+def plan_moves(
+    arena: np.ndarray, mask: int, spans: np.ndarray, count: int, other: int, moves: np.ndarray
+) -> tuple[int, int]:
+    """List each word that holds rows with the bit where they will go, and rewrite the spans to suit.
+
+    Spans of the pooled class `other` become one, at the end. Gives the numbers of moves and of spans.
+    """
+    words, kept, place = 0, count, 0
+    for pooled in range(2):
+        begin = place
+        for s in range(count):
+            if (spans[s, LABEL] == other) == pooled:
+                for w in range(spans[s, BEGIN], spans[s, END]):
+                    moves[U(words), 0], moves[U(words), 1] = w, place
+                    words += arena[U(mask + w)] != 0
+                    place += popcount(arena[U(mask + w)])
+            if place > begin and (not pooled or s == count - 1):
+                spans[kept, LABEL] = other if pooled else spans[s, LABEL]
+                place = (place + 63) & -64
+                spans[kept, BEGIN], spans[kept, END] = begin >> 6, place >> 6
+                kept, begin = kept + 1, place
+    for s in range(kept - count):
+        for field in range(3):
+            spans[s, field] = spans[s + count, field]
+    return words, kept - count
+
+
+@kernel(_nrt=False)
+def move_words(
+    arena: np.ndarray, mask: int, moves: np.ndarray, choices: np.ndarray, free: int, width: int
+) -> None:
+    """Copy each choice's bits under the mask to `width` words from `free` on."""
+    for w in range(len(choices) * width + 1):
+        arena[U(free + w)] = 0
+    for j in range(len(choices)):
+        source, target = choices[j, OFFSET], free + j * width
+        choices[j, OFFSET] = target
+        for k in range(len(moves)):
+            w, place = moves[k, 0], moves[k, 1]
+            packed = extract(arena[U(source + w)], arena[U(mask + w)])
+            arena[U(target + (place >> 6))] |= packed << U(place & 63)
+            arena[U(target + (place >> 6) + 1)] |= packed >> U(1) >> U(63 - (place & 63))
+
+
+@kernel(_nrt=False)
+def move_row_ids(
+    arena: np.ndarray, mask: int, moves: np.ndarray, source: int, target: int, width: int
+) -> None:
+    """List the rows under the mask in their new places. Row 0, which has no item, fills the gaps."""
+    for place in range(width * 64):
+        arena[U(target + place)] = 0
+    for k in range(len(moves)):
+        word, first, place = arena[U(mask + moves[k, 0])], source + moves[k, 0] * 64, target + moves[k, 1]
+        while word:
+            arena[U(place)] = arena[U(first + lowest_bit(word))]
+            word, place = word & (word - U(1)), place + 1
+
+
+@kernel(_nrt=False)
+def deliver_rows(
+    arena: np.ndarray,
+    row_ids: np.ndarray,
+    siblings: np.ndarray,
+    choices: np.ndarray,
+    free: int,
+    cells: np.ndarray,
+    column: int,
+    items: np.ndarray,
+    met: np.ndarray,
+    least: int,
+) -> int:
+    """As `move_words`, from each row's items after `column`: quicker where columns have many values.
+
+    It lists the choices itself, the siblings that are in at least `least` of the rows, and counts them.
+    """
+    size, width, parent, columns = 0, len(row_ids) >> 6, np.int64(0), cells.shape[1]
+    for row in row_ids:
+        for c in range(column + 1, columns if row else 0):
+            item = U(cells[row, U(c)])
+            items[item, SEEN] += 1
+            if items[item, SEEN] == 1:
+                met[item >> U(6)] |= U(1) << (item & U(63))
+    # SEEN becomes where each item's words go, or -1.
+    for w in range(len(met)):
+        word = met[w]
+        while word:
+            found, word = w * 64 + lowest_bit(word), word & (word - U(1))
+            frequent, items[found, SEEN] = items[found, SEEN] >= least, -1
+            if frequent:
+                parent = seek(siblings, parent, found)
+                if parent < len(siblings) and siblings[parent, ITEM] == found:
+                    choices[size, PARENT], choices[size, OFFSET] = parent, free + size * width
+                    items[found, SEEN], size = free + size * width, size + 1
+    for w in range(size * width):
+        arena[U(free + w)] = 0
+    for place in range(len(row_ids) if size else 0):
+        row, bit = row_ids[place], U(1) << U(place & 63)
+        for c in range(column + 1, columns if row else 0):
+            target = items[U(cells[row, U(c)]), SEEN]
+            if target >= 0:
+                arena[U(target + (place >> 6))] |= bit
+    for w in range(len(met)):
+        while met[w]:
+            items[w * 64 + lowest_bit(met[w]), SEEN] = 0
+            met[w] &= met[w] - U(1)
+    return size
+
+
+@kernel(_nrt=False)
+def seek(siblings: np.ndarray, low: int, item: int) -> int:
+    """The first place from `low` on whose item is this one or a later one."""
+    high = len(siblings)
+    while low < high and siblings[U(low), ITEM] < item:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if siblings[U(middle), ITEM] < item else (low + 1, middle)
+    return low
+
+
+@kernel(_nrt=False)
+def list_cells(bits: np.ndarray, columns: np.ndarray, cells: np.ndarray) -> None:
+    """Write each row's item in each column, where the items of a column share no row. Rows count from 1."""
+    for first in range(0, bits.shape[1], 16):
+        for item in range(len(bits)):
+            for w in range(first, min(first + 16, bits.shape[1])):
+                word = bits[item, w]
+                while word:
+                    cells[U(1 + w * 64 + lowest_bit(word)), U(columns[item])] = item + 1
+                    word &= word - U(1)
