@@ -1,4 +1,4 @@
-"""What noise filters share: their rounds, and the rule that no class is emptied."""
+"""What filters share: their rounds, the rule that no class is emptied, and the account of rows removed."""
 
 from collections.abc import Callable
 
@@ -40,3 +40,12 @@ def sparing_classes(table: Table, rows: np.ndarray, noisy: np.ndarray, context: 
             name = table.schema.classes[label]
             context.note(f"The filter took all the remaining rows of `{name}` for noise, so they were kept.")
     return noisy & ~emptied
+
+
+def without(table: Table, removed: np.ndarray, context: Context) -> Table:
+    """The table less the rows of the mask `removed`, which are counted in the facts."""
+    classes = table.schema.classes
+    lost = np.bincount(table.y[removed], minlength=len(classes)).tolist()
+    context.facts["rows_removed"] = sum(lost)
+    context.facts["removed_by_class"] = {name: rows for name, rows in zip(classes, lost, strict=True) if rows}
+    return table.take(np.flatnonzero(~removed))

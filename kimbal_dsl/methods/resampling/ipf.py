@@ -7,8 +7,7 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.resampling.facts import without
-from kimbal_dsl.methods.resampling.filtering import filter_in_rounds
+from kimbal_dsl.methods.resampling.filtering import filter_in_rounds, without
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
 from kimbal_dsl.methods.trees.grower import Grower
 

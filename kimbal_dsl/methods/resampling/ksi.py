@@ -7,13 +7,12 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.resampling.facts import record_made, without
-from kimbal_dsl.methods.resampling.filtering import Filter
+from kimbal_dsl.methods.resampling.filtering import Filter, without
 from kimbal_dsl.methods.resampling.ipf import ipf_noise
-from kimbal_dsl.methods.resampling.smote import NeighbourCount, synthesize
-from kimbal_dsl.methods.resampling.synthesis import apportion, joined
+from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote_pairs
+from kimbal_dsl.methods.resampling.synthesis import apportion, interpolate
 from kimbal_dsl.methods.space.kmeans import kmeans
-from kimbal_dsl.methods.space.points import Points
+from kimbal_dsl.methods.space.points import Space
 
 FILTERS: dict[str, Filter] = {"ipf": ipf_noise}
 
@@ -33,7 +32,7 @@ def ksi(
     filter: Annotated[str, Choice("The noise filter", tuple(FILTERS))] = "ipf",
     neighbours: NeighbourCount = 5,
 ) -> Table:
-    """Cluster the rows, then apply SMOTE and a noise filter in each cluster where a rare class is outnumbered.
+    """Cluster the rows, then apply SMOTE and a noise filter in the clusters that need them.
 
     A cluster is left alone where the rare class is not outnumbered or has 5 rows or fewer.
     `balance=cluster` is the closest reading of the paper.
@@ -43,16 +42,16 @@ def ksi(
     rare class in groups too small for SMOTE. Every class but the largest counts as rare. If one has no usable
     cluster, the table is treated as a single cluster.
     """
-    points = Points.of(table)
-    clusters = _cluster(table, points, k, context)
+    space = Space(table)
+    clusters = _cluster(table, space, k, context)
     counts = _class_counts(table, clusters)
     wanted = _wanted(counts, balance)
-    made, homes = [], [clusters]
+    batches = []
     for cluster, label in np.argwhere(wanted):
         rows = np.flatnonzero((clusters == cluster) & (table.y == label))
-        made.append(synthesize(table, points, rows, wanted[cluster, label], neighbours, context))
-        homes.append(np.full(wanted[cluster, label], cluster))
-    grown, home = record_made(context, table, joined([table, *made])), np.concatenate(homes)
+        batches.append(smote_pairs(table, space, rows, wanted[cluster, label], neighbours, context))
+    grown = interpolate(table, batches, context)
+    home = np.concatenate([clusters, *(clusters.take(batch.seeds) for batch in batches)])
 
     treated = np.flatnonzero(wanted.any(1))
     removed = np.zeros(len(grown), np.bool_)
@@ -63,15 +62,15 @@ def ksi(
     return without(grown, removed, context)
 
 
-def _cluster(table: Table, points: Points, k: int | str, context: Context) -> np.ndarray:
+def _cluster(table: Table, space: Space, k: int | str, context: Context) -> np.ndarray:
     """Each row's cluster."""
     whole, sizes = np.zeros(len(table), np.int64), table.class_counts
     rare = (sizes > 0) & (sizes < sizes.max())
     if k == 1 or not rare.any():
         return whole
-    clusters = kmeans(points, k if isinstance(k, int) else 2, context.rng).labels
+    clusters = kmeans(space.points(), k if isinstance(k, int) else 2, context.rng).labels
     counts = _class_counts(table, clusters)
-    if not _usable(counts).any(0)[rare].all():
+    if not np.all(_usable(counts)[:, rare].any(0)):
         context.note("KSI found no usable cluster for a rare class, so it treated the rows as one cluster.")
         return whole
     stranded = (counts * (_outnumbered(counts) & ~_usable(counts))).sum(0)

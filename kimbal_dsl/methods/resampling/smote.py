@@ -9,10 +9,9 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.resampling.facts import record_made
-from kimbal_dsl.methods.resampling.synthesis import interpolate, joined
+from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate
 from kimbal_dsl.methods.space.neighbours import nearest_others
-from kimbal_dsl.methods.space.points import Points
+from kimbal_dsl.methods.space.points import Space
 
 NeighbourCount = Annotated[int, Count("How many nearest rows of its class a row may pair with", most=1000)]
 
@@ -25,9 +24,9 @@ def smote(table: Table, context: Context, *, k: NeighbourCount = 5) -> Table:
     row takes its categories from the nearer of its two parents. A small class uses the neighbours that it
     has, and a class of one row is copied.
     """
-    points = Points.of(table)
-    made = [synthesize(table, points, rows, wanted, k, context) for rows, wanted in shortfalls(table)]
-    return record_made(context, table, joined([table, *made]))
+    space = Space(table)
+    batches = [smote_pairs(table, space, rows, wanted, k, context) for rows, wanted in shortfalls(table)]
+    return interpolate(table, batches, context)
 
 
 def shortfalls(table: Table) -> Iterator[tuple[np.ndarray, int]]:
@@ -39,18 +38,18 @@ def shortfalls(table: Table) -> Iterator[tuple[np.ndarray, int]]:
             yield np.flatnonzero(table.y == label), largest - count
 
 
-def synthesize(
+def smote_pairs(
     table: Table,
-    points: Points,
+    space: Space,
     rows: np.ndarray,
     wanted: int,
     k: int,
     context: Context,
     seeds: np.ndarray | None = None,
-) -> Table:
-    """`wanted` new rows, each between one of `rows`, which share a class, and a neighbour among them.
+) -> Pairs:
+    """`wanted` pairs, each one of `rows`, which share a class, and one of its `k` nearest among them.
 
-    `seeds` gives each new row's first parent, as a position in `rows`; without it, all serve equally often.
+    `seeds` gives each pair's first row, as a position in `rows`; without it, all serve equally often.
     """
     rng, name = context.rng, table.schema.classes[table.y[rows[0]]]
     if seeds is None:
@@ -63,6 +62,6 @@ def synthesize(
             fewer = counted(len(rows) - 1, "neighbour")
             context.note(f"Class `{name}` has few rows, so SMOTE used {fewer} instead of {k}.")
         used = np.bincount(seeds, minlength=len(rows)) > 0
-        near = nearest_others(points.take(rows), k, None if used.all() else np.flatnonzero(used)).rows
+        near = nearest_others(space.points(rows), k, None if used.all() else np.flatnonzero(used)).rows
         partners = near[(used.cumsum() - 1).take(seeds), rng.integers(near.shape[1], size=wanted)]
-    return interpolate(table, rows.take(seeds), rows.take(partners), rng.random(wanted))
+    return Pairs(rows.take(seeds), rows.take(partners), rng.random(wanted))

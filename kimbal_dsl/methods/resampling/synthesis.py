@@ -1,44 +1,62 @@
-"""The one interpolation, and the adding of its rows to a table."""
+"""The one interpolation."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
+from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.table import COPIED, SYNTHETIC, Table
+from kimbal_dsl.methods.declare import Context
 
 
-def interpolate(table: Table, seeds: np.ndarray, partners: np.ndarray, gaps: np.ndarray) -> Table:
-    """A new row for each of `seeds`, of its class, at the share `gaps` of the way to its partner.
+class Pairs(NamedTuple):
+    """Rows to make: each of its seed's class, at the share `gaps` of the way to its partner."""
+
+    seeds: np.ndarray
+    partners: np.ndarray
+    gaps: np.ndarray
+
+
+def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Table:
+    """The table followed by a new row for each pair; these are counted in the facts.
 
     A category comes from the nearer parent, or from the seed if the partner is of another class. A cell that
     one parent lacks comes from the nearer too, so cells are missing as often as they were. A row that is its
-    own partner is copied.
+    own partner is copied. A parent that an earlier stage made stands for its own row of the data set.
     """
-    y = table.y.take(seeds)
-    X, start = table.X.take(partners, 0), table.X.take(seeds, 0)
-    with np.errstate(over="ignore", invalid="ignore"):
-        X -= start
-        X *= gaps[:, None]
-        X += start
-    usable = np.isfinite(X)
-    if table.schema.categorical.any() or not usable.all():
-        nearer = np.where((gaps > 0.5) & (table.y.take(partners) == y), partners, seeds)
-        X = np.where(usable & ~table.schema.categorical, X, table.X.take(nearer, 0))
-
-    # A parent that an earlier stage made stands for the data set's row that it came from.
-    origin = table.origin.take(seeds, 0)
-    mixed = seeds != partners
-    origin[:, 0] = np.where(mixed | (origin[:, 0] == SYNTHETIC), SYNTHETIC, COPIED)
-    origin[:, 2] = np.where(mixed, table.origin[:, 1].take(partners), origin[:, 2])
+    context.facts["rows_made"] = made = sum(len(batch.seeds) for batch in batches)
+    if not made:
+        return table
+    seeds, partners, gaps = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
+    X, y, origin = (
+        np.empty((len(table) + made, *a.shape[1:]), a.dtype) for a in (table.X, table.y, table.origin)
+    )
+    X[: len(table)], y[: len(table)], origin[: len(table)] = table.X, table.y, table.origin
+    _fill(X, y, origin, table.schema.categorical, seeds, partners, gaps)
     return Table(X, y, table.schema, origin)
 
 
-def joined(tables: Sequence[Table]) -> Table:
-    """The rows of these tables, in turn."""
-    X, y, origin = (
-        np.concatenate(arrays) for arrays in zip(*((t.X, t.y, t.origin) for t in tables), strict=True)
-    )
-    return Table(X, y, tables[0].schema, origin)
+@kernel
+def _fill(
+    X: np.ndarray,
+    y: np.ndarray,
+    origin: np.ndarray,
+    categorical: np.ndarray,
+    seeds: np.ndarray,
+    partners: np.ndarray,
+    gaps: np.ndarray,
+) -> None:
+    for i in range(len(seeds)):
+        row, seed, partner, gap = len(y) - len(seeds) + i, seeds[i], partners[i], gaps[i]
+        nearer = partner if (gap > 0.5) & (y[partner] == y[seed]) else seed
+        for j in range(len(categorical)):
+            between = X[seed, j] + gap * (X[partner, j] - X[seed, j])
+            X[row, j] = between if np.isfinite(between) and not categorical[j] else X[nearer, j]
+        y[row] = y[seed]
+        origin[row, 0] = SYNTHETIC if seed != partner or origin[seed, 0] == SYNTHETIC else COPIED
+        origin[row, 1] = origin[seed, 1]
+        origin[row, 2] = origin[partner, 1] if seed != partner else origin[seed, 2]
 
 
 def apportion(total: int, weights: np.ndarray) -> np.ndarray:

@@ -12,7 +12,7 @@ _LEAST_GAIN = 1e-3
 
 
 class Clusters(NamedTuple):
-    """Each point's cluster and squared distance to its centre. With too few distinct points, some are empty."""
+    """Each point's cluster and squared distance to its centre. Repeated points can leave clusters empty."""
 
     labels: np.ndarray
     squared: np.ndarray

@@ -8,10 +8,10 @@ far apart as rows can be.
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
 
 import numpy as np
 
+from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.space.search import Boxes, build_boxes
 
@@ -21,28 +21,12 @@ class Points:
     """Scaled rows, with their columns reordered so that each kind is searched by its own loop.
 
     The first `numeric` columns are numbers, of which the first `complete` have no missing cell; the rest
-    are categories. Only points that descend from one call of `of` can be compared.
+    are categories. Only points that come from one Space can be compared.
     """
 
     cells: np.ndarray
     complete: int
     numeric: int
-
-    @classmethod
-    def of(cls, table: Table) -> Self:
-        X, categorical = table.X, table.schema.categorical
-        low, high = X.min(0, initial=np.inf), X.max(0, initial=-np.inf)
-        gaps = np.isnan(low)
-        if gaps.any():
-            low, high = np.fmin.reduce(X), np.fmax.reduce(X)
-        low, high = low / 2, high / 2  # Halves, so that no difference overflows.
-        cells = X / 2
-        cells -= np.where(categorical, 0.0, low)
-        cells /= np.where(categorical | ~(high > low), 0.5, high - low)
-        kind = np.where(categorical, 2, gaps)
-        if kind.any():
-            cells = cells.take(kind.argsort(kind="stable"), 1)
-        return cls(cells, int(np.count_nonzero(kind == 0)), int(np.count_nonzero(kind < 2)))
 
     def __len__(self) -> int:
         return len(self.cells)
@@ -58,3 +42,38 @@ class Points:
     @cached_property
     def boxes(self) -> Boxes:
         return build_boxes(self.cells)
+
+
+class Space:
+    """The scales of one table's columns."""
+
+    def __init__(self, table: Table) -> None:
+        self._X = np.require(table.X, np.float64, ["C", "W"])
+        categorical = table.schema.categorical
+        low, high = np.full(len(categorical), np.inf), np.full(len(categorical), -np.inf)
+        gaps = np.zeros(len(categorical))
+        _survey(self._X, low, high, gaps)
+        low, high = low / 2, high / 2  # Halves, so that no difference overflows.
+        self._low = np.where(categorical, 0.0, low)
+        self._span = np.where(categorical | (high <= low), 0.5, high - low)
+        self._kinds = np.where(categorical, 2, gaps > 0)
+
+    def points(self, rows: np.ndarray | None = None) -> Points:
+        """The table's rows, or only those at these positions."""
+        cells = (self._X if rows is None else self._X.take(rows, 0)) / 2
+        cells -= self._low
+        cells /= self._span
+        complete, gappy, _ = np.bincount(self._kinds, minlength=3).tolist()
+        if complete < len(self._kinds):
+            cells = cells.take(self._kinds.argsort(kind="stable"), 1)
+        return Points(cells, complete, complete + gappy)
+
+
+@kernel
+def _survey(X: np.ndarray, low: np.ndarray, high: np.ndarray, gaps: np.ndarray) -> None:
+    for row in range(len(X)):
+        for j in range(len(low)):
+            value = X[row, j]
+            low[j] = value if value < low[j] else low[j]
+            high[j] = value if value > high[j] else high[j]
+            gaps[j] += 0.0 if value == value else 1.0

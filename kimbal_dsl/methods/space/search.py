@@ -1,23 +1,25 @@
 """The kernels of the neighbour search.
 
-The references lie in a k-d tree. 64 queries that are near each other walk it together, one in each lane of
+The references lie in a k-d tree. 32 queries that are near each other walk it together, one in each lane of
 a vector, so the search prunes where the data allows and is a fast scan where it does not. The lanes hold
 float32 and only rule references out; whatever passes is measured again in float64.
 """
 
+from functools import reduce
 from typing import Any, NamedTuple
 
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.cpython.unsafe.numbers import trailing_zeros
+from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
 from kimbal_dsl.core.kernel import kernel
 
-LANES = 64
-_LEAF = 48
+LANES = 32
+_LEAF = 96
+_BUNCH = 4  # References tested at once, to keep the processor's multipliers busy.
 _ROUNDING = 2.0**-22  # Four times float32's.
 _MISSING = -2.0  # Sorts a missing cell below every scaled number and category.
 _START, _END, _CHILD, _COLUMN = range(4)
@@ -27,7 +29,7 @@ _SPREAD_LEAF, _IDENTICAL_LEAF = -1, -2
 class Boxes(NamedTuple):
     """A k-d tree. Node i holds `order[start:end]`, and its corners are rows 2i and 2i + 1 of `corners`.
 
-    `rough` is the cells in that order, as float32. A node's children are `child` and `child + 1`.
+    `rough` is the cells in that order, as float32, padded. A node's children are `child` and `child + 1`.
     """
 
     order: np.ndarray
@@ -42,7 +44,8 @@ def build_boxes(cells: np.ndarray) -> Boxes:
     room = rows // 4 + 1
     nodes, corners = np.empty((room, 4), np.int64), np.empty((2 * room, width), np.float32)
     used = _divide(cells, order, nodes, corners, spare, bounds)
-    return Boxes(order, nodes[:used], corners[: 2 * used], cells.astype(np.float32).take(order, 0))
+    rough = cells.astype(np.float32).take(np.concatenate([order, order[-1:].repeat(_BUNCH)]), 0)
+    return Boxes(order, nodes[:used], corners[: 2 * used], rough)
 
 
 @kernel
@@ -84,7 +87,7 @@ def _divide(
             cut, moved = start, 0
             for i in range(start, end):
                 row = order[i]
-                above = np.int64(cells[row, column] > middle)
+                above = 1 if cells[row, column] > middle else 0
                 order[cut] = spare[moved] = row
                 cut += 1 - above
                 moved += above
@@ -98,12 +101,12 @@ def _divide(
     return used
 
 
-def _reach_test(box: bool) -> Any:
+def _reach_test(rows: int, box: bool = False) -> Any:
     """Build `test(lanes, cells, row, complete)`: a bit for each query that may have something in reach.
 
-    That is `cells[row]`, or with `box` anything between it and the next row. `lanes` has a row for each
-    column, and a last one of squared reaches. Written as LLVM vectors, since Numba's own loops would keep
-    the sums in memory instead of in registers.
+    That is one of `rows` rows from `cells[row]` on, or with `box` anything between that row and the next.
+    `lanes` has a row for each column, then one of squared reaches. Written as LLVM vectors, since Numba's own
+    loops would keep the sums in memory instead of in registers.
     """
     vector = ir.VectorType(ir.FloatType(), LANES)
     zero, one = vector([0.0] * LANES), vector([1.0] * LANES)
@@ -113,32 +116,39 @@ def _reach_test(box: bool) -> Any:
         row, complete = arguments[2:]
         width = builder.extract_value(cells.shape, 1)
         first = builder.gep(cells.data, [builder.mul(row, width)])
-        total = cgutils.alloca_once_value(builder, zero)
+        totals = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
 
         def lane(j: Any) -> Any:
             return builder.load(builder.gep(builder.bitcast(lanes.data, vector.as_pointer()), [j]), align=4)
 
-        def cell(j: Any) -> Any:
+        def cell(down: int, j: Any) -> Any:
+            j = builder.add(j, builder.mul(width, width.type(down)))
             single = builder.insert_element(zero, builder.load(builder.gep(first, [j])), ir.IntType(32)(0))
             return builder.shuffle_vector(single, zero, ir.VectorType(ir.IntType(32), LANES)(None))
 
         def larger(a: Any, b: Any) -> Any:
             return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
+        def term(down: int, j: Any, plain: bool) -> Any:
+            gap = builder.fsub(cell(down, j), lane(j))
+            if box:
+                gap = larger(larger(gap, builder.fsub(lane(j), cell(down + 1, j))), zero)
+            square = builder.fmul(gap, gap, flags=["contract"])
+            if plain:
+                return square
+            square = larger(square, zero)  # A missing cell adds 0, and an unequal category 1.
+            return builder.select(builder.fcmp_ordered("<", square, one), square, one)
+
         for start, stop, plain in ((width.type(0), complete, True), (complete, width, False)):
             with cgutils.for_range(builder, stop, start=start) as loop:
-                gap = builder.fsub(cell(loop.index), lane(loop.index))
-                if box:
-                    beyond = builder.fsub(lane(loop.index), cell(builder.add(loop.index, width)))
-                    gap = larger(larger(gap, beyond), zero)
-                term = builder.fmul(gap, gap, flags=["contract"])
-                if not plain:  # A missing cell adds 0 and an unequal category 1.
-                    term = larger(term, zero)
-                    term = builder.select(builder.fcmp_ordered("<", term, one), term, one)
-                builder.store(builder.fadd(builder.load(total), term, flags=["contract"]), total)
-        return builder.bitcast(
-            builder.fcmp_ordered("<=", builder.load(total), lane(width)), ir.IntType(LANES)
-        )
+                for down, total in enumerate(totals):
+                    added = builder.fadd(
+                        builder.load(total), term(down, loop.index, plain), flags=["contract"]
+                    )
+                    builder.store(added, total)
+        reached = (builder.fcmp_ordered("<=", builder.load(total), lane(width)) for total in totals)
+        bits = builder.bitcast(reduce(builder.or_, reached), ir.IntType(LANES))
+        return builder.zext(bits, ir.IntType(64))
 
     def test(typing: Any, lanes: Any, cells: Any, row: Any, complete: Any) -> Any:
         return types.int64(lanes, cells, types.int64, types.int64), generate
@@ -146,7 +156,8 @@ def _reach_test(box: bool) -> Any:
     return intrinsic(test)
 
 
-_reach_row, _reach_box = _reach_test(box=False), _reach_test(box=True)
+_lowest_bit: Any = numbers.trailing_zeros
+_reach_row, _reach_bunch, _reach_box = _reach_test(1), _reach_test(_BUNCH), _reach_test(1, box=True)
 
 
 @kernel
@@ -190,16 +201,23 @@ def search(
             start, end, child = nodes[node, _START], nodes[node, _END], nodes[node, _CHILD]
             if child > 0:
                 column = nodes[node, _COLUMN]
-                upper = np.int64(lanes[column, trailing_zeros(active)] > corners[2 * child + 1, column])
+                upper = np.int64(lanes[column, _lowest_bit(active)] > corners[2 * child + 1, column])
                 stack[top], stack[top + 1] = child + 1 - upper, child + upper
                 top += 2
                 continue
             if child == _IDENTICAL_LEAF and end > start + k + 1:
                 end = start + k + 1
-            for i in range(start, end):
+            i, next_bunch = start - 1, start
+            while i + 1 < end:
+                i += 1
+                if i == next_bunch:
+                    next_bunch += _BUNCH
+                    if not _reach_bunch(lanes, rough, i, complete):
+                        i = next_bunch - 1
+                        continue
                 passed = _reach_row(lanes, rough, i, complete)
                 while passed:
-                    lane = trailing_zeros(passed)
+                    lane = _lowest_bit(passed)
                     passed &= passed - 1
                     query, row = asked[first + lane], order[i]
                     if row == own[query]:

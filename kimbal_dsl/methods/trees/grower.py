@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.trees import growth
 from kimbal_dsl.methods.trees.nodes import Trees
@@ -11,6 +12,8 @@ from kimbal_dsl.methods.trees.nodes import Trees
 
 class Grower:
     def __init__(self, table: Table) -> None:
+        if table.y.min(initial=0) < 0:
+            raise KimbalError("a tree cannot learn from rows without a class", "leave those rows out")
         self._table = table
         columns = table.X.T.copy()
         # NumPy sorts much faster with no NaN, so missing cells stand as infinity, last.
@@ -28,16 +31,16 @@ class Grower:
         room, classes = 2 * len(table), len(table.schema.classes)
         links, value = np.empty((3, room), np.int32), np.empty(room)
         counts = np.empty((room, classes), np.int32)
-        given = table.X, table.y, table.schema.categorical, self._sorted
-        scratch = growth.scratch(*table.X.shape, classes)
-        grown, roots = [], [0]
+        # Read-only arrays would be compiled for anew.
+        X, y = (cells if cells.flags.writeable else cells.copy() for cells in (table.X, table.y))
+        scratch = growth.scratch(len(X), X.shape[1], classes)
+        grown: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
+        roots = [0]
         for weight in weights:
             if (total := int(weight.sum())) >= len(self._entropy):
                 self._entropy = growth.entropy_table(max(total, len(table)))
-            times = weight.astype(np.int64, copy=False)
-            size = growth.grow(
-                *given, times, self._entropy, pruned, len(grown), *scratch, links, value, counts
-            )
+            given = X, y, table.schema.categorical, self._sorted, weight.astype(np.int64, copy=False)
+            size = growth.grow(*given, self._entropy, pruned, len(grown), links, value, counts, *scratch)
             if pruned:
                 size = growth.prune(size, links, value, counts, np.empty(size), np.zeros(size, np.int64))
             grown.append((links[:, :size].copy(), value[:size].copy(), counts[:size].copy()))

@@ -6,10 +6,16 @@ exact and equal splits tie exactly. Indices are cast to unsigned in the hot loop
 for negative ones.
 """
 
+from typing import Any
+
 import numpy as np
-from numpy import uint32, uint64
 
 from kimbal_dsl.core.kernel import kernel
+
+# Casts, which inside a kernel give plain integers.
+int64: Any = np.int64
+uint32: Any = np.uint32
+uint64: Any = np.uint64
 
 _COLUMN, _CHILD, _MISSING = range(3)
 _GAIN, _SPLIT, _AT, _HEAVIER = range(4)
@@ -26,7 +32,7 @@ def entropy_table(most: int) -> np.ndarray:
 
 
 def scratch(rows: int, width: int, classes: int) -> tuple[np.ndarray, ...]:
-    """The arrays that `grow` works in, from `lists` to `best`."""
+    """The arrays that `grow` works in, from `side` to `best`."""
     shapes = (width, rows + 1), rows + 1, (rows + 1, 3), classes, classes, (width, 4)
     return np.empty(rows, np.uint8), *(np.empty(shape, np.int64) for shape in shapes)
 
@@ -53,6 +59,9 @@ def grow(
     entropy: np.ndarray,
     c45: bool,
     turn: int,
+    links: np.ndarray,
+    value: np.ndarray,
+    counts: np.ndarray,
     side: np.ndarray,
     lists: np.ndarray,
     spare: np.ndarray,
@@ -60,11 +69,8 @@ def grow(
     left: np.ndarray,
     right: np.ndarray,
     best: np.ndarray,
-    links: np.ndarray,
-    value: np.ndarray,
-    counts: np.ndarray,
 ) -> int:
-    """Grow a tree into the last three arrays and give its size. `turn` varies which column wins a tie."""
+    """Grow a tree into `links`, `value` and `counts`, and give its size. `turn` varies who wins a tie."""
     width, classes = len(entries), len(left)
     for c in range(classes):
         counts[0, c] = 0
@@ -123,20 +129,20 @@ def grow(
                 passing += times
                 ends_run = (entry ^ lists[j, u + uint64(1)]) >> 32 != 0
                 if is_category:
-                    ends_run |= np.int64(u) == stop - 1
+                    ends_run |= int64(u) == stop - 1
                     if not ends_run:
                         continue
                 allowed = ends_run & (passing >= least) & (known - passing >= least)
                 tests += allowed
                 here = inside - entropy[uint64(passing)] - entropy[uint64(known - passing)]
                 if (here if allowed else _NONE) > score:
-                    score, at, taken = here, np.int64(u), passing
+                    score, at, taken = here, int64(u), passing
                 if is_category:  # Each category stands alone against the rest.
-                    for i in range(run, np.int64(u) + 1):
+                    for i in range(run, int64(u) + 1):
                         label = uint32(y[uint32(lists[j, uint64(i)])])
                         right[label] += left[label]
                         left[label] = 0
-                    inside, passing, run = whole, 0, np.int64(u) + 1
+                    inside, passing, run = whole, 0, int64(u) + 1
             if not tests:
                 continue
             gain = score - whole + entropy[known]
@@ -177,7 +183,7 @@ def grow(
         lowest = highest if categorical[chosen] else 0
         for u in range(uint64(start), uint64(end)):
             row, place = uint32(lists[chosen, u]), lists[chosen, u] >> 32
-            fails = missing if place == _NO_RANK else np.int64((place > highest) | (place < lowest))
+            fails = missing if place == _NO_RANK else int64((place > highest) | (place < lowest))
             side[row] = fails
             counts[uint64(size + fails), uint32(y[row])] += weight[row]
             middle -= fails
@@ -196,7 +202,7 @@ def grow(
             kept, moved = start, 0
             for u in range(uint64(start), uint64(end)):
                 entry = lists[j, u]
-                fails = np.int64(side[uint32(entry)])
+                fails = int64(side[uint32(entry)])
                 lists[j, uint64(kept)] = spare[uint64(moved)] = entry
                 kept += 1 - fails
                 moved += fails

@@ -32,7 +32,7 @@ class Trees:
     def leaves(self, X: np.ndarray) -> np.ndarray:
         """The leaf that each row reaches, as trees × rows."""
         found = np.empty((len(self.roots), len(X)), np.int64)
-        cells = np.require(X, np.float64, "CW")
+        cells = np.require(X, np.float64, ["C", "W"])
         tests = self.column, self.value, self.child, self.missing
         _descend(cells, self.schema.categorical, self.roots, *tests, found)
         return found

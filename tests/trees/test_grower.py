@@ -1,0 +1,125 @@
+import numpy as np
+import pytest
+from scipy.special import xlogy
+from scipy.stats import beta
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.methods.trees.nodes import LEAF
+from tests.space.tables import random_table, table_of
+
+
+def grow(table, pruned, weight=None):
+    trees = Grower(table).grow([np.ones(len(table), int) if weight is None else weight], pruned=pruned)
+    trees.check()
+    return trees
+
+
+def information(counts):
+    return xlogy(sum(counts), sum(counts)) - xlogy(counts, counts).sum()
+
+
+def splits(table, j):
+    """Every test on a column, as its gain and the sizes of its two sides."""
+    known = ~np.isnan(table.X[:, j])
+    cells, y = table.X[known, j], table.y[known]
+    for value in np.unique(cells):
+        holds = cells == value if table.schema.categorical[j] else cells <= value
+        if not holds.all():
+            sides = sum(information(np.bincount(y[side])) for side in (holds, ~holds))
+            yield information(np.bincount(y)) - sides, holds.sum(), (~holds).sum()
+
+
+def gain_of(trees, node, table):
+    j, value = trees.column[node], trees.value[node]
+    known = table.take(np.flatnonzero(~np.isnan(table.X[:, j])))
+    holds = known.X[:, j] == value if table.schema.categorical[j] else known.X[:, j] <= value
+    return information(known.class_counts) - sum(
+        information(np.bincount(known.y[s])) for s in (holds, ~holds)
+    )
+
+
+def rows_by_node(trees, table):
+    rows = {0: table}
+    for node, j in enumerate(trees.column):
+        here = rows[node]
+        yield node, here
+        if j != LEAF:
+            cells, value = here.X[:, j], trees.value[node]
+            holds = cells == value if table.schema.categorical[j] else cells <= value
+            side = np.where(np.isnan(cells), trees.missing[node], ~holds)
+            rows.update({trees.child[node] + s: here.take(np.flatnonzero(side == s)) for s in (0, 1)})
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_unpruned_split_has_the_best_gain(seed):
+    table = random_table(seed, 60)
+    trees = grow(table, pruned=False)
+    for node, rows in rows_by_node(trees, table):
+        np.testing.assert_array_equal(trees.counts[node], rows.class_counts)
+        gains = [gain for j in range(table.X.shape[1]) for gain, _, _ in splits(rows, j)]
+        if trees.column[node] == LEAF:
+            assert not gains or len(set(rows.y)) == 1
+            assert (trees.leaves(rows.X) == node).all()
+        else:
+            assert gain_of(trees, node, rows) == pytest.approx(max(gains), abs=1e-5)
+
+
+def gain_ratios(rows):
+    """C4.5's merit of each column that it would consider."""
+    found = {}
+    for j, is_category in enumerate(rows.schema.categorical):
+        known = np.count_nonzero(~np.isnan(rows.X[:, j]))
+        least = 2 if is_category else np.clip(known // (10 * len(set(rows.y))), 2, 25)
+        if tests := [test for test in splits(rows, j) if min(test[1:]) >= least]:
+            gain, passing, failing = max(tests, key=lambda test: round(test[0], 9))
+            gain -= 0 if is_category and len(tests) == 2 else np.log(len(tests))
+            if gain > 1e-6:
+                found[j] = gain, information(np.array([passing, failing, len(rows) - known]))
+    average = np.mean([gain for gain, _ in found.values()])
+    return {j: gain / split for j, (gain, split) in found.items() if gain >= average - 1e-6}
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_pruned_split_has_the_best_gain_ratio(seed):
+    table = random_table(seed, 250)
+    trees = grow(table, pruned=True)
+    for node, rows in rows_by_node(trees, table):
+        np.testing.assert_array_equal(trees.counts[node], rows.class_counts)
+        if trees.column[node] != LEAF:
+            ratios = gain_ratios(rows)
+            assert ratios[trees.column[node]] == pytest.approx(max(ratios.values()), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "sides", [((15, 0), (1, 1)), ((6, 4), (4, 5)), ((30, 10), (9, 10)), ((9, 1), (1, 9)), ((20, 2), (0, 4))]
+)
+def test_pruning_follows_the_binomial_bound(sides):
+    def errors(counts):
+        return sum(counts) * beta.ppf(0.75, min(counts) + 1, max(counts))
+
+    table = table_of(np.repeat([0, 0, 1, 1], np.ravel(sides)), np.repeat([0, 1, 0, 1], np.ravel(sides)))
+    stays = errors(np.sum(sides, 0)) > errors(sides[0]) + errors(sides[1]) + 0.1
+    assert len(grow(table, pruned=True).column) == (3 if stays else 1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("pruned", [False, True])
+def test_a_weight_is_a_repeated_row(seed, pruned):
+    table, weight = random_table(seed, 200), np.random.default_rng(seed).integers(4, size=200)
+    weighted, repeated = grow(table, pruned, weight), grow(table.take(np.arange(200).repeat(weight)), pruned)
+    for field in ("column", "value", "child", "missing", "counts"):
+        np.testing.assert_array_equal(getattr(weighted, field), getattr(repeated, field))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "cut"),
+    [(0.1, 0.2, 0.15), (2, 3, 2.5), (1, np.nextafter(1, 2), 1), (-1.7e308, 1.7e308, 0), (0, 5e-324, 0)],
+)
+def test_a_threshold_is_short_and_separates(low, high, cut):
+    assert grow(table_of([low, high], [0, 1]), pruned=False).value[0] == cut
+
+
+def test_rows_without_a_class_are_refused():
+    with pytest.raises(KimbalError, match="without a class"):
+        Grower(table_of([1, 2, 3], [0, 1, -1]))
