@@ -1,7 +1,11 @@
+import sysconfig
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from kimbal_dsl.cli.main import execute
 
 # Seeded, and without a deadline because a first call may compile.
 settings.register_profile(
@@ -17,3 +21,26 @@ def shared():
     if not folder.is_dir():
         pytest.skip("needs the reference data in ../shared")
     return folder
+
+
+@pytest.fixture
+def kimbal(capsys, tmp_path, monkeypatch):
+    """Runs a command line in this process, from an empty folder; gives `.status`, `.out` and `.err`."""
+    monkeypatch.chdir(tmp_path)
+
+    def call(*words):
+        capsys.readouterr()
+        try:
+            status = execute([str(word) for word in words])
+        except SystemExit as stop:
+            status = stop.code
+        out, err = capsys.readouterr()
+        return SimpleNamespace(status=status, out=out, err=err)
+
+    return call
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The installed `kimbal` program."""
+    return str(Path(sysconfig.get_path("scripts")) / "kimbal")

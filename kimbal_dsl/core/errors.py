@@ -9,6 +9,8 @@ _MOST_LISTED = 20
 class KimbalError(ValueError):
     """A fault in what the user gave: its cause, and what to do about it."""
 
+    exit_status = 2
+
     def __init__(self, cause: str, fix: str = "") -> None:
         super().__init__(cause, fix)
         self.cause = cause
@@ -16,6 +18,16 @@ class KimbalError(ValueError):
 
     def __str__(self) -> str:
         return f"{self.cause}\n  fix: {self.fix}" if self.fix else self.cause
+
+    def message(self) -> str:
+        """As a command prints it."""
+        return f"error: {self}"
+
+
+class RunFailure(KimbalError):
+    """A run that could not go on, through no fault of the spec or the data."""
+
+    exit_status = 1
 
 
 def listed(names: Iterable[str]) -> str:

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kimbal_dsl.core.params import Nested, Parameter, parameters_of
+from kimbal_dsl.data.table import Schema
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -113,6 +114,11 @@ class Step:
     def keywords(self) -> dict[str, Any]:
         parameters = self.method.parameters
         return {parameters[name].keyword: value for name, value in self.values}
+
+    def verify(self, schema: Schema) -> None:
+        """Raise a KimbalError if the parameters do not suit data of this schema."""
+        if self.method.verify:
+            self.method.verify(schema, **self.keywords)
 
     def __call__(self, given: Any, context: "Context") -> Any:
         return self.method.function(given, context, **self.keywords)

@@ -1,0 +1,3 @@
+from kimbal_dsl.cli.main import main
+
+main()

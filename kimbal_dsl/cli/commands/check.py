@@ -1,0 +1,47 @@
+"""Report every fault in a spec, or show its plan, without running it."""
+
+from argparse import ArgumentParser, Namespace
+
+from kimbal_dsl.cli.arguments import add_data, add_spec, prepared
+
+_MOST_LISTED = 100
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_spec(parser)
+    add_data(parser)
+
+
+def execute(arguments: Namespace) -> int:
+    from kimbal_dsl.cli.output import show, tell
+    from kimbal_dsl.core.text import counted
+    from kimbal_dsl.views.grid import Grid
+
+    study = prepared(arguments)
+    for note in study.notes:
+        tell(f"note: {note}")
+    rows = tuple(
+        (
+            str(number),
+            trial.source.label,
+            " | ".join(map(str, trial.pipeline.choices)),
+            " ".join([", ".join(trial.setting.metrics), trial.protocol.label]).strip()
+            if trial.protocol
+            else "",
+            f"{trial.setting.folds:,}",
+        )
+        for number, trial in enumerate(study.trials[:_MOST_LISTED], 1)
+    )
+    cut = f" (the first {_MOST_LISTED} are listed)" if study.trials[_MOST_LISTED:] else ""
+    folds = sum(trial.setting.folds for trial in study.trials)
+    size = (
+        f"{counted(len(study.trials), 'result')}{cut}, {counted(folds, 'fold')}, {counted(study.fits, 'fit')}"
+    )
+    tuning = ", besides those inside `tune`" if any(trial.pipeline.tuned for trial in study.trials) else ""
+    show(
+        [
+            Grid(("#", "data", "pipeline", "eval", "folds"), rows, frozenset({0, 4})),
+            f"The spec is sound: {size}{tuning}.",
+        ]
+    )
+    return 0

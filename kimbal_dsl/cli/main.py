@@ -1,0 +1,72 @@
+"""Parses the command line, runs the command, and turns errors into exit statuses."""
+
+import argparse
+import gc
+import io
+import os
+import pkgutil
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+from typing import NoReturn
+
+from kimbal_dsl.cli import commands
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import printable
+from kimbal_dsl.core.threads import ONE_THREAD
+from kimbal_dsl.core.version import VERSION
+
+_FIRST = ("run", "new", "inspect", "check", "help", "open", "rules", "predict", "export", "report")
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="kimbal",
+        description="Honest scores and readable rules for rare outcomes and linked data.",
+        epilog='Try: kimbal run -e "resample ksi | mine car | eval gmean, auc"',
+    )
+    parser.add_argument("--version", action="version", version=f"kimbal {VERSION}")
+    subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    for name in sorted(names, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST)):
+        command = import_module(f"{commands.__name__}.{name}")
+        subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
+        subparser.set_defaults(execute=command.execute)
+        command.configure(subparser)
+    return parser
+
+
+def execute(words: Sequence[str]) -> int:
+    """Run a command line and give its exit status."""
+    parser = build_parser()
+    try:
+        arguments = parser.parse_args(words)
+        if "execute" not in arguments:
+            parser.print_help()
+            return 0
+        status = arguments.execute(arguments)
+        sys.stdout.flush()
+        return status
+    except KimbalError as error:
+        print(printable(error.message()), file=sys.stderr)
+        return error.exit_status
+    except KeyboardInterrupt:
+        print("interrupted", file=sys.stderr)
+        return 130
+    except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 0
+    except OSError as error:
+        subject = f"`{error.filename}`: " if error.filename else ""
+        print(printable(f"error: {subject}{error.strerror or error}"), file=sys.stderr)
+        return 2
+
+
+def main() -> NoReturn:
+    os.environ.update(ONE_THREAD)
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="replace")
+    status = execute(sys.argv[1:])
+    gc.freeze()  # Spares the exit a walk through every object that the libraries made.
+    sys.exit(status)

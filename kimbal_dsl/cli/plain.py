@@ -1,0 +1,53 @@
+"""A run's progress without the dashboard."""
+
+import time
+from datetime import timedelta
+from typing import Self
+
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskProgressColumn, TextColumn
+
+from kimbal_dsl.cli.output import console
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.engine.events import COMPILING_NOTE, Compiling, Event, Progressed, Started
+
+_LOG_SECONDS = 10
+
+
+class PlainProgress:
+    """A live bar in a terminal. In a log, the bar is a line now and then."""
+
+    def __init__(self) -> None:
+        self._console = console(errors=True)
+        columns = (
+            BarColumn(30),
+            TaskProgressColumn(),
+            MofNCompleteColumn(),
+            TextColumn("fits {task.description}"),
+        )
+        self._bar = Progress(*columns, console=self._console, auto_refresh=False, redirect_stdout=False)
+        self._task = self._bar.add_task("", total=None)
+        self._logged = time.monotonic()
+        self._shown = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._shown:
+            self._bar.stop()
+
+    def __call__(self, event: Event) -> None:
+        match event:
+            case Started(reused=reused):
+                if reused:
+                    self._console.print(f"Resuming: {counted(reused, 'fit')} already in the folder.")
+                self._bar.start()
+                self._shown = True
+            case Compiling():
+                self._console.print(COMPILING_NOTE)
+            case Progressed(done=done, total=total, seconds_left=seconds):
+                left = f"· {timedelta(seconds=round(seconds))} left" if seconds else ""
+                self._bar.update(self._task, completed=done, total=total, description=left, refresh=True)
+                if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
+                    self._logged = time.monotonic()
+                    self._console.print(self._bar.get_renderable())

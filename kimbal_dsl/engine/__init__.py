@@ -1,0 +1,1 @@
+"""Runs a study: folds, workers and events. It knows nothing of who listens."""

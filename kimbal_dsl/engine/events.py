@@ -1,0 +1,44 @@
+"""What a run tells its listener. Records in events never change afterwards."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+from kimbal_dsl.runs.record import Result, RunRecord
+
+COMPILING_NOTE = "Compiling for this machine. Later runs skip this."
+
+
+@dataclass(frozen=True)
+class Started:
+    """`reused` counts the fits that the folder already held."""
+
+    folder: Path
+    record: RunRecord
+    reused: int
+
+
+@dataclass(frozen=True)
+class Compiling:
+    """Sent once, when a kernel is not in the disk cache. It may come from another thread."""
+
+
+@dataclass(frozen=True)
+class Progressed:
+    """Fits done or dropped, of `total`. `changed` holds results by their position in the record."""
+
+    done: int
+    total: int
+    seconds_left: float | None
+    changed: dict[int, Result]
+
+
+@dataclass(frozen=True)
+class Finished:
+    """Sent once the folder is complete, also after a cancellation."""
+
+    record: RunRecord
+
+
+Event = Started | Compiling | Progressed | Finished
+Listener = Callable[[Event], None]

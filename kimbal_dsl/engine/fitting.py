@@ -1,0 +1,118 @@
+"""Fits chains of steps on training rows. Chains that begin alike share that work."""
+
+import os
+import zlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.declare import Context, Step
+from kimbal_dsl.methods.model import Transform
+from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
+
+Chain = tuple[Step, ...]
+
+
+@dataclass(frozen=True, eq=False)
+class Fit:
+    """A chain part-way or wholly fitted: `product` is what its last step gave, and `kind` names that.
+
+    `given` holds the rows that the chain started from, and `table` those that its last step saw or made.
+    `facts` has an entry for each step. A chain that failed has an `error`.
+    """
+
+    kind: str
+    product: Any
+    given: Table
+    table: Table
+    transforms: tuple[Transform, ...] = ()
+    notes: tuple[str, ...] = ()
+    facts: tuple[dict[str, Any], ...] = ()
+    error: Exception | None = None
+
+    @classmethod
+    def start(cls, table: Table) -> "Fit":
+        return cls("table", table, table, table)
+
+    def as_table(self) -> "Fit":
+        """The same, with bins turned into categorical columns."""
+        return self._transformed(self.product.as_transform()) if self.kind == "items" else self
+
+    def pipeline(self) -> FittedPipeline:
+        real, seen = self.given.class_counts, self.table.class_counts
+        shifted = not np.array_equal(real * seen.sum(), seen * real.sum())
+        reweighting = np.where(seen > 0, real / np.maximum(seen, 1), 1.0) if shifted else None
+        return FittedPipeline(self.given.schema, self.transforms, self.product, reweighting)
+
+    def _transformed(self, transform: Transform) -> "Fit":
+        table = replace(self.table, X=transform.apply(self.table.X), schema=transform.schema)
+        return replace(
+            self, kind="table", product=table, table=table, transforms=(*self.transforms, transform)
+        )
+
+    def after(self, step: Step, context: Context) -> "Fit":
+        fit = self if self.kind in step.method.takes else self.as_table()
+        product, kind = step(fit.product, context), step.method.gives
+        table = product if kind == "table" else fit.table
+        notes, facts = (*fit.notes, *context.notes), (*fit.facts, context.facts)
+        fit = Fit(kind, product, fit.given, table, fit.transforms, notes, facts)
+        return fit._transformed(product) if kind == "transform" else fit
+
+
+def fit_chains(
+    start: Fit, chains: Sequence[Chain], seed: tuple[int, ...], inspected: bool
+) -> Iterator[tuple[int, Fit]]:
+    """Each chain's position and its fit, depth first, so that few fits are in memory at once."""
+    present = np.flatnonzero(start.table.class_counts)
+    if len(present) == 1:
+        model = Constant(int(present[0]), len(start.table.schema.classes))
+        note = "The training rows held a single class, so every row was given that class."
+        constant = replace(start, kind="model", product=model, notes=(note,))
+        return ((position, constant) for position in range(len(chains)))
+    return _descend(start, list(enumerate(chains)), (), seed, inspected)
+
+
+def _descend(
+    fit: Fit, chains: list[tuple[int, Chain]], done: Chain, seed: tuple[int, ...], inspected: bool
+) -> Iterator[tuple[int, Fit]]:
+    depth = len(done)
+    branches: dict[Step, list[tuple[int, Chain]]] = {}
+    for position, chain in chains:
+        if fit.error or len(chain) == depth:
+            yield position, fit
+        else:
+            branches.setdefault(chain[depth], []).append((position, chain))
+    siblings = tuple(branches)
+    shared: dict[Any, Any] = {}
+    for step, branch in branches.items():
+        followers = tuple(dict.fromkeys(chain[depth + 1] for _, chain in branch if len(chain) > depth + 1))
+        context = Context((*seed, *_stream(step, done)), [], {}, inspected, followers, siblings, shared)
+        try:
+            child = fit.after(step, context)
+        except Exception as error:
+            child = replace(fit, error=named_failure(f"`{step.verb} {step.name}`", error))
+        yield from _descend(child, branch, (*done, step), seed, inspected)
+
+
+def _stream(step: Step, done: Chain) -> tuple[int, int]:
+    """A method's own random stream: other stages, other alternatives and its parameters leave it alone."""
+    repeats = sum(earlier.method is step.method for earlier in done)
+    return zlib.crc32(f"{step.verb} {step.name}".encode()), repeats
+
+
+def named_failure(stage: str, error: Exception) -> KimbalError:
+    """The error as users see it, with the stage that raised it."""
+    if isinstance(error, KimbalError):
+        failure = KimbalError(f"{stage}: {error.cause}", error.fix)
+    elif isinstance(error, MemoryError):
+        failure = KimbalError(f"{stage} ran out of memory", "use fewer rows, columns or `--jobs`")
+    elif os.environ.get("KIMBAL_DEBUG"):
+        raise error
+    else:
+        cause = f"{stage} failed unexpectedly ({type(error).__name__}: {error})"
+        failure = KimbalError(cause, "please report it, with the traceback that KIMBAL_DEBUG=1 shows")
+    return failure

@@ -1,0 +1,138 @@
+"""One trial's way from waiting to done: what has arrived, and the result so far."""
+
+from collections import Counter
+from dataclasses import asdict, replace
+
+import numpy as np
+
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.engine.keys import Keys
+from kimbal_dsl.engine.work import FinalFit
+from kimbal_dsl.language.tree import Number
+from kimbal_dsl.plan.study import Trial
+from kimbal_dsl.runs.folds import FoldOutcome
+from kimbal_dsl.runs.record import Final, Result, Status
+from kimbal_dsl.runs.stored_data import StoredData
+from kimbal_dsl.runs.writer import RunWriter
+from kimbal_dsl.scoring.metrics import Scored
+from kimbal_dsl.scoring.tally import Tally
+
+_MOST_NOTES = 12
+
+
+class Progress:
+    def __init__(self, trial: Trial, keys: Keys, dataset: int, data: StoredData, writer: RunWriter) -> None:
+        self.trial, self.keys, self._data, self._writer = trial, keys, data, writer
+        setting, splitter = trial.setting, trial.setting.splitter
+        groups = splitter.units if splitter.evaluation.group else 0
+        classes = len(setting.table.schema.classes)
+        self.tally = Tally(setting.metrics, setting.table.y, classes, splitter.folds, groups)
+        self.arrived = np.zeros((setting.runs, splitter.folds), np.bool_)
+        self.result = _waiting_result(trial, keys, dataset)
+        self._notes: Counter[str] = Counter()
+
+    @property
+    def is_open(self) -> bool:
+        return self.result.status in ("waiting", "running")
+
+    @property
+    def fits_left(self) -> int:
+        return self.result.folds - self.tally.folds + (self.result.final is None) if self.is_open else 0
+
+    def resume(self) -> None:
+        """Take whatever an earlier run left in the folder."""
+        self.result = replace(self.result, final=self._writer.stored_final(self.result))
+        for outcome in self._writer.folds.outcomes(self.keys.folds, self.trial.setting.runs):
+            self.add_fold(outcome)
+
+    def add_fold(self, outcome: FoldOutcome) -> None:
+        table = self.trial.setting.table
+        self.arrived[outcome.run, outcome.fold] = True
+        self._notes.update(set(outcome.notes))
+        y, positive = table.y[outcome.rows], table.schema.positive
+        scored = Scored(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
+        self.tally.add(outcome.run, outcome.fold, outcome.rows, scored)
+
+    def add_final(self, fit: FinalFit) -> None:
+        rules = fit.model.model.rule_table() if fit.model else None
+        final = Final(
+            has_model=fit.model is not None,
+            resampled=fit.resampled,
+            before=_class_counts(self._data.table),
+            after=_class_counts(fit.table),
+            removed=len(self._data.removed_in(fit.table)),
+            rules=None if rules is None else len(rules),
+            notes=fit.notes,
+            facts=fit.facts,
+        )
+        self._writer.write_final(self.result, final, fit.model, fit.table, self._data)
+        self.result = replace(self.result, final=final)
+
+    def fail(self, reason: str) -> None:
+        """A result with a failed fold has no score: the folds that worked would flatter it."""
+        self.result = replace(self.result, status="failed", error=reason, metrics={}, confusion=(), notes=())
+
+    def refresh(self, *, stopping: bool = False) -> None:
+        """Bring `result` up to date, and write its files once nothing more will come."""
+        if not self.is_open:
+            return
+        status: Status = "done" if not self.fits_left else "cancelled" if stopping else "running"
+        if status == "running" and not self.tally.folds and self.result.final is None:
+            return
+        ended = status != "running"
+        self.result = replace(
+            self.result,
+            status=status,
+            folds_done=self.tally.folds,
+            metrics=self.tally.estimates(with_intervals=ended) if self.result.folds else {},
+            confusion=tuple(map(tuple, self.tally.confusion.tolist())) if self.tally.folds else (),
+            notes=(*self._fold_notes(), *(self.tally.notes() if ended else ())),
+        )
+        if ended and self.tally.folds:
+            setting = self.trial.setting
+            self._writer.write_scores(
+                self.result, self.keys.folds, setting.runs, self.tally.by_fold(), setting.table, self._data
+            )
+
+    def _fold_notes(self) -> list[str]:
+        """Each note once, with where it arose unless that was everywhere."""
+        folds, final = self.tally.folds, self.result.final.notes if self.result.final else ()
+        notes = []
+        for note in sorted(
+            {*final, *self._notes}, key=lambda note: (note not in final, -self._notes[note], note)
+        ):
+            places = ["the final fit"] * (note in final) + [f"{self._notes[note]} of {folds} folds"] * (
+                note in self._notes
+            )
+            everywhere = note in final and self._notes[note] == folds
+            notes.append(note if everywhere else f"In {' and '.join(places)}: {note}")
+        return notes[:_MOST_NOTES] + [f"{len(notes) - _MOST_NOTES} rarer notes are left out."] * (
+            len(notes) > _MOST_NOTES
+        )
+
+
+def _class_counts(table: Table) -> dict[str, int]:
+    return dict(zip(table.schema.classes, table.class_counts.tolist(), strict=True))
+
+
+def _waiting_result(trial: Trial, keys: Keys, dataset: int) -> Result:
+    pipeline, protocol = trial.pipeline, trial.protocol
+    setting = protocol.label if protocol else ""
+    swept = (*pipeline.swept, *(protocol.swept if protocol else ()))
+    return Result(
+        data=trial.source.label,
+        pipeline=f"{pipeline.text} | eval {setting}" if setting else pipeline.text,
+        label=f"{pipeline.label} | {setting}" if setting else pipeline.label,
+        names=pipeline.names,
+        stages=tuple(map(str, pipeline.choices)),
+        swept={
+            str(a.key): float(a.value.value) if isinstance(a.value, Number) else str(a.value) for a in swept
+        },
+        experiment=trial.experiment,
+        dataset=dataset,
+        classes=trial.setting.table.schema.classes,
+        evaluation=asdict(protocol.evaluation) | {"cv": trial.setting.splitter.folds} if protocol else None,
+        model_key=keys.model,
+        scores_key=keys.scores,
+        folds=trial.setting.folds,
+    )

@@ -1,0 +1,1 @@
+"""Text to a typed tree, and the checks that a tree must pass."""

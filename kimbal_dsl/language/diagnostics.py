@@ -1,0 +1,119 @@
+"""A spec's text, the faults found in it, and how they are shown."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from rich.cells import cell_len
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import counted, one_line, printable
+from kimbal_dsl.language.tree import Node, Span
+
+MOST_SPEC_CHARACTERS = 1_000_000
+_MOST_SHOWN = 50
+_MARGIN = 70
+
+
+@dataclass(frozen=True)
+class SpecText:
+    """`folder` is where the spec's quoted paths start from."""
+
+    text: str
+    name: str = "<spec>"
+    folder: Path = Path()
+
+    def __post_init__(self) -> None:
+        if len(self.text) > MOST_SPEC_CHARACTERS:
+            raise KimbalError(
+                f"`{self.name}` is longer than {MOST_SPEC_CHARACTERS:,} characters, the limit for a spec",
+                "split it; if it is a data file, pass it with `--data`",
+            )
+        object.__setattr__(self, "text", re.sub(r"\r\n?", "\n", self.text))
+
+    @classmethod
+    def read(cls, path: Path) -> "SpecText":
+        try:
+            with path.open(encoding="utf-8-sig") as file:
+                return cls(file.read(MOST_SPEC_CHARACTERS + 1), str(path), path.parent)
+        except UnicodeDecodeError:
+            raise KimbalError(f"`{path}` is not UTF-8 text", "save the spec as UTF-8") from None
+        except OSError as error:
+            raise KimbalError(
+                f"cannot read the spec `{path}`: {error.strerror}",
+                "give the path of a .kim file, or the spec's text after `-e`",
+            ) from None
+
+    def position(self, offset: int) -> tuple[int, int]:
+        """Line and column, both from 1."""
+        return self.text.count("\n", 0, offset) + 1, offset - self.text.rfind("\n", 0, offset)
+
+
+@dataclass(frozen=True)
+class Diagnostic:
+    span: Span | None
+    reason: str
+    fix: str
+
+    def render(self, source: SpecText) -> str:
+        lines = [f"error: {self.reason}"]
+        gutter = " "
+        if self.span is not None:
+            number, column = source.position(self.span.start)
+            line = source.text[self.span.start - column + 1 :].partition("\n")[0]
+            end = column - 1 + self.span.end - self.span.start
+            before, marked, after = map(one_line, (line[: column - 1], line[column - 1 : end], line[end:]))
+            before = before if len(before) <= _MARGIN else "…" + before[-_MARGIN:]
+            marked, after = _shortened(marked), _shortened(after)
+            gutter = " " * len(str(number))
+            lines += [
+                f"{gutter}--> {source.name}:{number}:{column}",
+                f"{number} | {before}{marked}{after}",
+                f"{gutter} | {' ' * cell_len(before)}{'^' * max(cell_len(marked), 1)}",
+            ]
+        if self.fix:
+            lines.append(f"{gutter} fix: {self.fix}")
+        return printable("\n".join(lines))
+
+
+def _shortened(text: str) -> str:
+    return text if len(text) <= _MARGIN else text[:_MARGIN] + "…"
+
+
+class SpecError(KimbalError):
+    """Every fault of one spec, in the order of the text."""
+
+    def __init__(self, source: SpecText, diagnostics: list[Diagnostic]) -> None:
+        super().__init__(diagnostics[0].reason, diagnostics[0].fix)
+        self.args = (source, diagnostics)
+        self.source = source
+        self.diagnostics = diagnostics
+
+    def __str__(self) -> str:
+        blocks = [diagnostic.render(self.source) for diagnostic in self.diagnostics[:_MOST_SHOWN]]
+        if len(self.diagnostics) > 1:
+            cut = f"; the first {_MOST_SHOWN} are shown" if len(self.diagnostics) > _MOST_SHOWN else ""
+            blocks.append(f"{counted(len(self.diagnostics), 'fault')}{cut}")
+        return "\n\n".join(blocks)
+
+    def message(self) -> str:
+        return str(self)
+
+
+class Faults:
+    """Gathers diagnostics so that one pass reports them all. A fault met twice counts once."""
+
+    def __init__(self, source: SpecText) -> None:
+        self.source = source
+        self._found: dict[Diagnostic, None] = {}
+
+    def add(self, where: Node | Span | None, reason: str, fix: str = "") -> None:
+        self._found[Diagnostic(where.span if isinstance(where, Node) else where, reason, fix)] = None
+
+    @property
+    def diagnostics(self) -> list[Diagnostic]:
+        return sorted(self._found, key=lambda diagnostic: diagnostic.span or (0, 0))
+
+    def raise_any(self) -> None:
+        if self._found:
+            raise SpecError(self.source, self.diagnostics)

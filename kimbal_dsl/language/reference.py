@@ -1,0 +1,100 @@
+"""Help on verbs, methods and metrics, derived from their declarations."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.core.params import Kind, Parameter, Share, percent_text
+from kimbal_dsl.language.tree import Argument, Call, List, Number, Value, Word
+from kimbal_dsl.language.verbs import VERBS
+from kimbal_dsl.methods.declare import Step
+from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.scoring.metrics import METRICS
+
+
+@dataclass(frozen=True)
+class Topic:
+    """`members` holds a verb's methods or metrics, each with its summary."""
+
+    title: str
+    text: str
+    example: str
+    parameters: tuple[Parameter, ...] = ()
+    members: tuple[tuple[str, str], ...] = ()
+
+
+def to_value(value: Any, kind: Kind | None = None) -> Value:
+    """A parameter's Python value as the language writes it."""
+    if isinstance(value, Step):
+        return step_call(value)
+    if isinstance(value, bool):
+        return Word(str(value).lower())
+    if isinstance(value, int | float):
+        return Number.read(percent_text(value) if isinstance(kind, Share) else repr(value))
+    if isinstance(value, tuple | list):
+        return List(tuple(to_value(item, kind) for item in value))
+    return Word.of(str(value))
+
+
+def written_out(values: dict[str, Any], parameters: dict[str, Parameter]) -> tuple[Argument, ...]:
+    """Every value that is set, less those that another one overrides."""
+    given = {name: value for name, value in values.items() if value is not None}
+    overridden = {parameters[name].kind.excludes for name in given}
+    return tuple(
+        Argument(Word(name), to_value(value, parameters[name].kind))
+        for name, value in given.items()
+        if name not in overridden and not (value == () == parameters[name].default)
+    )
+
+
+def step_call(step: Step) -> Call:
+    """The step with each default written out."""
+    return Call(Word(step.name), written_out(dict(step.values), step.method.parameters))
+
+
+def default_text(parameter: Parameter) -> str:
+    return "" if parameter.default in (None, ()) else str(to_value(parameter.default, parameter.kind))
+
+
+def verb_topic(name: str) -> Topic:
+    verb = VERBS[name]
+    members = {method.name: method.summary for method in registry().get(name, {}).values()}
+    if name == "eval":
+        members = {metric.name: metric.text for metric in METRICS.values()}
+    return Topic(
+        name, verb.text, verb.example, tuple(verb.parameters.values()), tuple(sorted(members.items()))
+    )
+
+
+def method_topic(verb: str, name: str) -> Topic:
+    method = registry()[verb][name]
+    return Topic(f"{verb} {name}", method.text, method.example, tuple(method.parameters.values()))
+
+
+def topics() -> dict[str, Topic]:
+    """Everything that has help, by title."""
+    found = [
+        *(verb_topic(name) for name in VERBS),
+        *(method_topic(verb, name) for verb, methods in registry().items() for name in sorted(methods)),
+        *(Topic(f"eval {metric.name}", metric.text, f"eval {metric.name}") for metric in METRICS.values()),
+        Topic("let", "Names a pipeline, for `try` to run.", "let paper = resample kmeans | mine car"),
+        Topic(
+            "tune",
+            "Picks a value by cross-validation inside each training fold, on the first metric.",
+            "mine car(minsup=tune(1%, 5%, 10%))",
+        ),
+    ]
+    return {topic.title: topic for topic in found}
+
+
+def look_up(name: str) -> list[Topic]:
+    """The topics called `name`, with or without their verb; else those that have such a parameter."""
+    every = topics()
+    found = [topic for title, topic in every.items() if name in (title, title.split()[-1])]
+    found = found or [topic for topic in every.values() if any(p.name == name for p in topic.parameters)]
+    if not found:
+        fix = suggest(name, (title.split()[-1] for title in every))
+        raise KimbalError(
+            f"there is no help on `{name}`", fix if fix.startswith("did") else "`kimbal help` lists the names"
+        )
+    return found

@@ -1,0 +1,133 @@
+"""The typed tree of a spec. Trees are equal when they say the same, wherever it stood in the text."""
+
+import re
+from dataclasses import dataclass, field
+from decimal import Decimal
+from typing import NamedTuple
+
+from kimbal_dsl.core.params import Percent
+
+_BARE = re.compile(r"(?!let$)[^\W\d][\w.\-]*")
+
+
+class Span(NamedTuple):
+    """Character offsets into the spec's text."""
+
+    start: int
+    end: int
+
+
+@dataclass(frozen=True)
+class Node:
+    """`span` is None for a node that no text gave."""
+
+    span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Number(Node):
+    value: float
+    written: str = field(compare=False)
+
+    @classmethod
+    def read(cls, written: str, span: Span | None = None) -> "Number":
+        written = "".join(written.split())
+        value = float(written.removesuffix("%"))
+        if written.endswith("%"):
+            value = Percent(Decimal(repr(value)).scaleb(-2))
+        elif written.lstrip("+-").isdigit() and len(written) < 100:
+            value = int(written)
+        return cls(value, written, span=span)
+
+    def __str__(self) -> str:
+        return self.written
+
+
+@dataclass(frozen=True)
+class Word(Node):
+    """A bare name or quoted text."""
+
+    text: str
+    quoted: bool = False
+
+    @classmethod
+    def of(cls, text: str) -> "Word":
+        """Quoted only if it has to be."""
+        return cls(text, quoted=not _BARE.fullmatch(text))
+
+    def __str__(self) -> str:
+        if not self.quoted:
+            return self.text
+        return '"' + re.sub(r'\\(?=[\\"]|$)|"', r"\\\g<0>", self.text) + '"'
+
+
+@dataclass(frozen=True)
+class List(Node):
+    items: tuple["Value", ...]
+
+    def __str__(self) -> str:
+        return f"[{', '.join(map(str, self.items))}]"
+
+
+@dataclass(frozen=True)
+class Argument(Node):
+    """`key` is None for a positional argument, which only `tune` takes."""
+
+    key: Word | None
+    value: "Value"
+
+    def __str__(self) -> str:
+        return str(self.value) if self.key is None else f"{self.key}={self.value}"
+
+
+@dataclass(frozen=True)
+class Call(Node):
+    name: Word
+    arguments: tuple[Argument, ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.name}({', '.join(map(str, self.arguments))})" if self.arguments else str(self.name)
+
+
+Value = Number | Word | List | Call
+
+
+@dataclass(frozen=True)
+class Comparison(Node):
+    metric: Word
+    operator: str
+    bound: Number
+
+    def __str__(self) -> str:
+        return f"{self.metric} {self.operator} {self.bound}"
+
+
+@dataclass(frozen=True)
+class Stage(Node):
+    verb: Word
+    items: tuple[Call | Comparison, ...] = ()
+    options: tuple[Argument, ...] = ()
+
+    def __str__(self) -> str:
+        parts = [str(self.verb), ", ".join(map(str, self.items)), *map(str, self.options)]
+        return " ".join(part for part in parts if part)
+
+
+@dataclass(frozen=True)
+class Statement(Node):
+    """An experiment or, with a name, a `let`. It is not `whole` if a stage had a syntax fault."""
+
+    stages: tuple[Stage, ...]
+    name: Word | None = None
+    whole: bool = True
+
+    def __str__(self) -> str:
+        return (f"let {self.name} = " if self.name else "") + " | ".join(map(str, self.stages))
+
+
+@dataclass(frozen=True)
+class Spec:
+    statements: tuple[Statement, ...]
+
+    def __str__(self) -> str:
+        return "\n".join(map(str, self.statements))

@@ -1,0 +1,94 @@
+"""The verbs, in the order that stages take, and the options of those that are not methods."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Annotated
+
+from kimbal_dsl.core.params import Count, Name, Parameter, Real, Share, parameters_of
+from kimbal_dsl.data.options import DataOptions
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    """The options of `eval`."""
+
+    cv: Annotated[int, Count("Folds in each run", least=2, most=100_000)] = 10
+    runs: Annotated[int, Count("Repeats, each with a fresh shuffle", most=100_000)] = 1
+    seed: Annotated[int, Count("Fixes every random choice", least=0, most=2**63 - 1)] = 0
+    holdout: Annotated[float | None, Share("Test on this share of the rows", whole=False, excludes="cv")] = (
+        None
+    )
+    test: Annotated[str | None, Name("Train on all rows and test on this file", "path", excludes="cv")] = None
+    group: Annotated[str | None, Name("Rows that share this column's value stay in one fold", "column")] = (
+        None
+    )
+    time: Annotated[str | None, Name("Always test on rows that are later in this column", "column")] = None
+    labelled: Annotated[
+        float | None, Share("Know the labels of this share, and test on the rest", whole=False, excludes="cv")
+    ] = None
+    inner: Annotated[int, Count("Folds of the cross-validation inside `tune`", least=2, most=100)] = 5
+
+
+@dataclass(frozen=True)
+class CompareOptions:
+    baseline: Annotated[str | None, Name("What the others are tested against; else the best", "pipeline")] = (
+        None
+    )
+
+
+@dataclass(frozen=True)
+class ExpectOptions:
+    result: Annotated[int | None, Count("Apply to this result of the experiment alone, counted from 1")] = (
+        None
+    )
+    within: Annotated[
+        float | None, Real("How far `==` may be off; else half of the last digit written", inclusive=True)
+    ] = None
+
+
+@dataclass(frozen=True)
+class Verb:
+    """Stages go in rising `rank`. `options` is the dataclass of a verb that has no methods."""
+
+    name: str
+    rank: int
+    text: str
+    example: str
+    options: type | None = None
+    repeats: bool = False
+
+    @cached_property
+    def parameters(self) -> dict[str, Parameter]:
+        return parameters_of(self.options) if self.options else {}
+
+
+VERBS = {
+    verb.name: verb
+    for verb in (
+        Verb(
+            "data",
+            0,
+            "Names the data: a sample, or a quoted path.",
+            'data "clinic.csv"(target=relapse)',
+            DataOptions,
+        ),
+        Verb("links", 1, "Chooses which nodes of linked data count as neighbours.", "links cocite"),
+        Verb("reduce", 2, "Keeps fewer columns.", "reduce select", repeats=True),
+        Verb("resample", 2, "Adds or removes training rows.", "resample ksi(k=auto)", repeats=True),
+        Verb("discretize", 3, "Turns numbers into the conditions that rules use.", "discretize mdlp"),
+        Verb("mine", 4, "Finds rules.", "mine car(minsup=10%, minconf=60%)"),
+        Verb("prune", 5, "Drops rules.", "prune coverage", repeats=True),
+        Verb("vote", 6, "Says how matching rules decide a row's class.", "vote weighted"),
+        Verb("fit", 6, "Fits a classifier.", "fit bagging(trees=25)"),
+        Verb("try", 6, "Runs pipelines that `let` has named.", "try paper, forest", repeats=True),
+        Verb(
+            "eval",
+            7,
+            "Scores each pipeline on rows that it never saw.",
+            "eval gmean, auc cv=10 runs=20",
+            Evaluation,
+        ),
+        Verb("compare", 8, "Tests whether the pipelines differ.", "compare baseline=smote", CompareOptions),
+        Verb("expect", 8, "Fails the run unless a figure holds.", "expect gmean >= 0.8", ExpectOptions, True),
+    )
+}

@@ -1,0 +1,1 @@
+"""From a checked tree to the work that it asks for."""

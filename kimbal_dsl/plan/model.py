@@ -1,0 +1,117 @@
+"""A plan: every alternative and sweep of a spec, written out."""
+
+from dataclasses import dataclass
+
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.table import Schema
+from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.language.order import FINISHED
+from kimbal_dsl.language.tree import Argument, Call, Comparison, Spec, Stage, Word
+from kimbal_dsl.language.verbs import Evaluation
+from kimbal_dsl.methods.declare import Step
+
+
+@dataclass(frozen=True)
+class Source:
+    call: Call
+    options: DataOptions
+    label: str
+
+
+@dataclass(frozen=True)
+class Choice:
+    """One alternative of one stage. It has several candidates if it is tuned, each with its text."""
+
+    verb: Word
+    call: Call
+    candidates: tuple[Step, ...]
+    candidate_texts: tuple[str, ...]
+    swept: tuple[Argument, ...] = ()
+    implied: bool = False
+
+    @property
+    def step(self) -> Step:
+        return self.candidates[0]
+
+    def verify(self, schema: Schema) -> None:
+        for step in self.candidates:
+            step.verify(schema)
+
+    def __str__(self) -> str:
+        return f"{self.verb} {self.call}"
+
+
+@dataclass(frozen=True)
+class Pipeline:
+    """`names` are those of the `let`s that it came through; `label` tells it from its experiment's others."""
+
+    choices: tuple[Choice, ...]
+    names: tuple[str, ...] = ()
+    label: str = ""
+
+    @property
+    def text(self) -> str:
+        return " | ".join(str(choice) for choice in self.choices if not choice.implied)
+
+    @property
+    def swept(self) -> tuple[Argument, ...]:
+        return tuple(argument for choice in self.choices for argument in choice.swept)
+
+    @property
+    def on_given_columns(self) -> tuple[Choice, ...]:
+        """The choices up to the first that changes the columns; later ones see what only fitting tells."""
+        gives = [choice.step.method.gives for choice in self.choices]
+        return self.choices[: gives.index("transform") + 1] if "transform" in gives else self.choices
+
+    @property
+    def tuned(self) -> bool:
+        return any(len(choice.candidates) > 1 for choice in self.choices)
+
+    @property
+    def predicts(self) -> bool:
+        return self.choices[-1].step.method.gives in FINISHED
+
+
+@dataclass(frozen=True)
+class Protocol:
+    """One setting of `eval`'s options."""
+
+    evaluation: Evaluation
+    stage: Stage
+    swept: tuple[Argument, ...]
+
+    @property
+    def label(self) -> str:
+        return " ".join(map(str, self.swept))
+
+
+@dataclass(frozen=True)
+class Expectation:
+    comparison: Comparison
+    result: int | None
+    within: float | None
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """`protocols` is empty without `eval`. `baseline` is a position in `pipelines`."""
+
+    sources: tuple[Source, ...]
+    pipelines: tuple[Pipeline, ...]
+    protocols: tuple[Protocol, ...] = ()
+    metrics: tuple[str, ...] = ()
+    compares: bool = False
+    baseline: int | None = None
+    expectations: tuple[Expectation, ...] = ()
+
+    @property
+    def size(self) -> int:
+        """The number of results."""
+        return max(len(self.sources), 1) * len(self.pipelines) * max(len(self.protocols), 1)
+
+
+@dataclass(frozen=True)
+class Plan:
+    source: SpecText
+    spec: Spec
+    experiments: tuple[Experiment, ...]

@@ -1,0 +1,199 @@
+"""A plan joined with its data: everything that a run needs, checked and ready."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data import source as sources
+from kimbal_dsl.data.dataset import Dataset, Links
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.language.diagnostics import Faults, SpecText
+from kimbal_dsl.language.order import needs_links
+from kimbal_dsl.language.parser import parse_leniently
+from kimbal_dsl.language.tree import Word
+from kimbal_dsl.language.verbs import Evaluation
+from kimbal_dsl.plan.build import build_plan
+from kimbal_dsl.plan.model import Experiment, Pipeline, Plan, Protocol, Source
+from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, lacks_data, with_data
+from kimbal_dsl.plan.splits import Splitter
+from kimbal_dsl.scoring.metrics import DEFAULT_METRICS
+
+MOST_FITS = 10_000_000
+IN_MEMORY = Word("frame")
+Reader = Callable[[DataOptions], Dataset]
+
+
+@dataclass(frozen=True, eq=False)
+class Setting:
+    """A data set under one protocol: what all of its pipelines share, and all that a worker needs of it.
+
+    Rows of a `test=` file follow the data set's own in `table`.
+    """
+
+    table: Table
+    links: Links | None
+    splitter: Splitter
+    metrics: tuple[str, ...]
+    evaluated: bool
+
+    @property
+    def runs(self) -> int:
+        return self.splitter.evaluation.runs if self.evaluated else 0
+
+    @property
+    def folds(self) -> int:
+        """Over all runs."""
+        return self.runs * self.splitter.folds
+
+
+@dataclass(frozen=True, eq=False)
+class Trial:
+    """One pipeline on one data set: one result."""
+
+    experiment: int
+    source: Source
+    dataset: Dataset
+    protocol: Protocol | None
+    setting: Setting
+    pipeline: Pipeline
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    plan: Plan
+    trials: tuple[Trial, ...]
+    notes: tuple[str, ...]
+
+    @cached_property
+    def fits(self) -> int:
+        """Each fold of each result, and its final fit."""
+        return sum(trial.setting.folds + 1 for trial in self.trials)
+
+
+def prepare(text: SpecText, data: str | Path | Reader | None = None, target: str | None = None) -> Study:
+    """Parse, check and read the data, or raise a SpecError with every fault.
+
+    `data` replaces the spec's own: a path from the working folder, a bare name, or a function that reads it.
+    """
+    faults = Faults(text)
+    spec = parse_leniently(faults)
+    notes = []
+    if data is None and lacks_data(spec):
+        notes.append(f"The spec names no data, so it runs on the bundled `{DEFAULT_SAMPLE}` sample.")
+    plan = build_plan(with_data(spec, _name_of(data), target), faults)
+    loader = _Loader(text.folder, data if callable(data) else None, faults)
+    trials = [
+        trial for at, experiment in enumerate(plan.experiments) for trial in loader.trials(at, experiment)
+    ]
+    faults.raise_any()
+    study = Study(plan, tuple(trials), tuple(notes + loader.notes))
+    if study.fits > MOST_FITS:
+        raise KimbalError(
+            f"the plan has {study.fits:,} fits, and the limit is {MOST_FITS:,}", "lower `runs` or `cv`"
+        )
+    return study
+
+
+def _name_of(data: str | Path | Reader | None) -> Word | None:
+    if data is None:
+        return None
+    if callable(data):
+        return IN_MEMORY
+    path = Path(data).expanduser()
+    is_bare = (
+        isinstance(data, str) and data == path.name and (data in sources.sample_names() or not path.exists())
+    )
+    return Word(str(data)) if is_bare else Word(str(path.absolute()), quoted=True)
+
+
+class _Loader:
+    """Reads each source once, and reports its faults where the spec names it."""
+
+    def __init__(self, folder: Path, reader: Reader | None, faults: Faults) -> None:
+        self._folder, self._reader, self._faults = folder, reader, faults
+        self._datasets: dict[tuple[Word, DataOptions], Dataset] = {}
+        self.notes: list[str] = []
+
+    def trials(self, number: int, experiment: Experiment) -> list[Trial]:
+        found = []
+        for source in experiment.sources:
+            try:
+                dataset = self._read(source)
+            except KimbalError as error:
+                self._faults.add(source.call, error.cause, error.fix)
+                continue
+            self._verify(experiment.pipelines, dataset, source)
+            for protocol in experiment.protocols or (None,):
+                try:
+                    setting = self._setting(source, dataset, protocol, experiment.metrics or DEFAULT_METRICS)
+                except KimbalError as error:
+                    self._faults.add(protocol.stage if protocol else None, error.cause, error.fix)
+                    continue
+                found += [Trial(number, source, dataset, protocol, setting, p) for p in experiment.pipelines]
+        return found
+
+    def _read(self, source: Source) -> Dataset:
+        name, options = source.call.name, source.options
+        if (name, options) not in self._datasets:
+            self._datasets[name, options] = (
+                self._reader(options)
+                if self._reader
+                else sources.load(name.text, options, self._folder, quoted=name.quoted)
+            )
+        return self._datasets[name, options]
+
+    def _verify(self, pipelines: tuple[Pipeline, ...], dataset: Dataset, source: Source) -> None:
+        for pipeline in pipelines:
+            for choice in pipeline.on_given_columns:
+                method = choice.step.method
+                if needs_links(method) and dataset.links is None and not choice.implied:
+                    self._faults.add(
+                        choice.call,
+                        f"`{method.verb} {method.name}` needs links, and `{source.label}` is a plain table",
+                        'name its links, as in `data "nodes.csv"(edges="links.csv")`',
+                    )
+                    break
+                try:
+                    choice.verify(dataset.table.schema)
+                except KimbalError as error:
+                    self._faults.add(choice.call, error.cause, error.fix)
+
+    def _setting(
+        self, source: Source, dataset: Dataset, protocol: Protocol | None, metrics: tuple[str, ...]
+    ) -> Setting:
+        evaluation = protocol.evaluation if protocol else Evaluation()
+        table, ranks, test_rows = dataset.table, None, None
+        rows = np.flatnonzero(table.y >= 0)
+        if column := evaluation.group or evaluation.time:
+            ranks = _complete_ranks(dataset, column, rows, evaluation)
+        if evaluation.test:
+            test = sources.load_test(evaluation.test, source.options, self._folder, dataset)
+            test_rows = np.arange(len(table), len(table) + len(test))
+            table = Table.of(np.vstack([table.X, test.X]), np.concatenate([table.y, test.y]), table.schema)
+        splitter = Splitter(evaluation, table.y, rows, ranks, test_rows)
+        if protocol:
+            splitter.check()
+            if 1 < splitter.folds < evaluation.cv or (
+                evaluation.time and not evaluation.holdout and splitter.folds == 1
+            ):
+                self.notes.append(
+                    f"`{source.label}` can fill only {splitter.folds} of the {evaluation.cv} folds."
+                )
+        return Setting(table, dataset.links, splitter, metrics, protocol is not None)
+
+
+def _complete_ranks(dataset: Dataset, column: str, rows: np.ndarray, evaluation: Evaluation) -> np.ndarray:
+    ranks = dataset.ranks(column).astype(np.int64)
+    missing = rows[ranks[rows] < 0]
+    if len(missing) and evaluation.time:
+        raise KimbalError(
+            f"`{column}` is empty in {len(missing):,} rows, which have no place in time",
+            "fill or remove them",
+        )
+    ranks[missing] = ranks.max() + 1 + np.arange(len(missing))  # Each is a group of its own.
+    return ranks

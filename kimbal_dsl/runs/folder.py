@@ -1,0 +1,163 @@
+"""Reads a run folder. Nothing in it can run code, and damage is reported as a KimbalError."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from kimbal_dsl.core import stored
+from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.pipeline import FittedPipeline
+from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.runs.layout import Layout
+from kimbal_dsl.runs.record import FORMAT, Result, RunRecord
+from kimbal_dsl.runs.stored_data import StoredData
+from kimbal_dsl.scoring.metrics import METRICS
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _Header(msgspec.Struct):
+    kimbal_run_format: int
+
+
+def is_run_folder(path: Path) -> bool:
+    try:
+        msgspec.json.decode(Layout(path).record_file.read_bytes(), type=_Header)
+    except (OSError, msgspec.DecodeError):
+        return False
+    return True
+
+
+def load_model(path: Path) -> FittedPipeline:
+    registry()  # Importing the methods is what makes their classes known.
+    return stored.load(path, FittedPipeline)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except KimbalError:
+        raise
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise KimbalError(f"`{path}` is missing or damaged ({error})", "run the spec again") from error
+
+
+class RunFolder(Layout):
+    """`record` is read once; during a live run, pass the results that events bring."""
+
+    @cached_property
+    def record(self) -> RunRecord:
+        if not self.record_file.is_file():
+            raise KimbalError(f"`{self.path}` is not a run folder", "name a folder that `kimbal run` wrote")
+        with _reading(self.record_file) as path:
+            text = path.read_bytes()
+            stored.require_known_format(
+                msgspec.json.decode(text, type=_Header).kimbal_run_format, FORMAT, path
+            )
+            record = msgspec.json.decode(text, type=RunRecord)
+            for result in record.results:
+                size = len(result.classes)
+                stored.require(0 <= result.dataset < len(record.datasets), "data set")
+                stored.require(result.metrics.keys() <= METRICS.keys(), "metric")
+                stored.require(
+                    [len(row) for row in result.confusion] in ([], [size] * size), "confusion matrix"
+                )
+            stored.require(
+                all(0 <= e.result < len(record.results) for e in record.expectations), "expectation"
+            )
+        return record
+
+    @property
+    def spec(self) -> str:
+        with _reading(self.spec_file) as path:
+            return path.read_text(encoding="utf-8")
+
+    def data(self, result: Result) -> StoredData:
+        registry()
+        return stored.load(self.data_file(self.record.datasets[result.dataset].key), StoredData)
+
+    def model(self, result: Result) -> FittedPipeline:
+        """The fit on all rows."""
+        if result.final is None or not result.final.has_model:
+            why = (
+                "ends without a model"
+                if result.final
+                else f"has no model, as its status is `{result.status}`"
+            )
+            raise KimbalError(
+                f"`{result.pipeline}` {why}", "run a spec with a `mine` or `fit` stage to its end"
+            )
+        return load_model(self.model_folder(result) / "model.kimbal")
+
+    def resampled(self, result: Result) -> Table | None:
+        """The rows that the final fit was given, if resampling changed them."""
+        if result.final is None or not result.final.resampled:
+            return None
+        return stored.load(self.model_folder(result) / "resampled.kimbal", Table)
+
+    def folds(self, result: Result) -> "pd.DataFrame":
+        """Columns `run`, `fold`, `rows` and one for each metric."""
+        import pandas as pd
+
+        with _reading(self.scores_folder(result) / "folds.csv") as path:
+            return pd.read_csv(path, float_precision="round_trip")
+
+    def predictions(self, result: Result) -> "pd.DataFrame":
+        """Columns `run`, `fold`, `row`, `actual`, `prediction` and a `p_` column for each class."""
+        return _read_parquet(self.scores_folder(result) / "predictions.parquet")
+
+    def fold_rules(self, result: Result) -> "pd.DataFrame":
+        """Each fold's deciding rules: `run`, `fold`, `conditions`, `class`, `rows`, `correct`, `signature`."""
+        return _read_parquet(self.scores_folder(result) / "fold-rules.parquet")
+
+    def choose(self, wanted: str | None = None, *, with_rules: bool = False) -> Result:
+        """The result with this number (from 1), name or text; of several, the best on the first metric."""
+        results = self.record.results
+        candidates = list(results) if wanted is None else _matching(results, wanted)
+        usable = [r for r in candidates if r.final and r.final.has_model and r.status != "failed"]
+        usable = [r for r in usable if not with_rules or (r.final and r.final.rules is not None)]
+        if not usable:
+            subject = "no pipeline of this run has" if wanted is None else f"`{wanted}` has no"
+            what = "rules" if with_rules else "a model" if wanted is None else "model"
+            stage = "`mine`" if with_rules else "`mine` or `fit`"
+            raise KimbalError(f"{subject} {what}", f"use a pipeline with a {stage} stage that ran to its end")
+        metric = next(iter(usable[0].metrics), None)
+
+        def merit(result: Result) -> float:
+            estimate = result.metrics.get(metric or "")
+            if metric is None or estimate is None or estimate.mean is None:
+                return float("-inf")
+            return estimate.mean if METRICS[metric].higher_is_better else -estimate.mean
+
+        return max(usable, key=merit)
+
+
+def _read_parquet(path: Path) -> "pd.DataFrame":
+    import pyarrow.parquet as pq
+
+    with _reading(path):
+        return pq.ParquetFile(path).read().to_pandas(ignore_metadata=True)
+
+
+def _matching(results: tuple[Result, ...], wanted: str) -> list[Result]:
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(results):
+        return [results[int(wanted) - 1]]
+    squeezed = "".join(wanted.split())
+    exact = [
+        r for r in results if squeezed in ("".join(text.split()) for text in (r.pipeline, r.label, *r.names))
+    ]
+    found = exact or [r for r in results if squeezed in "".join(f"{r.data}|{r.pipeline}".split())]
+    if not found:
+        labels = listed(dict.fromkeys(result.label for result in results))
+        raise KimbalError(
+            f"the run has no pipeline `{wanted}`",
+            f"give a number from 1 to {len(results)}, or one of {labels}",
+        )
+    return found

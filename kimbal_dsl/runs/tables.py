@@ -1,0 +1,160 @@
+"""The CSV and Parquet files of a run folder."""
+
+import csv
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from kimbal_dsl.core.files import replacing
+from kimbal_dsl.core.text import spreadsheet_text
+from kimbal_dsl.data.table import ORIGIN_NAMES, Table
+from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.runs.folds import FoldOutcome
+from kimbal_dsl.runs.record import RunRecord
+
+MOST_RULES_IN_CSV = 10_000
+_BATCH_ROWS = 100_000
+
+
+def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file)
+        writer.writerow(map(spreadsheet_text, header))
+        writer.writerows([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+
+
+def write_results(path: Path, record: RunRecord) -> None:
+    metrics = list(dict.fromkeys(name for result in record.results for name in result.metrics))
+    parts = {"": "mean", "_std": "std", "_low": "low", "_high": "high"}
+    header = [
+        "data",
+        "pipeline",
+        "status",
+        *(name + suffix for name in metrics for suffix in parts),
+        "model",
+        "scores",
+    ]
+    rows = (
+        [
+            result.data,
+            result.pipeline,
+            result.status,
+            *(getattr(result.metrics.get(name), part, None) for name in metrics for part in parts.values()),
+            f"models/{result.model_key}" if result.final else "",
+            f"scores/{result.scores_key}" if result.folds_done else "",
+        ]
+        for result in record.results
+    )
+    write_csv(path, header, rows)
+
+
+def write_rules(path: Path, rules: RuleTable) -> None:
+    top = rules.take(np.arange(min(len(rules), MOST_RULES_IN_CSV)))
+    figures = ["count", "support", "confidence", "lift", *(["weight"] if top.weight is not None else [])]
+    columns = [
+        [top.conditions_text(at) for at in range(len(top))],
+        [top.schema.classes[label] for label in top.label],
+        *(getattr(top, figure).tolist() for figure in figures),
+    ]
+    write_csv(path, ["conditions", "class", *figures], zip(*columns, strict=True))
+
+
+def write_table(path: Path, table: Table) -> None:
+    """The rows in the user's own columns and values."""
+    from kimbal_dsl.data.frames import decode
+
+    frame = decode(table)
+    for name in frame.select_dtypes(exclude="number"):
+        frame[name] = (
+            frame[name].astype("category").map(lambda value: spreadsheet_text(str(value)), na_action="ignore")
+        )
+    with replacing(path) as partial:
+        frame.rename(columns=spreadsheet_text).to_csv(partial, index=False)
+
+
+def write_origins(path: Path, table: Table, row_numbers: np.ndarray) -> None:
+    """A line for each resampled row. As a column of the table, it would give the class away."""
+    kinds, first, second = table.origin.T
+    partners = np.where(second >= 0, row_numbers[second].astype(object), None)
+    rows = zip((ORIGIN_NAMES[kind] for kind in kinds), row_numbers[first].tolist(), partners, strict=True)
+    write_csv(path, ["origin", "row", "partner"], rows)
+
+
+def write_fold_scores(path: Path, columns: dict[str, np.ndarray]) -> None:
+    numbered = columns | {"run": columns["run"] + 1, "fold": columns["fold"] + 1}
+    rows = zip(*(column.tolist() for column in numbered.values()), strict=True)
+    write_csv(path, list(numbered), ([None if cell != cell else cell for cell in row] for row in rows))
+
+
+def write_predictions(
+    folder: Path, outcomes: Iterable[FoldOutcome], table: Table, row_numbers: np.ndarray
+) -> None:
+    """Each fold's predictions and deciding rules, a batch at a time so that memory stays flat."""
+    writers: dict[Path, pq.ParquetWriter] = {}
+    with (
+        replacing(folder / "predictions.parquet") as predictions,
+        replacing(folder / "fold-rules.parquet") as rules,
+    ):
+        for batch in _batches(outcomes):
+            for path, part in (
+                (predictions, _predictions(batch, table, row_numbers)),
+                (rules, _fired(batch, table)),
+            ):
+                if path not in writers:
+                    writers[path] = pq.ParquetWriter(path, part.schema)
+                writers[path].write_table(part)
+        for writer in writers.values():
+            writer.close()
+
+
+def _batches(outcomes: Iterable[FoldOutcome]) -> Iterator[list[FoldOutcome]]:
+    batch: list[FoldOutcome] = []
+    rows = 0
+    for outcome in outcomes:
+        batch.append(outcome)
+        rows += len(outcome.rows) + 100
+        if rows >= _BATCH_ROWS:
+            yield batch
+            batch, rows = [], 0
+    if batch:
+        yield batch
+
+
+def _numbered(batch: list[FoldOutcome], lengths: list[int]) -> dict[str, np.ndarray]:
+    return {
+        part: np.repeat([getattr(outcome, part) + 1 for outcome in batch], lengths)
+        for part in ("run", "fold")
+    }
+
+
+def _predictions(batch: list[FoldOutcome], table: Table, row_numbers: np.ndarray) -> pa.Table:
+    rows, labels, proba = (
+        np.concatenate([getattr(o, part) for o in batch]) for part in ("rows", "labels", "proba")
+    )
+    classes = pa.array(table.schema.classes, pa.string())
+    return pa.table(
+        _numbered(batch, [len(outcome.rows) for outcome in batch])
+        | {
+            "row": row_numbers[rows],
+            "actual": classes.take(table.y[rows]),
+            "prediction": classes.take(labels),
+        }
+        | {f"p_{name}": proba[:, at] for at, name in enumerate(table.schema.classes)}
+    )
+
+
+def _fired(batch: list[FoldOutcome], table: Table) -> pa.Table:
+    def joined(part: str, kind: pa.DataType) -> pa.Array:
+        return pa.array([cell for o in batch if o.fired for cell in getattr(o.fired, part)], kind)
+
+    return pa.table(
+        _numbered(batch, [len(outcome.fired.rows) if outcome.fired else 0 for outcome in batch])
+        | {"conditions": joined("conditions", pa.string())}
+        | {"class": pa.array(table.schema.classes, pa.string()).take(joined("label", pa.int64()))}
+        | {part: joined(part, pa.int64()) for part in ("rows", "correct")}
+        | {"signature": joined("signature", pa.string())}
+    )

@@ -1,0 +1,169 @@
+"""Claims a run folder and fills it. Every file appears whole or not at all."""
+
+import shutil
+import sqlite3
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from datetime import datetime
+from itertools import count
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from filelock import FileLock, Timeout
+
+from kimbal_dsl.core import stored
+from kimbal_dsl.core.errors import KimbalError, RunFailure
+from kimbal_dsl.core.files import write_text
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.pipeline import FittedPipeline
+from kimbal_dsl.runs import tables
+from kimbal_dsl.runs.folder import RunFolder, is_run_folder
+from kimbal_dsl.runs.folds import FoldStore
+from kimbal_dsl.runs.layout import Layout
+from kimbal_dsl.runs.record import Final, Result, RunRecord
+from kimbal_dsl.runs.stored_data import StoredData
+
+DEFAULT_HOME = Path("kimbal-runs")
+_LOCK = ".kimbal-lock"
+
+
+def fresh_folder(stem: str) -> Path:
+    """A new, empty folder for a run that was given none."""
+    name = f"{stem}-{datetime.now():%Y%m%d-%H%M%S}"
+    for attempt in count(1):
+        path = DEFAULT_HOME / (name if attempt == 1 else f"{name}-{attempt}")
+        try:
+            DEFAULT_HOME.mkdir(exist_ok=True)
+            if not path.exists():
+                path.mkdir()
+                break
+        except OSError as error:
+            if not path.exists():
+                raise _unwritable(path, error) from None
+    return path
+
+
+def _unwritable(path: Path, error: OSError) -> KimbalError:
+    return KimbalError(f"cannot make the run folder `{path}`: {error.strerror}", "name another with `--out`")
+
+
+def check_claimable(path: Path) -> None:
+    """Refuse a place that holds anything but a kimbal run."""
+    fix = "give `--out` a new or empty folder, or that of an earlier run"
+    if path.exists() and not path.is_dir():
+        raise KimbalError(f"`{path}` is a file, not a run folder", fix)
+    if not path.is_dir() or not any(path.iterdir()):
+        return
+    if not (path / _LOCK).exists() and not is_run_folder(path):
+        raise KimbalError(f"`{path}` holds files that are not a kimbal run's, so it is left alone", fix)
+    if link := next((entry for entry in path.rglob("*") if entry.is_symlink()), None):
+        raise KimbalError(f"`{link}` is a link, and a run writes only inside its own folder", fix)
+
+
+@contextmanager
+def claim(path: Path) -> Iterator["RunWriter"]:
+    """The folder, for this run alone."""
+    lock = FileLock(path / _LOCK, timeout=0)
+    try:
+        check_claimable(path)
+        path.mkdir(parents=True, exist_ok=True)
+        lock.acquire()
+    except Timeout:
+        raise KimbalError(
+            f"another run is using `{path}`", "wait for it to end, or name another `--out`"
+        ) from None
+    except OSError as error:
+        raise _unwritable(path, error) from None
+    try:
+        for leftover in path.rglob(".*.partial"):
+            leftover.unlink()
+        with closing(FoldStore(path / "folds.sqlite")) as folds:
+            yield RunWriter(Layout(path), folds)
+    except (OSError, sqlite3.OperationalError) as error:
+        cause = getattr(error, "strerror", None) or error
+        fix = f"make room, then run again with `--out {path}`: finished folds are kept"
+        raise RunFailure(f"cannot write to `{path}`: {cause}", fix) from error
+    except sqlite3.DatabaseError as error:
+        raise KimbalError(
+            f"`{path / 'folds.sqlite'}` is damaged ({error})", "delete it to compute afresh"
+        ) from None
+    finally:
+        lock.release()
+
+
+class RunWriter:
+    def __init__(self, layout: Layout, folds: FoldStore) -> None:
+        self.layout = layout
+        self.folds = folds
+
+    def begin(self, spec: str, record: RunRecord, data: dict[str, StoredData]) -> None:
+        self._keep_earlier(record)
+        write_text(self.layout.spec_file, spec if spec.endswith("\n") else spec + "\n")
+        self.write_record(record)
+        for key, kept in data.items():
+            if not (path := self.layout.data_file(key)).exists():
+                path.parent.mkdir(exist_ok=True)
+                stored.save(kept, path)
+
+    def _keep_earlier(self, record: RunRecord) -> None:
+        """Set aside the summary of a finished run whose results this one does not repeat."""
+        if not is_run_folder(self.layout.path):
+            return
+        earlier = RunFolder(self.layout.path).record
+        coming = {result.scores_key for result in record.results}
+        if any(result.status == "done" and result.scores_key not in coming for result in earlier.results):
+            shelf = next(
+                path for n in count(1) if not (path := self.layout.path / "earlier" / str(n)).exists()
+            )
+            shelf.mkdir(parents=True)
+            for file in [self.layout.record_file, self.layout.results_file, *self.layout.path.glob("*.kim")]:
+                if file.exists():
+                    shutil.copyfile(file, shelf / file.name)
+
+    def write_record(self, record: RunRecord) -> None:
+        write_text(self.layout.record_file, msgspec.json.format(msgspec.json.encode(record)).decode() + "\n")
+        tables.write_results(self.layout.results_file, record)
+
+    def stored_final(self, result: Result) -> Final | None:
+        """The final fit, if an earlier run finished it."""
+        folder = self.layout.model_folder(result)
+        try:
+            final = msgspec.json.decode((folder / "fit.json").read_bytes(), type=Final)
+        except (FileNotFoundError, msgspec.DecodeError):
+            return None
+        return final if (folder / ("model.kimbal" if final.has_model else "resampled.csv")).exists() else None
+
+    def write_final(
+        self, result: Result, final: Final, model: FittedPipeline | None, table: Table, data: StoredData
+    ) -> None:
+        folder = self.layout.model_folder(result)
+        folder.mkdir(parents=True, exist_ok=True)
+        if final.resampled:
+            stored.save(table, folder / "resampled.kimbal")
+        if model is None:
+            tables.write_table(folder / "resampled.csv", table)
+            tables.write_origins(folder / "origins.csv", table, data.row_numbers)
+            removed = data.row_numbers[data.removed_in(table)]
+            tables.write_csv(folder / "removed.csv", ["row"], removed[:, None].tolist())
+        else:
+            stored.save(model, folder / "model.kimbal")
+            if (rules := model.model.rule_table()) is not None:
+                tables.write_rules(folder / "rules.csv", rules)
+        write_text(folder / "fit.json", msgspec.json.encode(final).decode())
+
+    def write_scores(
+        self,
+        result: Result,
+        fold_key: str,
+        runs: int,
+        by_fold: dict[str, np.ndarray],
+        table: Table,
+        data: StoredData,
+    ) -> None:
+        """`table` may go on with the rows of a test file, which are numbered from 1 again."""
+        folder = self.layout.scores_folder(result)
+        folder.mkdir(parents=True, exist_ok=True)
+        row_numbers = np.concatenate([data.row_numbers, np.arange(len(table) - len(data.table)) + 1])
+        tables.write_fold_scores(folder / "folds.csv", by_fold)
+        tables.write_predictions(folder, self.folds.outcomes(fold_key, runs), table, row_numbers)
