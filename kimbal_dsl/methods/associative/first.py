@@ -23,13 +23,12 @@ class FirstRule(Model):
     """`default` is the class where no rule matches, chosen from the class counts in `default_counts`.
 
     With over two classes, a rule's figures do not say which classes it gets wrong. `tallies` does, for the
-    rules at `tallied`; for the rest, row c of `mistakes` has the usual shares in a rule for class c.
+    rules at `tallied`; the mistakes of the rest are shared out by class size.
     """
 
     rules: RuleTable
     default: int
     default_counts: np.ndarray
-    mistakes: np.ndarray
     tallied: np.ndarray
     tallies: np.ndarray
 
@@ -42,7 +41,8 @@ class FirstRule(Model):
         labels[matched] = label = rules.label[fired]
         counts = np.empty((len(X), len(rules.totals)))
         counts[:] = self.default_counts
-        counts[matched] = self.mistakes[label] * (rules.covered[fired] - rules.count[fired])[:, None]
+        others = np.maximum(rules.totals.sum() - rules.totals[label], 1)
+        counts[matched] = np.outer((rules.covered[fired] - rules.count[fired]) / others, rules.totals)
         counts[matched, label] = rules.count[fired]
         if len(self.tallied):
             places = self.tallied.searchsorted(rule).clip(max=len(self.tallied) - 1)
@@ -68,10 +68,7 @@ class FirstRule(Model):
         require_array(self.tallied, np.int32, (None,), "tallied rules")
         require_array(self.tallies, np.int32, (len(self.tallied), classes), "class counts")
         require((self.tallies >= 0).all(), "class counts")
-        require_array(self.mistakes, np.float64, (classes, classes), "class shares")
-        require(
-            (self.default_counts >= 0).all() and ((self.mistakes >= 0) & (self.mistakes <= 1)).all(), "scores"
-        )
+        require((self.default_counts >= 0).all(), "default counts")
 
     def check_input(self, schema: Schema) -> None:
         self.rules.check_input(schema)
@@ -84,12 +81,11 @@ def first(mined: Mined, context: Context) -> FirstRule:
     A row that matches none gets the commonest class among the training rows that matched none, or among
     all of them if every one matched. The scores are ours: the deciding rule's class counts, plus two rows
     in the training mix of classes. With over two classes, a rule that decided no training row has its
-    mistakes shared among the classes as they are for the rules of its class that did.
+    mistakes shared among the other classes by their size.
     """
     rules, table = mined.rules, mined.table
     totals, classes = table.class_counts, len(table.class_counts)
     tallied, tallies = np.empty(0, np.int32), np.empty((0, classes), np.int32)
-    mistakes = np.tile(totals / len(table), (classes, 1))
     if classes == 2:
         unmatched = _unmatched(rules, table)
     else:
@@ -97,15 +93,12 @@ def first(mined: Mined, context: Context) -> FirstRule:
         unmatched, fired = table.y[rule < 0], np.unique(rule[rule >= 0])
         tallied = fired[rules.count[fired] < rules.covered[fired]]
         tallies = rules.take(tallied).class_counts(table)
-        np.add.at(mistakes, rules.label[tallied], tallies)
-    np.fill_diagonal(mistakes, 0)
-    mistakes /= np.maximum(mistakes.sum(axis=1, keepdims=True), 1e-300)
     counts = np.bincount(unmatched, minlength=classes) if len(unmatched) else totals
     default = int((counts / np.maximum(totals, 1) if mined.balanced and len(unmatched) else counts).argmax())
     name = table.schema.classes[default]
     context.facts["default"] = {"class": name, "count": int(counts[default]), "rows": int(counts.sum())}
     _note_gaps(mined, context)
-    return FirstRule(rules, default, counts, mistakes, tallied, tallies)
+    return FirstRule(rules, default, counts, tallied, tallies)
 
 
 def _unmatched(rules: RuleTable, table: Table) -> np.ndarray:

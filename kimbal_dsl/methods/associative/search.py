@@ -133,7 +133,7 @@ class Search:
         return batches
 
     def _root(self, maxlen: int) -> tuple[np.ndarray, ...]:
-        """The walk's working arrays. The arena holds a mask a level, the items, then their narrowed copies."""
+        """The walk's arrays. The arena holds a mask a level, the items, then their narrowed copies."""
         items, width = self._bits.shape
         depths = maxlen + 2
         ids = 0 if self._narrowing is None else len(self._narrowing[1])

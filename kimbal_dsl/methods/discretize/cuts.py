@@ -1,6 +1,7 @@
 """Where to cut a numeric column. A cut at position p of its sorted cells parts cell p - 1 from cell p."""
 
 import math
+from functools import lru_cache
 
 import numpy as np
 
@@ -51,75 +52,77 @@ def width_cuts(cells: np.ndarray, bins: int) -> np.ndarray:
     )
 
 
-def entropy_positions(cells: np.ndarray, labels: np.ndarray, weights: np.ndarray, forced: int) -> np.ndarray:
-    """Fayyad and Irani's cuts, with a weight for each class; the first `forced` levels skip their test."""
-    chosen = np.zeros(len(cells), np.bool_)
-    _split(
+def entropy_positions(
+    cells: np.ndarray, labels: np.ndarray, classes: int, least: int
+) -> tuple[np.ndarray, int, float]:
+    """Fayyad and Irani's cuts, with at least `least` cells a bin.
+
+    It also gives the best single cut, or 0, and the bits that it saves, even if it failed their test.
+    """
+    chosen, stack = np.zeros(len(cells), np.bool_), np.empty((len(cells) + 2, 2), np.int64)
+    best, saved = _split(
         cells,
         labels,
-        weights,
-        forced,
+        least,
         chosen,
-        np.empty((len(cells) + 2, 3), np.int64),
-        np.empty((3, len(weights))),
+        stack,
+        np.empty((2, classes), np.int64),
+        _bit_table(len(cells).bit_length()),
     )
-    return chosen.nonzero()[0]
+    return chosen.nonzero()[0], best, saved
 
 
-@kernel
-def _information(sums: np.ndarray, side: int) -> tuple[float, float, int]:
-    """One side's weight, its entropy in bits times that weight, and its number of classes."""
-    weight, bits, classes = 0.0, 0.0, 0
-    for label in range(sums.shape[1]):
-        share = sums[side, label]
-        if share > 1e-7:
-            weight, bits, classes = weight + share, bits - share * math.log2(share), classes + 1
-    return weight, (bits + weight * math.log2(weight) if classes > 1 else 0.0), classes
+@lru_cache(maxsize=4)
+def _bit_table(digits: int) -> np.ndarray:
+    """n log2 n, for every n of up to this many binary digits."""
+    n = np.arange(1 << digits, dtype=np.float64)
+    return n * np.log2(np.maximum(n, 1))
 
 
-@kernel
+@kernel(_nrt=False)
 def _split(
     cells: np.ndarray,
     labels: np.ndarray,
-    weights: np.ndarray,
-    forced: int,
+    least: int,
     chosen: np.ndarray,
     stack: np.ndarray,
-    sums: np.ndarray,
-) -> None:
-    left, right, whole = np.int64(0), np.int64(1), np.int64(2)
-    stack[0, 0], stack[0, 1], stack[0, 2], size = 0, len(cells), 0, 1
+    counts: np.ndarray,
+    table: np.ndarray,
+) -> tuple[int, float]:
+    """A part of n cells holds `table[n]` bits, less `table[count]` for each class: `left` and `right` sum those."""
+    first, first_saved = 0, 0.0
+    stack[0, 0], stack[0, 1], size = 0, len(cells), 1
     while size:
         size -= 1
-        begin, end, level = stack[size, 0], stack[size, 1], stack[size, 2]
-        for label in range(len(weights)):
-            sums[left, label] = sums[right, label] = sums[whole, label] = 0.0
+        begin, end = stack[size, 0], stack[size, 1]
+        for label in range(counts.shape[1]):
+            counts[0, label] = counts[1, label] = 0
         for i in range(begin, end):
-            sums[whole, labels[i]] += weights[labels[i]]
-            sums[right, labels[i]] += weights[labels[i]]
-        weight, bits, classes = _information(sums, whole)
-        best, least, cost = 0, bits - 1e-9, 0.0
-        for i in range(begin + 1, end):
+            counts[1, labels[i]] += 1
+        left, right, left_classes, classes = 0.0, 0.0, 0, 0
+        for label in range(counts.shape[1]):
+            right, classes = right + table[counts[1, label]], classes + (counts[1, label] > 0)
+        bits, right_classes = table[end - begin] - right, classes
+        best, saved, spread = 0, 0.0, 0.0
+        for i in range(begin + 1, end - least + 1 if classes > 1 else 0):
             label = labels[i - 1]
-            sums[left, label] += weights[label]
-            sums[right, label] -= weights[label]
-            if cells[i] == cells[i - 1]:
-                continue
-            # The best cut never parts two lone values of one class.
-            lone = (i < 2 or cells[i - 2] != cells[i - 1]) and (i + 1 == end or cells[i + 1] != cells[i])
-            if lone and labels[i] == label:
-                continue
-            weight_1, bits_1, classes_1 = _information(sums, left)
-            weight_2, bits_2, classes_2 = _information(sums, right)
-            if bits_1 + bits_2 < least:
-                best, least = i, bits_1 + bits_2 - 1e-9
-                cost = classes_1 * bits_1 / weight_1 + classes_2 * bits_2 / weight_2
-        if best == 0:
-            continue
-        names = classes * math.log2(3.0) + math.log2(1 - 2 * math.exp(-classes * math.log(3.0)))
-        cost += math.log2(end - begin - 1.0) + names - classes * bits / weight
-        if level < forced or (bits - least) / weight * (end - begin) > cost:
+            had, has = counts[0, label], counts[1, label]
+            counts[0, label], counts[1, label] = had + 1, has - 1
+            left, right = left + table[had + 1] - table[had], right + table[has - 1] - table[has]
+            left_classes, right_classes = left_classes + (had == 0), right_classes - (has == 1)
+            left_bits, right_bits = table[i - begin] - left, table[end - i] - right
+            if (
+                bits - left_bits - right_bits > saved + 1e-6
+                and cells[i] != cells[i - 1]
+                and i - begin >= least
+            ):
+                best, saved = i, bits - left_bits - right_bits
+                spread = left_classes * left_bits / (i - begin) + right_classes * right_bits / (end - i)
+        if end - begin == len(cells):
+            first, first_saved = best, saved
+        names = classes * math.log2(3.0) + math.log2(1 - 2 * 3.0 ** -float(classes))
+        if best and saved > math.log2(end - begin - 1.0) + names - classes * bits / (end - begin) + spread:
             chosen[best] = True
-            stack[size, 0], stack[size, 1], stack[size, 2] = begin, best, level + 1
-            stack[size + 1, 0], stack[size + 1, 1], stack[size + 1, 2] = best, end, level + 1
+            stack[size, 0], stack[size, 1], stack[size + 1, 0], stack[size + 1, 1] = begin, best, best, end
             size += 2
+    return first, first_saved

@@ -1,6 +1,6 @@
 """The `discretize` methods."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -14,25 +14,51 @@ from kimbal_dsl.methods.discretize.items import BINS, SIDES, VALUES, Items
 Bins = Annotated[int, Count("How many bins each numeric column is cut into.", least=2, most=1000)]
 
 
-def cut_columns(
-    table: Table, cut: Callable[[np.ndarray, np.ndarray], np.ndarray], style: str = BINS
-) -> Items:
-    """Items from `cut(cells, labels)`, which gets each numeric column's known cells in rising order."""
-    points: list[np.ndarray | None] = [None] * len(table.schema.columns)
+# `auto` wants bins that can reach the usual `minsup`, and enough columns to make rules from.
+_LEAST_BIN, _LEAST_COLUMNS = 0.1, 4
+
+
+def _sorted_columns(table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """Each numeric column's position, its known cells in rising order, and their classes."""
     for column in np.flatnonzero(~table.schema.categorical).tolist():
         cells = np.ascontiguousarray(table.X[:, column])
         order = cells.argsort()
         cells = cells[order]
         known = cells.searchsorted(np.nan)
-        points[column] = cut(cells[:known], table.y[order[:known]])
-    return Items(table, points, style)
+        yield column, cells[:known], table.y[order[:known]]
+
+
+def _items(table: Table, cuts: dict[int, np.ndarray], style: str = BINS) -> Items:
+    return Items(table, [cuts.get(column) for column in range(len(table.schema.columns))], style)
+
+
+def _quantiles(table: Table, bins: int) -> dict[int, np.ndarray]:
+    return {
+        column: cuts_at(cells, quantile_positions(cells, bins)) for column, cells, _ in _sorted_columns(table)
+    }
 
 
 @method("discretize")
 def auto(table: Table, context: Context) -> Items:
-    """Cut each numeric column where the classes change."""
-    weights = np.ones(len(table.schema.classes))
-    return cut_columns(table, lambda cells, y: cuts_at(cells, entropy_positions(cells, y, weights, 1)))
+    """Cut each numeric column where the classes change, into bins large enough to make rules from.
+
+    This is `mdlp` with two changes of ours. A bin holds at least a tenth of the rows, or half as many as
+    the rarest class if that is fewer, unless the column has no such cut. And where fewer than four columns
+    would be left, the most telling of the others are cut once, to make up four.
+    """
+    totals, cuts, spare = table.class_counts, {}, []
+    least = max(int(min(_LEAST_BIN * len(table), totals[totals > 0].min() / 2)), 1)
+    for column, cells, labels in _sorted_columns(table):
+        positions, best, saved = entropy_positions(cells, labels, len(totals), least)
+        if len(positions) == 0:
+            positions = entropy_positions(cells, labels, len(totals), 1)[0]
+        if len(positions) == 0 and best:
+            spare.append((-saved, column, cuts_at(cells, np.array([best]))))
+        cuts[column] = cuts_at(cells, positions)
+    usable = len(table.schema.columns) - sum(len(points) == 0 for points in cuts.values())
+    for _, column, points in sorted(spare)[: max(_LEAST_COLUMNS - usable, 0)]:
+        cuts[column] = points
+    return _items(table, cuts)
 
 
 @method("discretize")
@@ -42,8 +68,11 @@ def mdlp(table: Table, context: Context) -> Items:
     A cut stays only if it saves more bits than it takes to describe, so a column that says little about
     the class gets no cut and appears in no rule.
     """
-    weights = np.ones(len(table.schema.classes))
-    return cut_columns(table, lambda cells, y: cuts_at(cells, entropy_positions(cells, y, weights, 0)))
+    cuts = {
+        column: cuts_at(cells, entropy_positions(cells, labels, len(table.class_counts), 1)[0])
+        for column, cells, labels in _sorted_columns(table)
+    }
+    return _items(table, cuts)
 
 
 @method("discretize", example="discretize quantile(bins=4)")
@@ -52,7 +81,7 @@ def quantile(table: Table, context: Context, *, bins: Bins = 5) -> Items:
 
     Equal values stay together, so a column with many ties gets fewer bins.
     """
-    return cut_columns(table, lambda cells, _: cuts_at(cells, quantile_positions(cells, bins)))
+    return _items(table, _quantiles(table, bins))
 
 
 @method("discretize", example="discretize width(bins=4)")
@@ -61,7 +90,7 @@ def width(table: Table, context: Context, *, bins: Bins = 5) -> Items:
 
     An edge moves by up to a twentieth of a bin to get a shorter number, but never past a training row.
     """
-    return cut_columns(table, lambda cells, _: width_cuts(cells, bins))
+    return _items(table, {column: width_cuts(cells, bins) for column, cells, _ in _sorted_columns(table)})
 
 
 @method("discretize", example="discretize thresholds(bins=4)")
@@ -71,7 +100,7 @@ def thresholds(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     These conditions overlap, so a rule can take any number of bins from either end of a column. They give
     many more rules than `quantile` does; on a wide table, set `maxlen`.
     """
-    return cut_columns(table, lambda cells, _: cuts_at(cells, quantile_positions(cells, bins)), SIDES)
+    return _items(table, _quantiles(table, bins), SIDES)
 
 
 @method("discretize")

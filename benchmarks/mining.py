@@ -1,0 +1,69 @@
+"""Rule mining through the estimator, ranking included, beside the quicker of pyfim's eclat and fpgrowth.
+
+kimbal starts from a data frame. pyfim starts from ready transactions and does not rank its rules.
+"""
+
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import fim
+import pandas as pd
+
+import kimbal_dsl as kim
+from benchmarks.harness import DATA, Case, best_time, report
+
+# The file, the least count and the greatest length. Each setting gives 100,000 rules or more.
+SETTINGS = [
+    ("mushroom.csv", 813, None),
+    ("mushroom.csv", 82, 5),
+    ("kr-vs-kp.csv", 640, 6),
+    ("connect-4.csv.gz", 20_000, 5),
+    ("connect-4.csv.gz", 3_378, 4),
+    ("adult.csv.gz", 200, None),
+    ("adult.csv.gz", 49, None),
+    ("nursery.csv.gz", 1, None),
+    ("letter.csv.gz", 40, None),
+    ("letter.csv.gz", 20, None),
+    ("mammography.csv.gz", 1, None),
+    ("shuttle.csv.gz", 25, None),
+    ("shuttle.csv.gz", 3, None),
+]
+# No setting at 60% gives that many on nursery.
+MINCONF = {"nursery.csv.gz": 51}
+
+
+def ours(frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int) -> int:
+    spec = f"discretize none | mine car(mincount={count}, minconf={minconf}%, maxlen={maxlen or 'auto'})"
+    return len(kim.estimator(spec).fit(frame.iloc[:, :-1], frame.iloc[:, -1]).rules_)
+
+
+def quicker_peer(
+    frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int
+) -> tuple[str, Callable[[], int]]:
+    rows = [[f"{i}={cell}" for i, cell in enumerate(row) if cell == cell] for row in frame.itertuples(False)]
+    sides = {None: "a"} | dict.fromkeys((row[-1] for row in rows), "c")
+    longest = (maxlen or frame.shape[1]) + 1
+
+    def mine(name: str) -> int:
+        options = {"supp": -count, "conf": minconf, "zmin": 2, "zmax": longest, "appear": sides}
+        return len(getattr(fim, name)(rows, target="r", mode="o", report="ab", **options))
+
+    name = min(("eclat", "fpgrowth"), key=lambda name: best_time(partial(mine, name), budget=0.3)[0])
+    return f"pyfim {name}", partial(mine, name)
+
+
+def same_count(ours: int, theirs: int) -> str:
+    if ours != theirs:
+        raise AssertionError(f"kimbal found {ours:,} rules and pyfim {theirs:,}")
+    return f"{ours:,} rules from both"
+
+
+def cases() -> Iterator[Case]:
+    for file, count, maxlen in SETTINGS:
+        job = (pd.read_csv(DATA / "mining" / file), count, maxlen, MINCONF.get(file, 60))
+        name = f"{file.partition('.')[0]}, mincount {count:,}" + (f", maxlen {maxlen}" if maxlen else "")
+        yield Case("Rule mining", name, partial(ours, *job), *quicker_peer(*job), same_count)
+
+
+if __name__ == "__main__":
+    report(cases())
