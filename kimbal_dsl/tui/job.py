@@ -1,0 +1,95 @@
+"""A run as the dashboard sees it: a folder, and a state that is replaced whole as work goes on."""
+
+import threading
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Self
+
+from kimbal_dsl.engine.events import Compiling, Event, Finished, Progressed, Started
+from kimbal_dsl.engine.run import run_study
+from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.plan.study import Study
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.record import RunRecord
+
+
+@dataclass(frozen=True)
+class State:
+    """`record` is None until the folder is claimed. `error` is what stopped the run as a whole."""
+
+    record: RunRecord | None = None
+    done: int = 0
+    total: int = 0
+    reused: int = 0
+    seconds_left: float | None = None
+    compiling: bool = False
+    ended: bool = False
+    error: Exception | None = None
+
+    @classmethod
+    def at_end(cls, record: RunRecord) -> Self:
+        fits = [result.folds + 1 for result in record.results]
+        done = sum(
+            total if result.status == "failed" else result.folds_done + (result.final is not None)
+            for result, total in zip(record.results, fits, strict=True)
+        )
+        return cls(record, done, sum(fits), ended=True)
+
+
+class Job:
+    """Screens poll `state`, so the run never waits for drawing and outlives any one screen."""
+
+    def __init__(self, folder: RunFolder, spec: str, state: State) -> None:
+        self.folder, self.spec, self.state = folder, spec, state
+        self._cancel = threading.Event()
+        self._thread: threading.Thread | None = None
+        self._compiling = False  # Set from the lane's thread, which must not write `state`.
+
+    @classmethod
+    def opened(cls, path: Path) -> Self:
+        folder = RunFolder(path)
+        state = State.at_end(folder.record)
+        return cls(folder, folder.spec, state)
+
+    @classmethod
+    def started(cls, study: Study, path: Path, workers: Workers) -> Self:
+        job = cls(RunFolder(path), study.plan.source.text, State(total=study.fits))
+        job._thread = threading.Thread(target=job._run, args=(study, workers), name="kimbal run")
+        job._thread.start()
+        return job
+
+    @property
+    def stopping(self) -> bool:
+        return self._cancel.is_set() and not self.state.ended
+
+    def cancel(self) -> None:
+        self._cancel.set()
+
+    def wait(self) -> None:
+        if self._thread:
+            self._thread.join()
+
+    def _run(self, study: Study, workers: Workers) -> None:
+        try:
+            run_study(study, self.folder.path, self._hear, workers, self._cancel)
+        except Exception as error:
+            self.state = replace(self.state, ended=True, error=error)
+
+    def _hear(self, event: Event) -> None:
+        state = self.state
+        match event:
+            case Started(record=record, reused=reused):
+                self.state = replace(state, record=record, done=reused, reused=reused)
+            case Compiling():
+                self._compiling = True
+            case Progressed(done=done, seconds_left=seconds, changed=changed) if state.record:
+                record = state.record
+                if changed:
+                    results = tuple(changed.get(at, result) for at, result in enumerate(record.results))
+                    record = replace(record, results=results)
+                compiling = self._compiling = self._compiling and seconds is None
+                self.state = replace(
+                    state, record=record, done=done, seconds_left=seconds, compiling=compiling
+                )
+            case Finished(record=record):
+                self.state = replace(State.at_end(record), reused=state.reused)
