@@ -53,7 +53,8 @@ GERMAN = {
     ),
     "purpose": (
         0,
-        "new car, used car, furniture, radio or TV, appliances, repairs, education, holiday, retraining, business, other",
+        "new car, used car, furniture, radio or TV, appliances, repairs, education, holiday, "
+        "retraining, business, other",
     ),
     "credit_amount": None,
     "savings_status": (1, "under 100 DM, 100 to 499 DM, 500 to 999 DM, 1000 DM or more, none known"),

@@ -10,7 +10,7 @@ from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.dataset import ColumnReport, DataReport, Dataset
 from kimbal_dsl.data.fields import Field, number_in, read_categories, read_field, read_numbers, recode
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, missing_words, require_column
+from kimbal_dsl.data.raw import LARGEST_EXACT, RawTable, missing_words, require_column
 from kimbal_dsl.data.roles import describe_columns, merge_equal_numbers, rarest, require_classes
 from kimbal_dsl.data.table import Column, Schema, Table
 
@@ -99,7 +99,8 @@ def encode_labelled(raw: RawTable, schema: Schema, missing: Sequence[str] | None
 
 
 def columns_of(fields: Sequence[Field]) -> tuple[Column, ...]:
-    return tuple(Column(field.name, field.categories or None) for field in fields)
+    """A text column with no values gets one blank category, so that it accepts any text at prediction."""
+    return tuple(Column(one.name, ("",) if one.categories == () else one.categories) for one in fields)
 
 
 def matrix(fields: Sequence[Field], rows: int, source_rows: np.ndarray | None = None) -> np.ndarray:
@@ -126,7 +127,7 @@ def require_finite(name: str, cells: np.ndarray, source_rows: np.ndarray | None 
 
 
 def positions(texts: Sequence[str], known: Sequence[str]) -> list[int]:
-    """Each text's place in `known`, or -1. Failing its own spelling, `1.0` finds `1` and `TRUE` finds `True`."""
+    """Each text's place in `known`, or -1. If need be, `1.0` finds `1` and `TRUE` finds `True`."""
     exact = {text: position for position, text in enumerate(known)}
     if all(text in exact for text in texts):
         return [exact[text] for text in texts]
@@ -136,7 +137,7 @@ def positions(texts: Sequence[str], known: Sequence[str]) -> list[int]:
 
 def _meaning(text: str) -> float | str:
     number = number_in(text)
-    if number is not None and abs(number) < 2**53:
+    if number is not None and abs(number) < LARGEST_EXACT:
         return number
     return text.lower() if text.lower() in ("true", "false") else text
 

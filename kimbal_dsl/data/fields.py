@@ -10,12 +10,11 @@ import pyarrow as pa
 
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.dates import SECONDS_A_DAY, date_readings
-from kimbal_dsl.data.raw import to_numpy
+from kimbal_dsl.data.raw import LARGEST_EXACT, to_numpy
 
 NUMERIC, CATEGORICAL, DATE = "numeric", "categorical", "date"
 _NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _WHOLE = re.compile(r"[+-]?\d+", re.ASCII)
-_LARGEST_EXACT = 2**53
 _MANY_NUMBERS = 20
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
@@ -66,18 +65,16 @@ def is_text(column: pa.ChunkedArray) -> bool:
 
 def read_field(name: str, column: pa.ChunkedArray, missing: frozenset[str], typed: bool = False) -> Field:
     """The column as whatever it turns out to hold."""
-    if not (typed and is_text(column)) and (field := _read_directly(name, column, missing)):
-        large = field.kind == NUMERIC and np.fmax.reduce(np.abs(field.cells), initial=0) >= _LARGEST_EXACT
-        if not large or pa.types.is_floating(column.type):
-            return field
+    field = None if typed and is_text(column) else _read_directly(name, column, missing)
+    if field and (pa.types.is_floating(column.type) or not (np.abs(field.cells) >= LARGEST_EXACT).any()):
+        return field
     codes, texts = _distinct(column)
     words = _categorical(name, codes, texts, missing)
-    if not is_text(column):
-        return words
     found = words.categories or ()
-    if found and all(map(_WHOLE.fullmatch, found)):
-        # Floats would merge very long numbers, which are codes in any case.
-        too_long = max(abs(float(found[0])), abs(float(found[-1]))) >= _LARGEST_EXACT
+    if not is_text(column) or not found:
+        return words
+    if all(map(_WHOLE.fullmatch, found)):
+        too_long = max(abs(float(found[0])), abs(float(found[-1]))) >= LARGEST_EXACT
         if too_long or (typed and missing.isdisjoint(texts)):
             return words
     return as_dates(words) or (as_numbers(words) if _holds_numbers(words) else words)
@@ -150,7 +147,9 @@ def _read_directly(name: str, column: pa.ChunkedArray, missing: frozenset[str]) 
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:
-    return to_numpy(column.cast(pa.float64(), safe=False), np.float64, np.nan)
+    return to_numpy(
+        column if column.type == pa.float64() else column.cast(pa.float64(), safe=False), np.float64, np.nan
+    )
 
 
 def _days(column: pa.ChunkedArray) -> np.ndarray:
@@ -195,7 +194,7 @@ def _tally(words: Field) -> tuple[np.ndarray, np.ndarray]:
 def _holds_numbers(words: Field) -> bool:
     """Whether text is a column of measurements, as against categories such as 1, 2, 3 and `4+`."""
     if not any(map(_NUMBER.fullmatch, words.categories or ())):
-        return not words.categories
+        return False
     is_number, counts = _tally(words)
     if is_number.all():
         return True

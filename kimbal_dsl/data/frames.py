@@ -1,6 +1,7 @@
 """DataFrames and arrays in, and the same out again."""
 
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,9 +11,8 @@ import pyarrow as pa
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.dates import SECONDS_A_DAY
 from kimbal_dsl.data.encode import columns_of, encode, encode_rows, matrix, require_finite
-from kimbal_dsl.data.fields import read_field, text_of
+from kimbal_dsl.data.fields import DATE, is_text, read_categories, read_field, read_numbers, text_of
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable, column_names, missing_words
 from kimbal_dsl.data.roles import rarest
@@ -23,6 +23,12 @@ _NUMBER_KINDS = "fiu"
 
 def from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
     """A DataFrame, read as a file would be. Its index is not a column."""
+    if not isinstance(frame, pd.DataFrame):
+        raise KimbalError(
+            f"the data is a `{type(frame).__name__}`", "give a pandas DataFrame or a file's path"
+        )
+    if options.target is not None:
+        options = replace(options, target=str(options.target).strip())
     return encode(raw_table(frame, "the DataFrame"), options)
 
 
@@ -122,35 +128,32 @@ def _restore(
     own: pd.Series, column: Column, rows: np.ndarray, made: np.ndarray, cells: np.ndarray
 ) -> pd.Series:
     """One column: the user's own at `rows`, and `cells` in the synthetic rows that `made` marks."""
-    rows = rows.copy()
-    if column.categories is None:
-        new = _numbers_like(own, cells)
+    rows, missing, arrow = rows.copy(), missing_words(None), _to_arrow(column.name, own)
+    field = (read_numbers if column.categories is None else read_categories)(column.name, arrow, missing)
+    if column.categories is None and field.kind != DATE and not pa.types.is_duration(arrow.type):
+        new = _numbers_like(own, cells, is_text(arrow))
         rows[made] = len(own) + np.arange(len(new))
         return pd.concat([own.astype(new.dtype), new]).take(rows).reset_index(drop=True)
-    # Each synthetic cell is taken from a row that holds the same category, or that is missing too.
-    gap = len(column.categories)
-    raw = RawTable("X", {column.name: _to_arrow(column.name, own)}, len(own))
-    codes = encode_rows(raw, Schema((column,), "", (), 0))[0][:, 0]
-    holder = np.full(gap + 1, -1)
-    holder[np.fmin(codes, gap).astype(np.intp)] = np.arange(len(own))
-    rows[made] = holder[np.fmin(cells, gap).astype(np.intp)]
+    rows[made] = _holders(field.cells, cells)
     taken = own.array.take(rows, allow_fill=True)
     return pd.Series(taken, dtype=object if own.dtype == object else None)
 
 
-def _numbers_like(own: pd.Series, cells: np.ndarray) -> pd.Series:
-    dtype, new = own.dtype, pd.Series(cells)
-    if dtype.kind in "Mm":
-        spans = pd.to_timedelta(np.round(cells * SECONDS_A_DAY), unit="s")
-        start = pd.Timestamp(0, tz="UTC" if getattr(own.dt, "tz", None) else None)
-        return pd.Series(spans if dtype.kind == "m" else start + spans).astype(dtype)
-    if dtype.kind in "iu":
-        nullable = not isinstance(dtype, np.dtype)
+def _holders(held: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """For each wanted category or date, a row that holds it or the next one up; -1 if there is none."""
+    values, rows = np.unique(held, return_index=True)  # NaN comes last, once.
+    present = np.count_nonzero(~np.isnan(values))
+    places = np.minimum(np.searchsorted(values, wanted), present - 1)
+    return np.append(rows, -1)[np.where(np.isnan(wanted), present, places)]
+
+
+def _numbers_like(own: pd.Series, cells: np.ndarray, as_text: bool) -> pd.Series:
+    new = pd.Series(cells)
+    if own.dtype.kind in "iu":
+        nullable = not isinstance(own.dtype, np.dtype)
         fits = _whole(cells[~np.isnan(cells)] if nullable else cells)
-        return new.astype(dtype if fits else "Float64" if nullable else np.float64)
-    if dtype.kind == "f" or (dtype == object and pd.api.types.infer_dtype(own) != "string"):  # noqa: E721
-        return new.astype(dtype)
-    return new.map(text_of, na_action="ignore").astype(dtype)
+        return new.astype(own.dtype if fits else "Float64" if nullable else np.float64)
+    return (new.map(text_of, na_action="ignore") if as_text else new).astype(own.dtype)
 
 
 def _whole(cells: np.ndarray) -> bool:
@@ -167,16 +170,22 @@ def _two_dimensional(X: Any) -> pd.DataFrame | np.ndarray:
     if hasattr(X, "toarray"):
         raise KimbalError("X is a sparse matrix, which kimbal does not take", "pass `X.toarray()`")
     try:
-        array = np.asarray(X)
+        array = _array(X)
     except ValueError:
         raise KimbalError("the rows of X differ in length", "give each row a cell for every column") from None
-    if isinstance(X, list) and array.dtype.kind == "U":
-        array = np.array(X, object)  # NumPy would turn the numbers of mixed rows into text.
     if array.ndim != 2:
         raise KimbalError(
             f"X must have rows and columns, but its shape is {array.shape}",
             "Reshape your data: `X.reshape(-1, 1)` for one column, `X.reshape(1, -1)` for one row",
         )
+    return array
+
+
+def _array(given: Any) -> np.ndarray:
+    array = np.asarray(given)
+    if array.dtype.kind == "U" and isinstance(given, list | tuple):
+        objects = np.array(given, object)  # NumPy turns numbers and NaN into text where a list mixes them.
+        return array if pd.api.types.infer_dtype(objects.ravel(), skipna=False) == "string" else objects
     return array
 
 
@@ -205,6 +214,8 @@ def _number_matrix(X: pd.DataFrame | np.ndarray, columns: tuple[Column, ...]) ->
 def _to_arrow(name: str, cells: pd.Series | np.ndarray) -> pa.ChunkedArray:
     if cells.dtype.kind == "c":
         raise KimbalError(f"Complex data not supported: `{name}` holds complex numbers", "give real numbers")
+    if isinstance(cells.dtype, pd.SparseDtype):
+        cells = np.asarray(cells)
     if isinstance(cells.dtype, pd.CategoricalDtype):
         values = pd.Series(cells, copy=False).array
         texts = pa.array([text_of(value) for value in values.categories.tolist()], pa.string())
@@ -224,7 +235,7 @@ def _to_arrow(name: str, cells: pd.Series | np.ndarray) -> pa.ChunkedArray:
 def _encode_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
     """The sorted labels, and each row's position among them."""
     if not isinstance(y, pd.Series):
-        y = np.asarray(y)
+        y = _array(y)
         y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
     if y.shape != (rows,):
         raise KimbalError(

@@ -10,6 +10,7 @@ from kimbal_dsl.core.errors import KimbalError, suggest
 
 MISSING_WORDS = ("?", "NA", "<null>")
 ROW_NAMES = "row_names"
+LARGEST_EXACT = 2**53  # Beyond this, floats merge neighbouring integers.
 
 
 @dataclass(frozen=True, eq=False)

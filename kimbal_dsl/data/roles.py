@@ -65,11 +65,17 @@ def _named_as_identifier(field: Field, present: int) -> bool:
     values = np.unique(field.cells[~np.isnan(field.cells)])
     if (values != np.floor(values)).any():
         return False
-    return len(values) == present if names_rows else len(values) > min(_FEW_VALUES, present / 2)
+    if names_rows:
+        return len(values) == present
+    return len(values) > min(max(_FEW_VALUES, present / 100), present / 2)
 
 
 def _counts_rows(cells: np.ndarray) -> bool:
-    return len(cells) >= 50 and cells[0] in (0, 1) and bool((np.diff(cells) == 1).all())
+    """Whether it rises by one, but for a few gaps. In a file sorted by class, that gives the class away."""
+    if len(cells) < 50 or not np.isfinite(cells).all():
+        return False
+    steps = np.diff(cells)
+    return bool((steps >= 1).all() and (steps == 1).mean() >= 0.8)
 
 
 def merge_equal_numbers(labels: Field) -> Field:
@@ -94,7 +100,7 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
     elif len(classes) == 1:
         cause, fix = f"has only one class, `{classes[0]}`", "add rows of another class"
     elif not forced and _too_varied(classes, len(labels.cells)):
-        cause = f"has {len(classes):,} different values in {len(labels.cells):,} rows, so it does not hold classes"
+        cause = f"has {len(classes):,} different values in {len(labels.cells):,} rows: too many for classes"
         fix = "group its values into classes"
     else:
         return

@@ -13,7 +13,7 @@ from kimbal_dsl.data.delimited import read_csv
 from kimbal_dsl.data.encode import encode, encode_labelled
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable
-from kimbal_dsl.data.table import Table
+from kimbal_dsl.data.table import Schema, Table
 
 SAMPLES = Path(__file__).with_name("samples")
 READERS: dict[str, Callable[[Path, DataOptions], RawTable]] = {
@@ -38,7 +38,13 @@ def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Datase
 def load_test(name: str, options: DataOptions, base: Path, like: Dataset) -> Table:
     """A second file's labelled rows in `like`'s schema. Of `options`, only those on reading cells apply."""
     path = locate(name, base, quoted=os.path.isfile(base / name) or bool(Path(name).suffix))
-    return encode_labelled(read(path, options), like.table.schema, options.missing)
+    return encode_labelled(read_like(path, options, like.table.schema), like.table.schema, options.missing)
+
+
+def read_like(path: Path, options: DataOptions, schema: Schema) -> RawTable:
+    """A file's raw columns for `encode_rows`, with the spelling of `schema`'s categories and classes kept."""
+    categorical = tuple(column.name for column in schema.columns if column.categories is not None)
+    return read(path, replace(options, target=schema.target, categorical=categorical))
 
 
 def read(path: Path, options: DataOptions) -> RawTable:
@@ -65,7 +71,7 @@ def locate(name: str, base: Path, *, quoted: bool) -> Path:
     folders = [
         Path(os.path.expanduser(text)) for text in os.environ.get("KIMBAL_DATA", "").split(os.pathsep) if text
     ]
-    stems = []
+    stems: list[str] = []
     for folder in folders:
         entries = _sources_in(folder)
         found = [path for path in entries if name in (_stem(path), path.name)]
