@@ -22,7 +22,7 @@ SETTINGS = [
     ("adult.csv.gz", 200, None),
     ("adult.csv.gz", 49, None),
     ("nursery.csv.gz", 1, None),
-    ("letter.csv.gz", 40, None),
+    ("letter.csv.gz", 38, None),
     ("letter.csv.gz", 20, None),
     ("mammography.csv.gz", 1, None),
     ("shuttle.csv.gz", 25, None),

@@ -5,13 +5,16 @@ eight words at a time, with whatever vectors the processor has. Numba's cache do
 here: after one, touch the files that import this.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+
+# A call leaves out the first parameter, which a type checker cannot know.
+intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 LANES = 8
 _WORD = ir.IntType(64)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Schema, Table
 from kimbal_dsl.rules.bitsets import unpack
@@ -35,6 +36,15 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
+
+
+@kernel(_nrt=False)
+def _copy_runs(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
+    for run in range(len(begins)):
+        read, place = begins[run], starts[run]
+        while place < starts[run + 1]:
+            target[np.uint64(place)] = source[np.uint64(read)]
+            read, place = read + 1, place + 1
 
 
 @stored("rules")
@@ -124,14 +134,9 @@ class RuleTable:
         """The rules at these positions, in that order."""
         at = np.asarray(positions, np.int64)
         begins = self.starts[:-1][at]
-        lengths = self.starts[1:][at] - begins
-        starts = starts_of(lengths)
+        starts = starts_of(self.starts[1:][at] - begins)
         items = np.empty(starts[-1], np.int32)
-        for first in range(0, len(at), _BLOCK_RULES):
-            block = slice(first, min(first + _BLOCK_RULES, len(at)))
-            low, high = starts[block.start], starts[block.stop]
-            sources = np.repeat(begins[block] - starts[block], lengths[block]) + np.arange(low, high)
-            items[low:high] = self.items[sources]
+        _copy_runs(self.items, begins, starts, items)
         return replace(
             self,
             starts=starts,
@@ -157,7 +162,8 @@ class RuleTable:
 
     def first_match(self, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1."""
-        return first_match(self.conditions, self.starts, self.items, X)
+        few = len(self.items) < len(X)
+        return first_match(*(self._used() if few else (self.conditions, self.starts, self.items)), X)
 
     def filter(
         self,

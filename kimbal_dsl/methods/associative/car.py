@@ -89,7 +89,7 @@ def car(
         return context.shared[key]
 
     # A sweep over `minsup` is mined once, at its lowest value.
-    rest = {"minconf": minconf, "maxlen": maxlen, "limit": limit, "balance": balance}
+    rest: dict[str, Any] = {"minconf": minconf, "maxlen": maxlen, "limit": limit, "balance": balance}
     rest |= {"with_": with_, "without": without, "class_": class_}
     lowest = need
     for other in (step.keywords for step in context.siblings if (step.verb, step.name) == ("mine", "car")):

@@ -88,7 +88,7 @@ def deliver_rows(
 
     It lists the choices itself, the siblings that are in at least `least` of the rows, and counts them.
     """
-    size, width, parent, columns = 0, len(row_ids) >> 6, np.int64(0), cells.shape[1]
+    size, width, parent, columns = 0, len(row_ids) >> 6, 0, cells.shape[1]
     for row in row_ids:
         for c in range(column + 1, columns if row else 0):
             item = U(cells[row, U(c)])

@@ -1,6 +1,7 @@
 """CAR-Miner's search: setting the walk up, running it in slices, and keeping it within the limit."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -103,7 +104,7 @@ class Search:
         maxlen = min(maxlen, self.columns, too_deep)
         alike = (goal.weights == 1).all() and (goal.minconf > 0.5 or (goal.need[self._present] < NEVER).all())
         need, weights = np.append(goal.need, NEVER), np.append(goal.weights, 1.0)
-        settings = (
+        settings: tuple[Any, ...] = (
             goal.minconf,
             maxlen,
             len(goal.required),
@@ -112,7 +113,7 @@ class Search:
             self._overlap,
             int(need.min()),
         )
-        scratch = (*self._root(maxlen), self._narrowing)
+        scratch: tuple[Any, ...] = (*self._root(maxlen), self._narrowing)
         state, batches, room = np.zeros(6, np.int64), [], _FIRST_BATCH
         size = 0
         while state[at.DEPTH] >= 0:

@@ -89,7 +89,7 @@ def _split(
     counts: np.ndarray,
     table: np.ndarray,
 ) -> tuple[int, float]:
-    """A part of n cells holds `table[n]` bits, less `table[count]` for each class: `left` and `right` sum those."""
+    """n cells hold `table[n]` bits, less each class's `table[count]`, which `left` and `right` sum."""
     first, first_saved = 0, 0.0
     stack[0, 0], stack[0, 1], size = 0, len(cells), 1
     while size:
