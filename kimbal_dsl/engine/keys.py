@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 
-import kimbal_dsl
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.plan.study import Setting, Trial
 from kimbal_dsl.runs.stored_data import StoredData
@@ -24,7 +23,7 @@ def versions() -> dict[str, str]:
 @cache
 def code_key() -> str:
     """Installs from git share a version number, so the code that computes results is part of the key."""
-    root = Path(kimbal_dsl.__file__).parent
+    root = Path(__file__).parents[1]
     files = [
         file
         for part in ("rules", "methods", "plan", "engine")

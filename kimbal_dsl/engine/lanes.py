@@ -83,9 +83,11 @@ class ProcessLane:
         from loky import ProcessPoolExecutor
 
         start_trackers()
-        self._pool = ProcessPoolExecutor(1, env=ONE_THREAD | {"PYTHONWARNINGS": "ignore"})
+        self._pool = ProcessPoolExecutor(
+            1, initializer=_settle, initargs=(os.getpid(),), env=ONE_THREAD | {"PYTHONWARNINGS": "ignore"}
+        )
         with _interrupts_blocked():
-            self._ready = self._pool.submit(_adopt, self._workload, os.getpid())
+            self._ready = self._pool.submit(_adopt, self._workload)
 
     @property
     def width(self) -> int:
@@ -131,10 +133,13 @@ def _interrupts_blocked() -> Iterator[None]:
 _adopted: list[Workload] = []
 
 
-def _adopt(workload: Workload, parent: int) -> None:
+def _settle(parent: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
+
+
+def _adopt(workload: Workload) -> None:
     _adopted.append(workload)
     perform(workload, [])
 

@@ -39,7 +39,7 @@ def grammar() -> Lark:
         lexer="basic",
         start=["start", "piece"],
         propagate_positions=True,
-        postlex=_KeepStrays(),  # type: ignore[arg-type]
+        postlex=_KeepStrays(),
     )
 
 

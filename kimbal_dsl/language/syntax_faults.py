@@ -25,8 +25,17 @@ def explain(tokens: list[Token], stop: int, expected: set[str]) -> Diagnostic:
             still_open.pop()
     if stop == len(tokens):
         return _ended_early(tokens, still_open)
-    token = tokens[stop]
-    return Diagnostic(span_of(token), *_misplaced(token, tokens[:stop], still_open, expected))
+    token, previous = tokens[stop], tokens[stop - 1]
+    # A name after a call can only begin an option, so without its `=` the name is what is misplaced.
+    if (
+        stop > 1
+        and not still_open
+        and token.type != "STRAY"
+        and expected == {"EQUAL"}
+        and tokens[0].type != "LET"
+    ):
+        return Diagnostic(span_of(previous), *_unjoined(previous, tokens[: stop - 1]))
+    return Diagnostic(span_of(token), *_misplaced(token, tokens[:stop], still_open))
 
 
 def _ended_early(tokens: list[Token], still_open: list[Token]) -> Diagnostic:
@@ -52,9 +61,7 @@ def _unjoined(name: Token, before: list[Token]) -> tuple[str, str]:
     return f"`{name}` is not joined to what stands before it", f"put `,` before it, or write `{name}=value`"
 
 
-def _misplaced(
-    token: Token, before: list[Token], still_open: list[Token], expected: set[str]
-) -> tuple[str, str]:
+def _misplaced(token: Token, before: list[Token], still_open: list[Token]) -> tuple[str, str]:
     previous = before[-1] if before else None
     if token.type == "STRAY":
         if token in _QUOTES:
@@ -76,10 +83,6 @@ def _misplaced(
             opener = still_open[-1]
             return f"`{token}` does not close `{opener}`", f"write `{OPENERS[opener.type]}`"
         return f"this `{token}` closes nothing", "remove it"
-    if expected == {"EQUAL"} or (
-        not still_open and previous.type == "NAME" and previous in VERBS and before[1:]
-    ):
-        return _unjoined(previous, before[:-1])
     if token.type == "NUMBER" and previous.type == "COMMA":
         return f"`{token}` cannot follow a comma here", "write decimals with a point, and lists in `[ ]`"
     if token.type in _VALUES and previous.type in _VALUES:

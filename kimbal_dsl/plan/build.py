@@ -49,7 +49,9 @@ def _with_known_verbs(statement: Statement, faults: Faults) -> Statement:
     for stage in statement.stages:
         word = stage.verb.text
         if word not in VERBS:
-            homes = [verb for verb, methods in {**registry(), "eval": METRICS}.items() if word in methods]
+            homes = [verb for verb, methods in registry().items() if word in methods] + ["eval"] * (
+                word in METRICS
+            )
             faults.add(
                 stage.verb,
                 f"`{word}` is not a verb",

@@ -107,14 +107,14 @@ class RunFolder(Layout):
         import pandas as pd
 
         with _reading(self.scores_folder(result) / "folds.csv") as path:
-            return pd.read_csv(path, float_precision="round_trip")
+            return pd.read_csv(path, engine="pyarrow")
 
     def predictions(self, result: Result) -> "pd.DataFrame":
         """Columns `run`, `fold`, `row`, `actual`, `prediction` and a `p_` column for each class."""
         return _read_parquet(self.scores_folder(result) / "predictions.parquet")
 
     def fold_rules(self, result: Result) -> "pd.DataFrame":
-        """Each fold's deciding rules: `run`, `fold`, `conditions`, `class`, `rows`, `correct`, `signature`."""
+        """Folds' deciding rules: `run`, `fold`, `conditions`, `class`, `rows`, `correct`, `signature`."""
         return _read_parquet(self.scores_folder(result) / "fold-rules.parquet")
 
     def choose(self, wanted: str | None = None, *, with_rules: bool = False) -> Result:

@@ -48,7 +48,7 @@ class Tally:
         square = (squared_errors(scored) ** 2).mean() if METRICS["brier"] in self.metrics else np.nan
         self._figures.extend([run, fold, len(rows), square, *values])
         if any(metric.name in _RANKING for metric in self.metrics):
-            self._rank_together_if_needed(run, scored, np.count_nonzero(confusion.any(1)) > 1)
+            self._rank_together_if_needed(run, scored, int(confusion.any(1).sum()) > 1)
 
     def _rank_together_if_needed(self, run: int, scored: Scored, has_two_classes: bool) -> None:
         waiting = self._unranked[run]

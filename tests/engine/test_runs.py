@@ -1,0 +1,152 @@
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kimbal_dsl as kim
+from kimbal_dsl.data.frames import decode
+from kimbal_dsl.data.source import sample_names
+from kimbal_dsl.engine.events import Finished, Progressed, Started
+from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.methods.declare import DECLARED, method
+from kimbal_dsl.plan.study import prepare
+
+PIPELINE = "resample ksi(k=auto) | mine car(minsup=10%, minconf=60%)"
+
+
+def sample(name):
+    return decode(prepare(SpecText(f"data {name} | fit tree")).trials[0].dataset.table)
+
+
+@pytest.fixture
+def spy():
+    """Declares `resample spy`, which records the rows that it is shown and refuses three classes."""
+    seen = []
+
+    @method("resample", name="spy")
+    def record(table, context):
+        seen.append(set(table.origin[:, 1]))
+        if len(table.schema.classes) == 3:
+            raise kim.KimbalError("three classes", "use two")
+        return table
+
+    yield seen
+    del DECLARED["resample"]["spy"]
+
+
+def test_the_headline_spec_on_breast():
+    run = kim.run(f"{PIPELINE} | eval gmean,auc cv=10 runs=20", jobs=1)
+    assert run.results["gmean"][0] >= 0.92
+    assert (len(run.folds), len(run.predictions)) == (200, 20 * 699)
+    assert set(run.rules["class"]) == {"benign", "malignant"}
+
+
+@pytest.mark.parametrize("name", sorted(set(sample_names()) - {"cora"}))
+def test_the_headline_spec_on_every_sample(name):
+    run = kim.run(f"data {name} | {PIPELINE} | eval gmean, auc cv=3", jobs=1)
+    assert run.failures == []
+    assert run.results["gmean"][0] > 0.5
+
+
+def test_shuffled_labels_score_like_chance():
+    frame = sample("breast")
+    frame["class"] = np.random.default_rng(0).permutation(frame["class"])
+    assert kim.run(f"{PIPELINE} | eval auc runs=3", frame, jobs=1).results["auc"][0] == pytest.approx(
+        0.5, abs=0.05
+    )
+
+
+def test_a_pipelines_figures_do_not_depend_on_its_neighbours():
+    alone = kim.run("data haberman | resample smote | fit bagging | eval gmean, auc cv=3")
+    among = kim.run("data haberman | resample ksi, smote | fit tree, bagging | eval gmean, auc cv=3")
+    assert among.results.iloc[3].equals(alone.results.iloc[0])
+
+
+def test_leading_stages_run_once_a_fold_and_see_no_test_row(spy):
+    run = kim.run("data haberman | resample spy | fit tree, bagging | eval auc cv=4", jobs=1)
+    tested = [set(rows["row"] - 1) for _, rows in run.predictions.groupby("fold")]
+    assert spy == [set(range(306)), *(set(range(306)) - rows for rows in tested)]
+
+
+def test_tuning_stays_inside_the_training_rows_and_picks_the_better_value(spy):
+    spec = "data haberman | resample spy | mine car(minconf=tune(100%, 50%), balance=true)"
+    run = kim.run(f"{spec} | eval gmean cv=2 inner=3", jobs=1)
+    tested = [set(rows["row"] - 1) for _, rows in run.predictions.groupby("fold")]
+    assert len(spy) == 3 * 4
+    assert not any(rows & tested[fold] for fold in range(2) for rows in spy[4 * fold + 4 : 4 * fold + 8])
+    assert "`tune` chose `mine car(minconf=50%, balance=true)`." in run.notes
+
+
+def test_a_failure_on_one_data_set_leaves_the_others(spy, kimbal):
+    done = kimbal(
+        "run", "-e", "data iris, haberman | resample spy | fit tree | eval auc", "--json", "--jobs", 1
+    )
+    failed, finished = json.loads(done.out)["results"]
+    assert done.status == 1
+    assert (failed["status"], failed["metrics"]) == ("failed", {})
+    assert "`resample spy`: three classes" in done.err
+    assert finished["metrics"]["auc"]["mean"] > 0
+
+
+@pytest.mark.parametrize(("positives", "cv"), [(3, 10), (3, 33), (1, 10), (3, 50)])
+def test_fewer_rows_than_folds(positives, cv):
+    frame = pd.DataFrame({"x": np.arange(33) * 0.7, "y": np.arange(33) >= 33 - positives})
+    metrics = "accuracy, balanced_accuracy, gmean, auc, prauc, f1, precision, recall, specificity, mcc, brier"
+    run = kim.run(f"resample ksi | mine car | eval {metrics}, coverage, rules cv={cv}", frame)
+    assert np.isfinite(run.results.select_dtypes("number").to_numpy()).all()
+    assert any("two classes" in note for note in run.notes)
+
+
+def test_a_test_file_is_scored_and_never_trained_on(tmp_path, spy):
+    frame = sample("haberman")
+    frame[:200].to_csv(tmp_path / "a.csv", index=False)
+    frame[200:].iloc[:, ::-1].to_csv(tmp_path / "b.csv", index=False)
+    (tmp_path / "s.kim").write_text('data "a.csv" | resample spy | fit tree | eval accuracy test="b.csv"')
+    run = kim.run(tmp_path / "s.kim", jobs=1)
+    model = kim.estimator("fit tree").fit(frame[:200].iloc[:, :-1], frame["class"][:200])
+    assert spy == [set(range(200))] * 2
+    assert run.results["accuracy"][0] == pytest.approx(
+        model.score(frame[200:].iloc[:, :-1], frame["class"][200:])
+    )
+
+
+def test_groups_keep_a_patients_visits_from_scoring_each_other():
+    rng = np.random.default_rng(0)
+    patients = pd.DataFrame(
+        {"patient": [f"p{n}" for n in range(150)], "x": rng.random(150), "y": rng.random(150) < 0.5}
+    )
+    visits = pd.concat([patients] * 5, ignore_index=True)
+    assert kim.run("fit bagging | eval auc", visits).results["auc"][0] > 0.9
+    assert kim.run("fit bagging | eval auc group=patient", visits).results["auc"][0] < 0.65
+
+
+def test_probabilities_are_true_to_the_real_prior_after_resampling():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame({"x": rng.choice(list("abc"), 3000), "y": rng.random(3000) < 0.1})
+    run = kim.run("resample smote | mine car(minconf=1%) | eval brier cv=3", frame)
+    assert run.predictions.iloc[:, -1].mean() == pytest.approx(0.1, abs=0.03)
+
+
+def test_events_start_count_up_and_finish():
+    events = []
+    kim.run("data iris | fit tree | eval auc cv=3", on_event=events.append)
+    counts = [(event.done, event.total) for event in events if isinstance(event, Progressed)]
+    assert isinstance(events[0], Started)
+    assert isinstance(events[-1], Finished)
+    assert counts == sorted(counts)
+    assert counts[-1] == (4, 4)
+
+
+def test_a_spec_that_ends_at_resample_writes_the_users_table(tmp_path):
+    kim.run("data abalone | resample smote", out=tmp_path)
+    [folder] = (tmp_path / "models").iterdir()
+    rows, origins, source = (
+        pd.read_csv(folder / "resampled.csv"),
+        pd.read_csv(folder / "origins.csv"),
+        sample("abalone"),
+    )
+    assert list(rows.columns) == list(source.columns)
+    assert rows["class"].value_counts().tolist() == [689, 689]
+    assert origins["origin"].value_counts().to_dict() == {"original": 731, "synthetic": 647}
+    assert rows["class"].tolist() == source["class"][origins["row"] - 1].tolist()
