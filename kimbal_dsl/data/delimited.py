@@ -5,6 +5,7 @@ abort the interpreter on its way out.
 """
 
 import re
+from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
@@ -53,10 +54,10 @@ def _read_clean(path: Path, options: DataOptions) -> pa.Table:
     with csv.open_csv(_open(path), reading, _PARSING, _converting(options, {})) as start:
         header, first = start.schema.names, next(iter(start), None)
     types = dict.fromkeys(header, pa.string())
-    names = column_names(header)
+    names, copies = column_names(header), Counter(header)
     spelled = {options.target or names[-1], *options.categorical}
     for name, written, column in zip(names, header, first.columns if first else (), strict=False):
-        if name not in spelled and _holds_decimals(column) and header.count(written) == 1:
+        if name not in spelled and _holds_decimals(column) and copies[written] == 1:
             types[written] = pa.float64()
     return csv.read_csv(_open(path), reading, _PARSING, _converting(options, types))
 

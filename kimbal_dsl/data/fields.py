@@ -129,21 +129,30 @@ def _read_directly(name: str, column: pa.ChunkedArray, missing: frozenset[str]) 
     kind, types = column.type, pa.types
     if types.is_timestamp(kind) or types.is_date(kind):
         column = column.cast(pa.timestamp("ms")) if types.is_date(kind) else column
-        return Field(name, DATE, _days(column))
+        cells = _days(column)
+        for [[day]] in filter(None, (date_readings([word])[:1] for word in missing)):
+            cells[cells == day] = np.nan
+        return Field(name, DATE, cells)
     if types.is_duration(kind):
         return Field(name, NUMERIC, _days(column))
     if not (is_text(column) or types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)):
         return None
-    try:
-        if is_text(column):
-            column.slice(0, 16).cast(pa.float64())  # A cast is slow to fail, so try a few cells first.
-        cells = _floats(column)
-    except pa.ArrowInvalid:
-        return None
+    if is_text(column):
+        parsed = _parsed(column, pa.float64()) or _parsed(column, pa.timestamp("us"))
+        return None if parsed is None else _read_directly(name, parsed, missing)
+    cells = _floats(column)
     for number in map(number_in, missing):
         if number is not None:
             cells[cells == number] = np.nan
     return Field(name, NUMERIC, cells)
+
+
+def _parsed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    try:
+        column.slice(0, 16).cast(kind)  # A cast is slow to fail, so try a few cells first.
+        return column.cast(kind)
+    except pa.ArrowInvalid:
+        return None
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:

@@ -1,5 +1,6 @@
 """What every reader gives: named Arrow columns whose kinds are not yet decided."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
 
@@ -32,13 +33,13 @@ class RawTable:
 def column_names(header: Iterable[object]) -> list[str]:
     """A distinct name for each column: blanks are named by position, and repeats are numbered."""
     written = [str(name).strip() for name in header]
-    reserved, names = set(written), dict[str, None]()
+    reserved, names, copies = set(written), dict[str, None](), Counter[str]()
     for position, name in enumerate(written):
         stem = name or (f"column_{position + 1}" if position else ROW_NAMES)
-        unique, copy = stem, 1
+        unique = stem
         while unique in names or (unique != name and unique in reserved):
-            copy += 1
-            unique = f"{stem}_{copy}"
+            copies[stem] += 1
+            unique = f"{stem}_{copies[stem] + 1}"
         names[unique] = None
     return list(names)
 

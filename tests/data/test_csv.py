@@ -265,3 +265,8 @@ def test_any_text_gives_a_table_or_a_message(read, rows):
         table = read(lines("a,b,y", rows)).table
         table.check()
         assert table.class_counts.min() > 0 and not np.isinf(table.X).any()
+
+
+def test_a_date_can_mean_missing(read):
+    data = read("seen,y\n1900-01-01,a\n1970-01-02 12:00,b\n", keep=("seen",), missing=("1900-01-01",))
+    assert_array_equal(data.table.X[:, 0], [nan, 1.5])
