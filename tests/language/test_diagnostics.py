@@ -79,7 +79,10 @@ def test_each_fault_is_marked_and_has_a_fix(text, marked, said):
 
 
 def test_all_faults_come_in_one_pass_despite_syntax_faults():
-    text = "data brest\n| resample ksi(k=\n| mine car(minsupp=10%)\n| eval gmeen\n\nfit tree(\nfit baging | eval auc cv=1"
+    text = (
+        "data brest\n| resample ksi(k=\n| mine car(minsupp=10%)\n| eval gmeen\n\n"
+        "fit tree(\nfit baging | eval auc cv=1"
+    )
     assert [marked for marked, _ in faults(text)] == ["brest", "(", "minsupp", "gmeen", "(", "baging", "1"]
 
 
