@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from sklearn.datasets import load_digits
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import minmax_scale
 
@@ -93,6 +94,11 @@ def test_ipf_removes_flipped_labels():
     kept = ipf(table_of(X, ((X[:, 0] > 0.5) ^ flipped) * 1), Context()).origin[:, 1]
     assert flipped[kept].sum() < 0.05 * flipped.sum()
     assert (~flipped[kept]).sum() > 0.98 * (~flipped).sum()
+
+
+def test_ipf_spares_clean_rows_of_many_classes():
+    X, y = load_digits(return_X_y=True)
+    assert len(ipf(table_of(X[::2], y[::2]), Context())) > 0.95 * len(y[::2])
 
 
 def test_consensus_removes_less():

@@ -25,7 +25,8 @@ def ipf(table: Table, context: Context, *, parts: Parts = 9, vote: Vote = "major
     goes against it and its own part's tree is wrong too. It stops after three rounds in a row that each
     remove under 1% of the rows. Alone it takes much of a rare class for noise, so prefer `smote_ipf`.
 
-    Our choices: the parts are stratified, a small table gets fewer of them, and no class is emptied.
+    Our choices: the parts are stratified, a small table gets fewer of them, and no class is emptied. With
+    more than two classes, most trees must also agree on one other class.
     """
     return without(table, ipf_noise(table, context, parts, vote), context)
 
@@ -42,6 +43,7 @@ def ipf_noise(table: Table, context: Context, parts: int = 9, vote: str = "major
     """The mask of the rows that IPF removes."""
     grower = Grower(table)
     small_labels = table.y.astype(np.min_scalar_type(len(table.schema.classes)))  # These sort by radix.
+    many_classes = np.count_nonzero(table.class_counts) > 2
 
     def suspects(rows: np.ndarray) -> np.ndarray:
         voters = min(parts, len(rows) // _LEAST_PART)
@@ -51,8 +53,15 @@ def ipf_noise(table: Table, context: Context, parts: int = 9, vote: str = "major
         part = np.full(len(table), -1)
         part[shuffled[small_labels.take(shuffled).argsort(kind="stable")]] = np.arange(len(rows)) % voters
         trees = grower.grow((part == voter for voter in range(voters)), pruned=True)
-        wrong = trees.counts.argmax(1).take(trees.leaves(table.X)) != table.y
-        needed = voters if vote == "consensus" else voters // 2 + 1
-        return (wrong.sum(0, np.uint8).take(rows) >= needed) & wrong[part.take(rows), rows]
+        votes = trees.counts.argmax(1).take(trees.leaves(table.X))
+        wrong = votes != table.y
+        against = wrong.sum(0, np.uint8).take(rows)
+        noisy = (against >= (voters if vote == "consensus" else voters // 2 + 1)) & wrong[
+            part.take(rows), rows
+        ]
+        if many_classes:  # Trees that are merely weak go wrong in different ways.
+            votes = votes.take(rows[noisy], 1)
+            noisy[noisy] = np.max([(votes == one).sum(0) for one in votes], 0) > voters // 2
+        return noisy
 
     return filter_in_rounds(table, suspects, context)

@@ -12,6 +12,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.cpython.unsafe import numbers
 from numba.extending import intrinsic
 
@@ -19,7 +20,8 @@ from kimbal_dsl.core.kernel import kernel
 
 LANES = 32
 _LEAF = 96
-_BUNCH = 4  # References tested at once, to keep the processor's multipliers busy.
+# References tested at once: as many as the processor's registers can hold the sums of.
+_BUNCH = 4 if "+avx512f" in get_host_cpu_features() else 2
 _ROUNDING = 2.0**-22  # Four times float32's.
 _MISSING = -2.0  # Sorts a missing cell below every scaled number and category.
 _START, _END, _CHILD, _COLUMN = range(4)
@@ -44,7 +46,7 @@ def build_boxes(cells: np.ndarray) -> Boxes:
     room = rows // 4 + 1
     nodes, corners = np.empty((room, 4), np.int64), np.empty((2 * room, width), np.float32)
     used = _divide(cells, order, nodes, corners, spare, bounds)
-    rough = cells.astype(np.float32).take(np.concatenate([order, order[-1:].repeat(_BUNCH)]), 0)
+    rough = cells.astype(np.float32).take(np.concatenate([order, order[-1:].repeat(LANES)]), 0)
     return Boxes(order, nodes[:used], corners[: 2 * used], rough)
 
 
