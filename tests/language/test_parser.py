@@ -12,7 +12,7 @@ CLEAN = 'data "a b.csv"(drop=[a, b]) | mine car(minsup=10%) | eval gmean, auc cv
     [
         'data "a b.csv"(drop=[a,b])|mine car(minsup=0.1)|eval gmean,auc cv=10',
         'data "a b.csv"(drop=[a, b]) |\n mine car(minsup=10%) |\n\n eval gmean, auc cv=10\n',
-        '# why\n\ndata "a b.csv"(drop=[a, b]) # one\n# two\n| mine car(minsup=10%)\n\n| eval gmean, auc cv=10',
+        '#\n\ndata "a b.csv"(drop=[a, b]) # one\n# two\n| mine car(minsup=10%)\n\n| eval gmean, auc cv=10',
         'data "a b.csv"(\n drop=[\n a,\n b,\n ],\n)\n| mine car(minsup = 10 %)\n| eval gmean,\n auc\n cv=10',
         "data “a b.csv”(drop=[a, b])\r\n| mine car(minsup=1e-1)\r\n| eval gmean, auc, cv=10\r\n",
         "\ufeffdata\u00a0'a b.csv'(drop=[a, b])\r|\tmine car(minsup=.1) | eval gmean, auc cv=10",
