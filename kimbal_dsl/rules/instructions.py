@@ -133,3 +133,16 @@ def within(_: Any, cells: Any, low: Any, high: Any) -> Any:
         return builder.bitcast(builder.and_(above, below), _WORD)
 
     return types.uint64(cells, types.float64, types.float64), generate
+
+
+@intrinsic
+def nonzero_words(_: Any, words: Any, first: Any) -> Any:
+    """A word with a bit for each of the 64 words from `first` on, set where it is not zero."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        kind = ir.VectorType(_WORD, 64)
+        start = builder.gep(_data(context, builder, signature, args, 0), [args[1]])
+        loaded = builder.load(builder.bitcast(start, kind.as_pointer()), align=8)
+        return builder.bitcast(builder.icmp_unsigned("!=", loaded, kind(None)), _WORD)
+
+    return types.uint64(words, types.int64), generate

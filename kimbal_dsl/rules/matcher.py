@@ -1,10 +1,14 @@
 """Which rows match which rules. Rule r is the conditions `items[starts[r]:starts[r + 1]]`."""
 
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Self
+
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.table import Table
-from kimbal_dsl.rules.bitsets import condition_bits, rows_by_class
+from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class
 from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.instructions import LANES, intersect, lowest_bit
 
@@ -14,61 +18,102 @@ _SLICE_MATCHES, _SLICE_WORDS = 1 << 23, 1 << 16
 _NO_WORDS, _NO_ROWS = np.empty((0, 0, LANES), np.uint64), np.empty(0, np.int32)
 
 
+@dataclass(frozen=True, eq=False)
+class Training:
+    """The conditions' `bits` on a table's rows, laid out by `rows_by_class`, to be matched more than once."""
+
+    conditions: Conditions
+    rows: np.ndarray
+    edges: np.ndarray
+    bits: np.ndarray
+
+    @classmethod
+    def of(cls, conditions: Conditions, table: Table) -> Self:
+        rows, edges = rows_by_class(table.y, table.class_counts)
+        return cls(conditions, rows, edges, condition_bits(conditions, table.X, rows))
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        return _in_blocks(self.bits)
+
+    def first_match(self, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
+        """Each row's first matching rule, or -1. `X` is the table's."""
+        answer = np.full(len(X), -1, np.int32)
+        _settle(self.conditions, starts, items, X, self.rows, answer, self.blocks)
+        return answer
+
+    def class_counts(self, starts: np.ndarray, items: np.ndarray) -> np.ndarray:
+        """For each rule, how many rows of each class it matches."""
+        present, real = np.flatnonzero(np.diff(self.edges)), _real(self.rows)
+        counts = np.zeros((len(starts) - 1, len(self.edges) - 1), np.int32)
+        step = max(_SLICE_WORDS // max(real.size, 1), 1)
+        for first in range(0, len(counts), step):
+            held = np.bitwise_count(_every(self.blocks, real, starts[first : first + step + 1], items))
+            counts[first : first + step, present] = np.add.reduceat(held, self.edges[present], 1, np.int32)
+        return counts
+
+
 def first_match(conditions: Conditions, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Each row's first matching rule, or -1."""
-    answer, rules = np.full(len(X), -1, np.int32), len(starts) - 1
+    answer = np.full(len(X), -1, np.int32)
     size = max(_BLOCK_ROWS, min(_MOST_ROWS, _MOST_BITS // max(len(conditions), 1)))
     for start in range(0, len(X), size):
-        rows, first = np.arange(start, min(start + size, len(X))), 0
-        while first < rules and len(rows):
-            # Most rows meet an early rule, so those still waiting are packed into fewer blocks.
-            bits, waiting = _in_blocks(conditions, X, rows)
-            found, left = np.full(len(rows), -1, np.int32), len(rows)
-            step = min(16 * len(conditions) + 2048, _SLICE_MATCHES // len(bits))
-            while first < rules and left and (len(bits) == 1 or 2 * left > len(rows)):
-                stop = min(first + step, rules)
-                left -= _match(bits, waiting, starts, items, first, stop, found, _NO_WORDS)
-                first, step = stop, min(step + step // 4, _SLICE_MATCHES // len(bits))
-            answer[rows] = found
-            rows = rows[found < 0]
+        _settle(conditions, starts, items, X, np.arange(start, min(start + size, len(X))), answer, None)
     return answer
 
 
 def rule_bits(conditions: Conditions, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
     """For each rule, every row that it matches, as words."""
-    words = _every(*_in_blocks(conditions, X, np.arange(len(X))), starts, items)
+    words = _every(_in_blocks(condition_bits(conditions, X)), _real(np.arange(len(X))), starts, items)
     return np.ascontiguousarray(words[:, : (len(X) + 63) // 64])
 
 
-def class_counts(conditions: Conditions, starts: np.ndarray, items: np.ndarray, table: Table) -> np.ndarray:
-    """For each rule, how many rows of each class it matches."""
-    rows, edges = rows_by_class(table.y, table.class_counts)
-    present = np.flatnonzero(table.class_counts)
-    counts = np.zeros((len(starts) - 1, len(table.class_counts)), np.int32)
-    bits, waiting = _in_blocks(conditions, table.X, rows)
-    step = max(_SLICE_WORDS // max(waiting.size, 1), 1)
-    for first in range(0, len(counts), step):
-        words = _every(bits, waiting, starts[first : first + step + 1], items)
-        counts[first : first + step, present] = np.add.reduceat(
-            np.bitwise_count(words), edges[present], 1, np.int32
-        )
-    return counts
+def _settle(
+    conditions: Conditions,
+    starts: np.ndarray,
+    items: np.ndarray,
+    X: np.ndarray,
+    rows: np.ndarray,
+    answer: np.ndarray,
+    blocks: np.ndarray | None,
+) -> None:
+    """Write these rows' first rules to `answer`. Once half have one, the rest are packed into fewer blocks."""
+    first, rules = 0, len(starts) - 1
+    while first < rules and len(rows):
+        if blocks is None:
+            blocks = _in_blocks(condition_bits(conditions, X, rows))
+        waiting, found, real = _real(rows), np.full(len(rows), -1, np.int32), rows >= 0
+        left, step, worth_packing = int(np.count_nonzero(real)), len(conditions) + 1024, 16 * len(conditions)
+        while (
+            first < rules
+            and left
+            and (len(blocks) == 1 or 2 * left > len(rows) or rules - first < worth_packing)
+        ):
+            stop = min(first + min(step, _SLICE_MATCHES // len(blocks) + 1), rules)
+            left -= _match(blocks, waiting, starts, items, first, stop, found, _NO_WORDS)
+            first, step = stop, step + step // 4
+        answer[rows[real]] = found[real]
+        rows, blocks = rows[real & (found < 0)], None
 
 
-def _every(bits: np.ndarray, waiting: np.ndarray, starts: np.ndarray, items: np.ndarray) -> np.ndarray:
-    every = np.zeros((len(starts) - 1, len(bits), LANES), np.uint64)
-    _match(bits, waiting, starts, items, 0, len(every), _NO_ROWS, every)
-    return every.reshape(len(every), waiting.size)
+def _every(blocks: np.ndarray, real: np.ndarray, starts: np.ndarray, items: np.ndarray) -> np.ndarray:
+    every = np.zeros((len(starts) - 1, len(blocks), LANES), np.uint64)
+    _match(blocks, real, starts, items, 0, len(every), _NO_ROWS, every)
+    return every.reshape(len(every), real.size)
 
 
-def _in_blocks(conditions: Conditions, X: np.ndarray, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each block's words for each condition, close together in memory, and each block's real rows."""
-    blocks = -(-len(rows) // _BLOCK_ROWS)
-    padded = np.full(blocks * _BLOCK_ROWS, -1)
-    padded[: len(rows)] = rows
-    bits = condition_bits(conditions, X, padded).reshape(len(conditions), blocks, LANES)
-    real = np.packbits(padded >= 0, bitorder="little").view(np.uint64).reshape(blocks, LANES)
-    return np.ascontiguousarray(bits.transpose(1, 0, 2)), real
+def _in_blocks(bits: np.ndarray) -> np.ndarray:
+    """The conditions' words by block of rows, so that matching a block stays in the processor's cache."""
+    whole, rest = divmod(bits.shape[1], LANES)
+    blocks = np.zeros((whole + (rest > 0), len(bits), LANES), np.uint64)
+    blocks[:whole] = bits[:, : whole * LANES].reshape(len(bits), whole, LANES).transpose(1, 0, 2)
+    blocks[whole:, :, :rest] = bits[:, whole * LANES :]
+    return blocks
+
+
+def _real(rows: np.ndarray) -> np.ndarray:
+    """By block, the bits that stand for a row."""
+    return _in_blocks(pack(rows >= 0)[None, :])[:, 0]
 
 
 @kernel

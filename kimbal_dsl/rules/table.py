@@ -13,7 +13,7 @@ from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Schema, Table
 from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.matcher import class_counts, first_match, rule_bits
+from kimbal_dsl.rules.matcher import Training, first_match, rule_bits
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -84,7 +84,7 @@ class RuleTable:
             starts_of(np.array([len(rule) for rule in rules], np.int64)),
             np.array(label, np.int32),
         )
-        totals, counts = table.class_counts, class_counts(conditions, starts, items, table)
+        totals, counts = table.class_counts, Training.of(conditions, table).class_counts(starts, items)
         count, covered = counts[np.arange(len(labels)), labels], counts.sum(1, np.int32)
         confidence = count / np.maximum(covered, 1)
         return cls(
@@ -158,7 +158,8 @@ class RuleTable:
 
     def class_counts(self, table: Table) -> np.ndarray:
         """For each rule, how many of the table's rows of each class match it."""
-        return class_counts(*self._used(), table)
+        conditions, starts, items = self._used()
+        return Training.of(conditions, table).class_counts(starts, items)
 
     def first_match(self, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1."""

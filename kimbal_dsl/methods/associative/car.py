@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -16,7 +16,7 @@ from kimbal_dsl.methods.associative.ranking import ranked
 from kimbal_dsl.methods.associative.search import NEVER, Goal, Search
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.discretize.items import Items
-from kimbal_dsl.rules.table import RuleTable, positions_of
+from kimbal_dsl.rules.table import positions_of
 
 # Shares are read to this many decimals, so that 57% is exactly 57 in 100.
 _DECIMALS = 12
@@ -72,7 +72,8 @@ def car(
 
     `maxlen=auto` sets no bound while the rules fit `limit`, and otherwise takes the greatest length that
     fits and says so. A `maxlen` of your own that passes `limit` is refused. The same holds for a search
-    that meets more frequent sets of conditions than both 100 million and ten times `limit`.
+    that meets more frequent sets of conditions than both 100 million and ten times `limit`. The
+    conditions that are frequent alone, times the rows, may be up to 8 billion.
     """
     table = items.table
     _verify(table.schema, with_=with_, without=without, class_=class_, maxlen=maxlen)
@@ -80,7 +81,7 @@ def car(
     need = _need(table, wanted, minsup, mincount, balance)
     thin = not context.inspected and [(s.verb, s.name) for s in context.followers[:1]] == [("vote", "first")]
 
-    def mine(need: np.ndarray) -> tuple[RuleTable, int | None] | None:
+    def mine(need: np.ndarray) -> tuple[Mined, int | None] | None:
         key = ("car", need.tobytes(), minconf, maxlen, limit, balance, with_, without, thin)
         if key not in context.shared:
             weights = _equal_weights(table.class_counts) if balance else np.ones(len(need))
@@ -98,7 +99,11 @@ def car(
     result = mine(lowest)
     if (lowest < need).any():
         if result is not None and result[1] is None:
-            result = result[0].take(np.flatnonzero(result[0].count >= need[result[0].label])), None
+            rules = result[0].rules
+            result = (
+                replace(result[0], rules=rules.take(np.flatnonzero(rules.count >= need[rules.label]))),
+                None,
+            )
         else:
             result = mine(need)
     if len(context.siblings) < 2:
@@ -109,25 +114,25 @@ def car(
             "raise `minsup` or `limit`"
             + ("" if maxlen == "auto" else ", lower `maxlen`, or write `maxlen=auto`"),
         )
-    rules, bound = result
+    mined, bound = result
     if bound is not None:
         context.facts["maxlen"] = bound
         context.note(
             f"Rules have at most {counted(bound, 'condition')}, because longer ones pass the limit of "
             f"{counted(limit, 'rule')}. Raise `minsup` or `limit` to get them."
         )
-    return Mined(rules, table, balance, tuple(wanted))
+    return mined
 
 
 def _need(
     table: Table, wanted: Sequence[int], minsup: float, mincount: int | None, balance: bool
 ) -> np.ndarray:
     """The rows that a rule for each class must have."""
-    share = Fraction(round(minsup * 10**_DECIMALS), 10**_DECIMALS)
+    share = round(minsup * 10**_DECIMALS)
     need = np.full(len(table.class_counts), NEVER)
     for label in wanted:
         if rows := int(table.class_counts[label]):
-            need[label] = mincount or max(math.ceil(share * (rows if balance else len(table))), 1)
+            need[label] = mincount or max(-(-share * (rows if balance else len(table)) // 10**_DECIMALS), 1)
     return need
 
 
@@ -140,7 +145,7 @@ def _equal_weights(totals: np.ndarray) -> np.ndarray:
 
 def _mine(
     items: Items, goal: Goal, barred: tuple[int, ...], maxlen: int | str, balance: bool, thin: bool
-) -> tuple[RuleTable, int | None] | None:
+) -> tuple[Mined, int | None] | None:
     """The rules and any bound that the limit put on their length, or None if they cannot fit."""
     conditions = items.common(int(goal.need.min()))
     if barred:
@@ -153,4 +158,6 @@ def _mine(
         bound, batches = search.longest_within_limit(thin)
         if bound < max(len(goal.required), 1):
             return None
-    return ranked(batches, search.conditions, items.table, balance), bound
+    rules = ranked(batches, search.conditions, items.table, balance)
+    sought = tuple(np.flatnonzero(goal.need < NEVER).tolist())
+    return Mined(rules, items.table, balance, sought, search.training), bound

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.data.table import Schema
 from kimbal_dsl.methods.associative.mined import Mined
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Model, Prediction
@@ -14,7 +14,7 @@ from kimbal_dsl.rules.table import RuleTable
 
 # Smoothing adds this many rows, in the training mix of classes, to a rule's own.
 _PRIOR_ROWS = 2.0
-_MANY_RULES = 20_000
+_MANY_RULES = 2_000
 
 
 @stored("first-rule")
@@ -87,12 +87,13 @@ def first(mined: Mined, context: Context) -> FirstRule:
     totals, classes = table.class_counts, len(table.class_counts)
     tallied, tallies = np.empty(0, np.int32), np.empty((0, classes), np.int32)
     if classes == 2:
-        unmatched = _unmatched(rules, table)
+        unmatched = _unmatched(mined)
     else:
-        rule = rules.first_match(table.X)
+        rule = mined.training.first_match(rules.starts, rules.items, table.X)
         unmatched, fired = table.y[rule < 0], np.unique(rule[rule >= 0])
         tallied = fired[rules.count[fired] < rules.covered[fired]]
-        tallies = rules.take(tallied).class_counts(table)
+        imperfect = rules.take(tallied)
+        tallies = mined.training.class_counts(imperfect.starts, imperfect.items)
     counts = np.bincount(unmatched, minlength=classes) if len(unmatched) else totals
     default = int((counts / np.maximum(totals, 1) if mined.balanced and len(unmatched) else counts).argmax())
     name = table.schema.classes[default]
@@ -101,13 +102,13 @@ def first(mined: Mined, context: Context) -> FirstRule:
     return FirstRule(rules, default, counts, tallied, tallies)
 
 
-def _unmatched(rules: RuleTable, table: Table) -> np.ndarray:
-    """The classes of the rows that match no rule."""
-    if len(rules) > _MANY_RULES:
-        # The short rules leave few rows for the long ones.
-        short = rules.take(np.flatnonzero(np.diff(rules.starts) <= 2))
-        table = table.take(np.flatnonzero(short.first_match(table.X) < 0))
-    return table.y[rules.first_match(table.X) < 0]
+def _unmatched(mined: Mined) -> np.ndarray:
+    """The classes of the training rows that match no rule."""
+    rules, table = mined.rules, mined.table
+    # The short rules leave few rows for the long ones.
+    early = rules.take(np.flatnonzero(np.diff(rules.starts) <= 2)) if len(rules) > _MANY_RULES else rules
+    left = np.flatnonzero(mined.training.first_match(early.starts, early.items, table.X) < 0)
+    return table.y[left if early is rules else left[rules.first_match(table.X[left]) < 0]]
 
 
 def _note_gaps(mined: Mined, context: Context) -> None:

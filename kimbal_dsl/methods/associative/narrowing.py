@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.associative.layout import BEGIN, END, ITEM, LABEL, OFFSET, PARENT, SEEN
-from kimbal_dsl.rules.instructions import extract, lowest_bit, popcount
+from kimbal_dsl.rules.instructions import extract, lowest_bit, nonzero_words, popcount
 
 U = np.uint64
 
@@ -25,10 +25,12 @@ def plan_moves(
         begin = place
         for s in range(count):
             if (spans[s, LABEL] == other) == pooled:
-                for w in range(spans[s, BEGIN], spans[s, END]):
-                    moves[U(words), 0], moves[U(words), 1] = w, place
-                    words += arena[U(mask + w)] != 0
-                    place += popcount(arena[U(mask + w)])
+                for first in range(spans[s, BEGIN], spans[s, END], 64):
+                    held = nonzero_words(arena, mask + first) & ~U(0) >> U(max(first + 64 - spans[s, END], 0))
+                    while held:
+                        w, held = first + lowest_bit(held), held & (held - U(1))
+                        moves[U(words), 0], moves[U(words), 1] = w, place
+                        words, place = words + 1, place + popcount(arena[U(mask + w)])
             if place > begin and (not pooled or s == count - 1):
                 spans[kept, LABEL] = other if pooled else spans[s, LABEL]
                 place = (place + 63) & -64
@@ -72,53 +74,62 @@ def move_row_ids(
 
 
 @kernel(_nrt=False)
-def deliver_rows(
-    arena: np.ndarray,
+def sift_choices(
     row_ids: np.ndarray,
-    siblings: np.ndarray,
-    choices: np.ndarray,
-    free: int,
     cells: np.ndarray,
     column: int,
     items: np.ndarray,
     met: np.ndarray,
     least: int,
+    siblings: np.ndarray,
+    choices: np.ndarray,
 ) -> int:
-    """As `move_words`, from each row's items after `column`: quicker where columns have many values.
-
-    It lists the choices itself, the siblings that are in at least `least` of the rows, and counts them.
-    """
-    size, width, parent, columns = 0, len(row_ids) >> 6, 0, cells.shape[1]
+    """List as choices the siblings after `column` that are in at least `least` of the rows, and count them."""
+    size = parent = 0
     for row in row_ids:
-        for c in range(column + 1, columns if row else 0):
+        for c in range(column + 1, cells.shape[1] if row else 0):
             item = U(cells[row, U(c)])
             items[item, SEEN] += 1
             if items[item, SEEN] == 1:
                 met[item >> U(6)] |= U(1) << (item & U(63))
-    # SEEN becomes where each item's words go, or -1.
-    for w in range(len(met)):
-        word = met[w]
-        while word:
-            found, word = w * 64 + lowest_bit(word), word & (word - U(1))
-            frequent, items[found, SEEN] = items[found, SEEN] >= least, -1
-            if frequent:
-                parent = seek(siblings, parent, found)
-                if parent < len(siblings) and siblings[parent, ITEM] == found:
-                    choices[size, PARENT], choices[size, OFFSET] = parent, free + size * width
-                    items[found, SEEN], size = free + size * width, size + 1
-    for w in range(size * width):
-        arena[U(free + w)] = 0
-    for place in range(len(row_ids) if size else 0):
-        row, bit = row_ids[place], U(1) << U(place & 63)
-        for c in range(column + 1, columns if row else 0):
-            target = items[U(cells[row, U(c)]), SEEN]
-            if target >= 0:
-                arena[U(target + (place >> 6))] |= bit
     for w in range(len(met)):
         while met[w]:
-            items[w * 64 + lowest_bit(met[w]), SEEN] = 0
+            found = w * 64 + lowest_bit(met[w])
             met[w] &= met[w] - U(1)
+            if items[found, SEEN] >= least:
+                parent = seek(siblings, parent, found)
+                if parent < len(siblings) and siblings[parent, ITEM] == found:
+                    choices[size, PARENT], size = parent, size + 1
+            items[found, SEEN] = 0
     return size
+
+
+@kernel(_nrt=False)
+def deliver_rows(
+    arena: np.ndarray,
+    row_ids: np.ndarray,
+    cells: np.ndarray,
+    column: int,
+    items: np.ndarray,
+    siblings: np.ndarray,
+    choices: np.ndarray,
+    free: int,
+) -> None:
+    """As `move_words`, from each row's items after `column`: quicker where columns have many values.
+
+    The bits of items that are not choices land at the arena's start, which only the root reads.
+    """
+    width = len(row_ids) >> 6
+    for j in range(len(choices)):
+        choices[j, OFFSET] = items[siblings[choices[j, PARENT], ITEM], SEEN] = free + j * width
+    for w in range(len(choices) * width):
+        arena[U(free + w)] = 0
+    for place in range(len(row_ids) if len(choices) else 0):
+        row, bit = row_ids[place], U(1) << U(place & 63)
+        for c in range(column + 1, cells.shape[1] if row else 0):
+            arena[U(items[U(cells[row, U(c)]), SEEN] + (place >> 6))] |= bit
+    for j in range(len(choices)):
+        items[siblings[choices[j, PARENT], ITEM], SEEN] = 0
 
 
 @kernel(_nrt=False)

@@ -32,9 +32,9 @@ def ranked(batches: list[Batch], conditions: Conditions, table: Table, balance: 
         first += len(batch.kinds)
     del ties, cursors
     which = which.astype(np.intp)
-    label, count, covered = (kinds[:, field][which] for field in (KIND_LABEL, COUNT, COVERED))
+    label, count, covered = (kinds[:, field].take(which) for field in (KIND_LABEL, COUNT, COVERED))
     return RuleTable(
-        table.schema, conditions, starts, items, label, count, covered, shares[which], table.class_counts
+        table.schema, conditions, starts, items, label, count, covered, shares.take(which), table.class_counts
     )
 
 

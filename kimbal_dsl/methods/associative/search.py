@@ -5,17 +5,21 @@ from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.associative import layout as at
 from kimbal_dsl.methods.associative.narrowing import list_cells
 from kimbal_dsl.methods.associative.walk import walk
 from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
-from kimbal_dsl.rules.instructions import LANES
+from kimbal_dsl.rules.matcher import Training
 
 NEVER = 1 << 62
 # A search may meet this many frequent itemsets for each rule that it is allowed, and never fewer in all.
 _ITEMSETS_A_RULE, _LEAST_ITEMSETS = 10, 100_000_000
+# The vector instructions read this many words past the last one in use.
+_OVERREAD = 64
+_MOST_BITS = 1 << 33
 _FIRST_BATCH, _LARGEST_BATCH = 1 << 12, 1 << 17
 # Narrowing pays from this many words a set, and going by rows from this many items a column.
 _WIDE, _MANY_VALUES = 48, 6
@@ -51,11 +55,17 @@ class Search:
     def __init__(self, table: Table, conditions: Conditions, goal: Goal) -> None:
         rows, self._edges = rows_by_class(table.y, table.class_counts)
         self._present = np.flatnonzero(table.class_counts)
+        if len(conditions) * len(rows) > _MOST_BITS:
+            raise KimbalError(
+                f"{len(conditions):,} conditions on {len(table):,} rows are too many to mine",
+                "raise `minsup`, or cut the numbers into fewer bins, as `discretize auto` does",
+            )
         bits = condition_bits(conditions, table.X, rows)
         counts = np.add.reduceat(np.bitwise_count(bits), self._edges[self._present], axis=1, dtype=np.int64)
         frequent = np.flatnonzero((counts >= goal.need[self._present]).any(axis=1))
         self.conditions, self.goal = conditions.take(frequent), goal
-        self._bits, self._everyone = bits[frequent], pack(rows >= 0)
+        self._bits, self._everyone = bits if len(frequent) == len(bits) else bits[frequent], pack(rows >= 0)
+        self.training = Training(self.conditions, rows, self._edges, self._bits)
         self._rows = len(table)
         column = self.conditions.column
         self._items = np.zeros((len(column) + 1, 5), np.int64)
@@ -138,7 +148,7 @@ class Search:
         items, width = self._bits.shape
         depths = maxlen + 2
         ids = 0 if self._narrowing is None else len(self._narrowing[1])
-        arena = np.empty((depths + 1 + 2 * items) * width + 2 * ids + LANES + 1, np.uint64)
+        arena = np.empty((depths + 1 + 2 * items) * width + 2 * ids + _OVERREAD, np.uint64)
         arena[:width] = self._everyone
         free = (depths + items) * width
         arena[depths * width : free] = self._bits.ravel()

@@ -9,7 +9,14 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.associative import layout as at
-from kimbal_dsl.methods.associative.narrowing import deliver_rows, move_row_ids, move_words, plan_moves, seek
+from kimbal_dsl.methods.associative.narrowing import (
+    deliver_rows,
+    move_row_ids,
+    move_words,
+    plan_moves,
+    seek,
+    sift_choices,
+)
 from kimbal_dsl.rules.instructions import count_common
 
 _SLICE_WORK = 100_000_000
@@ -94,24 +101,26 @@ def walk(
         if narrowing is not None:
             moves, cells, met = narrowing
             # Rough costs, in words read. The levels below repay narrowing too.
-            plain, below = number * (width + 16 * count), min(maxlen - e, 3)
-            moving = number * min(rows, width) * 12
-            by_rows = rows * (cells.shape[1] - items[item, at.COLUMN]) * 20 if len(cells) else moving
+            columns = cells.shape[1] - 1 - items[item, at.COLUMN]
+            plain, below = number * (width + 16 * count), min(maxlen - e, columns - 1, number - 1, 3)
+            moving = number * min(rows, width) * 16
+            by_rows = rows * (columns + 1) * 30 if len(cells) else moving
             if 2 * narrow <= width and min(moving, by_rows) + 8 * width < plain * (
-                1 + below * below * number // 8
+                1 + below * below * min(number, 2 * columns) // 16
             ):
                 words, count = plan_moves(arena, mask, after, count, other, moves)
                 if len(cells):
                     move_row_ids(arena, mask, moves[:words], row_ids, free, narrow)
                     row_ids, free = free, free + 64 * narrow
-                if by_rows < moving:
-                    ids, column = arena[row_ids:free], items[item, at.COLUMN]
-                    number = deliver_rows(
-                        arena, ids, level[:size], choices, free, cells, column, items, met, least
-                    )
+                ids, column = arena[row_ids:free], items[item, at.COLUMN]
+                if by_rows < moving and number * (2 * narrow + 32 * count) > by_rows // 2:
+                    number = sift_choices(ids, cells, column, items, met, least, level[:size], choices)
                 else:
                     for j in range(number):
                         choices[j, at.PARENT], choices[j, at.OFFSET] = first + j, level[first + j, at.OFFSET]
+                if by_rows < moving:
+                    deliver_rows(arena, ids, cells, column, items, level[:size], choices[:number], free)
+                else:
                     move_words(arena, mask, moves[:words], choices[:number], free, narrow)
                 for w in range(narrow):
                     arena[U(mask + w)] = ~U(0)
