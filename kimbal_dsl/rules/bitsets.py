@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.conditions import MISSING, NOT_EQUAL, Conditions
 from kimbal_dsl.rules.instructions import within
@@ -15,6 +16,10 @@ def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | Non
     rows = np.arange(len(X)) if rows is None else rows
     bits = np.empty((len(conditions), (len(rows) + 63) // 64), np.uint64)
     cells = np.ascontiguousarray(X, np.float64).view()
+    if cells.ndim != 2 or cells.shape[1] <= conditions.column.max(initial=-1):
+        raise KimbalError(
+            "the rows lack a column that the rules test", "pass rows with all the training columns"
+        )
     cells.flags.writeable = False  # Callers pass both kinds, and each kind would be compiled.
     _fill(cells, rows, conditions.column, conditions.operator, *conditions.limits, bits)
     return bits

@@ -77,7 +77,7 @@ def _settle(
     answer: np.ndarray,
     blocks: np.ndarray | None,
 ) -> None:
-    """Write these rows' first rules to `answer`. Once half have one, the rest are packed into fewer blocks."""
+    """Write these rows' first rules to `answer`. Once half have one, the rest go into fewer blocks."""
     first, rules = 0, len(starts) - 1
     while first < rules and len(rows):
         if blocks is None:

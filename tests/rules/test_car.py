@@ -45,6 +45,8 @@ def brute_force(items, matches, minsup, minconf, maxlen, balance, with_, without
     def extend(chosen, rows):
         used = [schema.columns[conditions.column[i]].name for i in chosen]
         counts = np.bincount(table.y[rows], minlength=len(totals)).tolist()
+        if max(counts) < minsup * len(table) and not balance:
+            return
         shares = [
             Fraction(c, max(n, 1) if balance else len(table)) for c, n in zip(counts, totals, strict=True)
         ]
@@ -235,3 +237,23 @@ def test_bit_extraction_for_processors_without_the_instruction():
     for word, mask in np.random.default_rng(0).integers(0, 2**64, (100, 2), np.uint64):
         kept = [int(word) >> i & 1 for i in range(64) if int(mask) >> i & 1]
         assert extract(word, mask) == sum(bit << i for i, bit in enumerate(kept))
+
+
+def test_too_many_conditions_fail_only_the_values_that_need_them(table_of, monkeypatch):
+    monkeypatch.setattr(search, "_MOST_BITS", 1000)
+    items, shared = discretize.none(table_of({"x": [0] * 50 + [*range(50)], "y": [0, 1] * 50}), Context()), {}
+    steps = tuple(Step.of("mine", "car", mincount=count, minconf=0.5) for count in (20, 1))
+    assert listing(steps[0](items, Context(siblings=steps, shared=shared)).rules) == [("x = 0 → 0", 26, 51)]
+    with pytest.raises(KimbalError, match="too many to mine"):
+        steps[1](items, Context(siblings=steps, shared=shared))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_many_values_and_many_tiny_classes_equal_brute_force(seed, table_of, matches):
+    rng = np.random.default_rng(seed)
+    y = np.concatenate([rng.integers(2, size=300 * (1 + seed)), np.arange(2, 62)])
+    columns = {name: np.minimum(rng.geometric(0.02 if seed % 2 else 0.2, len(y)), 150) for name in "abc"}
+    items = discretize.none(table_of(columns | {"y": y}), Context())
+    parameters = {"minsup": 0.004, "minconf": 0.6, "maxlen": "auto", "balance": False}
+    parameters |= dict.fromkeys(("with_", "without", "class_"))
+    assert listing(car(items, Context(), **parameters).rules) == brute_force(items, matches, **parameters)

@@ -143,3 +143,9 @@ def test_bins_as_categories_agree_with_the_conditions(name, table_of, matches, t
     assert transform.apply(np.full((1, 5), 99.0))[0, 0] == (
         -1 if name == "none" else transform.schema.levels[0] - 1
     )
+
+
+@pytest.mark.parametrize(("cells", "cut"), [([1, 2, 2.9, 4], 2.5), ([1, 2, 3, 4], 2), ([0, 0, 10, 10], 5)])
+def test_a_wide_gap_is_cut_near_its_middle(table_of, cells, cut):
+    items = methods.quantile(table_of({"x": cells, "y": [0, 0, 1, 1]}), Context(), bins=2)
+    assert items.points[0].tolist() == [cut]

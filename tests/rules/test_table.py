@@ -76,6 +76,11 @@ def test_a_filter_names_an_unknown_column(rules):
         rules.filter(columns="glucos")
 
 
+def test_rows_with_too_few_columns_are_refused(rules):
+    with pytest.raises(KimbalError, match="lack a column"):
+        rules.covers(0, np.zeros((3, 1)))
+
+
 def test_an_unseen_category_is_unequal_and_a_missing_cell_is_not():
     bits = condition_bits(Conditions.of(TESTS[3:5]), np.array([[0, -1], [0, np.nan]]))
     assert unpack(bits, 2).tolist() == [[False, False], [True, False]]

@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 import numpy as np
 
@@ -75,46 +76,12 @@ def car(
     that meets more frequent sets of conditions than both 100 million and ten times `limit`. The
     conditions that are frequent alone, times the rows, may be up to 8 billion.
     """
-    table = items.table
-    _verify(table.schema, with_=with_, without=without, class_=class_, maxlen=maxlen)
-    wanted = positions_of(class_, table.schema.classes, "class") if class_ else range(len(table.class_counts))
-    need = _need(table, wanted, minsup, mincount, balance)
+    _verify(items.table.schema, with_=with_, without=without, class_=class_, maxlen=maxlen)
+    asked = _Request(minsup, mincount, minconf, maxlen, limit, balance, with_, without, class_)
     thin = not context.inspected and [(s.verb, s.name) for s in context.followers[:1]] == [("vote", "first")]
-
-    def mine(need: np.ndarray) -> tuple[Mined, int | None] | None:
-        key = ("car", need.tobytes(), minconf, maxlen, limit, balance, with_, without, thin)
-        if key not in context.shared:
-            weights = _equal_weights(table.class_counts) if balance else np.ones(len(need))
-            goal = Goal(need, weights, round(minconf, _DECIMALS), _columns(table.schema, with_), limit)
-            context.shared[key] = _mine(items, goal, _columns(table.schema, without), maxlen, balance, thin)
-        return context.shared[key]
-
-    # A sweep over `minsup` is mined once, at its lowest value.
-    rest: dict[str, Any] = {"minconf": minconf, "maxlen": maxlen, "limit": limit, "balance": balance}
-    rest |= {"with_": with_, "without": without, "class_": class_}
-    lowest = need
-    for other in (step.keywords for step in context.siblings if (step.verb, step.name) == ("mine", "car")):
-        if rest.items() <= other.items() and not (balance and (mincount or other["mincount"])):
-            lowest = np.minimum(lowest, _need(table, wanted, other["minsup"], other["mincount"], balance))
-    result = mine(lowest)
-    if (lowest < need).any():
-        if result is not None and result[1] is None:
-            rules = result[0].rules
-            result = (
-                replace(result[0], rules=rules.take(np.flatnonzero(rules.count >= need[rules.label]))),
-                None,
-            )
-        else:
-            result = mine(need)
-    if len(context.siblings) < 2:
-        context.shared.clear()
-    if result is None:
-        raise KimbalError(
-            f"`mine car` passes its limit of {counted(limit, 'rule')} at `maxlen={maxlen}`",
-            "raise `minsup` or `limit`"
-            + ("" if maxlen == "auto" else ", lower `maxlen`, or write `maxlen=auto`"),
-        )
-    mined, bound = result
+    mined, bound = _from_sweep(items, asked, thin, context) or _mine(
+        items, asked, asked.need(items.table), thin
+    )
     if bound is not None:
         context.facts["maxlen"] = bound
         context.note(
@@ -124,16 +91,59 @@ def car(
     return mined
 
 
-def _need(
-    table: Table, wanted: Sequence[int], minsup: float, mincount: int | None, balance: bool
-) -> np.ndarray:
-    """The rows that a rule for each class must have."""
-    share = round(minsup * 10**_DECIMALS)
-    need = np.full(len(table.class_counts), NEVER)
-    for label in wanted:
-        if rows := int(table.class_counts[label]):
-            need[label] = mincount or max(-(-share * (rows if balance else len(table)) // 10**_DECIMALS), 1)
-    return need
+class _Request(NamedTuple):
+    minsup: float
+    mincount: int | None
+    minconf: float
+    maxlen: int | str
+    limit: int
+    balance: bool
+    with_: tuple[str, ...] | None
+    without: tuple[str, ...] | None
+    class_: tuple[str, ...] | None
+
+    def need(self, table: Table) -> np.ndarray:
+        """The rows that a rule for each class must have."""
+        totals, share = table.class_counts.tolist(), round(self.minsup * 10**_DECIMALS)
+        need = np.full(len(totals), NEVER)
+        for label in positions_of(self.class_ or (), table.schema.classes, "class") or range(len(totals)):
+            if totals[label]:
+                rows = totals[label] if self.balance else len(table)
+                need[label] = self.mincount or max(-(-share * rows // 10**_DECIMALS), 1)
+        return need
+
+
+def _from_sweep(
+    items: Items, asked: _Request, thin: bool, context: Context
+) -> tuple[Mined, int | None] | None:
+    """The answer drawn from one search at a sweep's lowest support, where there is such a sweep."""
+    apart_from_support = asked[2:]
+    key = ("car", apart_from_support, thin)
+    # With classes of unequal weight, a count that keeps a rule may drop the one that outranks it.
+    if len(context.siblings) < 2 or (asked.balance and asked.mincount):
+        return None
+    if key not in context.shared:
+        steps = (_Request(**s.keywords) for s in context.siblings if (s.verb, s.name) == ("mine", "car"))
+        needs = [
+            s.need(items.table)
+            for s in steps
+            if s[2:] == apart_from_support and not (s.balance and s.mincount)
+        ]
+        context.shared[key] = None
+        if len(needs) > 1:
+            lowest = np.min(needs, axis=0)
+            with suppress(KimbalError):  # Only the values that pass a limit themselves should fail.
+                context.shared[key] = lowest, *_mine(items, asked, lowest, thin)
+    if context.shared[key] is None:
+        return None
+    lowest, mined, bound = context.shared[key]
+    need, rules = asked.need(items.table), mined.rules
+    if np.array_equal(need, lowest):
+        return mined, bound
+    if bound is not None or (need < lowest).any():
+        return None
+    enough = np.flatnonzero(rules.count >= need.min())
+    return replace(mined, rules=rules.take(enough[rules.count[enough] >= need[rules.label[enough]]])), None
 
 
 def _equal_weights(totals: np.ndarray) -> np.ndarray:
@@ -143,21 +153,27 @@ def _equal_weights(totals: np.ndarray) -> np.ndarray:
     return (common if common * len(sizes) < 2**53 else 1) / sizes
 
 
-def _mine(
-    items: Items, goal: Goal, barred: tuple[int, ...], maxlen: int | str, balance: bool, thin: bool
-) -> tuple[Mined, int | None] | None:
-    """The rules and any bound that the limit put on their length, or None if they cannot fit."""
-    conditions = items.common(int(goal.need.min()))
-    if barred:
+def _mine(items: Items, asked: _Request, need: np.ndarray, thin: bool) -> tuple[Mined, int | None]:
+    """The rules, and any bound that the limit put on their length."""
+    table, conditions, bound = items.table, items.common(int(need.min())), None
+    if barred := _columns(table.schema, asked.without):
         conditions = conditions.take(np.flatnonzero(~np.isin(conditions.column, barred)))
-    search, bound = Search(items.table, conditions, goal), None
-    batches = search.within_limit(search.columns if isinstance(maxlen, str) else maxlen, thin)
+    weights = _equal_weights(table.class_counts) if asked.balance else np.ones(len(need))
+    required = _columns(table.schema, asked.with_)
+    search = Search(
+        table, conditions, Goal(need, weights, round(asked.minconf, _DECIMALS), required, asked.limit)
+    )
+    batches = search.within_limit(search.columns if isinstance(asked.maxlen, str) else asked.maxlen, thin)
     if batches is None:
-        if maxlen != "auto":
-            return None
+        too_many = f"`mine car` passes its limit of {counted(asked.limit, 'rule')}"
+        if asked.maxlen != "auto":
+            raise KimbalError(
+                f"{too_many} at `maxlen={asked.maxlen}`",
+                "raise `minsup` or `limit`, lower `maxlen`, or write `maxlen=auto`",
+            )
         bound, batches = search.longest_within_limit(thin)
-        if bound < max(len(goal.required), 1):
-            return None
-    rules = ranked(batches, search.conditions, items.table, balance)
-    sought = tuple(np.flatnonzero(goal.need < NEVER).tolist())
-    return Mined(rules, items.table, balance, sought, search.training), bound
+        if bound < max(len(required), 1):
+            raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
+    rules = ranked(batches, search.conditions, table, asked.balance)
+    sought = tuple(np.flatnonzero(need < NEVER).tolist())
+    return Mined(rules, table, asked.balance, sought, search.training), bound

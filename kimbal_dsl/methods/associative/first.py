@@ -90,7 +90,7 @@ def first(mined: Mined, context: Context) -> FirstRule:
         unmatched = _unmatched(mined)
     else:
         rule = mined.training.first_match(rules.starts, rules.items, table.X)
-        unmatched, fired = table.y[rule < 0], np.unique(rule[rule >= 0])
+        unmatched, fired = table.y[rule < 0], np.flatnonzero(np.bincount(rule + 1)[1:]).astype(np.int32)
         tallied = fired[rules.count[fired] < rules.covered[fired]]
         imperfect = rules.take(tallied)
         tallies = mined.training.class_counts(imperfect.starts, imperfect.items)

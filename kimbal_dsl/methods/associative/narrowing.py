@@ -84,7 +84,7 @@ def sift_choices(
     siblings: np.ndarray,
     choices: np.ndarray,
 ) -> int:
-    """List as choices the siblings after `column` that are in at least `least` of the rows, and count them."""
+    """List as choices, and count, the siblings after `column` that are in `least` of the rows or more."""
     size = parent = 0
     for row in row_ids:
         for c in range(column + 1, cells.shape[1] if row else 0):

@@ -69,6 +69,7 @@ class Search:
         self._rows = len(table)
         column = self.conditions.column
         self._items = np.zeros((len(column) + 1, 5), np.int64)
+        self._items[0, at.COLUMN] = -1
         self._items[2:, at.COLUMN] = np.cumsum(column[1:] != column[:-1])
         self._items[1:, at.NEXT_COLUMN] = column.searchsorted(column, "right") + 1
         if goal.required:
@@ -135,7 +136,19 @@ class Search:
                     np.empty(8 * size, np.int32),
                 )
             state[at.WRITTEN] = 0
-            walk(self._items, need, weights, *settings, *scratch, state, recent, kinds, confidence, stream)
+            given = (
+                self._items,
+                need,
+                weights,
+                *settings,
+                *scratch,
+                state,
+                recent,
+                kinds,
+                confidence,
+                stream,
+            )
+            walk(*given)
             _, known, written, rules, visited, skipped = state.tolist()
             if rules + skipped > goal.limit or visited + skipped > goal.most_itemsets:
                 return None

@@ -113,7 +113,7 @@ def walk(
                     move_row_ids(arena, mask, moves[:words], row_ids, free, narrow)
                     row_ids, free = free, free + 64 * narrow
                 ids, column = arena[row_ids:free], items[item, at.COLUMN]
-                if by_rows < moving and number * (2 * narrow + 32 * count) > by_rows // 2:
+                if by_rows < moving and number * (2 * narrow + 32 * count) > by_rows:
                     number = sift_choices(ids, cells, column, items, met, least, level[:size], choices)
                 else:
                     for j in range(number):

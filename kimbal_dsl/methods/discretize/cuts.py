@@ -23,7 +23,21 @@ def short_cut(below: float, above: float) -> float:
 
 def cuts_at(cells: np.ndarray, positions: np.ndarray) -> np.ndarray:
     """The thresholds that part the sorted cells at these rising positions."""
-    return np.array(list(map(short_cut, cells[positions - 1].tolist(), cells[positions].tolist())))
+    cuts = []
+    for below, above in zip(cells[positions - 1].tolist(), cells[positions].tolist(), strict=True):
+        cut, gap = short_cut(below, above), above - below
+        if math.isfinite(gap) and gap > float(cells[-1]) / 20 - float(cells[0]) / 20:
+            # New rows will fall in a wide gap, so stay near its middle if that takes no more decimals.
+            central = (
+                short_cut(below + gap / 4, above - gap / 4) if below + gap / 4 < above - gap / 4 else cut
+            )
+            cut = central if _decimals(central) <= max(_decimals(below), _decimals(above)) else cut
+        cuts.append(cut)
+    return np.array(cuts)
+
+
+def _decimals(number: float) -> int:
+    return len(np.format_float_positional(number).partition(".")[2])
 
 
 def quantile_positions(cells: np.ndarray, bins: int) -> np.ndarray:
