@@ -36,15 +36,23 @@ def build_parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _start_screen(parser: argparse.ArgumentParser) -> int:
+    if not (sys.stdout.isatty() and sys.stdin.isatty()):
+        parser.print_help()
+        return 0
+    from kimbal_dsl.cli.outcome import print_outcome
+    from kimbal_dsl.tui.launch import start
+
+    folder = start()
+    return print_outcome(folder) if folder else 0
+
+
 def execute(words: Sequence[str]) -> int:
     """Run a command line and give its exit status."""
     parser = build_parser()
     try:
         arguments = parser.parse_args(words)
-        if "execute" not in arguments:
-            parser.print_help()
-            return 0
-        status = arguments.execute(arguments)
+        status = arguments.execute(arguments) if "execute" in arguments else _start_screen(parser)
         sys.stdout.flush()
         return status
     except KimbalError as error:

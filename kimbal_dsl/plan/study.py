@@ -75,10 +75,17 @@ class Study:
         return sum(trial.setting.folds + 1 for trial in self.trials)
 
 
-def prepare(text: SpecText, data: str | Path | Reader | None = None, target: str | None = None) -> Study:
+def prepare(
+    text: SpecText,
+    data: str | Path | Reader | None = None,
+    target: str | None = None,
+    *,
+    load: Callable[..., Dataset] = sources.load,
+) -> Study:
     """Parse, check and read the data, or raise a SpecError with every fault.
 
     `data` replaces the spec's own: a path from the working folder, a bare name, or a function that reads it.
+    `load` reads the sources that the spec names; an editor passes one that remembers them.
     """
     faults = Faults(text)
     spec = parse_leniently(faults)
@@ -86,7 +93,7 @@ def prepare(text: SpecText, data: str | Path | Reader | None = None, target: str
     if data is None and lacks_data(spec):
         notes.append(f"The spec names no data, so it runs on the bundled `{DEFAULT_SAMPLE}` sample.")
     plan = build_plan(with_data(spec, _name_of(data), target), faults)
-    loader = _Loader(text.folder, data if callable(data) else None, faults)
+    loader = _Loader(text.folder, data if callable(data) else None, load, faults)
     trials = [
         trial for at, experiment in enumerate(plan.experiments) for trial in loader.trials(at, experiment)
     ]
@@ -114,8 +121,10 @@ def _name_of(data: str | Path | Reader | None) -> Word | None:
 class _Loader:
     """Reads each source once, and reports its faults where the spec names it."""
 
-    def __init__(self, folder: Path, reader: Reader | None, faults: Faults) -> None:
-        self._folder, self._reader, self._faults = folder, reader, faults
+    def __init__(
+        self, folder: Path, reader: Reader | None, load: Callable[..., Dataset], faults: Faults
+    ) -> None:
+        self._folder, self._reader, self._load, self._faults = folder, reader, load, faults
         self._datasets: dict[tuple[Word, DataOptions], Dataset] = {}
         self.notes: list[str] = []
 
@@ -143,7 +152,7 @@ class _Loader:
             self._datasets[name, options] = (
                 self._reader(options)
                 if self._reader
-                else sources.load(name.text, options, self._folder, quoted=name.quoted)
+                else self._load(name.text, options, self._folder, quoted=name.quoted)
             )
         return self._datasets[name, options]
 

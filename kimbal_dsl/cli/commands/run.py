@@ -34,5 +34,5 @@ def execute(arguments: Namespace) -> int:
     else:
         from kimbal_dsl.tui.launch import watch
 
-        watch(study, folder, workers)
+        folder = watch(study, folder, workers)
     return print_outcome(folder, as_json=arguments.json)
