@@ -248,12 +248,12 @@ def test_too_many_conditions_fail_only_the_values_that_need_them(table_of, monke
         steps[1](items, Context(siblings=steps, shared=shared))
 
 
-@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("seed", range(2))
 def test_many_values_and_many_tiny_classes_equal_brute_force(seed, table_of, matches):
     rng = np.random.default_rng(seed)
-    y = np.concatenate([rng.integers(2, size=300 * (1 + seed)), np.arange(2, 62)])
+    y = np.concatenate([rng.integers(2, size=500), np.arange(2, 902)])
     columns = {name: np.minimum(rng.geometric(0.02 if seed % 2 else 0.2, len(y)), 150) for name in "abc"}
     items = discretize.none(table_of(columns | {"y": y}), Context())
-    parameters = {"minsup": 0.004, "minconf": 0.6, "maxlen": "auto", "balance": False}
+    parameters = {"minsup": 0.001, "minconf": 0.6, "maxlen": "auto", "balance": False}
     parameters |= dict.fromkeys(("with_", "without", "class_"))
     assert listing(car(items, Context(), **parameters).rules) == brute_force(items, matches, **parameters)

@@ -115,16 +115,9 @@ class Search:
         maxlen = min(maxlen, self.columns, too_deep)
         alike = (goal.weights == 1).all() and (goal.minconf > 0.5 or (goal.need[self._present] < NEVER).all())
         need, weights = np.append(goal.need, NEVER), np.append(goal.weights, 1.0)
-        settings: tuple[Any, ...] = (
-            goal.minconf,
-            maxlen,
-            len(goal.required),
-            mode,
-            bool(alike),
-            self._overlap,
-            int(need.min()),
-        )
-        scratch: tuple[Any, ...] = (*self._root(maxlen), self._narrowing)
+        options = (goal.minconf, maxlen, len(goal.required), mode, bool(alike), self._overlap)
+        settings: list[Any] = [self._items, need, weights, *options, int(need.min())]
+        settings += [*self._root(maxlen), self._narrowing]
         state, batches, room = np.zeros(6, np.int64), [], _FIRST_BATCH
         size = 0
         while state[at.DEPTH] >= 0:
@@ -136,19 +129,8 @@ class Search:
                     np.empty(8 * size, np.int32),
                 )
             state[at.WRITTEN] = 0
-            given = (
-                self._items,
-                need,
-                weights,
-                *settings,
-                *scratch,
-                state,
-                recent,
-                kinds,
-                confidence,
-                stream,
-            )
-            walk(*given)
+            output = [state, recent, kinds, confidence, stream]
+            walk(*(settings + output))
             _, known, written, rules, visited, skipped = state.tolist()
             if rules + skipped > goal.limit or visited + skipped > goal.most_itemsets:
                 return None
