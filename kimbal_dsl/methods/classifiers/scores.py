@@ -1,0 +1,39 @@
+"""What the classifiers share: the way from class scores to a prediction, and the checks on loading."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kimbal_dsl.core.stored import require, require_array
+from kimbal_dsl.data.table import Schema
+from kimbal_dsl.methods.design import Design
+from kimbal_dsl.methods.model import Model, Prediction
+
+
+@dataclass(frozen=True, eq=False)
+class DesignModel(Model):
+    """A model of the encoded columns. `present` marks the classes that it saw, which alone it scores."""
+
+    design: Design
+    present: np.ndarray
+
+    def prediction(self, merits: np.ndarray, proba: np.ndarray) -> Prediction:
+        """Both have a column for each present class; the highest merit decides."""
+        every = np.zeros((len(proba), len(self.present)))
+        every[:, self.present] = proba
+        return Prediction(np.flatnonzero(self.present).astype(np.int32)[merits.argmax(1)], every)
+
+    def check_input(self, schema: Schema) -> None:
+        require(isinstance(self.design, Design), "encoding")
+        self.design.check_input(schema)
+        require_array(self.present, np.bool_, (len(schema.classes),), "classes")
+        require(self.present.any(), "classes")
+
+    @property
+    def classes(self) -> int:
+        return int(self.present.sum())
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    odds = np.exp(scores - scores.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)

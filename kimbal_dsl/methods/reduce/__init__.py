@@ -1,0 +1,1 @@
+"""Methods that keep fewer columns."""
