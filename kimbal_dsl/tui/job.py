@@ -5,7 +5,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
+from kimbal_dsl.core.errors import KimbalError, RunFailure
 from kimbal_dsl.engine.events import Compiling, Event, Finished, Progressed, Started
+from kimbal_dsl.engine.fitting import named_failure
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.plan.study import Study
@@ -24,7 +26,7 @@ class State:
     seconds_left: float | None = None
     compiling: bool = False
     ended: bool = False
-    error: Exception | None = None
+    error: KimbalError | None = None
 
     @classmethod
     def at_end(cls, record: RunRecord) -> Self:
@@ -39,8 +41,8 @@ class State:
 class Job:
     """Screens poll `state`, so the run never waits for drawing and outlives any one screen."""
 
-    def __init__(self, folder: RunFolder, spec: str, state: State) -> None:
-        self.folder, self.spec, self.state = folder, spec, state
+    def __init__(self, folder: RunFolder, spec: str, state: State, study: Study | None = None) -> None:
+        self.folder, self.spec, self.state, self.study = folder, spec, state, study
         self._cancel = threading.Event()
         self._thread: threading.Thread | None = None
         self._compiling = False  # Set from the lane's thread, which must not write `state`.
@@ -52,9 +54,10 @@ class Job:
         return cls(folder, folder.spec, state)
 
     @classmethod
-    def started(cls, study: Study, path: Path, workers: Workers) -> Self:
-        job = cls(RunFolder(path), study.plan.source.text, State(total=study.fits))
-        job._thread = threading.Thread(target=job._run, args=(study, workers), name="kimbal run")
+    def started(cls, study: Study, path: Path, workers: Workers, after: "Job | None" = None) -> Self:
+        """`after` is cancelled, and has ended before this one begins."""
+        job = cls(RunFolder(path), study.plan.source.text, State(total=study.fits), study)
+        job._thread = threading.Thread(target=job._run, args=(study, workers, after), name="kimbal run")
         job._thread.start()
         return job
 
@@ -69,11 +72,18 @@ class Job:
         if self._thread:
             self._thread.join()
 
-    def _run(self, study: Study, workers: Workers) -> None:
+    def _run(self, study: Study, workers: Workers, after: "Job | None") -> None:
+        if after:
+            after.cancel()
+            after.wait()
         try:
             run_study(study, self.folder.path, self._hear, workers, self._cancel)
-        except Exception as error:
+        except KimbalError as error:
             self.state = replace(self.state, ended=True, error=error)
+        except Exception as error:
+            self.state = replace(self.state, ended=True, error=RunFailure("the run failed unexpectedly"))
+            failure = named_failure("the run", error)
+            self.state = replace(self.state, error=RunFailure(failure.cause, failure.fix))
 
     def _hear(self, event: Event) -> None:
         state = self.state

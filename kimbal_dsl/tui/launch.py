@@ -1,22 +1,71 @@
-"""The ways into the dashboard. Each returns with the terminal restored and no work left running."""
+"""The ways into the dashboard.
 
+Each returns, with the terminal restored and no work left running, the folder of the run that was on screen
+last. If something stopped that run as a whole, it is raised instead.
+"""
+
+import signal
+import sys
 from pathlib import Path
 
+from kimbal_dsl.core.errors import RunFailure
+from kimbal_dsl.core.text import printable
 from kimbal_dsl.engine.lanes import start_trackers
 from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.plan.study import Study
-from kimbal_dsl.tui.app import Dashboard
+from kimbal_dsl.tui.editing.buffer import Buffer, draft_of
 from kimbal_dsl.tui.job import Job
 
+_ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
-def watch(study: Study, folder: Path, workers: Workers) -> None:
-    """Run a study on screen. What stopped it, if anything did, is raised afterwards."""
+
+def start() -> Path | None:
+    """The start screen. Gives None if no run was looked at."""
     start_trackers()
-    job = Job.started(study, folder, workers)
+    return _session(None, Workers())
+
+
+def watch(study: Study, folder: Path, workers: Workers) -> Path:
+    start_trackers()
+    return _session(Job.started(study, folder, workers), workers) or folder
+
+
+def show(folder: Path) -> Path:
+    job = Job.opened(folder)
+    start_trackers()
+    return _session(job, Workers()) or folder
+
+
+def _session(job: Job | None, workers: Workers) -> Path | None:
+    app = None
+    handlers = {number: signal.getsignal(number) for number in _ENDINGS}
     try:
-        Dashboard(job).run()
+        from kimbal_dsl.tui.app import Dashboard  # The run is already under way while Textual loads.
+
+        app = dashboard = Dashboard(job, workers)
+        for number in _ENDINGS:
+            signal.signal(number, lambda *_: dashboard.quit_soon())
+        app.run()
     finally:
-        job.cancel()
-        job.wait()
-    if job.state.error:
-        raise job.state.error
+        if app and app.buffer:
+            _rescue(app.buffer)
+        if job := app.job if app else job:
+            job.cancel()
+            job.wait()
+        for number, handler in handlers.items():
+            signal.signal(number, handler)
+    if app.shown and app.shown.state.error:
+        raise app.shown.state.error
+    if app.return_code:
+        raise RunFailure(
+            "the dashboard failed", "please report it, with the lines above; `--plain` avoids it"
+        )
+    return app.shown.folder.path if app.shown else None
+
+
+def _rescue(buffer: Buffer) -> None:
+    if not buffer.keep_draft():
+        print(printable(f"`{buffer.path}` could not be written. Its text:\n\n{buffer.text}"), file=sys.stderr)
+    elif buffer.unsaved:
+        kept = f"Your unsaved text is in {draft_of(buffer.path)}; `kimbal` opens it again."
+        print(printable(kept), file=sys.stderr)

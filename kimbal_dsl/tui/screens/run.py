@@ -1,71 +1,172 @@
 """A run, live or finished."""
 
-from functools import partial
+from importlib import import_module
 from typing import ClassVar
 
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
-from textual.content import Content
-from textual.screen import Screen
-from textual.widgets import Footer
+from textual.containers import Container
+from textual.widgets import Footer, Static
 
-from kimbal_dsl.core.text import one_line
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.tui.background import explained
+from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job, State
+from kimbal_dsl.tui.look import MUTED, fault, line
+from kimbal_dsl.tui.panes.pane import Pane
+from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
 from kimbal_dsl.tui.widgets.status import StatusLine
-from kimbal_dsl.tui.widgets.table import LineTable, Rows
-from kimbal_dsl.views.results import scores_grid
-from kimbal_dsl.views.rules import RULE_HEADER, rule_cells, rules_title
+from kimbal_dsl.tui.widgets.switch import Switch
+from kimbal_dsl.views.results import result_name
 
 _POLL_SECONDS = 0.1
+_TABS = ("1 Progress", "2 Results", "3 Rules", "4 Data")
 
 
-class RunScreen(Screen[None]):
+def _pane(tab: str, job: Job) -> Pane:
+    """Each is imported and built when first opened, which keeps it out of a run's time."""
+    name = tab.split()[1]
+    return getattr(import_module(f"kimbal_dsl.tui.panes.{name.lower()}"), f"{name}Pane")(job)
+
+
+class RunScreen(FullScreen):
+    topic = "Run"
+    AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
+        *(Binding(tab[0], f"tab({tab!r})", show=False) for tab in _TABS),
+        Binding("left_square_bracket", "pipeline(-1)", show=False),
+        Binding("right_square_bracket", "pipeline(1)", "Pipeline", key_display="[ ]"),
+        Binding("z", "zoom", show=False),
         Binding("c", "cancel", "Cancel"),
-        Binding("q", "app.quit", "Quit"),
+        Binding("r", "resume", "Resume"),
+        Binding("e", "edit", "Edit"),
+        Binding("escape", "back", "Back", show=False),
+        *LETTER_KEYS,
     ]
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self.job = job
-        self._drawn = State()
-        self._rules_of = ""
+        self.job, self.chosen = job, 0
+        self._panes: dict[str, Pane] = {}
+        self._drawn: dict[Pane, tuple[RunRecord, int]] = {}
+        self._state = State()
+        self._tabs, self._status, self._trouble = Switch(_TABS, id="tabs"), StatusLine(), Static(id="trouble")
 
     def compose(self) -> ComposeResult:
-        yield StatusLine()
-        yield LineTable(id="scores")
-        yield LineTable(id="rules", empty="No rules yet.")
+        yield self.top_line(self._tabs)
+        yield self._status
+        yield self._trouble
+        yield Static(id="chosen")
+        yield Container(id="panes")
         yield Footer()
 
-    def on_mount(self) -> None:
-        self.set_interval(_POLL_SECONDS, self._poll)
-        self.query_one("#rules").focus()
+    async def on_mount(self) -> None:
+        self.query_one("#subject", Static).update(line(self.job.folder.path.absolute().name, MUTED))
+        self._polling = self.set_interval(_POLL_SECONDS, self._poll)
+        await self._open_tab()
+        self._poll()
 
     def _poll(self) -> None:
-        state = self.job.state
-        if state is self._drawn:
+        before, state = self._state, self.job.state
+        if state is before:
             return
-        self._drawn = state
-        self.query_one(StatusLine).show(state, self.job.stopping)
+        self._state = state
+        self._status.show(state, self.job.stopping)
         if state.error:
-            self.app.exit()
-        if record := state.record:
-            scores = self.query_one("#scores", LineTable)
-            grid = scores_grid(record, range(len(record.results)))
-            scores.border_title = Content(one_line(grid.title))
-            scores.show(Rows.of(grid))
-            result = record.results[scores.cursor]
-            if result.final and result.final.rules and result.model_key != self._rules_of:
-                self._rules_of = result.model_key
-                rules = self.job.folder.model(result).model.rule_table()
-                assert rules is not None
-                table = self.query_one("#rules", LineTable)
-                table.border_title = rules_title(result, rules)
-                figures = frozenset({0, 3, 4, 5, 6})
-                table.show(Rows(RULE_HEADER, len(rules), partial(rule_cells, rules), figures, 1), 0)
+            self._tell(state.error)
+            if state.record is None and len(self.app.screen_stack) == 2:
+                self.app.exit()  # The command was refused, and there is nothing to look at.
+        if state.ended:
+            self._polling.stop()
+        if state.ended or before.record is None:
+            self.refresh_bindings()
+        self._draw()
 
-    def on_line_table_moved(self) -> None:
-        self._drawn = State()
+    def _tell(self, error: KimbalError) -> None:
+        self._trouble.update(fault(error))
+        self._trouble.display = True
+
+    def _draw(self) -> None:
+        record, pane = self._state.record, self._panes.get(self._tabs.chosen)
+        if record is None or pane is None or not record.results:
+            return
+        if (drawn := self._drawn.get(pane)) and drawn[0] is record and drawn[1] == self.chosen:
+            return
+        self._drawn[pane] = (record, self.chosen)
+        label = self.query_one("#chosen", Static)
+        label.display = len(record.results) > 1 and self._tabs.chosen in _TABS[2:]
+        if label.display:
+            place = line(f"pipeline {self.chosen + 1} of {len(record.results):,}  ", MUTED)
+            label.update(place + line(result_name(record, record.results[self.chosen]), "bold"), layout=False)
+        try:
+            pane.show(record, self.chosen)
+        except Exception as error:
+            self._tell(explained(error, "showing this run"))
+
+    @on(Switch.Picked, "#tabs")
+    async def _open_tab(self) -> None:
+        self.minimize()
+        tab = self._tabs.chosen
+        if tab not in self._panes:
+            pane = _pane(tab, self.job)
+            await self.query_one("#panes").mount(pane)
+            self._panes[tab] = pane
+        for name, pane in self._panes.items():
+            pane.display = name == tab
+        self._drawn.pop(self._panes[tab], None)
+        self._draw()
+        self._panes[tab].enter()
+
+    @on(Pane.Picked)
+    def _picked(self, event: Pane.Picked) -> None:
+        self.chosen = event.at
+        self._draw()
+
+    def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        state = self._state
+        stopped = state.ended and (state.error is not None or state.done < state.total)
+        return {
+            "pipeline": bool(state.record and state.record.results[1:]),
+            "cancel": not state.ended,
+            "resume": stopped and self.job.study is not None,
+        }.get(action, True)
+
+    def action_tab(self, name: str) -> None:
+        self._tabs.pick(name)
+
+    def action_pipeline(self, way: int) -> None:
+        if record := self._state.record:
+            self.chosen = (self.chosen + way) % len(record.results)
+            self._draw()
+
+    def action_zoom(self) -> None:
+        if self.maximized:
+            self.minimize()
+        elif self.focused:
+            boxes = (box for box in self.focused.ancestors_with_self if box.has_class("box"))
+            self.maximize(next(boxes, self.focused), container=False)  # type: ignore[arg-type]
 
     def action_cancel(self) -> None:
         self.job.cancel()
+        self._status.show(self._state, self.job.stopping)
+
+    def action_resume(self) -> None:
+        if self.job.study:
+            self.dashboard.run_study(self.job.study, self.job.folder.path)
+
+    def action_back(self) -> None:
+        self.dashboard.back()
+
+    def action_edit(self) -> None:
+        dashboard, study = self.dashboard, self.job.study
+        if dashboard.buffer:  # The editor lies just below.
+            dashboard.back()
+            return
+        try:
+            buffer = Buffer.of_plan(study.plan) if study else Buffer.fresh("untitled", self.job.spec)
+        except KimbalError as error:
+            self.complain(error)
+            return
+        dashboard.edit(buffer)

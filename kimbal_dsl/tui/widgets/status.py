@@ -2,29 +2,11 @@
 
 from datetime import timedelta
 
-from textual.content import Content
+from rich.text import Text
 from textual.widget import Widget
 
 from kimbal_dsl.tui.job import State
-
-TONES = {
-    "waiting": "$text-muted",
-    "running": "$text-primary",
-    "done": "$text-success",
-    "failed": "$text-error",
-    "cancelled": "$text-warning",
-}
-MARKS = {"waiting": "○", "running": "●", "done": "✓", "failed": "✗", "cancelled": "■"}
-
-
-def duration_text(seconds: float) -> str:
-    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e9))))
-
-
-def bar(share: float, width: int, tone: str) -> Content:
-    """The filled part differs in shape too, for terminals without colour."""
-    filled = max(min(int(share * width), width), 0)
-    return Content.assemble(("━" * filled, tone), ("─" * (width - filled), "$foreground 25%"))
+from kimbal_dsl.tui.look import MUTED, STATUS, bar, marked
 
 
 def outlook(state: State, stopping: bool) -> tuple[str, str]:
@@ -32,8 +14,9 @@ def outlook(state: State, stopping: bool) -> tuple[str, str]:
     if state.error:
         return "failed", "stopped by an error"
     if state.ended and state.record:
-        status, took = state.record.status, duration_text(state.record.seconds)
-        words = {"done": f"done in {took}", "failed": f"failed in part, {took}", "cancelled": "cancelled"}
+        status, seconds = state.record.status, state.record.seconds
+        took = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e9))))
+        words = {"done": f"done in {took}", "failed": "ended with failures", "cancelled": "cancelled"}
         return (status, words[status]) if status in words else ("cancelled", "unfinished")
     if stopping:
         return "cancelled", "stopping…"
@@ -50,13 +33,16 @@ class StatusLine(Widget):
         self._state, self._stopping = state, stopping
         self.refresh()
 
-    def render(self) -> Content:
+    def render(self) -> Text:
         state = self._state
         status, words = outlook(state, self._stopping)
-        share, total = state.done / max(state.total, 1), f"{state.total:,}"
-        figures = Content.assemble(
+        verdict = marked(status, words)
+        verdict.align("right", 23)
+        total = f"{state.total:,}"
+        figures = Text.assemble(
             (f" {100 * state.done // max(state.total, 1):3d}%", "bold"),
-            (f"  {state.done:>{len(total)},}/{total} fits  ", "$text-muted"),
-            (f"{MARKS[status]} {words}".rjust(24), TONES[status]),
+            (f"  {state.done:>{len(total)},}/{total} fits ", MUTED),
+            verdict,
         )
-        return bar(share, max(self.size.width - figures.cell_length, 0), TONES[status]) + figures
+        width = max(self.size.width - figures.cell_len, 0)
+        return bar(state.done / max(state.total, 1), width, STATUS[status][1]) + figures

@@ -17,6 +17,7 @@ from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
 from kimbal_dsl.core.text import one_line
+from kimbal_dsl.tui.look import line
 from kimbal_dsl.views.grid import Grid
 
 Cell = str | Text
@@ -31,6 +32,7 @@ class Rows:
     """`cells(i)` is called only for rows in view. A `Text` cell must already be printable.
 
     The columns in `figures` align right and are never cut. Column `wide` takes the room that is left.
+    Those in `minor` are left out, in that order, where text would be cut to less than half of the table.
     """
 
     header: tuple[str, ...] = ()
@@ -38,6 +40,7 @@ class Rows:
     cells: Callable[[int], Sequence[Cell]] = lambda at: ()
     figures: frozenset[int] = frozenset()
     wide: int | None = None
+    minor: tuple[int, ...] = ()
 
     @classmethod
     def of(cls, grid: Grid) -> "Rows":
@@ -78,13 +81,13 @@ class LineTable(ScrollView, can_focus=True):
         """`sorting` changed; the owner answers with rows in that order."""
 
     def __init__(self, *, id: str | None = None, sortable: bool = False, empty: str = "") -> None:
-        super().__init__(id=id)
+        super().__init__(id=id, classes="box")
         self.rows, self.cursor, self.empty = Rows(), 0, empty
         self.sorting: tuple[int, bool] | None = None  # The column, and whether it descends.
-        self._sortable = sortable
+        self._sortable, self._title = sortable, ""
         self._texts = self._reader(self.rows)
         self._natural: list[int] = []
-        self._widths: list[int] = []
+        self._widths: dict[int, int] = {}
 
     def show(self, rows: Rows, cursor: int | None = None) -> None:
         if rows.header != self.rows.header:
@@ -95,11 +98,19 @@ class LineTable(ScrollView, can_focus=True):
         self._lay_out()
         self.place(self.cursor if cursor is None else cursor, reveal=cursor not in (None, self.cursor))
 
+    def title(self, text: str) -> None:
+        if text != self._title:
+            self._title, self.border_title = text, line(text)
+
+    @property
+    def _head(self) -> int:
+        """The lines that the header takes: none if no column has a name."""
+        return int(any(self.rows.header))
+
     def place(self, row: int, *, reveal: bool = True) -> None:
         self.cursor = max(min(row, self.rows.count - 1), 0)
         if reveal:
-            # Two lines high, because the header covers the first line of the view.
-            place = Region(self.scroll_offset.x, self.cursor, 1, 2)
+            place = Region(self.scroll_offset.x, self.cursor, 1, 1 + self._head)  # The header covers a line.
             self.scroll_to_region(place, animate=False, immediate=True, force=True)
         self.refresh()
 
@@ -107,7 +118,7 @@ class LineTable(ScrollView, can_focus=True):
     def _reader(rows: Rows) -> Callable[[int], list[Text]]:
         @lru_cache(_ROWS_REMEMBERED)
         def texts(at: int) -> list[Text]:
-            return [cell if isinstance(cell, Text) else Text(one_line(cell)) for cell in rows.cells(at)]
+            return [cell if isinstance(cell, Text) else line(cell) for cell in rows.cells(at)]
 
         return texts
 
@@ -116,19 +127,26 @@ class LineTable(ScrollView, can_focus=True):
             self._natural = [max(n, t.cell_len) for n, t in zip(self._natural, self._texts(at), strict=True)]
 
     def _lay_out(self) -> None:
-        widths = list(self._natural)
-        padding = _GAP * len(widths)
-        spare = self.scrollable_content_region.width - padding - sum(widths)
-        texts = [at for at in range(len(widths)) if at not in self.rows.figures]
-        if spare > 0 and self.rows.wide is not None:
-            widths[self.rows.wide] += spare
-        elif spare < 0 and texts:
-            room = sum(widths[at] for at in texts) + spare
+        widths, full = dict(enumerate(self._natural)), self.scrollable_content_region.width
+        texts = [at for at in widths if at not in self.rows.figures]
+
+        def spare() -> int:
+            return full - sum(widths.values()) - _GAP * len(widths)
+
+        for at in self.rows.minor:
+            squeezed = spare() < 0 and max((widths[t] for t in texts), default=0) + spare() < full * 0.55
+            if squeezed and at != (self.sorting or (None,))[0]:
+                del widths[at]
+                texts = [text for text in texts if text != at]
+        if spare() > 0 and self.rows.wide is not None:
+            widths[self.rows.wide] += spare()
+        elif spare() < 0:
+            room = sum(widths[at] for at in texts) + spare()
             for left, at in zip(range(len(texts), 0, -1), sorted(texts, key=widths.__getitem__), strict=True):
                 widths[at] = min(widths[at], max(room // left, _LEAST_TEXT))
                 room -= widths[at]
         self._widths = widths
-        self.virtual_size = Size(sum(widths) + padding, self.rows.count + 1 + (not self.rows.count))
+        self.virtual_size = Size(full - spare(), max(self.rows.count, 1) + self._head)
 
     def on_resize(self) -> None:
         self._lay_out()
@@ -145,18 +163,19 @@ class LineTable(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
-        width, base, at = self.size.width, self.rich_style, top + y - 1
-        if y == 0 and self.rows.header:
+        width, base, at = self.size.width, self.rich_style, top + y - self._head
+        if y < self._head:
             style = base + self.get_component_rich_style("table--header")
             strip = self._strip([self._heading(c) for c in range(len(self.rows.header))], " ", style)
         elif 0 <= at < self.rows.count:
             here = at == self.cursor
             style = base + self.get_component_rich_style("table--cursor") if here else base
-            texts = [Text(t.plain) for t in self._texts(at)] if here and self.has_focus else self._texts(at)
-            strip = self._strip(texts, "▌" if here else " ", style)
+            strip = self._strip(
+                self._texts(at), "▌" if here and (self._head or self.has_focus) else " ", style
+            )
         else:
             style = base + self.get_component_rich_style("table--empty")
-            says = not self.rows.count and y == bool(self.rows.header)
+            says = not self.rows.count and y == self._head
             strip = Strip([Segment(f" {one_line(self.empty)}" * says, style)])
         return strip.crop_extend(left, left + width, style)
 
@@ -166,13 +185,13 @@ class LineTable(ScrollView, can_focus=True):
         return Text(arrow + name if column in self.rows.figures else name + arrow)
 
     def _strip(self, texts: Sequence[Text], mark: str, style: Style) -> Strip:
-        line = Text(mark, end="")
-        for column, (text, width) in enumerate(zip(texts, self._widths, strict=True)):
-            cell = text.copy()
+        row = Text(mark, end="")
+        for column, width in self._widths.items():
+            cell = texts[column].copy()
             cell.truncate(width, overflow="ellipsis")
             cell.align("right" if column in self.rows.figures else "left", width)
-            line.append_text(cell).append(" " * _GAP)
-        return Strip(line.render(self.app.console)).apply_style(style)
+            row.append_text(cell).append(" " * _GAP)
+        return Strip(row.render(self.app.console)).apply_style(style)
 
     def _go(self, row: int) -> None:
         before = self.cursor
@@ -218,12 +237,12 @@ class LineTable(ScrollView, can_focus=True):
         if (offset := event.get_content_offset(self)) is None:
             return
         x, y = offset + self.scroll_offset
-        if offset.y == 0:
-            for column, width in enumerate(self._widths * self._sortable):
-                if (x := x - width - _GAP) < 0:
+        if offset.y < self._head:
+            for column, width in self._widths.items():
+                if (x := x - width - _GAP) < 0 and self._sortable:
                     self._sort(column)
                     break
-        elif y <= self.rows.count:
-            self._go(y - 1)
+        elif y - self._head < self.rows.count:
+            self._go(y - self._head)
             if event.chain == 2:
                 self.action_choose()

@@ -1,0 +1,59 @@
+"""Slow work off the screen's thread."""
+
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from textual.message_pump import MessagePump
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.engine.fitting import named_failure
+
+T = TypeVar("T")
+
+
+def explained(error: Exception, doing: str) -> KimbalError:
+    return error if isinstance(error, KimbalError) else named_failure(doing, error)
+
+
+class Errand:
+    """One piece of work at a time, of which only the latest counts: typing fast queues nothing up.
+
+    Textual's own thread workers would make quitting wait for them.
+    """
+
+    def __init__(self, owner: MessagePump, failed: Callable[[KimbalError], object]) -> None:
+        self._owner, self._failed = owner, failed
+        self._next: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
+        self.busy = False
+
+    def ask(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
+        """`then` gets the answer on the screen's thread, unless something else was asked meanwhile."""
+        self._next = (work, then)
+        if not self.busy:
+            self._start()
+
+    def _start(self) -> None:
+        asked, self._next, self.busy = self._next, None, True
+        threading.Thread(target=self._do, args=asked or (), name="kimbal errand", daemon=True).start()
+
+    def _do(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
+        try:
+            answer, error = work(), None
+        except Exception as raised:
+            answer, error = None, raised
+        with suppress(RuntimeError):  # The dashboard has closed.
+            self._owner.call_later(self._deliver, then, answer, error)
+
+    def _deliver(self, then: Callable[[Any], object], answer: Any, error: Exception | None) -> None:
+        if self._next:
+            self._start()
+            return
+        self.busy = False
+        try:
+            if error:
+                raise error
+            then(answer)
+        except Exception as raised:
+            self._failed(explained(raised, "showing this"))

@@ -1,0 +1,1 @@
+"""What the editor needs that draws nothing: the file being written, and its checking."""

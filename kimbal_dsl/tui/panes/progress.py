@@ -1,0 +1,94 @@
+"""A run at a glance: scores as they fill in, the chosen pipeline's stages, notes, and its first rules."""
+
+from collections.abc import Sequence
+from functools import partial
+
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import VerticalScroll
+from textual.widgets import Static
+
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.tui.job import Job
+from kimbal_dsl.tui.look import BAD, MUTED, STATUS, WARN, bar, line, marked, prose
+from kimbal_dsl.tui.panes.pane import Pane
+from kimbal_dsl.tui.stages import StageState, stage_states
+from kimbal_dsl.tui.widgets.highlight import highlighted
+from kimbal_dsl.tui.widgets.rule_list import RuleList
+from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
+from kimbal_dsl.views.results import failures_of, figure_text, metrics_of, notes_of
+
+_MOST_NOTES = 200
+_BAR = 10
+
+
+class ProgressPane(Pane):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._scores, self._plan = LineTable(id="scores"), LineTable(id="plan")
+        self._notes = Static()
+        self._notes_box = VerticalScroll(self._notes, id="notes", classes="box")
+        self._rules = RuleList(job.folder, sortable=False)
+        self._stages: list[StageState] = []
+        self._remarks: tuple[list[str], list[str]] = ([], [])
+
+    def compose(self) -> ComposeResult:
+        yield from (self._scores, self._plan, self._notes_box, self._rules)
+
+    def show(self, record: RunRecord, at: int) -> None:
+        metrics = metrics_of(record.results)
+        header = ("#", "data", "pipeline", *metrics, "folds")
+        figures = frozenset([0, *range(3, len(header))])
+        cells = partial(_score_cells, record, metrics)
+        minor = () if record.datasets[1:] else (1,)
+        self._scores.show(Rows(header, len(record.results), cells, figures, 2, minor), at)
+        self._scores.title("Scores" if self.job.state.ended else "Scores so far")
+
+        stages = list(stage_states(self.job.spec, record, at))
+        if stages != self._stages:
+            self._stages = stages
+            rows = [
+                (Text.assemble(marked(s.status), " ", highlighted(line(s.text).plain)), line(s.detail, MUTED))
+                for s in stages
+            ]
+            self._plan.show(Rows(("", ""), len(rows), rows.__getitem__, wide=1))
+        self._plan.title(f"Plan of pipeline {at + 1}" if record.results[1:] else "Plan")
+        self._show_notes(record)
+        result = record.results[at]
+        self._rules.display = bool(result.final and result.final.rules)
+        if self._rules.display:
+            self._rules.open(result)
+
+    def _show_notes(self, record: RunRecord) -> None:
+        reused = self.job.state.reused
+        resumed = [f"Resumed: the folder already held {counted(reused, 'fit')}."] * bool(reused)
+        failures, notes = remarks = failures_of(record), resumed + notes_of(record)
+        if remarks == self._remarks:
+            return
+        self._remarks = remarks
+        lines = [Text.assemble(marked("failed"), " ", prose(text, BAD)) for text in failures[:_MOST_NOTES]]
+        lines += [Text.assemble(("! ", WARN), prose(text)) for text in notes[:_MOST_NOTES]]
+        self._notes.update(Text("\n").join(lines))
+        counts = ((len(failures), "failure"), (len(notes), "note"))
+        self._notes_box.border_title = ", ".join(counted(*count) for count in counts if count[0])
+        self._notes_box.display = bool(lines)
+
+    @on(LineTable.Moved, "#scores")
+    def _moved(self) -> None:
+        self.post_message(self.Picked(self._scores.cursor))
+
+    @on(LineTable.Chosen)
+    async def _go_deeper(self, event: LineTable.Chosen) -> None:
+        await self.run_action(f"screen.tab({'3 Rules' if event.table is self._rules else '2 Results'!r})")
+
+
+def _score_cells(record: RunRecord, metrics: Sequence[str], at: int) -> list[Cell]:
+    result = record.results[at]
+    means = (result.metrics[name].mean if name in result.metrics else None for name in metrics)
+    share = result.folds_done / result.folds if result.folds else float(result.status == "done")
+    count = f"{result.folds_done:>{len(f'{result.folds:,}')},}/{result.folds:,}" if result.folds else "–"
+    folds = Text.assemble(bar(share, _BAR, STATUS[result.status][1]), f" {count} ", marked(result.status))
+    scores = (line(figure_text(name, mean), "bold") for name, mean in zip(metrics, means, strict=True))
+    return [line(str(at + 1), MUTED), result.data, result.label, *scores, folds]

@@ -1,0 +1,80 @@
+"""Short questions, and pages of help, over another screen."""
+
+from collections.abc import Iterable
+from typing import ClassVar
+
+from rich.console import RenderableType
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import Horizontal, Vertical, VerticalScroll
+from textual.screen import ModalScreen
+from textual.widgets import Button, Input, Static
+
+from kimbal_dsl.tui.look import MUTED, line, prose
+
+
+class Question(ModalScreen[str]):
+    """Gives the answer whose first letter was pressed or that was clicked, or None on Escape."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("escape", "dismiss"),
+        Binding("left", "app.focus_previous"),
+        Binding("right", "app.focus_next"),
+    ]
+
+    def __init__(self, question: str, *answers: str) -> None:
+        super().__init__()
+        self._question, self._answers = question, answers
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_subtitle = "esc goes back"
+            yield Static(prose(self._question))
+            with Horizontal():
+                for answer in self._answers:
+                    yield Button(
+                        Text.assemble((answer[0], "underline"), answer[1:]), name=answer, compact=True
+                    )
+
+    def on_button_pressed(self, event: Button.Pressed) -> None:
+        self.dismiss(event.button.name)
+
+    def on_key(self, event: events.Key) -> None:
+        if answer := next((a for a in self._answers if a[0].lower() == event.key), None):
+            event.stop()
+            self.dismiss(answer)
+
+
+class NamePrompt(ModalScreen[str]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
+
+    def __init__(self, name: str) -> None:
+        super().__init__()
+        self._suggested = name
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title, box.border_subtitle = "Save as", "enter saves · esc goes back"
+            yield Input(line(self._suggested).plain, compact=True)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        self.dismiss(event.value.strip())
+
+
+class Page(ModalScreen[None]):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,f1,enter", "dismiss")]
+
+    def __init__(self, title: str, blocks: Iterable[RenderableType]) -> None:
+        super().__init__()
+        self._heading, self._blocks = title, blocks
+
+    def compose(self) -> ComposeResult:
+        with VerticalScroll(classes="dialog page") as box:
+            box.border_title, box.border_subtitle = line(self._heading), line("↑↓ scroll · esc closes", MUTED)
+            yield from map(Static, self._blocks)
+
+    def on_click(self, event: events.Click) -> None:
+        if event.widget is self:
+            self.dismiss()
