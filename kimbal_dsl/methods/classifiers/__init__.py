@@ -1,1 +1,1 @@
-"""scikit-learn's classifiers. What they learn is kept as plain arrays, so model files outlive its releases."""
+"""scikit-learn's classifiers. What they learn is kept as arrays, so model files outlive its releases."""
