@@ -1,0 +1,1 @@
+"""A few weighted rules, shown as a scorecard."""
