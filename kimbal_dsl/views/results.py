@@ -75,6 +75,19 @@ def scores_grid(record: RunRecord, places: Sequence[int]) -> Grid:
     return Grid(header, rows, frozenset([0, *range(3, 3 + len(metrics))]), title)
 
 
+def scores_order(record: RunRecord, places: Sequence[int], column: int, descending: bool) -> list[int]:
+    """The places sorted on a column of `scores_grid`. Results without that figure come last."""
+    results = record.results
+    name = ("#", "data", "pipeline", *metrics_of([results[at] for at in places]), "status")[column]
+    if name == "#":
+        return sorted(places, reverse=descending)
+    if name in ("data", "pipeline", "status"):
+        part = "label" if name == "pipeline" else name
+        return sorted(places, key=lambda at: getattr(results[at], part).casefold(), reverse=descending)
+    means = {at: e.mean for at in places if (e := results[at].metrics.get(name)) and e.mean is not None}
+    return sorted(means, key=means.__getitem__, reverse=descending) + [at for at in places if at not in means]
+
+
 def comparison_grid(compared: Compared) -> Grid:
     verdict = compared.verdict
     rows = tuple(

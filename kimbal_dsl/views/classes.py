@@ -1,0 +1,75 @@
+"""Figures for each class: what was predicted, and what resampling did."""
+
+import numpy as np
+
+from kimbal_dsl.runs.record import Result
+from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.results import figure_text
+
+
+def confusion_counts(result: Result) -> np.ndarray:
+    """Held-out predictions summed over the runs, with a row for each true class; empty before any."""
+    return np.array(result.confusion, np.int64).reshape(len(result.confusion), len(result.confusion))
+
+
+def _summed(result: Result) -> str:
+    runs = (result.evaluation or {}).get("runs", 1)
+    return f", summed over {runs} runs" if runs != 1 else ""
+
+
+def confusion_grid(result: Result) -> Grid | None:
+    if not result.confusion:
+        return None
+    rows = tuple(
+        (name, *(f"{cell:,}" for cell in row))
+        for name, row in zip(result.classes, result.confusion, strict=True)
+    )
+    figures = frozenset(range(1, len(rows) + 1))
+    return Grid(("true \\ predicted", *result.classes), rows, figures, f"Held-out rows{_summed(result)}")
+
+
+def class_scores_grid(result: Result) -> Grid | None:
+    """Recall, precision and F1 of each class that was tested or predicted."""
+    counts = confusion_counts(result)
+    if not counts.any():
+        return None
+    margins = zip(result.classes, counts.diagonal(), counts.sum(1), counts.sum(0), strict=True)
+    rows = tuple(
+        (
+            name,
+            f"{actual:,}",
+            f"{right:,}",
+            f"{predicted - right:,}",
+            _share_text(right, actual),
+            _share_text(right, predicted),
+            _share_text(2 * right, actual + predicted),
+        )
+        for name, right, actual, predicted in margins
+        if actual or predicted
+    )
+    header = ("class", "rows", "found", "false alarms", "recall", "precision", "f1")
+    return Grid(header, rows, frozenset(range(1, 7)), f"Held-out rows by class{_summed(result)}")
+
+
+def _share_text(part: int, whole: int) -> str:
+    return figure_text("", part / whole if whole else None)
+
+
+def resampling_grid(result: Result) -> Grid | None:
+    """Class counts before and after the final fit's resampling, if that changed any row."""
+    final = result.final
+    if final is None or not final.resampled:
+        return None
+    totals = [max(sum(counts.values()), 1) for counts in (final.before, final.after)]
+    rows = tuple(
+        (name, f"{before:,}", f"{before / totals[0]:.1%}", f"{after:,}", f"{after / totals[1]:.1%}")
+        for name, before in final.before.items()
+        for after in [final.after.get(name, 0)]
+    )
+    title = f"Resampling all rows, which removed {final.removed:,} of the original ones"
+    return Grid(
+        ("class", "before", "share", "after", "share"),
+        rows,
+        frozenset({1, 2, 3, 4}),
+        title if final.removed else "Resampling all rows",
+    )

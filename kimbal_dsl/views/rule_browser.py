@@ -1,0 +1,114 @@
+"""A result's rules to sort and look into. No step builds an object for each rule."""
+
+from functools import cached_property
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.stored import require
+from kimbal_dsl.data.table import Column
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.record import Result
+from kimbal_dsl.runs.stored_data import StoredData
+from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.rules import RULE_HEADER
+
+
+class CoveredRows:
+    """Rows of the data as it was read, with the columns that the rule tests first."""
+
+    def __init__(self, data: StoredData, positions: np.ndarray, tested: list[str]) -> None:
+        self._data, self.positions = data, positions
+        schema = data.table.schema
+        self._order = sorted(range(len(schema.columns)), key=lambda at: schema.columns[at].name not in tested)
+        self.header = ("row", schema.target, *(schema.columns[at].name for at in self._order))
+        self.figures = frozenset(
+            [0, *(place for place, at in enumerate(self._order, 2) if not schema.categorical[at])]
+        )
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def cells(self, at: int) -> tuple[str, ...]:
+        table, row = self._data.table, self.positions[at]
+        return (
+            str(self._data.row_numbers[row]),
+            table.schema.classes[table.y[row]] if table.y[row] >= 0 else "",
+            *(_cell_text(table.schema.columns[column], table.X[row, column]) for column in self._order),
+        )
+
+
+def _cell_text(column: Column, cell: float) -> str:
+    if np.isnan(cell):
+        return ""
+    return f"{cell:.10g}" if column.categories is None else column.categories[int(cell)]
+
+
+class RuleBrowser:
+    """`rules.filter(...)` gives the positions that `order` takes."""
+
+    def __init__(self, folder: RunFolder, result: Result) -> None:
+        self._folder, self._result = folder, result
+        self._pipeline = folder.model(result)
+        rules = self._pipeline.model.rule_table()
+        if rules is None:
+            raise KimbalError(f"`{result.pipeline}` has no rules", "use a pipeline with a `mine` stage")
+        self.rules = rules
+
+    def order(self, column: int, descending: bool = False, positions: np.ndarray | None = None) -> np.ndarray:
+        """The positions, or all, sorted on a column of RULE_HEADER; conditions go by their number."""
+        rules = self.rules
+        positions = np.arange(len(rules)) if positions is None else positions
+        match RULE_HEADER[column]:
+            case "#":
+                key = positions
+            case "conditions":
+                key = rules.length[positions]
+            case "class":
+                key = np.argsort(np.argsort(rules.schema.classes))[rules.label[positions]]
+            case figure:
+                key = getattr(rules, figure)[positions]
+        return positions[np.argsort(-key if descending else key, kind="stable")]
+
+    @cached_property
+    def _data(self) -> StoredData:
+        data = self._folder.data(self._result)
+        require(data.table.schema.columns == self._pipeline.schema.columns, "data columns")
+        return data
+
+    @cached_property
+    def _seen(self) -> np.ndarray:
+        return self._pipeline.transform(self._data.table.X)
+
+    def covered(self, at: int) -> CoveredRows:
+        rules = self.rules
+        tested = [rules.schema.columns[column].name for column in rules.conditions.column[rules.items_of(at)]]
+        return CoveredRows(self._data, np.flatnonzero(rules.covers(at, self._seen)), tested)
+
+    def figures(self, at: int) -> Grid:
+        """The rule's figures, each with what it means."""
+        rules, final = self.rules, self._result.final
+        label = rules.label[at]
+        name, resampled = rules.schema.classes[label], bool(final and final.resampled)
+        fitted = "resampled rows" if resampled else "rows"
+        count, covered, own = int(rules.count[at]), int(rules.covered[at]), int(rules.totals[label])
+        weighted = abs(rules.confidence[at] - count / max(covered, 1)) > 1e-6
+        rows = [
+            (
+                "confidence",
+                f"{rules.confidence[at]:.1%}",
+                f"{count:,} of the {covered:,} matching {fitted} are {name}"
+                + ", with the classes weighted equally" * bool(weighted),
+            ),
+            ("support", f"{rules.support[at]:.1%}", f"{count:,} of all {rules.totals.sum():,} {fitted}"),
+            ("recall", f"{count / max(own, 1):.1%}", f"{count:,} of the {own:,} {fitted} that are {name}"),
+            ("lift", f"{rules.lift[at]:.2f}", f"times as common as {name} is among all {fitted}"),
+        ]
+        if rules.weight is not None:
+            rows.append(("weight", f"{rules.weight[at]:+.3g}", "what a match adds to the vote"))
+        if resampled:
+            y = self._data.table.y[self.covered(at).positions]
+            right, matched = int((y == label).sum()), int((y >= 0).sum())
+            share = f"{right / matched:.1%}" if matched else "–"
+            rows.append(("as read", share, f"{right:,} of the {matched:,} matching original rows are {name}"))
+        return Grid(("figure", "value", "meaning"), tuple(rows), frozenset({1}), rules.text(at))

@@ -1,0 +1,94 @@
+"""Scores against a parameter that the spec sweeps."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from math import isclose
+
+import numpy as np
+
+from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.views.chart import Axis, Chart, Series, tick_text
+from kimbal_dsl.views.results import metrics_of
+
+_MOST_TICKS = 8
+
+
+def sweep_charts(record: RunRecord, places: Sequence[int]) -> list[Chart]:
+    """For each metric and data set of one experiment, a chart along the parameter with the most values."""
+    results = [record.results[at] for at in places]
+    values: dict[str, set[float]] = defaultdict(set)
+    by_data: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        by_data[result.data].append(result)
+        for key, value in result.swept.items():
+            if not isinstance(value, str):
+                values[key].add(value)
+    key = max(values, key=lambda key: len(values[key]), default="")
+    if len(values[key]) < 2:
+        return []
+    percent = key in ("labelled", "holdout") or any(
+        match[1].endswith("%") for result in results for match in _settings(result.pipeline, result, key)
+    )
+    x = _swept_axis(key, sorted(values[key]), percent)
+    charts = (
+        _chart(f"{metric} against {key}" + f" on {data}" * (len(by_data) > 1), own, metric, x)
+        for metric in metrics_of(results)
+        for data, own in by_data.items()
+    )
+    return [chart for chart in charts if chart]
+
+
+def _swept_axis(key: str, values: list[float], percent: bool) -> Axis:
+    low, high = values[0], values[-1]
+    log = low > 0 and high / low >= 20 and float(np.median(values)) < low + (high - low) / 4
+    axis = Axis(key, low, high, (), log)
+    kept = [low]
+    for value in values[1:]:
+        if axis.share(value) - axis.share(kept[-1]) >= 1 / (_MOST_TICKS + 2):
+            kept.append(value)
+    return Axis(key, low, high, tuple((value, tick_text(value, percent)) for value in kept), log)
+
+
+def _chart(title: str, results: list[Result], metric: str, x: Axis) -> Chart | None:
+    lines: dict[str, list[Result]] = defaultdict(list)
+    for result in results:
+        if metric in result.metrics and result.metrics[metric].mean is not None:
+            lines[_without(result.label, result, x.label)].append(result)
+    series = [_line(name or metric, own, metric, x, hue) for hue, (name, own) in enumerate(lines.items())]
+    if not series:
+        return None
+    heights = np.concatenate([part for s in series for part in (s.y, s.low, s.high) if part is not None])
+    caption = "Bars are 95% intervals." if any(s.low is not None for s in series) else ""
+    return Chart(title, x, Axis.over(metric, heights), tuple(series), caption)
+
+
+def _line(name: str, results: list[Result], metric: str, x: Axis, hue: int) -> Series:
+    """A pipeline that lacks the swept number is a level line."""
+    if not isinstance(results[0].swept.get(x.label), int | float):
+        level = np.full(2, results[0].metrics[metric].mean)
+        return Series(name, np.array([x.low, x.high]), level, hue=hue)
+    points = [(r.swept.get(x.label), e.mean, e.low, e.high) for r in results for e in [r.metrics[metric]]]
+    table = np.array([point for point in points if isinstance(point[0], int | float)], np.float64)
+    along, mean, low, high = table[table[:, 0].argsort()].T
+    if np.isnan(low).any():
+        return Series(name, along, mean, hue=hue)
+    return Series(name, along, mean, "line", low, high, hue)
+
+
+def _settings(text: str, result: Result, key: str) -> list[re.Match[str]]:
+    """Where `text` gives the result's own value to `key`."""
+    value = result.swept.get(key)
+    if not isinstance(value, int | float):
+        return []
+    matches = re.finditer(rf"\b{re.escape(key)}=([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?%?)", text)
+    return [m for m in matches if isclose(float(m[1].rstrip("%")) / (100 if "%" in m[1] else 1), value)]
+
+
+def _without(label: str, result: Result, key: str) -> str:
+    """The label with the swept value left out, which is alike along one line."""
+    for match in _settings(label, result, key)[-1:]:
+        before, after = label[: match.start()], label[match.end() :]
+        joined = before + after[2:] if after.startswith(", ") else before.removesuffix(", ") + after
+        return re.sub(r" ?\(\)", "", joined).strip(" |")
+    return label
