@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kimbal_dsl.core.params import Nested, Parameter, parameters_of
-from kimbal_dsl.data.table import Schema
+from kimbal_dsl.data.table import Schema, Table
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -129,7 +129,8 @@ class Context:
     """A step's randomness, its way to tell the user things, and what lets it save work.
 
     `notes` are sentences for the user. Equal notes are counted across folds, so they should hold no
-    figure that varies by fold. `facts` are JSON values, kept from the final fit.
+    figure that varies by fold. `facts` are JSON values, kept from the final fit. After a
+    `resample` stage, `unsampled()` gives the training rows as they were before it, in this step's columns.
 
     The rest may change speed but never a prediction. `inspected` says that the product will be shown or
     counted, not only used to predict. `followers` are the steps that will take it. `siblings` are all
@@ -143,6 +144,7 @@ class Context:
     followers: tuple[Step, ...] = ()
     siblings: tuple[Step, ...] = ()
     shared: dict[Any, Any] = field(default_factory=dict)
+    unsampled: Callable[[], Table] | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:
