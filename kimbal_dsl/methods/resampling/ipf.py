@@ -8,6 +8,7 @@ from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.resampling.filtering import filter_in_rounds, without
+from kimbal_dsl.methods.resampling.quotas import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
 from kimbal_dsl.methods.trees.grower import Grower
 
@@ -33,10 +34,16 @@ def ipf(table: Table, context: Context, *, parts: Parts = 9, vote: Vote = "major
 
 @method("resample")
 def smote_ipf(
-    table: Table, context: Context, *, k: NeighbourCount = 5, parts: Parts = 9, vote: Vote = "majority"
+    table: Table,
+    context: Context,
+    *,
+    k: NeighbourCount = 5,
+    ratio: Ratio = 1.0,
+    parts: Parts = 9,
+    vote: Vote = "majority",
 ) -> Table:
     """Balance the classes with `smote`, then remove noisy rows of any class with `ipf` (Sáez et al. 2015)."""
-    return ipf(smote(table, context, k=k), context, parts=parts, vote=vote)
+    return ipf(smote(table, context, k=k, ratio=ratio), context, parts=parts, vote=vote)
 
 
 def ipf_noise(table: Table, context: Context, parts: int = 9, vote: str = "majority") -> np.ndarray:

@@ -59,6 +59,11 @@ def _fill(
         origin[row, 2] = origin[partner, 1] if seed != partner else origin[seed, 2]
 
 
+def in_turn(rows: np.ndarray, wanted: int, context: Context) -> np.ndarray:
+    """`wanted` of the rows, in a random order, each as often as the others give or take one."""
+    return np.tile(context.rng.permutation(rows), -(-wanted // len(rows)))[:wanted]
+
+
 def apportion(total: int, weights: np.ndarray) -> np.ndarray:
     """Whole numbers in proportion to `weights` that add up to `total`."""
     running = np.cumsum(weights)

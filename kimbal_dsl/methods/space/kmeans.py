@@ -22,17 +22,13 @@ class Clusters(NamedTuple):
 def kmeans(points: Points, k: int, rng: np.random.Generator, rounds: int = 50) -> Clusters:
     """Lloyd's algorithm, until a round lowers the summed squared distance by under 0.1%.
 
-    A centre has its cluster's mean of each number and its commonest value of each category, missing cells
-    aside. There are never more centres than points.
+    There are never more centres than points.
     """
     found = _seed(points, min(k, len(points)), rng)
-    tally = np.zeros(int(np.fmax.reduce(points.cells[:, points.numeric :], None, initial=0)) + 1, np.int64)
     before = np.inf
     for _ in range(rounds):
         sizes = np.bincount(found.labels, minlength=len(found.centres))
-        centres, known = np.zeros_like(found.centres.cells), np.zeros_like(found.centres.cells)
-        members = found.labels.argsort(kind="stable") if points.numeric < centres.shape[1] else sizes[:0]
-        _place_centres(points.cells, points.numeric, found.labels, members, tally, known, centres)
+        centres = centres_of(points, found.labels, len(sizes)).cells
         if not sizes.all():
             empty = np.flatnonzero(sizes == 0)
             centres[empty] = points.cells[found.squared.argsort(kind="stable")[-len(empty) :]]
@@ -42,6 +38,16 @@ def kmeans(points: Points, k: int, rng: np.random.Generator, rounds: int = 50) -
             break
         before = spread
     return found
+
+
+def centres_of(points: Points, labels: np.ndarray, k: int) -> Points:
+    """Each cluster's mean of each number and commonest value of each category, missing cells aside."""
+    centres, known = np.zeros((2, k, points.cells.shape[1]))
+    categories = points.cells[:, points.numeric :]
+    tally = np.zeros(int(np.fmax.reduce(categories, None, initial=0)) + 1, np.int64)
+    members = labels.astype(np.min_scalar_type(k)).argsort(kind="stable") if categories.size else tally[:0]
+    _place_centres(points.cells, points.numeric, labels, members, tally, known, centres)
+    return points.at(centres)
 
 
 def _assign(points: Points, centres: Points) -> Clusters:

@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.methods.space.points import Points
-from kimbal_dsl.methods.space.search import LANES, scratch, search
+from kimbal_dsl.methods.space.search import LANES, measure_pairs, scratch, search
 
 _FEW = 512  # Among this few references, putting the queries in order costs more than it saves.
+_ALL = 2**62
 _CELLS_A_CALL = 2**34  # Ctrl-C waits for one call.
 
 
@@ -18,11 +19,14 @@ class Neighbours(NamedTuple):
     squared: np.ndarray
 
 
-def nearest(queries: Points, references: Points, k: int, own: np.ndarray | None = None) -> Neighbours:
+def nearest(
+    queries: Points, references: Points, k: int, own: np.ndarray | None = None, leaves: int = _ALL
+) -> Neighbours:
     """Each query's `k` nearest references, or all of them where there are fewer.
 
     The search is exact, and of equally near references the earlier comes first. `own` gives each query's
-    own position among the references, which is then passed over.
+    own position among the references, which is then passed over. A search cut short after some `leaves` of
+    the tree gives upper bounds on the distances, which may be infinite.
     """
     k = max(0, min(k, len(references) - (own is not None)))
     found = Neighbours(np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf))
@@ -32,7 +36,7 @@ def nearest(queries: Points, references: Points, k: int, own: np.ndarray | None 
     order = queries.boxes.order if len(references) > _FEW else np.arange(len(queries))
     boxes = references.boxes
     step = LANES * (1 + _CELLS_A_CALL // (LANES * references.cells.size + 1))
-    among = references.cells, *boxes, references.complete, references.numeric, *scratch(boxes)
+    among = references.cells, *boxes, references.complete, references.numeric, leaves, *scratch(boxes)
     for start in range(0, len(order), step):
         search(queries.cells, order[start : start + step], skipped, *among, *found)
     return found
@@ -43,3 +47,11 @@ def nearest_others(points: Points, k: int, rows: np.ndarray | None = None) -> Ne
     if rows is None:
         return nearest(points, points, k, np.arange(len(points)))
     return nearest(points.take(rows), points, k, rows)
+
+
+def squared_between(points: Points, rows: np.ndarray, among: Points, others: np.ndarray) -> np.ndarray:
+    """The squared distance from each point at `rows` to the matching one of `among`, at `others`."""
+    squared = np.empty(len(rows))
+    rows, others = (np.ascontiguousarray(positions, np.int64) for positions in (rows, others))
+    measure_pairs(points.cells, rows, among.cells, others, points.complete, points.numeric, squared)
+    return squared

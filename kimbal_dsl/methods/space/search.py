@@ -162,6 +162,38 @@ _lowest_bit: Any = numbers.trailing_zeros
 _reach_row, _reach_bunch, _reach_box = _reach_test(1), _reach_test(_BUNCH), _reach_test(1, box=True)
 
 
+@kernel(inline="always")
+def _squared(
+    ours: np.ndarray, one: int, theirs: np.ndarray, other: int, complete: int, numeric: int
+) -> float:
+    total, shared, width = 0.0, complete, ours.shape[1]
+    for j in range(complete):
+        gap = ours[one, j] - theirs[other, j]
+        total += gap * gap
+    if complete < width:
+        for j in range(complete, width):
+            gap = ours[one, np.uint64(j)] - theirs[other, np.uint64(j)]
+            term = gap * gap if j < numeric else np.float64(gap != 0)
+            total += term if gap == gap else 0.0
+            shared += gap == gap
+        total = total * (width / shared) if shared else np.float64(width)
+    return total
+
+
+@kernel
+def measure_pairs(
+    ours: np.ndarray,
+    rows: np.ndarray,
+    theirs: np.ndarray,
+    others: np.ndarray,
+    complete: int,
+    numeric: int,
+    squared: np.ndarray,
+) -> None:
+    for i in range(len(rows)):
+        squared[i] = _squared(ours, rows[i], theirs, others[i], complete, numeric)
+
+
 @kernel
 def search(
     queries: np.ndarray,
@@ -174,12 +206,16 @@ def search(
     rough: np.ndarray,
     complete: int,
     numeric: int,
+    leaves: int,
     lanes: np.ndarray,
     stack: np.ndarray,
     rows: np.ndarray,
     squared: np.ndarray,
 ) -> None:
-    """Fill `rows` and `squared` for the queries at `asked`. `lanes` and `stack` are scratch."""
+    """Fill `rows` and `squared` for the queries at `asked`, from at most `leaves` leaves.
+
+    `lanes` and `stack` are scratch.
+    """
     width, k = cells.shape[1], rows.shape[1]
     reach, slack = width, width + 1
     stretch = 1 + _ROUNDING * (width + 4)
@@ -193,8 +229,8 @@ def search(
                 size += value * value if j < numeric and value == value else 0.0
             lanes[reach, lane] = np.inf if used else -1.0
             lanes[slack, lane] = _ROUNDING * np.sqrt(size)
-        stack[0], top = 0, 1
-        while top:
+        stack[0], top, left = 0, 1, leaves
+        while top and left:
             top -= 1
             node = stack[top]
             active = _reach_box(lanes, corners, 2 * node, complete)
@@ -207,6 +243,7 @@ def search(
                 stack[top], stack[top + 1] = child + 1 - upper, child + upper
                 top += 2
                 continue
+            left -= 1
             if child == _IDENTICAL_LEAF and end > start + k + 1:
                 end = start + k + 1
             i, next_bunch = start - 1, start
@@ -224,17 +261,7 @@ def search(
                     query, row = asked[first + lane], order[i]
                     if row == own[query]:
                         continue
-                    total, shared = 0.0, complete
-                    for j in range(complete):
-                        gap = queries[query, j] - cells[row, j]
-                        total += gap * gap
-                    if complete < width:
-                        for j in range(complete, width):
-                            gap = queries[query, np.uint64(j)] - cells[row, np.uint64(j)]
-                            term = gap * gap if j < numeric else np.float64(gap != 0)
-                            total += term if gap == gap else 0.0
-                            shared += gap == gap
-                        total = total * (width / shared) if shared else np.float64(width)
+                    total = _squared(queries, query, cells, row, complete, numeric)
                     at = k
                     while at and (
                         total < squared[query, at - 1]
