@@ -6,28 +6,16 @@ from sklearn.preprocessing import minmax_scale
 
 from kimbal_dsl.data.table import COPIED, ORIGINAL, SYNTHETIC
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.resampling.ipf import ipf, smote_ipf
+from kimbal_dsl.methods.resampling.ipf import ipf
 from kimbal_dsl.methods.resampling.ksi import ksi
-from kimbal_dsl.methods.resampling.none import none
 from kimbal_dsl.methods.resampling.smote import smote
 from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate
 from kimbal_dsl.methods.trees.classifiers import bagging
+from tests.resampling.cases import AWKWARD, SAMPLERS
 from tests.space.tables import random_table, read_paper_table, table_of
 
-AWKWARD = {
-    "tiny class": table_of(range(13), [0] * 10 + [1] * 3),
-    "no usable cluster": table_of(range(100), (np.arange(100) % 10 == 0) * 1),
-    "identical rows": table_of(np.repeat([1, 2, 3], 8), [1] * 4 + [0] * 8),
-    "separated": table_of([*range(10), *range(100, 106)], [0] * 10 + [1] * 6),
-    "near balance": table_of(range(21), np.arange(21) % 2),
-    "one class": table_of(range(20), [1] * 20),
-    "all missing": table_of([np.nan] * 30, [0] * 22 + [1] * 8),
-    "huge numbers": table_of([-1.7e308, 1.7e308] * 10, [0] * 16 + [1] * 4),
-    **{f"random {seed}": random_table(seed) for seed in range(20)},
-}
 
-
-@pytest.mark.parametrize("sampler", [none, smote, ipf, smote_ipf, ksi])
+@pytest.mark.parametrize("sampler", SAMPLERS.values(), ids=SAMPLERS)
 @pytest.mark.parametrize("name", AWKWARD)
 def test_any_table_gives_a_sound_one(sampler, name):
     table, context = AWKWARD[name], Context()

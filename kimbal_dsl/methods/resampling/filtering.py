@@ -31,6 +31,25 @@ def filter_in_rounds(
     return removed
 
 
+def dealt(table: Table, rows: np.ndarray, parts: int, context: Context) -> np.ndarray:
+    """For each of the table's rows, one of `parts` stratified parts; -1 if it is not among `rows`."""
+    shuffled = context.rng.permutation(rows)
+    labels = table.y.take(shuffled).astype(np.min_scalar_type(len(table.schema.classes)))  # Sorts by radix.
+    part = np.full(len(table), -1)
+    part[shuffled[labels.argsort(kind="stable")]] = np.arange(len(rows)) % parts
+    return part
+
+
+def commonest(votes: np.ndarray) -> np.ndarray:
+    """The commonest class in each row of `votes`; of equally common ones, the first."""
+    winner, most = np.zeros((2, len(votes)), np.int64)
+    for label in np.flatnonzero(np.bincount(votes.ravel())):
+        count = np.einsum("rv->r", votes == label, dtype=np.int64)
+        winner[count > most] = label
+        np.maximum(most, count, out=most)
+    return winner
+
+
 def sparing_classes(table: Table, rows: np.ndarray, noisy: np.ndarray, context: Context) -> np.ndarray:
     """The mask `noisy` over `rows`, cleared for each class that it would remove whole."""
     y = table.y.take(rows)

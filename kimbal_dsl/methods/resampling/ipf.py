@@ -7,7 +7,7 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.resampling.filtering import filter_in_rounds, without
+from kimbal_dsl.methods.resampling.filtering import dealt, filter_in_rounds, without
 from kimbal_dsl.methods.resampling.quotas import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
 from kimbal_dsl.methods.trees.grower import Grower
@@ -49,16 +49,13 @@ def smote_ipf(
 def ipf_noise(table: Table, context: Context, parts: int = 9, vote: str = "majority") -> np.ndarray:
     """The mask of the rows that IPF removes."""
     grower = Grower(table)
-    small_labels = table.y.astype(np.min_scalar_type(len(table.schema.classes)))  # These sort by radix.
     many_classes = np.count_nonzero(table.class_counts) > 2
 
     def suspects(rows: np.ndarray) -> np.ndarray:
         voters = min(parts, len(rows) // _LEAST_PART)
         if voters < 2:
             return np.zeros(len(rows), np.bool_)
-        shuffled = context.rng.permutation(rows)
-        part = np.full(len(table), -1)
-        part[shuffled[small_labels.take(shuffled).argsort(kind="stable")]] = np.arange(len(rows)) % voters
+        part = dealt(table, rows, voters, context)
         trees = grower.grow((part == voter for voter in range(voters)), pruned=True)
         votes = trees.counts.argmax(1).take(trees.leaves(table.X))
         wrong = votes != table.y

@@ -7,6 +7,7 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.resampling.committee import ef_noise, inffc_noise
 from kimbal_dsl.methods.resampling.filtering import Filter, without
 from kimbal_dsl.methods.resampling.ipf import ipf_noise
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote_pairs
@@ -14,7 +15,7 @@ from kimbal_dsl.methods.resampling.synthesis import apportion, interpolate
 from kimbal_dsl.methods.space.kmeans import kmeans
 from kimbal_dsl.methods.space.points import Space
 
-FILTERS: dict[str, Filter] = {"ipf": ipf_noise}
+FILTERS: dict[str, Filter] = {"ipf": ipf_noise, "inffc": inffc_noise, "ef": ef_noise}
 
 _TOO_FEW = 5  # The paper makes no rows in a cluster with this many minority rows or fewer.
 _MOST_STRANDED = 0.1

@@ -25,10 +25,10 @@ def nearest(
     """Each query's `k` nearest references, or all of them where there are fewer.
 
     The search is exact, and of equally near references the earlier comes first. `own` gives each query's
-    own position among the references, which is then passed over. A search cut short after some `leaves` of
-    the tree gives upper bounds on the distances, which may be infinite.
+    own position among the references, which is then passed over, or -1. A search cut short after some
+    `leaves` of the tree gives upper bounds on the distances, which may be infinite.
     """
-    k = max(0, min(k, len(references) - (own is not None)))
+    k = max(0, min(k, len(references) - int(own is not None and own.max(initial=0) >= 0)))
     found = Neighbours(np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf))
     if not found.rows.size:
         return found
@@ -55,3 +55,26 @@ def squared_between(points: Points, rows: np.ndarray, among: Points, others: np.
     rows, others = (np.ascontiguousarray(positions, np.int64) for positions in (rows, others))
     measure_pairs(points.cells, rows, among.cells, others, points.complete, points.numeric, squared)
     return squared
+
+
+class NeighbourLists:
+    """Each point's nearest others, found once, from which its neighbours in any large subset can be read."""
+
+    def __init__(self, points: Points, listed: int) -> None:
+        self._points, self._lists = points, nearest_others(points, listed).rows
+
+    def among(self, allowed: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
+        """The `k` nearest other points of each of `rows` in the mask `allowed`, which must hold so many."""
+        lists = self._lists.take(rows, 0)
+        usable = allowed.take(lists)
+        places = usable.cumsum(1, np.int16)
+        enough = places[:, -1] >= k
+        found = np.empty((len(rows), k), np.int64)
+        found[enough] = lists[usable & (places <= k) & enough[:, None]].reshape(-1, k)
+        if len(short := rows[~enough]):
+            members = np.flatnonzero(allowed)
+            own = np.where(allowed.take(short), members.searchsorted(short), -1)
+            found[~enough] = members.take(
+                nearest(self._points.take(short), self._points.take(members), k, own).rows
+            )
+        return found

@@ -58,11 +58,16 @@ class Space:
         self._span = np.where(categorical | (high <= low), 0.5, high - low)
         self._kinds = np.where(categorical, 2, gaps > 0)
 
-    def points(self, rows: np.ndarray | None = None) -> Points:
-        """The table's rows, or only those at these positions."""
+    def scaled(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """The table's rows, or only those at these positions, with each number between 0 and 1."""
         cells = (self._X if rows is None else self._X.take(rows, 0)) / 2
         cells -= self._low
         cells /= self._span
+        return cells
+
+    def points(self, rows: np.ndarray | None = None) -> Points:
+        """The same rows, ready to be searched."""
+        cells = self.scaled(rows)
         complete, gappy, _ = np.bincount(self._kinds, minlength=3).tolist()
         if complete < len(self._kinds):
             cells = cells.take(self._kinds.argsort(kind="stable"), 1)
