@@ -17,9 +17,9 @@ from kimbal_dsl.data.table import Column, Schema, Table
 _CELLS_A_BLOCK = 1 << 16
 
 
-def encode(raw: RawTable, options: DataOptions) -> Dataset:
+def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False) -> Dataset:
     """Encode the labelled rows. This empties `raw`, so that a large file's text is freed as it goes."""
-    target = _target_name(raw, options)
+    target = _target_name(raw, options, keep_unlabelled)
     missing = missing_words(options.missing)
     labels = merge_equal_numbers(read_categories(target, raw.columns.pop(target), missing))
     whole = [
@@ -28,7 +28,7 @@ def encode(raw: RawTable, options: DataOptions) -> Dataset:
         else read_field(name, raw.columns.pop(name), missing, raw.typed)
         for name in list(raw.columns)
     ]
-    rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing else None
+    rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing and not keep_unlabelled else None
     labels = labels if rows is None else labels.take(rows)
     require_classes(labels, whole, forced=target in options.categorical)
     fields = whole if rows is None else [field.take(rows) for field in whole]
@@ -37,15 +37,17 @@ def encode(raw: RawTable, options: DataOptions) -> Dataset:
     if rows is not None:
         columns = [replace(one, missing=field.missing) for one, field in zip(columns, whole, strict=True)]
     used = [field for field, column in zip(fields, columns, strict=True) if column.used]
-    if not used:
+    if not used and not keep_unlabelled:
         reasons = "; ".join(f"`{column.name}` is {column.reason}" for column in columns[:5])
         raise KimbalError(
             f"{raw.title} has no column to learn from: {reasons}",
             "bring one back with `keep=`, or add columns",
         )
-    y = labels.cells.astype(np.int32)
+    y = np.fmax(labels.cells, -1).astype(np.int32)
     classes = labels.categories or ()
-    positive = rarest(y) if options.positive is None else _class_position(options.positive, classes, target)
+    positive = (
+        rarest(y[y >= 0]) if options.positive is None else _class_position(options.positive, classes, target)
+    )
     schema = Schema(columns_of(used), target, classes, positive)
     table = Table.of(matrix(used, len(y), rows), y, schema)
 
@@ -157,10 +159,10 @@ def _conform(raw: RawTable, column: Column, missing: frozenset[str]) -> Field:
     return field
 
 
-def _target_name(raw: RawTable, options: DataOptions) -> str:
+def _target_name(raw: RawTable, options: DataOptions, alone: bool) -> str:
     if not raw.rows or not raw.columns:
         raise KimbalError(f"{raw.title} has no rows", "give named columns with a row for each case")
-    if len(raw.columns) == 1:
+    if len(raw.columns) == 1 and not alone:
         raise KimbalError(
             f"{raw.title} has only one column, `{next(iter(raw.columns))[:60]}`",
             "give columns to learn from and a column of classes; in a file, separate them with commas",
