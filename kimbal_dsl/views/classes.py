@@ -1,10 +1,12 @@
 """Figures for each class: what was predicted, and what resampling did."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.views.grid import Grid
-from kimbal_dsl.views.results import figure_text
+from kimbal_dsl.views.results import figure_text, numbers_text
 
 
 def confusion_counts(result: Result) -> np.ndarray:
@@ -73,3 +75,21 @@ def resampling_grid(result: Result) -> Grid | None:
         frozenset({1, 2, 3, 4}),
         title if final.removed else "Resampling all rows",
     )
+
+
+def resamplings_grid(record: RunRecord, places: Sequence[int]) -> Grid | None:
+    """The same for several results, with a row for each different outcome and the results that had it."""
+    numbers: dict[tuple[str, ...], list[int]] = {}
+    for at in places:
+        result = record.results[at]
+        if (final := result.final) and final.resampled:
+            stages = [
+                stage.removeprefix("resample ") for stage in result.stages if stage.startswith("resample ")
+            ]
+            changes = ", ".join(
+                f"{name} {before:,} → {final.after.get(name, 0):,}" for name, before in final.before.items()
+            )
+            numbers.setdefault((" | ".join(stages), changes, f"{final.removed:,}"), []).append(at + 1)
+    rows = tuple((numbers_text(own), *outcome) for outcome, own in numbers.items())
+    header = ("#", "resample", "rows before → after", "removed")
+    return Grid(header, rows, frozenset({3}), "Resampling all rows") if rows else None

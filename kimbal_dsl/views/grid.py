@@ -2,28 +2,19 @@
 
 from dataclasses import dataclass
 
-from rich import box
-from rich.table import Table
-from rich.text import Text
-
-from kimbal_dsl.core.text import one_line
-
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells are users' text, never markup. The columns in `figures` hold numbers and align right."""
+    """Cells are users' text, never markup. The columns in `figures` hold numbers and align right.
+
+    `note` goes under the table. `strong` holds the row and column of cells to stress. Where room is short,
+    the `spare` columns are left out, in that order.
+    """
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
     figures: frozenset[int] = frozenset()
     title: str = ""
-
-    def __rich__(self) -> Table:
-        table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, collapse_padding=True)
-        for at, name in enumerate(self.header):
-            table.add_column(
-                Text(one_line(name)), justify="right" if at in self.figures else "left", overflow="fold"
-            )
-        for row in self.rows:
-            table.add_row(*(Text(one_line(cell)) for cell in row))
-        return table
+    note: str = ""
+    strong: frozenset[tuple[int, int]] = frozenset()
+    spare: tuple[int, ...] = ()

@@ -1,12 +1,17 @@
 """The scores, the comparisons and the notes of a run."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
+from itertools import groupby
 
 from kimbal_dsl.core.params import percent_text
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.runs.record import Compared, Final, Result, RunRecord
+from kimbal_dsl.runs.record import Compared, Result, RunRecord
 from kimbal_dsl.scoring.tally import Estimate
 from kimbal_dsl.views.grid import Grid
+
+_WHERE = re.compile(r"In (the final fit|(the final fit and )?\d+ of \d+ folds): ")
+_MOST_NAMED, _LONGEST_SUBJECT = 3, 70
 
 
 def figure_text(metric: str, value: float | None) -> str:
@@ -20,6 +25,10 @@ def estimate_text(metric: str, estimate: Estimate | None) -> str:
         return figure_text(metric, estimate.mean if estimate else None)
     mean, low, high = (figure_text(metric, value) for value in (estimate.mean, estimate.low, estimate.high))
     return f"{mean} [{low}, {high}]"
+
+
+def mean_of(result: Result, metric: str) -> float | None:
+    return result.metrics[metric].mean if metric in result.metrics else None
 
 
 def metrics_of(results: Sequence[Result]) -> list[str]:
@@ -84,7 +93,7 @@ def scores_order(record: RunRecord, places: Sequence[int], column: int, descendi
     if name in ("data", "pipeline", "status"):
         part = "label" if name == "pipeline" else name
         return sorted(places, key=lambda at: getattr(results[at], part).casefold(), reverse=descending)
-    means = {at: e.mean for at in places if (e := results[at].metrics.get(name)) and e.mean is not None}
+    means = {at: mean for at in places if (mean := mean_of(results[at], name)) is not None}
     return sorted(means, key=means.__getitem__, reverse=descending) + [at for at in places if at not in means]
 
 
@@ -110,16 +119,8 @@ def comparison_grid(compared: Compared) -> Grid:
     title = f"{verdict.test[:1].upper()}{verdict.test[1:]} over {scope}" + (
         f", {compared.setting}" if compared.setting else ""
     )
-    return Grid(
-        ("pipeline", compared.metric, "rank", "wins/ties/losses", "p"), rows, frozenset({1, 2, 3, 4}), title
-    )
-
-
-def resampling_text(final: Final) -> str:
-    changes = ", ".join(
-        f"{name} {before:,} → {final.after.get(name, 0):,}" for name, before in final.before.items()
-    )
-    return f"{changes}; {counted(final.removed, 'original row')} removed"
+    header = ("pipeline", compared.metric, "rank", "wins/ties/losses", "p")
+    return Grid(header, rows, frozenset({1, 2, 3, 4}), title, verdict.sentence)
 
 
 def result_name(record: RunRecord, result: Result) -> str:
@@ -127,21 +128,77 @@ def result_name(record: RunRecord, result: Result) -> str:
 
 
 def notes_of(record: RunRecord) -> list[str]:
-    """Notes on the run, its data and its results, each saying what it is about."""
-    notes = list(record.notes)
+    """Each note once, with all that it is about."""
+    on_data: dict[str, list[str]] = {}
     for dataset in record.datasets:
-        notes += [f"{dataset.name}: {note}" for note in dataset.report.notes]
+        for note in dataset.report.notes:
+            on_data.setdefault(note, []).append(dataset.name)
+    on_results: dict[str, list[tuple[str, Result]]] = {}
     for result in record.results:
-        subject = f"{result_name(record, result)}: " if record.results[1:] else ""
-        notes += [subject + note for note in result.notes]
-    return notes
+        for note in result.notes:
+            where = match[0] if (match := _WHERE.match(note)) else ""
+            on_results.setdefault(note.removeprefix(where), []).append((where, result))
+    notes = [*record.notes, *(f"{_some(names)}: {note}" for note, names in on_data.items())]
+    for note, cases in on_results.items():
+        where = cases[0][0] if len({where for where, _ in cases}) == 1 else "In some fits: "
+        subject = _subject(record, [result for _, result in cases])
+        if subject and where:
+            notes.append(f"{subject}, i{where[1:]}{note}")
+        else:
+            notes.append(f"{subject}: {note}" if subject else where + note)
+    return list(dict.fromkeys(notes))
 
 
 def failures_of(record: RunRecord) -> list[str]:
-    failures = [f"{result_name(record, r)} failed: {r.error}" for r in record.results if r.status == "failed"]
+    by_error: dict[str, list[Result]] = {}
+    for result in record.results:
+        if result.status == "failed":
+            by_error.setdefault(result.error, []).append(result)
+    failures = [
+        f"{_subject(record, results) or result_name(record, results[0])} failed: {error}"
+        for error, results in by_error.items()
+    ]
     for expected in record.expectations:
         if not expected.holds:
             found = "it has no value" if expected.found is None else f"it is {expected.found:.6g}"
             name = result_name(record, record.results[expected.result])
             failures.append(f"`expect {expected.text}` does not hold for {name}: {found}")
     return failures
+
+
+def numbers_text(numbers: Sequence[int]) -> str:
+    """Rising numbers, as in `1–3, 7`."""
+    runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda n: n[1] - n[0])]
+    return ", ".join(f"{run[0]}–{run[-1]}" if run[2:] else ", ".join(map(str, run)) for run in runs)
+
+
+def _subject(record: RunRecord, results: Sequence[Result]) -> str:
+    """By name or, where that is long, by their numbers in the table."""
+    named, chosen = _named(record, results), {id(result) for result in results}
+    if len(named) <= _LONGEST_SUBJECT:
+        return named
+    numbers = [at for at, result in enumerate(record.results, 1) if id(result) in chosen]
+    return f"{'pipelines' if numbers[1:] else 'pipeline'} {numbers_text(numbers)}"
+
+
+def _named(record: RunRecord, results: Sequence[Result]) -> str:
+    """The shortest true name for these results; nothing where the run has only one."""
+    chosen = {id(result) for result in results}
+    if len(chosen) == len(record.results):
+        return "every pipeline" if len(chosen) > 1 else ""
+    data, labels = dict.fromkeys(r.data for r in results), dict.fromkeys(r.label for r in results)
+    if len(chosen) > 1 and sum(r.data in data for r in record.results) == len(chosen):
+        return _some(data)
+    if sum(r.label in labels for r in record.results) == len(chosen):
+        return _some(labels)
+    if len(chosen) > 1 and sum(r.data in data and r.label in labels for r in record.results) == len(chosen):
+        return f"{_some(labels)} on {_some(data)}"
+    return _some(result_name(record, result) for result in results)
+
+
+def _some(names: Iterable[str]) -> str:
+    every = list(dict.fromkeys(names))
+    if len(every) > _MOST_NAMED + 1:
+        every[_MOST_NAMED:] = [f"{len(every) - _MOST_NAMED} more"]
+    comma = "; " if any("," in name for name in every) else ", "
+    return f"{comma.join(every[:-1])} and {every[-1]}" if every[1:] else every[0]

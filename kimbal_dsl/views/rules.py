@@ -2,12 +2,15 @@
 
 from collections.abc import Iterable
 
+import numpy as np
+
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.views.grid import Grid
 
 RULE_HEADER = ("#", "conditions", "class", "count", "support", "confidence", "lift")
+_MOST_SCANNED = 2000
 
 
 def rule_cells(rules: RuleTable, at: int) -> tuple[str, ...]:
@@ -30,4 +33,33 @@ def rules_title(result: Result, rules: RuleTable) -> str:
 
 def rules_grid(result: Result, rules: RuleTable, positions: Iterable[int]) -> Grid:
     rows = tuple(rule_cells(rules, at) for at in positions)
-    return Grid(RULE_HEADER, rows, frozenset({0, 3, 4, 5, 6}), rules_title(result, rules))
+    return Grid(RULE_HEADER, rows, frozenset({0, 3, 4, 5, 6}), rules_title(result, rules), spare=(4, 6))
+
+
+def leading_rules(rules: RuleTable, most: int) -> list[int]:
+    """Each class's first rules, in rank order, without those that only narrow one that is shown.
+
+    The very top is often one class alone, and the rare class is the one that readers came for.
+    """
+    if len(rules) <= most:
+        return list(range(len(rules)))
+    turns = []
+    for label in range(len(rules.schema.classes)):
+        shown: list[set[int]] = []
+        for at in np.flatnonzero(rules.label == label)[: _MOST_SCANNED + most].tolist():
+            items = set(rules.items_of(at).tolist())
+            if not any(earlier <= items for earlier in shown):
+                turns.append((len(shown), at))
+                shown.append(items)
+            if len(shown) == most:
+                break
+    return sorted(at for _, at in sorted(turns)[:most])
+
+
+def default_text(result: Result) -> str:
+    """What becomes of a row that no rule matches, if the model has a default."""
+    for facts in result.final.facts if result.final else ():
+        match facts.get("default"):
+            case {"class": str(name)}:
+                return f"A row that matches no rule is given `{name}`."
+    return ""

@@ -1,58 +1,101 @@
 """A finished run in brief: what `kimbal run` prints, as text or as JSON."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.grid import Grid
-from kimbal_dsl.views.results import (
-    comparison_grid,
-    experiments_of,
-    resampling_text,
-    result_name,
-    scores_grid,
-)
-from kimbal_dsl.views.rules import rules_grid
+from kimbal_dsl.views.results import comparison_grid, experiments_of, metrics_of, protocol_text, state_text
+from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid
+from kimbal_dsl.views.scorecard import scorecard, scorecard_blocks
+from kimbal_dsl.views.scores import best_of, by_data, crossed_grid, is_crossed, listed_grid, single_grid
 
-_RULES_SHOWN = 12
+_MOST_RULES = 12
+_MOST_LISTED = 16
+_MOST_CLASSES = 12
 
 
 def summary(folder: RunFolder) -> Iterator[Grid | str]:
     """Tables and sentences, in reading order."""
     record = folder.record
     for places in experiments_of(record):
-        yield scores_grid(record, places)
+        results = [record.results[at] for at in places]
+        yield from _scores(record, places) if record.results[1:] else _lone_scores(results[0])
         for compared in record.comparisons:
-            if compared.experiment == record.results[places[0]].experiment:
+            if compared.experiment == results[0].experiment:
                 yield comparison_grid(compared)
-                yield compared.verdict.sentence
-    for result in record.results:
-        subject = f" for {result_name(record, result)}" if record.results[1:] else ""
-        if result.final and result.final.resampled and (not result.final.has_model or not record.results[1:]):
-            yield f"Resampling all rows{subject}: {resampling_text(result.final)}."
-        if result.final and not result.final.has_model:
-            yield f"Table{subject}: {folder.model_folder(result) / 'resampled.csv'}"
-    if any(result.final and result.final.rules and result.status != "failed" for result in record.results):
-        yield from _top_rules(folder, folder.choose(with_rules=True))
+        yield from _resampling(folder, places)
+    yield from _model(folder)
 
 
-def _top_rules(folder: RunFolder, result: Result) -> Iterator[Grid | str]:
-    rules = folder.model(result).model.rule_table()
-    assert rules is not None
-    if folder.record.results[1:]:
-        yield f"Rules of {result_name(folder.record, result)}"
-    # The very top is often one class alone, and the rare class is the one that readers came for.
-    share = max(_RULES_SHOWN // len(rules.schema.classes), 1) if len(rules) > _RULES_SHOWN else _RULES_SHOWN
-    best = np.concatenate(
-        [np.flatnonzero(rules.label == label)[:share] for label in range(len(rules.schema.classes))]
-    )
-    yield rules_grid(result, rules, np.sort(best).tolist())
-    if len(best) < len(rules):
-        yield f"These are each class's best. `kimbal rules {folder.path}` lists them all."
+def _lone_scores(result: Result) -> Iterator[Grid | str]:
+    subject = f"{result.data}: {result.pipeline}"
+    if result.metrics:
+        yield subject
+        yield single_grid(result)
+    else:
+        yield f"{subject} ({protocol_text(result) if result.status == 'done' else state_text(result)})"
+    if (grid := class_scores_grid(result)) and len(grid.rows) <= _MOST_CLASSES:
+        yield grid
+
+
+def _scores(record: RunRecord, places: Sequence[int]) -> Iterator[Grid | str]:
+    results = [record.results[at] for at in places]
+    if len(results) > _MOST_LISTED and is_crossed(results):
+        yield from (crossed_grid(results, metric) for metric in metrics_of(results))
+        yield "The intervals are in the run folder's results.csv, and in its report."
+    else:
+        yield listed_grid(record, places)
+
+
+def _resampling(folder: RunFolder, places: Sequence[int]) -> Iterator[Grid | str]:
+    record = folder.record
+    results = [record.results[at] for at in places]
+    tables = [(at, r) for at, r in zip(places, results, strict=True) if r.final and not r.final.has_model]
+    if tables or len(by_data(results)) == 1:
+        grid = resamplings_grid(record, places) if record.results[1:] else resampling_grid(results[0])
+        if grid:
+            yield grid
+    if tables:
+        yield "\n".join(
+            f"Table{f' {at + 1}' if record.results[1:] else ''}: {folder.model_folder(r) / 'resampled.csv'}"
+            for at, r in tables
+        )
+
+
+def _model(folder: RunFolder) -> Iterator[Grid | str]:
+    """The best pipeline's rules. Across data sets there is no best, so the command that shows any."""
+    results = folder.record.results
+    ruled = [r for r in results if r.final and r.final.rules is not None and r.status != "failed"]
+    if not ruled:
+        return
+    command = f"kimbal rules {shlex.quote(str(folder.path))}"
+    if len(by_data(ruled)) > 1:
+        yield f"`{command} --pipeline NAME` lists a pipeline's rules."
+        return
+    result = best_of(ruled)
+    if results[1:]:
+        number, metric = results.index(result) + 1, next(iter(result.metrics), "")
+        among = "" if len(ruled) == len(results) else " of those with rules"
+        why = f", the best on {metric}{among}" if metric and ruled[1:] else ""
+        yield f"Pipeline {number}{why}: {result.pipeline}"
+        command += f" --pipeline {number}"
+    pipeline = folder.model(result)
+    if card := scorecard(pipeline):
+        yield from scorecard_blocks(card)
+    elif (rules := pipeline.model.rule_table()) is not None:
+        shown = leading_rules(rules, _MOST_RULES)
+        more = f"These lead each class; `{command}` lists all." * (len(shown) < len(rules))
+        note = "\n".join(filter(None, [default_text(result), more]))
+        yield (
+            replace(rules_grid(result, rules, shown), note=note) if shown else f"The fit has no rules. {note}"
+        )
 
 
 def summary_json(folder: RunFolder) -> dict[str, Any]:

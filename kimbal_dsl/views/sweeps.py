@@ -9,7 +9,8 @@ import numpy as np
 
 from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.views.chart import Axis, Chart, Series, tick_text
-from kimbal_dsl.views.results import metrics_of
+from kimbal_dsl.views.results import mean_of, metrics_of
+from kimbal_dsl.views.scores import by_data
 
 _MOST_TICKS = 8
 
@@ -18,9 +19,8 @@ def sweep_charts(record: RunRecord, places: Sequence[int]) -> list[Chart]:
     """For each metric and data set of one experiment, a chart along the parameter with the most values."""
     results = [record.results[at] for at in places]
     values: dict[str, set[float]] = defaultdict(set)
-    by_data: dict[str, list[Result]] = defaultdict(list)
+    groups = by_data(results)
     for result in results:
-        by_data[result.data].append(result)
         for key, value in result.swept.items():
             if not isinstance(value, str):
                 values[key].add(value)
@@ -32,9 +32,9 @@ def sweep_charts(record: RunRecord, places: Sequence[int]) -> list[Chart]:
     )
     x = _swept_axis(key, sorted(values[key]), percent)
     charts = (
-        _chart(f"{metric} against {key}" + f" on {data}" * (len(by_data) > 1), own, metric, x)
+        _chart(f"{metric} against {key}" + f" on {data}" * (len(groups) > 1), own, metric, x)
         for metric in metrics_of(results)
-        for data, own in by_data.items()
+        for data, own in groups.items()
     )
     return [chart for chart in charts if chart]
 
@@ -53,7 +53,7 @@ def _swept_axis(key: str, values: list[float], percent: bool) -> Axis:
 def _chart(title: str, results: list[Result], metric: str, x: Axis) -> Chart | None:
     lines: dict[str, list[Result]] = defaultdict(list)
     for result in results:
-        if metric in result.metrics and result.metrics[metric].mean is not None:
+        if mean_of(result, metric) is not None:
             lines[_without(result.label, result, x.label)].append(result)
     series = [_line(name or metric, own, metric, x, hue) for hue, (name, own) in enumerate(lines.items())]
     if not series:

@@ -1,0 +1,130 @@
+"""An experiment's scores in the shape that reads best for its size."""
+
+from collections.abc import Sequence
+
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.scoring.metrics import METRICS
+from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.results import (
+    estimate_text,
+    figure_text,
+    mean_of,
+    metrics_of,
+    protocol_text,
+    state_text,
+)
+
+
+def by_data(results: Sequence[Result]) -> dict[str, list[Result]]:
+    groups: dict[str, list[Result]] = {}
+    for result in results:
+        groups.setdefault(result.data, []).append(result)
+    return groups
+
+
+def leaders(results: Sequence[Result], metric: str) -> list[Result]:
+    """Those with the best mean. Figures from part of the folds count only if no result is whole."""
+    scored = [result for result in results if mean_of(result, metric) is not None]
+    scored = [result for result in scored if result.status == "done"] or scored
+    sign = 1 if scored and METRICS[metric].higher_is_better else -1
+    merits = [round(sign * (mean_of(result, metric) or 0), 12) for result in scored]
+    best = max(merits, default=0)
+    return [result for result, merit in zip(scored, merits, strict=True) if merit == best]
+
+
+def _stressed(results: Sequence[Result], metric: str) -> list[Result]:
+    """The leaders, where leading means something: not a model's size, nor under an easier protocol."""
+    if metric == "rules" or any(result.evaluation != results[0].evaluation for result in results):
+        return []
+    best = leaders(results, metric)
+    return best if len(best) < len(results) else []
+
+
+def best_of(results: Sequence[Result]) -> Result:
+    """The best on the first metric, of results on one data set."""
+    return [*leaders(results, next(iter(metrics_of(results)), "")), *results][0]
+
+
+def is_crossed(results: Sequence[Result]) -> bool:
+    """Whether several scored pipelines met several data sets."""
+    return len(by_data(results)) > 1 and len({r.label for r in results}) > 1 and bool(metrics_of(results))
+
+
+def _protocol(results: Sequence[Result]) -> str:
+    texts = list(dict.fromkeys(map(protocol_text, results)))
+    return texts[0] if len(texts) == 1 else "evaluated as each pipeline's name says"
+
+
+def single_grid(result: Result) -> Grid:
+    """A row for each metric."""
+    rows = tuple(
+        (
+            name,
+            figure_text(name, e.mean),
+            "–" if e.low is None else f"[{figure_text(name, e.low)}, {figure_text(name, e.high)}]",
+        )
+        for name, e in result.metrics.items()
+    )
+    state = "" if result.status == "done" else f" ({state_text(result)})"
+    title = f"Scores from {protocol_text(result)}{state}"
+    return Grid(("metric", "mean", "95% interval"), rows, frozenset({1, 2}), title)
+
+
+def listed_grid(record: RunRecord, places: Sequence[int]) -> Grid:
+    """A row for each result, numbered as `--pipeline` takes it. What all of them share is in the title."""
+    results = [record.results[at] for at in places]
+    metrics, groups = metrics_of(results), by_data(results)
+    names = {"#": [str(at + 1) for at in places]}
+    if len(groups) > 1:
+        names["data"] = [result.data for result in results]
+    if len(groups) < len(results) or len(groups) == 1:
+        names["pipeline"] = [result.label for result in results]
+    figures = {name: [estimate_text(name, r.metrics.get(name)) for r in results] for name in metrics}
+    if not metrics and any(r.final and r.final.rules is not None for r in results):
+        figures["rules"] = [figure_text("rules", r.final and r.final.rules) for r in results]
+    columns = names | figures
+    if any(result.status != "done" for result in results):
+        columns["status"] = [state_text(result) for result in results]
+    row_of = {id(result): row for row, result in enumerate(results)}
+    strong = frozenset(
+        (row_of[id(result)], column)
+        for column, metric in enumerate(metrics, len(names))
+        for group in groups.values()
+        for result in _stressed(group, metric)
+    )
+    subject = results[0].data if len(groups) == 1 else counted(len(groups), "data set")
+    subject = subject if "pipeline" in names else f"{results[0].pipeline} on {subject}"
+    return Grid(
+        tuple(columns),
+        tuple(zip(*columns.values(), strict=True)),
+        frozenset([0, *range(len(names), len(names) + len(figures))]),
+        f"{subject}: {_protocol(results)}" + "; mean [95% interval]" * bool(metrics),
+        strong=strong,
+    )
+
+
+def crossed_grid(results: Sequence[Result], metric: str) -> Grid:
+    """One metric's means, with a row for each data set and a column for each pipeline."""
+    labels = list(dict.fromkeys(result.label for result in results))
+    rows, strong = [], set()
+    for row, (data, group) in enumerate(by_data(results).items()):
+        cells = {result.label: _crossed_cell(result, metric) for result in group}
+        rows.append((data, *(cells.get(label, "–") for label in labels)))
+        strong |= {(row, labels.index(result.label) + 1) for result in _stressed(group, metric)}
+    partial = any(cell.endswith("*") for row in rows for cell in row[1:])
+    return Grid(
+        ("data", *labels),
+        tuple(rows),
+        frozenset(range(1, len(labels) + 1)),
+        f"Mean {metric}: {_protocol(results)}",
+        "* From only some of the folds." * partial,
+        frozenset(strong),
+    )
+
+
+def _crossed_cell(result: Result, metric: str) -> str:
+    mean = mean_of(result, metric)
+    if result.status == "failed":
+        return "failed"
+    return figure_text(metric, mean) + "*" * (mean is not None and result.status != "done")
