@@ -39,6 +39,7 @@ class Dashboard(App[None]):
         super().__init__(ansi_color="NO_COLOR" in os.environ)
         self.job = self.shown = job
         self.buffer: Buffer | None = None
+        self.crash: Exception | None = None
         self._workers_wanted = workers or Workers()
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = look.DARK_INKS, look.LIGHT_INKS
@@ -111,6 +112,11 @@ class Dashboard(App[None]):
             self.push_screen(Question(question, "Let it run", "Cancel it"), begin)
         else:
             begin()
+
+    def _fatal_error(self) -> None:
+        """In place of Textual's traceback, whose local variables would print the user's data."""
+        self.crash = self._exception
+        self._close_messages_no_wait()
 
     def quit_soon(self) -> None:
         """For a signal handler, which interrupts the event loop at any point."""

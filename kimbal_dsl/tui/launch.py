@@ -10,6 +10,7 @@ from pathlib import Path
 
 from kimbal_dsl.core.errors import RunFailure
 from kimbal_dsl.core.text import printable
+from kimbal_dsl.engine.fitting import named_failure
 from kimbal_dsl.engine.lanes import start_trackers
 from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.plan.study import Study
@@ -56,10 +57,9 @@ def _session(job: Job | None, workers: Workers) -> Path | None:
             signal.signal(number, handler)
     if app.shown and app.shown.state.error:
         raise app.shown.state.error
-    if app.return_code:
-        raise RunFailure(
-            "the dashboard failed", "please report it, with the lines above; `--plain` avoids it"
-        )
+    if app.crash:
+        failure = named_failure("the dashboard", app.crash)
+        raise RunFailure(failure.cause, failure.fix)
     return app.shown.folder.path if app.shown else None
 
 

@@ -12,7 +12,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import one_line, printable
 
 MUTED, FAINT, ACCENT, GOOD, WARN, BAD = "bright_black", "black", "blue", "green", "yellow", "red"
-SERIES = ("blue", "yellow", "green", "magenta", "cyan", "red")
+SERIES = ("blue", "yellow", "green", "magenta", "cyan", "white", "red")
 # Each status has a shape of its own, so none depends on colour.
 STATUS = {
     "waiting": ("○", MUTED),

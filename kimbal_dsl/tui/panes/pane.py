@@ -1,7 +1,9 @@
 """What the tabs have in common."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
+from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.message import Message
 
@@ -10,6 +12,8 @@ from kimbal_dsl.tui.job import Job
 
 
 class Pane(Container):
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("z", "zoom", "Zoom")]
+
     @dataclass
     class Picked(Message):
         """The user chose the result at this position, for every tab."""
@@ -26,4 +30,11 @@ class Pane(Container):
 
     def enter(self) -> None:
         """Put the focus where work in this tab begins."""
-        next(widget for widget in self.query("*") if widget.focusable and widget.display).focus()
+        self.query("LineTable").first().focus()
+
+    def action_zoom(self) -> None:
+        """Enlarge the box in focus, or restore the layout."""
+        if self.screen.maximized:
+            self.screen.minimize()
+        elif box := next((box for box in self.query(".box") if box.has_focus_within), None):
+            self.screen.maximize(box, container=False)

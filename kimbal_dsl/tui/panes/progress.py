@@ -27,7 +27,7 @@ _BAR = 10
 class ProgressPane(Pane):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._scores, self._plan = LineTable(id="scores"), LineTable(id="plan")
+        self._scores, self._plan = LineTable(id="scores", picks=True), LineTable(id="plan")
         self._notes = Static()
         self._notes_box = VerticalScroll(self._notes, id="notes", classes="box")
         self._rules = RuleList(job.folder, sortable=False)

@@ -38,7 +38,6 @@ class RunScreen(FullScreen):
         *(Binding(tab[0], f"tab({tab!r})", show=False) for tab in _TABS),
         Binding("left_square_bracket", "pipeline(-1)", show=False),
         Binding("right_square_bracket", "pipeline(1)", "Pipeline", key_display="[ ]"),
-        Binding("z", "zoom", show=False),
         Binding("c", "cancel", "Cancel"),
         Binding("r", "resume", "Resume"),
         Binding("e", "edit", "Edit"),
@@ -140,13 +139,6 @@ class RunScreen(FullScreen):
         if record := self._state.record:
             self.chosen = (self.chosen + way) % len(record.results)
             self._draw()
-
-    def action_zoom(self) -> None:
-        if self.maximized:
-            self.minimize()
-        elif self.focused:
-            boxes = (box for box in self.focused.ancestors_with_self if box.has_class("box"))
-            self.maximize(next(boxes, self.focused), container=False)  # type: ignore[arg-type]
 
     def action_cancel(self) -> None:
         self.job.cancel()

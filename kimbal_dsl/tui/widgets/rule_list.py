@@ -1,29 +1,72 @@
-"""A result's rules in a table."""
+"""A result's rules in a table, loaded off the screen's thread."""
 
 from functools import partial
+from typing import ClassVar
 
+from textual.binding import Binding, BindingType
+
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.tui.background import Errand
+from kimbal_dsl.tui.rule_source import RuleSource
 from kimbal_dsl.tui.widgets.table import LineTable, Rows
-from kimbal_dsl.views.rules import RULE_HEADER, rule_cells, rules_title
 
 
 class RuleList(LineTable):
-    def __init__(self, folder: RunFolder, *, sortable: bool = True) -> None:
-        super().__init__(id="rules", sortable=sortable)
-        self._folder, self._key = folder, ""
-        self._errand = Errand(self, print)
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "Open")]
+
+    class Opened(LineTable.Event):
+        """`source` is another, or None."""
+
+    def __init__(self, folder: RunFolder, *, sortable: bool) -> None:
+        super().__init__(id="rules", sortable=sortable, picks=sortable)
+        self.source: RuleSource | None = None
+        self._folder, self._may_sort = folder, sortable
+        self._key: tuple[str, str] | None = None
+        self._loading = Errand(self, self.fail)
 
     def open(self, result: Result) -> None:
-        def loaded(rules):  # type: ignore[no-untyped-def]
-            self.title(rules_title(result, rules))
-            self.show(
-                Rows(
-                    RULE_HEADER, len(rules), partial(rule_cells, rules), frozenset({0, 3, 4, 5, 6}), 1, (3, 4)
-                )
-            )
+        absence = _absence(result)
+        if self._key == (result.model_key, absence):
+            return
+        self._key = (result.model_key, absence)
+        self._clear(absence or "Loading…")
+        self._loading.ask(
+            _nothing if absence else partial(RuleSource.load, self._folder, result), self._loaded
+        )
 
-        if result.model_key != self._key:
-            self._key = result.model_key
-            self._errand.ask(lambda: self._folder.model(result).model.rule_table(), loaded)
+    def _clear(self, why: str) -> None:
+        self.source, self.empty, self.border_subtitle = None, why, None
+        self.title("Rules")
+        self.show(Rows(), 0)
+        self.post_message(self.Opened(self))
+
+    def _loaded(self, source: RuleSource | None) -> None:
+        if source:
+            self.source, self.empty = source, "No rule matches."
+            self.sortable = self._may_sort and source.card is None
+            self.title(source.title)
+            self.show(source.rows(), 0)
+            self.post_message(self.Opened(self))
+
+    def fail(self, error: KimbalError) -> None:
+        self._clear(f"✗ {error}")
+
+
+def _nothing() -> None:
+    """Asked for in place of a load whose answer is no longer wanted."""
+
+
+def _absence(result: Result) -> str:
+    """Why there are no rules to show, if so."""
+    if result.final is None:
+        waiting = result.status in ("waiting", "running")
+        return (
+            "Rules show when the fit on all rows has ended."
+            if waiting
+            else "The fit on all rows did not end."
+        )
+    if result.final.rules is None:
+        return "This pipeline has no rules. Those with `mine` or `fit tree` do."
+    return "" if result.final.rules else "No rule was found. Lower `minsup` or `minconf`."

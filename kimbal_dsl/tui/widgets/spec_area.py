@@ -44,7 +44,7 @@ class SpecArea(TextArea):
             for fault in self._faults:
                 if fault.span:
                     shown.stylize(f"underline {BAD}", *fault.span)
-            self._coloured = (text, found, shown.split("\n", allow_blank=True))
+            self._coloured = (text, found, list(shown.split("\n", allow_blank=True)))
         return self._coloured
 
     @property

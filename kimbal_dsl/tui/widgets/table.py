@@ -80,11 +80,13 @@ class LineTable(ScrollView, can_focus=True):
     class Sorted(Event):
         """`sorting` changed; the owner answers with rows in that order."""
 
-    def __init__(self, *, id: str | None = None, sortable: bool = False, empty: str = "") -> None:
+    def __init__(self, *, id: str | None = None, sortable: bool = False, picks: bool = False) -> None:
+        """A table that `picks` what other boxes show marks its cursor also without the focus."""
         super().__init__(id=id, classes="box")
-        self.rows, self.cursor, self.empty = Rows(), 0, empty
+        self.rows, self.cursor, self.empty = Rows(), 0, ""
+        self._picks = picks
         self.sorting: tuple[int, bool] | None = None  # The column, and whether it descends.
-        self._sortable, self._title = sortable, ""
+        self.sortable, self._title = sortable, ""
         self._texts = self._reader(self.rows)
         self._natural: list[int] = []
         self._widths: dict[int, int] = {}
@@ -93,7 +95,7 @@ class LineTable(ScrollView, can_focus=True):
         if rows.header != self.rows.header:
             self.sorting = None
         self.rows, self._texts = rows, self._reader(rows)
-        self._natural = [cell_len(one_line(name)) + self._sortable for name in rows.header]
+        self._natural = [cell_len(one_line(name)) + self.sortable for name in rows.header]
         self._measure([*range(min(rows.count, _ROWS_MEASURED)), *[rows.count - 1] * bool(rows.count)])
         self._lay_out()
         self.place(self.cursor if cursor is None else cursor, reveal=cursor not in (None, self.cursor))
@@ -171,7 +173,7 @@ class LineTable(ScrollView, can_focus=True):
             here = at == self.cursor
             style = base + self.get_component_rich_style("table--cursor") if here else base
             strip = self._strip(
-                self._texts(at), "▌" if here and (self._head or self.has_focus) else " ", style
+                self._texts(at), "▌" if here and (self._picks or self.has_focus) else " ", style
             )
         else:
             style = base + self.get_component_rich_style("table--empty")
@@ -216,7 +218,7 @@ class LineTable(ScrollView, can_focus=True):
             self.post_message(self.Chosen(self))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self._sortable or not action.startswith("sort")
+        return self.sortable or not action.startswith("sort")
 
     def action_sort_next(self) -> None:
         if self.rows.header:
@@ -239,7 +241,7 @@ class LineTable(ScrollView, can_focus=True):
         x, y = offset + self.scroll_offset
         if offset.y < self._head:
             for column, width in self._widths.items():
-                if (x := x - width - _GAP) < 0 and self._sortable:
+                if (x := x - width - _GAP) < 0 and self.sortable:
                     self._sort(column)
                     break
         elif y - self._head < self.rows.count:

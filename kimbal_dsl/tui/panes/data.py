@@ -1,0 +1,84 @@
+"""The chosen pipeline's data: its classes before and after resampling, its rows, and any links."""
+
+from functools import partial
+
+from rich.text import Text
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.dataset import DataReport
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.tui.job import Job
+from kimbal_dsl.tui.look import MUTED, SERIES, bar, line
+from kimbal_dsl.tui.panes.decked import DeckedPane
+from kimbal_dsl.tui.widgets.deck import Block, Deck, View
+from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
+from kimbal_dsl.views.chart import Chart
+from kimbal_dsl.views.classes import resampling_grid
+from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.scatter import scatter_chart
+
+_BAR = 14
+_MOST_COLUMNS = 300
+
+
+class DataPane(DeckedPane):
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._counts = LineTable(id="classes")
+
+    def compose(self) -> ComposeResult:
+        yield self._counts
+        yield Horizontal(Deck(), Deck(prefers=1, id="second"))
+
+    def show(self, record: RunRecord, at: int) -> None:
+        result = record.results[at]
+        report = record.datasets[result.dataset].report
+        grid = resampling_grid(result)
+        counts = [result.final.before, result.final.after] if grid and result.final else [report.classes]
+        self._counts.show(_class_rows(counts))
+        self._counts.title(grid.title if grid else f"{result.data}: classes of {report.target}")
+        fitted = (result.model_key, result.final is not None)
+        views = {
+            "rows": View(partial(_scatter, self.job.folder, result), fitted),
+            "columns": View(partial(_column_blocks, report), result.dataset),
+        }
+        self.offer(views)
+
+    def enter(self) -> None:
+        self.query_one(Deck).enter()
+
+
+def _class_rows(counts: list[dict[str, int]]) -> Rows:
+    """Largest first, in the colours of the scatter."""
+    names = sorted(counts[0], key=lambda name: -counts[0][name])
+    most = max(max(each.values(), default=0) for each in counts) or 1
+    totals = [sum(each.values()) or 1 for each in counts]
+
+    def cells(at: int) -> list[Cell]:
+        ink = SERIES[at % len(SERIES)]
+        row: list[Cell] = [line(names[at], ink)]
+        for each, total in zip(counts, totals, strict=True):
+            rows = each.get(names[at], 0)
+            row += [f"{rows:,}", Text.assemble(bar(rows / most, _BAR, ink), (f" {rows / total:6.1%}", MUTED))]
+        return row
+
+    header = ("class", "before", "", "after", "") if counts[1:] else ("class", "rows", "")
+    return Rows(header, len(names), cells, frozenset(range(1, len(header))))
+
+
+def _scatter(folder: RunFolder, result: Result) -> Chart | list[Block]:
+    return scatter_chart(folder, result) or [line("The data has no columns to plot.", MUTED)]
+
+
+def _column_blocks(report: DataReport) -> list[Block]:
+    rows = tuple(
+        (column.name, column.kind, f"{column.missing:,}", "yes" if column.used else f"no: {column.reason}")
+        for column in report.columns[:_MOST_COLUMNS]
+    )
+    more = len(report.columns) - len(rows)
+    title = f"{counted(report.rows, 'row')}, {counted(len(report.columns), 'column')}"
+    grid = Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), title)
+    return [grid, f"`kimbal inspect` lists the other {more:,}." if more else None, *report.notes]

@@ -1,0 +1,23 @@
+"""A tab with decks of views: one on a narrow screen, and perhaps two on a wide one."""
+
+from typing import ClassVar
+
+from textual.binding import Binding, BindingType
+
+from kimbal_dsl.tui.panes.pane import Pane
+from kimbal_dsl.tui.widgets.deck import Deck, View
+
+
+class DeckedPane(Pane):
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("v", "view(1)", "View"),
+        Binding("V", "view(-1)", show=False),
+    ]
+
+    def offer(self, views: dict[str, View]) -> None:
+        for deck in self.query(Deck):
+            deck.offer(views)
+
+    def action_view(self, way: int) -> None:
+        decks = self.query(Deck)
+        next((deck for deck in decks if deck.has_focus_within), decks.first()).action_step(way)

@@ -1,0 +1,152 @@
+"""Scores with their intervals, the comparison's verdict, and plots of the chosen pipeline."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+
+from rich.text import Text
+from textual import on
+from textual.app import ComposeResult
+from textual.containers import Horizontal
+from textual.widgets import Static
+
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.record import Compared, Result, RunRecord
+from kimbal_dsl.tui.drawing import draw_ranks
+from kimbal_dsl.tui.job import Job
+from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, line, prose
+from kimbal_dsl.tui.panes.decked import DeckedPane
+from kimbal_dsl.tui.widgets.deck import Block, Deck, View
+from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
+from kimbal_dsl.views.chart import Chart
+from kimbal_dsl.views.classes import class_scores_grid, confusion_grid
+from kimbal_dsl.views.curves import curve_charts, has_curves
+from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.ranks import rank_diagram
+from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
+from kimbal_dsl.views.sweeps import sweep_charts
+
+_MOST_CLASSES_IN_MATRIX = 30
+
+
+class ResultsPane(DeckedPane):
+    """The table holds the experiment of the chosen result, as others may have other metrics."""
+
+    def __init__(self, job: Job) -> None:
+        super().__init__(job)
+        self._table, self._verdict = LineTable(id="results", sortable=True, picks=True), Static(id="verdict")
+        self._shown: tuple[RunRecord, int] | None = None
+        self._places: list[int] = []
+
+    def compose(self) -> ComposeResult:
+        yield self._table
+        yield self._verdict
+        yield Horizontal(Deck(), Deck(prefers=1, id="second"))
+
+    def show(self, record: RunRecord, at: int) -> None:
+        self._shown, result = (record, at), record.results[at]
+        places = [place for place, r in enumerate(record.results) if r.experiment == result.experiment]
+        grid = scores_grid(record, places)
+        if grid.header != self._table.rows.header:
+            self._table.sorting = None
+        self._places = scores_order(record, places, *self._table.sorting or (0, False))
+        rows = dict(zip(places, grid.rows, strict=True))
+        order, alike = self._places, len({record.results[place].data for place in places}) == 1
+        self._table.show(
+            Rows(
+                grid.header, len(order), lambda i: _cells(grid, rows[order[i]]), grid.figures, 2, (1,) * alike
+            ),
+            order.index(at),
+        )
+        self._table.title(grid.title)
+        others = len(record.results) - len(places)
+        self._table.border_subtitle = (
+            line(f"[ ] reach {others:,} more, of other experiments") if others else None
+        )
+        comparisons = [c for c in record.comparisons if c.experiment == result.experiment]
+        verdict = prose(result.error, BAD) if result.error else self._verdict_of(comparisons, grid)
+        self._verdict.display = bool(verdict)
+        self._verdict.update(verdict)
+        self.offer(self._views(record, places, result, comparisons))
+
+    def _verdict_of(self, comparisons: list[Compared], grid: Grid) -> Text:
+        """On the metric that the table is sorted by, else the first."""
+        metric = grid.header[(self._table.sorting or (0,))[0]]
+        fitting = [compared for compared in comparisons if compared.metric == metric] or comparisons
+        return prose(fitting[0].verdict.sentence, ACCENT) if fitting else Text()
+
+    def _views(
+        self, record: RunRecord, places: list[int], result: Result, comparisons: list[Compared]
+    ) -> dict[str, View]:
+        views = {}
+        same_data = [place for place in places if record.results[place].data == result.data]
+        for chart in sweep_charts(record, same_data):
+            views[f"{chart.y.label} by {chart.x.label}"] = View(
+                partial(replace, chart), (record, result.data)
+            )
+        if comparisons:
+            views["comparison"] = View(partial(_comparison_blocks, comparisons), comparisons)
+        views["confusion"] = View(partial(_confusion_blocks, result), result)
+        if result.folds:
+            for which, name in enumerate(("ROC", "precision-recall")):
+                version = (result.scores_key, has_curves(result))
+                views[name] = View(partial(_curve, self.job.folder, result, which), version)
+        return views
+
+    @on(LineTable.Moved)
+    def _moved(self) -> None:
+        self.post_message(self.Picked(self._places[self._table.cursor]))
+
+    @on(LineTable.Sorted)
+    def _sorted(self) -> None:
+        if self._shown:
+            self.show(*self._shown)
+            self.post_message(self.Picked(self._places[0]))
+
+    @on(LineTable.Chosen)
+    def _chosen(self) -> None:
+        self.query_one(Deck).enter()
+
+    def action_zoom(self) -> None:
+        """From the table too it is the plot that lacks room, unless the table does."""
+        if self._table.has_focus and not self._table.max_scroll_y and not self.screen.maximized:
+            self.query_one(Deck).enter()
+            self.screen.maximize(self.query_one(Deck), container=False)
+        else:
+            super().action_zoom()
+
+
+def _cells(grid: Grid, row: Sequence[str]) -> list[Cell]:
+    """The mean stands out from its interval."""
+    cells: list[Cell] = [line(row[0], MUTED), *row[1:]]
+    for at in grid.figures - {0}:
+        mean, space, interval = row[at].partition(" ")
+        cells[at] = line(mean, "bold") + line(space + interval, MUTED)
+    return cells
+
+
+def _comparison_blocks(comparisons: list[Compared]) -> list[Block]:
+    blocks: list[Block] = []
+    for compared in comparisons:
+        diagram = rank_diagram(compared)
+        blocks += [
+            comparison_grid(compared),
+            compared.verdict.sentence,
+            draw_ranks(diagram) if diagram else None,
+        ]
+    return blocks
+
+
+def _confusion_blocks(result: Result) -> list[Block]:
+    if not result.confusion:
+        why = "No fold has a score." if result.folds else "The spec has no `eval`, so nothing is scored."
+        return [prose(why, MUTED)]
+    small = len(result.classes) <= _MOST_CLASSES_IN_MATRIX
+    return [confusion_grid(result) if small else None, class_scores_grid(result)]
+
+
+def _curve(folder: RunFolder, result: Result, which: int) -> Chart | list[Block]:
+    if charts := curve_charts(folder, [result]):
+        return charts[which]
+    going = result.status in ("waiting", "running")
+    return [line("Curves are drawn when its last fold ends." if going else "It has no curve.", MUTED)]

@@ -1,0 +1,177 @@
+"""A box that holds several views and shows one. Their names stand in its top border."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+from textual import events
+from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
+from textual.containers import VerticalScroll
+from textual.widget import Widget
+from textual.widgets import Static
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.tui.background import Errand
+from kimbal_dsl.tui.drawing import draw
+from kimbal_dsl.tui.look import ACCENT, MUTED, fault, line, prose
+from kimbal_dsl.views.chart import Chart
+from kimbal_dsl.views.grid import Grid
+
+Block = Grid | Text | str | None
+_TITLE_START = 3
+_TITLE_MARGIN = 6
+
+
+@dataclass(frozen=True)
+class View:
+    """`load` runs on a thread, again whenever `version` changes. It gives a Chart or blocks.
+
+    If there is a `body`, which is a child of the deck, its `show` gets the answer instead.
+    """
+
+    load: Callable[[], Any]
+    version: object
+    body: Any = None
+
+
+class Plot(Widget, can_focus=True):
+    chart: Chart | None = None
+
+    def render(self) -> Text:
+        if self.chart is None:
+            return Text()
+        width, height = self.size
+        lines = draw(self.chart, width, height)
+        for text in lines:
+            text.truncate(width, overflow="ellipsis")
+        return Text("\n", no_wrap=True).join(lines)
+
+
+def _table(grid: Grid) -> Table:
+    table = Table(box=None, pad_edge=False, header_style=f"bold {MUTED}", show_header=any(grid.header))
+    for at, name in enumerate(grid.header):
+        figure = at in grid.figures
+        table.add_column(line(name), justify="right" if figure else "left", overflow="fold")
+    for row in grid.rows:
+        table.add_row(*map(line, row))
+    return table
+
+
+def _page(blocks: Iterable[Block]) -> Group:
+    parts: list[RenderableType] = []
+    for block in filter(None, blocks):
+        parts += [Text()] * bool(parts)
+        if isinstance(block, Grid):
+            parts += [*[prose(block.title, "bold")] * bool(block.title), _table(block)]
+            parts += [prose(block.note, MUTED)] * bool(block.note)
+        else:
+            parts.append(prose(block) if isinstance(block, str) else block)
+    return Group(*parts)
+
+
+class Deck(Widget):
+    """Until the user chooses, it shows the view at position `prefers`."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("right,l", "step(1)", show=False),
+        Binding("left,h", "step(-1)", show=False),
+    ]
+
+    def __init__(self, *bodies: Widget, prefers: int = 0, id: str | None = None) -> None:
+        super().__init__(id=id, classes="box")
+        self._words, self._plot = Static(), Plot()
+        self._sheet = VerticalScroll(self._words)
+        self._bodies = (self._sheet, self._plot, *bodies)
+        self._views: dict[str, View] = {}
+        self._prefers, self._wanted = prefers, ""
+        self._loaded: tuple[str, object] | None = None
+        self._labels: dict[str, Text] = {}
+        self._errand = Errand(self, self._failed)
+
+    def compose(self) -> ComposeResult:
+        for body in self._bodies:
+            body.display = body is self._sheet
+            yield body
+
+    @property
+    def chosen(self) -> str:
+        names = list(self._views)
+        return (
+            self._wanted
+            if self._wanted in names
+            else names[min(self._prefers, len(names) - 1)]
+            if names
+            else ""
+        )
+
+    def offer(self, views: dict[str, View]) -> None:
+        self._views = views
+        self._update()
+
+    def pick(self, name: str) -> None:
+        self._wanted = name
+        self._update()
+
+    def action_step(self, way: int) -> None:
+        if names := list(self._views):
+            self.pick(names[(names.index(self.chosen) + way) % len(names)])
+
+    def on_resize(self) -> None:
+        self._update()
+
+    def _update(self) -> None:
+        """A deck that the layout hides computes nothing."""
+        if not (name := self.chosen) or not self.outer_size.width:
+            return
+        labels = {n: line(f" {n} ", f"bold reverse {ACCENT}" if n == name else MUTED) for n in self._views}
+        names = list(labels)
+        shown = names[: names.index(name) + 2]
+        while (
+            sum(labels[n].cell_len for n in shown) > self.outer_size.width - _TITLE_MARGIN
+            and shown[0] != name
+        ):
+            del labels[shown.pop(0)]
+        if labels != self._labels:
+            self._labels, self.border_title = labels, Text.assemble(*labels.values())
+        view = self._views[name]
+        if self._loaded != (name, view.version):
+            self._loaded = (name, view.version)
+            self._errand.ask(view.load, lambda answer: self._show(answer, view.body))
+
+    def _show(self, answer: Any, body: Any = None) -> None:
+        caption = ""
+        if body:
+            body.show(answer)
+        elif isinstance(answer, Chart):
+            body, self._plot.chart, caption = self._plot, answer, answer.caption
+            body.refresh()
+        else:
+            body = self._sheet
+            self._words.update(_page(answer))
+        self.border_subtitle = line(caption) if caption else None
+        if not body.display:
+            had_focus = self.has_focus_within
+            for other in self._bodies:
+                other.display = other is body
+            if had_focus:
+                self.enter()
+
+    def enter(self) -> None:
+        body = next(body for body in self._bodies if body.display)
+        next(w for w in [body, *body.query("*")] if w.can_focus and w.display).focus()
+
+    def _failed(self, error: KimbalError) -> None:
+        self._show([fault(error)])
+
+    def on_click(self, event: events.Click) -> None:
+        x, y = event.screen_offset - self.region.offset
+        x -= _TITLE_START
+        for name, label in self._labels.items():
+            if y == 0 and 0 <= x < label.cell_len:
+                self.pick(name)
+                self.enter()
+            x -= label.cell_len

@@ -1,0 +1,92 @@
+import asyncio
+import inspect
+import time
+from contextlib import asynccontextmanager
+
+import pytest
+
+from kimbal_dsl.engine.run import run_study
+from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.tui.app import Dashboard
+
+PATIENCE_SECONDS = 15  # A first run compiles.
+
+
+def pytest_pyfunc_call(pyfuncitem):
+    test = pyfuncitem.obj
+    if inspect.iscoroutinefunction(test):
+        asyncio.run(test(**{name: pyfuncitem.funcargs[name] for name in inspect.signature(test).parameters}))
+        return True
+    return None
+
+
+class User:
+    """Someone who presses keys and reads the screen."""
+
+    def __init__(self, pilot):
+        self.pilot, self.app = pilot, pilot.app
+
+    @property
+    def strips(self):
+        return self.app.screen._compositor.render_strips()
+
+    @property
+    def screen(self):
+        return "\n".join(strip.text for strip in self.strips)
+
+    async def press(self, *keys):
+        for key in keys:
+            await self.pilot.press(key)
+
+    async def until(self, holds):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not holds():
+            assert time.monotonic() < deadline, self.screen
+            await asyncio.sleep(0.02)
+
+    async def sees(self, *texts):
+        await self.until(lambda: all(text in self.screen for text in texts))
+
+    async def click(self, text, **options):
+        await self.sees(text)
+        y, row = next((y, row) for y, row in enumerate(self.screen.splitlines()) if text in row)
+        await self.pilot.click(offset=(row.index(text), y), **options)
+
+
+@pytest.fixture(autouse=True)
+def empty_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name in ("NO_COLOR", "KIMBAL_THEME", "COLORFGBG"):
+        monkeypatch.delenv(name, raising=False)
+
+
+@pytest.fixture
+def dashboard():
+    @asynccontextmanager
+    async def opened(job=None, size=(80, 24)):
+        app = Dashboard(job, Workers(1))
+        try:
+            async with app.run_test(size=size, notifications=True) as pilot:
+                yield User(pilot)
+        finally:
+            if app.job:
+                app.job.cancel()
+                app.job.wait()
+
+    return opened
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory):
+    """The folder of a finished run of this spec, shared by the tests that only read it."""
+    folders = {}
+
+    def folder_of(spec):
+        if spec not in folders:
+            folders[spec] = tmp_path_factory.mktemp("run")
+            run_study(prepare(SpecText(spec)), folders[spec], workers=Workers(1))
+        return folders[spec]
+
+    return folder_of
