@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import sys
 import tempfile
 import weakref
 from collections.abc import Callable
@@ -13,7 +14,10 @@ from typing import Any
 import pandas as pd
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.frames import decode, from_frame
+from kimbal_dsl.core.text import printable
+from kimbal_dsl.data.dataset import Dataset
+from kimbal_dsl.data.frames import decode, from_frame, raw_table
+from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.engine.events import Listener
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.schedule import Workers
@@ -22,7 +26,9 @@ from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.tree import Spec
 from kimbal_dsl.plan.study import Reader, prepare
 from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.linked import label_columns, read_labels, to_networkx
 from kimbal_dsl.runs.record import Result
+from kimbal_dsl.views.linked import rounds_of, weights_of
 from kimbal_dsl.views.results import failures_of, notes_of
 
 SpecLike = str | Spec | os.PathLike[str]
@@ -51,14 +57,16 @@ def run(
 ) -> "Run":
     """Run a spec, given as text, as a Spec or as the path of a .kim file.
 
-    `data` is a DataFrame, a path or a sample's name; it and `target` replace the spec's own. Without `out`,
-    the run folder is a temporary one that lasts as long as the Run. A fault raises KimbalError; a pipeline
-    or an `expect` that fails is listed in `Run.failures`.
+    `data` is a DataFrame, a NetworkX graph, a path or a sample's name; it and `target` replace the spec's
+    own. Without `out`, the run folder is a temporary one that lasts as long as the Run. A fault raises
+    KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`.
     """
     if jobs is not None and jobs < 1:
         raise KimbalError(f"`jobs` cannot be {jobs}", "give 1 or more, or leave it out")
     study = prepare(spec_text(spec), _source(data), None if target is None else str(target))
     result = Run(Path(out or tempfile.mkdtemp(prefix="kimbal-")).absolute())
+    if _is_graph(data):
+        result._node_objects = {printable(str(node)): node for node in data}
     if out is None:
         weakref.finalize(result, shutil.rmtree, result.folder, ignore_errors=True)
     if run_study(study, result.folder, on_event or (lambda event: None), Workers(jobs)).status == "cancelled":
@@ -70,10 +78,28 @@ def _source(data: Any) -> str | Path | Reader | None:
     if data is None or isinstance(data, str | Path):
         return data
     if isinstance(data, pd.DataFrame):
-        return partial(from_frame, data)
+        return partial(_from_frame, data)
+    if _is_graph(data):
+        from kimbal_dsl.data.linked.source import from_networkx
+
+        return partial(from_networkx, data)
     raise KimbalError(
-        f"`data` cannot be a {type(data).__name__}", "pass a DataFrame, a path or a sample's name"
+        f"`data` cannot be a {type(data).__name__}",
+        "pass a DataFrame, a NetworkX graph, a path or a sample's name",
     )
+
+
+def _is_graph(data: Any) -> bool:
+    networkx = sys.modules.get("networkx")
+    return networkx is not None and isinstance(data, networkx.Graph)
+
+
+def _from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
+    if options.edges is None:
+        return from_frame(frame, options)
+    from kimbal_dsl.data.linked.source import from_nodes
+
+    return from_nodes(raw_table(frame, "the DataFrame"), options, Path())
 
 
 def open_run(folder: str | os.PathLike[str]) -> "Run":
@@ -89,6 +115,7 @@ class Run:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._files = RunFolder(folder)
+        self._node_objects: dict[str, Any] = {}
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -135,6 +162,39 @@ class Run:
         }
         results = [result for result in self._files.record.results if result.model_key in tables]
         return self._stacked(lambda result: decode(tables[result.model_key]), results)
+
+    @cached_property
+    def nodes(self) -> pd.DataFrame:
+        """Each unlabelled node of a graph: its `id`, `prediction`, a `p_` column for each class and `why`."""
+
+        def frame(result: Result) -> pd.DataFrame:
+            data = self._files.stored_data(result)
+            columns = label_columns(data, read_labels(self._files, result, data))
+            return pd.DataFrame(columns | {"id": [self._node_objects.get(id_, id_) for id_ in columns["id"]]})
+
+        return self._stacked(frame, [r for r in self._files.record.results if r.final and r.final.labelled])
+
+    def graph(self, pipeline: str | None = None) -> Any:
+        """A NetworkX graph in which every node has a `class`; of several pipelines, the best labels it."""
+        from networkx import relabel_nodes
+
+        result = self._files.choose(pipeline)
+        data = self._files.stored_data(result)
+        return relabel_nodes(to_networkx(data, read_labels(self._files, result, data)), self._node_objects)
+
+    @cached_property
+    def rounds(self) -> pd.DataFrame:
+        """Co-training round by round: the share labelled and, with `eval`, accuracy on hidden labels."""
+        results = [result for result in self._files.record.results if rounds_of(result)]
+        return self._stacked(lambda result: pd.DataFrame(rounds_of(result)).astype({"round": int}), results)
+
+    @cached_property
+    def weights(self) -> pd.DataFrame:
+        """How far `pool` trusts each of its experts."""
+        results = [result for result in self._files.record.results if weights_of(result)]
+        return self._stacked(
+            lambda r: pd.DataFrame(weights_of(r).items(), columns=["expert", "weight"]), results
+        )
 
     @cached_property
     def comparisons(self) -> pd.DataFrame:

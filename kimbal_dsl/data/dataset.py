@@ -3,10 +3,11 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.data.linked.network import Network
 from kimbal_dsl.data.table import Table
 
 
@@ -35,13 +36,6 @@ class DataReport:
     graph: dict[str, Any] | None = None
 
 
-class Links(Protocol):
-    """The part of linked data that its table of nodes does not hold. It is `@stored`."""
-
-    def arrays(self) -> list[np.ndarray]:
-        """Everything that a result depends on, for the data set's fingerprint."""
-
-
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`files` are the files that were read, in the order of `sha256=`.
@@ -56,4 +50,4 @@ class Dataset:
     ranks: Callable[[str], np.ndarray] = field(repr=False)
     files: tuple[Path, ...] = ()
     source_rows: np.ndarray | None = None
-    links: Links | None = None
+    links: Network | None = None

@@ -11,7 +11,7 @@ TEXT_ENDINGS = ("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat", ".a
 COMPANION_ENDINGS = (".test", ".train", ".cites", ".edges", ".edgelist")
 WORKBOOK_ENDINGS = (".xlsx", ".xlsm", ".xls", ".ods")
 PARQUET_ENDINGS = (".parquet", ".pq")
-_SOURCES = (*TEXT_ENDINGS, *WORKBOOK_ENDINGS, *PARQUET_ENDINGS)
+_SOURCES = (*TEXT_ENDINGS, *WORKBOOK_ENDINGS, *PARQUET_ENDINGS, ".graphml")
 
 
 def ending(path: Path) -> str:

@@ -25,14 +25,15 @@ READERS: dict[str, Callable[[Path, DataOptions], RawTable]] = {
     ".txt": read_csv,
     "": read_csv,
 }
+_LINKED_ENDINGS = (".content", ".cites", ".graphml")
 _FOR_LINKS = ("id", "text", "edges", "site", "ignore")
 
 
 def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
     """Read and encode a source. A quoted name is a path from `base`; see `locate` for a bare one."""
     path = locate(name, base, quoted=quoted)
-    if path.is_dir() or ending(path) == ".content" or any(getattr(options, name) for name in _FOR_LINKS):
-        from kimbal_dsl.data.linked import load_linked  # It reads its own files through this module.
+    if path.is_dir() or ending(path) in _LINKED_ENDINGS or any(getattr(options, name) for name in _FOR_LINKS):
+        from kimbal_dsl.data.linked.source import load_linked  # It reads its files through this module.
 
         return load_linked(path, options, base)
     check_hashes((path,), options.sha256)
@@ -71,7 +72,11 @@ def read(path: Path, options: DataOptions) -> RawTable:
 
 
 def file_hash(path: Path) -> str:
-    """The SHA-256 of a file's bytes, as `sha256=` takes it."""
+    """The SHA-256 of a file's bytes, as `sha256=` takes it. A folder's covers its files and their names."""
+    if path.is_dir():
+        names = sorted(file.relative_to(path).as_posix() for file in path.rglob("*") if file.is_file())
+        listing = "".join(f"{file_hash(path / name)}  {name}\n" for name in names if "/." not in f"/{name}")
+        return hashlib.sha256(os.fsencode(listing)).hexdigest()
     try:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()

@@ -11,7 +11,8 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, Step
-from kimbal_dsl.methods.model import Transform
+from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Transductive, joined
+from kimbal_dsl.methods.model import Prediction, Transform
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
 
 Chain = tuple[Step, ...]
@@ -22,7 +23,8 @@ class Fit:
     """A chain part-way or wholly fitted: `product` is what its last step gave, and `kind` names that.
 
     `given` holds the rows that the chain started from, and `table` those that its last step saw or made.
-    `facts` has an entry for each step. A chain that failed has an `error`.
+    `facts` has an entry for each step. A chain that failed has an `error`. On linked data, `graph` is
+    what the chain started from, in which only the labels of `given` are known.
     """
 
     kind: str
@@ -33,20 +35,46 @@ class Fit:
     notes: tuple[str, ...] = ()
     facts: tuple[dict[str, Any], ...] = ()
     error: Exception | None = None
+    graph: Graph | None = None
+    resampled: bool = False
 
     @classmethod
     def start(cls, table: Table) -> "Fit":
         return cls("table", table, table, table)
 
+    @classmethod
+    def on_graph(cls, graph: Graph) -> "Fit":
+        known = graph.nodes.take(graph.known)
+        return cls("graph", graph, known, known, graph=graph)
+
     def as_table(self) -> "Fit":
-        """The same, with bins turned into categorical columns."""
+        """The same, with bins turned into categorical columns, or a graph into its known nodes' content."""
+        if self.kind == "graph":
+            known = self.product.as_table().take(self.product.known)
+            return replace(self, kind="table", product=known, given=known, table=known)
         return self._transformed(self.product.as_transform()) if self.kind == "items" else self
 
     def pipeline(self) -> FittedPipeline:
+        if self.kind == "labelling":
+            return FittedPipeline(self.given.schema, (), Transductive())
         real, seen = self.given.class_counts, self.table.class_counts
         shifted = not np.array_equal(real * seen.sum(), seen * real.sum())
         reweighting = np.where(seen > 0, real / np.maximum(seen, 1), 1.0) if shifted else None
         return FittedPipeline(self.given.schema, self.transforms, self.product, reweighting)
+
+    def predict_nodes(self, rows: np.ndarray) -> Prediction:
+        """The classes of some of its graph's unknown nodes."""
+        if self.kind == "labelling":
+            return self.product.at(rows)
+        assert self.graph is not None
+        pipeline, X = self.pipeline(), self.graph.as_table().X
+        return joined(pipeline.predict(X.take(part, 0)) for part in self.graph.blocks(rows))
+
+    def _unsampled(self) -> Table:
+        table = self.given
+        for transform in self.transforms:
+            table = replace(table, X=transform.apply(table.X), schema=transform.schema)
+        return table
 
     def _transformed(self, transform: Transform) -> "Fit":
         table = replace(self.table, X=transform.apply(self.table.X), schema=transform.schema)
@@ -56,10 +84,15 @@ class Fit:
 
     def after(self, step: Step, context: Context) -> "Fit":
         fit = self if self.kind in step.method.takes else self.as_table()
-        product, kind = step(fit.product, context), step.method.gives
+        context.unsampled = fit._unsampled if fit.resampled else None
+        product = step(fit.product, context)
+        kind = "labelling" if isinstance(product, Labelling) else step.method.gives
         table = product if kind == "table" else fit.table
         notes, facts = (*fit.notes, *context.notes), (*fit.facts, context.facts)
-        fit = Fit(kind, product, fit.given, table, fit.transforms, notes, facts)
+        resampled = fit.resampled or step.verb == "resample"
+        fit = replace(
+            fit, kind=kind, product=product, table=table, notes=notes, facts=facts, resampled=resampled
+        )
         return fit._transformed(product) if kind == "transform" else fit
 
 
@@ -72,6 +105,9 @@ def fit_chains(
         model = Constant(int(present[0]), len(start.table.schema.classes))
         note = "The training rows held a single class, so every row was given that class."
         constant = replace(start, kind="model", product=model, notes=(note,))
+        if (graph := start.graph) is not None:
+            certain = Labelling.of(graph, np.tile(graph.prior, (len(graph.unknown), 1)))
+            constant = replace(constant, kind="labelling", product=certain)
         return ((position, constant) for position in range(len(chains)))
     return _descend(start, list(enumerate(chains)), (), seed, inspected)
 

@@ -7,11 +7,13 @@ import numpy as np
 
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.engine.keys import Keys
+from kimbal_dsl.engine.linked import mean_trace
 from kimbal_dsl.engine.work import FinalFit
 from kimbal_dsl.language.tree import Number
 from kimbal_dsl.plan.study import Trial
 from kimbal_dsl.runs.folds import FoldOutcome
-from kimbal_dsl.runs.record import Final, Result, Status
+from kimbal_dsl.runs.linked import write_labels
+from kimbal_dsl.runs.record import Final, Result, Status, Trace
 from kimbal_dsl.runs.stored_data import StoredData
 from kimbal_dsl.runs.writer import RunWriter
 from kimbal_dsl.scoring.metrics import Scored
@@ -30,6 +32,7 @@ class Progress:
         self.arrived = np.zeros((setting.runs, splitter.folds), np.bool_)
         self.result = _waiting_result(trial, keys, dataset)
         self._notes: Counter[str] = Counter()
+        self._traces: dict[tuple[int, int], Trace] = {}
 
     @property
     def is_open(self) -> bool:
@@ -49,6 +52,8 @@ class Progress:
         table = self.trial.setting.table
         self.arrived[outcome.run, outcome.fold] = True
         self._notes.update(set(outcome.notes))
+        if outcome.trace:
+            self._traces[outcome.run, outcome.fold] = outcome.trace
         y, positive = table.y[outcome.rows], table.schema.positive
         scored = Scored(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
         self.tally.add(outcome.run, outcome.fold, outcome.rows, scored)
@@ -64,13 +69,19 @@ class Progress:
             rules=None if rules is None else len(rules),
             notes=fit.notes,
             facts=fit.facts,
+            labelled=len(fit.nodes.labels) if fit.nodes else 0,
+            trace=fit.trace,
         )
+        if fit.nodes:
+            write_labels(self._writer.layout.model_folder(self.result), self._data, fit.nodes)
         self._writer.write_final(self.result, final, fit.model, fit.table, self._data)
         self.result = replace(self.result, final=final)
 
     def fail(self, reason: str) -> None:
         """A result with a failed fold has no score: the folds that worked would flatter it."""
-        self.result = replace(self.result, status="failed", error=reason, metrics={}, confusion=(), notes=())
+        self.result = replace(
+            self.result, status="failed", error=reason, metrics={}, confusion=(), notes=(), trace={}
+        )
 
     def refresh(self, *, stopping: bool = False) -> None:
         """Bring `result` up to date, and write its files once nothing more will come."""
@@ -87,6 +98,7 @@ class Progress:
             metrics=self.tally.estimates(with_intervals=ended) if self.result.folds else {},
             confusion=tuple(map(tuple, self.tally.confusion.tolist())) if self.tally.folds else (),
             notes=(*self._fold_notes(), *(self.tally.notes() if ended else ())),
+            trace=mean_trace([self._traces[fold] for fold in sorted(self._traces)]),
         )
         if ended and self.tally.folds:
             setting = self.trial.setting

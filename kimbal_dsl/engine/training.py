@@ -7,6 +7,7 @@ from itertools import product
 import numpy as np
 
 from kimbal_dsl.engine.fitting import Chain, Fit, fit_chains
+from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.plan.study import Setting
@@ -30,16 +31,20 @@ def train(
 
 
 def _start(setting: Setting, rows: np.ndarray) -> Fit:
-    """All that a pipeline is shown: the training rows."""
+    """All that a pipeline is shown: the training rows or, of a graph, every node but only their labels."""
+    if setting.links is not None:
+        return Fit.on_graph(Graph(setting.table, setting.links).knowing(rows))
     return Fit.start(setting.table if len(rows) == len(setting.table) else setting.table.take(rows))
 
 
 def predict(setting: Setting, fit: Fit, rows: np.ndarray) -> Prediction:
+    if fit.graph is not None:
+        return fit.predict_nodes(rows)
     return fit.pipeline().predict(setting.table.X.take(rows, 0))
 
 
 def scored(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Prediction) -> Scored:
-    rules = fit.product.rule_table() if "rules" in setting.metrics else None
+    rules = fit.product.rule_table() if "rules" in setting.metrics and fit.kind == "model" else None
     return Scored(
         setting.table.y[rows],
         prediction.labels,

@@ -9,13 +9,17 @@ import numpy as np
 
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.engine.fitting import Fit, named_failure
+from kimbal_dsl.engine.linked import node_labels, trace_of
 from kimbal_dsl.engine.training import predict, scored, train
+from kimbal_dsl.language.order import FINISHED
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.plan.study import Setting
 from kimbal_dsl.rules.held_out import fold_rules
 from kimbal_dsl.runs.folds import FoldOutcome
+from kimbal_dsl.runs.linked import NodeLabels
+from kimbal_dsl.runs.record import Trace
 
 FINAL = -1
 # What each worker is sent once: every trial's setting and pipeline, by position.
@@ -39,6 +43,8 @@ class FinalFit:
     resampled: bool
     notes: tuple[str, ...]
     facts: tuple[dict[str, Any], ...]
+    nodes: NodeLabels | None
+    trace: Trace
 
 
 @dataclass(frozen=True)
@@ -86,9 +92,9 @@ def _outcomes(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
 def _final_fit(fit: Fit) -> FinalFit:
     fit = fit.as_table()
     resampled = not np.array_equal(fit.given.origin, fit.table.origin)
-    return FinalFit(
-        fit.pipeline() if fit.kind == "model" else None, fit.table, resampled, fit.notes, fit.facts
-    )
+    model = fit.pipeline() if fit.kind in FINISHED else None
+    trace = trace_of(fit, np.arange(0), np.arange(0))
+    return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), trace)
 
 
 def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> FoldOutcome:
@@ -96,7 +102,8 @@ def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> F
     held_out = scored(setting, fit, rows, prediction)
     fired = None
     if prediction.rule is not None and (rules := fit.product.rule_table()) is not None:
-        X = fit.pipeline().transform(setting.table.X.take(rows, 0))
+        table = setting.table if fit.graph is None else fit.graph.as_table()
+        X = fit.pipeline().transform(table.X.take(rows, 0))
         fired = fold_rules(rules, X, held_out.y, prediction.rule)
     return FoldOutcome(
         task.run,
@@ -108,4 +115,5 @@ def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> F
         held_out.rules,
         fired,
         fit.notes,
+        trace_of(fit, rows, held_out.y),
     )

@@ -9,7 +9,8 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data import source as sources
-from kimbal_dsl.data.dataset import Dataset, Links
+from kimbal_dsl.data.dataset import Dataset
+from kimbal_dsl.data.linked.network import Network
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.language.diagnostics import Faults, SpecText
@@ -36,7 +37,7 @@ class Setting:
     """
 
     table: Table
-    links: Links | None
+    links: Network | None
     splitter: Splitter
     metrics: tuple[str, ...]
     evaluated: bool
@@ -157,6 +158,9 @@ class _Loader:
         return self._datasets[name, options]
 
     def _verify(self, pipelines: tuple[Pipeline, ...], dataset: Dataset, source: Source) -> None:
+        schema = dataset.table.schema
+        if dataset.links is not None:
+            schema = dataset.links.schema_with_words(schema)
         for pipeline in pipelines:
             for choice in pipeline.on_given_columns:
                 method = choice.step.method
@@ -168,7 +172,7 @@ class _Loader:
                     )
                     break
                 try:
-                    choice.verify(dataset.table.schema)
+                    choice.verify(schema)
                 except KimbalError as error:
                     self._faults.add(choice.call, error.cause, error.fix)
 
@@ -180,6 +184,11 @@ class _Loader:
         rows = np.flatnonzero(table.y >= 0)
         if column := evaluation.group or evaluation.time:
             ranks = _complete_ranks(dataset, column, rows, evaluation)
+        if evaluation.test and dataset.links is not None:
+            raise KimbalError(
+                "`test=` does not apply to linked data, whose test nodes must lie in the same graph",
+                "use `labelled=20%` or `cv=10`",
+            )
         if evaluation.test:
             test = sources.load_test(evaluation.test, source.options, self._folder, dataset)
             test_rows = np.arange(len(table), len(table) + len(test))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -80,6 +81,13 @@ class RunFolder(Layout):
             return path.read_text(encoding="utf-8")
 
     def data(self, result: Result) -> StoredData:
+        """The data as the result saw it: a table method on a graph gets a column for each word."""
+        data = self.stored_data(result)
+        if data.links is None or not any(_takes_table(stage) for stage in result.stages):
+            return data
+        return replace(data, table=data.links.table_with_words(data.table))
+
+    def stored_data(self, result: Result) -> StoredData:
         registry()
         return stored.load(self.data_file(self.record.datasets[result.dataset].key), StoredData)
 
@@ -137,6 +145,12 @@ class RunFolder(Layout):
             return estimate.mean if METRICS[metric].higher_is_better else -estimate.mean
 
         return max(usable, key=merit)
+
+
+def _takes_table(stage: str) -> bool:
+    verb, _, call = stage.partition(" ")
+    method = registry().get(verb, {}).get(call.partition("(")[0])
+    return method is None or "graph" not in method.takes
 
 
 def _read_parquet(path: Path) -> "pd.DataFrame":

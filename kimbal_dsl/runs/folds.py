@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from kimbal_dsl.rules.held_out import FoldRules
+from kimbal_dsl.runs.record import Trace
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,6 +27,7 @@ class FoldOutcome:
     rules: int | None
     fired: FoldRules | None
     notes: tuple[str, ...]
+    trace: Trace = field(default_factory=dict)
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))

@@ -12,6 +12,8 @@ from kimbal_dsl.scoring.tally import Estimate
 FORMAT = 1
 # Keys name folders, so a file from a stranger must not put a path in one.
 Key = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
+# Figures of a fit on a graph, by name: one for each round of co-training, or just one.
+Trace = dict[str, tuple[float, ...]]
 Status = Literal["waiting", "running", "done", "failed", "cancelled"]
 
 
@@ -26,7 +28,8 @@ class DataRecord:
 class Final:
     """The fit on all rows. `facts` has an entry for each of the result's stages.
 
-    Class counts are before and after resampling. `rules` is None for a model without any.
+    Class counts are before and after resampling. `rules` is None for a model without any. `labelled` counts
+    the nodes of a graph that it gave a class.
     """
 
     has_model: bool
@@ -37,6 +40,8 @@ class Final:
     rules: int | None
     notes: tuple[str, ...]
     facts: tuple[dict[str, Any], ...]
+    labelled: int = 0
+    trace: Trace = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,7 +50,8 @@ class Result:
 
     `pipeline` is its text and `label` the least that tells it from its experiment's others. `stages`
     includes the implied ones. `dataset` is a position in the record's `datasets`. `swept` holds the values
-    that a sweep chose. `confusion` is summed over the runs, with a row for each true class.
+    that a sweep chose. `confusion` is summed over the runs, with a row for each true class. `trace` is
+    the mean over the folds.
     """
 
     data: str
@@ -68,6 +74,7 @@ class Result:
     confusion: tuple[tuple[int, ...], ...] = ()
     notes: tuple[str, ...] = ()
     final: Final | None = None
+    trace: Trace = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.dataset import Dataset, Links
+from kimbal_dsl.data.dataset import Dataset
+from kimbal_dsl.data.linked.network import Network
 from kimbal_dsl.data.table import SYNTHETIC, Table
 
 
@@ -16,7 +17,7 @@ class StoredData:
 
     table: Table
     row_numbers: np.ndarray
-    links: Links | None
+    links: Network | None
 
     @classmethod
     def of(cls, dataset: Dataset) -> "StoredData":
@@ -32,3 +33,5 @@ class StoredData:
     def check(self) -> None:
         require(isinstance(self.table, Table), "table")
         require_array(self.row_numbers, np.int64, (len(self.table),), "row numbers")
+        if self.links is not None:
+            require(isinstance(self.links, Network) and len(self.links) == len(self.table), "links")

@@ -11,6 +11,8 @@ from kimbal_dsl.data.table import Schema, Table
 from kimbal_dsl.methods.classifiers.scores import DesignModel, softmax
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.design import Design, trusting_sklearn
+from kimbal_dsl.methods.graphs.content import bayes
+from kimbal_dsl.methods.graphs.graph import Graph, Labelling
 from kimbal_dsl.methods.model import Prediction
 
 
@@ -41,17 +43,22 @@ class BayesModel(DesignModel):
         require_array(self.log_shares, np.float64, (self.classes, len(self.design.columns)), "class shares")
 
 
-@method("fit")
+@method("fit", takes=("table", "graph"))
 def nb(
-    table: Table,
+    given: Table | Graph,
     context: Context,
     *,
-    alpha: Annotated[float, Real("The count added to every category")] = 1.0,
-) -> BayesModel:
+    alpha: Annotated[float, Real("The count added to every category or word")] = 1.0,
+) -> BayesModel | Labelling:
     """scikit-learn's naive Bayes: Gaussian for numbers, and smoothed counts for categories.
 
-    An empty cell or an unseen category counts for no class.
+    An empty cell or an unseen category counts for no class. On linked data it is multinomial, on the
+    nodes' words, categories and ranges of numbers, and uses no links.
     """
+    return bayes(given, alpha) if isinstance(given, Graph) else _fit(given, alpha)
+
+
+def _fit(table: Table, alpha: float) -> BayesModel:
     from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
     design, counts = Design.of(table), table.class_counts

@@ -1,0 +1,1 @@
+"""Linked data: nodes with their content, and the links between them."""

@@ -1,0 +1,185 @@
+"""From what any reader of linked data found to a Dataset."""
+
+from collections import Counter
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from scipy import sparse
+
+from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.dataset import DataReport, Dataset
+from kimbal_dsl.data.encode import encode, positions
+from kimbal_dsl.data.fields import read_categories, read_numbers, text_of
+from kimbal_dsl.data.linked.network import Network, Sparse
+from kimbal_dsl.data.linked.statistics import describe
+from kimbal_dsl.data.linked.words import count_words
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.raw import RawTable, missing_words, require_column, to_numpy
+
+_LIGHTEST, _HEAVIEST = 1e-12, 1e12
+
+
+@dataclass(frozen=True, eq=False)
+class RawLinks:
+    """Each link's ends as positions among the nodes, or -1 for an end that names no node."""
+
+    sources: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray | None = None
+    directed: bool = True
+
+
+@dataclass(frozen=True, eq=False)
+class RawGraph:
+    """`nodes` declares its target. `roles` says what its columns are for that are not content."""
+
+    nodes: RawTable
+    ids: list[str]
+    links: RawLinks
+    roles: dict[str, str]
+    text: tuple[str, ...] = ()
+    words: tuple[Sparse, tuple[str, ...]] | None = None
+    notes: tuple[str, ...] = ()
+
+
+def id_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Ids as text, where an empty cell is the empty string."""
+    if pa.types.is_floating(column.type):
+        column = pa.chunked_array(
+            [["" if v is None else text_of(v) for v in column.to_pylist()]], pa.string()
+        )
+    return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
+
+
+def places_of(names: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
+    """Each name's position in `ids`, or -1. A spreadsheet's `7.0` finds the node `7`, and the reverse."""
+    places = pc.index_in(names, value_set=ids.combine_chunks())
+    if places.null_count:
+        names, ids = (pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1") for texts in (names, ids))
+        places = pc.coalesce(places, pc.index_in(names, value_set=ids.combine_chunks()))
+    return to_numpy(places, np.int32, -1)
+
+
+def link_weights(column: pa.ChunkedArray, title: str) -> np.ndarray:
+    """A link without a weight weighs 1."""
+    field = read_numbers("weight", column, missing_words(None))
+    if field.categories or field.note:
+        raise KimbalError(f"not every `weight` in {title} is a number", "write numbers, or leave cells empty")
+    weights = np.where(np.isnan(field.cells), 1.0, field.cells)
+    if (bad := (weights != 0) & ~((weights >= _LIGHTEST) & (weights <= _HEAVIEST))).any():
+        raise KimbalError(
+            f"link {bad.argmax() + 1:,} of {title} has the weight {weights[bad.argmax()]:g}",
+            f"give weights from {_LIGHTEST:g} to {_HEAVIEST:g}, or 0 for no link",
+        )
+    return weights
+
+
+def require_distinct(ids: list[str], title: str) -> None:
+    distinct = set(ids)
+    if "" in distinct:
+        raise KimbalError(f"node {ids.index('') + 1:,} of {title} has no id", "give every node an id")
+    if len(distinct) < len(ids):
+        repeated = [name for name, times in Counter(ids).items() if times > 1]
+        first = ids.index(repeated[0])
+        raise KimbalError(
+            f"{title} repeats {counted(len(repeated), 'node id')}: `{repeated[0][:80]}` is in rows "
+            f"{first + 1:,} and {ids.index(repeated[0], first + 1) + 1:,}",
+            "keep one row for each node or, if these are not the ids, name their column with `id=`",
+        )
+
+
+def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
+    raw, target = graph.nodes, options.target or graph.nodes.target or ""
+    if not raw.rows:
+        raise KimbalError(f"{raw.title} has no nodes", "give at least two, with labels")
+    for name in (target, *options.text):
+        require_column(name, raw.columns, raw.title)
+    if target in (*options.text, *graph.roles, *graph.text):
+        raise KimbalError(
+            f"`{target}` cannot be both the target and an id or text", "name the labels with `target=`"
+        )
+    ignored = _ignored(raw, target, options)
+    kept = np.flatnonzero(~ignored)
+    columns = {name: one.take(kept) if ignored.any() else one for name, one in raw.columns.items()}
+    roles = {name: role for name, role in graph.roles.items() if name not in options.keep}
+    asked = dict.fromkeys((*graph.text, *options.text))
+    dataset = encode(
+        replace(raw, columns=dict(columns), rows=len(kept)),
+        replace(
+            options,
+            target=target,
+            drop=(*options.drop, *roles, *(name for name in asked if name not in options.keep)),
+        ),
+        keep_unlabelled=True,
+    )
+    prose = [one.name for one in dataset.report.columns if one.kind == "text" and one.name not in roles]
+    text = [name for name in dict.fromkeys((*asked, *prose)) if name not in options.drop]
+    words, vocabulary = Sparse.empty(len(kept)), tuple[str, ...]()
+    if graph.words:
+        words, vocabulary = Sparse.of(graph.words[0].matrix[kept]), graph.words[1]
+    elif text:
+        words, vocabulary = count_words([columns[name] for name in text])
+    links, notes = _link_matrix(graph.links, np.argsort(np.argsort(ignored, kind="stable")))
+    network = Network(
+        tuple(graph.ids[at] for at in kept.tolist()), links, graph.links.directed, words, vocabulary
+    )
+    report = replace(
+        _with_roles(dataset.report, roles, text, [*graph.notes, *notes]),
+        rows=raw.rows,
+        graph=describe(network, dataset.table),
+    )
+    return replace(dataset, report=report, links=network, source_rows=kept if ignored.any() else None)
+
+
+def _ignored(raw: RawTable, target: str, options: DataOptions) -> np.ndarray:
+    if not options.ignore:
+        return np.zeros(raw.rows, np.bool_)
+    labels = read_categories(target, raw.columns[target], missing_words(options.missing))
+    classes = labels.categories or ()
+    codes = positions(options.ignore, classes)
+    if -1 in codes:
+        unknown = options.ignore[codes.index(-1)]
+        raise KimbalError(
+            f"`ignore=` names `{unknown}`, which is no class of {raw.title}", suggest(unknown, classes)
+        )
+    if len(classes) - len(set(codes)) < 2:
+        raise KimbalError(f"`ignore=` leaves fewer than two of the classes {listed(classes)}", "ignore fewer")
+    return np.isin(labels.cells, codes)
+
+
+def _link_matrix(links: RawLinks, place: np.ndarray) -> tuple[Sparse, list[str]]:
+    """Repeated links add up. `place` is each node's row."""
+    weights = np.ones(len(links.sources), np.float32) if links.weights is None else links.weights
+    loose = (links.sources < 0) | (links.targets < 0)
+    looped = ~loose & (links.sources == links.targets)
+    sound = ~loose & ~looped & (weights > 0)
+    ends = (place.astype(np.int32)[end[sound]] for end in (links.sources, links.targets))
+    matrix = sparse.coo_array((weights[sound], tuple(ends)), (len(place), len(place))).tocsr()
+    skipped = [
+        counted(int(mask.sum()), *nouns)
+        for mask, nouns in (
+            (loose, ("link to a missing node", "links to missing nodes")),
+            (looped, ("self-link",)),
+        )
+        if mask.any()
+    ]
+    notes = [f"Skipped {' and '.join(skipped)}."] if skipped else []
+    if not sound.any():
+        notes.append("No link joins two nodes.")
+    return Sparse.of(matrix if links.directed else matrix + matrix.T), notes
+
+
+def _with_roles(report: DataReport, roles: dict[str, str], text: list[str], notes: list[str]) -> DataReport:
+    columns = tuple(
+        replace(one, kind="text", used=True, reason="")
+        if one.name in text
+        else replace(one, kind="identifier", reason=roles[one.name])
+        if one.name in roles
+        else one
+        for one in report.columns
+    )
+    kept = (note for note in report.notes if not note.startswith("Left out as free text"))
+    return replace(report, columns=columns, notes=(*kept, *notes))

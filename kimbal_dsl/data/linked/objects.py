@@ -1,0 +1,62 @@
+"""Reads a NetworkX graph, given as an object or as a GraphML file."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+from xml.etree.ElementTree import ParseError
+
+import networkx as nx
+import numpy as np
+import pandas as pd
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import printable
+from kimbal_dsl.data.frames import raw_table
+from kimbal_dsl.data.linked.assemble import RawGraph, RawLinks, link_weights, require_distinct
+
+
+def read_graphml(path: Path) -> RawGraph:
+    try:
+        graph = nx.read_graphml(path)
+    except (ParseError, nx.NetworkXError, ValueError, KeyError, EOFError):
+        raise KimbalError(f"`{path.name}` is damaged or is not GraphML", "export it again") from None
+    return read_networkx(graph, f"`{path.name}`")
+
+
+def read_networkx(graph: nx.Graph, title: str) -> RawGraph:
+    """Nodes' attributes are the columns, and the last one to appear is the target unless another is named."""
+    ids = [printable(str(node)) for node in graph]
+    require_distinct(ids, title)
+    attributes = [_flattened(values) for _, values in graph.nodes(data=True)]
+    if not any(attributes):
+        raise KimbalError(
+            f"no node of {title} has an attribute to use as its label",
+            'set one on the nodes whose class is known, as in `graph.nodes[node]["class"] = "spam"`',
+        )
+    nodes = raw_table(pd.DataFrame(attributes), title)
+    place = {node: at for at, node in enumerate(graph)}
+    edges = [
+        (place[one], place[other], weight) for one, other, weight in graph.edges(data="weight", default=1)
+    ]
+    links = pd.DataFrame(edges, columns=["source", "target", "weight"])
+    weights = link_weights(raw_table(links[["weight"]], title).columns["weight"], title) if edges else None
+    sources, targets = (links[end].to_numpy(np.int32) for end in ("source", "target"))
+    return RawGraph(
+        replace(nodes, target=list(nodes.columns)[-1]),
+        ids,
+        RawLinks(sources, targets, weights, graph.is_directed()),
+        {},
+    )
+
+
+def _flattened(attributes: dict[Any, Any]) -> dict[str, Any]:
+    """A vector becomes a column for each of its cells, and a list of words becomes text."""
+    cells: dict[str, Any] = {}
+    for name, value in attributes.items():
+        if not isinstance(value, list | tuple | np.ndarray):
+            cells[str(name)] = value
+        elif all(isinstance(item, str) for item in value):
+            cells[str(name)] = " ".join(value)
+        else:
+            cells |= {f"{name}_{at + 1}": item for at, item in enumerate(value)}
+    return cells

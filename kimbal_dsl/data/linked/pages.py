@@ -1,0 +1,149 @@
+"""Reads a folder of saved web pages. Links are only compared with the pages' addresses, never followed."""
+
+import os
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import quote, unquote, urljoin, urlsplit
+
+import numpy as np
+import pyarrow as pa
+from selectolax.lexbor import LexborHTMLParser
+
+from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.core.text import counted, printable
+from kimbal_dsl.data.linked.assemble import RawGraph, RawLinks
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.raw import RawTable
+
+_URL_NAME = re.compile(r"([a-z]+)[_:]\^\^(.+)")
+_PAGE_NAME = re.compile(r".*\.[sx]?html?", re.IGNORECASE)
+_HEADERS = re.compile(rb"\A(HTTP/\d.*\n)?([A-Za-z][\w-]*:[^<\n]*(<[^\n]*@[^\n]*)?\n)+\r?\n")
+_INDEX = re.compile(r"/+(index\.[sx]?html?)?$")
+_UNLABELLED = ("unlabelled", "unlabeled")
+_MOST_PAGE_BYTES = 1 << 22
+
+
+@dataclass(frozen=True)
+class _Page:
+    """`addresses` are those that it answers to; the first is what its relative links start from."""
+
+    file: Path
+    name: str
+    label: str
+    site: str
+    addresses: tuple[str, ...]
+
+
+def read_pages(folder: Path, options: DataOptions) -> RawGraph:
+    pages = _of_site(_find(folder), options.site, folder)
+    place: dict[str, int] = {}
+    for choice in (0, -1):
+        for at, page in enumerate(pages):
+            place.setdefault(_key(page.addresses[choice]), at)
+    texts, ends, outside = [], [], 0
+    for at, page in enumerate(pages):
+        text, base, references = _parse(page.file, options.encoding)
+        texts.append(text)
+        for reference in references:
+            if (target := _resolve(page, base, reference, place)) is None:
+                outside += 1
+            elif target != at:
+                ends.append((at, target))
+    ids = [page.name for page in pages]
+    if len(set(ids)) < len(ids):  # One address was saved twice.
+        ids = [printable(page.file.relative_to(folder).as_posix()) for page in pages]
+    cells = {"site": [page.site for page in pages], "text": texts, "class": [page.label for page in pages]}
+    columns = {name: pa.chunked_array([column], pa.large_string()) for name, column in cells.items()}
+    notes = [f"Skipped {counted(outside, 'link')} to pages that are not in the data."] * bool(outside)
+    if long := sum(page.file.stat().st_size > _MOST_PAGE_BYTES for page in pages):
+        notes.append(f"Read only the first {_MOST_PAGE_BYTES >> 20} MB of {counted(long, 'page')}.")
+    return RawGraph(
+        RawTable(f"`{folder.name}`", columns, len(pages), "class"),
+        ids,
+        RawLinks(*np.array(ends, np.int32).reshape(-1, 2).T),
+        {"site": "the page's site"},
+        text=("text",),
+        notes=tuple(notes),
+    )
+
+
+def _find(folder: Path) -> list[_Page]:
+    """Pages lie in CLASS/ or CLASS/SITE/. Those at the top, or in `unlabelled`, have no class."""
+    found = []
+    for parent, children, names in os.walk(folder):
+        children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
+        files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
+        found += [
+            f for f in files if (_URL_NAME.match(f.name) or _PAGE_NAME.fullmatch(f.name)) and f.is_file()
+        ]
+    if not found:
+        raise KimbalError(
+            f"`{folder}` is a folder with no HTML pages",
+            "name a file in it, or put pages in a folder for each class, such as `course/intro.html`",
+        )
+    top = os.path.commonpath([file.parent for file in found])
+    return [_page(file, tuple(map(printable, file.relative_to(top).parts))) for file in found]
+
+
+def _page(file: Path, parts: tuple[str, ...]) -> _Page:
+    label = parts[0] if parts[1:] and parts[0].lower() not in _UNLABELLED else ""
+    site = parts[1] if parts[2:] else ""
+    if url := _URL_NAME.match(parts[-1]):
+        host, slash, path = url[2].replace("^", "/").partition("/")
+        address = f"{url[1]}://{re.sub(r'_(?=[0-9]+$)', ':', host)}{slash}{path}"
+        return _Page(file, address, label, site, (address,))
+    # Pages that were sorted into class folders still link to each other as they did before.
+    paths = ("/".join(parts), "/".join(parts[1:] or parts))
+    addresses = tuple(
+        f"file://{root}/{quote(path)}" for root, path in zip(("saved", "unsorted"), paths, strict=True)
+    )
+    return _Page(file, paths[0], label, site, addresses)
+
+
+def _of_site(pages: list[_Page], site: str | None, folder: Path) -> list[_Page]:
+    sites = sorted({page.site for page in pages} - {""})
+    if site is None:
+        return pages
+    if site not in sites:
+        fix = suggest(site, sites) if sites else "remove `site=`, or lay pages out as CLASS/SITE/PAGE"
+        raise KimbalError(f"`{folder.name}` has no site `{site}`", fix)
+    return [page for page in pages if page.site == site]
+
+
+def _parse(file: Path, encoding: str | None) -> tuple[str, str, list[str]]:
+    """A page's text, its `<base>` and where its links point."""
+    with file.open("rb") as stream:
+        body = _HEADERS.sub(b"", stream.read(_MOST_PAGE_BYTES))
+    try:
+        tree = LexborHTMLParser(body.decode(encoding, "replace") if encoding else body, encoding=True)
+    except LookupError:
+        raise KimbalError(
+            f"`{encoding}` is not a text encoding", 'write, for example, `encoding="cp1252"`'
+        ) from None
+    tree.strip_tags(["script", "style"])
+    base = tree.css_first("base[href]")
+    tags = tree.css("a[href], area[href], frame[src], iframe[src]")
+    references = [(tag.attributes.get("href") or tag.attributes.get("src") or "").strip() for tag in tags]
+    text = tree.root.text(separator=" ") if tree.root else ""
+    return text, (base.attributes.get("href") or "") if base else "", references
+
+
+def _resolve(page: _Page, base: str, reference: str, place: dict[str, int]) -> int | None:
+    for address in page.addresses:
+        with suppress(ValueError):
+            if (key := _key(urljoin(urljoin(address, base), reference))) in place:
+                return place[key]
+    return None
+
+
+def _key(address: str) -> str:
+    """One spelling for the addresses that a server takes as the same."""
+    try:
+        parts = urlsplit(address)
+    except ValueError:
+        return address
+    host = re.sub(":(80|443)$", "", parts.netloc.lower())
+    query = f"?{parts.query}" if parts.query and parts.scheme != "file" else ""
+    return host + _INDEX.sub("", unquote(parts.path)) + query

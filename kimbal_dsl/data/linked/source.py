@@ -1,0 +1,97 @@
+"""Hands linked data to the reader for its form."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data import source
+from kimbal_dsl.data.dataset import Dataset
+from kimbal_dsl.data.linked.assemble import RawGraph, assemble
+from kimbal_dsl.data.linked.linqs import ENDING, linqs_files, read_linqs
+from kimbal_dsl.data.linked.tables import END_COLUMNS, id_column, join_tables
+from kimbal_dsl.data.names import ending, locate
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.raw import RawTable
+
+
+def load_linked(path: Path, options: DataOptions, base: Path) -> Dataset:
+    """A folder of pages, a LINQS pair, GraphML, or a table of nodes whose `edges=` starts from `base`."""
+    try:
+        files, graph = _read(path, options, base)
+    except OSError as error:
+        cause = error.strerror if error.errno else "it is damaged or cut short"
+        raise KimbalError(
+            f"`{error.filename or path}` cannot be read: {cause}", "check the file and its permissions"
+        ) from None
+    return replace(assemble(graph, options), files=files)
+
+
+def from_networkx(graph: Any, options: DataOptions) -> Dataset:
+    from kimbal_dsl.data.linked.objects import read_networkx
+
+    _refuse(options, "a NetworkX graph", "id", "edges", "site")
+    return assemble(read_networkx(graph, "the graph"), options)
+
+
+def from_nodes(nodes: RawTable, options: DataOptions, base: Path) -> Dataset:
+    """A table of nodes that is already in memory."""
+    edges = _edges_file(nodes.title, options, base)
+    return assemble(join_tables(nodes, id_column(nodes, options), _read_edges(edges, options)), options)
+
+
+def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...], RawGraph]:
+    title = f"`{path.name}`"
+    if path.is_dir() and (inside := [file for file in sorted(path.iterdir()) if ending(file) == ".content"]):
+        if inside[1:]:
+            raise KimbalError(f"{title} holds {len(inside)} graphs", f'name one, such as `"{inside[0]}"`')
+        path = inside[0]
+    if path.is_dir():
+        from kimbal_dsl.data.linked.pages import read_pages
+
+        _refuse(options, "a folder of pages", "id", "edges")
+        source.check_hashes((path,), options.sha256)
+        return (path,), read_pages(path, options)
+    _refuse(options, title, "site")
+    if ending(path) == ".graphml":
+        from kimbal_dsl.data.linked.objects import read_graphml
+
+        _refuse(options, title, "id", "edges")
+        source.check_hashes((path,), options.sha256)
+        return (path,), read_graphml(path)
+    if ENDING.search(path.name):
+        _refuse(options, title, "id", "edges")
+        source.check_hashes(files := linqs_files(path), options.sha256)
+        return files, read_linqs(*files, options)
+    source.check_hashes(files := (path, _edges_file(title, options, base)), options.sha256)
+    return files, _read_tables(*files, options)
+
+
+def _read_tables(path: Path, edges: Path, options: DataOptions) -> RawGraph:
+    nodes = source.read(path, options)
+    key = id_column(nodes, options)
+    if nodes.columns[key].null_count or nodes.columns[key].type != "string":
+        # Read as any other column, `007` would have lost its zeros and Namibia's `NA` would be missing.
+        spelled = source.read(path, replace(options, id=key, categorical=(key,), missing=()))
+        nodes.columns[key] = spelled.columns[key]
+    return join_tables(nodes, key, _read_edges(edges, options))
+
+
+def _edges_file(title: str, options: DataOptions, base: Path) -> Path:
+    if options.edges is None:
+        given = next(name for name in ("id", "text", "site", "ignore") if getattr(options, name))
+        raise KimbalError(
+            f"`{given}=` is for linked data, and {title} has no links",
+            f'name their file, as in `edges="links.csv"`, or remove `{given}=`',
+        )
+    return locate(options.edges, base, quoted=True)
+
+
+def _read_edges(path: Path, options: DataOptions) -> RawTable:
+    return source.read(path, DataOptions(encoding=options.encoding, categorical=END_COLUMNS, missing=()))
+
+
+def _refuse(options: DataOptions, what: str, *names: str) -> None:
+    for name in names:
+        if getattr(options, name):
+            raise KimbalError(f"`{name}=` does not apply to {what}", f"remove `{name}=`")

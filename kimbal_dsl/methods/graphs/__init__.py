@@ -1,0 +1,1 @@
+"""Methods for linked data: they see every node and link, and only the known labels."""

@@ -1,0 +1,196 @@
+"""What graph methods take and give."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.stored import stored
+from kimbal_dsl.data.linked.network import Network
+from kimbal_dsl.data.linked.relations import Relation, relation_of
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.declare import Context, Step
+from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.pipeline import Constant
+
+_CELLS_A_BLOCK = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class Graph:
+    """Every node, with -1 in `nodes.y` for each label that a method may not know. `kind` names its links."""
+
+    nodes: Table
+    network: Network
+    kind: str = "direct"
+
+    def __len__(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def y(self) -> np.ndarray:
+        return self.nodes.y
+
+    @property
+    def classes(self) -> int:
+        return len(self.nodes.schema.classes)
+
+    @cached_property
+    def known(self) -> np.ndarray:
+        return np.flatnonzero(self.y >= 0)
+
+    @cached_property
+    def unknown(self) -> np.ndarray:
+        return np.flatnonzero(self.y < 0)
+
+    @cached_property
+    def prior(self) -> np.ndarray:
+        return self.nodes.class_counts / len(self.known)
+
+    @property
+    def relation(self) -> Relation:
+        return relation_of(self.network, self.kind)
+
+    @property
+    def reached(self) -> np.ndarray:
+        """For each unknown node, whether a path leads to it from a known one."""
+        return self.relation.reached_from(self.y >= 0)[self.unknown]
+
+    def along(self, kind: str) -> Self:
+        return replace(self, kind=kind)
+
+    @property
+    def has_content(self) -> bool:
+        return bool(self.network.vocabulary or self.nodes.schema.columns)
+
+    def require_content(self) -> None:
+        if not self.has_content:
+            raise KimbalError(
+                "the nodes have no content to learn from",
+                "add columns or text, or use links alone, as `fit wvrn` and `fit pool` can",
+            )
+
+    def with_labels(self, y: np.ndarray) -> Self:
+        return replace(self, nodes=replace(self.nodes, y=y))
+
+    def knowing(self, rows: np.ndarray) -> Self:
+        """The same graph with every other label hidden."""
+        y = np.full(len(self), -1, np.int32)
+        y[rows] = self.y[rows]
+        return self.with_labels(y)
+
+    def beliefs(self, unknown: np.ndarray | float = 0.0) -> np.ndarray:
+        """A row of class shares for each node: certainty for the known, and `unknown` for the rest."""
+        shares = np.zeros((len(self), self.classes))
+        shares[self.known, self.y[self.known]] = 1
+        shares[self.unknown] = unknown
+        return shares
+
+    def as_table(self) -> Table:
+        """Every node, as table methods see it: its columns, then counts of its words."""
+        self.require_content()
+        if "cells" not in self.network.derived:
+            wide = self.network.table_with_words(self.nodes)
+            self.network.derived["cells"] = wide.X, wide.schema
+        X, schema = self.network.derived["cells"]
+        return replace(self.nodes, X=X, schema=schema)
+
+    def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """The rows in parts, so that few are copied from `as_table` at once."""
+        width = len(self.nodes.schema.columns) + len(self.network.word_columns)
+        return np.array_split(rows, len(rows) * width // _CELLS_A_BLOCK + 1)
+
+
+@dataclass(frozen=True, eq=False)
+class Rounds:
+    """How co-training went, for each unknown node. `adopted` is the round, from 1, that labelled it.
+
+    `guesses` has, for each round and for content and then links, the label that it would have had if that
+    learner had been left to label all the rest. `by_links` is None where the two decided together.
+    """
+
+    adopted: np.ndarray
+    by_links: np.ndarray | None
+    guesses: np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Labelling:
+    """A class and probabilities for each of a graph's `unknown` nodes, in their order.
+
+    `uses_content` and `kinds` (of link) say what it drew on, so that reasons cite nothing else.
+    """
+
+    graph: Graph
+    labels: np.ndarray
+    proba: np.ndarray
+    uses_content: bool = False
+    kinds: tuple[str, ...] = ()
+    rounds: Rounds | None = None
+
+    @classmethod
+    def of(
+        cls, graph: Graph, proba: np.ndarray, *, uses_content: bool = False, kinds: tuple[str, ...] = ()
+    ) -> Self:
+        """Each node takes its likeliest class; a tie goes to the commoner one."""
+        proba = proba / proba.sum(1, keepdims=True, dtype=np.float64)
+        return cls(
+            graph, (proba + 1e-12 * graph.prior).argmax(1).astype(np.int32), proba, uses_content, kinds
+        )
+
+    def at(self, rows: np.ndarray) -> Prediction:
+        places = np.searchsorted(self.graph.unknown, rows)
+        return Prediction(self.labels[places], self.proba[places])
+
+
+def label_by(step: Step, graph: Graph, context: Context) -> Labelling:
+    """Run any `fit` method on a graph. One for tables learns from the known nodes' content."""
+    present = np.flatnonzero(graph.prior)
+    if "graph" in step.method.takes and len(present) > 1:
+        return step(graph, context)
+    if not len(graph.unknown):
+        return Labelling.of(graph, np.zeros((0, graph.classes)), uses_content=True)
+    table = graph.as_table() if len(present) > 1 else graph.nodes
+    model = (
+        step(table.take(graph.known), context) if len(present) > 1 else Constant(present[0], graph.classes)
+    )
+    prediction = joined(model.predict(table.X.take(rows, 0)) for rows in graph.blocks(graph.unknown))
+    return Labelling(graph, prediction.labels, prediction.proba, uses_content=True)
+
+
+def joined(predictions: Iterable[Prediction]) -> Prediction:
+    parts = list(predictions)
+    labels, proba = (
+        np.concatenate([one.labels for one in parts]),
+        np.concatenate([one.proba for one in parts]),
+    )
+    rules = [one.rule for one in parts if one.rule is not None]
+    return Prediction(
+        labels.astype(np.int32), proba.astype(np.float64), np.concatenate(rules) if rules else None
+    )
+
+
+def quiet(context: Context) -> Context:
+    """For a method that another runs many times, and whose notes would not hold for the result."""
+    return Context((*context.seed, int(context.rng.integers(2**31))), inspected=False)
+
+
+def note_unreached(context: Context, reached: np.ndarray, given: str) -> None:
+    context.facts["unreached"] = int(np.count_nonzero(~reached))
+    if not reached.all():
+        context.note(f"Nodes that no known label can reach through the links got {given}.")
+
+
+@stored("transductive")
+@dataclass(frozen=True)
+class Transductive(Model):
+    """Stands for the model of a graph method, which labels the nodes that it was shown and no others."""
+
+    def predict(self, X: np.ndarray) -> Prediction:
+        raise KimbalError(
+            "this pipeline labels the nodes of its own graph, and cannot predict rows apart from it",
+            "add the new nodes and their links to the data, leave their labels empty, and run the spec again",
+        )

@@ -1,0 +1,180 @@
+"""Linked data for the screen: a graph's figures, co-training by round, `pool`'s weights and each node."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.linked.relations import KINDS, relation_of
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
+from kimbal_dsl.runs.record import Result, Trace
+from kimbal_dsl.views.classes import class_scores_grid
+from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.results import result_name
+
+_WEIGHT = "weight of "
+_NODES_SHOWN = 8
+_MOST_NEIGHBOURS = 200
+_MOST_IN_DETAIL = 2
+
+
+def graph_blocks(graph: dict[str, Any] | None) -> list[Grid | str]:
+    """What `kimbal inspect` says of `DataReport.graph`."""
+    if not graph:
+        return []
+    nodes = counted(graph["nodes"], "node") + f" ({graph['unlabelled']:,} to label)" * bool(
+        graph["unlabelled"]
+    )
+    parts = [nodes, counted(graph["links"], "link" if graph["directed"] else "undirected link")]
+    parts += [counted(graph["words"], "word")] * bool(graph["words"])
+    parts += [f"{counted(graph['ignored'], 'ignored node')} carrying links"] * bool(graph["ignored"])
+    rows = tuple(
+        (
+            kind,
+            *(f"{figures[name]:,}" for name in ("components", "largest", "isolated")),
+            "" if figures["agreement"] is None else f"{figures['agreement']:.1%}",
+        )
+        for kind, figures in graph["kinds"].items()
+    )
+    return [
+        f"A graph of {', '.join(parts)}.",
+        Grid(
+            ("links", "components", "largest", "isolated nodes", "join equal labels"),
+            rows,
+            frozenset(range(1, 5)),
+        ),
+        f"Two labelled nodes drawn at random have equal labels {graph['chance']:.1%} of the time.",
+    ]
+
+
+def _trace(result: Result) -> Trace:
+    """The folds' mean where there are folds, since that is what the scores rest on."""
+    return result.trace if result.folds else result.final.trace if result.final else {}
+
+
+def rounds_of(result: Result) -> Trace:
+    """Co-training's `round` and the share `labelled` by its end; with `eval`, three held-out accuracies.
+
+    `adopted` is that of the labels given so far. `content` and `links` are what the whole result would be
+    if that learner labelled all the nodes left at the round's start.
+    """
+    trace = _trace(result)
+    if "labelled" not in trace:
+        return {}
+    rounds = {"round": tuple(map(float, range(1, len(trace["labelled"]) + 1))), "labelled": trace["labelled"]}
+    if "right" not in trace:
+        return rounds
+    adopted = tuple(
+        right / tested if tested else np.nan
+        for right, tested in zip(trace["right"], trace["tested"], strict=True)
+    )
+    return rounds | {"adopted": adopted, "content": trace["content"], "links": trace["links"]}
+
+
+def rounds_grid(result: Result) -> Grid | None:
+    if not (rounds := rounds_of(result)):
+        return None
+    header = ("round", "labelled", "right so far", "content finishes", "links finish")[: len(rounds)]
+    rows = tuple(
+        (f"{number:.0f}", f"{share:.0%}", *("" if np.isnan(one) else f"{one:.3f}" for one in accuracies))
+        for number, share, *accuracies in zip(*rounds.values(), strict=True)
+    )
+    title = "Co-training by round" + ", with accuracy on hidden labels" * ("adopted" in rounds)
+    return Grid(header, rows, frozenset(range(len(header))), title)
+
+
+def weights_of(result: Result) -> dict[str, float]:
+    return {
+        name.removeprefix(_WEIGHT): one[0]
+        for name, one in _trace(result).items()
+        if name.startswith(_WEIGHT) and one
+    }
+
+
+def weights_grid(result: Result) -> Grid | None:
+    if not (weights := weights_of(result)):
+        return None
+    rows = tuple((name, f"{weight:.2f}") for name, weight in weights.items())
+    title = "How far `pool` trusts each expert" + ", on average over the folds" * bool(result.folds)
+    return Grid(("expert", "weight"), rows, frozenset({1}), title)
+
+
+class NodeBrowser:
+    """A graph's nodes, with those that the final fit labelled first. Positions are in that order."""
+
+    header = ("id", "class", "label", "probability", "why")
+    figures = frozenset({3})
+
+    def __init__(self, folder: RunFolder, result: Result) -> None:
+        data = folder.stored_data(result)
+        self._network, self._labels = network_of(data), read_labels(folder, result, data)
+        self._given, self._classes = data.table.y, data.table.schema.classes
+        first = labelled_rows(data, self._labels)
+        self._rows = np.concatenate([first, np.setdiff1d(np.arange(len(data.table)), first)])
+        self._places = np.argsort(self._rows)
+        chosen = [stage.removeprefix("links ") for stage in result.stages if stage.startswith("links ")]
+        self.kind = next((kind for kind in chosen if kind in KINDS), "direct")
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    def cells(self, at: int) -> tuple[str, ...]:
+        row, labels = self._rows[at], self._labels
+        name, given = self._network.ids[row], self._given[row]
+        if at >= len(labels.labels):
+            return (name, self._classes[given], "given", "", "") if given >= 0 else (name, "", "none", "", "")
+        label = labels.labels[at]
+        return name, self._classes[label], "predicted", f"{labels.proba[at, label]:.2f}", labels.reasons[at]
+
+    def find(self, text: str) -> np.ndarray:
+        """The positions of the nodes whose id holds this text, in any letter case."""
+        wanted = text.casefold()
+        return np.sort(
+            self._places[[row for row, name in enumerate(self._network.ids) if wanted in name.casefold()]]
+        )
+
+    def neighbours(self, at: int, kind: str = "") -> Grid:
+        """A node's neighbours, heaviest first, by the result's own kind of link unless another is named."""
+        kind = kind or self.kind
+        rows, weights = relation_of(self._network, kind).neighbours(self._rows[at])
+        shown = zip(self._places[rows[:_MOST_NEIGHBOURS]], weights, strict=False)
+        title = f"{counted(len(rows), 'neighbour')} by {kind} links"
+        return Grid(
+            ("neighbour", "class", "label", "weight"),
+            tuple((*self.cells(place)[:3], f"{weight:g}") for place, weight in shown),
+            frozenset({3}),
+            title + f", the first {_MOST_NEIGHBOURS}" * (len(rows) > _MOST_NEIGHBOURS),
+        )
+
+
+def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
+    """What `kimbal run` prints of a run on graphs, after its scores."""
+    record = folder.record
+    results = [r for r in record.results if record.datasets[r.dataset].report.graph and r.status != "failed"]
+
+    def subject(result: Result) -> str:
+        return f" ({result_name(record, result)})" if record.results[1:] else ""
+
+    for make in (class_scores_grid, rounds_grid, weights_grid):
+        grids = [(grid, result) for result in results if (grid := make(result))]
+        if len(grids) <= _MOST_IN_DETAIL:
+            yield from (Grid(g.header, g.rows, g.figures, g.title + subject(result)) for g, result in grids)
+    counts = {subject(r): _trace(r)["unreached"][0] for r in results if any(_trace(r).get("unreached", ()))}
+    for name, count in counts.items() if len(counts) <= _MOST_IN_DETAIL else ():
+        yield f"Nodes that no known label could reach{name}: {count:,.0f}."
+    labelled = list({r.model_key: r for r in results if r.final and r.final.labelled}.values())
+    if len(labelled) == 1:
+        nodes = NodeBrowser(folder, labelled[0])
+        first = [nodes.cells(at) for at in range(min(len(nodes), _NODES_SHOWN))]
+        rows = tuple((*cells[:2], *cells[3:]) for cells in first if cells[2] == "predicted")
+        yield Grid(("id", "prediction", "probability", "why"), rows, frozenset({2}))
+    for result in labelled:
+        assert result.final is not None
+        place = folder.model_folder(result)
+        yield f"Labelled {counted(result.final.labelled, 'node')}{subject(result)}: {place / NODES_FILE}"
+        if (place / GRAPH_FILE).exists():
+            yield f"For Gephi: {place / GRAPH_FILE}"
+        else:
+            yield f"For Gephi, run: `kimbal export {folder.path} --to graphml`"
