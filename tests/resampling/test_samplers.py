@@ -105,7 +105,7 @@ def blobs(*counts):
 @pytest.mark.parametrize(("balance", "made"), [("global", 160), ("cluster", 180)])
 def test_ksi_leaves_alone_a_cluster_that_the_rare_class_holds(balance, made):
     table, group = blobs((200, 20), (10, 30))
-    result = ksi(table, context := Context(), balance=balance)
+    result = ksi(table, context := Context(), balance=balance, scope="cluster")
     assert (context.facts["k"], context.facts["rows_made"]) == (2, made)
     untouched = result.origin[group[result.origin[:, 1]] == 1]
     assert len(untouched) == 40 and (untouched[:, 0] == ORIGINAL).all()

@@ -12,10 +12,14 @@ from kimbal_dsl.methods.resampling.quotas import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
 from kimbal_dsl.methods.trees.grower import Grower
 
-Parts = Annotated[int, Count("How many parts the rows are split into, with a tree each", least=2, most=100)]
+Parts = Annotated[
+    int | str,
+    Count("How many parts the rows are split into, with a tree each", least=2, most=100, words=("auto",)),
+]
 Vote = Annotated[str, Choice("Whether most trees or all must get a row wrong", ("majority", "consensus"))]
 
 _LEAST_PART = 4  # C4.5 cannot split fewer rows.
+_AUTO_PARTS, _ROWS_A_CLASS = (9, 25), 10
 
 
 @method("resample", example="resample ipf(vote=consensus)")
@@ -27,7 +31,8 @@ def ipf(table: Table, context: Context, *, parts: Parts = 9, vote: Vote = "major
     remove under 1% of the rows. Alone it takes much of a rare class for noise, so prefer `smote_ipf`.
 
     Our choices: the parts are stratified, a small table gets fewer of them, and no class is emptied. With
-    more than two classes, most trees must also agree on one other class.
+    more than two classes, most trees must also agree on one other class. `parts=auto` takes a part for
+    every 10 rows of the largest class, from 9 to 25: smaller parts give coarser trees, which remove more.
     """
     return without(table, ipf_noise(table, context, parts, vote), context)
 
@@ -46,13 +51,18 @@ def smote_ipf(
     return ipf(smote(table, context, k=k, ratio=ratio), context, parts=parts, vote=vote)
 
 
-def ipf_noise(table: Table, context: Context, parts: int = 9, vote: str = "majority") -> np.ndarray:
+def ipf_noise(table: Table, context: Context, parts: int | str = 9, vote: str = "majority") -> np.ndarray:
     """The mask of the rows that IPF removes."""
     grower = Grower(table)
+    most = (
+        parts
+        if isinstance(parts, int)
+        else int(np.clip(table.class_counts.max() // _ROWS_A_CLASS, *_AUTO_PARTS))
+    )
     many_classes = np.count_nonzero(table.class_counts) > 2
 
     def suspects(rows: np.ndarray) -> np.ndarray:
-        voters = min(parts, len(rows) // _LEAST_PART)
+        voters = min(most, len(rows) // _LEAST_PART)
         if voters < 2:
             return np.zeros(len(rows), np.bool_)
         part = dealt(table, rows, voters, context)

@@ -1,0 +1,193 @@
+"""Every sampler through `kim.sampler`, and the search and K-means beneath them, beside their peers.
+
+Words on the command line keep only the cases whose work and input hold them all, as in `smote 30,000`.
+"""
+
+import logging
+import multiprocessing
+import resource
+import sys
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from imblearn import over_sampling as over
+from imblearn import under_sampling as under
+from sklearn.cluster import KMeans
+from sklearn.neighbors import NearestNeighbors
+
+import kimbal_dsl as kim
+from benchmarks.foundations import made_table
+from benchmarks.harness import Case, report
+from kimbal_dsl.methods.space.kmeans import kmeans
+from kimbal_dsl.methods.space.neighbours import nearest_others
+from kimbal_dsl.methods.space.points import Space
+
+PATIENCE = 30  # CPU seconds after which a slow peer is stopped.
+STOPPED = "peer stopped, so the ratio is a lower bound"
+
+# With the least number of cells at which the peer may need stopping.
+PEERS: dict[str, tuple[Callable[[], Any], float]] = {
+    "undersample": (under.RandomUnderSampler, np.inf),
+    "oversample": (over.RandomOverSampler, np.inf),
+    "smote": (over.SMOTE, np.inf),
+    "borderline": (over.BorderlineSMOTE, np.inf),
+    "adasyn": (over.ADASYN, np.inf),
+    "tomek": (under.TomekLinks, 2e6),
+    "enn": (under.EditedNearestNeighbours, 2e6),
+    "ncl": (under.NeighbourhoodCleaningRule, 2e6),
+    "kmeans": (partial(under.ClusterCentroids, voting="hard"), 2e6),
+    "cnn": (under.CondensedNearestNeighbour, 1e5),
+}
+EXACT = ("tomek", "enn", "ncl")
+WITHOUT_PEER = (
+    *("safe_level", "kmeans(cluster=kmedoids)", "kmeans(cluster=hierarchical)", "ipf", "ef", "inffc"),
+    *("smote_ipf", "ksi", "ksi(filter=ef)", "ksi(filter=inffc)"),
+)
+
+
+@cache
+def numbers(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+    table = made_table(rows, width)
+    return table.X, table.y.astype(np.int64)
+
+
+@cache
+def mixed(rows: int, width: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """A quarter of the columns are categories."""
+    X, y = numbers(rows, width)
+    frame = pd.DataFrame(X).add_prefix("x")
+    for name in frame.columns[: width // 4]:
+        frame[name] = pd.qcut(frame[name], 6, labels=list("abcdef"))
+    return frame, y
+
+
+def stoppable(work: Callable[[], Any]) -> Any:
+    """The answer of `work`, or None if it ran out of patience."""
+    receiver, sender = multiprocessing.Pipe(duplex=False)
+
+    def child() -> None:
+        resource.setrlimit(resource.RLIMIT_CPU, (PATIENCE, PATIENCE))
+        sender.send(work())
+
+    process = multiprocessing.get_context("fork").Process(target=child)
+    process.start()
+    sender.close()
+    try:
+        return receiver.recv()
+    except EOFError:
+        return None
+    finally:
+        process.join()
+        assert process.exitcode is not None and process.exitcode <= 0, "the peer failed"
+
+
+def same_rows(ours: Any, theirs: Any) -> str:
+    if theirs is None:
+        return STOPPED
+    np.testing.assert_array_equal(np.sort(ours[0][:, 0]), np.sort(theirs[0][:, 0]))
+    return "same rows"
+
+
+def class_counts(ours: Any, theirs: Any) -> str:
+    if theirs is None:
+        return STOPPED
+    return " against ".join(" + ".join(f"{rows:,}" for rows in np.bincount(y)) for _, y in (ours, theirs))
+
+
+def sampling(group: str, call: str, data: Callable[..., Any], shape: tuple[int, int], **peer: Any) -> Case:
+    def ours() -> Any:
+        return kim.sampler(call, random_state=0).fit_resample(*data(*shape))
+
+    return Case(group, f"`{call}`, {shape[0]:,} × {shape[1]}", ours, **peer)
+
+
+def beside_imblearn(group: str, call: str, shape: tuple[int, int]) -> Case:
+    make, slow_from = PEERS[call]
+
+    def theirs() -> Any:
+        return make().fit_resample(*numbers(*shape))
+
+    peer = partial(stoppable, theirs) if shape[0] * shape[1] >= slow_from else theirs
+    agree = same_rows if call in EXACT else class_counts
+    return sampling(group, call, numbers, shape, peer_name=type(make()).__name__, peer=peer, agree=agree)
+
+
+def beside_smotenc(shape: tuple[int, int]) -> Case:
+    def peer() -> Any:
+        return over.SMOTENC("auto").fit_resample(*mixed(*shape))
+
+    return sampling(
+        "Mixed columns", "smote", mixed, shape, peer_name="SMOTENC", peer=peer, agree=class_counts
+    )
+
+
+def beside_smote_variants(call: str, shape: tuple[int, int]) -> Case:
+    from smote_variants import SMOTE_IPF
+
+    logging.getLogger("smote_variants").setLevel(logging.ERROR)
+    peer = partial(stoppable, lambda: SMOTE_IPF(random_state=0).sample(*numbers(*shape)))
+    return sampling(
+        "Filtered SMOTE", call, numbers, shape, peer_name="SMOTE_IPF", peer=peer, agree=class_counts
+    )
+
+
+def neighbours(rows: int, width: int, algorithm: str) -> Case:
+    table = made_table(rows, width)
+    rare = np.flatnonzero(table.y)
+
+    def peer() -> np.ndarray:
+        index = NearestNeighbors(n_neighbors=6, algorithm=algorithm).fit(table.X)
+        return index.kneighbors(table.X[rare], return_distance=False)[:, 1:]
+
+    def agree(ours: np.ndarray, theirs: np.ndarray) -> str:
+        np.testing.assert_array_equal(ours, theirs)
+        return "same rows"
+
+    def ours() -> np.ndarray:
+        return nearest_others(Space(table).points(), 5, rare).rows
+
+    return Case("Neighbours of the rare rows", f"{rows:,} × {width}", ours, algorithm, peer, agree)
+
+
+def clusters(rows: int, width: int, k: int) -> Case:
+    table = made_table(rows, width)
+
+    def agree(ours: float, theirs: float) -> str:
+        assert ours < 1.1 * theirs
+        return f"spread {ours / theirs:.3f} of the peer's"
+
+    return Case(
+        "K-means",
+        f"{rows:,} × {width}, k = {k:,}",
+        lambda: kmeans(Space(table).points(), k, np.random.default_rng(0)).squared.sum(),
+        "KMeans",
+        lambda: KMeans(k, random_state=0).fit(table.X).inertia_,
+        agree,
+    )
+
+
+def cases() -> Iterator[Case]:
+    groups = {
+        "Samplers": ((30_000, 20), (200_000, 20)),
+        "Small tables": ((600, 8),),
+        "Wide tables": ((5_000, 300),),
+    }
+    for group, shapes in groups.items():
+        yield from (beside_imblearn(group, call, shape) for shape in shapes for call in PEERS)
+    yield from map(beside_smotenc, ((600, 8), (30_000, 20)))
+    for shape in ((600, 8), (10_000, 20)):
+        yield from (beside_smote_variants(call, shape) for call in ("smote_ipf", "ksi"))
+    yield from (sampling("Without a peer", call, numbers, (200_000, 20)) for call in WITHOUT_PEER)
+    yield neighbours(200_000, 20, "brute")
+    yield neighbours(200_000, 6, "kd_tree")
+    yield neighbours(20_000, 200, "brute")
+    yield neighbours(600, 8, "kd_tree")
+    for shape in ((600, 8, 2), (200_000, 20, 2), (20_000, 20, 1000)):
+        yield clusters(*shape)
+
+
+if __name__ == "__main__":
+    report(case for case in cases() if all(word in f"{case.group} {case.name}" for word in sys.argv[1:]))
