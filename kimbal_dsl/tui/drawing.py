@@ -143,7 +143,7 @@ def _ruler(ticks: list[tuple[int, str]], indent: int, width: int) -> list[Text]:
         start = max(min(indent + at - len(text) // 2, indent + width - len(text)), 0)
         if not words or start > len(words):
             rule[at], words = "┬", words.ljust(start) + text
-    return [Text(" " * (indent - 1) + "└" + "".join(rule), FAINT), line(words, MUTED)]
+    return [line(" " * (indent - 1) + "└" + "".join(rule), FAINT), line(words, MUTED)]
 
 
 def draw_ranks(diagram: RankDiagram, width: int = 20) -> Text:

@@ -61,7 +61,7 @@ def line(text: str, style: str = "") -> Text:
 
 def prose(text: str, style: str = "") -> Text:
     """As `line`, but breaks are kept, and what stands in backticks stands out."""
-    shown = Text(printable(text), style)
+    shown = Text().append(printable(text), style)
     shown.highlight_regex(re.compile(r"`[^`\n]+`"), "bold")
     return shown
 

@@ -58,7 +58,7 @@ class RuleSource:
         if self.card:
             grid = points_grid(self.card)
             shown = grid.rows if positions is None else [grid.rows[at] for at in positions]
-            return Rows(grid.header, len(shown), lambda i: _styled(shown[i]), grid.figures, 1)
+            return Rows(grid.header, len(shown), lambda i: _styled(shown[i]), grid.figures)
         rules = self.browser.rules
         count = len(rules if positions is None else positions)
         return Rows(RULE_HEADER, count, partial(_rule_row, rules, positions), _FIGURES, 1, (3, 4))

@@ -13,7 +13,10 @@ from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import MUTED, SERIES, bar, line
 from kimbal_dsl.tui.panes.decked import DeckedPane
-from kimbal_dsl.tui.widgets.deck import Block, Deck, View
+from kimbal_dsl.tui.panes.linked import linked_views
+from kimbal_dsl.tui.widgets.deck import Deck, View
+from kimbal_dsl.tui.widgets.nodes import Nodes
+from kimbal_dsl.tui.widgets.sheet import Block
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
 from kimbal_dsl.views.chart import Chart
 from kimbal_dsl.views.classes import resampling_grid
@@ -31,7 +34,7 @@ class DataPane(DeckedPane):
 
     def compose(self) -> ComposeResult:
         yield self._counts
-        yield Horizontal(Deck(), Deck(prefers=1, id="second"))
+        yield Horizontal(Deck(Nodes()), Deck(Nodes(), prefers=1, id="second"))
 
     def show(self, record: RunRecord, at: int) -> None:
         result = record.results[at]
@@ -45,7 +48,8 @@ class DataPane(DeckedPane):
             "rows": View(partial(_scatter, self.job.folder, result), fitted),
             "columns": View(partial(_column_blocks, report), result.dataset),
         }
-        self.offer(views)
+        self._counts.display = bool(grid or not report.graph)
+        self.offer(linked_views(self.job.folder, result, report) | views if report.graph else views)
 
     def enter(self) -> None:
         self.query_one(Deck).enter()

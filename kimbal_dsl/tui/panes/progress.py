@@ -43,7 +43,7 @@ class ProgressPane(Pane):
         figures = frozenset([0, *range(3, len(header))])
         cells = partial(_score_cells, record, metrics)
         minor = () if record.datasets[1:] else (1,)
-        self._scores.show(Rows(header, len(record.results), cells, figures, 2, minor), at)
+        self._scores.show(Rows(header, len(record.results), cells, figures, None, minor), at)
         self._scores.title("Scores" if self.job.state.ended else "Scores so far")
 
         stages = list(stage_states(self.job.spec, record, at))

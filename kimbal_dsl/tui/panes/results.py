@@ -16,7 +16,8 @@ from kimbal_dsl.tui.drawing import draw_ranks
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, line, prose
 from kimbal_dsl.tui.panes.decked import DeckedPane
-from kimbal_dsl.tui.widgets.deck import Block, Deck, View
+from kimbal_dsl.tui.widgets.deck import Deck, View
+from kimbal_dsl.tui.widgets.sheet import Block
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
 from kimbal_dsl.views.chart import Chart
 from kimbal_dsl.views.classes import class_scores_grid, confusion_grid
@@ -54,7 +55,12 @@ class ResultsPane(DeckedPane):
         order, alike = self._places, len({record.results[place].data for place in places}) == 1
         self._table.show(
             Rows(
-                grid.header, len(order), lambda i: _cells(grid, rows[order[i]]), grid.figures, 2, (1,) * alike
+                grid.header,
+                len(order),
+                lambda i: _cells(grid, rows[order[i]]),
+                grid.figures,
+                None,
+                (1,) * alike,
             ),
             order.index(at),
         )
@@ -131,7 +137,6 @@ def _comparison_blocks(comparisons: list[Compared]) -> list[Block]:
         diagram = rank_diagram(compared)
         blocks += [
             comparison_grid(compared),
-            compared.verdict.sentence,
             draw_ranks(diagram) if diagram else None,
         ]
     return blocks

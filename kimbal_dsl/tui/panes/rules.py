@@ -19,9 +19,10 @@ from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import line
 from kimbal_dsl.tui.panes.decked import DeckedPane
 from kimbal_dsl.tui.rule_source import RuleSource
-from kimbal_dsl.tui.widgets.deck import Block, Deck, View
+from kimbal_dsl.tui.widgets.deck import Deck, View
 from kimbal_dsl.tui.widgets.rule_list import RuleList
 from kimbal_dsl.tui.widgets.search import Search
+from kimbal_dsl.tui.widgets.sheet import Block
 from kimbal_dsl.tui.widgets.table import LineTable, Rows
 from kimbal_dsl.views.rule_browser import CoveredRows, RuleBrowser
 from kimbal_dsl.views.scorecard import scorecard_blocks

@@ -1,11 +1,9 @@
 """A box that holds several views and shows one. Their names stand in its top border."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
-from rich.console import Group, RenderableType
-from rich.table import Table
 from rich.text import Text
 from textual import events
 from textual.app import ComposeResult
@@ -17,11 +15,10 @@ from textual.widgets import Static
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.drawing import draw
-from kimbal_dsl.tui.look import ACCENT, MUTED, fault, line, prose
+from kimbal_dsl.tui.look import ACCENT, MUTED, fault, line
+from kimbal_dsl.tui.widgets.sheet import sheet
 from kimbal_dsl.views.chart import Chart
-from kimbal_dsl.views.grid import Grid
 
-Block = Grid | Text | str | None
 _TITLE_START = 3
 _TITLE_MARGIN = 6
 
@@ -30,12 +27,12 @@ _TITLE_MARGIN = 6
 class View:
     """`load` runs on a thread, again whenever `version` changes. It gives a Chart or blocks.
 
-    If there is a `body`, which is a child of the deck, its `show` gets the answer instead.
+    If `body` names the class of one of the deck's own widgets, that one's `show` gets the answer instead.
     """
 
     load: Callable[[], Any]
     version: object
-    body: Any = None
+    body: type[Widget] | None = None
 
 
 class Plot(Widget, can_focus=True):
@@ -49,28 +46,6 @@ class Plot(Widget, can_focus=True):
         for text in lines:
             text.truncate(width, overflow="ellipsis")
         return Text("\n", no_wrap=True).join(lines)
-
-
-def _table(grid: Grid) -> Table:
-    table = Table(box=None, pad_edge=False, header_style=f"bold {MUTED}", show_header=any(grid.header))
-    for at, name in enumerate(grid.header):
-        figure = at in grid.figures
-        table.add_column(line(name), justify="right" if figure else "left", overflow="fold")
-    for row in grid.rows:
-        table.add_row(*map(line, row))
-    return table
-
-
-def _page(blocks: Iterable[Block]) -> Group:
-    parts: list[RenderableType] = []
-    for block in filter(None, blocks):
-        parts += [Text()] * bool(parts)
-        if isinstance(block, Grid):
-            parts += [*[prose(block.title, "bold")] * bool(block.title), _table(block)]
-            parts += [prose(block.note, MUTED)] * bool(block.note)
-        else:
-            parts.append(prose(block) if isinstance(block, str) else block)
-    return Group(*parts)
 
 
 class Deck(Widget):
@@ -142,16 +117,18 @@ class Deck(Widget):
             self._loaded = (name, view.version)
             self._errand.ask(view.load, lambda answer: self._show(answer, view.body))
 
-    def _show(self, answer: Any, body: Any = None) -> None:
+    def _show(self, answer: Any, kind: type[Widget] | None = None) -> None:
         caption = ""
-        if body:
+        body: Any
+        if kind:
+            body = self.query_one(kind)
             body.show(answer)
         elif isinstance(answer, Chart):
             body, self._plot.chart, caption = self._plot, answer, answer.caption
             body.refresh()
         else:
             body = self._sheet
-            self._words.update(_page(answer))
+            self._words.update(sheet(answer))
         self.border_subtitle = line(caption) if caption else None
         if not body.display:
             had_focus = self.has_focus_within

@@ -1,0 +1,61 @@
+"""The data tab's views of a graph."""
+
+from functools import partial
+
+import numpy as np
+from rich.text import Text
+
+from kimbal_dsl.data.dataset import DataReport
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.record import Result
+from kimbal_dsl.tui.look import ACCENT, bar, line, prose
+from kimbal_dsl.tui.widgets.deck import View
+from kimbal_dsl.tui.widgets.nodes import Nodes
+from kimbal_dsl.tui.widgets.sheet import Block
+from kimbal_dsl.views.chart import Axis, Chart, Series
+from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.linked import (
+    NodeBrowser,
+    graph_blocks,
+    rounds_grid,
+    rounds_of,
+    weights_grid,
+    weights_of,
+)
+
+_BAR = 24
+
+
+def linked_views(folder: RunFolder, result: Result, report: DataReport) -> dict[str, View]:
+    views = {}
+    if rounds := rounds_grid(result):
+        views["co-training"] = View(partial(_rounds_chart, result, rounds), rounds)
+        views["rounds"] = View(lambda: [rounds], rounds)
+    if weights := weights_grid(result):
+        views["weights"] = View(partial(_weight_blocks, result, weights), weights)
+    if result.final:
+        views["nodes"] = View(partial(NodeBrowser, folder, result), result.model_key, Nodes)
+    rows = tuple((name, f"{nodes:,}") for name, nodes in report.classes.items())
+    classes = Grid((report.target, "nodes"), rows, frozenset({1}))
+    return views | {"graph": View(lambda: [*graph_blocks(report.graph), classes], result.dataset)}
+
+
+def _rounds_chart(result: Result, grid: Grid) -> Chart:
+    """The accuracies where `eval` hid labels to measure them on; else the share labelled."""
+    rounds, *columns = map(np.array, rounds_of(result).values())
+    lines = list(zip(grid.header[1:], columns, strict=True))
+    scored = lines[1:]
+    series = tuple(Series(name, rounds, y, hue=hue) for hue, (name, y) in enumerate(scored or lines))
+    heights = np.concatenate([s.y for s in series])
+    y = Axis.over("accuracy on hidden labels" if scored else "nodes labelled", heights, percent=not scored)
+    return Chart(grid.title, Axis.over("round", [0, *rounds, 5]), y, series)
+
+
+def _weight_blocks(result: Result, grid: Grid) -> list[Block]:
+    weights = list(weights_of(result).values())
+    most = max(map(abs, weights)) or 1
+    rows = (
+        Text.assemble(bar(abs(weight) / most, _BAR, ACCENT), f" {text:>5}  ", line(name))
+        for weight, (name, text) in zip(weights, grid.rows, strict=True)
+    )
+    return [prose(grid.title, "bold"), Text("\n").join(rows)]
