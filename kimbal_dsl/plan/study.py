@@ -11,6 +11,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data import source as sources
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.linked.network import Network
+from kimbal_dsl.data.names import locate_test
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.language.diagnostics import Faults, SpecText
@@ -18,6 +19,7 @@ from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_leniently
 from kimbal_dsl.language.tree import Word
 from kimbal_dsl.language.verbs import Evaluation
+from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment, Pipeline, Plan, Protocol, Source
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, lacks_data, with_data
@@ -171,6 +173,13 @@ class _Loader:
                         'name its links, as in `data "nodes.csv"(edges="links.csv")`',
                     )
                     break
+                if not schema.columns and not choice.implied and any(map(_needs_content, choice.candidates)):
+                    self._faults.add(
+                        choice.call,
+                        f"the nodes of `{source.label}` have no content, which `{choice}` learns from",
+                        "add columns or text, or use links alone, as `fit wvrn` and `fit pool` can",
+                    )
+                    break
                 try:
                     choice.verify(schema)
                 except KimbalError as error:
@@ -190,6 +199,10 @@ class _Loader:
                 "use `labelled=20%` or `cv=10`",
             )
         if evaluation.test:
+            if evaluation.sha256:  # A sweep of files lists a hash for each, and any of them will do.
+                path = locate_test(evaluation.test, self._folder)
+                if sources.file_hash(path) not in map(str.lower, evaluation.sha256):
+                    sources.check_hashes((path,), evaluation.sha256[:1])
             test = sources.load_test(evaluation.test, source.options, self._folder, dataset)
             test_rows = np.arange(len(table), len(table) + len(test))
             table = Table.of(np.vstack([table.X, test.X]), np.concatenate([table.y, test.y]), table.schema)
@@ -203,6 +216,11 @@ class _Loader:
                     f"`{source.label}` can fill only {splitter.folds} of the {evaluation.cv} folds."
                 )
         return Setting(table, dataset.links, splitter, metrics, protocol is not None)
+
+
+def _needs_content(step: Step) -> bool:
+    nested = (value for _, value in step.values if isinstance(value, Step))
+    return not needs_links(step.method) or any(map(_needs_content, nested))
 
 
 def _complete_ranks(dataset: Dataset, column: str, rows: np.ndarray, evaluation: Evaluation) -> np.ndarray:

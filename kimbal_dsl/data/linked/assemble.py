@@ -19,6 +19,7 @@ from kimbal_dsl.data.linked.words import count_words
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable, missing_words, require_column, to_numpy
 
+_MOST_BELIEFS = 100_000_000
 _LIGHTEST, _HEAVIEST = 1e-12, 1e12
 
 
@@ -115,6 +116,12 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         ),
         keep_unlabelled=True,
     )
+    if len(kept) * (classes := len(dataset.report.classes)) > _MOST_BELIEFS:
+        raise KimbalError(
+            f"{raw.title} has {len(kept):,} nodes in {classes:,} classes, "
+            f"and the limit for their product is {_MOST_BELIEFS:,}",
+            "merge the rare classes, or use part of the graph",
+        )
     prose = [one.name for one in dataset.report.columns if one.kind == "text" and one.name not in roles]
     text = [name for name in dict.fromkeys((*asked, *prose)) if name not in options.drop]
     words, vocabulary = Sparse.empty(len(kept)), tuple[str, ...]()

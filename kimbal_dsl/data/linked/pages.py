@@ -19,10 +19,12 @@ from kimbal_dsl.data.raw import RawTable
 
 _URL_NAME = re.compile(r"([a-z]+)[_:]\^\^(.+)")
 _PAGE_NAME = re.compile(r".*\.[sx]?html?", re.IGNORECASE)
-_HEADERS = re.compile(rb"\A(HTTP/\d.*\n)?([A-Za-z][\w-]*:[^<\n]*(<[^\n]*@[^\n]*)?\n)+\r?\n")
+_HEADERS = re.compile(
+    rb"\A(?=HTTP/\d|(Date|Server|MIME-Version|Content-\w+):)([^<\r\n].*+\n)*+", re.IGNORECASE
+)
 _INDEX = re.compile(r"/+(index\.[sx]?html?)?$")
 _UNLABELLED = ("unlabelled", "unlabeled")
-_MOST_PAGE_BYTES = 1 << 22
+_MOST_PAGE_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)

@@ -15,6 +15,7 @@ MEAN, COSINE, LOG_COUNTS, LOG_SHARES = range(4)
 _DECAY = 0.99
 _SETTLED = 1e-4
 _MOST_RELAXATIONS = 99
+_BLOCK = 16_384
 _MOST_SWEEPS = 100
 _BURN_IN, _COUNTED = 200, 2000
 
@@ -58,7 +59,10 @@ def infer(
 
 
 class _Relaxation:
-    """All nodes at once, each step moving less far than the last."""
+    """All nodes at once, each step moving less far than the last.
+
+    A large graph goes block by block, which comes to the same rest in little over half the steps.
+    """
 
     most_steps = _MOST_RELAXATIONS
 
@@ -67,23 +71,21 @@ class _Relaxation:
         self._beliefs = padded(np.zeros((len(graph), graph.classes), np.bool_), self._relation.precision)
         self._beliefs[graph.known, graph.y[graph.known]] = 1
         self._beliefs[rows, : graph.classes] = start * heard
-        self._start = start
+        self._start, self._heard = start, heard
+        in_blocks = self._relation.members is None  # Each block would sum every hub again.
+        self._blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK)) if in_blocks else [rows]
 
     def advance(self, vote: Vote, step: int) -> float:
-        tallies = self._relation.times(self._beliefs, self._rows)
-        return _relax(
-            np.ascontiguousarray(tallies),
-            vote.form,
-            vote.matrix,
-            vote.bias,
-            _DECAY**step,
-            self._rows,
-            self._beliefs,
-        )
+        largest = 0.0
+        for rows in self._blocks:
+            tallies = np.ascontiguousarray(self._relation.times(self._beliefs, rows))
+            moved = _relax(tallies, vote.form, vote.matrix, vote.bias, _DECAY**step, rows, self._beliefs)
+            largest = max(largest, moved)
+        return largest
 
     def result(self) -> np.ndarray:
         beliefs = self._beliefs.take(self._rows, 0)[:, : self._classes]
-        return np.where(beliefs.any(1, keepdims=True), beliefs, self._start)
+        return beliefs if self._heard else np.where(beliefs.any(1, keepdims=True), beliefs, self._start)
 
 
 class _Sweeps:
@@ -168,11 +170,13 @@ def _relax(
         for label in range(len(bias)):
             tally[label] = tallies[at, label]
             total += tally[label]
-        whole = _decide(tally, total, form, matrix, bias, scores)
+            scores[label] = tally[label]
+        whole = total if form == MEAN else _decide(tally, total, form, matrix, bias, scores)
         if total > 0 and whole > 0:
+            node, scale = rows[at], 1 / whole
             for label in range(len(bias)):
-                move = pace * (scores[label] / whole - beliefs[rows[at], label])
-                beliefs[rows[at], label] += move
+                move = pace * (scores[label] * scale - beliefs[node, label])
+                beliefs[node, label] += move
                 largest = max(largest, abs(move))
     return largest
 

@@ -56,7 +56,6 @@ class Content:
 
 
 def content_of(graph: Graph) -> Content:
-    graph.require_content()
     if "content" not in graph.network.derived:
         graph.network.derived["content"] = _build(graph)
     return graph.network.derived["content"]

@@ -40,7 +40,6 @@ def cotrain(
     two learners' probabilities, picks from each class in proportion to its share, and tempers `nb`. A node's
     probabilities are those with which it was labelled, so they run high.
     """
-    graph.require_content()
     count = len(graph.unknown)
     quota = max(1, round(step * count))
     labels, proba = np.full(count, -1, np.int32), np.zeros((count, graph.classes))

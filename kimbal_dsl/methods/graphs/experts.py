@@ -37,7 +37,7 @@ def opinions(graph: Graph) -> dict[str, np.ndarray]:
     found[PATTERN] = _pattern(graph, beliefs)
     logs = {name: np.log(proba + _DOUBT) for name, proba in found.items()}
     for name, kind in kinds_used(graph).items():
-        voted = wvrn(graph.along(kind), Context()).proba
+        voted = wvrn(graph.along(kind), Context(), rebalance=False).proba
         logs[name] = np.log((voted + _DOUBT) / (graph.prior + _DOUBT))
     return logs
 

@@ -54,7 +54,7 @@ class Graph:
     def relation(self) -> Relation:
         return relation_of(self.network, self.kind)
 
-    @property
+    @cached_property
     def reached(self) -> np.ndarray:
         """For each unknown node, whether a path leads to it from a known one."""
         return self.relation.reached_from(self.y >= 0)[self.unknown]
@@ -65,13 +65,6 @@ class Graph:
     @property
     def has_content(self) -> bool:
         return bool(self.network.vocabulary or self.nodes.schema.columns)
-
-    def require_content(self) -> None:
-        if not self.has_content:
-            raise KimbalError(
-                "the nodes have no content to learn from",
-                "add columns or text, or use links alone, as `fit wvrn` and `fit pool` can",
-            )
 
     def with_labels(self, y: np.ndarray) -> Self:
         return replace(self, nodes=replace(self.nodes, y=y))
@@ -91,7 +84,6 @@ class Graph:
 
     def as_table(self) -> Table:
         """Every node, as table methods see it: its columns, then counts of its words."""
-        self.require_content()
         if "cells" not in self.network.derived:
             wide = self.network.table_with_words(self.nodes)
             self.network.derived["cells"] = wide.X, wide.schema
@@ -136,7 +128,7 @@ class Labelling:
         cls, graph: Graph, proba: np.ndarray, *, uses_content: bool = False, kinds: tuple[str, ...] = ()
     ) -> Self:
         """Each node takes its likeliest class; a tie goes to the commoner one."""
-        proba = proba / proba.sum(1, keepdims=True, dtype=np.float64)
+        proba = proba / (proba @ np.ones((graph.classes, 1)))
         return cls(
             graph, (proba + 1e-12 * graph.prior).argmax(1).astype(np.int32), proba, uses_content, kinds
         )

@@ -13,7 +13,7 @@ _FOLDS = 5
 _ENOUGH_HELD_OUT = 5_000
 _CONTENT_WEIGHT = 0.5
 _WEIGHT_PULL, _BIAS_PULL = 1.0, 0.05
-_WORTH_CITING = 0.05
+_WORTH_CITING = 0.1
 
 
 @graph_method()
@@ -49,7 +49,7 @@ def pool(graph: Graph, context: Context) -> Labelling:
     cited = {
         kinds.get(name, "direct")
         for name, weight in zip(names, weights, strict=True)
-        if weight >= _WORTH_CITING and name not in (*CONTENT, PATTERN)
+        if weight >= _WORTH_CITING and name not in CONTENT
     }
     return Labelling.of(
         graph,

@@ -5,11 +5,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from kimbal_dsl.core.params import Choice, Nested
+from kimbal_dsl.core.params import Choice, Flag, Nested
 from kimbal_dsl.methods.declare import Context, Step, method
 from kimbal_dsl.methods.graphs.collective import COSINE, LOG_COUNTS, LOG_SHARES, MEAN, Vote, infer
 from kimbal_dsl.methods.graphs.content import log_prior, logistic_weights
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, label_by, note_unreached, quiet
+from kimbal_dsl.methods.graphs.rebalance import rebalanced
 
 Inference = Annotated[
     str, Choice("How unknown nodes settle together", choices=("relax", "iterative", "gibbs"))
@@ -28,17 +29,30 @@ def graph_method(
 
 @graph_method("fit wvrn(inference=relax, start=nb)")
 def wvrn(
-    graph: Graph, context: Context, *, inference: Inference = "relax", start: Start = "prior"
+    graph: Graph,
+    context: Context,
+    *,
+    inference: Inference = "relax",
+    start: Start = "prior",
+    rebalance: Annotated[
+        bool, Flag("Undo relaxation's pull to common classes, where known nodes show it")
+    ] = True,
 ) -> Labelling:
     """The weighted-vote relational neighbour: a node's probabilities are the mean of its neighbours'.
 
     It assumes that linked nodes share a class, and uses no content unless `start` names a learner.
     `relax` updates all nodes at once, with steps that shrink by 1% each time, until none moves by 0.0001 or
-    for 99 steps. `iterative` gives hard labels one node at a time until none changes, or for 100 sweeps.
+    for 99 steps; with direct links, "at once" means 16,384 at a time.
+    `iterative` gives hard labels one node at a time until none changes, or for 100 sweeps.
     `gibbs` draws labels for 200 sweeps, then averages 2,000 more, and is far slower. A node that no known
     label can reach keeps its `start`.
+
+    Where nodes have many neighbours, averaging draws all of them towards the commonest class. `rebalance`,
+    which is ours, then divides by a power of the classes' shares, but only if that is clearly better for the
+    known nodes, and says so. `rebalance=false` is the paper's method exactly.
     """
-    return _collective(graph, context, _mean_vote, inference, start)
+    labelling = _collective(graph, context, _mean_vote, inference, start)
+    return rebalanced(labelling, context) if rebalance and inference == "relax" else labelling
 
 
 @graph_method()
