@@ -1,22 +1,36 @@
 """Honest scores and readable rules for rare outcomes and linked data, from a line of text."""
 
 from importlib import import_module
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
-from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.version import VERSION as __version__
+from kimbal_dsl.core.errors import KimbalError as KimbalError
+from kimbal_dsl.core.version import VERSION
 
 if TYPE_CHECKING:
-    from kimbal_dsl.api.estimators import estimator, sampler
-    from kimbal_dsl.api.running import Run, open_run, parse, run
+    from kimbal_dsl.api.builder import *  # noqa: F403
+    from kimbal_dsl.api.estimators import estimator as estimator
+    from kimbal_dsl.api.estimators import sampler as sampler
+    from kimbal_dsl.api.running import Run as Run
+    from kimbal_dsl.api.running import open_run as open_run
+    from kimbal_dsl.api.running import run as run
+    from kimbal_dsl.api.running import verify as verify
+    from kimbal_dsl.api.values import Spec as Spec
+    from kimbal_dsl.api.values import parse as parse
+    from kimbal_dsl.api.values import tune as tune
 
-__all__ = ["KimbalError", "Run", "__version__", "estimator", "open_run", "parse", "run", "sampler"]
+__version__ = VERSION
 
 # Each name loads on first use, so that the command starts without scikit-learn.
+_VERBS = "links reduce resample discretize mine prune vote fit eval compare expect let try_ experiments"
 _HOMES = {
     **dict.fromkeys(("estimator", "sampler"), "estimators"),
-    **dict.fromkeys(("Run", "open_run", "parse", "run"), "running"),
+    **dict.fromkeys(("Run", "open_run", "run", "verify"), "running"),
+    **dict.fromkeys(("Spec", "parse", "tune"), "values"),
+    **dict.fromkeys(_VERBS.split(), "builder"),
 }
+# `import *` must not replace Python's own `eval`.
+__all__ = ["KimbalError", "__version__", "data", *sorted(_HOMES.keys() - {"eval"})]  # noqa: F405
 
 
 def __getattr__(name: str) -> Any:
@@ -26,4 +40,24 @@ def __getattr__(name: str) -> Any:
 
 
 def __dir__() -> list[str]:
-    return __all__
+    return [*__all__, "eval"]
+
+
+def load_ipython_extension(shell: Any) -> None:
+    """`%load_ext kimbal_dsl` adds the `%%kimbal` cell magic."""
+    import_module(f"{__name__}.api.notebook").register(shell)
+
+
+class _DataVerb(ModuleType):
+    """`kim.data` is both the subpackage, which importing binds to that name, and the builder's verb."""
+
+    @property
+    def __call__(self) -> Any:
+        return import_module(f"{__name__}.api.builder").data
+
+    @property
+    def __signature__(self) -> Any:
+        return self.__call__.__signature__
+
+
+import_module(f"{__name__}.data").__class__ = _DataVerb

@@ -13,36 +13,37 @@ from typing import Any
 
 import pandas as pd
 
+from kimbal_dsl.api.notebook import html_of
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.frames import decode, from_frame, raw_table
 from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.engine import verify as verifying
+from kimbal_dsl.engine.cluster import workers_for
 from kimbal_dsl.engine.events import Listener
 from kimbal_dsl.engine.run import run_study
-from kimbal_dsl.engine.schedule import Workers
-from kimbal_dsl.language import parser
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.tree import Spec
 from kimbal_dsl.plan.study import Reader, prepare
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.linked import label_columns, read_labels, to_networkx
+from kimbal_dsl.runs.pinned_files import located
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.views.linked import rounds_of, weights_of
 from kimbal_dsl.views.results import failures_of, notes_of
+from kimbal_dsl.views.summary import summary
 
 SpecLike = str | Spec | os.PathLike[str]
-
-
-def parse(text: str) -> Spec:
-    """The spec that a text says; `str(spec)` writes it again. Names are checked when it runs."""
-    return parser.parse(SpecText(text))
+_MOST_NOTES_SHOWN = 10
 
 
 def spec_text(spec: SpecLike) -> SpecText:
     is_file = isinstance(spec, os.PathLike) or (
-        isinstance(spec, str) and spec.endswith(".kim") and "|" not in spec
+        isinstance(spec, str) and spec.endswith(".kim") and not {"|", "\n"} & set(spec)
     )
+    if not isinstance(spec, str | Spec | os.PathLike):
+        raise KimbalError(f"a spec cannot be a {type(spec).__name__}", "give its text, its path or a Spec")
     return SpecText.read(Path(str(spec))) if is_file else SpecText(str(spec))
 
 
@@ -53,25 +54,41 @@ def run(
     *,
     out: str | os.PathLike[str] | None = None,
     jobs: int | None = None,
+    scheduler: Any = None,
     on_event: Listener | None = None,
 ) -> "Run":
     """Run a spec, given as text, as a Spec or as the path of a .kim file.
 
     `data` is a DataFrame, a NetworkX graph, a path or a sample's name; it and `target` replace the spec's
     own. Without `out`, the run folder is a temporary one that lasts as long as the Run. A fault raises
-    KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`.
+    KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`. `scheduler` is a Dask
+    scheduler's address, or a Dask cluster or client.
     """
-    if jobs is not None and jobs < 1:
-        raise KimbalError(f"`jobs` cannot be {jobs}", "give 1 or more, or leave it out")
-    study = prepare(spec_text(spec), _source(data), None if target is None else str(target))
+    study = prepare(located(spec_text(spec)), _source(data), None if target is None else str(target))
+    workers = workers_for(jobs, scheduler)
     result = Run(Path(out or tempfile.mkdtemp(prefix="kimbal-")).absolute())
     if _is_graph(data):
         result._node_objects = {printable(str(node)): node for node in data}
     if out is None:
         weakref.finalize(result, shutil.rmtree, result.folder, ignore_errors=True)
-    if run_study(study, result.folder, on_event or (lambda event: None), Workers(jobs)).status == "cancelled":
+    frame = raw_table(data, "the DataFrame") if isinstance(data, pd.DataFrame) else None
+    record = run_study(study, result.folder, on_event or (lambda event: None), workers, frame=frame)
+    if record.status == "cancelled":
         raise KeyboardInterrupt
     return result
+
+
+def verify(
+    spec: SpecLike, data: Any = None, *, within: float = 0.0, jobs: int | None = None, scheduler: Any = None
+) -> verifying.Verification:
+    """Rerun a pinned spec. The answer is true if its figures are reproduced, and prints what differs.
+
+    `data` is the data file or its folder, or the graph that the run was given. Data that is not what was
+    pinned raises KimbalError.
+    """
+    source = Path(data) if isinstance(data, str | os.PathLike) else _source(data)
+    assert not isinstance(source, str)
+    return verifying.verify(spec_text(spec), source, within=within, workers=workers_for(jobs, scheduler))
 
 
 def _source(data: Any) -> str | Path | Reader | None:
@@ -211,6 +228,11 @@ class Run:
         )
 
     @property
+    def pinned(self) -> Path:
+        """The spec with its defaults, hashes, versions and figures, for `verify`."""
+        return self._files.pinned_file
+
+    @property
     def notes(self) -> list[str]:
         return notes_of(self._files.record)
 
@@ -233,3 +255,8 @@ class Run:
 
     def __repr__(self) -> str:
         return "\n".join([self.results.to_string(), *self.failures])
+
+    def _repr_html_(self) -> str:
+        notes = [f"Note: {note}" for note in self.notes[:_MOST_NOTES_SHOWN]]
+        failures = [f"Error: {failure}" for failure in self.failures]
+        return html_of([*summary(self._files), *notes, *failures])

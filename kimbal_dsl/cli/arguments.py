@@ -40,8 +40,9 @@ def spec_text(arguments: Namespace) -> "SpecText":
 def prepared(arguments: Namespace) -> "Study":
     """The study of a command that called `add_spec` and `add_data`."""
     from kimbal_dsl.plan.study import prepare
+    from kimbal_dsl.runs.pinned_files import located
 
-    return prepare(spec_text(arguments), arguments.data, arguments.target)
+    return prepare(located(spec_text(arguments)), arguments.data, arguments.target)
 
 
 def add_pipeline(parser: ArgumentParser) -> None:

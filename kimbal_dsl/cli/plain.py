@@ -8,7 +8,15 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskProgressC
 
 from kimbal_dsl.cli.output import console
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.engine.events import COMPILING_NOTE, Compiling, Event, Progressed, Started
+from kimbal_dsl.engine.events import (
+    COMPILING_NOTE,
+    WAITING_NOTE,
+    Compiling,
+    Event,
+    Progressed,
+    Started,
+    Waiting,
+)
 
 _LOG_SECONDS = 10
 
@@ -45,6 +53,8 @@ class PlainProgress:
                 self._shown = True
             case Compiling():
                 self._console.print(COMPILING_NOTE)
+            case Waiting():
+                self._console.print(WAITING_NOTE)
             case Progressed(done=done, total=total, seconds_left=seconds):
                 left = f"· {timedelta(seconds=round(seconds))} left" if seconds else ""
                 self._bar.update(self._task, completed=done, total=total, description=left, refresh=True)

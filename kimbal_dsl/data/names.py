@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.data import downloads
 
 SAMPLES = Path(__file__).with_name("samples")
 TEXT_ENDINGS = ("", ".csv", ".tsv", ".tab", ".psv", ".txt", ".data", ".dat", ".arff", ".content")
@@ -28,7 +29,9 @@ def _samples() -> dict[str, Path]:
 
 
 def locate(name: str, base: Path, *, quoted: bool) -> Path:
-    """A bare name is a bundled sample, else that stem in a KIMBAL_DATA folder, else a file under `base`."""
+    """A bare name is a sample, else that stem in a KIMBAL_DATA folder, a file under `base` or a download."""
+    if downloads.is_url(name):
+        return downloads.fetched(name)
     if quoted:
         return _existing(base / os.path.expanduser(name))
     if name in (samples := _samples()):
@@ -50,12 +53,19 @@ def locate(name: str, base: Path, *, quoted: bool) -> Path:
         stems += map(_stem, entries)
     if os.path.isfile(base / name):
         return base / name
+    if name in downloads.NAMED:
+        return downloads.fetched(name)
     if beside := [path for path in _sources_in(base) if _stem(path) == name and path.suffix]:
         fix = f'for the file, write `"{beside[0].name}"`'
     else:
-        fix = suggest(name, [*sample_names(), *stems])
+        fix = suggest(name, [*sample_names(), *downloads.NAMED, *stems])
         fix += "" if fix.endswith("?") else ", or write a file's path in quotes"
     raise KimbalError(f"`{name}` is neither a bundled sample nor in a folder of KIMBAL_DATA", fix)
+
+
+def locate_test(name: str, base: Path) -> Path:
+    """The file of `test=`, whose value is a path if it could be one."""
+    return locate(name, base, quoted=os.path.isfile(base / name) or bool(Path(name).suffix))
 
 
 def _existing(path: Path) -> Path:

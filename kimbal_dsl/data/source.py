@@ -10,11 +10,12 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data import downloads
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.delimited import read_csv
 from kimbal_dsl.data.encode import encode, encode_labelled, encode_rows
 from kimbal_dsl.data.names import SAMPLES as SAMPLES
-from kimbal_dsl.data.names import ending, locate
+from kimbal_dsl.data.names import ending, locate, locate_test
 from kimbal_dsl.data.names import sample_names as sample_names
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable
@@ -32,6 +33,7 @@ _FOR_LINKS = ("id", "text", "edges", "site", "ignore")
 def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
     """Read and encode a source. A quoted name is a path from `base`; see `locate` for a bare one."""
     path = locate(name, base, quoted=quoted)
+    options = downloads.options_for(name, path, options)
     if path.is_dir() or ending(path) in _LINKED_ENDINGS or any(getattr(options, name) for name in _FOR_LINKS):
         from kimbal_dsl.data.linked.source import load_linked  # It reads its files through this module.
 
@@ -42,7 +44,7 @@ def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Datase
 
 def load_test(name: str, options: DataOptions, base: Path, like: Dataset) -> Table:
     """A second file's labelled rows in `like`'s schema. Of `options`, only those on reading cells apply."""
-    path = locate(name, base, quoted=os.path.isfile(base / name) or bool(Path(name).suffix))
+    path = locate_test(name, base)
     return encode_labelled(read_like(path, options, like.table.schema), like.table.schema, options.missing)
 
 
@@ -93,7 +95,7 @@ def check_hashes(files: tuple[Path, ...], expected: tuple[str, ...]) -> None:
     for path, wanted in zip(files, expected, strict=False):
         if (actual := file_hash(path)) != wanted.lower():
             raise KimbalError(
-                f"`{path.name}` is not the file that `sha256=` pins",
+                f"the data differs: `{path.name}` is not the file that `sha256=` pins",
                 f'restore that file or, to accept this one, write `sha256="{actual}"`',
             )
 

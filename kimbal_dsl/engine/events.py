@@ -7,6 +7,7 @@ from pathlib import Path
 from kimbal_dsl.runs.record import Result, RunRecord
 
 COMPILING_NOTE = "Compiling for this machine. Later runs skip this."
+WAITING_NOTE = "No worker is connected to the scheduler. The run goes on when one joins."
 
 
 @dataclass(frozen=True)
@@ -21,6 +22,11 @@ class Started:
 @dataclass(frozen=True)
 class Compiling:
     """Sent once, when a kernel is not in the disk cache. It may come from another thread."""
+
+
+@dataclass(frozen=True)
+class Waiting:
+    """Sent whenever a cluster turns out to have no worker."""
 
 
 @dataclass(frozen=True)
@@ -40,5 +46,5 @@ class Finished:
     record: RunRecord
 
 
-Event = Started | Compiling | Progressed | Finished
+Event = Started | Compiling | Waiting | Progressed | Finished
 Listener = Callable[[Event], None]

@@ -16,9 +16,14 @@ from threadpoolctl import threadpool_limits
 from kimbal_dsl.core.threads import ONE_THREAD
 from kimbal_dsl.engine.work import Done, Task, Workload, perform
 
+_MOST_FALSE_STARTS = 3
+
 
 class Lane(Protocol):
     """A future that raises `BrokenExecutor` means that a worker died, and its tasks are given out again."""
+
+    # How much work makes the trip to a worker worth its cost.
+    batch_seconds: float
 
     @property
     def width(self) -> int:
@@ -34,6 +39,7 @@ class ThreadLane:
     """This process, on a thread of its own so that the caller stays free to answer Ctrl-C."""
 
     width = 1
+    batch_seconds = 0.1
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
@@ -73,10 +79,13 @@ class ThreadLane:
 
 
 class ProcessLane:
-    """One worker process, started afresh if it dies."""
+    """One worker process, started afresh if it dies. One that keeps dying as it starts is given up."""
+
+    batch_seconds = 0.1
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
+        self._false_starts = 0
         self._start()
 
     def _start(self) -> None:
@@ -91,7 +100,15 @@ class ProcessLane:
 
     @property
     def width(self) -> int:
-        return int(self._ready.done() and not self._ready.exception())
+        if not self._ready.done():
+            return 0
+        if self._ready.exception() is None:
+            return 1
+        if self._false_starts < _MOST_FALSE_STARTS:
+            self._false_starts += 1
+            self.close()
+            self._start()
+        return 0
 
     def submit(self, tasks: list[Task]) -> Future[list[Done]]:
         from loky import BrokenProcessPool

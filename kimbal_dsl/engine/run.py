@@ -11,15 +11,19 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data.raw import RawTable
 from kimbal_dsl.engine import verdicts
-from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started
-from kimbal_dsl.engine.keys import Keys, data_key, split_key, versions
+from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Waiting
+from kimbal_dsl.engine.keys import Keys, data_key, split_key
 from kimbal_dsl.engine.pace import Pace
 from kimbal_dsl.engine.progress import Progress
 from kimbal_dsl.engine.schedule import Scheduler, Workers
+from kimbal_dsl.engine.software import foreign_methods, versions
 from kimbal_dsl.engine.work import FINAL, Done, Failure, FinalFit, Task
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.runs.folds import FoldOutcome
+from kimbal_dsl.runs.pinning import Pin
 from kimbal_dsl.runs.record import FORMAT, DataRecord, RunRecord, Status
 from kimbal_dsl.runs.stored_data import StoredData
 from kimbal_dsl.runs.writer import RunWriter, claim
@@ -34,10 +38,14 @@ def run_study(
     listener: Listener = lambda event: None,
     workers: Workers | None = None,
     cancel: threading.Event | None = None,
+    frame: RawTable | None = None,
 ) -> RunRecord:
-    """Setting `cancel`, or Ctrl-C, stops promptly; the `cancelled` record keeps the finished folds."""
+    """Setting `cancel`, or Ctrl-C, stops promptly; the `cancelled` record keeps the finished folds.
+
+    `frame` is the study's data where that came from memory, to be saved beside the pinned spec.
+    """
     with claim(folder) as writer:
-        run = _Run(study, writer, listener)
+        run = _Run(study, writer, listener, frame)
         with _interrupt_sets(cancel := cancel or threading.Event()):
             run.work(workers or Workers(), cancel)
         record = run.finish()
@@ -59,7 +67,7 @@ def _interrupt_sets(cancel: threading.Event) -> Iterator[None]:
 
 
 class _Run:
-    def __init__(self, study: Study, writer: RunWriter, listener: Listener) -> None:
+    def __init__(self, study: Study, writer: RunWriter, listener: Listener, frame: RawTable | None) -> None:
         self._study, self._writer, self._listener = study, writer, listener
         self._began = time.monotonic()
         sources = dict.fromkeys((trial.source.label, trial.dataset) for trial in study.trials)
@@ -77,12 +85,15 @@ class _Run:
             )
         started = datetime.now(UTC).isoformat(timespec="seconds")
         name = Path(study.plan.source.name).name
-        self._record = RunRecord(FORMAT, name, started, versions(), datasets, (), study.notes)
+        software = versions(foreign_methods(trial.pipeline for trial in study.trials))
+        self._record = RunRecord(FORMAT, name, started, software, datasets, (), study.notes)
         writer.begin(
             study.plan.source.text,
             self._snapshot(),
             {d.key: kept for d, kept in zip(datasets, data, strict=True)},
         )
+        self._pin = Pin(study, self._record, writer.layout, frame)
+        self._pin.write(self._snapshot())
         self._changed = set(range(len(self._members)))
 
     def _snapshot(self) -> RunRecord:
@@ -95,7 +106,7 @@ class _Run:
         self._listener(Started(self._writer.layout.path, self._snapshot(), self._study.fits - left))
         workload = tuple((trial.setting, trial.pipeline) for trial in self._study.trials)
         pace = Pace(self._listener)
-        reported = 0.0
+        reported, had_workers = 0.0, True
         with Scheduler(workload, workers) as scheduler, pace.watching():
             for finished in scheduler.run(self._tasks()):
                 self._take(finished)
@@ -106,6 +117,10 @@ class _Run:
                     left = sum(member.fits_left for member in self._members)
                     seconds_left = pace.seconds_left(left)
                     self._report(left, seconds_left)
+                    has_workers = scheduler.has_workers
+                    if had_workers and not has_workers:
+                        self._listener(Waiting())
+                    had_workers = has_workers
                     if not pace.compiling:  # Workers would only compile the same kernels again.
                         scheduler.widen(left, seconds_left)
 
@@ -140,7 +155,10 @@ class _Run:
             if isinstance(outcome, Failure):
                 member.fail(outcome.reason)
             elif isinstance(outcome, FinalFit):
-                member.add_final(outcome)
+                try:
+                    member.add_final(outcome)
+                except KimbalError as error:  # A plugin's model that cannot be saved.
+                    member.fail(str(error))
             else:
                 member.add_fold(outcome)
         self._changed.update(at for done in finished for at, _ in done.outcomes)
@@ -164,6 +182,7 @@ class _Run:
         )
         status: Status = "cancelled" if left else "failed" if failed else "done"
         record = replace(record, status=status, seconds=round(time.monotonic() - self._began, 3))
+        self._pin.write(record)
         self._writer.write_record(record)
         return record
 

@@ -5,12 +5,14 @@ from collections import Counter, deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, Future, wait
 from dataclasses import dataclass
+from math import inf
 from typing import Self
 
 from kimbal_dsl.engine.lanes import Lane, ProcessLane, ThreadLane
+from kimbal_dsl.engine.software import foreign_methods
 from kimbal_dsl.engine.work import FINAL, Done, Failure, Task, Workload
+from kimbal_dsl.methods.registry import provider
 
-_BATCH_SECONDS = 0.1
 _TICK_SECONDS = 0.1
 _MOST_DEATHS = 3
 _MOST_AUTOMATIC_JOBS = 8
@@ -30,7 +32,9 @@ class Scheduler:
     def __init__(self, workload: Workload, workers: Workers) -> None:
         self._workload = workload
         self._lanes: list[Lane] = [workers.remote(workload) if workers.remote else ThreadLane(workload)]
-        self._jobs = 1 if workers.remote else workers.jobs
+        # A method that a script or a notebook declared exists in this process alone.
+        portable = all(map(provider, foreign_methods(pipeline for _, pipeline in workload)))
+        self._jobs = workers.jobs if portable and not workers.remote else 1
         self._flying: dict[Future[list[Done]], tuple[Lane, list[Task]]] = {}
         self._waiting: deque[Task] = deque()
         self._deaths: Counter[Task] = Counter()
@@ -43,6 +47,10 @@ class Scheduler:
     def __exit__(self, *_: object) -> None:
         for lane in self._lanes:
             lane.close()
+
+    @property
+    def has_workers(self) -> bool:
+        return any(lane.width for lane in self._lanes)
 
     def widen(self, tasks_left: int, seconds_left: float | None) -> None:
         """Start local workers, if there are none yet and they would help."""
@@ -76,22 +84,20 @@ class Scheduler:
         return self._waiting[0] if self._waiting else None
 
     def _cost(self, task: Task) -> float:
-        unknown = 10 * _BATCH_SECONDS
-        return (
-            unknown
-            if task.run == FINAL or task in self._deaths
-            else self._seconds.get(task.trials[0], unknown)
-        )
+        """A task that may be long, or may have killed a worker, travels alone."""
+        return inf if task.run == FINAL or task in self._deaths else self._seconds.get(task.trials[0], inf)
 
     def _fill(self, lane: Lane, tasks: Iterator[Task]) -> None:
         while task := self._peek(tasks):
             # A second batch hides the trip to the worker, but a long one should wait for whoever is free.
-            depth = 2 if self._cost(task) < 5 * _BATCH_SECONDS else 1
+            depth = 2 if self._cost(task) < 5 * lane.batch_seconds else 1
             if sum(owner is lane for owner, _ in self._flying.values()) >= depth * lane.width:
                 return
             batch = [self._waiting.popleft()]
             seconds = self._cost(task)
-            while (task := self._peek(tasks)) and (seconds := seconds + self._cost(task)) < _BATCH_SECONDS:
+            while (task := self._peek(tasks)) and (
+                seconds := seconds + self._cost(task)
+            ) < lane.batch_seconds:
                 batch.append(self._waiting.popleft())
             self._flying[lane.submit(batch)] = (lane, batch)
 
@@ -110,8 +116,7 @@ class Scheduler:
     def _retry(self, batch: list[Task]) -> list[Done]:
         self._deaths.update(batch)
         self._waiting.extend(task for task in batch if self._deaths[task] < _MOST_DEATHS)
-        failure = Failure(
-            f"its worker died {_MOST_DEATHS} times, perhaps for lack of memory\n  fix: lower `--jobs`"
-        )
+        cause = f"its worker died {_MOST_DEATHS} times, perhaps for lack of memory"
+        failure = Failure(f"{cause}\n  fix: run fewer workers at once")
         lost = (task for task in batch if self._deaths[task] >= _MOST_DEATHS)
         return [Done(task, [(trial, failure) for trial in task.trials], 0.0) for task in lost]

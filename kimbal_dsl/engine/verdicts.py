@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
+from itertools import product
 
 import numpy as np
 
@@ -23,8 +24,9 @@ def comparisons(
         own = [member for member in members if member.trial.protocol is protocol]
         width = len(experiment.pipelines)
         grid = [own[start : start + width] for start in range(0, len(own), width)]
-        for metric in experiment.metrics:
-            if compared := _compare(number, experiment, protocol, grid, metric, notes):
+        parts = [[row] for row in grid] if experiment.compares_each else [grid]
+        for part, metric in product(parts, experiment.metrics):
+            if compared := _compare(number, experiment, protocol, part, metric, notes):
                 yield compared
 
 

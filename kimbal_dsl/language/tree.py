@@ -3,6 +3,7 @@
 import re
 from dataclasses import dataclass, field
 from decimal import Decimal
+from math import isfinite
 from typing import NamedTuple
 
 from kimbal_dsl.core.params import Percent
@@ -34,7 +35,8 @@ class Number(Node):
         written = "".join(written.split())
         value = float(written.removesuffix("%"))
         if written.endswith("%"):
-            value = Percent(Decimal(repr(value)).scaleb(-2))
+            # Dividing the digits themselves rounds once, so `7%` is the very float that `0.07` is.
+            value = Percent(Decimal(written[:-1]).scaleb(-2) if value and isfinite(value) else value)
         elif written.lstrip("+-").isdigit() and len(written) < 100:
             value = int(written)
         return cls(value, written, span=span)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
-from kimbal_dsl.core.params import Count, Name, Parameter, Real, Share, parameters_of
+from kimbal_dsl.core.params import Count, Flag, Name, Names, Parameter, Real, Share, parameters_of
 from kimbal_dsl.data.options import DataOptions
 
 
@@ -27,6 +27,7 @@ class Evaluation:
         float | None, Share("Know the labels of this share, and test on the rest", whole=False, excludes="cv")
     ] = None
     inner: Annotated[int, Count("Folds of the cross-validation inside `tune`", least=2, most=100)] = 5
+    sha256: Annotated[tuple[str, ...], Names("The hash that the `test` file must have", "hash")] = ()
 
 
 @dataclass(frozen=True)
@@ -34,6 +35,7 @@ class CompareOptions:
     baseline: Annotated[str | None, Name("What the others are tested against; else the best", "pipeline")] = (
         None
     )
+    each: Annotated[bool, Flag("Give a verdict for each data set, instead of one across them")] = False
 
 
 @dataclass(frozen=True)

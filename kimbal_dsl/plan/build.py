@@ -86,16 +86,19 @@ def _experiment(statement: Statement, writer: PipelineWriter, faults: Faults) ->
     ]
     metrics = _metrics(evaluation, faults) if evaluation else []
     metrics += [e.comparison.metric.text for e in expectations]
+    compare = by_verb.get("compare")
+    comparing = bind(compare.options, VERBS["compare"].parameters, "compare", faults) if compare else {}
     experiment = Experiment(
         _sources(by_verb["data"], faults) if "data" in by_verb else (),
         tuple(pipelines or ()),
         _protocols(evaluation, faults) if evaluation else (),
         tuple(dict.fromkeys(metrics)),
-        "compare" in by_verb,
-        _baseline(by_verb["compare"], pipelines if statement.whole else None, faults)
-        if "compare" in by_verb
+        compare is not None,
+        _baseline(compare, comparing.get("baseline"), pipelines if statement.whole else None, faults)
+        if compare
         else None,
         tuple(expectations),
+        comparing.get("each", False),
     )
     if statement.whole and in_order:
         _check_ending(experiment, by_verb, faults)
@@ -169,6 +172,10 @@ def _protocols(stage: Stage, faults: Faults) -> tuple[Protocol, ...]:
     for first, second in _RIVAL_OPTIONS:
         if first in keys and second in keys:
             faults.add(keys[second], f"`{second}` and `{first}` cannot both be given", "remove one")
+    if "sha256" in keys and "test" not in keys:
+        faults.add(
+            keys["sha256"], "here `sha256` pins the `test` file, and there is none", "move it to `data`"
+        )
     written = Call(stage.verb, stage.options, span=stage.span)
     return tuple(
         Protocol(
@@ -180,10 +187,11 @@ def _protocols(stage: Stage, faults: Faults) -> tuple[Protocol, ...]:
     )
 
 
-def _baseline(stage: Stage, pipelines: list[Pipeline] | None, faults: Faults) -> int | None:
+def _baseline(
+    stage: Stage, wanted: str | None, pipelines: list[Pipeline] | None, faults: Faults
+) -> int | None:
     for item in stage.items:
         faults.add(item, "`compare` takes no calls", f"write `compare baseline={item}`, or `compare` alone")
-    wanted = bind(stage.options, VERBS["compare"].parameters, "compare", faults).get("baseline")
     if pipelines is None:
         return None
     if len(pipelines) < 2:
@@ -198,7 +206,7 @@ def _baseline(stage: Stage, pipelines: list[Pipeline] | None, faults: Faults) ->
     ]
     if len(matches) == 1:
         return matches[0]
-    where = stage.options[0].value
+    where = next(option.value for option in stage.options if str(option.key) == "baseline")
     if matches:
         labels = listed(f'"{pipelines[at].label}"' for at in matches)
         faults.add(where, f"`{wanted}` fits {len(matches)} pipelines", f"quote one in full: {labels}")

@@ -103,6 +103,7 @@ class Experiment:
     compares: bool = False
     baseline: int | None = None
     expectations: tuple[Expectation, ...] = ()
+    compares_each: bool = False
 
     @property
     def size(self) -> int:

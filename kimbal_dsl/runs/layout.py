@@ -19,6 +19,18 @@ class Layout:
         return self.path / "spec.kim"
 
     @property
+    def pinned_file(self) -> Path:
+        return self.path / "pinned.kim"
+
+    @property
+    def sources_file(self) -> Path:
+        return self.path / "sources.json"
+
+    @property
+    def folds_file(self) -> Path:
+        return self.path / "folds.sqlite"
+
+    @property
     def results_file(self) -> Path:
         return self.path / "results.csv"
 

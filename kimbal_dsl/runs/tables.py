@@ -135,16 +135,25 @@ def _predictions(batch: list[FoldOutcome], table: Table, row_numbers: np.ndarray
     rows, labels, proba = (
         np.concatenate([getattr(o, part) for o in batch]) for part in ("rows", "labels", "proba")
     )
-    classes = pa.array(table.schema.classes, pa.string())
+    numbers = _numbered(batch, [len(outcome.rows) for outcome in batch]) | {"row": row_numbers[rows]}
+    classes = _arrow_text(table.schema.classes)
     return pa.table(
-        _numbered(batch, [len(outcome.rows) for outcome in batch])
-        | {
-            "row": row_numbers[rows],
-            "actual": classes.take(table.y[rows]),
-            "prediction": classes.take(labels),
-        }
-        | {f"p_{name}": proba[:, at] for at, name in enumerate(table.schema.classes)}
+        {name: _arrow(cells) for name, cells in numbers.items()}
+        | {"actual": classes.take(_arrow(table.y[rows])), "prediction": classes.take(_arrow(labels))}
+        | {f"p_{name}": _arrow(proba[:, at]) for at, name in enumerate(table.schema.classes)}
     )
+
+
+def _arrow(cells: np.ndarray) -> pa.Array:
+    """`pa.array` would import pandas."""
+    buffer = pa.py_buffer(np.ascontiguousarray(cells))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [None, buffer])
+
+
+def _arrow_text(texts: Sequence[str]) -> pa.Array:
+    encoded = [text.encode() for text in texts]
+    offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
+    return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
 
 
 def _fired(batch: list[FoldOutcome], table: Table) -> pa.Table:

@@ -2,8 +2,9 @@
 
 import shutil
 import sqlite3
+import zipfile
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -55,7 +56,7 @@ def check_claimable(path: Path) -> None:
         raise KimbalError(f"`{path}` is a file, not a run folder", fix)
     if not path.is_dir() or not any(path.iterdir()):
         return
-    if not (path / _LOCK).exists() and not is_run_folder(path):
+    if not ((path / _LOCK).exists() or Layout(path).folds_file.exists() or is_run_folder(path)):
         raise KimbalError(f"`{path}` holds files that are not a kimbal run's, so it is left alone", fix)
     if link := next((entry for entry in path.rglob("*") if entry.is_symlink()), None):
         raise KimbalError(f"`{link}` is a link, and a run writes only inside its own folder", fix)
@@ -76,9 +77,9 @@ def claim(path: Path) -> Iterator["RunWriter"]:
     except OSError as error:
         raise _unwritable(path, error) from None
     try:
-        for leftover in path.rglob(".*.partial"):
-            leftover.unlink()
-        with closing(FoldStore(path / "folds.sqlite")) as folds:
+        for leftover in list(path.rglob(".*.partial")):
+            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+        with closing(FoldStore(Layout(path).folds_file)) as folds:
             yield RunWriter(Layout(path), folds)
     except (OSError, sqlite3.OperationalError) as error:
         cause = getattr(error, "strerror", None) or error
@@ -86,7 +87,7 @@ def claim(path: Path) -> Iterator["RunWriter"]:
         raise RunFailure(f"cannot write to `{path}`: {cause}", fix) from error
     except sqlite3.DatabaseError as error:
         raise KimbalError(
-            f"`{path / 'folds.sqlite'}` is damaged ({error})", "delete it to compute afresh"
+            f"`{Layout(path).folds_file}` is damaged ({error})", "delete it to compute afresh"
         ) from None
     finally:
         lock.release()
@@ -99,27 +100,32 @@ class RunWriter:
 
     def begin(self, spec: str, record: RunRecord, data: dict[str, StoredData]) -> None:
         self._keep_earlier(record)
+        self.layout.pinned_file.unlink(missing_ok=True)  # Its figures are another run's.
         write_text(self.layout.spec_file, spec if spec.endswith("\n") else spec + "\n")
-        self.write_record(record)
         for key, kept in data.items():
-            if not (path := self.layout.data_file(key)).exists():
+            if not zipfile.is_zipfile(path := self.layout.data_file(key)):
                 path.parent.mkdir(exist_ok=True)
                 stored.save(kept, path)
+        self.write_record(record)
 
     def _keep_earlier(self, record: RunRecord) -> None:
         """Set aside the summary of a finished run whose results this one does not repeat."""
         if not is_run_folder(self.layout.path):
             return
-        earlier = RunFolder(self.layout.path).record
         coming = {result.scores_key for result in record.results}
-        if any(result.status == "done" and result.scores_key not in coming for result in earlier.results):
-            shelf = next(
-                path for n in count(1) if not (path := self.layout.path / "earlier" / str(n)).exists()
-            )
-            shelf.mkdir(parents=True)
-            for file in [self.layout.record_file, self.layout.results_file, *self.layout.path.glob("*.kim")]:
-                if file.exists():
-                    shutil.copyfile(file, shelf / file.name)
+        with suppress(KimbalError):  # What cannot be read is kept too.
+            earlier = RunFolder(self.layout.path).record
+            if all(result.status != "done" or result.scores_key in coming for result in earlier.results):
+                return
+        layout = self.layout
+        partial = layout.path / ".earlier.partial"
+        partial.mkdir()
+        for file in (layout.record_file, layout.results_file, layout.spec_file, layout.pinned_file):
+            if file.exists():
+                shutil.copyfile(file, partial / file.name)
+        shelves = layout.path / "earlier"
+        shelves.mkdir(exist_ok=True)
+        partial.rename(next(shelves / str(n) for n in count(1) if not (shelves / str(n)).exists()))
 
     def write_record(self, record: RunRecord) -> None:
         write_text(self.layout.record_file, msgspec.json.format(msgspec.json.encode(record)).decode() + "\n")
@@ -132,7 +138,10 @@ class RunWriter:
             final = msgspec.json.decode((folder / "fit.json").read_bytes(), type=Final)
         except (FileNotFoundError, msgspec.DecodeError):
             return None
-        return final if (folder / ("model.kimbal" if final.has_model else "resampled.csv")).exists() else None
+        # A power cut can leave a file cut short although it was renamed into place.
+        needed = ["model.kimbal"] * final.has_model + ["resampled.kimbal"] * final.resampled
+        whole = all(zipfile.is_zipfile(folder / name) for name in needed)
+        return final if whole and (final.has_model or (folder / "resampled.csv").exists()) else None
 
     def write_final(
         self, result: Result, final: Final, model: FittedPipeline | None, table: Table, data: StoredData

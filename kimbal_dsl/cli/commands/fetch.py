@@ -1,0 +1,68 @@
+"""Download the data that a spec names. No other command reaches the network for data."""
+
+from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+from pathlib import Path
+
+from kimbal_dsl.cli.arguments import spec_text
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import printable
+
+
+def configure(parser: ArgumentParser) -> None:
+    spec = parser.add_mutually_exclusive_group(required=True)
+    spec.add_argument("spec", nargs="?", metavar="SPEC", help="a .kim file, or one set's name or address")
+    spec.add_argument("-e", dest="text", metavar="TEXT", help="the spec itself")
+
+
+def execute(arguments: Namespace) -> int:
+    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.data import downloads
+    from kimbal_dsl.data.source import file_hash
+
+    wanted = _wanted(arguments)
+    if not wanted:
+        tell("The spec names nothing that has to be downloaded.")
+    status = 0
+    for name, hashes in wanted:
+        shown = downloads.public_url(name)
+        try:
+            tell(f"Fetching {shown}")
+            state = "downloaded" if downloads.download(name, hashes) else "already in the cache"
+            path = downloads.fetched(name)
+            print(printable(f"{shown}: {state}\n  {path}\n  sha256 {file_hash(path)}"), flush=True)
+            if not hashes:
+                tell(f"note: nothing vouches for `{shown}`; `sha256=` in the spec would.")
+        except KimbalError as error:
+            tell(error.message())
+            status = error.exit_status
+    return status
+
+
+def _wanted(arguments: Namespace) -> list[tuple[str, tuple[str, ...]]]:
+    """Each address, and each named set that no folder of the user's holds, with the hashes beside it."""
+    from kimbal_dsl.data import downloads
+    from kimbal_dsl.data.names import locate
+    from kimbal_dsl.language.parser import parse
+    from kimbal_dsl.language.tree import List, Word
+    from kimbal_dsl.runs.pinned_files import file_words
+
+    if (given := arguments.spec) is not None:
+        if downloads.is_url(given) or (given in downloads.NAMED and not Path(given).is_file()):
+            return [(given, ())]
+        arguments.spec = Path(given)
+    source = spec_text(arguments)
+    wanted = []
+    for word, beside in file_words(parse(source)):
+        needed = downloads.is_url(word.text) or (word.text in downloads.NAMED and not word.quoted)
+        with suppress(KimbalError):
+            needed &= locate(word.text, source.folder, quoted=word.quoted).is_relative_to(
+                downloads.cache_folder()
+            )
+        values = [argument.value for argument in beside if str(argument.key) == "sha256"]
+        items = [item for value in values for item in (value.items if isinstance(value, List) else (value,))]
+        if needed:
+            wanted.append(
+                (word.text, tuple(item.text if isinstance(item, Word) else str(item) for item in items))
+            )
+    return list(dict.fromkeys(wanted))

@@ -1,0 +1,28 @@
+"""The arguments that say where a run's work is done."""
+
+import logging
+from argparse import ArgumentParser, Namespace
+from typing import TYPE_CHECKING
+
+from kimbal_dsl.cli.arguments import positive_int
+
+if TYPE_CHECKING:
+    from kimbal_dsl.engine.schedule import Workers
+
+
+def add_workers(parser: ArgumentParser) -> None:
+    where = parser.add_mutually_exclusive_group()
+    where.add_argument(
+        "--jobs", type=positive_int, metavar="N", help="processes to use; else one a core, if it pays"
+    )
+    where.add_argument(
+        "--scheduler", metavar="ADDRESS", help="a Dask scheduler's address or file, to run on its workers"
+    )
+
+
+def workers(arguments: Namespace) -> "Workers":
+    from kimbal_dsl.engine.cluster import workers_for
+
+    if arguments.scheduler is not None:
+        logging.disable()  # Dask logs a traceback for each fault that kimbal reports in a sentence.
+    return workers_for(arguments.jobs, arguments.scheduler)

@@ -1,0 +1,231 @@
+"""A Dask cluster as a lane. Workers get the data over the network, once each, and touch no disk of ours."""
+
+import pickle
+import pkgutil
+import time
+import warnings
+from collections import Counter
+from collections.abc import Iterator
+from concurrent.futures import BrokenExecutor, Future, InvalidStateError
+from contextlib import contextmanager, suppress
+from functools import cached_property, partial
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from threadpoolctl import threadpool_limits
+
+from kimbal_dsl.core.errors import KimbalError, RunFailure
+from kimbal_dsl.core.version import VERSION
+from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.engine.software import foreign_methods, installed_versions, own_versions, versions
+from kimbal_dsl.engine.work import Done, Task, Workload, perform
+from kimbal_dsl.methods.registry import provider, registry
+
+_CONNECT_SECONDS = 3
+_CENSUS_SECONDS = 0.5
+_SAME_SOFTWARE = "install the same versions here, on the scheduler and on every worker"
+
+
+def workers_for(jobs: int | None, scheduler: Any) -> Workers:
+    """Local workers, or those of a scheduler: an address, a scheduler file, or Dask's cluster object.
+
+    A cluster that cannot serve is refused here, before a run folder is made.
+    """
+    if jobs is not None and jobs < 1:
+        raise KimbalError(f"`jobs` cannot be {jobs}", "give 1 or more, or leave it out")
+    if scheduler is None:
+        return Workers(jobs)
+    if jobs is not None:
+        raise KimbalError(
+            "`jobs` and `scheduler` cannot both be given", "the cluster sets how many workers run"
+        )
+    with _connect(scheduler) as client:
+        _require_same_software(client, list(client.nthreads()), own_versions())
+    return Workers(remote=partial(ClusterLane, scheduler))
+
+
+def _connect(scheduler: Any) -> Any:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise KimbalError(
+            "running on a cluster needs Dask", 'install it: `pip install "kimbal[dask]"`'
+        ) from None
+    place: dict[str, Any] = {"address": scheduler}
+    if isinstance(scheduler, Client):
+        place = {"address": scheduler.scheduler.address, "security": scheduler.security}
+    elif str(scheduler).endswith(".json"):
+        if not Path(scheduler).is_file():  # Dask would wait for it for ever.
+            raise KimbalError(f"there is no scheduler file `{scheduler}`", "start `dask scheduler` first")
+        place = {"scheduler_file": str(scheduler)}
+    fix = "start `dask scheduler`, and give the address that it prints, such as tcp://host:8786"
+    if not scheduler:  # Dask would start a cluster of its own.
+        raise KimbalError("the scheduler's address is empty", fix)
+    try:
+        with _quietly():
+            return Client(**place, timeout=_CONNECT_SECONDS, set_as_default=False, name="kimbal")
+    except OSError as error:
+        refused = "ConnectionRefusedError" in repr(error.__cause__)
+        why = "nothing listens there" if refused else f"no scheduler answered in {_CONNECT_SECONDS} seconds"
+        raise KimbalError(f"cannot reach the scheduler at `{scheduler}`: {why}", fix) from None
+    except (ValueError, TypeError, KeyError):
+        raise KimbalError(f"`{scheduler}` is not a scheduler's address", fix) from None
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Dask warns of versions, which are checked here, and of large graphs, which this one is on purpose."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        yield
+
+
+def _require_same_software(client: Any, addresses: list[str], ours: dict[str, str]) -> list[str]:
+    """Stored folds are named by this machine's versions, so no others may compute them.
+
+    Gives the workers that answered.
+    """
+
+    def ask(*call: Any) -> dict[str, Any]:
+        answers = client.run(*call, workers=addresses, on_error="return") if addresses else {}
+        return {address: answer for address, answer in answers.items() if not isinstance(answer, OSError)}
+
+    # The first question needs nothing of kimbal's, which a worker may lack or hold in another shape.
+    for address, answer in ask(pkgutil.resolve_name, "kimbal_dsl:__version__").items():
+        if answer != VERSION:
+            has = "no kimbal" if isinstance(answer, Exception) else f"kimbal version {answer}"
+            raise KimbalError(
+                f"the worker at {address} has {has}, and this is version {VERSION}", _SAME_SOFTWARE
+            )
+    answers = ask(installed_versions)
+    for address, answer in answers.items():
+        theirs = answer if isinstance(answer, dict) else {"kimbal": VERSION}
+        for name, version in ours.items():
+            found = theirs.get(name, "none")
+            if found != version and not (name == "python" and found.split(".")[:2] == version.split(".")[:2]):
+                raise KimbalError(
+                    f"the worker at {address} has another version of {name}: {found}, against {version} here",
+                    _SAME_SOFTWARE,
+                )
+    return list(answers)
+
+
+class Parcel:
+    """The workload as bytes, which Dask passes on without looking inside. Each worker opens it once."""
+
+    def __init__(self, packed: bytes) -> None:
+        self._packed = packed
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Parcel, (self._packed,)
+
+    def __sizeof__(self) -> int:
+        return 2 * len(self._packed)
+
+    @cached_property
+    def workload(self) -> Workload:
+        registry()
+        threadpool_limits(1)
+        return pickle.loads(self._packed)
+
+
+def _perform_packed(parcel: Parcel, tasks: bytes) -> bytes:
+    return pickle.dumps(perform(parcel.workload, pickle.loads(tasks)))
+
+
+class ClusterLane:
+    """Each batch goes to one worker whose software was checked. Workers may come and go."""
+
+    batch_seconds = 0.3
+
+    def __init__(self, scheduler: Any, workload: Workload) -> None:
+        foreign = foreign_methods(pipeline for _, pipeline in workload)
+        if local := next((method for method in foreign if not provider(method)), None):
+            raise KimbalError(
+                f"`{local.verb} {local.name}` was declared in this process, so no worker has it",
+                "put it in a package with an entry point, and install that on the workers",
+            )
+        self._scheduler, self._versions = scheduler, versions(foreign)
+        self._client = _connect(scheduler)
+        self._threads: dict[str, int] = {}
+        self._flying: dict[Future[list[Done]], tuple[str, Any]] = {}
+        self._counted = 0.0
+        # As a task, unlike scattered data, it is made again if every worker that held it dies.
+        with _quietly():
+            self._parcel = self._client.submit(
+                Parcel, pickle.dumps(workload), key=f"kimbal-data-{uuid4().hex}"
+            )
+
+    @property
+    def width(self) -> int:
+        if time.monotonic() - self._counted > _CENSUS_SECONDS:
+            self._take_census()
+            self._counted = time.monotonic()
+        return sum(self._threads.values())
+
+    def _take_census(self) -> None:
+        try:
+            present = self._client.nthreads() if self._client.status == "running" else None
+            if present is not None:
+                new = [address for address in present if address not in self._threads]
+                known = {*self._threads, *_require_same_software(self._client, new, self._versions)}
+        except (OSError, RuntimeError, AttributeError):  # The client drops its connection at any moment.
+            present = None
+        if present is None:
+            raise self._lost()
+        self._threads = {address: threads for address, threads in present.items() if address in known}
+        for future, (address, remote) in self._flying.items():
+            if address not in self._threads and not remote.done():
+                _settle(future, BrokenExecutor())
+
+    def _lost(self) -> RunFailure:
+        return RunFailure(
+            f"the connection to the scheduler at `{self._scheduler}` was lost",
+            "start it again, then rerun with this run's folder as `--out`: finished folds are kept",
+        )
+
+    def submit(self, tasks: list[Task]) -> Future[list[Done]]:
+        self._flying = {future: job for future, job in self._flying.items() if not future.done()}
+        load = Counter(address for address, _ in self._flying.values())
+        address = min(self._threads, key=lambda address: load[address] / self._threads[address])
+        future: Future[list[Done]] = Future()
+        try:
+            remote = self._client.submit(
+                _perform_packed,
+                self._parcel,
+                pickle.dumps(tasks),
+                key=f"kimbal-{uuid4().hex}",
+                workers=[address],
+            )
+        except Exception:  # Dask has several errors for a closed connection, with no common base.
+            raise self._lost() from None
+        self._flying[future] = (address, remote)
+        remote.add_done_callback(partial(self._land, future))
+        return future
+
+    def _land(self, future: Future[list[Done]], remote: Any) -> None:
+        from distributed import KilledWorker
+
+        outcome: list[Done] | Exception
+        try:
+            outcome = pickle.loads(remote.result(timeout=60))
+        except (KilledWorker, TimeoutError):
+            outcome = BrokenExecutor()
+        except BaseException as error:
+            outcome = self._lost()
+            if remote.status == "error":
+                cause = f"the cluster could not run a fold ({type(error).__name__}: {error})"
+                outcome = RunFailure(cause, _SAME_SOFTWARE)
+        _settle(future, outcome)
+
+    def close(self) -> None:
+        self._flying.clear()
+        with suppress(OSError):
+            self._client.close(timeout=_CONNECT_SECONDS)
+
+
+def _settle(future: Future[list[Done]], outcome: list[Done] | Exception) -> None:
+    """The census and Dask's callback may both have news of one batch; the first counts."""
+    with suppress(InvalidStateError):
+        future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)

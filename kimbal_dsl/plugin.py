@@ -1,0 +1,30 @@
+"""All that a package needs to add a method; docs/extending.md shows how. These names are kept stable."""
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names, Real, Share
+from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.data.table import Column, Schema, Table
+from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.model import Model, Prediction, Transform
+
+__all__ = [
+    "Choice",
+    "Column",
+    "Context",
+    "Count",
+    "Flag",
+    "KimbalError",
+    "Model",
+    "Name",
+    "Names",
+    "Prediction",
+    "Real",
+    "Schema",
+    "Share",
+    "Table",
+    "Transform",
+    "method",
+    "require",
+    "require_array",
+    "stored",
+]
