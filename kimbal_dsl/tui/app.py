@@ -1,6 +1,7 @@
 """The application: which screen leads to which, and the one run and the one spec that are open."""
 
 import asyncio
+import io
 import os
 from contextlib import suppress
 from pathlib import Path
@@ -18,6 +19,14 @@ from kimbal_dsl.tui import look
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.screens.run import RunScreen
+
+
+class _Nowhere(io.TextIOBase):
+    def write(self, text: str) -> int:
+        return len(text)
+
+    def fileno(self) -> int:
+        return 2
 
 
 class Dashboard(App[None]):
@@ -41,6 +50,8 @@ class Dashboard(App[None]):
         self.buffer: Buffer | None = None
         self.crash: Exception | None = None
         self._workers_wanted = workers or Workers()
+        # Textual's stand-in for standard error has no descriptor, without which process pools cannot start.
+        self._capture_stderr = _Nowhere()  # type: ignore[assignment]
         self.animation_level = "none"
         self.ansi_theme_dark, self.ansi_theme_light = look.DARK_INKS, look.LIGHT_INKS
         self.register_theme(look.DARK)

@@ -8,13 +8,9 @@ from typing import Any, TypeVar
 from textual.message_pump import MessagePump
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.engine.fitting import named_failure
+from kimbal_dsl.tui.job import explained
 
 T = TypeVar("T")
-
-
-def explained(error: Exception, doing: str) -> KimbalError:
-    return error if isinstance(error, KimbalError) else named_failure(doing, error)
 
 
 class Errand:

@@ -15,6 +15,14 @@ from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import RunRecord
 
 
+def explained(error: Exception, doing: str) -> KimbalError:
+    """The error as users see it. Under KIMBAL_DEBUG, an unexpected one is raised."""
+    if isinstance(error, KimbalError):
+        return error
+    failure = named_failure(doing, error)
+    return RunFailure(failure.cause, failure.fix)
+
+
 @dataclass(frozen=True)
 class State:
     """`record` is None until the folder is claimed. `error` is what stopped the run as a whole."""
@@ -26,7 +34,7 @@ class State:
     seconds_left: float | None = None
     compiling: bool = False
     ended: bool = False
-    error: KimbalError | None = None
+    error: Exception | None = None
 
     @classmethod
     def at_end(cls, record: RunRecord) -> Self:
@@ -78,12 +86,8 @@ class Job:
             after.wait()
         try:
             run_study(study, self.folder.path, self._hear, workers, self._cancel)
-        except KimbalError as error:
-            self.state = replace(self.state, ended=True, error=error)
         except Exception as error:
-            self.state = replace(self.state, ended=True, error=RunFailure("the run failed unexpectedly"))
-            failure = named_failure("the run", error)
-            self.state = replace(self.state, error=RunFailure(failure.cause, failure.fix))
+            self.state = replace(self.state, ended=True, error=error)
 
     def _hear(self, event: Event) -> None:
         state = self.state

@@ -8,14 +8,12 @@ import signal
 import sys
 from pathlib import Path
 
-from kimbal_dsl.core.errors import RunFailure
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.engine.fitting import named_failure
 from kimbal_dsl.engine.lanes import start_trackers
 from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.tui.editing.buffer import Buffer, draft_of
-from kimbal_dsl.tui.job import Job
+from kimbal_dsl.tui.job import Job, explained
 
 _ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
@@ -56,10 +54,9 @@ def _session(job: Job | None, workers: Workers) -> Path | None:
         for number, handler in handlers.items():
             signal.signal(number, handler)
     if app.shown and app.shown.state.error:
-        raise app.shown.state.error
+        raise explained(app.shown.state.error, "the run")
     if app.crash:
-        failure = named_failure("the dashboard", app.crash)
-        raise RunFailure(failure.cause, failure.fix)
+        raise explained(app.crash, "the dashboard")
     return app.shown.folder.path if app.shown else None
 
 

@@ -28,7 +28,9 @@ def stage_states(spec: str, record: RunRecord, at: int) -> Iterator[StageState]:
     result = record.results[at]
     report = record.datasets[result.dataset].report
     used = sum(column.used for column in report.columns)
-    sizes = [counted(report.rows, "node" if report.graph else "row"), counted(used, "column")]
+    sizes = [counted(report.rows, "row"), counted(used, "column")]
+    if report.graph:
+        sizes = [counted(report.rows, "node"), counted(report.graph["links"], "link")]
     classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
     yield StageState("done", f"data {result.data}", f"{', '.join(sizes)}; {classes}")
     yield from _methods(result)
@@ -66,7 +68,7 @@ def _fact_texts(facts: dict[str, Any]) -> list[str]:
         if isinstance(value, int)
         else f"{name.replace('_', ' ')} {value:.3g}"
         for name, value in facts.items()
-        if isinstance(value, int | float) and not isinstance(value, bool)
+        if isinstance(value, int | float) and not isinstance(value, bool) and value
     ]
 
 

@@ -13,7 +13,7 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.outcome import print_outcome
 
     folder = arguments.run
-    if sys.stdout.isatty() and sys.stdin.isatty():
+    if all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
         from kimbal_dsl.tui.launch import show
 
         folder = show(folder)

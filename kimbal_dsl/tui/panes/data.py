@@ -48,6 +48,8 @@ class DataPane(DeckedPane):
             "rows": View(partial(_scatter, self.job.folder, result), fitted),
             "columns": View(partial(_column_blocks, report), result.dataset),
         }
+        if report.graph and not any(column.used for column in report.columns):
+            views = {}
         self._counts.display = bool(grid or not report.graph)
         self.offer(linked_views(self.job.folder, result, report) | views if report.graph else views)
 

@@ -58,6 +58,7 @@ class ProgressPane(Pane):
         self._show_notes(record)
         result = record.results[at]
         self._rules.display = bool(result.final and result.final.rules)
+        self.set_class(not any(r.final and r.final.rules for r in record.results), "-ruleless")
         if self._rules.display:
             self._rules.open(result)
 

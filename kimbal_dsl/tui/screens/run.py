@@ -11,9 +11,8 @@ from textual.widgets import Footer, Static
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.runs.record import RunRecord
-from kimbal_dsl.tui.background import explained
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.job import Job, State
+from kimbal_dsl.tui.job import Job, State, explained
 from kimbal_dsl.tui.look import MUTED, fault, line
 from kimbal_dsl.tui.panes.pane import Pane
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
@@ -74,7 +73,7 @@ class RunScreen(FullScreen):
         self._state = state
         self._status.show(state, self.job.stopping)
         if state.error:
-            self._tell(state.error)
+            self._tell(explained(state.error, "the run"))
             if state.record is None and len(self.app.screen_stack) == 2:
                 self.app.exit()  # The command was refused, and there is nothing to look at.
         if state.ended:
