@@ -185,8 +185,8 @@ def cases() -> Iterator[Case]:
     yield neighbours(200_000, 6, "kd_tree")
     yield neighbours(20_000, 200, "brute")
     yield neighbours(600, 8, "kd_tree")
-    for shape in ((600, 8, 2), (200_000, 20, 2), (20_000, 20, 1000)):
-        yield clusters(*shape)
+    for job in ((600, 8, 2), (200_000, 20, 2), (20_000, 20, 1000)):
+        yield clusters(*job)
 
 
 if __name__ == "__main__":

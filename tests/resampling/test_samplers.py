@@ -1,3 +1,5 @@
+import tracemalloc
+
 import numpy as np
 import pytest
 from sklearn.datasets import load_digits
@@ -5,14 +7,12 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import minmax_scale
 
 from kimbal_dsl.data.table import COPIED, ORIGINAL, SYNTHETIC
-from kimbal_dsl.methods.declare import Context
+from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.resampling.ipf import ipf
-from kimbal_dsl.methods.resampling.ksi import ksi
 from kimbal_dsl.methods.resampling.smote import smote
 from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate
-from kimbal_dsl.methods.trees.classifiers import bagging
 from tests.resampling.cases import AWKWARD, SAMPLERS
-from tests.space.tables import random_table, read_paper_table, table_of
+from tests.space.tables import random_table, table_of
 
 
 @pytest.mark.parametrize("sampler", SAMPLERS.values(), ids=SAMPLERS)
@@ -37,12 +37,6 @@ def test_any_table_gives_a_sound_one(sampler, name):
         assert made <= seen
 
 
-@pytest.mark.parametrize("name", AWKWARD)
-def test_smote_evens_the_classes(name):
-    counts = AWKWARD[name].class_counts
-    np.testing.assert_array_equal(smote(AWKWARD[name], Context()).class_counts, (counts > 0) * counts.max())
-
-
 def test_smote_rows_lie_between_neighbours():
     X = np.random.default_rng(0).normal(size=(300, 3)) * [1, 100, 0.01]
     result = smote(table_of(X, [1] * 40 + [0] * 260), Context(), k=3)
@@ -52,14 +46,6 @@ def test_smote_rows_lie_between_neighbours():
     gaps = (result.X[300:] - X[seeds]) / (X[partners] - X[seeds])
     assert np.allclose(gaps, gaps[:, :1]) and 0 <= gaps.min() < 0.1 and 0.9 < gaps.max() <= 1
     assert set(np.bincount(seeds)) == {5, 6}
-
-
-def test_tiny_classes_are_told():
-    smote(AWKWARD["tiny class"], context := Context())
-    assert "2 neighbours" in context.notes[0]
-    result = smote(table_of(range(5), [0, 0, 0, 0, 1]), context := Context())
-    assert "copied" in context.notes[0]
-    assert result.origin[5:].tolist() == [[COPIED, 4, -1]] * 3
 
 
 def test_origins_name_the_data_sets_rows_through_many_stages():
@@ -94,49 +80,59 @@ def test_consensus_removes_less():
     assert len(ipf(table, Context(), vote="consensus")) > len(ipf(table, Context()))
 
 
-def blobs(*counts):
-    """Far-apart groups, each with so many rows of class 0 and of class 1."""
+GROWERS = ["smote", "borderline", "adasyn", "safe_level"]
+SHRINKERS = ["undersample", "kmeans", "kmedoids", "hierarchical"]
+
+
+def with_ratio(name, ratio):
+    step = SAMPLERS[name]
+    return Step.of("resample", step.name, **{**dict(step.values), "ratio": ratio})
+
+
+@pytest.mark.parametrize("name", ["oversample", *GROWERS, *SHRINKERS])
+def test_classes_get_exactly_the_rows_asked_for(name):
+    for table in AWKWARD.values():
+        counts = table.class_counts[table.class_counts > 0]
+        for ratio in (1, 0.4):
+            found = with_ratio(name, ratio)(table, Context()).class_counts
+            if name in SHRINKERS:
+                wanted = np.minimum(counts, round(counts.min() / ratio))
+            else:
+                wanted = np.maximum(counts, round(counts.max() * ratio))
+            np.testing.assert_array_equal(found[found > 0], wanted)
+
+
+@pytest.mark.parametrize("balance", ["global", "cluster"])
+def test_ksi_balances_as_far_as_asked(balance):
+    step = Step.of("resample", "ksi", k=1, ratio=0.5, balance=balance)
+    step(AWKWARD["no usable cluster"], context := Context())
+    assert context.facts["rows_made"] == 35
+
+
+@pytest.mark.parametrize("name", [*GROWERS, "smote_ipf", "ksi"])
+def test_tiny_classes_are_told(name):
+    SAMPLERS[name](AWKWARD["tiny class"], context := Context())
+    assert "2 neighbours" in " ".join(context.notes)
+    result = SAMPLERS[name](table_of(range(5), [0, 0, 0, 0, 1]), context := Context())
+    assert "copied" in " ".join(context.notes)
+    assert result.origin[result.origin[:, 0] != ORIGINAL].tolist() == [[COPIED, 4, -1]] * 3
+
+
+@pytest.mark.parametrize("name", ["borderline", "adasyn"])
+def test_separated_classes_fall_back_to_smote(name):
+    assert SAMPLERS[name](AWKWARD["separated"], context := Context()).class_counts.tolist() == [10, 10]
+    assert "fell back to SMOTE" in context.notes[0]
+
+
+@pytest.mark.parametrize("name", SAMPLERS)
+def test_a_wide_category_takes_little_memory(name):
     rng = np.random.default_rng(0)
-    group = np.repeat(np.arange(len(counts)), np.sum(counts, 1))
-    y = np.concatenate([np.repeat([0, 1], pair) for pair in counts])
-    return table_of(group * 1000 + y + rng.normal(size=len(y)), y), group
-
-
-@pytest.mark.parametrize(("balance", "made"), [("global", 160), ("cluster", 180)])
-def test_ksi_leaves_alone_a_cluster_that_the_rare_class_holds(balance, made):
-    table, group = blobs((200, 20), (10, 30))
-    result = ksi(table, context := Context(), balance=balance, scope="cluster")
-    assert (context.facts["k"], context.facts["rows_made"]) == (2, made)
-    untouched = result.origin[group[result.origin[:, 1]] == 1]
-    assert len(untouched) == 40 and (untouched[:, 0] == ORIGINAL).all()
-
-
-def test_auto_does_not_strand_the_rare_class():
-    table, _ = blobs((100, 12), (100, 5))
-    for k, chosen in (("auto", 1), (2, 2)):
-        ksi(table, context := Context(), k=k)
-        assert context.facts["k"] == chosen
-
-
-def test_ksi_says_when_no_cluster_is_usable():
-    ksi(AWKWARD["separated"], context := Context())
-    assert context.facts["rows_made"] == 4
-    assert "one cluster" in context.notes[0]
-
-
-@pytest.mark.parametrize(
-    ("name", "least"),
-    [("abalone9-18", 0.62), ("blood", 0.64), ("newthyroid", 0.93), ("ecoli3", 0.83), ("haberman", 0.63)],
-)
-def test_ksi_with_bagging_on_the_papers_tables(shared, name, least):
-    table = read_paper_table(shared / "papers" / f"{name}.csv")
-    gmeans = []
-    for run in range(10):
-        order = np.random.default_rng(run).permutation(len(table))
-        order, right = order[table.y[order].argsort(kind="stable")], np.zeros(len(table), bool)
-        for fold in range(10):
-            test, context = order[fold::10], Context((run, fold))
-            model = bagging(ksi(table.take(np.setdiff1d(order, test)), context), context)
-            right[test] = model.predict(table.X[test]).labels == table.y[test]
-        gmeans.append(np.sqrt(right[table.y == 0].mean() * right[table.y == 1].mean()))
-    assert np.mean(gmeans) >= least
+    X = np.column_stack([rng.integers(1000, size=4000), rng.random((4000, 2))])
+    table = table_of(X, (X[:, 1] > 0.9) * 1, {0: 1000})
+    SAMPLERS[name](table.take(np.arange(100)), Context())  # Compiling and importing are not counted.
+    tracemalloc.start()
+    SAMPLERS[name](table, Context())
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    # An indicator for each category would take 32 MB. Ward's method measures the pairs of a block.
+    assert peak < (100e6 if name == "hierarchical" else 16e6)

@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import minmax_scale
 
-from kimbal_dsl.methods.space.neighbours import nearest, nearest_others
+from kimbal_dsl.methods.space.neighbours import NeighbourLists, nearest, nearest_others, squared_between
 from kimbal_dsl.methods.space.points import Space
 from tests.space.tables import random_table, table_of
 
@@ -70,3 +70,22 @@ def test_nothing_to_find():
     assert nearest_others(space.points(np.arange(1)), 5).rows.shape == (1, 0)
     assert nearest(space.points(), space.points(np.arange(0)), 5).rows.shape == (30, 0)
     assert nearest(space.points(np.arange(0)), space.points(), 5).rows.shape == (0, 5)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.8])
+def test_lists_give_the_neighbours_in_a_subset(share):
+    points = Space(random_table(2, 700)).points()
+    allowed, rows = np.random.default_rng(0).random(700) < share, np.arange(700)
+    everyone = nearest_others(points, 699).rows
+    plain = [ranked[allowed[ranked]][:3] for ranked in everyone]
+    np.testing.assert_array_equal(NeighbourLists(points, 6).among(allowed, rows, 3), plain)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pairs_and_the_scan_agree_with_the_search(seed):
+    points = Space(random_table(seed, 200)).points()
+    few = points.take(np.arange(5))
+    searched, scanned = nearest(points, few, 2), nearest(points, few, 1)
+    np.testing.assert_array_equal(scanned.rows, searched.rows[:, :1])
+    between = squared_between(points, np.arange(200), few, searched.rows[:, 1])
+    np.testing.assert_array_equal(between, searched.squared[:, 1])

@@ -123,3 +123,12 @@ def test_a_threshold_is_short_and_separates(low, high, cut):
 def test_rows_without_a_class_are_refused():
     with pytest.raises(KimbalError, match="without a class"):
         Grower(table_of([1, 2, 3], [0, 1, -1]))
+
+
+def test_trees_on_parts_equal_trees_on_masks():
+    table = random_table(5, 700)
+    part = np.random.default_rng(0).integers(-1, 4, len(table))
+    quick = Grower(table).grow_on_parts(part)
+    plain = Grower(table).grow((part == own for own in range(4)), pruned=True)
+    for name in ("roots", "column", "value", "child", "missing", "counts"):
+        np.testing.assert_array_equal(getattr(quick, name), getattr(plain, name))

@@ -94,7 +94,8 @@ def _condensed(points: Points, rival: np.ndarray) -> np.ndarray:
         near = nearest_others(points.take(batch), _LISTED)
         covers = near.squared <= rival.take(batch)[:, None]
         # A point waits if an earlier one of the batch covers it, or might do so beyond the end of its list.
-        waits = (covers & (near.rows < np.arange(len(batch))[:, None])).any(1) | covers.all(1)
+        earlier = near.rows < np.arange(len(batch))[:, None]
+        waits = np.logical_or((covers & earlier).any(1), covers.all(1))
         waits[0] = False
         kept.append(batch[~waits])
         waiting = np.concatenate([batch[waits], waiting[size:]])

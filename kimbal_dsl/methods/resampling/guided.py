@@ -26,7 +26,7 @@ def borderline(
     """Apply SMOTE only from the rows on the border of their class (Borderline-SMOTE1, Han et al. 2005).
 
     A row is on the border if at least half of its `m` nearest rows, but not all, are of other classes.
-    Our choice: a class with no such row gets plain SMOTE, and a note says so.
+    Our choices: `m` stays below the size of the class, and a class with no such row gets plain SMOTE.
     """
     space, batches = Space(table), []
     points = space.points()
@@ -90,6 +90,7 @@ def safe_level(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: 
 
 def _foreign_share(table: Table, points: Points, rows: np.ndarray, k: int) -> np.ndarray:
     """For each of `rows`, the share of its `k` nearest rows that are of another class."""
+    k = min(k, max(len(rows) - 1, 1))  # Or a tiny class would seem surrounded, however far off it lay.
     return (table.y.take(nearest_others(points, k, rows).rows) != table.y[rows[0]]).mean(1)
 
 

@@ -66,7 +66,7 @@ def ipf_noise(table: Table, context: Context, parts: int | str = 9, vote: str = 
         if voters < 2:
             return np.zeros(len(rows), np.bool_)
         part = dealt(table, rows, voters, context)
-        trees = grower.grow((part == voter for voter in range(voters)), pruned=True)
+        trees = grower.grow_on_parts(part)
         votes = trees.counts.argmax(1).take(trees.leaves(table.X))
         wrong = votes != table.y
         against = wrong.sum(0, np.uint8).take(rows)

@@ -33,13 +33,14 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
         np.empty((len(table) + made, *a.shape[1:]), a.dtype) for a in (table.X, table.y, table.origin)
     )
     X[: len(table)], y[: len(table)], origin[: len(table)] = table.X, table.y, table.origin
-    _fill(X, y, origin, table.schema.categorical, seeds, partners, gaps)
+    _fill(X[: len(table)], X[len(table) :], y, origin, table.schema.categorical, seeds, partners, gaps)
     return Table(X, y, table.schema, origin)
 
 
 @kernel
 def _fill(
-    X: np.ndarray,
+    given: np.ndarray,
+    made: np.ndarray,
     y: np.ndarray,
     origin: np.ndarray,
     categorical: np.ndarray,
@@ -49,10 +50,11 @@ def _fill(
 ) -> None:
     for i in range(len(seeds)):
         row, seed, partner, gap = len(y) - len(seeds) + i, seeds[i], partners[i], gaps[i]
-        nearer = partner if (gap > 0.5) & (y[partner] == y[seed]) else seed
+        from_partner = (gap > 0.5) & (y[partner] == y[seed])
         for j in range(len(categorical)):
-            between = X[seed, j] + gap * (X[partner, j] - X[seed, j])
-            X[row, j] = between if np.isfinite(between) and not categorical[j] else X[nearer, j]
+            start, end = given[seed, j], given[partner, j]
+            between, held = start + gap * (end - start), end if from_partner else start
+            made[i, j] = between if (abs(between) < np.inf) & (not categorical[j]) else held
         y[row] = y[seed]
         origin[row, 0] = SYNTHETIC if seed != partner or origin[seed, 0] == SYNTHETIC else COPIED
         origin[row, 1] = origin[seed, 1]

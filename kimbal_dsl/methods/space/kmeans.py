@@ -5,10 +5,11 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.space.neighbours import nearest
+from kimbal_dsl.methods.space.neighbours import nearest, nearest_others
 from kimbal_dsl.methods.space.points import Points
 
 _LEAST_GAIN = 1e-3
+_RIVALS = 8
 
 
 class Clusters(NamedTuple):
@@ -60,15 +61,25 @@ def _seed(points: Points, k: int, rng: np.random.Generator) -> Clusters:
     chosen = rng.integers(len(points), size=1)
     labels, squared, _ = _assign(points, points.take(chosen))
     while len(chosen) < k:
-        size = min(k - len(chosen), 1 + len(chosen) // 4)
+        size = min(k - len(chosen), 1 + len(chosen) // 2)
         # The winners of a race of exponential clocks are a weighted draw without replacement.
         speeds = squared / rng.standard_exponential(len(points))
         batch = np.sort(np.argpartition(speeds, -size)[-size:])
+        batch = _thinned(points, batch, squared, rng) if size > 1 else batch
         new = _assign(points, points.take(batch))
         labels = np.where(new.squared < squared, new.labels + len(chosen), labels)
         squared = np.minimum(squared, new.squared)
         chosen = np.concatenate([chosen, batch])
     return Clusters(labels, squared, points.take(chosen))
+
+
+def _thinned(points: Points, batch: np.ndarray, squared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The batch, less the draws that its earlier ones would have prevented, as in one far group."""
+    near = nearest_others(points.take(batch), _RIVALS)
+    earlier = near.rows < np.arange(len(batch))[:, None]
+    return batch[
+        near.squared.min(1, where=earlier, initial=np.inf) >= squared[batch] * rng.random(len(batch))
+    ]
 
 
 @kernel

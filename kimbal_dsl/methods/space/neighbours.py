@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.methods.space.points import Points
-from kimbal_dsl.methods.space.search import LANES, measure_pairs, scratch, search
+from kimbal_dsl.methods.space.search import LANES, measure_pairs, scan, scratch, search
 
 _FEW = 512  # Among this few references, putting the queries in order costs more than it saves.
+_HANDFUL = 8
 _ALL = 2**62
 _CELLS_A_CALL = 2**34  # Ctrl-C waits for one call.
 
@@ -31,6 +32,9 @@ def nearest(
     k = max(0, min(k, len(references) - int(own is not None and own.max(initial=0) >= 0)))
     found = Neighbours(np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf))
     if not found.rows.size:
+        return found
+    if k == 1 and own is None and len(references) <= _HANDFUL:
+        scan(queries.cells, references.cells, references.complete, references.numeric, *found)
         return found
     skipped = np.full(len(queries), -1, np.int64) if own is None else own.astype(np.int64)
     order = queries.boxes.order if len(references) > _FEW else np.arange(len(queries))

@@ -60,9 +60,9 @@ class Space:
 
     def scaled(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The table's rows, or only those at these positions, with each number between 0 and 1."""
-        cells = (self._X if rows is None else self._X.take(rows, 0)) / 2
-        cells -= self._low
-        cells /= self._span
+        rows = np.arange(len(self._X)) if rows is None else np.ascontiguousarray(rows, np.int64)
+        cells = np.empty((len(rows), len(self._low)))
+        _scale(self._X, rows, self._low, self._span, cells)
         return cells
 
     def points(self, rows: np.ndarray | None = None) -> Points:
@@ -82,3 +82,11 @@ def _survey(X: np.ndarray, low: np.ndarray, high: np.ndarray, gaps: np.ndarray) 
             low[j] = value if value < low[j] else low[j]
             high[j] = value if value > high[j] else high[j]
             gaps[j] += 0.0 if value == value else 1.0
+
+
+@kernel
+def _scale(X: np.ndarray, rows: np.ndarray, low: np.ndarray, span: np.ndarray, cells: np.ndarray) -> None:
+    for i in range(len(rows)):
+        row = rows[i]
+        for j in range(len(low)):
+            cells[i, j] = (X[row, j] / 2 - low[j]) / span[j]

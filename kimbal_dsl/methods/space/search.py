@@ -45,8 +45,8 @@ def build_boxes(cells: np.ndarray) -> Boxes:
     order, spare, bounds = np.arange(rows), np.empty(rows, np.int64), np.empty((2, width))
     room = rows // 4 + 1
     nodes, corners = np.empty((room, 4), np.int64), np.empty((2 * room, width), np.float32)
-    used = _divide(cells, order, nodes, corners, spare, bounds)
-    rough = cells.astype(np.float32).take(np.concatenate([order, order[-1:].repeat(LANES)]), 0)
+    rough = np.zeros((rows + _BUNCH, width), np.float32)
+    used = _divide(cells, order, nodes, corners, rough, spare, bounds)
     return Boxes(order, nodes[:used], corners[: 2 * used], rough)
 
 
@@ -56,6 +56,7 @@ def _divide(
     order: np.ndarray,
     nodes: np.ndarray,
     corners: np.ndarray,
+    rough: np.ndarray,
     spare: np.ndarray,
     bounds: np.ndarray,
 ) -> int:
@@ -100,22 +101,28 @@ def _divide(
             nodes[used + 1, _START], nodes[used + 1, _END] = cut, end
             used += 2
         node += 1
+    for i in range(len(order)):
+        row = order[i]
+        for j in range(width):
+            rough[i, j] = cells[row, j]
     return used
 
 
 def _reach_test(rows: int, box: bool = False) -> Any:
-    """Build `test(lanes, cells, row, complete)`: a bit for each query that may have something in reach.
+    """Build `test(lanes, cells, row, complete, masks)`: a bit for each query with something in reach.
 
     That is one of `rows` rows from `cells[row]` on, or with `box` anything between that row and the next.
-    `lanes` has a row for each column, then one of squared reaches. Written as LLVM vectors, since Numba's own
-    loops would keep the sums in memory instead of in registers.
+    `masks` gets each row's own bits. `lanes` has a row for each column, then one of squared reaches.
+    Written as LLVM vectors, since Numba's own loops would keep the sums in memory instead of in registers.
     """
     vector = ir.VectorType(ir.FloatType(), LANES)
     zero, one = vector([0.0] * LANES), vector([1.0] * LANES)
 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, cells = (context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1))
-        row, complete = arguments[2:]
+        lanes, cells, masks = (
+            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1, 4)
+        )
+        row, complete = arguments[2:4]
         width = builder.extract_value(cells.shape, 1)
         first = builder.gep(cells.data, [builder.mul(row, width)])
         totals = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
@@ -149,27 +156,36 @@ def _reach_test(rows: int, box: bool = False) -> Any:
                     )
                     builder.store(added, total)
         reached = (builder.fcmp_ordered("<=", builder.load(total), lane(width)) for total in totals)
-        bits = builder.bitcast(reduce(builder.or_, reached), ir.IntType(LANES))
-        return builder.zext(bits, ir.IntType(64))
+        bits = [builder.zext(builder.bitcast(each, ir.IntType(LANES)), ir.IntType(64)) for each in reached]
+        for down, mask in enumerate(bits):
+            builder.store(mask, builder.gep(masks.data, [width.type(down)]))
+        return reduce(builder.or_, bits)
 
-    def test(typing: Any, lanes: Any, cells: Any, row: Any, complete: Any) -> Any:
-        return types.int64(lanes, cells, types.int64, types.int64), generate
+    def test(typing: Any, lanes: Any, cells: Any, row: Any, complete: Any, masks: Any) -> Any:
+        return types.int64(lanes, cells, types.int64, types.int64, masks), generate
 
     return intrinsic(test)
 
 
 _lowest_bit: Any = numbers.trailing_zeros
-_reach_row, _reach_bunch, _reach_box = _reach_test(1), _reach_test(_BUNCH), _reach_test(1, box=True)
+_reach_bunch, _reach_box = _reach_test(_BUNCH), _reach_test(1, box=True)
 
 
 @kernel(inline="always")
 def _squared(
     ours: np.ndarray, one: int, theirs: np.ndarray, other: int, complete: int, numeric: int
 ) -> float:
-    total, shared, width = 0.0, complete, ours.shape[1]
-    for j in range(complete):
-        gap = ours[one, j] - theirs[other, j]
-        total += gap * gap
+    # Four sums run at once, in a fixed order, so that every processor finds the same ties.
+    a = b = c = d = 0.0
+    for four in range(complete >> 2):
+        j = 4 * four
+        a += (ours[one, j] - theirs[other, j]) ** 2
+        b += (ours[one, j + 1] - theirs[other, j + 1]) ** 2
+        c += (ours[one, j + 2] - theirs[other, j + 2]) ** 2
+        d += (ours[one, j + 3] - theirs[other, j + 3]) ** 2
+    total, shared, width = (a + b) + (c + d), complete, ours.shape[1]
+    for j in range(complete & -4, complete):
+        total += (ours[one, np.uint64(j)] - theirs[other, np.uint64(j)]) ** 2
     if complete < width:
         for j in range(complete, width):
             gap = ours[one, np.uint64(j)] - theirs[other, np.uint64(j)]
@@ -195,6 +211,19 @@ def measure_pairs(
 
 
 @kernel
+def scan(
+    queries: np.ndarray, cells: np.ndarray, complete: int, numeric: int, rows: np.ndarray, squared: np.ndarray
+) -> None:
+    """Each query's nearest among a handful of references, which are not worth a tree."""
+    for query in range(len(queries)):
+        nearest, least = 0, np.inf
+        for row in range(len(cells)):
+            total = _squared(queries, query, cells, row, complete, numeric)
+            nearest, least = row if total < least else nearest, total if total < least else least
+        rows[query, 0], squared[query, 0] = nearest, least
+
+
+@kernel
 def search(
     queries: np.ndarray,
     asked: np.ndarray,
@@ -209,12 +238,13 @@ def search(
     leaves: int,
     lanes: np.ndarray,
     stack: np.ndarray,
+    masks: np.ndarray,
     rows: np.ndarray,
     squared: np.ndarray,
 ) -> None:
     """Fill `rows` and `squared` for the queries at `asked`, from at most `leaves` leaves.
 
-    `lanes` and `stack` are scratch.
+    `lanes`, `stack` and `masks` are scratch.
     """
     width, k = cells.shape[1], rows.shape[1]
     reach, slack = width, width + 1
@@ -233,7 +263,7 @@ def search(
         while top and left:
             top -= 1
             node = stack[top]
-            active = _reach_box(lanes, corners, 2 * node, complete)
+            active = _reach_box(lanes, corners, 2 * node, complete, masks)
             if not active:
                 continue
             start, end, child = nodes[node, _START], nodes[node, _END], nodes[node, _CHILD]
@@ -246,19 +276,23 @@ def search(
             left -= 1
             if child == _IDENTICAL_LEAF and end > start + k + 1:
                 end = start + k + 1
-            i, next_bunch = start - 1, start
-            while i + 1 < end:
-                i += 1
-                if i == next_bunch:
-                    next_bunch += _BUNCH
-                    if not _reach_bunch(lanes, rough, i, complete):
-                        i = next_bunch - 1
-                        continue
-                passed = _reach_row(lanes, rough, i, complete)
+            i = start
+            while i < end:
+                if not _reach_bunch(lanes, rough, i, complete, masks):
+                    i += _BUNCH
+                    continue
+                # Only the first row in reach is measured, as it may shorten the reach for the rest.
+                ahead = 0
+                while not masks[ahead]:
+                    ahead += 1
+                i += ahead + 1
+                if i > end:
+                    break
+                passed, row = masks[ahead], order[i - 1]
                 while passed:
                     lane = _lowest_bit(passed)
                     passed &= passed - 1
-                    query, row = asked[first + lane], order[i]
+                    query = asked[first + lane]
                     if row == own[query]:
                         continue
                     total = _squared(queries, query, cells, row, complete, numeric)
@@ -276,9 +310,10 @@ def search(
                         lanes[reach, lane] = radius * radius
 
 
-def scratch(boxes: Boxes) -> tuple[np.ndarray, np.ndarray]:
-    """The lanes and the stack that `search` works in. The lanes start on a cache line."""
+def scratch(boxes: Boxes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The lanes, stack and masks that `search` works in. The lanes start on a cache line."""
     size = (boxes.rough.shape[1] + 2) * LANES
     memory = np.empty(size + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4
-    return memory[start : start + size].reshape(-1, LANES), np.empty(len(boxes.nodes) + 1, np.int64)
+    lanes = memory[start : start + size].reshape(-1, LANES)
+    return lanes, np.empty(len(boxes.nodes) + 1, np.int64), np.empty(_BUNCH, np.int64)

@@ -27,6 +27,19 @@ class Grower:
 
         A pruned tree is C4.5's. An unpruned one splits by information gain until its leaves are pure.
         """
+        return self._grow(((weight, self._sorted) for weight in weights), pruned)
+
+    def grow_on_parts(self, part: np.ndarray) -> Trees:
+        """A pruned tree on each part of the rows. Parts count from 0, and -1 is none."""
+        width = len(self._sorted)
+        ends = np.bincount(part + 1)[1:].cumsum() * width
+        dealt = np.empty(ends[-1], np.int64)
+        growth.deal(self._sorted, part, np.append(0, ends[:-1]), dealt)
+        lists = (entries.reshape(width, -1) for entries in np.split(dealt, ends[:-1]))
+        return self._grow(((part == own, entries) for own, entries in enumerate(lists)), pruned=True)
+
+    def _grow(self, samples: Iterable[tuple[np.ndarray, np.ndarray]], pruned: bool) -> Trees:
+        """Each sample is the rows' weights, and sorted lists that hold every row that counts."""
         table = self._table
         room, classes = 2 * len(table), len(table.schema.classes)
         links, value = np.empty((3, room), np.int32), np.empty(room)
@@ -36,10 +49,10 @@ class Grower:
         scratch = growth.scratch(len(X), X.shape[1], classes)
         grown: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         roots = [0]
-        for weight in weights:
+        for weight, entries in samples:
             if (total := int(weight.sum())) >= len(self._entropy):
                 self._entropy = growth.entropy_table(max(total, len(table)))
-            given = X, y, table.schema.categorical, self._sorted, weight.astype(np.int64, copy=False)
+            given = X, y, table.schema.categorical, entries, weight.astype(np.int64, copy=False)
             size = growth.grow(*given, self._entropy, pruned, len(grown), links, value, counts, *scratch)
             if pruned:
                 size = growth.prune(size, links, value, counts, np.empty(size), np.zeros(size, np.int64))

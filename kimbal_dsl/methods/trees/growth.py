@@ -50,6 +50,18 @@ def rank(columns: np.ndarray, order: np.ndarray) -> None:
 
 
 @kernel
+def deal(entries: np.ndarray, part: np.ndarray, places: np.ndarray, dealt: np.ndarray) -> None:
+    """Give each part its own lists, one after another from its entry in `places`. Part -1 is left out."""
+    for j in range(len(entries)):
+        for i in range(entries.shape[1]):
+            entry = entries[j, i]
+            own = part[uint32(entry)]
+            if own >= 0:
+                dealt[uint64(places[own])] = entry
+                places[own] += 1
+
+
+@kernel
 def grow(
     X: np.ndarray,
     y: np.ndarray,
@@ -80,7 +92,7 @@ def grow(
         end += weight[row] > 0
     for j in range(width):
         kept = 0
-        for i in range(len(y)):
+        for i in range(entries.shape[1]):
             entry = lists[j, uint64(kept)] = entries[j, i]
             kept += weight[uint32(entry)] > 0
     links[_COLUMN, 0], links[_CHILD, 0], links[_MISSING, 0], value[0] = -1, 0, 0, 0.0
