@@ -42,14 +42,16 @@ def mean_trace(traces: Sequence[Trace]) -> Trace:
 
 
 def node_labels(fit: Fit) -> NodeLabels | None:
-    """The final fit's class for each node that has none. A model that can explain itself does so."""
+    """The final fit's class for each node that has none. A model of rules gives those as its reason."""
     graph = fit.graph
     if graph is None or not len(graph.unknown) or fit.kind not in ("model", "labelling"):
         return None
     if fit.kind == "labelling":
         return NodeLabels(fit.product.labels, fit.product.proba, tuple(reasons(fit.product)))
-    prediction, pipeline, X = fit.predict_nodes(graph.unknown), fit.pipeline(), graph.as_table().X
-    own = [why for rows in graph.blocks(graph.unknown) for why in pipeline.explain(X.take(rows, 0))]
-    if not any(own):
-        own = reasons(Labelling(graph, prediction.labels, prediction.proba, uses_content=True))
-    return NodeLabels(prediction.labels, prediction.proba, tuple(own))
+    prediction = fit.predict_nodes(graph.unknown)
+    if fit.product.rule_table() is None:
+        why = reasons(Labelling(graph, prediction.labels, prediction.proba, uses_content=True))
+    else:
+        pipeline, X = fit.pipeline(), graph.as_table().X
+        why = [text for rows in graph.blocks(graph.unknown) for text in pipeline.explain(X.take(rows, 0))]
+    return NodeLabels(prediction.labels, prediction.proba, tuple(why))

@@ -42,7 +42,7 @@ def graph_of():
 def planted():
     """A graph with a fifth of its labels known, and all the labels.
 
-    `homophily` of the links lead to the class `shift` further on, and `telling` of the words follow the class.
+    `homophily` of the links lead to the class `shift` further on; `telling` of the words follow the class.
     """
 
     def make(nodes=300, *, shares=(0.4, 0.35, 0.25), degree=3, homophily=0.7, shift=0, telling=0.2, seed=0):

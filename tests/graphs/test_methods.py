@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import networkx as nx
 import numpy as np
 import pytest
@@ -5,9 +7,12 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 
+from kimbal_dsl.data.linked.network import Sparse
+from kimbal_dsl.data.table import Column
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs import collective
 from kimbal_dsl.methods.graphs.experts import opinions
+from kimbal_dsl.methods.graphs.graph import Graph, label_by
 
 RELATIONAL = ("wvrn", "cdrn", "nbc", "nlb")
 EVERY = (*RELATIONAL, "harmonic", "consistency", "nb", "cotrain", "pool")
@@ -139,6 +144,18 @@ def test_nb_is_scikit_learns(planted, fit):
     assert fit(graph, "nb", alpha=0.5).proba == pytest.approx(peer.predict_proba(words[graph.unknown]))
 
 
+def test_nb_on_numbers_and_categories_is_near_the_table_method(planted, fit):
+    graph, y = planted(3000)
+    rng = np.random.default_rng(1)
+    numbers = rng.normal(y[:, None] * [1e9, 0.5, 0], [1e9, 1, 1] * (1 + y[:, None] / 2))
+    X = np.column_stack([numbers, np.where(rng.random(len(y)) < 0.3, y, rng.integers(3, size=len(y)))])
+    columns = (*map(Column, "abc"), Column("d", ("x", "y", "z")))
+    nodes = replace(graph.nodes, X=X, schema=replace(graph.nodes.schema, columns=columns))
+    graph = Graph(nodes, replace(graph.network, words=Sparse.empty(len(y)), vocabulary=()))
+    wanted = fit(nodes.take(graph.known), "nb").predict(X[graph.unknown])
+    assert np.mean(fit(graph, "nb").labels == wanted.labels) > 0.95
+
+
 def test_each_learner_labels_its_surest_nodes_in_the_first_round(planted, fit):
     graph = planted(degree=6)[0]
     quota = round(0.1 * len(graph.unknown))
@@ -149,10 +166,10 @@ def test_each_learner_labels_its_surest_nodes_in_the_first_round(planted, fit):
 @pytest.mark.parametrize("combine", ["turns", "product"])
 @pytest.mark.parametrize(("content", "links"), [("nb", "wvrn"), ("logistic", "nbc"), ("tree", "harmonic")])
 def test_cotraining_takes_any_two_learners_and_beats_content(planted, fit, content, links, combine):
-    graph, y = planted(600)
-    alone = accuracy(fit(graph, "nb"), y)
+    graph, y = planted(600, telling=0.5)
+    alone = accuracy(label_by(Step.of("fit", content), graph, Context()), y)
     together = fit(graph, "cotrain", content=Step.of("fit", content), links=links, combine=combine)
-    assert accuracy(together, y) > (alone if content != "tree" else 0.5)
+    assert accuracy(together, y) > alone
 
 
 @pytest.mark.parametrize("seed", range(3))

@@ -52,8 +52,8 @@ def nb(
 ) -> BayesModel | Labelling:
     """scikit-learn's naive Bayes: Gaussian for numbers, and smoothed counts for categories.
 
-    An empty cell or an unseen category counts for no class. On linked data it is multinomial, on the
-    nodes' words, categories and ranges of numbers, and uses no links.
+    An empty cell or an unseen category counts for no class. On linked data it is our own, which is
+    also multinomial on the nodes' words; it uses no links.
     """
     return bayes(given, alpha) if isinstance(given, Graph) else _fit(given, alpha)
 

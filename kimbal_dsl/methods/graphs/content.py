@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 _BINS = 8
+_BORROWED = 20
 _FLAGS_THAT_ARE_WORDS = 20
 
 
@@ -28,11 +29,12 @@ _FLAGS_THAT_ARE_WORDS = 20
 class Content:
     """`counts` has a column for each of `terms`: a word, a category, or a range of a numeric column.
 
-    `numbers` holds the numeric columns again, standardised.
+    The ranges come after the first `plain` terms, and `numbers` holds their columns again, standardised.
     """
 
     counts: Sparse
     terms: tuple[str, ...]
+    plain: int
     numbers: np.ndarray
 
     @cached_property
@@ -64,7 +66,7 @@ def content_of(graph: Graph) -> Content:
 def _build(graph: Graph) -> Content:
     network, X, columns = graph.network, graph.nodes.X, graph.nodes.schema.columns
     if not columns:
-        return Content(network.words, network.vocabulary, X)
+        return Content(network.words, network.vocabulary, len(network.vocabulary), X)
     from scipy import sparse
 
     numeric = ~graph.nodes.schema.categorical
@@ -73,7 +75,8 @@ def _build(graph: Graph) -> Content:
     as_words = flags if flags.sum() >= _FLAGS_THAT_ARE_WORDS else np.zeros_like(flags)
     terms = [*network.vocabulary, *(columns[at].name for at in np.flatnonzero(as_words))]
     parts = [network.words.matrix, sparse.csr_array((X == 1)[:, as_words], dtype=np.float32)]
-    for at in np.flatnonzero(~as_words):
+    measured, ranges = numeric & ~flags, 0
+    for at in (*np.flatnonzero(~as_words & ~measured), *np.flatnonzero(measured)):
         cells = X[:, at].copy()
         present = ~np.isnan(cells)
         codes, names = _levels(cells[present], columns[at])
@@ -82,8 +85,12 @@ def _build(graph: Graph) -> Content:
             Sparse(starts, codes.astype(np.int32), np.ones(len(codes), np.float32), len(names)).matrix
         )
         terms += names
+        ranges += len(names) if measured[at] else 0
     return Content(
-        Sparse.of(sparse.hstack(parts, "csr")), tuple(terms), _standardised(X[:, numeric & ~flags])
+        Sparse.of(sparse.hstack(parts, "csr")),
+        tuple(terms),
+        len(terms) - ranges,
+        _standardised(X[:, measured]),
     )
 
 
@@ -113,34 +120,44 @@ def _standardised(numbers: np.ndarray) -> np.ndarray:
     return np.nan_to_num(numbers, copy=False).clip(-4, 4, out=numbers)
 
 
-def term_logs(graph: Graph, counts: Sparse, alpha: float = 1.0) -> np.ndarray:
-    """For each term and class, the log of that term's share of the known nodes' terms."""
-    totals = counts.matrix[graph.known].T @ np.eye(graph.classes)[graph.y[graph.known]] + alpha
-    return np.log(totals / totals.sum(0))
-
-
 def log_prior(graph: Graph) -> np.ndarray:
     """A class with no known node can never be predicted."""
     return np.log(graph.prior, out=np.full(graph.classes, -np.inf), where=graph.prior > 0)
 
 
-def bayes(graph: Graph, alpha: float = 1.0) -> Labelling:
-    """Multinomial naive Bayes."""
-    counts = content_of(graph).counts
-    scores = multiply(counts, term_logs(graph, counts, alpha), graph.unknown) + log_prior(graph)
+def bayes(
+    graph: Graph, alpha: float = 1.0, *, tempered: bool = False, guesses: np.ndarray | None = None
+) -> Labelling:
+    """Naive Bayes: multinomial for words and categories, and Gaussian for numbers.
+
+    `tempered` takes only the presence of terms, and divides by the root of their number so as to be less
+    sure. With `guesses` at the unknown nodes' classes, it learns from those nodes too.
+    """
+    content = content_of(graph)
+    counts = content.presence if tempered else content.counts
+    rows = graph.known if guesses is None else slice(None)
+    shares = np.eye(graph.classes)[graph.y[rows]] if guesses is None else graph.beliefs(guesses)
+    totals = (counts.matrix[rows].T @ shares)[: content.plain] + alpha
+    logs = np.zeros((counts.width, graph.classes))
+    logs[: content.plain] = np.log(totals / totals.sum(0))
+    scores = multiply(counts, logs, graph.unknown)
+    scores += log_prior(graph) if guesses is None else np.log(shares.mean(0) + 1e-12)
+    if content.numbers.size:
+        scores += _gaussian_logs(content.numbers[rows], shares, content.numbers[graph.unknown])
+    if tempered:
+        scores /= np.sqrt(np.maximum(np.diff(counts.starts)[graph.unknown], 1))[:, None]
     return Labelling.of(graph, softmax(scores), uses_content=True)
 
 
-def calibrated_bayes(graph: Graph, alpha: float = 1.0) -> Labelling:
-    """Naive Bayes on the presence of terms, tempered by the root of their number so that it is less sure."""
-    logs = term_logs(graph, content_of(graph).presence, alpha)
-    return Labelling.of(graph, tempered_bayes(graph, logs, log_prior(graph)), uses_content=True)
-
-
-def tempered_bayes(graph: Graph, logs: np.ndarray, prior_logs: np.ndarray) -> np.ndarray:
-    presence = content_of(graph).presence
-    lengths = np.maximum(np.diff(presence.starts)[graph.unknown], 1)
-    return softmax((multiply(presence, logs, graph.unknown) + prior_logs) / np.sqrt(lengths)[:, None])
+def _gaussian_logs(seen: np.ndarray, shares: np.ndarray, asked: np.ndarray) -> np.ndarray:
+    """A class of few nodes borrows most of its variance from the other classes."""
+    sizes = shares.sum(0)
+    means = seen.T @ shares / np.maximum(sizes, 1e-12)
+    squares = np.maximum((seen**2).T @ shares - means**2 * sizes, 0)
+    pooled = (squares.sum(1, keepdims=True) + 1) / (len(seen) + 1)
+    variances = (squares + _BORROWED * pooled) / (sizes + _BORROWED)
+    constant = (means**2 / variances + np.log(variances)).sum(0)
+    return asked @ (means / variances) - (asked**2 @ (1 / variances) + constant) / 2
 
 
 def logistic_weights(

@@ -9,7 +9,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Choice, Nested, Share
 from kimbal_dsl.data.table import Schema
 from kimbal_dsl.methods.declare import Context, Step
-from kimbal_dsl.methods.graphs.content import calibrated_bayes
+from kimbal_dsl.methods.graphs.content import bayes
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Rounds, label_by, quiet
 from kimbal_dsl.methods.graphs.relational import graph_method
 
@@ -38,7 +38,8 @@ def cotrain(
     Rounds go on until no node is left. `combine=turns` is the paper's method; where both learners pick one
     node, our rule is that the surer one labels it. `combine=product` is ours: it ranks by the product of the
     two learners' probabilities, picks from each class in proportion to its share, and tempers `nb`. A node's
-    probabilities are those with which it was labelled, so they run high.
+    probabilities are those with which it was labelled, so they run high. Each learner must be fairly good
+    alone, or its mistakes snowball; `pool` has no such need.
     """
     count = len(graph.unknown)
     quota = max(1, round(step * count))
@@ -49,7 +50,7 @@ def cotrain(
     while len(left := np.flatnonzero(labels < 0)):
         current = graph.with_labels(y.copy())
         if combine == "product" and content.name == "nb":
-            read = calibrated_bayes(current, **content.keywords)
+            read = bayes(current, tempered=True, **content.keywords)
         else:
             read = label_by(content, current, quiet(context))
         linked = label_by(links, current, quiet(context))

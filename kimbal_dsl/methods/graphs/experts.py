@@ -6,7 +6,7 @@ from kimbal_dsl.data.linked.products import multiply
 from kimbal_dsl.data.linked.relations import relation_of
 from kimbal_dsl.methods.classifiers.scores import softmax
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.content import calibrated_bayes, content_of, logistic_weights, tempered_bayes
+from kimbal_dsl.methods.graphs.content import bayes, content_of, logistic_weights
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.graphs.relational import wvrn
 
@@ -30,10 +30,11 @@ def opinions(graph: Graph) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     beliefs = graph.beliefs(graph.prior)
     if graph.has_content:
-        found |= zip(CONTENT, (calibrated_bayes(graph).proba, _logistic(graph)), strict=True)
+        found |= zip(CONTENT, (bayes(graph, tempered=True).proba, _logistic(graph)), strict=True)
         beliefs = graph.beliefs(sum(found.values()) / len(found))
         spread = _spread(graph, beliefs)
-        found |= zip(SPREAD, (spread, _spread(graph, graph.beliefs(_relearnt(graph, spread)))), strict=True)
+        relearnt = bayes(graph, tempered=True, guesses=spread).proba  # In effect, a round of co-training.
+        found |= zip(SPREAD, (spread, _spread(graph, graph.beliefs(relearnt))), strict=True)
     found[PATTERN] = _pattern(graph, beliefs)
     logs = {name: np.log(proba + _DOUBT) for name, proba in found.items()}
     for name, kind in kinds_used(graph).items():
@@ -59,13 +60,6 @@ def _spread(graph: Graph, own: np.ndarray) -> np.ndarray:
     for _ in range(_SPREAD_STEPS):
         mixed = relation.times(mixed) * taken + kept
     return mixed[graph.unknown]
-
-
-def _relearnt(graph: Graph, guesses: np.ndarray) -> np.ndarray:
-    """Naive Bayes trained on every node, the unknown ones by these guesses: one round of co-training."""
-    beliefs = graph.beliefs(guesses)
-    totals = content_of(graph).presence.matrix.T @ beliefs + 1
-    return tempered_bayes(graph, np.log(totals / totals.sum(0)), np.log(beliefs.mean(0) + 1e-12))
 
 
 def _pattern(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
