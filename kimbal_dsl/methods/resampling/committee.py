@@ -65,7 +65,7 @@ def ef_noise(table: Table, context: Context, parts: int = 5, vote: str = "majori
     committee, part = _Committee(table, context), dealt(table, rows, parts, context)
     for held in range(min(parts, len(table))):
         judged = np.flatnonzero(part == held)
-        noisy[judged] = committee.errors(part != held, judged) >= (3 if vote == "consensus" else 2)
+        noisy[judged] = committee.outvotes(part != held, judged, 3 if vote == "consensus" else 2)
     return sparing_classes(table, rows, noisy, context)
 
 
@@ -82,11 +82,14 @@ def inffc_noise(table: Table, context: Context) -> np.ndarray:
         settled = len(rows)
         remaining, suspect = np.zeros((2, len(table)), np.bool_)
         remaining[rows] = True
-        suspect[rows] = committee.errors(remaining, rows) >= 2
+        suspect[rows] = committee.outvotes(remaining, rows, 2)
         if suspect.any() and len(rows) - suspect.sum() > _VOTING_NEIGHBOURS:
-            suspect[rows] = committee.errors(remaining & ~suspect, rows) >= 2
+            suspect[rows] = committee.outvotes(remaining & ~suspect, rows, 2)
         near = np.zeros((len(table), _SCORING_NEIGHBOURS), np.int64)
-        near[rows] = committee.neighbours.among(remaining, rows, _SCORING_NEIGHBOURS)
+        asked = np.flatnonzero(suspect)
+        for _ in range(2):  # A score reads the neighbours of a suspect, and theirs.
+            near[asked] = committee.neighbours.among(remaining, asked, _SCORING_NEIGHBOURS)
+            asked = np.unique(near[asked])
         return (noise_scores(table.y, near, suspect) > 0).take(rows)
 
     return filter_in_rounds(table, noisy, context)
@@ -112,13 +115,16 @@ class _Committee:
         self._grower, self._drawn = Grower(table), context.rng.permutation(len(table))
         self.neighbours = NeighbourLists(space.points(), 2 * _SCORING_NEIGHBOURS)
 
-    def errors(self, training: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        """How many of the classifiers get each of `rows` wrong, having learnt from the mask `training`."""
+    def outvotes(self, training: np.ndarray, rows: np.ndarray, needed: int) -> np.ndarray:
+        """Whether `needed` classifiers get each of `rows` wrong, having learnt from the mask `training`."""
         y = self._table.y
         tree = self._grower.grow([training], pruned=True)
         by_tree = tree.counts.argmax(1).take(tree.leaves(self._table.X.take(rows, 0))[0])
-        by_neighbours = commonest(y.take(self.neighbours.among(training, rows, _VOTING_NEIGHBOURS)))
-        return (np.stack([by_tree, by_neighbours, self._by_logistic(training, rows)]) != y.take(rows)).sum(0)
+        errors = (np.stack([by_tree, self._by_logistic(training, rows)]) != y.take(rows)).sum(0)
+        open_ = errors == needed - 1  # The neighbours cost most, so they vote only where it decides.
+        votes = y.take(self.neighbours.among(training, rows[open_], _VOTING_NEIGHBOURS))
+        errors[open_] += commonest(votes) != y.take(rows[open_])
+        return errors >= needed
 
     def _by_logistic(self, training: np.ndarray, rows: np.ndarray) -> np.ndarray:
         sample = self._scaled.take(self._drawn[training.take(self._drawn)][:_MOST_LOGISTIC_ROWS])

@@ -62,13 +62,16 @@ def squared_between(points: Points, rows: np.ndarray, among: Points, others: np.
 
 
 class NeighbourLists:
-    """Each point's nearest others, found once, from which its neighbours in any large subset can be read."""
+    """Points' nearest others, found once when first asked for, which give their neighbours in any subset."""
 
     def __init__(self, points: Points, listed: int) -> None:
-        self._points, self._lists = points, nearest_others(points, listed).rows
+        self._points, self._listed = points, listed
+        self._lists = np.full((len(points), min(listed, len(points) - 1)), -1)
 
     def among(self, allowed: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
         """The `k` nearest other points of each of `rows` in the mask `allowed`, which must hold so many."""
+        new = rows[self._lists[rows, 0] < 0]
+        self._lists[new] = nearest_others(self._points, self._listed, new).rows
         lists = self._lists.take(rows, 0)
         usable = allowed.take(lists)
         places = usable.cumsum(1, np.int16)
