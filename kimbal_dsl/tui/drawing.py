@@ -47,7 +47,8 @@ class _Canvas:
         return _steps(self._chart.x, values, 2 * self._width)
 
     def down(self, values: np.ndarray | float) -> np.ndarray:
-        return 4 * self._height - 1 - _steps(self._chart.y, values, 4 * self._height)
+        # The axis ends in the middle of a cell, where its ticks are.
+        return 4 * self._height - 2 - _steps(self._chart.y, values, 4 * self._height - 2)
 
     def add(self, series: Series, *, alone: bool) -> None:
         known = np.isfinite(series.x) & np.isfinite(series.y)
@@ -114,7 +115,7 @@ def draw(chart: Chart, width: int, height: int) -> list[Text]:
     margin = max((len(text) for _, text in chart.y.ticks), default=0)
     columns, rows = width - side * beside - margin - 2, height - len(below) - 3 - roomy
     if columns < 8 or rows < 2:
-        return [line("No room for the plot: z enlarges it.", MUTED)]
+        return [line("No room for the plot: press z, then v.", MUTED)]
 
     canvas = _Canvas(chart, columns, rows)
     for series in sorted(chart.series, key=lambda series: series.mark != "guide"):

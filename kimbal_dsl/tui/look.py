@@ -2,6 +2,7 @@
 
 import os
 import re
+from collections.abc import Iterable
 
 from rich.terminal_theme import TerminalTheme
 from rich.text import Text
@@ -29,7 +30,7 @@ def _look(name: str, colours: str) -> tuple[Theme, TerminalTheme]:
         name, blue, cyan, yellow, red, green, magenta, fore, back, back, panel,
         dark=name == "dark",
         variables={
-            "muted": muted, "faint": faint, "footer-key-foreground": blue, "footer-background": panel,
+            "muted": muted, "faint": faint,
             "scrollbar": faint, "scrollbar-hover": muted, "scrollbar-active": blue,
             "scrollbar-background": back, "scrollbar-background-hover": back,
             "scrollbar-background-active": back, "scrollbar-corner-color": back,
@@ -74,6 +75,19 @@ def marked(status: str, words: str = "") -> Text:
 def bar(share: float, width: int, ink: str) -> Text:
     filled = max(min(int(share * width), width), 0)
     return Text.assemble(("━" * filled, ink), ("─" * (width - filled), FAINT))
+
+
+def label_at(labels: Iterable[tuple[str, Text]], x: int) -> str | None:
+    """Of named labels laid side by side, the name of the one at this cell."""
+    for name, text in labels:
+        if 0 <= x < text.cell_len:
+            return name
+        x -= text.cell_len
+    return None
+
+
+def choice_label(name: str, chosen: str) -> Text:
+    return line(f" {name} ", f"bold reverse {ACCENT}" if name == chosen else MUTED)
 
 
 def fault(error: KimbalError) -> Text:

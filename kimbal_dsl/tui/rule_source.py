@@ -27,6 +27,7 @@ _FIGURES = frozenset({0, *range(3, len(RULE_HEADER))})
 class RuleSource:
     """`card` is there for a boosted model, whose rules then show their points."""
 
+    result: Result
     browser: RuleBrowser
     title: str
     card: Card | None
@@ -38,7 +39,7 @@ class RuleSource:
         if len(rules):
             rule_cells(rules, 0)  # Works out whole columns, which the screen's thread should not.
         card = None if rules.weight is None else scorecard(folder.model(result))
-        return cls(browser, points_grid(card).title if card else rules_title(result, rules), card)
+        return cls(result, browser, points_grid(card).title if card else rules_title(result, rules), card)
 
     def select(self, search: str, label: str, sorting: tuple[int, bool] | None) -> np.ndarray:
         """The positions of the rules that the search finds and that predict `label`, if one is given."""

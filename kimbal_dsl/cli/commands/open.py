@@ -1,8 +1,9 @@
 """Show a finished run in the dashboard."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
+
+from kimbal_dsl.cli.arguments import in_terminal
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,7 +14,7 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.outcome import print_outcome
 
     folder = arguments.run
-    if all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr)):
+    if in_terminal():
         from kimbal_dsl.tui.launch import show
 
         folder = show(folder)

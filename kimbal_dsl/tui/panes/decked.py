@@ -20,4 +20,9 @@ class DeckedPane(Pane):
 
     def action_view(self, way: int) -> None:
         decks = self.query(Deck)
-        next((deck for deck in decks if deck.has_focus_within), decks.first()).action_step(way)
+        deck = next((deck for deck in decks if deck.has_focus_within), decks.first())
+        if self.screen.maximized in (None, deck):
+            deck.action_step(way)
+        else:
+            self.screen.maximize(deck, container=False)
+            deck.enter()

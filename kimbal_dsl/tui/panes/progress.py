@@ -1,15 +1,16 @@
 """A run at a glance: scores as they fill in, the chosen pipeline's stages, notes, and its first rules."""
 
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import VerticalScroll
+from textual.widget import Widget
 from textual.widgets import Static
 
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import counted, one_line
 from kimbal_dsl.runs.record import RunRecord
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import BAD, MUTED, STATUS, WARN, bar, line, marked, prose
@@ -21,6 +22,8 @@ from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
 from kimbal_dsl.views.results import failures_of, figure_text, metrics_of, notes_of
 
 _MOST_NOTES = 200
+_MOST_NOTE_LINES = 8
+_LEAST_RULES = 5
 _BAR = 10
 
 
@@ -31,6 +34,8 @@ class ProgressPane(Pane):
         self._notes = Static()
         self._notes_box = VerticalScroll(self._notes, id="notes", classes="box")
         self._rules = RuleList(job.folder, sortable=False)
+        self._shown: tuple[RunRecord, int] | None = None
+        self._has_rules, self._note_texts = False, list[Text]()
         self._stages: list[StageState] = []
         self._remarks: tuple[list[str], list[str]] = ([], [])
 
@@ -49,18 +54,44 @@ class ProgressPane(Pane):
         stages = list(stage_states(self.job.spec, record, at))
         if stages != self._stages:
             self._stages = stages
-            rows = [
-                (Text.assemble(marked(s.status), " ", highlighted(line(s.text).plain)), line(s.detail, MUTED))
-                for s in stages
-            ]
+            rows = [(_stage_name(s.status, s.text), line(s.detail, MUTED)) for s in stages]
             self._plan.show(Rows(("", ""), len(rows), rows.__getitem__, wide=1))
         self._plan.title(f"Plan of pipeline {at + 1}" if record.results[1:] else "Plan")
         self._show_notes(record)
         result = record.results[at]
-        self._rules.display = bool(result.final and result.final.rules)
-        self.set_class(not any(r.final and r.final.rules for r in record.results), "-ruleless")
+        self._has_rules = bool(result.final and result.final.rules)
+        self._share_height()
         if self._rules.display:
             self._rules.open(result)
+        self._shown = (record, at)
+
+    def on_resize(self) -> None:
+        if self._shown:
+            self.show(*self._shown)
+
+    def _share_height(self) -> None:
+        """Each box gets a little, then more by need. The rules take the rest, if that is enough."""
+        width = max(self.size.width - 5, 1)
+        note_lines = sum(
+            len(text.wrap(self.app.console, width)) for text in self._note_texts[:_MOST_NOTE_LINES]
+        )
+        needs: dict[Widget, int] = {
+            self._scores: self._scores.rows.count + 3 + self._scores.show_horizontal_scrollbar,
+            self._plan: self._plan.rows.count + 2,
+            self._notes_box: min(note_lines, _MOST_NOTE_LINES) + 2 if note_lines else 0,
+            self._rules: _LEAST_RULES * self._has_rules,
+        }
+        heights, left = dict.fromkeys(needs, 0), self.size.height
+        scores, plan, notes, rules = needs
+        for box, most in [(scores, 5), (notes, 4), (plan, left // 2), (scores, left // 3 + 2), (rules, left),
+                          (notes, 6), (scores, left), (notes, left)]:  # fmt: skip
+            more = min(max(min(needs[box], most) - heights[box], 0), left)
+            more *= box is not rules or more == _LEAST_RULES
+            heights[box], left = heights[box] + more, left - more
+        for box, height in heights.items():
+            box.display = height > 0 or box is scores
+            if box is not rules:
+                box.styles.height = height
 
     def _show_notes(self, record: RunRecord) -> None:
         reused = self.job.state.reused
@@ -74,7 +105,7 @@ class ProgressPane(Pane):
         self._notes.update(Text("\n").join(lines))
         counts = ((len(failures), "failure"), (len(notes), "note"))
         self._notes_box.border_title = ", ".join(counted(*count) for count in counts if count[0])
-        self._notes_box.display = bool(lines)
+        self._note_texts = lines
 
     @on(LineTable.Moved, "#scores")
     def _moved(self) -> None:
@@ -83,6 +114,11 @@ class ProgressPane(Pane):
     @on(LineTable.Chosen)
     async def _go_deeper(self, event: LineTable.Chosen) -> None:
         await self.run_action(f"screen.tab({'3 Rules' if event.table is self._rules else '2 Results'!r})")
+
+
+@lru_cache(64)
+def _stage_name(status: str, text: str) -> Text:
+    return Text.assemble(marked(status), " ", highlighted(one_line(text)))
 
 
 def _score_cells(record: RunRecord, metrics: Sequence[str], at: int) -> list[Cell]:

@@ -113,14 +113,6 @@ class ResultsPane(DeckedPane):
     def _chosen(self) -> None:
         self.query_one(Deck).enter()
 
-    def action_zoom(self) -> None:
-        """From the table too it is the plot that lacks room, unless the table does."""
-        if self._table.has_focus and not self._table.max_scroll_y and not self.screen.maximized:
-            self.query_one(Deck).enter()
-            self.screen.maximize(self.query_one(Deck), container=False)
-        else:
-            super().action_zoom()
-
 
 def _cells(grid: Grid, row: Sequence[str]) -> list[Cell]:
     """The mean stands out from its interval."""

@@ -76,7 +76,7 @@ class RulesPane(DeckedPane):
             self._narrowing.ask(work, partial(self._selected, source))
 
     def _selected(self, source: RuleSource, positions: np.ndarray) -> None:
-        if source is not self._list.source:
+        if self._list.source is None or source.result.model_key != self._list.source.result.model_key:
             return
         self._positions, narrowed = positions, bool(self._search.value or self._label)
         found = f"{len(positions):,} of {len(source.browser.rules):,}" + f", for {self._label}" * bool(

@@ -27,6 +27,7 @@ class FullScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (110, "-wide")]  # type: ignore[misc]
     VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (30, "-tall")]  # type: ignore[misc]
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f1", "keys", show=False)]
+    ALLOW_IN_MAXIMIZED_VIEW: ClassVar[str | None] = "KeyLine"
     topic: ClassVar[str]
 
     @property

@@ -10,7 +10,7 @@ from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container, VerticalScroll
 from textual.timer import Timer
-from textual.widgets import Footer, OptionList, Static, TextArea
+from textual.widgets import OptionList, Static, TextArea
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
@@ -25,6 +25,7 @@ from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, WARN, fault, line, marked, p
 from kimbal_dsl.tui.screens.base import FullScreen
 from kimbal_dsl.tui.screens.dialogs import NamePrompt, Page, Question
 from kimbal_dsl.tui.widgets.highlight import highlighted
+from kimbal_dsl.tui.widgets.key_line import KeyLine
 from kimbal_dsl.tui.widgets.spec_area import Offers, SpecArea
 
 _PAUSE_SECONDS = 0.25
@@ -68,7 +69,7 @@ class EditorScreen(FullScreen):
                 yield VerticalScroll(Static(id="check"), id="checks", classes="box", can_focus=False)
             yield VerticalScroll(Static(id="help"), id="helps", classes="box", can_focus=False)
         yield self._offers
-        yield Footer()
+        yield KeyLine()
 
     def on_mount(self) -> None:
         self.query_one("#checks").border_title = "checking…"

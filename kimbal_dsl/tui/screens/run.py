@@ -7,7 +7,7 @@ from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Container
-from textual.widgets import Footer, Static
+from textual.widgets import Static
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.runs.record import RunRecord
@@ -16,6 +16,7 @@ from kimbal_dsl.tui.job import Job, State, explained
 from kimbal_dsl.tui.look import MUTED, fault, line
 from kimbal_dsl.tui.panes.pane import Pane
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
+from kimbal_dsl.tui.widgets.key_line import KeyLine
 from kimbal_dsl.tui.widgets.status import StatusLine
 from kimbal_dsl.tui.widgets.switch import Switch
 from kimbal_dsl.views.results import result_name
@@ -50,7 +51,7 @@ class RunScreen(FullScreen):
         self._panes: dict[str, Pane] = {}
         self._drawn: dict[Pane, tuple[RunRecord, int]] = {}
         self._state = State()
-        self._tabs, self._status, self._trouble = Switch(_TABS, id="tabs"), StatusLine(), Static(id="trouble")
+        self._tabs, self._status, self._trouble = Switch(_TABS), StatusLine(), Static(id="trouble")
 
     def compose(self) -> ComposeResult:
         yield self.top_line(self._tabs)
@@ -58,7 +59,7 @@ class RunScreen(FullScreen):
         yield self._trouble
         yield Static(id="chosen")
         yield Container(id="panes")
-        yield Footer()
+        yield KeyLine()
 
     async def on_mount(self) -> None:
         self.query_one("#subject", Static).update(line(self.job.folder.path.absolute().name, MUTED))
@@ -103,7 +104,7 @@ class RunScreen(FullScreen):
         except Exception as error:
             self._tell(explained(error, "showing this run"))
 
-    @on(Switch.Picked, "#tabs")
+    @on(Switch.Picked)
     async def _open_tab(self) -> None:
         self.minimize()
         tab = self._tabs.chosen

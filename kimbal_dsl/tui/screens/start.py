@@ -9,7 +9,7 @@ from textual import events, on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
-from textual.widgets import Footer, OptionList, Static
+from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
 from kimbal_dsl.core.errors import KimbalError
@@ -22,6 +22,7 @@ from kimbal_dsl.tui.library import Entry, entries
 from kimbal_dsl.tui.look import MUTED, WARN, fault, line, marked
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
 from kimbal_dsl.tui.widgets.highlight import MOST_COLOURED, highlighted
+from kimbal_dsl.tui.widgets.key_line import KeyLine
 from kimbal_dsl.views.results import figure_text, result_name
 
 _SECTIONS = {
@@ -71,7 +72,7 @@ class StartScreen(FullScreen):
             with Vertical():
                 yield VerticalScroll(Static(id="preview"), id="previews", classes="box")
                 yield VerticalScroll(Static(id="outcome"), id="outcomes", classes="box")
-        yield Footer()
+        yield KeyLine()
 
     def on_screen_resume(self) -> None:
         self._listing.ask(entries, self._list)

@@ -15,7 +15,7 @@ from textual.widgets import Static
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.drawing import draw
-from kimbal_dsl.tui.look import ACCENT, MUTED, fault, line
+from kimbal_dsl.tui.look import choice_label, fault, label_at, line
 from kimbal_dsl.tui.widgets.sheet import sheet
 from kimbal_dsl.views.chart import Chart
 
@@ -51,6 +51,7 @@ class Plot(Widget, can_focus=True):
 class Deck(Widget):
     """Until the user chooses, it shows the view at position `prefers`."""
 
+    ALLOW_MAXIMIZE = True
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("right,l", "step(1)", show=False),
         Binding("left,h", "step(-1)", show=False),
@@ -102,7 +103,7 @@ class Deck(Widget):
         """A deck that the layout hides computes nothing."""
         if not (name := self.chosen) or not self.outer_size.width:
             return
-        labels = {n: line(f" {n} ", f"bold reverse {ACCENT}" if n == name else MUTED) for n in self._views}
+        labels = {other: choice_label(other, name) for other in self._views}
         names = list(labels)
         shown = names[: names.index(name) + 2]
         while (
@@ -146,9 +147,6 @@ class Deck(Widget):
 
     def on_click(self, event: events.Click) -> None:
         x, y = event.screen_offset - self.region.offset
-        x -= _TITLE_START
-        for name, label in self._labels.items():
-            if y == 0 and 0 <= x < label.cell_len:
-                self.pick(name)
-                self.enter()
-            x -= label.cell_len
+        if y == 0 and (name := label_at(self._labels.items(), x - _TITLE_START)):
+            self.pick(name)
+            self.enter()

@@ -23,15 +23,22 @@ class RuleList(LineTable):
         super().__init__(id="rules", sortable=sortable, picks=sortable)
         self.source: RuleSource | None = None
         self._folder, self._may_sort = folder, sortable
-        self._key: tuple[str, str] | None = None
+        self._key: tuple[str, ...] | None = None
         self._loading = Errand(self, self.fail)
 
     def open(self, result: Result) -> None:
         absence = _absence(result)
-        if self._key == (result.model_key, absence):
+        # Held-out figures come when the last fold has ended.
+        key = (
+            result.model_key,
+            absence,
+            result.scores_key if self._may_sort and result.status == "done" else "",
+        )
+        before, self._key = self._key, key
+        if key == before:
             return
-        self._key = (result.model_key, absence)
-        self._clear(absence or "Loading…")
+        if before is None or key[:2] != before[:2]:
+            self._clear(absence or "Loading…")
         self._loading.ask(
             _nothing if absence else partial(RuleSource.load, self._folder, result), self._loaded
         )
@@ -43,7 +50,10 @@ class RuleList(LineTable):
         self.post_message(self.Opened(self))
 
     def _loaded(self, source: RuleSource | None) -> None:
-        if source:
+        if source and self.source:  # The same rules: the cursor and the order stay.
+            self.source = source
+            self.post_message(self.Moved(self))
+        elif source:
             self.source, self.empty = source, "No rule matches."
             self.sortable = self._may_sort and source.card is None
             self.title(source.title)

@@ -1,0 +1,189 @@
+"""The dashboard: its rule table beside Textual's DataTable, and a run on screen beside `--plain`.
+
+`python -m benchmarks.dashboard` also prints what is not a ratio: the longest pause of the screen while a
+million rules are sorted and searched, and the clock time of whole runs in a terminal.
+"""
+
+import asyncio
+import os
+import pty
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from textual.app import App
+from textual.widget import Widget
+from textual.widgets import DataTable
+
+from benchmarks.harness import Case, processor_seconds, report
+from kimbal_dsl.engine.run import run_study
+from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.tui.app import Dashboard
+from kimbal_dsl.tui.job import Job
+from kimbal_dsl.tui.rule_source import RuleSource
+from kimbal_dsl.tui.widgets.rule_list import RuleList
+from kimbal_dsl.tui.widgets.table import LineTable
+from kimbal_dsl.views.rules import RULE_HEADER, rule_cells
+
+SIZE = (120, 36)
+# Support counts at which german gives a little over each number of rules.
+MINCOUNT = {1_000: 130, 100_000: 15, 1_000_000: 3}
+RUNS = {
+    "headline": "resample ksi(k=auto) | mine car(minsup=10%, minconf=60%) | eval gmean,auc cv=10 runs=20",
+    "12 pipelines": "data haberman, ecoli3, pima | resample none, smote, smote_ipf, ksi | fit bagging"
+    " | eval gmean, auc runs=10 | compare",
+}
+_SCRATCH = tempfile.TemporaryDirectory()
+
+
+@cache
+def mined(size: int) -> RunFolder:
+    path = Path(_SCRATCH.name) / str(size)
+    spec = SpecText(f"data german | mine car(mincount={MINCOUNT[size]}, minconf=60%)")
+    run_study(prepare(spec), path, workers=Workers(1))
+    return RunFolder(path)
+
+
+@cache
+def source(size: int) -> RuleSource:
+    folder = mined(size)
+    return RuleSource.load(folder, folder.record.results[0])
+
+
+def _drawn(widget: Widget) -> str:
+    return "\n".join(strip.text for strip in widget.render_lines(widget.size.region))
+
+
+async def _until(holds: Callable[[], object]) -> None:
+    while not holds():
+        await asyncio.sleep(0.002)
+
+
+def in_table(make: Callable[[], Widget], work: Callable[[Any], Awaitable[None]]) -> str:
+    """What a table shows after this work, in an app that holds nothing else."""
+
+    async def session() -> str:
+        app: App[None] = App()
+        async with app.run_test(size=SIZE):
+            await app.mount(table := make())
+            await _until(lambda: table.size.width)
+            await work(table)
+            return _drawn(table)
+
+    return asyncio.run(session())
+
+
+async def open_ours(size: int, table: LineTable) -> None:
+    table.show(replace(source(size).rows(), count=size))
+
+
+async def open_theirs(size: int, table: DataTable) -> None:
+    table.add_columns(*RULE_HEADER)
+    table.add_rows(rule_cells(source(size).browser.rules, at) for at in range(size))
+    await _until(lambda: table.virtual_size.height >= size)
+
+
+async def scroll(size: int, table: LineTable) -> None:
+    await open_ours(size, table)
+    for row in np.random.default_rng(0).integers(size, size=100).tolist():
+        table.show(table.rows, row)
+        _drawn(table)
+
+
+def same_first_rule(ours: str, theirs: str) -> str:
+    first = source(100_000).browser.rules.conditions_text(0)[:30]
+    assert first in ours and first in theirs
+    return "same rules"
+
+
+def cases() -> Iterator[Case]:
+    """Each time includes starting and closing an app."""
+    for size in MINCOUNT:
+        assert len(source(size).browser.rules) >= size
+        ours = partial(in_table, LineTable, partial(open_ours, size))
+        case = Case("open the rule table", f"{size:,} rules", ours)
+        if size == 100_000:
+            theirs = partial(in_table, DataTable, partial(open_theirs, size))
+            case = replace(case, peer_name="DataTable", peer=theirs, agree=same_first_rule)
+        yield case
+    for size in MINCOUNT:
+        yield Case("100 jumps in it", f"{size:,} rules", partial(in_table, LineTable, partial(scroll, size)))
+
+
+async def rules_tab(size: int) -> None:
+    """From the key to the rules on screen, reading the folder included; then sorting and searching."""
+    app = Dashboard(Job.opened(mined(size).path))
+    async with app.run_test(size=SIZE) as pilot:
+        await pilot.pause(0.5)
+        start = time.perf_counter()
+        app.screen.action_tab("3 Rules")
+        await _until(lambda: any(table.rows.count for table in app.screen.query("RulesPane RuleList")))
+        opened = time.perf_counter() - start
+        table, pauses = app.screen.query_one("RulesPane RuleList", RuleList), []
+
+        async def tick() -> None:
+            while True:
+                before = time.perf_counter()
+                await asyncio.sleep(0.002)
+                pauses.append(time.perf_counter() - before)
+
+        await pilot.pause(0.5)
+        ticking = asyncio.create_task(tick())
+        for key in [*"ssssssS", "slash", *"age", "enter", "f"]:
+            await pilot.press(key)
+            await _until(lambda: "working" not in str(table.border_subtitle))
+        ticking.cancel()
+    print(f"| {len(source(size).browser.rules):,} | {opened:.3f} | {max(pauses):.3f} |", flush=True)
+
+
+def in_terminal(spec: str, *options: str) -> tuple[float, float]:
+    """The clock and processor seconds of the whole command, quitting as soon as the run is done."""
+    ours, theirs = pty.openpty()
+
+    def watch() -> None:
+        try:
+            while b"done in" not in (shown := os.read(ours, 1 << 16)) and shown:
+                pass
+            os.write(ours, b"q")
+            while os.read(ours, 1 << 16):
+                pass
+        except OSError:
+            os.close(ours)
+
+    threading.Thread(target=watch, daemon=True).start()
+    words = [sys.executable, "-m", "kimbal_dsl", "run", "-e", spec, *options]
+    environment = os.environ | {"COLUMNS": str(SIZE[0]), "LINES": str(SIZE[1]), "TERM": "xterm-256color"}
+    clock, processor = time.perf_counter(), processor_seconds()
+    subprocess.run(
+        words, stdin=theirs, stdout=theirs, stderr=theirs, cwd=_SCRATCH.name, env=environment, check=True
+    )
+    os.close(theirs)
+    return time.perf_counter() - clock, processor_seconds() - processor
+
+
+def whole_runs(repeats: int = 5) -> None:
+    print("\n| Run, one job | --plain, s | Dashboard, s | Longer by | In CPU time |\n|---|--:|--:|--:|--:|")
+    for name, spec in RUNS.items():
+        pairs = [[in_terminal(spec, "--jobs=1", *how) for how in (["--plain"], [])] for _ in range(repeats)]
+        (plain, plain_work), (shown, shown_work) = np.min(pairs, 0)
+        longer = f"{shown / plain - 1:.0%} | {shown_work / plain_work - 1:.0%}"
+        print(f"| {name} | {plain:.2f} | {shown:.2f} | {longer} |", flush=True)
+
+
+if __name__ == "__main__":
+    report(cases())
+    print("\n| Rules | Opening the tab, s | Longest pause, s |\n|--:|--:|--:|")
+    for size in MINCOUNT:
+        asyncio.run(rules_tab(size))
+    whole_runs()

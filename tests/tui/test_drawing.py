@@ -1,0 +1,26 @@
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kimbal_dsl.tui.drawing import draw
+from kimbal_dsl.views.chart import Axis, Chart, Series
+
+UNIT = Axis("v", 0, 1, ((0, "0"), (0.5, "0.5"), (1, "1")))
+
+
+def test_marks_stand_at_their_ticks():
+    series = Series("s", np.array([0, 0.5, 1]), np.array([1, 0, 0.5]))
+    rows = [text.plain for text in draw(Chart("", UNIT, UNIT, (series,)), 40, 13)]
+    ticks = [at for at, mark in enumerate(next(row for row in rows if "└" in row)) if mark == "┬"]
+    marks = {row.split()[0]: row.index("●") for row in rows if "┤" in row}
+    assert marks == {"1": ticks[0], "0": ticks[1], "0.5": ticks[2]}
+
+
+@pytest.mark.parametrize("mark", ["line", "guide", "points", "synthetic", "removed"])
+@given(st.lists(st.floats(width=32), max_size=20), st.integers(1, 90), st.integers(1, 25))
+def test_any_values_fit_any_box(mark, values, width, height):
+    values = np.array(values)
+    chart = Chart("", Axis.over("x", values), UNIT, (Series("s", values, values, mark, values, values),))
+    with np.errstate(all="ignore"):
+        assert len(draw(chart, width, height)) <= height

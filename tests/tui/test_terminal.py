@@ -1,0 +1,97 @@
+"""The installed command in a real terminal."""
+
+import re
+import shlex
+import shutil
+import subprocess
+import time
+from pathlib import Path
+
+import psutil
+import pytest
+
+pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+
+
+class Terminal:
+    def __init__(self, socket):
+        self._socket = socket
+
+    def tmux(self, *words):
+        command = ["tmux", "-u", "-f", "/dev/null", "-S", self._socket, *words]
+        return subprocess.run(command, capture_output=True, encoding="utf-8", check=True).stdout
+
+    def start(self, line):
+        script = (
+            f'before=$(stty -g); {line}; status=$?; [ "$before" = "$(stty -g)" ] && echo "restored, $status"'
+        )
+        self.tmux("new-session", "-d", "-x", "80", "-y", "24", "sh", "-c", f"{script}; read _")
+
+    def press(self, *keys):
+        self.tmux("send-keys", *keys)
+
+    def sees(self, pattern):
+        deadline = time.monotonic() + 40
+        while not re.search(pattern, shown := self.tmux("capture-pane", "-p", "-J", "-S", "-")):
+            assert time.monotonic() < deadline and "restored," not in shown, shown
+            time.sleep(0.05)
+        return shown
+
+    def ends(self, status):
+        shown = self.sees(f"restored, {status}\n")
+        assert self.tmux("display", "-p", "#{alternate_on}#{mouse_any_flag}#{cursor_flag}").strip() == "001"
+        assert "Traceback" not in shown
+        return shown
+
+    @property
+    def processes(self):
+        return psutil.Process(int(self.tmux("display", "-p", "#{pane_pid}"))).children(recursive=True)
+
+
+@pytest.fixture
+def terminal(tmp_path_factory):
+    opened = Terminal(tmp_path_factory.mktemp("t") / "s")
+    yield opened
+    opened.tmux("kill-server")
+
+
+def test_a_run_leaves_its_table_and_its_status(terminal, command):
+    spec = "data iris | mine car | eval accuracy cv=2 | expect accuracy > 1"
+    terminal.start(f"NO_COLOR=1 {shlex.quote(command)} run -e '{spec}'")
+    terminal.sees("100%.*ended with failures")
+    terminal.press("3")
+    terminal.sees("matching")
+    codes = re.findall(r"\x1b\[([\d;]*)m", terminal.tmux("capture-pane", "-p", "-e"))
+    assert {code for joined in codes for code in joined.split(";")} <= {"0", "1", "2", "7", "39", "49"}
+    terminal.press("q")
+    assert re.search(r"accuracy[\s\S]*0\.\d{3}", terminal.ends(1))
+
+
+def test_a_killed_worker_and_ctrl_c(terminal, command):
+    """`fit logistic` imports scikit-learn, whose copy of loky starts a helper process of its own."""
+    terminal.start(f"{shlex.quote(command)} run --jobs 2 -e 'data pima | fit logistic | eval auc runs=9999'")
+    terminal.sees(" left")
+    deadline = time.monotonic() + 60
+    while not (workers := [p for p in terminal.processes if "LokyProcess" in " ".join(p.cmdline())]):
+        assert time.monotonic() < deadline, terminal.sees("")
+        time.sleep(0.1)
+    workers[0].kill()
+    terminal.press("2")
+    terminal.sees("running, ")
+    processes = terminal.processes
+    terminal.press("C-c")
+    assert "cancelled" in terminal.ends(130)
+    alive = psutil.wait_procs(processes, 5)[1]
+    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+
+
+def test_typed_text_survives_being_told_to_end(terminal, command):
+    terminal.start(shlex.quote(command))
+    terminal.sees("Examples")
+    terminal.press("n")
+    terminal.sees("untitled.kim")
+    terminal.press("-l", "fit tree")
+    terminal.sees("1  fit tree")
+    terminal.processes[0].terminate()
+    assert "untitled.kim.draft" in terminal.ends(0)
+    assert Path("untitled.kim.draft").read_text() == "fit tree"
