@@ -20,6 +20,11 @@ def positive_int(text: str) -> int:
     return int(text)
 
 
+def in_terminal() -> bool:
+    """The dashboard draws on standard error, and leaves its results on standard output."""
+    return all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
+
+
 def add_spec(parser: ArgumentParser) -> None:
     spec = parser.add_mutually_exclusive_group(required=True)
     spec.add_argument("spec", nargs="?", type=Path, metavar="SPEC", help="a .kim file")

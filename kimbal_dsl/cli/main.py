@@ -11,6 +11,7 @@ from importlib import import_module
 from typing import NoReturn
 
 from kimbal_dsl.cli import commands
+from kimbal_dsl.cli.arguments import in_terminal
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.core.threads import ONE_THREAD
@@ -37,7 +38,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _start_screen(parser: argparse.ArgumentParser) -> int:
-    if not (sys.stdout.isatty() and sys.stdin.isatty()):
+    if not in_terminal():
         parser.print_help()
         return 0
     from kimbal_dsl.cli.outcome import print_outcome

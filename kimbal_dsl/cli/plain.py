@@ -4,7 +4,7 @@ import time
 from datetime import timedelta
 from typing import Self
 
-from rich.progress import BarColumn, MofNCompleteColumn, Progress, TaskProgressColumn, TextColumn
+from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
 from kimbal_dsl.cli.output import console
 from kimbal_dsl.core.text import counted
@@ -28,12 +28,12 @@ class PlainProgress:
         self._console = console(errors=True)
         columns = (
             BarColumn(30),
-            TaskProgressColumn(),
+            TextColumn("{task.fields[percent]:>3}%"),
             MofNCompleteColumn(),
             TextColumn("fits {task.description}"),
         )
         self._bar = Progress(*columns, console=self._console, auto_refresh=False, redirect_stdout=False)
-        self._task = self._bar.add_task("", total=None)
+        self._task = self._bar.add_task("", total=None, percent=0)
         self._logged = time.monotonic()
         self._shown = False
 
@@ -57,7 +57,14 @@ class PlainProgress:
                 self._console.print(WAITING_NOTE)
             case Progressed(done=done, total=total, seconds_left=seconds):
                 left = f"· {timedelta(seconds=round(seconds))} left" if seconds else ""
-                self._bar.update(self._task, completed=done, total=total, description=left, refresh=True)
+                self._bar.update(
+                    self._task,
+                    completed=done,
+                    total=total,
+                    description=left,
+                    percent=100 * done // total,
+                    refresh=True,
+                )
                 if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
                     self._logged = time.monotonic()
                     self._console.print(self._bar.get_renderable())

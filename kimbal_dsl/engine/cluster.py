@@ -2,6 +2,7 @@
 
 import pickle
 import pkgutil
+import threading
 import time
 import warnings
 from collections import Counter
@@ -50,7 +51,7 @@ def _connect(scheduler: Any) -> Any:
         from distributed import Client
     except ImportError:
         raise KimbalError(
-            "running on a cluster needs Dask", 'install it: `pip install "kimbal[dask]"`'
+            "running on a cluster needs Dask", "install kimbal's `dask` extra, or `pip install distributed`"
         ) from None
     place: dict[str, Any] = {"address": scheduler}
     if isinstance(scheduler, Client):
@@ -176,8 +177,10 @@ class ClusterLane:
             raise self._lost()
         self._threads = {address: threads for address, threads in present.items() if address in known}
         for future, (address, remote) in self._flying.items():
-            if address not in self._threads and not remote.done():
+            if address not in self._threads and not future.done():
                 _settle(future, BrokenExecutor())
+                with suppress(OSError):
+                    remote.cancel()
 
     def _lost(self) -> RunFailure:
         return RunFailure(
@@ -201,7 +204,8 @@ class ClusterLane:
         except Exception:  # Dask has several errors for a closed connection, with no common base.
             raise self._lost() from None
         self._flying[future] = (address, remote)
-        remote.add_done_callback(partial(self._land, future))
+        # A thread each, since fetching a result waits until the census if its worker has just died.
+        threading.Thread(target=self._land, args=(future, remote), daemon=True).start()
         return future
 
     def _land(self, future: Future[list[Done]], remote: Any) -> None:
@@ -209,8 +213,8 @@ class ClusterLane:
 
         outcome: list[Done] | Exception
         try:
-            outcome = pickle.loads(remote.result(timeout=60))
-        except (KilledWorker, TimeoutError):
+            outcome = pickle.loads(remote.result())
+        except KilledWorker:
             outcome = BrokenExecutor()
         except BaseException as error:
             outcome = self._lost()
@@ -226,6 +230,6 @@ class ClusterLane:
 
 
 def _settle(future: Future[list[Done]], outcome: list[Done] | Exception) -> None:
-    """The census and Dask's callback may both have news of one batch; the first counts."""
+    """The census and the fetching thread may both have news of one batch; the first counts."""
     with suppress(InvalidStateError):
         future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)

@@ -90,10 +90,15 @@ class ProcessLane:
 
     def _start(self) -> None:
         from loky import ProcessPoolExecutor
+        from loky.backend.context import LokyContext
 
         start_trackers()
         self._pool = ProcessPoolExecutor(
-            1, initializer=_settle, initargs=(os.getpid(),), env=ONE_THREAD | {"PYTHONWARNINGS": "ignore"}
+            1,
+            context=LokyContext(),  # By name it would be joblib's copy, once scikit-learn is imported.
+            initializer=_settle,
+            initargs=(os.getpid(),),
+            env=ONE_THREAD | {"PYTHONWARNINGS": "ignore"},
         )
         with _interrupts_blocked():
             self._ready = self._pool.submit(_adopt, self._workload)

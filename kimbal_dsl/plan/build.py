@@ -201,8 +201,9 @@ def _baseline(
         return None
     if wanted is None:
         return None
+    common = set.intersection(*({str(choice) for choice in pipeline.choices} for pipeline in pipelines))
     matches = [at for at, pipeline in enumerate(pipelines) if wanted in (pipeline.label, pipeline.text)] or [
-        at for at, pipeline in enumerate(pipelines) if wanted in _aliases(pipeline)
+        at for at, pipeline in enumerate(pipelines) if wanted in _aliases(pipeline, common)
     ]
     if len(matches) == 1:
         return matches[0]
@@ -217,8 +218,9 @@ def _baseline(
     return None
 
 
-def _aliases(pipeline: Pipeline) -> set[str]:
-    written = [choice for choice in pipeline.choices if not choice.implied]
+def _aliases(pipeline: Pipeline, common: set[str]) -> set[str]:
+    """Stages that every pipeline has in `common` name none of them."""
+    written = [choice for choice in pipeline.choices if not choice.implied and str(choice) not in common]
     return {*pipeline.names, *(text for c in written for text in (c.step.name, str(c.call), str(c)))}
 
 

@@ -1,5 +1,6 @@
 import inspect
 import pickle
+import re
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +10,7 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 import kimbal_dsl as kim
+from kimbal_dsl.data.source import SAMPLES
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
 
@@ -112,3 +114,13 @@ def test_the_cell_magic_gives_a_run_that_renders_as_text(tmp_path, monkeypatch, 
     assert "<script>" not in page and "<i>" not in page
     with pytest.raises(shells.UsageError, match="did you mean `car`"):
         shell.run_cell_magic("kimbal", "visits", "mine cra")
+
+
+def test_the_manuals_examples_run():
+    manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
+    frame = pd.read_csv(SAMPLES / "haberman.csv").rename(columns={"class": "relapse"})
+    names = {"frame": frame, "X": frame.iloc[:, :-1], "y": frame["relapse"]}
+    exec("\n".join(re.findall(r"```python\n(.*?)```", manual, re.DOTALL)), names)
+    assert len(kim.run(names["spec"]).results) == 4
+    pairs = re.findall(r"^\| `(.*)` \| `(kim\..*)` \|$", manual, re.MULTILINE)
+    assert pairs and [str(eval(code, names)) for _, code in pairs] == [text for text, _ in pairs]

@@ -181,3 +181,8 @@ def test_verify_never_trusts_stored_results_or_an_empty_pin(kimbal):
     kim.run(f"data iris | {SPEC}", out="run")
     assert "the very results" in kimbal("verify", "run", "--out", "run").err
     assert "pins no figure" in kimbal("verify", "run/spec.kim").err
+
+
+def test_a_baseline_is_named_by_what_sets_it_apart():
+    spec = "resample kmeans, none | discretize none | mine car | eval auc | compare baseline=none"
+    assert prepare(SpecText(spec)).plan.experiments[0].baseline == 1

@@ -1,10 +1,9 @@
 """Run a spec."""
 
-import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from kimbal_dsl.cli.arguments import add_data, add_spec, prepared
+from kimbal_dsl.cli.arguments import add_data, add_spec, in_terminal, prepared
 from kimbal_dsl.cli.workers import add_workers, workers
 
 
@@ -26,7 +25,7 @@ def execute(arguments: Namespace) -> int:
     study = prepared(arguments)
     where = workers(arguments)
     folder = arguments.out or fresh_folder(arguments.spec.stem if arguments.spec else "run")
-    if arguments.plain or arguments.json or not (sys.stdout.isatty() and sys.stdin.isatty()):
+    if arguments.plain or arguments.json or not in_terminal():
         with PlainProgress() as progress:
             run_study(study, folder, progress, where)
     else:

@@ -1,0 +1,134 @@
+import random
+import re
+import resource
+import shutil
+import sqlite3
+import time
+from contextlib import closing, suppress
+
+import psutil
+import pytest
+
+import kimbal_dsl as kim
+from kimbal_dsl.data.source import SAMPLES
+from kimbal_dsl.engine import software
+from kimbal_dsl.engine.events import Started
+from kimbal_dsl.engine.lanes import ProcessLane
+
+SPEC = "data haberman | resample smote, ksi | fit bagging(trees=5) | eval gmean, auc runs=40 | compare"
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return kim.run(SPEC, out=tmp_path_factory.mktemp("unbroken"), jobs=1).folder
+
+
+def reused(spec, folder, **options):
+    events = []
+    kim.run(spec, out=folder, on_event=events.append, jobs=1, **options)
+    return next(event.reused for event in events if isinstance(event, Started))
+
+
+def stored_folds(folder, scratch):
+    """Counted in a copy, so that the next run finds the folder just as the last one left it."""
+    shutil.rmtree(scratch, ignore_errors=True)
+    with closing(sqlite3.connect(shutil.copytree(folder, scratch) / "folds.sqlite")) as database:
+        with suppress(sqlite3.OperationalError):
+            return database.execute("SELECT count(*) FROM folds").fetchone()[0]
+        return 0
+
+
+def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(
+    start, wait_until, figures, unbroken, tmp_path
+):
+    folder, moments, counts = tmp_path / "run", random.Random(8), [0]
+
+    def logged():
+        with suppress(FileNotFoundError):
+            return (folder / "folds.sqlite-wal").stat().st_size
+        return -1
+
+    for growth in (1, *moments.sample(range(30_000, 150_000), 3)):
+        goal = logged() + growth
+        process = start("run", "-e", SPEC, "--out", folder, "--jobs", moments.choice([1, 2]))
+        wait_until(lambda: logged() >= goal or process.poll() is not None, process)  # noqa: B023
+        time.sleep(moments.uniform(0, 0.1))
+        process.kill()
+        process.wait()
+        counts.append(stored_folds(folder, tmp_path / "copy"))
+    assert counts == sorted(counts) and any(0 < count < 800 for count in counts)
+    assert start("run", "-e", SPEC, "--out", folder).wait() == 0
+    assert figures(folder) == figures(unbroken)
+    assert not list(folder.rglob("*.partial"))
+
+
+def test_a_full_disk_keeps_the_finished_folds(start, figures, unbroken, tmp_path):
+    def fill_up():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+
+    process = start("run", "-e", SPEC, "--out", "run", "--jobs", 1, preexec_fn=fill_up)
+    _, err = process.communicate()
+    assert process.returncode == 1 and "cannot write to `run`" in err and "Traceback" not in err
+    kept = stored_folds(tmp_path / "run", tmp_path / "copy")
+    assert 0 < kept <= reused(SPEC, tmp_path / "run")
+    assert figures(tmp_path / "run") == figures(unbroken)
+
+
+def test_a_second_run_is_told_and_a_worker_killed_as_it_starts_is_replaced(start, wait_until, kimbal):
+    process = start("run", "-e", SPEC.replace("runs=40", "runs=9000"), "--out", "run", "--jobs", 2)
+
+    def workers():
+        with suppress(psutil.Error):
+            return [
+                c for c in psutil.Process(process.pid).children() if "popen_loky" in " ".join(c.cmdline())
+            ]
+
+    wait_until(workers, process)
+    [first] = workers()
+    first.kill()
+    second = kimbal("run", "-e", SPEC, "--out", "run")
+    assert second.status == 2 and "another run is using `run`" in second.err
+    wait_until(lambda: set(workers() or ()) - {first}, process)
+
+
+def test_the_folds_of_a_worker_that_dies_at_work_are_run_again(monkeypatch, figures, unbroken, tmp_path):
+    submit, calls = ProcessLane.submit, []
+
+    def submit_and_kill(lane, tasks):
+        calls.append(future := submit(lane, tasks))
+        if len(calls) == 3:
+            next(iter(lane._pool._processes.values())).terminate()
+        return future
+
+    monkeypatch.setattr(ProcessLane, "submit", submit_and_kill)
+    monkeypatch.setattr("kimbal_dsl.engine.schedule.ThreadLane", ProcessLane)
+    assert figures(kim.run(SPEC, out=tmp_path, jobs=1).folder) == figures(unbroken)
+    assert any(future.exception() for future in calls)
+
+
+def test_only_what_is_missing_is_done_and_nothing_stale_is_served(tmp_path, monkeypatch):
+    data, folder = shutil.copy(SAMPLES / "haberman.csv", tmp_path / "d.csv"), tmp_path / "run"
+
+    def count(samplers="smote", options="runs=1"):
+        return reused(f"resample {samplers} | fit tree | eval auc cv=3 {options}", folder, data=data)
+
+    assert [count(), count(), count("none, smote"), count(options="runs=2")] == [0, 4, 4, 4]
+    assert [count("smote(k=5)"), count("smote(k=4)"), count(options="seed=1")] == [4, 0, 0]
+    assert count(options="group=age") == 1  # The fit on all rows.
+    data.write_text(re.sub(r"\n30,", "\n31,", data.read_text(), count=1))
+    assert [count(), count()] == [0, 4]
+    monkeypatch.setitem(software.own_versions(), "numpy", "0.1")
+    assert count() == 0
+    assert (folder / "earlier" / "1" / "pinned.kim").exists()
+
+
+def test_damaged_files_are_made_again(figures, tmp_path):
+    spec = "data iris | resample smote | fit tree | eval auc cv=3"
+    sound = figures(kim.run(spec, out=tmp_path).folder)
+    for file in [*tmp_path.glob("models/*/model.kimbal"), *tmp_path.glob("data/*")]:
+        file.write_bytes(file.read_bytes()[:100])
+    (tmp_path / "run.json").write_text('{"kimbal_run_format": 1}')
+    with closing(sqlite3.connect(tmp_path / "folds.sqlite")) as database, database:
+        database.execute("UPDATE folds SET outcome = x'00' WHERE fold = 1")
+    assert reused(spec, tmp_path) == 2
+    assert figures(tmp_path) == sound
