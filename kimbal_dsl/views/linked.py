@@ -1,6 +1,8 @@
 """Linked data for the screen: a graph's figures, co-training by round, `pool`'s weights and each node."""
 
-from collections.abc import Iterator
+import shlex
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +12,6 @@ from kimbal_dsl.data.linked.relations import KINDS, relation_of
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
 from kimbal_dsl.runs.record import Result, Trace
-from kimbal_dsl.views.classes import class_scores_grid
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.results import result_name
 
@@ -18,6 +19,8 @@ _WEIGHT = "weight of "
 _NODES_SHOWN = 8
 _MOST_NEIGHBOURS = 200
 _MOST_IN_DETAIL = 2
+_MOST_SIDE_BY_SIDE = 6
+_MOST_ROWS = 20
 
 
 def graph_blocks(graph: dict[str, Any] | None) -> list[Grid | str]:
@@ -150,31 +153,62 @@ class NodeBrowser:
 
 
 def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
-    """What `kimbal run` prints of a run on graphs, after its scores."""
+    """What `kimbal run` prints of a run on graphs, after its scores. Tables too wide are left out."""
     record = folder.record
-    results = [r for r in record.results if record.datasets[r.dataset].report.graph and r.status != "failed"]
+    results = {
+        result_name(record, result): result
+        for result in record.results
+        if record.datasets[result.dataset].report.graph and result.status != "failed"
+    }
+    if len(results) > 1:
+        yield from _side_by_side("Recall of each class", "class", results, _recalls, "{:.3f}")
+        yield from _side_by_side("How far `pool` trusts each expert", "expert", results, weights_of, "{:.2f}")
+    else:
+        yield from filter(None, map(weights_grid, results.values()))
+    rounds = {name: grid for name, result in results.items() if (grid := rounds_grid(result))}
+    for name, grid in rounds.items() if len(rounds) <= _MOST_IN_DETAIL else ():
+        yield replace(grid, title=f"{grid.title}: {name}") if record.results[1:] else grid
+    counts = [
+        f"{_trace(r)['unreached'][0]:,.0f}{' a fold' * bool(r.folds)}{f' for {name}' * bool(record.results[1:])}"
+        for name, r in results.items()
+        if any(_trace(r).get("unreached", ()))
+    ]
+    if 0 < len(counts) <= _MOST_SIDE_BY_SIDE:
+        yield f"Nodes that no known label could reach: {'; '.join(counts)}."
+    yield from _labelled_nodes(folder, results.values())
 
-    def subject(result: Result) -> str:
-        return f" ({result_name(record, result)})" if record.results[1:] else ""
 
-    for make in (class_scores_grid, rounds_grid, weights_grid):
-        grids = [(grid, result) for result in results if (grid := make(result))]
-        if len(grids) <= _MOST_IN_DETAIL:
-            yield from (Grid(g.header, g.rows, g.figures, g.title + subject(result)) for g, result in grids)
-    counts = {subject(r): _trace(r)["unreached"][0] for r in results if any(_trace(r).get("unreached", ()))}
-    for name, count in counts.items() if len(counts) <= _MOST_IN_DETAIL else ():
-        yield f"Nodes that no known label could reach{name}: {count:,.0f}."
-    labelled = list({r.model_key: r for r in results if r.final and r.final.labelled}.values())
-    if len(labelled) == 1:
-        nodes = NodeBrowser(folder, labelled[0])
-        first = [nodes.cells(at) for at in range(min(len(nodes), _NODES_SHOWN))]
-        rows = tuple((*cells[:2], *cells[3:]) for cells in first if cells[2] == "predicted")
-        yield Grid(("id", "prediction", "probability", "why"), rows, frozenset({2}))
+def _recalls(result: Result) -> dict[str, float]:
+    rows = enumerate(result.confusion)
+    return {result.classes[at]: row[at] / sum(row) for at, row in rows if any(row)}
+
+
+def _side_by_side(
+    title: str, corner: str, results: dict[str, Result], read: Callable[[Result], dict[str, float]], form: str
+) -> Iterator[Grid]:
+    columns = {name: figures for name, result in results.items() if (figures := read(result))}
+    keys = dict.fromkeys(key for figures in columns.values() for key in figures)
+    if 0 < len(columns) <= _MOST_SIDE_BY_SIDE and len(keys) <= _MOST_ROWS:
+        rows = tuple(
+            (key, *(form.format(one[key]) if key in one else "" for one in columns.values())) for key in keys
+        )
+        yield Grid((corner, *columns), rows, frozenset(range(1, len(columns) + 1)), title)
+
+
+def _labelled_nodes(folder: RunFolder, results: Iterable[Result]) -> Iterator[Grid | str]:
+    labelled = {r.model_key: r for r in results if r.final and r.final.labelled}.values()
     for result in labelled:
         assert result.final is not None
+        if len(labelled) == 1:
+            nodes = NodeBrowser(folder, result)
+            first = map(nodes.cells, range(min(result.final.labelled, len(nodes), _NODES_SHOWN)))
+            yield Grid(
+                ("id", "prediction", "p", "why"), tuple((*one[:2], *one[3:]) for one in first), frozenset({2})
+            )
         place = folder.model_folder(result)
-        yield f"Labelled {counted(result.final.labelled, 'node')}{subject(result)}: {place / NODES_FILE}"
-        if (place / GRAPH_FILE).exists():
-            yield f"For Gephi: {place / GRAPH_FILE}"
-        else:
-            yield f"For Gephi, run: `kimbal export {folder.path} --to graphml`"
+        subject = f" by {result_name(folder.record, result)}" if folder.record.results[1:] else ""
+        request = f"run `kimbal export {shlex.quote(str(folder.path))} --to graphml`"
+        yield (
+            f"Labelled {counted(result.final.labelled, 'node')}{subject}: {place / NODES_FILE}\n"
+            f"For Gephi: {place / GRAPH_FILE if (place / GRAPH_FILE).exists() else request}"
+        )

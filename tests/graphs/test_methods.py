@@ -164,7 +164,7 @@ def test_each_learner_labels_its_surest_nodes_in_the_first_round(planted, fit):
 
 
 @pytest.mark.parametrize("combine", ["turns", "product"])
-@pytest.mark.parametrize(("content", "links"), [("nb", "wvrn"), ("logistic", "nbc"), ("tree", "harmonic")])
+@pytest.mark.parametrize(("content", "links"), [("nb", "wvrn"), ("logistic", "nbc"), ("forest", "harmonic")])
 def test_cotraining_takes_any_two_learners_and_beats_content(planted, fit, content, links, combine):
     graph, y = planted(600, telling=0.5)
     alone = accuracy(label_by(Step.of("fit", content), graph, Context()), y)

@@ -16,7 +16,7 @@ from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.linked.network import Sparse
 
 _LANES = 8
-_AHEAD = 32
+_AHEAD = 128
 _CACHE_LINE = 64
 _intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
