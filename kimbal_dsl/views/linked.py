@@ -67,7 +67,9 @@ def rounds_of(result: Result) -> Trace:
     if "labelled" not in trace:
         return {}
     rounds = {"round": tuple(map(float, range(1, len(trace["labelled"]) + 1))), "labelled": trace["labelled"]}
-    if "right" not in trace:
+    if any(
+        len(trace.get(name, ())) != len(rounds["round"]) for name in ("right", "tested", "content", "links")
+    ):
         return rounds
     adopted = tuple(
         right / tested if tested else np.nan
@@ -169,12 +171,16 @@ def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
     for name, grid in rounds.items() if len(rounds) <= _MOST_IN_DETAIL else ():
         yield replace(grid, title=f"{grid.title}: {name}") if record.results[1:] else grid
     counts = [
-        f"{_trace(r)['unreached'][0]:,.0f}{' a fold' * bool(r.folds)}{f' for {name}' * bool(record.results[1:])}"
+        f"{_trace(r)['unreached'][0]:,.0f}" + " a fold" * bool(r.folds) + f" for {name}" * (len(results) > 1)
         for name, r in results.items()
         if any(_trace(r).get("unreached", ()))
     ]
     if 0 < len(counts) <= _MOST_SIDE_BY_SIDE:
         yield f"Nodes that no known label could reach: {'; '.join(counts)}."
+    if results and all(
+        r.final and r.final.has_model and not r.final.labelled and not r.folds for r in results.values()
+    ):
+        yield "Every node has a label, so none was predicted. Leave some empty, or add `eval labelled=20%`."
     yield from _labelled_nodes(folder, results.values())
 
 

@@ -22,7 +22,7 @@ _PAGE_NAME = re.compile(r".*\.[sx]?html?", re.IGNORECASE)
 _HEADERS = re.compile(
     rb"\A(?=HTTP/\d|(Date|Server|MIME-Version|Content-\w+):)([^<\r\n].*+\n)*+", re.IGNORECASE
 )
-_INDEX = re.compile(r"/+(index\.[sx]?html?)?$")
+_INDEX = re.compile(r"/index\.[sx]?html?$")
 _UNLABELLED = ("unlabelled", "unlabeled")
 _MOST_PAGE_BYTES = 1 << 24
 
@@ -148,4 +148,4 @@ def _key(address: str) -> str:
         return address
     host = re.sub(":(80|443)$", "", parts.netloc.lower())
     query = f"?{parts.query}" if parts.query and parts.scheme != "file" else ""
-    return host + _INDEX.sub("", unquote(parts.path)) + query
+    return host + _INDEX.sub("", unquote(parts.path)).rstrip("/") + query

@@ -36,7 +36,7 @@ def multiply(matrix: Sparse, values: np.ndarray, rows: np.ndarray | None = None)
     width = values.shape[1]
     if width % _LANES or not values.flags.c_contiguous:
         values = padded(values, values.dtype)
-    rows = np.arange(len(matrix)) if rows is None else rows
+    rows = np.arange(len(matrix)) if rows is None else np.ascontiguousarray(rows)
     sums = np.empty((len(rows), values.shape[1]), values.dtype)
     _multiply(*matrix.arrays, values, rows, sums)
     return sums[:, :width]
