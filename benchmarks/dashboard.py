@@ -5,6 +5,7 @@ million rules are sorted and searched, and the clock time of whole runs in a ter
 """
 
 import asyncio
+import gc
 import os
 import pty
 import subprocess
@@ -23,7 +24,7 @@ from textual.app import App
 from textual.widget import Widget
 from textual.widgets import DataTable
 
-from benchmarks.harness import Case, processor_seconds, report
+from benchmarks.harness import Case, best_time, processor_seconds, report
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.language.diagnostics import SpecText
@@ -34,6 +35,7 @@ from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.rule_source import RuleSource
 from kimbal_dsl.tui.widgets.rule_list import RuleList
 from kimbal_dsl.tui.widgets.table import LineTable
+from kimbal_dsl.views.rule_browser import RuleBrowser
 from kimbal_dsl.views.rules import RULE_HEADER, rule_cells
 
 SIZE = (120, 36)
@@ -42,7 +44,7 @@ MINCOUNT = {1_000: 130, 100_000: 15, 1_000_000: 3}
 RUNS = {
     "headline": "resample ksi(k=auto) | mine car(minsup=10%, minconf=60%) | eval gmean,auc cv=10 runs=20",
     "12 pipelines": "data haberman, ecoli3, pima | resample none, smote, smote_ipf, ksi | fit bagging"
-    " | eval gmean, auc runs=10 | compare",
+    " | eval gmean, auc runs=20 | compare",
 }
 _SCRATCH = tempfile.TemporaryDirectory()
 
@@ -122,10 +124,12 @@ def cases() -> Iterator[Case]:
 
 
 async def rules_tab(size: int) -> None:
-    """From the key to the rules on screen, reading the folder included; then sorting and searching."""
+    """Reading the rules, which a thread does; the time from the key to the tab; the pauses in using it."""
+    reading = best_time(lambda: RuleBrowser(mined(size), mined(size).record.results[0]).rules.lift)[0]
     app = Dashboard(Job.opened(mined(size).path))
     async with app.run_test(size=SIZE) as pilot:
-        await pilot.pause(0.5)
+        await pilot.pause(1)
+        gc.freeze()  # As the command does.
         start = time.perf_counter()
         app.screen.action_tab("3 Rules")
         await _until(lambda: any(table.rows.count for table in app.screen.query("RulesPane RuleList")))
@@ -144,7 +148,10 @@ async def rules_tab(size: int) -> None:
             await pilot.press(key)
             await _until(lambda: "working" not in str(table.border_subtitle))
         ticking.cancel()
-    print(f"| {len(source(size).browser.rules):,} | {opened:.3f} | {max(pauses):.3f} |", flush=True)
+    print(
+        f"| {len(source(size).browser.rules):,} | {reading:.3f} | {opened:.3f} | {max(pauses):.3f} |",
+        flush=True,
+    )
 
 
 def in_terminal(spec: str, *options: str) -> tuple[float, float]:
@@ -172,7 +179,7 @@ def in_terminal(spec: str, *options: str) -> tuple[float, float]:
     return time.perf_counter() - clock, processor_seconds() - processor
 
 
-def whole_runs(repeats: int = 5) -> None:
+def whole_runs(repeats: int = 3) -> None:
     print("\n| Run, one job | --plain, s | Dashboard, s | Longer by | In CPU time |\n|---|--:|--:|--:|--:|")
     for name, spec in RUNS.items():
         pairs = [[in_terminal(spec, "--jobs=1", *how) for how in (["--plain"], [])] for _ in range(repeats)]
@@ -183,7 +190,7 @@ def whole_runs(repeats: int = 5) -> None:
 
 if __name__ == "__main__":
     report(cases())
-    print("\n| Rules | Opening the tab, s | Longest pause, s |\n|--:|--:|--:|")
+    print("\n| Rules | Reading, s | Opening the tab, s | Longest pause, s |\n|--:|--:|--:|--:|")
     for size in MINCOUNT:
         asyncio.run(rules_tab(size))
     whole_runs()

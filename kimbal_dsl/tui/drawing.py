@@ -40,6 +40,7 @@ class _Canvas:
     def __init__(self, chart: Chart, width: int, height: int) -> None:
         self._chart, self._width, self._height = chart, width, height
         self._dots = np.zeros((height, width), np.int64)
+        self._shares = np.zeros((height, width))
         self._glyphs = np.full((height, width), "")
         self._inks = np.full((height, width), "", object)
 
@@ -65,10 +66,21 @@ class _Canvas:
         if series.mark == "line" and len(x) > _MOST_KNOTS:
             knots = np.array([len(x) * (2 + series.hue % 7) // 10] * (not alone), np.int64)
             x, y = x[knots], y[knots]
+        if series.mark in ("points", "synthetic"):
+            x, y = self._claim(x, y)
         if series.mark == "points" and series.hue == 0:  # The largest class needs the finest marks.
             self._dot(x, y, ink)
         elif series.mark != "guide":
             self._glyphs[y // 4, x // 2], self._inks[y // 4, x // 2] = _glyph(series), ink
+
+    def _claim(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """A cell goes to the group with the largest share of its points there, so none buries the others."""
+        shares = np.zeros_like(self._shares)
+        np.add.at(shares, (y // 4, x // 2), 1 / len(x))
+        won = shares > self._shares
+        self._shares[won], self._glyphs[won], self._dots[won] = shares[won], "", 0
+        kept = won[y // 4, x // 2]
+        return x[kept], y[kept]
 
     def _join(self, x: np.ndarray, y: np.ndarray, ink: str, every: int) -> None:
         way = np.append(0, np.maximum(np.abs(np.diff(x)), np.abs(np.diff(y))).cumsum())

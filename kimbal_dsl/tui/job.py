@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from kimbal_dsl.core.errors import KimbalError, RunFailure
-from kimbal_dsl.engine.events import Compiling, Event, Finished, Progressed, Started
+from kimbal_dsl.engine.events import Compiling, Event, Finished, Progressed, Started, Waiting
 from kimbal_dsl.engine.fitting import named_failure
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.schedule import Workers
@@ -25,7 +25,10 @@ def explained(error: Exception, doing: str) -> KimbalError:
 
 @dataclass(frozen=True)
 class State:
-    """`record` is None until the folder is claimed. `error` is what stopped the run as a whole."""
+    """`record` is None until the folder is claimed. `error` is what stopped the run as a whole.
+
+    `waiting` says that a cluster has no worker.
+    """
 
     record: RunRecord | None = None
     done: int = 0
@@ -33,6 +36,7 @@ class State:
     reused: int = 0
     seconds_left: float | None = None
     compiling: bool = False
+    waiting: bool = False
     ended: bool = False
     error: Exception | None = None
 
@@ -87,7 +91,14 @@ class Job:
         try:
             run_study(study, self.folder.path, self._hear, workers, self._cancel)
         except Exception as error:
-            self.state = replace(self.state, ended=True, error=error)
+            record = self.state.record
+            if record:
+                results = (
+                    replace(r, status="cancelled") if r.status in ("waiting", "running") else r
+                    for r in record.results
+                )
+                record = replace(record, results=tuple(results))
+            self.state = replace(self.state, record=record, ended=True, error=error)
 
     def _hear(self, event: Event) -> None:
         state = self.state
@@ -96,14 +107,22 @@ class Job:
                 self.state = replace(state, record=record, done=reused, reused=reused)
             case Compiling():
                 self._compiling = True
+            case Waiting():
+                self.state = replace(state, waiting=True)
             case Progressed(done=done, seconds_left=seconds, changed=changed) if state.record:
                 record = state.record
                 if changed:
                     results = tuple(changed.get(at, result) for at, result in enumerate(record.results))
                     record = replace(record, results=results)
                 compiling = self._compiling = self._compiling and seconds is None
+                waiting = state.waiting and done == state.done
                 self.state = replace(
-                    state, record=record, done=done, seconds_left=seconds, compiling=compiling
+                    state,
+                    record=record,
+                    done=done,
+                    seconds_left=seconds,
+                    compiling=compiling,
+                    waiting=waiting,
                 )
             case Finished(record=record):
                 self.state = replace(State.at_end(record), reused=state.reused)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.table import Table
 
-from kimbal_dsl.tui.look import ACCENT, line
+from kimbal_dsl.tui.look import ACCENT, line, prose
 
 KEYS = {
     "Start": {
@@ -17,6 +17,7 @@ KEYS = {
         "ctrl+r": "Save and run",
         "ctrl+s, F2": "Save; save under another name",
         "tab": "Complete the word; ↑ ↓ choose, esc closes the list",
+        "F4": "Tidy the layout, as `kimbal fmt` does",
         "F8": "Go to the next fault",
         "F1": "All the help on the word at the cursor",
         "ctrl+z, ctrl+y": "Undo; redo",
@@ -28,7 +29,7 @@ KEYS = {
         "[ ]": "The previous or next pipeline",
         "v": "The next view: a plot, a matrix, the scorecard",
         "z": "Give the box in focus the whole screen, and back",
-        "/": "Search rules: `age > 28 and mass`, `lift>2`, `→ yes`",
+        "/": "Search nodes, or rules: `age and bmi`, `lift>2`, `-> yes`",
         "f": "Keep the rules of one class, then of the next",
         "c": "Cancel; finished folds are kept",
         "r": "Resume a cancelled run",
@@ -55,5 +56,5 @@ def key_blocks(first: str) -> Iterator[RenderableType]:
         table.add_column(width=14)
         table.add_row(line(topic, "bold"))
         for keys, meaning in KEYS[topic].items():
-            table.add_row(line(keys, ACCENT), line(meaning))
+            table.add_row(line(keys, ACCENT), prose(meaning))
         yield table

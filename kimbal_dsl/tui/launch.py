@@ -54,6 +54,10 @@ def _session(job: Job | None, workers: Workers) -> Path | None:
         if app and app.buffer:
             _rescue(app.buffer)
         if job := app.job if app else job:
+            if app and job is not app.shown and not job.state.ended:
+                print(
+                    printable(f"Cancelled {job.folder.path}; its finished folds are kept."), file=sys.stderr
+                )
             job.cancel()
             job.wait()
         for number, handler in handlers.items():

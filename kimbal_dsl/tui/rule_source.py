@@ -4,6 +4,7 @@ import re
 from dataclasses import dataclass
 from functools import partial
 from typing import Self
+from weakref import WeakValueDictionary
 
 import numpy as np
 from rich.text import Text
@@ -33,7 +34,15 @@ class RuleSource:
     card: Card | None
 
     @classmethod
-    def load(cls, folder: RunFolder, result: Result) -> Self:
+    def load(cls, folder: RunFolder, result: Result) -> "RuleSource":
+        """Tables that show the same rules share one copy."""
+        key = (folder.path, result.scores_key, result.status)
+        if (source := _IN_USE.get(key)) is None:
+            source = _IN_USE[key] = cls._read(folder, result)
+        return source
+
+    @classmethod
+    def _read(cls, folder: RunFolder, result: Result) -> Self:
         browser = RuleBrowser(folder, result)
         rules = browser.rules
         if len(rules):
@@ -59,10 +68,14 @@ class RuleSource:
         if self.card:
             grid = points_grid(self.card)
             shown = grid.rows if positions is None else [grid.rows[at] for at in positions]
-            return Rows(grid.header, len(shown), lambda i: _styled(shown[i]), grid.figures)
+            last = (len(grid.header) - 1,)
+            return Rows(grid.header, len(shown), lambda i: _styled(shown[i]), grid.figures, None, last, 1)
         rules = self.browser.rules
         count = len(rules if positions is None else positions)
         return Rows(RULE_HEADER, count, partial(_rule_row, rules, positions), _FIGURES, 1, (3, 4))
+
+
+_IN_USE: WeakValueDictionary[object, RuleSource] = WeakValueDictionary()
 
 
 def _styled(cells: tuple[str, ...]) -> list[Cell]:

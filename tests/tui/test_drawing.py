@@ -1,3 +1,7 @@
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -24,3 +28,12 @@ def test_any_values_fit_any_box(mark, values, width, height):
     chart = Chart("", Axis.over("x", values), UNIT, (Series("s", values, values, mark, values, values),))
     with np.errstate(all="ignore"):
         assert len(draw(chart, width, height)) <= height
+
+
+def test_the_screenshot_fetches_nothing_and_names_no_place():
+    svg = (Path(__file__).parents[2] / "docs" / "dashboard.svg").read_text(encoding="utf-8")
+    assert re.findall(r"\w+://[^\"]*", svg) == ["http://www.w3.org/2000/svg"]
+    assert not re.search(r"url\((?!#)|href|@import", svg)
+    words = " ".join(ElementTree.fromstring(svg).itertext())
+    assert "gmean" in words
+    assert not re.search(r"(?<![\w*])/\w+/", words)

@@ -146,7 +146,9 @@ async def test_a_boosted_model_shows_as_its_scorecard(dashboard, finished):
         await user.press("3")
         await user.sees("Scorecard of", "points", "risk of tested_positive")
         await user.press("v")
-        await user.sees("confidence")
+        await user.sees("tested_positive  ", "prediction")
+        await user.press("escape", "enter")
+        await user.sees("confidence", "Rule 1 covers")
 
 
 async def test_data_before_and_after_resampling(dashboard, finished):

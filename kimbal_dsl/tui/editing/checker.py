@@ -8,11 +8,13 @@ from pathlib import Path
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data import source as sources
 from kimbal_dsl.data.dataset import Dataset
+from kimbal_dsl.data.names import locate, sample_names
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.language.completion import Names
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
 from kimbal_dsl.language.tree import Word
 from kimbal_dsl.plan.study import Study, prepare
+from kimbal_dsl.runs.pinned_files import located
 
 Stamp = tuple[tuple[int, int], ...]
 
@@ -49,9 +51,10 @@ class Checker:
         self._used, self._columns = {}, {}
         study, faults = None, []
         try:
-            study = prepare(spec, load=self._load)
+            study = prepare(located(spec), load=self._load)
         except SpecError as error:
-            faults = error.diagnostics
+            moved = error.source.text != spec.text  # A pinned spec's paths were rewritten.
+            faults = [replace(fault, span=None) if moved else fault for fault in error.diagnostics]
         except KimbalError as error:
             faults = [Diagnostic(None, error.cause, error.fix)]
         # A half-typed `data` stage reads nothing, or the default sample: what was known before still serves.
@@ -64,7 +67,7 @@ class Checker:
         return Checked(spec.text, tuple(faults), study, self._names)
 
     def _load(self, name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
-        path = sources.locate(name, base, quoted=quoted)
+        path = locate(name, base, quoted=quoted)
         stamp, dataset = self._kept.get((path, options), ((), None))
         if dataset is None or not stamp or path.is_dir() or stamp != _stamp(*dataset.files):
             try:
@@ -89,4 +92,4 @@ def sources_near(folder: Path) -> tuple[Word, ...]:
         files = sorted(
             p.name for p in folder.iterdir() if p.name.lower().removesuffix(".gz").endswith(endings)
         )
-    return (*(Word(name, quoted=True) for name in files), *map(Word, sources.sample_names()))
+    return (*(Word(name, quoted=True) for name in files), *map(Word, sample_names()))

@@ -42,7 +42,7 @@ class DataPane(DeckedPane):
         grid = resampling_grid(result)
         counts = [result.final.before, result.final.after] if grid and result.final else [report.classes]
         self._counts.show(_class_rows(counts))
-        self._counts.title(grid.title if grid else f"{result.data}: classes of {report.target}")
+        self._counts.title(grid.title if grid else f"{result.data}: rows in each class")
         fitted = (result.model_key, result.final is not None)
         views = {
             "rows": View(partial(_scatter, self.job.folder, result), fitted),

@@ -27,6 +27,8 @@ from kimbal_dsl.tui.widgets.table import LineTable, Rows
 from kimbal_dsl.views.rule_browser import CoveredRows, RuleBrowser
 from kimbal_dsl.views.scorecard import scorecard_blocks
 
+_LEAST_DECK_HEIGHT = 9
+
 
 class RulesPane(DeckedPane):
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -125,6 +127,15 @@ class RulesPane(DeckedPane):
         if action == "view":
             return bool(source and source.card)
         return source is not None and not (action in ("search", "next_class") and self.has_class("-rows"))
+
+    def action_view(self, way: int) -> None:
+        """A scorecard can leave its table of risks so little room that it must be enlarged to be read."""
+        deck = self.query_one(Deck)
+        if deck.outer_size.height < _LEAST_DECK_HEIGHT:
+            self.screen.maximize(deck, container=False)
+            deck.enter()
+        else:
+            super().action_view(way)
 
     def action_search(self) -> None:
         self._search.begin()

@@ -15,7 +15,8 @@ from textual.widgets import OptionList, Static, TextArea
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.language.completion import explain
-from kimbal_dsl.language.diagnostics import Diagnostic
+from kimbal_dsl.language.diagnostics import Diagnostic, SpecText
+from kimbal_dsl.language.format import formatted
 from kimbal_dsl.language.reference import Topic, default_text
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
@@ -44,6 +45,7 @@ class EditorScreen(FullScreen):
         Binding("ctrl+r", "run", "Run"),
         Binding("ctrl+s", "save", "Save"),
         Binding("f2", "save_as", show=False),
+        Binding("f4", "tidy", "Tidy"),
         Binding("f8", "next_fault", "Fault"),
         Binding("f1", "keys", "Help"),
         Binding("escape", "leave", "Back"),
@@ -137,8 +139,8 @@ class EditorScreen(FullScreen):
                 classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
                 yield line(f"{label}: {counted(report.rows, 'row')}; {report.target}: {classes}", MUTED)
         for found in checked.faults[:_MOST_FAULTS]:
-            row, column = self.area.location_of(found.span.start) if found.span else (0, 0)
-            place = line(f"{row + 1}:{column + 1} ", BAD)
+            row, column = self.area.location_of(found.span.start if found.span else 0)
+            place = line(f"{row + 1}:{column + 1} " if found.span else "", BAD)
             yield Text.assemble(
                 place, prose(found.reason), prose(f" → {found.fix}" if found.fix else "", MUTED)
             )
@@ -161,6 +163,16 @@ class EditorScreen(FullScreen):
         if starts := [found.span.start for found in self._faults if found.span]:
             start = next((start for start in starts if start > self.area.cursor_index), starts[0])
             self.area.move_cursor(self.area.location_of(min(start, len(self.area.text))))
+
+    def action_tidy(self) -> None:
+        """As `kimbal fmt` does; one undo takes it back."""
+        area = self.area
+        try:
+            text = formatted(SpecText(area.text))
+        except KimbalError as error:
+            self.complain(KimbalError(f"cannot tidy: {error.cause}", error.fix))
+            return
+        area.replace(text, (0, 0), area.document.end)
 
     def _save(self, path: Path, then: Callable[[], object] = lambda: None) -> None:
         self.buffer.text = self.area.text

@@ -67,6 +67,9 @@ class RunScreen(FullScreen):
         await self._open_tab()
         self._poll()
 
+    def on_screen_resume(self) -> None:
+        self.dashboard.shown = self.job
+
     def _poll(self) -> None:
         before, state = self._state, self.job.state
         if state is before:

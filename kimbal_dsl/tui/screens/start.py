@@ -16,6 +16,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.language.diagnostics import SpecError
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.pinned_files import located
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.library import Entry, entries
@@ -128,7 +129,7 @@ class StartScreen(FullScreen):
         if self.entry and self.entry.kind == "run":
             self._open()
         elif entry := self.entry:
-            self._opening.ask(lambda: prepare(entry.buffer().spec), self.dashboard.run_study)
+            self._opening.ask(lambda: prepare(located(entry.buffer().spec)), self.dashboard.run_study)
 
     def _refused(self, error: KimbalError) -> None:
         """Faults in a spec are best seen where they can be mended."""

@@ -20,6 +20,8 @@ def outlook(state: State, stopping: bool) -> tuple[str, str]:
         return (status, words[status]) if status in words else ("cancelled", "unfinished")
     if stopping:
         return "cancelled", "stopping…"
+    if state.waiting:
+        return "waiting", "waiting for a worker"
     if state.seconds_left is None:
         return "running", "compiling, once only…" if state.compiling else "starting…"
     return "running", f"{timedelta(seconds=round(state.seconds_left) or 1)} left"

@@ -32,7 +32,7 @@ class Rows:
     """`cells(i)` is called only for rows in view. A `Text` cell must already be printable.
 
     The columns in `figures` align right and are never cut. Column `wide` takes the room that is left.
-    Those in `minor` are left out, in that order, where text would be cut to less than half of the table.
+    Those in `minor` are left out, in that order, where text would be cut to less than `text_share` of the width.
     """
 
     header: tuple[str, ...] = ()
@@ -41,6 +41,7 @@ class Rows:
     figures: frozenset[int] = frozenset()
     wide: int | None = None
     minor: tuple[int, ...] = ()
+    text_share: float = 0.55
 
     @classmethod
     def of(cls, grid: Grid) -> "Rows":
@@ -136,7 +137,10 @@ class LineTable(ScrollView, can_focus=True):
             return full - sum(widths.values()) - _GAP * len(widths)
 
         for at in self.rows.minor:
-            squeezed = spare() < 0 and max((widths[t] for t in texts), default=0) + spare() < full * 0.55
+            squeezed = (
+                spare() < 0
+                and max((widths[t] for t in texts), default=0) + spare() < full * self.rows.text_share
+            )
             if squeezed and at != (self.sorting or (None,))[0]:
                 del widths[at]
                 texts = [text for text in texts if text != at]

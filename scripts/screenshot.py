@@ -1,0 +1,46 @@
+"""Run specs/headline.kim in the dashboard and save the screen as docs/dashboard.svg."""
+
+import asyncio
+import os
+import re
+import tempfile
+from pathlib import Path
+
+from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.tui.app import Dashboard
+from kimbal_dsl.tui.job import Job
+
+ROOT = Path(__file__).resolve().parents[1]
+FONTS = '"DejaVu Sans Mono", Menlo, Consolas, monospace'
+
+
+async def screen_of(job: Job) -> str:
+    app = Dashboard(job)
+    app.theme = "dark"
+    async with app.run_test(size=(120, 32)) as pilot:
+        await asyncio.to_thread(job.wait)
+        if job.state.error:
+            raise job.state.error
+        await pilot.pause(1.5)
+        return app.export_screenshot(title="kimbal run specs/headline.kim", simplify=True)
+
+
+def self_contained(svg: str) -> str:
+    """Without the web font, which a viewer would fetch, and the comment that names a site."""
+    svg = re.sub(r"@font-face\s*\{[^}]*\}|<!--.*?-->", "", svg)
+    svg = re.sub(r"terminal-\d+", "terminal", svg).replace("Fira Code, monospace", FONTS)
+    return "".join(f"{line.rstrip()}\n" for line in svg.splitlines() if line.strip())
+
+
+def main(target: Path = ROOT / "docs" / "dashboard.svg") -> None:
+    os.environ.pop("NO_COLOR", None)
+    study = prepare(SpecText.read(ROOT / "specs" / "headline.kim"))
+    with tempfile.TemporaryDirectory() as scratch:
+        svg = asyncio.run(screen_of(Job.started(study, Path(scratch) / "headline", Workers(1))))
+    target.write_text(self_contained(svg), encoding="utf-8")
+
+
+if __name__ == "__main__":
+    main()
