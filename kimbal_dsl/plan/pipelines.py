@@ -185,6 +185,16 @@ def _differences(pipelines: list[Pipeline]) -> list[str]:
     if all(by_sweep) and len(set(by_sweep)) == len(pipelines) > 1 and len(set(map(_shape, pipelines))) == 1:
         return by_sweep
     parts = [pipeline.label.split(" | ") for pipeline in pipelines]
+    for written in set.intersection(*(set(_shape(pipeline)) for pipeline in pipelines)) if pipelines else ():
+        own = [p.choices[_shape(p).index(written)] for p in pipelines]
+        # Where all make this call and only its swept values differ, those values are enough.
+        if len({str(c) for c in own}) == len({", ".join(map(str, c.swept)) for c in own}) and all(
+            c.swept for c in own
+        ):
+            parts = [
+                [", ".join(map(str, c.swept)) if part == str(c) else part for part in row]
+                for c, row in zip(own, parts, strict=True)
+            ]
     uses = Counter(part for row in parts for part in set(row))
     return [" | ".join(part for part in row if uses[part] < len(parts)) or " | ".join(row) for row in parts]
 

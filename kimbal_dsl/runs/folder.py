@@ -128,7 +128,7 @@ class RunFolder(Layout):
     def choose(self, wanted: str | None = None, *, with_rules: bool = False) -> Result:
         """The result with this number (from 1), name or text; of several, the best on the first metric."""
         results = self.record.results
-        candidates = list(results) if wanted is None else _matching(results, wanted)
+        candidates = list(results) if wanted is None else matching(results, wanted)
         usable = [r for r in candidates if r.final and r.final.has_model and r.status != "failed"]
         usable = [r for r in usable if not with_rules or (r.final and r.final.rules is not None)]
         if not usable:
@@ -160,7 +160,7 @@ def _read_parquet(path: Path) -> "pd.DataFrame":
         return pq.ParquetFile(path).read().to_pandas(ignore_metadata=True)
 
 
-def _matching(results: tuple[Result, ...], wanted: str) -> list[Result]:
+def matching(results: tuple[Result, ...], wanted: str) -> list[Result]:
     if wanted.isdecimal() and 1 <= int(wanted) <= len(results):
         return [results[int(wanted) - 1]]
     squeezed = "".join(wanted.split())

@@ -1,6 +1,7 @@
 """Figures for each class: what was predicted, and what resampling did."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 
@@ -27,34 +28,54 @@ def confusion_grid(result: Result) -> Grid | None:
         for name, row in zip(result.classes, result.confusion, strict=True)
     )
     figures = frozenset(range(1, len(rows) + 1))
-    return Grid(("true \\ predicted", *result.classes), rows, figures, f"Held-out rows{_summed(result)}")
+    return Grid(
+        ("true \\ predicted", *result.classes),
+        rows,
+        figures,
+        f"Confusion matrix of held-out rows{_summed(result)}",
+    )
+
+
+class ClassFigures(NamedTuple):
+    """A share is None where it would divide by no rows."""
+
+    rows: int
+    found: int
+    false_alarms: int
+    recall: float | None
+    precision: float | None
+    f1: float
+
+
+def class_figures(result: Result) -> dict[str, ClassFigures]:
+    """For each class that was tested or predicted."""
+    counts = confusion_counts(result)
+    margins = (counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist())
+    return {
+        name: ClassFigures(
+            actual,
+            right,
+            predicted - right,
+            right / actual if actual else None,
+            right / predicted if predicted else None,
+            2 * right / (actual + predicted),
+        )
+        for name, right, actual, predicted in zip(result.classes, *margins, strict=False)
+        if actual + predicted
+    }
 
 
 def class_scores_grid(result: Result) -> Grid | None:
-    """Recall, precision and F1 of each class that was tested or predicted."""
-    counts = confusion_counts(result)
-    if not counts.any():
-        return None
-    margins = zip(result.classes, counts.diagonal(), counts.sum(1), counts.sum(0), strict=True)
     rows = tuple(
-        (
-            name,
-            f"{actual:,}",
-            f"{right:,}",
-            f"{predicted - right:,}",
-            _share_text(right, actual),
-            _share_text(right, predicted),
-            _share_text(2 * right, actual + predicted),
-        )
-        for name, right, actual, predicted in margins
-        if actual or predicted
+        (name, *(f"{count:,}" for count in own[:3]), *(figure_text("", share) for share in own[3:]))
+        for name, own in class_figures(result).items()
     )
     header = ("class", "rows", "found", "false alarms", "recall", "precision", "f1")
-    return Grid(header, rows, frozenset(range(1, 7)), f"Held-out rows by class{_summed(result)}")
-
-
-def _share_text(part: int, whole: int) -> str:
-    return figure_text("", part / whole if whole else None)
+    return (
+        Grid(header, rows, frozenset(range(1, 7)), f"Held-out rows by class{_summed(result)}")
+        if rows
+        else None
+    )
 
 
 def resampling_grid(result: Result) -> Grid | None:

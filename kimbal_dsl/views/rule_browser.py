@@ -5,7 +5,6 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.stored import require
 from kimbal_dsl.data.table import Column
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result
@@ -73,7 +72,8 @@ class RuleBrowser:
     @cached_property
     def _data(self) -> StoredData:
         data = self._folder.data(self._result)
-        require(data.table.schema.columns == self._pipeline.schema.columns, "data columns")
+        if data.table.schema.columns != self._pipeline.schema.columns:
+            raise KimbalError(f"the data in `{self._folder.path}` is not its model's", "run the spec again")
         return data
 
     @cached_property

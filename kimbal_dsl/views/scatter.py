@@ -5,7 +5,7 @@ from math import ceil
 
 import numpy as np
 
-from kimbal_dsl.core.stored import require
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.table import ORIGINAL, SYNTHETIC, Table
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result
@@ -30,7 +30,8 @@ def scatter_chart(folder: RunFolder, result: Result, most_points: int = 3000) ->
     ]
     remarks = []
     if resampled is not None:
-        require((table.origin[:, 1] < len(data.table)).all(), "row origins")
+        if np.abs(table.origin[:, 1]).max() >= len(data.table):
+            raise KimbalError(f"the resampled rows in `{folder.path}` are damaged", "run the spec again")
         gone = data.table.take(data.removed_in(table))
         if table.schema != gone.schema and result.final and result.final.has_model:
             gone = Table.of(folder.model(result).transform(gone.X), gone.y, table.schema)

@@ -26,22 +26,27 @@ def summary(folder: RunFolder) -> Iterator[Grid | str]:
     record = folder.record
     for places in experiments_of(record):
         results = [record.results[at] for at in places]
-        yield from _scores(record, places) if record.results[1:] else _lone_scores(results[0])
+        yield from _scores(record, places) if record.results[1:] else _lone_scores(record, results[0])
         for compared in record.comparisons:
             if compared.experiment == results[0].experiment:
                 yield comparison_grid(compared)
         yield from _resampling(folder, places)
     yield from _model(folder)
+    if any(dataset.report.graph for dataset in record.datasets):
+        from kimbal_dsl.views.linked import linked_summary
+
+        yield from linked_summary(folder)
 
 
-def _lone_scores(result: Result) -> Iterator[Grid | str]:
+def _lone_scores(record: RunRecord, result: Result) -> Iterator[Grid | str]:
     subject = f"{result.data}: {result.pipeline}"
     if result.metrics:
         yield subject
         yield single_grid(result)
     else:
         yield f"{subject} ({protocol_text(result) if result.status == 'done' else state_text(result)})"
-    if (grid := class_scores_grid(result)) and len(grid.rows) <= _MOST_CLASSES:
+    linked = record.datasets[result.dataset].report.graph  # Its summary has the classes.
+    if not linked and (grid := class_scores_grid(result)) and len(grid.rows) <= _MOST_CLASSES:
         yield grid
 
 
@@ -114,6 +119,7 @@ def summary_json(folder: RunFolder) -> dict[str, Any]:
         "confusion",
         "notes",
         "final",
+        "trace",
     )
     return {
         "folder": str(folder.path.absolute()),

@@ -1,0 +1,40 @@
+"""Write a run as one HTML file to send, or print its tables as Markdown, LaTeX or CSV."""
+
+import sys
+from argparse import ArgumentParser, Namespace
+from pathlib import Path
+
+from kimbal_dsl.cli.arguments import positive_int
+
+_TOPICS = ("scores", "comparison", "classes", "confusion", "rules", "links", "resampling", "data", "versions")
+
+
+def configure(parser: ArgumentParser) -> None:
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder")
+    parser.add_argument(
+        "--format", choices=("html", "md", "latex", "csv"), help="else that of --out's ending, or html"
+    )
+    parser.add_argument(
+        "--out",
+        metavar="PATH",
+        help="a file, a folder or -; else HTML goes in the run folder, and tables are printed",
+    )
+    parser.add_argument("--table", choices=_TOPICS, metavar="NAME", help=f"only one of: {', '.join(_TOPICS)}")
+    parser.add_argument("--pipeline", help="the result to show in detail, by number or name; else the best")
+    parser.add_argument("--rules", type=positive_int, default=30, metavar="N", help="rules to show; else 30")
+
+
+def execute(arguments: Namespace) -> int:
+    from kimbal_dsl.core.text import one_line
+    from kimbal_dsl.report.saving import destination, format_for, render, save
+    from kimbal_dsl.runs.folder import RunFolder
+
+    folder = RunFolder(arguments.run)
+    form = format_for(arguments.format, arguments.out)
+    text = render(folder, form, table=arguments.table, pipeline=arguments.pipeline, rules=arguments.rules)
+    if path := destination(folder, form, arguments.out):
+        save(text, path)
+        print(one_line(str(path)))
+    else:
+        sys.stdout.write(text)
+    return 0

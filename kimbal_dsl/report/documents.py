@@ -1,0 +1,43 @@
+"""A report's tables as Markdown and LaTeX."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.report.blocks import Table
+from kimbal_dsl.report.outline import Outline
+from kimbal_dsl.views.formats import latex_lines, markdown_lines, markdown_sentence
+from kimbal_dsl.views.grid import Grid
+
+
+def _grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Grid]]:
+    """Each table with its section's title. It names its own subject, as it may be pasted alone."""
+    topics = []
+    for section in outline.sections():
+        for part in section.parts:
+            for table in (block for block in part.blocks if isinstance(block, Table)):
+                topics.append(table.topic)
+                if topic in (None, table.topic):
+                    title = ". ".join(filter(None, [part.subject, table.grid.title]))
+                    yield section.title, replace(table.grid, title=title)
+    if topic and topic not in topics:
+        raise KimbalError(
+            f"this report has no `{topic}` table",
+            f"choose from {listed(dict.fromkeys(topics))}, or name a result with `--pipeline`",
+        )
+
+
+def markdown(outline: Outline, topic: str | None = None) -> str:
+    blocks, heading = [], ""
+    for section, grid in _grids(outline, topic):
+        if section != heading and not topic:
+            blocks.append(f"## {(heading := section)}")
+        blocks += [f"**{markdown_sentence(grid.title)}**"] * bool(grid.title)
+        blocks.append("\n".join(markdown_lines(grid)))
+        blocks += [markdown_sentence(grid.note)] * bool(grid.note)
+    return "\n\n".join(blocks) + "\n"
+
+
+def latex(outline: Outline, topic: str | None = None) -> str:
+    floats = ("\n".join(latex_lines(grid)) for _, grid in _grids(outline, topic))
+    return "\n\n".join([r"% Tables from kimbal. They need \usepackage{booktabs}.", *floats]) + "\n"

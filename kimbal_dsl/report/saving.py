@@ -1,0 +1,76 @@
+"""Chooses a report's format and place, and never replaces a file that the user did not name."""
+
+import os
+from pathlib import Path
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.files import write_text
+from kimbal_dsl.report import documents, sheets
+from kimbal_dsl.report.outline import Outline
+from kimbal_dsl.report.page import SIGNATURE, report_html
+from kimbal_dsl.runs.folder import RunFolder, matching
+from kimbal_dsl.views.scores import best_of
+
+_ENDINGS = {"html": ".html", "md": ".md", "latex": ".tex", "csv": ".csv"}
+_TABLES = {"md": documents.markdown, "latex": documents.latex, "csv": sheets.csv}
+
+
+def format_for(asked: str | None, out: str | None) -> str:
+    ending = Path(out or "").suffix.lower()
+    if ending in (".pdf", ".docx", ".xlsx"):
+        fix = (
+            "write HTML and print it from a browser"
+            if ending == ".pdf"
+            else "name a .html, .md, .tex or .csv file"
+        )
+        raise KimbalError(f"kimbal writes no {ending} report", fix)
+    return asked or next((form for form, own in _ENDINGS.items() if own == ending), "html")
+
+
+def render(
+    folder: RunFolder,
+    form: str = "html",
+    *,
+    table: str | None = None,
+    pipeline: str | None = None,
+    rules: int = 30,
+) -> str:
+    if table and form == "html":
+        raise KimbalError("`--table` picks a table to export", "add `--format md`, `latex` or `csv`")
+    outline = Outline(
+        folder, rules, None if pipeline is None else best_of(matching(folder.record.results, pipeline))
+    )
+    return report_html(outline) if form == "html" else _TABLES[form](outline, table)
+
+
+def destination(folder: RunFolder, form: str, out: str | None) -> Path | None:
+    """None stands for standard output."""
+    if out == "-" or (out is None and form != "html"):
+        return None
+    if out and not Path(out).is_dir() and not out.endswith(("/", os.sep)):
+        return Path(out)
+    path = Path(out or folder.path) / f"report{_ENDINGS[form]}"
+    if path.is_symlink() or (path.exists() and not _is_report(path)):
+        what = "is not a kimbal report" if form == "html" else "exists"
+        raise KimbalError(f"`{path}` {what}, so it is left alone", "name the file to write with `--out`")
+    return path
+
+
+def _is_report(path: Path) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(len(SIGNATURE)) == SIGNATURE.encode()
+
+
+def save(text: str, path: Path) -> None:
+    try:
+        if path.exists() and not path.is_file():  # A pipe or a device is written to, never replaced.
+            path.write_text(text, encoding="utf-8")
+        else:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            write_text(Path(os.path.realpath(path)), text)
+    except OSError as error:
+        raise KimbalError(
+            f"cannot write `{path}`: {error.strerror}", "name another place with `--out`"
+        ) from None

@@ -1,0 +1,25 @@
+"""Co-training's progress as a chart."""
+
+import numpy as np
+
+from kimbal_dsl.runs.record import Result
+from kimbal_dsl.views.chart import Axis, Chart, Series
+from kimbal_dsl.views.linked import rounds_of
+
+_NAMES = {"adopted": "right so far", "content": "content finishes", "links": "links finish"}
+
+
+def rounds_chart(result: Result) -> Chart | None:
+    """Accuracy on hidden labels by round or, without `eval`, the share of nodes labelled."""
+    rounds = {key: np.array(values) for key, values in rounds_of(result).items()}
+    if not rounds:
+        return None
+    scored = "adopted" in rounds
+    names = _NAMES if scored else {"labelled": "labelled"}
+    series = tuple(Series(names[key], rounds["round"], rounds[key], hue=at) for at, key in enumerate(names))
+    x = Axis.over("round", [0, 5, *rounds["round"]])
+    y = Axis.over(
+        "accuracy" if scored else "labelled", np.concatenate([s.y for s in series]), percent=not scored
+    )
+    caption = "A learner's line is the result if it labelled all the nodes left at that round's start."
+    return Chart("Co-training by round", x, y, series, caption * scored)
