@@ -42,7 +42,7 @@ def ksi(
     """Cluster the rows, apply SMOTE in the clusters that need it, then filter out noise.
 
     No rows are made in a cluster where the rare class is not outnumbered or has 5 rows or fewer. The
-    defaults are ours, and score higher than the paper's own procedure, which is
+    defaults are ours; the closest reading of the paper is
     `ksi(balance=cluster, neighbours=5, parts=9, scope=cluster)`. Only `filter=ipf` reads `parts`.
 
     Our other choices: `balance=global` shares the new rows among the clusters by their rare rows. `k=auto`
