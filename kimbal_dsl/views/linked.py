@@ -12,6 +12,7 @@ from kimbal_dsl.data.linked.relations import KINDS, relation_of
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
 from kimbal_dsl.runs.record import Result, Trace
+from kimbal_dsl.views.classes import class_scores_grid
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.results import result_name
 
@@ -166,7 +167,8 @@ def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
         yield from _side_by_side("Recall of each class", "class", results, _recalls, "{:.3f}")
         yield from _side_by_side("How far `pool` trusts each expert", "expert", results, weights_of, "{:.2f}")
     else:
-        yield from filter(None, map(weights_grid, results.values()))
+        grids = (make(result) for result in results.values() for make in (class_scores_grid, weights_grid))
+        yield from (grid for grid in grids if grid and len(grid.rows) <= _MOST_ROWS)
     rounds = {name: grid for name, result in results.items() if (grid := rounds_grid(result))}
     for name, grid in rounds.items() if len(rounds) <= _MOST_IN_DETAIL else ():
         yield replace(grid, title=f"{grid.title}: {name}") if record.results[1:] else grid
