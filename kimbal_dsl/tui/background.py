@@ -19,19 +19,22 @@ class Errand:
     Textual's own thread workers would make quitting wait for them.
     """
 
-    def __init__(self, owner: MessagePump, failed: Callable[[KimbalError], object]) -> None:
-        self._owner, self._failed = owner, failed
+    def __init__(
+        self, owner: MessagePump, failed: Callable[[KimbalError], object], *, outdated: bool = False
+    ) -> None:
+        """With `outdated`, such answers count too: a live run can ask faster than they come."""
+        self._owner, self._failed, self._outdated = owner, failed, outdated
         self._next: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
-        self.busy = False
+        self._busy = False
 
     def ask(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
         """`then` gets the answer on the screen's thread, unless something else was asked meanwhile."""
         self._next = (work, then)
-        if not self.busy:
+        if not self._busy:
             self._start()
 
     def _start(self) -> None:
-        asked, self._next, self.busy = self._next, None, True
+        asked, self._next, self._busy = self._next, None, True
         threading.Thread(target=self._do, args=asked or (), name="kimbal errand", daemon=True).start()
 
     def _do(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
@@ -43,10 +46,11 @@ class Errand:
             self._owner.call_later(self._deliver, then, answer, error)
 
     def _deliver(self, then: Callable[[Any], object], answer: Any, error: Exception | None) -> None:
+        self._busy = False
         if self._next:
             self._start()
-            return
-        self.busy = False
+            if not self._outdated:
+                return
         try:
             if error:
                 raise error

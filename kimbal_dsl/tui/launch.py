@@ -51,17 +51,20 @@ def _session(job: Job | None, workers: Workers) -> Path | None:
             signal.signal(number, lambda *_: dashboard.quit_soon())
         app.run()
     finally:
-        if app and app.buffer:
-            _rescue(app.buffer)
-        if job := app.job if app else job:
-            if app and job is not app.shown and not job.state.ended:
-                print(
-                    printable(f"Cancelled {job.folder.path}; its finished folds are kept."), file=sys.stderr
-                )
+        job = app.job if app else job
+        unseen = job if app and job and job is not app.shown and not job.state.ended else None
+        if job:
             job.cancel()
-            job.wait()
-        for number, handler in handlers.items():
-            signal.signal(number, handler)
+        try:
+            if app and app.buffer:
+                _rescue(app.buffer)
+        finally:
+            if job:
+                job.wait()
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    if unseen:
+        print(printable(f"Cancelled {unseen.folder.path}; its finished folds are kept."), file=sys.stderr)
     if app.shown and app.shown.state.error:
         raise explained(app.shown.state.error, "the run")
     if app.crash:

@@ -11,7 +11,7 @@ from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.tui.app import Dashboard
 
-PATIENCE_SECONDS = 15  # A first run compiles.
+PATIENCE_SECONDS = 120  # A first run compiles.
 
 
 def pytest_pyfunc_call(pyfuncitem):

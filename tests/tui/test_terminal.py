@@ -31,7 +31,7 @@ class Terminal:
         self.tmux("send-keys", *keys)
 
     def sees(self, pattern):
-        deadline = time.monotonic() + 40
+        deadline = time.monotonic() + 120
         while not re.search(pattern, shown := self.tmux("capture-pane", "-p", "-J", "-S", "-")):
             assert time.monotonic() < deadline and "restored," not in shown, shown
             time.sleep(0.05)

@@ -24,7 +24,6 @@ from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.scatter import scatter_chart
 
 _BAR = 14
-_MOST_COLUMNS = 300
 
 
 class DataPane(DeckedPane):
@@ -34,7 +33,7 @@ class DataPane(DeckedPane):
 
     def compose(self) -> ComposeResult:
         yield self._counts
-        yield Horizontal(Deck(Nodes()), Deck(Nodes(), prefers=1, id="second"))
+        yield Horizontal(first := Deck(Nodes()), Deck(Nodes(), beside=first))
 
     def show(self, record: RunRecord, at: int) -> None:
         result = record.results[at]
@@ -50,6 +49,7 @@ class DataPane(DeckedPane):
         }
         if report.graph and not any(column.used for column in report.columns):
             views = {}
+        self.set_class(not report.graph, "-single")
         self._counts.display = bool(grid or not report.graph)
         self.offer(linked_views(self.job.folder, result, report) | views if report.graph else views)
 
@@ -82,9 +82,8 @@ def _scatter(folder: RunFolder, result: Result) -> Chart | list[Block]:
 def _column_blocks(report: DataReport) -> list[Block]:
     rows = tuple(
         (column.name, column.kind, f"{column.missing:,}", "yes" if column.used else f"no: {column.reason}")
-        for column in report.columns[:_MOST_COLUMNS]
+        for column in report.columns
     )
-    more = len(report.columns) - len(rows)
     title = f"{counted(report.rows, 'row')}, {counted(len(report.columns), 'column')}"
     grid = Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), title)
-    return [grid, f"`kimbal inspect` lists the other {more:,}." if more else None, *report.notes]
+    return [grid, *report.notes]

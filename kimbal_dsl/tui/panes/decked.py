@@ -3,6 +3,7 @@
 from typing import ClassVar
 
 from textual.binding import Binding, BindingType
+from textual.widget import Widget
 
 from kimbal_dsl.tui.panes.pane import Pane
 from kimbal_dsl.tui.widgets.deck import Deck, View
@@ -14,6 +15,8 @@ class DeckedPane(Pane):
         Binding("V", "view(-1)", show=False),
     ]
 
+    _came_from: Widget | None = None
+
     def offer(self, views: dict[str, View]) -> None:
         for deck in self.query(Deck):
             deck.offer(views)
@@ -24,5 +27,17 @@ class DeckedPane(Pane):
         if self.screen.maximized in (None, deck):
             deck.action_step(way)
         else:
-            self.screen.maximize(deck, container=False)
-            deck.enter()
+            self.enlarge(deck)
+
+    def enlarge(self, deck: Deck) -> None:
+        self._came_from = self.screen.focused
+        self.screen.maximize(deck, container=False)
+        deck.enter()
+
+    def on_mount(self) -> None:
+        self.watch(self.screen, "maximized", self._return_focus, init=False)
+
+    def _return_focus(self, maximized: Widget | None) -> None:
+        if maximized is None and self._came_from:
+            self.screen.set_focus(self._came_from)
+            self._came_from = None

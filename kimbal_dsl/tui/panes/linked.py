@@ -23,7 +23,7 @@ from kimbal_dsl.views.linked import (
     weights_of,
 )
 
-_BAR = 24
+_BAR = 16
 
 
 def linked_views(folder: RunFolder, result: Result, report: DataReport) -> dict[str, View]:

@@ -12,9 +12,10 @@ from textual.widgets import Static
 
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Compared, Result, RunRecord
+from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.drawing import draw_ranks
 from kimbal_dsl.tui.job import Job
-from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, line, prose
+from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, fault, line, prose
 from kimbal_dsl.tui.panes.decked import DeckedPane
 from kimbal_dsl.tui.widgets.deck import Deck, View
 from kimbal_dsl.tui.widgets.sheet import Block
@@ -27,7 +28,8 @@ from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
 from kimbal_dsl.views.sweeps import sweep_charts
 
-_MOST_CLASSES_IN_MATRIX = 30
+_MOST_CLASSES_IN_MATRIX = 20
+_MATRIX_WIDTH = 54
 
 
 class ResultsPane(DeckedPane):
@@ -38,11 +40,14 @@ class ResultsPane(DeckedPane):
         self._table, self._verdict = LineTable(id="results", sortable=True, picks=True), Static(id="verdict")
         self._shown: tuple[RunRecord, int] | None = None
         self._places: list[int] = []
+        self._planning = Errand(
+            self, lambda error: self.offer({"error": View(lambda: [fault(error)], 0)}), outdated=True
+        )
 
     def compose(self) -> ComposeResult:
         yield self._table
         yield self._verdict
-        yield Horizontal(Deck(), Deck(prefers=1, id="second"))
+        yield Horizontal(first := Deck(), Deck(beside=first))
 
     def show(self, record: RunRecord, at: int) -> None:
         self._shown, result = (record, at), record.results[at]
@@ -73,7 +78,7 @@ class ResultsPane(DeckedPane):
         verdict = prose(result.error, BAD) if result.error else self._verdict_of(comparisons, grid)
         self._verdict.display = bool(verdict)
         self._verdict.update(verdict)
-        self.offer(self._views(record, places, result, comparisons))
+        self._planning.ask(partial(self._views, record, places, result, comparisons), self.offer)
 
     def _verdict_of(self, comparisons: list[Compared], grid: Grid) -> Text:
         """On the metric that the table is sorted by, else the first."""
@@ -138,8 +143,18 @@ def _confusion_blocks(result: Result) -> list[Block]:
     if not result.confusion:
         why = "No fold has a score." if result.folds else "The spec has no `eval`, so nothing is scored."
         return [prose(why, MUTED)]
-    small = len(result.classes) <= _MOST_CLASSES_IN_MATRIX
-    return [confusion_grid(result) if small else None, class_scores_grid(result)]
+    matrix = confusion_grid(result) if len(result.classes) <= _MOST_CLASSES_IN_MATRIX else None
+    return [matrix and _narrowed(matrix), class_scores_grid(result)]
+
+
+def _narrowed(matrix: Grid) -> Grid:
+    """Columns go by number where the classes' names would not fit over them."""
+    matrix = replace(matrix, strong=frozenset((at, at + 1) for at in range(len(matrix.rows))))
+    if len("  ".join(matrix.header)) <= _MATRIX_WIDTH:
+        return matrix
+    numbers = [str(at + 1) for at in range(len(matrix.rows))]
+    rows = tuple((f"{n} {row[0]}", *row[1:]) for n, row in zip(numbers, matrix.rows, strict=True))
+    return replace(matrix, header=(matrix.header[0], *numbers), rows=rows)
 
 
 def _curve(folder: RunFolder, result: Result, which: int) -> Chart | list[Block]:

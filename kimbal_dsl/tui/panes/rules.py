@@ -28,6 +28,7 @@ from kimbal_dsl.views.rule_browser import CoveredRows, RuleBrowser
 from kimbal_dsl.views.scorecard import scorecard_blocks
 
 _LEAST_DECK_HEIGHT = 9
+_MOST_COLUMNS = 50
 
 
 class RulesPane(DeckedPane):
@@ -109,8 +110,9 @@ class RulesPane(DeckedPane):
     def _show_rows(self, at: int, rows: CoveredRows) -> None:
         self._covered.empty = "None of the rows as they were read."
         self._covered.title(f"Rule {at + 1:,} covers {counted(len(rows), 'row')} of the data")
-        whole = frozenset(range(len(rows.header)))
-        self._covered.show(Rows(rows.header, len(rows), rows.cells, whole), 0)
+        header = rows.header[:_MOST_COLUMNS]
+        whole = frozenset(range(len(header)))  # Nothing is cut: the table scrolls sideways.
+        self._covered.show(Rows(header, len(rows), lambda row: rows.cells(row)[: len(header)], whole), 0)
 
     def _show_no_rows(self, why: str) -> None:
         self._covered.empty = why
@@ -132,8 +134,7 @@ class RulesPane(DeckedPane):
         """A scorecard can leave its table of risks so little room that it must be enlarged to be read."""
         deck = self.query_one(Deck)
         if deck.outer_size.height < _LEAST_DECK_HEIGHT:
-            self.screen.maximize(deck, container=False)
-            deck.enter()
+            self.enlarge(deck)
         else:
             super().action_view(way)
 

@@ -83,8 +83,8 @@ class EditorScreen(FullScreen):
 
     @on(TextArea.Changed)
     def _changed(self) -> None:
+        self._wants_run &= self.buffer.text == self.area.text
         self.buffer.text = self.area.text
-        self._wants_run = False
         self._show_name()
         if self._pause:
             self._pause.stop()
@@ -232,13 +232,13 @@ class EditorScreen(FullScreen):
 
 
 def _help_blocks(topic: Topic) -> Iterator[Text]:
-    """The summary and the example come first, as a small screen shows no more."""
+    """What is looked up most comes first, as a small screen shows no more."""
     summary, *details = (" ".join(paragraph.split()) for paragraph in topic.text.split("\n\n"))
     yield Text.assemble(prose(summary), "\n", highlighted(topic.example))
-    yield from map(prose, details)
     entries = [
         *topic.members,
         *((f"{p.name}={default_text(p)}", p.kind.text) for p in topic.parameters),
     ]
     if entries:
         yield Text("\n").join(Text.assemble(line(a, ACCENT), " ", prose(b, MUTED)) for a, b in entries)
+    yield from map(prose, details)

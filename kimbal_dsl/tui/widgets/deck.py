@@ -49,7 +49,7 @@ class Plot(Widget, can_focus=True):
 
 
 class Deck(Widget):
-    """Until the user chooses, it shows the view at position `prefers`."""
+    """Until the user chooses, it shows the first view, or the one after that of the deck it stands beside."""
 
     ALLOW_MAXIMIZE = True
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -57,13 +57,17 @@ class Deck(Widget):
         Binding("left,h", "step(-1)", show=False),
     ]
 
-    def __init__(self, *bodies: Widget, prefers: int = 0, id: str | None = None) -> None:
-        super().__init__(id=id, classes="box")
+    def __init__(self, *bodies: Widget, beside: "Deck | None" = None) -> None:
+        super().__init__(id="second" if beside else None, classes="box")
+        self._beside = beside
+        self._neighbour: Deck | None = None
+        if beside:
+            beside._neighbour = self
         self._words, self._plot = Static(), Plot()
         self._sheet = VerticalScroll(self._words)
         self._bodies = (self._sheet, self._plot, *bodies)
         self._views: dict[str, View] = {}
-        self._prefers, self._wanted = prefers, ""
+        self._wanted = ""
         self._loaded: tuple[str, object] | None = None
         self._labels: dict[str, Text] = {}
         self._errand = Errand(self, self._failed)
@@ -75,14 +79,10 @@ class Deck(Widget):
 
     @property
     def chosen(self) -> str:
-        names = list(self._views)
-        return (
-            self._wanted
-            if self._wanted in names
-            else names[min(self._prefers, len(names) - 1)]
-            if names
-            else ""
-        )
+        names, taken = list(self._views), self._beside.chosen if self._beside else ""
+        if self._wanted in names and self._wanted != taken:
+            return self._wanted
+        return names[(names.index(taken) + 1 if taken in names else 0) % len(names)] if names else ""
 
     def offer(self, views: dict[str, View]) -> None:
         self._views = views
@@ -91,9 +91,11 @@ class Deck(Widget):
     def pick(self, name: str) -> None:
         self._wanted = name
         self._update()
+        if self._neighbour:
+            self._neighbour._update()
 
     def action_step(self, way: int) -> None:
-        if names := list(self._views):
+        if names := [name for name in self._views if not self._beside or name != self._beside.chosen]:
             self.pick(names[(names.index(self.chosen) + way) % len(names)])
 
     def on_resize(self) -> None:

@@ -1,7 +1,7 @@
 """Small tables and sentences, one under another."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
@@ -13,7 +13,8 @@ from kimbal_dsl.views.grid import Grid
 
 Block = Grid | Text | str | None
 _GAP = 2
-_LEAST_TEXT = 16
+_MOST_ROWS = 200
+_LEAST_TEXT, _LEAST_NAME = 16, 10
 
 
 @dataclass(frozen=True)
@@ -37,13 +38,16 @@ class _Fitted:
             words = map(cell_len, grid.header[at].replace("/", "/ ").split())
             widths[at] = max(widths[at] - excess(), cells[at], *words)
         for at in sorted(widths.keys() - grid.figures, key=widths.__getitem__, reverse=True):
-            widths[at] = max(widths[at] - excess(), min(widths[at], _LEAST_TEXT))
-        table = Table(box=None, padding=(0, _GAP, 0, 0), pad_edge=False, show_header=any(grid.header))
+            widths[at] = max(widths[at] - excess(), min(widths[at], _LEAST_TEXT if at else _LEAST_NAME))
+        gap = 1 if excess() else _GAP
+        table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, show_header=any(grid.header))
         for at, width in widths.items():
             side: JustifyMethod = "right" if at in grid.figures else "left"
-            table.add_column(line(grid.header[at], MUTED), justify=side, overflow="fold", width=width)
+            table.add_column(line(grid.header[at], MUTED), justify=side, width=width)
         for number, row in enumerate(grid.rows):
-            table.add_row(*(line(row[at], "bold" * ((number, at) in grid.strong)) for at in widths))
+            texts = [line(row[at], "bold" * ((number, at) in grid.strong)) for at in widths]
+            texts[0].no_wrap = True  # It names the row, and is better cut than folded.
+            table.add_row(*texts)
         yield table
 
 
@@ -53,7 +57,9 @@ def sheet(blocks: Iterable[Block]) -> Group:
         parts += [Text()] * bool(parts)
         if isinstance(block, Grid):
             parts += [prose(block.title, "bold")] * bool(block.title)
-            parts.append(_Fitted(block))
+            parts.append(_Fitted(replace(block, rows=block.rows[:_MOST_ROWS])))
+            if more := len(block.rows[_MOST_ROWS:]):
+                parts.append(line(f"and {more:,} more", MUTED))
             parts += [prose(block.note, MUTED)] * bool(block.note)
         else:
             parts.append(prose(block) if isinstance(block, str) else block)

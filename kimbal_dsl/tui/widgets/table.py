@@ -23,7 +23,7 @@ from kimbal_dsl.views.grid import Grid
 Cell = str | Text
 _GAP = 2
 _LEAST_TEXT = 12
-_ROWS_MEASURED = 100
+_ROWS_MEASURED = 40
 _ROWS_REMEMBERED = 512
 
 
@@ -32,7 +32,7 @@ class Rows:
     """`cells(i)` is called only for rows in view. A `Text` cell must already be printable.
 
     The columns in `figures` align right and are never cut. Column `wide` takes the room that is left.
-    Those in `minor` are left out, in that order, where text would be cut to less than `text_share` of the width.
+    Those in `minor` are left out, in that order, where text would be cut to under `text_share` of a row.
     """
 
     header: tuple[str, ...] = ()
@@ -129,7 +129,14 @@ class LineTable(ScrollView, can_focus=True):
         for at in places:
             self._natural = [max(n, t.cell_len) for n, t in zip(self._natural, self._texts(at), strict=True)]
 
+    def _measure_view(self) -> bool:
+        """Whether a column has to grow for the rows now in view."""
+        before, top = self._natural, self.scroll_offset.y
+        self._measure(range(top, min(top + self.size.height, self.rows.count)))
+        return self._natural != before
+
     def _lay_out(self) -> None:
+        self._measure_view()
         widths, full = dict(enumerate(self._natural)), self.scrollable_content_region.width
         texts = [at for at in widths if at not in self.rows.figures]
 
@@ -156,14 +163,13 @@ class LineTable(ScrollView, can_focus=True):
 
     def on_resize(self) -> None:
         self._lay_out()
+        self.place(self.cursor)
 
     def watch_show_vertical_scrollbar(self) -> None:
         self._lay_out()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
-        before, top = self._natural, round(new_value)
-        self._measure(range(top, min(top + self.size.height, self.rows.count)))
-        if self._natural != before:
+        if self._measure_view():
             self._lay_out()
         super().watch_scroll_y(old_value, new_value)
 
