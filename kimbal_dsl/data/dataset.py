@@ -1,9 +1,8 @@
 """A source as it was read: its encoded table, and an account of what was done to get it."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -36,6 +35,11 @@ class DataReport:
     graph: dict[str, Any] | None = None
 
 
+class Ranks(Protocol):
+    def __call__(self, name: str, in_time: bool = False) -> np.ndarray:
+        """With `in_time`, text that has no order in time is an error."""
+
+
 @dataclass(frozen=True, eq=False)
 class Dataset:
     """`files` are the files that were read, in the order of `sha256=`.
@@ -47,7 +51,7 @@ class Dataset:
 
     table: Table
     report: DataReport
-    ranks: Callable[[str], np.ndarray] = field(repr=False)
+    ranks: Ranks = field(repr=False)
     files: tuple[Path, ...] = ()
     source_rows: np.ndarray | None = None
     links: Network | None = None

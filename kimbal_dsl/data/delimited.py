@@ -1,121 +1,168 @@
-"""Reads CSV, plain or gzipped, as columns of text.
+"""Reads text whose cells are parted by commas, semicolons, tabs, bars or runs of spaces.
 
+Arrow reads a regular file at speed. Python's `csv` reads the rest, and finds the line that a message names.
 Arrow is given no Python stream, codec or callback: its threads outlive a failed read, and would hang or
 abort the interpreter on its way out.
 """
 
-import re
-from collections import Counter
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-from pyarrow import csv
+from pyarrow import csv as arrow
 
-from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted, one_line
+from kimbal_dsl.data.dialect import (
+    SPACES,
+    find_delimiter,
+    find_mark,
+    given_delimiter,
+    head_lines,
+    head_rows,
+    split_rows,
+)
+from kimbal_dsl.data.layout import Layout, find_layout, table_rows
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import LARGEST_EXACT, RawTable, column_names, missing_words, to_numpy
+from kimbal_dsl.data.raw import (
+    LARGEST_EXACT,
+    Batches,
+    RawTable,
+    Row,
+    Style,
+    missing_words,
+    text_batches,
+    to_numpy,
+)
+from kimbal_dsl.data.spelling import tidy
+from kimbal_dsl.data.text import byte_stream, lines_of, not_text
 
-_BLOCK_BYTES = 1 << 19
-_LONGEST_ROW = 1 << 24
-_PARSING = csv.ParseOptions(newlines_in_values=True)
-_LINE_OF_SPACES = re.compile(r"\n[ \t]+(?=[\r\n]|\Z)")
-_RAGGED = re.compile(r"Row #(\d+): Expected (\d+) columns, got (\d+): (.{0,60})")
+_BLOCK_BYTES = 1 << 20
+_CATEGORY = pa.dictionary(pa.int32(), pa.string())
 
 
-def read_csv(path: Path, options: DataOptions) -> RawTable:
-    title, table = f"`{path.name}`", None
-    if options.encoding is None:
-        with suppress(UnicodeError, pa.ArrowInvalid):
-            table = _read_clean(path, options)
-    if table is None:
-        table = _read_with_care(path, options)
-    # Arrow lets a quote that never closes swallow the rest of the file as one cell.
-    last = table.columns[-1][-1].as_py() if table.num_rows else None
-    if isinstance(last, str) and "\n" in last.strip() and last.endswith("\n"):
-        raise KimbalError(
-            f"a quote in row {table.num_rows:,} of {title} is never closed", "close the quote or remove it"
+def read_delimited(path: Path, options: DataOptions, every_row: bool) -> Batches:
+    title, skip = f"`{path.name}`", options.skip or 0
+    head = head_lines(lines_of(path, options.encoding), skip)
+    if head and head[0].count("\0") > len(head[0]) // 4:
+        raise not_text(path, options.encoding)
+    delimiter = given_delimiter(options) or find_delimiter(head, skip)
+    rows = head_rows(head, delimiter, skip) or list(split_rows(head[skip:], delimiter, skip, title))
+    layout = find_layout(rows, options, title)
+    style = Style.of(options, find_mark([cells for line, cells in rows if line >= layout.start], delimiter))
+    file = _File(path, options, delimiter, layout, style, every_row)
+    start = RawTable(title, {}, 0, style=style, notes=layout.notes, places=file.places)
+    return Batches(start, file.batches(), layout.unnamed, has_footer=True)
+
+
+class _Irregular(Exception):
+    """Arrow would not read this as `csv` does."""
+
+
+@dataclass(frozen=True)
+class _File:
+    path: Path
+    options: DataOptions
+    delimiter: str
+    layout: Layout
+    style: Style
+    every_row: bool
+
+    def batches(self) -> Iterator[pa.RecordBatch | None]:
+        """Each way of reading takes over where a quicker one gave up. None takes back all earlier batches."""
+        done = 0
+        if self.options.encoding is None and self.delimiter != SPACES and len(self.layout.names) > 1:
+            for typed in (True, False):
+                with suppress(pa.ArrowInvalid, _Irregular):
+                    seen = 0
+                    for batch in self._regular(typed):
+                        seen += len(batch)
+                        if seen > done:
+                            yield batch.slice(len(batch) - (seen - done))
+                            done = seen
+                    return
+                if not self.every_row:  # A whole table needs one type for each column.
+                    done = 0
+                    yield None
+        yield from text_batches(islice(self._rows(), done, None), self.layout.names)
+
+    def places(self, rows: Sequence[int]) -> list[str]:
+        wanted = set(rows)
+        reached = islice(self._rows(), max(rows, default=-1) + 1)
+        lines = {row: line for row, (line, _) in enumerate(reached) if row in wanted}
+        return [f"line {lines[row]:,}" if row in lines else f"row {row + 1:,}" for row in rows]
+
+    def _rows(self) -> Iterator[Row]:
+        title, skip = f"`{self.path.name}`", self.layout.start - 1
+        lines = islice(lines_of(self.path, self.options.encoding), skip, None)
+        rows = split_rows(lines, self.delimiter, skip, title, len(self.layout.names))
+        return table_rows(rows, self.layout, title, every_row=self.every_row)
+
+    def _regular(self, typed: bool) -> Iterator[pa.RecordBatch]:
+        types = self._types() if typed else dict.fromkeys(self.layout.names, pa.string())
+        with self._open(types) as reader:
+            for batch in reader:
+                if any(map(_is_irregular, batch.columns)) or self._repeats_header(batch):
+                    raise _Irregular
+                yield batch
+
+    def _types(self) -> dict[str, pa.DataType]:
+        """Numbers and categories are converted at once: their text would take several times the memory."""
+        options, names = self.options, self.layout.names
+        with self._open({}, _BLOCK_BYTES // 8) as reader:
+            first = next(iter(reader), None)
+        verbatim = {tidy(name).casefold() for name in (options.id or "", *options.text)}
+        spelled = {tidy(name).casefold() for name in (options.target or names[-1], *options.categorical)}
+        types = dict.fromkeys(names, pa.string())
+        for name, column in zip(names, first.columns if first else (), strict=False):
+            if name.casefold() in verbatim:
+                continue
+            if column.type == pa.int64() or (column.type == pa.float64() and self.style.mark):
+                exact = not _is_irregular(column.cast(pa.float64(), safe=False))
+                if exact and name.casefold() not in spelled:
+                    types[name] = pa.float64() if self.style.mark else pa.int64()
+            elif column.type == pa.string() and len(column) > 200 and 4 * len(column.unique()) < len(column):
+                types[name] = _CATEGORY
+        return types
+
+    def _open(self, types: dict[str, pa.DataType], block: int = _BLOCK_BYTES) -> arrow.CSVStreamingReader:
+        names = self.layout.names
+        return arrow.open_csv(
+            byte_stream(self.path),
+            arrow.ReadOptions(
+                use_threads=False,
+                block_size=max(block, 256 * len(names)),
+                skip_rows=self.layout.start - 1,
+                column_names=names,
+            ),
+            arrow.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            arrow.ConvertOptions(
+                column_types=types,
+                null_values=list(missing_words(self.options.missing)),
+                strings_can_be_null=True,
+                decimal_point="," if self.style.mark == "," != self.delimiter else ".",
+            ),
         )
-    columns = {
-        name: column
-        for name, written, column in zip(
-            column_names(table.column_names), table.column_names, table.columns, strict=True
+
+    def _repeats_header(self, batch: pa.RecordBatch) -> bool:
+        return bool(self.layout.written) and all(
+            cell.encode() in _text_bytes(column)
+            for cell, column in zip(self.layout.written, batch.columns, strict=True)
         )
-        if written.strip() or column.null_count < len(column)
-    }
-    return RawTable(title, columns, table.num_rows)
 
 
-def _read_clean(path: Path, options: DataOptions) -> pa.Table:
-    """Columns of decimals are parsed at once, as their text would take several times the memory."""
-    reading = csv.ReadOptions(use_threads=False, block_size=_BLOCK_BYTES)
-    with csv.open_csv(_open(path), reading, _PARSING, _converting(options, {})) as start:
-        header, first = start.schema.names, next(iter(start), None)
-    types = dict.fromkeys(header, pa.string())
-    names, copies = column_names(header), Counter(header)
-    spelled = {options.target or names[-1], *options.categorical}
-    for name, written, column in zip(names, header, first.columns if first else (), strict=False):
-        if name not in spelled and _holds_decimals(column) and copies[written] == 1:
-            types[written] = pa.float64()
-    return csv.read_csv(_open(path), reading, _PARSING, _converting(options, types))
+def _text_bytes(column: pa.Array) -> bytes:
+    column = column.dictionary if column.type == _CATEGORY else column
+    data = column.buffers()[2] if column.type == pa.string() else None
+    return data.to_pybytes() if data else b""
 
 
-def _read_with_care(path: Path, options: DataOptions) -> pa.Table:
-    """Every cell as text, with long rows and lines of spaces allowed; or what is wrong with the file."""
-    text = _utf8(path, options.encoding or "utf-8")
-    reading = csv.ReadOptions(use_threads=False, block_size=_LONGEST_ROW)
-    try:
-        with csv.open_csv(text, reading, _PARSING) as start:
-            types = dict.fromkeys(start.schema.names, pa.string())
-        return csv.read_csv(text, reading, _PARSING, _converting(options, types))
-    except pa.ArrowInvalid as error:
-        raise _refusal(f"`{path.name}`", str(error)) from None
-
-
-def _utf8(path: Path, encoding: str) -> pa.Buffer:
-    sink = pa.BufferOutputStream()
-    try:
-        with _open(path) as stream:
-            sink.write(_LINE_OF_SPACES.sub("\n", stream.read().decode(encoding)).encode())
-    except UnicodeError:
-        raise KimbalError(
-            f"`{path.name}` is not {encoding} text",
-            'save it as UTF-8, or name its encoding, such as `encoding="cp1252"` or `encoding="utf-16"`',
-        ) from None
-    except (LookupError, ValueError):
-        raise KimbalError(
-            f"`{encoding}` is not a text encoding", 'write, for example, `encoding="cp1252"`'
-        ) from None
-    return sink.getvalue()
-
-
-def _refusal(title: str, failure: str) -> KimbalError:
-    if ragged := _RAGGED.search(failure):
-        row, expected, actual = map(int, ragged.group(1, 2, 3))
-        return KimbalError(
-            f"row {row - 1:,} of {title} has {counted(actual, 'cell')}, "
-            f"but the header has {expected:,}: {one_line(ragged[4])}",
-            "separate cells with commas, and put double quotes round a cell that holds one",
-        )
-    if "Empty CSV" in failure:
-        return KimbalError(f"{title} has no rows", "give a header line, then a line for each row")
-    return KimbalError(
-        f"{title} has a row of over {_LONGEST_ROW >> 20} MB", "look for a quote that is never closed"
-    )
-
-
-def _open(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, "gzip" if path.suffix.lower() == ".gz" else None)
-
-
-def _converting(options: DataOptions, types: dict[str, pa.DataType]) -> csv.ConvertOptions:
-    missing = list(missing_words(options.missing))
-    return csv.ConvertOptions(column_types=types, null_values=missing, strings_can_be_null=True)
-
-
-def _holds_decimals(column: pa.Array) -> bool:
-    if column.type != pa.float64():
-        return False
-    return not (np.abs(to_numpy(column, np.float64, 0)) >= LARGEST_EXACT).any()
+def _is_irregular(column: pa.Array) -> bool:
+    """A line break or a late quote in a cell needs a closer look, and a long whole number its digits."""
+    if column.type == pa.float64():
+        size = np.abs(to_numpy(column, np.float64, 0))
+        return bool(size.max(initial=0) >= LARGEST_EXACT and ((size >= LARGEST_EXACT) & (size < 1e30)).any())
+    data = _text_bytes(column)
+    return b"\n" in data or b"\r" in data or (b'"' in data and b' "' in data)

@@ -1,38 +1,69 @@
 """Decides what a raw column holds, and turns it into numbers, dates or category codes."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import compress
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.dates import SECONDS_A_DAY, date_readings
-from kimbal_dsl.data.raw import LARGEST_EXACT, to_numpy
+from kimbal_dsl.data.dates import SECONDS_A_DAY, date_readings, is_date
+from kimbal_dsl.data.raw import LARGEST_EXACT, USUAL, Style, to_numpy
+from kimbal_dsl.data.raw import text_of as text_of
+from kimbal_dsl.data.spelling import PLAIN_NUMBER, decimal_mark, folded, number_in, number_readings, tidy
 
 NUMERIC, CATEGORICAL, DATE = "numeric", "categorical", "date"
-_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _WHOLE = re.compile(r"[+-]?\d+", re.ASCII)
+_GAP = re.compile(r"n[/.]?a\.?|null|[-–—.]+|#[a-z/0]+[!?]?", re.IGNORECASE)
 _MANY_NUMBERS = 20
+_CELLS_TRIED = 200
 _TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+
+
+@dataclass(frozen=True)
+class Stray:
+    """The first of `count` cells that were read as missing, being no number or date."""
+
+    row: int
+    text: str
+    count: int
+
+    def note(self, name: str, kind: str, place: str) -> str:
+        held = "dates" if kind == DATE else "numbers"
+        return (
+            f"`{name}` holds {held}, but {place} has `{self.text[:40]}`: "
+            f"{counted(self.count, 'such cell')} read as missing."
+        )
 
 
 @dataclass(frozen=True, eq=False)
 class Field:
     """One column. `cells` are numbers, days since 1970, or positions in `categories`, and NaN if missing.
 
-    `note` tells the user of cells that could not be read. `ambiguous` marks dates whose day and month
-    could be swapped.
+    `merged` holds spellings that were read as another. `doubt` is the cause and the fix where the cells could
+    be read in two ways, which matters only if the column is used.
     """
 
     name: str
     kind: str
     cells: np.ndarray
     categories: tuple[str, ...] | None = None
-    note: str = ""
-    ambiguous: bool = False
+    stray: Stray | None = None
+    merged: tuple[tuple[str, str], ...] = ()
+    doubt: tuple[str, str] | None = None
+
+    @property
+    def note(self) -> str:
+        return self.stray.note(self.name, self.kind, f"row {self.stray.row + 1:,}") if self.stray else ""
+
+    def require_one_reading(self) -> None:
+        if self.doubt:
+            raise KimbalError(*self.doubt)
 
     @property
     def missing(self) -> int:
@@ -48,103 +79,171 @@ class Field:
         return replace(self, cells=cells, categories=tuple(self.categories[int(code)] for code in held))
 
 
-def number_in(text: str) -> float | None:
-    return float(text) if _NUMBER.fullmatch(text) else None
-
-
-def text_of(value: object) -> str:
-    """A value as a category's name. `2.0` is `2`, since a gap turns a column of integers into floats."""
-    if isinstance(value, float | np.floating):
-        return str(value + 0).removesuffix(".0")
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
-
-
 def is_text(column: pa.ChunkedArray) -> bool:
     return column.type in (pa.string(), pa.large_string())
 
 
-def read_field(name: str, column: pa.ChunkedArray, missing: frozenset[str], typed: bool = False) -> Field:
+def read_field(
+    name: str, column: pa.ChunkedArray, missing: frozenset[str], typed: bool = False, style: Style = USUAL
+) -> Field:
     """The column as whatever it turns out to hold."""
-    field = None if typed and is_text(column) else _read_directly(name, column, missing)
+    field = None if typed and is_text(column) else _read_directly(name, column, missing, style)
     if field and (pa.types.is_floating(column.type) or not (np.abs(field.cells) >= LARGEST_EXACT).any()):
         return field
     codes, texts = _distinct(column)
     words = _categorical(name, codes, texts, missing)
     found = words.categories or ()
-    if not is_text(column) or not found:
+    if not found or not (is_text(column) or (pa.types.is_dictionary(column.type) and not typed)):
         return words
     if all(map(_WHOLE.fullmatch, found)):
         too_long = max(abs(float(found[0])), abs(float(found[-1]))) >= LARGEST_EXACT
         if too_long or (typed and missing.isdisjoint(texts)):
             return words
-    return as_dates(words) or (as_numbers(words) if _holds_numbers(words) else words)
+    if dates := _as_dates(words, missing, style):
+        return dates
+    tried = found[:: max(1, len(found) // _CELLS_TRIED)]
+    if all(number_readings(text) == (None, None) for text in tried):
+        return words
+    numbers = _Numbers(words)
+    return numbers.field(missing, style) if numbers.are_measurements() else words
 
 
-def read_categories(name: str, column: pa.ChunkedArray, missing: frozenset[str]) -> Field:
-    """The column as categories, spelled as in the source."""
-    return _categorical(name, *_distinct(column), missing)
+def read_categories(
+    name: str, column: pa.ChunkedArray, missing: frozenset[str], *, exact: bool = False
+) -> Field:
+    """The column as categories. Unless `exact`, those that differ only in letter case are one."""
+    return _categorical(name, *_distinct(column), missing, exact)
 
 
-def read_numbers(name: str, column: pa.ChunkedArray, missing: frozenset[str]) -> Field:
-    """A column that is known to hold numbers or dates. It comes back categorical if it plainly does not."""
-    if field := _read_directly(name, column, missing):
+def read_numbers(
+    name: str, column: pa.ChunkedArray, missing: frozenset[str], style: Style = USUAL, *, insist: bool = False
+) -> Field:
+    """A column that is known to hold numbers or dates. Unless `insist`, it is categorical if it plainly is."""
+    if field := _read_directly(name, column, missing, style):
         return field
     words = read_categories(name, column, missing)
-    if dates := as_dates(words):
+    if dates := _as_dates(words, missing, style):
         return dates
-    is_number, counts = _tally(words)
-    readable = not len(counts) or (is_number.any() and _only_strays(words, is_number, counts))
-    return as_numbers(words) if readable else words
+    numbers = _Numbers(words)
+    return numbers.field(missing, style) if insist or numbers.are_readable() else words
 
 
-def as_dates(words: Field) -> Field | None:
-    readings = date_readings(words.categories or ())
-    if not readings:
-        return None
-    return Field(words.name, DATE, recode(words.cells, readings[0]), ambiguous=len(readings) > 1)
-
-
-def as_numbers(words: Field) -> Field:
-    """Categories read as numbers. Those that are not become missing, and the note says so."""
+def _as_dates(words: Field, missing: frozenset[str], style: Style) -> Field | None:
     texts = words.categories or ()
-    numbers = [number_in(text) for text in texts]
-    cells = recode(words.cells, [np.nan if number is None else number for number in numbers])
-    strays = np.flatnonzero(recode(words.cells, [number is None for number in numbers]) == 1)
-    if not len(strays):
-        return Field(words.name, NUMERIC, cells)
-    note = (
-        f"`{words.name}` holds numbers, but row {strays[0] + 1:,} has "
-        f"`{texts[int(words.cells[strays[0]])][:40]}`: {counted(len(strays), 'such cell')} read as missing."
-    )
-    return Field(words.name, NUMERIC, cells, note=note)
+    tried = texts[:: max(1, len(texts) // _CELLS_TRIED)]
+    if not any(map(is_date, tried)):
+        return None
+    dated = np.ones(len(texts), np.bool_)
+    if not (readings := date_readings(texts, style.dates)):
+        dated, counts = np.array(list(map(is_date, texts))), _counts(words)
+        if counts[~dated].sum() > max(0.1 * counts.sum(), counts.sum() > 4):
+            return None
+        if not (readings := date_readings(list(compress(texts, dated)), style.dates)):
+            return None
+    days = np.full(len(texts), np.nan)
+    days[dated] = readings[0]
+    doubt = None
+    if readings[1:]:
+        example = next(
+            text
+            for text, one, other in zip(compress(texts, dated), *readings[:2], strict=True)
+            if one != other
+        )
+        doubt = (
+            f"the dates in `{words.name}`, such as `{example}`, could have the day or the month first",
+            "say which with `dates=dmy` or `dates=mdy`, or `dates=ymd` if the year is first",
+        )
+    cells = _without_missing_days(recode(words.cells, days), missing)
+    return Field(words.name, DATE, cells, stray=_stray(words, ~dated), doubt=doubt)
 
 
-def recode(cells: np.ndarray, values: Sequence[float]) -> np.ndarray:
+class _Numbers:
+    """Categories tried as numbers."""
+
+    def __init__(self, words: Field) -> None:
+        self._words, self._texts, self._counts = words, words.categories or (), _counts(words)
+        self._readings = list(map(number_readings, self._texts))
+        self._is_word = np.array([reading == (None, None) for reading in self._readings], np.bool_)
+        self._others = list(compress(self._texts, self._is_word))
+
+    def are_measurements(self) -> bool:
+        """As against categories such as 1, 2, 3 and `4+`."""
+        numbers = len(self._texts) - len(self._others)
+        if numbers and all(map(_GAP.fullmatch, self._others)):
+            return True
+        one_slip = self._counts[self._is_word].sum() == 1 and (numbers >= 5 or self._counts.sum() > 20)
+        return bool(one_slip or numbers > _MANY_NUMBERS) and self.are_readable()
+
+    def are_readable(self) -> bool:
+        """Whether the cells that are not numbers are rare, or are a word or two that stand for a gap."""
+        words = [text for text in self._others if not _GAP.fullmatch(text)]
+        if len(self._others) == len(self._texts):
+            return not words
+        stand_for_gaps = len(words) <= 2 and not re.search(r"\d", "".join(words))
+        return stand_for_gaps or bool(self._counts[self._is_word].sum() <= 0.1 * self._counts.sum())
+
+    def field(self, missing: frozenset[str], style: Style) -> Field:
+        """Words become missing."""
+        name = self._words.name
+        mark = style.mark if style.mark_given else decimal_mark(self._readings) or style.mark
+        point, comma = np.array(self._readings, np.float64).reshape(-1, 2).T
+        first, second = (comma, point) if mark == "," else (point, comma)
+        doubt = None
+        if mark is None and (unclear := (point < comma) | (point > comma)).any():
+            at = int(unclear.argmax())
+            doubt = (
+                f"`{self._texts[at]}` in `{name}` could be {text_of(point[at])} or {text_of(comma[at])}",
+                "name the decimal mark with `decimal=point` or `decimal=comma`",
+            )
+        cells = recode(self._words.cells, np.where(np.isnan(first), second, first))
+        stray = _stray(self._words, self._is_word)
+        return Field(name, NUMERIC, _without_missing_numbers(cells, missing), stray=stray, doubt=doubt)
+
+
+def _stray(words: Field, is_stray: np.ndarray) -> Stray | None:
+    rows = np.flatnonzero(recode(words.cells, is_stray) == 1) if is_stray.any() else ()
+    if not len(rows):
+        return None
+    return Stray(int(rows[0]), (words.categories or ())[int(words.cells[rows[0]])], len(rows))
+
+
+def _counts(words: Field) -> np.ndarray:
+    return np.bincount(words.cells[~np.isnan(words.cells)].astype(np.intp))
+
+
+def _without_missing_numbers(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
+    for number in map(number_in, missing):
+        if number is not None:
+            cells[cells == number] = np.nan
+    return cells
+
+
+def _without_missing_days(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
+    for [[day]] in filter(None, (date_readings([word])[:1] for word in missing)):
+        cells[cells == day] = np.nan
+    return cells
+
+
+def recode(cells: np.ndarray, values: Sequence[float] | np.ndarray) -> np.ndarray:
     """The value for each category code, with NaN left as it is."""
-    return np.array([*values, np.nan]).take(np.fmin(cells, len(values)).astype(np.intp))
+    return np.append(np.asarray(values, np.float64), np.nan).take(np.fmin(cells, len(values)).astype(np.intp))
 
 
-def _read_directly(name: str, column: pa.ChunkedArray, missing: frozenset[str]) -> Field | None:
+def _read_directly(name: str, column: pa.ChunkedArray, missing: frozenset[str], style: Style) -> Field | None:
     """Numbers or dates that Arrow converts unaided."""
     kind, types = column.type, pa.types
     if types.is_timestamp(kind) or types.is_date(kind):
         column = column.cast(pa.timestamp("ms")) if types.is_date(kind) else column
-        cells = _days(column)
-        for [[day]] in filter(None, (date_readings([word])[:1] for word in missing)):
-            cells[cells == day] = np.nan
-        return Field(name, DATE, cells)
+        return Field(name, DATE, _without_missing_days(_days(column), missing))
     if types.is_duration(kind):
         return Field(name, NUMERIC, _days(column))
-    if not (is_text(column) or types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind)):
-        return None
     if is_text(column):
-        parsed = _parsed(column, pa.float64()) or _parsed(column, pa.timestamp("us"))
-        return None if parsed is None else _read_directly(name, parsed, missing)
-    cells = _floats(column)
-    for number in map(number_in, missing):
-        if number is not None:
-            cells[cells == number] = np.nan
-    return Field(name, NUMERIC, cells)
+        number = pa.float64() if style.mark == "." else pa.int64()
+        parsed = _parsed(column, number) or _parsed(column, pa.timestamp("us"))
+        return None if parsed is None else _read_directly(name, parsed, missing, style)
+    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+        return Field(name, NUMERIC, _without_missing_numbers(_floats(column), missing))
+    return None
 
 
 def _parsed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
@@ -174,7 +273,7 @@ def _distinct(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     indices = coded.indices if coded.indices.type == pa.int32() else coded.indices.cast(pa.int32())
     codes = to_numpy(indices, np.int32, -1)
     texts = [
-        "" if value is None or value != value else text_of(value).strip()
+        "" if value is None or value != value else tidy(text_of(value))
         for value in coded.dictionary.to_pylist()
     ]
     if declared:
@@ -184,35 +283,29 @@ def _distinct(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
     return codes, texts
 
 
-def _categorical(name: str, codes: np.ndarray, texts: list[str], missing: frozenset[str]) -> Field:
-    categories = sorted(set(texts) - missing)
-    if all(map(_NUMBER.fullmatch, categories)):
-        categories = sorted((text for text in categories if float(text) == float(text)), key=float)
+def _categorical(
+    name: str, codes: np.ndarray, texts: list[str], missing: frozenset[str], exact: bool = False
+) -> Field:
+    distinct = set(texts) - missing
+    merged: dict[str, str] = {}
+    if all(map(PLAIN_NUMBER.fullmatch, distinct)):
+        categories = sorted((text for text in sorted(distinct) if float(text) == float(text)), key=float)
+    else:
+        if not exact and len(set(map(folded, distinct))) < len(distinct):
+            merged = _other_spellings(codes, texts, missing)
+        categories = sorted(sorted(distinct - merged.keys()), key=str.casefold)
     position = {text: code for code, text in enumerate(categories)}
+    position |= {text: position[usual] for text, usual in merged.items()}
     dtype = np.float32 if len(categories) < 2**24 else np.float64
     lookup = np.array([*(position.get(text, np.nan) for text in texts), np.nan], dtype)
-    return Field(name, CATEGORICAL, lookup.take(codes), tuple(categories))
+    return Field(name, CATEGORICAL, lookup.take(codes), tuple(categories), merged=tuple(merged.items()))
 
 
-def _tally(words: Field) -> tuple[np.ndarray, np.ndarray]:
-    """For each category, whether it is a number, and its count of cells."""
-    is_number = np.array([bool(_NUMBER.fullmatch(text)) for text in words.categories or ()], np.bool_)
-    return is_number, np.bincount(words.cells[~np.isnan(words.cells)].astype(np.intp))
-
-
-def _holds_numbers(words: Field) -> bool:
-    """Whether text is a column of measurements, as against categories such as 1, 2, 3 and `4+`."""
-    if not any(map(_NUMBER.fullmatch, words.categories or ())):
-        return False
-    is_number, counts = _tally(words)
-    if is_number.all():
-        return True
-    one_slip = counts[~is_number].sum() == 1 and is_number.sum() >= 5
-    return bool(one_slip or is_number.sum() > _MANY_NUMBERS) and _only_strays(words, is_number, counts)
-
-
-def _only_strays(words: Field, is_number: np.ndarray, counts: np.ndarray) -> bool:
-    """Whether the cells that are not numbers are rare, or are a word or two that stand for a gap."""
-    others = [text for text, number in zip(words.categories or (), is_number, strict=True) if not number]
-    stand_for_gaps = len(others) <= 2 and not re.search(r"\d", "".join(others))
-    return stand_for_gaps or bool(counts[~is_number].sum() <= 0.1 * counts.sum())
+def _other_spellings(codes: np.ndarray, texts: list[str], missing: frozenset[str]) -> dict[str, str]:
+    """For each text that is a rarer spelling of another, the commonest one."""
+    counts = Counter[str]()
+    for text, count in zip(texts, np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist(), strict=True):
+        counts[text] += count
+    usual: dict[str, str] = {}
+    by_use = sorted(counts.keys() - missing, key=lambda text: (counts[text], text), reverse=True)
+    return {text: first for text in by_use if (first := usual.setdefault(folded(text), text)) != text}

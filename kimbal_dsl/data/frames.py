@@ -10,11 +10,12 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.conform import encode_rows
 from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.encode import columns_of, encode, encode_rows, matrix, require_finite
-from kimbal_dsl.data.fields import DATE, is_text, read_categories, read_field, read_numbers, text_of
+from kimbal_dsl.data.encode import columns_of, encode, matrix, require_finite
+from kimbal_dsl.data.fields import DATE, is_text, read_categories, read_field, read_numbers
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, column_names, missing_words
+from kimbal_dsl.data.raw import RawTable, column_names, match_columns, missing_words, text_of
 from kimbal_dsl.data.roles import rarest
 from kimbal_dsl.data.table import SYNTHETIC, Column, Schema, Table
 
@@ -53,7 +54,7 @@ def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
         raw, missing = raw_table(X, "X"), missing_words(None)
         fields = [read_field(name, column, missing, raw.typed) for name, column in raw.columns.items()]
         _warn([field.note for field in fields if field.note])
-        columns, cells = columns_of(fields), matrix(fields, len(X))
+        columns, cells = columns_of(fields), matrix(fields, len(X), raw)
     wanted = y.name if isinstance(y, pd.Series) and y.name is not None else "class"
     target = column_names([*(column.name for column in columns), wanted])[-1]
     schema = Schema(columns, target, tuple(map(text_of, labels)), rarest(codes))
@@ -75,7 +76,7 @@ def encode_like(X: Any, schema: Schema) -> np.ndarray:
     if given == names and not schema.categorical.any() and _all_numbers(X):
         return _number_matrix(X, schema.columns)
     if isinstance(X, pd.DataFrame) and given != names:
-        needed = set(names)
+        needed = set(match_columns(names, given, "X").values())
         used = [position for position, name in enumerate(given) if name in needed]
         X, given = X.iloc[:, used], [given[position] for position in used]
     cells, notes = encode_rows(raw_table(X, "X", given), schema)
@@ -102,7 +103,9 @@ def decode_like(table: Table, X: Any) -> Any:
         return decode_like(table, _two_dimensional(X)).tolist()
     X = _two_dimensional(X)
     if isinstance(X, np.ndarray) and X.dtype.kind == "f":
-        return table.X.astype(X.dtype)
+        return table.X.astype(X.dtype, copy=np.may_share_memory(table.X, X))
+    if isinstance(X, pd.DataFrame) and set(X.dtypes) == {np.dtype(np.float64)}:
+        return pd.DataFrame(table.X, columns=X.columns, copy=len(table) == len(X))
     made = table.origin[:, 0] == SYNTHETIC
     rows = np.where(made, 0, table.origin[:, 1])
     if not made.any():

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from kimbal_dsl.core.params import Name, Names
+from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names
 
 NameList = tuple[str, ...]
 
@@ -22,6 +22,14 @@ class DataOptions:
     missing: Annotated[NameList | None, Names("The words that mean a missing cell", "word")] = None
     sheet: Annotated[str | None, Name("The sheet of a workbook", "sheet name")] = None
     encoding: Annotated[str | None, Name("The text encoding; else UTF-8", "codec name")] = None
+    delimiter: Annotated[
+        str | None, Name("What parts the cells: a character, `tab` or `space`", "delimiter")
+    ] = None
+    decimal: Annotated[str | None, Name("The decimal mark, `point` or `comma`", "decimal mark")] = None
+    dates: Annotated[str | None, Choice("The order of day, month and year", ("dmy", "mdy", "ymd"))] = None
+    header: Annotated[bool | None, Flag("Whether the first row names the columns")] = None
+    names: Annotated[NameList, Names("A name for each column, in place of any header", "name")] = ()
+    skip: Annotated[int | None, Count("The number of lines above the table", 0, 100_000)] = None
     sha256: Annotated[NameList, Names("The hash that each file must have", "hash")] = ()
     id: Annotated[str | None, Name("Linked data: the column of node ids", "column")] = None
     text: Annotated[NameList, Names("Linked data: columns of free text", "column")] = ()

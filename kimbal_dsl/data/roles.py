@@ -8,18 +8,37 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed
 from kimbal_dsl.data.dataset import ColumnReport
-from kimbal_dsl.data.fields import CATEGORICAL, DATE, NUMERIC, Field, number_in, recode
+from kimbal_dsl.data.fields import CATEGORICAL, DATE, NUMERIC, Field, recode
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import ROW_NAMES
+from kimbal_dsl.data.spelling import number_in
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$")
 _ROW_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
+_OUTCOME_NAME = re.compile(
+    r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
+    re.IGNORECASE,
+)
 _FEW_VALUES = 20
 _MOST_NUMERIC_CLASSES = 50
 _CONSTANT = "the same in every row"
 
 
-def describe_columns(fields: list[Field], options: DataOptions) -> list[ColumnReport]:
+class NoClasses(KimbalError):
+    """The target holds no classes. `likely` are the columns that might, best first."""
+
+    def __init__(self, cause: str, fix: str, likely: tuple[str, ...] = ()) -> None:
+        super().__init__(cause, fix)
+        self.likely = likely
+
+
+def names_an_outcome(name: str) -> bool:
+    return bool(_OUTCOME_NAME.fullmatch(name))
+
+
+def describe_columns(
+    fields: list[Field], options: DataOptions, not_inputs: frozenset[str]
+) -> list[ColumnReport]:
     """Each column's kind, and whether it is used."""
     asked_for = {*options.keep, *options.categorical}
     reports = []
@@ -29,6 +48,8 @@ def describe_columns(fields: list[Field], options: DataOptions) -> list[ColumnRe
             reason = "named in `drop=`"
         elif field.name in asked_for:
             kind, reason = field.kind, ""
+        elif field.name in not_inputs:
+            reason = "not among the file's `@inputs`"
         reports.append(ColumnReport(field.name, kind, field.missing, not reason, reason))
     if any(report.used for report in reports):
         return reports
@@ -50,6 +71,8 @@ def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
         return "identifier", "an identifier"
     if may_count_rows and field.kind == NUMERIC and _counts_rows(cells):
         return "identifier", "the row number"
+    if field.name == "column_1" and field.kind == NUMERIC and _holds_serial_numbers(cells):
+        return "identifier", "an identifier"
     texts = field.categories or ()
     if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
@@ -70,6 +93,12 @@ def _named_as_identifier(field: Field, present: int) -> bool:
     return len(values) > min(max(_FEW_VALUES, present / 100), present / 2)
 
 
+def _holds_serial_numbers(cells: np.ndarray) -> bool:
+    """Long whole numbers that hardly repeat, which is all that marks an id in a file with no header."""
+    whole = len(cells) >= 50 and (cells == np.floor(cells)).all() and cells.min() >= 0
+    return bool(whole and np.median(cells) >= 100_000 and len(np.unique(cells)) > 0.9 * len(cells))
+
+
 def _counts_rows(cells: np.ndarray) -> bool:
     """Whether it rises by one, but for a few gaps. In a file sorted by class, that gives the class away."""
     if len(cells) < 50 or not np.isfinite(cells).all():
@@ -81,7 +110,7 @@ def _counts_rows(cells: np.ndarray) -> bool:
 def merge_equal_numbers(labels: Field) -> Field:
     """Labels `1` and `1.0` as one class, under the shorter spelling."""
     texts = labels.categories or ()
-    if any(number_in(text) is None for text in texts):
+    if not texts or any(number_in(text) is None for text in texts):
         return labels
     values = [int(text) if text.isdecimal() and len(text) < 100 else float(text) for text in texts]
     spelling: dict[float, str] = {}
@@ -106,12 +135,13 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
         return
     sizes = {field.name: len(np.unique(field.cells[~np.isnan(field.cells)])) for field in others}
     most = min(_FEW_VALUES, max(2, len(labels.cells) // 2))
-    likely = sorted((name for name, size in sizes.items() if 2 <= size <= most), key=sizes.__getitem__)
-    advice = f"{fix}, or name another column with `target=`"
-    raise KimbalError(
-        f"the target `{labels.name}` {cause}",
-        f"{advice}; likely class columns: {listed(likely)}" if likely else advice,
+    likely = sorted(
+        (name for name, size in sizes.items() if 2 <= size <= most),
+        key=lambda name: (not names_an_outcome(name), sizes[name]),
     )
+    advice = f"{fix}, or name another column with `target=`"
+    fix = f"{advice}; likely class columns: {listed(likely)}" if likely else advice
+    raise NoClasses(f"the target `{labels.name}` {cause}", fix, tuple(likely))
 
 
 def _too_varied(classes: tuple[str, ...], rows: int) -> bool:
@@ -119,7 +149,7 @@ def _too_varied(classes: tuple[str, ...], rows: int) -> bool:
     numbers = [number for number in map(number_in, classes) if number is not None]
     if len(numbers) > count / 2 and not all(number.is_integer() for number in numbers):
         return count > min(_FEW_VALUES, max(2, rows / 2))
-    return count > max(5, rows / 2) or len(numbers) > _MOST_NUMERIC_CLASSES
+    return count > min(max(5, rows / 2), max(100, rows / 10)) or len(numbers) > _MOST_NUMERIC_CLASSES
 
 
 def rarest(y: np.ndarray) -> int:

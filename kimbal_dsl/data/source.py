@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,21 +11,17 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data import downloads
+from kimbal_dsl.data.conform import encode_batches, encode_labelled
 from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.delimited import read_csv
-from kimbal_dsl.data.encode import encode, encode_labelled, encode_rows
+from kimbal_dsl.data.encode import encode
+from kimbal_dsl.data.formats import read as read
+from kimbal_dsl.data.formats import read_batches, unreadable, unsuited_options
 from kimbal_dsl.data.names import SAMPLES as SAMPLES
 from kimbal_dsl.data.names import ending, locate, locate_test
 from kimbal_dsl.data.names import sample_names as sample_names
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable
 from kimbal_dsl.data.table import Schema, Table
 
-READERS: dict[str, Callable[[Path, DataOptions], RawTable]] = {
-    ".csv": read_csv,
-    ".txt": read_csv,
-    "": read_csv,
-}
 _LINKED_ENDINGS = (".content", ".cites", ".graphml")
 _FOR_LINKS = ("id", "text", "edges", "site", "ignore")
 
@@ -42,35 +38,33 @@ def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Datase
     return replace(encode(read(path, options), options), files=(path,))
 
 
-def load_test(name: str, options: DataOptions, base: Path, like: Dataset) -> Table:
-    """A second file's labelled rows in `like`'s schema. Of `options`, only those on reading cells apply."""
-    path = locate_test(name, base)
-    return encode_labelled(read_like(path, options, like.table.schema), like.table.schema, options.missing)
+def load_test(
+    name: str, options: DataOptions, base: Path, like: Dataset, notes: list[str] | None = None
+) -> Table:
+    """A second file's labelled rows in `like`'s schema. What the user should know is added to `notes`."""
+    path, schema = locate_test(name, base), like.table.schema
+    own = options if path in like.files else _for_another(path, options)
+    table, found = encode_labelled(read(path, _for_schema(own, schema)), schema, options.missing)
+    if notes is not None:
+        notes += [note for note in found if note not in notes]
+    return table
 
 
 def stream_rows(path: Path, options: DataOptions, schema: Schema, notes: list[str]) -> Iterator[np.ndarray]:
     """A file's rows in `schema`'s columns, batch by batch. `notes` is filled in by the end."""
-    X, found = encode_rows(read_like(path, options, schema), schema, options.missing)
-    notes += found
-    yield X
+    return encode_batches(read_batches(path, _for_schema(options, schema)), schema, options.missing, notes)
 
 
-def read_like(path: Path, options: DataOptions, schema: Schema) -> RawTable:
-    """A file's raw columns for `encode_rows`, with the spelling of `schema`'s categories and classes kept."""
+def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
+    """Options that look for `schema`'s names in the header, and keep the spelling of its categories."""
     categorical = tuple(column.name for column in schema.columns if column.categories is not None)
-    return read(path, replace(options, target=schema.target, categorical=categorical))
+    names = tuple(column.name for column in schema.columns)
+    return replace(options, target=schema.target, categorical=categorical, keep=names, drop=())
 
 
-def read(path: Path, options: DataOptions) -> RawTable:
-    """A file's raw columns, by the reader for its ending."""
-    if path.is_dir():
-        raise KimbalError(f"`{path}` is a folder", "name a file in it")
-    if (reader := READERS.get(ending(path))) is None:
-        raise KimbalError(f"`{path.name}` is not in a format that kimbal reads", "save it as CSV")
-    try:
-        return reader(path, options)
-    except OSError as error:
-        raise _unreadable(path, error) from None
+def _for_another(path: Path, options: DataOptions) -> DataOptions:
+    """The options that carry over to a second file, which may be in another format."""
+    return replace(options, **{name: getattr(DataOptions, name) for name in unsuited_options(path)})
 
 
 def file_hash(path: Path) -> str:
@@ -83,7 +77,7 @@ def file_hash(path: Path) -> str:
         with path.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except OSError as error:
-        raise _unreadable(path, error) from None
+        raise unreadable(path, error) from None
 
 
 def check_hashes(files: tuple[Path, ...], expected: tuple[str, ...]) -> None:
@@ -98,11 +92,3 @@ def check_hashes(files: tuple[Path, ...], expected: tuple[str, ...]) -> None:
                 f"the data differs: `{path.name}` is not the file that `sha256=` pins",
                 f'restore that file or, to accept this one, write `sha256="{actual}"`',
             )
-
-
-def _unreadable(path: Path, error: OSError) -> KimbalError:
-    if error.errno:
-        return KimbalError(
-            f"`{path}` cannot be read: {os.strerror(error.errno)}", "check the path and its permissions"
-        )
-    return KimbalError(f"`{path.name}` is damaged or cut short", "copy or download it again")

@@ -203,7 +203,7 @@ class _Loader:
                 path = locate_test(evaluation.test, self._folder)
                 if sources.file_hash(path) not in map(str.lower, evaluation.sha256):
                     sources.check_hashes((path,), evaluation.sha256[:1])
-            test = sources.load_test(evaluation.test, source.options, self._folder, dataset)
+            test = sources.load_test(evaluation.test, source.options, self._folder, dataset, self.notes)
             test_rows = np.arange(len(table), len(table) + len(test))
             table = Table.of(np.vstack([table.X, test.X]), np.concatenate([table.y, test.y]), table.schema)
         splitter = Splitter(evaluation, table.y, rows, ranks, test_rows)
@@ -224,7 +224,7 @@ def _needs_content(step: Step) -> bool:
 
 
 def _complete_ranks(dataset: Dataset, column: str, rows: np.ndarray, evaluation: Evaluation) -> np.ndarray:
-    ranks = dataset.ranks(column).astype(np.int64)
+    ranks = dataset.ranks(column, in_time=bool(evaluation.time)).astype(np.int64)
     missing = rows[ranks[rows] < 0]
     if len(missing) and evaluation.time:
         raise KimbalError(

@@ -61,7 +61,7 @@ def test_saved_forms_give_one_table(read, content, options):
         ("1 1.0 0 0.0", ("0", "1")),
         ("01 02 01 02", ("01", "02")),
         ("0.50 1.50 0.50 0.50", ("0.50", "1.50")),
-        ("a A None a", ("A", "None", "a")),
+        ("a A None a", ("A", "a", "None")),
     ],
 )
 def test_classes_keep_their_spelling_in_sorted_order(read, labels, classes):
@@ -92,7 +92,7 @@ def test_a_number_can_mean_missing(read):
 
 def test_rows_without_a_target_are_dropped_with_their_categories(read):
     data = read("c,y\nu,a\nv,?\nw,b\n,\n")
-    assert (data.report.rows, data.report.rows_without_target, data.report.columns[0].missing) == (4, 2, 1)
+    assert (data.report.rows, data.report.rows_without_target, data.report.columns[0].missing) == (3, 1, 0)
     assert data.source_rows.tolist() == [0, 2]
     assert data.table.schema.columns[0].categories == ("u", "w")
     assert data.table.X[:, 0].tolist() == [0, 1]
@@ -138,7 +138,7 @@ def test_categorical_keeps_spelling(read):
 def test_a_stray_word_is_reported(read, rows):
     data = read(lines("x,y", [*((i % 500 + 0.123456, i % 2) for i in range(rows)), ("l2", 0)]))
     assert (data.report.columns[0].kind, data.report.columns[0].missing) == ("numeric", 1)
-    assert f"row {rows + 1:,} has `l2`" in data.report.notes[0]
+    assert f"line {rows + 2:,} has `l2`" in data.report.notes[0]
 
 
 def test_counts_with_an_open_end_are_categories(read):
@@ -167,7 +167,7 @@ def test_ranks_serve_any_column(read):
         [0, 1, 0],
     ]
     with pytest.raises(KimbalError, match="day or the month first"):
-        ranks("unclear")
+        ranks("unclear", in_time=True)
     with pytest.raises(KimbalError, match="did you mean `day`"):
         ranks("days")
 
@@ -180,10 +180,10 @@ def test_ranks_serve_any_column(read):
         ("a,b\n", {}, "has no rows"),
         ("a,y\n1,p\n2,p\n", {}, "only one class, `p`"),
         ("a,y\n1,\n2,\n", {}, "`y` is empty"),
-        ("a;y\n1;p\n2;q\n", {}, "only one column"),
-        ("a,y\n1,p\n2,q,r\n", {}, "row 2 of `data.csv` has 3 cells"),
-        ('a,y\n1,p\n2,"q\n3,p\n4,q\n', {}, "quote in row 2"),
-        ("a,y\n1,\n1,p\n-inf,q\n", {}, r"`a` has an infinite value \(inf\) in row 3"),
+        ("a:y\n1:p\n2:q\n", {}, "only one column"),
+        ("a,y\n1,p\n2,q,r\n", {}, "line 3 of `data.csv` has 3 cells"),
+        ('a,y\n1,p\n2,"q\n3,p\n4,q\n', {}, "quote on line 3"),
+        ("a,y\n1,\n1,p\n-inf,q\n", {}, r"`a` has an infinite value \(inf\) in line 4"),
         ("id,y\n1,p\n2,q\n", {}, "no column to learn from: `id` is an identifier"),
         (
             lines("sold,size,price", [(i % 2, i, 1000 * i) for i in range(40)]),
@@ -192,10 +192,10 @@ def test_ranks_serve_any_column(read):
         ),
         (lines("sold,price", [(i % 2, i % 25 + 0.5) for i in range(400)]), {}, "25 different values"),
         (CLEAN, {"target": "clas"}, "did you mean `class`"),
-        (CLEAN, {"drop": ("Age",)}, "did you mean `age`"),
+        (CLEAN, {"drop": ("agee",)}, "did you mean `age`"),
         (CLEAN, {"drop": ("class",)}, "names the target"),
         (CLEAN, {"drop": ("age",), "keep": ("age",)}, "in both"),
-        (CLEAN, {"positive": "Yes"}, "did you mean `yes`"),
+        (CLEAN, {"positive": "yess"}, "did you mean `yes`"),
         (CLEAN, {"encoding": "zip"}, "not a text encoding"),
         (CLEAN, {"sheet": "one"}, "does not apply"),
         (CLEAN.encode("utf-16"), {}, "not utf-8 text"),

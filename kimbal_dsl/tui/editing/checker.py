@@ -9,6 +9,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data import source as sources
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.names import locate, sample_names
+from kimbal_dsl.data.names import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.language.completion import Names
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
@@ -88,7 +89,7 @@ def sources_near(folder: Path) -> tuple[Word, ...]:
     """The data files in a folder, then the bundled samples."""
     files: list[str] = []
     with suppress(OSError):
-        endings = tuple(ending for ending in sources.READERS if ending)
+        endings = tuple(ending for ending in (*TEXT_ENDINGS, *WORKBOOK_ENDINGS, *PARQUET_ENDINGS) if ending)
         files = sorted(
             p.name for p in folder.iterdir() if p.name.lower().removesuffix(".gz").endswith(endings)
         )

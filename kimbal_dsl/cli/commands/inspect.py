@@ -1,0 +1,32 @@
+"""Show how a data file is read: its columns, its classes, and what could spoil a score."""
+
+from argparse import ArgumentParser, Namespace
+
+from kimbal_dsl.cli.reading import add_source, data_path, loaded, reading_options
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_source(parser)
+    parser.add_argument("--json", action="store_true", help="print it as one JSON object")
+
+
+def execute(arguments: Namespace) -> int:
+    from kimbal_dsl.cli.output import show, show_json
+    from kimbal_dsl.data.encode import describe_without_target
+    from kimbal_dsl.data.roles import NoClasses
+    from kimbal_dsl.data.source import read
+    from kimbal_dsl.views.inspection import Inspection
+
+    options = reading_options(arguments)
+    try:
+        found = Inspection.of(loaded(arguments.data, options))
+    except NoClasses as error:
+        if options.target or options.edges or error.likely:
+            raise
+        report = describe_without_target(read(data_path(arguments.data), options), options)
+        found = Inspection(report, {}, 0)
+    if arguments.json:
+        show_json(found.as_json())
+    else:
+        show(found.blocks())
+    return 0

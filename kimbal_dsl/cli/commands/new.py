@@ -1,0 +1,78 @@
+"""Write a commented starter spec that fits a data file."""
+
+import os
+import shlex
+import sys
+from argparse import ArgumentParser, Namespace
+from dataclasses import replace
+from itertools import count
+from pathlib import Path
+
+from kimbal_dsl.cli.reading import add_source, is_path, loaded, reading_options
+from kimbal_dsl.core.errors import KimbalError
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_source(parser)
+    parser.add_argument(
+        "--out",
+        metavar="FILE",
+        help="where to write it, or - for standard output; else DATA's name with .kim in the working folder, "
+        "or standard output where that is redirected",
+    )
+
+
+def execute(arguments: Namespace) -> int:
+    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.data.downloads import is_url
+    from kimbal_dsl.data.roles import NoClasses
+    from kimbal_dsl.language.tree import Word
+    from kimbal_dsl.views.starter import starter_spec
+
+    options, guessed = reading_options(arguments), False
+    try:
+        dataset = loaded(arguments.data, options)
+    except NoClasses as error:
+        if options.target or not error.likely:
+            raise
+        options, guessed = replace(options, target=error.likely[0]), True
+        dataset = loaded(arguments.data, options)
+        tell(
+            f"note: The last column holds no classes, so the target is `{options.target}`. --target sets it."
+        )
+    path = _destination(arguments)
+    folder = path.parent if path else Path()
+
+    def from_spec(text: str) -> str:
+        return (
+            text
+            if is_url(text) or text.startswith("~") or os.path.isabs(text)
+            else Path(os.path.relpath(text, folder)).as_posix()
+        )
+
+    source = Word(from_spec(arguments.data), quoted=True) if is_path(arguments.data) else Word(arguments.data)
+    options = replace(options, edges=options.edges and from_spec(options.edges))
+    text = starter_spec(source, options, dataset, guessed=guessed)
+    if path is None:
+        print(text, end="")
+        return 0
+    try:
+        with path.open("x", encoding="utf-8", newline="\n") as file:
+            file.write(text)
+    except FileExistsError:
+        raise KimbalError(
+            f"`{path}` exists, and is left as it is", "name another file with `--out`"
+        ) from None
+    print(text, end="")
+    tell(f"Wrote {path}. Next: kimbal run {shlex.quote(str(path))}")
+    return 0
+
+
+def _destination(arguments: Namespace) -> Path | None:
+    if arguments.out:
+        return None if arguments.out == "-" else Path(arguments.out)
+    if not sys.stdout.isatty():
+        return None
+    stem = Path(Path(arguments.data).name.removesuffix(".gz")).stem or "data"
+    names = (Path(f"{stem}-{number}.kim" if number > 1 else f"{stem}.kim") for number in count(1))
+    return next(path for path in names if not os.path.lexists(path))

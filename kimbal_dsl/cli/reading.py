@@ -1,0 +1,86 @@
+"""The flags that say how a data file is read: one for each parameter of `data`."""
+
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from dataclasses import fields
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from kimbal_dsl.core.params import Flag, Names, parameters_of
+from kimbal_dsl.data.options import DataOptions
+
+if TYPE_CHECKING:
+    from kimbal_dsl.data.dataset import Dataset
+
+_READING = ("delimiter", "decimal", "dates", "header", "names", "skip", "sheet", "encoding", "missing")
+_ROLES = ("target", "positive", "drop", "keep", "categorical", "edges", "id", "text", "site", "ignore")
+
+
+def add_reading(parser: ArgumentParser) -> None:
+    """The flags on how cells are read."""
+    _add(parser, "reading", _READING)
+
+
+def add_source(parser: ArgumentParser) -> None:
+    """The data to learn from, with every flag."""
+    parser.add_argument("data", metavar="DATA", help="a file, a folder of pages or a sample's name")
+    _add(parser, "columns and links", _ROLES)
+    add_reading(parser)
+
+
+def _add(parser: ArgumentParser, title: str, names: tuple[str, ...]) -> None:
+    group, parameters = parser.add_argument_group(title), parameters_of(DataOptions)
+    for name in names:
+        kind = parameters[name].kind
+        if isinstance(kind, Flag):
+            group.add_argument(f"--{name}", action=BooleanOptionalAction, help=kind.text)
+        elif isinstance(kind, Names):
+            group.add_argument(f"--{name}", action="extend", type=_listed, metavar="A,B", help=kind.text)
+        else:
+            group.add_argument(f"--{name}", type=int if name == "skip" else str, help=kind.text)
+
+
+def _listed(text: str) -> list[str]:
+    import csv
+
+    return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), []) or [""]
+
+
+def reading_options(arguments: Namespace) -> DataOptions:
+    parameters = parameters_of(DataOptions)
+    given = {
+        one.name: value
+        for one in fields(DataOptions)
+        if (value := getattr(arguments, one.name, None)) is not None
+    }
+    return DataOptions(
+        **{
+            name: tuple(value)
+            if isinstance(value, list)
+            else value
+            if isinstance(value, bool)
+            else parameters[name].kind.convert(name, value)
+            for name, value in given.items()
+        }  # type: ignore[arg-type]
+    )
+
+
+def is_path(text: str) -> bool:
+    """As against the bare name of a sample or a named set."""
+    import os
+
+    from kimbal_dsl.data.names import sample_names
+
+    written_as_path = text != Path(text).name or bool(Path(text).suffix)
+    return text not in sample_names() and (written_as_path or os.path.exists(text))
+
+
+def data_path(text: str) -> Path:
+    from kimbal_dsl.data.names import locate
+
+    return locate(text, Path(), quoted=is_path(text))
+
+
+def loaded(text: str, options: DataOptions) -> "Dataset":
+    from kimbal_dsl.data.source import load
+
+    return load(text, options, Path(), quoted=is_path(text))

@@ -1,0 +1,91 @@
+"""New rows in a schema that was fitted before."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.encode import matrix, stray_notes
+from kimbal_dsl.data.fields import Field, read_categories, read_numbers, recode
+from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, positions
+from kimbal_dsl.data.spelling import number_readings
+from kimbal_dsl.data.table import Schema, Table
+
+
+def encode_rows(
+    raw: RawTable, schema: Schema, missing: Sequence[str] | None = None
+) -> tuple[np.ndarray, list[str]]:
+    """Every row in `schema`'s columns, found by name, and notes on cells that could not be read."""
+    fields = _conform(raw, schema, missing_words(missing), insist=False)
+    return matrix(fields, raw.rows, raw), stray_notes(fields, raw)
+
+
+def encode_batches(
+    batches: Iterable[RawTable], schema: Schema, missing: Sequence[str] | None, notes: list[str]
+) -> Iterator[np.ndarray]:
+    """As `encode_rows`, batch by batch. The notes are added at the end, one for each column."""
+    strays: dict[str, Field] = {}
+    raw, done = None, 0
+    for raw in batches:
+        fields = _conform(raw, schema, missing_words(missing), insist=done > 0)
+        for field in fields:
+            if field.stray:
+                earlier = strays.get(field.name, replace(field, stray=None)).stray
+                stray = earlier or replace(field.stray, row=done + field.stray.row, count=0)
+                strays[field.name] = replace(
+                    field, stray=replace(stray, count=stray.count + field.stray.count)
+                )
+        if raw.rows:
+            yield matrix(fields, raw.rows, raw, range(done, done + raw.rows))
+        done += raw.rows
+    if raw:
+        notes += [*raw.notes, *stray_notes(list(strays.values()), raw)]
+
+
+def encode_labelled(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> tuple[Table, list[str]]:
+    """The labelled rows of a second source in the first one's schema, and notes on how it was read."""
+    column = raw.columns[find_column(schema.target, raw.columns, raw.title)] if raw.rows else None
+    labels = None if column is None else read_categories(schema.target, column, missing_words(missing))
+    if not labels or not labels.categories:
+        raise KimbalError(
+            f"{raw.title} has no row with a `{schema.target}`", "test on rows whose class is known"
+        )
+    codes = positions(labels.categories, schema.classes)
+    if -1 in codes:
+        unknown = labels.categories[codes.index(-1)]
+        raise KimbalError(
+            f"{raw.title} has the class `{unknown}`, which the training data lacks",
+            suggest(unknown, schema.classes),
+        )
+    y = recode(labels.cells, codes)
+    known = ~np.isnan(y)
+    X, notes = encode_rows(raw, schema, missing)
+    if unlabelled := np.count_nonzero(~np.isnan(X[~known]).all(axis=1)):
+        notes.append(f"Left out {counted(int(unlabelled), 'row')} with no class.")
+    return Table.of(X[known], y[known], schema), [f"In {raw.title}: {note}" for note in (*raw.notes, *notes)]
+
+
+def _conform(raw: RawTable, schema: Schema, missing: frozenset[str], insist: bool) -> list[Field]:
+    found = match_columns((column.name for column in schema.columns), raw.columns, raw.title)
+    if absent := [column.name for column in schema.columns if column.name not in found]:
+        raise KimbalError(
+            f"{raw.title} lacks {counted(len(absent), 'column')} that the model uses: {listed(absent)}",
+            "give the columns that it was trained on, under the same names; a cell may be empty",
+        )
+    fields = []
+    for column in schema.columns:
+        cells = raw.columns[found[column.name]]
+        if column.categories is not None:
+            field = read_categories(column.name, cells, missing, exact=True)
+            codes = positions(field.categories or (), column.categories)
+            field = replace(field, cells=recode(field.cells, codes), categories=column.categories)
+        elif (field := read_numbers(column.name, cells, missing, raw.style, insist=insist)).categories:
+            word = next(text for text in field.categories if number_readings(text) == (None, None))
+            raise KimbalError(
+                f"`{column.name}` held numbers in training, but in {raw.title} it has `{word[:40]}`",
+                "write numbers there, or leave the cells empty",
+            )
+        fields.append(field)
+    return fields

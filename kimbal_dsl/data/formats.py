@@ -1,0 +1,145 @@
+"""Hands a file to the reader for its format, and gives its columns whole or batch by batch."""
+
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data.arff import is_arff, read_arff
+from kimbal_dsl.data.delimited import read_delimited
+from kimbal_dsl.data.limits import check_shape
+from kimbal_dsl.data.names import COMPANION_ENDINGS, PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.raw import Batches, RawTable, text_of
+from kimbal_dsl.data.spelling import number_readings, tidy
+from kimbal_dsl.data.text import check_unpacked_size, damaged
+
+_TOTAL = re.compile(
+    r"((grand|sub) ?)?totals?|sum|average|mean|tổng( cộng| số)?|cộng|trung bình|summe|gesamt|totale|итого|合计|合計",
+    re.IGNORECASE,
+)
+_FOOTER_ROWS = 20
+
+
+def read(path: Path, options: DataOptions) -> RawTable:
+    """A file's raw columns."""
+    with _blaming(path):
+        check_unpacked_size(path)
+        source = _open(path, options, every_row=False)
+        batches: list[pa.RecordBatch] = []
+        rows = 0
+        for batch in source.batches:
+            if batch is None:
+                batches, rows = [], 0
+                continue
+            batches.append(batch)
+            rows += len(batch)
+            check_shape(source.start.title, rows, batch.num_columns)
+        raw = _joined(source, batches)
+        if source.has_footer:
+            raw = _without_footer(raw)
+    empty = {name for name in source.unnamed & raw.columns.keys() if _is_empty(raw.columns[name])}
+    return replace(raw, columns={name: cells for name, cells in raw.columns.items() if name not in empty})
+
+
+def read_batches(path: Path, options: DataOptions) -> Iterator[RawTable]:
+    """Every row of a file, a few at a time. `places` counts rows from the start of the file."""
+    with _blaming(path):
+        source = _open(path, options, every_row=True)
+        for batch in source.batches:
+            assert batch is not None
+            yield _joined(source, [batch])
+
+
+def unreadable(path: Path, error: OSError) -> KimbalError:
+    if error.errno:
+        return KimbalError(
+            f"`{path}` cannot be read: {os.strerror(error.errno)}", "check the path and its permissions"
+        )
+    return damaged(path)
+
+
+@contextmanager
+def _blaming(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise unreadable(path, error) from None
+
+
+def _open(path: Path, options: DataOptions, every_row: bool) -> Batches:
+    if path.is_dir():
+        raise KimbalError(f"`{path}` is a folder", "name a file in it")
+    for name in unsuited_options(path):
+        if getattr(options, name) not in (None, ()):
+            raise KimbalError(f"`{name}=` does not apply to `{path.name}`", f"remove `{name}=`")
+    kind = path.suffix.lower()
+    if kind in WORKBOOK_ENDINGS:
+        from kimbal_dsl.data.workbook import read_workbook
+
+        return read_workbook(path, options, every_row)
+    if kind in PARQUET_ENDINGS:
+        from kimbal_dsl.data.parquet import read_parquet
+
+        return read_parquet(path, options, every_row)
+    if ending(path) not in (*TEXT_ENDINGS, *COMPANION_ENDINGS):
+        raise KimbalError(
+            f"`{path.name}` is not in a format that kimbal reads",
+            "save it as .csv, .tsv, .arff, .xlsx or .parquet; text may be gzipped",
+        )
+    if is_arff(path, options) or ending(path) == ".arff":
+        return read_arff(path, options, every_row)
+    return read_delimited(path, options, every_row)
+
+
+def unsuited_options(path: Path) -> tuple[str, ...]:
+    """The reading options that mean nothing for a file of this format."""
+    if ending(path) in WORKBOOK_ENDINGS:
+        return "delimiter", "encoding"
+    if ending(path) in PARQUET_ENDINGS:
+        return "sheet", "delimiter", "encoding", "header", "names", "skip"
+    return ("sheet", "delimiter", "header", "names", "skip") if ending(path) == ".arff" else ("sheet",)
+
+
+def _joined(source: Batches, batches: list[pa.RecordBatch]) -> RawTable:
+    if not batches:
+        return source.start
+    table = pa.Table.from_batches(batches)
+    columns = dict(zip(table.column_names, table.columns, strict=True))
+    return replace(source.start, columns=columns, rows=len(table))
+
+
+def _is_empty(column: pa.ChunkedArray) -> bool:
+    return column.null_count == len(column) or not any(map(_text, column.unique().to_pylist()))
+
+
+def _text(cell: object) -> str:
+    return "" if cell is None else tidy(text_of(cell))
+
+
+def _without_footer(raw: RawTable) -> RawTable:
+    """Leave out the totals and footnotes under a table, which would be taken for cases."""
+    end, skipped = raw.rows, []
+    for row in range(raw.rows - 1, max(raw.rows - _FOOTER_ROWS, 1), -1):
+        cells = ((column, text) for column in raw.columns.values() if (text := _text(column[row].as_py())))
+        if (first := next(cells, None)) is None:
+            continue
+        column, word = first
+        if _TOTAL.fullmatch(word.rstrip(": ")):
+            is_footer = all(number_readings(text) != (None, None) for _, text in cells)
+        else:
+            is_footer = word.count(" ") > 2 and len(raw.columns) > 2 and next(cells, None) is None
+        if not is_footer or word in map(_text, column.slice(0, row).unique().to_pylist()):
+            break
+        end = row
+        skipped.append(word[:40])
+    if not skipped:
+        return raw
+    note = f"Skipped `{skipped[-1]}` on {raw.places([end])[0]} and anything below it, as totals or footnotes."
+    columns = {name: column.slice(0, end) for name, column in raw.columns.items()}
+    return replace(raw, columns=columns, rows=end, notes=(*raw.notes, note))

@@ -1,0 +1,84 @@
+"""The commented spec that `kimbal new` writes."""
+
+from dataclasses import asdict, replace
+from textwrap import wrap
+
+from kimbal_dsl.core.errors import listed
+from kimbal_dsl.core.text import counted, one_line
+from kimbal_dsl.data.checks import giveaways
+from kimbal_dsl.data.dataset import DataReport, Dataset
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.roles import names_an_outcome
+from kimbal_dsl.language.tree import Word
+
+_PIPELINES = """\
+# A baseline: one decision tree on the rows as they are.
+let baseline = fit tree
+
+# Thin the common class by K-means, then mine class association rules.
+let kmeans_car = resample kmeans | mine car
+
+# Make new rare rows inside clusters, filter the noise, then bag trees.
+let ksi_bagging = resample ksi | fit bagging
+
+# A scorecard: a few rules, each with its points.
+let scorecard = mine boost
+"""
+
+
+def starter_spec(source: Word, options: DataOptions, dataset: Dataset, *, guessed: bool) -> str:
+    report = dataset.report
+    told = {name: how for name, how in giveaways(dataset.table).items() if name not in options.keep}
+    classes = ", ".join(f"{name} {count:,}" for name, count in list(report.classes.items())[:10])
+    remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
+    others = [one.name for one in report.columns if names_an_outcome(one.name)]
+    if guessed:
+        remarks.append("The target is a guess, as the last column holds no classes: check `target=`.")
+    elif options.target is None and others and not names_an_outcome(report.target):
+        remarks.append(f"If you meant to predict {listed(others)}, change `target=`.")
+    remarks += report.notes
+    dropped = tuple(told) if len(told) < len(dataset.table.schema.columns) else ()
+    verb = "Dropped" if dropped else "Kept, for lack of others,"
+    remarks += [f"{verb} `{name}`, which may give the target away: {how}." for name, how in told.items()]
+    if dropped:
+        remarks.append("If such a column is known before the outcome is, take it out of `drop=`.")
+    options = replace(options, target=report.target, positive=report.positive, drop=(*options.drop, *dropped))
+    data = f"data {source}({_arguments(options)})"
+    experiment = _for_graph(data, report.graph["best"]) if report.graph else _for_table(data, report)
+    return f"{''.join(map(_comment, remarks))}\n{experiment}"
+
+
+def _for_table(data: str, report: DataReport) -> str:
+    folds = max(2, min(10 if report.rows <= 10_000 else 5, *report.classes.values()))
+    runs = 3 if report.rows <= 2000 else 1
+    advice = "If several rows are one person's, add `group=` and their column to `eval`."
+    if dates := [one.name for one in report.columns if one.kind == "date"]:
+        advice += f" To test only on later rows, add `time={Word.of(dates[0])}`."
+    return (
+        f"{_PIPELINES}\n{_comment('Each is scored on rows that it has not seen. ' + advice)}{data}\n"
+        "| try baseline, kmeans_car, ksi_bagging, scorecard\n"
+        f"| eval gmean, auc, recall, precision cv={folds} runs={runs}\n| compare baseline=baseline\n"
+    )
+
+
+def _for_graph(data: str, links: str) -> str:
+    return (
+        "# Content alone, links alone, and two ways of joining them, each given a fifth of the labels.\n"
+        "# To label the nodes that have no class, keep one method and delete the last two lines.\n"
+        f"{data}\n| links {links}\n| fit nb, wvrn, cotrain, pool\n| eval accuracy labelled=20% runs=10\n| compare\n"
+    )
+
+
+def _arguments(options: DataOptions) -> str:
+    given = {name: value for name, value in asdict(options).items() if value not in (None, ())}
+    return ", ".join(f"{name}={_value(value)}" for name, value in given.items())
+
+
+def _value(value: object) -> str:
+    if isinstance(value, tuple):
+        return f"[{', '.join(map(_value, value))}]"
+    return str(Word.of(" ".join(value.splitlines()))) if isinstance(value, str) else str(value).lower()
+
+
+def _comment(text: str) -> str:
+    return "".join(f"# {line}\n" for line in wrap(one_line(text), 100))
