@@ -3,23 +3,18 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
 
-import numpy as np
-
-from kimbal_dsl.core.text import counted
-from kimbal_dsl.report.blocks import Block, Intervals, Part, Plots, Section, Table, tables
-from kimbal_dsl.report.links import nodes_blocks, rounds_blocks, weights_blocks
+from kimbal_dsl.report.blocks import Block, Intervals, Part, Plots, Section, tables
+from kimbal_dsl.report.details import class_tables, nodes_grid, rule_blocks
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.views import classes, linked, provenance
-from kimbal_dsl.views.chart import Axis, Chart, Series
+from kimbal_dsl.views.chart import Chart
 from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, experiments_of, metrics_of, result_name
-from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid
+from kimbal_dsl.views.rounds import rounds_chart
 from kimbal_dsl.views.scatter import scatter_chart
-from kimbal_dsl.views.scorecard import Card, scorecard, scorecard_blocks
 from kimbal_dsl.views.scores import best_of, by_data, crossed_grid, is_crossed, listed_grid, single_grid
 from kimbal_dsl.views.sweeps import sweep_charts
 
@@ -27,7 +22,6 @@ _MOST_IN_DETAIL = 3
 _MOST_CURVES = 6
 _MOST_CHARTS = 24
 _MOST_INTERVALS = 20
-_MOST_CLASSES = 15
 
 
 @dataclass(frozen=True)
@@ -50,6 +44,7 @@ class Outline:
             "Model": self._models(),
             "Links": self._links(),
             "Data": self._data(),
+            "Every result": self._every_result(),
             "Reproducing this run": self._provenance(),
         }
         found = (Section(title, [part for part in parts if part.blocks]) for title, parts in every.items())
@@ -115,7 +110,11 @@ class Outline:
                 "", blocks + [f"These are the first {_MOST_CHARTS} data sets."] * (len(groups) > _MOST_CHARTS)
             )
         for result in self.featured(scored):
-            rivals = [r for r in groups[result.data] if r.experiment == result.experiment]
+            rivals = [
+                r
+                for r in groups[result.data]
+                if (r.experiment, r.evaluation) == (result.experiment, result.evaluation)
+            ]
             if rivals[1:] and len(groups) <= _MOST_IN_DETAIL:
                 drawn = _for_curves(rivals)
                 cut = f"These are the {len(drawn)} best of {len(rivals)} pipelines." * (
@@ -123,10 +122,10 @@ class Outline:
                 )
                 plots = Plots(partial(curve_charts, self.folder, drawn))
                 yield Part(result.data * (len(groups) > 1), [plots, *filter(None, [cut])])
-                yield Part(self._name(result), _class_tables(result))
+                yield Part(self._name(result), class_tables(result))
             else:
                 plots = Plots(partial(curve_charts, self.folder, [result]))
-                yield Part(self._name(result), [plots, *_class_tables(result)])
+                yield Part(self._name(result), [plots, *class_tables(result)])
 
     def _small_curves(self, groups: list[tuple[str, list[Result]]]) -> list[Chart]:
         labels = list(dict.fromkeys(result.label for _, results in groups for result in results))
@@ -146,21 +145,7 @@ class Outline:
         ruled = self.with_rules()
         featured = self.featured(ruled)
         for result in featured:
-            pipeline = self.folder.model(result)
-            if card := scorecard(pipeline):
-                yield Part(self._name(result), [*tables("rules", *scorecard_blocks(card)), *_risk_plot(card)])
-            elif (rules := pipeline.model.rule_table()) is not None:
-                shown = leading_rules(rules, self.most_rules)
-                note = default_text(result)
-                if len(shown) < len(rules):
-                    note += (
-                        f" Shown are {counted(len(shown), 'rule')} that lead their classes, passing over"
-                        " any that only narrows an earlier one; `kimbal rules` lists all."
-                    )
-                grid = replace(rules_grid(result, rules, shown), note=note.strip())
-                yield Part(
-                    self._name(result), tables("rules", grid if shown else f"The fit has no rules. {note}")
-                )
+            yield Part(self._name(result), rule_blocks(self.folder, result, self.most_rules))
         if ruled and not featured and not self.chosen:
             yield Part(
                 "", ["With this many data sets, `kimbal report --pipeline N` shows one result's rules."]
@@ -174,9 +159,13 @@ class Outline:
         for result in self.featured(usable):
             graph = record.datasets[result.dataset].report.graph
             yield Part(result.data * bool(record.datasets[1:]), tables("links", *linked.graph_blocks(graph)))
-        for describe in (rounds_blocks, weights_blocks, partial(nodes_blocks, self.folder)):
-            parts = (Part(self._name(r), describe(r)) for r in usable if self.chosen in (None, r))
-            yield from islice((part for part in parts if part.blocks), _MOST_IN_DETAIL)
+        for result in self.featured([r for r in usable if linked.rounds_of(r)]):
+            plot = Plots(partial(list, [rounds_chart(result)]))
+            yield Part(self._name(result), [plot, *tables("links", linked.rounds_grid(result))])
+        for result in self.featured([r for r in usable if linked.weights_of(r)]):
+            yield Part(self._name(result), tables("links", linked.weights_grid(result)))
+        for result in self.featured([r for r in usable if r.final and r.final.labelled]):
+            yield Part(self._name(result), tables("links", nodes_grid(self.folder, result)))
 
     def _data(self) -> Iterator[Part]:
         record = self.record
@@ -192,7 +181,7 @@ class Outline:
             if drawn not in own and not dataset.report.graph:
                 blocks.append(Plots(partial(self._scatter, drawn)))
             yield Part(dataset.name * bool(record.datasets[1:]), blocks)
-            if own[1:]:
+            if len({str(r.final and (r.final.after, r.final.removed)) for r in own}) > 1:
                 places = [record.results.index(r) for r in own]
                 yield Part("", tables("resampling", classes.resamplings_grid(record, places)))
             if drawn in own:
@@ -213,10 +202,13 @@ class Outline:
                 provenance.versions_grid(record),
             ),
         )
+
+    def _every_result(self) -> Iterator[Part]:
+        record = self.record
         for subject, places, results in self._experiments():
             if is_crossed(results):
                 yield Part(
-                    f"{subject}: every result" if subject else "Every result",
+                    subject,
                     tables("scores", listed_grid(record, places)),
                 )
 
@@ -232,25 +224,3 @@ def _for_curves(results: list[Result]) -> list[Result]:
     for _ in range(min(_MOST_CURVES, len(results))):
         left.remove(best_of(left))
     return [result for result in results if result not in left]
-
-
-def _class_tables(result: Result) -> list[Block]:
-    blocks = tables("classes", classes.class_scores_grid(result))
-    if (grid := classes.confusion_grid(result)) and len(grid.rows) <= _MOST_CLASSES:
-        counts = classes.confusion_counts(result)
-        blocks.append(Table("confusion", grid, counts / np.maximum(counts.sum(1, keepdims=True), 1)))
-    return blocks
-
-
-def _risk_plot(card: Card) -> list[Block]:
-    if not card.curve or card.threshold is None:
-        return []
-    totals, risks = np.array(card.curve).T
-    ends = np.array([0.0, 1.0])
-    chart = Chart(
-        f"Risk of {card.scored[0]} by total points",
-        Axis.over("total points", [*totals, card.threshold]),
-        Axis.over("risk", ends, percent=True),
-        (Series("risk", totals, risks), Series("threshold", np.full(2, card.threshold), ends, "guide")),
-    )
-    return [Plots(lambda: [chart])]

@@ -37,10 +37,16 @@ def render(
 ) -> str:
     if table and form == "html":
         raise KimbalError("`--table` picks a table to export", "add `--format md`, `latex` or `csv`")
-    outline = Outline(
-        folder, rules, None if pipeline is None else best_of(matching(folder.record.results, pipeline))
-    )
-    return report_html(outline) if form == "html" else _TABLES[form](outline, table)
+    try:
+        chosen = None if pipeline is None else best_of(matching(folder.record.results, pipeline))
+        outline = Outline(folder, rules, chosen)
+        return report_html(outline) if form == "html" else _TABLES[form](outline, table)
+    except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
+        # Each file is checked as it is read, but edited ones can still disagree with each other.
+        if isinstance(error, KimbalError) or os.environ.get("KIMBAL_DEBUG"):
+            raise
+        fix = "run the spec again; if that does not help, report it with what KIMBAL_DEBUG=1 shows"
+        raise KimbalError(f"the files in `{folder.path}` are damaged or do not fit together", fix) from error
 
 
 def destination(folder: RunFolder, form: str, out: str | None) -> Path | None:

@@ -9,6 +9,8 @@ from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.results import figure_text, numbers_text
 
+_MOST_LETTERS = 56
+
 
 def confusion_counts(result: Result) -> np.ndarray:
     """Held-out predictions summed over the runs, with a row for each true class; empty before any."""
@@ -23,17 +25,15 @@ def _summed(result: Result) -> str:
 def confusion_grid(result: Result) -> Grid | None:
     if not result.confusion:
         return None
+    # Long names would not fit side by side, so then each column goes by its row's number.
+    numbered = sum(map(len, result.classes)) > _MOST_LETTERS
     rows = tuple(
-        (name, *(f"{cell:,}" for cell in row))
-        for name, row in zip(result.classes, result.confusion, strict=True)
+        (f"{number}. {name}" if numbered else name, *(f"{cell:,}" for cell in row))
+        for number, (name, row) in enumerate(zip(result.classes, result.confusion, strict=True), 1)
     )
-    figures = frozenset(range(1, len(rows) + 1))
-    return Grid(
-        ("true \\ predicted", *result.classes),
-        rows,
-        figures,
-        f"Confusion matrix of held-out rows{_summed(result)}",
-    )
+    columns = range(1, len(rows) + 1)
+    header = ("true \\ predicted", *(map(str, columns) if numbered else result.classes))
+    return Grid(header, rows, frozenset(columns), f"Confusion matrix of held-out rows{_summed(result)}")
 
 
 class ClassFigures(NamedTuple):

@@ -35,7 +35,7 @@ _LATEX = str.maketrans(
     }
 )
 # What an article's page holds in \footnotesize.
-_LATEX_WIDTH, _LATEX_LINES = 84, 44
+_LATEX_WIDTH, _LATEX_LINES = 80, 44
 
 
 def code_spans(sentence: str) -> Iterator[tuple[str, bool]]:

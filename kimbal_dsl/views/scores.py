@@ -34,11 +34,12 @@ def leaders(results: Sequence[Result], metric: str) -> list[Result]:
 
 
 def _stressed(results: Sequence[Result], metric: str) -> list[Result]:
-    """The leaders, where leading means something: not a model's size, nor under an easier protocol."""
-    if metric == "rules" or any(result.evaluation != results[0].evaluation for result in results):
-        return []
-    best = leaders(results, metric)
-    return best if len(best) < len(results) else []
+    """The leaders among those evaluated alike. The smallest model is not the best, so `rules` has none."""
+    rivals: dict[str, list[Result]] = {}
+    for result in results if metric != "rules" else ():
+        rivals.setdefault(str(result.evaluation), []).append(result)
+    found = ((group, leaders(group, metric)) for group in rivals.values())
+    return [result for group, best in found if len(best) < len(group) for result in best]
 
 
 def best_of(results: Sequence[Result]) -> Result:

@@ -1,0 +1,94 @@
+from itertools import pairwise
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import precision_recall_fscore_support
+
+from kimbal_dsl.cli.main import execute
+from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.record import Compared
+from kimbal_dsl.scoring.compare import Standing, Verdict
+from kimbal_dsl.views.chart import Axis
+from kimbal_dsl.views.classes import class_figures
+from kimbal_dsl.views.curves import curve_charts
+from kimbal_dsl.views.ranks import rank_diagram
+from kimbal_dsl.views.rule_browser import RuleBrowser
+from kimbal_dsl.views.rules import RULE_HEADER, leading_rules
+from kimbal_dsl.views.scatter import scatter_chart
+from kimbal_dsl.views.sweeps import sweep_charts
+
+
+@pytest.fixture(scope="module")
+def folder(tmp_path_factory):
+    path = tmp_path_factory.mktemp("run")
+    spec = "data pima | resample none, smote_ipf | mine car(minsup=[10%, 5%]) | eval auc, prauc cv=3 runs=2"
+    assert execute(["run", "-e", spec, "--out", str(path), "--jobs", "1"]) == 0
+    return RunFolder(path)
+
+
+def test_the_areas_under_the_curves_are_the_reported_ones(folder):
+    for result in folder.record.results:
+        for chart, metric in zip(curve_charts(folder, [result]), ("auc", "prauc"), strict=True):
+            line = chart.series[0]
+            assert np.trapezoid(line.y, line.x) == pytest.approx(result.metrics[metric].mean, abs=0.004)
+
+
+def test_class_figures_match_scikit_learn(folder):
+    result = folder.record.results[2]
+    frame = folder.predictions(result)
+    theirs = precision_recall_fscore_support(frame["actual"], frame["prediction"], labels=result.classes)
+    ours = [(own.precision, own.recall, own.f1, own.rows) for own in class_figures(result).values()]
+    assert np.allclose(ours, np.transpose(theirs))
+
+
+def test_a_sweep_has_a_line_for_each_alternative(folder):
+    chart = sweep_charts(folder.record, range(4))[0]
+    assert [line.name for line in chart.series] == ["resample none", "resample smote_ipf"]
+    assert chart.x.ticks == ((0.05, "5%"), (0.1, "10%"))
+    assert chart.series[1].y.tolist() == [folder.record.results[at].metrics["auc"].mean for at in (3, 2)]
+
+
+def test_the_scatter_accounts_for_every_row(folder):
+    result = folder.record.results[2]
+    series = scatter_chart(folder, result).series
+    rows = {
+        mark: sum(len(s.x) for s in series if s.mark == mark) for mark in ("points", "synthetic", "removed")
+    }
+    assert rows["removed"] == result.final.removed == 768 - rows["points"]
+    assert rows["points"] + rows["synthetic"] == sum(result.final.after.values())
+
+
+def test_rules_sort_and_cover_their_counted_rows(folder):
+    browser = RuleBrowser(folder, folder.record.results[1])
+    rules = browser.rules
+    order = browser.order(RULE_HEADER.index("lift"), descending=True)
+    assert order.tolist() == sorted(range(len(rules)), key=lambda at: -rules.lift[at])
+    rows = browser.covered(order[0])
+    classes = [rows.cells(at)[1] for at in range(len(rows))]
+    assert len(rows) == rules.covered[order[0]]
+    assert classes.count(rules.schema.classes[rules.label[order[0]]]) == rules.count[order[0]]
+
+
+def test_leading_rules_show_each_class_and_none_narrows_another(folder):
+    rules = RuleBrowser(folder, folder.record.results[3]).rules
+    shown = leading_rules(rules, 10)
+    assert np.bincount(rules.label[shown]).tolist() == [5, 5]
+    parts = [{*rules.items_of(at), rules.schema.classes[rules.label[at]]} for at in shown]
+    assert not any(earlier <= later for at, later in enumerate(parts) for earlier in parts[:at])
+
+
+@pytest.mark.parametrize(("p", "groups"), [(0.01, ((0, 1), (1, 3))), (0.3, ((0, 3),))])
+def test_bars_join_ranks_within_the_critical_difference(p, groups):
+    standings = tuple(Standing(str(rank), 0, rank, 0, 0, 0, None) for rank in (3.4, 1.2, 2.2, 3.2))
+    compared = Compared(0, "auc", "", ("a", "b"), Verdict("", "", standings, "", p, 1.25))
+    assert rank_diagram(compared).groups == groups
+
+
+@given(st.lists(st.floats(-1e12, 1e12), max_size=4))
+def test_an_axis_holds_its_values(values):
+    axis = Axis.over("x", [*values, np.nan])
+    assert 2 <= len(axis.ticks) <= 9
+    assert all(low[0] < high[0] for low, high in pairwise(axis.ticks))
+    assert all(-1e-6 <= axis.share(value) <= 1 + 1e-6 for value in values)
