@@ -9,7 +9,7 @@ import numpy as np
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.discretize.cuts import short_cut
 from kimbal_dsl.methods.discretize.items import VALUES, Items
-from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, EQUAL, MISSING, NOT_EQUAL
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL
 from kimbal_dsl.rules.table import starts_of
 
 _BINS, _MOST_VALUES = 32, 1000
@@ -44,6 +44,9 @@ class Coding:
                 points.append(_quantiles(known) if cuts is None else np.asarray(cuts[column]))
         return cls(points, ordered)
 
+    def take(self, columns: np.ndarray) -> Self:
+        return type(self)([self.points[at] for at in columns], self.ordered[columns])
+
     @cached_property
     def starts(self) -> np.ndarray:
         """Where each column's codes begin when all are laid end to end."""
@@ -59,7 +62,17 @@ class Coding:
             codes[column] = (found + 1) * (cells == cells)
         return codes
 
-    def condition(self, test: np.ndarray) -> tuple[int, int, float]:
+    def conditions(self, rule: np.ndarray) -> list[tuple[float, ...]]:
+        """A rule's tests in column order, with two that bound one column joined."""
+        joined: list[tuple[float, ...]] = []
+        for column, operator, value in sorted(self._condition(test) for test in rule if test[0] >= 0):
+            if operator == ABOVE and joined and joined[-1][:2] == (column, AT_MOST):
+                joined[-1] = (column, BETWEEN, value, joined[-1][2])
+            else:
+                joined.append((column, operator, value))
+        return joined
+
+    def _condition(self, test: np.ndarray) -> tuple[int, int, float]:
         column, low, high, skip = test.tolist()
         points = self.points[column]
         if high == 0:

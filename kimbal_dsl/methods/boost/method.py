@@ -4,16 +4,18 @@ from typing import Annotated
 
 import numpy as np
 
-from kimbal_dsl.core.params import Count
+from kimbal_dsl.core.params import Count, Real, Share, percent_text
 from kimbal_dsl.data.table import Table
-from kimbal_dsl.methods.boost.coding import Coding
-from kimbal_dsl.methods.boost.growth import grow
-from kimbal_dsl.methods.boost.scorecard import Scorecard
+from kimbal_dsl.methods.boost.decision import calibrated, for_recall, head_starts
+from kimbal_dsl.methods.boost.learning import Learnt, learn
+from kimbal_dsl.methods.boost.scorecard import Scorecard, softmax
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.discretize.items import Items
 from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.rules.table import RuleTable, starts_of
+
+_TOP_POINTS = 30
 
 
 @method("mine", takes=("table", "items"), gives="model", example="mine boost(rules=8)")
@@ -21,35 +23,68 @@ def boost(
     given: Table | Items,
     context: Context,
     *,
-    rules: Annotated[int, Count("The most rules that the model may have.", most=200)] = 12,
-    maxlen: Annotated[int, Count("The most conditions that a rule may have.", most=8)] = 3,
+    rules: Annotated[int, Count("The most rules that the model may have", most=200)] = 12,
+    maxlen: Annotated[int, Count("The most conditions that a rule may have", most=8)] = 3,
+    cost: Annotated[
+        float | None, Real("How many false alarms cost as much as one missed positive", excludes="recall")
+    ] = None,
+    recall: Annotated[float | None, Share("The share of positives to find", excludes="cost")] = None,
 ) -> Scorecard:
-    """A few rules whose points add up to a risk."""
+    """A scorecard: a dozen short rules whose points add up to a risk.
+
+    The classes weigh the same, so it needs no `resample` stage, and it finds its own thresholds unless
+    `discretize` comes first. Risks are true to the real class mix. The decision is balanced between the
+    classes, or set by `cost` or `recall` from the training rows. The method is ours: the rules are fitted
+    to the real rows and to made-up ones that a forest and a kernel model label. The rules are chosen on at
+    most 24,000 rows and the 100 most telling columns. With many classes, raise `rules`.
+    """
     table = given.table if isinstance(given, Items) else given
-    positive, counts = table.schema.positive, table.class_counts
-    coding, target = Coding.of(given, np.arange(len(table))), table.y == positive
-    weight = 0.5 / np.bincount(target)[target * 1]
-    found, w = grow(coding, coding.codes(table.X), target * 1.0, weight, rules, maxlen)
-    order = np.argsort(-abs(w[1:]))
-    tests = [[coding.condition(t) for t in found[i] if t[0] >= 0] for i in order]
-    ends = np.cumsum([len(rule) for rule in tests])
-    scale = float(abs(w[1:]).max(initial=1e-9) / 20)
-    points, own = np.zeros((len(found), len(counts)), np.int64), np.arange(len(counts)) == positive
-    points[:, positive] = np.round(w[1:][order] / scale)
-    table_of_rules = RuleTable.measured(
-        table,
-        Conditions.of(test for rule in tests for test in rule),
-        [range(end - len(rule), end) for rule, end in zip(tests, ends)],
-        np.where(points[:, positive] > 0, positive, own.argmin()),
-        abs(points[:, positive]) * 1.0,
+    real = context.unsampled() if context.unsampled else table
+    positive, present = table.schema.positive, table.class_counts > 0
+    alone = np.count_nonzero(present) < 2
+    learnt = (
+        Learnt([], np.zeros((len(present), 1)), 1.0) if alone else learn(given, rules, maxlen, context.rng)
     )
-    totals, which = np.unique(
-        points[:, positive] @ unpack(table_of_rules.bits(table.X), len(table)), return_inverse=True
-    )
-    seen = np.column_stack(
-        [totals, *(np.bincount(which[table.y == c], minlength=len(totals)) for c in (0, 1))]
-    )
-    base = np.log(counts + 1e-9) + own * w[0]
-    return Scorecard(
-        table_of_rules, points, own * round(w[0] / scale), base, scale, "balanced between the classes", seen
+    unit = float(abs(learnt.weights[:, 1:]).max(initial=0)) / _TOP_POINTS or 1.0
+    found, points = _in_points(learnt, unit, table)
+    if len(found) == 0:
+        context.note("No rule tells the classes apart, so every row gets the same class.")
+    totals = points.T.astype(np.float64) @ unpack(found.bits(real.X), len(real))
+    base, scale = calibrated(totals, real.y, learnt.weights[:, 0], unit, learnt.trust)
+
+    offsets, basis = learnt.weights[:, 0] / unit, "balanced between the classes"
+    if cost is not None:
+        offsets = (base + np.log(cost) * (np.arange(len(base)) == positive)) / scale
+        basis = f"a missed {table.schema.classes[positive]} costs {cost:g} times a false alarm"
+    hopeless = offsets[present].min() - 2 * abs(points).sum() - 2
+    starts = head_starts(np.where(present, offsets, hopeless), positive)
+    if recall is not None and present[positive]:
+        risk = softmax(base[:, None] + scale * totals)[positive]
+        starts = for_recall(totals, real.y, risk, starts, positive, recall)
+        basis = f"set for a recall of {percent_text(recall)} on the training rows"
+
+    # A model's probabilities are those of the table it was given; the pipeline undoes this shift.
+    shift = np.log(np.where(present, table.class_counts / np.maximum(real.class_counts, 1), 1.0))
+    return Scorecard(found, points, starts, base + shift, scale, basis, _seen(totals, real))
+
+
+def _in_points(learnt: Learnt, unit: float, table: Table) -> tuple[RuleTable, np.ndarray]:
+    """The rules that get any points, strongest first, and those points as rules × classes."""
+    points = np.rint(learnt.weights[:, 1:].T / unit).astype(np.int64)
+    strength = np.ptp(points, axis=1)
+    order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
+    points, tests = points[order], [learnt.rules[at] for at in order]
+    starts = starts_of(np.array([len(rule) for rule in tests], np.int64))
+    conditions = Conditions.of(test for rule in tests for test in rule)
+    items = [range(starts[at], starts[at + 1]) for at in range(len(tests))]
+    weight = strength[order] if points.shape[1] == 2 else points.max(1)
+    return RuleTable.measured(table, conditions, items, points.argmax(1), weight * 1.0), points
+
+
+def _seen(totals: np.ndarray, real: Table) -> np.ndarray:
+    if len(totals) != 2:
+        return np.empty((0, 3), np.int64)
+    values, which = np.unique(totals[real.schema.positive].astype(np.int64), return_inverse=True)
+    return np.column_stack(
+        [values, np.bincount(2 * which + real.y, minlength=2 * len(values)).reshape(-1, 2)]
     )

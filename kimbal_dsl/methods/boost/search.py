@@ -62,10 +62,11 @@ def best_tests(
             here = sums[first + code]
             if here.imag == 0:
                 continue
-            below = below + here if ordered[column] and code > 1 and below.imag > 0 else here
+            below = below + here if ordered[column] else here
             for side in range(2):
                 part = below if side == 0 else known - below if code else 0j
                 gain = part.real * part.real / (part.imag * (1 - part.imag / curvature) + penalty)
+                gain *= 0.999999 if side and not ordered[column] else 1.0  # `=` reads better than `!=`.
                 at = 2 * column + side
                 if gain > gains[at]:
                     gains[at], tests[at, 0], tests[at, 3] = gain, column, -1

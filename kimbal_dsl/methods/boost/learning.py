@@ -1,0 +1,66 @@
+"""From a table to weighted rules, with every class counting the same."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.boost.coding import Coding
+from kimbal_dsl.methods.boost.growth import Searcher, grow
+from kimbal_dsl.methods.boost.logistic import Goal
+from kimbal_dsl.methods.boost.teacher import balanced_rows, balanced_weights, made_rows, taught
+from kimbal_dsl.methods.discretize.items import Items
+from kimbal_dsl.methods.reduce.select import information
+
+_MOST_ROWS, _MOST_COLUMNS, _QUANTILE_ROWS = 24_000, 100, 6000
+# Real rows get half the weight at the first effective size, and all of it from the second.
+_EVEN_SIZE, _AMPLE_SIZE = 2000, 8000
+_PENALTY = 0.0005
+
+
+@dataclass(frozen=True, eq=False)
+class Learnt:
+    """Each rule's conditions, and `weights` as classes × (the intercept, then each rule).
+
+    `trust` is the share of the fit's weight that lay on real rows.
+    """
+
+    rules: list[list[tuple[float, ...]]]
+    weights: np.ndarray
+    trust: float
+
+
+def learn(given: Table | Items, count: int, length: int, rng: np.random.Generator) -> Learnt:
+    table = given.table if isinstance(given, Items) else given
+    present, positive = np.flatnonzero(table.class_counts), table.schema.positive
+    binary = len(table.schema.classes) == 2
+    y = (table.y == positive).astype(np.int64) if binary else present.searchsorted(table.y)
+    rows = np.arange(len(y)) if len(y) <= _MOST_ROWS // 2 else np.unique(balanced_rows(y, _MOST_ROWS, rng))
+    y = y[rows]
+    even = balanced_rows(y, min(np.bincount(y).max() * len(present), _QUANTILE_ROWS), rng)
+    coding = Coding.of(given, rows[even])
+    codes = coding.codes(table.X[rows])
+    columns = _telling(codes, y)
+    kept, codes = coding.take(columns), codes[columns]
+    target, weight = (y == np.arange(int(binary), len(present))[:, None]) * 1.0, balanced_weights(y)
+    size, trust = 1 / (weight @ weight), 1.0
+    if size < _AMPLE_SIZE:
+        made, trust = made_rows(kept, codes, y, rng), size / (size + _EVEN_SIZE)
+        target = np.hstack([target, taught(kept, codes, y, target, made, rng)])
+        weight = np.append(weight * trust, np.full(made.shape[1], (1 - trust) / made.shape[1]))
+        codes = np.hstack([codes, made])
+    goal = Goal(target, weight, _PENALTY / len(target))
+    rules, fitted = grow(Searcher(kept, codes, length), goal, count)
+    weights = np.zeros((len(table.schema.classes), len(rules) + 1))
+    # With many classes only differences matter, and centring leaves most points small.
+    weights[[positive] if binary else present] = fitted if binary else fitted - np.median(fitted, 0)
+    named = [[(columns[int(test[0])], *test[1:]) for test in kept.conditions(rule)] for rule in rules]
+    return Learnt(named, weights, float(trust))
+
+
+def _telling(codes: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """The columns to make rules from: of a very wide table, those that say most about the class."""
+    if len(codes) <= _MOST_COLUMNS:
+        return np.arange(len(codes))
+    scores = [information(cells.astype(np.int64), y, int(y.max()) + 1) for cells in codes]
+    return np.sort(np.argsort(-np.array(scores), kind="stable")[:_MOST_COLUMNS])
