@@ -243,6 +243,8 @@ def _cells(text: str) -> list[str]:
     cells, at = [], 0
     while found := _CELL.match(text, at):
         cells.append(_unquoted(found[1].strip()))
+        if found[1][:1] not in ("'", '"') and " %" in found[1]:
+            return [*cells[:-1], found[1].partition(" %")[0].strip()]
         if found[2] != ",":
             return cells
         at = found.end()

@@ -165,7 +165,7 @@ def _as_spelled(raw: RawTable, options: DataOptions, alone: bool) -> tuple[DataO
     if len(raw.columns) == 1 and not alone:
         raise KimbalError(
             f"{raw.title} has only one column, `{next(iter(raw.columns))[:60]}`",
-            "give columns to learn from and a column of classes; `delimiter=` names what parts a file's cells",
+            "give columns to learn from and one of classes; `delimiter=` names a file's separator",
         )
 
     def spelled(names: tuple[str, ...]) -> tuple[str, ...]:
@@ -205,7 +205,7 @@ def _left_out(columns: list[ColumnReport], options: DataOptions, unlabelled: int
 
 
 def _require_times(name: str, texts: tuple[str, ...]) -> None:
-    """Text sorts by time only if it is all numbers, or all of one shape with the year first, as `2024-Q1` is."""
+    """Text sorts by time only as numbers, or in one shape with the year first, such as `2024-Q1`."""
     words = [text for text in texts if number_in(text) is None]
     shapes = {re.sub(r"\d", "0", text) for text in texts}
     if words and not (

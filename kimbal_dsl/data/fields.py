@@ -118,7 +118,7 @@ def read_categories(
 def read_numbers(
     name: str, column: pa.ChunkedArray, missing: frozenset[str], style: Style = USUAL, *, insist: bool = False
 ) -> Field:
-    """A column that is known to hold numbers or dates. Unless `insist`, it is categorical if it plainly is."""
+    """A column that is known to hold numbers or dates. Unless `insist`, plain text stays categorical."""
     if field := _read_directly(name, column, missing, style):
         return field
     words = read_categories(name, column, missing)

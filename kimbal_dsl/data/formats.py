@@ -20,7 +20,8 @@ from kimbal_dsl.data.spelling import number_readings, tidy
 from kimbal_dsl.data.text import check_unpacked_size, damaged
 
 _TOTAL = re.compile(
-    r"((grand|sub) ?)?totals?|sum|average|mean|tổng( cộng| số)?|cộng|trung bình|summe|gesamt|totale|итого|合计|合計",
+    r"((grand|sub) ?)?totals?|sum|average|mean|tổng( cộng| số)?|cộng"
+    r"|trung bình|summe|gesamt|totale|итого|合计|合計",
     re.IGNORECASE,
 )
 _FOOTER_ROWS = 20

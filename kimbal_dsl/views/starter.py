@@ -29,7 +29,7 @@ let scorecard = mine boost
 def starter_spec(source: Word, options: DataOptions, dataset: Dataset, *, guessed: bool) -> str:
     report = dataset.report
     told = {name: how for name, how in giveaways(dataset.table).items() if name not in options.keep}
-    classes = ", ".join(f"{name} {count:,}" for name, count in list(report.classes.items())[:10])
+    classes = ", ".join(f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:10])
     remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
     others = [one.name for one in report.columns if names_an_outcome(one.name)]
     if guessed:
@@ -65,7 +65,8 @@ def _for_graph(data: str, links: str) -> str:
     return (
         "# Content alone, links alone, and two ways of joining them, each given a fifth of the labels.\n"
         "# To label the nodes that have no class, keep one method and delete the last two lines.\n"
-        f"{data}\n| links {links}\n| fit nb, wvrn, cotrain, pool\n| eval accuracy labelled=20% runs=10\n| compare\n"
+        f"{data}\n| links {links}\n| fit nb, wvrn, cotrain, pool\n"
+        "| eval accuracy labelled=20% runs=10\n| compare\n"
     )
 
 

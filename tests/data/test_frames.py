@@ -41,8 +41,8 @@ COLUMNS = {
     "duration": (pd.Series(pd.to_timedelta([2, None, 0], unit="D")), None, [2, nan, 0]),
     "period": (
         pd.Series(pd.PeriodIndex(["2020-02", None, "2020-01"], freq="M")),
-        ("2020-01", "2020-02"),
-        [1, nan, 0],
+        None,
+        [18293, nan, 18262],
     ),
     "empty": (pd.Series([None] * 3), ("",), [nan] * 3),
 }

@@ -1,0 +1,75 @@
+"""Reading and encoding a CSV file, beside `pandas.read_csv`, which only reads it."""
+
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
+
+from benchmarks.harness import Case, report
+from kimbal_dsl.data.dataset import Dataset
+from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.source import load
+
+_KINDS = {"decimals": (19, 0), "mixed": (7, 6)}
+_WORDS = np.array(["north", "south", "east", "west", "centre", "abroad"])
+_PEAK = """
+import pathlib, sys
+{imports}
+{work}
+print([line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")][0])
+"""
+
+
+def made_file(folder: Path, kind: str, rows: int) -> Path:
+    """Twenty columns: decimals, whole numbers, words and the class."""
+    rng, (decimals, whole) = np.random.default_rng(0), _KINDS[kind]
+    columns = [rng.normal(size=rows).round(4) for _ in range(decimals)]
+    columns += [rng.integers(1000, size=rows) for _ in range(whole)]
+    columns += [pa.array(_WORDS).take(rng.integers(6, size=rows)) for _ in range(19 - len(columns))]
+    columns.append(pa.array(["no", "yes"]).take((rng.random(rows) < 0.05).astype(int)))
+    path = folder / f"{kind}-{rows}.csv"
+    table = pa.table(columns, [*(f"x{at}" for at in range(19)), "class"])
+    csv.write_csv(table, path, csv.WriteOptions(quoting_style="none"))
+    return path
+
+
+def peak_megabytes(imports: str, work: str, path: Path) -> float:
+    """Of a fresh process, on Linux."""
+    script = _PEAK.format(imports=imports, work=work)
+    return int(subprocess.check_output([sys.executable, "-c", script, path])) / 1024
+
+
+def reading(path: Path, name: str) -> Case:
+    def agree(ours: Dataset, theirs: pd.DataFrame) -> str:
+        np.testing.assert_allclose(ours.table.X[:, 0], theirs["x0"])
+        if sys.platform != "linux":
+            return "same cells"
+        mine = peak_megabytes(
+            "from kimbal_dsl.data.source import *",
+            "load(sys.argv[1], DataOptions(), Path(), quoted=True)",
+            path,
+        )
+        peer = peak_megabytes("import pandas", "pandas.read_csv(sys.argv[1])", path)
+        return f"same cells; peak {mine:.0f} MB against {peer:.0f} MB"
+
+    def ours() -> Dataset:
+        return load(path.name, DataOptions(), path.parent, quoted=True)
+
+    return Case("Reading a CSV file", name, ours, "pandas.read_csv", lambda: pd.read_csv(path), agree)
+
+
+def cases() -> Iterator[Case]:
+    with tempfile.TemporaryDirectory() as folder:
+        for kind in _KINDS:
+            for rows in (100_000, 1_000_000):
+                yield reading(made_file(Path(folder), kind, rows), f"{rows:,} × 20, {kind}")
+
+
+if __name__ == "__main__":
+    report(cases())
