@@ -83,6 +83,15 @@ def test_text_ids_without_a_header_lose_no_link(load):
     assert links_of(load({"nodes.csv": NODES, "links.csv": "a,b\nb,c\n"})) == {("a", "b"): 1, ("b", "c"): 1}
 
 
+def test_a_spreadsheets_blank_rows_commas_and_capitals(load):
+    files = {
+        "nodes.csv": "Id;Class\na;x\nb;y\nc;\n;\n",
+        "links.csv": "Source;Target;Weight\na;b;0,5\n;;\nb;c;2\n",
+    }
+    dataset = load(files, id="id", target="class")
+    assert links_of(dataset) == {("a", "b"): 0.5, ("b", "c"): 2} and not dataset.report.notes
+
+
 def test_prose_is_content_without_being_named(load):
     rows = "".join(
         f"n{at},page about {'cats' if at % 2 else 'dogs'} number {at},{at % 2}\n" for at in range(30)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +18,7 @@ from kimbal_dsl.data.linked.network import Network, Sparse
 from kimbal_dsl.data.linked.statistics import describe
 from kimbal_dsl.data.linked.words import count_words
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, missing_words, require_column, to_numpy
+from kimbal_dsl.data.raw import RawTable, find_column, missing_words, to_numpy
 
 _MOST_BELIEFS = 100_000_000
 _LIGHTEST, _HEAVIEST = 1e-12, 1e12
@@ -64,9 +65,10 @@ def places_of(names: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
     return to_numpy(places, np.int32, -1)
 
 
-def link_weights(column: pa.ChunkedArray, title: str) -> np.ndarray:
+def link_weights(links: RawTable) -> np.ndarray:
     """A link without a weight weighs 1."""
-    field = read_numbers("weight", column, missing_words(None))
+    title = links.title
+    field = read_numbers("weight", links.columns["weight"], missing_words(None), links.style)
     if field.categories or field.note:
         raise KimbalError(f"not every `weight` in {title} is a number", "write numbers, or leave cells empty")
     weights = np.where(np.isnan(field.cells), 1.0, field.cells)
@@ -93,11 +95,13 @@ def require_distinct(ids: list[str], title: str) -> None:
 
 
 def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
-    raw, target = graph.nodes, options.target or graph.nodes.target or ""
+    raw = graph.nodes
     if not raw.rows:
         raise KimbalError(f"{raw.title} has no nodes", "give at least two, with labels")
-    for name in (target, *options.text):
-        require_column(name, raw.columns, raw.title)
+    spelled = partial(find_column, names=raw.columns, title=raw.title)
+    target = spelled(options.target or raw.target or "")
+    named, keep, drop = (tuple(map(spelled, names)) for names in (options.text, options.keep, options.drop))
+    options = replace(options, text=named, keep=keep, drop=drop)
     if target in (*options.text, *graph.roles, *graph.text):
         raise KimbalError(
             f"`{target}` cannot be both the target and an id or text", "name the labels with `target=`"

@@ -39,7 +39,7 @@ def read_networkx(graph: nx.Graph, title: str) -> RawGraph:
         (place[one], place[other], weight) for one, other, weight in graph.edges(data="weight", default=1)
     ]
     links = pd.DataFrame(edges, columns=["source", "target", "weight"])
-    weights = link_weights(raw_table(links[["weight"]], title).columns["weight"], title) if edges else None
+    weights = link_weights(raw_table(links[["weight"]], title)) if edges else None
     sources, targets = (links[end].to_numpy(np.int32) for end in ("source", "target"))
     return RawGraph(
         replace(nodes, target=list(nodes.columns)[-1]),

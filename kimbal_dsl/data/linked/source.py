@@ -9,7 +9,7 @@ from kimbal_dsl.data import source
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.linked.assemble import RawGraph, assemble
 from kimbal_dsl.data.linked.linqs import ENDING, linqs_files, read_linqs
-from kimbal_dsl.data.linked.tables import END_COLUMNS, id_column, join_tables
+from kimbal_dsl.data.linked.tables import id_column, read_tables, with_edges
 from kimbal_dsl.data.names import ending, locate
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable
@@ -37,7 +37,7 @@ def from_networkx(graph: Any, options: DataOptions) -> Dataset:
 def from_nodes(nodes: RawTable, options: DataOptions, base: Path) -> Dataset:
     """A table of nodes that is already in memory."""
     edges = _edges_file(nodes.title, options, base)
-    return assemble(join_tables(nodes, id_column(nodes, options), _read_edges(edges, options)), options)
+    return assemble(with_edges(nodes, id_column(nodes, options), edges, options), options)
 
 
 def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...], RawGraph]:
@@ -64,17 +64,7 @@ def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...
         source.check_hashes(files := linqs_files(path), options.sha256)
         return files, read_linqs(*files, options)
     source.check_hashes(files := (path, _edges_file(title, options, base)), options.sha256)
-    return files, _read_tables(*files, options)
-
-
-def _read_tables(path: Path, edges: Path, options: DataOptions) -> RawGraph:
-    nodes = source.read(path, options)
-    key = id_column(nodes, options)
-    if nodes.columns[key].null_count or nodes.columns[key].type != "string":
-        # Read as any other column, `007` would have lost its zeros and Namibia's `NA` would be missing.
-        spelled = source.read(path, replace(options, id=key, categorical=(key,), missing=()))
-        nodes.columns[key] = spelled.columns[key]
-    return join_tables(nodes, key, _read_edges(edges, options))
+    return files, read_tables(*files, options)
 
 
 def _edges_file(title: str, options: DataOptions, base: Path) -> Path:
@@ -85,10 +75,6 @@ def _edges_file(title: str, options: DataOptions, base: Path) -> Path:
             f'name their file, as in `edges="links.csv"`, or remove `{given}=`',
         )
     return locate(options.edges, base, quoted=True)
-
-
-def _read_edges(path: Path, options: DataOptions) -> RawTable:
-    return source.read(path, DataOptions(encoding=options.encoding, categorical=END_COLUMNS, missing=()))
 
 
 def _refuse(options: DataOptions, what: str, *names: str) -> None:

@@ -30,12 +30,12 @@ def reasons(labelling: Labelling) -> list[str]:
     if (rounds := labelling.rounds) is None:
         return sentences
     by = (
-        ["both"] * len(sentences)
+        ["both learners"] * len(sentences)
         if rounds.by_links is None
         else [("content", "links")[one] for one in rounds.by_links.tolist()]
     )
     return [
-        f"round {n}, by {who}: {why}"
+        f"labelled in round {n} by {who}; {why}"
         for n, who, why in zip(rounds.adopted.tolist(), by, sentences, strict=True)
     ]
 
