@@ -22,7 +22,10 @@ _MOST_NODES = 20
 def rule_blocks(folder: RunFolder, result: Result, most: int) -> list[Block]:
     pipeline = folder.model(result)
     if card := scorecard(pipeline):
-        return [*tables("rules", *scorecard_blocks(card)), *_risk_plot(card)]
+        # As a note, the decision stays with the card in every format.
+        *first, last = (block for block in scorecard_blocks(card) if isinstance(block, Grid))
+        last = replace(last, note=f"{last.note} {card.decision}".strip())
+        return [*tables("rules", *first, last), *_risk_plot(card)]
     rules = pipeline.model.rule_table()
     if rules is None or not len(rules):
         return [f"The fit has no rules. {default_text(result)}"]
@@ -33,7 +36,7 @@ def rule_blocks(folder: RunFolder, result: Result, most: int) -> list[Block]:
             f"Shown are {counted(len(shown), 'rule')} that lead their classes, passing over any that only"
             " narrows an earlier one; `kimbal rules` lists all."
         )
-    return tables("rules", replace(grid, note=" ".join(notes).strip()))
+    return tables("rules", replace(grid, note=" ".join(notes).strip(), spare=()))
 
 
 def nodes_grid(folder: RunFolder, result: Result) -> Grid:

@@ -74,9 +74,9 @@ def ranks_svg(diagram: RankDiagram) -> Markup:
         y=11.0,
     )
     path(svg, "ink", [(left, axis_y), (right, axis_y)])
-    for rank in range(1, count + 1, ceil(count / 16)):
-        path(svg, "ink", [(across(rank), axis_y - 5), (across(rank), axis_y)])
-        add(svg, "text", "tick middle", str(rank), x=across(rank), y=axis_y - 10)
+    for tick in range(1, count + 1, ceil(count / 16)):
+        path(svg, "ink", [(across(tick), axis_y - 5), (across(tick), axis_y)])
+        add(svg, "text", "tick middle", str(tick), x=across(tick), y=axis_y - 10)
     for at, (rank, lines) in enumerate(zip(diagram.ranks, labels, strict=True)):
         y = first_y + (at if at < half else count - 1 - at) * row
         outward, edge = (-1, left - 10) if at < half else (1, right + 10)

@@ -18,6 +18,8 @@ def confusion_counts(result: Result) -> np.ndarray:
 
 
 def _summed(result: Result) -> str:
+    if result.folds_done < result.folds:
+        return f", summed over {result.folds_done:,} of {result.folds:,} folds"
     runs = (result.evaluation or {}).get("runs", 1)
     return f", summed over {runs} runs" if runs != 1 else ""
 

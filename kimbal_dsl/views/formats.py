@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from kimbal_dsl.core.text import one_line, printable, spreadsheet_text
-from kimbal_dsl.views.fitting import GAP, panels
+from kimbal_dsl.views.fitting import GAP, panels, wrapped
 from kimbal_dsl.views.grid import Grid
 
 # Only what could start markup is escaped, so that `age <= 40` and `blood_pressure` read well unrendered.
@@ -67,7 +67,7 @@ def markdown_lines(grid: Grid) -> Iterator[str]:
 
 
 def latex_text(text: str) -> str:
-    escaped = re.sub("-(?=-)", "-\0", one_line(text).replace(" <= ", " ≤ ")).translate(_LATEX)
+    escaped = re.sub("-(?=-)", "-\0", one_line(text)).translate(_LATEX)
     return escaped.replace("\0", "{}")
 
 
@@ -91,7 +91,9 @@ def latex_lines(grid: Grid) -> Iterator[str]:
             for place in (-1, *places):
                 row = grid.header if place < 0 else grid.rows[place]
                 cells = (
-                    _latex_cell(row[at], (place, at) in grid.strong, size < natural[at], at in grid.figures)
+                    _latex_cell(
+                        row[at], (place, at) in grid.strong, size * (size < natural[at]), at in grid.figures
+                    )
                     for at, size in widths.items()
                 )
                 yield " & ".join(cells) + r" \tabularnewline" + r" \midrule" * (place < 0)
@@ -99,8 +101,13 @@ def latex_lines(grid: Grid) -> Iterator[str]:
             caption = latex_sentence(f"{grid.title} (continued).")
 
 
-def _latex_cell(text: str, strong: bool, wraps: bool, figure: bool) -> str:
-    cell = re.sub(r"-(?=\d)", "$-$", latex_text(text)) if figure else latex_text(text)
+def _latex_cell(text: str, strong: bool, wraps: int, figure: bool) -> str:
+    """`wraps` is the width of a column that wraps, where a long word must be able to break; else 0."""
+    words = (
+        wrapped(word, wraps * 3 // 4) if wraps else [word] for word in text.replace(" <= ", " ≤ ").split(" ")
+    )
+    cell = " ".join(r"\allowbreak{}".join(map(latex_text, parts)) for parts in words)
+    cell = re.sub(r"(?<![^ }])-(?=\d)", "$-$", cell) if figure else cell
     cell = rf"\textbf{{{cell}}}" if strong else cell
     return (r"\raggedleft " if figure else r"\raggedright ") + cell if wraps else cell
 

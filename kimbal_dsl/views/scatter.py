@@ -55,8 +55,8 @@ def scatter_chart(folder: RunFolder, result: Result, most_points: int = 3000) ->
         remarks.append(f"A sample of {drawn:,} of the {total:,} rows, with more of the smallest groups.")
     return Chart(
         "Rows after resampling" if resampled else "Rows by class",
-        Axis.over(labels[0], np.concatenate([s.x for s in series] or [[]])),
-        Axis.over(labels[1], np.concatenate([s.y for s in series] or [[]])),
+        Axis.over(labels[0], np.concatenate([s.x for s in series] or [np.empty(0)])),
+        Axis.over(labels[1], np.concatenate([s.y for s in series] or [np.empty(0)])),
         tuple(series),
         " ".join(remarks),
     )

@@ -83,7 +83,7 @@ def listed_grid(record: RunRecord, places: Sequence[int]) -> Grid:
         names["pipeline"] = [result.label for result in results]
     figures = {name: [estimate_text(name, r.metrics.get(name)) for r in results] for name in metrics}
     if not metrics and any(r.final and r.final.rules is not None for r in results):
-        figures["rules"] = [figure_text("rules", r.final and r.final.rules) for r in results]
+        figures["rules"] = [figure_text("rules", r.final.rules if r.final else None) for r in results]
     columns = names | figures
     if any(result.status != "done" for result in results):
         columns["status"] = [state_text(result) for result in results]

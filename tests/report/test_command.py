@@ -113,3 +113,12 @@ def test_latex_compiles_and_fits_the_page(kimbal, run, tmp_path):
     done = subprocess.run(["pdflatex", "-halt-on-error", "t.tex"], capture_output=True, text=True, input="")
     assert done.returncode == 0, done.stdout[-800:]
     assert "Overfull" not in done.stdout
+
+
+@pytest.mark.parametrize("form", ["md", "latex"])
+def test_an_exported_scorecard_keeps_its_decision(kimbal, run, form):
+    assert "from a total of" in kimbal("report", run("boost"), "--format", form, "--table", "rules").out
+
+
+def test_a_report_names_no_folder_of_this_machine(kimbal, run):
+    assert str(run("names").parent) not in kimbal("report", run("names"), "--out", "-").out
