@@ -34,7 +34,7 @@ class Training:
 
     @cached_property
     def blocks(self) -> np.ndarray:
-        return _in_blocks(self.bits)
+        return in_blocks(self.bits)
 
     def first_match(self, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1. `X` is the table's."""
@@ -44,7 +44,7 @@ class Training:
 
     def class_counts(self, starts: np.ndarray, items: np.ndarray) -> np.ndarray:
         """For each rule, how many rows of each class it matches."""
-        present, real = np.flatnonzero(np.diff(self.edges)), _real(self.rows)
+        present, real = np.flatnonzero(np.diff(self.edges)), real_bits(self.rows)
         counts = np.zeros((len(starts) - 1, len(self.edges) - 1), np.int32)
         step = max(_SLICE_WORDS // max(real.size, 1), 1)
         for first in range(0, len(counts), step):
@@ -64,7 +64,7 @@ def first_match(conditions: Conditions, starts: np.ndarray, items: np.ndarray, X
 
 def rule_bits(conditions: Conditions, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
     """For each rule, every row that it matches, as words."""
-    words = _every(_in_blocks(condition_bits(conditions, X)), _real(np.arange(len(X))), starts, items)
+    words = _every(in_blocks(condition_bits(conditions, X)), real_bits(np.arange(len(X))), starts, items)
     return np.ascontiguousarray(words[:, : (len(X) + 63) // 64])
 
 
@@ -81,8 +81,8 @@ def _settle(
     first, rules = 0, len(starts) - 1
     while first < rules and len(rows):
         if blocks is None:
-            blocks = _in_blocks(condition_bits(conditions, X, rows))
-        waiting, found, real = _real(rows), np.full(len(rows), -1, np.int32), rows >= 0
+            blocks = in_blocks(condition_bits(conditions, X, rows))
+        waiting, found, real = real_bits(rows), np.full(len(rows), -1, np.int32), rows >= 0
         left, step, worth_packing = int(np.count_nonzero(real)), len(conditions) + 1024, 16 * len(conditions)
         while (
             first < rules
@@ -102,7 +102,7 @@ def _every(blocks: np.ndarray, real: np.ndarray, starts: np.ndarray, items: np.n
     return every.reshape(len(every), real.size)
 
 
-def _in_blocks(bits: np.ndarray) -> np.ndarray:
+def in_blocks(bits: np.ndarray) -> np.ndarray:
     """The conditions' words by block of rows, so that matching a block stays in the processor's cache."""
     whole, rest = divmod(bits.shape[1], LANES)
     blocks = np.zeros((whole + (rest > 0), len(bits), LANES), np.uint64)
@@ -111,9 +111,9 @@ def _in_blocks(bits: np.ndarray) -> np.ndarray:
     return blocks
 
 
-def _real(rows: np.ndarray) -> np.ndarray:
+def real_bits(rows: np.ndarray) -> np.ndarray:
     """By block, the bits that stand for a row."""
-    return _in_blocks(pack(rows >= 0)[None, :])[:, 0]
+    return in_blocks(pack(rows >= 0)[None, :])[:, 0]
 
 
 @kernel

@@ -3,6 +3,7 @@ import pandas as pd
 import pytest
 
 from kimbal_dsl.core import stored
+from kimbal_dsl.methods.associative import default
 from kimbal_dsl.methods.associative import first as voting
 from kimbal_dsl.methods.associative.car import car
 from kimbal_dsl.methods.declare import Context
@@ -51,7 +52,7 @@ def test_no_rules_at_all_still_predicts(table_of):
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_saved_model_predicts_the_same(seed, random_table, tmp_path, monkeypatch):
-    monkeypatch.setattr(voting, "_MANY_RULES", 0)
+    monkeypatch.setattr(default, "_MANY_RULES", 0)
     table = random_table(np.random.default_rng(seed))
     model, _ = fit(table, minsup=0.02, minconf=0.7)
     stored.save(model, tmp_path / "model")

@@ -1,6 +1,5 @@
 """`mine car`: every class association rule that is frequent and confident enough."""
 
-import math
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -12,7 +11,8 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Count, Flag, Names, Share
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.table import Schema, Table
-from kimbal_dsl.methods.associative.mined import Mined
+from kimbal_dsl.methods.associative.layout import ANY_CLASS, NO_RULE, SAME_CLASS
+from kimbal_dsl.methods.associative.mined import Mined, class_weights
 from kimbal_dsl.methods.associative.ranking import ranked
 from kimbal_dsl.methods.associative.search import NEVER, Goal, Search
 from kimbal_dsl.methods.declare import Context, method
@@ -78,7 +78,7 @@ def car(
     """
     _verify(items.table.schema, with_=with_, without=without, class_=class_, maxlen=maxlen)
     asked = _Request(minsup, mincount, minconf, maxlen, limit, balance, with_, without, class_)
-    thin = not context.inspected and [(s.verb, s.name) for s in context.followers[:1]] == [("vote", "first")]
+    thin = _thinning(context)
     mined, bound = _from_sweep(items, asked, thin, context) or _mine(
         items, asked, asked.need(items.table), thin
     )
@@ -89,6 +89,21 @@ def car(
             f"{counted(limit, 'rule')}. Raise `minsup` or `limit` to get them."
         )
     return mined
+
+
+def _thinning(context: Context) -> int:
+    """Which outranked rules the search may leave out, because no step that follows could use them."""
+    allowed = []
+    for step in context.followers:
+        called = step.verb, step.name
+        if called == ("prune", "redundant") or (called == ("vote", "first") and not context.inspected):
+            allowed.append(ANY_CLASS)
+        elif called == ("prune", "coverage") and step.keywords["times"] == 1:
+            # A general rule that is passed over leaves its rows to narrower ones of other classes.
+            allowed.append(SAME_CLASS)
+        else:
+            allowed.append(NO_RULE)
+    return min(allowed, default=NO_RULE)
 
 
 class _Request(NamedTuple):
@@ -114,7 +129,7 @@ class _Request(NamedTuple):
 
 
 def _from_sweep(
-    items: Items, asked: _Request, thin: bool, context: Context
+    items: Items, asked: _Request, thin: int, context: Context
 ) -> tuple[Mined, int | None] | None:
     """The answer drawn from one search at a sweep's lowest support, where there is such a sweep."""
     apart_from_support = asked[2:]
@@ -146,19 +161,12 @@ def _from_sweep(
     return replace(mined, rules=rules.take(enough[rules.count[enough] >= need[rules.label[enough]]])), None
 
 
-def _equal_weights(totals: np.ndarray) -> np.ndarray:
-    """Weights that even the classes out; whole numbers where they fit, which keeps confidences exact."""
-    sizes = np.maximum(totals, 1)
-    common = math.lcm(*sizes.tolist())
-    return (common if common * len(sizes) < 2**53 else 1) / sizes
-
-
-def _mine(items: Items, asked: _Request, need: np.ndarray, thin: bool) -> tuple[Mined, int | None]:
+def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[Mined, int | None]:
     """The rules, and any bound that the limit put on their length."""
     table, conditions, bound = items.table, items.common(int(need.min())), None
     if barred := _columns(table.schema, asked.without):
         conditions = conditions.take(np.flatnonzero(~np.isin(conditions.column, barred)))
-    weights = _equal_weights(table.class_counts) if asked.balance else np.ones(len(need))
+    weights = class_weights(table.class_counts, asked.balance)
     required = _columns(table.schema, asked.with_)
     search = Search(
         table, conditions, Goal(need, weights, round(asked.minconf, _DECIMALS), required, asked.limit)

@@ -15,5 +15,7 @@ LABEL, BEGIN, END = range(3)
 KIND_LABEL, COUNT, COVERED, LENGTH, TALLY = range(5)
 # Places in `state`.
 DEPTH, KINDS, WRITTEN, RULES, VISITED, SKIPPED = range(6)
-# What to do with the rules that can never fire first.
-KEEP, COUNT_ONLY, SKIP = range(3)
+# Which more general rule, of at least a rule's confidence, makes it needless.
+NO_RULE, SAME_CLASS, ANY_CLASS = range(3)
+# Last axis of `best`.
+SHARE, OWNER = range(2)

@@ -1,11 +1,23 @@
 """What passes from `mine` through `prune` to `vote`."""
 
+import math
 from dataclasses import dataclass
 from functools import cached_property
+
+import numpy as np
 
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.rules.matcher import Training
 from kimbal_dsl.rules.table import RuleTable
+
+
+def class_weights(totals: np.ndarray, balanced: bool) -> np.ndarray:
+    """What a row of each class counts for; whole numbers where they fit, which keeps confidences exact."""
+    if not balanced:
+        return np.ones(len(totals))
+    sizes = np.maximum(totals, 1)
+    common = math.lcm(*sizes.tolist())
+    return (common if common * len(sizes) < 2**53 else 1) / sizes
 
 
 @dataclass(frozen=True, eq=False)
@@ -13,7 +25,8 @@ class Mined:
     """Rules in rank order, with their training rows.
 
     `balanced` says that the classes weigh the same. `sought` are the classes that rules were looked for,
-    where not all.
+    where not all. `pruned` says that the default class may have taken the place of its own rules.
+    Conditions are in column and value order, and so are each rule's.
     """
 
     rules: RuleTable
@@ -21,6 +34,7 @@ class Mined:
     balanced: bool = False
     sought: tuple[int, ...] | None = None
     known: Training | None = None
+    pruned: bool = False
 
     @cached_property
     def training(self) -> Training:

@@ -50,7 +50,7 @@ class Batch:
 
 
 class Search:
-    """The conditions that are frequent on their own, ready to be combined."""
+    """The conditions that are frequent on their own, which stand at `positions`, ready to be combined."""
 
     def __init__(self, table: Table, conditions: Conditions, goal: Goal) -> None:
         rows, self._edges = rows_by_class(table.y, table.class_counts)
@@ -63,7 +63,7 @@ class Search:
         bits = condition_bits(conditions, table.X, rows)
         counts = np.add.reduceat(np.bitwise_count(bits), self._edges[self._present], axis=1, dtype=np.int64)
         frequent = np.flatnonzero((counts >= goal.need[self._present]).any(axis=1))
-        self.conditions, self.goal = conditions.take(frequent), goal
+        self.positions, self.conditions, self.goal = frequent, conditions.take(frequent), goal
         self._bits, self._everyone = bits if len(frequent) == len(bits) else bits[frequent], pack(rows >= 0)
         self.training = Training(self.conditions, rows, self._edges, self._bits)
         self._rows = len(table)
@@ -90,32 +90,36 @@ class Search:
             moves = np.empty((len(self._everyone) + 1, 2), np.int64)
             self._narrowing = moves, cells, np.zeros(len(column) // 64 + 1, np.uint64)
 
-    def within_limit(self, maxlen: int, thin: bool) -> list[Batch] | None:
+    def within_limit(self, maxlen: int, thin: int) -> list[Batch] | None:
         """The rules of up to `maxlen` conditions, or None if they pass the limit.
 
-        `thin` leaves out rules that never fire first. They still count, so that the answer is None for
+        `thin` says which outranked rules to leave out. They still count, so that the answer is None for
         the same searches either way.
         """
-        if not thin or self.goal.required:
-            return self._run(maxlen, at.KEEP)
-        quick = self._run(maxlen, at.SKIP)
-        return self._run(maxlen, at.COUNT_ONLY) if quick is None else quick
+        if thin == at.NO_RULE or self.goal.required:
+            return self._run(maxlen, at.NO_RULE, False)
+        quick = self._run(maxlen, thin, True)
+        return self._run(maxlen, thin, False) if quick is None else quick
 
-    def longest_within_limit(self, thin: bool) -> tuple[int, list[Batch]]:
+    def general(self, maxlen: int, most_itemsets: int) -> list[Batch] | None:
+        """The rules without most of the outranked ones, or None if they take more itemsets to find."""
+        return self._run(maxlen, at.ANY_CLASS, True, most_itemsets)
+
+    def longest_within_limit(self, thin: int) -> tuple[int, list[Batch]]:
         """The greatest length whose rules fit, and those rules, given that not all lengths fit."""
         length, fitting = 0, []
         while length + 1 < self.columns and (found := self.within_limit(length + 1, thin)) is not None:
             length, fitting = length + 1, found
         return length, fitting
 
-    def _run(self, maxlen: int, mode: int) -> list[Batch] | None:
+    def _run(self, maxlen: int, thin: int, skip: bool, visits: int | None = None) -> list[Batch] | None:
         goal, items = self.goal, len(self._bits)
         # The subsets of one longer itemset are more than any search may visit.
         too_deep = goal.most_itemsets.bit_length() + len(goal.required) + 1
         maxlen = min(maxlen, self.columns, too_deep)
         alike = (goal.weights == 1).all() and (goal.minconf > 0.5 or (goal.need[self._present] < NEVER).all())
         need, weights = np.append(goal.need, NEVER), np.append(goal.weights, 1.0)
-        options = (goal.minconf, maxlen, len(goal.required), mode, bool(alike), self._overlap)
+        options = (goal.minconf, maxlen, len(goal.required), thin, skip, bool(alike), self._overlap)
         settings: list[Any] = [self._items, need, weights, *options, int(need.min())]
         settings += [*self._root(maxlen), self._narrowing]
         state, batches, room = np.zeros(6, np.int64), [], _FIRST_BATCH
@@ -132,7 +136,9 @@ class Search:
             output = [state, recent, kinds, confidence, stream]
             walk(*(settings + output))
             _, known, written, rules, visited, skipped = state.tolist()
-            if rules + skipped > goal.limit or visited + skipped > goal.most_itemsets:
+            if visits is None:
+                rules, visited = rules + skipped, visited + skipped
+            if rules > goal.limit or visited > (visits or goal.most_itemsets):
                 return None
             batches.append(Batch(kinds[:known].copy(), confidence[:known].copy(), stream[:written].copy()))
             room = min(room * 4, _LARGEST_BATCH)
@@ -154,7 +160,7 @@ class Search:
         nodes[0, :, at.ITEM], nodes[0, :, at.ROWS] = np.arange(items + 1), -1
         nodes[0, :, at.OFFSET] = (nodes[0, :, at.ITEM] + depths - 1) * width
         nodes[0, 0, at.OFFSET :] = 0, self._rows
-        best = np.empty((depths, items + 1))
+        best = np.empty((depths, items + 1, 2))
         best[0] = -1
         spans = np.empty((depths, 2 * len(self._present) + 1, 3), np.int64)
         root = spans[0, : len(self._present)]

@@ -32,7 +32,8 @@ def walk(
     minconf: float,
     maxlen: int,
     required: int,
-    mode: int,
+    thin: int,
+    skip: bool,
     pool: bool,
     overlap: int,
     least: int,
@@ -53,7 +54,9 @@ def walk(
     `need` and `weights` have one entry for each class and a last one for pooled classes: where `pool`
     allows, classes too rare at a node to give a rule are counted together. `least` is the smallest need.
     A row matches at most `overlap` items of one column. `best` is the greatest confidence among a node's
-    rule and its known generalisations. Without `narrowing`, that part is not even compiled.
+    rule and its known generalisations, with that rule's class. Rules that `thin` makes needless are counted
+    but not written; with `skip`, branches that hold no others are only estimated.
+    Without `narrowing`, that part is not even compiled.
 
     Each rule goes to `stream` as its kind, how many first items it shares with the last rule, and the rest.
     """
@@ -146,15 +149,17 @@ def walk(
             if not frequent:
                 continue
             state[at.VISITED] += 1
-            child, ceiling, share = level[parent, at.ITEM], max(best[d, p], best[d, parent]), top / total
+            child, share = level[parent, at.ITEM], top / total
+            better = U(p) if best[d, p, at.SHARE] >= best[d, parent, at.SHARE] else parent
+            ceiling, owner = best[d, better, at.SHARE], best[d, better, at.OWNER]
             complete = required == 0 or (
                 items[child, at.REQUIRED_THROUGH] == required
                 and items[child, at.REQUIRED_BEFORE] <= items[item, at.REQUIRED_THROUGH]
             )
             if complete and share >= minconf and top_count >= need[U(top_label)]:
                 state[at.RULES] += 1
-                if mode == at.KEEP or share > ceiling:
-                    ceiling = share
+                if thin == at.NO_RULE or share > ceiling or (thin == at.SAME_CLASS and owner != top_label):
+                    ceiling, owner = share, float(top_label)
                     slot = U(
                         (top_count * 40503 + covered * 2731 + top_label * 613 + e * 97) & (len(recent) - 1)
                     )
@@ -178,7 +183,7 @@ def walk(
                         stream[U(written + 1)] = levels[unchanged, at.PATH] - 1
                     stream[U(written + 2)] = child - 1
                     written += 3
-            if mode == at.SKIP:
+            if skip:
                 if child >= boundary:
                     groups, boundary = groups + 1, items[child, at.NEXT_COLUMN]
                 # Whatever extends a certain rule, or repeats a parent's rows, has a better general form.
@@ -186,12 +191,8 @@ def walk(
                     cut = True
                     continue
             node = nodes[U(e), U(kept)]
-            node[at.ITEM], node[at.OFFSET], node[at.ROWS], best[U(e), U(kept)] = (
-                child,
-                theirs,
-                covered,
-                ceiling,
-            )
+            node[at.ITEM], node[at.OFFSET], node[at.ROWS] = child, theirs, covered
+            best[U(e), U(kept), at.SHARE], best[U(e), U(kept), at.OWNER] = ceiling, owner
             kept += 1
         if e < maxlen:
             if cut:
