@@ -9,7 +9,7 @@ from kimbal_dsl.tui.look import ACCENT, line, prose
 
 KEYS = {
     "Start": {
-        "enter": "Edit the spec, or open the run",
+        "enter": "Edit the spec, start one for the data, or open the run",
         "r": "Run the spec",
         "n": "Write a new spec",
     },

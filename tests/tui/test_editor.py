@@ -44,6 +44,23 @@ async def test_columns_are_offered_while_the_file_cannot_be_used(dashboard):
         await user.sees('target="dose [mg]")', "ready to run")
 
 
+async def test_a_data_file_opens_as_a_starter_spec(dashboard):
+    Path("clinic.csv").write_text("age,relapse\n" + "".join(f"{i % 17},{i % 17 > 11}\n" for i in range(80)))
+    async with dashboard() as user:
+        await user.sees("Data in this folder", "clinic.csv")
+        await user.press("enter")
+        await user.sees("clinic.kim", "ready to run", "80 rows")
+
+
+async def test_tidying_can_be_undone(dashboard):
+    async with dashboard() as user:
+        area = await editing(user, "fit   tree # mine")
+        await user.press("f4")
+        assert area.text.startswith("fit tree ") and area.text.endswith("# mine\n")
+        await user.press("ctrl+z")
+        assert area.text == "fit   tree # mine"
+
+
 async def test_faults_come_and_go_as_one_types(dashboard):
     async with dashboard() as user:
         await editing(user, "mine car(minsupp=5%)")

@@ -83,6 +83,12 @@ async def test_a_failed_expectation_is_shown(dashboard):
         await user.sees("ended with failures", "100%", "✗ expect gmean < 0.5", "does not hold")
 
 
+async def test_a_failed_pipeline_marks_its_stage(dashboard):
+    spec = "data german | mine car(minsup=1%, maxlen=9, limit=1000) | eval gmean cv=2"
+    async with dashboard(started(spec)) as user:
+        await user.sees("ended with failures", "✓ discretize", "✗ mine car", "○ vote first", "1 failure")
+
+
 async def test_a_run_that_breaks_is_a_message(dashboard, monkeypatch):
     monkeypatch.setattr(jobs, "run_study", lambda *_: 1 / 0)
     async with dashboard() as user:
@@ -218,6 +224,15 @@ async def test_every_tab_survives_any_size(dashboard, finished):
             for size in [(20, 6), (160, 50)]:
                 await user.pilot.resize_terminal(*size)
             await user.sees(text, "q Quit")
+
+
+async def test_without_colour_the_cursor_still_shows(dashboard, monkeypatch):
+    monkeypatch.setenv("NO_COLOR", "1")
+    async with dashboard() as user:
+        await user.sees("Examples")
+        await user.press("down")
+        marked = [part.text for strip in user.strips for part in strip if part.style.underline]
+        assert "".join(marked).strip() == "scorecard"
 
 
 async def test_themes(dashboard, monkeypatch):

@@ -8,8 +8,7 @@ from pathlib import Path
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data import source as sources
 from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.names import locate, sample_names
-from kimbal_dsl.data.names import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS
+from kimbal_dsl.data.names import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, locate, sample_names
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.language.completion import Names
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText

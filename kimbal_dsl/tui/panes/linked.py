@@ -2,7 +2,6 @@
 
 from functools import partial
 
-import numpy as np
 from rich.text import Text
 
 from kimbal_dsl.data.dataset import DataReport
@@ -12,16 +11,15 @@ from kimbal_dsl.tui.look import ACCENT, bar, line, prose
 from kimbal_dsl.tui.widgets.deck import View
 from kimbal_dsl.tui.widgets.nodes import Nodes
 from kimbal_dsl.tui.widgets.sheet import Block
-from kimbal_dsl.views.chart import Axis, Chart, Series
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.linked import (
     NodeBrowser,
     graph_blocks,
     rounds_grid,
-    rounds_of,
     weights_grid,
     weights_of,
 )
+from kimbal_dsl.views.rounds import rounds_chart
 
 _BAR = 16
 
@@ -29,7 +27,7 @@ _BAR = 16
 def linked_views(folder: RunFolder, result: Result, report: DataReport) -> dict[str, View]:
     views = {}
     if rounds := rounds_grid(result):
-        views["co-training"] = View(partial(_rounds_chart, result, rounds), rounds)
+        views["co-training"] = View(partial(rounds_chart, result), rounds)
         views["rounds"] = View(lambda: [rounds], rounds)
     if weights := weights_grid(result):
         views["weights"] = View(partial(_weight_blocks, result, weights), weights)
@@ -38,17 +36,6 @@ def linked_views(folder: RunFolder, result: Result, report: DataReport) -> dict[
     rows = tuple((name, f"{nodes:,}") for name, nodes in report.classes.items())
     classes = Grid((report.target, "nodes"), rows, frozenset({1}))
     return views | {"graph": View(lambda: [*graph_blocks(report.graph), classes], result.dataset)}
-
-
-def _rounds_chart(result: Result, grid: Grid) -> Chart:
-    """The accuracies where `eval` hid labels to measure them on; else the share labelled."""
-    rounds, *columns = map(np.array, rounds_of(result).values())
-    lines = list(zip(grid.header[1:], columns, strict=True))
-    scored = lines[1:]
-    series = tuple(Series(name, rounds, y, hue=hue) for hue, (name, y) in enumerate(scored or lines))
-    heights = np.concatenate([s.y for s in series])
-    y = Axis.over("accuracy on hidden labels" if scored else "nodes labelled", heights, percent=not scored)
-    return Chart(grid.title, Axis.over("round", [0, *rounds, 5]), y, series)
 
 
 def _weight_blocks(result: Result, grid: Grid) -> list[Block]:

@@ -28,6 +28,7 @@ from kimbal_dsl.views.results import figure_text, result_name
 
 _SECTIONS = {
     "spec": ("Specs in this folder", "none yet: n writes one"),
+    "data": ("Data in this folder", ""),
     "example": ("Examples", ""),
     "run": ("Past runs", "none yet: r runs a spec"),
 }
@@ -87,8 +88,10 @@ class StartScreen(FullScreen):
         options: list[Option] = []
         self._entries = {}
         for kind, (title, if_none) in _SECTIONS.items():
-            options.append(Option(Text("\n" * bool(options)) + line(title, "bold"), disabled=True))
             members = [entry for entry in found if entry.kind == kind]
+            if not (members or if_none):
+                continue
+            options.append(Option(Text("\n" * bool(options)) + line(title, "bold"), disabled=True))
             for entry in members:
                 live = job and not job.state.ended and job.folder.path == entry.path
                 self._entries[len(options)] = entry
@@ -147,6 +150,8 @@ def _label(entry: Entry) -> Text:
 
 def _previews(entry: Entry) -> tuple[Text, Text]:
     """The spec and, for a run, its scores."""
+    if entry.kind == "data":
+        return line("Enter reads this file and opens a starter spec that fits it.", MUTED), Text()
     lines = []
     if entry.kind == "run":
         record = RunFolder(entry.path).record

@@ -155,8 +155,10 @@ class LineTable(ScrollView, can_focus=True):
             widths[self.rows.wide] += spare()
         elif spare() < 0:
             room = sum(widths[at] for at in texts) + spare()
+            # A table that must scroll sideways in any case may as well be legible.
+            least = _LEAST_TEXT * (1 if room >= sum(min(widths[at], _LEAST_TEXT) for at in texts) else 2)
             for left, at in zip(range(len(texts), 0, -1), sorted(texts, key=widths.__getitem__), strict=True):
-                widths[at] = min(widths[at], max(room // left, _LEAST_TEXT))
+                widths[at] = min(widths[at], max(room // left, least))
                 room -= widths[at]
         self._widths = widths
         self.virtual_size = Size(full - spare(), max(self.rows.count, 1) + self._head)
