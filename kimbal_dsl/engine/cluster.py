@@ -6,8 +6,8 @@ import threading
 import time
 import warnings
 from collections import Counter
-from collections.abc import Iterator
-from concurrent.futures import BrokenExecutor, Future, InvalidStateError
+from collections.abc import Callable, Iterator
+from concurrent.futures import BrokenExecutor, Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path
@@ -64,14 +64,29 @@ def _connect(scheduler: Any) -> Any:
     if not scheduler:  # Dask would start a cluster of its own.
         raise KimbalError("the scheduler's address is empty", fix)
     try:
-        with _quietly():
-            return Client(**place, timeout=_CONNECT_SECONDS, set_as_default=False, name="kimbal")
+        connect = partial(Client, **place, timeout=_CONNECT_SECONDS, set_as_default=False, name="kimbal")
+        with _quietly():  # Dask's own limit ends once a port has accepted, though it may never speak.
+            return _in_background(connect).result(_CONNECT_SECONDS + 1)
     except OSError as error:
         refused = "ConnectionRefusedError" in repr(error.__cause__)
         why = "nothing listens there" if refused else f"no scheduler answered in {_CONNECT_SECONDS} seconds"
         raise KimbalError(f"cannot reach the scheduler at `{scheduler}`: {why}", fix) from None
     except (ValueError, TypeError, KeyError):
         raise KimbalError(f"`{scheduler}` is not a scheduler's address", fix) from None
+
+
+def _in_background(work: Callable[[], Any]) -> Future[Any]:
+    """On a thread that does not hold up the exit if the network never answers."""
+    future: Future[Any] = Future()
+
+    def serve() -> None:
+        try:
+            future.set_result(work())
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=serve, daemon=True).start()
+    return future
 
 
 @contextmanager
@@ -151,36 +166,37 @@ class ClusterLane:
         self._client = _connect(scheduler)
         self._threads: dict[str, int] = {}
         self._flying: dict[Future[list[Done]], tuple[str, Any]] = {}
-        self._counted = 0.0
         # As a task, unlike scattered data, it is made again if every worker that held it dies.
         with _quietly():
             self._parcel = self._client.submit(
                 Parcel, pickle.dumps(workload), key=f"kimbal-data-{uuid4().hex}"
             )
+        self._counted, self._census = time.monotonic(), _in_background(self._count_workers)
+        wait([self._census], _CONNECT_SECONDS)
 
     @property
     def width(self) -> int:
-        if time.monotonic() - self._counted > _CENSUS_SECONDS:
-            self._take_census()
-            self._counted = time.monotonic()
+        """The census runs apart, so that a slow network or a worker that is starting holds nothing up."""
+        if self._census.done():
+            self._threads = self._census.result()
+            for future, (address, remote) in self._flying.items():
+                if address not in self._threads and not future.done():
+                    _settle(future, BrokenExecutor())
+                    _in_background(remote.cancel)
+            if time.monotonic() - self._counted > _CENSUS_SECONDS:
+                self._counted, self._census = time.monotonic(), _in_background(self._count_workers)
         return sum(self._threads.values())
 
-    def _take_census(self) -> None:
-        try:
-            present = self._client.nthreads() if self._client.status == "running" else None
-            if present is not None:
-                new = [address for address in present if address not in self._threads]
-                known = {*self._threads, *_require_same_software(self._client, new, self._versions)}
-        except (OSError, RuntimeError, AttributeError):  # The client drops its connection at any moment.
-            present = None
-        if present is None:
+    def _count_workers(self) -> dict[str, int]:
+        if self._client.status != "running":
             raise self._lost()
-        self._threads = {address: threads for address, threads in present.items() if address in known}
-        for future, (address, remote) in self._flying.items():
-            if address not in self._threads and not future.done():
-                _settle(future, BrokenExecutor())
-                with suppress(OSError):
-                    remote.cancel()
+        try:
+            present = self._client.nthreads()
+            new = [address for address in present if address not in self._threads]
+            known = {*self._threads, *_require_same_software(self._client, new, self._versions)}
+        except (OSError, RuntimeError, AttributeError):  # The client drops its connection at any moment.
+            raise self._lost() from None
+        return {address: threads for address, threads in present.items() if address in known}
 
     def _lost(self) -> RunFailure:
         return RunFailure(
@@ -205,7 +221,7 @@ class ClusterLane:
             raise self._lost() from None
         self._flying[future] = (address, remote)
         # A thread each, since fetching a result waits until the census if its worker has just died.
-        threading.Thread(target=self._land, args=(future, remote), daemon=True).start()
+        _in_background(partial(self._land, future, remote))
         return future
 
     def _land(self, future: Future[list[Done]], remote: Any) -> None:
@@ -225,8 +241,7 @@ class ClusterLane:
 
     def close(self) -> None:
         self._flying.clear()
-        with suppress(OSError):
-            self._client.close(timeout=_CONNECT_SECONDS)
+        wait([_in_background(self._client.close)], 1)
 
 
 def _settle(future: Future[list[Done]], outcome: list[Done] | Exception) -> None:

@@ -89,12 +89,15 @@ def test_a_worker_with_another_version_is_named(start, scheduler, worker):
     assert run.returncode == 2 and "has kimbal version 0.0.1" in err and "Traceback" not in err
 
 
-def test_an_unreachable_scheduler_is_named_and_leaves_no_folder(start, tmp_path):
+@pytest.mark.parametrize(("listens", "said"), [(False, "nothing listens"), (True, "no scheduler answered")])
+def test_an_unreachable_scheduler_is_named_and_leaves_no_folder(start, tmp_path, listens, said):
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
+        if listens:
+            unused.listen()
         run = start("run", "-e", SPEC, "--scheduler", f"127.0.0.1:{unused.getsockname()[1]}")
         _, err = run.communicate(timeout=60)
-    assert run.returncode == 2 and "nothing listens there" in err and "Traceback" not in err
+    assert run.returncode == 2 and said in err and "Traceback" not in err
     assert list(tmp_path.iterdir()) == []
 
 
