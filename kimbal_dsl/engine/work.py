@@ -103,8 +103,7 @@ def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> F
     fired = None
     if prediction.rule is not None and (rules := fit.product.rule_table()) is not None:
         table = setting.table if fit.graph is None else fit.graph.as_table()
-        X = fit.pipeline().transform(table.X.take(rows, 0))
-        fired = fold_rules(rules, X, held_out.y, prediction.rule)
+        fired = fold_rules(rules, table.schema)
     return FoldOutcome(
         task.run,
         task.fold,

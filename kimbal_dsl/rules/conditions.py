@@ -74,13 +74,6 @@ class Conditions:
             return f"{number_text(self.value[i])} < {column.name} <= {number_text(self.upper[i])}"
         return f"{column.name} {SYMBOLS[operator]} {number_text(self.value[i])}"
 
-    def outline(self, i: int, schema: Schema) -> str:
-        """The text without its thresholds, which move a little from one fit to the next."""
-        operator = int(self.operator[i])
-        if operator >= EQUAL:
-            return self.text(i, schema)
-        return f"{schema.columns[self.column[i]].name} {SYMBOLS[operator]}"
-
     def check(self) -> None:
         require_array(self.column, np.int32, (None,), "condition columns")
         require_array(self.operator, np.int8, (len(self),), "operators")

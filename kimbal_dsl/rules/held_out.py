@@ -1,38 +1,105 @@
-"""How a fold's rules did on the rows held out from it."""
+"""What is kept of each fold's rules, so that they can later be set beside the final fit's."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.rules.conditions import Conditions
+from kimbal_dsl.rules.table import RuleTable, starts_of
+
+# A fold keeps twice as many rules as get figures, so that slipping a few ranks does not lose one.
+MEASURED_RULES = 500
 
 
-@dataclass
+def leading(rules: RuleTable, most: int) -> np.ndarray:
+    """Positions of the best-ranked rules of each class, about `most` in all."""
+    each = max(most // len(rules.totals), most // 25)
+    firsts = [np.flatnonzero(rules.label == label)[:each] for label in range(len(rules.totals))]
+    return np.sort(np.concatenate(firsts))
+
+
+@dataclass(frozen=True, eq=False)
 class FoldRules:
-    """The rules that decided a test row, in rank order: how many they decided, and how many rightly.
+    """A fold's leading rules, laid out as in a RuleTable, on the columns of the data as it was read."""
 
-    `label` is a class's position. `signature` is `RuleTable.signature`, by which a rule finds its
-    counterparts in the final fit when their thresholds differ.
+    conditions: Conditions
+    starts: np.ndarray
+    items: np.ndarray
+    label: np.ndarray
+
+
+def fold_rules(rules: RuleTable, schema: Schema) -> FoldRules | None:
+    """None if the rules test columns that the fold made for itself, which no other fit has."""
+    if len(rules) > 2 * MEASURED_RULES:
+        rules = rules.take(leading(rules, 2 * MEASURED_RULES))
+    conditions, starts, items = rules.used()
+    if rules.schema is not schema:
+        known = {column: at for at, column in enumerate(schema.columns)}
+        if not all(column in known for column in rules.schema.columns):
+            return None
+        places = np.array([known[column] for column in rules.schema.columns], np.int32)
+        conditions = Conditions(
+            places[conditions.column], conditions.operator, conditions.value, conditions.upper
+        )
+    return FoldRules(conditions, starts, items, rules.label)
+
+
+@stored("tested-rules")
+@dataclass(frozen=True, eq=False)
+class TestedRules:
+    """Every fold's rules and test rows, end to end. `bounds` says where each fold's begin.
+
+    Its columns are for conditions, rules and rows. `test` holds the rows of a separate test file.
     """
 
-    conditions: list[str]
-    signature: list[str]
-    label: list[int]
-    rows: list[int]
-    correct: list[int]
+    conditions: Conditions
+    starts: np.ndarray
+    items: np.ndarray
+    label: np.ndarray
+    rows: np.ndarray
+    bounds: np.ndarray
+    runs: int
+    test: Table | None
 
+    @classmethod
+    def of(cls, folds: Sequence[tuple[FoldRules, np.ndarray]], runs: int, test: Table | None) -> Self:
+        parts = ("column", "operator", "value", "upper")
+        sizes = [(0, 0, 0), *((len(fold.conditions), len(fold.label), len(rows)) for fold, rows in folds)]
+        return cls(
+            Conditions(*(np.concatenate([getattr(f.conditions, part) for f, _ in folds]) for part in parts)),
+            starts_of(np.concatenate([np.diff(fold.starts) for fold, _ in folds])),
+            np.concatenate([fold.items for fold, _ in folds]),
+            np.concatenate([fold.label for fold, _ in folds]),
+            np.concatenate([rows for _, rows in folds]),
+            np.cumsum(sizes, 0, np.int64),
+            runs,
+            test,
+        )
 
-def fold_rules(rules: RuleTable, X: np.ndarray, y: np.ndarray, decided_by: np.ndarray) -> FoldRules:
-    """Sum up the test rows `X`, of classes `y`, by the rule that decided each (-1 for none)."""
-    matched = decided_by >= 0
-    fired, which, rows = np.unique(decided_by[matched], return_inverse=True, return_counts=True)
-    label = rules.label[fired]
-    correct = np.bincount(which[label[which] == y[matched]], minlength=len(fired))
-    positions = fired.tolist()
-    return FoldRules(
-        [rules.conditions_text(i) for i in positions],
-        [rules.signature(i) for i in positions],
-        label.tolist(),
-        rows.tolist(),
-        correct.tolist(),
-    )
+    def __len__(self) -> int:
+        return len(self.bounds) - 1
+
+    def fold(self, at: int) -> tuple[FoldRules, np.ndarray]:
+        (c, r, t), (c_end, r_end, t_end) = self.bounds[at : at + 2]
+        starts, conditions = self.starts[r : r_end + 1], self.conditions.take(np.arange(c, c_end))
+        items = self.items[starts[0] : starts[-1]]
+        return FoldRules(conditions, starts - starts[0], items, self.label[r:r_end]), self.rows[t:t_end]
+
+    def check(self) -> None:
+        require(isinstance(self.conditions, Conditions) and isinstance(self.test, Table | None), "fold rules")
+        require(isinstance(self.runs, int) and self.runs > 0, "runs")
+        for numbers in (self.items, self.label, self.rows):
+            require_array(numbers, np.int32, (None,), "fold rules")
+            require((numbers >= 0).all(), "fold rules")
+        require_array(self.starts, np.int64, (len(self.label) + 1,), "rule bounds")
+        require_array(self.bounds, np.int64, (None, 3), "fold bounds")
+        sizes = len(self.conditions), len(self.label), len(self.rows)
+        for bounds, last in ((self.starts, len(self.items)), (self.bounds, sizes)):
+            rising = (bounds[1:] >= bounds[:-1]).all()
+            require(rising and not bounds[0].any() and (bounds[-1] == last).all(), "bounds")
+        room = np.repeat(np.diff(self.bounds[:, 0]), np.diff(self.starts[self.bounds[:, 1]]))
+        require((self.items < room).all(), "rule conditions")

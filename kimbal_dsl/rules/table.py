@@ -125,11 +125,6 @@ class RuleTable:
         """`glucose > 127 and age > 28 → tested_positive`."""
         return f"{self.conditions_text(i)} → {self.schema.classes[self.label[i]]}"
 
-    def signature(self, i: int) -> str:
-        """The rule without its thresholds: equal for its counterparts in other fits on the same data."""
-        parts = sorted(self.conditions.outline(item, self.schema) for item in self.items_of(i).tolist())
-        return f"{' and '.join(parts) or ALWAYS} → {self.schema.classes[self.label[i]]}"
-
     def take(self, positions: np.ndarray | Sequence[int]) -> Self:
         """The rules at these positions, in that order."""
         at = np.asarray(positions, np.int64)
@@ -154,17 +149,17 @@ class RuleTable:
 
     def bits(self, X: np.ndarray) -> np.ndarray:
         """For each rule, the rows that match it, as words. It takes rules × rows / 8 bytes."""
-        return rule_bits(*self._used(), X)
+        return rule_bits(*self.used(), X)
 
     def class_counts(self, table: Table) -> np.ndarray:
         """For each rule, how many of the table's rows of each class match it."""
-        conditions, starts, items = self._used()
+        conditions, starts, items = self.used()
         return Training.of(conditions, table).class_counts(starts, items)
 
     def first_match(self, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1."""
         few = len(self.items) < len(X)
-        return first_match(*(self._used() if few else (self.conditions, self.starts, self.items)), X)
+        return first_match(*(self.used() if few else (self.conditions, self.starts, self.items)), X)
 
     def filter(
         self,
@@ -222,7 +217,7 @@ class RuleTable:
         }
         return pd.DataFrame(columns if self.weight is None else columns | {"weight": self.weight})
 
-    def _used(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
+    def used(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
         """The conditions, starts and items, without the conditions that no rule has."""
         used = np.zeros(len(self.conditions), np.bool_)
         used[self.items] = True

@@ -14,6 +14,7 @@ from kimbal_dsl.core.errors import KimbalError, listed
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.rules.held_out import TestedRules
 from kimbal_dsl.runs.layout import Layout
 from kimbal_dsl.runs.record import FORMAT, Result, RunRecord
 from kimbal_dsl.runs.stored_data import StoredData
@@ -121,9 +122,10 @@ class RunFolder(Layout):
         """Columns `run`, `fold`, `row`, `actual`, `prediction` and a `p_` column for each class."""
         return _read_parquet(self.scores_folder(result) / "predictions.parquet")
 
-    def fold_rules(self, result: Result) -> "pd.DataFrame":
-        """Folds' deciding rules: `run`, `fold`, `conditions`, `class`, `rows`, `correct`, `signature`."""
-        return _read_parquet(self.scores_folder(result) / "fold-rules.parquet")
+    def fold_rules(self, result: Result) -> TestedRules | None:
+        """The leading rules of each fold, once an evaluation of rules has ended."""
+        path = self.scores_folder(result) / "fold-rules.kimbal"
+        return stored.load(path, TestedRules) if path.is_file() else None
 
     def choose(self, wanted: str | None = None, *, with_rules: bool = False) -> Result:
         """The result with this number (from 1), name or text; of several, the best on the first metric."""

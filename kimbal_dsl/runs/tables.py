@@ -9,9 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from kimbal_dsl.core import stored
 from kimbal_dsl.core.files import replacing
 from kimbal_dsl.core.text import spreadsheet_text
 from kimbal_dsl.data.table import ORIGIN_NAMES, Table
+from kimbal_dsl.rules.held_out import TestedRules
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.runs.folds import FoldOutcome
 from kimbal_dsl.runs.record import RunRecord
@@ -91,24 +93,25 @@ def write_fold_scores(path: Path, columns: dict[str, np.ndarray]) -> None:
 
 
 def write_predictions(
-    folder: Path, outcomes: Iterable[FoldOutcome], table: Table, row_numbers: np.ndarray
+    folder: Path, outcomes: Iterable[FoldOutcome], table: Table, row_numbers: np.ndarray, given: int
 ) -> None:
-    """Each fold's predictions and deciding rules, a batch at a time so that memory stays flat."""
-    writers: dict[Path, pq.ParquetWriter] = {}
-    with (
-        replacing(folder / "predictions.parquet") as predictions,
-        replacing(folder / "fold-rules.parquet") as rules,
-    ):
+    """Each fold's predictions, a batch at a time so that memory stays flat, and its leading rules.
+
+    Rows of `table` from `given` on are a test file's.
+    """
+    writer, folds, runs = None, [], 1
+    with replacing(folder / "predictions.parquet") as path:
         for batch in _batches(outcomes):
-            for path, part in (
-                (predictions, _predictions(batch, table, row_numbers)),
-                (rules, _fired(batch, table)),
-            ):
-                if path not in writers:
-                    writers[path] = pq.ParquetWriter(path, part.schema)
-                writers[path].write_table(part)
-        for writer in writers.values():
+            part = _predictions(batch, table, row_numbers)
+            writer = writer or pq.ParquetWriter(path, part.schema)
+            writer.write_table(part)
+            folds += [(outcome.fired, outcome.rows) for outcome in batch if outcome.fired]
+            runs = batch[-1].run + 1
+        if writer:
             writer.close()
+    test = table.take(np.arange(given, len(table))) if len(table) > given else None
+    if folds:
+        stored.save(TestedRules.of(folds, runs, test), folder / "fold-rules.kimbal")
 
 
 def _batches(outcomes: Iterable[FoldOutcome]) -> Iterator[list[FoldOutcome]]:
@@ -154,16 +157,3 @@ def _arrow_text(texts: Sequence[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))
-
-
-def _fired(batch: list[FoldOutcome], table: Table) -> pa.Table:
-    def joined(part: str, kind: pa.DataType) -> pa.Array:
-        return pa.array([cell for o in batch if o.fired for cell in getattr(o.fired, part)], kind)
-
-    return pa.table(
-        _numbered(batch, [len(outcome.fired.rows) if outcome.fired else 0 for outcome in batch])
-        | {"conditions": joined("conditions", pa.string())}
-        | {"class": pa.array(table.schema.classes, pa.string()).take(joined("label", pa.int64()))}
-        | {part: joined(part, pa.int64()) for part in ("rows", "correct")}
-        | {"signature": joined("signature", pa.string())}
-    )

@@ -175,4 +175,6 @@ class RunWriter:
         folder.mkdir(parents=True, exist_ok=True)
         row_numbers = np.concatenate([data.row_numbers, np.arange(len(table) - len(data.table)) + 1])
         tables.write_fold_scores(folder / "folds.csv", by_fold)
-        tables.write_predictions(folder, self.folds.outcomes(fold_key, runs), table, row_numbers)
+        tables.write_predictions(
+            folder, self.folds.outcomes(fold_key, runs), table, row_numbers, len(data.table)
+        )

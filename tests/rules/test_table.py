@@ -7,7 +7,6 @@ from kimbal_dsl.core import stored
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.rules.bitsets import condition_bits, unpack
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL, Conditions
-from kimbal_dsl.rules.held_out import fold_rules
 from kimbal_dsl.rules.table import RuleTable
 
 TESTS = [
@@ -103,14 +102,6 @@ def test_the_matcher_equals_plain_comparisons(random_table, matches, rows, size)
     assert np.array_equal(rules.first_match(table.X), np.vstack([~expected.any(0), expected]).argmax(0) - 1)
     assert all(np.array_equal(rules.covers(i, table.X), expected[i]) for i in range(min(size, 5)))
     assert len(rules.first_match(table.X[:0])) == 0
-
-
-def test_fold_rules_count_the_rows_that_each_decided(rules, clinic):
-    fold = fold_rules(rules, clinic.X, np.array([1, 0, 1, 0, 0, 1]), np.array([4, 4, 4, -1, 2, -1]))
-    assert fold.conditions == ["90 < glucose <= 130.5 and Sex [x] != m", "glucose > 127"]
-    assert (fold.label, fold.rows, fold.correct) == ([0, 1], [1, 3], [1, 2])
-    moved = RuleTable.measured(clinic, Conditions.of([(0, ABOVE, 140)]), [[0]], [1])
-    assert fold.signature[1] == moved.signature(0) != fold.signature[0]
 
 
 def test_a_saved_table_loads(rules, tmp_path):
