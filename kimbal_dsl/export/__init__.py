@@ -1,0 +1,1 @@
+"""Fitted models and their output, written for other programs."""

@@ -1,0 +1,83 @@
+"""Names, values and conditions as SQL that SQLite and DuckDB read alike."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data.table import Column
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING
+
+ROW = "t"
+# SQLite refuses an expression over 1,000 deep, and `a + b + c` is as deep as it is long.
+_CHAIN = 16
+
+
+def _quoted(text: str, mark: str) -> str:
+    if "\0" in text:
+        raise KimbalError(
+            "a name or value holds a NUL character, which SQL cannot", "remove it and run again"
+        )
+    return mark + text.replace(mark, mark * 2) + mark
+
+
+def name(text: str) -> str:
+    return _quoted(text, '"')
+
+
+def string(text: str) -> str:
+    return _quoted(text, "'")
+
+
+def number(value: float) -> str:
+    """With an exponent, as DuckDB reads `0.1` as a decimal and may round it to another float."""
+    text = repr(float(value)).replace("inf", "9e999")
+    return text if "e" in text else f"{text.removesuffix('.0')}e0"
+
+
+def chained(parts: Sequence[str], joint: str) -> str:
+    """The parts joined by an operator, bracketed so that the expression stays shallow."""
+    while len(parts) > _CHAIN:
+        parts = [f"({joint.join(parts[at : at + _CHAIN])})" for at in range(0, len(parts), _CHAIN)]
+    return joint.join(parts)
+
+
+@dataclass(frozen=True, eq=False)
+class Cell:
+    """A column as the model sees it. `category(i)` is the test for its category i, NULL on a NULL."""
+
+    sql: str
+    category: Callable[[int], str] | None = None
+
+    @classmethod
+    def of(cls, column: Column) -> "Cell":
+        # Without the table's alias, SQLite would take an absent column's name for a string.
+        sql, categories = f"{ROW}.{name(column.name)}", column.categories
+        if categories is None:
+            return cls(sql)
+        return cls(sql, lambda at: f"{sql} = {string(categories[at])}")
+
+    def binned(self, points: np.ndarray, exact: bool) -> "Cell":
+        """The column after `discretize`, whose categories are its bins or its values."""
+
+        def within(at: int) -> str:
+            if exact:
+                return self.test(EQUAL, points[at])
+            sides = [self.test(ABOVE, low) for low in points[max(at - 1, 0) : at]]
+            sides += [self.test(AT_MOST, high) for high in points[at : at + 1]]
+            return " AND ".join(sides) or f"{self.sql} = {self.sql}"
+
+        return Cell(self.sql, within)
+
+    def test(self, operator: int, value: float, upper: float = 0.0) -> str:
+        if operator == MISSING:
+            return f"{self.sql} IS NULL"
+        if operator == BETWEEN:
+            return f"{self.test(ABOVE, value)} AND {self.test(AT_MOST, upper)}"
+        if operator in (AT_MOST, ABOVE):
+            return f"CAST({self.sql} AS DOUBLE) {'<=' if operator == AT_MOST else '>'} {number(value)}"
+        equal = (
+            self.category(int(value)) if self.category else f"CAST({self.sql} AS DOUBLE) = {number(value)}"
+        )
+        return equal if operator == EQUAL else f"NOT ({equal})"
