@@ -70,13 +70,12 @@ def protocols_grid(record: RunRecord) -> Grid:
 
 
 def stages_grid(record: RunRecord) -> Grid:
-    stages = list(dict.fromkeys((result.label, " | ".join(result.stages)) for result in record.results))
-    shown = tuple(stages[:_MOST_PIPELINES])
-    more = f"And {counted(len(stages) - len(shown), 'more pipeline')}." * (len(shown) < len(stages))
-    title = "Stages, with the implied ones"
-    if not stages[1:]:
-        return Grid(("stages",), tuple(row[1:] for row in shown), title=title)
-    return Grid(("pipeline", "stages"), shown, title=title, note=more)
+    numbers: dict[str, list[int]] = {}
+    for number, result in enumerate(record.results, 1):
+        numbers.setdefault(" | ".join(result.stages), []).append(number)
+    rows = tuple((numbers_text(own), stages) for stages, own in numbers.items())[:_MOST_PIPELINES]
+    more = f"And {counted(len(numbers) - len(rows), 'more pipeline')}." * (len(rows) < len(numbers))
+    return Grid(("#", "stages"), rows, title="Stages, with the implied ones", note=more)
 
 
 def versions_grid(record: RunRecord) -> Grid:

@@ -10,6 +10,7 @@ from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.runs.stored_data import StoredData
 from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.held_out import HeldOut, held_out
 from kimbal_dsl.views.rules import RULE_HEADER
 
 
@@ -80,6 +81,10 @@ class RuleBrowser:
     def _seen(self) -> np.ndarray:
         return self._pipeline.transform(self._data.table.X)
 
+    @cached_property
+    def _held_out(self) -> HeldOut | None:
+        return held_out(self._folder, self._result, self._pipeline)
+
     def covered(self, at: int) -> CoveredRows:
         rules = self.rules
         tested = [rules.schema.columns[column].name for column in rules.conditions.column[rules.items_of(at)]]
@@ -111,4 +116,12 @@ class RuleBrowser:
             right, matched = int((y == label).sum()), int((y >= 0).sum())
             share = f"{right / matched:.1%}" if matched else "–"
             rows.append(("as read", share, f"{right:,} of the {matched:,} matching original rows are {name}"))
-        return Grid(("figure", "value", "meaning"), tuple(rows), frozenset({1}), rules.text(at))
+        note = ""
+        if self._held_out:
+            found, tested, confidence = self._held_out.cells(at)
+            if confidence:
+                rows.append(("held out", confidence, f"of {tested} matching test rows in a run are {name}"))
+            if found:
+                rows.append(("found", found, "of the folds found this rule too"))
+            note = " ".join(self._held_out.notes)
+        return Grid(("figure", "value", "meaning"), tuple(rows), frozenset({1}), rules.text(at), note)

@@ -92,3 +92,8 @@ def test_an_axis_holds_its_values(values):
     assert 2 <= len(axis.ticks) <= 9
     assert all(low[0] < high[0] for low, high in pairwise(axis.ticks))
     assert all(-1e-6 <= axis.share(value) <= 1 + 1e-6 for value in values)
+
+
+def test_a_rules_figures_include_the_held_out_ones(folder):
+    browser = RuleBrowser(folder, folder.record.results[0])
+    assert {"confidence", "held out", "found"} <= {row[0] for row in browser.figures(0).rows}
