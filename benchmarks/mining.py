@@ -1,13 +1,17 @@
 """Rule mining through the estimator, ranking included, beside the quicker of pyfim's eclat and fpgrowth.
 
 kimbal starts from a data frame. pyfim starts from ready transactions and does not rank its rules.
+CBA is timed beside pyARC, fit and predict, and a sweep beside its own lowest value, where the goal is a
+ratio of 0.83 or more.
 """
 
 from collections.abc import Callable, Iterator
 from functools import partial
+from pathlib import Path
 
 import fim
 import pandas as pd
+from pyarc import CBA, TransactionDB
 
 import kimbal_dsl as kim
 from benchmarks.harness import DATA, Case, best_time, report
@@ -30,6 +34,12 @@ SETTINGS = [
 ]
 # No setting at 60% gives that many on nursery.
 MINCONF = {"nursery.csv.gz": 51}
+# The file, minsup and the greatest length.
+CBA_SETTINGS = [
+    ("papers/breast.csv", 0.01, 5),
+    ("papers/german.csv", 0.05, 4),
+    ("mining/mushroom.csv", 0.1, 3),
+]
 
 
 def ours(frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int) -> int:
@@ -58,7 +68,48 @@ def same_count(ours: int, theirs: int) -> str:
     return f"{ours:,} rules from both"
 
 
+def our_cba(frame: pd.DataFrame, minsup: float, maxlen: int) -> float:
+    X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
+    model = kim.estimator(f"discretize none | mine car(minsup={minsup}, maxlen={maxlen}) | prune coverage")
+    return (model.fit(X, y).predict(X) == y).mean()
+
+
+def their_cba(frame: pd.DataFrame, minsup: float, maxlen: int) -> float:
+    rows = TransactionDB.from_DataFrame(frame, unique_transactions=True)
+    return CBA(minsup, 0.6, maxlen + 1).fit(rows).rule_model_accuracy(rows)
+
+
+def as_accurate(ours: float, theirs: float) -> str:
+    """Ties in rank break differently, so the lists need not be the same."""
+    if ours < theirs - 0.01:
+        raise AssertionError(f"kimbal got {ours:.1%} of the training rows right and pyARC {theirs:.1%}")
+    return f"{ours:.1%} and {theirs:.1%} of the training rows right"
+
+
+def evaluated(data: str, minsup: str) -> None:
+    kim.run(f"data {data} | discretize none | mine car(minsup={minsup}) | eval gmean cv=10 runs=5", jobs=1)
+
+
+def cba_cases() -> Iterator[Case]:
+    for file, minsup, maxlen in CBA_SETTINGS:
+        job = (pd.read_csv(DATA / file).drop(columns="id", errors="ignore").dropna(), minsup, maxlen)
+        name = f"{Path(file).stem}, minsup {minsup:.0%}, maxlen {maxlen}"
+        yield Case("CBA", name, partial(our_cba, *job), "pyARC", partial(their_cba, *job), as_accurate)
+
+
+def sweep_cases() -> Iterator[Case]:
+    for data in ("breast", "german"):
+        sweep, lowest = (partial(evaluated, data, minsup) for minsup in ("[10%, 5%, 3%, 1%]", "1%"))
+        yield Case("Sweep of minsup", f"{data}, 10% to 1%", sweep, "kimbal at 1% alone", lowest)
+
+
 def cases() -> Iterator[Case]:
+    yield from mining_cases()
+    yield from cba_cases()
+    yield from sweep_cases()
+
+
+def mining_cases() -> Iterator[Case]:
     for file, count, maxlen in SETTINGS:
         job = (pd.read_csv(DATA / "mining" / file), count, maxlen, MINCONF.get(file, 60))
         name = f"{file.partition('.')[0]}, mincount {count:,}" + (f", maxlen {maxlen}" if maxlen else "")
