@@ -50,11 +50,12 @@ def read_delimited(path: Path, options: DataOptions, every_row: bool) -> Batches
         raise not_text(path, options.encoding)
     delimiter = given_delimiter(options) or find_delimiter(head, skip)
     rows = head_rows(head, delimiter, skip) or list(split_rows(head[skip:], delimiter, skip, title))
-    layout = find_layout(rows, options, title)
+    layout = find_layout(rows, options, title, every_row)
     style = Style.of(options, find_mark([cells for line, cells in rows if line >= layout.start], delimiter))
     file = _File(path, options, delimiter, layout, style, every_row)
     start = RawTable(title, {}, 0, style=style, notes=layout.notes, places=file.places)
-    return Batches(start, file.batches(), layout.unnamed, has_footer=True)
+    expected = int(1.25 * path.stat().st_size * len(head) / sum(map(len, head)))
+    return Batches(start, file.batches(), layout.unnamed, has_footer=True, expected_rows=expected)
 
 
 class _Irregular(Exception):
@@ -137,7 +138,7 @@ class _File:
                 skip_rows=self.layout.start - 1,
                 column_names=names,
             ),
-            arrow.ParseOptions(delimiter=self.delimiter, newlines_in_values=True),
+            arrow.ParseOptions(delimiter=self.delimiter),
             arrow.ConvertOptions(
                 column_types=types,
                 null_values=list(missing_words(self.options.missing)),
@@ -162,7 +163,10 @@ def _text_bytes(column: pa.Array) -> bytes:
 def _is_irregular(column: pa.Array) -> bool:
     """A line break or a late quote in a cell needs a closer look, and a long whole number its digits."""
     if column.type == pa.float64():
+        cells = np.frombuffer(column.buffers()[1], np.float64, len(column))
+        if cells.min(initial=0) > -LARGEST_EXACT and cells.max(initial=0) < LARGEST_EXACT:
+            return False
         size = np.abs(to_numpy(column, np.float64, 0))
-        return bool(size.max(initial=0) >= LARGEST_EXACT and ((size >= LARGEST_EXACT) & (size < 1e30)).any())
+        return bool(((size >= LARGEST_EXACT) & (size < 1e30)).any())
     data = _text_bytes(column)
     return b"\n" in data or b"\r" in data or (b'"' in data and b' "' in data)

@@ -14,7 +14,13 @@ from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, no_rows
 from kimbal_dsl.data.raw import positions as positions
-from kimbal_dsl.data.roles import describe_columns, merge_equal_numbers, rarest, require_classes
+from kimbal_dsl.data.roles import (
+    describe_columns,
+    merge_equal_numbers,
+    names_an_outcome,
+    rarest,
+    require_classes,
+)
 from kimbal_dsl.data.spelling import number_in
 from kimbal_dsl.data.table import Column, Schema, Table
 
@@ -49,9 +55,11 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     y = np.fmax(labels.cells, -1).astype(np.int32)
     classes = labels.categories or ()
     positive = (
-        rarest(y[y >= 0]) if options.positive is None else _class_position(options.positive, classes, target)
+        rarest(y[y >= 0] if keep_unlabelled else y)
+        if options.positive is None
+        else _class_position(options.positive, classes, target)
     )
-    schema = Schema(columns_of(used), target, classes, positive)
+    schema = Schema(columns_of(used), target, classes, positive, options.missing)
     table = Table.of(matrix(used, len(y), raw, rows), y, schema)
 
     unlabelled = raw.rows - empty - len(y)
@@ -64,6 +72,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         rows_without_target=unlabelled,
         notes=(
             *raw.notes,
+            *([] if options.target or raw.target else _doubts_on_target(target, columns)),
             *_left_out(columns, options, unlabelled),
             *stray_notes(used, raw),
             *_merge_notes([*merged, *used]),
@@ -109,6 +118,13 @@ def stray_notes(fields: Sequence[Field], raw: RawTable) -> list[str]:
         stray.note(field.name, field.kind, place)
         for (field, stray), place in zip(strays, places, strict=True)
     ]
+
+
+def _doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
+    others = [column.name for column in columns if names_an_outcome(column.name)]
+    if not others or names_an_outcome(target):
+        return []
+    return [f"The target is the last column, `{target}`. If you meant {listed(others)}, set `target=`."]
 
 
 def _merge_notes(fields: list[Field]) -> list[str]:

@@ -214,7 +214,7 @@ def _counts(words: Field) -> np.ndarray:
 def _without_missing_numbers(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
     for number in map(number_in, missing):
         if number is not None:
-            cells[cells == number] = np.nan
+            cells = np.where(cells == number, np.nan, cells)
     return cells
 
 
@@ -255,6 +255,10 @@ def _parsed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | Non
 
 
 def _floats(column: pa.ChunkedArray) -> np.ndarray:
+    """This may be the column's own memory."""
+    if column.type == pa.float64() and column.num_chunks == 1 and len(column) and not column.null_count:
+        whole = column.chunk(0)
+        return np.frombuffer(whole.buffers()[1], np.float64, len(whole), 8 * whole.offset)
     return to_numpy(
         column if column.type == pa.float64() else column.cast(pa.float64(), safe=False), np.float64, np.nan
     )

@@ -12,6 +12,7 @@ import pyarrow as pa
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.arff import is_arff, read_arff
 from kimbal_dsl.data.delimited import read_delimited
+from kimbal_dsl.data.gather import Gathered
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.names import COMPANION_ENDINGS, PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
 from kimbal_dsl.data.options import DataOptions
@@ -32,16 +33,14 @@ def read(path: Path, options: DataOptions) -> RawTable:
     with _blaming(path):
         check_unpacked_size(path)
         source = _open(path, options, every_row=False)
-        batches: list[pa.RecordBatch] = []
-        rows = 0
+        gathered = Gathered(source.expected_rows)
         for batch in source.batches:
             if batch is None:
-                batches, rows = [], 0
+                gathered = Gathered()
                 continue
-            batches.append(batch)
-            rows += len(batch)
-            check_shape(source.start.title, rows, batch.num_columns)
-        raw = _joined(source, batches)
+            gathered.add(batch)
+            check_shape(source.start.title, gathered.rows, batch.num_columns)
+        raw = replace(source.start, columns=gathered.columns(), rows=gathered.rows)
         if source.has_footer:
             raw = _without_footer(raw)
     empty = {name for name in source.unnamed & raw.columns.keys() if _is_empty(raw.columns[name])}
@@ -54,7 +53,8 @@ def read_batches(path: Path, options: DataOptions) -> Iterator[RawTable]:
         source = _open(path, options, every_row=True)
         for batch in source.batches:
             assert batch is not None
-            yield _joined(source, [batch])
+            columns = {name: pa.chunked_array([batch[name]]) for name in batch.schema.names}
+            yield replace(source.start, columns=columns, rows=len(batch))
 
 
 def unreadable(path: Path, error: OSError) -> KimbalError:
@@ -105,14 +105,6 @@ def unsuited_options(path: Path) -> tuple[str, ...]:
     if ending(path) in PARQUET_ENDINGS:
         return "sheet", "delimiter", "encoding", "header", "names", "skip"
     return ("sheet", "delimiter", "header", "names", "skip") if ending(path) == ".arff" else ("sheet",)
-
-
-def _joined(source: Batches, batches: list[pa.RecordBatch]) -> RawTable:
-    if not batches:
-        return source.start
-    table = pa.Table.from_batches(batches)
-    columns = dict(zip(table.column_names, table.columns, strict=True))
-    return replace(source.start, columns=columns, rows=len(table))
 
 
 def _is_empty(column: pa.ChunkedArray) -> bool:

@@ -42,7 +42,9 @@ def usual_width(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
     return widths.most_common(1)[0] if widths else (1, 0)
 
 
-def find_layout(head: Sequence[Row], options: DataOptions, title: str, unit: str = "line") -> Layout:
+def find_layout(
+    head: Sequence[Row], options: DataOptions, title: str, every_row: bool, unit: str = "line"
+) -> Layout:
     """`unit` is what messages call the numbers of `head`'s rows."""
     rows = [(line, cells) for line, cells in head if line > (options.skip or 0) and filled(cells)]
     if not rows:
@@ -62,7 +64,7 @@ def find_layout(head: Sequence[Row], options: DataOptions, title: str, unit: str
     if is_header:
         start = _line_after(line, head)
         below = [cells for _, cells in rows[at + 1 :]]
-        if len(below) > 3 and body.holds_units(below[0]):
+        if not every_row and len(below) > 3 and body.holds_units(below[0]):
             notes.append(f"Skipped {unit} {rows[at + 1][0]:,}, which holds units or a second header.")
             start = _line_after(rows[at + 1][0], head)
         elif _starts_with_row_names(top, below):
@@ -200,8 +202,7 @@ class _Body:
 
     def holds_units(self, cells: list[str]) -> bool:
         numbers, words, known, _ = self._signs(cells)
-        gaps_only = all(cell.strip().lower() in ("", "-", "n/a", "null") for cell in cells)
-        return words > 0 and not numbers and not known and not gaps_only
+        return words > 0 and not numbers and not known
 
 
 def _counts_up(numbers: list[str]) -> bool:

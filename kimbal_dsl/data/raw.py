@@ -78,6 +78,7 @@ class Batches:
     batches: Iterable[pa.RecordBatch | None]
     unnamed: frozenset[str] = frozenset()
     has_footer: bool = False
+    expected_rows: int = 0
 
 
 def column_names(header: Iterable[object]) -> list[str]:
@@ -176,9 +177,11 @@ def strings(cells: Sequence[str]) -> pa.Array:
     return pa.Array.from_buffers(pa.string(), len(cells), list(map(pa.py_buffer, buffers)))
 
 
-def to_numpy(column: pa.Array | pa.ChunkedArray, dtype: type[np.generic], null: float) -> np.ndarray:
+def to_numpy(
+    column: pa.Array | pa.ChunkedArray, dtype: type[np.generic], null: float, out: np.ndarray | None = None
+) -> np.ndarray:
     """A copy of a column of that very type. Arrow's own conversion would import pandas."""
-    cells, start = np.empty(len(column), dtype), 0
+    cells, start = np.empty(len(column), dtype) if out is None else out, 0
     for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
         if not len(chunk):
             continue

@@ -19,6 +19,7 @@ _OUTCOME_NAME = re.compile(
     r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
     re.IGNORECASE,
 )
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
 _FEW_VALUES = 20
 _MOST_NUMERIC_CLASSES = 50
 _CONSTANT = "the same in every row"
@@ -63,9 +64,9 @@ def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
     present = len(cells) - field.missing
     if not present:
         return field.kind, "empty"
-    if field.kind == DATE:
+    if field.kind == DATE or _holds_day_numbers(field):
         return DATE, "a date"
-    if present == len(cells) and cells.min() == cells.max():
+    if present == len(cells) and cells[0] == cells[-1] and cells.min() == cells.max():
         return field.kind, _CONSTANT
     if _named_as_identifier(field, present):
         return "identifier", "an identifier"
@@ -93,6 +94,12 @@ def _named_as_identifier(field: Field, present: int) -> bool:
     return len(values) > min(max(_FEW_VALUES, present / 100), present / 2)
 
 
+def _holds_day_numbers(field: Field) -> bool:
+    """A spreadsheet's dates from 1950 to 2050, saved without their format."""
+    named = field.kind == NUMERIC and _DATE_NAME.search(field.name)
+    return bool(named and np.nanmin(field.cells) > 18_264 and np.nanmax(field.cells) < 54_789)
+
+
 def _holds_serial_numbers(cells: np.ndarray) -> bool:
     """Long whole numbers that hardly repeat, which is all that marks an id in a file with no header."""
     whole = len(cells) >= 50 and (cells == np.floor(cells)).all() and cells.min() >= 0
@@ -101,7 +108,7 @@ def _holds_serial_numbers(cells: np.ndarray) -> bool:
 
 def _counts_rows(cells: np.ndarray) -> bool:
     """Whether it rises by one, but for a few gaps. In a file sorted by class, that gives the class away."""
-    if len(cells) < 50 or not np.isfinite(cells).all():
+    if len(cells) < 50 or not np.isfinite(cells).all() or (cells[1:50] <= cells[:49]).any():
         return False
     steps = np.diff(cells)
     return bool((steps >= 1).all() and (steps == 1).mean() >= 0.8)

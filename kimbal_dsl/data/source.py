@@ -52,14 +52,18 @@ def load_test(
 
 def stream_rows(path: Path, options: DataOptions, schema: Schema, notes: list[str]) -> Iterator[np.ndarray]:
     """A file's rows in `schema`'s columns, batch by batch. `notes` is filled in by the end."""
-    return encode_batches(read_batches(path, _for_schema(options, schema)), schema, options.missing, notes)
+    options = _for_schema(options, schema)
+    return encode_batches(read_batches(path, options), schema, options.missing, notes)
 
 
 def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
     """Options that look for `schema`'s names in the header, and keep the spelling of its categories."""
     categorical = tuple(column.name for column in schema.columns if column.categories is not None)
     names = tuple(column.name for column in schema.columns)
-    return replace(options, target=schema.target, categorical=categorical, keep=names, drop=())
+    missing = schema.missing if options.missing is None else options.missing
+    return replace(
+        options, target=schema.target, categorical=categorical, keep=names, drop=(), missing=missing
+    )
 
 
 def _for_another(path: Path, options: DataOptions) -> DataOptions:

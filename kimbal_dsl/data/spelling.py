@@ -35,12 +35,14 @@ def tidy(text: str) -> str:
 
 
 def folded(text: str) -> str:
-    """What tidy texts share if they differ only in letter case or spacing.
+    """What tidy texts share if they differ only in letter case, width, spacing or a closing full stop.
 
     Case is all that tells apart codes such as `a` and `A`, or the genotypes `Aa` and `aa`.
     """
-    lower = " ".join(text.casefold().split())
-    return text if len(text) <= 2 and lower[:1] == lower[-1:] else lower
+    lower = " ".join(unicodedata.normalize("NFKC", text).casefold().split())
+    if len(text) <= 2:
+        return text if lower[:1] == lower[-1:] else lower
+    return lower.removesuffix(".")
 
 
 def number_in(text: str) -> float | None:

@@ -27,12 +27,16 @@ class Column:
 @stored("schema")
 @dataclass(frozen=True)
 class Schema:
-    """The user's names for what the arrays hold. `positive` is a position in `classes`."""
+    """The user's names for what the arrays hold. `positive` is a position in `classes`.
+
+    `missing` keeps the source's `missing=`, so that new rows are read alike.
+    """
 
     columns: tuple[Column, ...]
     target: str
     classes: tuple[str, ...]
     positive: int
+    missing: tuple[str, ...] | None = None
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -47,6 +51,7 @@ class Schema:
         require(all(isinstance(column, Column) for column in self.columns), "columns")
         require(all(isinstance(text, str) for text in (self.target, *self.classes)), "classes")
         require(isinstance(self.positive, int) and 0 <= self.positive < len(self.classes), "positive class")
+        require(all(isinstance(word, str) for word in self.missing or ()), "missing words")
 
 
 @stored("table")

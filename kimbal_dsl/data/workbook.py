@@ -35,7 +35,7 @@ def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
     head = list(
         islice((row for row in _rows(sheet) if row[0] > (options.skip or 0) and filled(row[1])), _HEAD_ROWS)
     )
-    layout = find_layout(head, options, title, unit="row")
+    layout = find_layout(head, options, title, every_row, unit="row")
 
     def rows() -> Iterator[Row]:
         return table_rows(_rows(sheet), layout, title, every_row=every_row)

@@ -3,12 +3,10 @@
 from dataclasses import asdict, replace
 from textwrap import wrap
 
-from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted, one_line
 from kimbal_dsl.data.checks import giveaways
 from kimbal_dsl.data.dataset import DataReport, Dataset
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.roles import names_an_outcome
 from kimbal_dsl.language.tree import Word
 
 _PIPELINES = """\
@@ -31,11 +29,8 @@ def starter_spec(source: Word, options: DataOptions, dataset: Dataset, *, guesse
     told = {name: how for name, how in giveaways(dataset.table).items() if name not in options.keep}
     classes = ", ".join(f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:10])
     remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
-    others = [one.name for one in report.columns if names_an_outcome(one.name)]
     if guessed:
         remarks.append("The target is a guess, as the last column holds no classes: check `target=`.")
-    elif options.target is None and others and not names_an_outcome(report.target):
-        remarks.append(f"If you meant to predict {listed(others)}, change `target=`.")
     remarks += report.notes
     dropped = tuple(told) if len(told) < len(dataset.table.schema.columns) else ()
     verb = "Dropped" if dropped else "Kept, for lack of others,"

@@ -69,6 +69,8 @@ FORMS = {
     "spaces": CLEAN.replace(",", " , "),
     "spaces before quotes": written(quoting=csv.QUOTE_ALL).replace(",", ", "),
     "letter case": CLEAN.replace("Huế", "HUẾ", 2).replace("yes", "Yes", 1),
+    "full stops and wide letters": CLEAN.replace("yes", "yes.", 1).replace("Vinh", "Ｖｉｎｈ", 1),
+    "dashes for units": f"{TOP}\n-,-,,\n{BODY}",
     "empty rows": CLEAN.replace("yes\n", "yes\n,,,\n\n  \n"),
     "title": "Clinic, spring 2024\n\n" + CLEAN,
     "padded title": "Clinic;;;\nRows;24;;\n;;;\n" + written(delimiter=";"),
@@ -198,3 +200,14 @@ def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(KimbalError, match=r"limit|a line of over"):
         read(gzip.compress(CLEAN.encode()), "data.csv.gz")
+
+
+def test_new_rows_are_read_with_the_missing_words_of_training(read, tmp_path):
+    schema = read("x,y\n-999,a\n2,b\n3,a\n", missing=("-999",)).table.schema
+    [X] = stream_rows(tmp_path / "data.csv", DataOptions(), schema, [])
+    assert_array_equal(X[:, 0], [np.nan, 2, 3])
+
+
+def test_day_numbers_and_a_doubtful_target_are_named(read):
+    report = read("visit_date,class,age\n45000,a,1\n45100,b,2\n45200,a,1\n").report
+    assert report.columns[0].kind == "date" and "If you meant `class`" in report.notes[0]

@@ -48,7 +48,8 @@ def test_samples_agree_with_the_papers_tables(name, shared, tmp_path):
 def test_reading_a_file_does_not_import_pandas():
     script = (
         "import pathlib, sys; from kimbal_dsl.data.source import *\n"
-        "for name in set(sample_names()) - {'cora'}: load(name, DataOptions(), pathlib.Path(), quoted=False)\n"
+        "for name in set(sample_names()) - {'cora'}:\n"
+        "    load(name, DataOptions(), pathlib.Path(), quoted=False)\n"
         "assert 'pandas' not in sys.modules"
     )
     subprocess.run([sys.executable, "-c", script], check=True)
