@@ -11,9 +11,9 @@ from kimbal_dsl.runs.record import Result
 from kimbal_dsl.views import classes
 from kimbal_dsl.views.chart import Axis, Chart, Series
 from kimbal_dsl.views.grid import Grid
-from kimbal_dsl.views.held_out import HEADER, HeldOut, held_out
+from kimbal_dsl.views.held_out import HEADER, held_out
 from kimbal_dsl.views.linked import NodeBrowser
-from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid
+from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid, with_figures
 from kimbal_dsl.views.scorecard import Card, scorecard, scorecard_blocks
 
 _MOST_CLASSES = 15
@@ -38,17 +38,9 @@ def rule_blocks(folder: RunFolder, result: Result, most: int) -> list[Block]:
             " narrows an earlier one; `kimbal rules` lists all."
         )
     if held := held_out(folder, result, pipeline):
-        grid = _with_held_out(grid, shown, held)
+        grid = with_figures(grid, HEADER, map(held.cells, shown))
         notes += held.notes
     return tables("rules", replace(grid, note=" ".join(notes).strip(), spare=()))
-
-
-def _with_held_out(grid: Grid, shown: list[int], held: HeldOut) -> Grid:
-    header = (*grid.header, *HEADER)
-    rows = tuple((*row, *held.cells(at)) for row, at in zip(grid.rows, shown, strict=True))
-    return replace(
-        grid, header=header, rows=rows, figures=grid.figures | set(range(len(grid.header), len(header)))
-    )
 
 
 def nodes_grid(folder: RunFolder, result: Result) -> Grid:

@@ -1,6 +1,7 @@
 """A report's tables as CSV: one table a file, for every result, with figures as unrounded numbers."""
 
 from collections.abc import Callable, Iterator
+from math import isnan
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, listed
@@ -8,6 +9,7 @@ from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.views.classes import class_figures
 from kimbal_dsl.views.formats import csv_text
+from kimbal_dsl.views.held_out import held_out
 from kimbal_dsl.views.rules import leading_rules
 
 Rows = Iterator[dict[str, Any]]
@@ -73,8 +75,15 @@ def _rules(outline: Outline) -> Rows:
             shown = (
                 range(len(rules)) if rules.weight is not None else leading_rules(rules, outline.most_rules)
             )
+            held = held_out(outline.folder, result)
+            tested = held.columns() if held else {}
             for at, row in zip(shown, rules.take(shown).to_frame().to_dict("records"), strict=True):
-                yield names | {"rule": at + 1} | row
+                yield (
+                    names
+                    | {"rule": at + 1}
+                    | row
+                    | {name: None if isnan(own[at]) else float(own[at]) for name, own in tested.items()}
+                )
 
 
 def _data(outline: Outline) -> Rows:

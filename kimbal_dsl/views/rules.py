@@ -1,6 +1,7 @@
 """A rule table as text."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -34,6 +35,13 @@ def rules_title(result: Result, rules: RuleTable) -> str:
 def rules_grid(result: Result, rules: RuleTable, positions: Iterable[int]) -> Grid:
     rows = tuple(rule_cells(rules, at) for at in positions)
     return Grid(RULE_HEADER, rows, frozenset({0, 3, 4, 5, 6}), rules_title(result, rules), spare=(4, 6))
+
+
+def with_figures(grid: Grid, header: Sequence[str], cells: Iterable[tuple[str, ...]]) -> Grid:
+    """The grid with more columns of figures on its right."""
+    rows = tuple(row + more for row, more in zip(grid.rows, cells, strict=True))
+    added = range(len(grid.header), len(grid.header) + len(header))
+    return replace(grid, header=(*grid.header, *header), rows=rows, figures=grid.figures | set(added))
 
 
 def leading_rules(rules: RuleTable, most: int) -> list[int]:

@@ -11,8 +11,9 @@ from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.views.held_out import held_out
 from kimbal_dsl.views.results import comparison_grid, experiments_of, metrics_of, protocol_text, state_text
-from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid
+from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid, with_figures
 from kimbal_dsl.views.scorecard import scorecard, scorecard_blocks
 from kimbal_dsl.views.scores import best_of, by_data, crossed_grid, is_crossed, listed_grid, single_grid
 
@@ -95,12 +96,18 @@ def _model(folder: RunFolder) -> Iterator[Grid | str]:
     if card := scorecard(pipeline):
         yield from scorecard_blocks(card)
     elif (rules := pipeline.model.rule_table()) is not None:
+        if not len(rules):
+            yield f"The fit has no rules. {default_text(result)}"
+            return
         shown = leading_rules(rules, _MOST_RULES)
-        more = f"These lead each class; `{command}` lists all." * (len(shown) < len(rules))
-        note = "\n".join(filter(None, [default_text(result), more]))
-        yield (
-            replace(rules_grid(result, rules, shown), note=note) if shown else f"The fit has no rules. {note}"
-        )
+        grid, notes = rules_grid(result, rules, shown), [default_text(result)]
+        # A filter can clean the rows until a poor rule looks perfect on them.
+        if held := held_out(folder, result, pipeline):
+            grid = with_figures(grid, ["held out"], (held.cells(at)[-1:] for at in shown))
+            notes.append("`held out` is the confidence on test rows, in the folds that found the rule.")
+        if len(shown) < len(rules):
+            notes.append(f"These lead each class; `{command}` lists all.")
+        yield replace(grid, note="\n".join(filter(None, notes)))
 
 
 def summary_json(folder: RunFolder) -> dict[str, Any]:
