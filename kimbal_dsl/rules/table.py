@@ -1,8 +1,8 @@
 """A set of rules, kept in columns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -114,12 +114,12 @@ class RuleTable:
 
     def items_of(self, i: int) -> np.ndarray:
         """Rule i's positions in `conditions`."""
-        i = range(len(self))[i]
+        i = i + len(self.label) if i < 0 else i
         return self.items[self.starts[i] : self.starts[i + 1]]
 
     def conditions_text(self, i: int) -> str:
         """`glucose > 127 and age > 28`."""
-        return " and ".join([self._condition_text(item) for item in self.items_of(i).tolist()]) or ALWAYS
+        return " and ".join(map(self._condition_text, self.items_of(i).tolist())) or ALWAYS
 
     def text(self, i: int) -> str:
         """`glucose > 127 and age > 28 → tested_positive`."""
@@ -224,13 +224,11 @@ class RuleTable:
         return self.conditions.take(used), self.starts, (np.cumsum(used, dtype=np.int32) - 1)[self.items]
 
     @cached_property
-    def _texts(self) -> dict[int, str]:
-        return {}
+    def _condition_text(self) -> Callable[[int], str]:
+        return cache(partial(self.conditions.text, schema=self.schema))
 
-    def _condition_text(self, item: int) -> str:
-        if item not in self._texts:
-            self._texts[item] = self.conditions.text(item, self.schema)
-        return self._texts[item]
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_condition_text"}
 
     def _condition_texts(self) -> list[str]:
         return [self._condition_text(item) for item in range(len(self.conditions))]
