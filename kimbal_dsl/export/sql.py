@@ -72,7 +72,7 @@ def _cells(pipeline: FittedPipeline) -> list[Cell]:
         raise KimbalError(
             f"SQL ignores case, and two columns are named `{twice}`", "rename one and run again"
         )
-    cells = [Cell.of(column) for column in pipeline.schema.columns]
+    cells = [Cell.of(column, pipeline.schema.missing or ()) for column in pipeline.schema.columns]
     for transform in pipeline.transforms:
         if isinstance(transform, Selection):
             cells = [cells[at] for at in transform.kept]

@@ -1,5 +1,6 @@
 """Names, values and conditions as SQL that SQLite and DuckDB read alike."""
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -10,6 +11,7 @@ from kimbal_dsl.data.table import Column
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING
 
 ROW = "t"
+_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?", re.ASCII)
 # SQLite refuses an expression over 1,000 deep, and `a + b + c` is as deep as it is long.
 _CHAIN = 16
 
@@ -51,10 +53,13 @@ class Cell:
     category: Callable[[int], str] | None = None
 
     @classmethod
-    def of(cls, column: Column) -> "Cell":
+    def of(cls, column: Column, missing: Sequence[str]) -> "Cell":
+        """`missing` are the words of the data's `missing=`, of which numbers such as -999 count here."""
         # Without the table's alias, SQLite would take an absent column's name for a string.
         sql, categories = f"{ROW}.{name(column.name)}", column.categories
         if categories is None:
+            for word in filter(_NUMBER.fullmatch, missing):
+                sql = f"NULLIF(CAST({sql} AS DOUBLE), {number(float(word))})"
             return cls(sql)
         return cls(sql, lambda at: f"{sql} = {string(categories[at])}")
 

@@ -17,7 +17,7 @@ def configure(parser: ArgumentParser) -> None:
         "--to",
         required=True,
         choices=("sql", "model", "nodes", "graphml"),
-        help="one SELECT, or a file for `kimbal predict`; for linked data, the predicted nodes as CSV, or the graph",
+        help="a SELECT, a file for `kimbal predict`, or linked data's predicted nodes as CSV or in a graph",
     )
     parser.add_argument("--table", default="data", help="the table that the SQL reads (default: data)")
     parser.add_argument(

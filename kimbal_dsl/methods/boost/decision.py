@@ -4,12 +4,18 @@ Totals are classes × rows, and come from the training rows as they were before 
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
+from kimbal_dsl.data.table import Table
+from kimbal_dsl.methods.boost.learning import learn
 from kimbal_dsl.methods.boost.scorecard import softmax
+from kimbal_dsl.methods.discretize.items import Items
+from kimbal_dsl.rules.bitsets import unpack
+from kimbal_dsl.rules.table import RuleTable
 
-_STEPS = 30
+_STEPS, _FOLDS = 30, 4
 
 
 def calibrated(
@@ -21,6 +27,7 @@ def calibrated(
     goes only part of the way to the one that fits them best.
     """
     classes = len(base)
+    # Rows with equal totals and class count once; a random mix of the totals tells them apart.
     keys = np.random.default_rng(0).random(classes) @ totals + y * math.pi
     _, first, repeats = np.unique(keys, return_index=True, return_counts=True)
     totals, y = totals[:, first], y[first]
@@ -52,16 +59,44 @@ def head_starts(offsets: np.ndarray, positive: int) -> np.ndarray:
     return (np.arange(2) == positive) * (positive - math.ceil(offsets[1 - positive] - offsets[positive]))
 
 
-def for_recall(
-    totals: np.ndarray, y: np.ndarray, risk: np.ndarray, starts: np.ndarray, positive: int, recall: float
-) -> np.ndarray:
-    """The least head start for the positive class that finds this share of its rows.
-
-    It must also find that share of the rows' summed risk, which guards against a few lucky positives.
-    """
+def shortfalls(totals: np.ndarray, starts: np.ndarray, positive: int) -> np.ndarray:
+    """For each row, the least head start with which the positive class would win it."""
     others = np.flatnonzero(np.arange(len(starts)) != positive)
-    needed = (totals[others] + (starts[others] + (others < positive))[:, None]).max(0) - totals[positive]
-    order = np.argsort(needed, kind="stable")
-    found = (np.cumsum(weights[order]) for weights in (y == positive, risk))
-    last = max(int(sums.searchsorted(recall * sums[-1] * (1 - 1e-12))) for sums in found)
-    return np.where(np.arange(len(starts)) == positive, int(needed[order[last]]), starts)
+    rivals = totals[others] + (starts[others] + (others < positive))[:, None]
+    return rivals.max(0) - totals[positive]
+
+
+def alarm_share(
+    given: Table | Items, real: Table, recall: float, count: int, length: int, rng: np.random.Generator
+) -> float:
+    """The share of the other rows that outrank this share of the positives, by cross-validation.
+
+    Rules rank their own training positives too well, so a threshold read from those alone finds too few.
+    """
+    positive = real.schema.positive
+    wanted, ranks = real.y == positive, []
+    if min(wanted.sum(), (~wanted).sum()) < _FOLDS:
+        return 0.0
+    order, fold = rng.permutation(len(real)), np.empty(len(real), np.int64)
+    fold[order[np.argsort(wanted[order], kind="stable")]] = np.arange(len(real)) % _FOLDS
+    for held in (fold == at for at in range(_FOLDS)):
+        part = real.take(np.flatnonzero(~held))
+        learnt = learn(replace(given, table=part) if isinstance(given, Items) else part, count, length, rng)
+        rules, points = learnt.in_points(part)
+        totals = totals_of(rules, points, real.X[held])
+        needed = shortfalls(totals, learnt.weights[:, 0] / learnt.unit, positive)
+        others = np.sort(needed[~wanted[held]])
+        ranks.append(others.searchsorted(needed[wanted[held]]) / len(others))
+    return float(np.quantile(np.concatenate(ranks), recall, method="higher"))
+
+
+def for_recall(needed: np.ndarray, wanted: np.ndarray, recall: float, alarms: float) -> int:
+    """The least head start that finds this share of the wanted rows, and raises that share of alarms."""
+    bars = [np.quantile(needed[wanted], recall, method="inverted_cdf")]
+    if alarms > 0:
+        bars.append(np.quantile(needed[~wanted], alarms, method="inverted_cdf"))
+    return int(max(bars))
+
+
+def totals_of(rules: RuleTable, points: np.ndarray, X: np.ndarray) -> np.ndarray:
+    return points.T.astype(np.float64) @ unpack(rules.bits(X), len(X))

@@ -11,11 +11,13 @@ from kimbal_dsl.methods.boost.logistic import Goal
 from kimbal_dsl.methods.boost.teacher import balanced_rows, balanced_weights, made_rows, taught
 from kimbal_dsl.methods.discretize.items import Items
 from kimbal_dsl.methods.reduce.select import information
+from kimbal_dsl.rules.conditions import Conditions
+from kimbal_dsl.rules.table import RuleTable, starts_of
 
 _MOST_ROWS, _MOST_COLUMNS, _QUANTILE_ROWS = 24_000, 100, 6000
 # Real rows get half the weight at the first effective size, and all of it from the second.
 _EVEN_SIZE, _AMPLE_SIZE = 2000, 8000
-_PENALTY = 0.0005
+_PENALTY, _TOP_POINTS = 0.0005, 30
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,6 +30,23 @@ class Learnt:
     rules: list[list[tuple[float, ...]]]
     weights: np.ndarray
     trust: float
+
+    @property
+    def unit(self) -> float:
+        """The weight of one point."""
+        return float(abs(self.weights[:, 1:]).max(initial=0)) / _TOP_POINTS or 1.0
+
+    def in_points(self, table: Table) -> tuple[RuleTable, np.ndarray]:
+        """The rules that get any points, strongest first, and those points as rules × classes."""
+        points = np.rint(self.weights[:, 1:].T / self.unit).astype(np.int64)
+        strength = np.ptp(points, axis=1)
+        order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
+        points, tests = points[order], [self.rules[at] for at in order]
+        starts = starts_of(np.array([len(rule) for rule in tests], np.int64))
+        conditions = Conditions.of(test for rule in tests for test in rule)
+        items = [range(starts[at], starts[at + 1]) for at in range(len(tests))]
+        weight = strength[order] if points.shape[1] == 2 else points.max(1)
+        return RuleTable.measured(table, conditions, items, points.argmax(1), weight * 1.0), points
 
 
 def learn(given: Table | Items, count: int, length: int, rng: np.random.Generator) -> Learnt:

@@ -6,16 +6,18 @@ import numpy as np
 
 from kimbal_dsl.core.params import Count, Real, Share, percent_text
 from kimbal_dsl.data.table import Table
-from kimbal_dsl.methods.boost.decision import calibrated, for_recall, head_starts
+from kimbal_dsl.methods.boost.decision import (
+    alarm_share,
+    calibrated,
+    for_recall,
+    head_starts,
+    shortfalls,
+    totals_of,
+)
 from kimbal_dsl.methods.boost.learning import Learnt, learn
-from kimbal_dsl.methods.boost.scorecard import Scorecard, softmax
+from kimbal_dsl.methods.boost.scorecard import Scorecard
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.discretize.items import Items
-from kimbal_dsl.rules.bitsets import unpack
-from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable, starts_of
-
-_TOP_POINTS = 30
 
 
 @method("mine", takes=("table", "items"), gives="model", example="mine boost(rules=8)")
@@ -45,11 +47,10 @@ def boost(
     learnt = (
         Learnt([], np.zeros((len(present), 1)), 1.0) if alone else learn(given, rules, maxlen, context.rng)
     )
-    unit = float(abs(learnt.weights[:, 1:]).max(initial=0)) / _TOP_POINTS or 1.0
-    found, points = _in_points(learnt, unit, table)
+    (found, points), unit = learnt.in_points(table), learnt.unit
     if len(found) == 0:
         context.note("No rule tells the classes apart, so every row gets the same class.")
-    totals = points.T.astype(np.float64) @ unpack(found.bits(real.X), len(real))
+    totals = totals_of(found, points, real.X)
     base, scale = calibrated(totals, real.y, learnt.weights[:, 0], unit, learnt.trust)
 
     offsets, basis = learnt.weights[:, 0] / unit, "balanced between the classes"
@@ -59,26 +60,15 @@ def boost(
     hopeless = offsets[present].min() - 2 * abs(points).sum() - 2
     starts = head_starts(np.where(present, offsets, hopeless), positive)
     if recall is not None and present[positive]:
-        risk = softmax(base[:, None] + scale * totals)[positive]
-        starts = for_recall(totals, real.y, risk, starts, positive, recall)
-        basis = f"set for a recall of {percent_text(recall)} on the training rows"
+        alarms = alarm_share(given, real, recall, rules, maxlen, context.rng)
+        starts[positive] = for_recall(
+            shortfalls(totals, starts, positive), real.y == positive, recall, alarms
+        )
+        basis = f"set for a recall of {percent_text(recall)}"
 
     # A model's probabilities are those of the table it was given; the pipeline undoes this shift.
     shift = np.log(np.where(present, table.class_counts / np.maximum(real.class_counts, 1), 1.0))
     return Scorecard(found, points, starts, base + shift, scale, basis, _seen(totals, real))
-
-
-def _in_points(learnt: Learnt, unit: float, table: Table) -> tuple[RuleTable, np.ndarray]:
-    """The rules that get any points, strongest first, and those points as rules × classes."""
-    points = np.rint(learnt.weights[:, 1:].T / unit).astype(np.int64)
-    strength = np.ptp(points, axis=1)
-    order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
-    points, tests = points[order], [learnt.rules[at] for at in order]
-    starts = starts_of(np.array([len(rule) for rule in tests], np.int64))
-    conditions = Conditions.of(test for rule in tests for test in rule)
-    items = [range(starts[at], starts[at + 1]) for at in range(len(tests))]
-    weight = strength[order] if points.shape[1] == 2 else points.max(1)
-    return RuleTable.measured(table, conditions, items, points.argmax(1), weight * 1.0), points
 
 
 def _seen(totals: np.ndarray, real: Table) -> np.ndarray:

@@ -51,7 +51,7 @@ def taught(
     """The teachers' joint probabilities for the asked rows, laid out like `truth`: outputs × rows."""
     forest = forest_shares(codes, y, coding.ordered, asked, rng)
     cells = _numbers(coding, np.hstack([codes, asked]), len(y))
-    centres = cells[:, np.unique(balanced_rows(y, _CENTRES, rng))]
+    centres = cells[:, np.unique(balanced_rows(y, _CENTRES, rng))].astype(np.float64)
     sharpness = 0.5 / (cells[:, : len(y)].var(1).sum() + 1e-9)
 
     def nearness(points: np.ndarray) -> np.ndarray:
@@ -59,11 +59,15 @@ def taught(
         return np.exp(-sharpness * squares)
 
     whitening = np.linalg.inv(np.linalg.cholesky(nearness(centres) + 1e-4 * np.eye(centres.shape[1])))
-    features = np.vstack([np.ones(cells.shape[1]), _LINEAR * cells, whitening @ nearness(cells)])
+
+    def features(points: np.ndarray) -> np.ndarray:
+        return np.vstack([np.ones(points.shape[1]), _LINEAR * points, whitening @ nearness(points)])
+
     goal = Goal(truth, balanced_weights(y), 1 / (_FREEDOM * len(y)))
-    weights = goal.fitted(features[:, : len(y)], np.zeros((len(truth), len(features))), 6)
+    weights = np.zeros((len(truth), 1 + len(cells) + len(whitening)))
+    weights = goal.fitted(features(cells[:, : len(y)]), weights, 6)
     logits = np.log(forest) if len(truth) > 1 else np.log(forest[1:] / forest[:1])
-    smooth = weights @ features[:, len(y) :]
+    smooth = np.hstack([weights @ features(block) for block in np.array_split(cells[:, len(y) :], 8, 1)])
     smooth = (smooth - smooth.max(0) * (len(truth) > 1)).clip(-_SUREST, _SUREST)
     return chances(_FOREST_SAY * logits + _KERNEL_SAY * smooth)
 
@@ -82,4 +86,4 @@ def _numbers(coding: Coding, codes: np.ndarray, real: int) -> np.ndarray:
         else:
             common = np.argsort(-counts, kind="stable")[: min(spare, np.count_nonzero(counts))]
             features.append(cells == common[:, None])
-    return np.vstack(features)
+    return np.vstack(features, dtype=np.float32)

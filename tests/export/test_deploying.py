@@ -1,0 +1,128 @@
+import csv
+import io
+import json
+import shutil
+import sqlite3
+import subprocess
+import zipfile
+
+import numpy as np
+import pandas as pd
+import pytest
+
+
+def rows_of(text):
+    return list(csv.DictReader(io.StringIO(text)))
+
+
+@pytest.fixture
+def frame(tmp_path):
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame({"=dose": rng.integers(0, 50, 300), 'a|"b"': rng.choice(["x,1", "y", "z"], 300)})
+    risky = (frame["=dose"] > 35) | (frame['a|"b"'] == "x,1") & (rng.random(300) < 0.5)
+    frame["outcome"] = np.where(risky, "@bad", "fine")
+    frame.to_csv(tmp_path / "train.csv", index=False)
+    return frame
+
+
+@pytest.fixture
+def fit(kimbal, frame):
+    def run(text="mine boost"):
+        assert kimbal("run", "-e", text, "--data", "train.csv", "--out", "run", "--jobs", 1).status == 0
+
+    return run
+
+
+def test_a_moved_model_and_its_sql_predict_the_same(command, fit, frame, tmp_path):
+    def call(*words, cwd=tmp_path):
+        return subprocess.run([command, *words], cwd=cwd, capture_output=True, text=True, check=True).stdout
+
+    fit()
+    before = call("predict", "run", "train.csv")
+    call("export", "run", "--to", "model")
+    (tmp_path / "far").mkdir()
+    shutil.move(tmp_path / "model.kimbal", tmp_path / "far" / "m")
+    shutil.rmtree(tmp_path / "run")
+    assert call("predict", "m", "../train.csv", cwd=tmp_path / "far") == before
+    lite = sqlite3.connect(":memory:")
+    frame.to_sql("my rows", lite)
+    answer = pd.read_sql(call("export", "far/m", "--to", "sql", "--table", "my rows"), lite)
+    lite.close()
+    assert answer.prediction.tolist() == [row["prediction"].lstrip("'") for row in rows_of(before)]
+
+
+@pytest.mark.parametrize("text", ["mine boost", "mine car", "fit tree", "fit forest", "reduce pca | fit nb"])
+def test_columns_are_found_by_name(kimbal, fit, frame, text):
+    fit(text)
+    clean = rows_of(kimbal("predict", "run", "train.csv").out)
+    assert list(clean[0]) == ["prediction", "p_@bad", "p_fine", "why"]
+    assert {row["prediction"] for row in clean} == {"'@bad", "fine"}
+    assert not any(row["why"].startswith("=") for row in clean)
+    other = frame.iloc[::-1, [1, 0]].assign(extra=1)
+    other.loc[-1], other.loc[-2] = ["new", 1e9, 1], [None, None, 1]
+    other.to_csv("other.csv", index=False)
+    found = rows_of(kimbal("predict", "run", "other.csv").out)
+    assert [(r["prediction"], r["why"]) for r in found[:-2]] == [
+        (r["prediction"], r["why"]) for r in clean[::-1]
+    ]
+    assert all(float(r["p_@bad"]) + float(r["p_fine"]) == pytest.approx(1) for r in found[-2:])
+
+
+def test_a_missing_column_is_named(kimbal, fit, frame):
+    fit()
+    frame.drop(columns="=dose").to_csv("short.csv", index=False)
+    done = kimbal("predict", "run", "short.csv")
+    assert (done.status, done.out) == (2, "") and "`=dose`" in done.err
+
+
+def test_bad_model_files_are_refused(kimbal, fit, tmp_path):
+    fit()
+    assert kimbal("export", "run", "--to", "model").status == 0
+    assert "already there" in kimbal("export", "run", "--to", "model").err
+    assert kimbal("export", "run", "--to", "sql", "--out", "run/run.json").status == 2
+    (tmp_path / "cut").write_bytes((tmp_path / "model.kimbal").read_bytes()[:-200])
+    with zipfile.ZipFile("newer", "w") as archive:
+        archive.writestr("kimbal.json", '{"format": 999}')
+    for name, cause in {
+        "cut": "damaged",
+        "newer": "upgrade",
+        "train.csv": "not a kimbal file",
+        "no": "no `no`",
+    }.items():
+        done = kimbal("predict", name, "train.csv")
+        assert done.status == 2 and cause in done.err
+
+
+def test_rules_in_every_format(kimbal, fit):
+    fit("mine car(minsup=2%) | eval gmean cv=3")
+    every = json.loads(kimbal("rules", "run", "--format", "json").out)
+    assert {"lift", "found", "held_out_confidence"} <= every[0].keys()
+    table = rows_of(kimbal("rules", "run", "--format", "csv").out)
+    assert [row["conditions"].removeprefix("'") for row in table] == [rule["conditions"] for rule in every]
+    assert not any(cell.startswith(("=", "@")) for row in table for cell in row.values())
+    markdown = kimbal("rules", "run", "--format", "md").out.splitlines()
+    assert [line.replace("\\|", "").count("|") for line in markdown] == [len(every[0]) + 1] * (len(every) + 2)
+    assert every[0]["conditions"] in kimbal("rules", "run").out
+    for flags, passes in [
+        (["--class", "@bad"], lambda rule: rule["class"] == "@bad"),
+        (["--column", 'a|"b"'], lambda rule: 'a|"b"' in rule["conditions"]),
+        (["--min-confidence", "95%"], lambda rule: rule["confidence"] >= 0.95),
+        (["--min-lift", "2"], lambda rule: rule["lift"] >= 2),
+    ]:
+        found = json.loads(kimbal("rules", "run", "--format", "json", *flags).out)
+        assert found == list(filter(passes, every)) and 0 < len(found) < len(every)
+    assert json.loads(kimbal("rules", "run", "--format", "json", "--min-lift", 99).out) == []
+    assert "did you mean `fine`" in kimbal("rules", "run", "--class", "fin").err
+
+
+def test_the_training_datas_missing_words_travel_with_the_model(kimbal, frame):
+    frame.loc[frame.outcome == "@bad", "=dose"] = -999
+    frame.to_csv("gaps.csv", index=False)
+    kimbal("run", "-e", 'data "gaps.csv"(missing=["-999"]) | mine boost', "--out", "run", "--jobs", 1)
+    found = rows_of(kimbal("predict", "run", "gaps.csv").out)
+    assert [row["prediction"].lstrip("'") for row in found] == frame.outcome.tolist()
+    lite = sqlite3.connect(":memory:")
+    frame.to_sql("data", lite)
+    answer = pd.read_sql(kimbal("export", "run", "--to", "sql").out, lite)
+    lite.close()
+    assert answer.prediction.tolist() == frame.outcome.tolist()

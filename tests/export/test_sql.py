@@ -1,0 +1,108 @@
+import sqlite3
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import kimbal_dsl as kim
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.export.sql import to_sql
+
+duckdb = pytest.importorskip("duckdb")
+
+NUMBERS = ['o\'clock "x"', "points", "dose [mg]; --"]
+WORD, WORDS = "=1+1", ["it's", 'say "hi"', "a\\b", "');drop table data;--", "Ünï"]
+PIPELINES = [
+    "mine boost",
+    "resample oversample | mine boost(rules=40, recall=90%)",
+    "discretize none | mine boost",
+    "mine car(minsup=2%, minconf=40%)",
+    "discretize none | mine car(minsup=1%) | prune coverage",
+    "discretize quantile | mine car(minsup=3%, minconf=40%) | vote weighted",
+    "discretize thresholds(bins=3) | mine car(minsup=5%, minconf=40%) | vote chi2",
+    "mine ila",
+    "fit tree(prune=false)",
+    "reduce select(k=3) | mine boost",
+    "discretize quantile | fit tree(prune=false)",
+    "discretize none | fit tree(prune=false)",
+]
+
+
+def table(rng, rows, classes):
+    frame = pd.DataFrame(
+        {
+            NUMBERS[0]: rng.integers(0, 12, rows) / 10,
+            NUMBERS[1]: rng.normal(size=rows) * 1e-7,
+            NUMBERS[2]: rng.integers(-3, 4, rows) / 3,
+            WORD: rng.choice(WORDS, rows),
+        }
+    ).mask(rng.random((rows, 4)) < 0.1)
+    score = frame[NUMBERS[0]].fillna(2) + frame[NUMBERS[2]].fillna(0) + (frame[WORD] == WORDS[0])
+    score += frame[NUMBERS[1]].fillna(0) * 5e6 + rng.normal(size=rows) / 2
+    return frame, pd.qcut(score, classes, labels=["no", "y'es", '"maybe"'][:classes]).astype(str)
+
+
+def thresholds(pipeline):
+    model, rules = pipeline.model, pipeline.model.rule_table()
+    found = [model.trees.value] if rules is None else [rules.conditions.value, rules.conditions.upper]
+    found += [p for t in pipeline.transforms for p in getattr(t, "points", ()) if p is not None]
+    values = np.concatenate(found)
+    values = values[values != 0]
+    return np.concatenate([values, np.nextafter(values, np.inf), np.nextafter(values, -np.inf), [0.0]])
+
+
+def in_both(sql, frame):
+    frame = frame.assign(row=range(len(frame)))
+    lite, duck = sqlite3.connect(":memory:"), duckdb.connect(config={"threads": 1})
+    frame.to_sql("data", lite, index=False)
+    duck.from_df(frame).create("data")
+    answers = [pd.read_sql(sql, lite), duck.sql(sql).df()]
+    lite.close()
+    return [answer.sort_values("row") for answer in answers]
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("text", PIPELINES)
+def test_sql_predicts_as_the_model_does(text, classes):
+    rng = np.random.default_rng([classes, PIPELINES.index(text)])
+    model = kim.estimator(text, random_state=0).fit(*table(rng, 300, classes))
+    frame = table(rng, 600, classes)[0]
+    frame.loc[:20, WORD] = "unseen"
+    for name in NUMBERS:
+        frame.loc[rng.choice(600, 200, replace=False), name] = rng.choice(thresholds(model.pipeline_), 200)
+    expected = model.predict(frame).tolist()
+    assert len(set(expected)) > 1
+    for answer in in_both(to_sql(model.pipeline_), frame):
+        assert answer["prediction"].tolist() == expected
+        if "risk" in answer:
+            schema = model.pipeline_.schema
+            at = list(model.classes_).index(schema.classes[schema.positive])
+            np.testing.assert_allclose(answer["risk"], model.predict_proba(frame)[:, at])
+
+
+@pytest.mark.parametrize("vote", ["first", "weighted"])
+def test_ten_thousand_rules(vote):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.choice(list("abc"), (400, 14)), columns=[f"c{at}" for at in range(14)])
+    y = np.where((frame.c0 == "a") ^ (rng.random(400) < 0.3), "yes", "no")
+    text = f"mine car(mincount=3, minconf=50%, maxlen=3) | vote {vote}"
+    model = kim.estimator(text).fit(frame, y)
+    assert len(model.rules_) >= 10_000
+    for answer in in_both(to_sql(model.pipeline_), frame[:50]):
+        assert answer["prediction"].tolist() == model.predict(frame[:50]).tolist()
+
+
+def test_an_absent_column_is_an_error_and_not_a_string():
+    frame, y = table(np.random.default_rng(0), 200, 2)
+    lite = sqlite3.connect(":memory:")
+    frame.drop(columns=NUMBERS[0]).to_sql("data", lite)
+    with pytest.raises(sqlite3.OperationalError, match="no such column"):
+        lite.execute(to_sql(kim.estimator("mine boost").fit(frame, y).pipeline_))
+    lite.close()
+
+
+@pytest.mark.parametrize("text", ["fit nb", "reduce pca | mine boost"])
+def test_other_models_are_refused(text):
+    model = kim.estimator(text).fit(*table(np.random.default_rng(0), 100, 2))
+    with pytest.raises(KimbalError, match="--to model"):
+        to_sql(model.pipeline_)
