@@ -164,7 +164,7 @@ def _is_irregular(column: pa.Array) -> bool:
     """A line break or a late quote in a cell needs a closer look, and a long whole number its digits."""
     if column.type == pa.float64():
         cells = np.frombuffer(column.buffers()[1], np.float64, len(column))
-        if cells.min(initial=0) > -LARGEST_EXACT and cells.max(initial=0) < LARGEST_EXACT:
+        if np.einsum("i,i", cells, cells) < LARGEST_EXACT**2:
             return False
         size = np.abs(to_numpy(column, np.float64, 0))
         return bool(((size >= LARGEST_EXACT) & (size < 1e30)).any())

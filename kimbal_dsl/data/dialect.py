@@ -18,7 +18,7 @@ _PAST_THE_END = "\ud800"  # No decoded text holds half a surrogate pair.
 _DELIMITERS = ("\t", ";", "|", ",")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
-_CELLS_JUDGED = 4000
+_CELLS_JUDGED = 1000
 
 
 def split_rows(
@@ -57,7 +57,7 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
 
 
 def head_lines(lines: Iterable[str], skip: int) -> list[str]:
-    head, size = [], 0
+    head, size = list[str](), 0
     for line in lines:
         head.append(line if head else line.lstrip("\ufeff"))
         size += len(line)

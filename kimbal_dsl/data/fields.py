@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 from typing import Self
 
@@ -65,7 +66,7 @@ class Field:
         if self.doubt:
             raise KimbalError(*self.doubt)
 
-    @property
+    @cached_property
     def missing(self) -> int:
         return int(np.count_nonzero(np.isnan(self.cells)))
 
@@ -201,10 +202,10 @@ class _Numbers:
 
 
 def _stray(words: Field, is_stray: np.ndarray) -> Stray | None:
-    rows = np.flatnonzero(recode(words.cells, is_stray) == 1) if is_stray.any() else ()
-    if not len(rows):
+    if not words.categories or not is_stray.any():
         return None
-    return Stray(int(rows[0]), (words.categories or ())[int(words.cells[rows[0]])], len(rows))
+    rows = np.flatnonzero(recode(words.cells, is_stray) == 1)
+    return Stray(int(rows[0]), words.categories[int(words.cells[rows[0]])], len(rows))
 
 
 def _counts(words: Field) -> np.ndarray:
