@@ -22,6 +22,8 @@ from kimbal_dsl.runs.linked import NodeLabels
 from kimbal_dsl.runs.record import Trace
 
 FINAL = -1
+# Runs that start past this many folds keep no rules, or memory and disk would grow with every run.
+_FOLDS_WITH_RULES = 200
 # What each worker is sent once: every trial's setting and pipeline, by position.
 Workload = tuple[tuple[Setting, Pipeline], ...]
 
@@ -101,7 +103,8 @@ def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> F
     prediction = predict(setting, fit, rows)
     held_out = scored(setting, fit, rows, prediction)
     fired = None
-    if prediction.rule is not None and (rules := fit.product.rule_table()) is not None:
+    keeps_rules = task.run * setting.splitter.folds < _FOLDS_WITH_RULES
+    if keeps_rules and prediction.rule is not None and (rules := fit.product.rule_table()) is not None:
         table = setting.table if fit.graph is None else fit.graph.as_table()
         fired = fold_rules(rules, table.schema)
     return FoldOutcome(

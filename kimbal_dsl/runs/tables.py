@@ -2,6 +2,7 @@
 
 import csv
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -100,15 +101,16 @@ def write_predictions(
     Rows of `table` from `given` on are a test file's.
     """
     writer, folds, runs = None, [], 1
-    with replacing(folder / "predictions.parquet") as path:
+    with replacing(folder / "predictions.parquet") as path, ExitStack() as closing:
         for batch in _batches(outcomes):
             part = _predictions(batch, table, row_numbers)
-            writer = writer or pq.ParquetWriter(path, part.schema)
+            if writer is None:  # Probabilities seldom repeat, and looking for repeats is most of the cost.
+                repeating = part.column_names[: -len(table.schema.classes)]
+                writer = pq.ParquetWriter(path, part.schema, use_dictionary=repeating, write_statistics=False)
+                closing.enter_context(writer)
             writer.write_table(part)
             folds += [(outcome.fired, outcome.rows) for outcome in batch if outcome.fired]
-            runs = batch[-1].run + 1
-        if writer:
-            writer.close()
+            runs = max((outcome.run + 1 for outcome in batch if outcome.fired), default=runs)
     test = table.take(np.arange(given, len(table))) if len(table) > given else None
     if folds:
         stored.save(TestedRules.of(folds, runs, test), folder / "fold-rules.kimbal")

@@ -57,6 +57,7 @@ def test_the_run_folder_opens_whole(home, kimbal):
         assert len(getattr(run, part)), part
     for words in (["open"], ["report"], ["rules", "--pipeline", len(run.results) - 1]):
         assert kimbal(*words, run.folder).status == 0
+    assert kimbal("predict", home / "constant.kimbal", home / "clinic.csv").out.count("\nyes,") == 40
     assert kimbal("check", run.pinned).status == 0
     with closing(sqlite3.connect(run.folder / "folds.sqlite")) as database:
         keys = [key for (key,) in database.execute("SELECT DISTINCT key FROM folds")]

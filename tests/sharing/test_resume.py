@@ -14,6 +14,7 @@ from kimbal_dsl.data.source import SAMPLES
 from kimbal_dsl.engine import software
 from kimbal_dsl.engine.events import Started
 from kimbal_dsl.engine.lanes import ProcessLane
+from kimbal_dsl.runs.folder import RunFolder
 
 SPEC = "data haberman | resample smote, ksi | fit bagging(trees=5) | eval gmean, auc runs=40 | compare"
 
@@ -132,3 +133,10 @@ def test_damaged_files_are_made_again(figures, tmp_path):
         database.execute("UPDATE folds SET outcome = x'00' WHERE fold = 1")
     assert reused(spec, tmp_path) == 2
     assert figures(tmp_path) == sound
+
+
+def test_rules_are_kept_for_the_first_folds_only(tmp_path):
+    kim.run("data iris | mine car(maxlen=1) | eval accuracy cv=100 runs=3", out=tmp_path, jobs=1)
+    folder = RunFolder(tmp_path)
+    kept = folder.fold_rules(folder.record.results[0])
+    assert (len(kept), kept.runs) == (200, 2)
