@@ -134,6 +134,7 @@ async def test_rules_sort_filter_and_show_their_rows(dashboard, finished):
     async with dashboard(Job.opened(folder.path)) as user:
         await user.press("3")
         await user.sees(f"{len(frame):,} rules", f"{frame.conditions[0]} →"[:60])
+        await user.sees("held out")
         await user.press("end")
         await user.sees(frame.conditions.iloc[-1][:60])
         await user.press("slash")
@@ -175,7 +176,7 @@ async def test_linked_data(dashboard, finished):
         await user.press("enter", "enter")
         await user.until(lambda: re.search(r"▌31349 ", user.screen) and " 31336 " in user.screen)
         await user.press("right_square_bracket")
-        await user.sees("accuracy on hidden labels", "round →")
+        await user.sees("right so far", "round →")
         await user.press("right_square_bracket")
         await user.sees("trusts each expert")
 

@@ -171,5 +171,7 @@ class RulesPane(DeckedPane):
 
 
 def _figures(browser: RuleBrowser, at: int) -> list[Block]:
+    """A small box shows only the first few, so the figures from held-out rows follow the confidence."""
     grid = browser.figures(at)
-    return [replace(grid, header=("",) * len(grid.header))]
+    rows = sorted(grid.rows, key=lambda row: row[0] not in ("confidence", "held out", "found"))
+    return [replace(grid, header=("",) * len(grid.header), rows=tuple(rows))]

@@ -240,5 +240,7 @@ def _help_blocks(topic: Topic) -> Iterator[Text]:
         *((f"{p.name}={default_text(p)}", p.kind.text) for p in topic.parameters),
     ]
     if entries:
-        yield Text("\n").join(Text.assemble(line(a, ACCENT), " ", prose(b, MUTED)) for a, b in entries)
+        yield Text("\n").join(
+            Text.assemble(line(a, f"bold {ACCENT}"), " ", prose(b, MUTED)) for a, b in entries
+        )
     yield from map(prose, details)

@@ -15,10 +15,11 @@ from textual.widgets import Static
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.drawing import draw
-from kimbal_dsl.tui.look import choice_label, fault, label_at, line
+from kimbal_dsl.tui.look import MUTED, choice_label, fault, label_at, line
 from kimbal_dsl.tui.widgets.sheet import sheet
 from kimbal_dsl.views.chart import Chart
 
+_ROOM_FOR_CAPTION = 17
 _TITLE_START = 3
 _TITLE_MARGIN = 6
 
@@ -36,13 +37,30 @@ class View:
 
 
 class Plot(Widget, can_focus=True):
+    """The caption stands under the plot or, where every line counts, in the deck's border."""
+
     chart: Chart | None = None
+
+    @property
+    def _roomy(self) -> bool:
+        return self.size.height >= _ROOM_FOR_CAPTION
+
+    def show(self, chart: Chart) -> None:
+        self.chart = chart
+        self.on_resize()
+        self.refresh()
+
+    def on_resize(self) -> None:
+        if self.chart and self.display and isinstance(self.parent, Deck):
+            self.parent.border_subtitle = None if self._roomy else line(self.chart.caption) or None
 
     def render(self) -> Text:
         if self.chart is None:
             return Text()
         width, height = self.size
-        lines = draw(self.chart, width, height)
+        caption = line(self.chart.caption, MUTED) if self._roomy else Text()
+        below = list(caption.wrap(self.app.console, width))[:2] if caption else []
+        lines = [*draw(self.chart, width, height - len(below)), *below]
         for text in lines:
             text.truncate(width, overflow="ellipsis")
         return Text("\n", no_wrap=True).join(lines)
@@ -121,24 +139,18 @@ class Deck(Widget):
             self._errand.ask(view.load, lambda answer: self._show(answer, view.body))
 
     def _show(self, answer: Any, kind: type[Widget] | None = None) -> None:
-        caption = ""
-        body: Any
-        if kind:
-            body = self.query_one(kind)
-            body.show(answer)
-        elif isinstance(answer, Chart):
-            body, self._plot.chart, caption = self._plot, answer, answer.caption
-            body.refresh()
-        else:
-            body = self._sheet
-            self._words.update(sheet(answer))
-        self.border_subtitle = line(caption) if caption else None
+        body: Any = self.query_one(kind) if kind else self._plot if isinstance(answer, Chart) else self._sheet
+        self.border_subtitle = None
         if not body.display:
             had_focus = self.has_focus_within
             for other in self._bodies:
                 other.display = other is body
             if had_focus:
                 self.enter()
+        if body is self._sheet:
+            self._words.update(sheet(answer))
+        else:
+            body.show(answer)
 
     def enter(self) -> None:
         body = next(body for body in self._bodies if body.display)

@@ -177,7 +177,7 @@ class LineTable(ScrollView, can_focus=True):
 
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
-        width, base, at = self.size.width, self.rich_style, top + y - self._head
+        width, base, at = self.scrollable_content_region.width, self.rich_style, top + y - self._head
         if y < self._head:
             style = base + self.get_component_rich_style("table--header")
             strip = self._strip([self._heading(c) for c in range(len(self.rows.header))], " ", style)
@@ -191,6 +191,11 @@ class LineTable(ScrollView, can_focus=True):
             style = base + self.get_component_rich_style("table--empty")
             says = not self.rows.count and y == self._head
             strip = Strip([Segment(f" {one_line(self.empty)}" * says, style)])
+        if self.virtual_size.width > left + width and at < self.rows.count:
+            # A number that the edge cuts must not pass for a whole one.
+            return Strip.join(
+                [strip.crop_extend(left, left + width - 1, style), Strip([Segment("…", style)])]
+            )
         return strip.crop_extend(left, left + width, style)
 
     def _heading(self, column: int) -> Text:
