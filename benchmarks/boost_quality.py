@@ -59,11 +59,13 @@ def _figs(X: np.ndarray, y: np.ndarray, seed: int) -> Any:
 
 
 def _rulefit(X: np.ndarray, y: np.ndarray, seed: int) -> Any:
-    """It takes no class weights, so the rare rows are repeated."""
+    """It takes no class weights, so the rare rows are repeated. Its usual 100 trees are slow."""
     from imblearn.over_sampling import RandomOverSampler
     from imodels import RuleFitClassifier
 
-    model = RuleFitClassifier(max_rules=12, include_linear=False, cv=False, random_state=seed)
+    model = RuleFitClassifier(
+        n_estimators=25, max_rules=12, include_linear=False, cv=False, random_state=seed
+    )
     return model.fit(*RandomOverSampler(random_state=seed).fit_resample(X, y))
 
 

@@ -126,3 +126,14 @@ def test_the_training_datas_missing_words_travel_with_the_model(kimbal, frame):
     answer = pd.read_sql(kimbal("export", "run", "--to", "sql").out, lite)
     lite.close()
     assert answer.prediction.tolist() == frame.outcome.tolist()
+
+
+def test_a_graphs_nodes_are_exported(kimbal, tmp_path):
+    (tmp_path / "nodes.csv").write_text("id,class\na,x\nb,x\nc,\nd,y\ne,y\nf,\n")
+    (tmp_path / "links.csv").write_text("source,target\na,b\nb,c\nd,e\ne,f\n")
+    kimbal("run", "-e", 'data "nodes.csv"(edges="links.csv") | fit wvrn', "--out", "run", "--jobs", 1)
+    nodes = rows_of(kimbal("export", "run", "--to", "nodes").out)
+    assert {row["id"]: row["prediction"] for row in nodes} == {"c": "x", "f": "y"}
+    assert kimbal("export", "run", "--to", "graphml").status == 0
+    assert (tmp_path / "graph.graphml").read_text().count("<node ") == 6
+    assert "--to nodes" in kimbal("predict", "run", "nodes.csv").err

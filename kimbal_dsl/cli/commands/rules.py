@@ -78,7 +78,7 @@ def _show(found: Found, rules: "RuleTable", positions: "np.ndarray", held: "Held
     weight, card = rules.weight, scorecard(found.pipeline)
     header = (
         *RULE_HEADER,
-        *(() if weight is None else ("points" if card else "weight",)),
+        *(() if weight is None else ("weight",)),
         *(HEADER if held else ()),
     )
     rows = tuple(

@@ -71,7 +71,7 @@ def _grow(
                 inside, left, right = inside + held, left + held * held, right + rest * rest
             purity = left / inside + right / (size - inside)
             if purity > best[0]:
-                best = (purity, j, least, most)
+                best = (purity, j, np.int64(least), np.int64(most))
             tried += 1
             if tried == tries:
                 break

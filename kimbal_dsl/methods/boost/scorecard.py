@@ -88,7 +88,7 @@ class Scorecard(Model):
         """Each row's class, its totals, and its strongest rule, which is the first that fired."""
         totals = self.points.T.astype(np.float64) @ fired.astype(np.float64)
         labels = (totals + self.head_start[:, None]).argmax(0).astype(np.int32)
-        countdown = np.arange(len(fired), 0, -1, np.int16)[:, None]
+        countdown = np.arange(len(fired), 0, -1, dtype=np.int16)[:, None]
         left = (fired * countdown).max(0, initial=0).astype(np.int32)
         return labels, totals, np.where(left > 0, len(fired) - left, -1).astype(np.int32)
 
