@@ -1,5 +1,6 @@
 """Whether pipelines differ by more than chance, on one data set or across several."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -36,15 +37,30 @@ class Verdict:
     critical_difference: float | None = None
 
 
-def corrected_t(differences: np.ndarray, test_over_train: float) -> float:
-    """The two-sided p of Nadeau and Bengio's t-test, which allows for training sets that overlap."""
+def _two_sided(mean: float, parts: Sequence[tuple[np.ndarray, float]]) -> float:
+    """A t-test whose variance is a weighted sum of samples' variances, on Satterthwaite's degrees."""
     from scipy.special import stdtr
 
-    mean, variance = differences.mean(), differences.var(ddof=1)
+    shares = [(weight * sample.var(ddof=1), len(sample) - 1) for sample, weight in parts if len(sample) > 1]
+    variance = sum(share for share, _ in shares)
     if variance < _TIE**2:
         return 1.0 if abs(mean) < _TIE else 0.0
-    t = mean / np.sqrt(variance * (1 / len(differences) + test_over_train))
-    return float(2 * stdtr(len(differences) - 1, -abs(t)))
+    degrees = variance**2 / sum(share**2 / own for share, own in shares)
+    return float(2 * stdtr(degrees, -abs(mean) / np.sqrt(variance)))
+
+
+def corrected_t(differences: np.ndarray, test_over_train: float) -> float:
+    """The p of Nadeau and Bengio's t-test, which allows for training sets that overlap."""
+    return _two_sided(differences.mean(), [(differences, 1 / len(differences) + test_over_train)])
+
+
+def runs_and_rows_t(by_run: np.ndarray, by_block: np.ndarray, training_share: float) -> float:
+    """The p of a t-test that measures the luck of the training rows over runs, and of the test rows over
+    blocks of them. Two runs have about `training_share` of their training rows in common.
+    """
+    return _two_sided(
+        by_run.mean(), [(by_run, 1 / len(by_run) + training_share), (by_block, 1 / len(by_block))]
+    )
 
 
 def holm(p: np.ndarray, family: int) -> np.ndarray:
@@ -76,17 +92,31 @@ class Contest:
 
     def on_folds(self, scores: np.ndarray, test_over_train: float) -> Verdict:
         """`scores` has a row for each fold, and a column for each pipeline."""
+
+        def p(rival: int, base: int) -> float:
+            return corrected_t(scores[:, rival] - scores[:, base], test_over_train)
+
+        return self._on_one_set("corrected resampled t-test", scores, p if len(scores) > 1 else None)
+
+    def on_runs_and_rows(self, by_run: np.ndarray, by_block: np.ndarray, training_share: float) -> Verdict:
+        """For one split a run. `by_block` has a row for each block of test rows, averaged over the runs."""
+
+        def p(rival: int, base: int) -> float:
+            runs, blocks = (scores[:, rival] - scores[:, base] for scores in (by_run, by_block))
+            return runs_and_rows_t(runs, blocks, training_share)
+
+        return self._on_one_set("paired t-test of runs and rows", by_run, p if len(by_block) > 1 else None)
+
+    def _on_one_set(self, test: str, scores: np.ndarray, p: Callable[[int, int], float] | None) -> Verdict:
         merits = self._merits(scores)
         ranks = mean_ranks(self._merits(self.means)[None])
         base = self._base(ranks)
-        test = "corrected resampled t-test"
-        if len(merits) < 2:
-            sentence = f"One split gives no test of {self.metric}; use `cv=`, or `holdout=` with `runs=`."
+        if p is None or not len(scores):
+            sentence = f"The test rows are too few to compare {self.metric}; use `cv=`, or more rows."
             return Verdict(test, self.labels[base], self._standings(merits, ranks, base, None), sentence)
-        differences = merits - merits[:, [base]]
-        raw = np.array([corrected_t(column, test_over_train) for column in differences.T])
+        raw = np.array([p(rival, base) for rival in range(len(self.labels))])
         # Folds can lean one way and the pooled figure the other, which is no ground for a claim.
-        raw[np.sign(differences.mean(0)) != np.sign(ranks[base] - ranks)] = 1
+        raw[np.sign((merits - merits[:, [base]]).mean(0)) != np.sign(ranks[base] - ranks)] = 1
         standings = self._standings(merits, ranks, base, raw)
         return Verdict(test, self.labels[base], standings, self._sentence(standings, base, ""))
 

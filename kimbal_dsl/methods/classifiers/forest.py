@@ -62,7 +62,10 @@ def _as_trees(grown: list[Any], design: Design, table: Table) -> Trees:
     value, at = np.zeros(len(place)), place[inner]
     column[at], child[at] = np.concatenate([design.numeric, design.columns])[feature], first_child
     scale = np.concatenate([design.scale, np.zeros(len(design.codes))])[feature]
-    value[at] = np.concatenate([design.centre, design.codes])[feature] + threshold * scale
+    cuts = np.concatenate([design.centre, design.codes])[feature] + threshold * scale
+    # Digits past single precision are noise, which would show in reasons as 0.4999999983.
+    fineness = 10.0 ** np.floor(5 - np.log10(np.where(is_indicator, 1, scale))).clip(-300, 300)
+    value[at] = np.rint(cuts * fineness) / fineness
     missing[at] = is_indicator | (joined("missing_go_to_left")[inner] == 0)
     counts = np.zeros((len(place), len(table.schema.classes)), np.int32)
     rows = joined("value")[:, 0] * joined("weighted_n_node_samples")[:, None]
