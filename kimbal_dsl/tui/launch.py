@@ -16,7 +16,6 @@ from kimbal_dsl.plan.study import Study
 from kimbal_dsl.tui.editing.buffer import Buffer, draft_of
 from kimbal_dsl.tui.job import Job, explained
 
-_YOUNG_OBJECTS = 50_000
 _ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
@@ -40,7 +39,6 @@ def show(folder: Path) -> Path:
 def _session(job: Job | None, workers: Workers) -> Path | None:
     # Each full collection would walk all that the libraries made, with the screen and the run standing still.
     gc.freeze()
-    gc.set_threshold(_YOUNG_OBJECTS)
     app = None
     handlers = {number: signal.getsignal(number) for number in _ENDINGS}
     try:
