@@ -19,8 +19,8 @@ from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 import kimbal_dsl as kim
-from benchmarks.foundations import made_table
 from benchmarks.harness import Case, report
+from benchmarks.tables import made_table
 from kimbal_dsl.methods.space.kmeans import kmeans
 from kimbal_dsl.methods.space.neighbours import nearest_others
 from kimbal_dsl.methods.space.points import Space

@@ -1,0 +1,123 @@
+"""Every method of tables through `kim.estimator`, fitting and predicting, on made tables of three shapes.
+
+No default or kernel was tuned on these tables. Words on the command line keep the cases that hold them all.
+"""
+
+import sys
+import warnings
+from collections.abc import Callable, Iterator
+from functools import cache, partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
+from sklearn.ensemble import BaggingClassifier, RandomForestClassifier
+from sklearn.feature_selection import SelectPercentile, mutual_info_classif
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.naive_bayes import GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import KBinsDiscretizer, OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+from sklearn.tree import DecisionTreeClassifier
+
+import kimbal_dsl as kim
+from benchmarks.harness import Case, report
+from kimbal_dsl.methods.registry import registry
+
+SHAPES = ((500, 8, False), (10_000, 20, True), (400, 300, False))
+# The least pipeline that puts each verb's method to work.
+AROUND = {
+    "reduce": "{} | fit tree",
+    "resample": "{} | fit tree",
+    "discretize": "{} | fit tree",
+    "prune": "mine car(maxlen=2) | {}",
+    "vote": "mine car(maxlen=2) | {}",
+}
+Tree = partial(DecisionTreeClassifier, min_samples_leaf=2, random_state=0)
+# Samplers, the miner and `mine boost` meet their peers in suites of their own.
+PEERS: dict[str, Callable[[], list[Any]]] = {
+    "fit tree": lambda: [Tree()],
+    "fit bagging": lambda: [BaggingClassifier(n_estimators=25, random_state=0)],
+    "fit forest": lambda: [RandomForestClassifier(random_state=0)],
+    "fit logistic": lambda: [LogisticRegression()],
+    "fit svm": lambda: [SVC(probability=True, random_state=0)],
+    "fit knn": lambda: [KNeighborsClassifier()],
+    "fit nb": lambda: [GaussianNB()],
+    "reduce pca": lambda: [PCA(0.95), Tree()],
+    "reduce select": lambda: [SelectPercentile(mutual_info_classif, percentile=50), Tree()],
+    "discretize quantile": lambda: [KBinsDiscretizer(5, encode="ordinal"), Tree()],
+    "discretize width": lambda: [KBinsDiscretizer(5, encode="ordinal", strategy="uniform"), Tree()],
+}
+
+
+@cache
+def made(rows: int, width: int, mixed: bool, seed: int = 0) -> tuple[pd.DataFrame, np.ndarray]:
+    """A tenth of the rows are rare, and six columns tell. Mixed tables have categories and empty cells."""
+    rng = np.random.default_rng(seed)
+    y = (rng.random(rows) < 0.1).astype(int)
+    cells = rng.normal(size=(rows, width))
+    cells[:, :6] += 1.2 * y[:, None]
+    frame = pd.DataFrame(np.exp(cells / 3).round(3)).add_prefix("x")
+    if mixed:
+        for name in frame.columns[::4]:
+            frame[name] = pd.cut(frame[name], [0, 0.7, 0.9, 1.1, 1.4, 99], labels=list("abcde"))
+        frame = frame.mask(rng.random(frame.shape) < 0.02)
+    return frame, y
+
+
+def table_stages() -> list[str]:
+    methods = (method for by_name in registry().values() for method in by_name.values())
+    return [f"{method.verb} {method.name}" for method in methods if method.takes != ("graph",)]
+
+
+def pipeline_of(stage: str) -> str:
+    return AROUND.get(stage.split()[0], "{}").format(stage + "(maxlen=2)" * (stage == "mine car"))
+
+
+def fit_and_predict(make: Callable[[], Any], shape: tuple[int, int, bool]) -> np.ndarray:
+    return make().fit(*made(*shape)).predict(made(*shape, seed=1)[0])
+
+
+def peer_pipeline(stage: str, mixed: bool) -> Any:
+    scaled = stage.split()[1] in ("logistic", "svm", "knn", "pca")
+    if not mixed:
+        return make_pipeline(*[StandardScaler()] * scaled, *PEERS[stage]())
+    encoding = make_column_transformer(
+        (OneHotEncoder(sparse_output=False), make_column_selector(dtype_include="category")),
+        remainder=make_pipeline(SimpleImputer(), *[StandardScaler()] * scaled),
+    )
+    return make_pipeline(encoding, *PEERS[stage]())
+
+
+def scores(shape: tuple[int, int, bool], ours: np.ndarray, theirs: np.ndarray | None) -> str:
+    truth = made(*shape, seed=1)[1]
+    found = [balanced_accuracy_score(truth, answer) for answer in (ours, theirs) if answer is not None]
+    behind = " (behind)" if found[0] < found[-1] - 0.03 else ""
+    return f"balanced accuracy {' against '.join(f'{score:.2f}' for score in found)}{behind}"
+
+
+def cases() -> Iterator[Case]:
+    for stage in table_stages():
+        make = partial(kim.estimator, pipeline_of(stage), random_state=0)
+        for shape in SHAPES:
+            rows, width, mixed = shape
+            has_peer = stage in PEERS
+            yield Case(
+                f"`{stage}`",
+                f"{rows:,} × {width}{', mixed' * mixed}",
+                partial(fit_and_predict, make, shape),
+                "scikit-learn" * has_peer,
+                partial(fit_and_predict, partial(peer_pipeline, stage, mixed), shape) if has_peer else None,
+                partial(scores, shape),
+                partial(fit_and_predict, make, (rows // 10, width, mixed)) if rows >= 10_000 else None,
+            )
+
+
+if __name__ == "__main__":
+    warnings.simplefilter("ignore")
+    report(case for case in cases() if all(word in f"{case.group} {case.name}" for word in sys.argv[1:]))
