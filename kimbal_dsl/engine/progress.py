@@ -1,6 +1,7 @@
 """One trial's way from waiting to done: what has arrived, and the result so far."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 import numpy as np
@@ -49,14 +50,21 @@ class Progress:
             self.add_fold(outcome)
 
     def add_fold(self, outcome: FoldOutcome) -> None:
-        table = self.trial.setting.table
         self.arrived[outcome.run, outcome.fold] = True
         self._notes.update(set(outcome.notes))
         if outcome.trace:
             self._traces[outcome.run, outcome.fold] = outcome.trace
+        self.tally.add(outcome.run, outcome.fold, outcome.rows, self._scored(outcome))
+
+    def _scored(self, outcome: FoldOutcome) -> Scored:
+        table = self.trial.setting.table
         y, positive = table.y[outcome.rows], table.schema.positive
-        scored = Scored(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
-        self.tally.add(outcome.run, outcome.fold, outcome.rows, scored)
+        return Scored(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
+
+    def predictions(self) -> Iterator[tuple[np.ndarray, Scored]]:
+        """Each stored fold's test rows, and what was predicted for them."""
+        for outcome in self._writer.folds.outcomes(self.keys.folds, self.trial.setting.runs):
+            yield outcome.rows, self._scored(outcome)
 
     def add_final(self, fit: FinalFit) -> None:
         rules = fit.model.model.rule_table() if fit.model else None
@@ -109,18 +117,16 @@ class Progress:
     def _fold_notes(self) -> list[str]:
         """Each note once, with where it arose unless that was everywhere."""
         folds, final = self.tally.folds, self.result.final.notes if self.result.final else ()
-        notes = []
-        for note in sorted(
-            {*final, *self._notes}, key=lambda note: (note not in final, -self._notes[note], note)
-        ):
-            places = ["the final fit"] * (note in final) + [f"{self._notes[note]} of {folds} folds"] * (
-                note in self._notes
-            )
-            everywhere = note in final and self._notes[note] == folds
+        counts, notes = self._notes, []
+        for note in sorted({*final, *counts}, key=lambda note: (note not in final, -counts[note], note)):
+            places = ["the final fit"] if note in final else []
+            if counts[note]:
+                places.append(f"{counts[note]} of {folds} folds")
+            everywhere = note in final and counts[note] == folds
             notes.append(note if everywhere else f"In {' and '.join(places)}: {note}")
-        return notes[:_MOST_NOTES] + [f"{len(notes) - _MOST_NOTES} rarer notes are left out."] * (
-            len(notes) > _MOST_NOTES
-        )
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES} rarer notes are left out."]
+        return notes
 
 
 def _class_counts(table: Table) -> dict[str, int]:

@@ -11,8 +11,9 @@ from kimbal_dsl.engine.progress import Progress
 from kimbal_dsl.plan.model import Expectation, Experiment, Protocol
 from kimbal_dsl.runs.record import Compared, Expected
 from kimbal_dsl.scoring.compare import Contest, Verdict
-from kimbal_dsl.scoring.metrics import METRICS
+from kimbal_dsl.scoring.metrics import METRICS, confusion_of, score
 
+_ROW_BLOCKS = 10
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -58,20 +59,41 @@ def _compare(
     verdict = (
         contest.on_data_sets(means)
         if len(rows) > 1
-        else _on_folds(contest, [grid[rows[0]][at] for at in columns])
+        else _on_one_set(contest, [grid[rows[0]][at] for at in columns])
     )
     return Compared(number, metric, protocol.label, tuple(grid[at][0].result.data for at in rows), verdict)
 
 
-def _on_folds(contest: Contest, members: list[Progress]) -> Verdict:
+def _on_one_set(contest: Contest, members: list[Progress]) -> Verdict:
     splitter = members[0].trial.setting.splitter
     scores = np.column_stack([member.tally.by_fold()[contest.metric] for member in members])
+    splits = (splitter.split(0, fold) for fold in range(splitter.folds))
+    trained, tested = np.sum([(len(training), len(test)) for training, test in splits], 0)
+    # Nadeau and Bengio guess what runs share through their test rows, which fails when that is nearly all.
+    if splitter.folds == 1 and (len(scores) == 1 or tested > trained or not splitter.reshuffles):
+        blocks = splitter.blocks(_ROW_BLOCKS)
+        by_block = np.column_stack([_by_block(member, contest.metric, blocks) for member in members])
+        return contest.on_runs_and_rows(_complete(scores), _complete(by_block), trained / len(splitter.rows))
     if not splitter.reshuffles:  # Further runs test the very same rows, so they add no evidence.
         scores = scores.reshape(-1, splitter.folds, len(members)).mean(0)
-    sizes = np.array([[len(part) for part in splitter.split(0, fold)] for fold in range(splitter.folds)]).sum(
-        0
-    )
-    return contest.on_folds(scores[~np.isnan(scores).any(1)], sizes[1] / sizes[0])
+    return contest.on_folds(_complete(scores), tested / trained)
+
+
+def _complete(scores: np.ndarray) -> np.ndarray:
+    return scores[~np.isnan(scores).any(1)]
+
+
+def _by_block(member: Progress, metric: str, blocks: np.ndarray) -> np.ndarray:
+    """The metric on each block of rows alone, averaged over the runs that can give it."""
+    sums, runs = np.zeros((2, _ROW_BLOCKS))
+    for rows, scored in member.predictions():
+        for block in np.unique(blocks[rows]):
+            part = scored.take(blocks[rows] == block)
+            value = score(METRICS[metric], part, confusion_of(part.y, part.labels, part.proba.shape[1]))
+            if not np.isnan(value):
+                sums[block] += value
+                runs[block] += 1
+    return sums / np.where(runs > 0, runs, np.nan)
 
 
 def expectations(experiment: Experiment, members: Sequence[Progress], first: int) -> Iterator[Expected]:
@@ -93,13 +115,13 @@ def _holds(expectation: Expectation, found: float) -> bool:
     comparison = expectation.comparison
     bound = comparison.bound
     if comparison.operator in _ORDERS:
-        return _ORDERS[comparison.operator](
-            round(found, 12), bound.value
-        )  # A mean of equal figures can be an ulp off.
-    within = expectation.within
-    if within is None:
-        decimals = -int(
-            Decimal(bound.written.removesuffix("%")).as_tuple().exponent
-        ) + 2 * bound.written.endswith("%")
-        within = 0.5 * 10.0**-decimals if decimals > 0 else 0.0
+        # Rounded, as a mean of equal figures can be off in its last bit.
+        return _ORDERS[comparison.operator](round(found, 12), bound.value)
+    within = _half_a_last_digit(bound.written) if expectation.within is None else expectation.within
     return (abs(found - bound.value) <= within + 1e-12) == (comparison.operator == "==")
+
+
+def _half_a_last_digit(written: str) -> float:
+    """0 for a whole number."""
+    exponent = int(Decimal(written.removesuffix("%")).as_tuple().exponent) - 2 * written.endswith("%")
+    return 0.5 * 10.0**exponent if exponent < 0 else 0.0

@@ -69,6 +69,15 @@ class Splitter:
         inner = replace(self.evaluation, cv=self.evaluation.inner, holdout=None, labelled=None, test=None)
         return replace(self, evaluation=inner, rows=rows, test_rows=None)
 
+    def blocks(self, count: int) -> np.ndarray:
+        """A block for each row that can be tested: like folds, but the same in every run."""
+        rows = self.rows if self.reshuffles and self.evaluation.runs > 1 else self.split(0, 0)[1]
+        groups = self.ranks if self.evaluation.group else None
+        dealer = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
+        blocks = np.zeros(len(self.y), np.int64)
+        blocks[rows] = dealer._dealt(0)
+        return blocks
+
     def split(self, run: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Training rows and test rows, each in table order."""
         if self.test_rows is not None:

@@ -23,6 +23,10 @@ class Scored:
     matched: np.ndarray | None = None
     rules: int | None = None
 
+    def take(self, rows: np.ndarray) -> "Scored":
+        matched = None if self.matched is None else self.matched[rows]
+        return Scored(self.y[rows], self.labels[rows], self.proba[rows], self.positive, matched, self.rules)
+
 
 @dataclass(frozen=True)
 class Metric:

@@ -56,3 +56,19 @@ def test_compare_in_a_spec_uses_the_folds_scores():
     by_fold = run.folds.pivot(index=["run", "fold"], columns="pipeline", values="gmean").to_numpy()
     assert run.comparisons["p"][1] == pytest.approx(corrected_t(by_fold[:, 1] - by_fold[:, 0], 1 / 9))
     assert run.comparisons["verdict"][0] == "On gmean, `resample smote_ipf` is better than `resample ipf`."
+
+
+def test_runs_and_rows_keep_the_error_rate_where_most_rows_are_tested():
+    rng = np.random.default_rng(4)
+    verdicts = []
+    for _ in range(400):
+        # Equal pipelines, with luck that belongs to a run, to a block of rows and to both.
+        scores = rng.normal(size=(10, 1, 2)) + rng.normal(size=(1, 10, 2)) + rng.normal(size=(10, 10, 2))
+        verdicts.append(contest(scores.mean(1)).on_runs_and_rows(scores.mean(1), scores.mean(0), 0.05))
+    assert np.mean(["is better" in verdict.sentence for verdict in verdicts]) <= 0.06
+
+
+@pytest.mark.parametrize("split", ["labelled=5% runs=5", "holdout=80%"])
+def test_a_wide_gap_is_detected_without_cross_validation(split):
+    run = kim.run(f"data cora | fit nb, wvrn | eval accuracy {split} | compare", jobs=1)
+    assert run.comparisons["verdict"][0] == "On accuracy, `fit wvrn` is better than `fit nb`."
