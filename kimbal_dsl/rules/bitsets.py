@@ -15,14 +15,19 @@ def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | Non
     """
     rows = np.arange(len(X)) if rows is None else rows
     bits = np.empty((len(conditions), (len(rows) + 63) // 64), np.uint64)
+    _fill(kernel_rows(conditions, X), rows, conditions.column, conditions.operator, *conditions.limits, bits)
+    return bits
+
+
+def kernel_rows(conditions: Conditions, X: np.ndarray) -> np.ndarray:
+    """X as a kernel takes it, once it is known to have every column that the conditions test."""
     cells = np.ascontiguousarray(X, np.float64).view()
     if cells.ndim != 2 or cells.shape[1] <= conditions.column.max(initial=-1):
         raise KimbalError(
             "the rows lack a column that the rules test", "pass rows with all the training columns"
         )
     cells.flags.writeable = False  # Callers pass both kinds, and each kind would be compiled.
-    _fill(cells, rows, conditions.column, conditions.operator, *conditions.limits, bits)
-    return bits
+    return cells
 
 
 def pack(flags: np.ndarray) -> np.ndarray:

@@ -136,13 +136,26 @@ def within(_: Any, cells: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
-def nonzero_words(_: Any, words: Any, first: Any) -> Any:
-    """A word with a bit for each of the 64 words from `first` on, set where it is not zero."""
+def at_least(_: Any, words: Any, first: Any, least: Any) -> Any:
+    """A word with a bit for each of the 64 words from `first` on, set where it is `least` or more."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         kind = ir.VectorType(_WORD, 64)
         start = builder.gep(_data(context, builder, signature, args, 0), [args[1]])
         loaded = builder.load(builder.bitcast(start, kind.as_pointer()), align=8)
-        return builder.bitcast(builder.icmp_unsigned("!=", loaded, kind(None)), _WORD)
+        return builder.bitcast(builder.icmp_unsigned(">=", loaded, _repeated(builder, args[2], 64)), _WORD)
 
-    return types.uint64(words, types.int64), generate
+    return types.uint64(words, types.int64, types.int64), generate
+
+
+@intrinsic
+def prefetch(_: Any, array: Any, place: Any) -> Any:
+    """Start bringing an element into the cache. A place outside the array does no harm."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        element = builder.gep(_data(context, builder, signature, args, 0), [args[1]])
+        for_reading, keep_near, as_data = map(ir.IntType(32), (0, 3, 1))
+        address = builder.bitcast(element, cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_near, as_data)
+
+    return types.void(array, types.uint64), generate

@@ -1,7 +1,6 @@
 """Which rows match which rules. Rule r is the conditions `items[starts[r]:starts[r + 1]]`."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -20,21 +19,17 @@ _NO_WORDS, _NO_ROWS = np.empty((0, 0, LANES), np.uint64), np.empty(0, np.int32)
 
 @dataclass(frozen=True, eq=False)
 class Training:
-    """The conditions' `bits` on a table's rows, laid out by `rows_by_class`, to be matched more than once."""
+    """The conditions' bits on a table's rows, laid out by `rows_by_class`, to be matched more than once."""
 
     conditions: Conditions
     rows: np.ndarray
     edges: np.ndarray
-    bits: np.ndarray
+    blocks: np.ndarray
 
     @classmethod
     def of(cls, conditions: Conditions, table: Table) -> Self:
         rows, edges = rows_by_class(table.y, table.class_counts)
-        return cls(conditions, rows, edges, condition_bits(conditions, table.X, rows))
-
-    @cached_property
-    def blocks(self) -> np.ndarray:
-        return in_blocks(self.bits)
+        return cls(conditions, rows, edges, in_blocks(condition_bits(conditions, table.X, rows)))
 
     def first_match(self, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1. `X` is the table's."""

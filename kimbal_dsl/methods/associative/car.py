@@ -173,7 +173,7 @@ def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[M
     )
     batches = search.within_limit(search.columns if isinstance(asked.maxlen, str) else asked.maxlen, thin)
     if batches is None:
-        too_many = f"`mine car` passes its limit of {counted(asked.limit, 'rule')}"
+        too_many = f"it passes its limit of {counted(asked.limit, 'rule')}"
         if asked.maxlen != "auto":
             raise KimbalError(
                 f"{too_many} at `maxlen={asked.maxlen}`",
@@ -184,4 +184,4 @@ def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[M
             raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
     rules = ranked(batches, search.conditions, table, asked.balance)
     sought = tuple(np.flatnonzero(need < NEVER).tolist())
-    return Mined(rules, table, asked.balance, sought, search.training), bound
+    return Mined(rules, table, asked.balance, sought, search.training()), bound

@@ -1,11 +1,11 @@
 """Where things stand in the arrays that the compiled walk works on."""
 
 # Columns of `items`: its column among those searched, the next column's first item, the required columns
-# before and up to its own, and scratch space.
-COLUMN, NEXT_COLUMN, REQUIRED_BEFORE, REQUIRED_THROUGH, SEEN = range(5)
-# Columns of `levels`. ROW_IDS is where the arena lists the row that each bit stands for.
-CURSOR, SIZE, PATH, WIDTH, FREE, SPANS, ROW_IDS = range(7)
-# Last axis of `nodes`. OFFSET is where the item's words begin in the arena. The last level is scratch
+# before and up to its own.
+COLUMN, NEXT_COLUMN, REQUIRED_BEFORE, REQUIRED_THROUGH = range(4)
+# Columns of `levels`. LISTED says that the level's nodes have lists of rows instead of words.
+CURSOR, SIZE, PATH, WIDTH, FREE, SPANS, LISTED = range(7)
+# Last axis of `nodes`. OFFSET is where the item's rows begin in the arena. The last level is scratch
 # space for the current node's choices, which hold their PARENT's place instead of an item.
 ITEM, OFFSET, ROWS = range(3)
 PARENT = ITEM

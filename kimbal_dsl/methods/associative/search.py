@@ -8,11 +8,12 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.associative import layout as at
-from kimbal_dsl.methods.associative.narrowing import list_cells
+from kimbal_dsl.methods.associative.listing import start_lists
 from kimbal_dsl.methods.associative.walk import walk
 from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class
+from kimbal_dsl.rules.cells import Cells, are_disjoint
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
-from kimbal_dsl.rules.matcher import Training
+from kimbal_dsl.rules.matcher import Training, in_blocks
 
 NEVER = 1 << 62
 # A search may meet this many frequent itemsets for each rule that it is allowed, and never fewer in all.
@@ -21,7 +22,7 @@ _ITEMSETS_A_RULE, _LEAST_ITEMSETS = 10, 100_000_000
 _OVERREAD = 64
 _MOST_BITS = 1 << 33
 _FIRST_BATCH, _LARGEST_BATCH = 1 << 12, 1 << 17
-# Narrowing pays from this many words a set, and going by rows from this many items a column.
+# Narrowing pays from this many words a set, and lists from this many conditions for each that a row meets.
 _WIDE, _MANY_VALUES = 48, 6
 
 
@@ -60,15 +61,24 @@ class Search:
                 f"{len(conditions):,} conditions on {len(table):,} rows are too many to mine",
                 "raise `minsup`, or cut the numbers into fewer bins, as `discretize auto` does",
             )
-        bits = condition_bits(conditions, table.X, rows)
-        counts = np.add.reduceat(np.bitwise_count(bits), self._edges[self._present], axis=1, dtype=np.int64)
+        wide = len(rows) >= 64 * _WIDE or len(conditions) > 20 * _WIDE
+        self._matches: Cells | np.ndarray
+        if wide and _is_sparse(conditions, table.X):
+            self._matches = Cells.of(conditions, table.X, rows, self._edges)
+            counts = self._matches.counts
+        else:
+            self._matches = condition_bits(conditions, table.X, rows)
+            counts = np.add.reduceat(np.bitwise_count(self._matches), self._edges[self._present], 1, np.int64)
         frequent = np.flatnonzero((counts >= goal.need[self._present]).any(axis=1))
+        if len(frequent) < len(conditions):
+            self._matches = (
+                self._matches.take(frequent) if isinstance(self._matches, Cells) else self._matches[frequent]
+            )
         self.positions, self.conditions, self.goal = frequent, conditions.take(frequent), goal
-        self._bits, self._everyone = bits if len(frequent) == len(bits) else bits[frequent], pack(rows >= 0)
-        self.training = Training(self.conditions, rows, self._edges, self._bits)
-        self._rows = len(table)
+        self._rows, self._everyone, self._size = rows, pack(rows >= 0), len(table)
+        self._moves = np.empty((len(self._everyone) + 1, 2), np.int64) if wide else None
         column = self.conditions.column
-        self._items = np.zeros((len(column) + 1, 5), np.int64)
+        self._items = np.zeros((len(column) + 1, 4), np.int64)
         self._items[0, at.COLUMN] = -1
         self._items[2:, at.COLUMN] = np.cumsum(column[1:] != column[:-1])
         self._items[1:, at.NEXT_COLUMN] = column.searchsorted(column, "right") + 1
@@ -81,14 +91,11 @@ class Search:
         )
         overlap = sum(int(counts.max()) for counts in sides)
         self._overlap = overlap if overlap > 2 else 1
-        self._narrowing = None
-        if len(self._everyone) >= _WIDE or len(column) > 20 * _WIDE:
-            by_rows = self._overlap == 1 and len(column) >= _MANY_VALUES * self.columns
-            cells = np.zeros((len(rows) + 1 if by_rows else 0, self.columns), np.int32)
-            if by_rows:
-                list_cells(self._bits, self._items[1:, at.COLUMN].copy(), cells)
-            moves = np.empty((len(self._everyone) + 1, 2), np.int64)
-            self._narrowing = moves, cells, np.zeros(len(column) // 64 + 1, np.uint64)
+
+    def training(self) -> Training:
+        matches = self._matches
+        blocks = matches.in_blocks(len(self._everyone)) if isinstance(matches, Cells) else in_blocks(matches)
+        return Training(self.conditions, self._rows, self._edges, blocks)
 
     def within_limit(self, maxlen: int, thin: int) -> list[Batch] | None:
         """The rules of up to `maxlen` conditions, or None if they pass the limit.
@@ -113,7 +120,7 @@ class Search:
         return length, fitting
 
     def _run(self, maxlen: int, thin: int, skip: bool, visits: int | None = None) -> list[Batch] | None:
-        goal, items = self.goal, len(self._bits)
+        goal, items = self.goal, len(self.conditions)
         # The subsets of one longer itemset are more than any search may visit.
         too_deep = goal.most_itemsets.bit_length() + len(goal.required) + 1
         maxlen = min(maxlen, self.columns, too_deep)
@@ -121,7 +128,7 @@ class Search:
         need, weights = np.append(goal.need, NEVER), np.append(goal.weights, 1.0)
         options = (goal.minconf, maxlen, len(goal.required), thin, skip, bool(alike), self._overlap)
         settings: list[Any] = [self._items, need, weights, *options, int(need.min())]
-        settings += [*self._root(maxlen), self._narrowing]
+        settings += self._root(maxlen)
         state, batches, room = np.zeros(6, np.int64), [], _FIRST_BATCH
         size = 0
         while state[at.DEPTH] >= 0:
@@ -144,26 +151,33 @@ class Search:
             room = min(room * 4, _LARGEST_BATCH)
         return batches
 
-    def _root(self, maxlen: int) -> tuple[np.ndarray, ...]:
-        """The walk's arrays. The arena holds a mask a level, the items, then their narrowed copies."""
-        items, width = self._bits.shape
-        depths = maxlen + 2
-        ids = 0 if self._narrowing is None else len(self._narrowing[1])
-        arena = np.empty((depths + 1 + 2 * items) * width + 2 * ids + _OVERREAD, np.uint64)
-        arena[:width] = self._everyone
-        free = (depths + items) * width
-        arena[depths * width : free] = self._bits.ravel()
-        levels = np.zeros((depths, 7), np.int64)
-        levels[0, at.SIZE :] = items + 1, 0, width, free + ids, len(self._present), free
-        arena[free : free + ids] = np.arange(1, ids + 1)
+    def _root(self, maxlen: int) -> tuple[Any, ...]:
+        """The walk's arrays. The arena holds a mask a level, the items' bits and copies, then any lists."""
+        items, width, depths = len(self.conditions), len(self._everyone), maxlen + 2
+        size = (depths + 1 + 2 * items) * width + _OVERREAD
+        levels, free, own, lists = np.zeros((depths, 7), np.int64), depths * width, 0, None
+        if isinstance(self._matches, Cells):
+            (arena, lists), own = start_lists(self._matches, self._rows, maxlen, size), size
+        else:
+            arena = np.empty(size, np.uint64)
+            arena[:width], arena[free : free + items * width] = self._everyone, self._matches.ravel()
+            free += items * width
+        levels[0, at.SIZE :] = items + 1, 0, width, free, len(self._present), lists is not None
         nodes = np.empty((depths + 1, items + 1, 3), np.int64)
         nodes[0, :, at.ITEM], nodes[0, :, at.ROWS] = np.arange(items + 1), -1
         nodes[0, :, at.OFFSET] = (nodes[0, :, at.ITEM] + depths - 1) * width
-        nodes[0, 0, at.OFFSET :] = 0, self._rows
+        nodes[0, 0, at.OFFSET :] = own, self._size
         best = np.empty((depths, items + 1, 2))
         best[0] = -1
         spans = np.empty((depths, 2 * len(self._present) + 1, 3), np.int64)
         root = spans[0, : len(self._present)]
         root[:, at.LABEL], root[:, at.BEGIN] = self._present, self._edges[self._present]
         root[:, at.END] = self._edges[self._present + 1]
-        return arena, levels, nodes, best, spans
+        return arena, levels, nodes, best, spans, self._moves, lists
+
+
+def _is_sparse(conditions: Conditions, X: np.ndarray) -> bool:
+    """Whether a row meets few of the conditions, judged by the missing cells of some rows."""
+    sample = X[:: len(X) // 100 + 1, np.unique(conditions.column)]
+    met = np.count_nonzero(sample == sample) / len(sample)
+    return len(conditions) >= max(_MANY_VALUES * met, 1) and are_disjoint(conditions)

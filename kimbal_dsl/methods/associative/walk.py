@@ -9,14 +9,16 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.associative import layout as at
-from kimbal_dsl.methods.associative.narrowing import (
-    deliver_rows,
-    move_row_ids,
-    move_words,
-    plan_moves,
+from kimbal_dsl.methods.associative.listing import (
+    Lists,
+    bits_are_cheaper,
+    collect,
+    deliver,
+    entries_before,
+    lists_to_bits,
     seek,
-    sift_choices,
 )
+from kimbal_dsl.methods.associative.narrowing import move_words, plan_moves
 from kimbal_dsl.rules.instructions import count_common
 
 _SLICE_WORK = 100_000_000
@@ -42,7 +44,8 @@ def walk(
     nodes: np.ndarray,
     best: np.ndarray,
     spans: np.ndarray,
-    narrowing: tuple[np.ndarray, np.ndarray, np.ndarray] | None,
+    moves: np.ndarray | None,
+    lists: Lists | None,
     state: np.ndarray,
     recent: np.ndarray,
     kinds: np.ndarray,
@@ -56,7 +59,9 @@ def walk(
     A row matches at most `overlap` items of one column. `best` is the greatest confidence among a node's
     rule and its known generalisations, with that rule's class. Rules that `thin` makes needless are counted
     but not written; with `skip`, branches that hold no others are only estimated.
-    Without `narrowing`, that part is not even compiled.
+
+    With `lists`, the first levels keep lists of rows, and a branch turns to bits where those are cheaper.
+    With `moves`, bits are packed closer as they thin out. Without either, that part is not even compiled.
 
     Each rule goes to `stream` as its kind, how many first items it shares with the last rule, and the rest.
     """
@@ -82,12 +87,17 @@ def walk(
         # The node's rows, and the spans that still hold some.
         e, own, width, free = d + 1, level[p, at.OFFSET], levels[d, at.WIDTH], levels[d, at.FREE]
         above, mask, before, after = d * stride, e * stride, spans[d], spans[e]
-        for w in range(width):
+        listed, entry = lists is not None and levels[d, at.LISTED] > 0, own
+        for w in range(0 if listed else width):
             arena[U(mask + w)] = arena[U(above + w)] & arena[U(own + w)]
         count = narrow = pooled = 0
         for s in range(levels[d, at.SPANS]):
             label, begin, end = before[s, at.LABEL], before[s, at.BEGIN], before[s, at.END]
-            held = count_common(arena, above + begin, own + begin, end - begin)
+            if lists is not None and listed:
+                begin, end = entry, entries_before(arena, entry, own + rows, end)
+                held, entry = end - begin, end
+            else:
+                held = count_common(arena, above + begin, own + begin, end - begin)
             if held == 0:
                 continue
             if pool and held < need[label]:
@@ -100,47 +110,44 @@ def walk(
             after[count, at.LABEL], after[count, at.BEGIN], after[count, at.END] = label, begin, end
             count += 1
         narrow += (pooled + 63) >> 6
-        number, listed, row_ids = size - first, False, levels[d, at.ROW_IDS]
-        if narrowing is not None:
-            moves, cells, met = narrowing
+        number, chosen, entries = size - first, listed, 0
+        columns = items[len(items) - 1, at.COLUMN] - items[item, at.COLUMN]
+        deeper = min(maxlen - e, columns - 1, 3)
+        if lists is not None and listed:
+            entries, count = deliver(arena, lists, lists.layers[d], after, count, other)
+            number, width = collect(lists, lists.layers[d], least, level[:size], choices), narrow
+            work += 8 * (entries + rows) + len(lists.touched)
+        elif moves is not None:
             # Rough costs, in words read. The levels below repay narrowing too.
-            columns = cells.shape[1] - 1 - items[item, at.COLUMN]
-            plain, below = number * (width + 16 * count), min(maxlen - e, columns - 1, number - 1, 3)
+            plain, below = number * (width + 16 * count), min(deeper, number - 1)
             moving = number * min(rows, width) * 16
-            by_rows = rows * (columns + 1) * 30 if len(cells) else moving
-            if 2 * narrow <= width and min(moving, by_rows) + 8 * width < plain * (
+            if 2 * narrow <= width and moving + 8 * width < plain * (
                 1 + below * below * min(number, 2 * columns) // 16
             ):
                 words, count = plan_moves(arena, mask, after, count, other, moves)
-                if len(cells):
-                    move_row_ids(arena, mask, moves[:words], row_ids, free, narrow)
-                    row_ids, free = free, free + 64 * narrow
-                ids, column = arena[row_ids:free], items[item, at.COLUMN]
-                if by_rows < moving and number * (2 * narrow + 32 * count) > by_rows:
-                    number = sift_choices(ids, cells, column, items, met, least, level[:size], choices)
-                else:
-                    for j in range(number):
-                        choices[j, at.PARENT], choices[j, at.OFFSET] = first + j, level[first + j, at.OFFSET]
-                if by_rows < moving:
-                    deliver_rows(arena, ids, cells, column, items, level[:size], choices[:number], free)
-                else:
-                    move_words(arena, mask, moves[:words], choices[:number], free, narrow)
+                for j in range(number):
+                    choices[j, at.PARENT], choices[j, at.OFFSET] = first + j, level[first + j, at.OFFSET]
+                move_words(arena, mask, moves[:words], choices[:number], free, narrow)
                 for w in range(narrow):
                     arena[U(mask + w)] = ~U(0)
-                listed, width, free, work = True, narrow, free + number * narrow, work + min(moving, by_rows)
-        work += (number + 2) * (width + 16 * count + 32)
+                chosen, width, free, work = True, narrow, free + number * narrow, work + moving
+        work += (number + 2) * ((0 if listed else width) + 16 * count + 32)
 
         kept = groups = boundary = 0
         cut = False
         for j in range(number):
-            parent = U(choices[j, at.PARENT] if listed else first + j)
-            theirs = choices[j, at.OFFSET] if listed else level[parent, at.OFFSET]
+            parent = U(choices[j, at.PARENT] if chosen else first + j)
+            theirs = choices[j, at.OFFSET] if chosen else level[parent, at.OFFSET]
             frequent, covered, total, top, top_count, top_label = False, 0, 0.0, 0.0, 0, other
             for s in range(count):
                 label, begin = after[s, at.LABEL], after[s, at.BEGIN]
                 if label == other and s == count - 1 and not frequent:
                     break
-                held = count_common(arena, mask + begin, theirs + begin, after[s, at.END] - begin)
+                if lists is not None and listed:
+                    entry, end = theirs + covered, theirs + choices[j, at.ROWS]
+                    held = entries_before(arena, entry, end, after[s, at.END]) - entry
+                else:
+                    held = count_common(arena, mask + begin, theirs + begin, after[s, at.END] - begin)
                 weight = held * weights[U(label)]
                 frequent |= held >= need[U(label)]
                 covered, total = covered + held, total + weight
@@ -195,11 +202,20 @@ def walk(
             best[U(e), U(kept), at.SHARE], best[U(e), U(kept), at.OWNER] = ceiling, owner
             kept += 1
         if e < maxlen:
+            if lists is not None and listed and kept > 1 and deeper > 0:
+                filled = entries / (rows * columns)
+                if e == len(lists.layers) or bits_are_cheaper(
+                    nodes[e, :kept], items, filled, width, count, deeper
+                ):
+                    lists_to_bits(arena, nodes[e, :kept], free, width)
+                    for w in range(width):
+                        arena[U(mask + w)] = ~U(0)
+                    listed, free = False, free + kept * width
             if cut:
                 # A row is in at most `spread` itemsets below this node, and each of them takes `least` rows.
                 spread = (1.0 + overlap) ** float(groups)
                 state[at.SKIPPED] = min(state[at.SKIPPED] + spread * rows / least + 1, _MOST_SKIPPED)
             levels[e, at.CURSOR], levels[e, at.SIZE], levels[e, at.SPANS] = 0, kept, count
-            levels[e, at.WIDTH], levels[e, at.FREE], levels[e, at.ROW_IDS] = width, free, row_ids
+            levels[e, at.WIDTH], levels[e, at.FREE], levels[e, at.LISTED] = width, free, listed
             d = e
     state[at.DEPTH], state[at.KINDS], state[at.WRITTEN] = d, known, written
