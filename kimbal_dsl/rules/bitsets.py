@@ -30,9 +30,9 @@ def kernel_rows(conditions: Conditions, X: np.ndarray) -> np.ndarray:
     return cells
 
 
-def pack(flags: np.ndarray) -> np.ndarray:
-    """One boolean a row, as words."""
-    words = np.zeros((len(flags) + 63) // 64, np.uint64)
+def pack(flags: np.ndarray, multiple: int = 1) -> np.ndarray:
+    """One boolean a row, as words, padded to a `multiple` of them."""
+    words = np.zeros(-(-len(flags) // (64 * multiple)) * multiple, np.uint64)
     words.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
     return words
 

@@ -88,6 +88,8 @@ def _settle(
             left -= _match(blocks, waiting, starts, items, first, stop, found, _NO_WORDS)
             first, step = stop, step + step // 4
         answer[rows[real]] = found[real]
+        if first == rules or not left:
+            return
         rows, blocks = rows[real & (found < 0)], None
 
 
@@ -108,7 +110,7 @@ def in_blocks(bits: np.ndarray) -> np.ndarray:
 
 def real_bits(rows: np.ndarray) -> np.ndarray:
     """By block, the bits that stand for a row."""
-    return in_blocks(pack(rows >= 0)[None, :])[:, 0]
+    return pack(rows >= 0, LANES).reshape(-1, LANES)
 
 
 @kernel

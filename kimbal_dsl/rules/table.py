@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
+from itertools import pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -121,6 +122,15 @@ class RuleTable:
         """`glucose > 127 and age > 28`."""
         return " and ".join(map(self._condition_text, self.items_of(i).tolist())) or ALWAYS
 
+    def conditions_texts(self) -> list[str]:
+        """Every rule's `conditions_text`."""
+        parts = np.array(self.item_texts(), object)[self.items].tolist()
+        return [" and ".join(parts[begin:end]) or ALWAYS for begin, end in pairwise(self.starts.tolist())]
+
+    def item_texts(self) -> list[str]:
+        """The text of each of `conditions`."""
+        return [self._condition_text(item) for item in range(len(self.conditions))]
+
     def text(self, i: int) -> str:
         """`glucose > 127 and age > 28 → tested_positive`."""
         return f"{self.conditions_text(i)} → {self.schema.classes[self.label[i]]}"
@@ -186,7 +196,7 @@ class RuleTable:
         if outcome.strip():
             keep &= self._class_contains(outcome.strip())
         for part in filter(None, map(str.strip, tests.split(" and "))):
-            hits = np.array([part in text.casefold() for text in self._condition_texts()], np.bool_)
+            hits = np.array([part in text.casefold() for text in self.item_texts()], np.bool_)
             keep &= self._holding(hits) | self._class_contains(part)
         return np.flatnonzero(keep)
 
@@ -197,7 +207,7 @@ class RuleTable:
         import pyarrow.compute as pc
 
         texts, joint = (
-            pa.array(self._condition_texts(), pa.large_string()),
+            pa.array(self.item_texts(), pa.large_string()),
             pa.scalar(" and ", pa.large_string()),
         )
         blocks = []
@@ -229,9 +239,6 @@ class RuleTable:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_condition_text"}
-
-    def _condition_texts(self) -> list[str]:
-        return [self._condition_text(item) for item in range(len(self.conditions))]
 
     def _holding(self, chosen: np.ndarray) -> np.ndarray:
         """For each rule, whether it has one of the chosen conditions."""

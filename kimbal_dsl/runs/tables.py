@@ -1,8 +1,10 @@
 """The CSV and Parquet files of a run folder."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +23,7 @@ from kimbal_dsl.runs.record import RunRecord
 
 MOST_RULES_IN_CSV = 10_000
 _BATCH_ROWS = 100_000
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -56,14 +59,29 @@ def write_results(path: Path, record: RunRecord) -> None:
 
 
 def write_rules(path: Path, rules: RuleTable) -> None:
+    """Rules that rank together mostly have the same figures, which are formatted once for them all."""
     top = rules.take(np.arange(min(len(rules), MOST_RULES_IN_CSV)))
-    figures = ["count", "support", "confidence", "lift", *(["weight"] if top.weight is not None else [])]
-    columns = [
-        [top.conditions_text(at) for at in range(len(top))],
-        [top.schema.classes[label] for label in top.label],
-        *(getattr(top, figure).tolist() for figure in figures),
-    ]
-    write_csv(path, ["conditions", "class", *figures], zip(*columns, strict=True))
+    conditions, _, items = top.used()
+    top = replace(top, conditions=conditions, items=items)
+    names = ["count", "support", "confidence", "lift", *(["weight"] if top.weight is not None else [])]
+    figures = [getattr(top, name) for name in names]
+    firsts = np.flatnonzero(np.diff([top.label, *figures], prepend=-1).any(0))
+    classes = [_csv_cell(name) for name in top.schema.classes]
+    distinct = zip(*(column[firsts].tolist() for column in (top.label, *figures)), strict=True)
+    ends = [f",{classes[label]},{','.join(map(repr, numbers))}\r\n" for label, *numbers in distinct]
+    cells = np.empty((len(top), 2), object)
+    cells[:, 1] = np.array(ends, object).repeat(np.diff(firsts, append=len(top)))
+    plain = all(_csv_cell(text) == text for text in top.item_texts())
+    cells[:, 0] = top.conditions_texts() if plain else list(map(_csv_cell, top.conditions_texts()))
+    with replacing(path) as partial:
+        lines = [",".join(["conditions", "class", *names]), "\r\n", *cells.ravel().tolist()]
+        partial.write_text("".join(lines), encoding="utf-8", newline="")
+
+
+def _csv_cell(text: str) -> str:
+    """As `write_csv` writes it."""
+    text = spreadsheet_text(text)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def write_table(path: Path, table: Table) -> None:

@@ -5,6 +5,7 @@ import pandas as pd
 import pytest
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.associative import listing as lists
 from kimbal_dsl.methods.associative import search
 from kimbal_dsl.methods.associative.car import car
 from kimbal_dsl.methods.associative.first import first
@@ -257,3 +258,35 @@ def test_many_values_and_many_tiny_classes_equal_brute_force(seed, table_of, mat
     parameters = {"minsup": 0.001, "minconf": 0.6, "maxlen": "auto", "balance": False}
     parameters |= dict.fromkeys(("with_", "without", "class_"))
     assert listing(car(items, Context(), **parameters).rules) == brute_force(items, matches, **parameters)
+
+
+@pytest.mark.parametrize("seed", range(24))
+def test_lists_give_what_bits_give(seed, table_of, monkeypatch):
+    rng = np.random.default_rng(seed)
+    rows, width = int(rng.choice([500, 4000])), int(rng.integers(2, 9))
+    X = np.minimum(rng.zipf(rng.choice([1.1, 1.5]), (rows, width)), rng.choice([20, 5000])).astype(float)
+    X[:, -1] = X[:, 0] // 2
+    y = np.where(rng.random(rows) < 0.7, X[:, 0], rng.integers(99, size=rows)) % rng.choice([2, 5, 40])
+    X[rng.random(X.shape) < rng.choice([0, 0.1, 0.7])] = np.nan
+    table = table_of(pd.DataFrame(X).add_prefix("c").assign(y=y))
+    items = (
+        discretize.quantile(table, Context(), bins=50) if seed % 4 == 0 else discretize.none(table, Context())
+    )
+    parameters = random_case(rng, table)[1] | {"mincount": int(rng.choice([1, 3, 10]))}
+    monkeypatch.setattr(search, "_WIDE", 1)
+    monkeypatch.setattr(lists, "_MOST_LAYERS", int(rng.choice([1, 2, 5])))
+    found = []
+    for many_values in (0, 10**9):
+        monkeypatch.setattr(search, "_MANY_VALUES", many_values)
+        mined = car(items, only_predicting() if seed % 2 else Context(), **parameters)
+        rules = mined.rules
+        found.append(
+            (rules.starts, rules.items, rules.label, rules.count, rules.covered, mined.training.blocks)
+        )
+    assert all(map(np.array_equal, *found))
+
+
+def test_more_conditions_than_two_bytes_can_number(table_of):
+    columns = {f"c{i}": range(2000) for i in range(35)}
+    rules = mine(table_of(columns | {"y": [0, 1] * 1000}), mincount=1, maxlen=1).rules
+    assert len(rules) == 70_000 and rules.text(-1) == "c34 = 1999 → 1"

@@ -21,6 +21,7 @@ from kimbal_dsl.rules.table import positions_of
 
 # Shares are read to this many decimals, so that 57% is exactly 57 in 100.
 _DECIMALS = 12
+_RARE_REMEDY = "`mine car(balance=true)`, a `resample` stage such as `ksi`, or a lower `minsup`"
 
 
 def _columns(schema: Schema, names: Sequence[str] | None) -> tuple[int, ...]:
@@ -184,4 +185,5 @@ def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[M
             raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
     rules = ranked(batches, search.conditions, table, asked.balance)
     sought = tuple(np.flatnonzero(need < NEVER).tolist())
-    return Mined(rules, table, asked.balance, sought, search.training()), bound
+    remedy = "" if asked.balance else _RARE_REMEDY
+    return Mined(rules, table, asked.balance, sought, search.training(), rare_remedy=remedy), bound

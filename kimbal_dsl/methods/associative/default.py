@@ -47,13 +47,8 @@ def unmatched_classes(mined: Mined) -> np.ndarray:
 def _note_gaps(mined: Mined, default: int, context: Context) -> None:
     rules, names = mined.rules, mined.table.schema.classes
     if len(rules) == 0:
-        context.note(
-            "No rule was found, so every row gets the same class. Try a lower `minsup` or `minconf`."
-        )
+        context.note(f"No rule was found, so every row gets the same class. Try {mined.remedy}.")
         return
     sought = [label for label in mined.sought or range(len(names)) if not mined.pruned or label != default]
     if lacking := [names[label] for label in sought if rules.totals[label] and label not in rules.label]:
-        remedy = "a lower `minsup` or `minconf`"
-        if not mined.balanced:
-            remedy = "`mine car(balance=true)`, a `resample` stage such as `ksi`, or a lower `minsup`"
-        context.note(f"No rule predicts {listed(lacking)}. Try {remedy}.")
+        context.note(f"No rule predicts {listed(lacking)}. Try {mined.rare_remedy or mined.remedy}.")

@@ -57,7 +57,9 @@ def ila(
                 f"limit of {counted(limit, 'set')} of conditions. Raise `limit`, or set `maxlen`."
             )
     measured = RuleTable.measured(table, conditions, rules, labels)
-    return Mined(measured.take(np.lexsort([measured.length, -measured.count])), table)
+    eased = ["a lower `mincount`"] * (mincount > 1) + ["a greater `maxlen`"] * (maxlen != "auto")
+    remedy = ", or ".join([*eased, "`mine car(balance=true)`, whose rules may make mistakes"])
+    return Mined(measured.take(np.lexsort([measured.length, -measured.count])), table, remedy=remedy)
 
 
 def _cover_class(

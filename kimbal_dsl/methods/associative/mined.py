@@ -26,6 +26,7 @@ class Mined:
 
     `balanced` says that the classes weigh the same. `sought` are the classes that rules were looked for,
     where not all. `pruned` says that the default class may have taken the place of its own rules.
+    `remedy` is what would give more rules, and `rare_remedy` what would give some to a rare class.
     Conditions are in column and value order, and so are each rule's.
     """
 
@@ -35,6 +36,8 @@ class Mined:
     sought: tuple[int, ...] | None = None
     known: Training | None = None
     pruned: bool = False
+    remedy: str = "a lower `minsup` or `minconf`"
+    rare_remedy: str = ""
 
     @cached_property
     def training(self) -> Training:

@@ -143,6 +143,9 @@ def chi2(
     statistic = excess**2 * scale
     kept = np.flatnonzero((excess > 0) & (statistic >= NormalDist().inv_cdf(level / 2) ** 2))
     greatest = ((np.minimum(covered, own) * rows - covered * own) ** 2 * scale)[kept]
-    if len(rules) and not len(kept):
-        context.note("No rule passed the χ² test. Try a higher `level`, or `vote weighted`.")
-    return _vote(replace(mined, rules=rules.take(kept)), statistic[kept] ** 2 / greatest, context)
+    passed = replace(mined, rules=rules.take(kept))
+    if np.count_nonzero(np.bincount(passed.rules.label)) < np.count_nonzero(np.bincount(rules.label)):
+        passed = replace(
+            passed, remedy="a higher `level` for the χ² test, or `vote weighted`", rare_remedy=""
+        )
+    return _vote(passed, statistic[kept] ** 2 / greatest, context)
