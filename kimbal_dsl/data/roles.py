@@ -14,6 +14,12 @@ from kimbal_dsl.data.raw import ROW_NAMES
 from kimbal_dsl.data.spelling import number_in
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$")
+_PERSON_NAME = re.compile(
+    r"mrn|(patient|subject|participant|person|customer|client|user|account)[\W_]?(id|no\.?|number|code)?"
+    r"|mã[\W_](số|bn|bệnh nhân|kh|khách hàng)",
+    re.IGNORECASE,
+)
+_SERIAL = re.compile(r"(\D+)\d+")
 _ROW_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
 _OUTCOME_NAME = re.compile(
     r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
@@ -23,6 +29,7 @@ _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
 _FEW_VALUES = 20
 _MOST_NUMERIC_CLASSES = 50
 _CONSTANT = "the same in every row"
+IDENTIFIER = "an identifier"
 
 
 class NoClasses(KimbalError):
@@ -69,22 +76,30 @@ def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
     if present == len(cells) and cells[0] == cells[-1] and cells.min() == cells.max():
         return field.kind, _CONSTANT
     if _named_as_identifier(field, present):
-        return "identifier", "an identifier"
+        return "identifier", IDENTIFIER
     if may_count_rows and field.kind == NUMERIC and _counts_rows(cells):
         return "identifier", "the row number"
     if field.name == "column_1" and field.kind == NUMERIC and _holds_serial_numbers(cells):
-        return "identifier", "an identifier"
+        return "identifier", IDENTIFIER
     texts = field.categories or ()
     if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
-        return ("text", "free text") if is_prose else ("identifier", "an identifier")
+        return ("text", "free text") if is_prose else ("identifier", IDENTIFIER)
+    if len(texts) > max(_FEW_VALUES, present / 10) and _are_serials(texts):
+        return "identifier", IDENTIFIER
     return field.kind, ""
+
+
+def _are_serials(texts: tuple[str, ...]) -> bool:
+    """One prefix and a number, as in `BN0001`, whatever the column is called."""
+    prefixes = {match and match[1] for match in map(_SERIAL.fullmatch, texts)}
+    return len(prefixes) == 1 and None not in prefixes
 
 
 def _named_as_identifier(field: Field, present: int) -> bool:
     """An id may repeat, as a patient's does over visits; with only a few values it is a real category."""
     names_rows = _ROW_NAME.fullmatch(field.name)
-    if not names_rows and not _ID_NAME.search(field.name):
+    if not (names_rows or _ID_NAME.search(field.name) or _PERSON_NAME.fullmatch(field.name)):
         return False
     values = np.unique(field.cells[~np.isnan(field.cells)])
     if (values != np.floor(values)).any():

@@ -9,13 +9,15 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.table import Table
+from kimbal_dsl.data.table import ORIGINAL, Table
+from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Transductive, joined
 from kimbal_dsl.methods.model import Prediction, Transform
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
 
 Chain = tuple[Step, ...]
+_CALIBRATION_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,10 +59,24 @@ class Fit:
     def pipeline(self) -> FittedPipeline:
         if self.kind == "labelling":
             return FittedPipeline(self.given.schema, (), Transductive())
+        if self._lost_rows() and not self.product.calibrates_itself:
+            plain = FittedPipeline(self.given.schema, self.transforms, self.product)
+            real = self._calibration_rows()
+            return replace(plain, calibration=Calibration.fit(plain.predict(real.X).proba, real.y))
         real, seen = self.given.class_counts, self.table.class_counts
         shifted = not np.array_equal(real * seen.sum(), seen * real.sum())
         reweighting = np.where(seen > 0, real / np.maximum(seen, 1), 1.0) if shifted else None
         return FittedPipeline(self.given.schema, self.transforms, self.product, reweighting)
+
+    def _lost_rows(self) -> bool:
+        return self.resampled and np.count_nonzero(self.table.origin[:, 0] == ORIGINAL) < len(self.given)
+
+    def _calibration_rows(self) -> Table:
+        """The real training rows; of a large table, an even sample with the same class mix."""
+        stride = len(self.given) // _CALIBRATION_ROWS
+        return (
+            self.given.take(np.argsort(self.given.y, kind="stable")[::stride]) if stride > 1 else self.given
+        )
 
     def predict_nodes(self, rows: np.ndarray) -> Prediction:
         """The classes of some of its graph's unknown nodes."""

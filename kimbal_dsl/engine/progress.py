@@ -134,7 +134,7 @@ def _class_counts(table: Table) -> dict[str, int]:
 
 
 def _waiting_result(trial: Trial, keys: Keys, dataset: int) -> Result:
-    pipeline, protocol = trial.pipeline, trial.protocol
+    pipeline, protocol, splitter = trial.pipeline, trial.protocol, trial.setting.splitter
     setting = protocol.label if protocol else ""
     swept = (*pipeline.swept, *(protocol.swept if protocol else ()))
     return Result(
@@ -149,7 +149,7 @@ def _waiting_result(trial: Trial, keys: Keys, dataset: int) -> Result:
         experiment=trial.experiment,
         dataset=dataset,
         classes=trial.setting.table.schema.classes,
-        evaluation=asdict(protocol.evaluation) | {"cv": trial.setting.splitter.folds} if protocol else None,
+        evaluation=asdict(splitter.evaluation) | {"cv": splitter.folds} if protocol else None,
         model_key=keys.model,
         scores_key=keys.scores,
         folds=trial.setting.folds,

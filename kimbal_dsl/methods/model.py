@@ -1,6 +1,7 @@
 """What methods give back: transforms of columns, and models that predict."""
 
 from dataclasses import dataclass
+from typing import ClassVar
 
 import numpy as np
 
@@ -34,7 +35,12 @@ class Prediction:
 
 
 class Model:
-    """A fitted classifier. Subclasses are `@stored` dataclasses."""
+    """A fitted classifier. Subclasses are `@stored` dataclasses.
+
+    One that `calibrates_itself` does so on `Context.unsampled`, and needs only its classes reweighted.
+    """
+
+    calibrates_itself: ClassVar[bool] = False
 
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError
@@ -49,3 +55,8 @@ class Model:
 
     def check_input(self, schema: Schema) -> None:
         """On loading from a file, `require` that this can predict rows of that schema."""
+
+
+def softmax(scores: np.ndarray) -> np.ndarray:
+    odds = np.exp(scores - scores.max(1, keepdims=True))
+    return odds / odds.sum(1, keepdims=True)

@@ -6,6 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Schema
+from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.model import Model, Prediction, Transform
 
 
@@ -29,12 +30,16 @@ class Constant(Model):
 @stored("pipeline")
 @dataclass(frozen=True, eq=False)
 class FittedPipeline:
-    """`reweighting` undoes resampling's shift of the classes: real share over resampled share, for each."""
+    """`reweighting` undoes resampling's shift of the classes: real share over resampled share, for each.
+
+    Where resampling removed rows, `calibration` takes its place.
+    """
 
     schema: Schema
     transforms: tuple[Transform, ...]
     model: Model
     reweighting: np.ndarray | None = None
+    calibration: Calibration | None = None
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         """The rows as the model and its rules see them."""
@@ -45,6 +50,8 @@ class FittedPipeline:
     def predict(self, X: np.ndarray) -> Prediction:
         """The model's own decisions, with probabilities true to the real class mix."""
         prediction = self.model.predict(self.transform(X))
+        if self.calibration is not None:
+            return replace(prediction, proba=self.calibration.apply(prediction.proba))
         if self.reweighting is None:
             return prediction
         proba = prediction.proba * self.reweighting
@@ -62,5 +69,8 @@ class FittedPipeline:
             schema = transform.schema
         require(schema.classes == self.schema.classes, "classes")
         self.model.check_input(schema)
+        if self.calibration is not None:
+            require(isinstance(self.calibration, Calibration), "calibration")
+            self.calibration.check_classes(len(schema.classes))
         if self.reweighting is not None:
             require_array(self.reweighting, np.float64, (len(schema.classes),), "class weights")

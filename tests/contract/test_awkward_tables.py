@@ -57,7 +57,7 @@ def test_a_wide_category_is_not_spread_over_a_column_for_each_value(pipeline):
     rows, values = 3000, 1000
     X = pd.DataFrame({"x": rng.normal(size=rows).round(1), "c": rng.integers(0, values, rows).astype(str)})
     y = X["x"] > 1.5
-    kim.estimator(pipeline).fit(X[:200], y[:200])  # Compiling and importing are not what is measured.
+    kim.estimator(pipeline).fit(X, y)  # Compiling and importing are not what is measured.
     tracemalloc.start()
     kim.estimator(pipeline, random_state=0).fit(X, y)
     peak = tracemalloc.get_traced_memory()[1]

@@ -111,14 +111,38 @@ def test_a_test_file_is_scored_and_never_trained_on(tmp_path, spy):
     )
 
 
-def test_groups_keep_a_patients_visits_from_scoring_each_other():
+def visits(name, ids):
+    """Five like rows for each of 150 patients, whose outcomes are random."""
     rng = np.random.default_rng(0)
-    patients = pd.DataFrame(
-        {"patient": [f"p{n}" for n in range(150)], "x": rng.random(150), "y": rng.random(150) < 0.5}
-    )
-    visits = pd.concat([patients] * 5, ignore_index=True)
-    assert kim.run("fit bagging | eval auc", visits).results["auc"][0] > 0.9
-    assert kim.run("fit bagging | eval auc group=patient", visits).results["auc"][0] < 0.65
+    patients = pd.DataFrame({name: ids, "x": rng.random(150), "y": rng.random(150) < 0.5})
+    return pd.concat([patients] * 5, ignore_index=True)
+
+
+@pytest.mark.parametrize(
+    ("name", "ids"),
+    [("patient_id", range(150)), ("MRN", range(0, 1050, 7)), ("Hồ sơ", [f"BN{n:04}" for n in range(150)])],
+)
+def test_a_patients_visits_never_score_each_other_by_default(name, ids):
+    run = kim.run("fit bagging | eval auc", visits(name, ids))
+    assert run.results["auc"][0] < 0.65
+    assert any(f"`{name}` repeats" in note for note in run.notes)
+    assert kim.verify(run.folder / "pinned.kim")
+    assert kim.run("fit bagging | eval auc group=none", visits(name, ids)).results["auc"][0] > 0.9
+
+
+def test_any_column_can_group():
+    frame = visits("ward", np.arange(150) * 0.5)
+    assert kim.run("fit bagging | eval auc", frame).results["auc"][0] > 0.9
+    assert kim.run("fit bagging | eval auc group=ward", frame).results["auc"][0] < 0.65
+
+
+@pytest.mark.parametrize("model", ["fit bagging", "mine car", "mine boost"])
+@pytest.mark.parametrize("sampler", ["ksi", "smote_ipf"])
+def test_a_filter_does_not_leave_the_model_too_sure(sampler, model):
+    run = kim.run(f"data abalone | resample {sampler} | {model} | eval brier cv=5", jobs=1)
+    share = 42 / 731
+    assert run.results["brier"][0] < 1.05 * share * (1 - share)  # What knowing only the share would score.
+    assert run.predictions["p_rings_18"].mean() == pytest.approx(share, abs=0.02)
 
 
 def test_probabilities_are_true_to_the_real_prior_after_resampling():

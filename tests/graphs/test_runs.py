@@ -46,7 +46,7 @@ def files(planted, tmp_path, monkeypatch):
     nodes = {
         "id": ids,
         "text": text,
-        "size": y + np.linspace(0, 3, 150),
+        "size": y + np.random.default_rng(0).uniform(0, 3, 150),
         "class": [*classes[:120], *[""] * 30],
     }
     pd.DataFrame(nodes).to_csv("nodes.csv", index=False)

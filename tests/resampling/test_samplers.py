@@ -129,7 +129,7 @@ def test_a_wide_category_takes_little_memory(name):
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(1000, size=4000), rng.random((4000, 2))])
     table = table_of(X, (X[:, 1] > 0.9) * 1, {0: 1000})
-    SAMPLERS[name](table.take(np.arange(100)), Context())  # Compiling and importing are not counted.
+    SAMPLERS[name](table, Context())  # Compiling and importing are not counted.
     tracemalloc.start()
     SAMPLERS[name](table, Context())
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,6 +1,7 @@
 """Free text as counts of words."""
 
 from collections.abc import Sequence
+from unicodedata import normalize
 
 import numpy as np
 import pyarrow as pa
@@ -21,7 +22,9 @@ def count_words(columns: Sequence[pa.ChunkedArray]) -> tuple[Sparse, tuple[str, 
     text = pc.binary_join_element_wise(*cells, pa.scalar(" ", pa.large_string())).combine_chunks()
     text = pc.utf8_lower(text)
     if not pc.all(pc.string_is_ascii(text)).as_py():
-        text = pc.replace_substring_regex(pc.utf8_normalize(text, "NFKC"), _UNSPACED, r" \1 ")
+        # Older releases of Arrow's own `utf8_normalize` never compose.
+        composed = pa.array([normalize("NFKC", row) for row in text.to_pylist()], pa.large_string())
+        text = pc.replace_substring_regex(composed, _UNSPACED, r" \1 ")
     lists = pc.split_pattern(pc.replace_substring_regex(text, _BETWEEN_WORDS, " "), " ")
     coded = lists.flatten().dictionary_encode()
     codes, found = to_numpy(coded.indices, np.int32, -1), coded.dictionary.to_pylist()

@@ -32,6 +32,8 @@ class Scorecard(Model):
     each class.
     """
 
+    calibrates_itself = True
+
     rules: RuleTable
     points: np.ndarray
     head_start: np.ndarray

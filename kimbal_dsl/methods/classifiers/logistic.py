@@ -8,10 +8,10 @@ import numpy as np
 from kimbal_dsl.core.params import Flag, Real
 from kimbal_dsl.core.stored import require_array, stored
 from kimbal_dsl.data.table import Schema, Table
-from kimbal_dsl.methods.classifiers.scores import DesignModel, softmax
+from kimbal_dsl.methods.classifiers.scores import DesignModel
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.design import Design, trusting_sklearn
-from kimbal_dsl.methods.model import Prediction
+from kimbal_dsl.methods.model import Prediction, softmax
 
 Strength = Annotated[float, Real("How closely to fit; smaller is smoother", most=1e6)]
 Balance = Annotated[bool, Flag("Weigh the classes equally")]

@@ -1,4 +1,4 @@
-"""What the classifiers share: the way from class scores to a prediction, and the checks on loading."""
+"""What the classifiers share: the way from present classes to a prediction, and the checks on loading."""
 
 from dataclasses import dataclass
 
@@ -32,8 +32,3 @@ class DesignModel(Model):
     @property
     def classes(self) -> int:
         return int(self.present.sum())
-
-
-def softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return odds / odds.sum(1, keepdims=True)

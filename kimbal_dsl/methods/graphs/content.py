@@ -13,9 +13,9 @@ import numpy as np
 from kimbal_dsl.data.linked.network import Sparse
 from kimbal_dsl.data.linked.products import multiply
 from kimbal_dsl.data.table import Column
-from kimbal_dsl.methods.classifiers.scores import softmax
 from kimbal_dsl.methods.design import trusting_sklearn
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling
+from kimbal_dsl.methods.model import softmax
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

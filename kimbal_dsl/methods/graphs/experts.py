@@ -4,11 +4,11 @@ import numpy as np
 
 from kimbal_dsl.data.linked.products import multiply
 from kimbal_dsl.data.linked.relations import relation_of
-from kimbal_dsl.methods.classifiers.scores import softmax
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.content import bayes, content_of, logistic_weights
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.graphs.relational import wvrn
+from kimbal_dsl.methods.model import softmax
 
 CONTENT = ("content: bayes", "content: logistic")
 SPREAD = ("content along links", "content relearnt along links")

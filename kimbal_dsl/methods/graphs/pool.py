@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kimbal_dsl.methods.classifiers.scores import softmax
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.experts import CONTENT, PATTERN, SPREAD, kinds_used, opinions
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
 from kimbal_dsl.methods.graphs.relational import graph_method
+from kimbal_dsl.methods.model import softmax
 
 _FOLDS = 5
 # So many out-of-fold opinions fix a dozen weights well enough, and more folds would only take time.
