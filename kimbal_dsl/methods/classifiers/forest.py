@@ -25,17 +25,24 @@ def forest(
     Each of a column's 64 commonest categories can be split off, and empty cells go the way that fits best.
     On a rare class, resample first.
     """
-    from sklearn.ensemble import RandomForestClassifier
+    from sklearn.tree import DecisionTreeClassifier
 
     design = Design.of(table)
     # scikit-learn splits in single precision, which centring keeps fine enough for dates and large codes.
     cells = np.hstack([design.standardised(table.X), design.indicators(table.X)], dtype=np.float32)
+    cells = np.asfortranarray(cells)
+    # RandomForestClassifier fits these same trees, but spends as long again on copying and checking each.
+    grower = DecisionTreeClassifier(
+        max_features="sqrt",
+        min_samples_leaf=leaf,
+        random_state=np.random.RandomState(context.rng.integers(2**31)),
+    )
+    grown = []
     with trusting_sklearn():
-        fitted = RandomForestClassifier(
-            trees, min_samples_leaf=leaf, random_state=context.rng.integers(2**31)
-        )
-        fitted.fit(cells, table.y)
-    return BaggingModel(_as_trees([estimator.tree_ for estimator in fitted.estimators_], design, table))
+        for _ in range(trees):
+            drawn = np.bincount(context.rng.integers(len(table), size=len(table)), minlength=len(table))
+            grown.append(grower.fit(cells, table.y, drawn.astype(np.float64)).tree_)
+    return BaggingModel(_as_trees(grown, design, table))
 
 
 def _as_trees(grown: list[Any], design: Design, table: Table) -> Trees:
