@@ -16,7 +16,14 @@ from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.source import load
 
-_KINDS = {"decimals": (19, 0), "mixed": (7, 6)}
+# Columns of decimals, columns of whole numbers, the bound on those, and the share of empty cells.
+_KINDS = {
+    "decimals": (19, 0, 0, 0.0),
+    "mixed": (7, 6, 1000, 0.0),
+    "small integers": (0, 19, 10, 0.0),
+    "categories": (0, 0, 0, 0.0),
+    "mixed with gaps": (7, 6, 1000, 0.1),
+}
 _WORDS = np.array(["north", "south", "east", "west", "centre", "abroad"])
 _PEAK = """
 import pathlib, sys
@@ -28,10 +35,13 @@ print([line.split()[1] for line in open("/proc/self/status") if line.startswith(
 
 def made_file(folder: Path, kind: str, rows: int) -> Path:
     """Twenty columns: decimals, whole numbers, words and the class."""
-    rng, (decimals, whole) = np.random.default_rng(0), _KINDS[kind]
+    rng, (decimals, whole, bound, gaps) = np.random.default_rng(0), _KINDS[kind]
     columns = [rng.normal(size=rows).round(4) for _ in range(decimals)]
-    columns += [rng.integers(1000, size=rows) for _ in range(whole)]
+    columns += [rng.integers(bound, size=rows) for _ in range(whole)]
     columns += [pa.array(_WORDS).take(rng.integers(6, size=rows)) for _ in range(19 - len(columns))]
+    columns = [
+        pa.array(cells).take(pa.array(np.arange(rows), mask=rng.random(rows) < gaps)) for cells in columns
+    ]
     columns.append(pa.array(["no", "yes"]).take((rng.random(rows) < 0.05).astype(int)))
     path = folder / f"{kind}-{rows}.csv"
     table = pa.table(columns, [*(f"x{at}" for at in range(19)), "class"])
@@ -47,7 +57,10 @@ def peak_megabytes(imports: str, work: str, path: Path) -> float:
 
 def reading(path: Path, name: str) -> Case:
     def agree(ours: Dataset, theirs: pd.DataFrame) -> str:
-        np.testing.assert_allclose(ours.table.X[:, 0], theirs["x0"])
+        for cells, (_, column) in zip(ours.table.X.T, theirs.items(), strict=False):
+            is_text = column.dtype.kind == "O"
+            codes = pd.factorize(column, sort=True)[0] if is_text else None
+            np.testing.assert_allclose(cells, column if codes is None else np.where(codes < 0, np.nan, codes))
         if sys.platform != "linux":
             return "same cells"
         mine = peak_megabytes(

@@ -46,6 +46,12 @@ def _single_pipeline(text: str) -> Experiment:
     return experiment
 
 
+def _is_plain(given: Any, dimensions: int) -> bool:
+    """An array that scikit-learn's checks, which take longer than a small fit, would pass as it is."""
+    is_array = type(given) is np.ndarray and given.ndim == dimensions
+    return is_array and given.size > 0 and given.dtype.kind in "fiub"
+
+
 class _SpecEstimator(BaseEstimator):
     def __init__(self, spec: str | Spec, random_state: Any = None) -> None:
         self.spec = spec
@@ -58,6 +64,10 @@ class _SpecEstimator(BaseEstimator):
 
     def _checked(self, X: Any, *, reset: bool) -> Any:
         """A DataFrame as it is, since its columns are matched by name; anything else as an array."""
+        if reset and _is_plain(X, 2):
+            self.n_features_in_ = X.shape[1]
+            self.__dict__.pop("feature_names_in_", None)
+            return X
         if not isinstance(X, pd.DataFrame):
             X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
         if reset or not isinstance(X, pd.DataFrame):
@@ -67,7 +77,7 @@ class _SpecEstimator(BaseEstimator):
     def _train(self, experiment: Experiment, X: Any, y: Any) -> Fit:
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        if not isinstance(y, pd.Series):
+        if not isinstance(y, pd.Series) and not _is_plain(y, 1):
             y = column_or_1d(y, warn=True)
         if y.dtype.kind in "fc":
             check_classification_targets(y)

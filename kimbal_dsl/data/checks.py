@@ -2,72 +2,111 @@
 
 import numpy as np
 
+from kimbal_dsl.core.errors import listed
+from kimbal_dsl.data.raw import match_columns
 from kimbal_dsl.data.table import Table
 
-_ROWS_A_CLASS = 5000
+_MOST_ROWS_A_CLASS, _LEAST_ROWS_A_CLASS = 5000, 200
+_CELLS_JUDGED = 500_000
+_CELLS_A_BLOCK = 1 << 15
 _BINS = 64
 _BY_VALUE, _BY_GAPS = 0.97, 0.9  # Balanced accuracy.
 _CHANCE = 1e-9
+_NOTES_SHOWN = 3
 
 
 def giveaways(table: Table) -> dict[str, str]:
-    """The columns that tell the class on their own, each with how it does."""
-    rng = np.random.default_rng(0)
-    members = (np.flatnonzero(table.y == label) for label in np.flatnonzero(table.class_counts > 2))
-    chosen = [rng.permutation(rows)[:_ROWS_A_CLASS] for rows in members]
-    if len(chosen) < 2 or sum(map(len, chosen)) < 20:
+    """The columns that tell the class on their own, each with how it does. A large table is sampled."""
+    schema, labels = table.schema, np.flatnonzero(table.class_counts > 2)
+    if len(labels) < 2 or table.class_counts[labels].sum() < 20 or not schema.columns:
         return {}
-    rows = np.concatenate(chosen)
-    y = np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
+    rows, y = _sample(table, labels)
+    most_bins = min(len(rows), max(_BINS, int(schema.levels.max())) + 1)
+    step = max(1, _CELLS_A_BLOCK // max(len(rows), most_bins * len(labels)))
     found = {}
-    for at, column in enumerate(table.schema.columns):
-        cells = table.X[rows, at]
-        filled = ~np.isnan(cells)
-        score = _lookup_score(_bins(cells, column.categories is not None), y)
-        if column.categories is None and len(chosen) == 2:
-            score = max(score, _cut_score(cells, y))
-        if (by_gaps := _lookup_score(filled.astype(np.intp), y)) >= _BY_GAPS:
-            found[column.name] = f"whether it is filled tells the class with {by_gaps:.0%} balanced accuracy"
-        elif score >= _BY_VALUE:
-            found[column.name] = f"alone it tells the class with {score:.0%} balanced accuracy"
-        elif len(held := np.unique(y[filled])) == 1 and np.mean(y == held[0]) ** filled.sum() < _CHANCE:
-            label = table.schema.classes[table.y[chosen[held[0]][0]]]
-            found[column.name] = f"it is filled only where the class is `{label}`"
+    for start in range(0, len(schema.columns), step):
+        cells = np.ascontiguousarray(table.X[rows, start : start + step].T)
+        gaps = np.isnan(cells)
+        by_value = _value_scores(np.where(gaps, np.inf, cells), y, schema.categorical[start : start + step])
+        for at in np.flatnonzero((by_value >= _BY_VALUE) | gaps.any(axis=1)):
+            name, held = schema.columns[start + at].name, y[~gaps[at]]
+            if (by_gaps := _lookup_scores(gaps[at, None], y[None])[0]) >= _BY_GAPS:
+                found[name] = f"whether it is filled tells the class with {by_gaps:.0%} balanced accuracy"
+            elif by_value[at] >= _BY_VALUE:
+                found[name] = f"alone it tells the class with {by_value[at]:.0%} balanced accuracy"
+            elif len(held) and held[0] == held[-1] and np.mean(y == held[0]) ** len(held) < _CHANCE:
+                found[name] = f"it is filled only where the class is `{schema.classes[labels[held[0]]]}`"
     return found
 
 
-def _bins(cells: np.ndarray, categorical: bool) -> np.ndarray:
-    values, codes = np.unique(cells, return_inverse=True)
-    if categorical or len(values) <= _BINS:
-        return codes
-    return np.where(np.isnan(cells), _BINS, codes * _BINS // len(values))
+def giveaway_notes(found: dict[str, str], kept: tuple[str, ...]) -> list[str]:
+    """A note on each of the first few of `giveaways`. The user has vouched for those that are `kept`."""
+    vouched = match_columns(kept, found, "the data").values()
+    names = [name for name in found if name not in vouched]
+    notes = [
+        f"`{name}` may give the target away: {found[name]}. If it is known only afterwards, `drop=` it."
+        for name in names[:_NOTES_SHOWN]
+    ]
+    others = names[_NOTES_SHOWN:]
+    return [*notes, f"{listed(others)} may give the target away too."] if others else notes
 
 
-def _lookup_score(bins: np.ndarray, y: np.ndarray) -> float:
-    """Balanced accuracy when each row is given the class that the other rows of its bin favour."""
-    sizes = np.bincount(y)
-    counts = np.bincount(bins * len(sizes) + y, minlength=(bins.max() + 1) * len(sizes)).reshape(
-        -1, len(sizes)
-    )
+def repeat_notes(repeats: dict[str, int]) -> list[str]:
+    """One note on all the sources that have `repeated_rows`."""
+    counts = ", ".join(f"{count:,} in `{label}`" for label, count in repeats.items() if count)
+    advice = "If they are copies of one case, they flatter the score: remove them, or use `group=`."
+    return [f"Rows that repeat an earlier one: {counts}. {advice}"] if counts else []
+
+
+def _sample(table: Table, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Rows in order of class, and each one's position in `labels`."""
+    rng = np.random.default_rng(0)
+    afforded = _CELLS_JUDGED // (len(labels) * table.X.shape[1])
+    most = min(max(afforded, _LEAST_ROWS_A_CLASS), _MOST_ROWS_A_CLASS)
+    members = (np.flatnonzero(table.y == label) for label in labels)
+    chosen = [rng.choice(rows, min(most, len(rows)), replace=False) for rows in members]
+    return np.concatenate(chosen), np.repeat(np.arange(len(chosen)), list(map(len, chosen)))
+
+
+def _value_scores(cells: np.ndarray, y: np.ndarray, categorical: np.ndarray) -> np.ndarray:
+    """For each row of `cells`, which is a column with infinity for a gap: how well its values tell `y`."""
+    order = cells.argsort(axis=1)
+    cells, y = np.take_along_axis(cells, order, axis=1), y[order]
+    rises = np.zeros(cells.shape, np.bool_)
+    rises[:, 1:] = cells[:, 1:] != cells[:, :-1]
+    codes = rises.cumsum(axis=1)
+    values = codes[:, -1:] + 1
+    coarse = np.where(cells == np.inf, _BINS, codes * _BINS // values)
+    scores = _lookup_scores(np.where(categorical[:, None] | (values <= _BINS), codes, coarse), y)
+    if len(sizes := np.bincount(y[0])) > 2:
+        return scores
+    lead = np.array([1 / sizes[0], -1 / sizes[1]])[y].cumsum(axis=1)
+    by_threshold = (1 + np.abs(lead[:, :-1] * rises[:, 1:]).max(axis=1)) / 2
+    return np.where(categorical, scores, np.maximum(scores, by_threshold))
+
+
+def _lookup_scores(bins: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Each column's balanced accuracy when a row is given the class that the rest of its bin favours."""
+    sizes = np.bincount(y[0])[:, None, None]
+    shape = len(sizes), len(bins), int(bins.max()) + 1
+    places = (y * shape[1] + np.arange(shape[1])[:, None]) * shape[2] + bins
+    counts = np.bincount(places.ravel(), minlength=np.prod(shape)).reshape(shape)
     shares = counts / sizes
-    best, second = np.sort(shares, axis=1).T[:-3:-1, :, None]
-    right = (counts - 1) / sizes > np.where(shares == best, second, best)
-    return float((shares * right).sum(axis=0).mean())
-
-
-def _cut_score(cells: np.ndarray, y: np.ndarray) -> float:
-    """Balanced accuracy of the best threshold between two classes."""
-    codes = np.unique(cells, return_inverse=True)[1]
-    first, second = (np.bincount(codes[y == label], minlength=codes.max() + 1).cumsum() for label in (0, 1))
-    return float(1 + np.abs(first / first[-1] - second / second[-1]).max()) / 2
+    is_best = shares == (best := shares.max(axis=0))
+    second = np.where(is_best.sum(axis=0) > 1, best, np.where(is_best, 0, shares).max(axis=0))
+    return (shares * (is_best & ((counts - 1) / sizes > second))).sum(axis=2).mean(axis=0)
 
 
 def repeated_rows(table: Table) -> int:
     """Rows that equal an earlier one in the class and in every column used."""
-    hashes = table.y.astype(np.uint64)
-    for cells in table.X.T:
-        hashes = (hashes ^ np.where(np.isnan(cells), np.inf, cells + 0.0).view(np.uint64)) * np.uint64(
-            0x9E3779B97F4A7C15
-        )
-        hashes ^= hashes >> np.uint64(31)
-    return len(table) - len(np.unique(hashes))
+    width = table.X.shape[1]
+    weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64) | 1
+    hashes, step = table.y.astype(np.uint64), 1 + _CELLS_A_BLOCK // max(width, 1)
+    for start in range(0, len(table), step):
+        bits = (np.fmin(table.X[start : start + step], np.inf) + 0.0).view(np.uint64)  # One NaN, one zero.
+        bits ^= bits >> 32
+        bits *= 0x9E3779B97F4A7C15
+        bits ^= bits >> 32
+        hashes[start : start + step] += bits @ weights
+    hashes.sort()
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))

@@ -1,11 +1,13 @@
 """A source as it was read: its encoded table, and an account of what was done to get it."""
 
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
+from kimbal_dsl.data import checks
 from kimbal_dsl.data.linked.network import Network
 from kimbal_dsl.data.table import Table
 
@@ -55,3 +57,12 @@ class Dataset:
     files: tuple[Path, ...] = ()
     source_rows: np.ndarray | None = None
     links: Network | None = None
+
+    @cached_property
+    def giveaways(self) -> dict[str, str]:
+        return checks.giveaways(self.table)
+
+    @cached_property
+    def repeated_rows(self) -> int:
+        """Nodes that are alike are still different nodes."""
+        return 0 if self.links else checks.repeated_rows(self.table)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 SECONDS_A_DAY = 86_400
 ORDERS = ("ymd", "dmy", "mdy")
@@ -36,6 +36,15 @@ def date_readings(texts: Sequence[str], order: str | None = None) -> list[list[f
     if len(readings) > 1 and not any(re.match(r"\d\d-\d\d-\d\d\b|\d{4}", text) for text in texts):
         readings.pop("ymd", None)  # Hardly anyone writes a short year first, except with hyphens.
     return [list(days) for days in dict.fromkeys(map(tuple, readings.values()))]
+
+
+def date_text(days: float) -> str:
+    """A threshold on days since 1970, to the second below, and without the time at midnight."""
+    try:
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * SECONDS_A_DAY, 3) // 1)
+    except (OverflowError, ValueError):
+        return f"day {days:g}"
+    return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
 def _days(text: str, order: str) -> float | None:

@@ -1,11 +1,13 @@
 """Reads text whose cells are parted by commas, semicolons, tabs, bars or runs of spaces.
 
-Arrow reads a regular file at speed. Python's `csv` reads the rest, and finds the line that a message names.
+Arrow reads a regular file at speed, and `plain` a large one. Python's `csv` reads the rest, and finds the
+line that a message names.
+
 Arrow is given no Python stream, codec or callback: its threads outlive a failed read, and would hang or
 abort the interpreter on its way out.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -16,6 +18,7 @@ import pyarrow as pa
 from pyarrow import csv as arrow
 
 from kimbal_dsl.data.dialect import (
+    DELIMITERS,
     SPACES,
     find_delimiter,
     find_mark,
@@ -29,6 +32,7 @@ from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import (
     LARGEST_EXACT,
     Batches,
+    Irregular,
     RawTable,
     Row,
     Style,
@@ -36,14 +40,16 @@ from kimbal_dsl.data.raw import (
     text_batches,
     to_numpy,
 )
-from kimbal_dsl.data.spelling import tidy
-from kimbal_dsl.data.text import byte_stream, lines_of, not_text
+from kimbal_dsl.data.spelling import Mark, tidy
+from kimbal_dsl.data.text import byte_stream, is_packed, lines_of, not_text
 
 _BLOCK_BYTES = 1 << 20
+_BYTES_JUDGED = 1 << 17
+_WORTH_A_KERNEL = 1 << 24  # Bytes. Below this, loading Numba costs more than it saves.
 _CATEGORY = pa.dictionary(pa.int32(), pa.string())
 
 
-def read_delimited(path: Path, options: DataOptions, every_row: bool) -> Batches:
+def read_delimited(path: Path, options: DataOptions, every_row: bool, trained: Mark | None = None) -> Batches:
     title, skip = f"`{path.name}`", options.skip or 0
     head = head_lines(lines_of(path, options.encoding), skip)
     if head and head[0].count("\0") > len(head[0]) // 4:
@@ -51,15 +57,12 @@ def read_delimited(path: Path, options: DataOptions, every_row: bool) -> Batches
     delimiter = given_delimiter(options) or find_delimiter(head, skip)
     rows = head_rows(head, delimiter, skip) or list(split_rows(head[skip:], delimiter, skip, title))
     layout = find_layout(rows, options, title, every_row)
-    style = Style.of(options, find_mark([cells for line, cells in rows if line >= layout.start], delimiter))
+    body = [cells for line, cells in rows if line >= layout.start]
+    style = Style.of(options, find_mark(body, delimiter, trained))
     file = _File(path, options, delimiter, layout, style, every_row)
     start = RawTable(title, {}, 0, style=style, notes=layout.notes, places=file.places)
     expected = int(1.25 * path.stat().st_size * len(head) / sum(map(len, head)))
-    return Batches(start, file.batches(), layout.unnamed, has_footer=True, expected_rows=expected)
-
-
-class _Irregular(Exception):
-    """Arrow would not read this as `csv` does."""
+    return Batches(start, file.batches(), layout.unnamed, True, expected, file.at_once)
 
 
 @dataclass(frozen=True)
@@ -71,12 +74,35 @@ class _File:
     style: Style
     every_row: bool
 
+    @property
+    def _may_be_regular(self) -> bool:
+        return self.options.encoding is None and self.delimiter != SPACES and len(self.layout.names) > 1
+
+    def at_once(self) -> dict[str, pa.ChunkedArray] | None:
+        if not self._may_be_regular or is_packed(self.path) or self.path.stat().st_size < _WORTH_A_KERNEL:
+            return None
+        if self.delimiter not in DELIMITERS:
+            return None
+        from kimbal_dsl.data.plain import read_plain
+
+        mark = self.style.mark and self._decimal_point
+        with suppress(pa.ArrowInvalid, Irregular):
+            gaps = missing_words(self.options.missing)
+            columns = read_plain(self.path, self.layout.start - 1, self._types(), self.delimiter, mark, gaps)
+            if not self._repeats_header(column.chunks for column in columns.values()):
+                return columns
+        return None
+
+    @property
+    def _decimal_point(self) -> Mark:
+        return "," if self.style.mark == "," != self.delimiter else "."
+
     def batches(self) -> Iterator[pa.RecordBatch | None]:
         """Each way of reading takes over where a quicker one gave up. None takes back all earlier batches."""
         done = 0
-        if self.options.encoding is None and self.delimiter != SPACES and len(self.layout.names) > 1:
+        if self._may_be_regular:
             for typed in (True, False):
-                with suppress(pa.ArrowInvalid, _Irregular):
+                with suppress(pa.ArrowInvalid, Irregular):
                     seen = 0
                     for batch in self._regular(typed):
                         seen += len(batch)
@@ -105,14 +131,14 @@ class _File:
         types = self._types() if typed else dict.fromkeys(self.layout.names, pa.string())
         with self._open(types) as reader:
             for batch in reader:
-                if any(map(_is_irregular, batch.columns)) or self._repeats_header(batch):
-                    raise _Irregular
+                if any(map(_is_irregular, batch.columns)) or self._repeats_header(zip(batch.columns)):
+                    raise Irregular
                 yield batch
 
     def _types(self) -> dict[str, pa.DataType]:
         """Numbers and categories are converted at once: their text would take several times the memory."""
         options, names = self.options, self.layout.names
-        with self._open({}, _BLOCK_BYTES // 8) as reader:
+        with self._open({}, _BYTES_JUDGED) as reader:
             first = next(iter(reader), None)
         verbatim = {tidy(name).casefold() for name in (options.id or "", *options.text)}
         spelled = {tidy(name).casefold() for name in (options.target or names[-1], *options.categorical)}
@@ -143,19 +169,19 @@ class _File:
                 column_types=types,
                 null_values=list(missing_words(self.options.missing)),
                 strings_can_be_null=True,
-                decimal_point="," if self.style.mark == "," != self.delimiter else ".",
+                decimal_point=self._decimal_point,
             ),
         )
 
-    def _repeats_header(self, batch: pa.RecordBatch) -> bool:
+    def _repeats_header(self, columns: Iterable[Sequence[pa.Array]]) -> bool:
         return bool(self.layout.written) and all(
-            cell.encode() in _text_bytes(column)
-            for cell, column in zip(self.layout.written, batch.columns, strict=True)
+            any(cell.encode() in _text_bytes(chunk) for chunk in chunks)
+            for cell, chunks in zip(self.layout.written, columns, strict=True)
         )
 
 
 def _text_bytes(column: pa.Array) -> bytes:
-    column = column.dictionary if column.type == _CATEGORY else column
+    column = column.dictionary if pa.types.is_dictionary(column.type) else column
     data = column.buffers()[2] if column.type == pa.string() else None
     return data.to_pybytes() if data else b""
 

@@ -15,7 +15,7 @@ from kimbal_dsl.data.spelling import Mark, decimal_mark, number_readings
 
 SPACES = " "
 _PAST_THE_END = "\ud800"  # No decoded text holds half a surrogate pair.
-_DELIMITERS = ("\t", ";", "|", ",")
+DELIMITERS = ("\t", ";", "|", ",")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
 _CELLS_JUDGED = 1000
@@ -96,8 +96,8 @@ def find_delimiter(head: list[str], skip: int) -> str:
         width, count = usual_width(rows)
         return count / max(len(rows), 1), width
 
-    fits = {delimiter: fit(delimiter) for delimiter in _DELIMITERS}
-    best = max(_DELIMITERS, key=lambda delimiter: fits[delimiter][0])
+    fits = {delimiter: fit(delimiter) for delimiter in DELIMITERS}
+    best = max(DELIMITERS, key=lambda delimiter: fits[delimiter][0])
     share, width = fits[best]
     if share < 1 and not re.search(r"[,;|] ", text if share > 0.5 else ""):
         text += SPACES
@@ -107,11 +107,11 @@ def find_delimiter(head: list[str], skip: int) -> str:
     return best if share else ","
 
 
-def find_mark(rows: list[list[str]], delimiter: str) -> Mark | None:
-    """The file's decimal mark, or None where a cell such as `1.234` could mean either."""
+def find_mark(rows: list[list[str]], delimiter: str, trained: Mark | None) -> Mark | None:
+    """The mark that the numbers show, else training's. None where `1.234` could mean either."""
     cells = islice((cell for cells in rows for cell in cells if "," in cell or "." in cell), _CELLS_JUDGED)
     readings = {cell: number_readings(cell.strip()) for cell in cells}
-    if mark := decimal_mark(readings.values()):
+    if mark := decimal_mark(readings.values()) or trained:
         return mark
     commas = any("," in cell and point is not None for cell, (point, _) in readings.items())
     return None if delimiter == ";" or (commas and delimiter != ",") else "."

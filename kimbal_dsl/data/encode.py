@@ -8,8 +8,9 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.cores import shares, spread
 from kimbal_dsl.data.dataset import ColumnReport, DataReport, Dataset
-from kimbal_dsl.data.fields import Field, read_categories, read_field, read_numbers
+from kimbal_dsl.data.fields import DATE, Field, read_categories, read_field, read_numbers
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, no_rows
@@ -59,7 +60,8 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         if options.positive is None
         else _class_position(options.positive, classes, target)
     )
-    schema = Schema(columns_of(used), target, classes, positive, options.missing)
+    decimal = raw.style.mark if raw.style.mark_given else None
+    schema = Schema(columns_of(used), target, classes, positive, options.missing, decimal, options.dates)
     table = Table.of(matrix(used, len(y), raw, rows), y, schema)
 
     unlabelled = raw.rows - empty - len(y)
@@ -78,8 +80,14 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
             *_merge_notes([*merged, *used]),
         ),
     )
-    every = {field.name: field for field in (*fields, labels)}
-    every |= {field.name: replace(field, cells=table.X[:, j]) for j, field in enumerate(used)}
+    # A column left as it is could keep the memory of the whole raw table alive.
+    in_table = {field.name: table.X[:, j] for j, field in enumerate(used)}
+    every = {
+        field.name: replace(
+            field, cells=in_table[field.name] if field.name in in_table else field.cells.copy()
+        )
+        for field in fields
+    } | {labels.name: labels}
     return Dataset(table, report, _Ranks(raw.title, every), source_rows=rows)
 
 
@@ -92,16 +100,17 @@ def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
 
 
 def _read_fields(raw: RawTable, options: DataOptions) -> list[Field]:
-    missing, categorical, fields = missing_words(options.missing), set(options.categorical), []
-    for name in list(raw.columns):
+    missing, categorical = missing_words(options.missing), set(options.categorical)
+
+    def read(name: str) -> Field:
         column = raw.columns.pop(name)
         if name in categorical:
-            fields.append(read_categories(name, column, missing))
-        elif name in raw.numeric:
-            fields.append(read_numbers(name, column, missing, raw.style, insist=True))
-        else:
-            fields.append(read_field(name, column, missing, raw.typed, raw.style))
-    return fields
+            return read_categories(name, column, missing)
+        if name in raw.numeric:
+            return read_numbers(name, column, missing, raw.style, insist=True)
+        return read_field(name, column, missing, raw.typed, raw.style)
+
+    return spread(read, list(raw.columns), raw.rows)
 
 
 def _count_empty_rows(fields: list[Field]) -> int:
@@ -141,23 +150,34 @@ def _merge_notes(fields: list[Field]) -> list[str]:
 
 def columns_of(fields: Sequence[Field]) -> tuple[Column, ...]:
     """A text column with no values gets one blank category, so that it accepts any text at prediction."""
-    return tuple(Column(one.name, ("",) if one.categories == () else one.categories) for one in fields)
+    return tuple(
+        Column(one.name, ("",) if one.categories == () else one.categories, one.kind == DATE)
+        for one in fields
+    )
 
 
 def matrix(
     fields: Sequence[Field], rows: int, raw: RawTable, source_rows: np.ndarray | range | None = None
 ) -> np.ndarray:
     """The fields side by side, filled in blocks that stay in the processor's cache."""
-    for field in fields:
-        field.require_one_reading()
-        if field.categories is None and (infinite := np.isinf(field.cells)).any():
-            row = int(infinite.argmax() if source_rows is None else source_rows[int(infinite.argmax())])
-            raise _infinite(field.name, raw.places([row])[0])
     X = np.empty((rows, len(fields)))
     step = max(2048, _CELLS_A_BLOCK // max(1, len(fields)))
-    for start in range(0, rows, step):
-        for j, field in enumerate(fields):
-            X[start : start + step, j] = field.cells[start : start + step]
+
+    def fill(starts: range) -> bool:
+        has_infinity = False
+        for start in starts:
+            block = X[start : start + step]
+            for j, field in enumerate(fields):
+                block[:, j] = field.cells[start : start + step]
+            has_infinity |= bool(np.isinf(block).any())
+        return has_infinity
+
+    has_infinity = any(spread(fill, shares(range(0, rows, step), rows), rows))
+    for field in fields:
+        field.require_one_reading()
+        if has_infinity and (infinite := np.isinf(field.cells)).any():
+            row = int(infinite.argmax() if source_rows is None else source_rows[int(infinite.argmax())])
+            raise _infinite(field.name, raw.places([row])[0])
     return X
 
 

@@ -13,17 +13,17 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.dates import SECONDS_A_DAY, date_readings, is_date
-from kimbal_dsl.data.raw import LARGEST_EXACT, USUAL, Style, to_numpy
+from kimbal_dsl.data.arrays import coded, days_of, floats_of, is_text, looked_up
+from kimbal_dsl.data.dates import date_readings, is_date
+from kimbal_dsl.data.raw import LARGEST_EXACT, USUAL, Style
 from kimbal_dsl.data.raw import text_of as text_of
-from kimbal_dsl.data.spelling import PLAIN_NUMBER, decimal_mark, folded, number_in, number_readings, tidy
+from kimbal_dsl.data.spelling import PLAIN_NUMBER, decimal_mark, folded, number_in, number_readings
 
 NUMERIC, CATEGORICAL, DATE = "numeric", "categorical", "date"
 _WHOLE = re.compile(r"[+-]?\d+", re.ASCII)
 _GAP = re.compile(r"n[/.]?a\.?|null|[-–—.]+|#[a-z/0]+[!?]?", re.IGNORECASE)
 _MANY_NUMBERS = 20
 _CELLS_TRIED = 200
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
 
 
 @dataclass(frozen=True)
@@ -80,10 +80,6 @@ class Field:
         return replace(self, cells=cells, categories=tuple(self.categories[int(code)] for code in held))
 
 
-def is_text(column: pa.ChunkedArray) -> bool:
-    return column.type in (pa.string(), pa.large_string())
-
-
 def read_field(
     name: str, column: pa.ChunkedArray, missing: frozenset[str], typed: bool = False, style: Style = USUAL
 ) -> Field:
@@ -91,7 +87,7 @@ def read_field(
     field = None if typed and is_text(column) else _read_directly(name, column, missing, style)
     if field and (pa.types.is_floating(column.type) or not (np.abs(field.cells) >= LARGEST_EXACT).any()):
         return field
-    codes, texts = _distinct(column)
+    codes, texts = coded(column)
     words = _categorical(name, codes, texts, missing)
     found = words.categories or ()
     if not found or not (is_text(column) or (pa.types.is_dictionary(column.type) and not typed)):
@@ -113,7 +109,7 @@ def read_categories(
     name: str, column: pa.ChunkedArray, missing: frozenset[str], *, exact: bool = False
 ) -> Field:
     """The column as categories. Unless `exact`, those that differ only in letter case are one."""
-    return _categorical(name, *_distinct(column), missing, exact)
+    return _categorical(name, *coded(column), missing, exact)
 
 
 def read_numbers(
@@ -235,15 +231,15 @@ def _read_directly(name: str, column: pa.ChunkedArray, missing: frozenset[str], 
     kind, types = column.type, pa.types
     if types.is_timestamp(kind) or types.is_date(kind):
         column = column.cast(pa.timestamp("ms")) if types.is_date(kind) else column
-        return Field(name, DATE, _without_missing_days(_days(column), missing))
+        return Field(name, DATE, _without_missing_days(days_of(column), missing))
     if types.is_duration(kind):
-        return Field(name, NUMERIC, _days(column))
+        return Field(name, NUMERIC, days_of(column))
     if is_text(column):
         number = pa.float64() if style.mark == "." else pa.int64()
         parsed = _parsed(column, number) or _parsed(column, pa.timestamp("us"))
         return None if parsed is None else _read_directly(name, parsed, missing, style)
     if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
-        return Field(name, NUMERIC, _without_missing_numbers(_floats(column), missing))
+        return Field(name, NUMERIC, _without_missing_numbers(floats_of(column), missing))
     return None
 
 
@@ -253,39 +249,6 @@ def _parsed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | Non
         return column.cast(kind)
     except pa.ArrowInvalid:
         return None
-
-
-def _floats(column: pa.ChunkedArray) -> np.ndarray:
-    """This may be the column's own memory."""
-    if column.type == pa.float64() and column.num_chunks == 1 and len(column) and not column.null_count:
-        whole = column.chunk(0)
-        return np.frombuffer(whole.buffers()[1], np.float64, len(whole), 8 * whole.offset)
-    return to_numpy(
-        column if column.type == pa.float64() else column.cast(pa.float64(), safe=False), np.float64, np.nan
-    )
-
-
-def _days(column: pa.ChunkedArray) -> np.ndarray:
-    return _floats(column.cast(pa.int64())) / _TICKS_A_SECOND[column.type.unit] / SECONDS_A_DAY
-
-
-def _distinct(column: pa.ChunkedArray) -> tuple[np.ndarray, list[str]]:
-    """Each cell's position among the column's distinct texts, or -1 for a null."""
-    if not len(column) or column.null_count == len(column):
-        return np.full(len(column), -1), []
-    declared = pa.types.is_dictionary(column.type)
-    coded = (column if declared else column.dictionary_encode()).combine_chunks()
-    indices = coded.indices if coded.indices.type == pa.int32() else coded.indices.cast(pa.int32())
-    codes = to_numpy(indices, np.int32, -1)
-    texts = [
-        "" if value is None or value != value else tidy(text_of(value))
-        for value in coded.dictionary.to_pylist()
-    ]
-    if declared:
-        held = np.zeros(len(texts) + 1, np.bool_)
-        held[codes] = True
-        texts = [text if is_held else "" for text, is_held in zip(texts, held, strict=False)]
-    return codes, texts
 
 
 def _categorical(
@@ -302,14 +265,14 @@ def _categorical(
     position = {text: code for code, text in enumerate(categories)}
     position |= {text: position[usual] for text, usual in merged.items()}
     dtype = np.float32 if len(categories) < 2**24 else np.float64
-    lookup = np.array([*(position.get(text, np.nan) for text in texts), np.nan], dtype)
-    return Field(name, CATEGORICAL, lookup.take(codes), tuple(categories), merged=tuple(merged.items()))
+    lookup = np.array([np.nan, *(position.get(text, np.nan) for text in texts)], dtype)
+    return Field(name, CATEGORICAL, looked_up(lookup, codes), tuple(categories), merged=tuple(merged.items()))
 
 
 def _other_spellings(codes: np.ndarray, texts: list[str], missing: frozenset[str]) -> dict[str, str]:
     """For each text that is a rarer spelling of another, the commonest one."""
     counts = Counter[str]()
-    for text, count in zip(texts, np.bincount(codes + 1, minlength=len(texts) + 1)[1:].tolist(), strict=True):
+    for text, count in zip(texts, np.bincount(codes[codes >= 0], minlength=len(texts)).tolist(), strict=True):
         counts[text] += count
     usual: dict[str, str] = {}
     by_use = sorted(counts.keys() - missing, key=lambda text: (counts[text], text), reverse=True)

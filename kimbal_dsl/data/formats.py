@@ -17,7 +17,7 @@ from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.names import COMPANION_ENDINGS, PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import Batches, RawTable, text_of
-from kimbal_dsl.data.spelling import number_readings, tidy
+from kimbal_dsl.data.spelling import Mark, number_readings, tidy
 from kimbal_dsl.data.text import check_unpacked_size, damaged
 
 _TOTAL = re.compile(
@@ -33,24 +33,32 @@ def read(path: Path, options: DataOptions) -> RawTable:
     with _blaming(path):
         check_unpacked_size(path)
         source = _open(path, options, every_row=False)
-        gathered = Gathered(source.expected_rows)
-        for batch in source.batches:
-            if batch is None:
-                gathered = Gathered()
-                continue
-            gathered.add(batch)
-            check_shape(source.start.title, gathered.rows, batch.num_columns)
-        raw = replace(source.start, columns=gathered.columns(), rows=gathered.rows)
+        columns = source.at_once() or _gathered(source)
+        raw = replace(source.start, columns=columns, rows=max(map(len, columns.values()), default=0))
         if source.has_footer:
             raw = _without_footer(raw)
     empty = {name for name in source.unnamed & raw.columns.keys() if _is_empty(raw.columns[name])}
     return replace(raw, columns={name: cells for name, cells in raw.columns.items() if name not in empty})
 
 
-def read_batches(path: Path, options: DataOptions) -> Iterator[RawTable]:
-    """Every row of a file, a few at a time. `places` counts rows from the start of the file."""
+def _gathered(source: Batches) -> dict[str, pa.ChunkedArray]:
+    gathered = Gathered(source.expected_rows)
+    for batch in source.batches:
+        if batch is None:
+            gathered = Gathered()
+            continue
+        gathered.add(batch)
+        check_shape(source.start.title, gathered.rows, batch.num_columns)
+    return gathered.columns()
+
+
+def read_batches(path: Path, options: DataOptions, trained: Mark | None = None) -> Iterator[RawTable]:
+    """Every row of a file, a few at a time. `places` counts rows from the start of the file.
+
+    `trained` is the decimal mark for a text file whose numbers show none.
+    """
     with _blaming(path):
-        source = _open(path, options, every_row=True)
+        source = _open(path, options, every_row=True, trained=trained)
         for batch in source.batches:
             assert batch is not None
             columns = {name: pa.chunked_array([batch[name]]) for name in batch.schema.names}
@@ -73,7 +81,7 @@ def _blaming(path: Path) -> Iterator[None]:
         raise unreadable(path, error) from None
 
 
-def _open(path: Path, options: DataOptions, every_row: bool) -> Batches:
+def _open(path: Path, options: DataOptions, every_row: bool, trained: Mark | None = None) -> Batches:
     if path.is_dir():
         raise KimbalError(f"`{path}` is a folder", "name a file in it")
     for name in unsuited_options(path):
@@ -95,7 +103,7 @@ def _open(path: Path, options: DataOptions, every_row: bool) -> Batches:
         )
     if is_arff(path, options) or ending(path) == ".arff":
         return read_arff(path, options, every_row)
-    return read_delimited(path, options, every_row)
+    return read_delimited(path, options, every_row, trained)
 
 
 def unsuited_options(path: Path) -> tuple[str, ...]:

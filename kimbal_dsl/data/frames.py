@@ -2,6 +2,7 @@
 
 import warnings
 from dataclasses import replace
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,17 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.arrays import is_text
 from kimbal_dsl.data.conform import encode_rows
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.encode import columns_of, encode, matrix, require_finite
-from kimbal_dsl.data.fields import DATE, is_text, read_categories, read_field, read_numbers
+from kimbal_dsl.data.familiar import as_trained
+from kimbal_dsl.data.fields import DATE, read_categories, read_field, read_numbers
+from kimbal_dsl.data.gather import wrapped
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, column_names, match_columns, missing_words, text_of
+from kimbal_dsl.data.raw import RawTable, Style, column_names, match_columns, missing_words, text_of
 from kimbal_dsl.data.roles import rarest
+from kimbal_dsl.data.spelling import tidy
 from kimbal_dsl.data.table import SYNTHETIC, Column, Schema, Table
 
 _NUMBER_KINDS = "fiu"
@@ -30,7 +35,7 @@ def from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
         )
     if options.target is not None:
         options = replace(options, target=str(options.target).strip())
-    return encode(raw_table(frame, "the DataFrame"), options)
+    return encode(replace(raw_table(frame, "the DataFrame"), style=Style.of(options, ".")), options)
 
 
 def raw_table(X: pd.DataFrame | np.ndarray, title: str, names: list[str] | None = None) -> RawTable:
@@ -48,15 +53,16 @@ def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
         raise KimbalError(f"X is empty: its shape is {X.shape}", "give at least one column and two rows")
     labels, codes = _encode_labels(y, len(X))
     if _all_numbers(X):
-        columns = tuple(map(Column, _names(X)))
+        columns = tuple(map(Column, _names(X))) if isinstance(X, pd.DataFrame) else _positional(X.shape[1])
         cells = _number_matrix(X, columns)
     else:
         raw, missing = raw_table(X, "X"), missing_words(None)
         fields = [read_field(name, column, missing, raw.typed) for name, column in raw.columns.items()]
         _warn([field.note for field in fields if field.note])
         columns, cells = columns_of(fields), matrix(fields, len(X), raw)
-    wanted = y.name if isinstance(y, pd.Series) and y.name is not None else "class"
-    target = column_names([*(column.name for column in columns), wanted])[-1]
+    named = isinstance(y, pd.Series) and y.name is not None and tidy(str(y.name))
+    [wanted] = column_names([named or "class"])
+    target = column_names([*(one.name for one in columns if one.name.startswith(wanted)), wanted])[-1]
     schema = Schema(columns, target, tuple(map(text_of, labels)), rarest(codes))
     return Table.of(cells, codes, schema), labels
 
@@ -79,6 +85,8 @@ def encode_like(X: Any, schema: Schema) -> np.ndarray:
         needed = set(match_columns(names, given, "X").values())
         used = [position for position, name in enumerate(given) if name in needed]
         X, given = X.iloc[:, used], [given[position] for position in used]
+    if isinstance(X, pd.DataFrame) and (known := as_trained(X, given, schema)) is not None:
+        return known
     cells, notes = encode_rows(raw_table(X, "X", given), schema)
     _warn(notes)
     return cells
@@ -192,6 +200,11 @@ def _array(given: Any) -> np.ndarray:
     return array
 
 
+@lru_cache(maxsize=4)
+def _positional(count: int) -> tuple[Column, ...]:
+    return tuple(map(Column, _positional_names(count)))
+
+
 def _positional_names(count: int) -> list[str]:
     return [f"x{position}" for position in range(count)]
 
@@ -208,7 +221,8 @@ def _all_numbers(X: pd.DataFrame | np.ndarray) -> bool:
 def _number_matrix(X: pd.DataFrame | np.ndarray, columns: tuple[Column, ...]) -> np.ndarray:
     # A read-only array would make every kernel compile a second time.
     cells = np.require(np.asarray(X), np.float64, ["C", "W", "A"])
-    if np.isinf(cells).any():
+    # A finite sum, the quickest pass there is, rules infinity out.
+    if not np.isfinite(np.einsum("i->", cells.ravel())) and np.isinf(cells).any():
         for column, values in zip(columns, cells.T, strict=True):
             require_finite(column.name, values)
     return cells
@@ -222,7 +236,7 @@ def _to_arrow(name: str, cells: pd.Series | np.ndarray) -> pa.ChunkedArray:
     if isinstance(cells.dtype, pd.CategoricalDtype):
         values = pd.Series(cells, copy=False).array
         texts = pa.array([text_of(value) for value in values.categories.tolist()], pa.string())
-        codes = pa.array(values.codes.astype(np.int32), mask=values.codes < 0)
+        codes = wrapped(np.ascontiguousarray(values.codes), values.codes >= 0)
         return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, texts, safe=False)])
     try:
         column = pa.array(cells.astype(str) if cells.dtype.kind == "S" else cells, from_pandas=True)

@@ -41,11 +41,13 @@ class Gathered:
 
     def columns(self) -> dict[str, pa.ChunkedArray]:
         return {
-            name: pa.chunked_array(chunks or [_wrapped(self._numbers[name][: self.rows])])
+            name: pa.chunked_array(chunks or [wrapped(self._numbers[name][: self.rows])])
             for name, chunks in self._chunks.items()
         }
 
 
-def _wrapped(cells: np.ndarray) -> pa.Array:
-    valid = np.packbits(cells == cells, bitorder="little")
-    return pa.Array.from_buffers(pa.float64(), len(cells), [pa.py_buffer(valid), pa.py_buffer(cells)])
+def wrapped(cells: np.ndarray, present: np.ndarray | None = None) -> pa.Array:
+    """Numbers in Arrow's form, without a copy. Unless `present` says otherwise, NaN is null."""
+    valid = np.packbits(cells == cells if present is None else present, bitorder="little")
+    buffers = [pa.py_buffer(valid), pa.py_buffer(cells)]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), buffers)

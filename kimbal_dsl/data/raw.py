@@ -72,13 +72,21 @@ class RawTable:
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """An opened file. `start` is its table without columns, and None among `batches` starts them afresh."""
+    """An opened file. `start` is its table without columns, and None among `batches` starts them afresh.
+
+    `at_once()` gives the whole columns, where there is a quicker way to them than through the batches.
+    """
 
     start: RawTable
     batches: Iterable[pa.RecordBatch | None]
     unnamed: frozenset[str] = frozenset()
     has_footer: bool = False
     expected_rows: int = 0
+    at_once: Callable[[], dict[str, pa.ChunkedArray] | None] = lambda: None
+
+
+class Irregular(Exception):
+    """A quick reader would not read this as `csv` does."""
 
 
 def column_names(header: Iterable[object]) -> list[str]:
@@ -190,6 +198,6 @@ def to_numpy(
         part[:] = np.frombuffer(data, dtype, end)[chunk.offset :]
         if chunk.null_count:
             bits = np.unpackbits(np.frombuffer(valid, np.uint8), count=end, bitorder="little")
-            part[bits[chunk.offset :] == 0] = null
+            part[np.flatnonzero(bits[chunk.offset :] == 0)] = null
         start += len(chunk)
     return cells

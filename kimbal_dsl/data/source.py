@@ -53,7 +53,7 @@ def load_test(
 def stream_rows(path: Path, options: DataOptions, schema: Schema, notes: list[str]) -> Iterator[np.ndarray]:
     """A file's rows in `schema`'s columns, batch by batch. `notes` is filled in by the end."""
     options = _for_schema(options, schema)
-    return encode_batches(read_batches(path, options), schema, options.missing, notes)
+    return encode_batches(read_batches(path, options, schema.decimal), schema, options.missing, notes)
 
 
 def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
@@ -61,9 +61,8 @@ def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
     categorical = tuple(column.name for column in schema.columns if column.categories is not None)
     names = tuple(column.name for column in schema.columns)
     missing = schema.missing if options.missing is None else options.missing
-    return replace(
-        options, target=schema.target, categorical=categorical, keep=names, drop=(), missing=missing
-    )
+    options = replace(options, missing=missing, dates=options.dates or schema.dates)
+    return replace(options, target=schema.target, categorical=categorical, keep=names, drop=())
 
 
 def _for_another(path: Path, options: DataOptions) -> DataOptions:

@@ -7,6 +7,8 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.data.dates import ORDERS
+from kimbal_dsl.data.spelling import Mark
 
 ORIGINAL, COPIED, SYNTHETIC = 0, 1, 2
 ORIGIN_NAMES = ("original", "copied", "synthetic")
@@ -15,10 +17,14 @@ ORIGIN_NAMES = ("original", "copied", "synthetic")
 @stored("column")
 @dataclass(frozen=True)
 class Column:
-    """A numeric column, or a categorical one whose cells are positions in `categories`."""
+    """A numeric column, or a categorical one whose cells are positions in `categories`.
+
+    The numbers of a column that `is_date` are days since 1970.
+    """
 
     name: str
     categories: tuple[str, ...] | None = None
+    is_date: bool = False
 
     def check(self) -> None:
         require(all(isinstance(text, str) for text in (self.name, *(self.categories or ()))), "column")
@@ -29,7 +35,7 @@ class Column:
 class Schema:
     """The user's names for what the arrays hold. `positive` is a position in `classes`.
 
-    `missing` keeps the source's `missing=`, so that new rows are read alike.
+    `missing`, `decimal` and `dates` keep those parameters of the source, so that new rows are read alike.
     """
 
     columns: tuple[Column, ...]
@@ -37,6 +43,8 @@ class Schema:
     classes: tuple[str, ...]
     positive: int
     missing: tuple[str, ...] | None = None
+    decimal: Mark | None = None
+    dates: str | None = None
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -52,6 +60,7 @@ class Schema:
         require(all(isinstance(text, str) for text in (self.target, *self.classes)), "classes")
         require(isinstance(self.positive, int) and 0 <= self.positive < len(self.classes), "positive class")
         require(all(isinstance(word, str) for word in self.missing or ()), "missing words")
+        require(self.decimal in (None, ".", ",") and self.dates in (None, *ORDERS), "way of reading")
 
 
 @stored("table")
@@ -74,7 +83,7 @@ class Table:
     def of(cls, X: np.ndarray, y: np.ndarray, schema: Schema) -> Self:
         """A table of original rows."""
         origin = np.empty((len(y), 3), np.int32)
-        origin[:, 0], origin[:, 1], origin[:, 2] = ORIGINAL, np.arange(len(y)), -1
+        origin[:, 0], origin[:, 1], origin[:, 2] = ORIGINAL, np.arange(len(y), dtype=np.int32), -1
         return cls(np.ascontiguousarray(X, np.float64), np.ascontiguousarray(y, np.int32), schema, origin)
 
     def __len__(self) -> int:

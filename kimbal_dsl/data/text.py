@@ -15,7 +15,7 @@ _BEST_COMPRESSION = 1032  # What deflate can reach.
 
 def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
     """Each line, ending in `\\n` however it ended in the file."""
-    opener = gzip.open if _is_packed(path) else open
+    opener = gzip.open if is_packed(path) else open
     try:
         with opener(path, "rt", encoding=encoding or "utf-8-sig") as file:
             while line := file.readline(limits.LONGEST_LINE + 1):
@@ -49,12 +49,12 @@ def damaged(path: Path) -> KimbalError:
 
 
 def byte_stream(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, "gzip" if _is_packed(path) else None)
+    return pa.input_stream(path, "gzip" if is_packed(path) else None)
 
 
 def check_unpacked_size(path: Path) -> None:
     """Unpack without keeping anything, since the size that gzip records wraps round at 4 GB."""
-    if not _is_packed(path) or path.stat().st_size * _BEST_COMPRESSION <= limits.MOST_UNPACKED_BYTES:
+    if not is_packed(path) or path.stat().st_size * _BEST_COMPRESSION <= limits.MOST_UNPACKED_BYTES:
         return
     size, block = 0, bytearray(1 << 20)
     with byte_stream(path) as stream:
@@ -63,5 +63,5 @@ def check_unpacked_size(path: Path) -> None:
             limits.check_unpacked(f"`{path.name}`", size)
 
 
-def _is_packed(path: Path) -> bool:
+def is_packed(path: Path) -> bool:
     return path.suffix.lower() == ".gz"

@@ -31,20 +31,23 @@ def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
         raise KimbalError(
             f"{damaged(path).cause}, or has a password", "open it in a spreadsheet and save it again"
         ) from None
-    title = f"`{path.name}`"
+    title, style = f"`{path.name}`", Style.of(options, ".")
     head = list(
-        islice((row for row in _rows(sheet) if row[0] > (options.skip or 0) and filled(row[1])), _HEAD_ROWS)
+        islice(
+            (row for row in _rows(sheet, style) if row[0] > (options.skip or 0) and filled(row[1])),
+            _HEAD_ROWS,
+        )
     )
     layout = find_layout(head, options, title, every_row, unit="row")
 
     def rows() -> Iterator[Row]:
-        return table_rows(_rows(sheet), layout, title, every_row=every_row)
+        return table_rows(_rows(sheet, style), layout, title, every_row=every_row)
 
     def places(wanted: Sequence[int]) -> list[str]:
         numbers = [number for number, _ in islice(rows(), max(wanted, default=-1) + 1)]
         return [f"row {numbers[row]:,}" for row in wanted]
 
-    first = RawTable(title, {}, 0, style=Style.of(options, "."), notes=(*notes, *layout.notes), places=places)
+    first = RawTable(title, {}, 0, style=style, notes=(*notes, *layout.notes), places=places)
     return Batches(first, text_batches(rows(), layout.names), layout.unnamed, has_footer=True)
 
 
@@ -90,12 +93,14 @@ def _choose(book: CalamineWorkbook, wanted: str | None, title: str) -> tuple[Cal
     ] if others else []
 
 
-def _rows(sheet: CalamineSheet) -> Iterator[Row]:
+def _rows(sheet: CalamineSheet, style: Style) -> Iterator[Row]:
     """Numbered as the spreadsheet shows them."""
     if sheet.height:
         for number, cells in enumerate(sheet.iter_rows(), 1):
-            yield number, [cell if isinstance(cell, str) else _written(cell) for cell in cells]
+            yield number, [cell if isinstance(cell, str) else _written(cell, style) for cell in cells]
 
 
-def _written(cell: object) -> str:
-    return text_of(cell / timedelta(days=1) if isinstance(cell, timedelta) else cell)
+def _written(cell: object, style: Style) -> str:
+    """A true number takes the decimal mark of those that were typed as text, to be read alike."""
+    value = cell / timedelta(days=1) if isinstance(cell, timedelta) else cell
+    return text_of(value).replace(".", ",") if style.mark == "," and type(value) is float else text_of(value)

@@ -10,12 +10,15 @@ import numpy as np
 import openpyxl
 import pandas as pd
 import pytest
+import xlwt
 from numpy.testing import assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.stored import load, save
 from kimbal_dsl.data import limits
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.source import load_test, stream_rows
+from kimbal_dsl.data.table import Schema
 
 HEADER = ["tuổi", "income", "town", "relapse"]
 ROWS = [
@@ -211,3 +214,48 @@ def test_new_rows_are_read_with_the_missing_words_of_training(read, tmp_path):
 def test_day_numbers_and_a_doubtful_target_are_named(read):
     report = read("visit_date,class,age\n45000,a,1\n45100,b,2\n45200,a,1\n").report
     assert report.columns[0].kind == "date" and "If you meant `class`" in report.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("trained", "options", "new", "wanted"),
+    [
+        ("x;y\n1.234;a\n22.500;b\n", {"decimal": "comma"}, "x;z\n7.125;k\n", 7125),
+        ("x;y\n1.234;a\n22.500;b\n", {"decimal": "point"}, "x;z\n7.125;k\n", 7.125),
+        ("x\ty\n1.234\ta\n22.500\tb\n", {"decimal": "comma"}, "x\n7.125\n", 7125),
+        ("x;y\n1.234;a\n22.500;b\n", {"decimal": "comma"}, "x,z\n7.125,0.5\n", 7.125),
+        ("x,y\n1/2/70,a\n2/1/70,b\n", {"dates": "dmy"}, "x,z\n3/1/70,k\n", 2),
+        ("x,y\n1/2/70,a\n2/1/70,b\n", {"dates": "dmy"}, "x,z\n1/3/70,k\n1/30/70,k\n", 2),
+    ],
+)
+def test_training_settles_only_what_new_rows_leave_open(read, tmp_path, trained, options, new, wanted):
+    save(read(trained, keep=("x",), **options).table.schema, tmp_path / "schema")
+    (tmp_path / "new.csv").write_text(new)
+    [X] = stream_rows(tmp_path / "new.csv", DataOptions(), load(tmp_path / "schema", Schema), [])
+    assert X[0, 0] == wanted
+
+
+def saved_workbook(path, rows):
+    if path.suffix != ".xls":
+        pd.DataFrame(rows).to_excel(str(path), header=False, index=False)
+        return path.read_bytes()
+    book = xlwt.Workbook()
+    sheet, as_date = book.add_sheet("Cases"), xlwt.easyxf(num_format_str="DD/MM/YYYY")
+    for row, cells in enumerate(rows):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell, *[as_date] * isinstance(cell, datetime.date))
+    book.save(path)
+    return path.read_bytes()
+
+
+@pytest.mark.parametrize("name", ["a.xlsx", "a.xls", "a.ods"])
+def test_each_kind_of_workbook(read, tmp_path, name):
+    header = ["seen", *HEADER]
+    rows = [[datetime.date(2024, 1 + int(a) % 12, 2), int(a), float(b), c, d] for a, b, c, d in ROWS]
+    rows[3][2], rows[4][2] = None, 1.234
+    content = saved_workbook(tmp_path / name, [["Clinic"], header, *rows])
+    clean = read(written(rows, header), keep=("seen",))
+    assert_same(read(content, name, keep=("seen",)), clean)
+    assert_array_equal(read(content, name, keep=("seen",), decimal="comma").table.X, clean.table.X)
+    for size in range(0, len(content) // 2, 97):
+        with pytest.raises(KimbalError, match="damaged"):
+            read(content[:size], name)

@@ -171,3 +171,21 @@ def test_a_stray_word_warns():
 def test_faults_name_their_cause(X, y, message):
     with pytest.raises(KimbalError, match=message):
         encode_xy(X, y)
+
+
+@pytest.mark.parametrize("dtype", ["str", "category", object])
+@pytest.mark.parametrize("odd", ["b", None, "?", " b", "new"])
+def test_short_cuts_give_the_codes_that_pandas_does(dtype, odd):
+    letters = pd.Series(["b", "a", "c", "A"] * 600, dtype=dtype)
+    X = pd.DataFrame({"n": np.arange(2400), "letter": letters})
+    table, _ = encode_xy(X[1:], np.arange(2399) % 2)
+    known = pd.Index(table.schema.columns[1].categories)
+    assert table.X[:, 1].tolist() == known.get_indexer(letters[1:]).tolist()
+    new = pd.DataFrame({"letter": pd.Series(["c", odd], dtype=dtype), "other": 0, "n": [1.5, np.nan]})
+    code = np.nan if odd in (None, "?") else known.get_indexer([odd.strip()])[0]
+    np.testing.assert_array_equal(encode_like(new, table.schema), [[1.5, known.get_loc("c")], [np.nan, code]])
+
+
+def test_a_frame_takes_the_order_of_its_dates():
+    frame = pd.DataFrame({"x": ["1/2/70", "2/1/70"], "y": ["a", "b"]})
+    assert from_frame(frame, DataOptions(keep=("x",), dates="mdy")).table.X[:, 0].tolist() == [1, 31]

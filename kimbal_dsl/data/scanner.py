@@ -1,0 +1,175 @@
+"""The kernel that turns whole lines of a plain delimited file into numbers and category codes."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numba import extending, int64
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from kimbal_dsl.core.kernel import kernel
+
+NUMBER, CATEGORY, TEXT = range(3)
+NO_MARK = 256
+PADDING = 8  # Bytes that may be looked at beyond the text, and that end `gaps`.
+MOST_WORDS = 1 << 15  # So that a code fits 16 bits.
+SLOTS = 4 * MOST_WORDS
+KEY, OWNER, CODE, START = range(4)  # What is kept of a word. Its owner is its column and its size.
+
+_LF, _CR, _QUOTE, _MINUS, _ZERO = b'\n\r"-0'
+_EXACT_DIGITS = 15  # Such a number and its power of ten are exact, so that one division rounds rightly.
+_POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
+_MIX = 0x2545F4914F6CDD1D
+_EACH_BYTE = 0x0101010101010101
+_TOP_BITS = (_EACH_BYTE << 7) - 2**64
+
+
+# A call leaves out the first parameter, which a type checker cannot know.
+_intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
+
+
+@_intrinsic
+def _eight(typing: Any, text: Any, at: Any) -> Any:
+    """The eight bytes from a position, the first one lowest."""
+
+    def build(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        pointer = context.get_value_type(int64).as_pointer()
+        return builder.load(builder.bitcast(builder.gep(data, [arguments[1]]), pointer), align=1)
+
+    return int64(text, int64), build
+
+
+@kernel(_nrt=False)
+def _is(eight: int, byte: int) -> int:
+    """The lowest bit set is the top one of the first of the eight that is this byte."""
+    apart = np.uint64(eight ^ byte * _EACH_BYTE)
+    return np.int64(apart - np.uint64(_EACH_BYTE) & ~apart) & _TOP_BITS  # type: ignore[return-value]
+
+
+@kernel(_nrt=False)
+def scan(
+    text: np.ndarray,
+    rows: tuple[int, int],
+    kinds: np.ndarray,
+    places: np.ndarray,
+    delimiter: int,
+    mark: int,
+    gaps: np.ndarray,
+    gaps_have_digits: bool,
+    numbers: np.ndarray,
+    codes: np.ndarray,
+    spans: np.ndarray,
+    deferred: np.ndarray,
+    slots: np.ndarray,
+    words: np.ndarray,
+    letters: np.ndarray,
+    counts: np.ndarray,
+) -> int:
+    """Read `text`, which ends in a line feed. Gives the number of deferred cells, or -1 if it is not plain.
+
+    A column goes to the row `places[column]` of `numbers`, `codes` or `spans`, by its kind. A missing cell
+    is NaN, -1 or an empty span; `gaps` holds the missing words, each after a line feed. A number that is
+    not a short decimal is deferred, as its span and its flat place in `numbers`. `slots` is a hash table
+    of positions in `words`, from 1. `counts` holds each column's categories, then all words.
+    """
+    at, left, last = 0, 0, len(kinds) - 1
+    for row in range(rows[0], rows[1]):
+        if at >= len(text):
+            return -1
+        for column in range(last + 1):
+            kind, place = kinds[column], places[column]
+            quoted = text[np.uintp(at)] == _QUOTE
+            stop = delimiter
+            if quoted:
+                at, stop = at + 1, _QUOTE
+            start, key, digits, decimals, negative = at, 0, 0, 0, False
+            if kind == NUMBER:
+                negative = text[np.uintp(at)] == _MINUS
+                at += negative
+                while text[np.uintp(at)] ^ _ZERO <= 9:
+                    key, at, digits = key * 10 + (text[np.uintp(at)] ^ _ZERO), at + 1, digits + 1
+                if text[np.uintp(at)] == mark:
+                    at += 1
+                    while text[np.uintp(at)] ^ _ZERO <= 9:
+                        key, at, decimals = key * 10 + (text[np.uintp(at)] ^ _ZERO), at + 1, decimals + 1
+                    digits += decimals
+            parsed = at
+            if kind != NUMBER or text[np.uintp(at)] != stop:
+                while True:  # Eight bytes at a time, since the processor cannot guess where a word ends.
+                    eight = _eight(text, at)
+                    ends = _is(eight, stop) | _is(eight, _LF) | _is(eight, _CR) | _is(eight, _QUOTE)
+                    if ends:
+                        break
+                    key, at = (key + eight) * _MIX, at + 8
+                bits = trailing_zeros(ends) - 7  # type: ignore[call-arg]
+                key, at = key + (eight & (1 << bits) - 1), at + (bits >> 3)
+            end, size = at, at - start
+            if quoted:
+                if text[np.uintp(at)] != _QUOTE:
+                    return -1
+                at += 1
+            if column == last and text[np.uintp(at)] == _CR:
+                at += 1
+            if text[np.uintp(at)] != (_LF if column == last else delimiter):
+                return -1
+            at += 1
+
+            if kind == NUMBER:
+                value = np.nan
+                if size == 0 or (gaps_have_digits and _is_gap(text, start, size, gaps)):
+                    pass
+                elif parsed == end and 0 < digits <= _EXACT_DIGITS:
+                    value = key / _POWERS[np.uintp(decimals)] * (1 - 2 * negative)
+                elif not _is_gap(text, start, size, gaps):
+                    deferred[0, left], deferred[1, left] = start, end
+                    deferred[2, left] = place * numbers.shape[1] + row
+                    left += 1
+                numbers[np.uintp(place), np.uintp(row)] = value
+            elif kind == TEXT:
+                spans[place, 2 * (row - rows[0])] = start
+                spans[place, 2 * (row - rows[0]) + 1] = start if _is_gap(text, start, size, gaps) else end
+            else:
+                owner = column << 32 | size
+                slot = (key + owner) * _MIX >> 40 & SLOTS - 1
+                word = slots[np.uintp(slot)]
+                while word:
+                    if (
+                        words[word, KEY] == key
+                        and words[word, OWNER] == owner
+                        and (size <= 8 or _same(text, start, letters, words[word, START], size))
+                    ):
+                        break
+                    slot = slot + 1 & SLOTS - 1
+                    word = slots[np.uintp(slot)]
+                if not word:
+                    slots[slot] = word = counts[-1] = counts[-1] + 1
+                    kept = words[word, START]
+                    if word + 1 >= MOST_WORDS or kept + size + PADDING > len(letters):
+                        return -1
+                    for i in range(size):
+                        letters[kept + i] = text[start + i]
+                    words[word, KEY], words[word, OWNER], words[word + 1, START] = key, owner, kept + size
+                    words[word, CODE] = -1
+                    if size and not _is_gap(text, start, size, gaps):
+                        words[word, CODE] = counts[column]
+                        counts[column] += 1
+                codes[np.uintp(place), np.uintp(row)] = words[np.uintp(word), CODE]
+    return left if at == len(text) else -1
+
+
+@kernel(_nrt=False)
+def _same(one: np.ndarray, start: int, other: np.ndarray, other_start: int, size: int) -> bool:
+    while size >= 8:
+        if _eight(one, start) != _eight(other, other_start):
+            return False
+        start, other_start, size = start + 8, other_start + 8, size - 8
+    return (_eight(one, start) ^ _eight(other, other_start)) & (1 << 8 * size) - 1 == 0
+
+
+@kernel(_nrt=False)
+def _is_gap(text: np.ndarray, start: int, size: int, gaps: np.ndarray) -> bool:
+    for at in range(len(gaps) - PADDING - size - 1):
+        if gaps[at] == _LF and gaps[at + size + 1] == _LF and _same(text, start, gaps, at + 1, size):
+            return True
+    return False

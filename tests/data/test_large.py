@@ -1,0 +1,107 @@
+"""The kernel for large files gives what Arrow and `csv` give, or gives up."""
+
+import random
+
+import pytest
+from numpy.testing import assert_array_equal
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data import cores, delimited, plain
+
+WORDS = [
+    "a",
+    "A",
+    "seven 7",
+    "eight888",
+    "eight889",
+    "Hà Nội",
+    "a longer category",
+    "b longer category",
+    " a",
+]
+GAPS = ["", "", "?", "NA", "-999"]
+SLIPS = [
+    "lost",
+    "1e400",
+    "9007199254740993",
+    " 5",
+    "+5",
+    "-",
+    ".",
+    "1.2.3",
+    '"',
+    'a"b',
+    '"a""b"',
+    '"a\nb"',
+    "\r",
+]
+SLIPS += [
+    "\n",
+    "nan",
+    "\0",
+    "\udcff",
+    "5.",
+    "-.5",
+    "1,5",
+    '"1,5"',
+    '""',
+    '"NA"',
+    "late word",
+    "1.5e3",
+    "0x10",
+]
+CELLS = [
+    lambda rng: str(rng.randint(-50, 5000)),
+    lambda rng: f"{rng.gauss(0, 100):.{rng.randint(0, 13)}f}",
+    lambda rng: repr(rng.random() * 10 ** rng.randint(-8, 8)),
+    lambda rng: rng.choice(WORDS),
+    lambda rng: f"id{rng.getrandbits(40)}",
+    lambda rng: f"2024-03-{rng.randint(10, 28)}",
+]
+
+
+def made(rng, slips):
+    delimiter, mark = rng.choice([",.", ";,", "\t.", ";."])
+    makers, quote, gaps = rng.choices(CELLS, k=rng.randint(1, 6)), rng.choice(["", '"']), rng.choice([0, 0.1])
+    rows = [[f"c{at}" for at in range(len(makers))] + ["y"]]
+    for _ in range(rng.randint(700, 900)):
+        cells = [rng.choice(GAPS) if rng.random() < gaps else make(rng) for make in makers]
+        rows.append([quote + cell.replace(".", mark) + quote for cell in [*cells, rng.choice("01")]])
+    for _ in range(slips):
+        rng.choice(rows[400:])[rng.randrange(len(makers) + 1)] = rng.choice(SLIPS)
+    if slips and rng.random() < 0.1:
+        rows.insert(500, rows[0])
+    end = rng.choice(["\n", "\r\n"])
+    text = rng.choice(["", "\ufeff", f"A title{end}"]) + end.join(map(delimiter.join, rows))
+    return (text + end * rng.randint(0, 2)).encode(errors="surrogateescape")
+
+
+@pytest.mark.parametrize("slips", [0, 1])
+def test_the_kernel_changes_no_result(read, monkeypatch, slips, files=50):
+    monkeypatch.setattr(plain, "_BLOCK_BYTES", 700)
+    monkeypatch.setattr(cores, "_ROWS_A_THREAD", 100)
+    read_plain, taken = plain.read_plain, []
+    monkeypatch.setattr(
+        plain, "read_plain", lambda *given: taken.append(read_plain(*given)) or dict(taken[-1])
+    )
+
+    def outcome(content, least_bytes, options):
+        monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", least_bytes)
+        try:
+            data = read(content, **options)
+        except KimbalError as error:
+            return error.cause, (), ()
+        return (data.report, data.table.schema), data.table.X, data.table.y
+
+    for seed in range(files):
+        rng = random.Random(seed)
+        content, options = made(rng, slips), rng.choice([{}, {"missing": ("-999", "?", "NA")}])
+        with (
+            monkeypatch.context() as patch
+        ):  # As in a large file, the slip lies past the rows that set types.
+            patch.setattr(delimited, "_BYTES_JUDGED", max(len(content) // 3, 2000))
+            ours, theirs = outcome(content, 0, options), outcome(content, 10**9, options)
+        assert ours[0] == theirs[0], seed
+        assert_array_equal(ours[1], theirs[1])
+        assert_array_equal(ours[2], theirs[2])
+    assert len(taken) > files * (0.2 if slips else 0.9)
