@@ -9,6 +9,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data import source as sources
+from kimbal_dsl.data.checks import giveaway_notes, repeat_notes
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.linked.network import Network
 from kimbal_dsl.data.names import locate_test
@@ -21,6 +22,7 @@ from kimbal_dsl.language.tree import Word
 from kimbal_dsl.language.verbs import Evaluation
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.plan.build import build_plan
+from kimbal_dsl.plan.grouping import with_groups
 from kimbal_dsl.plan.model import Experiment, Pipeline, Plan, Protocol, Source
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, lacks_data, with_data
 from kimbal_dsl.plan.splits import Splitter
@@ -101,12 +103,29 @@ def prepare(
         trial for at, experiment in enumerate(plan.experiments) for trial in loader.trials(at, experiment)
     ]
     faults.raise_any()
-    study = Study(plan, tuple(trials), tuple(notes + loader.notes))
+    study = Study(plan, tuple(trials), (*notes, *dict.fromkeys(loader.notes), *_cautions(trials)))
     if study.fits > MOST_FITS:
         raise KimbalError(
             f"the plan has {study.fits:,} fits, and the limit is {MOST_FITS:,}", "lower `runs` or `cv`"
         )
     return study
+
+
+def _cautions(trials: list[Trial]) -> list[str]:
+    """What in the data would make the scores too good. Repeats matter where single rows are split."""
+    sources = {trial.source: trial.dataset for trial in trials}
+    split = {
+        trial.source.label: trial.dataset
+        for trial in trials
+        if trial.protocol and not (trial.setting.splitter.evaluation.group or trial.protocol.evaluation.test)
+    }
+    notes = [
+        f"{source.label}: {note}"
+        for source, dataset in sources.items()
+        for note in giveaway_notes(dataset.giveaways, source.options.keep)
+    ]
+    repeats = {label: dataset.repeated_rows for label, dataset in split.items()}
+    return [*dict.fromkeys(notes), *repeat_notes(repeats)]
 
 
 def _name_of(data: str | Path | Reader | None) -> Word | None:
@@ -188,10 +207,12 @@ class _Loader:
     def _setting(
         self, source: Source, dataset: Dataset, protocol: Protocol | None, metrics: tuple[str, ...]
     ) -> Setting:
-        evaluation = protocol.evaluation if protocol else Evaluation()
+        evaluation = Evaluation()
+        if protocol:
+            evaluation = with_groups(protocol.evaluation, dataset, source.label, self.notes)
         table, ranks, test_rows = dataset.table, None, None
         rows = np.flatnonzero(table.y >= 0)
-        if column := evaluation.group or evaluation.time:
+        if column := evaluation.time or evaluation.group:
             ranks = _complete_ranks(dataset, column, rows, evaluation)
         if evaluation.test and dataset.links is not None:
             raise KimbalError(

@@ -87,3 +87,16 @@ def test_a_graph_gets_a_spec_of_its_own(kimbal):
     assert "graph" in json.loads(kimbal("inspect", "cora", "--json").out)
     assert "cotrain" in kimbal("new", "cora", "--out", "a.kim").out
     assert kimbal("check", "a.kim").status == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "protocol", "gives_away", "repeats"),
+    [("", "cv=2", True, True), ('(keep="=1+1")', 'cv=2 group="dose [mg]"', False, False)],
+)
+def test_a_run_notes_giveaways_and_repeats(kimbal, clinic, source, protocol, gives_away, repeats):
+    done = kimbal("run", "-e", f'data "{clinic}"{source} | fit tree | eval accuracy {protocol}', "--json")
+    notes = " ".join(json.loads(done.out)["notes"])
+    assert ("`=1+1` may give the target away" in notes, "8 in `my clinic.csv`" in notes) == (
+        gives_away,
+        repeats,
+    )
