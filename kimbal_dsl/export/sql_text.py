@@ -47,10 +47,14 @@ def chained(parts: Sequence[str], joint: str) -> str:
 
 @dataclass(frozen=True, eq=False)
 class Cell:
-    """A column as the model sees it. `category(i)` is the test for its category i, NULL on a NULL."""
+    """A column as the model sees it. `category(i)` is the test for its category i, NULL on a NULL.
+
+    `date` is its name if it holds dates, which each database keeps in a way of its own.
+    """
 
     sql: str
     category: Callable[[int], str] | None = None
+    date: str | None = None
 
     @classmethod
     def of(cls, column: Column, missing: Sequence[str]) -> "Cell":
@@ -60,7 +64,7 @@ class Cell:
         if categories is None:
             for word in filter(_NUMBER.fullmatch, missing):
                 sql = f"NULLIF(CAST({sql} AS DOUBLE), {number(float(word))})"
-            return cls(sql)
+            return cls(sql, date=column.name if column.is_date else None)
         return cls(sql, lambda at: f"{sql} = {string(categories[at])}")
 
     def binned(self, points: np.ndarray, exact: bool) -> "Cell":
@@ -78,6 +82,12 @@ class Cell:
     def test(self, operator: int, value: float, upper: float = 0.0) -> str:
         if operator == MISSING:
             return f"{self.sql} IS NULL"
+        if self.date is not None:
+            raise KimbalError(
+                f"the model tests the dates in `{self.date}`, which SQL cannot do alike in every database",
+                "replace them with a number, such as an age in days, and run again; "
+                "or use `--to model` with `kimbal predict`",
+            )
         if operator == BETWEEN:
             return f"{self.test(ABOVE, value)} AND {self.test(AT_MOST, upper)}"
         if operator in (AT_MOST, ABOVE):

@@ -106,3 +106,10 @@ def test_other_models_are_refused(text):
     model = kim.estimator(text).fit(*table(np.random.default_rng(0), 100, 2))
     with pytest.raises(KimbalError, match="--to model"):
         to_sql(model.pipeline_)
+
+
+@pytest.mark.parametrize("text", ["fit tree", "mine car", "mine boost", "discretize quantile | fit tree"])
+def test_a_model_that_tests_a_date_is_refused(text):
+    X = pd.DataFrame({"seen": pd.date_range("2024-01-01", periods=80), "dose": np.arange(80) % 2})
+    with pytest.raises(KimbalError, match="dates in `seen`"):
+        to_sql(kim.estimator(text, random_state=0).fit(X, np.arange(80) > 50).pipeline_)
