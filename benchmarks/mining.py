@@ -25,10 +25,13 @@ SETTINGS = [
     ("connect-4.csv.gz", 3_378, 4),
     ("adult.csv.gz", 200, None),
     ("adult.csv.gz", 49, None),
+    ("adult.csv.gz", 3, 3),
     ("nursery.csv.gz", 1, None),
     ("letter.csv.gz", 38, None),
     ("letter.csv.gz", 20, None),
     ("mammography.csv.gz", 1, None),
+    ("shuttle.csv.gz", 32, None),
+    ("shuttle.csv.gz", 9, 3),
     ("shuttle.csv.gz", 25, None),
     ("shuttle.csv.gz", 3, None),
 ]

@@ -26,8 +26,9 @@ class Cells:
 
     @classmethod
     def of(cls, conditions: Conditions, X: np.ndarray, rows: np.ndarray, edges: np.ndarray) -> Self:
-        """For conditions that `are_disjoint`."""
-        columns, firsts = np.unique(conditions.column, return_index=True)
+        """For conditions that `are_disjoint`, with their columns in any order."""
+        firsts = np.flatnonzero(np.diff(conditions.column, prepend=-1))
+        columns = conditions.column[firsts]
         edges, bounds = np.unique(edges), np.append(firsts, len(conditions))
         items = np.empty(len(rows) * (len(columns) + 1), np.uint16 if len(conditions) < 2**16 else np.uint32)
         counts = np.zeros((len(edges) - 1, len(conditions) + 1), np.int32)
@@ -46,10 +47,10 @@ class Cells:
         """Where each row's items begin."""
         return np.append(0, np.flatnonzero(self.items[:-1] == 0) + 1)
 
-    def in_blocks(self, words: int) -> np.ndarray:
-        """The conditions' bits, as the matcher lays them out."""
+    def in_blocks(self, words: int, places: np.ndarray) -> np.ndarray:
+        """The conditions' bits, as the matcher lays them out, with each condition at its one of `places`."""
         blocks = np.zeros((-(-words // LANES), len(self.counts), LANES), np.uint64)
-        _set_bits(self.items, blocks)
+        _set_bits(self.items, places, blocks)
         return blocks
 
 
@@ -108,10 +109,10 @@ def _renumber(items: np.ndarray, numbers: np.ndarray, kept: np.ndarray) -> int:
 
 
 @kernel(_nrt=False)
-def _set_bits(items: np.ndarray, blocks: np.ndarray) -> None:
+def _set_bits(items: np.ndarray, places: np.ndarray, blocks: np.ndarray) -> None:
     row = 0
     for item in items:
         if item:
             word = U(row >> 6)
-            blocks[word // U(LANES), U(item) - U(1), word % U(LANES)] |= U(1) << U(row & 63)
+            blocks[word // U(LANES), U(places[U(item) - U(1)]), word % U(LANES)] |= U(1) << U(row & 63)
         row += item == 0

@@ -40,7 +40,7 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 
 @kernel(_nrt=False)
-def _copy_runs(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
+def copy_runs(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
     for run in range(len(begins)):
         read, place = begins[run], starts[run]
         while place < starts[run + 1]:
@@ -141,7 +141,7 @@ class RuleTable:
         begins = self.starts[:-1][at]
         starts = starts_of(self.starts[1:][at] - begins)
         items = np.empty(starts[-1], np.int32)
-        _copy_runs(self.items, begins, starts, items)
+        copy_runs(self.items, begins, starts, items)
         return replace(
             self,
             starts=starts,

@@ -6,7 +6,7 @@ import pytest
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.associative import listing as lists
-from kimbal_dsl.methods.associative import search
+from kimbal_dsl.methods.associative import ranking, search
 from kimbal_dsl.methods.associative.car import car
 from kimbal_dsl.methods.associative.first import first
 from kimbal_dsl.methods.associative.ranking import stable_order
@@ -92,6 +92,7 @@ def test_equals_brute_force(seed, random_table, matches, monkeypatch):
     monkeypatch.setattr(search, "_FIRST_BATCH", 1)
     monkeypatch.setattr(search, "_WIDE", 1 if seed % 3 else 48)
     monkeypatch.setattr(search, "_MANY_VALUES", 1)
+    monkeypatch.setattr(search, "_WORTH_REORDERING", seed % 2)
     rng = np.random.default_rng(seed)
     items, parameters = random_case(rng, random_table(rng))
     assert listing(car(items, Context(), **parameters).rules) == brute_force(items, matches, **parameters)
@@ -275,6 +276,8 @@ def test_lists_give_what_bits_give(seed, table_of, monkeypatch):
     parameters = random_case(rng, table)[1] | {"mincount": int(rng.choice([1, 3, 10]))}
     monkeypatch.setattr(search, "_WIDE", 1)
     monkeypatch.setattr(lists, "_MOST_LAYERS", int(rng.choice([1, 2, 5])))
+    monkeypatch.setattr(search, "_WORTH_REORDERING", seed % 3)
+    monkeypatch.setattr(ranking, "_SLICE", 100)
     found = []
     for many_values in (0, 10**9):
         monkeypatch.setattr(search, "_MANY_VALUES", many_values)
@@ -290,3 +293,18 @@ def test_more_conditions_than_two_bytes_can_number(table_of):
     columns = {f"c{i}": range(2000) for i in range(35)}
     rules = mine(table_of(columns | {"y": [0, 1] * 1000}), mincount=1, maxlen=1).rules
     assert len(rules) == 70_000 and rules.text(-1) == "c34 = 1999 → 1"
+
+
+def test_long_rules_return_to_column_order(table_of, monkeypatch):
+    """Common values come first, so the walk turns the columns round, and a rule's key takes two words."""
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((200, 10)) < np.linspace(0.95, 0.1, 10), 0, rng.integers(1, 200, (200, 10)))
+    table = table_of(pd.DataFrame(X).add_prefix("c").assign(y=rng.integers(2, size=200)))
+    monkeypatch.setattr(search, "_WIDE", 10**6)
+    plain = mine(table, mincount=1).rules
+    monkeypatch.setattr(search, "_WIDE", 1)
+    restored, restore = [], ranking._restore_order
+    monkeypatch.setattr(ranking, "_restore_order", lambda *given: restored.append(1) or restore(*given))
+    rules = mine(table, mincount=1).rules
+    assert restored and rules.length.max() == 10
+    assert np.array_equal(rules.items, plain.items) and np.array_equal(rules.label, plain.label)

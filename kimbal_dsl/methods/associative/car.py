@@ -169,9 +169,8 @@ def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[M
         conditions = conditions.take(np.flatnonzero(~np.isin(conditions.column, barred)))
     weights = class_weights(table.class_counts, asked.balance)
     required = _columns(table.schema, asked.with_)
-    search = Search(
-        table, conditions, Goal(need, weights, round(asked.minconf, _DECIMALS), required, asked.limit)
-    )
+    goal = Goal(need, weights, round(asked.minconf, _DECIMALS), required, asked.limit)
+    search = Search(table, conditions, goal, any_order=thin == NO_RULE)
     batches = search.within_limit(search.columns if isinstance(asked.maxlen, str) else asked.maxlen, thin)
     if batches is None:
         too_many = f"it passes its limit of {counted(asked.limit, 'rule')}"
@@ -183,7 +182,7 @@ def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[M
         bound, batches = search.longest_within_limit(thin)
         if bound < max(len(required), 1):
             raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
-    rules = ranked(batches, search.conditions, table, asked.balance)
+    rules = ranked(batches, search, table, asked.balance)
     sought = tuple(np.flatnonzero(need < NEVER).tolist())
     remedy = "" if asked.balance else _RARE_REMEDY
     return Mined(rules, table, asked.balance, sought, search.training(), rare_remedy=remedy), bound

@@ -39,7 +39,10 @@ def unmatched_classes(mined: Mined) -> np.ndarray:
     """The classes of the training rows that match no rule."""
     rules, table = mined.rules, mined.table
     # The short rules leave few rows for the long ones.
-    early = rules.take(np.flatnonzero(np.diff(rules.starts) <= 2)) if len(rules) > _MANY_RULES else rules
+    early = rules
+    for longest, most in ((2, _MANY_RULES), (1, 5 * _MANY_RULES)):
+        if len(early) > most:
+            early = early.take(np.flatnonzero(np.diff(early.starts) <= longest))
     left = np.flatnonzero(mined.training.first_match(early.starts, early.items, table.X) < 0)
     return table.y[left if early is rules else left[rules.first_match(table.X[left]) < 0]]
 

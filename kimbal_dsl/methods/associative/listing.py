@@ -127,7 +127,7 @@ def bits_are_cheaper(
     for j in range(len(nodes) - 1, -1, -1):
         if items[nodes[j, ITEM], COLUMN] != column:
             column, later = items[nodes[j, ITEM], COLUMN], len(nodes) - 1 - j
-        by_bits += nodes[j, ROWS] + later * (width * deeper * deeper * 0.06 + spans * 2)
+        by_bits += nodes[j, ROWS] + later * (width * deeper * deeper * 0.06 + spans * 3)
         if later:
             by_lists += nodes[j, ROWS] * (3 + (last - column) * filled * (1 + spans * 0.2)) + 100
     return by_bits < by_lists

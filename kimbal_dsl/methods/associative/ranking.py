@@ -1,20 +1,22 @@
 """Putting found rules in rank order. Their kinds are sorted, and each rule is then written once."""
 
+from itertools import pairwise
+
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.associative.layout import COUNT, COVERED, KIND_LABEL, LENGTH, TALLY
-from kimbal_dsl.methods.associative.search import Batch
-from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.methods.associative.search import Batch, Search
+from kimbal_dsl.rules.table import RuleTable, copy_runs
 
-_FEW = 500
+_FEW, _SLICE = 500, 1 << 14
 U = np.uint64
 
 
-def ranked(batches: list[Batch], conditions: Conditions, table: Table, balance: bool) -> RuleTable:
-    """By confidence, then support, then fewer conditions, then the order in which they were found."""
+def ranked(batches: list[Batch], search: Search, table: Table, balance: bool) -> RuleTable:
+    """By confidence, then support, then fewer conditions, then column and value order."""
+    conditions = search.conditions
     kinds = np.concatenate([batch.kinds for batch in batches])
     shares = np.concatenate([batch.confidence for batch in batches])
     # Positive floats are in the same order as their bits.
@@ -30,8 +32,10 @@ def ranked(batches: list[Batch], conditions: Conditions, table: Table, balance: 
     for batch in batches:
         _spell_out(batch.stream, first, kinds, ties, cursors, path, which, starts, items)
         first += len(batch.kinds)
-    del ties, cursors
     which = which.astype(np.intp)
+    if (np.diff(search.places) < 0).any():
+        _restore_order(search.places, cursors[:, 0][ties].take(which), which, starts, items)
+    del ties, cursors
     label, count, covered = (kinds[:, field].take(which) for field in (KIND_LABEL, COUNT, COVERED))
     return RuleTable(
         table.schema, conditions, starts, items, label, count, covered, shares.take(which), table.class_counts
@@ -85,6 +89,41 @@ def _spell_out(
             k, read = k + 1, read + 1
         for k in range(length):
             items[U(place + k)] = path[U(k)]
+
+
+def _restore_order(
+    places: np.ndarray, ends: np.ndarray, which: np.ndarray, starts: np.ndarray, items: np.ndarray
+) -> None:
+    """Turn items into their `places`, and sort each rule's and each group of ties, which stop at `ends`."""
+    bits = len(places).bit_length()
+    for first, stop in pairwise(np.unique(np.concatenate([[0], ends[::_SLICE], ends[-1:]])).tolist()):
+        bounds = starts[first : stop + 1] - starts[first]
+        part = items[starts[first] : starts[stop]]
+        keys = np.zeros((-(-np.diff(bounds).max() // (63 // bits)), stop - first), np.int64)
+        _sort_items(places, bounds, part, bits, keys)
+        order = stable_order([*keys[::-1], ends[first:stop]])
+        copy_runs(part.copy(), bounds[order], bounds, part)
+        which[first:stop] = which[first:stop][order]
+
+
+@kernel(_nrt=False)
+def _sort_items(
+    places: np.ndarray, starts: np.ndarray, items: np.ndarray, bits: int, keys: np.ndarray
+) -> None:
+    """Also pack each rule's items into `keys`, at `bits` each, the leading ones first."""
+    for rule in range(len(starts) - 1):
+        begin, end = starts[rule], starts[rule + 1]
+        for k in range(begin, end):
+            item, j = places[U(items[U(k)])], k
+            while j > begin and items[U(j - 1)] > item:
+                items[U(j)], j = items[U(j - 1)], j - 1
+            items[U(j)] = item
+        word = used = key = 0
+        for k in range(begin, end):
+            if used + bits > 63:
+                word, used, key = word + 1, 0, 0
+            key, used = key << bits | items[U(k)], used + bits
+            keys[U(word), rule] = key
 
 
 def stable_order(keys: list[np.ndarray]) -> np.ndarray:

@@ -24,6 +24,8 @@ _MOST_BITS = 1 << 33
 _FIRST_BATCH, _LARGEST_BATCH = 1 << 12, 1 << 17
 # Narrowing pays from this many words a set, and lists from this many conditions for each that a row meets.
 _WIDE, _MANY_VALUES = 48, 6
+# Walking the columns in another order must be this much cheaper, to pay for putting the rules back.
+_WORTH_REORDERING = 1.6
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +53,13 @@ class Batch:
 
 
 class Search:
-    """The conditions that are frequent on their own, which stand at `positions`, ready to be combined."""
+    """The conditions that are frequent on their own, which stand at `positions`, ready to be combined.
 
-    def __init__(self, table: Table, conditions: Conditions, goal: Goal) -> None:
+    The walk's items are the `conditions` at `places`. These are in order unless `any_order` is set, which
+    changes which outranked rules a search leaves out.
+    """
+
+    def __init__(self, table: Table, conditions: Conditions, goal: Goal, any_order: bool = False) -> None:
         rows, self._edges = rows_by_class(table.y, table.class_counts)
         self._present = np.flatnonzero(table.class_counts)
         if len(conditions) * len(rows) > _MOST_BITS:
@@ -63,8 +69,11 @@ class Search:
             )
         wide = len(rows) >= 64 * _WIDE or len(conditions) > 20 * _WIDE
         self._matches: Cells | np.ndarray
+        order = np.arange(len(conditions))
         if wide and _is_sparse(conditions, table.X):
-            self._matches = Cells.of(conditions, table.X, rows, self._edges)
+            if any_order and not goal.required:
+                order = _thin_columns_first(conditions, table.X)
+            self._matches = Cells.of(conditions.take(order), table.X, rows, self._edges)
             counts = self._matches.counts
         else:
             self._matches = condition_bits(conditions, table.X, rows)
@@ -74,27 +83,19 @@ class Search:
             self._matches = (
                 self._matches.take(frequent) if isinstance(self._matches, Cells) else self._matches[frequent]
             )
-        self.positions, self.conditions, self.goal = frequent, conditions.take(frequent), goal
+        self.positions, self.places = np.unique(order[frequent], return_inverse=True)
+        self.conditions, self.goal = conditions.take(self.positions), goal
         self._rows, self._everyone, self._size = rows, pack(rows >= 0), len(table)
         self._moves = np.empty((len(self._everyone) + 1, 2), np.int64) if wide else None
-        column = self.conditions.column
-        self._items = np.zeros((len(column) + 1, 4), np.int64)
-        self._items[0, at.COLUMN] = -1
-        self._items[2:, at.COLUMN] = np.cumsum(column[1:] != column[:-1])
-        self._items[1:, at.NEXT_COLUMN] = column.searchsorted(column, "right") + 1
-        if goal.required:
-            self._items[1:, at.REQUIRED_BEFORE] = np.searchsorted(goal.required, column, "left")
-            self._items[1:, at.REQUIRED_THROUGH] = np.searchsorted(goal.required, column, "right")
-        self.columns = len(set(column.tolist()))
-        sides = (
-            np.bincount(column[self.conditions.operator == side], minlength=1) for side in (AT_MOST, ABOVE)
-        )
-        overlap = sum(int(counts.max()) for counts in sides)
-        self._overlap = overlap if overlap > 2 else 1
+        self._items = _item_table(self.conditions.column[self.places], goal.required)
+        self.columns = int(self._items[-1, at.COLUMN]) + 1
+        self._overlap = _overlap(self.conditions)
 
     def training(self) -> Training:
-        matches = self._matches
-        blocks = matches.in_blocks(len(self._everyone)) if isinstance(matches, Cells) else in_blocks(matches)
+        if isinstance(self._matches, Cells):
+            blocks = self._matches.in_blocks(len(self._everyone), self.places)
+        else:
+            blocks = in_blocks(self._matches)
         return Training(self.conditions, self._rows, self._edges, blocks)
 
     def within_limit(self, maxlen: int, thin: int) -> list[Batch] | None:
@@ -176,8 +177,38 @@ class Search:
         return arena, levels, nodes, best, spans, self._moves, lists
 
 
+def _item_table(column: np.ndarray, required: tuple[int, ...]) -> np.ndarray:
+    """The walk's `items`, from each condition's column."""
+    items = np.zeros((len(column) + 1, 4), np.int64)
+    items[0, at.COLUMN], items[2:, at.COLUMN] = -1, np.cumsum(column[1:] != column[:-1])
+    items[:, at.NEXT_COLUMN] = items[:, at.COLUMN].searchsorted(items[:, at.COLUMN], "right")
+    if required:
+        items[1:, at.REQUIRED_BEFORE] = np.searchsorted(required, column, "left")
+        items[1:, at.REQUIRED_THROUGH] = np.searchsorted(required, column, "right")
+    return items
+
+
+def _overlap(conditions: Conditions) -> int:
+    """At most how many conditions of one column a row meets."""
+    sides = (conditions.column[conditions.operator == side] for side in (AT_MOST, ABOVE))
+    most = sum(int(np.bincount(columns, minlength=1).max()) for columns in sides)
+    return most if most > 2 else 1
+
+
 def _is_sparse(conditions: Conditions, X: np.ndarray) -> bool:
     """Whether a row meets few of the conditions, judged by the missing cells of some rows."""
     sample = X[:: len(X) // 100 + 1, np.unique(conditions.column)]
     met = np.count_nonzero(sample == sample) / len(sample)
     return len(conditions) >= max(_MANY_VALUES * met, 1) and are_disjoint(conditions)
+
+
+def _thin_columns_first(conditions: Conditions, X: np.ndarray) -> np.ndarray:
+    """The order to walk the conditions in: a common value's rows are read again for each later column."""
+    sample = np.linspace(0, len(X) - 1, 512).astype(np.int64)
+    counts = Cells.of(conditions, X, sample, np.array([0, len(sample) // 64])).counts[:, 0]
+    column = np.unique(conditions.column, return_inverse=True)[1]
+    crowding = np.bincount(column, counts**2)
+    later = np.arange(len(crowding))[::-1]
+    if crowding @ later <= _WORTH_REORDERING * np.sort(crowding) @ later:
+        return np.arange(len(conditions))
+    return np.argsort(crowding[column], kind="stable")

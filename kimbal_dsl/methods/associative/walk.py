@@ -1,8 +1,8 @@
 """The compiled depth-first walk over itemsets, which can stop at any node and go on from there.
 
-Items are numbered in column and value order, so rules of one length come out in that order. Item 0 holds
-every row and stands for the empty itemset. Level d lists the frequent extensions of the path's first d - 1
-items. It is one function because each further kernel adds to the first run's compile time.
+Items are numbered column by column, and rules of one length come out in the order of their items. Item 0
+holds every row and stands for the empty itemset. Level d lists the frequent extensions of the path's first
+d - 1 items. It is one function because each further kernel adds to the first run's compile time.
 """
 
 import numpy as np
