@@ -114,10 +114,10 @@ def _sort_items(
     for rule in range(len(starts) - 1):
         begin, end = starts[rule], starts[rule + 1]
         for k in range(begin, end):
-            item, j = places[U(items[U(k)])], k
-            while j > begin and items[U(j - 1)] > item:
-                items[U(j)], j = items[U(j - 1)], j - 1
-            items[U(j)] = item
+            item = places[U(items[U(k)])]
+            for j in range(begin, k):
+                items[U(j)], item = min(items[U(j)], item), max(items[U(j)], item)
+            items[U(k)] = item
         word = used = key = 0
         for k in range(begin, end):
             if used + bits > 63:
