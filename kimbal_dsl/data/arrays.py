@@ -1,13 +1,16 @@
 """Arrow's columns as NumPy's arrays, with as few passes and copies as may be."""
 
+import re
+
 import numpy as np
 import pyarrow as pa
 
 from kimbal_dsl.data.dates import SECONDS_A_DAY
 from kimbal_dsl.data.raw import text_of, to_numpy
-from kimbal_dsl.data.spelling import tidy
+from kimbal_dsl.data.spelling import PLAIN_NUMBER, tidy
 
 _CODES_TRIED = 2000
+_KEYS_TRIED = 500
 _CODES_A_BLOCK = 1 << 15
 _CODE_TYPES: dict[pa.DataType, type[np.generic]] = {
     pa.int8(): np.int8,
@@ -85,6 +88,39 @@ def _single_letters(column: pa.ChunkedArray) -> np.ndarray | None:
             return None
         parts.append(np.frombuffer(letters, np.int8, len(chunk), ends[0]))
     return np.concatenate(parts)
+
+
+def sorted_keys(
+    column: pa.ChunkedArray, missing: frozenset[str]
+) -> tuple[np.ndarray, tuple[str, ...]] | None:
+    """A long column of keys such as `P00017`, as positions among its sorted values, and those values.
+
+    None unless it is certain that no cell needs tidying or merging, which is slow for so many.
+    """
+    if not is_text(column) or len(column) < _CODES_TRIED:
+        return None
+    first = column.slice(0, _KEYS_TRIED).drop_null().unique().to_pylist()
+    if len(first) < _KEYS_TRIED // 5 or all(map(PLAIN_NUMBER.fullmatch, first)):
+        return None
+    from pyarrow import compute
+
+    pattern = r"^[\w-]+$"
+    if not all(re.fullmatch(pattern, text) for text in first):
+        return None
+    whole = column.dictionary_encode().combine_chunks()
+    keys, lower = whole.dictionary, compute.ascii_lower(whole.dictionary)
+    order = compute.sort_indices(lower)
+    lower, texts = lower.take(order), tuple(keys.take(order).to_pylist())
+    is_plain = compute.all(compute.match_substring_regex(keys, pattern)).as_py()  # Here `\w` is ASCII.
+    if (
+        not is_plain
+        or compute.any(compute.equal(lower[1:], lower[:-1])).as_py()
+        or not missing.isdisjoint(texts)
+    ):
+        return None
+    places = np.full(len(keys) + 1, np.nan)
+    places[to_numpy(order, np.uint64, 0) + 1] = np.arange(len(keys))
+    return looked_up(places, to_numpy(whole.indices, np.int32, -1)), texts
 
 
 def looked_up(values: np.ndarray, codes: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.arrays import coded, days_of, floats_of, is_text, looked_up
+from kimbal_dsl.data.arrays import coded, days_of, floats_of, is_text, looked_up, sorted_keys
 from kimbal_dsl.data.dates import date_readings, is_date
 from kimbal_dsl.data.raw import LARGEST_EXACT, USUAL, Style
 from kimbal_dsl.data.raw import text_of as text_of
@@ -87,8 +87,11 @@ def read_field(
     field = None if typed and is_text(column) else _read_directly(name, column, missing, style)
     if field and (pa.types.is_floating(column.type) or not (np.abs(field.cells) >= LARGEST_EXACT).any()):
         return field
-    codes, texts = coded(column)
-    words = _categorical(name, codes, texts, missing)
+    if keys := sorted_keys(column, missing):
+        words, texts = Field(name, CATEGORICAL, *keys), list[str]()
+    else:
+        codes, texts = coded(column)
+        words = _categorical(name, codes, texts, missing)
     found = words.categories or ()
     if not found or not (is_text(column) or (pa.types.is_dictionary(column.type) and not typed)):
         return words

@@ -143,7 +143,7 @@ class _Job:
         return texts
 
     def _convert(self, text: np.ndarray, deferred: np.ndarray) -> None:
-        """Numbers with many digits or an exponent are Arrow's to round."""
+        """Numbers with an exponent or very many digits are Arrow's to round."""
         cells = _cut(text, deferred[:2].T.ravel())
         if self.mark != ".":
             letters = np.frombuffer(cells.buffers()[2], np.uint8)

@@ -18,7 +18,8 @@ KEY, OWNER, CODE, START = range(4)  # What is kept of a word. Its owner is its c
 
 _LF, _CR, _QUOTE, _MINUS, _ZERO = b'\n\r"-0'
 _EXACT_DIGITS = 15  # Such a number and its power of ten are exact, so that one division rounds rightly.
-_POWERS = 10.0 ** np.arange(_EXACT_DIGITS + 1)
+_POWERS = np.array([float(10**power) for power in range(23)])  # All that a float holds exactly.
+_WHOLE_DIGITS = 18  # What 64 bits hold.
 _MIX = 0x2545F4914F6CDD1D
 _EACH_BYTE = 0x0101010101010101
 _TOP_BITS = (_EACH_BYTE << 7) - 2**64
@@ -70,7 +71,7 @@ def scan(
 
     A column goes to the row `places[column]` of `numbers`, `codes` or `spans`, by its kind. A missing cell
     is NaN, -1 or an empty span; `gaps` holds the missing words, each after a line feed. A number that is
-    not a short decimal is deferred, as its span and its flat place in `numbers`. `slots` is a hash table
+    not a plain decimal is deferred, as its span and its flat place in `numbers`. `slots` is a hash table
     of positions in `words`, from 1. `counts` holds each column's categories, then all words.
     """
     at, left, last = 0, 0, len(kinds) - 1
@@ -122,9 +123,14 @@ def scan(
                 elif parsed == end and 0 < digits <= _EXACT_DIGITS:
                     value = key / _POWERS[np.uintp(decimals)] * (1 - 2 * negative)
                 elif not _is_gap(text, start, size, gaps):
-                    deferred[0, left], deferred[1, left] = start, end
-                    deferred[2, left] = place * numbers.shape[1] + row
-                    left += 1
+                    if parsed == end and decimals:
+                        value = _long_decimal(text, start + negative, key, digits, decimals) * (
+                            1 - 2 * negative
+                        )
+                    if np.isnan(value):
+                        deferred[0, left], deferred[1, left] = start, end
+                        deferred[2, left] = place * numbers.shape[1] + row
+                        left += 1
                 numbers[np.uintp(place), np.uintp(row)] = value
             elif kind == TEXT:
                 spans[place, 2 * (row - rows[0])] = start
@@ -156,6 +162,34 @@ def scan(
                         counts[column] += 1
                 codes[np.uintp(place), np.uintp(row)] = words[np.uintp(word), CODE]
     return left if at == len(text) else -1
+
+
+@kernel(_nrt=False)
+def _long_decimal(text: np.ndarray, start: int, whole: int, digits: int, decimals: int) -> float:
+    """`whole / 10**decimals` rightly rounded, by adding the exact remainder's share. NaN if in doubt."""
+    if decimals >= len(_POWERS) or digits - decimals > _EXACT_DIGITS:
+        return np.nan
+    if digits > _WHOLE_DIGITS:  # Only as in 0.00123, where the surplus is zeros.
+        if digits != decimals + 1 or text[start] != _ZERO:
+            return np.nan
+        for at in range(start + 2, start + 2 + decimals - _WHOLE_DIGITS):
+            if text[at] != _ZERO:
+                return np.nan
+    rounded, power = float(whole), _POWERS[decimals]
+    quotient = rounded / power
+    (a, b), (c, d), product = _halves(quotient), _halves(power), quotient * power
+    error = a * c - product + a * d + b * c + b * d  # Dekker's exact product.
+    rest = (rounded - product - error + (whole - int(rounded))) / power
+    value = quotient + rest * (1 + 1e-9)
+    return value if value == quotient + rest * (1 - 1e-9) else np.nan
+
+
+@kernel(_nrt=False)
+def _halves(value: float) -> tuple[float, float]:
+    """Two numbers of 26 bits that add up to it."""
+    scaled = value * (2.0**27 + 1)
+    high = scaled - (scaled - value)
+    return high, value - high
 
 
 @kernel(_nrt=False)

@@ -11,6 +11,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data import downloads
+from kimbal_dsl.data.checks import shared_rows
 from kimbal_dsl.data.conform import encode_batches, encode_labelled
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.encode import encode
@@ -46,6 +47,11 @@ def load_test(
     own = options if path in like.files else _for_another(path, options)
     table, found = encode_labelled(read(path, _for_schema(own, schema)), schema, options.missing)
     if notes is not None:
+        if 2 * (shared := shared_rows(table, like.table)) > len(table):
+            found.append(
+                f"{shared:,} of the {counted(len(table), 'test row')} in `{path.name}` are also "
+                "training rows. If they are the same cases, the score is too good: use other cases, or `cv=`."
+            )
         notes += [note for note in found if note not in notes]
     return table
 

@@ -182,7 +182,7 @@ def test_a_stray_word_is_placed_by_its_line(read, tmp_path):
     assert "line 9 has `lost`" in read(text).report.notes[-1]
     (tmp_path / "test.csv").write_text(text, encoding="utf-8")
     load_test("test.csv", DataOptions(), tmp_path, read(CLEAN), notes := [])
-    assert "line 9 has `lost`" in notes[-1]
+    assert "line 9 has `lost`" in notes[0]
 
 
 def test_a_stream_keeps_step_when_a_late_row_is_irregular(read, tmp_path):
@@ -259,3 +259,10 @@ def test_each_kind_of_workbook(read, tmp_path, name):
     for size in range(0, len(content) // 2, 97):
         with pytest.raises(KimbalError, match="damaged"):
             read(content[:size], name)
+
+
+@pytest.mark.parametrize(("reused", "noted"), [(4, False), (6, True)])
+def test_a_test_file_of_training_rows_is_noted(read, tmp_path, reused, noted):
+    (tmp_path / "test.csv").write_text(written(ROWS[20 - reused :]), encoding="utf-8")
+    load_test("test.csv", DataOptions(), tmp_path, read(written(ROWS[:20])), notes := [])
+    assert [note[:21] for note in notes] == ["6 of the 10 test rows"] * noted

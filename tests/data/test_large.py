@@ -1,12 +1,14 @@
 """The kernel for large files gives what Arrow and `csv` give, or gives up."""
 
+import math
 import random
+from decimal import Decimal
 
 import pytest
 from numpy.testing import assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data import cores, delimited, plain
+from kimbal_dsl.data import arrays, cores, delimited, plain
 
 WORDS = [
     "a",
@@ -87,6 +89,7 @@ def test_the_kernel_changes_no_result(read, monkeypatch, slips, files=50):
 
     def outcome(content, least_bytes, options):
         monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", least_bytes)
+        monkeypatch.setattr(arrays, "_CODES_TRIED", least_bytes + 10)
         try:
             data = read(content, **options)
         except KimbalError as error:
@@ -105,3 +108,26 @@ def test_the_kernel_changes_no_result(read, monkeypatch, slips, files=50):
         assert_array_equal(ours[1], theirs[1])
         assert_array_equal(ours[2], theirs[2])
     assert len(taken) > files * (0.2 if slips else 0.9)
+
+
+def test_long_decimals_round_as_python_does(read, monkeypatch, rows=20_000):
+    monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", 0)
+    monkeypatch.setattr(delimited._File, "_regular", None)
+    rng, cells = random.Random(0), []
+    for _ in range(rows):
+        low = rng.choice([rng.random(), 1.0]) * 2.0 ** rng.randint(-20, 45)
+        halfway = (Decimal(low) + Decimal(math.nextafter(low, rng.choice([0, math.inf])))) / 2
+        cells.append(f"{rng.choice([halfway, -Decimal(low)]):.{rng.randint(1, 24)}f}")
+    X = read("x,y\n" + "".join(f"{cell},{at % 2}\n" for at, cell in enumerate(cells))).table.X
+    assert X[:, 0].tolist() == list(map(float, cells))
+
+
+@pytest.mark.parametrize("odd", ["k7", "", "?", "NA", "K7", "k7.", " k7", "Kz", "é1"])
+def test_many_keys_are_sorted_and_merged_as_a_few_are(read, monkeypatch, odd):
+    keys = [f"{'kL'[at % 2]}{at * 37 % 1501}" for at in range(3002)]
+    text = "key,y\n" + "".join(f"{key},{at % 2}\n" for at, key in enumerate([*keys, odd]))
+    quick = read(text, keep=("key",))
+    monkeypatch.setattr(arrays, "_CODES_TRIED", 10**9)
+    slow = read(text, keep=("key",))
+    assert (quick.table.schema, quick.report) == (slow.table.schema, slow.report)
+    assert_array_equal(quick.table.X, slow.table.X)
