@@ -98,11 +98,11 @@ class Searcher:
         return rule
 
 
-def grow(searcher: Searcher, goal: Goal, count: int) -> tuple[list[np.ndarray], np.ndarray]:
+def grow(searcher: Searcher, goal: Goal, count: int, real: int) -> tuple[list[np.ndarray], np.ndarray]:
     """The rules, and the weights as outputs × (the intercept, then each rule).
 
     Rules are added one by one, and then each in turn may be swapped for a better one. Every change refits
-    all the weights.
+    all the weights. The first `real` rows are the table's, and no two rules match the same of those.
     """
     features, weights = np.ones((count + 1, len(goal.weight))), np.zeros((len(goal.target), 1))
     rules: list[np.ndarray] = []
@@ -134,4 +134,29 @@ def grow(searcher: Searcher, goal: Goal, count: int) -> tuple[list[np.ndarray], 
         start[:, 0] += weights[:, place] * (goal.weight @ used[place])
         start[:, others] = goal.fitted(used[others], start[:, others], 1)
         loss = best_at(place, start, rules[place - 1], loss)
-    return [searcher.shortened(rule) for rule in rules], goal.fitted(used, weights, 3)
+    return _distinct(
+        [searcher.shortened(rule) for rule in rules], goal.fitted(used, weights, 3), used, goal, real
+    )
+
+
+def _distinct(
+    rules: list[np.ndarray], weights: np.ndarray, features: np.ndarray, goal: Goal, real: int
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """Of rules that match the same real rows, the shortest stays and takes the weight of all.
+
+    The penalty is lower for a weight that is spread over copies, so the search does find them.
+    """
+    alike: dict[bytes, list[int]] = {}
+    for place in range(1, len(features)):
+        alike.setdefault(np.packbits(features[place, :real] > 0).tobytes(), []).append(place)
+    if len(alike) == len(rules):
+        return rules, weights
+    groups = list(alike.values())
+    kept = [
+        min(group, key=lambda at: (np.count_nonzero(rules[at - 1][:, 0] >= 0), -abs(weights[:, at]).sum()))
+        for group in groups
+    ]
+    weights = np.column_stack([weights[:, group].sum(1) for group in ([0], *groups)])
+    if any((features[group] != features[group[0]]).any() for group in groups):  # They differ on made rows.
+        weights = goal.fitted(features[[0, *kept]], weights, 3)
+    return [rules[at - 1] for at in kept], weights

@@ -69,7 +69,7 @@ def learn(given: Table | Items, count: int, length: int, rng: np.random.Generato
         weight = np.append(weight * trust, np.full(made.shape[1], (1 - trust) / made.shape[1]))
         codes = np.hstack([codes, made])
     goal = Goal(target, weight, _PENALTY / len(target))
-    rules, fitted = grow(Searcher(kept, codes, length), goal, count)
+    rules, fitted = grow(Searcher(kept, codes, length), goal, count, len(y))
     weights = np.zeros((len(table.schema.classes), len(rules) + 1))
     # With many classes only differences matter, and centring leaves most points small.
     weights[[positive] if binary else present] = fitted if binary else fitted - np.median(fitted, 0)
