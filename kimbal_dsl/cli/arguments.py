@@ -13,6 +13,8 @@ if TYPE_CHECKING:
     from kimbal_dsl.runs.folder import RunFolder
     from kimbal_dsl.runs.record import Result
 
+_MOST_NUMBERS = 12
+
 
 def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
@@ -50,20 +52,33 @@ def prepared(arguments: Namespace) -> "Study":
     return prepare(located(spec_text(arguments)), arguments.data, arguments.target)
 
 
+def add_force(parser: ArgumentParser) -> None:
+    parser.add_argument("--force", action="store_true", help="replace the file, whatever it holds")
+
+
 def add_pipeline(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--pipeline", help="its number in the results, its name or part of its text; else the best"
     )
 
 
-def chosen(folder: "RunFolder", wanted: str | None, *, with_rules: bool = False) -> "Result":
-    """The result that `--pipeline` means, named on standard error where there was a choice."""
-    result = folder.choose(wanted, with_rules=with_rules)
-    results = folder.record.results
+def name_choice(folder: "RunFolder", result: "Result", among: list["Result"], wanted: str | None) -> None:
+    """Say on standard error which result was taken, and what else `--pipeline` matched."""
+    results, why = folder.record.results, ""
+    if among[1:]:
+        metric = next(iter(among[0].metrics), None)
+        why = f", the best on {metric}" if metric in result.metrics else ", the first"
+        if len({one.data for one in among}) > 1:
+            why += " across different data sets"
+        if wanted is not None:
+            numbers = ", ".join(str(results.index(one) + 1) for one in among[:_MOST_NUMBERS])
+            more = ", …" * (len(among) > _MOST_NUMBERS)
+            print(
+                one_line(f"`{wanted}` matches pipelines {numbers}{more}; a number picks one."),
+                file=sys.stderr,
+            )
     if results[1:]:
-        why = f", the best on {next(iter(result.metrics))}" if wanted is None and result.metrics else ""
         print(
             one_line(f"Using pipeline {results.index(result) + 1}{why}: {result.data}: {result.pipeline}"),
             file=sys.stderr,
         )
-    return result

@@ -20,6 +20,11 @@ from kimbal_dsl.core.version import VERSION
 _FIRST = ("run", "new", "inspect", "check", "help", "open", "rules", "predict", "export", "report")
 
 
+def command_names() -> list[str]:
+    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
+    return sorted(names, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
+
+
 def build_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="kimbal",
@@ -28,8 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"kimbal {VERSION}")
     subparsers = parser.add_subparsers(title="commands", metavar="COMMAND")
-    names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    for name in sorted(names, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST)):
+    for name in command_names():
         command = import_module(f"{commands.__name__}.{name}")
         subparser = subparsers.add_parser(name, help=command.__doc__, description=command.__doc__)
         subparser.set_defaults(execute=command.execute)

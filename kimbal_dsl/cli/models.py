@@ -1,17 +1,23 @@
 """Finds the model that `predict`, `export` and `rules` are given: a run's, or one in a file."""
 
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kimbal_dsl.cli.arguments import add_pipeline, chosen
+from kimbal_dsl.cli.arguments import add_pipeline, name_choice
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.outputs import begins_with
 
 if TYPE_CHECKING:
     from kimbal_dsl.methods.pipeline import FittedPipeline
     from kimbal_dsl.runs.folder import RunFolder
     from kimbal_dsl.runs.record import Result
+
+_STORED_MARK = rb"PK\x03\x04.{26}kimbal\.json"
+MODEL_MARK = _STORED_MARK + rb'\{"format": \d+, "value": \{"type": "pipeline"'
+Narrow = Callable[["RunFolder", list["Result"]], list["Result"]]
 
 
 @dataclass(frozen=True)
@@ -34,17 +40,27 @@ def add_model(parser: ArgumentParser) -> None:
     add_pipeline(parser)
 
 
-def found_model(arguments: Namespace, *, with_rules: bool = False) -> Found:
-    from kimbal_dsl.runs.folder import RunFolder, load_model
+def is_model_file(path: Path) -> bool:
+    return path.is_file() and (path.suffix == ".kimbal" or begins_with(path, _STORED_MARK))
+
+
+def found_model(arguments: Namespace, *, with_rules: bool = False, narrow: Narrow | None = None) -> Found:
+    """`narrow` keeps those of a run's candidates that suit the job; the best of them is taken."""
+    from kimbal_dsl.language.mistaken import refuse_other_kind
+    from kimbal_dsl.runs.folder import RunFolder, best, load_model
 
     path = arguments.run
-    if not path.exists():
+    if not path.is_dir() and not is_model_file(path):
+        refuse_other_kind(path, "a run")
         raise KimbalError(
-            f"there is no `{path}`", "name a run folder, or a file from `kimbal export --to model`"
+            f"`{path}` is not a run folder or a model file" if path.exists() else f"there is no `{path}`",
+            "name a run folder, or a file from `kimbal export --to model`",
         )
     if path.is_dir():
         folder = RunFolder(path)
-        result = chosen(folder, arguments.pipeline, with_rules=with_rules)
+        among = folder.candidates(arguments.pipeline, with_rules=with_rules)
+        among = narrow(folder, among) if narrow else among
+        name_choice(folder, result := best(among), among, arguments.pipeline)
         return Found(folder.model(result), (folder, result))
     if arguments.pipeline is not None:
         raise KimbalError("a model file holds one pipeline", "leave out `--pipeline`")

@@ -76,11 +76,21 @@ def is_path(text: str) -> bool:
 
 def data_path(text: str) -> Path:
     from kimbal_dsl.data.names import locate
+    from kimbal_dsl.language.mistaken import refuse_other_kind
 
+    if is_path(text):
+        refuse_other_kind(Path(text), "a data file")
     return locate(text, Path(), quoted=is_path(text))
 
 
 def loaded(text: str, options: DataOptions) -> "Dataset":
+    from kimbal_dsl.data.roles import NoClasses
     from kimbal_dsl.data.source import load
+    from kimbal_dsl.language.mistaken import refuse_other_kind
 
-    return load(text, options, Path(), quoted=is_path(text))
+    if is_path(text):
+        refuse_other_kind(Path(text), "a data file")
+    try:
+        return load(text, options, Path(), quoted=is_path(text))
+    except NoClasses as error:
+        raise NoClasses(error.cause, error.fix.replace("`target=`", "`--target`"), error.likely) from None

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted, one_line, printable
+from kimbal_dsl.language.mistaken import refuse_other_kind
 from kimbal_dsl.language.tree import Node, Span
 
 MOST_SPEC_CHARACTERS = 1_000_000
@@ -33,6 +34,8 @@ class SpecText:
 
     @classmethod
     def read(cls, path: Path) -> "SpecText":
+        if path.suffix != ".kim":
+            refuse_other_kind(path, "a spec")
         try:
             with path.open(encoding="utf-8-sig") as file:
                 return cls(file.read(MOST_SPEC_CHARACTERS + 1), str(path), path.parent)

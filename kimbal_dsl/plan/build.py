@@ -8,6 +8,7 @@ from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.language.arguments import MOST_ALTERNATIVES, bind, unfold
 from kimbal_dsl.language.diagnostics import Faults
 from kimbal_dsl.language.order import check_verbs
+from kimbal_dsl.language.synonyms import suggest_metric
 from kimbal_dsl.language.tree import Call, Comparison, Spec, Stage, Statement
 from kimbal_dsl.language.verbs import VERBS, Evaluation
 from kimbal_dsl.methods.registry import registry
@@ -158,7 +159,7 @@ def _metrics(stage: Stage, faults: Faults) -> list[str]:
     calls = calls_of(stage, faults)
     for call in calls:
         if call.name.text not in METRICS:
-            faults.add(call.name, f"`{call.name.text}` is not a metric", suggest(call.name.text, METRICS))
+            faults.add(call.name, f"`{call.name.text}` is not a metric", suggest_metric(call.name.text))
         for argument in call.arguments:
             faults.add(
                 argument, "a metric takes no parameters", "put options after the metrics: `eval gmean cv=10`"
@@ -235,7 +236,7 @@ def _expectations(stage: Stage, faults: Faults) -> list[Expectation]:
         if not isinstance(item, Comparison):
             faults.add(item, "`expect` needs a comparison", fix)
         elif item.metric.text not in METRICS:
-            faults.add(item.metric, f"`{item.metric}` is not a metric", suggest(item.metric.text, METRICS))
+            faults.add(item.metric, f"`{item.metric}` is not a metric", suggest_metric(item.metric.text))
         elif item.bound.value > 2 and item.metric.text != "rules":
             faults.add(
                 item.bound,

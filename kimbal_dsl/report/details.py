@@ -12,6 +12,7 @@ from kimbal_dsl.views import classes
 from kimbal_dsl.views.chart import Axis, Chart, Series
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.held_out import HEADER, held_out
+from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.linked import NodeBrowser
 from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid, with_figures
 from kimbal_dsl.views.scorecard import Card, scorecard, scorecard_blocks
@@ -27,7 +28,7 @@ def rule_blocks(folder: RunFolder, result: Result, most: int) -> list[Block]:
         *first, last = (block for block in scorecard_blocks(card) if isinstance(block, Grid))
         last = replace(last, note=f"{last.note} {card.decision}".strip())
         return [*tables("rules", *first, last), *_risk_plot(card)]
-    rules = pipeline.model.rule_table()
+    rules = readable_rules(pipeline)
     if rules is None or not len(rules):
         return [f"The fit has no rules. {default_text(result)}"]
     shown = leading_rules(rules, most)

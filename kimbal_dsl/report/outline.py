@@ -6,7 +6,7 @@ from functools import partial
 
 from kimbal_dsl.report.blocks import Block, Intervals, Part, Plots, Section, tables
 from kimbal_dsl.report.details import class_tables, nodes_grid, rule_blocks
-from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.folder import RunFolder, shows_rules
 from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.views import classes, linked, provenance
 from kimbal_dsl.views.chart import Chart
@@ -59,7 +59,7 @@ class Outline:
 
     def with_rules(self) -> list[Result]:
         usable = (r for r in self.record.results if r.status != "failed")
-        return [r for r in usable if r.final and r.final.rules is not None]
+        return [r for r in usable if shows_rules(r)]
 
     def _name(self, result: Result) -> str:
         results = self.record.results

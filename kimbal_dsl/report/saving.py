@@ -1,10 +1,11 @@
-"""Chooses a report's format and place, and never replaces a file that the user did not name."""
+"""Chooses a report's format and place, and saves it."""
 
 import os
+import re
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import write_text
+from kimbal_dsl.core.outputs import same_first_line, write_output
 from kimbal_dsl.report import documents, sheets
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.report.page import SIGNATURE, report_html
@@ -12,6 +13,7 @@ from kimbal_dsl.runs.folder import RunFolder, matching
 from kimbal_dsl.views.scores import best_of
 
 _ENDINGS = {"html": ".html", "md": ".md", "latex": ".tex", "csv": ".csv"}
+_MARKDOWN_MARK = "<!-- Tables from kimbal. -->\n\n"
 _TABLES = {"md": documents.markdown, "latex": documents.latex, "csv": sheets.csv}
 
 
@@ -56,27 +58,13 @@ def destination(folder: RunFolder, form: str, out: str | None) -> Path | None:
     if out and not Path(out).is_dir() and not out.endswith(("/", os.sep)):
         return Path(out)
     path = Path(out or folder.path) / f"report{_ENDINGS[form]}"
-    if path.is_symlink() or (path.exists() and not _is_report(path)):
-        what = "is not a kimbal report" if form == "html" else "exists"
-        raise KimbalError(f"`{path}` {what}, so it is left alone", "name the file to write with `--out`")
+    if path.is_symlink():
+        raise KimbalError(f"`{path}` is a link, so it is left alone", "name the file to write with `--out`")
     return path
 
 
-def _is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with path.open("rb") as file:
-        return file.read(len(SIGNATURE)) == SIGNATURE.encode()
-
-
-def save(text: str, path: Path) -> None:
-    try:
-        if path.exists() and not path.is_file():  # A pipe or a device is written to, never replaced.
-            path.write_text(text, encoding="utf-8")
-        else:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            write_text(Path(os.path.realpath(path)), text)
-    except OSError as error:
-        raise KimbalError(
-            f"cannot write `{path}`: {error.strerror}", "name another place with `--out`"
-        ) from None
+def save(text: str, form: str, path: Path, *, force: bool) -> None:
+    content = (_MARKDOWN_MARK * (form == "md") + text).encode()
+    mark = re.escape(SIGNATURE.encode()) if form == "html" else same_first_line(content)
+    what = "a kimbal report " + ("with these columns" if form == "csv" else "in this format")
+    write_output(path, content, what, mark, force=force)

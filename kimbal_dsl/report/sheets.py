@@ -10,6 +10,7 @@ from kimbal_dsl.runs.record import Result
 from kimbal_dsl.views.classes import class_figures
 from kimbal_dsl.views.formats import csv_text
 from kimbal_dsl.views.held_out import held_out
+from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.rules import leading_rules
 
 Rows = Iterator[dict[str, Any]]
@@ -71,7 +72,7 @@ def _resampling(outline: Outline) -> Rows:
 def _rules(outline: Outline) -> Rows:
     featured = outline.featured(outline.with_rules())
     for result, names in _results(outline):
-        if result in featured and (rules := outline.folder.model(result).model.rule_table()) is not None:
+        if result in featured and (rules := readable_rules(outline.folder.model(result))) is not None:
             shown = (
                 range(len(rules)) if rules.weight is not None else leading_rules(rules, outline.most_rules)
             )

@@ -12,6 +12,7 @@ import msgspec
 from kimbal_dsl.core import stored
 from kimbal_dsl.core.errors import KimbalError, listed
 from kimbal_dsl.data.table import Table
+from kimbal_dsl.language.mistaken import refuse_other_kind
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.rules.held_out import TestedRules
@@ -57,6 +58,7 @@ class RunFolder(Layout):
     @cached_property
     def record(self) -> RunRecord:
         if not self.record_file.is_file():
+            refuse_other_kind(self.path, "a run")
             raise KimbalError(f"`{self.path}` is not a run folder", "name a folder that `kimbal run` wrote")
         with _reading(self.record_file) as path:
             text = path.read_bytes()
@@ -127,26 +129,44 @@ class RunFolder(Layout):
         path = self.scores_folder(result) / "fold-rules.kimbal"
         return stored.load(path, TestedRules) if path.is_file() else None
 
-    def choose(self, wanted: str | None = None, *, with_rules: bool = False) -> Result:
+    def choose(self, wanted: str | None = None) -> Result:
         """The result with this number (from 1), name or text; of several, the best on the first metric."""
+        return best(self.candidates(wanted))
+
+    def candidates(self, wanted: str | None = None, *, with_rules: bool = False) -> list[Result]:
+        """The results that `wanted` may mean and that have a model; at least one."""
         results = self.record.results
-        candidates = list(results) if wanted is None else matching(results, wanted)
-        usable = [r for r in candidates if r.final and r.final.has_model and r.status != "failed"]
-        usable = [r for r in usable if not with_rules or (r.final and r.final.rules is not None)]
+        found = list(results) if wanted is None else matching(results, wanted)
+        usable = [r for r in found if r.final and r.final.has_model and r.status != "failed"]
+        usable = [r for r in usable if not with_rules or shows_rules(r)]
         if not usable:
             subject = "no pipeline of this run has" if wanted is None else f"`{wanted}` has no"
             what = "rules" if with_rules else "a model" if wanted is None else "model"
-            stage = "`mine`" if with_rules else "`mine` or `fit`"
+            stage = "`mine` or `fit tree`" if with_rules else "`mine` or `fit`"
             raise KimbalError(f"{subject} {what}", f"use a pipeline with a {stage} stage that ran to its end")
-        metric = next(iter(usable[0].metrics), None)
+        return usable
 
-        def merit(result: Result) -> float:
-            estimate = result.metrics.get(metric or "")
-            if metric is None or estimate is None or estimate.mean is None:
-                return float("-inf")
-            return estimate.mean if METRICS[metric].higher_is_better else -estimate.mean
 
-        return max(usable, key=merit)
+def best(results: list[Result]) -> Result:
+    """On the first one's first metric."""
+    metric = next(iter(results[0].metrics), None)
+
+    def merit(result: Result) -> float:
+        estimate = result.metrics.get(metric or "")
+        if metric is None or estimate is None or estimate.mean is None:
+            return float("-inf")
+        return estimate.mean if METRICS[metric].higher_is_better else -estimate.mean
+
+    return max(results, key=merit)
+
+
+def is_tree(result: Result) -> bool:
+    return result.final is not None and any("leaves" in facts for facts in result.final.facts)
+
+
+def shows_rules(result: Result) -> bool:
+    """Whether its model reads as rules: its own, or a tree's leaves."""
+    return is_tree(result) or (result.final is not None and result.final.rules is not None)
 
 
 def _takes_table(stage: str) -> bool:

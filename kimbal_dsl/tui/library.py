@@ -16,6 +16,7 @@ from kimbal_dsl.runs.writer import DEFAULT_HOME
 from kimbal_dsl.tui.editing.buffer import DRAFT, Buffer, draft_of
 from kimbal_dsl.tui.editing.checker import sources_near
 from kimbal_dsl.views.starter import starter_spec
+from kimbal_dsl.views.target_guess import load_or_guess
 
 EXAMPLES = Path(__file__).with_name("examples")
 _STATUSES_READ = 200
@@ -45,7 +46,8 @@ def _starter(name: str) -> str:
     """What `kimbal new` writes or, if the file needs options, a spec on which the editor says which."""
     word, options = Word(name, quoted=True), DataOptions()
     try:
-        return starter_spec(word, options, load(name, options, Path(), quoted=True), guessed=False)
+        dataset, guesses = load_or_guess(lambda given: load(name, given, Path(), quoted=True), options)
+        return starter_spec(word, options, dataset, guesses)
     except KimbalError:
         return f"data {word}\n| mine boost\n| eval gmean, auc\n"
 

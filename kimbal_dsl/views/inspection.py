@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any, Self
 
+from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.checks import giveaways, repeated_rows
 from kimbal_dsl.data.dataset import DataReport, Dataset
@@ -17,6 +18,7 @@ class Inspection:
     report: DataReport
     giveaways: dict[str, str]
     repeated_rows: int
+    likely_targets: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
@@ -40,7 +42,12 @@ class Inspection:
                 f"Repeats of an earlier row, in the class and every column used: {self.repeated_rows:,}. "
                 "If they are copies of one case, they flatter the score: remove them, or use `group=`."
             )
-        if not self.report.target:
+        if self.likely_targets:
+            found.append(
+                "The last column holds no classes, so name the one to predict with `--target`. "
+                f"Likeliest first: {listed(self.likely_targets)}."
+            )
+        elif not self.report.target:
             found.append("No column holds classes, so there is nothing to predict. Add one that does.")
         return found
 

@@ -11,6 +11,7 @@ from kimbal_dsl.runs.record import Result
 from kimbal_dsl.runs.stored_data import StoredData
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.held_out import HeldOut, held_out
+from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.rules import RULE_HEADER
 
 
@@ -50,9 +51,9 @@ class RuleBrowser:
     def __init__(self, folder: RunFolder, result: Result) -> None:
         self._folder, self._result = folder, result
         self._pipeline = folder.model(result)
-        rules = self._pipeline.model.rule_table()
+        rules = readable_rules(self._pipeline)
         if rules is None:
-            raise KimbalError(f"`{result.pipeline}` has no rules", "use a pipeline with a `mine` stage")
+            raise KimbalError(f"`{result.pipeline}` has no rules", "use `mine` or `fit tree`")
         self.rules = rules
 
     def order(self, column: int, descending: bool = False, positions: np.ndarray | None = None) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.runs.folder import is_tree
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.views.grid import Grid
 
@@ -29,7 +30,8 @@ def rule_cells(rules: RuleTable, at: int) -> tuple[str, ...]:
 def rules_title(result: Result, rules: RuleTable) -> str:
     """Says that these rules are not those of any one fold."""
     resampled = ", counted on the resampled rows" if result.final and result.final.resampled else ""
-    return f"{counted(len(rules), 'rule')} from the final fit on all rows{resampled}"
+    leaves = ", one for each leaf of the tree," * is_tree(result)
+    return f"{counted(len(rules), 'rule')}{leaves} from the final fit on all rows{resampled}"
 
 
 def rules_grid(result: Result, rules: RuleTable, positions: Iterable[int]) -> Grid:
@@ -66,6 +68,8 @@ def leading_rules(rules: RuleTable, most: int) -> list[int]:
 
 def default_text(result: Result) -> str:
     """What becomes of a row that no rule matches, if the model has a default."""
+    if is_tree(result):
+        return "Each row matches one rule. A missing cell meets only the conditions marked `(or missing)`."
     for facts in result.final.facts if result.final else ():
         match facts.get("default"):
             case {"class": str(name)}:

@@ -136,6 +136,16 @@ def risk_grid(card: Card) -> Grid:
     return Grid(header, rows, frozenset({0, 1, 3, 4}), f"From total points to the risk of {card.scored[0]}")
 
 
+def risk_strip(card: Card) -> Grid:
+    """The risk table on its side, for where lines are few: each band's lowest total and its risk."""
+    rows = (
+        ("total", *(str(band.low) for band in card.bands)),
+        ("risk", *(risk_text(band.low_risk) for band in card.bands)),
+    )
+    size = len(card.bands) + 1
+    return Grid(("",) * size, rows, frozenset(range(1, size)), note=card.decision)
+
+
 def scorecard_blocks(card: Card) -> list[Grid | str]:
     """The whole card, in reading order."""
     return [points_grid(card), *([risk_grid(card)] if card.bands else []), card.decision]

@@ -3,11 +3,13 @@
 from dataclasses import asdict, replace
 from textwrap import wrap
 
+from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted, one_line
 from kimbal_dsl.data.checks import giveaways
-from kimbal_dsl.data.dataset import DataReport, Dataset
+from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.language.tree import Word
+from kimbal_dsl.plan.grouping import repeating_identifier
 
 _PIPELINES = """\
 # A baseline: one decision tree on the rows as they are.
@@ -24,13 +26,15 @@ let scorecard = mine boost
 """
 
 
-def starter_spec(source: Word, options: DataOptions, dataset: Dataset, *, guessed: bool) -> str:
+def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: tuple[str, ...] = ()) -> str:
     report = dataset.report
     told = {name: how for name, how in giveaways(dataset.table).items() if name not in options.keep}
     classes = ", ".join(f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:10])
     remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
-    if guessed:
+    if guesses:
         remarks.append("The target is a guess, as the last column holds no classes: check `target=`.")
+    if guesses[1:]:
+        remarks.append(f"Other columns that hold classes: {listed(guesses[1:])}.")
     remarks += report.notes
     dropped = tuple(told) if len(told) < len(dataset.table.schema.columns) else ()
     verb = "Dropped" if dropped else "Kept, for lack of others,"
@@ -39,20 +43,26 @@ def starter_spec(source: Word, options: DataOptions, dataset: Dataset, *, guesse
         remarks.append("If such a column is known before the outcome is, take it out of `drop=`.")
     options = replace(options, target=report.target, positive=report.positive, drop=(*options.drop, *dropped))
     data = f"data {source}({_arguments(options)})"
-    experiment = _for_graph(data, report.graph["best"]) if report.graph else _for_table(data, report)
+    experiment = _for_graph(data, report.graph["best"]) if report.graph else _for_table(data, dataset)
     return f"{''.join(map(_comment, remarks))}\n{experiment}"
 
 
-def _for_table(data: str, report: DataReport) -> str:
+def _for_table(data: str, dataset: Dataset) -> str:
+    report, group = dataset.report, repeating_identifier(dataset)
     folds = max(2, min(10 if report.rows <= 10_000 else 5, *report.classes.values()))
     runs = 3 if report.rows <= 2000 else 1
     advice = "If several rows are one person's, add `group=` and their column to `eval`."
+    if group:
+        advice = f"`{group}` repeats, so `group=` keeps the rows that share it in one fold."
+    grouped = f" group={Word.of(group)}" if group else ""
     if dates := [one.name for one in report.columns if one.kind == "date"]:
-        advice += f" To test only on later rows, add `time={Word.of(dates[0])}`."
+        advice += (
+            f" To test only on later rows, add `time={Word.of(dates[0])}`{' in its place' * bool(group)}."
+        )
     return (
         f"{_PIPELINES}\n{_comment('Each is scored on rows that it has not seen. ' + advice)}{data}\n"
         "| try baseline, kmeans_car, ksi_bagging, scorecard\n"
-        f"| eval gmean, auc, recall, precision cv={folds} runs={runs}\n| compare baseline=baseline\n"
+        f"| eval gmean, auc, recall, precision cv={folds} runs={runs}{grouped}\n| compare baseline=baseline\n"
     )
 
 

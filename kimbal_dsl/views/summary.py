@@ -7,11 +7,12 @@ from typing import Any
 
 import msgspec
 
-from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.folder import RunFolder, shows_rules
 from kimbal_dsl.runs.record import Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.held_out import held_out
+from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.results import comparison_grid, experiments_of, metrics_of, protocol_text, state_text
 from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid, with_figures
 from kimbal_dsl.views.scorecard import scorecard, scorecard_blocks
@@ -78,7 +79,7 @@ def _resampling(folder: RunFolder, places: Sequence[int]) -> Iterator[Grid | str
 def _model(folder: RunFolder) -> Iterator[Grid | str]:
     """The best pipeline's rules. Across data sets there is no best, so the command that shows any."""
     results = folder.record.results
-    ruled = [r for r in results if r.final and r.final.rules is not None and r.status != "failed"]
+    ruled = [r for r in results if shows_rules(r) and r.status != "failed"]
     if not ruled:
         return
     command = f"kimbal rules {shlex.quote(str(folder.path))}"
@@ -95,7 +96,7 @@ def _model(folder: RunFolder) -> Iterator[Grid | str]:
     pipeline = folder.model(result)
     if card := scorecard(pipeline):
         yield from scorecard_blocks(card)
-    elif (rules := pipeline.model.rule_table()) is not None:
+    elif (rules := readable_rules(pipeline)) is not None:
         if not len(rules):
             yield f"The fit has no rules. {default_text(result)}"
             return

@@ -60,10 +60,10 @@ def test_inspect_flags_giveaways_and_repeats(kimbal, clinic):
     )
 
 
-def test_inspect_refuses_prices_as_classes(kimbal, tmp_path):
+def test_inspect_does_not_take_prices_as_classes(kimbal, tmp_path):
     (tmp_path / "a.csv").write_text("sold,price\n" + "".join(f"{i % 2},{i}.5\n" for i in range(40)))
     shown = kimbal("inspect", "a.csv")
-    assert shown.status == 2 and "likely class columns: `sold`" in shown.err
+    assert shown.status == 0 and "`--target`. Likeliest first: `sold`" in shown.out
 
 
 def test_a_new_spec_runs_as_written_from_its_own_folder(kimbal, clinic, tmp_path):

@@ -86,7 +86,7 @@ def test_bad_model_files_are_refused(kimbal, fit, tmp_path):
     for name, cause in {
         "cut": "damaged",
         "newer": "upgrade",
-        "train.csv": "not a kimbal file",
+        "train.csv": "is a data file",
         "no": "no `no`",
     }.items():
         done = kimbal("predict", name, "train.csv")

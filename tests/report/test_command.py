@@ -15,16 +15,16 @@ def copy_of(folder, tmp_path):
     return copy
 
 
-def test_it_replaces_a_report_but_no_other_file_unless_named(kimbal, run, tmp_path):
+def test_it_replaces_a_report_but_no_other_file_unless_forced(kimbal, run, tmp_path):
     page = copy_of(run("single"), tmp_path) / "report.html"
     assert [kimbal("report", "r").status for _ in range(2)] == [0, 0]
     assert str(tmp_path) not in page.read_text()
     page.write_text("my notes")
-    for words in ([], ["--out", "r"]):
+    for words in ([], ["--out", "r"], ["--out", page]):
         refused = kimbal("report", "r", *words)
         assert (refused.status, page.read_text()) == (2, "my notes")
         assert "left alone" in refused.err
-    assert kimbal("report", "r", "--out", page).status == 0
+    assert kimbal("report", "r", "--out", page, "--force").status == 0
     assert "<svg" in page.read_text()
 
 

@@ -16,6 +16,7 @@ from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.tui import job as jobs
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.library import EXAMPLES
+from kimbal_dsl.views.scorecard import risk_text, scorecard
 
 RULES = "data pima | resample smote | mine car(minsup=5%) | eval gmean, auc cv=3"
 SWEEP = "data haberman, pima | mine car(minsup=[20%, 10%, 5%], balance=true) | eval gmean cv=3 | compare"
@@ -151,11 +152,44 @@ async def test_rules_sort_filter_and_show_their_rows(dashboard, finished):
 async def test_a_boosted_model_shows_as_its_scorecard(dashboard, finished):
     async with dashboard(Job.opened(finished("data pima | mine boost"))) as user:
         await user.press("3")
-        await user.sees("Scorecard of", "points", "risk of tested_positive")
+        await user.sees("Scorecard of", "points", "Predict tested_positive from a total")
         await user.press("v")
         await user.sees("tested_positive  ", "prediction")
         await user.press("escape", "enter")
         await user.sees("confidence", "Rule 1 covers")
+
+
+async def test_every_rule_and_every_band_of_a_scorecard_fits_a_small_screen(dashboard, finished):
+    job = Job.opened(finished("data pima | mine boost"))
+    card = scorecard(job.folder.model(job.folder.record.results[0]))
+    async with dashboard(job) as user:
+        await user.press("3")
+        await user.sees("Predict tested_positive", card.rules[-1].conditions[:20])
+        assert re.search("total +" + " +".join(str(band.low) for band in card.bands), user.screen)
+        assert re.search("risk +" + " +".join(risk_text(band.low_risk) for band in card.bands), user.screen)
+        await user.press("v")
+        await user.sees("prediction", f"{card.bands[-1].low} to {card.bands[-1].high}")
+        await user.press("escape")
+        await user.until(lambda: "prediction" not in user.screen and "Predict tested" in user.screen)
+
+
+async def test_a_tree_shows_as_its_leaves(dashboard, finished):
+    async with dashboard(Job.opened(finished("data pima | fit tree"))) as user:
+        await user.press("3")
+        await user.sees("one for each leaf", "(or missing)", "confidence")
+        await user.press("enter")
+        await user.sees("Rule 1 covers")
+
+
+async def test_every_mean_shows_on_a_small_screen(dashboard, finished):
+    job = Job.opened(finished("data pima | fit tree, nb | eval gmean, auc, recall, precision cv=3"))
+    async with dashboard(job) as user:
+        await user.press("2")
+        for result in job.folder.record.results:
+            await user.sees(*(f"{estimate.mean:.3f}" for estimate in result.metrics.values()))
+        await user.press("V")
+        await user.sees(f"{job.folder.record.results[0].metrics['precision'].high:.3f}")
+        assert "precision" in next(row for row in user.screen.splitlines() if "pipeline" in row)
 
 
 async def test_data_before_and_after_resampling(dashboard, finished):

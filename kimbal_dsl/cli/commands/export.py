@@ -2,13 +2,18 @@
 
 import sys
 from argparse import ArgumentParser, Namespace
+from collections.abc import Callable
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
-from kimbal_dsl.cli.models import Found, add_model, found_model
+from kimbal_dsl.cli.arguments import add_force
+from kimbal_dsl.cli.models import MODEL_MARK, Found, add_model, found_model
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import write_text
+from kimbal_dsl.core.outputs import same_first_line, write_output
 
 _FILES = {"model": "model.kimbal", "graphml": "graph.graphml"}
+_SQL_MARK = b"-- Written by kimbal export.\n"
+_GRAPH_MARK = rb'<\?xml version="1.0" encoding="utf-8"\?>\n<graphml .*<key [^>]*attr.name="predicted"'
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,6 +31,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="where to write; else model.kimbal, graph.graphml, or for text standard output",
     )
+    add_force(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -37,44 +43,41 @@ def execute(arguments: Namespace) -> int:
             "this pipeline labels the nodes of its own graph, so it has no model for other rows",
             "use `--to nodes` or `--to graphml`",
         )
-    if out is None and kind in _FILES and (out := Path(_FILES[kind])).exists():
-        raise KimbalError(f"`{out}` is already there", f"name another file, or replace it with `--out {out}`")
-    if out is not None:
-        _require_place(out, arguments.run)
-    text = _written(found, kind, arguments.table, out)
+    if out is None and kind in _FILES and (out := Path(_FILES[kind])).exists() and not arguments.force:
+        raise KimbalError(f"`{out}` is already there", "name another file with `--out`, or add `--force`")
+    if out is not None and out.exists() and out.resolve().is_relative_to(arguments.run.resolve()):
+        raise KimbalError(f"`{out}` is part of what is being exported", "name another file")
+    content = _exported(found, kind, arguments.table)
     if out is None:
-        sys.stdout.write(text)
+        sys.stdout.write(content.decode())
         return 0
-    if text:
-        write_text(out, text)
+    content = _SQL_MARK * (kind == "sql") + content
+    mark = {"model": MODEL_MARK, "graphml": _GRAPH_MARK}.get(kind) or same_first_line(content)
+    write_output(out, content, f"an earlier `kimbal export --to {kind}`", mark, force=arguments.force)
     tell(f"Wrote {out}")
     return 0
 
 
-def _require_place(out: Path, source: Path) -> None:
-    if (out.exists() and not out.is_file()) or not out.parent.is_dir():
-        raise KimbalError(f"`{out}` cannot be written", "name a plain file in a folder that exists")
-    if out.exists() and out.resolve().is_relative_to(source.resolve()):
-        raise KimbalError(f"`{out}` is part of what is being exported", "name another file")
-
-
-def _written(found: Found, kind: str, table: str, out: Path | None) -> str:
-    """The text of the export, or nothing where it went straight to `out`."""
+def _exported(found: Found, kind: str, table: str) -> bytes:
     from kimbal_dsl.core.stored import save
     from kimbal_dsl.export.sql import to_sql
     from kimbal_dsl.runs.linked import label_columns, read_labels, write_graphml
     from kimbal_dsl.views.formats import csv_text
 
     if kind == "sql":
-        return to_sql(found.pipeline, table)
-    if kind == "model" and out:
-        save(found.pipeline, out)
-        return ""
+        return to_sql(found.pipeline, table).encode()
+    if kind == "model":
+        return _written_by(lambda path: save(found.pipeline, path))
     if found.run is None or (data := found.run[0].stored_data(found.run[1])).links is None:
         raise KimbalError(f"`--to {kind}` needs a run on linked data", "use `--to sql` or `--to model`")
     labels = read_labels(*found.run, data)
-    if kind == "graphml" and out:
-        write_graphml(out, data, labels)
-        return ""
+    if kind == "graphml":
+        return _written_by(lambda path: write_graphml(path, data, labels))
     columns = label_columns(data, labels)
-    return csv_text(list(columns), zip(*columns.values(), strict=True))
+    return csv_text(list(columns), zip(*columns.values(), strict=True)).encode()
+
+
+def _written_by(write: Callable[[Path], None]) -> bytes:
+    with TemporaryDirectory() as folder:
+        write(path := Path(folder, "export"))
+        return path.read_bytes()

@@ -1,22 +1,36 @@
-"""Explain a verb, a method or a metric: its parameters, its defaults and an example."""
+"""Explain a command, a verb, a method or a metric: its parameters, its defaults and an example."""
 
 from argparse import ArgumentParser, Namespace
+from contextlib import suppress
+
+from kimbal_dsl.core.errors import KimbalError
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("name", nargs="*", metavar="NAME", help="such as `mine`, `ksi` or `resample none`")
+    parser.add_argument(
+        "name", nargs="*", metavar="NAME", help="such as `predict`, `mine`, `ksi` or `resample none`"
+    )
     parser.add_argument("--markdown", action="store_true", help="print the whole reference as Markdown")
 
 
 def execute(arguments: Namespace) -> int:
+    from kimbal_dsl.cli.main import build_parser, command_names
     from kimbal_dsl.cli.output import show
     from kimbal_dsl.language.reference import look_up
     from kimbal_dsl.views.help import overview, reference_page, topic_blocks
 
+    name = " ".join(arguments.name)
     if arguments.markdown:
         print(reference_page(), end="")
-    elif arguments.name:
-        show(block for topic in look_up(" ".join(arguments.name)) for block in topic_blocks(topic))
+    elif name in command_names():
+        with suppress(SystemExit):
+            build_parser().parse_args([name, "--help"])
+        with suppress(KimbalError):  # `rules` is also a metric.
+            topics = [topic for topic in look_up(name) if topic.title.split()[-1] == name]
+            print(end="\n" * bool(topics))
+            show(block for topic in topics for block in topic_blocks(topic))
+    elif name:
+        show(block for topic in look_up(name) for block in topic_blocks(topic))
     else:
         show(overview())
     return 0

@@ -1,6 +1,7 @@
 """Show how a data file is read: its columns, its classes, and what could spoil a score."""
 
 from argparse import ArgumentParser, Namespace
+from functools import partial
 
 from kimbal_dsl.cli.reading import add_source, data_path, loaded, reading_options
 
@@ -16,15 +17,17 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.data.roles import NoClasses
     from kimbal_dsl.data.source import read
     from kimbal_dsl.views.inspection import Inspection
+    from kimbal_dsl.views.target_guess import load_or_guess
 
     options = reading_options(arguments)
     try:
         found = Inspection.of(loaded(arguments.data, options))
     except NoClasses as error:
-        if options.target or options.edges or error.likely:
+        if options.target or options.edges:
             raise
         report = describe_without_target(read(data_path(arguments.data), options), options)
-        found = Inspection(report, {}, 0)
+        likely = load_or_guess(partial(loaded, arguments.data), options)[1] if error.likely else ()
+        found = Inspection(report, {}, 0, likely)
     if arguments.json:
         show_json(found.as_json())
     else:

@@ -1,15 +1,18 @@
 """Write a commented starter spec that fits a data file."""
 
 import os
+import re
 import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
+from functools import partial
 from itertools import count
 from pathlib import Path
 
+from kimbal_dsl.cli.arguments import add_force
 from kimbal_dsl.cli.reading import add_source, is_path, loaded, reading_options
-from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.outputs import is_stream, write_output
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -20,28 +23,22 @@ def configure(parser: ArgumentParser) -> None:
         help="where to write it, or - for standard output; else DATA's name with .kim in the working folder, "
         "or standard output where that is redirected",
     )
+    add_force(parser)
 
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import tell
     from kimbal_dsl.data.downloads import is_url
-    from kimbal_dsl.data.roles import NoClasses
     from kimbal_dsl.language.tree import Word
     from kimbal_dsl.views.starter import starter_spec
+    from kimbal_dsl.views.target_guess import load_or_guess
 
-    options, guessed = reading_options(arguments), False
-    try:
-        dataset = loaded(arguments.data, options)
-    except NoClasses as error:
-        if options.target or not error.likely:
-            raise
-        options, guessed = replace(options, target=error.likely[0]), True
-        dataset = loaded(arguments.data, options)
-        tell(
-            f"note: The last column holds no classes, so the target is `{options.target}`. --target sets it."
-        )
+    options = reading_options(arguments)
+    dataset, guesses = load_or_guess(partial(loaded, arguments.data), options)
+    if guesses:
+        tell(f"note: The last column holds no classes, so the target is `{guesses[0]}`. --target sets it.")
     path = _destination(arguments)
-    folder = path.parent if path else Path()
+    folder = path.parent if path and not is_stream(path) else Path()
 
     def from_spec(text: str) -> str:
         return (
@@ -52,19 +49,16 @@ def execute(arguments: Namespace) -> int:
 
     source = Word(from_spec(arguments.data), quoted=True) if is_path(arguments.data) else Word(arguments.data)
     options = replace(options, edges=options.edges and from_spec(options.edges))
-    text = starter_spec(source, options, dataset, guessed=guessed)
+    text = starter_spec(source, options, dataset, guesses)
     if path is None:
         print(text, end="")
         return 0
-    try:
-        with path.open("x", encoding="utf-8", newline="\n") as file:
-            file.write(text)
-    except FileExistsError:
-        raise KimbalError(
-            f"`{path}` exists, and is left as it is", "name another file with `--out`"
-        ) from None
-    print(text, end="")
-    tell(f"Wrote {path}. Next: kimbal run {shlex.quote(str(path))}")
+    # A starter spec is there to be edited, so only the very same text counts as an earlier one.
+    content = text.encode()
+    write_output(path, content, "this starter spec", re.escape(content) + rb"\Z", force=arguments.force)
+    if not is_stream(path):
+        print(text, end="")
+        tell(f"Wrote {path}. Next: kimbal run {shlex.quote(str(path))}")
     return 0
 
 

@@ -1,4 +1,4 @@
-"""List the rules of a run's final fit, with how they did on held-out rows."""
+"""List the rules or the tree's leaves of a run's final fit, with how they did on held-out rows."""
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
@@ -45,10 +45,11 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import tell
     from kimbal_dsl.export.rule_list import rule_lines
     from kimbal_dsl.views.held_out import held_out
+    from kimbal_dsl.views.leaves import readable_rules
 
     found = found_model(arguments, with_rules=True)
-    if (rules := found.pipeline.model.rule_table()) is None:
-        raise KimbalError("this model has no rules", "use a pipeline with a `mine` stage")
+    if (rules := readable_rules(found.pipeline)) is None:
+        raise KimbalError("this model has no rules", "use a pipeline with a `mine` or `fit tree` stage")
     positions = rules.filter(
         classes=arguments.classes,
         columns=arguments.column,

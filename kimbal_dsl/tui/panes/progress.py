@@ -11,6 +11,7 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from kimbal_dsl.core.text import counted, one_line
+from kimbal_dsl.runs.folder import is_tree
 from kimbal_dsl.runs.record import RunRecord
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import BAD, MUTED, STATUS, WARN, bar, line, marked, prose
@@ -59,7 +60,7 @@ class ProgressPane(Pane):
         self._plan.title(f"Plan of pipeline {at + 1}" if record.results[1:] else "Plan")
         self._show_notes(record)
         result = record.results[at]
-        self._has_rules = bool(result.final and result.final.rules)
+        self._has_rules = is_tree(result) or bool(result.final and result.final.rules)
         self._share_height()
         if self._rules.display:
             self._rules.open(result)

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
+from rich.cells import cell_len
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
@@ -26,10 +27,12 @@ from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
+from kimbal_dsl.views.scores import single_grid
 from kimbal_dsl.views.sweeps import sweep_charts
 
 _MOST_CLASSES_IN_MATRIX = 20
 _MATRIX_WIDTH = 54
+_FRAME, _GAP, _ROOM_FOR_NAME = 3, 2, 20
 
 
 class ResultsPane(DeckedPane):
@@ -56,8 +59,9 @@ class ResultsPane(DeckedPane):
         if grid.header != self._table.rows.header:
             self._table.sorting = None
         self._places = scores_order(record, places, *self._table.sorting or (0, False))
-        rows = dict(zip(places, grid.rows, strict=True))
         order, alike = self._places, len({record.results[place].data for place in places}) == 1
+        whole, grid = grid, _fitted(grid, self.app.size.width, alike)
+        rows = dict(zip(places, grid.rows, strict=True))
         self._table.show(
             Rows(
                 grid.header,
@@ -78,7 +82,13 @@ class ResultsPane(DeckedPane):
         verdict = prose(result.error, BAD) if result.error else self._verdict_of(comparisons, grid)
         self._verdict.display = bool(verdict)
         self._verdict.update(verdict)
-        self._planning.ask(partial(self._views, record, places, result, comparisons), self.offer)
+        self._planning.ask(
+            partial(self._views, record, places, result, comparisons, grid != whole), self.offer
+        )
+
+    def on_resize(self) -> None:
+        if self._shown:
+            self.show(*self._shown)
 
     def _verdict_of(self, comparisons: list[Compared], grid: Grid) -> Text:
         """On the metric that the table is sorted by, else the first."""
@@ -87,7 +97,7 @@ class ResultsPane(DeckedPane):
         return prose(fitting[0].verdict.sentence, ACCENT) if fitting else Text()
 
     def _views(
-        self, record: RunRecord, places: list[int], result: Result, comparisons: list[Compared]
+        self, record: RunRecord, places: list[int], result: Result, comparisons: list[Compared], cut: bool
     ) -> dict[str, View]:
         views = {}
         same_data = [place for place in places if record.results[place].data == result.data]
@@ -102,6 +112,8 @@ class ResultsPane(DeckedPane):
             for which, name in enumerate(("ROC", "precision-recall")):
                 version = (result.scores_key, has_curves(result))
                 views[name] = View(partial(_curve, self.job.folder, result, which), version)
+        if cut:
+            views["intervals"] = View(lambda: [single_grid(result)], result)
         return views
 
     @on(LineTable.Moved)
@@ -117,6 +129,20 @@ class ResultsPane(DeckedPane):
     @on(LineTable.Chosen)
     def _chosen(self) -> None:
         self.query_one(Deck).enter()
+
+
+def _fitted(grid: Grid, width: int, one_data: bool) -> Grid:
+    """Where room is short, the intervals go from the last metric back, so that every mean shows."""
+    columns = [list(cells) for cells in zip(*grid.rows, strict=True)]
+
+    def room(at: int) -> int:
+        most = max(cell_len(grid.header[at]) + 1, *map(cell_len, columns[at]))
+        return _GAP + (most if at in grid.figures else min(most, _ROOM_FOR_NAME))
+
+    for metric in sorted(grid.figures - {0}, reverse=True):
+        if _FRAME + sum(room(at) for at in range(len(columns)) if at != 1 or not one_data) > width:
+            columns[metric] = [cell.partition(" ")[0] for cell in columns[metric]]
+    return replace(grid, rows=tuple(zip(*columns, strict=True)))
 
 
 def _cells(grid: Grid, row: Sequence[str]) -> list[Cell]:

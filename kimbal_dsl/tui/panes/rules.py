@@ -25,10 +25,12 @@ from kimbal_dsl.tui.widgets.search import Search
 from kimbal_dsl.tui.widgets.sheet import Block
 from kimbal_dsl.tui.widgets.table import LineTable, Rows
 from kimbal_dsl.views.rule_browser import CoveredRows, RuleBrowser
-from kimbal_dsl.views.scorecard import scorecard_blocks
+from kimbal_dsl.views.scorecard import risk_strip, scorecard_blocks
 
 _LEAST_DECK_HEIGHT = 9
 _MOST_COLUMNS = 50
+# The lines that borders, titles and headers take.
+_AROUND_RULES, _AROUND_BANDS = 3, 4
 
 
 class RulesPane(DeckedPane):
@@ -54,6 +56,12 @@ class RulesPane(DeckedPane):
 
     def show(self, record: RunRecord, at: int) -> None:
         self._list.open(record.results[at])
+
+    def on_mount(self) -> None:
+        self.watch(self.screen, "maximized", self._detail, init=False)
+
+    def on_resize(self) -> None:
+        self._detail()
 
     @on(RuleList.Opened)
     def _opened(self) -> None:
@@ -97,7 +105,12 @@ class RulesPane(DeckedPane):
             return
         views = {}
         if card := source.card:
-            views["risk"] = View(lambda: scorecard_blocks(card)[1:], source)
+            left = max(self.size.height - len(card.rules) - _AROUND_RULES, self.size.height // 4)
+            short = (
+                bool(card.bands) and self.screen.maximized is None and left < len(card.bands) + _AROUND_BANDS
+            )
+            blocks = [risk_strip(card)] if short else scorecard_blocks(card)[1:]
+            views["risk"] = View(blocks.copy, (source, short))
         if row < min(self._list.rows.count, len(source.browser.rules)):
             at = row if self._positions is None else int(self._positions[row])
             views["rule"] = View(partial(_figures, source.browser, at), (source, at))
@@ -131,7 +144,7 @@ class RulesPane(DeckedPane):
         return source is not None and not (action in ("search", "next_class") and self.has_class("-rows"))
 
     def action_view(self, way: int) -> None:
-        """A scorecard can leave its table of risks so little room that it must be enlarged to be read."""
+        """A scorecard can leave so little room that the whole table of risks shows only when enlarged."""
         deck = self.query_one(Deck)
         if deck.outer_size.height < _LEAST_DECK_HEIGHT:
             self.enlarge(deck)

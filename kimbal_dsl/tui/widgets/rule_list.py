@@ -6,7 +6,7 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.runs.folder import RunFolder, is_tree
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.rule_source import RuleSource
@@ -77,6 +77,8 @@ def _absence(result: Result) -> str:
             if waiting
             else "The fit on all rows did not end."
         )
+    if is_tree(result):
+        return ""
     if result.final.rules is None:
         return "This pipeline has no rules. Those with `mine` or `fit tree` do."
-    return "" if result.final.rules else "No rule was found. Lower `minsup` or `minconf`."
+    return "" if result.final.rules else "No rule was found. The notes on the Progress tab say why."
