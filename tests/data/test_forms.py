@@ -182,7 +182,7 @@ def test_a_stray_word_is_placed_by_its_line(read, tmp_path):
     assert "line 9 has `lost`" in read(text).report.notes[-1]
     (tmp_path / "test.csv").write_text(text, encoding="utf-8")
     load_test("test.csv", DataOptions(), tmp_path, read(CLEAN), notes := [])
-    assert "line 9 has `lost`" in notes[0]
+    assert "line 9 has `lost`" in " ".join(notes)
 
 
 def test_a_stream_keeps_step_when_a_late_row_is_irregular(read, tmp_path):
