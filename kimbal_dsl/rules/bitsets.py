@@ -1,11 +1,13 @@
 """Sets of rows as bits: row r is bit `r % 64` of word `r // 64`."""
 
+import math
+
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.conditions import MISSING, NOT_EQUAL, Conditions
-from kimbal_dsl.rules.instructions import within
+from kimbal_dsl.rules.instructions import LANES, within
 
 
 def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
@@ -28,6 +30,13 @@ def kernel_rows(conditions: Conditions, X: np.ndarray) -> np.ndarray:
         )
     cells.flags.writeable = False  # Callers pass both kinds, and each kind would be compiled.
     return cells
+
+
+def aligned(*shape: int, clear: bool = True) -> np.ndarray:
+    """Words that begin on a cache line. A vector that straddles two takes twice as long to read."""
+    size = math.prod(shape)
+    words = (np.zeros if clear else np.empty)(size + LANES, np.uint64)
+    return words[-words.ctypes.data // 8 % LANES :][:size].reshape(shape)
 
 
 def pack(flags: np.ndarray, multiple: int = 1) -> np.ndarray:

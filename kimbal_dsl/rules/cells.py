@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.rules.bitsets import kernel_rows
+from kimbal_dsl.rules.bitsets import aligned, kernel_rows
 from kimbal_dsl.rules.conditions import NOT_EQUAL, Conditions
 from kimbal_dsl.rules.instructions import LANES
 
@@ -49,7 +49,7 @@ class Cells:
 
     def in_blocks(self, words: int, places: np.ndarray) -> np.ndarray:
         """The conditions' bits, as the matcher lays them out, with each condition at its one of `places`."""
-        blocks = np.zeros((-(-words // LANES), len(self.counts), LANES), np.uint64)
+        blocks = aligned(-(-words // LANES), len(self.counts), LANES)
         _set_bits(self.items, places, blocks)
         return blocks
 

@@ -79,7 +79,10 @@ def extract(_: Any, word: Any, mask: Any) -> Any:
 
 @intrinsic
 def count_common(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
-    """The bits common to two runs of `size` words. It reads up to LANES words past each run."""
+    """The bits common to two runs of `size` words. It reads up to LANES words past each run.
+
+    It is quickest in `aligned` words, for runs that begin a multiple of LANES apart.
+    """
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         data, (first, second, size) = _data(context, builder, signature, args, 0), args[1:]
@@ -88,12 +91,21 @@ def count_common(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
             a, b = (_load(builder, data, builder.add(run, place)) for run in (first, second))
             return _call(builder, f"llvm.ctpop.v{LANES}i64", _VECTOR, builder.and_(a, b))
 
-        whole = builder.and_(size, _WORD(-LANES))
-        rest = _repeated(builder, builder.sub(size, whole), LANES)
-        inside = builder.icmp_signed("<", _VECTOR(list(range(LANES))), rest)
-        total = cgutils.alloca_once_value(builder, builder.select(inside, counts(whole), _ZEROS))
-        with cgutils.for_range_slice(builder, _WORD(0), whole, _WORD(LANES)) as (place, _):
-            builder.store(builder.add(builder.load(total), counts(place)), total)
+        def first_counts(place: Any, words: Any) -> Any:
+            inside = builder.icmp_signed("<", _VECTOR(list(range(LANES))), _repeated(builder, words, LANES))
+            return builder.select(inside, counts(place), _ZEROS)
+
+        total = cgutils.alloca_once(builder, _VECTOR)
+        with builder.if_else(builder.icmp_signed("<=", size, _WORD(LANES))) as (short, long):
+            with short:
+                builder.store(first_counts(_WORD(0), size), total)
+            with long:
+                head = builder.and_(builder.neg(first), _WORD(LANES - 1))
+                tail = builder.add(head, builder.and_(builder.sub(size, head), _WORD(-LANES)))
+                ends = first_counts(_WORD(0), head), first_counts(tail, builder.sub(size, tail))
+                builder.store(builder.add(*ends), total)
+                with cgutils.for_range_slice(builder, head, tail, _WORD(LANES)) as (place, _):
+                    builder.store(builder.add(builder.load(total), counts(place)), total)
         return _call(builder, f"llvm.vector.reduce.add.v{LANES}i64", _WORD, builder.load(total))
 
     return types.int64(words, types.int64, types.int64, types.int64), generate
@@ -156,6 +168,6 @@ def prefetch(_: Any, array: Any, place: Any) -> Any:
         element = builder.gep(_data(context, builder, signature, args, 0), [args[1]])
         for_reading, keep_near, as_data = map(ir.IntType(32), (0, 3, 1))
         address = builder.bitcast(element, cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, for_reading, keep_near, as_data)
+        _call(builder, "llvm.prefetch", ir.VoidType(), address, for_reading, keep_near, as_data)
 
     return types.void(array, types.uint64), generate

@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.table import Table
-from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class
+from kimbal_dsl.rules.bitsets import aligned, condition_bits, pack, rows_by_class
 from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.instructions import LANES, intersect, lowest_bit
 
@@ -102,7 +102,7 @@ def _every(blocks: np.ndarray, real: np.ndarray, starts: np.ndarray, items: np.n
 def in_blocks(bits: np.ndarray) -> np.ndarray:
     """The conditions' words by block of rows, so that matching a block stays in the processor's cache."""
     whole, rest = divmod(bits.shape[1], LANES)
-    blocks = np.zeros((whole + (rest > 0), len(bits), LANES), np.uint64)
+    blocks = aligned(whole + (rest > 0), len(bits), LANES)
     blocks[:whole] = bits[:, : whole * LANES].reshape(len(bits), whole, LANES).transpose(1, 0, 2)
     blocks[whole:, :, :rest] = bits[:, whole * LANES :]
     return blocks

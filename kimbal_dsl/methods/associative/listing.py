@@ -11,6 +11,7 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.associative.layout import BEGIN, COLUMN, END, ITEM, LABEL, OFFSET, PARENT, ROWS
+from kimbal_dsl.rules.bitsets import aligned
 from kimbal_dsl.rules.cells import Cells
 from kimbal_dsl.rules.instructions import at_least, lowest_bit, prefetch
 
@@ -38,7 +39,7 @@ def start_lists(cells: Cells, rows: np.ndarray, maxlen: int, first: int) -> tupl
     real, blocks = np.flatnonzero(rows >= 0), len(cells.counts) // 64 + 1
     starts = np.cumsum(np.append([0, 0], cells.counts.sum(1)))
     layers = first + len(real) + starts[-1] * np.arange(min(maxlen, _MOST_LAYERS) + 1)
-    arena = np.empty(layers[-1] + _AHEAD, np.uint64)
+    arena = aligned(layers[-1] + _AHEAD, clear=False)
     arena[first : layers[0]] = real << 32 | cells.starts()[real]
     sizes, touched = np.zeros(blocks * 64, np.uint64), np.zeros(blocks + 64, np.uint64)
     return arena, Lists(cells.items, starts.astype(np.uint64), layers[:-1], sizes, touched)

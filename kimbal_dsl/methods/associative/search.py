@@ -10,9 +10,10 @@ from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.associative import layout as at
 from kimbal_dsl.methods.associative.listing import start_lists
 from kimbal_dsl.methods.associative.walk import walk
-from kimbal_dsl.rules.bitsets import condition_bits, pack, rows_by_class
+from kimbal_dsl.rules.bitsets import aligned, condition_bits, pack, rows_by_class
 from kimbal_dsl.rules.cells import Cells, are_disjoint
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
+from kimbal_dsl.rules.instructions import LANES
 from kimbal_dsl.rules.matcher import Training, in_blocks
 
 NEVER = 1 << 62
@@ -85,7 +86,7 @@ class Search:
             )
         self.positions, self.places = np.unique(order[frequent], return_inverse=True)
         self.conditions, self.goal = conditions.take(self.positions), goal
-        self._rows, self._everyone, self._size = rows, pack(rows >= 0), len(table)
+        self._rows, self._everyone, self._size = rows, pack(rows >= 0, LANES), len(table)
         self._moves = np.empty((len(self._everyone) + 1, 2), np.int64) if wide else None
         self._items = _item_table(self.conditions.column[self.places], goal.required)
         self.columns = int(self._items[-1, at.COLUMN]) + 1
@@ -160,8 +161,9 @@ class Search:
         if isinstance(self._matches, Cells):
             (arena, lists), own = start_lists(self._matches, self._rows, maxlen, size), size
         else:
-            arena = np.empty(size, np.uint64)
-            arena[:width], arena[free : free + items * width] = self._everyone, self._matches.ravel()
+            arena = aligned(size, clear=False)
+            arena[:width] = self._everyone
+            arena[free:][: items * width].reshape(items, width)[:, : self._matches.shape[1]] = self._matches
             free += items * width
         levels[0, at.SIZE :] = items + 1, 0, width, free, len(self._present), lists is not None
         nodes = np.empty((depths + 1, items + 1, 3), np.int64)

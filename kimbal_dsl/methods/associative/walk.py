@@ -19,7 +19,7 @@ from kimbal_dsl.methods.associative.listing import (
     seek,
 )
 from kimbal_dsl.methods.associative.narrowing import move_words, plan_moves
-from kimbal_dsl.rules.instructions import count_common
+from kimbal_dsl.rules.instructions import LANES, count_common
 
 _SLICE_WORK = 100_000_000
 _MOST_SKIPPED = 1e15
@@ -110,6 +110,8 @@ def walk(
             after[count, at.LABEL], after[count, at.BEGIN], after[count, at.END] = label, begin, end
             count += 1
         narrow += (pooled + 63) >> 6
+        if narrow > 2 * LANES:  # Long runs stay aligned.
+            narrow = (narrow + LANES - 1) & -LANES
         number, chosen, entries = size - first, listed, 0
         columns = items[len(items) - 1, at.COLUMN] - items[item, at.COLUMN]
         deeper = min(maxlen - e, columns - 1, 3)
