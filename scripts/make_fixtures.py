@@ -49,6 +49,7 @@ def spec() -> str:
             *(f'data "clinic.csv" | {pipeline}' for pipeline in pipelines),
             'data "clinic.csv" | discretize quantile | fit tree',
             'data "clinic.csv" | resample smote',
+            'data "clinic.csv" | resample undersample | fit tree',
             'data "clinic.csv" | resample none, smote | mine car(maxlen=1)',
             "| eval gmean, auc cv=2 | compare | expect auc > 0.5",
             'data "pages.csv"(edges="links.csv", text=body) | fit cotrain | eval accuracy cv=2',

@@ -61,15 +61,15 @@ class Fit:
             return FittedPipeline(self.given.schema, (), Transductive())
         if self._lost_rows() and not self.product.calibrates_itself:
             plain = FittedPipeline(self.given.schema, self.transforms, self.product)
-            real = self._calibration_rows()
-            return replace(plain, calibration=Calibration.fit(plain.predict(real.X).proba, real.y))
+            rows = self._calibration_rows()
+            return replace(plain, calibration=Calibration.fit(plain.predict(rows.X).proba, rows.y))
         real, seen = self.given.class_counts, self.table.class_counts
         shifted = not np.array_equal(real * seen.sum(), seen * real.sum())
         reweighting = np.where(seen > 0, real / np.maximum(seen, 1), 1.0) if shifted else None
         return FittedPipeline(self.given.schema, self.transforms, self.product, reweighting)
 
     def _lost_rows(self) -> bool:
-        return self.resampled and np.count_nonzero(self.table.origin[:, 0] == ORIGINAL) < len(self.given)
+        return self.resampled and int((self.table.origin[:, 0] == ORIGINAL).sum()) < len(self.given)
 
     def _calibration_rows(self) -> Table:
         """The real training rows; of a large table, an even sample with the same class mix."""
