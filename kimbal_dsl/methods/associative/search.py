@@ -24,7 +24,7 @@ _OVERREAD = 64
 _MOST_BITS = 1 << 33
 _FIRST_BATCH, _LARGEST_BATCH = 1 << 12, 1 << 17
 # Narrowing pays from this many words a set, and lists from this many conditions for each that a row meets.
-_WIDE, _MANY_VALUES = 48, 6
+_WIDE, _MANY_VALUES = 48, 10
 # Walking the columns in another order must be this much cheaper, to pay for putting the rules back.
 _WORTH_REORDERING = 1.6
 
@@ -71,7 +71,8 @@ class Search:
         wide = len(rows) >= 64 * _WIDE or len(conditions) > 20 * _WIDE
         self._matches: Cells | np.ndarray
         order = np.arange(len(conditions))
-        if wide and _is_sparse(conditions, table.X):
+        # A search that leaves rules out is shorter, and has less to repay the lists with.
+        if wide and _is_sparse(conditions, table.X, _MANY_VALUES * (1 if any_order else 2)):
             if any_order and not goal.required:
                 order = _thin_columns_first(conditions, table.X)
             self._matches = Cells.of(conditions.take(order), table.X, rows, self._edges)
@@ -197,11 +198,11 @@ def _overlap(conditions: Conditions) -> int:
     return most if most > 2 else 1
 
 
-def _is_sparse(conditions: Conditions, X: np.ndarray) -> bool:
-    """Whether a row meets few of the conditions, judged by the missing cells of some rows."""
+def _is_sparse(conditions: Conditions, X: np.ndarray, one_in: int) -> bool:
+    """Whether a row meets at most `one_in` so many conditions, judged by the missing cells of some rows."""
     sample = X[:: len(X) // 100 + 1, np.unique(conditions.column)]
     met = np.count_nonzero(sample == sample) / len(sample)
-    return len(conditions) >= max(_MANY_VALUES * met, 1) and are_disjoint(conditions)
+    return len(conditions) >= max(one_in * met, 1) and are_disjoint(conditions)
 
 
 def _thin_columns_first(conditions: Conditions, X: np.ndarray) -> np.ndarray:
