@@ -1,5 +1,6 @@
 """New rows in a schema that was fitted before."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -27,9 +28,11 @@ def encode_batches(
 ) -> Iterator[np.ndarray]:
     """As `encode_rows`, batch by batch. The notes are added at the end, one for each column."""
     strays: dict[str, Field] = {}
+    unseen: Counter[str] = Counter()
     raw, done = None, 0
     for raw in batches:
         fields = _conform(raw, schema, missing_words(missing), insist=done > 0)
+        unseen += _count_unseen(fields)
         for field in fields:
             if field.stray:
                 earlier = strays.get(field.name, replace(field, stray=None)).stray
@@ -41,7 +44,20 @@ def encode_batches(
             yield matrix(fields, raw.rows, raw, range(done, done + raw.rows))
         done += raw.rows
     if raw:
-        notes += [*raw.notes, *stray_notes(list(strays.values()), raw)]
+        notes += [*raw.notes, *stray_notes(list(strays.values()), raw), *_unseen_notes(unseen, done, schema)]
+
+
+def _count_unseen(fields: list[Field]) -> Counter[str]:
+    return Counter({one.name: int((one.cells == -1).sum()) for one in fields if one.categories is not None})
+
+
+def _unseen_notes(unseen: Counter[str], rows: int, schema: Schema) -> list[str]:
+    return [
+        f"`{column.name}` has a value that training lacked in {unseen[column.name]:,} of "
+        f"{counted(rows, 'row')}. The model knows {listed(column.categories or ())}."
+        for column in schema.columns
+        if unseen[column.name]
+    ]
 
 
 def encode_labelled(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> tuple[Table, list[str]]:

@@ -21,12 +21,14 @@ from kimbal_dsl.data.roles import (
     names_an_outcome,
     rarest,
     require_classes,
+    without_gap_words,
 )
 from kimbal_dsl.data.spelling import number_in
 from kimbal_dsl.data.table import Column, Schema, Table
 
 _CELLS_A_BLOCK = 1 << 16
 _MERGES_SHOWN = 3
+_SLIP_ROWS = 3
 
 
 def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False) -> Dataset:
@@ -34,6 +36,8 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     options, target = _as_spelled(raw, options, keep_unlabelled)
     labels = read_categories(target, raw.columns.pop(target), missing_words(options.missing))
     merged, labels = [labels], merge_equal_numbers(labels)
+    if options.missing is None:
+        labels = without_gap_words(labels)
     whole = _read_fields(raw, options)
     rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing and not keep_unlabelled else None
     empty = 0 if rows is None else _count_empty_rows([labels, *whole])
@@ -75,6 +79,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         notes=(
             *raw.notes,
             *([] if options.target or raw.target else _doubts_on_target(target, columns)),
+            *_doubts_on_classes(table),
             *_left_out(columns, options, unlabelled),
             *stray_notes(used, raw),
             *_merge_notes([*merged, *used]),
@@ -134,6 +139,17 @@ def _doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
     if not others or names_an_outcome(target):
         return []
     return [f"The target is the last column, `{target}`. If you meant {listed(others)}, set `target=`."]
+
+
+def _doubts_on_classes(table: Table) -> list[str]:
+    counts = dict(zip(table.schema.classes, table.class_counts.tolist(), strict=True))
+    tiny = [name for name, rows in counts.items() if rows <= min(_SLIP_ROWS, len(table) / 100)]
+    if not tiny or len(counts) - len(tiny) < 2:
+        return []
+    return [
+        f"Classes with {_SLIP_ROWS} rows or fewer: {listed(tiny)}. G-mean is 0 if one is never found. "
+        "If they are slips, mend them or name them in `missing=`."
+    ]
 
 
 def _merge_notes(fields: list[Field]) -> list[str]:

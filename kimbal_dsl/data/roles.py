@@ -26,6 +26,7 @@ _OUTCOME_NAME = re.compile(
     re.IGNORECASE,
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
+_NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]", re.IGNORECASE)
 _FEW_VALUES = 20
 _MOST_NUMERIC_CLASSES = 50
 _CONSTANT = "the same in every row"
@@ -141,6 +142,17 @@ def merge_equal_numbers(labels: Field) -> Field:
     position = {value: code for code, value in enumerate(spelling)}
     cells = recode(labels.cells, [position[value] for value in values])
     return Field(labels.name, CATEGORICAL, cells, tuple(spelling.values()))
+
+
+def without_gap_words(labels: Field) -> Field:
+    """A rare `n/a` among the labels as missing. Left as a class, it would be the positive one."""
+    texts = labels.categories or ()
+    gaps = [at for at, text in enumerate(texts) if _NO_LABEL.fullmatch(text)]
+    if not gaps or len(texts) - len(gaps) < 2 or np.isin(labels.cells, gaps).mean() > 0.05:
+        return labels
+    kept = [text for at, text in enumerate(texts) if at not in gaps]
+    cells = recode(labels.cells, [kept.index(text) if text in kept else np.nan for text in texts])
+    return Field(labels.name, CATEGORICAL, cells, tuple(kept))
 
 
 def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> None:

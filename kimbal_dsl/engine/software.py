@@ -1,13 +1,13 @@
 """What computes the figures: kimbal's own code, the libraries under it, and methods from elsewhere."""
 
 import hashlib
-import marshal
 import platform
 import sys
 from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
+from types import CodeType
 
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.methods.declare import Method, Step
@@ -67,5 +67,12 @@ def _origin(method: Method) -> tuple[str, str]:
             file for folder in getattr(top, "__path__", ()) for file in sorted(Path(folder).rglob("*.py"))
         ]
         return package[0], f"{package[1]} {_source_digest(files or [Path(top.__file__ or '')])}"
-    code = hashlib.sha256(marshal.dumps(method.function.__code__, 2)).hexdigest()[:12]
-    return f"{method.verb}.{method.name}", code
+    body = hashlib.sha256(repr(_contents(method.function.__code__)).encode())
+    return f"{method.verb}.{method.name}", body.hexdigest()[:12]
+
+
+def _contents(value: object) -> object:
+    """A function's code and constants, in a form whose text is the same in every process."""
+    if isinstance(value, CodeType):
+        return value.co_code, value.co_names, [_contents(constant) for constant in value.co_consts]
+    return sorted(map(repr, value)) if isinstance(value, frozenset) else value

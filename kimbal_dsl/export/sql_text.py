@@ -14,6 +14,8 @@ ROW = "t"
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?", re.ASCII)
 # SQLite refuses an expression over 1,000 deep, and `a + b + c` is as deep as it is long.
 _CHAIN = 16
+# A table may keep these as text, as booleans or, as SQLite does, as numbers.
+_TRUTHS = {"true": "('true', '1', '1.0')", "false": "('false', '0', '0.0')"}
 
 
 def _quoted(text: str, mark: str) -> str:
@@ -65,6 +67,8 @@ class Cell:
             for word in filter(_NUMBER.fullmatch, missing):
                 sql = f"NULLIF(CAST({sql} AS DOUBLE), {number(float(word))})"
             return cls(sql, date=column.name if column.is_date else None)
+        if _TRUTHS.keys() >= {text.lower() for text in categories}:
+            return cls(sql, lambda at: f"LOWER(CAST({sql} AS VARCHAR)) IN {_TRUTHS[categories[at].lower()]}")
         return cls(sql, lambda at: f"{sql} = {string(categories[at])}")
 
     def binned(self, points: np.ndarray, exact: bool) -> "Cell":

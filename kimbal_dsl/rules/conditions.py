@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.data.dates import date_text
 from kimbal_dsl.data.table import Schema
 
 AT_MOST, ABOVE, BETWEEN, EQUAL, NOT_EQUAL, MISSING = range(6)
@@ -70,9 +71,10 @@ class Conditions:
             return f"{column.name} is missing"
         if column.categories is not None:
             return f"{column.name} {SYMBOLS[operator]} {column.categories[int(self.value[i])]}"
+        written = date_text if column.is_date else number_text
         if operator == BETWEEN:
-            return f"{number_text(self.value[i])} < {column.name} <= {number_text(self.upper[i])}"
-        return f"{column.name} {SYMBOLS[operator]} {number_text(self.value[i])}"
+            return f"{written(self.value[i])} < {column.name} <= {written(self.upper[i])}"
+        return f"{column.name} {SYMBOLS[operator]} {written(self.value[i])}"
 
     def check(self) -> None:
         require_array(self.column, np.int32, (None,), "condition columns")

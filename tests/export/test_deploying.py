@@ -5,10 +5,15 @@ import shutil
 import sqlite3
 import subprocess
 import zipfile
+from contextlib import closing
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
+
+import kimbal_dsl as kim
+from kimbal_dsl.export.sql import to_sql
 
 
 def rows_of(text):
@@ -137,3 +142,25 @@ def test_a_graphs_nodes_are_exported(kimbal, tmp_path):
     assert kimbal("export", "run", "--to", "graphml").status == 0
     assert (tmp_path / "graph.graphml").read_text().count("<node ") == 6
     assert "--to nodes" in kimbal("predict", "run", "nodes.csv").err
+
+
+@pytest.mark.parametrize("kept_as", [bool, int, float, str])
+def test_sql_reads_booleans_however_a_table_keeps_them(kept_as):
+    frame = pd.DataFrame({"smokes": [True, False] * 20})
+    model = kim.estimator("mine car").fit(frame, frame["smokes"].map({True: "ill", False: "well"}))
+    data, query = frame.astype(kept_as), to_sql(model.pipeline_)
+    with closing(sqlite3.connect(":memory:")) as database:
+        data.to_sql("data", database, index=False)
+        assert pd.read_sql(query, database)["prediction"].tolist() == ["ill", "well"] * 20
+    with duckdb.connect() as database:
+        database.register("data", data.astype(object) if kept_as is str else data)
+        assert database.sql(query).df()["prediction"].tolist() == ["ill", "well"] * 20
+
+
+def test_predict_counts_values_that_training_lacked(kimbal, tmp_path):
+    (tmp_path / "old.csv").write_text("sex,y\n" + "male,a\nfemale,b\n" * 10)
+    (tmp_path / "new.csv").write_text("sex,other\nM,1\nF,1\nmale,1\n")
+    kimbal("run", "-e", 'data "old.csv" | mine car', "--out", "r")
+    done = kimbal("predict", "r", "new.csv")
+    assert (done.status, len(done.out.splitlines())) == (0, 4)
+    assert "`sex` has a value that training lacked in 2 of 3 rows" in done.err
