@@ -1,7 +1,9 @@
 """A Dask cluster as a lane. Workers get the data over the network, once each, and touch no disk of ours."""
 
+import ctypes
 import pickle
 import pkgutil
+import platform
 import threading
 import time
 import warnings
@@ -143,7 +145,18 @@ class Parcel:
     def workload(self) -> Workload:
         registry()
         threadpool_limits(1)
+        _keep_freed_memory()
         return pickle.loads(self._packed)
+
+
+def _keep_freed_memory() -> None:
+    """Dask has glibc return all but 64 kB of freed memory, and folds then spend a sixth of their time
+    getting it back. These are the limits that glibc would reach by itself.
+    """
+    if platform.libc_ver()[0] == "glibc":
+        trim_threshold, mmap_threshold = -1, -3
+        ctypes.CDLL(None).mallopt(trim_threshold, 64 << 20)
+        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
 
 
 def _perform_packed(parcel: Parcel, tasks: bytes) -> bytes:
