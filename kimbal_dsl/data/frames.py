@@ -17,9 +17,9 @@ from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.encode import columns_of, encode, matrix, require_finite
 from kimbal_dsl.data.familiar import as_trained
 from kimbal_dsl.data.fields import DATE, read_categories, read_field, read_numbers
-from kimbal_dsl.data.gather import wrapped
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable, Style, column_names, match_columns, missing_words, text_of
+from kimbal_dsl.data.readers.gather import wrapped
 from kimbal_dsl.data.roles import rarest
 from kimbal_dsl.data.spelling import tidy
 from kimbal_dsl.data.table import SYNTHETIC, Column, Schema, Table

@@ -15,12 +15,12 @@ from kimbal_dsl.data.checks import shared_rows
 from kimbal_dsl.data.conform import encode_batches, encode_labelled
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.encode import encode
-from kimbal_dsl.data.formats import read as read
-from kimbal_dsl.data.formats import read_batches, unreadable, unsuited_options
 from kimbal_dsl.data.names import SAMPLES as SAMPLES
 from kimbal_dsl.data.names import ending, locate, locate_test
 from kimbal_dsl.data.names import sample_names as sample_names
 from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.readers.formats import read as read
+from kimbal_dsl.data.readers.formats import read_batches, unreadable, unsuited_options
 from kimbal_dsl.data.table import Schema, Table
 
 _LINKED_ENDINGS = (".content", ".cites", ".graphml")

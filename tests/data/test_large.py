@@ -8,7 +8,8 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data import arrays, cores, delimited, plain
+from kimbal_dsl.data import arrays, cores
+from kimbal_dsl.data.readers import delimited, plain
 
 WORDS = [
     "a",

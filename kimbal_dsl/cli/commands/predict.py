@@ -57,8 +57,8 @@ def _require_order(run: Path, data: Path) -> None:
 def _suiting(arguments: Namespace, folder: "RunFolder", results: list["Result"]) -> list["Result"]:
     """Those whose columns the file has; if none, those that come nearest, whose refusal helps most."""
     from kimbal_dsl.cli.output import tell
-    from kimbal_dsl.data.formats import read_batches
     from kimbal_dsl.data.raw import match_columns
+    from kimbal_dsl.data.readers.formats import read_batches
 
     reports = {result.dataset: folder.record.datasets[result.dataset].report for result in results}
     if len(reports) == 1 or not (path := data_path(arguments.data)).is_file():  # A pipe is read only once.

@@ -10,15 +10,15 @@ from pathlib import Path
 import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.arff import is_arff, read_arff
-from kimbal_dsl.data.delimited import read_delimited
-from kimbal_dsl.data.gather import Gathered
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.names import COMPANION_ENDINGS, PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import Batches, RawTable, text_of
+from kimbal_dsl.data.readers.arff import is_arff, read_arff
+from kimbal_dsl.data.readers.delimited import read_delimited
+from kimbal_dsl.data.readers.gather import Gathered
+from kimbal_dsl.data.readers.text import check_unpacked_size, damaged
 from kimbal_dsl.data.spelling import Mark, number_readings, tidy
-from kimbal_dsl.data.text import check_unpacked_size, damaged
 
 _TOTAL = re.compile(
     r"((grand|sub) ?)?totals?|sum|average|mean|tổng( cộng| số)?|cộng"
@@ -89,11 +89,11 @@ def _open(path: Path, options: DataOptions, every_row: bool, trained: Mark | Non
             raise KimbalError(f"`{name}=` does not apply to `{path.name}`", f"remove `{name}=`")
     kind = path.suffix.lower()
     if kind in WORKBOOK_ENDINGS:
-        from kimbal_dsl.data.workbook import read_workbook
+        from kimbal_dsl.data.readers.workbook import read_workbook
 
         return read_workbook(path, options, every_row)
     if kind in PARQUET_ENDINGS:
-        from kimbal_dsl.data.parquet import read_parquet
+        from kimbal_dsl.data.readers.parquet import read_parquet
 
         return read_parquet(path, options, every_row)
     if ending(path) not in (*TEXT_ENDINGS, *COMPANION_ENDINGS):

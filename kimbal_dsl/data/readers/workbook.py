@@ -12,11 +12,11 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.data import limits
-from kimbal_dsl.data.layout import filled, find_layout, table_rows
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import Batches, RawTable, Row, Style, no_rows, positions, text_batches, text_of
+from kimbal_dsl.data.readers.layout import filled, find_layout, table_rows
+from kimbal_dsl.data.readers.text import damaged
 from kimbal_dsl.data.spelling import tidy
-from kimbal_dsl.data.text import damaged
 
 _HEAD_ROWS = 200
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')

@@ -11,12 +11,12 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.data import scanner
 from kimbal_dsl.data.cores import shares, spread
-from kimbal_dsl.data.gather import wrapped
 from kimbal_dsl.data.limits import LONGEST_LINE, check_shape
 from kimbal_dsl.data.raw import LARGEST_EXACT, Irregular, to_numpy
-from kimbal_dsl.data.scanner import CATEGORY, CODE, NUMBER, OWNER, START, TEXT
+from kimbal_dsl.data.readers import scanner
+from kimbal_dsl.data.readers.gather import wrapped
+from kimbal_dsl.data.readers.scanner import CATEGORY, CODE, NUMBER, OWNER, START, TEXT
 from kimbal_dsl.data.spelling import Mark
 
 _BLOCK_BYTES = 1 << 20

@@ -7,10 +7,10 @@ from contextlib import suppress
 from itertools import chain, islice
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.layout import filled, usual_width
 from kimbal_dsl.data.limits import LONGEST_LINE
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import Row
+from kimbal_dsl.data.readers.layout import filled, usual_width
 from kimbal_dsl.data.spelling import Mark, decimal_mark, number_readings
 
 SPACES = " "

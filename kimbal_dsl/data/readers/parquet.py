@@ -11,7 +11,7 @@ from pyarrow.parquet import ParquetFile
 from kimbal_dsl.data import limits
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names, strings, text_of
-from kimbal_dsl.data.text import damaged
+from kimbal_dsl.data.readers.text import damaged
 
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 

@@ -17,17 +17,6 @@ import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow
 
-from kimbal_dsl.data.dialect import (
-    DELIMITERS,
-    SPACES,
-    find_delimiter,
-    find_mark,
-    given_delimiter,
-    head_lines,
-    head_rows,
-    split_rows,
-)
-from kimbal_dsl.data.layout import Layout, find_layout, table_rows
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import (
     LARGEST_EXACT,
@@ -40,8 +29,19 @@ from kimbal_dsl.data.raw import (
     text_batches,
     to_numpy,
 )
+from kimbal_dsl.data.readers.dialect import (
+    DELIMITERS,
+    SPACES,
+    find_delimiter,
+    find_mark,
+    given_delimiter,
+    head_lines,
+    head_rows,
+    split_rows,
+)
+from kimbal_dsl.data.readers.layout import Layout, find_layout, table_rows
+from kimbal_dsl.data.readers.text import byte_stream, is_packed, lines_of, not_text
 from kimbal_dsl.data.spelling import Mark, tidy
-from kimbal_dsl.data.text import byte_stream, is_packed, lines_of, not_text
 
 _BLOCK_BYTES = 1 << 20
 _BYTES_JUDGED = 1 << 17
@@ -83,7 +83,7 @@ class _File:
             return None
         if self.delimiter not in DELIMITERS:
             return None
-        from kimbal_dsl.data.plain import read_plain
+        from kimbal_dsl.data.readers.plain import read_plain
 
         mark = self.style.mark and self._decimal_point
         with suppress(pa.ArrowInvalid, Irregular):

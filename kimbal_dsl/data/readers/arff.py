@@ -24,8 +24,8 @@ from kimbal_dsl.data.raw import (
     positions,
     text_batches,
 )
+from kimbal_dsl.data.readers.text import lines_of
 from kimbal_dsl.data.spelling import tidy
-from kimbal_dsl.data.text import lines_of
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _CELL = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,]*+)\s*+(,|%.*|$)""")
