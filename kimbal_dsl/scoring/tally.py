@@ -120,8 +120,11 @@ class Tally:
             class_rows *= min(self._units / len(self._labels), 1)
         rows = float(class_rows.sum())
         if metric.counted:
-            confusion = self.confusion
-            return intervals.from_confusion(metric, confusion * (rows / confusion.sum()), self._positive)
+            confusion = self.confusion * (rows / self.confusion.sum())
+            low, high = intervals.from_confusion(metric, confusion, self._positive)
+            # Where runs disagree, the mean of their figures lies off the figure of their mean counts.
+            shift = mean - float(metric.function(confusion, self._positive))
+            return max(low + shift, min(low, 0.0)), min(high + shift, 1.0)
         match metric.name:
             case "auc":
                 return intervals.for_auc(mean, class_rows)
