@@ -134,5 +134,6 @@ def test_a_wide_category_takes_little_memory(name):
     SAMPLERS[name](table, Context())
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    # An indicator for each category would take 32 MB. Ward's method measures the pairs of a block.
-    assert peak < (100e6 if name == "hierarchical" else 16e6)
+    # Half of what an indicator for each category would take; KSI's voters see twice the rows.
+    # Ward's method measures the pairs of a block.
+    assert peak < {"hierarchical": 100e6, "ksi ef": 32e6, "ksi inffc": 32e6}.get(name, 16e6)
