@@ -1,6 +1,7 @@
 import json
 
 import pandas as pd
+import xlwt
 
 import kimbal_dsl as kim
 
@@ -33,3 +34,18 @@ def test_rules_on_a_kept_date_show_dates():
     frame = pd.DataFrame({"visit": pd.date_range("2024-01-01", periods=60), "y": ["a"] * 30 + ["b"] * 30})
     rules = kim.run("data frame(keep=visit) | mine car", frame).rules
     assert {text[:18] for text in rules["conditions"]} == {"visit <= 2024-01-3", "visit > 2024-01-30"}
+
+
+def test_a_damaged_xls_file_is_read_or_refused(kimbal, tmp_path):
+    book = xlwt.Workbook()
+    sheet = book.add_sheet("a")
+    for row, cells in enumerate([("x", "y"), *[(1, "a"), (2, "b")] * 5]):
+        for column, cell in enumerate(cells):
+            sheet.write(row, column, cell)
+    book.save(tmp_path / "whole.xls")
+    whole, statuses = (tmp_path / "whole.xls").read_bytes(), set()
+    for size in range(100, len(whole), 250):
+        (tmp_path / "cut.xls").write_bytes(whole[:size])
+        statuses.add(kimbal("inspect", "cut.xls").status)
+    assert 2 in statuses
+    assert statuses <= {0, 2}

@@ -20,6 +20,7 @@ from kimbal_dsl.data.spelling import tidy
 
 _HEAD_ROWS = 200
 _LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
+_DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
 def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
@@ -27,7 +28,10 @@ def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
         _check_size(path)
         with CalamineWorkbook.from_path(path) as book:
             sheet, notes = _choose(book, options.sheet, f"`{path.name}`")
-    except (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError):
+    except BaseException as error:
+        # A panic in the reader's Rust code has no class that can be imported, and is no Exception.
+        if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
+            raise
         raise KimbalError(
             f"{damaged(path).cause}, or has a password", "open it in a spreadsheet and save it again"
         ) from None
