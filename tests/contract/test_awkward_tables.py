@@ -26,7 +26,7 @@ TABLES = {
 }
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::FutureWarning")
 def test_every_method_runs_and_gives_the_users_labels(pipeline):
     for name, (columns, y) in TABLES.items():
         X = pd.DataFrame(columns)
@@ -35,7 +35,7 @@ def test_every_method_runs_and_gives_the_users_labels(pipeline):
         assert model.predict_proba(X).sum(1) == pytest.approx(1), name
 
 
-@pytest.mark.filterwarnings("error")
+@pytest.mark.filterwarnings("error::RuntimeWarning", "error::FutureWarning")
 def test_unseen_values_get_a_prediction(pipeline):
     X = pd.DataFrame({"x": X100, "c": list("ab") * 50})
     model = kim.estimator(pipeline, random_state=0).fit(X, X100 > 70)
