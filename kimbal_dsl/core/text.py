@@ -3,6 +3,7 @@
 import re
 
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_NEEDS_QUOTES = re.compile('[,"\r\n]')
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
@@ -20,6 +21,12 @@ def spreadsheet_text(text: str) -> str:
     """A CSV cell that a spreadsheet shows as text instead of running it as a formula."""
     starts_formula = text.lstrip().startswith(("=", "+", "-", "@")) and len(text) > 1
     return f"'{text}" if starts_formula and not _PLAIN_NUMBER.fullmatch(text) else text
+
+
+def spreadsheet_cell(text: str) -> str:
+    """The same, quoted as the `csv` module would quote it."""
+    text = spreadsheet_text(text)
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def counted(number: int, noun: str, plural: str = "") -> str:

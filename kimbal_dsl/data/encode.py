@@ -13,8 +13,7 @@ from kimbal_dsl.data.dataset import ColumnReport, DataReport, Dataset
 from kimbal_dsl.data.fields import DATE, Field, read_categories, read_field, read_numbers
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, no_rows
-from kimbal_dsl.data.raw import positions as positions
+from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, no_rows, positions
 from kimbal_dsl.data.roles import (
     describe_columns,
     merge_equal_numbers,
@@ -72,7 +71,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     report = DataReport(
         rows=raw.rows - empty,
         target=target,
-        classes=dict(zip(classes, table.class_counts.tolist(), strict=True)),
+        classes=table.rows_by_class_name,
         columns=tuple(columns),
         positive=classes[positive],
         rows_without_target=unlabelled,
@@ -142,7 +141,7 @@ def _doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
 
 
 def _doubts_on_classes(table: Table) -> list[str]:
-    counts = dict(zip(table.schema.classes, table.class_counts.tolist(), strict=True))
+    counts = table.rows_by_class_name
     tiny = [name for name, rows in counts.items() if rows <= min(_SLIP_ROWS, len(table) / 100)]
     if not tiny or len(counts) - len(tiny) < 2:
         return []

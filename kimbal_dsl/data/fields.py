@@ -15,8 +15,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.arrays import coded, days_of, floats_of, is_text, looked_up, sorted_keys
 from kimbal_dsl.data.dates import date_readings, is_date
-from kimbal_dsl.data.raw import LARGEST_EXACT, USUAL, Style
-from kimbal_dsl.data.raw import text_of as text_of
+from kimbal_dsl.data.raw import LARGEST_EXACT, USUAL, Style, text_of
 from kimbal_dsl.data.spelling import PLAIN_NUMBER, decimal_mark, folded, number_in, number_readings
 
 NUMERIC, CATEGORICAL, DATE = "numeric", "categorical", "date"

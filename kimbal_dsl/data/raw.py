@@ -131,11 +131,6 @@ def find_column(name: str, names: Collection[str], title: str) -> str:
     return found
 
 
-def require_column(name: str, names: Iterable[str], title: str) -> None:
-    if name not in names:
-        raise KimbalError(f"{title} has no column `{name}`", suggest(name, names))
-
-
 def no_rows(title: str) -> KimbalError:
     return KimbalError(f"{title} has no rows", "give the columns' names, then a row for each case")
 

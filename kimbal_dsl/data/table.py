@@ -93,6 +93,10 @@ class Table:
     def class_counts(self) -> np.ndarray:
         return np.bincount(self.y + 1, minlength=len(self.schema.classes) + 1)[1:]
 
+    @property
+    def rows_by_class_name(self) -> dict[str, int]:
+        return dict(zip(self.schema.classes, self.class_counts.tolist(), strict=True))
+
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
         return replace(self, X=self.X.take(rows, 0), y=self.y.take(rows), origin=self.origin.take(rows, 0))

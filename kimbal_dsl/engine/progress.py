@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.engine.keys import Keys
 from kimbal_dsl.engine.linked import mean_trace
 from kimbal_dsl.engine.work import FinalFit
@@ -71,8 +70,8 @@ class Progress:
         final = Final(
             has_model=fit.model is not None,
             resampled=fit.resampled,
-            before=_class_counts(self._data.table),
-            after=_class_counts(fit.table),
+            before=self._data.table.rows_by_class_name,
+            after=fit.table.rows_by_class_name,
             removed=len(self._data.removed_in(fit.table)),
             rules=None if rules is None else len(rules),
             notes=fit.notes,
@@ -127,10 +126,6 @@ class Progress:
         if len(notes) > _MOST_NOTES:
             notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES} rarer notes are left out."]
         return notes
-
-
-def _class_counts(table: Table) -> dict[str, int]:
-    return dict(zip(table.schema.classes, table.class_counts.tolist(), strict=True))
 
 
 def _waiting_result(trial: Trial, keys: Keys, dataset: int) -> Result:

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kimbal_dsl.core.text import printable, spreadsheet_text
+from kimbal_dsl.core.text import printable, spreadsheet_cell
 
 TEXT = pa.large_string()
 
@@ -41,8 +41,7 @@ def escaped(values: Sequence[str], escape: Callable[[str], str]) -> pa.Array:
 
 
 def csv_cell(text: str) -> str:
-    cell = spreadsheet_text(printable(text))
-    return '"' + cell.replace('"', '""') + '"' if any(mark in cell for mark in ',"\n') else cell
+    return spreadsheet_cell(printable(text))
 
 
 def json_inside(text: str) -> str:

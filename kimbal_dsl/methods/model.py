@@ -57,6 +57,6 @@ class Model:
         """On loading from a file, `require` that this can predict rows of that schema."""
 
 
-def softmax(scores: np.ndarray) -> np.ndarray:
-    odds = np.exp(scores - scores.max(1, keepdims=True))
-    return odds / odds.sum(1, keepdims=True)
+def softmax(scores: np.ndarray, axis: int = 1) -> np.ndarray:
+    odds = np.exp(scores - scores.max(axis, keepdims=True))
+    return odds / odds.sum(axis, keepdims=True)

@@ -1,7 +1,6 @@
 """The CSV and Parquet files of a run folder."""
 
 import csv
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
@@ -14,7 +13,7 @@ import pyarrow.parquet as pq
 
 from kimbal_dsl.core import stored
 from kimbal_dsl.core.files import replacing
-from kimbal_dsl.core.text import spreadsheet_text
+from kimbal_dsl.core.text import spreadsheet_cell, spreadsheet_text
 from kimbal_dsl.data.table import ORIGIN_NAMES, Table
 from kimbal_dsl.rules.held_out import TestedRules
 from kimbal_dsl.rules.table import RuleTable
@@ -23,7 +22,6 @@ from kimbal_dsl.runs.record import RunRecord
 
 MOST_RULES_IN_CSV = 10_000
 _BATCH_ROWS = 100_000
-_NEEDS_QUOTES = re.compile('[,"\r\n]')
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -66,22 +64,16 @@ def write_rules(path: Path, rules: RuleTable) -> None:
     names = ["count", "support", "confidence", "lift", *(["weight"] if top.weight is not None else [])]
     figures = [getattr(top, name) for name in names]
     firsts = np.flatnonzero(np.diff([top.label, *figures], prepend=-1).any(0))
-    classes = [_csv_cell(name) for name in top.schema.classes]
+    classes = [spreadsheet_cell(name) for name in top.schema.classes]
     distinct = zip(*(column[firsts].tolist() for column in (top.label, *figures)), strict=True)
     ends = [f",{classes[label]},{','.join(map(repr, numbers))}\r\n" for label, *numbers in distinct]
     cells = np.empty((len(top), 2), object)
     cells[:, 1] = np.array(ends, object).repeat(np.diff(firsts, append=len(top)))
-    plain = all(_csv_cell(text) == text for text in top.item_texts())
-    cells[:, 0] = top.conditions_texts() if plain else list(map(_csv_cell, top.conditions_texts()))
+    plain = all(spreadsheet_cell(text) == text for text in top.item_texts())
+    cells[:, 0] = top.conditions_texts() if plain else list(map(spreadsheet_cell, top.conditions_texts()))
     with replacing(path) as partial:
         lines = [",".join(["conditions", "class", *names]), "\r\n", *cells.ravel().tolist()]
         partial.write_text("".join(lines), encoding="utf-8", newline="")
-
-
-def _csv_cell(text: str) -> str:
-    """As `write_csv` writes it."""
-    text = spreadsheet_text(text)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
 def write_table(path: Path, table: Table) -> None:

@@ -6,7 +6,6 @@ from typing import Any, Self
 
 from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.checks import giveaways, repeated_rows
 from kimbal_dsl.data.dataset import DataReport, Dataset
 from kimbal_dsl.views.grid import Grid
 
@@ -22,8 +21,7 @@ class Inspection:
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        repeated = 0 if dataset.links else repeated_rows(dataset.table)
-        return cls(dataset.report, giveaways(dataset.table), repeated)
+        return cls(dataset.report, dataset.giveaways, dataset.repeated_rows)
 
     @property
     def ratio(self) -> float | None:

@@ -5,7 +5,6 @@ from textwrap import wrap
 
 from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted, one_line
-from kimbal_dsl.data.checks import giveaways
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.language.tree import Word
@@ -28,7 +27,7 @@ let scorecard = mine boost
 
 def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: tuple[str, ...] = ()) -> str:
     report = dataset.report
-    told = {name: how for name, how in giveaways(dataset.table).items() if name not in options.keep}
+    told = {name: how for name, how in dataset.giveaways.items() if name not in options.keep}
     classes = ", ".join(f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:10])
     remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
     if guesses:

@@ -12,13 +12,13 @@ from scipy import sparse
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.dataset import DataReport, Dataset
-from kimbal_dsl.data.encode import encode, positions
-from kimbal_dsl.data.fields import read_categories, read_numbers, text_of
+from kimbal_dsl.data.encode import encode
+from kimbal_dsl.data.fields import read_categories, read_numbers
 from kimbal_dsl.data.linked.network import Network, Sparse
 from kimbal_dsl.data.linked.statistics import describe
 from kimbal_dsl.data.linked.words import count_words
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, find_column, missing_words, to_numpy
+from kimbal_dsl.data.raw import RawTable, find_column, missing_words, positions, text_of, to_numpy
 
 _MOST_BELIEFS = 100_000_000
 _LIGHTEST, _HEAVIEST = 1e-12, 1e12

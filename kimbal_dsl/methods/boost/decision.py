@@ -10,8 +10,8 @@ import numpy as np
 
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.boost.learning import learn
-from kimbal_dsl.methods.boost.scorecard import softmax
 from kimbal_dsl.methods.discretize.items import Items
+from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.table import RuleTable
 
@@ -37,7 +37,7 @@ def calibrated(
     def rebased(base: np.ndarray, scale: float) -> np.ndarray:
         """The base at which each class is expected as often as it occurs."""
         for _ in range(_STEPS):
-            shift = np.log(counts / (softmax(base[:, None] + scale * totals) @ repeats + 1e-300))
+            shift = np.log(counts / (softmax(base[:, None] + scale * totals, axis=0) @ repeats + 1e-300))
             base = base + shift
             if abs(shift).max() < 1e-3:
                 break
@@ -46,7 +46,7 @@ def calibrated(
     low, high = scale / 4, scale * 6
     for _ in range(7):
         middle = math.sqrt(low * high)
-        p = softmax(rebased(base * middle / scale, middle)[:, None] + middle * totals)
+        p = softmax(rebased(base * middle / scale, middle)[:, None] + middle * totals, axis=0)
         low, high = (middle, high) if (own - (p * totals).sum(0)) @ repeats > 0 else (low, middle)
     scale *= (math.sqrt(low * high) / scale) ** ((1 + trust) / 2)
     return rebased(base, scale), scale

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kimbal_dsl.methods.boost.scorecard import softmax
+from kimbal_dsl.methods.model import softmax
 
 
 def chances(logits: np.ndarray) -> np.ndarray:
-    return softmax(logits) if len(logits) > 1 else 0.5 + 0.5 * np.tanh(logits / 2)
+    return softmax(logits, axis=0) if len(logits) > 1 else 0.5 + 0.5 * np.tanh(logits / 2)
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,18 +7,12 @@ import numpy as np
 
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Schema
-from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.model import Model, Prediction, softmax
 from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.table import RuleTable
 
 _BLOCK_CELLS = 1 << 18
 _MOST_POINTS = 1 << 40
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    """Probabilities along the first axis."""
-    odds = np.exp(logits - logits.max(0))
-    return odds / odds.sum(0)
 
 
 @stored("scorecard")
@@ -54,7 +48,7 @@ class Scorecard(Model):
 
     def probabilities(self, totals: np.ndarray) -> np.ndarray:
         """From totals as classes × rows, to rows × classes."""
-        return np.ascontiguousarray(softmax(self.base[:, None] + self.scale * totals).T)
+        return np.ascontiguousarray(softmax(self.base[:, None] + self.scale * totals, axis=0).T)
 
     def predict(self, X: np.ndarray) -> Prediction:
         step = max(_BLOCK_CELLS // (len(self.rules) + 1), 64)
