@@ -14,6 +14,11 @@ settings.register_profile(
 settings.load_profile("kimbal")
 
 
+def pytest_make_parametrize_id(val, argname):
+    """Parallel workers must agree on every test's name, and packed bytes can hold the time of day."""
+    return argname if isinstance(val, bytes) else None
+
+
 @pytest.fixture(scope="session")
 def shared():
     """The folder of reference data beside the checkout."""
