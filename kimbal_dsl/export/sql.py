@@ -139,10 +139,13 @@ def _tree(trees: Trees, cells: Sequence[Cell], classes: Sequence[str]) -> str:
         branches = []
         while trees.column[node] != LEAF:
             cell, child = cells[trees.column[node]], int(trees.child[node])
-            test = cell.test(EQUAL if cell.category else AT_MOST, trees.value[node])
             side = int(size[child + 1] < size[child])
-            test = f"NOT ({test})" if side else test
-            test = f"({test}) OR {cell.sql} IS NULL" if trees.missing[node] == side else test
+            if np.isnan(trees.value[node]):
+                test = f"{cell.sql} IS {'NULL' if side else 'NOT NULL'}"
+            else:
+                test = cell.test(EQUAL if cell.category else AT_MOST, trees.value[node])
+                test = f"NOT ({test})" if side else test
+                test = f"({test}) OR {cell.sql} IS NULL" if trees.missing[node] == side else test
             branches.append((test, written(child + side)))
             node = child + 1 - side
         return _first(branches, classes[trees.counts[node].argmax()])

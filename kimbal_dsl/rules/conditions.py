@@ -9,7 +9,7 @@ import numpy as np
 
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.dates import date_text
-from kimbal_dsl.data.table import Schema
+from kimbal_dsl.data.table import Column, Schema
 
 AT_MOST, ABOVE, BETWEEN, EQUAL, NOT_EQUAL, MISSING = range(6)
 SYMBOLS = ("<=", ">", "between", "=", "!=", "is missing")
@@ -18,6 +18,18 @@ SYMBOLS = ("<=", ">", "between", "=", "!=", "is missing")
 def number_text(number: float) -> str:
     """The shortest text that reads back as exactly this number."""
     return repr(float(number) + 0.0).removesuffix(".0")
+
+
+def condition_text(column: Column, operator: int, value: float, upper: float) -> str:
+    """`glucose > 127`, `28 < age <= 41`, `odor = foul` or `insulin is missing`."""
+    if operator == MISSING:
+        return f"{column.name} is missing"
+    if column.categories is not None:
+        return f"{column.name} {SYMBOLS[operator]} {column.categories[int(value)]}"
+    written = date_text if column.is_date else number_text
+    if operator == BETWEEN:
+        return f"{written(value)} < {column.name} <= {written(upper)}"
+    return f"{column.name} {SYMBOLS[operator]} {written(value)}"
 
 
 @stored("conditions")
@@ -65,16 +77,7 @@ class Conditions:
         return low, high
 
     def text(self, i: int, schema: Schema) -> str:
-        """`glucose > 127`, `28 < age <= 41`, `odor = foul` or `insulin is missing`."""
-        column, operator = schema.columns[self.column[i]], int(self.operator[i])
-        if operator == MISSING:
-            return f"{column.name} is missing"
-        if column.categories is not None:
-            return f"{column.name} {SYMBOLS[operator]} {column.categories[int(self.value[i])]}"
-        written = date_text if column.is_date else number_text
-        if operator == BETWEEN:
-            return f"{written(self.value[i])} < {column.name} <= {written(self.upper[i])}"
-        return f"{column.name} {SYMBOLS[operator]} {written(self.value[i])}"
+        return condition_text(schema.columns[self.column[i]], self.operator[i], self.value[i], self.upper[i])
 
     def check(self) -> None:
         require_array(self.column, np.int32, (None,), "condition columns")

@@ -10,13 +10,9 @@ from kimbal_dsl.data.table import Schema
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.trees.classifiers import TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
-from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, NOT_EQUAL, Conditions
+from kimbal_dsl.methods.trees.paths import Way, check_text, onward
+from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.table import RuleTable, starts_of
-
-# Operator, value and upper.
-_Test = tuple[int, float, float]
-# For each column on the way to a node: its tests, and whether a missing cell comes this way too.
-_Way = dict[int, tuple[tuple[_Test, ...], bool]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -29,7 +25,8 @@ class _LeafConditions(Conditions):
         )
 
     def text(self, i: int, schema: Schema) -> str:
-        return super().text(i, schema) + " (or missing)" * bool(self.or_missing[i])
+        text = check_text(schema.columns[self.column[i]], self.operator[i], self.value[i], self.upper[i])
+        return text + " (or missing)" * bool(self.or_missing[i])
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -79,25 +76,11 @@ def _leaves(tree: Trees) -> Leaves:
     )
 
 
-def _ways(tree: Trees) -> Iterator[tuple[int, _Way]]:
-    waiting: list[tuple[int, _Way]] = [(0, {})]
+def _ways(tree: Trees) -> Iterator[tuple[int, Way]]:
+    waiting: list[tuple[int, Way]] = [(0, {})]
     while waiting:
         node, way = waiting.pop()
-        if (column := int(tree.column[node])) == LEAF:
+        if tree.column[node] == LEAF:
             yield node, way
-            continue
-        tests, or_missing = way.get(column, ((), True))
-        for side in (1, 0):
-            narrower = _narrowed(tests, float(tree.value[node]), not side, tree.schema.categorical[column])
-            step = {column: (narrower, or_missing and bool(tree.missing[node] == side))}
-            waiting.append((int(tree.child[node]) + side, way | step))
-
-
-def _narrowed(tests: tuple[_Test, ...], value: float, holds: bool, categorical: bool) -> tuple[_Test, ...]:
-    """A column's tests after one more, without those that it implies."""
-    if categorical:
-        return ((EQUAL, value, 0),) if holds else (*tests, (NOT_EQUAL, value, 0))
-    if not tests or tests[0][0] == (AT_MOST if holds else ABOVE):
-        return ((AT_MOST if holds else ABOVE, value, 0),)
-    operator, bound, upper = tests[0]
-    return ((BETWEEN, bound, value) if holds else (BETWEEN, value, bound if operator == AT_MOST else upper),)
+        else:
+            waiting += [(int(tree.child[node]) + side, onward(tree, way, node, side)) for side in (1, 0)]

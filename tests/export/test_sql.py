@@ -80,6 +80,17 @@ def test_sql_predicts_as_the_model_does(text, classes):
             np.testing.assert_allclose(answer["risk"], model.predict_proba(frame)[:, at])
 
 
+@pytest.mark.parametrize("text", ["fit tree", "discretize quantile | fit tree"])
+@pytest.mark.parametrize("name", [NUMBERS[0], WORD])
+def test_sql_follows_a_tree_that_asks_whether_a_cell_is_missing(text, name):
+    frame, y = table(np.random.default_rng(0), 300, 2)
+    model = kim.estimator(text).fit(frame, y.mask(frame[name].isna(), "unsure"))
+    assert np.isnan(model.pipeline_.model.trees.value).any()
+    frame.loc[:20, WORD] = "unseen"
+    for answer in in_both(to_sql(model.pipeline_), frame):
+        assert answer["prediction"].tolist() == model.predict(frame).tolist()
+
+
 @pytest.mark.parametrize("vote", ["first", "weighted"])
 def test_ten_thousand_rules(vote):
     rng = np.random.default_rng(0)

@@ -7,6 +7,8 @@ from sklearn.ensemble import BaggingClassifier
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.stored import load, save
+from kimbal_dsl.data.table import Column
+from kimbal_dsl.methods.classifiers.forest import forest
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.model import Model
 from kimbal_dsl.methods.trees.classifiers import TreeModel, bagging, tree
@@ -41,7 +43,7 @@ def test_explanations():
     table = table_of(np.repeat([1, 2, 3], [20, 10, 12]), np.repeat([0, 1, 2], [20, 10, 12]))
     assert tree(table, Context()).explain(np.array([[0], [2], [9], [np.nan]])) == [
         "x0 <= 1.5 → c0",
-        "x0 > 1.5 and x0 <= 2.5 → c1",
+        "1.5 < x0 <= 2.5 → c1",
         "x0 > 2.5 → c2",
         "x0 is missing → c2",
     ]
@@ -50,6 +52,39 @@ def test_explanations():
     assert bagging(table, Context(), trees=3).explain(np.array([[1]])) == [
         "3 of 3 trees say c1; the strongest: x0 = v1"
     ]
+
+
+@pytest.mark.parametrize("fit", [tree, bagging, forest])
+def test_a_missing_cell_can_be_the_signal(fit):
+    cells = np.tile([1, 2, 3, 4, np.nan], 20)
+    model = fit(table_of(cells, np.isnan(cells).astype(int)), Context())
+    model.trees.check()
+    rows = np.array([[np.nan], [2], [99]])
+    assert list(model.predict(rows).labels) == [1, 0, 0]
+    for why, expected in zip(model.explain(rows), ["is missing", "is present", "is present"], strict=True):
+        assert f"x0 {expected}" in why
+
+
+@pytest.mark.parametrize("levels", [{}, {0: 4}])
+@pytest.mark.parametrize("rare", [0, 3])
+def test_missing_cells_join_the_smaller_branch_where_they_belong(levels, rare):
+    cells = np.tile([0, 1, 2, 3, np.nan], 20)
+    table = table_of(cells, (np.isnan(cells) | (cells == rare)).astype(int), levels)
+    model = tree(table, Context())
+    assert len(model.trees.column) == 3
+    np.testing.assert_array_equal(model.predict(table.X).labels, table.y)
+
+
+def test_an_unseen_category_is_present():
+    cells = np.tile([0, 1, np.nan], 20)
+    model = tree(table_of(cells, np.isnan(cells).astype(int), {0: 2}), Context())
+    assert model.explain(np.array([[-1]])) == ["x0 is present → c0"]
+
+
+def test_a_reason_gives_a_date_as_a_date():
+    table = table_of(np.repeat([0, 20], 10), np.repeat([0, 1], 10))
+    table = replace(table, schema=replace(table.schema, columns=(Column("seen", is_date=True),)))
+    assert tree(table, Context()).explain(table.X[:1]) == ["seen <= 1970-01-11 → c0"]
 
 
 @pytest.mark.parametrize(

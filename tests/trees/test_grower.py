@@ -19,24 +19,29 @@ def information(counts):
     return xlogy(sum(counts), sum(counts)) - xlogy(counts, counts).sum()
 
 
+def gain(y, holds):
+    return information(np.bincount(y)) - sum(information(np.bincount(y[side])) for side in (holds, ~holds))
+
+
+def passing(table, j, value, missing):
+    cells = table.X[:, j]
+    holds = (cells == value if table.schema.categorical[j] else cells <= value) | np.isnan(value)
+    return np.where(np.isnan(cells), not missing, holds)
+
+
 def splits(table, j):
     """Every test on a column, as its gain and the sizes of its two sides."""
-    known = ~np.isnan(table.X[:, j])
-    cells, y = table.X[known, j], table.y[known]
-    for value in np.unique(cells):
-        holds = cells == value if table.schema.categorical[j] else cells <= value
-        if not holds.all():
-            sides = sum(information(np.bincount(y[side])) for side in (holds, ~holds))
-            yield information(np.bincount(y)) - sides, holds.sum(), (~holds).sum()
+    gaps = np.isnan(table.X[:, j])
+    values = np.unique(table.X[~gaps, j])[: None if table.schema.categorical[j] else -1]
+    tests = [(value, missing) for missing in ([0, 1] if gaps.any() else [1]) for value in values]
+    for value, missing in [(np.nan, 1), *tests]:
+        holds = passing(table, j, value, missing)
+        if holds.any() and not holds.all():
+            yield gain(table.y, holds), holds.sum(), (~holds).sum()
 
 
 def gain_of(trees, node, table):
-    j, value = trees.column[node], trees.value[node]
-    known = table.take(np.flatnonzero(~np.isnan(table.X[:, j])))
-    holds = known.X[:, j] == value if table.schema.categorical[j] else known.X[:, j] <= value
-    return information(known.class_counts) - sum(
-        information(np.bincount(known.y[s])) for s in (holds, ~holds)
-    )
+    return gain(table.y, passing(table, trees.column[node], trees.value[node], trees.missing[node]))
 
 
 def rows_by_node(trees, table):
@@ -45,9 +50,7 @@ def rows_by_node(trees, table):
         here = rows[node]
         yield node, here
         if j != LEAF:
-            cells, value = here.X[:, j], trees.value[node]
-            holds = cells == value if table.schema.categorical[j] else cells <= value
-            side = np.where(np.isnan(cells), trees.missing[node], ~holds)
+            side = ~passing(here, j, trees.value[node], trees.missing[node])
             rows.update({trees.child[node] + s: here.take(np.flatnonzero(side == s)) for s in (0, 1)})
 
 
@@ -69,13 +72,12 @@ def gain_ratios(rows):
     """C4.5's merit of each column that it would consider."""
     found = {}
     for j, is_category in enumerate(rows.schema.categorical):
-        known = np.count_nonzero(~np.isnan(rows.X[:, j]))
-        least = 2 if is_category else np.clip(known // (10 * len(set(rows.y))), 2, 25)
+        least = 2 if is_category else np.clip(len(rows) // (10 * len(set(rows.y))), 2, 25)
         if tests := [test for test in splits(rows, j) if min(test[1:]) >= least]:
-            gain, passing, failing = max(tests, key=lambda test: round(test[0], 9))
+            gain, *sides = max(tests, key=lambda test: round(test[0], 9))
             gain -= 0 if is_category and len(tests) == 2 else np.log(len(tests))
             if gain > 1e-6:
-                found[j] = gain, information(np.array([passing, failing, len(rows) - known]))
+                found[j] = gain, information(np.array(sides))
     average = np.mean([gain for gain, _ in found.values()])
     return {j: gain / split for j, (gain, split) in found.items() if gain >= average - 1e-6}
 

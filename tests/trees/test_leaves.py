@@ -12,9 +12,12 @@ from kimbal_dsl.views.rule_browser import RuleBrowser
 def matches(conditions, frame):
     """Reads a rule as a person would."""
     held = np.ones(len(frame), bool)
-    for condition in conditions.split(" and "):
+    for condition in conditions.removeprefix("'").split(" and "):
         test = condition.removesuffix(" (or missing)")
         known = frame[re.search("[abk]", test)[0]].notna()
+        if " is " in test:
+            held &= known == test.endswith("present")
+            continue
         passes = frame.eval(re.sub(r"(!?)= (v\d)", lambda m: f"{m[1] or '='}= '{m[2]}'", test))
         held &= np.where(known, passes, test != condition)
     return held
@@ -27,6 +30,7 @@ def test_the_printed_leaves_are_the_tree(kimbal, tmp_path, stage):
     frame["k"] = rng.choice(["v1", "v2", "v3", "v4"], 200)
     y = np.where((frame.a % 10 > 5) ^ (frame.k == "v2") ^ (rng.random(200) < 0.05), "yes", "no")
     frame = frame.mask(rng.random(frame.shape) < 0.1)
+    y[frame.b.isna()] = "unsure"
     frame.assign(y=y).to_csv("t.csv", index=False)
     assert (
         "one for each leaf" in kimbal("run", "-e", f'data "t.csv" | {stage}', "--out", "r", "--jobs", 1).out
@@ -35,6 +39,7 @@ def test_the_printed_leaves_are_the_tree(kimbal, tmp_path, stage):
     rules = pd.read_csv(io.StringIO(kimbal("rules", "r", "--format", "csv").out))
     predicted = pd.read_csv(io.StringIO(kimbal("predict", "r", "t.csv").out)).prediction
     held = np.array([matches(text, frame) for text in rules.conditions])
+    assert rules.conditions.str.contains("b is missing").any()
     assert len(rules) > 3 and (held.sum(0) == 1).all()
     assert list(rules["class"][held.argmax(0)]) == list(predicted)
     right = (held & (rules["class"].to_numpy()[:, None] == y)).sum(1)

@@ -72,7 +72,8 @@ def _as_trees(grown: list[Any], design: Design, table: Table) -> Trees:
     cuts = np.concatenate([design.centre, design.codes])[feature] + threshold * scale
     # Digits past single precision are noise, which would show in reasons as 0.4999999983.
     fineness = 10.0 ** np.floor(5 - np.log10(np.where(is_indicator, 1, scale))).clip(-300, 300)
-    value[at] = np.rint(cuts * fineness) / fineness
+    # An infinite threshold parts the rows that have the cell from those that lack it.
+    value[at] = np.where(np.isinf(threshold), np.nan, np.rint(cuts * fineness) / fineness)
     missing[at] = is_indicator | (joined("missing_go_to_left")[inner] == 0)
     counts = np.zeros((len(place), len(table.schema.classes)), np.int32)
     rows = joined("value")[:, 0] * joined("weighted_n_node_samples")[:, None]

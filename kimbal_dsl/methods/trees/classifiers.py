@@ -104,8 +104,11 @@ def tree(
     """One C4.5 decision tree.
 
     It splits by gain ratio and is pruned by pessimistic error, at 25% confidence. Three choices are ours, so
-    that each row has one short path: a test sets one category against the rest, a row that lacks the tested
-    cell follows the larger branch, and pruning never raises a subtree. On a rare class, resample first.
+    that each row has one short path: a test sets one category against the rest, missing cells all go one
+    way, and pruning never raises a subtree. On a rare class, resample first.
+
+    It learns from missing cells: they go the way that fits best, or are split off alone. Where no training
+    row lacked the tested cell, they follow the larger branch.
     """
     trees = Grower(table).grow([np.ones(len(table), np.int64)], pruned=prune)
     context.facts["leaves"] = int(np.count_nonzero(trees.column == LEAF))

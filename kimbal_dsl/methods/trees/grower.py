@@ -50,8 +50,9 @@ class Grower:
         grown: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
         roots = [0]
         for weight, entries in samples:
-            if (total := int(weight.sum())) >= len(self._entropy):
-                self._entropy = growth.entropy_table(max(total, len(table)))
+            # Tests are counted by the same table, and missing cells make two of each.
+            if (most := 2 * max(int(weight.sum()), len(table))) >= len(self._entropy):
+                self._entropy = growth.entropy_table(most)
             given = X, y, table.schema.categorical, entries, weight.astype(np.int64, copy=False)
             size = growth.grow(*given, self._entropy, pruned, len(grown), links, value, counts, *scratch)
             if pruned:

@@ -18,7 +18,8 @@ uint32: Any = np.uint32
 uint64: Any = np.uint64
 
 _COLUMN, _CHILD, _MISSING = range(3)
-_GAIN, _SPLIT, _AT, _HEAVIER = range(4)
+_GAIN, _SPLIT, _AT, _GAPS = range(4)
+_PRESENT = -1  # In place of an entry to cut at: the test is whether the row has the cell.
 _NO_RANK = 2**31 - 1
 _UNIT = 2.0**24  # Of the entropy table, to a nat.
 _NONE = -(2**62)
@@ -101,71 +102,78 @@ def grow(
     while top:
         top -= 1
         node, start, end = stack[top, 0], stack[top, 1], stack[top, 2]
-        total = present = 0
+        total = present = whole = 0
         for c in range(classes):
             total += counts[node, c]
+            whole += entropy[counts[node, c]]
             present += counts[node, c] > 0
         if present < 2:
             continue
 
-        # The best test on each column, by information gain among the rows that have the cell.
+        # The best test on each column by information gain, with the rows that lack the cell on either side.
         gains = useful = 0
         for j in range(width):
             best[j, _GAIN] = _NONE
             if lists[j, start] >> 32 == lists[j, end - 1] >> 32:
                 continue
-            for c in range(classes):
-                left[c], right[c] = 0, counts[node, c]
-            stop, known = end, total
-            while lists[j, stop - 1] >> 32 == _NO_RANK:
-                stop -= 1
-                row = uint32(lists[j, stop])
-                right[y[row]] -= weight[row]
-                known -= weight[row]
-            whole = 0
-            for c in range(classes):
-                whole += entropy[right[c]]
             is_category = categorical[j]
             least = 2 if c45 else 1
-            if c45 and not is_category and known > 20 * present:
-                least = 25 if known > 250 * present else known // (10 * present)
-            score, at, taken, tests = _NONE, 0, 0, 0
-            inside, passing, run = whole, 0, start
-            for u in range(uint64(start), uint64(stop if is_category else stop - 1)):
-                entry = lists[j, u]
-                label, times = uint32(y[uint32(entry)]), weight[uint32(entry)]
-                a, b = left[label], right[label]
-                left[label], right[label] = a + times, b - times
-                inside += entropy[uint64(a + times)] - entropy[uint64(a)]
-                inside += entropy[uint64(b - times)] - entropy[uint64(b)]
-                passing += times
-                ends_run = (entry ^ lists[j, u + uint64(1)]) >> 32 != 0
-                if is_category:
-                    ends_run |= int64(u) == stop - 1
-                    if not ends_run:
-                        continue
-                allowed = ends_run & (passing >= least) & (known - passing >= least)
-                tests += allowed
-                here = inside - entropy[uint64(passing)] - entropy[uint64(known - passing)]
-                if (here if allowed else _NONE) > score:
-                    score, at, taken = here, int64(u), passing
-                if is_category:  # Each category stands alone against the rest.
-                    for i in range(run, int64(u) + 1):
-                        label = uint32(y[uint32(lists[j, uint64(i)])])
-                        right[label] += left[label]
-                        left[label] = 0
-                    inside, passing, run = whole, 0, int64(u) + 1
+            if c45 and not is_category and total > 20 * present:
+                least = 25 if total > 250 * present else total // (10 * present)
+            score, at, taken, gaps, tests = _NONE, 0, 0, 0, 0
+            stop = end
+            for gaps_fail in range(0 if lists[j, end - 1] >> 32 == _NO_RANK else 1, 2):
+                for c in range(classes):
+                    left[c], right[c] = 0, counts[node, c]
+                before, held = whole, 0
+                if not gaps_fail:
+                    while lists[j, stop - 1] >> 32 == _NO_RANK:
+                        stop -= 1
+                        row = uint32(lists[j, stop])
+                        left[y[row]] += weight[row]
+                        right[y[row]] -= weight[row]
+                        held += weight[row]
+                    before = 0
+                    for c in range(classes):
+                        before += entropy[left[c]] + entropy[right[c]]
+                    if held >= least and total - held >= least:
+                        score = before - entropy[held] - entropy[total - held]
+                        at, taken, gaps, tests = _PRESENT, total - held, 1, 1
+                inside, passing, run = before, held, start
+                for u in range(uint64(start), uint64(stop if is_category else stop - 1)):
+                    entry = lists[j, u]
+                    label, times = uint32(y[uint32(entry)]), weight[uint32(entry)]
+                    a, b = left[label], right[label]
+                    left[label], right[label] = a + times, b - times
+                    inside += entropy[uint64(a + times)] - entropy[uint64(a)]
+                    inside += entropy[uint64(b - times)] - entropy[uint64(b)]
+                    passing += times
+                    ends_run = (entry ^ lists[j, u + uint64(1)]) >> 32 != 0
+                    if is_category:
+                        ends_run |= int64(u) == stop - 1
+                        if not ends_run:
+                            continue
+                    allowed = ends_run & (passing >= least) & (total - passing >= least)
+                    tests += allowed
+                    here = inside - entropy[uint64(passing)] - entropy[uint64(total - passing)]
+                    if (here if allowed else _NONE) > score:
+                        score, at, taken, gaps = here, int64(u), passing, gaps_fail
+                    if is_category:  # Each category stands alone against the rest.
+                        for i in range(run, int64(u) + 1):
+                            row = uint32(lists[j, uint64(i)])
+                            left[uint32(y[row])] -= weight[row]
+                            right[uint32(y[row])] += weight[row]
+                        inside, passing, run = before, held, int64(u) + 1
             if not tests:
                 continue
-            gain = score - whole + entropy[known]
+            gain = score - whole + entropy[total]
             if c45:  # Choosing among many tests has its price (Quinlan 1996).
                 gain -= 0 if is_category and tests == 2 else entropy[tests] // tests
                 if gain < 16:  # Nothing but the table's rounding.
                     continue
-            best[j, _GAIN], best[j, _AT], best[j, _HEAVIER] = gain, at, 2 * taken < known
-            best[j, _SPLIT] = (
-                entropy[total] - entropy[taken] - entropy[known - taken] - entropy[total - known]
-            )
+            best[j, _GAIN], best[j, _AT] = gain, at
+            best[j, _GAPS] = gaps if stop < end else 2 * taken < total
+            best[j, _SPLIT] = entropy[total] - entropy[taken] - entropy[total - taken]
             gains += gain
             useful += 1
         if not useful:
@@ -180,10 +188,14 @@ def grow(
                 if ratio > merit:
                     chosen, merit = j, ratio
             j = j + 1 if j + 1 < width else 0
-        at, missing = best[chosen, _AT], best[chosen, _HEAVIER]
-        cut = X[uint32(lists[chosen, at]), chosen]
-        if not categorical[chosen]:
-            cut = _between(cut, X[uint32(lists[chosen, at + 1]), chosen])
+        at, missing = best[chosen, _AT], best[chosen, _GAPS]
+        cut, lowest, highest = np.nan, 0, _NO_RANK
+        if at != _PRESENT:
+            cut, highest = X[uint32(lists[chosen, at]), chosen], lists[chosen, at] >> 32
+            if categorical[chosen]:
+                lowest = highest
+            else:
+                cut = _between(cut, X[uint32(lists[chosen, at + 1]), chosen])
         links[_COLUMN, node], links[_CHILD, node], links[_MISSING, node] = chosen, size, missing
         value[node] = cut
 
@@ -191,8 +203,7 @@ def grow(
             links[_COLUMN, new], links[_CHILD, new], links[_MISSING, new], value[new] = -1, 0, 0, 0.0
             for c in range(classes):
                 counts[new, c] = 0
-        middle, highest = end, lists[chosen, at] >> 32
-        lowest = highest if categorical[chosen] else 0
+        middle = end
         for u in range(uint64(start), uint64(end)):
             row, place = uint32(lists[chosen, u]), lists[chosen, u] >> 32
             fails = missing if place == _NO_RANK else int64((place > highest) | (place < lowest))
@@ -223,7 +234,7 @@ def grow(
     return size
 
 
-@kernel
+@kernel(no_cpython_wrapper=True)
 def _between(low: float, high: float) -> float:
     """A number of few digits near the middle, from `low` and below `high`."""
     middle, scale = low / 2 + high / 2, 1.0

@@ -9,6 +9,7 @@ from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Schema
 
 LEAF = -1
+_BLOCK = 256
 
 
 @stored("trees")
@@ -18,7 +19,8 @@ class Trees:
 
     A node tests `cell <= value` on its `column`, or `cell == value` where that holds categories. A row goes
     on to `child` if the test holds and to `child + 1` if not; one that lacks the cell goes to
-    `child + missing`. A leaf's column is LEAF. `counts` is each node's training rows by class.
+    `child + missing`. Where `value` is NaN, the test is only that the cell is present. A leaf's column is
+    LEAF. `counts` is each node's training rows by class.
     """
 
     schema: Schema
@@ -34,7 +36,7 @@ class Trees:
         found = np.empty((len(self.roots), len(X)), np.int64)
         cells = np.require(X, np.float64, ["C", "W"])
         tests = self.column, self.value, self.child, self.missing
-        _descend(cells, self.schema.categorical, self.roots, *tests, found)
+        _descend(cells, self.schema.categorical, self.roots, *tests, np.empty(_BLOCK, np.int64), found)
         return found
 
     def parents(self) -> np.ndarray:
@@ -63,7 +65,10 @@ class Trees:
         require(size and np.array_equal(reached, np.arange(size)) and (child > inner).all(), "tree children")
         value, column = self.value[inner], self.column[inner]
         is_category = (value >= 0) & (value < self.schema.levels[column]) & (value == np.floor(value))
-        require(np.where(self.schema.categorical[column], is_category, ~np.isnan(value)).all(), "tree values")
+        is_sound = np.where(
+            np.isnan(value), self.missing[inner], is_category | ~self.schema.categorical[column]
+        )
+        require(is_sound.all(), "tree values")
 
 
 @kernel
@@ -75,10 +80,10 @@ def _descend(
     value: np.ndarray,
     child: np.ndarray,
     missing: np.ndarray,
+    waiting: np.ndarray,
     found: np.ndarray,
 ) -> None:
     """A block of rows goes down one level at a time, with no branch to mispredict."""
-    waiting = np.empty(256, np.int64)
     for first in range(0, len(X), len(waiting)):
         size = len(X) - first if len(X) - first < len(waiting) else len(waiting)
         for tree in range(len(roots)):
