@@ -30,6 +30,7 @@ from benchmarks.harness import Case, report
 from kimbal_dsl.methods.registry import registry
 
 SHAPES = ((500, 8, False), (10_000, 20, True), (400, 300, False))
+SMALL_DRAWS = 20
 # The least pipeline that puts each verb's method to work.
 AROUND = {
     "reduce": "{} | fit tree",
@@ -79,8 +80,8 @@ def pipeline_of(stage: str) -> str:
     return AROUND.get(stage.split()[0], "{}").format(stage + "(maxlen=2)" * (stage == "mine car"))
 
 
-def fit_and_predict(make: Callable[[], Any], shape: tuple[int, int, bool]) -> np.ndarray:
-    return make().fit(*made(*shape)).predict(made(*shape, seed=1)[0])
+def fit_and_predict(make: Callable[[], Any], shape: tuple[int, int, bool], draw: int = 0) -> np.ndarray:
+    return make().fit(*made(*shape, 2 * draw)).predict(made(*shape, 2 * draw + 1)[0])
 
 
 def peer_pipeline(stage: str, mixed: bool) -> Any:
@@ -94,9 +95,13 @@ def peer_pipeline(stage: str, mixed: bool) -> Any:
     return make_pipeline(encoding, *PEERS[stage]())
 
 
-def scores(shape: tuple[int, int, bool], ours: np.ndarray, theirs: np.ndarray | None) -> str:
-    truth = made(*shape, seed=1)[1]
-    found = [balanced_accuracy_score(truth, answer) for answer in (ours, theirs) if answer is not None]
+def scores(shape: tuple[int, int, bool], sides: list[Callable[..., np.ndarray]], *timed: np.ndarray) -> str:
+    """On one small table the gap between two sides varies by 0.05, so there it is a mean over many."""
+    draws = range(SMALL_DRAWS if len(sides) == 2 and shape[0] < 1000 else 1)
+    found = [
+        np.mean([balanced_accuracy_score(made(*shape, 2 * n + 1)[1], side(n) if n else first) for n in draws])
+        for side, first in zip(sides, timed, strict=False)
+    ]
     behind = " (behind)" if found[0] < found[-1] - 0.03 else ""
     return f"balanced accuracy {' against '.join(f'{score:.2f}' for score in found)}{behind}"
 
@@ -106,14 +111,16 @@ def cases() -> Iterator[Case]:
         make = partial(kim.estimator, pipeline_of(stage), random_state=0)
         for shape in SHAPES:
             rows, width, mixed = shape
+            ours = partial(fit_and_predict, make, shape)
+            peer = partial(fit_and_predict, partial(peer_pipeline, stage, mixed), shape)
             has_peer = stage in PEERS
             yield Case(
                 f"`{stage}`",
                 f"{rows:,} × {width}{', mixed' * mixed}",
-                partial(fit_and_predict, make, shape),
+                ours,
                 "scikit-learn" * has_peer,
-                partial(fit_and_predict, partial(peer_pipeline, stage, mixed), shape) if has_peer else None,
-                partial(scores, shape),
+                peer if has_peer else None,
+                partial(scores, shape, [ours, peer] if has_peer else [ours]),
                 partial(fit_and_predict, make, (rows // 10, width, mixed)) if rows >= 10_000 else None,
             )
 

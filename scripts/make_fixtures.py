@@ -47,7 +47,7 @@ def spec() -> str:
     return "\n".join(
         [
             *(f'data "clinic.csv" | {pipeline}' for pipeline in pipelines),
-            'data "clinic.csv" | discretize quantile | fit tree',
+            'data "clinic.csv" | discretize quantile | fit nb',
             'data "clinic.csv" | resample smote',
             'data "clinic.csv" | resample undersample | fit tree',
             'data "clinic.csv" | resample none, smote | mine car(maxlen=1)',

@@ -6,11 +6,11 @@ from collections.abc import Sequence
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data.raw import missing_words
 from kimbal_dsl.export.sql_text import ROW, Cell, chained, name, number, string
 from kimbal_dsl.methods.associative.first import FirstRule
 from kimbal_dsl.methods.associative.weighted import WeightedVote
 from kimbal_dsl.methods.boost.scorecard import Scorecard
-from kimbal_dsl.methods.discretize.items import Binning
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
 from kimbal_dsl.methods.reduce.select import Selection
 from kimbal_dsl.methods.trees.classifiers import TreeModel
@@ -19,6 +19,7 @@ from kimbal_dsl.rules.conditions import AT_MOST, EQUAL
 from kimbal_dsl.rules.table import RuleTable
 
 _MOST_RULES = 100_000
+_UNSUITED = "only rule models and `fit tree` can be written as SQL, and not after `reduce pca`"
 _INSTEAD = "use `--to model` with `kimbal predict`"
 
 
@@ -62,7 +63,7 @@ def to_sql(pipeline: FittedPipeline, table: str = "data") -> str:
     elif isinstance(model, Constant):
         decision = classes[model.label]
     else:
-        raise KimbalError("only rule models and `fit tree` can be written as SQL", _INSTEAD)
+        raise KimbalError(_UNSUITED, _INSTEAD)
     return f"SELECT {ROW}.*,\n  {decision} AS {fresh('prediction')}\nFROM {source};\n"
 
 
@@ -72,17 +73,11 @@ def _cells(pipeline: FittedPipeline) -> list[Cell]:
         raise KimbalError(
             f"SQL ignores case, and two columns are named `{twice}`", "rename one and run again"
         )
-    cells = [Cell.of(column, pipeline.schema.missing or ()) for column in pipeline.schema.columns]
+    cells = [Cell.of(column, missing_words(pipeline.schema.missing)) for column in pipeline.schema.columns]
     for transform in pipeline.transforms:
-        if isinstance(transform, Selection):
-            cells = [cells[at] for at in transform.kept]
-        elif isinstance(transform, Binning):
-            pairs = zip(cells, transform.points, strict=True)
-            cells = [
-                cell if points is None else cell.binned(points, transform.exact) for cell, points in pairs
-            ]
-        else:
-            raise KimbalError("a pipeline with `reduce pca` cannot be written as SQL", _INSTEAD)
+        if not isinstance(transform, Selection):
+            raise KimbalError(_UNSUITED, _INSTEAD)
+        cells = [cells[at] for at in transform.kept]
     return cells
 
 

@@ -1,12 +1,11 @@
-"""Names, values and conditions as SQL that SQLite and DuckDB read alike."""
+"""Names, values and conditions as SQL that SQLite, DuckDB and PostgreSQL read alike."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data.raw import positions
 from kimbal_dsl.data.table import Column
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING
 
@@ -15,7 +14,8 @@ _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?", re.ASCII)
 # SQLite refuses an expression over 1,000 deep, and `a + b + c` is as deep as it is long.
 _CHAIN = 16
 # A table may keep these as text, as booleans or, as SQLite does, as numbers.
-_TRUTHS = {"true": "('true', '1', '1.0')", "false": "('false', '0', '0.0')"}
+_TRUTHS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"))
+_KEPT_AS = (("true", "1", "1.0"), ("false", "0", "0.0"))
 
 
 def _quoted(text: str, mark: str) -> str:
@@ -47,6 +47,30 @@ def chained(parts: Sequence[str], joint: str) -> str:
     return joint.join(parts)
 
 
+def _listed(texts: Iterable[str]) -> str:
+    return f"({', '.join(map(string, dict.fromkeys(texts)))})"
+
+
+def _when(test: str, value: str) -> str:
+    return f"CASE WHEN {test} THEN {value} END"
+
+
+def _as_number(cell: str, missing: Collection[str]) -> str:
+    # SQLite casts any word to 0, and then finds the two unequal. Other databases refuse the cast.
+    cast = f"CAST({cell} AS DOUBLE PRECISION)"
+    sql = f"NULLIF({cast}, {_when(f'{cast} <> {cell}', '0')})"
+    for word in sorted(filter(_NUMBER.fullmatch, missing)):
+        sql = f"NULLIF({sql}, {number(float(word))})"
+    return sql
+
+
+def _spellings(categories: Sequence[str], at: int) -> list[str]:
+    """The letter cases in which `predict` knows a category. SQLite's LOWER knows only ASCII."""
+    text = categories[at]
+    forms = [text, text.lower(), text.upper(), text.capitalize(), text.title()]
+    return [form for form, found in zip(forms, positions(forms, categories), strict=True) if found == at]
+
+
 @dataclass(frozen=True, eq=False)
 class Cell:
     """A column as the model sees it. `category(i)` is the test for its category i, NULL on a NULL.
@@ -59,29 +83,21 @@ class Cell:
     date: str | None = None
 
     @classmethod
-    def of(cls, column: Column, missing: Sequence[str]) -> "Cell":
-        """`missing` are the words of the data's `missing=`, of which numbers such as -999 count here."""
+    def of(cls, column: Column, missing: Collection[str]) -> "Cell":
+        """`missing` are the words that mean no value. Loading a CSV file leaves them in a table as text."""
         # Without the table's alias, SQLite would take an absent column's name for a string.
-        sql, categories = f"{ROW}.{name(column.name)}", column.categories
+        cell, categories = f"{ROW}.{name(column.name)}", column.categories
         if categories is None:
-            for word in filter(_NUMBER.fullmatch, missing):
-                sql = f"NULLIF(CAST({sql} AS DOUBLE), {number(float(word))})"
-            return cls(sql, date=column.name if column.is_date else None)
-        if _TRUTHS.keys() >= {text.lower() for text in categories}:
-            return cls(sql, lambda at: f"LOWER(CAST({sql} AS VARCHAR)) IN {_TRUTHS[categories[at].lower()]}")
-        return cls(sql, lambda at: f"{sql} = {string(categories[at])}")
-
-    def binned(self, points: np.ndarray, exact: bool) -> "Cell":
-        """The column after `discretize`, whose categories are its bins or its values."""
-
-        def within(at: int) -> str:
-            if exact:
-                return self.test(EQUAL, points[at])
-            sides = [self.test(ABOVE, low) for low in points[max(at - 1, 0) : at]]
-            sides += [self.test(AT_MOST, high) for high in points[at : at + 1]]
-            return " AND ".join(sides) or f"{self.sql} = {self.sql}"
-
-        return Cell(self.sql, within)
+            return cls(_as_number(cell, missing), date=column.name if column.is_date else None)
+        text = f"TRIM(CAST({cell} AS VARCHAR))"
+        known = f"{text} NOT IN {_listed(sorted(set(missing) - set(categories)))}"
+        if all(map(_NUMBER.fullmatch, categories)):  # The table may hold 1 as 1.0.
+            return cls(_when(known, cell), lambda at: _when(known, f"{cell} = {string(categories[at])}"))
+        sql, lowered = _when(known, text), [category.lower() for category in categories]
+        if truths := next((pair for pair in _TRUTHS if {*pair} >= {*lowered}), None):
+            kept_as = dict(zip(truths, _KEPT_AS, strict=True))
+            return cls(sql, lambda at: f"LOWER({sql}) IN {_listed((lowered[at], *kept_as[lowered[at]]))}")
+        return cls(sql, lambda at: f"{sql} IN {_listed(_spellings(categories, at))}")
 
     def test(self, operator: int, value: float, upper: float = 0.0) -> str:
         if operator == MISSING:
@@ -95,8 +111,6 @@ class Cell:
         if operator == BETWEEN:
             return f"{self.test(ABOVE, value)} AND {self.test(AT_MOST, upper)}"
         if operator in (AT_MOST, ABOVE):
-            return f"CAST({self.sql} AS DOUBLE) {'<=' if operator == AT_MOST else '>'} {number(value)}"
-        equal = (
-            self.category(int(value)) if self.category else f"CAST({self.sql} AS DOUBLE) = {number(value)}"
-        )
+            return f"{self.sql} {'<=' if operator == AT_MOST else '>'} {number(value)}"
+        equal = self.category(int(value)) if self.category else f"{self.sql} = {number(value)}"
         return equal if operator == EQUAL else f"NOT ({equal})"

@@ -10,6 +10,8 @@ from kimbal_dsl.core.stored import load, save
 from kimbal_dsl.data.table import Column
 from kimbal_dsl.methods.classifiers.forest import forest
 from kimbal_dsl.methods.declare import Context
+from kimbal_dsl.methods.discretize.items import Items
+from kimbal_dsl.methods.discretize.methods import none
 from kimbal_dsl.methods.model import Model
 from kimbal_dsl.methods.trees.classifiers import TreeModel, bagging, tree
 from tests.space.tables import random_table, table_of
@@ -73,6 +75,22 @@ def test_missing_cells_join_the_smaller_branch_where_they_belong(levels, rare):
     model = tree(table, Context())
     assert len(model.trees.column) == 3
     np.testing.assert_array_equal(model.predict(table.X).labels, table.y)
+
+
+@pytest.mark.parametrize("fit", [tree, bagging, forest])
+def test_bins_keep_their_order_and_give_the_cuts(fit):
+    cells = np.column_stack([np.arange(400) % 3, np.append(np.arange(390.0), [np.nan] * 10)])
+    table = table_of(cells, (cells[:, 1] > 199).astype(int), {0: 3})
+    model = fit(Items(table, [None, np.array([49.5, 99.5, 199.5, 299.5])]), Context())
+    model.check_input(table.schema)
+    assert set(model.trees.value[model.trees.column == 1]) == {199.5}
+    np.testing.assert_array_equal(model.predict(table.X).labels, table.y)
+
+
+def test_discretize_none_leaves_a_tree_its_numbers():
+    table = random_table(3, 200)
+    plain, after = (tree(given, Context()).trees for given in (table, none(table, Context())))
+    np.testing.assert_array_equal(plain.value, after.value)
 
 
 def test_an_unseen_category_is_present():

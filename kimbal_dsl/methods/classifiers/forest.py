@@ -8,13 +8,15 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.design import Design, trusting_sklearn
+from kimbal_dsl.methods.discretize.items import Items
+from kimbal_dsl.methods.trees.binned import grown_on
 from kimbal_dsl.methods.trees.classifiers import BaggingModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 
 
-@method("fit", example="fit forest(trees=100)")
+@method("fit", takes=("table", "items"), example="fit forest(trees=100)")
 def forest(
-    table: Table,
+    given: Table | Items,
     context: Context,
     *,
     trees: Annotated[int, Count("How many trees vote", most=10_000)] = 100,
@@ -25,6 +27,10 @@ def forest(
     Each of a column's 64 commonest categories can be split off, and empty cells go the way that fits best.
     On a rare class, resample first.
     """
+    return BaggingModel(grown_on(given, lambda table: _grow(table, trees, leaf, context)))
+
+
+def _grow(table: Table, trees: int, leaf: int, context: Context) -> Trees:
     from sklearn.tree import DecisionTreeClassifier
 
     design = Design.of(table)
@@ -42,7 +48,7 @@ def forest(
         for _ in range(trees):
             drawn = np.bincount(context.rng.integers(len(table), size=len(table)), minlength=len(table))
             grown.append(grower.fit(cells, table.y, drawn.astype(np.float64)).tree_)
-    return BaggingModel(_as_trees(grown, design, table))
+    return _as_trees(grown, design, table)
 
 
 def _as_trees(grown: list[Any], design: Design, table: Table) -> Trees:

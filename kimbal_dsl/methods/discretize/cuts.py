@@ -1,6 +1,7 @@
 """Where to cut a numeric column. A cut at position p of its sorted cells parts cell p - 1 from cell p."""
 
 import math
+from collections.abc import Iterable
 from functools import lru_cache
 
 import numpy as np
@@ -21,12 +22,13 @@ def short_cut(below: float, above: float) -> float:
     return below
 
 
-def cuts_at(cells: np.ndarray, positions: np.ndarray) -> np.ndarray:
+def cuts_at(cells: np.ndarray, positions: Iterable[int]) -> np.ndarray:
     """The thresholds that part the sorted cells at these rising positions."""
     cuts = []
-    for below, above in zip(cells[positions - 1].tolist(), cells[positions].tolist(), strict=True):
+    for position in positions:
+        below, above = cells.item(position - 1), cells.item(position)
         cut, gap = short_cut(below, above), above - below
-        if math.isfinite(gap) and gap > float(cells[-1]) / 20 - float(cells[0]) / 20:
+        if math.isfinite(gap) and gap > cells.item(-1) / 20 - cells.item(0) / 20:
             # New rows will fall in a wide gap, so stay near its middle if that takes no more decimals.
             central = (
                 short_cut(below + gap / 4, above - gap / 4) if below + gap / 4 < above - gap / 4 else cut
@@ -40,30 +42,31 @@ def _decimals(number: float) -> int:
     return len(np.format_float_positional(number).partition(".")[2])
 
 
-def quantile_positions(cells: np.ndarray, bins: int) -> np.ndarray:
+def quantile_positions(cells: np.ndarray, bins: int) -> list[int]:
     """The changes of value that lie nearest to equal shares of the sorted cells."""
-    if len(cells) == 0 or cells[0] == cells[-1]:
-        return np.empty(0, np.int64)
-    wanted = np.arange(1, bins) * len(cells) / bins
-    values = cells[wanted.astype(np.int64)]
-    before, after = cells.searchsorted(values, "left"), cells.searchsorted(values, "right")
-    earlier = (after == len(cells)) | ((before > 0) & (wanted - before <= after - wanted))
-    return np.array(sorted(set(np.where(earlier, before, after).tolist())))
+    size = len(cells)
+    if size == 0 or cells[0] == cells[-1]:
+        return []
+    values = cells.take([share * size // bins for share in range(1, bins)])
+    runs = zip(cells.searchsorted(values).tolist(), cells.searchsorted(values, "right").tolist(), strict=True)
+    nearest = {
+        begin if end == size or (begin > 0 and 2 * share * size <= bins * (begin + end)) else end
+        for share, (begin, end) in enumerate(runs, 1)
+    }
+    return sorted(nearest)
 
 
 def width_cuts(cells: np.ndarray, bins: int) -> np.ndarray:
     """Thresholds at equal steps over the sorted cells' range, shortened without moving any cell."""
     cells = cells[np.isfinite(cells)]
-    if len(cells) == 0 or cells[0] == cells[-1]:
+    if len(cells) == 0 or (least := cells.item(0)) == (most := cells.item(-1)):
         return np.empty(0)
-    shares = np.arange(1, bins) / bins
-    slack = (cells[-1] / bins - cells[0] / bins) / 20
-    steps = cells[0] * (1 - shares) + cells[-1] * shares + slack * 1e-9
-    after = cells.searchsorted(steps, "right").clip(1, len(cells) - 1)
-    lows, highs = np.maximum(cells[after - 1], steps - slack), np.minimum(cells[after], steps + slack)
-    return np.unique(
-        [short_cut(low, high) if low < high else low for low, high in zip(lows, highs, strict=True)]
-    )
+    slack, cuts = (most / bins - least / bins) / 20, set()
+    steps = [least * (1 - share / bins) + most * (share / bins) + slack * 1e-9 for share in range(1, bins)]
+    for step, before in zip(steps, cells[1:-1].searchsorted(steps, "right").tolist(), strict=True):
+        low, high = max(cells.item(before), step - slack), min(cells.item(before + 1), step + slack)
+        cuts.add(short_cut(low, high) if low < high else low)
+    return np.array(sorted(cuts))
 
 
 def entropy_positions(

@@ -1,4 +1,4 @@
-"""What discretizing gives: candidate conditions for a miner, or bins for any other model."""
+"""What discretizing gives: candidate conditions for a miner, or bins for a classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -75,6 +75,17 @@ class Items:
         return values[(counts >= rows) & (values >= (0 if levels else -np.inf))]
 
 
+def bin_positions(X: np.ndarray, points: Sequence[np.ndarray | None], exact: bool = False) -> np.ndarray:
+    """Each number's bin or, if `exact`, its place among its column's points or else -1."""
+    binned = np.array(X, np.float64, order="C")
+    for cells, own in zip(binned.T, points, strict=True):
+        if own is not None:
+            codes = own.searchsorted(cells)
+            cells[:] = np.where(np.append(own, np.nan)[codes] == cells, codes, -1) if exact else codes
+    binned[np.isnan(X)] = np.nan
+    return binned
+
+
 def _bin_names(points: np.ndarray, exact: bool) -> tuple[str, ...]:
     texts = [number_text(point) for point in points]
     if exact:
@@ -94,15 +105,7 @@ class Binning(Transform):
     exact: bool
 
     def apply(self, X: np.ndarray) -> np.ndarray:
-        binned = np.array(X, np.float64, order="C")
-        for column, points in enumerate(self.points):
-            if points is not None:
-                cells = X[:, column]
-                codes = np.searchsorted(points, cells)
-                if self.exact:
-                    codes[np.append(points, np.nan)[codes] != cells] = -1
-                binned[:, column] = np.where(np.isnan(cells), np.nan, codes)
-        return binned
+        return bin_positions(X, self.points, self.exact)
 
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and len(self.points) == len(self.schema.columns), "bins")

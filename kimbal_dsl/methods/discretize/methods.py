@@ -1,5 +1,6 @@
 """The `discretize` methods."""
 
+import math
 from collections.abc import Iterator
 from typing import Annotated
 
@@ -18,8 +19,16 @@ Bins = Annotated[int, Count("How many bins each numeric column is cut into.", le
 _LEAST_BIN, _LEAST_COLUMNS = 0.1, 4
 
 
-def _sorted_columns(table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """Each numeric column's position, its known cells in rising order, and their classes."""
+def _sorted_columns(table: Table) -> Iterator[tuple[int, np.ndarray]]:
+    """Each numeric column's position, and its known cells in rising order."""
+    for column in np.flatnonzero(~table.schema.categorical).tolist():
+        cells = table.X[:, column].copy()
+        cells.sort()
+        yield column, cells[: cells.searchsorted(np.nan)] if math.isnan(cells[-1]) else cells
+
+
+def _labelled_columns(table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """The same with the cells' classes, which take a slower sort."""
     for column in np.flatnonzero(~table.schema.categorical).tolist():
         cells = np.ascontiguousarray(table.X[:, column])
         order = cells.argsort()
@@ -34,7 +43,7 @@ def _items(table: Table, cuts: dict[int, np.ndarray], style: str = BINS) -> Item
 
 def _quantiles(table: Table, bins: int) -> dict[int, np.ndarray]:
     return {
-        column: cuts_at(cells, quantile_positions(cells, bins)) for column, cells, _ in _sorted_columns(table)
+        column: cuts_at(cells, quantile_positions(cells, bins)) for column, cells in _sorted_columns(table)
     }
 
 
@@ -48,12 +57,12 @@ def auto(table: Table, context: Context) -> Items:
     """
     totals, cuts, spare = table.class_counts, {}, []
     least = max(int(min(_LEAST_BIN * len(table), totals[totals > 0].min() / 2)), 1)
-    for column, cells, labels in _sorted_columns(table):
+    for column, cells, labels in _labelled_columns(table):
         positions, best, saved = entropy_positions(cells, labels, len(totals), least)
         if len(positions) == 0:
             positions = entropy_positions(cells, labels, len(totals), 1)[0]
         if len(positions) == 0 and best:
-            spare.append((-saved, column, cuts_at(cells, np.array([best]))))
+            spare.append((-saved, column, cuts_at(cells, [best])))
         cuts[column] = cuts_at(cells, positions)
     usable = len(table.schema.columns) - sum(len(points) == 0 for points in cuts.values())
     for _, column, points in sorted(spare)[: max(_LEAST_COLUMNS - usable, 0)]:
@@ -70,7 +79,7 @@ def mdlp(table: Table, context: Context) -> Items:
     """
     cuts = {
         column: cuts_at(cells, entropy_positions(cells, labels, len(table.class_counts), 1)[0])
-        for column, cells, labels in _sorted_columns(table)
+        for column, cells, labels in _labelled_columns(table)
     }
     return _items(table, cuts)
 
@@ -90,7 +99,7 @@ def width(table: Table, context: Context, *, bins: Bins = 5) -> Items:
 
     An edge moves by up to a twentieth of a bin to get a shorter number, but never past a training row.
     """
-    return _items(table, {column: width_cuts(cells, bins) for column, cells, _ in _sorted_columns(table)})
+    return _items(table, {column: width_cuts(cells, bins) for column, cells in _sorted_columns(table)})
 
 
 @method("discretize", example="discretize thresholds(bins=4)")
@@ -108,5 +117,6 @@ def none(table: Table, context: Context) -> Items:
     """Make every distinct value a condition of its own.
 
     This suits codes and small whole numbers. A measurement rarely repeats, and so rarely reaches `minsup`.
+    Before a tree, it leaves the numbers as they are.
     """
     return Items(table, [None if named else np.empty(0) for named in table.schema.categorical], VALUES)

@@ -11,7 +11,9 @@ from kimbal_dsl.core.params import Count, Flag
 from kimbal_dsl.core.stored import require, stored
 from kimbal_dsl.data.table import Schema, Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.discretize.items import Items
 from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.trees.binned import grown_on
 from kimbal_dsl.methods.trees.grower import Grower
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
@@ -94,9 +96,9 @@ class BaggingModel(_OfTrees):
         return reasons
 
 
-@method("fit")
+@method("fit", takes=("table", "items"))
 def tree(
-    table: Table,
+    given: Table | Items,
     context: Context,
     *,
     prune: Annotated[bool, Flag("Prune the tree; if not, grow it until its leaves are pure")] = True,
@@ -108,26 +110,29 @@ def tree(
     way, and pruning never raises a subtree. On a rare class, resample first.
 
     It learns from missing cells: they go the way that fits best, or are split off alone. Where no training
-    row lacked the tested cell, they follow the larger branch.
+    row lacked the tested cell, they follow the larger branch. After `discretize`, it cuts a number only
+    between bins.
     """
-    trees = Grower(table).grow([np.ones(len(table), np.int64)], pruned=prune)
+    trees = grown_on(given, lambda table: Grower(table).grow([np.ones(len(table), np.int64)], pruned=prune))
     context.facts["leaves"] = int(np.count_nonzero(trees.column == LEAF))
     return TreeModel(trees)
 
 
-@method("fit", example="fit bagging(trees=25)")
+@method("fit", takes=("table", "items"), example="fit bagging(trees=25)")
 def bagging(
-    table: Table,
+    given: Table | Items,
     context: Context,
     *,
     trees: Annotated[int, Count("How many trees vote", most=10_000)] = 25,
 ) -> BaggingModel:
     """Unpruned trees, each grown on a bootstrap sample of the rows, whose votes are averaged.
 
-    The trees split by information gain, and treat categories and missing cells as `tree` does.
+    The trees split by information gain, and treat categories, bins and missing cells as `tree` does.
     """
-    rows = len(table)
-    samples = (
-        np.bincount((context.rng.random(rows) * rows).astype(np.int64), None, rows) for _ in range(trees)
-    )
-    return BaggingModel(Grower(table).grow(samples, pruned=False))
+
+    def grow(table: Table) -> Trees:
+        rows = len(table)
+        draws = ((context.rng.random(rows) * rows).astype(np.int64) for _ in range(trees))
+        return Grower(table).grow((np.bincount(drawn, None, rows) for drawn in draws), pruned=False)
+
+    return BaggingModel(grown_on(given, grow))
