@@ -54,7 +54,7 @@ def _start_screen(parser: argparse.ArgumentParser) -> int:
 
 def execute(words: Sequence[str]) -> int:
     """Run a command line and give its exit status."""
-    parser = build_parser()
+    parser, status = build_parser(), 0
     try:
         arguments = parser.parse_args(words)
         status = arguments.execute(arguments) if "execute" in arguments else _start_screen(parser)
@@ -68,7 +68,10 @@ def execute(words: Sequence[str]) -> int:
         return 130
     except BrokenPipeError:  # The reader, such as `head`, has all that it wants.
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        return 0
+        return status
+    except MemoryError:
+        print("error: out of memory\n  fix: use fewer rows or columns", file=sys.stderr)
+        return 1
     except OSError as error:
         subject = f"`{error.filename}`: " if error.filename else ""
         print(printable(f"error: {subject}{error.strerror or error}"), file=sys.stderr)

@@ -50,6 +50,7 @@ class PlainProgress:
                 if reused:
                     self._console.print(f"Resuming: {counted(reused, 'fit')} already in the folder.")
                 self._bar.start()
+                self._console.show_cursor()  # Hidden, it would stay so if the run were killed.
                 self._shown = True
             case Compiling():
                 self._console.print(COMPILING_NOTE)

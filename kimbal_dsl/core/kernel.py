@@ -55,9 +55,8 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """Compile on first use and keep the result on disk. Options go to `numba.njit`."""
     if function is None:
         return partial(kernel, **options)
-    compiled = numba.njit(
-        function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, pipeline_class=_Compiler, **options
-    )
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    compiled: Any = numba.njit(function, pipeline_class=_Compiler, **options)
     with suppress(RuntimeError):  # No cache folder is writable.
         compiled._cache = _Cache(function)
     return compiled

@@ -51,6 +51,7 @@ def workers_for(jobs: int | None, scheduler: Any) -> Workers:
 def _connect(scheduler: Any) -> Any:
     try:
         from distributed import Client
+        from distributed.versions import get_versions
     except ImportError:
         raise KimbalError(
             "running on a cluster needs Dask", "install kimbal's `dask` extra, or `pip install distributed`"
@@ -65,10 +66,11 @@ def _connect(scheduler: Any) -> Any:
     fix = "start `dask scheduler`, and give the address that it prints, such as tcp://host:8786"
     if not scheduler:  # Dask would start a cluster of its own.
         raise KimbalError("the scheduler's address is empty", fix)
+    get_versions()  # Its imports take seconds on a busy machine, which must not count against the scheduler.
     try:
         connect = partial(Client, **place, timeout=_CONNECT_SECONDS, set_as_default=False, name="kimbal")
         with _quietly():  # Dask's own limit ends once a port has accepted, though it may never speak.
-            return _in_background(connect).result(_CONNECT_SECONDS + 1)
+            return _in_background(connect).result(2 * _CONNECT_SECONDS)
     except OSError as error:
         refused = "ConnectionRefusedError" in repr(error.__cause__)
         why = "nothing listens there" if refused else f"no scheduler answered in {_CONNECT_SECONDS} seconds"

@@ -4,6 +4,7 @@ import os
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -57,19 +58,23 @@ class Fit:
         return self._transformed(self.product.as_transform()) if self.kind == "items" else self
 
     def pipeline(self) -> FittedPipeline:
+        return self._pipeline
+
+    @cached_property
+    def _pipeline(self) -> FittedPipeline:
         if self.kind == "labelling":
             return FittedPipeline(self.given.schema, (), Transductive())
-        if self._lost_rows() and not self.product.calibrates_itself:
-            plain = FittedPipeline(self.given.schema, self.transforms, self.product)
+        plain = FittedPipeline(self.given.schema, self.transforms, self.product)
+        if self.table.y is self.given.y:
+            return plain
+        lost_rows = self.resampled and (self.table.origin[:, 0] == ORIGINAL).sum() < len(self.given)
+        if lost_rows and not self.product.calibrates_itself:
             rows = self._calibration_rows()
             return replace(plain, calibration=Calibration.fit(plain.predict(rows.X).proba, rows.y))
         real, seen = self.given.class_counts, self.table.class_counts
-        shifted = not np.array_equal(real * seen.sum(), seen * real.sum())
-        reweighting = np.where(seen > 0, real / np.maximum(seen, 1), 1.0) if shifted else None
-        return FittedPipeline(self.given.schema, self.transforms, self.product, reweighting)
-
-    def _lost_rows(self) -> bool:
-        return self.resampled and int((self.table.origin[:, 0] == ORIGINAL).sum()) < len(self.given)
+        if np.array_equal(real * seen.sum(), seen * real.sum()):
+            return plain
+        return replace(plain, reweighting=np.where(seen > 0, real / np.maximum(seen, 1), 1.0))
 
     def _calibration_rows(self) -> Table:
         """The real training rows; of a large table, an even sample with the same class mix."""
@@ -145,7 +150,7 @@ def _descend(
         context = Context((*seed, *_stream(step, done)), [], {}, inspected, followers, siblings, shared)
         try:
             child = fit.after(step, context)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             child = replace(fit, error=named_failure(f"`{step.verb} {step.name}`", error))
         yield from _descend(child, branch, (*done, step), seed, inspected)
 
@@ -156,15 +161,13 @@ def _stream(step: Step, done: Chain) -> tuple[int, int]:
     return zlib.crc32(f"{step.verb} {step.name}".encode()), repeats
 
 
-def named_failure(stage: str, error: Exception) -> KimbalError:
+def named_failure(stage: str, error: BaseException) -> KimbalError:
     """The error as users see it, with the stage that raised it."""
     if isinstance(error, KimbalError):
-        failure = KimbalError(f"{stage}: {error.cause}", error.fix)
-    elif isinstance(error, MemoryError):
-        failure = KimbalError(f"{stage} ran out of memory", "use fewer rows, columns or `--jobs`")
-    elif os.environ.get("KIMBAL_DEBUG"):
+        return KimbalError(f"{stage}: {error.cause}", error.fix)
+    if isinstance(error, MemoryError):
+        return KimbalError(f"{stage} ran out of memory", "use fewer rows, columns or `--jobs`")
+    if os.environ.get("KIMBAL_DEBUG"):
         raise error
-    else:
-        cause = f"{stage} failed unexpectedly ({type(error).__name__}: {error})"
-        failure = KimbalError(cause, "please report it, with the traceback that KIMBAL_DEBUG=1 shows")
-    return failure
+    cause = f"{stage} failed unexpectedly ({type(error).__name__}: {error})"
+    return KimbalError(cause, "please report it, with the traceback that KIMBAL_DEBUG=1 shows")

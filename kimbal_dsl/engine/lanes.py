@@ -56,13 +56,13 @@ class ThreadLane:
         return future
 
     def _serve(self) -> None:
-        with suppress(SystemExit):
+        with suppress(KeyboardInterrupt):
             while job := self._queue.get():
                 tasks, future = job
                 if future.set_running_or_notify_cancel():
                     try:
                         future.set_result(perform(self._workload, tasks))
-                    except Exception as error:
+                    except (Exception, SystemExit) as error:
                         future.set_exception(error)
                 del job, future
 
@@ -72,7 +72,7 @@ class ThreadLane:
         if busy and self._thread.ident:
             # As Ctrl-C does in the main thread: raise there as soon as the current kernel returns.
             ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(self._thread.ident), ctypes.py_object(SystemExit)
+                ctypes.c_ulong(self._thread.ident), ctypes.py_object(KeyboardInterrupt)
             )
         self._thread.join(0.5)
         self._limits.restore_original_limits()
@@ -92,7 +92,7 @@ class ProcessLane:
         from loky import ProcessPoolExecutor
         from loky.backend.context import LokyContext
 
-        start_trackers()
+        _start_trackers()
         self._pool = ProcessPoolExecutor(
             1,
             context=LokyContext(),  # By name it would be joblib's copy, once scikit-learn is imported.
@@ -129,8 +129,8 @@ class ProcessLane:
         self._pool.shutdown(kill_workers=True)
 
 
-def start_trackers() -> None:
-    """Start the pools' helper processes. A program that replaces standard error calls this first."""
+def _start_trackers() -> None:
+    """Ahead of the worker, since starting one of these helper processes unblocks Ctrl-C."""
     from multiprocessing import resource_tracker as standard_tracker
 
     from loky.backend import resource_tracker

@@ -14,7 +14,7 @@ from kimbal_dsl.methods.declare import Method, Step
 from kimbal_dsl.methods.registry import is_built_in, provider, registry
 from kimbal_dsl.plan.model import Pipeline
 
-_COMPUTING = ("core", "data", "rules", "methods", "scoring", "plan", "engine")
+_COMPUTING = ("core", "data", "rules", "methods", "scoring", "plan", "runs", "engine")
 
 
 @cache

@@ -74,10 +74,13 @@ def _tuned(setting: Setting, pipeline: Pipeline, rows: np.ndarray, seed: tuple[i
     for fold in range(splitter.folds):
         training, test = splitter.split(0, fold)
         for at, fit in fit_chains(_start(setting, training), chains, (*seed, fold), metric.name == "rules"):
-            if fit.error:
+            try:
+                if fit.error:
+                    raise fit.error
+                if at in tallies:
+                    tallies[at].add(0, fold, test, scored(setting, fit, test, predict(setting, fit, test)))
+            except Exception:  # If no candidate works, the first is chosen, and its fit names the fault.
                 tallies.pop(at, None)
-            elif at in tallies:
-                tallies[at].add(0, fold, test, scored(setting, fit, test, predict(setting, fit, test)))
     means = {at: tally.estimates(with_intervals=False)[metric.name].mean for at, tally in tallies.items()}
     sign = 1 if metric.higher_is_better else -1
     merits = {at: sign * mean for at, mean in means.items() if mean is not None}

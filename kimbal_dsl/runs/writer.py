@@ -139,8 +139,8 @@ class RunWriter:
         except (FileNotFoundError, msgspec.DecodeError):
             return None
         # A power cut can leave a file cut short although it was renamed into place.
-        needed = ["model.kimbal"] * final.has_model + ["resampled.kimbal"] * final.resampled
-        whole = all(zipfile.is_zipfile(folder / name) for name in needed)
+        needed = {"model": final.has_model, "resampled": final.resampled, "nodes": final.labelled}
+        whole = all(zipfile.is_zipfile(folder / f"{name}.kimbal") for name in needed if needed[name])
         return final if whole and (final.has_model or (folder / "resampled.csv").exists()) else None
 
     def write_final(

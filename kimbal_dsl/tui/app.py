@@ -3,12 +3,14 @@
 import asyncio
 import io
 import os
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
 from textual.app import App
 from textual.binding import Binding, BindingType
+from textual.driver import Driver
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
@@ -53,10 +55,19 @@ class Dashboard(App[None]):
         # Textual's stand-in for standard error has no descriptor, without which process pools cannot start.
         self._capture_stderr = _Nowhere()  # type: ignore[assignment]
         self.animation_level = "none"
-        self.ansi_theme_dark, self.ansi_theme_light = look.DARK_INKS, look.LIGHT_INKS
+        # Assigning these would have the styles parsed once more.
+        self.set_reactive(App.ansi_theme_dark, look.DARK_INKS)
+        self.set_reactive(App.ansi_theme_light, look.LIGHT_INKS)
         self.register_theme(look.DARK)
         self.register_theme(look.LIGHT)
         self.theme = look.first_theme()
+
+    def get_driver_class(self) -> type[Driver]:
+        if sys.platform == "win32":
+            return super().get_driver_class()
+        from kimbal_dsl.tui.terminal import Terminal
+
+        return Terminal
 
     def on_mount(self) -> None:
         if self.job:

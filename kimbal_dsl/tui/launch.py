@@ -10,7 +10,6 @@ import sys
 from pathlib import Path
 
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.engine.lanes import start_trackers
 from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.tui.editing.buffer import Buffer, draft_of
@@ -21,19 +20,15 @@ _ENDINGS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if
 
 def start() -> Path | None:
     """The start screen. Gives None if no run was looked at."""
-    start_trackers()
     return _session(None, Workers())
 
 
 def watch(study: Study, folder: Path, workers: Workers) -> Path:
-    start_trackers()
     return _session(Job.started(study, folder, workers), workers) or folder
 
 
 def show(folder: Path) -> Path:
-    job = Job.opened(folder)
-    start_trackers()
-    return _session(job, Workers()) or folder
+    return _session(Job.opened(folder), Workers()) or folder
 
 
 def _session(job: Job | None, workers: Workers) -> Path | None:

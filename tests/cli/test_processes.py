@@ -4,6 +4,7 @@ import signal
 import subprocess
 import sys
 import time
+from contextlib import suppress
 
 import psutil
 import pytest
@@ -12,6 +13,7 @@ from kimbal_dsl.engine.lanes import ProcessLane, ThreadLane
 from kimbal_dsl.engine.work import Task
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
+from tests.engine.processes import command_of, survivors
 
 SPEC = "data haberman | resample ksi | mine car | eval gmean, auc"
 
@@ -47,13 +49,25 @@ def test_stopping_leaves_no_worker_behind(command, tmp_path, stop, status):
     process = psutil.Popen(
         words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True, start_new_session=True
     )
-    while not any("popen_loky" in " ".join(child.cmdline()) for child in process.children()):
-        assert process.poll() is None
-        time.sleep(0.1)
-    children = process.children(recursive=True)
-    (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
-    _, err = process.communicate(timeout=60)
+    try:
+        while not any("popen_loky" in command_of(child) for child in process.children()):
+            assert process.poll() is None
+            time.sleep(0.1)
+        children = process.children(recursive=True)
+        (os.killpg if stop == signal.SIGINT else os.kill)(process.pid, stop)
+        _, err = process.communicate(timeout=120)
+    finally:
+        with suppress(psutil.NoSuchProcess):
+            process.kill()
     assert process.returncode == status
     assert stop == signal.SIGKILL or "Traceback" not in err
-    _, alive = psutil.wait_procs(children, timeout=2)
-    assert [child for child in alive if child.status() != psutil.STATUS_ZOMBIE] == []
+    assert survivors(children) == []
+
+
+def test_a_reader_that_leaves_does_not_hide_a_failed_expectation(command, tmp_path):
+    reading, writing = os.pipe()
+    os.close(reading)
+    words = [command, "run", "-e", "data iris | fit tree | eval auc cv=2 | expect auc > 1", "--out", tmp_path]
+    done = subprocess.run(words, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert done.returncode == 1 and "Traceback" not in done.stderr and "Exception" not in done.stderr

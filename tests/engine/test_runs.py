@@ -1,4 +1,5 @@
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -9,7 +10,11 @@ from kimbal_dsl.data.frames import decode
 from kimbal_dsl.data.source import sample_names
 from kimbal_dsl.engine.events import Finished, Progressed, Started
 from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.declare import DECLARED, method
+from kimbal_dsl.methods.model import Model
+from kimbal_dsl.methods.pipeline import Constant
+from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.study import prepare
 
 PIPELINE = "resample ksi(k=auto) | mine car(minsup=10%, minconf=60%)"
@@ -87,6 +92,35 @@ def test_a_failure_on_one_data_set_leaves_the_others(spy, kimbal):
     assert (failed["status"], failed["metrics"]) == ("failed", {})
     assert "`resample spy`: three classes" in done.err
     assert finished["metrics"]["auc"]["mean"] > 0
+
+
+class Unusable(Model):
+    def predict(self, X):
+        raise MemoryError
+
+
+@pytest.mark.parametrize(
+    ("learn", "said"),
+    [(Unusable, "predicting ran out of memory"), (sys.exit, "`fit odd` failed unexpectedly")],
+)
+def test_a_method_that_breaks_in_any_way_fails_only_its_result(monkeypatch, learn, said):
+    monkeypatch.delenv("KIMBAL_DEBUG", raising=False)
+    monkeypatch.setitem(registry(), "fit", dict(DECLARED["fit"]))
+    method("fit", name="odd")(lambda table, context: learn() if len(table) < 150 else Constant(0, 3))
+    run = kim.run("data iris | resample smote(k=tune(1, 2)) | fit odd, tree | eval auc cv=2", jobs=1)
+    assert run.results["status"].tolist() == ["failed", "done"]
+    assert said in run.failures[0]
+
+
+def test_a_graphs_final_fit_is_calibrated_once(tmp_path, monkeypatch):
+    nodes = pd.DataFrame({"id": range(60), "x": np.arange(60) % 7, "kind": ["a", "a", "a", "b", None] * 12})
+    pd.DataFrame({"source": range(59), "target": range(1, 60)}).to_csv(tmp_path / "l.csv", index=False)
+    nodes.to_csv(tmp_path / "n.csv", index=False)
+    (tmp_path / "s.kim").write_text('data "n.csv"(edges="l.csv") | resample undersample | mine car')
+    fits, fit = [], Calibration.fit
+    monkeypatch.setattr(Calibration, "fit", lambda *given: fits.append(1) or fit(*given))
+    assert len(kim.run(tmp_path / "s.kim", jobs=1).nodes) == 12
+    assert len(fits) == 1
 
 
 @pytest.mark.parametrize(("positives", "cv"), [(3, 10), (3, 33), (1, 10), (3, 50)])

@@ -31,9 +31,13 @@ def start(command, tmp_path):
 @pytest.fixture
 def wait_until():
     def wait(condition, process):
+        """Gives the condition's value."""
         deadline = time.monotonic() + 300
-        while not condition():
-            assert process.poll() is None, process.communicate()
+        while True:
+            ended = process.poll() is not None
+            if value := condition():
+                return value
+            assert not ended, process.communicate()
             assert time.monotonic() < deadline
             time.sleep(0.01)
 

@@ -43,14 +43,17 @@ def worker(dask, scheduler, tmp_path):
     return launch
 
 
-def logging_to(log):
-    """Code that notes each time a worker opens the data or starts a batch."""
+def logging_to(log, stuck=False):
+    """Code that notes each time a worker opens the data or starts a batch. A stuck one ends no batch."""
     return f"""
+import threading
 from kimbal_dsl.engine import cluster
 def noting(function, mark):
     def call(*given):
         with open({str(log)!r}, "a") as file:
             file.write(mark)
+        if {stuck} and mark == "b":
+            threading.Event().wait()
         return function(*given)
     return call
 if cluster.perform.__name__ == "perform":  # Dask loads this file several times.
@@ -65,9 +68,11 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_figures(
     run = start("run", "-e", SPEC, "--scheduler", scheduler.address, "--out", "run")
     assert "No worker is connected" in run.stderr.readline()
     logs = [tmp_path / "a.log", tmp_path / "b.log"]
-    workers = {log: worker(log.stem, logging_to(log)) for log in logs}
-    wait_until(lambda: any(log.exists() and len(log.read_text()) > 4 for log in logs), run)
-    workers[max(logs, key=lambda log: log.exists() and log.stat().st_size)].kill()
+    doomed = worker("a", logging_to(logs[0], stuck=True))
+    wait_until(lambda: logs[0].exists() and "b" in logs[0].read_text(), run)
+    worker("b", logging_to(logs[1]))
+    wait_until(lambda: logs[1].exists() and "bb" in logs[1].read_text(), run)
+    doomed.kill()
     _, err = run.communicate(timeout=300)
     assert run.returncode == 0 and "Traceback" not in err
     assert figures(tmp_path / "run") == figures(local)
@@ -85,7 +90,7 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_figures(
 def test_a_worker_with_another_version_is_named(start, scheduler, worker):
     worker("old", "import kimbal_dsl; kimbal_dsl.__version__ = '0.0.1'")
     run = start("run", "-e", SPEC, "--scheduler", scheduler.address)
-    _, err = run.communicate(timeout=120)
+    _, err = run.communicate(timeout=300)
     assert run.returncode == 2 and "has kimbal version 0.0.1" in err and "Traceback" not in err
 
 

@@ -5,6 +5,7 @@ import shutil
 import sqlite3
 import time
 from contextlib import closing, suppress
+from functools import partial
 
 import psutil
 import pytest
@@ -17,6 +18,7 @@ from kimbal_dsl.engine.lanes import ProcessLane
 from kimbal_dsl.runs.folder import RunFolder
 
 SPEC = "data haberman | resample smote, ksi | fit bagging(trees=5) | eval gmean, auc runs=40 | compare"
+ENDLESS = SPEC.replace("runs=40", "runs=9000")
 
 
 @pytest.fixture(scope="module")
@@ -31,35 +33,39 @@ def reused(spec, folder, **options):
 
 
 def stored_folds(folder, scratch):
-    """Counted in a copy, so that the next run finds the folder just as the last one left it."""
+    """Each one's run, read from a copy so that the next run finds the folder just as the last one left it."""
     shutil.rmtree(scratch, ignore_errors=True)
-    with closing(sqlite3.connect(shutil.copytree(folder, scratch) / "folds.sqlite")) as database:
-        with suppress(sqlite3.OperationalError):
-            return database.execute("SELECT count(*) FROM folds").fetchone()[0]
-        return 0
+    scratch.mkdir()
+    with suppress(FileNotFoundError, sqlite3.DatabaseError):  # A live run's files change under the copying.
+        for file in folder.glob("folds.sqlite*"):
+            shutil.copy(file, scratch)
+        with closing(sqlite3.connect(scratch / "folds.sqlite")) as database:
+            return [run for (run,) in database.execute("SELECT run FROM folds")]
+    return []
 
 
-def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(
-    start, wait_until, figures, unbroken, tmp_path
-):
-    folder, moments, counts = tmp_path / "run", random.Random(8), [0]
+def test_a_run_killed_at_random_moments_ends_as_an_unbroken_one(start, wait_until, figures, tmp_path):
+    """The runs that are killed at work are endless, so that no kill can come too late."""
+    folder, moments = tmp_path / "run", random.Random(8)
+    stored = partial(stored_folds, folder, tmp_path / "copy")
 
-    def logged():
-        with suppress(FileNotFoundError):
-            return (folder / "folds.sqlite-wal").stat().st_size
-        return -1
-
-    for growth in (1, *moments.sample(range(30_000, 150_000), 3)):
-        goal = logged() + growth
-        process = start("run", "-e", SPEC, "--out", folder, "--jobs", moments.choice([1, 2]))
-        wait_until(lambda: logged() >= goal or process.poll() is not None, process)  # noqa: B023
-        time.sleep(moments.uniform(0, 0.1))
+    def kill(spec, when, within):
+        process = start("run", "-e", spec, "--out", folder, "--jobs", moments.choice([1, 2]))
+        wait_until(when, process)
+        time.sleep(moments.uniform(0, within))
         process.kill()
         process.wait()
-        counts.append(stored_folds(folder, tmp_path / "copy"))
-    assert counts == sorted(counts) and any(0 < count < 800 for count in counts)
-    assert start("run", "-e", SPEC, "--out", folder).wait() == 0
-    assert figures(folder) == figures(unbroken)
+
+    kill(ENDLESS, folder.exists, 0.02)
+    for _ in range(2):
+        goal = len(stored()) + moments.randrange(1, 100)
+        kill(ENDLESS, lambda: len(stored()) >= goal, 0.1)  # noqa: B023
+        assert len(stored()) >= goal
+    spec = SPEC.replace("runs=40", f"runs={max(stored()) + 4}")
+    kill(spec, (folder / "scores").exists, 0.01)
+    kept = len(stored())
+    assert reused(spec, folder) >= kept >= goal
+    assert figures(folder) == figures(kim.run(spec, out=tmp_path / "unbroken", jobs=1).folder)
     assert not list(folder.rglob("*.partial"))
 
 
@@ -70,13 +76,13 @@ def test_a_full_disk_keeps_the_finished_folds(start, figures, unbroken, tmp_path
     process = start("run", "-e", SPEC, "--out", "run", "--jobs", 1, preexec_fn=fill_up)
     _, err = process.communicate()
     assert process.returncode == 1 and "cannot write to `run`" in err and "Traceback" not in err
-    kept = stored_folds(tmp_path / "run", tmp_path / "copy")
+    kept = len(stored_folds(tmp_path / "run", tmp_path / "copy"))
     assert 0 < kept <= reused(SPEC, tmp_path / "run")
     assert figures(tmp_path / "run") == figures(unbroken)
 
 
 def test_a_second_run_is_told_and_a_worker_killed_as_it_starts_is_replaced(start, wait_until, kimbal):
-    process = start("run", "-e", SPEC.replace("runs=40", "runs=9000"), "--out", "run", "--jobs", 2)
+    process = start("run", "-e", ENDLESS, "--out", "run", "--jobs", 2)
 
     def workers():
         with suppress(psutil.Error):
@@ -84,8 +90,7 @@ def test_a_second_run_is_told_and_a_worker_killed_as_it_starts_is_replaced(start
                 c for c in psutil.Process(process.pid).children() if "popen_loky" in " ".join(c.cmdline())
             ]
 
-    wait_until(workers, process)
-    [first] = workers()
+    [first] = wait_until(workers, process)
     first.kill()
     second = kimbal("run", "-e", SPEC, "--out", "run")
     assert second.status == 2 and "another run is using `run`" in second.err
@@ -96,15 +101,19 @@ def test_the_folds_of_a_worker_that_dies_at_work_are_run_again(monkeypatch, figu
     submit, calls = ProcessLane.submit, []
 
     def submit_and_kill(lane, tasks):
-        calls.append(future := submit(lane, tasks))
-        if len(calls) == 3:
-            next(iter(lane._pool._processes.values())).terminate()
-        return future
+        if len(calls) != 3:
+            calls.append(submit(lane, tasks))
+            return calls[-1]
+        worker = psutil.Process(next(iter(lane._pool._processes)))
+        worker.suspend()  # Else it might finish these folds before it is killed.
+        calls.append(submit(lane, tasks))
+        worker.kill()
+        return calls[-1]
 
     monkeypatch.setattr(ProcessLane, "submit", submit_and_kill)
     monkeypatch.setattr("kimbal_dsl.engine.schedule.ThreadLane", ProcessLane)
     assert figures(kim.run(SPEC, out=tmp_path, jobs=1).folder) == figures(unbroken)
-    assert any(future.exception() for future in calls)
+    assert calls[3].exception()
 
 
 def test_only_what_is_missing_is_done_and_nothing_stale_is_served(tmp_path, monkeypatch):
@@ -133,6 +142,15 @@ def test_damaged_files_are_made_again(figures, tmp_path):
         database.execute("UPDATE folds SET outcome = x'00' WHERE fold = 1")
     assert reused(spec, tmp_path) == 2
     assert figures(tmp_path) == sound
+
+
+def test_a_graphs_lost_labels_are_made_again(figures, tmp_path):
+    (tmp_path / "nodes.csv").write_text("id,kind\na,x\nb,\nc,y\nd,x\ne,y\n")
+    (tmp_path / "links.csv").write_text("source,target\na,b\nb,d\nc,e\n")
+    (spec := tmp_path / "s.kim").write_text('data "nodes.csv"(edges="links.csv") | fit wvrn')
+    sound = figures(kim.run(spec, out=tmp_path / "run").folder)
+    next(tmp_path.glob("run/models/*/nodes.kimbal")).unlink()
+    assert figures(kim.run(spec, out=tmp_path / "run").folder) == sound
 
 
 def test_rules_are_kept_for_the_first_folds_only(tmp_path):

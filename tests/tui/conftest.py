@@ -30,7 +30,8 @@ class User:
 
     @property
     def strips(self):
-        return self.app.screen._compositor.render_strips()
+        with self.app._context():
+            return self.app.screen._compositor.render_strips()
 
     @property
     def screen(self):

@@ -49,12 +49,10 @@ async def test_the_start_screen_lists_runs_and_reopens(dashboard):
 
 
 async def test_a_finished_run_opens_as_it_looked_live(dashboard):
-    async with dashboard(started(RULES)) as user:
-        await user.sees("100%", "done in", "✓ eval", "confidence")
-        await user.pilot.pause()
-        live = user.screen
-    async with dashboard(Job.opened(Path("out"))) as user:
-        await user.until(lambda: user.screen == live)
+    async with dashboard(started(RULES)) as live:
+        await live.sees("100%", "done in", "✓ eval", "confidence")
+        async with dashboard(Job.opened(Path("out"))) as user:
+            await user.until(lambda: user.screen == live.screen)
 
 
 async def test_scores_fill_in_and_cancelling_keeps_the_folds(dashboard, monkeypatch):

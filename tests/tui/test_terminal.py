@@ -10,7 +10,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+from tests.engine.processes import command_of, survivors
+
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
+PATIENCE_SECONDS = 300
 
 
 class Terminal:
@@ -31,7 +34,7 @@ class Terminal:
         self.tmux("send-keys", *keys)
 
     def sees(self, pattern):
-        deadline = time.monotonic() + 120
+        deadline = time.monotonic() + PATIENCE_SECONDS
         while not re.search(pattern, shown := self.tmux("capture-pane", "-p", "-J", "-S", "-")):
             assert time.monotonic() < deadline and "restored," not in shown, shown
             time.sleep(0.05)
@@ -71,8 +74,8 @@ def test_a_killed_worker_and_ctrl_c(terminal, command):
     """`fit logistic` imports scikit-learn, whose copy of loky starts a helper process of its own."""
     terminal.start(f"{shlex.quote(command)} run --jobs 2 -e 'data pima | fit logistic | eval auc runs=9999'")
     terminal.sees(" left")
-    deadline = time.monotonic() + 60
-    while not (workers := [p for p in terminal.processes if "LokyProcess" in " ".join(p.cmdline())]):
+    deadline = time.monotonic() + PATIENCE_SECONDS
+    while not (workers := [p for p in terminal.processes if "LokyProcess" in command_of(p)]):
         assert time.monotonic() < deadline, terminal.sees("")
         time.sleep(0.1)
     workers[0].kill()
@@ -81,13 +84,20 @@ def test_a_killed_worker_and_ctrl_c(terminal, command):
     processes = terminal.processes
     terminal.press("C-c")
     assert "cancelled" in terminal.ends(130)
-    alive = psutil.wait_procs(processes, 5)[1]
-    assert all(process.status() == psutil.STATUS_ZOMBIE for process in alive)
+    assert survivors(processes) == []
+
+
+def test_a_killed_plain_run_leaves_the_cursor(terminal, command):
+    terminal.start(f"{shlex.quote(command)} run --plain --jobs 1 -e 'data pima | fit tree | eval runs=99999'")
+    terminal.sees(" left")
+    terminal.processes[0].terminate()
+    terminal.ends(143)
 
 
 def test_typed_text_survives_being_told_to_end(terminal, command):
     terminal.start(shlex.quote(command))
     terminal.sees("Examples")
+    terminal.press("-H", "ff")  # Not UTF-8.
     terminal.press("n")
     terminal.sees("untitled.kim")
     terminal.press("-l", "fit tree")

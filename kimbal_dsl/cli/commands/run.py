@@ -18,18 +18,23 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.outcome import print_outcome
-    from kimbal_dsl.cli.plain import PlainProgress
     from kimbal_dsl.engine.run import run_study
+    from kimbal_dsl.runs.folder import RunFolder
     from kimbal_dsl.runs.writer import fresh_folder
 
     study = prepared(arguments)
     where = workers(arguments)
     folder = arguments.out or fresh_folder(arguments.spec.stem if arguments.spec else "run")
     if arguments.plain or arguments.json or not in_terminal():
+        from kimbal_dsl.cli.plain import PlainProgress
+
         with PlainProgress() as progress:
             run_study(study, folder, progress, where)
     else:
         from kimbal_dsl.tui.launch import watch
 
         folder = watch(study, folder, where)
-    return print_outcome(folder, as_json=arguments.json)
+    try:
+        return print_outcome(folder, as_json=arguments.json)
+    except BrokenPipeError:  # A failed `expect` still counts when the reader has left early.
+        return RunFolder(folder).record.exit_status

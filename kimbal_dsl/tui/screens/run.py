@@ -11,6 +11,7 @@ from textual.widgets import Static
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job, State, explained
 from kimbal_dsl.tui.look import MUTED, fault, line
@@ -66,6 +67,7 @@ class RunScreen(FullScreen):
         self._polling = self.set_interval(_POLL_SECONDS, self._poll)
         await self._open_tab()
         self._poll()
+        Errand(self, self._tell).ask(self.job.wait, lambda _: self._poll())  # The end shows at once.
 
     def on_screen_resume(self) -> None:
         self.dashboard.shown = self.job
