@@ -7,7 +7,8 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.raw import missing_words
-from kimbal_dsl.export.sql_text import ROW, Cell, chained, name, number, string
+from kimbal_dsl.export.sql_cells import ROW, Cell
+from kimbal_dsl.export.sql_text import chained, name, number, string
 from kimbal_dsl.methods.associative.first import FirstRule
 from kimbal_dsl.methods.associative.weighted import WeightedVote
 from kimbal_dsl.methods.boost.scorecard import Scorecard
@@ -15,7 +16,7 @@ from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
 from kimbal_dsl.methods.reduce.select import Selection
 from kimbal_dsl.methods.trees.classifiers import TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
-from kimbal_dsl.rules.conditions import AT_MOST, EQUAL
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, EQUAL, MISSING, NOT_EQUAL
 from kimbal_dsl.rules.table import RuleTable
 
 _MOST_RULES = 100_000
@@ -73,7 +74,7 @@ def _cells(pipeline: FittedPipeline) -> list[Cell]:
         raise KimbalError(
             f"SQL ignores case, and two columns are named `{twice}`", "rename one and run again"
         )
-    cells = [Cell.of(column, missing_words(pipeline.schema.missing)) for column in pipeline.schema.columns]
+    cells = [Cell(column, missing_words(pipeline.schema.missing)) for column in pipeline.schema.columns]
     for transform in pipeline.transforms:
         if not isinstance(transform, Selection):
             raise KimbalError(_UNSUITED, _INSTEAD)
@@ -93,7 +94,7 @@ def _tests(rules: RuleTable, cells: Sequence[Cell]) -> list[str]:
         for at in np.unique(rules.items).tolist()
     }
     return [
-        chained([texts[at] for at in rules.items_of(i).tolist()], " AND ") or "1 = 1"
+        chained([texts[at] for at in rules.items_of(i).tolist()], "\n      AND ") or "1 = 1"
         for i in range(len(rules))
     ]
 
@@ -136,11 +137,11 @@ def _tree(trees: Trees, cells: Sequence[Cell], classes: Sequence[str]) -> str:
             cell, child = cells[trees.column[node]], int(trees.child[node])
             side = int(size[child + 1] < size[child])
             if np.isnan(trees.value[node]):
-                test = f"{cell.sql} IS {'NULL' if side else 'NOT NULL'}"
+                test = cell.test(MISSING) if side else cell.is_filled()
             else:
-                test = cell.test(EQUAL if cell.category else AT_MOST, trees.value[node])
-                test = f"NOT ({test})" if side else test
-                test = f"({test}) OR {cell.sql} IS NULL" if trees.missing[node] == side else test
+                operators = (AT_MOST, ABOVE) if cell.column.categories is None else (EQUAL, NOT_EQUAL)
+                test = cell.test(operators[side], trees.value[node])
+                test = f"({test}) OR {cell.test(MISSING)}" if trees.missing[node] == side else test
             branches.append((test, written(child + side)))
             node = child + 1 - side
         return _first(branches, classes[trees.counts[node].argmax()])

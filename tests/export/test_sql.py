@@ -1,4 +1,6 @@
+import io
 import sqlite3
+from contextlib import closing
 
 import numpy as np
 import pandas as pd
@@ -124,3 +126,39 @@ def test_a_model_that_tests_a_date_is_refused(text):
     X = pd.DataFrame({"seen": pd.date_range("2024-01-01", periods=80), "dose": np.arange(80) % 2})
     with pytest.raises(KimbalError, match="dates in `seen`"):
         to_sql(kim.estimator(text, random_state=0).fit(X, np.arange(80) > 50).pipeline_)
+
+
+@pytest.mark.parametrize("text", ["mine boost", "mine car(minsup=2%)", "fit tree(prune=false)"])
+def test_a_file_loaded_raw_gives_what_predict_gives(text, kimbal):
+    rng = np.random.default_rng(0)
+    dose, smokes, town = rng.normal(size=500).round(1), rng.random(500) < 0.5, rng.integers(3, size=500)
+    ill = (dose < 0) + smokes / 2 + (town == 0) + rng.normal(size=500) / 3 > 1
+    cells = pd.DataFrame(
+        {
+            "dose": dose.astype(str),
+            "smokes": np.where(smokes, "Yes", "No"),
+            "town": np.array(["Huế", "Đà Nẵng", "Vinh"])[town],
+            "code": np.where(ill ^ (rng.random(500) < 0.3), "a", "A"),
+        }
+    )
+    for column, slip in (
+        ("smokes", str.upper),
+        ("town", str.upper),
+        ("town", str.lower),
+        ("town", " {} ".format),
+    ):
+        rows = rng.random(500) < 0.1
+        cells.loc[rows, column] = cells.loc[rows, column].map(slip)
+    for word in ("", "?", "-999"):
+        cells = cells.mask(rng.random(cells.shape) < np.where(ill, 0.08, 0.03)[:, None], word)
+    cells.assign(ill=np.where(ill, "ill", "well")).to_csv("raw.csv", index=False)
+    spec = f'data "raw.csv"(missing=["?", "-999"]) | {text}'
+    assert kimbal("run", "-e", spec, "--out", "run").status == 0
+    expected = pd.read_csv(io.StringIO(kimbal("predict", "run", "raw.csv").out)).prediction.tolist()
+    sql = kimbal("export", "run", "--to", "sql").out
+    with closing(sqlite3.connect(":memory:")) as lite:
+        cells.to_sql("data", lite, index=False)  # All text, as SQLite's `.import` leaves it.
+        assert pd.read_sql(sql, lite).prediction.tolist() == expected
+    duck = duckdb.connect(config={"threads": 1})
+    duck.read_csv("raw.csv", na_values=["", "?", "-999"], dtype={"smokes": "BOOLEAN"}).create("data")
+    assert duck.sql(sql).df().prediction.tolist() == expected
