@@ -1,6 +1,7 @@
 """Pipelines as scikit-learn classifiers and imbalanced-learn samplers."""
 
-from functools import lru_cache
+from contextlib import AbstractContextManager
+from functools import cache, lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -9,6 +10,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
+from threadpoolctl import ThreadpoolController
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.frames import decode_like, encode_like, encode_xy
@@ -44,6 +46,17 @@ def _single_pipeline(text: str) -> Experiment:
     if any(needs_links(choice.step.method) for choice in experiment.pipelines[0].choices):
         raise KimbalError("the spec needs linked data", "use `kim.run(spec, data=graph)`")
     return experiment
+
+
+@cache
+def _linear_algebra() -> ThreadpoolController:
+    """NumPy's and SciPy's, which scikit-learn has loaded. Finding them takes longer than a small fit."""
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _on_one_thread() -> AbstractContextManager[Any]:
+    """As in a run: sums vary with the thread count, and on a busy machine small products stall."""
+    return _linear_algebra().limit(limits=1)
 
 
 def _is_plain(given: Any, dimensions: int) -> bool:
@@ -89,7 +102,9 @@ class _SpecEstimator(BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        [(_, fit)] = train(setting, experiment.pipelines, splitter.rows, (int(seed), 0, 0), inspected=True)
+        stream = int(seed), 0, 0
+        with _on_one_thread():
+            [(_, fit)] = train(setting, experiment.pipelines, splitter.rows, stream, inspected=True)
         if fit.error:
             raise fit.error
         self.notes_ = list(fit.notes)
