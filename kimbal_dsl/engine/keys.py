@@ -31,7 +31,8 @@ def data_key(data: StoredData) -> str:
 def split_key(setting: Setting) -> str:
     splitter, table = setting.splitter, setting.table
     test = () if splitter.test_rows is None else (table.X[splitter.test_rows], table.y[splitter.test_rows])
-    return _digest(replace(splitter.evaluation, runs=1, test=None, sha256=()), splitter.ranks, *test)
+    evaluation = replace(splitter.evaluation, runs=1, test=None, sha256=())
+    return _digest(evaluation, splitter.groups, splitter.times, *test)
 
 
 @dataclass(frozen=True)

@@ -63,7 +63,7 @@ def _tuned(setting: Setting, pipeline: Pipeline, rows: np.ndarray, seed: tuple[i
     """The best combination of candidates on the first metric; the first written wins a tie."""
     combinations = list(product(*(range(len(choice.candidates)) for choice in pipeline.choices)))
     splitter, metric = setting.splitter.inside(rows), METRICS[setting.metrics[0]]
-    if splitter.units < 2:
+    if not splitter.folds:
         return combinations[0]
     setting = replace(setting, metrics=(metric.name,))
     chains = [_chain(pipeline, combination) for combination in combinations]

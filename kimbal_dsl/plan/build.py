@@ -19,7 +19,7 @@ from kimbal_dsl.scoring.metrics import DEFAULT_METRICS, METRICS
 _JOIN = "a line without `|` at its start, or at the end of the line before, begins a new experiment"
 _RIVAL_OPTIONS = (
     ("holdout", "test"), ("holdout", "labelled"), ("test", "labelled"),
-    ("group", "time"), ("test", "group"), ("test", "time"),
+    ("test", "group"), ("test", "time"),
 )  # fmt: skip
 
 

@@ -16,21 +16,22 @@ _NEVER_TESTED = -1
 class Splitter:
     """Splits `rows` of a table whose labels are `y`.
 
-    `ranks` holds every row's group or time, and `test_rows` those of a separate test file.
+    `groups` and `times` hold a rank for every row, and `test_rows` the rows of a separate test file.
     """
 
     evaluation: Evaluation
     y: np.ndarray
     rows: np.ndarray
-    ranks: np.ndarray | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
     test_rows: np.ndarray | None = None
 
     @cached_property
     def _units(self) -> np.ndarray:
-        """For each row, the number of what is split whole: its group, its moment in time, or itself."""
-        if self.ranks is None:
+        """For each row, the number of its group, or its own."""
+        if self.groups is None:
             return np.arange(len(self.rows))
-        return np.unique(self.ranks[self.rows], return_inverse=True)[1]
+        return np.unique(self.groups[self.rows], return_inverse=True)[1]
 
     @cached_property
     def units(self) -> int:
@@ -44,22 +45,27 @@ class Splitter:
     @cached_property
     def folds(self) -> int:
         """Folds in each run: fewer than `cv` where the data cannot fill them."""
+        if self.times is not None:
+            return int(self._in_time[1].max()) + 1
         if self.test_rows is not None or self._test_share is not None:
             return 1
-        if self.evaluation.time:
-            return int(self._blocks_in_time().max()) + 1
-        return min(self.evaluation.cv, self.units)
+        return min(self.evaluation.cv, self.units) if self.units > 1 else 0
 
     @property
     def reshuffles(self) -> bool:
         """Whether runs differ in their test rows."""
-        return self.test_rows is None and not self.evaluation.time
+        return self.test_rows is None and self.times is None
 
     def check(self) -> None:
-        column = self.evaluation.group or self.evaluation.time
-        if column and self.units < 2:
+        for column, ranks in ((self.evaluation.group, self.groups), (self.evaluation.time, self.times)):
+            if ranks is not None and not np.ptp(ranks[self.rows]):
+                raise KimbalError(
+                    f"`{column}` holds a single value, so it cannot split the rows", "name another column"
+                )
+        if not self.folds:
             raise KimbalError(
-                f"`{column}` holds a single value, so it cannot split the rows", "name another column"
+                f"every `{self.evaluation.group}` occurs in the earliest rows, so none is new to test on",
+                "remove `group=` to test on their later rows, or `time=` to test on whole groups",
             )
         if not len(self.split(0, 0)[1]):
             raise KimbalError("no row is left to test on", "use `cv=`, or bring more rows of each class")
@@ -72,8 +78,7 @@ class Splitter:
     def blocks(self, count: int) -> np.ndarray:
         """A block for each row that can be tested: like folds, but the same in every run."""
         rows = self.rows if self.reshuffles and self.evaluation.runs > 1 else self.split(0, 0)[1]
-        groups = self.ranks if self.evaluation.group else None
-        dealer = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
+        dealer = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, self.groups)
         blocks = np.zeros(len(self.y), np.int64)
         blocks[rows] = dealer._dealt(0)
         return blocks
@@ -82,12 +87,15 @@ class Splitter:
         """Training rows and test rows, each in table order."""
         if self.test_rows is not None:
             return self.rows, self.test_rows
+        if self.times is not None:
+            block, tested_in = self._in_time
+            tested = tested_in == fold
+            return self.rows[block < block[tested.argmax()]], self.rows[tested]
         if run not in self._latest:
             self._latest.clear()
-            self._latest[run] = self._blocks_in_time() if self.evaluation.time else self._dealt(run)
-        tested_in = self._latest[run]
-        trains = tested_in < fold if self.evaluation.time else tested_in != fold
-        return self.rows[trains], self.rows[tested_in == fold]
+            self._latest[run] = self._dealt(run)
+        tested = self._latest[run] == fold
+        return self.rows[~tested], self.rows[tested]
 
     @cached_property
     def _latest(self) -> dict[int, np.ndarray]:
@@ -111,13 +119,22 @@ class Splitter:
             tested_in[order] = np.where(place < wanted[strata[order]], 0, _NEVER_TESTED)
         return tested_in[self._units]
 
-    def _blocks_in_time(self) -> np.ndarray:
-        """Each row's fold, where the earliest block is only trained on. Equal times stay together."""
-        sizes = np.bincount(self._units)
+    @cached_property
+    def _in_time(self) -> tuple[np.ndarray, np.ndarray]:
+        """Each row's block of time, and its fold. Equal times share a block.
+
+        The earliest block is only trained on, and so are a group's rows after the block that it began in.
+        """
+        assert self.times is not None
+        _, moment, sizes = np.unique(self.times[self.rows], return_inverse=True, return_counts=True)
         earlier = np.cumsum(sizes) - sizes
         if self._test_share is None:
             block = earlier * (self.evaluation.cv + 1) // len(self.rows)
         else:
             block = (earlier >= round(len(self.rows) * (1 - self._test_share), 6)).astype(np.int64)
-        block[0], block[-1] = 0, max(block[-1], 1)
-        return (np.unique(block, return_inverse=True)[1] + _NEVER_TESTED)[self._units]
+        block[-1], block[0] = max(block[-1], 1), 0
+        block = block[moment]
+        began = np.full(self.units, block.max())
+        np.minimum.at(began, self._units, block)
+        tested = np.where(block == began[self._units], block, 0)
+        return block, np.unique(tested, return_inverse=True)[1] + _NEVER_TESTED

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import counted
 from kimbal_dsl.data import source as sources
 from kimbal_dsl.data.checks import giveaway_notes, repeat_notes
 from kimbal_dsl.data.dataset import Dataset
@@ -210,10 +211,10 @@ class _Loader:
         evaluation = Evaluation()
         if protocol:
             evaluation = with_groups(protocol.evaluation, dataset, source.label, self.notes)
-        table, ranks, test_rows = dataset.table, None, None
+        table, test_rows = dataset.table, None
         rows = np.flatnonzero(table.y >= 0)
-        if column := evaluation.time or evaluation.group:
-            ranks = _complete_ranks(dataset, column, rows, evaluation)
+        groups = _groups(dataset, evaluation.group) if evaluation.group else None
+        times = _times(dataset, evaluation.time, rows) if evaluation.time else None
         if evaluation.test and dataset.links is not None:
             raise KimbalError(
                 "`test=` does not apply to linked data, whose test nodes must lie in the same graph",
@@ -227,11 +228,11 @@ class _Loader:
             test = sources.load_test(evaluation.test, source.options, self._folder, dataset, self.notes)
             test_rows = np.arange(len(table), len(table) + len(test))
             table = Table.of(np.vstack([table.X, test.X]), np.concatenate([table.y, test.y]), table.schema)
-        splitter = Splitter(evaluation, table.y, rows, ranks, test_rows)
+        splitter = Splitter(evaluation, table.y, rows, groups, times, test_rows)
         if protocol:
             splitter.check()
-            if 1 < splitter.folds < evaluation.cv or (
-                evaluation.time and not evaluation.holdout and splitter.folds == 1
+            if splitter.folds < evaluation.cv and not (
+                evaluation.holdout or evaluation.labelled or evaluation.test
             ):
                 self.notes.append(
                     f"`{source.label}` can fill only {splitter.folds} of the {evaluation.cv} folds."
@@ -244,13 +245,18 @@ def _needs_content(step: Step) -> bool:
     return not needs_links(step.method) or any(map(_needs_content, nested))
 
 
-def _complete_ranks(dataset: Dataset, column: str, rows: np.ndarray, evaluation: Evaluation) -> np.ndarray:
-    ranks = dataset.ranks(column, in_time=bool(evaluation.time)).astype(np.int64)
-    missing = rows[ranks[rows] < 0]
-    if len(missing) and evaluation.time:
+def _groups(dataset: Dataset, column: str) -> np.ndarray:
+    ranks = dataset.ranks(column).astype(np.int64)
+    missing = np.flatnonzero(ranks < 0)
+    ranks[missing] = ranks.max() + 1 + np.arange(len(missing))  # Each is a group of its own.
+    return ranks
+
+
+def _times(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:
+    ranks = dataset.ranks(column, in_time=True).astype(np.int64)
+    if missing := np.count_nonzero(ranks[rows] < 0):
         raise KimbalError(
-            f"`{column}` is empty in {len(missing):,} rows, which have no place in time",
+            f"`{column}` is empty in {counted(int(missing), 'row')}, which cannot be placed in time",
             "fill or remove them",
         )
-    ranks[missing] = ranks.max() + 1 + np.arange(len(missing))  # Each is a group of its own.
     return ranks

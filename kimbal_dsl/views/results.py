@@ -54,7 +54,7 @@ def protocol_text(result: Result) -> str:
             split = f"{'a share' if name in result.swept else percent_text(options[name])} {words}"
     if options.get("test"):
         split = "a test file"
-    by = "".join(f" by {name} `{options[name]}`" for name in ("group", "time") if options.get(name))
+    by = " and".join(f" by {name} `{options[name]}`" for name in ("group", "time") if options.get(name))
     return f"{split}{by} × {counted(options.get('runs', 1), 'run')}, seed {options.get('seed')}"
 
 

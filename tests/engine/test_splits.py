@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
@@ -8,8 +10,8 @@ from kimbal_dsl.plan.splits import Splitter
 labels = st.lists(st.integers(0, 3), min_size=8, max_size=60).map(np.array)
 
 
-def folds(y, ranks=None, run=0, **options):
-    splitter = Splitter(Evaluation(**options), y, np.arange(len(y)), ranks)
+def folds(y, groups=None, times=None, run=0, **options):
+    splitter = Splitter(Evaluation(**options), y, np.arange(len(y)), groups, times)
     return [splitter.split(run, fold) for fold in range(splitter.folds)]
 
 
@@ -32,8 +34,35 @@ def test_a_group_is_never_on_both_sides(y, options):
 @given(labels, st.sampled_from([{"cv": 2}, {"cv": 9}, {"holdout": 0.01}, {"holdout": 0.99}]))
 def test_training_rows_are_always_earlier(y, options):
     times = np.random.default_rng(len(y)).permutation(len(y)) % 7
-    for train, test in folds(y, times, time="t", **options):
+    for train, test in folds(y, times=times, time="t", **options):
         assert times[train].max() < times[test].min()
+
+
+@given(labels, st.sampled_from([{"cv": 2}, {"cv": 9}, {"holdout": 0.3}]), st.integers(2, 30))
+def test_time_with_groups_tests_the_later_rows_of_new_groups(y, options, count):
+    times, groups = np.random.default_rng([len(y), count]).integers((9, count), size=(len(y), 2)).T
+    expected = [
+        (train.tolist(), new)
+        for train, test in folds(y, times=times, time="t", **options)
+        if (new := [row for row in test if groups[row] not in groups[train]])
+    ]
+    splits = folds(y, groups, times, group="g", time="t", **options)
+    assert [(train.tolist(), test.tolist()) for train, test in splits] == expected
+
+
+def test_time_with_groups_from_a_file(kimbal):
+    def run(patient):
+        rows = (f"{day},{patient(day)},{day * 7 % 5},{'ab'[day % 3 == 0]}\n" for day in range(60))
+        Path("visits.csv").write_text("day,patient,dose,y\n" + "".join(rows))
+        spec = (
+            'data "visits.csv" | fit tree(prune=tune(true, false)) | eval gmean cv=3 time=day group=patient'
+        )
+        return kimbal("run", "-e", spec)
+
+    done = run(lambda day: day // 4)
+    assert done.status == 0 and "by group `patient` and by time `day`" in done.out
+    refused = run(lambda day: day % 4)
+    assert refused.status == 2 and "none is new to test on" in refused.err
 
 
 def test_holdout_and_labelled_shares_are_stratified():
