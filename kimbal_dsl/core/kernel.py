@@ -14,6 +14,7 @@ import numba
 from numba.core.caching import FunctionCache
 from numba.core.compiler import Compiler
 from numba.core.runtime import rtsys
+from numba.core.sigutils import normalize_signature
 
 F = TypeVar("F", bound=Callable[..., Any])
 _IDLE_PASSES = ("InlineClosureLikes", "NopythonRewrites")
@@ -36,11 +37,13 @@ class _Cache(FunctionCache):
         """Numba's own first imports all that it could compile, SciPy's algebra included: 0.2 s a process."""
         rtsys.initialize(context)
         try:
-            return self._load_overload(signature, context)
+            compiled = self._load_overload(signature, context)
         except Exception:
             with suppress(OSError):
                 self.flush()
             return None
+        # Two processes that save different signatures at the same moment can pick the same file.
+        return compiled if compiled and compiled.signature.args == normalize_signature(signature)[0] else None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(OSError):
@@ -55,7 +58,7 @@ def kernel(function: Any = None, /, **options: Any) -> Any:
     """Compile on first use and keep the result on disk. Options go to `numba.njit`."""
     if function is None:
         return partial(kernel, **options)
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+    options = dict(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     compiled: Any = numba.njit(function, pipeline_class=_Compiler, **options)
     with suppress(RuntimeError):  # No cache folder is writable.
         compiled._cache = _Cache(function)

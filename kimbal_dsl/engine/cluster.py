@@ -16,9 +16,8 @@ from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from threadpoolctl import threadpool_limits
-
 from kimbal_dsl.core.errors import KimbalError, RunFailure
+from kimbal_dsl.core.threads import one_thread
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.engine.software import foreign_methods, installed_versions, own_versions, versions
@@ -146,7 +145,7 @@ class Parcel:
     @cached_property
     def workload(self) -> Workload:
         registry()
-        threadpool_limits(1)
+        one_thread()
         _keep_freed_memory()
         return pickle.loads(self._packed)
 

@@ -2,18 +2,18 @@
 
 import ctypes
 import os
+import pickle
 import queue
-import signal
+import subprocess
+import sys
 import threading
-import time
-from collections.abc import Iterator
-from concurrent.futures import Future
-from contextlib import contextmanager, suppress
-from typing import Protocol
+from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any, Protocol
 
 from threadpoolctl import threadpool_limits
 
-from kimbal_dsl.core.threads import ONE_THREAD
+from kimbal_dsl.core.threads import ONE_THREAD, one_thread
 from kimbal_dsl.engine.work import Done, Task, Workload, perform
 
 _MOST_FALSE_STARTS = 3
@@ -45,7 +45,7 @@ class ThreadLane:
         self._workload = workload
         self._queue: queue.SimpleQueue[tuple[list[Task], Future[list[Done]]] | None] = queue.SimpleQueue()
         self._futures: list[Future[list[Done]]] = []
-        self._limits = threadpool_limits(1)
+        self._limits = one_thread()
         self._thread = threading.Thread(target=self._serve, name="kimbal lane", daemon=True)
         self._thread.start()
 
@@ -56,9 +56,12 @@ class ThreadLane:
         return future
 
     def _serve(self) -> None:
+        has_openmp = False
         with suppress(KeyboardInterrupt):
             while job := self._queue.get():
                 tasks, future = job
+                if not has_openmp and (has_openmp := "sklearn" in sys.modules):
+                    threadpool_limits(1, "openmp")  # This limit belongs to the thread that sets it.
                 if future.set_running_or_notify_cancel():
                     try:
                         future.set_result(perform(self._workload, tasks))
@@ -79,7 +82,11 @@ class ThreadLane:
 
 
 class ProcessLane:
-    """One worker process, started afresh if it dies. One that keeps dying as it starts is given up."""
+    """One worker process, started afresh if it dies. One that keeps dying as it starts is given up.
+
+    The pools of `concurrent.futures` and loky wait for ever on a worker that is killed halfway through an
+    answer, and loky replaces any that grows by 300 MB.
+    """
 
     batch_seconds = 0.1
 
@@ -89,92 +96,56 @@ class ProcessLane:
         self._start()
 
     def _start(self) -> None:
-        from loky import ProcessPoolExecutor
-        from loky.backend.context import LokyContext
-
-        _start_trackers()
-        self._pool = ProcessPoolExecutor(
-            1,
-            context=LokyContext(),  # By name it would be joblib's copy, once scikit-learn is imported.
-            initializer=_settle,
-            initargs=(os.getpid(),),
-            env=ONE_THREAD | {"PYTHONWARNINGS": "ignore"},
+        # In a group of its own it misses Ctrl-C, which the terminal sends to all: its parent stops it.
+        self._process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-m", "kimbal_dsl.engine.worker"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.DEVNULL,
+            env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            start_new_session=True,
+            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
-        with _interrupts_blocked():
-            self._ready = self._pool.submit(_adopt, self._workload)
+        self._sender, self._receiver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
+        self._ready = self._ask(self._workload)
+
+    def _ask(self, question: object) -> Future[list[Done]]:
+        self._sender.submit(self._send, pickle.dumps(question))
+        return self._receiver.submit(self._receive)
+
+    def _send(self, message: bytes) -> None:
+        self._process.stdin.write(message)
+        self._process.stdin.flush()
+
+    def _receive(self) -> list[Done]:
+        try:
+            answer = pickle.load(self._process.stdout)
+        except (EOFError, OSError, pickle.UnpicklingError):
+            self._process.kill()
+            self._process.wait()
+            raise BrokenExecutor from None
+        if isinstance(answer, Exception):
+            raise answer
+        return answer
 
     @property
     def width(self) -> int:
-        if not self._ready.done():
+        if not self._ready.done() or self._false_starts == _MOST_FALSE_STARTS:
             return 0
-        if self._ready.exception() is None:
+        if self._process.poll() is None:
             return 1
+        self._false_starts += self._ready.exception() is not None
         if self._false_starts < _MOST_FALSE_STARTS:
-            self._false_starts += 1
             self.close()
             self._start()
         return 0
 
     def submit(self, tasks: list[Task]) -> Future[list[Done]]:
-        from loky import BrokenProcessPool
-
-        try:
-            return self._pool.submit(_perform_adopted, tasks)
-        except BrokenProcessPool:
-            self.close()
-            self._start()
-            return self._pool.submit(_perform_adopted, tasks)
+        return self._ask(tasks)
 
     def close(self) -> None:
-        self._pool.shutdown(kill_workers=True)
-
-
-def _start_trackers() -> None:
-    """Ahead of the worker, since starting one of these helper processes unblocks Ctrl-C."""
-    from multiprocessing import resource_tracker as standard_tracker
-
-    from loky.backend import resource_tracker
-
-    standard_tracker.ensure_running()
-    resource_tracker.ensure_running()
-
-
-@contextmanager
-def _interrupts_blocked() -> Iterator[None]:
-    """A process started in here never sees Ctrl-C, which the terminal sends to all: its parent stops it."""
-    if not hasattr(signal, "pthread_sigmask"):
-        yield
-        return
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
-
-
-_adopted: list[Workload] = []
-
-
-def _settle(parent: int) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
-    threading.Thread(target=_die_with, args=(parent,), daemon=True).start()
-
-
-def _adopt(workload: Workload) -> None:
-    _adopted.append(workload)
-    perform(workload, [])
-
-
-def _die_with(parent: int) -> None:
-    import psutil
-
-    with suppress(psutil.Error):
-        process = psutil.Process(parent)
-        while process.is_running() and process.status() != psutil.STATUS_ZOMBIE:
-            time.sleep(0.25)
-    os._exit(1)
-
-
-def _perform_adopted(tasks: list[Task]) -> list[Done]:
-    return perform(_adopted[0], tasks)
+        self._process.kill()
+        self._process.wait()
+        with suppress(OSError), self._process:  # Closes the pipes, in which a message may be stuck.
+            self._sender.shutdown()
+            self._receiver.shutdown()

@@ -121,7 +121,9 @@ class _Run:
                     if had_workers and not has_workers:
                         self._listener(Waiting())
                     had_workers = has_workers
-                    if not pace.compiling:  # Workers would only compile the same kernels again.
+                    if pace.compiling:  # Workers would only compile the same kernels again.
+                        scheduler.compile_ahead()
+                    else:
                         scheduler.widen(left, seconds_left)
 
     def _tasks(self) -> Iterator[Task]:

@@ -12,12 +12,14 @@ from kimbal_dsl.engine.lanes import Lane, ProcessLane, ThreadLane
 from kimbal_dsl.engine.software import foreign_methods
 from kimbal_dsl.engine.work import FINAL, Done, Failure, Task, Workload
 from kimbal_dsl.methods.registry import provider
+from kimbal_dsl.plan.model import Pipeline
 
 _TICK_SECONDS = 0.1
 _MOST_DEATHS = 3
 _MOST_AUTOMATIC_JOBS = 8
 # A worker takes about a second to start, so it only helps a run that has several left.
 _WORTH_A_WORKER_SECONDS = 2.5
+_MOST_REHEARSED, _MOST_REHEARSED_CELLS = 8, 100_000
 
 
 @dataclass(frozen=True)
@@ -26,6 +28,12 @@ class Workers:
 
     jobs: int | None = None
     remote: Callable[[Workload], Lane] | None = None
+
+
+def _cores() -> int:
+    from loky import cpu_count  # It knows of a container's limits.
+
+    return cpu_count()
 
 
 class Scheduler:
@@ -40,17 +48,37 @@ class Scheduler:
         self._deaths: Counter[Task] = Counter()
         self._seconds: dict[int, float] = {}
         self._last_heard = time.monotonic()
+        self._helpers: list[Lane] | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for lane in self._lanes:
+        for lane in [*self._lanes, *(self._helpers or ())]:
             lane.close()
 
     @property
     def has_workers(self) -> bool:
         return any(lane.width for lane in self._lanes)
+
+    def compile_ahead(self) -> None:
+        """While this process compiles the first stages' kernels, have another put later ones on disk.
+
+        It fits the last pipelines without their samplers, and its fits are dropped.
+        """
+        if self._helpers is not None or self._jobs == 1:
+            return
+        self._helpers = []
+        later = tuple(
+            (setting, Pipeline(choices))
+            for setting, pipeline in self._workload[: -_MOST_REHEARSED - 1 : -1]
+            if (choices := tuple(choice for choice in pipeline.choices if choice.step.verb != "resample"))
+            and setting.table.X.size <= _MOST_REHEARSED_CELLS
+            and choices != self._workload[0][1].choices
+        )
+        if later and _cores() > 1:
+            self._helpers.append(helper := ProcessLane(later))
+            helper.submit([Task((at,), FINAL, 0) for at in range(len(later))])
 
     def widen(self, tasks_left: int, seconds_left: float | None) -> None:
         """Start local workers, if there are none yet and they would help."""
@@ -60,9 +88,9 @@ class Scheduler:
             expected = time.monotonic() - self._last_heard if seconds_left is None else seconds_left
             if expected < _WORTH_A_WORKER_SECONDS:
                 return
-            from loky import cpu_count
-
-            self._jobs = min(cpu_count(), _MOST_AUTOMATIC_JOBS)
+            self._jobs = min(_cores(), _MOST_AUTOMATIC_JOBS)
+        while self._helpers:
+            self._helpers.pop().close()
         for _ in range(min(self._jobs, tasks_left) - 1):
             self._lanes.append(ProcessLane(self._workload))
 

@@ -52,7 +52,7 @@ class Dashboard(App[None]):
         self.buffer: Buffer | None = None
         self.crash: Exception | None = None
         self._workers_wanted = workers or Workers()
-        # Textual's stand-in for standard error has no descriptor, without which process pools cannot start.
+        # Textual's stand-in for standard error has no descriptor, which a plugin's process pool would need.
         self._capture_stderr = _Nowhere()  # type: ignore[assignment]
         self.animation_level = "none"
         # Assigning these would have the styles parsed once more.

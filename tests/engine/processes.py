@@ -6,10 +6,13 @@ from contextlib import suppress
 import psutil
 
 
-def command_of(process):
+def workers_of(pid):
+    found = []
     with suppress(psutil.Error):
-        return " ".join(process.cmdline())
-    return ""
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                found += [child] * ("kimbal_dsl.engine.worker" in child.cmdline())
+    return found
 
 
 def survivors(processes):

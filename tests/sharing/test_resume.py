@@ -16,6 +16,7 @@ from kimbal_dsl.engine import software
 from kimbal_dsl.engine.events import Started
 from kimbal_dsl.engine.lanes import ProcessLane
 from kimbal_dsl.runs.folder import RunFolder
+from tests.engine.processes import workers_of
 
 SPEC = "data haberman | resample smote, ksi | fit bagging(trees=5) | eval gmean, auc runs=40 | compare"
 ENDLESS = SPEC.replace("runs=40", "runs=9000")
@@ -83,18 +84,12 @@ def test_a_full_disk_keeps_the_finished_folds(start, figures, unbroken, tmp_path
 
 def test_a_second_run_is_told_and_a_worker_killed_as_it_starts_is_replaced(start, wait_until, kimbal):
     process = start("run", "-e", ENDLESS, "--out", "run", "--jobs", 2)
-
-    def workers():
-        with suppress(psutil.Error):
-            return [
-                c for c in psutil.Process(process.pid).children() if "popen_loky" in " ".join(c.cmdline())
-            ]
-
-    [first] = wait_until(workers, process)
+    workers = partial(workers_of, process.pid)
+    first = wait_until(workers, process)[0]
     first.kill()
     second = kimbal("run", "-e", SPEC, "--out", "run")
     assert second.status == 2 and "another run is using `run`" in second.err
-    wait_until(lambda: set(workers() or ()) - {first}, process)
+    wait_until(lambda: set(workers()) - {first}, process)
 
 
 def test_the_folds_of_a_worker_that_dies_at_work_are_run_again(monkeypatch, figures, unbroken, tmp_path):
@@ -104,7 +99,7 @@ def test_the_folds_of_a_worker_that_dies_at_work_are_run_again(monkeypatch, figu
         if len(calls) != 3:
             calls.append(submit(lane, tasks))
             return calls[-1]
-        worker = psutil.Process(next(iter(lane._pool._processes)))
+        worker = psutil.Process(lane._process.pid)
         worker.suspend()  # Else it might finish these folds before it is killed.
         calls.append(submit(lane, tasks))
         worker.kill()

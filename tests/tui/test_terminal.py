@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.engine.processes import command_of, survivors
+from tests.engine.processes import survivors, workers_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 PATIENCE_SECONDS = 300
@@ -71,11 +71,11 @@ def test_a_run_leaves_its_table_and_its_status(terminal, command):
 
 
 def test_a_killed_worker_and_ctrl_c(terminal, command):
-    """`fit logistic` imports scikit-learn, whose copy of loky starts a helper process of its own."""
+    """`fit logistic` imports scikit-learn, which must bear with the dashboard's standard error."""
     terminal.start(f"{shlex.quote(command)} run --jobs 2 -e 'data pima | fit logistic | eval auc runs=9999'")
     terminal.sees(" left")
     deadline = time.monotonic() + PATIENCE_SECONDS
-    while not (workers := [p for p in terminal.processes if "LokyProcess" in command_of(p)]):
+    while not (workers := workers_of(terminal.processes[0].pid)):
         assert time.monotonic() < deadline, terminal.sees("")
         time.sleep(0.1)
     workers[0].kill()
