@@ -5,6 +5,7 @@ CBA is timed beside pyARC, fit and predict, and a sweep beside its own lowest va
 ratio of 0.83 or more.
 """
 
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -14,7 +15,7 @@ import pandas as pd
 from pyarc import CBA, TransactionDB
 
 import kimbal_dsl as kim
-from benchmarks.harness import DATA, Case, best_time, report
+from benchmarks.harness import DATA, Case, best_time, report, whole_process
 
 # The file, the least count and the greatest length. Each setting gives 100,000 rules or more.
 SETTINGS = [
@@ -89,8 +90,9 @@ def as_accurate(ours: float, theirs: float) -> str:
     return f"{ours:.1%} and {theirs:.1%} of the training rows right"
 
 
-def evaluated(data: str, minsup: str) -> None:
-    kim.run(f"data {data} | discretize none | mine car(minsup={minsup}) | eval gmean cv=10 runs=5", jobs=1)
+def by_command(spec: str) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        whole_process(["-m", "kimbal_dsl", "run", "--jobs=1", "-e", spec], Path(folder))
 
 
 def cba_cases() -> Iterator[Case]:
@@ -102,8 +104,12 @@ def cba_cases() -> Iterator[Case]:
 
 def sweep_cases() -> Iterator[Case]:
     for data in ("breast", "german"):
-        sweep, lowest = (partial(evaluated, data, minsup) for minsup in ("[10%, 5%, 3%, 1%]", "1%"))
-        yield Case("Sweep of minsup", f"{data}, 10% to 1%", sweep, "kimbal at 1% alone", lowest)
+        spec = f"data {data} | discretize none | mine car(minsup={{}}) | eval gmean cv=10 runs=5"
+        for how, run in (("`kim.run`", partial(kim.run, jobs=1)), ("the command", by_command)):
+            sweep, lowest = (partial(run, spec.format(minsup)) for minsup in ("[10%, 5%, 3%, 1%]", "1%"))
+            yield Case(
+                f"Sweep of minsup, by {how}", f"{data}, 10% to 1%", sweep, "kimbal at 1% alone", lowest
+            )
 
 
 def cases() -> Iterator[Case]:
