@@ -47,7 +47,8 @@ def is_model_file(path: Path) -> bool:
 def found_model(arguments: Namespace, *, with_rules: bool = False, narrow: Narrow | None = None) -> Found:
     """`narrow` keeps those of a run's candidates that suit the job; the best of them is taken."""
     from kimbal_dsl.language.mistaken import refuse_other_kind
-    from kimbal_dsl.runs.folder import RunFolder, best, load_model
+    from kimbal_dsl.runs.folder import RunFolder, load_model
+    from kimbal_dsl.runs.standing import best_of
 
     path = arguments.run
     if not path.is_dir() and not is_model_file(path):
@@ -60,7 +61,7 @@ def found_model(arguments: Namespace, *, with_rules: bool = False, narrow: Narro
         folder = RunFolder(path)
         among = folder.candidates(arguments.pipeline, with_rules=with_rules)
         among = narrow(folder, among) if narrow else among
-        name_choice(folder, result := best(among), among, arguments.pipeline)
+        name_choice(folder, result := best_of(among), among, arguments.pipeline)
         return Found(folder.model(result), (folder, result))
     if arguments.pipeline is not None:
         raise KimbalError("a model file holds one pipeline", "leave out `--pipeline`")

@@ -8,14 +8,15 @@ from kimbal_dsl.report.blocks import Block, Intervals, Part, Plots, Section, tab
 from kimbal_dsl.report.details import class_tables, nodes_grid, rule_blocks
 from kimbal_dsl.runs.folder import RunFolder, shows_rules
 from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.runs.standing import best_of, metrics_of
 from kimbal_dsl.views import classes, linked, provenance
 from kimbal_dsl.views.chart import Chart
 from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.ranks import rank_diagram
-from kimbal_dsl.views.results import comparison_grid, experiments_of, metrics_of, result_name
+from kimbal_dsl.views.results import comparison_grid, experiments_of, result_name
 from kimbal_dsl.views.rounds import rounds_chart
 from kimbal_dsl.views.scatter import scatter_chart
-from kimbal_dsl.views.scores import best_of, by_data, crossed_grid, is_crossed, listed_grid, single_grid
+from kimbal_dsl.views.scores import by_data, crossed_grid, is_crossed, listed_grid, single_grid
 from kimbal_dsl.views.sweeps import sweep_charts
 
 _MOST_IN_DETAIL = 3

@@ -18,18 +18,12 @@ from kimbal_dsl.report.diagrams import intervals_svg, ranks_svg
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.report.svg import chart_svg, swatch_svg
 from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.runs.standing import best_of, metrics_of
 from kimbal_dsl.scoring.metrics import METRICS
 from kimbal_dsl.views.chart import Chart, Series
 from kimbal_dsl.views.formats import code_spans
-from kimbal_dsl.views.results import (
-    estimate_text,
-    experiments_of,
-    failures_of,
-    metrics_of,
-    notes_of,
-    result_name,
-)
-from kimbal_dsl.views.scores import best_of, by_data
+from kimbal_dsl.views.results import estimate_text, experiments_of, failures_of, notes_of, result_name
+from kimbal_dsl.views.scores import by_data
 
 # What tells a report, which may be replaced, from somebody's file.
 SIGNATURE = (

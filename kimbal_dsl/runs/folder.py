@@ -18,6 +18,7 @@ from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.rules.held_out import TestedRules
 from kimbal_dsl.runs.layout import Layout
 from kimbal_dsl.runs.record import FORMAT, Result, RunRecord
+from kimbal_dsl.runs.standing import best_of
 from kimbal_dsl.runs.stored_data import StoredData
 from kimbal_dsl.scoring.metrics import METRICS
 
@@ -131,7 +132,7 @@ class RunFolder(Layout):
 
     def choose(self, wanted: str | None = None) -> Result:
         """The result with this number (from 1), name or text; of several, the best on the first metric."""
-        return best(self.candidates(wanted))
+        return best_of(self.candidates(wanted))
 
     def candidates(self, wanted: str | None = None, *, with_rules: bool = False) -> list[Result]:
         """The results that `wanted` may mean and that have a model; at least one."""
@@ -145,19 +146,6 @@ class RunFolder(Layout):
             stage = "`mine` or `fit tree`" if with_rules else "`mine` or `fit`"
             raise KimbalError(f"{subject} {what}", f"use a pipeline with a {stage} stage that ran to its end")
         return usable
-
-
-def best(results: list[Result]) -> Result:
-    """On the first one's first metric."""
-    metric = next(iter(results[0].metrics), None)
-
-    def merit(result: Result) -> float:
-        estimate = result.metrics.get(metric or "")
-        if metric is None or estimate is None or estimate.mean is None:
-            return float("-inf")
-        return estimate.mean if METRICS[metric].higher_is_better else -estimate.mean
-
-    return max(results, key=merit)
 
 
 def is_tree(result: Result) -> bool:

@@ -12,7 +12,7 @@ from kimbal_dsl.data.linked.relations import KINDS, relation_of
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
 from kimbal_dsl.runs.record import Result, Trace
-from kimbal_dsl.views.classes import class_scores_grid
+from kimbal_dsl.views.classes import class_figures, class_scores_grid
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.results import result_name
 
@@ -187,8 +187,7 @@ def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
 
 
 def _recalls(result: Result) -> dict[str, float]:
-    rows = enumerate(result.confusion)
-    return {result.classes[at]: row[at] / sum(row) for at, row in rows if any(row)}
+    return {name: own.recall for name, own in class_figures(result).items() if own.recall is not None}
 
 
 def _side_by_side(

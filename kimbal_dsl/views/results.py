@@ -7,6 +7,7 @@ from itertools import groupby
 from kimbal_dsl.core.params import percent_text
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.runs.record import Compared, Result, RunRecord
+from kimbal_dsl.runs.standing import mean_of, metrics_of
 from kimbal_dsl.scoring.tally import Estimate
 from kimbal_dsl.views.grid import Grid
 
@@ -25,14 +26,6 @@ def estimate_text(metric: str, estimate: Estimate | None) -> str:
         return figure_text(metric, estimate.mean if estimate else None)
     mean, low, high = (figure_text(metric, value) for value in (estimate.mean, estimate.low, estimate.high))
     return f"{mean} [{low}, {high}]"
-
-
-def mean_of(result: Result, metric: str) -> float | None:
-    return result.metrics[metric].mean if metric in result.metrics else None
-
-
-def metrics_of(results: Sequence[Result]) -> list[str]:
-    return list(dict.fromkeys(name for result in results for name in result.metrics))
 
 
 def experiments_of(record: RunRecord) -> list[list[int]]:

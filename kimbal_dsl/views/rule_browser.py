@@ -5,6 +5,7 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.data.dates import date_text
 from kimbal_dsl.data.table import Column
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result
@@ -42,7 +43,9 @@ class CoveredRows:
 def _cell_text(column: Column, cell: float) -> str:
     if np.isnan(cell):
         return ""
-    return f"{cell:.10g}" if column.categories is None else column.categories[int(cell)]
+    if column.categories is not None:
+        return column.categories[int(cell)]
+    return date_text(cell) if column.is_date else f"{cell:.15g}"
 
 
 class RuleBrowser:

@@ -4,16 +4,9 @@ from collections.abc import Sequence
 
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.runs.record import Result, RunRecord
-from kimbal_dsl.scoring.metrics import METRICS
+from kimbal_dsl.runs.standing import leaders, mean_of, metrics_of
 from kimbal_dsl.views.grid import Grid
-from kimbal_dsl.views.results import (
-    estimate_text,
-    figure_text,
-    mean_of,
-    metrics_of,
-    protocol_text,
-    state_text,
-)
+from kimbal_dsl.views.results import estimate_text, figure_text, protocol_text, state_text
 
 
 def by_data(results: Sequence[Result]) -> dict[str, list[Result]]:
@@ -23,16 +16,6 @@ def by_data(results: Sequence[Result]) -> dict[str, list[Result]]:
     return groups
 
 
-def leaders(results: Sequence[Result], metric: str) -> list[Result]:
-    """Those with the best mean. Figures from part of the folds count only if no result is whole."""
-    scored = [result for result in results if mean_of(result, metric) is not None]
-    scored = [result for result in scored if result.status == "done"] or scored
-    sign = 1 if scored and METRICS[metric].higher_is_better else -1
-    merits = [round(sign * (mean_of(result, metric) or 0), 12) for result in scored]
-    best = max(merits, default=0)
-    return [result for result, merit in zip(scored, merits, strict=True) if merit == best]
-
-
 def _stressed(results: Sequence[Result], metric: str) -> list[Result]:
     """The leaders among those evaluated alike. The smallest model is not the best, so `rules` has none."""
     rivals: dict[str, list[Result]] = {}
@@ -40,11 +23,6 @@ def _stressed(results: Sequence[Result], metric: str) -> list[Result]:
         rivals.setdefault(str(result.evaluation), []).append(result)
     found = ((group, leaders(group, metric)) for group in rivals.values())
     return [result for group, best in found if len(best) < len(group) for result in best]
-
-
-def best_of(results: Sequence[Result]) -> Result:
-    """The best on the first metric, of results on one data set."""
-    return [*leaders(results, next(iter(metrics_of(results)), "")), *results][0]
 
 
 def is_crossed(results: Sequence[Result]) -> bool:

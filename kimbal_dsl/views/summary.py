@@ -9,14 +9,15 @@ import msgspec
 
 from kimbal_dsl.runs.folder import RunFolder, shows_rules
 from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.runs.standing import best_of, metrics_of
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.held_out import held_out
 from kimbal_dsl.views.leaves import readable_rules
-from kimbal_dsl.views.results import comparison_grid, experiments_of, metrics_of, protocol_text, state_text
+from kimbal_dsl.views.results import comparison_grid, experiments_of, protocol_text, state_text
 from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid, with_figures
 from kimbal_dsl.views.scorecard import scorecard, scorecard_blocks
-from kimbal_dsl.views.scores import best_of, by_data, crossed_grid, is_crossed, listed_grid, single_grid
+from kimbal_dsl.views.scores import by_data, crossed_grid, is_crossed, listed_grid, single_grid
 
 _MOST_RULES = 12
 _MOST_LISTED = 16

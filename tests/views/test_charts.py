@@ -1,4 +1,5 @@
 from itertools import pairwise
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -97,3 +98,14 @@ def test_an_axis_holds_its_values(values):
 def test_a_rules_figures_include_the_held_out_ones(folder):
     browser = RuleBrowser(folder, folder.record.results[0])
     assert {"confidence", "held out", "found"} <= {row[0] for row in browser.figures(0).rows}
+
+
+def test_covered_rows_show_dates_and_long_numbers_as_written(kimbal):
+    rows = [(f"2024-03-{day:02}", f"{day % 2}234567890.25", "ab"[day % 2]) for day in range(1, 29)]
+    Path("visits.csv").write_text("\n".join(map(",".join, [("seen", "sum", "y"), *rows])))
+    assert kimbal("run", "-e", 'data "visits.csv"(keep=seen) | fit tree', "--out", "run").status == 0
+    folder = RunFolder(Path("run"))
+    covered = RuleBrowser(folder, folder.record.results[0]).covered(0)
+    shown = dict(zip(covered.header, covered.cells(0), strict=True))
+    seen, total, _ = rows[int(shown["row"]) - 1]
+    assert (shown["seen"], shown["sum"]) == (seen, total.lstrip("0"))

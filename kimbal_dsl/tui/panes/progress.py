@@ -13,6 +13,7 @@ from textual.widgets import Static
 from kimbal_dsl.core.text import counted, one_line
 from kimbal_dsl.runs.folder import is_tree
 from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.runs.standing import metrics_of
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import BAD, MUTED, STATUS, WARN, bar, line, marked, prose
 from kimbal_dsl.tui.panes.pane import Pane
@@ -20,7 +21,7 @@ from kimbal_dsl.tui.stages import StageState, stage_states
 from kimbal_dsl.tui.widgets.highlight import highlighted
 from kimbal_dsl.tui.widgets.rule_list import RuleList
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
-from kimbal_dsl.views.results import failures_of, figure_text, metrics_of, notes_of
+from kimbal_dsl.views.results import failures_of, figure_text, notes_of
 
 _MOST_NOTES = 200
 _MOST_NOTE_LINES = 8
