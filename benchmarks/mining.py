@@ -11,6 +11,7 @@ from functools import partial
 from pathlib import Path
 
 import fim
+import numpy as np
 import pandas as pd
 from pyarc import CBA, TransactionDB
 
@@ -44,6 +45,17 @@ CBA_SETTINGS = [
     ("papers/german.csv", 0.05, 4),
     ("mining/mushroom.csv", 0.1, 3),
 ]
+
+
+def baskets(rows: int = 20_000, goods: int = 400, size: int = 12) -> pd.DataFrame:
+    """Each row holds about `size` of the goods, a few of which are common. The other cells are empty."""
+    rng = np.random.default_rng(0)
+    y, shares = rng.random(rows) < 0.3, np.arange(1, goods + 1) ** -0.6
+    shares *= size / shares.sum()
+    held = rng.random((rows, goods)) < np.where(
+        y[:, None], 0.7 * shares + 0.3 * rng.permutation(shares), shares
+    )
+    return pd.DataFrame(np.where(held, 1.0, np.nan)).add_prefix("good").assign(y=y.astype(int))
 
 
 def ours(frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int) -> int:
@@ -123,6 +135,10 @@ def mining_cases() -> Iterator[Case]:
         job = (pd.read_csv(DATA / "mining" / file), count, maxlen, MINCONF.get(file, 60))
         name = f"{file.partition('.')[0]}, mincount {count:,}" + (f", maxlen {maxlen}" if maxlen else "")
         yield Case("Rule mining", name, partial(ours, *job), *quicker_peer(*job), same_count)
+    job = (baskets(), 5, None, 60)
+    yield Case(
+        "Mining baskets", "20,000 × 400, 97% empty", partial(ours, *job), *quicker_peer(*job), same_count
+    )
 
 
 if __name__ == "__main__":

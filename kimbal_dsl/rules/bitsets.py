@@ -17,7 +17,8 @@ def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | Non
     """
     rows = np.arange(len(X)) if rows is None else rows
     bits = np.empty((len(conditions), (len(rows) + 63) // 64), np.uint64)
-    _fill(kernel_rows(conditions, X), rows, conditions.column, conditions.operator, *conditions.limits, bits)
+    tests = conditions.column, conditions.operator, *conditions.limits
+    _fill(kernel_rows(conditions, X), rows, *tests, np.zeros(64), bits)
     return bits
 
 
@@ -61,7 +62,7 @@ def rows_by_class(y: np.ndarray, totals: np.ndarray) -> tuple[np.ndarray, np.nda
     return rows, edges
 
 
-@kernel
+@kernel(_nrt=False)
 def _fill(
     X: np.ndarray,
     rows: np.ndarray,
@@ -69,21 +70,20 @@ def _fill(
     operator: np.ndarray,
     low: np.ndarray,
     high: np.ndarray,
+    cells: np.ndarray,
     bits: np.ndarray,
 ) -> None:
-    cells = np.zeros(64)
     for word in range(bits.shape[1]):
         size, first = 0, word * 64
-        while size < min(64, len(rows) - first) and rows[first + size] >= 0:
+        while size < 64 and first + size < len(rows) and rows[first + size] >= 0:
             size += 1
         real = ~np.uint64(0) >> np.uint64(64 - size) if size else np.uint64(0)
         loaded = -1
         for c in range(len(column)):
             if column[c] != loaded:
                 loaded, i = column[c], 0
-                while i < size and real >> np.uint64(
-                    i
-                ):  # A plain loop becomes vector gathers, which are slower.
+                # A plain loop becomes vector gathers, which are slower.
+                while i < size and real >> np.uint64(i):
                     cells[np.uint64(i)] = X[np.uint64(rows[np.uint64(first + i)]), np.uint64(loaded)]
                     i += 1
             inside = within(cells, low[c], high[c])

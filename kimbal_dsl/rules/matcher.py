@@ -85,7 +85,9 @@ def _settle(
             and (len(blocks) == 1 or 2 * left > len(rows) or rules - first < worth_packing)
         ):
             stop = min(first + min(step, _SLICE_MATCHES // len(blocks) + 1), rules)
-            left -= _match(blocks, waiting, starts, items, first, stop, found, _NO_WORDS)
+            left -= _match(
+                blocks, waiting, starts, items, first, stop, found, _NO_WORDS, np.empty(LANES, np.uint64)
+            )
             first, step = stop, step + step // 4
         answer[rows[real]] = found[real]
         if first == rules or not left:
@@ -95,7 +97,7 @@ def _settle(
 
 def _every(blocks: np.ndarray, real: np.ndarray, starts: np.ndarray, items: np.ndarray) -> np.ndarray:
     every = np.zeros((len(starts) - 1, len(blocks), LANES), np.uint64)
-    _match(blocks, real, starts, items, 0, len(every), _NO_ROWS, every)
+    _match(blocks, real, starts, items, 0, len(every), _NO_ROWS, every, np.empty(LANES, np.uint64))
     return every.reshape(len(every), real.size)
 
 
@@ -113,7 +115,7 @@ def real_bits(rows: np.ndarray) -> np.ndarray:
     return pack(rows >= 0, LANES).reshape(-1, LANES)
 
 
-@kernel
+@kernel(_nrt=False)
 def _match(
     bits: np.ndarray,
     waiting: np.ndarray,
@@ -123,9 +125,10 @@ def _match(
     stop: int,
     found: np.ndarray,
     every: np.ndarray,
+    common: np.ndarray,
 ) -> int:
     """Fill `every` if it has room. Otherwise give each waiting row to its first rule, and count them."""
-    taken, common = 0, np.empty(LANES, np.uint64)
+    taken = 0
     for block in range(len(bits)):
         words, seed = bits[block], waiting[block]
         for rule in range(first, stop):

@@ -135,13 +135,18 @@ class RuleTable:
         """`glucose > 127 and age > 28 → tested_positive`."""
         return f"{self.conditions_text(i)} → {self.schema.classes[self.label[i]]}"
 
+    def runs(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The `starts` and `items` of the rules at these positions."""
+        begins = self.starts[:-1][positions]
+        starts = starts_of(self.starts[1:][positions] - begins)
+        items = np.empty(starts[-1], np.int32)
+        copy_runs(self.items, begins, starts, items)
+        return starts, items
+
     def take(self, positions: np.ndarray | Sequence[int]) -> Self:
         """The rules at these positions, in that order."""
         at = np.asarray(positions, np.int64)
-        begins = self.starts[:-1][at]
-        starts = starts_of(self.starts[1:][at] - begins)
-        items = np.empty(starts[-1], np.int32)
-        copy_runs(self.items, begins, starts, items)
+        starts, items = self.runs(at)
         return replace(
             self,
             starts=starts,

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -159,7 +158,7 @@ def _from_sweep(
     if bound is not None or (need < lowest).any():
         return None
     enough = np.flatnonzero(rules.count >= need.min())
-    return replace(mined, rules=rules.take(enough[rules.count[enough] >= need[rules.label[enough]]])), None
+    return mined.take(enough[rules.count[enough] >= need[rules.label[enough]]]), None
 
 
 def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[Mined, int | None]:
@@ -182,7 +181,7 @@ def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[M
         bound, batches = search.longest_within_limit(thin)
         if bound < max(len(required), 1):
             raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
-    rules = ranked(batches, search, table, asked.balance)
+    rules, leads = ranked(batches, search, table, asked.balance)
     sought = tuple(np.flatnonzero(need < NEVER).tolist())
     remedy = "" if asked.balance else _RARE_REMEDY
-    return Mined(rules, table, asked.balance, sought, search.training(), rare_remedy=remedy), bound
+    return Mined(rules, table, asked.balance, sought, search.training(), leads, rare_remedy=remedy), bound

@@ -88,9 +88,8 @@ def first(mined: Mined, context: Context) -> FirstRule:
     if classes == 2:
         unmatched = unmatched_classes(mined)
     else:
-        rule = mined.training.first_match(rules.starts, rules.items, table.X)
+        rule = mined.first_match()
         unmatched, fired = table.y[rule < 0], np.flatnonzero(np.bincount(rule + 1)[1:]).astype(np.int32)
         tallied = fired[rules.count[fired] < rules.covered[fired]]
-        imperfect = rules.take(tallied)
-        tallies = mined.training.class_counts(imperfect.starts, imperfect.items)
+        tallies = mined.training.class_counts(*rules.runs(tallied))
     return FirstRule(rules, *choose_default(mined, unmatched, context), tallied, tallies)

@@ -86,7 +86,7 @@ def _cover_class(
         if (batches := search.general(length, limit)) is None:
             return rules, False
         # A shorter rule with enough rows would have been taken already, so all are of this length.
-        found = ranked(batches, search, contest, False)
+        found, _ = ranked(batches, search, contest, False)
         if len(found) == 0:
             continue
         candidates = found.items.reshape(-1, length)

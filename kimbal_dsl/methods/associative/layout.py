@@ -9,8 +9,10 @@ CURSOR, SIZE, PATH, WIDTH, FREE, SPANS, LISTED = range(7)
 # space for the current node's choices, which hold their PARENT's place instead of an item.
 ITEM, OFFSET, ROWS = range(3)
 PARENT = ITEM
-# Last axis of `spans`: a run of words whose rows are of one class.
-LABEL, BEGIN, END = range(3)
+# Last axis of `spans`: a run of words whose HELD rows are of one class. While they are being packed
+# closer, PLACE is the bit where the first of them will go.
+LABEL, BEGIN, END, HELD = range(4)
+PLACE = LABEL
 # Columns of `kinds`. Many rules have the same figures, which are kept once with a TALLY of those rules.
 KIND_LABEL, COUNT, COVERED, LENGTH, TALLY = range(5)
 # Places in `state`.

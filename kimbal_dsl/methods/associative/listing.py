@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.associative.layout import BEGIN, COLUMN, END, ITEM, LABEL, OFFSET, PARENT, ROWS
+from kimbal_dsl.methods.associative.layout import BEGIN, COLUMN, END, ITEM, OFFSET, PARENT, PLACE, ROWS
 from kimbal_dsl.rules.bitsets import aligned
 from kimbal_dsl.rules.cells import Cells
 from kimbal_dsl.rules.instructions import at_least, lowest_bit, prefetch
@@ -45,7 +45,7 @@ def start_lists(cells: Cells, rows: np.ndarray, maxlen: int, first: int) -> tupl
     return arena, Lists(cells.items, starts.astype(np.uint64), layers[:-1], sizes, touched)
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cpython_wrapper=True)
 def entries_before(arena: np.ndarray, low: int, high: int, word: int) -> int:
     """Where the entries from `low` to `high` leave off being those of rows before this word."""
     bound = U(word) << _WORD
@@ -57,42 +57,27 @@ def entries_before(arena: np.ndarray, low: int, high: int, word: int) -> int:
     return low
 
 
-@kernel(_nrt=False)
-def deliver(
-    arena: np.ndarray, lists: Lists, layer: int, spans: np.ndarray, count: int, other: int
-) -> tuple[int, int]:
-    """Add each row of the spans of entries to its later items' lists, and turn them into spans of words.
-
-    Spans of the pooled class `other` become one, at the end. Gives the numbers of entries and of spans.
-    """
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def deliver(arena: np.ndarray, lists: Lists, layer: int, spans: np.ndarray) -> int:
+    """Add each row of these spans of entries to its later items' lists, and count the new entries."""
     cells, starts, sizes, touched = lists.cells, lists.starts, lists.sizes, lists.touched
-    entries, kept, place = 0, count, 0
-    for pooled in range(2):
-        begin = place
-        for s in range(count):
-            if (spans[s, LABEL] == other) == pooled:
-                for k in range(spans[s, BEGIN], spans[s, END]):
-                    prefetch(cells, arena[U(k + _AHEAD)] & _CELL)
-                    cell = arena[U(k)] & _CELL
-                    entry, place, start = U(place) << _BIT, place + 1, cell
-                    while cells[cell]:
-                        item, cell = U(cells[cell]), cell + U(1)
-                        size = sizes[item]
-                        arena[U(layer) + starts[item] + size] = entry | cell
-                        sizes[item], touched[item >> U(6)] = size + U(1), 1
-                    entries += int(np.int64(cell - start))
-            if place > begin and (not pooled or s == count - 1):
-                spans[kept, LABEL] = other if pooled else spans[s, LABEL]
-                place = (place + 63) & -64
-                spans[kept, BEGIN], spans[kept, END] = begin >> 6, place >> 6
-                kept, begin = kept + 1, place
-    for s in range(kept - count):
-        for field in range(3):
-            spans[s, field] = spans[s + count, field]
-    return entries, kept - count
+    entries = 0
+    for s in range(len(spans)):
+        place = spans[s, PLACE]
+        for k in range(spans[s, BEGIN], spans[s, END]):
+            prefetch(cells, arena[U(k + _AHEAD)] & _CELL)
+            cell = arena[U(k)] & _CELL
+            entry, place, start = U(place) << _BIT, place + 1, cell
+            while cells[cell]:
+                item, cell = U(cells[cell]), cell + U(1)
+                size = sizes[item]
+                arena[U(layer) + starts[item] + size] = entry | cell
+                sizes[item], touched[item >> U(6)] = size + U(1), 1
+            entries += np.int64(cell - start)
+    return entries
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cpython_wrapper=True)
 def collect(lists: Lists, layer: int, least: int, siblings: np.ndarray, choices: np.ndarray) -> int:
     """List as choices, and count, the siblings that were delivered `least` rows or more."""
     sizes, touched = lists.sizes, lists.touched
@@ -114,7 +99,7 @@ def collect(lists: Lists, layer: int, least: int, siblings: np.ndarray, choices:
     return number
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cpython_wrapper=True)
 def bits_are_cheaper(
     nodes: np.ndarray, items: np.ndarray, filled: float, width: int, spans: int, deeper: int
 ) -> bool:
@@ -134,7 +119,7 @@ def bits_are_cheaper(
     return by_bits < by_lists
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cpython_wrapper=True)
 def lists_to_bits(arena: np.ndarray, nodes: np.ndarray, free: int, width: int) -> None:
     """Write each node's list as `width` words, from `free` on."""
     for w in range(len(nodes) * width):
@@ -148,7 +133,7 @@ def lists_to_bits(arena: np.ndarray, nodes: np.ndarray, free: int, width: int) -
             arena[target + word], last = bits, word
 
 
-@kernel(_nrt=False)
+@kernel(_nrt=False, no_cpython_wrapper=True)
 def seek(siblings: np.ndarray, low: int, item: int) -> int:
     """The first place from `low` on whose item is this one or a later one."""
     high = len(siblings)

@@ -1,7 +1,7 @@
 """What passes from `mine` through `prune` to `vote`."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -25,7 +25,8 @@ class Mined:
     """Rules in rank order, with their training rows.
 
     `balanced` says that the classes weigh the same. `sought` are the classes that rules were looked for,
-    where not all. `pruned` says that the default class may have taken the place of its own rules.
+    where not all. Until a rule is dropped, `leads` is false for some that can never be the first to match.
+    `pruned` says that the default class may have taken the place of its own rules.
     `remedy` is what would give more rules, and `rare_remedy` what would give some to a rare class.
     Conditions are in column and value order, and so are each rule's.
     """
@@ -35,9 +36,21 @@ class Mined:
     balanced: bool = False
     sought: tuple[int, ...] | None = None
     known: Training | None = None
+    leads: np.ndarray | None = None
     pruned: bool = False
     remedy: str = "a lower `minsup` or `minconf`"
     rare_remedy: str = ""
+
+    def take(self, positions: np.ndarray) -> "Mined":
+        """With only the rules at these rising positions."""
+        return replace(self, rules=self.rules.take(positions))
+
+    def first_match(self) -> np.ndarray:
+        """Each training row's first matching rule, or -1."""
+        if self.leads is None or len(self.leads) != len(self.rules) or self.leads.all():
+            return self.training.first_match(self.rules.starts, self.rules.items, self.table.X)
+        leading = np.flatnonzero(self.leads)
+        return np.append(leading, -1)[self.training.first_match(*self.rules.runs(leading), self.table.X)]
 
     @cached_property
     def training(self) -> Training:

@@ -20,7 +20,7 @@ def redundant(mined: Mined, context: Context) -> Mined:
     `age > 50`. Its class does not matter. A dropped rule could never be the first to match, so
     `vote first` predicts exactly as before; the other votes may change.
     """
-    return replace(mined, rules=mined.rules.take(not_overshadowed(mined.rules)))
+    return mined.take(not_overshadowed(mined.rules))
 
 
 @method("prune", example="prune coverage(times=4)")
@@ -42,7 +42,7 @@ def coverage(
     chosen, ended = cover_in_order(mined.rules, mined.training, times)
     if times == 1 and len(chosen):
         chosen = chosen[: _errors(mined, chosen, ended).argmin() + 1]
-    return replace(mined, rules=mined.rules.take(chosen), pruned=True)
+    return replace(mined.take(chosen), pruned=True)
 
 
 def _errors(mined: Mined, chosen: np.ndarray, ended: np.ndarray) -> np.ndarray:

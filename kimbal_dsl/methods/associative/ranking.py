@@ -8,14 +8,18 @@ from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.associative.layout import COUNT, COVERED, KIND_LABEL, LENGTH, TALLY
 from kimbal_dsl.methods.associative.search import Batch, Search
+from kimbal_dsl.rules.instructions import prefetch
 from kimbal_dsl.rules.table import RuleTable, copy_runs
 
 _FEW, _SLICE = 500, 1 << 14
 U = np.uint64
 
 
-def ranked(batches: list[Batch], search: Search, table: Table, balance: bool) -> RuleTable:
-    """By confidence, then support, then fewer conditions, then column and value order."""
+def ranked(batches: list[Batch], search: Search, table: Table, balance: bool) -> tuple[RuleTable, np.ndarray]:
+    """By confidence, then support, then fewer conditions, then column and value order.
+
+    With the rules comes a flag for each, which is false only where a more general rule outranks it.
+    """
     conditions = search.conditions
     kinds = np.concatenate([batch.kinds for batch in batches])
     shares = np.concatenate([batch.confidence for batch in batches])
@@ -32,14 +36,14 @@ def ranked(batches: list[Batch], search: Search, table: Table, balance: bool) ->
     for batch in batches:
         _spell_out(batch.stream, first, kinds, ties, cursors, path, which, starts, items)
         first += len(batch.kinds)
-    which = which.astype(np.intp)
     if (np.diff(search.places) < 0).any():
-        _restore_order(search.places, cursors[:, 0][ties].take(which), which, starts, items)
+        _restore_order(search.places, cursors[:, 0][ties].take(which >> 1), which, starts, items)
     del ties, cursors
-    label, count, covered = (kinds[:, field].take(which) for field in (KIND_LABEL, COUNT, COVERED))
-    return RuleTable(
-        table.schema, conditions, starts, items, label, count, covered, shares.take(which), table.class_counts
-    )
+    count, covered = np.empty((2, size), np.int32)
+    confidence, leads = np.empty(size), np.empty(size, np.bool_)
+    _unfold(kinds, shares, which, count, covered, confidence, leads)
+    figures = which, count, covered, confidence, table.class_counts
+    return RuleTable(table.schema, conditions, starts, items, *figures), leads
 
 
 @kernel(_nrt=False)
@@ -79,16 +83,38 @@ def _spell_out(
     """Write each rule of the stream, whose kinds begin at `first`, at the next place of its group."""
     read = 0
     while read < len(stream):
-        kind, k = U(first + stream[U(read)]), stream[U(read + 1)]
+        flagged, k = 2 * first + stream[U(read)], stream[U(read + 1)]
+        kind = U(flagged >> 1)
         length, group, read = kinds[kind, LENGTH], U(ties[kind]), read + 2
         rule, place = cursors[group, 0], cursors[group, 1]
         cursors[group, 0], cursors[group, 1] = rule + 1, place + length
-        which[U(rule)], starts[U(rule)] = kind, place
+        which[U(rule)], starts[U(rule)] = flagged, place
+        # Too many groups are being written for the processor to foresee their next lines.
+        prefetch(items, U(place + 24))
+        prefetch(starts, U(rule + 8))
+        prefetch(which, U(rule + 12))
         while k < length:
             path[U(k)] = stream[U(read)]
             k, read = k + 1, read + 1
         for k in range(length):
             items[U(place + k)] = path[U(k)]
+
+
+@kernel(_nrt=False)
+def _unfold(
+    kinds: np.ndarray,
+    shares: np.ndarray,
+    which: np.ndarray,
+    count: np.ndarray,
+    covered: np.ndarray,
+    confidence: np.ndarray,
+    leads: np.ndarray,
+) -> None:
+    """Give each rule its kind's figures. `which` is left holding the rules' classes."""
+    for rule in range(len(which)):
+        kind, leads[rule] = U(which[rule] >> 1), which[rule] & 1
+        which[rule], confidence[rule] = kinds[kind, KIND_LABEL], shares[kind]
+        count[rule], covered[rule] = kinds[kind, COUNT], kinds[kind, COVERED]
 
 
 def _restore_order(

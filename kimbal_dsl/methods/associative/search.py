@@ -133,15 +133,13 @@ class Search:
         settings: list[Any] = [self._items, need, weights, *options, int(need.min())]
         settings += self._root(maxlen)
         state, batches, room = np.zeros(6, np.int64), [], _FIRST_BATCH
-        size = 0
+        stream = np.empty(0, np.int32)
         while state[at.DEPTH] >= 0:
-            if size != (size := room + items + too_deep + 1):
-                recent = np.zeros(min(room, 1 << 15), np.int32)
-                kinds, confidence, stream = (
-                    np.empty((size, 5), np.int32),
-                    np.empty(size),
-                    np.empty(8 * size, np.int32),
-                )
+            size = room + items + too_deep + 1
+            if len(stream) < size + 3 * items + too_deep:  # Else the last batch left enough of it.
+                stream = np.empty(8 * size, np.int32)
+            recent = np.zeros(min(room, 1 << 15), np.int32)
+            kinds, confidence = np.empty((size, 5), np.int32), np.empty(size)
             state[at.WRITTEN] = 0
             output = [state, recent, kinds, confidence, stream]
             walk(*(settings + output))
@@ -150,8 +148,8 @@ class Search:
                 rules, visited = rules + skipped, visited + skipped
             if rules > goal.limit or visited > (visits or goal.most_itemsets):
                 return None
-            batches.append(Batch(kinds[:known].copy(), confidence[:known].copy(), stream[:written].copy()))
-            room = min(room * 4, _LARGEST_BATCH)
+            batches.append(Batch(kinds[:known].copy(), confidence[:known].copy(), stream[:written]))
+            stream, room = stream[written:], min(room * 4, _LARGEST_BATCH)
         return batches
 
     def _root(self, maxlen: int) -> tuple[Any, ...]:
@@ -173,7 +171,7 @@ class Search:
         nodes[0, 0, at.OFFSET :] = own, self._size
         best = np.empty((depths, items + 1, 2))
         best[0] = -1
-        spans = np.empty((depths, 2 * len(self._present) + 1, 3), np.int64)
+        spans = np.empty((depths, 2 * len(self._present) + 1, 4), np.int64)
         root = spans[0, : len(self._present)]
         root[:, at.LABEL], root[:, at.BEGIN] = self._present, self._edges[self._present]
         root[:, at.END] = self._edges[self._present + 1]

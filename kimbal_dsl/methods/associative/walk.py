@@ -18,7 +18,7 @@ from kimbal_dsl.methods.associative.listing import (
     lists_to_bits,
     seek,
 )
-from kimbal_dsl.methods.associative.narrowing import move_words, plan_moves
+from kimbal_dsl.methods.associative.narrowing import move_words, pack_spans, plan_moves
 from kimbal_dsl.rules.instructions import LANES, count_common
 
 _SLICE_WORK = 100_000_000
@@ -63,7 +63,8 @@ def walk(
     With `lists`, the first levels keep lists of rows, and a branch turns to bits where those are cheaper.
     With `moves`, bits are packed closer as they thin out. Without either, that part is not even compiled.
 
-    Each rule goes to `stream` as its kind, how many first items it shares with the last rule, and the rest.
+    Each rule goes to `stream` as twice its kind, plus 1 unless it is known to be outranked; then how many
+    first items it shares with the last rule, and the rest.
     """
     d, work = state[at.DEPTH], 0
     known = written = unchanged = state[at.WRITTEN]
@@ -104,11 +105,12 @@ def walk(
                 label, pooled = other, pooled + held
                 if count and after[count - 1, at.LABEL] == other:
                     after[count - 1, at.END] = end
+                    after[count - 1, at.HELD] += held
                     continue
             else:
                 narrow += (held + 63) >> 6
             after[count, at.LABEL], after[count, at.BEGIN], after[count, at.END] = label, begin, end
-            count += 1
+            after[count, at.HELD], count = held, count + 1
         narrow += (pooled + 63) >> 6
         if narrow > 2 * LANES:  # Long runs stay aligned.
             narrow = (narrow + LANES - 1) & -LANES
@@ -116,7 +118,8 @@ def walk(
         columns = items[len(items) - 1, at.COLUMN] - items[item, at.COLUMN]
         deeper = min(maxlen - e, columns - 1, 3)
         if lists is not None and listed:
-            entries, count = deliver(arena, lists, lists.layers[d], after, count, other)
+            old, count = after[count : 2 * count], pack_spans(after, count, other)
+            entries = deliver(arena, lists, lists.layers[d], old)
             number, width = collect(lists, lists.layers[d], least, level[:size], choices), narrow
             work += 8 * (entries + rows) + len(lists.touched)
         elif moves is not None:
@@ -126,7 +129,8 @@ def walk(
             if 2 * narrow <= width and moving + 8 * width < plain * (
                 1 + below * below * min(number, 2 * columns) // 16
             ):
-                words, count = plan_moves(arena, mask, after, count, other, moves)
+                old, count = after[count : 2 * count], pack_spans(after, count, other)
+                words = plan_moves(arena, mask, old, moves)
                 for j in range(number):
                     choices[j, at.PARENT], choices[j, at.OFFSET] = first + j, level[first + j, at.OFFSET]
                 move_words(arena, mask, moves[:words], choices[:number], free, narrow)
@@ -167,8 +171,10 @@ def walk(
             )
             if complete and share >= minconf and top_count >= need[U(top_label)]:
                 state[at.RULES] += 1
-                if thin == at.NO_RULE or share > ceiling or (thin == at.SAME_CLASS and owner != top_label):
-                    ceiling, owner = share, float(top_label)
+                leads = share > ceiling
+                if thin == at.NO_RULE or leads or (thin == at.SAME_CLASS and owner != top_label):
+                    if leads | (thin != at.NO_RULE):
+                        ceiling, owner = share, float(top_label)
                     slot = U(
                         (top_count * 40503 + covered * 2731 + top_label * 613 + e * 97) & (len(recent) - 1)
                     )
@@ -186,7 +192,7 @@ def walk(
                         kinds[kind, at.KIND_LABEL], kinds[kind, at.LENGTH] = top_label, e
                         kinds[kind, at.TALLY], confidence[kind] = 0, share
                     kinds[kind, at.TALLY] += 1
-                    stream[U(written)], stream[U(written + 1)] = kind, unchanged
+                    stream[U(written)], stream[U(written + 1)] = kind + kind + U(leads), unchanged
                     while unchanged < d:
                         unchanged, written = unchanged + 1, written + 1
                         stream[U(written + 1)] = levels[unchanged, at.PATH] - 1

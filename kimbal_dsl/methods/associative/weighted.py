@@ -143,7 +143,7 @@ def chi2(
     statistic = excess**2 * scale
     kept = np.flatnonzero((excess > 0) & (statistic >= NormalDist().inv_cdf(level / 2) ** 2))
     greatest = ((np.minimum(covered, own) * rows - covered * own) ** 2 * scale)[kept]
-    passed = replace(mined, rules=rules.take(kept))
+    passed = mined.take(kept)
     if np.count_nonzero(np.bincount(passed.rules.label)) < np.count_nonzero(np.bincount(rules.label)):
         passed = replace(
             passed, remedy="a higher `level` for the χ² test, or `vote weighted`", rare_remedy=""

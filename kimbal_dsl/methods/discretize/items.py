@@ -10,6 +10,7 @@ import numpy as np
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Column, Schema, Table
 from kimbal_dsl.methods.model import Transform
+from kimbal_dsl.rules.cells import mostly_empty
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, Conditions, number_text
 
 BINS, SIDES, VALUES = "bins", "sides", "values"
@@ -67,11 +68,23 @@ class Items:
         )
         return Binning(replace(schema, columns=columns), points, exact)
 
+    @cached_property
+    def _cells(self) -> Sequence[np.ndarray]:
+        """Each column's cells; of a mostly empty table, only the known ones."""
+        X, width = self.table.X, self.table.X.shape[1]
+        if not mostly_empty(X):
+            return list(X.T)
+        known = np.flatnonzero(X == X)
+        column = (known % width).astype(np.min_scalar_type(width))
+        return np.split(
+            X.take(known[column.argsort(kind="stable")]), np.bincount(column, None, width).cumsum()
+        )
+
     def _values(self, column: int, rows: int) -> np.ndarray:
         levels = self.table.schema.levels[column]
         if 0 < levels <= _FEW_CATEGORIES:
             return np.arange(levels)
-        values, counts = np.unique(self.table.X[:, column], return_counts=True)
+        values, counts = np.unique(self._cells[column], return_counts=True)
         return values[(counts >= rows) & (values >= (0 if levels else -np.inf))]
 
 
