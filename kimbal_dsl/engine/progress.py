@@ -26,7 +26,7 @@ class Progress:
     def __init__(self, trial: Trial, keys: Keys, dataset: int, data: StoredData, writer: RunWriter) -> None:
         self.trial, self.keys, self._data, self._writer = trial, keys, data, writer
         setting, splitter = trial.setting, trial.setting.splitter
-        groups = splitter.units if splitter.evaluation.group else 0
+        groups = splitter.tested_groups
         classes = len(setting.table.schema.classes)
         self.tally = Tally(setting.metrics, setting.table.y, classes, splitter.folds, groups)
         self.arrived = np.zeros((setting.runs, splitter.folds), np.bool_)

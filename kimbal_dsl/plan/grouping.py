@@ -6,6 +6,7 @@ import numpy as np
 
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.roles import IDENTIFIER
+from kimbal_dsl.language.tree import Word
 from kimbal_dsl.language.verbs import Evaluation
 
 NO_GROUPS = "none"
@@ -25,13 +26,27 @@ def repeating_identifier(dataset: Dataset) -> str | None:
     return max(groups, key=groups.__getitem__, default=None)
 
 
-def with_groups(evaluation: Evaluation, dataset: Dataset, label: str, notes: list[str]) -> Evaluation:
+def with_groups(
+    given: Evaluation | None, tuned: bool, dataset: Dataset, label: str, notes: list[str]
+) -> Evaluation:
+    """`given` is None without `eval`. Then, as with a test file, only `tune` splits the rows."""
+    evaluation = given or Evaluation()
     if evaluation.group == NO_GROUPS:
         return replace(evaluation, group=None)
-    if evaluation.group or evaluation.time or evaluation.test or not (name := repeating_identifier(dataset)):
+    scores_folds = given is not None and not given.test
+    if evaluation.group or not (scores_folds or tuned) or not (name := repeating_identifier(dataset)):
+        return evaluation
+    repeats = f"{label}: `{name}` repeats, so"
+    if evaluation.time:  # To forecast for people who are already known is a fair aim.
+        notes.append(
+            f"{repeats} a tested row may share it with earlier training rows. "
+            f"For the scores on an unseen `{name}`, add `group={Word.of(name)}` on `eval`."
+        )
         return evaluation
     notes.append(
-        f"{label}: `{name}` repeats, so rows that share it stay in one fold, and the scores are those for "
+        f"{repeats} rows that share it stay in one fold, and the scores are those for "
         f"an unseen `{name}`. `group={NO_GROUPS}` on `eval` splits row by row."
+        if scores_folds
+        else f"{repeats} `tune` keeps the rows that share it in one fold."
     )
     return replace(evaluation, group=name)

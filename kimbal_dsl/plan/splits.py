@@ -38,6 +38,11 @@ class Splitter:
         return int(self._units.max()) + 1
 
     @property
+    def tested_groups(self) -> int:
+        """The number of groups that the test rows come from; 0 where each row stands alone."""
+        return self.units if self.groups is not None and self.test_rows is None else 0
+
+    @property
     def _test_share(self) -> float | None:
         labelled = self.evaluation.labelled
         return self.evaluation.holdout if labelled is None else 1 - labelled
@@ -78,7 +83,8 @@ class Splitter:
     def blocks(self, count: int) -> np.ndarray:
         """A block for each row that can be tested: like folds, but the same in every run."""
         rows = self.rows if self.reshuffles and self.evaluation.runs > 1 else self.split(0, 0)[1]
-        dealer = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, self.groups)
+        groups = self.groups if self.tested_groups else None
+        dealer = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
         blocks = np.zeros(len(self.y), np.int64)
         blocks[rows] = dealer._dealt(0)
         return blocks

@@ -20,7 +20,6 @@ from kimbal_dsl.language.diagnostics import Faults, SpecText
 from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_leniently
 from kimbal_dsl.language.tree import Word
-from kimbal_dsl.language.verbs import Evaluation
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import with_groups
@@ -162,7 +161,7 @@ class _Loader:
             self._verify(experiment.pipelines, dataset, source)
             for protocol in experiment.protocols or (None,):
                 try:
-                    setting = self._setting(source, dataset, protocol, experiment.metrics or DEFAULT_METRICS)
+                    setting = self._setting(source, dataset, protocol, experiment)
                 except KimbalError as error:
                     self._faults.add(protocol.stage if protocol else None, error.cause, error.fix)
                     continue
@@ -206,11 +205,10 @@ class _Loader:
                     self._faults.add(choice.call, error.cause, error.fix)
 
     def _setting(
-        self, source: Source, dataset: Dataset, protocol: Protocol | None, metrics: tuple[str, ...]
+        self, source: Source, dataset: Dataset, protocol: Protocol | None, experiment: Experiment
     ) -> Setting:
-        evaluation = Evaluation()
-        if protocol:
-            evaluation = with_groups(protocol.evaluation, dataset, source.label, self.notes)
+        given, tuned = protocol.evaluation if protocol else None, any(p.tuned for p in experiment.pipelines)
+        evaluation = with_groups(given, tuned, dataset, source.label, self.notes)
         table, test_rows = dataset.table, None
         rows = np.flatnonzero(table.y >= 0)
         groups = _groups(dataset, evaluation.group) if evaluation.group else None
@@ -237,7 +235,7 @@ class _Loader:
                 self.notes.append(
                     f"`{source.label}` can fill only {splitter.folds} of the {evaluation.cv} folds."
                 )
-        return Setting(table, dataset.links, splitter, metrics, protocol is not None)
+        return Setting(table, dataset.links, splitter, experiment.metrics or DEFAULT_METRICS, bool(protocol))
 
 
 def _needs_content(step: Step) -> bool:

@@ -45,10 +45,9 @@ def protocol_text(result: Result) -> str:
     for name, words in (("labelled", "labelled"), ("holdout", "held out")):
         if options.get(name):
             split = f"{'a share' if name in result.swept else percent_text(options[name])} {words}"
-    if options.get("test"):
-        split = "a test file"
-    by = " and".join(f" by {name} `{options[name]}`" for name in ("group", "time") if options.get(name))
-    return f"{split}{by} × {counted(options.get('runs', 1), 'run')}, seed {options.get('seed')}"
+    split += " and".join(f" by {name} `{options[name]}`" for name in ("group", "time") if options.get(name))
+    split = "a test file" if options.get("test") else split
+    return f"{split} × {counted(options.get('runs', 1), 'run')}, seed {options.get('seed')}"
 
 
 def state_text(result: Result) -> str:

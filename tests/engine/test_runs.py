@@ -164,6 +164,24 @@ def test_a_patients_visits_never_score_each_other_by_default(name, ids):
     assert kim.run("fit bagging | eval auc group=none", visits(name, ids)).results["auc"][0] > 0.9
 
 
+@pytest.mark.parametrize("ending", ["", "| eval auc", '| eval auc test="later.csv" | compare'])
+def test_tune_never_rewards_remembering_a_patient(ending, tmp_path, monkeypatch):
+    frame = visits("patient_id", range(150))
+    frame["y"] = (frame.x + frame.y * 0.6) > 0.8
+    monkeypatch.chdir(tmp_path)
+    frame[:100].to_csv("later.csv", index=False)
+    run = kim.run(f"fit knn(k=tune(1, 125)), nb {ending}", frame)
+    assert any("`tune` chose `fit knn(k=125)`" in note for note in run.notes)
+    assert not any("k=1)" in note and "final" in note for note in run.notes)
+    assert kim.verify(run.pinned)
+
+
+def test_time_says_that_patients_recur():
+    frame = visits("patient_id", range(150)).assign(day=np.arange(750) // 10)
+    notes = kim.run("fit nb | eval time=day", frame, "y").notes
+    assert any("add `group=patient_id`" in note for note in notes)
+
+
 def test_any_column_can_group():
     frame = visits("ward", np.arange(150) * 0.5)
     assert kim.run("fit bagging | eval auc", frame).results["auc"][0] > 0.9
