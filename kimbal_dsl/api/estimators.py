@@ -12,6 +12,7 @@ from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 from threadpoolctl import ThreadpoolController
 
+from kimbal_dsl.api.labels import LabelledRules
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.frames import decode_like, encode_like, encode_xy
 from kimbal_dsl.data.table import ORIGIN_NAMES
@@ -131,7 +132,7 @@ class Classifier(ClassifierMixin, _SpecEstimator):
         rules = self.pipeline_.model.rule_table()
         if rules is None:
             raise AttributeError("this model has no rules; a `mine` stage gives them")
-        return rules
+        return LabelledRules.of(rules, self.classes_)
 
     def _encoded(self, X: Any) -> np.ndarray:
         check_is_fitted(self)

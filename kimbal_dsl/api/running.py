@@ -13,6 +13,7 @@ from typing import Any
 
 import pandas as pd
 
+from kimbal_dsl.api.labels import given_labels, with_labels
 from kimbal_dsl.api.notebook import html_of
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
@@ -75,6 +76,8 @@ def run(
     record = run_study(study, result.folder, on_event or (lambda event: None), workers, frame=frame)
     if record.status == "cancelled":
         raise KeyboardInterrupt
+    if frame is not None or _is_graph(data):
+        result._labels = given_labels(record, data)
     return result
 
 
@@ -133,6 +136,7 @@ class Run:
         self.folder = folder
         self._files = RunFolder(folder)
         self._node_objects: dict[str, Any] = {}
+        self._labels: dict[str, Any] = {}
 
     @cached_property
     def results(self) -> pd.DataFrame:
@@ -156,7 +160,7 @@ class Run:
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """Each held-out row's class, prediction and probabilities."""
-        return self._stacked(self._files.predictions, self._scored())
+        return self._stacked(self._files.predictions, self._scored(), "actual", "prediction")
 
     @cached_property
     def rules(self) -> pd.DataFrame:
@@ -167,18 +171,23 @@ class Run:
             assert rules is not None
             return rules.to_frame()
 
-        return self._stacked(
-            frame, [r for r in self._files.record.results if r.final and r.final.rules is not None]
-        )
+        ruled = [r for r in self._files.record.results if r.final and r.final.rules is not None]
+        return self._stacked(frame, ruled, "class")
 
     @cached_property
     def resampled(self) -> pd.DataFrame:
         """The rows that resampling gave each final fit, in your own columns."""
-        tables = {
-            r.model_key: table for r in self._files.record.results if (table := self._files.resampled(r))
-        }
-        results = [result for result in self._files.record.results if result.model_key in tables]
-        return self._stacked(lambda result: decode(tables[result.model_key]), results)
+
+        def frame(result: Result) -> pd.DataFrame:
+            table = self._files.final_table(result) or self._files.data(result).table
+            return with_labels(decode(table), [table.schema.target], self._labels)
+
+        results = [
+            r
+            for r in self._files.record.results
+            if r.final and (not r.final.has_model or any(s.startswith("resample ") for s in r.stages))
+        ]
+        return self._stacked(frame, results)
 
     @cached_property
     def nodes(self) -> pd.DataFrame:
@@ -189,7 +198,8 @@ class Run:
             columns = label_columns(data, read_labels(self._files, result, data))
             return pd.DataFrame(columns | {"id": [self._node_objects.get(id_, id_) for id_ in columns["id"]]})
 
-        return self._stacked(frame, [r for r in self._files.record.results if r.final and r.final.labelled])
+        results = [r for r in self._files.record.results if r.final and r.final.labelled]
+        return self._stacked(frame, results, "prediction")
 
     def graph(self, pipeline: str | None = None) -> Any:
         """A NetworkX graph in which every node has a `class`; of several pipelines, the best labels it."""
@@ -197,7 +207,10 @@ class Run:
 
         result = self._files.choose(pipeline)
         data = self._files.stored_data(result)
-        return relabel_nodes(to_networkx(data, read_labels(self._files, result, data)), self._node_objects)
+        graph = to_networkx(data, read_labels(self._files, result, data))
+        for values in graph.nodes.values():
+            values["class"] = self._labels.get(values["class"], values["class"])
+        return relabel_nodes(graph, self._node_objects)
 
     @cached_property
     def rounds(self) -> pd.DataFrame:
@@ -245,9 +258,11 @@ class Run:
             result for result in self._files.record.results if result.folds_done and result.status != "failed"
         ]
 
-    def _stacked(self, read: Callable[[Result], pd.DataFrame], results: list[Result]) -> pd.DataFrame:
-        """The results' frames one under another, named where the run has several."""
-        frames = [read(result) for result in results]
+    def _stacked(
+        self, read: Callable[[Result], pd.DataFrame], results: list[Result], *classes: str
+    ) -> pd.DataFrame:
+        """The results' frames one under another, named where the run has several. `classes` are columns."""
+        frames = [with_labels(read(result), classes, self._labels) for result in results]
         for frame, result in zip(frames, results, strict=True):
             for name in ("pipeline", "data") if self._files.record.results[1:] else ():
                 frame.insert(0, name, getattr(result, name), allow_duplicates=True)

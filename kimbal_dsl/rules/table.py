@@ -11,6 +11,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.data import raw
 from kimbal_dsl.data.table import Schema, Table
 from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.conditions import Conditions
@@ -26,10 +27,11 @@ _BLOCK_RULES = 1 << 18
 def positions_of(names: str | Iterable[str], known: Sequence[str], noun: str) -> list[int]:
     """Where each name stands among the columns or classes, or a KimbalError."""
     wanted = [names] if isinstance(names, str) else list(names)
-    for name in wanted:
-        if name not in known:
-            raise KimbalError(f"there is no {noun} `{name}`", suggest(name, known))
-    return [known.index(name) for name in wanted]
+    found = raw.positions(wanted, known)
+    if -1 in found:
+        name = wanted[found.index(-1)]
+        raise KimbalError(f"there is no {noun} `{name}`", suggest(name, known))
+    return found
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:

@@ -110,7 +110,11 @@ class RunFolder(Layout):
 
     def resampled(self, result: Result) -> Table | None:
         """The rows that the final fit was given, if resampling changed them."""
-        if result.final is None or not result.final.resampled:
+        return self.final_table(result) if result.final and result.final.resampled else None
+
+    def final_table(self, result: Result) -> Table | None:
+        """Those rows, or the table that is the result of a pipeline without a model."""
+        if result.final is None or not result.final.has_table:
             return None
         return stored.load(self.model_folder(result) / "resampled.kimbal", Table)
 

@@ -43,6 +43,10 @@ class Final:
     labelled: int = 0
     trace: Trace = field(default_factory=dict)
 
+    @property
+    def has_table(self) -> bool:
+        return self.resampled or not self.has_model
+
 
 @dataclass(frozen=True)
 class Result:

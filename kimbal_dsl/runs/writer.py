@@ -139,7 +139,7 @@ class RunWriter:
         except (FileNotFoundError, msgspec.DecodeError):
             return None
         # A power cut can leave a file cut short although it was renamed into place.
-        needed = {"model": final.has_model, "resampled": final.resampled, "nodes": final.labelled}
+        needed = {"model": final.has_model, "resampled": final.has_table, "nodes": final.labelled}
         whole = all(zipfile.is_zipfile(folder / f"{name}.kimbal") for name in needed if needed[name])
         return final if whole and (final.has_model or (folder / "resampled.csv").exists()) else None
 
@@ -148,7 +148,7 @@ class RunWriter:
     ) -> None:
         folder = self.layout.model_folder(result)
         folder.mkdir(parents=True, exist_ok=True)
-        if final.resampled:
+        if final.has_table:
             stored.save(table, folder / "resampled.kimbal")
         if model is None:
             tables.write_table(folder / "resampled.csv", table)
