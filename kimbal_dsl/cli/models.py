@@ -29,10 +29,11 @@ class Found:
 
     @property
     def labels_nodes(self) -> bool:
-        """Whether it gave classes to one graph's nodes, rather than making a model for other rows."""
+        """Whether it rests on one graph's links or word counts, which other rows do not have."""
         from kimbal_dsl.methods.graphs.graph import Transductive
 
-        return isinstance(self.pipeline.model, Transductive)
+        graph = self.run[0].record.datasets[self.run[1].dataset].report.graph if self.run else None
+        return isinstance(self.pipeline.model, Transductive) or bool(graph and graph["words"])
 
 
 def add_model(parser: ArgumentParser) -> None:

@@ -86,6 +86,8 @@ def test_without_eval_each_empty_label_is_filled_in(files, kimbal, tmp_path, pip
     graph = nx.read_graphml(path.with_name("graph.graphml"))
     assert len(graph) == 150 and graph.nodes["n0"] == {"class": files[0], "predicted": False}
     assert graph.nodes["n120"]["class"] == rows[0]["prediction"]
+    for refused in (kimbal("predict", "run", "nodes.csv"), kimbal("export", "run", "--to", "sql")):
+        assert refused.status == 2 and "labels the nodes of its own graph" in refused.err
 
 
 def test_reasons_cite_only_what_the_method_used(tmp_path, monkeypatch):
