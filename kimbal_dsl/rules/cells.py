@@ -65,7 +65,7 @@ class Cells:
 def mostly_empty(X: np.ndarray) -> bool:
     """Whether, judged by some rows, the known cells are so few that listing them beats reading them all."""
     sample = X[:: len(X) // 20 + 1]
-    return np.count_nonzero(sample == sample) < _FEW_KNOWN * sample.size
+    return bool(np.count_nonzero(sample == sample) < _FEW_KNOWN * sample.size)
 
 
 def are_disjoint(conditions: Conditions) -> bool:

@@ -73,7 +73,7 @@ def deliver(arena: np.ndarray, lists: Lists, layer: int, spans: np.ndarray) -> i
                 size = sizes[item]
                 arena[U(layer) + starts[item] + size] = entry | cell
                 sizes[item], touched[item >> U(6)] = size + U(1), 1
-            entries += np.int64(cell - start)
+            entries += int(np.int64(cell - start))
     return entries
 
 

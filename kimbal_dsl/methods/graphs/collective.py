@@ -10,6 +10,7 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.data.linked.products import padded
 from kimbal_dsl.methods.graphs.graph import Graph
+from kimbal_dsl.methods.graphs.inner import among
 
 MEAN, COSINE, LOG_COUNTS, LOG_SHARES = range(4)
 _DECAY = 0.99
@@ -53,7 +54,7 @@ def infer(
         else _Sweeps(graph, rows, start, informed, inference == "gibbs", rng)
     )
     for step in range(chain.most_steps):
-        if chain.advance(vote, step) < _SETTLED:
+        if not chain.advance(vote, step):
             break
     return chain.result()
 
@@ -67,24 +68,35 @@ class _Relaxation:
     most_steps = _MOST_RELAXATIONS
 
     def __init__(self, graph: Graph, rows: np.ndarray, start: np.ndarray, heard: bool) -> None:
-        self._relation, self._rows, self._classes = graph.relation, rows, graph.classes
-        self._beliefs = padded(np.zeros((len(graph), graph.classes), np.bool_), self._relation.precision)
-        self._beliefs[graph.known, graph.y[graph.known]] = 1
-        self._beliefs[rows, : graph.classes] = start * heard
-        self._start, self._heard = start, heard
-        in_blocks = self._relation.members is None  # Each block would sum every hub again.
-        self._blocks = np.split(rows, range(_BLOCK, len(rows), _BLOCK)) if in_blocks else [rows]
+        self._relation, self._pull = among(graph, rows)
+        self._start, self._heard, self._classes = start, heard, graph.classes
+        self._beliefs = padded(np.broadcast_to(start * heard, (len(rows), graph.classes)), self._pull.dtype)
+        self._totals = np.empty_like(self._pull)
+        size = (
+            _BLOCK if self._relation.members is None else len(rows)
+        )  # Each block would sum every hub again.
+        self._blocks = np.split(np.arange(len(rows)), range(size, len(rows), size))
 
-    def advance(self, vote: Vote, step: int) -> float:
-        largest = 0.0
+    def advance(self, vote: Vote, step: int) -> int:
+        """Gives how many probabilities still moved."""
+        moved, pace = 0, _DECAY**step
         for rows in self._blocks:
-            tallies = np.ascontiguousarray(self._relation.times(self._beliefs, rows))
-            moved = _relax(tallies, vote.form, vote.matrix, vote.bias, _DECAY**step, rows, self._beliefs)
-            largest = max(largest, moved)
-        return largest
+            part = slice(rows[0], rows[-1] + 1)
+            tallies, pull, beliefs = (
+                self._relation.times(self._beliefs, rows),
+                self._pull[part],
+                self._beliefs[part],
+            )
+            if vote.form != MEAN:
+                moved += _relax(tallies, pull, vote.form, vote.matrix, vote.bias, pace, beliefs)
+                continue
+            if step == 0:  # Everyone's probabilities sum to 1, so a tally's total never changes.
+                self._totals[part] = (tallies + pull) @ np.ones((pull.shape[1],) * 2, pull.dtype)
+            moved += _relax_to_means(tallies, pull, self._totals[part], pull.dtype.type(pace), beliefs)
+        return moved
 
     def result(self) -> np.ndarray:
-        beliefs = self._beliefs.take(self._rows, 0)[:, : self._classes]
+        beliefs = self._beliefs[:, : self._classes]
         return beliefs if self._heard else np.where(beliefs.any(1, keepdims=True), beliefs, self._start)
 
 
@@ -114,17 +126,16 @@ class _Sweeps:
         hubs = self._relation.ties if self._relation.members is None else self._relation.members
         self._totals = hubs.matrix @ graph.with_labels(self._labels).beliefs()
 
-    def advance(self, vote: Vote, step: int) -> float:
+    def advance(self, vote: Vote, step: int) -> int:
         draws = self._rng.random(len(self._rows) if self._sampling else 0)
         changed = _sweep(
             *self._relation.ties.arrays, self._relation.members is not None, self._totals,
             vote.form, vote.matrix, vote.bias, self._rows, self._order, draws, self._labels, self._proba,
         )  # fmt: skip
-        if (
-            step >= _BURN_IN
-        ):  # The mean of the distributions drawn from is steadier than a count of the draws.
+        # The mean of the distributions drawn from is steadier than a count of the draws.
+        if step >= _BURN_IN:
             self._sums += self._proba
-        return np.inf if self._sampling else changed
+        return self._sampling or changed
 
     def result(self) -> np.ndarray:
         return self._sums / _COUNTED if self._sampling else self._proba
@@ -155,30 +166,43 @@ def _decide(
 @kernel
 def _relax(
     tallies: np.ndarray,
+    pull: np.ndarray,
     form: int,
     matrix: np.ndarray,
     bias: np.ndarray,
     pace: float,
-    rows: np.ndarray,
     beliefs: np.ndarray,
-) -> float:
-    """Move each row of `beliefs` towards its vote, and give the largest move."""
+) -> int:
+    """Move each row of `beliefs` towards its vote, and count the probabilities that have not settled."""
     tally, scores = np.empty(len(bias)), np.empty(len(bias))
-    largest = 0.0
-    for at in range(len(rows)):
+    moved = 0
+    for at in range(len(beliefs)):
         total = 0.0
         for label in range(len(bias)):
-            tally[label] = tallies[at, label]
+            tally[label] = tallies[at, label] + pull[at, label]
             total += tally[label]
-            scores[label] = tally[label]
-        whole = total if form == MEAN else _decide(tally, total, form, matrix, bias, scores)
+        whole = _decide(tally, total, form, matrix, bias, scores)
         if total > 0 and whole > 0:
-            node, scale = rows[at], 1 / whole
+            scale = 1 / whole
             for label in range(len(bias)):
-                move = pace * (scores[label] * scale - beliefs[node, label])
-                beliefs[node, label] += move
-                largest = max(largest, abs(move))
-    return largest
+                move = pace * (scores[label] * scale - beliefs[at, label])
+                beliefs[at, label] += move
+                moved += abs(move) >= _SETTLED
+    return moved
+
+
+@kernel
+def _relax_to_means(
+    tallies: np.ndarray, pull: np.ndarray, totals: np.ndarray, pace: float, beliefs: np.ndarray
+) -> int:
+    """The same for MEAN, in one flat loop that the compiler turns into vectors."""
+    heard, known, whole, cells = tallies.ravel(), pull.ravel(), totals.ravel(), beliefs.ravel()
+    moved = 0
+    for at in range(len(cells)):
+        move = pace * ((heard[at] + known[at]) / whole[at] - cells[at])
+        cells[at] = cells[at] + move if whole[at] > 0 else cells[at]
+        moved += abs(move) >= np.float32(_SETTLED)
+    return moved
 
 
 @kernel

@@ -7,8 +7,10 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.params import Share
 from kimbal_dsl.data.linked.products import padded
+from kimbal_dsl.data.linked.relations import Relation
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
+from kimbal_dsl.methods.graphs.inner import among
 from kimbal_dsl.methods.graphs.relational import graph_method
 
 _MOST_STEPS = 10_000
@@ -24,8 +26,11 @@ def harmonic(graph: Graph, context: Context) -> Labelling:
     gets the classes' shares.
     """
     rows = graph.unknown[graph.reached]
-    pull = graph.relation.times(graph.beliefs(), rows)
-    return _labelling(graph, context, _solve(graph, context, rows, 1.0, pull, 1e-8))
+    scores = np.zeros((len(graph.unknown), graph.classes))
+    if len(rows):
+        solution = _solve(*among(graph, rows), graph.relation.degrees[rows], 1.0, 1e-8, context)
+        scores[graph.reached] = solution[:, : graph.classes]
+    return _labelling(graph, context, scores)
 
 
 @graph_method("fit consistency(alpha=0.9)")
@@ -44,13 +49,14 @@ def consistency(
     A node that no known label can reach gets the classes' shares.
     """
     degrees = graph.relation.degrees
-    rows = np.flatnonzero(graph.relation.reached_from(graph.y >= 0) & (degrees > 0))
-    pull = graph.beliefs().take(rows, 0) * np.sqrt(degrees[rows, None])
-    return _labelling(graph, context, _solve(graph, context, rows, alpha, pull, 1e-4 * (1 - alpha)))
+    pull = graph.beliefs() * np.sqrt(degrees[:, None])
+    if len(graph.unknown):
+        pull = _solve(graph.relation, pull, degrees, alpha, 1e-4 * (1 - alpha), context)
+    return _labelling(graph, context, pull.take(graph.unknown, 0)[:, : graph.classes])
 
 
 def _labelling(graph: Graph, context: Context, scores: np.ndarray) -> Labelling:
-    scores = np.maximum(scores.take(graph.unknown, 0), 0)
+    scores = np.maximum(scores, 0)
     reached = scores.sum(1) > _NEGLIGIBLE
     scores[~reached] = graph.prior
     note_unreached(context, reached, "the classes' shares")
@@ -58,69 +64,65 @@ def _labelling(graph: Graph, context: Context, scores: np.ndarray) -> Labelling:
 
 
 def _solve(
-    graph: Graph, context: Context, rows: np.ndarray, alpha: float, pull: np.ndarray, tolerance: float
+    relation: Relation,
+    pull: np.ndarray,
+    degrees: np.ndarray,
+    alpha: float,
+    tolerance: float,
+    context: Context,
 ) -> np.ndarray:
-    """Solve `(D − αW) x = pull` on `rows`, with x = 0 elsewhere, by conjugate gradients.
+    """Solve `(D − αW) x = pull` by conjugate gradients scaled by D, with all classes as one long vector.
 
     Each node must be within `tolerance` of its own total, which is tiny far from any label.
     """
-    relation, residual = graph.relation, np.array(pull, order="C")
-    degrees = relation.degrees[rows]
-    solution, direction = np.zeros((len(graph), graph.classes)), padded(graph.beliefs() * 0, np.float64)
-    direction[rows, : graph.classes] = residual / degrees[:, None]
-    progress = (residual**2 / degrees[:, None]).sum(0)
-    for _ in range(_MOST_STEPS if len(graph.unknown) else 0):
-        around = np.ascontiguousarray(relation.times(direction, rows))
-        if _descend(around, alpha, degrees, rows, tolerance, direction, residual, progress, solution):
-            break
-    else:
-        if len(graph.unknown):
-            context.note(
-                f"The labels had not settled after {_MOST_STEPS:,} steps, so distant nodes' are rough."
-            )
+    residual = padded(pull, np.float64)
+    degrees = np.where(degrees > 0, degrees, 1).repeat(residual.shape[1]).reshape(residual.shape)
+    solution, direction = np.zeros_like(residual), padded(residual / degrees, np.float64)
+    progress, cells = (
+        np.vdot(residual, direction),
+        [a.ravel() for a in (degrees, direction, residual, solution)],
+    )
+    for _ in range(_MOST_STEPS):
+        if _is_settled(residual, degrees, solution, tolerance):
+            return solution
+        progress = _descend(relation.times(direction).ravel(), alpha, progress, *cells)
+    context.note(f"The labels had not settled after {_MOST_STEPS:,} steps, so distant nodes' are rough.")
     return solution
 
 
-@kernel
+@kernel(fastmath={"reassoc"})
 def _descend(
     around: np.ndarray,
     alpha: float,
+    progress: float,
     degrees: np.ndarray,
-    rows: np.ndarray,
-    tolerance: float,
     direction: np.ndarray,
     residual: np.ndarray,
-    progress: np.ndarray,
     solution: np.ndarray,
-) -> bool:
-    """One step, scaled by the degrees; `around` is W times `direction`. Says whether all have settled."""
-    classes = len(progress)
-    pace, turn = np.zeros(classes), np.zeros(classes)
-    for at in range(len(rows)):
-        for label in range(classes):
-            around[at, label] = degrees[at] * direction[rows[at], label] - alpha * around[at, label]
-            pace[label] += around[at, label] * direction[rows[at], label]
-    for label in range(classes):
-        pace[label] = progress[label] / pace[label] if pace[label] > 0 else 0.0
-    settled = True
-    for at in range(len(rows)):
-        inverse, left, total = 1 / degrees[at], 0.0, 0.0
-        for label in range(classes):
-            solution[rows[at], label] += pace[label] * direction[rows[at], label]
-            residual[at, label] -= pace[label] * around[at, label]
-            turn[label] += residual[at, label] ** 2 * inverse
-            left += abs(residual[at, label])
-            total += solution[rows[at], label]
-        settled &= left * inverse <= tolerance * total + _NEGLIGIBLE
-    for label in range(classes):
-        progress[label], turn[label] = (
-            turn[label],
-            turn[label] / progress[label] if progress[label] > 0 else 0.0,
-        )
-    for at in range(len(rows)):
-        inverse = 1 / degrees[at]
-        for label in range(classes):
-            direction[rows[at], label] = (
-                residual[at, label] * inverse + turn[label] * direction[rows[at], label]
-            )
-    return settled
+) -> float:
+    """One step, where `around` is W times `direction`. Gives the new `progress`."""
+    curvature = left = 0.0
+    for at in range(len(around)):
+        around[at] = degrees[at] * direction[at] - alpha * around[at]
+        curvature += around[at] * direction[at]
+    pace = progress / curvature if curvature > 0 else 0.0
+    for at in range(len(around)):
+        residual[at] -= pace * around[at]
+        around[at] = residual[at] / degrees[at]
+        left += residual[at] * around[at]
+    turn = left / progress if progress > 0 else 0.0
+    for at in range(len(around)):
+        solution[at] += pace * direction[at]
+        direction[at] = around[at] + turn * direction[at]
+    return left
+
+
+@kernel
+def _is_settled(residual: np.ndarray, degrees: np.ndarray, solution: np.ndarray, tolerance: float) -> bool:
+    for node in range(len(residual)):
+        left = total = 0.0
+        for label in range(residual.shape[1]):
+            left, total = left + abs(residual[node, label]), total + solution[node, label]
+        if left / degrees[node, 0] > tolerance * total + _NEGLIGIBLE:
+            return False
+    return True

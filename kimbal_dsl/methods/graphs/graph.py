@@ -17,6 +17,7 @@ from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.methods.pipeline import Constant
 
 _CELLS_A_BLOCK = 4_000_000
+_TIE = 1e-5  # Above the solvers' own error, which would otherwise decide between equal classes.
 
 
 @dataclass(frozen=True, eq=False)
@@ -129,9 +130,7 @@ class Labelling:
     ) -> Self:
         """Each node takes its likeliest class; a tie goes to the commoner one."""
         proba = proba / (proba @ np.ones((graph.classes, 1)))
-        return cls(
-            graph, (proba + 1e-12 * graph.prior).argmax(1).astype(np.int32), proba, uses_content, kinds
-        )
+        return cls(graph, (proba + _TIE * graph.prior).argmax(1).astype(np.int32), proba, uses_content, kinds)
 
     def at(self, rows: np.ndarray) -> Prediction:
         places = np.searchsorted(self.graph.unknown, rows)
