@@ -33,15 +33,18 @@ class Design:
     @classmethod
     def of(cls, table: Table) -> Self:
         numeric = np.flatnonzero(~table.schema.categorical)
-        cells = table.X[:, numeric]
-        known = ~np.isnan(cells)
-        rows = np.maximum(known.sum(0), 1)
-        centre = cells.sum(0, where=known) / rows
-        scale = np.sqrt(np.square(cells - centre).sum(0, where=known) / rows)
+        cells = table.X.take(numeric, 1)
+        gaps = np.flatnonzero(cells != cells)
+        rows = np.maximum(len(cells) - np.bincount(gaps % max(len(numeric), 1), minlength=len(numeric)), 1)
+        cells.put(gaps, 0)
+        centre = np.einsum("ij->j", cells) / rows
+        cells -= centre
+        cells.put(gaps, 0)
+        scale = np.sqrt(np.einsum("ij,ij->j", cells, cells) / rows)
         varies = scale > 1e-12 * np.abs(centre)  # A constant's mean is off by rounding, which is no spread.
         pairs = [np.empty((2, 0), np.int64)]
         for column in np.flatnonzero(table.schema.categorical):
-            counts = np.bincount(table.X[table.X[:, column] >= 0, column].astype(np.int64))
+            counts = np.bincount(np.fmax(table.X[:, column], -1).astype(np.int64) + 1)[1:]
             codes = np.sort(
                 np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_CATEGORIES)]
             )
@@ -54,10 +57,13 @@ class Design:
 
     def standardised(self, X: np.ndarray) -> np.ndarray:
         """The numeric columns, with empty cells still empty."""
-        return ((X[:, self.numeric] - self.centre) / self.scale).clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS)
+        numbers = X.take(self.numeric, 1)
+        numbers -= self.centre
+        numbers /= self.scale
+        return numbers.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=numbers)
 
     def indicators(self, X: np.ndarray) -> np.ndarray:
-        return X[:, self.columns] == self.codes
+        return X.take(self.columns, 1) == self.codes
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         numbers = self.standardised(X)

@@ -43,11 +43,11 @@ def _grow(table: Table, trees: int, leaf: int, context: Context) -> Trees:
         min_samples_leaf=leaf,
         random_state=np.random.RandomState(context.rng.integers(2**31)),
     )
-    grown = []
+    grown, has_gaps = [], bool(np.isnan(cells).any())  # It learns of empty cells only by checking its input.
     with trusting_sklearn():
         for _ in range(trees):
             drawn = np.bincount(context.rng.integers(len(table), size=len(table)), minlength=len(table))
-            grown.append(grower.fit(cells, table.y, drawn.astype(np.float64)).tree_)
+            grown.append(grower.fit(cells, table.y, drawn.astype(np.float64), check_input=has_gaps).tree_)
     return _as_trees(grown, design, table)
 
 

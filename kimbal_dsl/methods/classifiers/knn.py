@@ -14,6 +14,8 @@ from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.design import Design, trusting_sklearn
 from kimbal_dsl.methods.model import Prediction
 
+_WORTH_A_TREE = 2000
+
 
 @stored("knn")
 @dataclass(frozen=True, eq=False)
@@ -26,7 +28,9 @@ class NeighboursModel(DesignModel):
     def _classifier(self) -> Any:
         from sklearn.neighbors import KNeighborsClassifier
 
-        return KNeighborsClassifier(self.k).fit(self.rows, self.labels)
+        return KNeighborsClassifier(
+            self.k, algorithm="brute" if len(self.rows) < _WORTH_A_TREE else "auto"
+        ).fit(self.rows, self.labels)
 
     def predict(self, X: np.ndarray) -> Prediction:
         with trusting_sklearn():

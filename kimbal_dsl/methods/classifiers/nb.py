@@ -29,9 +29,12 @@ class BayesModel(DesignModel):
     def predict(self, X: np.ndarray) -> Prediction:
         scores = self.design.indicators(X) @ self.log_shares.T + self.log_prior
         numbers = self.design.standardised(X)
-        known = ~np.isnan(numbers)
-        for at, (mean, variance) in enumerate(zip(self.means, self.variances, strict=True)):
-            scores[:, at] -= (np.square(numbers - mean) / variance + np.log(variance)).sum(1, where=known) / 2
+        gaps, inverse = np.isnan(numbers), 1 / self.variances
+        numbers[gaps] = 0
+        constants = np.square(self.means) * inverse + np.log(self.variances)
+        scores += (
+            numbers @ (self.means * inverse).T - (np.square(numbers) @ inverse.T + ~gaps @ constants.T) / 2
+        )
         return self.prediction(scores, softmax(scores))
 
     def check_input(self, schema: Schema) -> None:
@@ -59,19 +62,17 @@ def nb(
 
 
 def _fit(table: Table, alpha: float) -> BayesModel:
-    from sklearn.naive_bayes import GaussianNB, MultinomialNB
+    from sklearn.naive_bayes import GaussianNB
 
     design, counts = Design.of(table), table.class_counts
     present = counts > 0
     means, variances = np.zeros((2, present.sum(), len(design.numeric)))
-    log_shares = np.zeros((present.sum(), len(design.columns)))
-    numbers, indicators = design.standardised(table.X), design.indicators(table.X)
-    with trusting_sklearn():
-        if numbers.size:
-            gaussian = GaussianNB().fit(_filled_by_class(numbers, table.y), table.y)
-            means, variances = gaussian.theta_, np.maximum(gaussian.var_, 1e-9)
-        if indicators.size:
-            log_shares = np.log(MultinomialNB().fit(indicators, table.y).feature_count_ + alpha)
+    if len(design.numeric):
+        with trusting_sklearn():
+            gaussian = GaussianNB().fit(_filled_by_class(design.standardised(table.X), table.y), table.y)
+        means, variances = gaussian.theta_, np.maximum(gaussian.var_, 1e-9)
+    indicators = design.indicators(table.X)
+    log_shares = np.log([indicators[table.y == label].sum(0) + alpha for label in np.flatnonzero(present)])
     for column in np.unique(design.columns):  # One column's categories share a distribution.
         own = design.columns == column
         log_shares[:, own] -= np.logaddexp.reduce(log_shares[:, own], axis=1, keepdims=True)
