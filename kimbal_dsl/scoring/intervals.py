@@ -11,6 +11,9 @@ import numpy as np
 from kimbal_dsl.scoring.metrics import Metric
 
 Interval = tuple[float, float]
+# Cross-validation's errors are not independent, as each row also trains the other folds' models. Their
+# variance is then up to twice that of fresh rows; this factor gave 95% on made tables.
+REUSE = 1.5
 _Z = 1.959964
 _DRAWN_CELLS = 200_000
 

@@ -35,7 +35,7 @@ class Tally:
         self._confusions: dict[int, np.ndarray] = {}
         # A flat row a fold: run, fold, rows, mean squared Brier loss, then each metric.
         self._figures = array("d")
-        # Folds wait here while none of their run holds two classes, in case they must be ranked together.
+        # A run's folds wait here to be ranked together: for `prauc`, or while none holds two classes.
         self._unranked: dict[int, list[Scored] | None] = defaultdict(list)
         self._pooled_ranking: dict[int, dict[str, float]] = {}
 
@@ -48,11 +48,11 @@ class Tally:
         square = (squared_errors(scored) ** 2).mean() if METRICS["brier"] in self.metrics else np.nan
         self._figures.extend([run, fold, len(rows), square, *values])
         if any(metric.name in _RANKING for metric in self.metrics):
-            self._rank_together_if_needed(run, scored, int(confusion.any(1).sum()) > 1)
+            self._rank_together(run, scored, METRICS["prauc"] in self.metrics or confusion.any(1).sum() < 2)
 
-    def _rank_together_if_needed(self, run: int, scored: Scored, has_two_classes: bool) -> None:
+    def _rank_together(self, run: int, scored: Scored, needed: bool) -> None:
         waiting = self._unranked[run]
-        if has_two_classes or waiting is None:
+        if not needed or waiting is None:
             self._unranked[run] = None
             return
         waiting.append(scored)
@@ -111,13 +111,16 @@ class Tally:
         totals = np.bincount(position, weights)
         means = np.bincount(position, weights * np.nan_to_num(values)) / np.where(totals > 0, totals, np.nan)
         for run, pooled in self._pooled_ranking.items():
-            means[runs.index(run)] = pooled.get(metric.name, means[runs.index(run)])
+            if np.isnan(means[at := runs.index(run)]):
+                means[at] = pooled.get(metric.name, np.nan)
         return means
 
     def _interval(self, metric: Metric, mean: float, table: np.ndarray, column: int) -> intervals.Interval:
         class_rows = np.bincount(self._labels[self._tested], minlength=self._classes).astype(np.float64)
         if self._units:
             class_rows *= min(self._units / len(self._labels), 1)
+        if self._tested.sum() > table[:, 2].max():  # One split's test rows trained another's model.
+            class_rows /= intervals.REUSE
         rows = float(class_rows.sum())
         if metric.counted:
             confusion = self.confusion * (rows / self.confusion.sum())
@@ -129,7 +132,11 @@ class Tally:
             case "auc":
                 return intervals.for_auc(mean, class_rows)
             case "prauc":
-                return intervals.wilson(mean, intervals.effective_rows(class_rows, self._positive))
+                # With few positives in a fold its area leans high, which a whole run's does not.
+                pooled = [areas["prauc"] for _, areas in sorted(self._pooled_ranking.items())]
+                least = float(np.fmin(mean, np.mean(pooled or [mean])))
+                positives = intervals.effective_rows(class_rows, self._positive)
+                return intervals.wilson(least, positives)[0], intervals.wilson(mean, positives)[1]
             case "coverage":
                 return intervals.wilson(mean, rows)
             case "brier":

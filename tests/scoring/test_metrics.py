@@ -69,6 +69,20 @@ def test_intervals_cover_the_true_value_about_95_times_in_100():
         assert 0.9 <= np.mean([s[name].low <= true.mean <= s[name].high for s in samples]) <= 0.995, name
 
 
+def test_cross_validation_of_noise_keeps_chance_within_its_intervals():
+    rng, y, held = np.random.default_rng(0), np.arange(120) < 20, []
+    for _ in range(200):
+        X, tally = rng.normal(size=(120, 5)), Tally(("auc", "prauc"), y.astype(int), 2, 10)
+        for fold in range(10):
+            test = np.arange(120) % 10 == fold
+            score = 1 / (1 + np.exp(X[test] @ (X[~test & ~y].mean(0) - X[~test & y].mean(0))))
+            scored = Scored(y[test] * 1, (score > 0.5) * 1, np.column_stack([1 - score, score]), 1)
+            tally.add(0, fold, np.flatnonzero(test), scored)
+        auc, prauc = tally.estimates().values()
+        held.append((auc.low <= 0.5 <= auc.high, prauc.low <= y.mean() <= prauc.high))
+    assert (np.mean(held, 0) >= 0.93).all()
+
+
 def test_more_runs_on_the_same_rows_do_not_narrow_an_interval():
     scored = noisy_model(np.random.default_rng(1), 100, 20)
     for once, often in zip(estimates(scored).values(), estimates(scored, runs=20).values(), strict=True):
