@@ -80,7 +80,7 @@ def execute(words: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     os.environ.update(ONE_THREAD)
-    gc.set_threshold(50_000)  # Else collections walk the libraries' objects again and again as they load.
+    gc.set_threshold(300_000)  # Else collections walk the libraries' objects as they load.
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

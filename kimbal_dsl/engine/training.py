@@ -44,15 +44,21 @@ def predict(setting: Setting, fit: Fit, rows: np.ndarray) -> Prediction:
 
 
 def scored(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Prediction) -> Scored:
-    rules = fit.product.rule_table() if "rules" in setting.metrics and fit.kind == "model" else None
     return Scored(
         setting.table.y[rows],
         prediction.labels,
         prediction.proba,
         setting.table.schema.positive,
         None if prediction.rule is None else prediction.rule >= 0,
-        None if rules is None else len(rules),
+        _rule_count(fit) if "rules" in setting.metrics and fit.kind == "model" else None,
     )
+
+
+def _rule_count(fit: Fit) -> int | None:
+    """A tree's rules are its leaves."""
+    if (rules := fit.product.rule_table()) is not None:
+        return len(rules)
+    return fit.facts[-1].get("leaves") if fit.facts else None
 
 
 def _chain(pipeline: Pipeline, picks: tuple[int, ...]) -> Chain:

@@ -78,7 +78,9 @@ def _outcomes(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
     pipelines = [workload[trial][1] for trial in task.trials]
     final = task.run == FINAL
     training, test = (setting.splitter.rows, None) if final else setting.splitter.split(task.run, task.fold)
-    seed = (setting.splitter.evaluation.seed, task.run + 1, task.fold)
+    # With a test file, the first run has the final fit's rows, and so scores that very model.
+    stream = task.run + (final or setting.splitter.test_rows is None)
+    seed = (setting.splitter.evaluation.seed, stream, task.fold)
     for position, fit in train(setting, pipelines, training, seed, final or "rules" in setting.metrics):
         outcome: Outcome
         try:

@@ -40,11 +40,15 @@ class Place:
 
 @dataclass(frozen=True)
 class Names:
-    """What the spec's surroundings offer: `sources` as a spec writes them, and the data's own names."""
+    """What the spec's surroundings offer: `sources` as a spec writes them, and the data's own names.
+
+    Where `about` is given, the columns and classes serve only a spec whose `named_sources` are those.
+    """
 
     sources: tuple[Word, ...] = ()
     columns: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
+    about: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
@@ -124,6 +128,11 @@ def _stage_places(tokens: Sequence[Token]) -> Iterator[Place]:
             yield place
 
 
+def named_sources(found: Sequence[Place]) -> tuple[str, ...]:
+    """As they are written, also in a `data` stage that does not parse yet."""
+    return tuple(dict.fromkeys(p.text for p in found if (p.role, p.verb) == ("call", "data")))
+
+
 def explain(found: Sequence[Place], offset: int) -> Topic | None:
     """Help on the word at this offset, or on the last one before it."""
     place = next((place for place in reversed(found) if place.span.start <= offset), None)
@@ -157,7 +166,10 @@ def complete(text: str, offset: int, names: Names) -> list[Completion]:
     end = offset + len(rest)
     closer = '"' if typed.startswith('"') else "=" if found[-1].role == "key" else None
     span = Span(start, end + (text[end : end + 1] == closer))
-    lets = [place.text for place in places(text) if place.role == "let"]
+    every = places(text)
+    lets = [place.text for place in every if place.role == "let"]
+    if names.about not in (None, named_sources(every)):
+        names = Names(names.sources)
     wanted = typed.removeprefix('"').casefold()
     ranked = [
         (not word.lstrip('"').casefold().startswith(wanted), Completion(word, meaning, span))

@@ -34,6 +34,10 @@ class Layout:
     def results_file(self) -> Path:
         return self.path / "results.csv"
 
+    @property
+    def report_file(self) -> Path:
+        return self.path / "report.html"
+
     def data_file(self, key: str) -> Path:
         return self.path / "data" / f"{key}.kimbal"
 

@@ -99,25 +99,28 @@ class RunWriter:
         self.folds = folds
 
     def begin(self, spec: str, record: RunRecord, data: dict[str, StoredData]) -> None:
-        self._keep_earlier(record)
+        spec = spec if spec.endswith("\n") else spec + "\n"
+        self._keep_earlier(spec, record)
         self.layout.pinned_file.unlink(missing_ok=True)  # Its figures are another run's.
-        write_text(self.layout.spec_file, spec if spec.endswith("\n") else spec + "\n")
+        write_text(self.layout.spec_file, spec)
         for key, kept in data.items():
             if not zipfile.is_zipfile(path := self.layout.data_file(key)):
                 path.parent.mkdir(exist_ok=True)
                 stored.save(kept, path)
         self.write_record(record)
 
-    def _keep_earlier(self, record: RunRecord) -> None:
-        """Set aside the summary of a finished run whose results this one does not repeat."""
-        if not is_run_folder(self.layout.path):
+    def _keep_earlier(self, spec: str, record: RunRecord) -> None:
+        """Set aside a run's summary, if this one does not repeat its results or would outdate its report."""
+        layout = self.layout
+        if not is_run_folder(layout.path):
             return
         coming = {result.scores_key for result in record.results}
         with suppress(KimbalError):  # What cannot be read is kept too.
-            earlier = RunFolder(self.layout.path).record
-            if all(result.status != "done" or result.scores_key in coming for result in earlier.results):
+            earlier = RunFolder(layout.path)
+            done = {result.scores_key for result in earlier.record.results if result.status == "done"}
+            same = done == coming and earlier.spec == spec
+            if same or (done <= coming and not layout.report_file.exists()):
                 return
-        layout = self.layout
         partial = layout.path / ".earlier.partial"
         partial.mkdir()
         for file in (layout.record_file, layout.results_file, layout.spec_file, layout.pinned_file):
@@ -125,7 +128,9 @@ class RunWriter:
                 shutil.copyfile(file, partial / file.name)
         shelves = layout.path / "earlier"
         shelves.mkdir(exist_ok=True)
-        partial.rename(next(shelves / str(n) for n in count(1) if not (shelves / str(n)).exists()))
+        shelf = partial.rename(next(shelves / str(n) for n in count(1) if not (shelves / str(n)).exists()))
+        with suppress(FileNotFoundError):
+            layout.report_file.rename(shelf / layout.report_file.name)
 
     def write_record(self, record: RunRecord) -> None:
         write_text(self.layout.record_file, msgspec.json.format(msgspec.json.encode(record)).decode() + "\n")

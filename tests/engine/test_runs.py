@@ -1,3 +1,4 @@
+import io
 import json
 import sys
 
@@ -143,6 +144,25 @@ def test_a_test_file_is_scored_and_never_trained_on(tmp_path, spy):
     assert run.results["accuracy"][0] == pytest.approx(
         model.score(frame[200:].iloc[:, :-1], frame["class"][200:])
     )
+
+
+def test_the_model_that_a_test_file_scores_is_the_one_that_is_kept(kimbal):
+    frame = sample("haberman").sample(frac=1, random_state=0)
+    frame[:200].to_csv("a.csv", index=False)
+    frame[200:].to_csv("b.csv", index=False)
+    spec = 'data "a.csv" | resample kmeans | fit bagging | eval accuracy test="b.csv" runs=2'
+    scored = kim.run(spec, out="run", jobs=1).predictions
+    first, second = (rows["p_died"].to_numpy() for _, rows in scored.groupby("run"))
+    assert pd.read_csv(io.StringIO(kimbal("predict", "run", "b.csv").out))["p_died"].to_numpy() == (
+        pytest.approx(first, abs=1e-3)
+    )
+    assert first != pytest.approx(second, abs=1e-3)
+
+
+def test_a_trees_rules_are_its_leaves():
+    frame = pd.DataFrame({"x": [0, 1, 2] * 20, "y": ["a", "b", "a"] * 20})
+    counts = kim.run("fit tree, bagging | eval rules cv=2", frame, jobs=1).results["rules"]
+    assert counts[0] == 3 and np.isnan(counts[1])
 
 
 def visits(name, ids):

@@ -127,6 +127,17 @@ def test_only_what_is_missing_is_done_and_nothing_stale_is_served(tmp_path, monk
     assert (folder / "earlier" / "1" / "pinned.kim").exists()
 
 
+def test_a_report_stays_only_while_it_describes_the_folder(kimbal, tmp_path):
+    spec, report = "data iris | fit tree | eval auc cv=2", tmp_path / "run" / "report.html"
+    kimbal("run", "-e", spec, "--out", "run")
+    kimbal("report", "run")
+    written = report.read_bytes()
+    kimbal("run", "-e", spec, "--out", "run")
+    assert report.exists()
+    kimbal("run", "-e", spec.replace("tree", "tree, bagging"), "--out", "run")
+    assert not report.exists() and (report.parent / "earlier/1/report.html").read_bytes() == written
+
+
 def test_damaged_files_are_made_again(figures, tmp_path):
     spec = "data iris | resample smote | fit tree | eval auc cv=3"
     sound = figures(kim.run(spec, out=tmp_path).folder)

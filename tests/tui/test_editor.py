@@ -44,6 +44,18 @@ async def test_columns_are_offered_while_the_file_cannot_be_used(dashboard):
         await user.sees('target="dose [mg]")', "ready to run")
 
 
+async def test_a_half_typed_data_stage_is_offered_its_own_columns(dashboard):
+    Path("t.csv").write_text("dosage,y\n" + "1,a\n2,b\n" * 10)
+    async with dashboard() as user:
+        area = await editing(user, "fit tree")
+        await user.sees("ready to run")
+        area.replace('data "t.csv"(drop', (0, 0), area.document.end, maintain_selection_offset=False)
+        await user.press("=")
+        assert not any("clump" in offer.text for offer in area._offered)
+        await user.sees("dosage")
+        assert [offer.text for offer in area._offered] == ["dosage", "y"]
+
+
 async def test_a_data_file_opens_as_a_starter_spec(dashboard):
     Path("clinic.csv").write_text("age,relapse\n" + "".join(f"{i % 17},{i % 17 > 11}\n" for i in range(80)))
     async with dashboard() as user:

@@ -10,11 +10,14 @@ from kimbal_dsl.data import source as sources
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.names import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, locate, sample_names
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.language.completion import Names
-from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
+from kimbal_dsl.language.completion import Names, named_sources, places
+from kimbal_dsl.language.diagnostics import Diagnostic, Faults, SpecError, SpecText
+from kimbal_dsl.language.parser import parse_leniently
 from kimbal_dsl.language.tree import Word
+from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE
 from kimbal_dsl.plan.study import Study, prepare
-from kimbal_dsl.runs.pinned_files import located
+from kimbal_dsl.runs.pinned_files import file_words, located
+from kimbal_dsl.tui.widgets.highlight import MOST_COLOURED
 
 Stamp = tuple[tuple[int, int], ...]
 
@@ -44,11 +47,10 @@ class Checker:
     def __init__(self) -> None:
         self._kept: dict[tuple[Path, DataOptions], tuple[Stamp, Dataset]] = {}
         self._used: dict[tuple[Path, DataOptions], tuple[Stamp, Dataset]] = {}
-        self._columns: dict[str, None] = {}
-        self._names = Names()
+        self._names: dict[str, Names] = {}  # Of each source, as it was last read.
 
     def check(self, spec: SpecText) -> Checked:
-        self._used, self._columns = {}, {}
+        self._used = {}
         study, faults = None, []
         try:
             study = prepare(located(spec), load=self._load)
@@ -57,14 +59,23 @@ class Checker:
             faults = [replace(fault, span=None) if moved else fault for fault in error.diagnostics]
         except KimbalError as error:
             faults = [Diagnostic(None, error.cause, error.fix)]
-        # A half-typed `data` stage reads nothing, or the default sample: what was known before still serves.
+        names = self._names_for(spec)
+        # A half-typed `data` stage reads nothing, or the default sample: what was read before is kept.
         self._kept = self._used if study else dict(list((self._kept | self._used).items())[-32:])
-        classes = (name for _, dataset in self._used.values() for name in dataset.report.classes)
-        names = Names(sources_near(spec.folder), tuple(self._columns), tuple(dict.fromkeys(classes)))
-        self._names = replace(
-            names, columns=names.columns or self._names.columns, classes=names.classes or self._names.classes
-        )
-        return Checked(spec.text, tuple(faults), study, self._names)
+        return Checked(spec.text, tuple(faults), study, names)
+
+    def _names_for(self, spec: SpecText) -> Names:
+        about = named_sources(places(spec.text[:MOST_COLOURED]))
+        stage = parse_leniently(Faults(SpecText(f"data {', '.join(about) or DEFAULT_SAMPLE}")))
+        known = []
+        for word, _ in file_words(stage):
+            if word.text not in self._names:
+                with suppress(KimbalError):
+                    self._load(word.text, DataOptions(), spec.folder, quoted=word.quoted)
+            known.append(self._names.get(word.text, Names()))
+        columns = dict.fromkeys(name for names in known for name in names.columns)
+        classes = dict.fromkeys(name for names in known for name in names.classes)
+        return Names(sources_near(spec.folder), tuple(columns), tuple(classes), about)
 
     def _load(self, name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
         path = locate(name, base, quoted=quoted)
@@ -76,11 +87,12 @@ class Checker:
                 # Columns are wanted most while `target=` is still missing or half typed.
                 with suppress(KimbalError):
                     plain = DataOptions(sheet=options.sheet, encoding=options.encoding)
-                    self._columns |= dict.fromkeys(_header(path, plain, _stamp(path)))
+                    self._names[name] = Names(columns=_header(path, plain, _stamp(path)))
                 raise
         self._used[path, options] = (_stamp(*dataset.files), dataset)
         report = dataset.report
-        self._columns |= dict.fromkeys([*(column.name for column in report.columns), report.target])
+        columns = (*(column.name for column in report.columns), report.target)
+        self._names[name] = Names(columns=columns, classes=tuple(report.classes))
         return dataset
 
 

@@ -111,7 +111,7 @@ class EditorScreen(FullScreen):
         self.query_one("#check", Static).update(fault(error))
 
     def _show_check(self, checked: Checked) -> None:
-        self.area.names = checked.names
+        self.area.learn(checked.names)
         if checked.text != self.area.text:
             return
         self._faults, study = checked.faults, checked.study

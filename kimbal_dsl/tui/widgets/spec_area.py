@@ -28,11 +28,11 @@ class SpecArea(TextArea):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab,ctrl+@,ctrl+space", "complete", "Complete")]
 
     def __init__(self, text: str, offers: Offers) -> None:
-        self.names = Names()
+        self._names = Names()
         self._offers, self._offered = offers, list[Completion]()
         self._faults: Sequence[Diagnostic] = ()
         self._coloured: tuple[str, list[Place], Sequence[Text]] | None = None
-        self._engaged = False
+        self._engaged = self._typing = False
         super().__init__(text, show_line_numbers=True, highlight_cursor_line=False)
         self.cursor_blink = False
 
@@ -96,10 +96,17 @@ class SpecArea(TextArea):
 
     def _completions(self) -> list[Completion]:
         text = self.text
-        return complete(text, self.cursor_index, self.names) if len(text) <= MOST_COLOURED else []
+        return complete(text, self.cursor_index, self._names) if len(text) <= MOST_COLOURED else []
+
+    def learn(self, names: Names) -> None:
+        """Names come with a check, which may end after the key that called for them."""
+        before, self._names = self._names, names
+        if self._typing and not self._offered and names != before:
+            self._offer_unasked()
 
     def _offer_unasked(self) -> None:
         """Only within a word, or where one must follow, so that the list is seldom in the way."""
+        self._typing = True
         text, index = self.text, self.cursor_index
         found = self._completions()
         typed = text[found[0].span.start : index] if found else ""
@@ -144,6 +151,7 @@ class SpecArea(TextArea):
         self._list(self._completions() if chosen.text.endswith(("=", "(")) else [], engaged=False)
 
     def close_offers(self) -> None:
+        self._typing = False
         self._list([], engaged=False)
 
     def on_mouse_down(self) -> None:
