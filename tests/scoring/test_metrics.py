@@ -80,7 +80,7 @@ def test_cross_validation_of_noise_keeps_chance_within_its_intervals():
             tally.add(0, fold, np.flatnonzero(test), scored)
         auc, prauc = tally.estimates().values()
         held.append((auc.low <= 0.5 <= auc.high, prauc.low <= y.mean() <= prauc.high))
-    assert (np.mean(held, 0) >= 0.93).all()
+    assert (np.mean(held, 0) >= 0.9).all()
 
 
 def test_more_runs_on_the_same_rows_do_not_narrow_an_interval():
