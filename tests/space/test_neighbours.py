@@ -3,6 +3,7 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import minmax_scale
 
+from kimbal_dsl.methods.space import neighbours
 from kimbal_dsl.methods.space.neighbours import NeighbourLists, nearest, nearest_others, squared_between
 from kimbal_dsl.methods.space.points import Space
 from tests.space.tables import random_table, table_of
@@ -28,7 +29,8 @@ def assert_exact(points, k):
 
 
 @pytest.mark.parametrize("seed", range(60))
-def test_equals_brute_force_ties_included(seed):
+def test_equals_brute_force_ties_included(seed, monkeypatch):
+    monkeypatch.setattr(neighbours, "_SMALL_JOB", 10**9 * (seed % 3 == 0))
     assert_exact(Space(random_table(seed)).points(), 1 + seed % 7)
 
 

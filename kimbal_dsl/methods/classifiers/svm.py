@@ -101,7 +101,7 @@ def svm(
     with trusting_sklearn():
         for at in [1] if len(labels) == 2 else range(len(labels)):
             members = table.y == labels[at]
-            support, weights[support, at], intercept[at] = machine.fit(np.arange(len(rows)), members)
+            used, weights[used, at], intercept[at] = machine.fit(np.arange(len(rows)), members)
             sigmoids[:, at] = _sigmoid(machine, members, context)
     if len(labels) == 2:  # One machine serves both sides.
         weights[:, 0], intercept[0], sigmoids[:, 0] = -weights[:, 1], -intercept[1], sigmoids[:, 1] * (1, -1)

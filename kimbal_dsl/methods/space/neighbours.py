@@ -4,11 +4,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from kimbal_dsl.methods.space.lanes import LANES
 from kimbal_dsl.methods.space.points import Points
-from kimbal_dsl.methods.space.search import LANES, measure_pairs, scan, scratch, search
+from kimbal_dsl.methods.space.search import measure_pairs, scan, scratch, search
 
 _FEW = 512  # Among this few references, putting the queries in order costs more than it saves.
 _HANDFUL = 8
+_SMALL_JOB = 100_000  # Cells to compare. A run of only such searches never compiles the tree's kernels.
 _ALL = 2**62
 _CELLS_A_CALL = 2**34  # Ctrl-C waits for one call.
 
@@ -33,10 +35,10 @@ def nearest(
     found = Neighbours(np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf))
     if not found.rows.size:
         return found
-    if k == 1 and own is None and len(references) <= _HANDFUL:
-        scan(queries.cells, references.cells, references.complete, references.numeric, *found)
-        return found
     skipped = np.full(len(queries), -1, np.int64) if own is None else own.astype(np.int64)
+    if len(references) <= _HANDFUL or len(queries) * references.cells.size <= _SMALL_JOB:
+        scan(queries.cells, skipped, references.cells, references.complete, references.numeric, *found)
+        return found
     order = queries.boxes.order if len(references) > _FEW else np.arange(len(queries))
     boxes = references.boxes
     step = LANES * (1 + _CELLS_A_CALL // (LANES * references.cells.size + 1))

@@ -5,23 +5,16 @@ a vector, so the search prunes where the data allows and is a fast scan where it
 float32 and only rule references out; whatever passes is measured again in float64.
 """
 
-from functools import reduce
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.core import cgutils
-from numba.core.codegen import get_host_cpu_features
-from numba.cpython.unsafe import numbers
-from numba.extending import intrinsic
 
 from kimbal_dsl.core.kernel import kernel
+from kimbal_dsl.methods.space.lanes import BUNCH, LANES, reach_box, reach_bunch, squares_by_four
+from kimbal_dsl.rules.instructions import lowest_bit
 
-LANES = 32
-_LEAF = 96
-# References tested at once: as many as the processor's registers can hold the sums of.
-_BUNCH = 4 if "+avx512f" in get_host_cpu_features() else 2
+# A leaf's rows. The more columns, the less a split rules out.
+_LEAF, _LEAF_A_COLUMN = 80, 3
 _ROUNDING = 2.0**-22  # Four times float32's.
 _MISSING = -2.0  # Sorts a missing cell below every scaled number and category.
 _START, _END, _CHILD, _COLUMN = range(4)
@@ -45,12 +38,12 @@ def build_boxes(cells: np.ndarray) -> Boxes:
     order, spare, bounds = np.arange(rows), np.empty(rows, np.int64), np.empty((2, width))
     room = rows // 4 + 1
     nodes, corners = np.empty((room, 4), np.int64), np.empty((2 * room, width), np.float32)
-    rough = np.zeros((rows + _BUNCH, width), np.float32)
+    rough = np.zeros((rows + BUNCH, width), np.float32)
     used = _divide(cells, order, nodes, corners, rough, spare, bounds)
     return Boxes(order, nodes[:used], corners[: 2 * used], rough)
 
 
-@kernel
+@kernel(_nrt=False)
 def _divide(
     cells: np.ndarray,
     order: np.ndarray,
@@ -83,7 +76,7 @@ def _divide(
             if side > longest:
                 column, longest = j, side
         nodes[node, _CHILD] = _SPREAD_LEAF if longest > 0 else _IDENTICAL_LEAF
-        if longest > 0 and end - start > _LEAF and used + 2 <= len(nodes):
+        if longest > 0 and end - start > _LEAF + _LEAF_A_COLUMN * width and used + 2 <= len(nodes):
             middle = (bounds[0, column] + bounds[1, column]) / 2
             if middle >= bounds[1, column]:
                 middle = bounds[0, column]
@@ -108,82 +101,11 @@ def _divide(
     return used
 
 
-def _reach_test(rows: int, box: bool = False) -> Any:
-    """Build `test(lanes, cells, row, complete, masks)`: a bit for each query with something in reach.
-
-    That is one of `rows` rows from `cells[row]` on, or with `box` anything between that row and the next.
-    `masks` gets each row's own bits. `lanes` has a row for each column, then one of squared reaches.
-    Written as LLVM vectors, since Numba's own loops would keep the sums in memory instead of in registers.
-    """
-    vector = ir.VectorType(ir.FloatType(), LANES)
-    zero, one = vector([0.0] * LANES), vector([1.0] * LANES)
-
-    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        lanes, cells, masks = (
-            context.make_array(signature.args[i])(context, builder, arguments[i]) for i in (0, 1, 4)
-        )
-        row, complete = arguments[2:4]
-        width = builder.extract_value(cells.shape, 1)
-        first = builder.gep(cells.data, [builder.mul(row, width)])
-        totals = [cgutils.alloca_once_value(builder, zero) for _ in range(rows)]
-
-        def lane(j: Any) -> Any:
-            return builder.load(builder.gep(builder.bitcast(lanes.data, vector.as_pointer()), [j]), align=4)
-
-        def cell(down: int, j: Any) -> Any:
-            j = builder.add(j, builder.mul(width, width.type(down)))
-            single = builder.insert_element(zero, builder.load(builder.gep(first, [j])), ir.IntType(32)(0))
-            return builder.shuffle_vector(single, zero, ir.VectorType(ir.IntType(32), LANES)(None))
-
-        def larger(a: Any, b: Any) -> Any:
-            return builder.select(builder.fcmp_ordered(">", a, b), a, b)
-
-        def term(down: int, j: Any, plain: bool) -> Any:
-            gap = builder.fsub(cell(down, j), lane(j))
-            if box:
-                gap = larger(larger(gap, builder.fsub(lane(j), cell(down + 1, j))), zero)
-            square = builder.fmul(gap, gap, flags=["contract"])
-            if plain:
-                return square
-            square = larger(square, zero)  # A missing cell adds 0, and an unequal category 1.
-            return builder.select(builder.fcmp_ordered("<", square, one), square, one)
-
-        for start, stop, plain in ((width.type(0), complete, True), (complete, width, False)):
-            with cgutils.for_range(builder, stop, start=start) as loop:
-                for down, total in enumerate(totals):
-                    added = builder.fadd(
-                        builder.load(total), term(down, loop.index, plain), flags=["contract"]
-                    )
-                    builder.store(added, total)
-        reached = (builder.fcmp_ordered("<=", builder.load(total), lane(width)) for total in totals)
-        bits = [builder.zext(builder.bitcast(each, ir.IntType(LANES)), ir.IntType(64)) for each in reached]
-        for down, mask in enumerate(bits):
-            builder.store(mask, builder.gep(masks.data, [width.type(down)]))
-        return reduce(builder.or_, bits)
-
-    def test(typing: Any, lanes: Any, cells: Any, row: Any, complete: Any, masks: Any) -> Any:
-        return types.int64(lanes, cells, types.int64, types.int64, masks), generate
-
-    return intrinsic(test)
-
-
-_lowest_bit: Any = numbers.trailing_zeros
-_reach_bunch, _reach_box = _reach_test(_BUNCH), _reach_test(1, box=True)
-
-
 @kernel(inline="always")
 def _squared(
     ours: np.ndarray, one: int, theirs: np.ndarray, other: int, complete: int, numeric: int
 ) -> float:
-    # Four sums run at once, in a fixed order, so that every processor finds the same ties.
-    a = b = c = d = 0.0
-    for four in range(complete >> 2):
-        j = 4 * four
-        a += (ours[one, j] - theirs[other, j]) ** 2
-        b += (ours[one, j + 1] - theirs[other, j + 1]) ** 2
-        c += (ours[one, j + 2] - theirs[other, j + 2]) ** 2
-        d += (ours[one, j + 3] - theirs[other, j + 3]) ** 2
-    total, shared, width = (a + b) + (c + d), complete, ours.shape[1]
+    total, shared, width = squares_by_four(ours, one, theirs, other, complete >> 2), complete, ours.shape[1]
     for j in range(complete & -4, complete):
         total += (ours[one, np.uint64(j)] - theirs[other, np.uint64(j)]) ** 2
     if complete < width:
@@ -196,7 +118,7 @@ def _squared(
     return total
 
 
-@kernel
+@kernel(_nrt=False)
 def measure_pairs(
     ours: np.ndarray,
     rows: np.ndarray,
@@ -210,20 +132,44 @@ def measure_pairs(
         squared[i] = _squared(ours, rows[i], theirs, others[i], complete, numeric)
 
 
-@kernel
+@kernel(inline="always")
+def _enter(rows: np.ndarray, squared: np.ndarray, query: int, row: int, total: float) -> bool:
+    """Put a reference in its place among the query's nearest, and say if it has one."""
+    at = k = rows.shape[1]
+    while at and (
+        total < squared[query, at - 1] or (total == squared[query, at - 1] and row < rows[query, at - 1])
+    ):
+        at -= 1
+        if at + 1 < k:
+            squared[query, at + 1], rows[query, at + 1] = squared[query, at], rows[query, at]
+    if at < k:
+        squared[query, at], rows[query, at] = total, row
+    return at < k
+
+
+@kernel(_nrt=False)
 def scan(
-    queries: np.ndarray, cells: np.ndarray, complete: int, numeric: int, rows: np.ndarray, squared: np.ndarray
+    queries: np.ndarray,
+    own: np.ndarray,
+    cells: np.ndarray,
+    complete: int,
+    numeric: int,
+    rows: np.ndarray,
+    squared: np.ndarray,
 ) -> None:
-    """Each query's nearest among a handful of references, which are not worth a tree."""
+    """Measure every pair, where they are too few to be worth a tree."""
     for query in range(len(queries)):
         nearest, least = 0, np.inf
         for row in range(len(cells)):
             total = _squared(queries, query, cells, row, complete, numeric)
+            total = np.inf if row == own[query] else total
+            if rows.shape[1] > 1:
+                _enter(rows, squared, query, row, total)
             nearest, least = row if total < least else nearest, total if total < least else least
         rows[query, 0], squared[query, 0] = nearest, least
 
 
-@kernel
+@kernel(_nrt=False)
 def search(
     queries: np.ndarray,
     asked: np.ndarray,
@@ -263,51 +209,34 @@ def search(
         while top and left:
             top -= 1
             node = stack[top]
-            active = _reach_box(lanes, corners, 2 * node, complete, masks)
+            active = reach_box(lanes, corners, 2 * node, complete, masks)
             if not active:
                 continue
             start, end, child = nodes[node, _START], nodes[node, _END], nodes[node, _CHILD]
             if child > 0:
                 column = nodes[node, _COLUMN]
-                upper = np.int64(lanes[column, _lowest_bit(active)] > corners[2 * child + 1, column])
+                upper = np.int64(lanes[column, lowest_bit(active)] > corners[2 * child + 1, column])
                 stack[top], stack[top + 1] = child + 1 - upper, child + upper
                 top += 2
                 continue
             left -= 1
             if child == _IDENTICAL_LEAF and end > start + k + 1:
                 end = start + k + 1
-            i = start
-            while i < end:
-                if not _reach_bunch(lanes, rough, i, complete, masks):
-                    i += _BUNCH
+            for i in range(start, end, BUNCH):
+                if not reach_bunch(lanes, rough, i, complete, masks):
                     continue
-                # Only the first row in reach is measured, as it may shorten the reach for the rest.
-                ahead = 0
-                while not masks[ahead]:
-                    ahead += 1
-                i += ahead + 1
-                if i > end:
-                    break
-                passed, row = masks[ahead], order[i - 1]
-                while passed:
-                    lane = _lowest_bit(passed)
-                    passed &= passed - 1
-                    query = asked[first + lane]
-                    if row == own[query]:
-                        continue
-                    total = _squared(queries, query, cells, row, complete, numeric)
-                    at = k
-                    while at and (
-                        total < squared[query, at - 1]
-                        or (total == squared[query, at - 1] and row < rows[query, at - 1])
-                    ):
-                        at -= 1
-                        if at + 1 < k:
-                            squared[query, at + 1], rows[query, at + 1] = squared[query, at], rows[query, at]
-                    if at < k:
-                        squared[query, at], rows[query, at] = total, row
-                        radius = np.sqrt(squared[query, k - 1]) * stretch + lanes[slack, lane]
-                        lanes[reach, lane] = radius * radius
+                for ahead in range(BUNCH if i + BUNCH < end else end - i):
+                    passed, row = masks[ahead], order[i + ahead]
+                    while passed:
+                        lane = lowest_bit(passed)
+                        passed &= passed - 1
+                        query = asked[first + lane]
+                        if row == own[query]:
+                            continue
+                        total = _squared(queries, query, cells, row, complete, numeric)
+                        if _enter(rows, squared, query, row, total):
+                            radius = np.sqrt(squared[query, k - 1]) * stretch + lanes[slack, lane]
+                            lanes[reach, lane] = radius * radius
 
 
 def scratch(boxes: Boxes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -316,4 +245,4 @@ def scratch(boxes: Boxes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     memory = np.empty(size + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4
     lanes = memory[start : start + size].reshape(-1, LANES)
-    return lanes, np.empty(len(boxes.nodes) + 1, np.int64), np.empty(_BUNCH, np.int64)
+    return lanes, np.empty(len(boxes.nodes) + 1, np.int64), np.empty(BUNCH, np.int64)
