@@ -1,15 +1,18 @@
-"""Reading and encoding a CSV file, beside `pandas.read_csv`, which only reads it."""
+"""Reading and encoding a file, beside a peer that only reads it. Numba is loaded, as it is in a run."""
 
 import subprocess
 import sys
 import tempfile
 from collections.abc import Iterator
+from functools import partial
 from pathlib import Path
 
+import numba  # noqa: F401
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
+from scipy.io import arff
 
 from benchmarks.harness import Case, report
 from kimbal_dsl.data.dataset import Dataset
@@ -64,7 +67,7 @@ def reading(path: Path, name: str) -> Case:
         if sys.platform != "linux":
             return "same cells"
         mine = peak_megabytes(
-            "from kimbal_dsl.data.source import *",
+            "import numba; from kimbal_dsl.data.source import *",
             "load(sys.argv[1], DataOptions(), Path(), quoted=True)",
             path,
         )
@@ -77,11 +80,44 @@ def reading(path: Path, name: str) -> Case:
     return Case("Reading a CSV file", name, ours, "pandas.read_csv", lambda: pd.read_csv(path), agree)
 
 
+def other_forms(folder: Path) -> Iterator[Case]:
+    frame = pd.read_csv(made_file(folder, "mixed", 100_000))
+    wide = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 20_000)).round(3)).add_prefix("x")
+    european = {"sep": ";", "decimal": ","}
+    kinds = (
+        "numeric" if cells.dtype.kind in "if" else f"{{{','.join(cells.unique())}}}"
+        for _, cells in frame.items()
+    )
+    top = "".join(f"@attribute {name} {kind}\n" for name, kind in zip(frame, kinds, strict=True))
+    (folder / "a.arff").write_text(f"@relation a\n{top}@data\n{frame.to_csv(index=False, header=False)}")
+    frame.to_csv(folder / "a.csv.gz", index=False)
+    frame.to_csv(folder / "semicolons.csv", index=False, **european)
+    frame.to_parquet(folder / "a.parquet")
+    frame[:10_000].to_excel(folder / "a.xlsx", index=False)
+    wide.assign(y=["a", "b"] * 50).to_csv(folder / "wide.csv", index=False)
+    for file, name, peer_name, peer in (
+        ("a.csv.gz", "100,000 × 20, gzip", "pandas.read_csv", pd.read_csv),
+        (
+            "semicolons.csv",
+            "100,000 × 20, decimal commas",
+            "pandas.read_csv",
+            partial(pd.read_csv, **european),
+        ),
+        ("wide.csv", "100 × 20,000, CSV", "pandas.read_csv", pd.read_csv),
+        ("a.arff", "100,000 × 20, ARFF", "scipy.io.arff", arff.loadarff),
+        ("a.parquet", "100,000 × 20, Parquet", "pandas.read_parquet", pd.read_parquet),
+        ("a.xlsx", "10,000 × 20, xlsx", "pandas.read_excel", partial(pd.read_excel, engine="calamine")),
+    ):
+        ours = partial(load, file, DataOptions(), folder, quoted=True)
+        yield Case("Reading other files", name, ours, peer_name, partial(peer, folder / file))
+
+
 def cases() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         for kind in _KINDS:
             for rows in (100_000, 1_000_000):
                 yield reading(made_file(Path(folder), kind, rows), f"{rows:,} × 20, {kind}")
+        yield from other_forms(Path(folder))
 
 
 if __name__ == "__main__":

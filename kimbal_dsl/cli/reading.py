@@ -12,7 +12,19 @@ if TYPE_CHECKING:
     from kimbal_dsl.data.dataset import Dataset
 
 _READING = ("delimiter", "decimal", "dates", "header", "names", "skip", "sheet", "encoding", "missing")
-_ROLES = ("target", "positive", "drop", "keep", "categorical", "edges", "id", "text", "site", "ignore")
+_ROLES = (
+    "target",
+    "positive",
+    "drop",
+    "keep",
+    "categorical",
+    "numeric",
+    "edges",
+    "id",
+    "text",
+    "site",
+    "ignore",
+)
 
 
 def add_reading(parser: ArgumentParser) -> None:
@@ -86,10 +98,8 @@ def data_path(text: str) -> Path:
 def loaded(text: str, options: DataOptions) -> "Dataset":
     from kimbal_dsl.data.roles import NoClasses
     from kimbal_dsl.data.source import load
-    from kimbal_dsl.language.mistaken import refuse_other_kind
 
-    if is_path(text):
-        refuse_other_kind(Path(text), "a data file")
+    data_path(text)  # Refuses a spec or a run that was given as data.
     try:
         return load(text, options, Path(), quoted=is_path(text))
     except NoClasses as error:

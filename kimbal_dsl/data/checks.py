@@ -13,6 +13,7 @@ _BINS = 64
 _BY_VALUE, _BY_GAPS = 0.97, 0.9  # Balanced accuracy.
 _CHANCE = 1e-9
 _NOTES_SHOWN = 3
+_SENTINELS = [sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 7)]
 
 
 def giveaways(table: Table) -> dict[str, str]:
@@ -56,6 +57,24 @@ def repeat_notes(repeats: dict[str, int]) -> list[str]:
     counts = ", ".join(f"{count:,} in `{label}`" for label, count in repeats.items() if count)
     advice = "If they are copies of one case, they flatter the score: remove them, or use `group=`."
     return [f"Rows that repeat an earlier one: {counts}. {advice}"] if counts else []
+
+
+def sentinel_notes(table: Table) -> list[str]:
+    """Survey tools write a missing cell as a run of nines, far from the real values."""
+    sample = table.X[:: 1 + len(table) // _LEAST_ROWS_A_CLASS // 10]
+    low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
+    found: dict[float, list[str]] = {}
+    for ends in (low, high):
+        for at in np.flatnonzero(np.isin(ends, _SENTINELS) & ~table.schema.categorical & (low < high)):
+            cells, end = sample[:, at], ends[at]
+            others = np.abs(cells[(cells != end) & ~np.isnan(cells)])
+            if np.count_nonzero(cells == end) > 1 and 2 * others.max() < abs(end):
+                found.setdefault(end, []).append(table.schema.columns[at].name)
+    return [
+        f"{end:g} is read as a number in {listed(names)}, far from the others. "
+        "If it means a missing cell, name it in `missing=`."
+        for end, names in found.items()
+    ]
 
 
 def _sample(table: Table, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

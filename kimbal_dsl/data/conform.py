@@ -8,11 +8,19 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.encode import matrix, stray_notes
-from kimbal_dsl.data.fields import Field, read_categories, read_numbers, recode
+from kimbal_dsl.data.encode import matrix, remarks_on, stray_notes
+from kimbal_dsl.data.fields import (
+    DATE,
+    NUMERIC,
+    Field,
+    numbers_as_dates,
+    read_categories,
+    read_numbers,
+    recode,
+)
 from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, positions
-from kimbal_dsl.data.spelling import number_readings
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.data.spelling import TRUTHS, text_of
+from kimbal_dsl.data.table import Column, Schema, Table
 
 
 def encode_rows(
@@ -20,7 +28,7 @@ def encode_rows(
 ) -> tuple[np.ndarray, list[str]]:
     """Every row in `schema`'s columns, found by name, and notes on cells that could not be read."""
     fields = _conform(raw, schema, missing_words(missing), insist=False)
-    return matrix(fields, raw.rows, raw), stray_notes(fields, raw)
+    return matrix(fields, raw.rows, raw), [*stray_notes(fields, raw), *remarks_on(fields)]
 
 
 def encode_batches(
@@ -29,10 +37,12 @@ def encode_batches(
     """As `encode_rows`, batch by batch. The notes are added at the end, one for each column."""
     strays: dict[str, Field] = {}
     unseen: Counter[str] = Counter()
+    remarked: dict[str, Field] = {}
     raw, done = None, 0
     for raw in batches:
         fields = _conform(raw, schema, missing_words(missing), insist=done > 0)
         unseen += _count_unseen(fields)
+        remarked = {field.name: field for field in fields if field.remarks} | remarked
         for field in fields:
             if field.stray:
                 earlier = strays.get(field.name, replace(field, stray=None)).stray
@@ -44,7 +54,8 @@ def encode_batches(
             yield matrix(fields, raw.rows, raw, range(done, done + raw.rows))
         done += raw.rows
     if raw:
-        notes += [*raw.notes, *stray_notes(list(strays.values()), raw), *_unseen_notes(unseen, done, schema)]
+        notes += [*raw.notes, *stray_notes(list(strays.values()), raw), *remarks_on(remarked.values())]
+        notes += _unseen_notes(unseen, done, schema)
 
 
 def _count_unseen(fields: list[Field]) -> Counter[str]:
@@ -90,18 +101,36 @@ def _conform(raw: RawTable, schema: Schema, missing: frozenset[str], insist: boo
             f"{raw.title} lacks {counted(len(absent), 'column')} that the model uses: {listed(absent)}",
             "give the columns that it was trained on, under the same names; a cell may be empty",
         )
-    fields = []
-    for column in schema.columns:
-        cells = raw.columns[found[column.name]]
-        if column.categories is not None:
-            field = read_categories(column.name, cells, missing, exact=True)
-            codes = positions(field.categories or (), column.categories)
-            field = replace(field, cells=recode(field.cells, codes), categories=column.categories)
-        elif (field := read_numbers(column.name, cells, missing, raw.style, insist=insist)).categories:
-            word = next(text for text in field.categories if number_readings(text) == (None, None))
-            raise KimbalError(
-                f"`{column.name}` held numbers in training, but in {raw.title} it has `{word[:40]}`",
-                "write numbers there, or leave the cells empty",
-            )
-        fields.append(field)
-    return fields
+    return [_like(column, raw, found[column.name], missing, insist) for column in schema.columns]
+
+
+def _like(column: Column, raw: RawTable, name: str, missing: frozenset[str], insist: bool) -> Field:
+    cells = raw.columns[name]
+    if column.categories is not None:
+        field = read_categories(column.name, cells, missing, exact=True)
+        codes = positions(field.categories or (), column.categories)
+        return replace(field, cells=recode(field.cells, codes), categories=column.categories)
+    field = read_numbers(column.name, cells, missing, raw.style, column.unit, insist=insist)
+    if field.categories and all(
+        text.lower() in TRUTHS for text in field.categories if text not in ("0", "1")
+    ):
+        ones = [float(TRUTHS.get(text.lower(), text)) for text in field.categories]
+        remark = f"In `{column.name}`, yes and true are read as 1, and no and false as 0."
+        field = Field(column.name, NUMERIC, recode(field.cells, ones), remarks=(remark,))
+    if column.is_date and field.kind == NUMERIC:
+        field = numbers_as_dates(field, raw.style.dates) or field
+    unit = "" if column.unit == "%" else column.unit
+    held, fix = f"numbers in {unit}" if unit else "numbers", "write those there, or leave the cells empty"
+    if field.categories and field.stray:
+        found = f"`{field.stray.text[:40]}`"
+    elif column.is_date != (field.kind == DATE):
+        found = "dates" if field.kind == DATE else "numbers"
+    elif field.unit == "%" != column.unit:
+        found, fix = "percentages", "write them as in training, without the % sign: 12% as either 12 or 0.12"
+    elif column.unit == "%" != field.unit and (large := np.abs(field.cells) > 1).any():
+        held, found = "percentages", f"`{text_of(field.cells[large.argmax()])}`"
+        fix = "write the % sign, or a fraction such as 0.12"
+    else:
+        return field
+    held = "dates" if column.is_date else held
+    raise KimbalError(f"`{column.name}` held {held} in training, but in {raw.title} it has {found}", fix)

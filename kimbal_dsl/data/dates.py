@@ -3,9 +3,19 @@
 import re
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from itertools import compress, repeat, takewhile
+from typing import NamedTuple, cast
 
-SECONDS_A_DAY = 86_400
+import numpy as np
+import pyarrow as pa
+
+from kimbal_dsl.data.arrays import floats_of, is_text, looked_up
+from kimbal_dsl.data.distinct import MANY, Distinct, without
+
 ORDERS = ("ymd", "dmy", "mdy")
+_SECONDS_A_DAY = 86_400
+_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
+_SHEET_DAYS_TO_1970 = 25_569
 _MONTHS = "january february march april may june july august september october november december"
 _MONTH_NUMBERS = {name[:size]: at for at, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _PART = r"(\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?"
@@ -14,41 +24,138 @@ _DATE = re.compile(
     r"(?:(?:,? |T)(\d\d?)(:\d\d[\d:.,]*) ?([ap]m)? ?(?:utc|gmt)?(z|[+-][\d:]{2,5})?)?",
     re.IGNORECASE | re.ASCII,
 )
+_RUN_TOGETHER = re.compile(r"(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(?:[: ](\d.*))?")  # As SAS and Stata write.
+_WITH_TIME = re.compile(r"\S+ \d\d?:\S+( [AaPp][Mm])?")
+
+Doubt = tuple[str, str] | None  # The cause and the fix.
+Ways = dict[str, list[float]]
+
+
+class Dates(NamedTuple):
+    """`order` is the one order of day, month and year that fits, if the others do not."""
+
+    days: np.ndarray
+    doubt: Doubt = None
+    order: str | None = None
 
 
 def is_date(text: str) -> bool:
-    return bool(_DATE.fullmatch(text)) and any(_days(text, order) is not None for order in ORDERS)
+    return bool(_parts(text)) and any(_days(text, order) is not None for order in ORDERS)
 
 
-def date_readings(texts: Sequence[str], order: str | None = None) -> list[list[float]]:
-    """Each different way to read all of these as dates. `order` settles those that have several."""
-    readings: dict[str, list[float]] = {}
+def days_of(column: pa.ChunkedArray) -> np.ndarray:
+    """Arrow's own dates, times and durations."""
+    column = column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else column
+    return floats_of(column.cast(pa.int64())) / _TICKS_A_SECOND[column.type.unit] / _SECONDS_A_DAY
+
+
+def written(name: str, cells: Distinct, missing: frozenset[str], order: str | None) -> Dates | None:
+    """Each distinct value's day, if all but a few cells are dates."""
+    if not any(map(is_date, cells.sample)):
+        return None
+    if found := _by_day_and_time(name, cells, missing, order):
+        return found
+    dated = present = np.array([text not in missing for text in cells.texts])
+    if not (ways := readings(texts := list(compress(cells.texts, dated)), order)):
+        dated = present & np.array(list(map(is_date, cells.texts)))
+        rows = cells.counts[present].sum()
+        if not dated.any() or cells.counts[present & ~dated].sum() > max(0.1 * rows, rows > 4):
+            return None
+        ways = readings(texts := list(compress(cells.texts, dated)), order)
+    found, days = _chosen(name, texts, ways), np.full(len(dated), np.nan)
+    days[dated] = found.days
+    return found._replace(days=days)
+
+
+def numbered(name: str, cells: np.ndarray, order: str | None) -> Dates | None:
+    """A spreadsheet's day numbers from 1910 to 2100, or dates that are written as eight digits."""
+    values = np.unique(cells[~np.isnan(cells)])
+    if not len(values) or 3_653 < values[0] <= values[-1] < 73_051:
+        return Dates(cells - _SHEET_DAYS_TO_1970)
+    if values[0] < 1e6 or values[-1] >= 1e8 or (values % 1).any():
+        return None
+    for pattern in (r"((?:19|20)..)(..)(..)", r"(..)(..)((?:19|20)..)"):
+        texts = [re.sub(pattern, r"\1/\2/\3", f"{value:08.0f}") for value in values]
+        if ways := readings(texts, order):
+            found = _chosen(name, texts, ways)
+            return found._replace(days=np.append(found.days, np.nan)[np.searchsorted(values, cells)])
+    return None
+
+
+def _by_day_and_time(name: str, cells: Distinct, missing: frozenset[str], order: str | None) -> Dates | None:
+    """Many moments have few days and few times of day, so those are read apart."""
+    from pyarrow import compute
+
+    if len(cells.values) <= MANY or not is_text(cells.values):
+        return None
+    if not all(text in missing or _WITH_TIME.fullmatch(text) for text in cells.sample):
+        return None
+    halves = compute.split_pattern(without(cells.values, missing), " ", max_splits=1)
+    if compute.min(compute.list_value_length(halves)).as_py() != 2:
+        return None
+    day, time = (Distinct.of(pa.chunked_array([compute.list_element(halves, at)])) for at in (0, 1))
+    ways, hours = readings(day.texts, order), [_days(f"1970-01-01 {text}", "ymd") for text in time.texts]
+    if not ways or None in hours:
+        return None
+    found = _chosen(name, day.texts, ways)
+    seconds = np.round(looked_up(np.array(hours), time.codes) * _SECONDS_A_DAY, 6)
+    return found._replace(days=(looked_up(found.days, day.codes) * _SECONDS_A_DAY + seconds) / _SECONDS_A_DAY)
+
+
+def _chosen(name: str, texts: list[str], ways: Ways) -> Dates:
+    if not ways:
+        one, other = (
+            next((text for text in texts if _days(text, order) is None), texts[0]) for order in ("mdy", "dmy")
+        )
+        cause = f"the dates in `{name}` are in several orders, as in `{one}` and `{other}`"
+        days = [next(iter(readings([text]).values()))[0] for text in texts]
+        return Dates(np.array(days), (cause, "write them all in one form, such as 2024-03-31"))
+    (order, days), *others = ways.items()
+    if not others:
+        return Dates(np.array(days), None, order or None)
+    example = next(text for text, one, other in zip(texts, days, others[0][1], strict=True) if one != other)
+    cause = f"the dates in `{name}`, such as `{example}`, could have the day or the month first"
+    return Dates(
+        np.array(days),
+        (cause, "say which with `dates=dmy` or `dates=mdy`, or `dates=ymd` if the year is first"),
+    )
+
+
+def readings(texts: Sequence[str], order: str | None = None) -> Ways:
+    """Each different way to read all of these as dates, by its order, or by "" if orders agree on it.
+
+    `order` settles those that have several.
+    """
+    ways: Ways = {}
     for tried in ORDERS:
-        days = []
-        for text in texts:
-            if (day := _days(text, tried)) is None:
-                break
-            days.append(day)
+        days = list(takewhile(lambda day: day is not None, map(_days, texts, repeat(tried))))
         if days and len(days) == len(texts):
-            readings[tried] = days
-    if order in readings:
-        return [readings[order]]
-    if len(readings) > 1 and not any(re.match(r"\d\d-\d\d-\d\d\b|\d{4}", text) for text in texts):
-        readings.pop("ymd", None)  # Hardly anyone writes a short year first, except with hyphens.
-    return [list(days) for days in dict.fromkeys(map(tuple, readings.values()))]
+            ways[tried] = cast("list[float]", days)
+    if order in ways:
+        return {order: ways[order]}
+    if len(ways) > 1 and not any(re.match(r"\d\d-\d\d-\d\d\b|\d{4}", text) for text in texts):
+        ways.pop("ymd", None)  # Hardly anyone writes a short year first, except with hyphens.
+    same = [tried for tried, days in ways.items() if list(ways.values()).count(days) > 1]
+    return {"" if tried in same else tried: days for tried, days in ways.items()}
 
 
 def date_text(days: float) -> str:
     """A threshold on days since 1970, to the second below, and without the time at midnight."""
     try:
-        moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * SECONDS_A_DAY, 3) // 1)
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * _SECONDS_A_DAY, 3) // 1)
     except (OverflowError, ValueError):
         return f"day {days:g}"
     return moment.isoformat(" ").removesuffix(" 00:00:00")
 
 
+def _parts(text: str) -> re.Match[str] | None:
+    if joined := _RUN_TOGETHER.fullmatch(text):
+        text = " ".join(filter(None, joined.groups()))
+    return _DATE.fullmatch(text)
+
+
 def _days(text: str, order: str) -> float | None:
-    if not (found := _DATE.fullmatch(text)) or not (date := _date(found, order)):
+    if not (found := _parts(text)) or not (date := _date(found, order)):
         return None
     hour, rest, half, zone = found.group(5, 6, 7, 8)
     if half:
@@ -57,7 +164,7 @@ def _days(text: str, order: str) -> float | None:
         moment = datetime.fromisoformat(f"{date}T{hour or 0:0>2}{rest or ''}{(zone or '').upper()}")
     except ValueError:
         return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_A_DAY
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _SECONDS_A_DAY
 
 
 def _date(found: re.Match[str], order: str) -> str | None:

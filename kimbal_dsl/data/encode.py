@@ -1,22 +1,42 @@
 """From raw columns to a Table with a schema of their own."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.checks import sentinel_notes
+from kimbal_dsl.data.codes import always_codes
 from kimbal_dsl.data.cores import shares, spread
 from kimbal_dsl.data.dataset import ColumnReport, DataReport, Dataset
-from kimbal_dsl.data.fields import DATE, Field, read_categories, read_field, read_numbers
+from kimbal_dsl.data.fields import (
+    DATE,
+    NUMERIC,
+    Field,
+    numbers_as_dates,
+    read_categories,
+    read_field,
+    read_numbers,
+)
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, no_rows, positions
+from kimbal_dsl.data.raw import (
+    RawTable,
+    find_column,
+    match_columns,
+    missing_words,
+    no_rows,
+    positions,
+    tidy_name,
+)
 from kimbal_dsl.data.roles import (
     describe_columns,
     merge_equal_numbers,
+    names_a_date,
     names_an_outcome,
     rarest,
     require_classes,
@@ -27,6 +47,7 @@ from kimbal_dsl.data.table import Column, Schema, Table
 
 _CELLS_A_BLOCK = 1 << 16
 _MERGES_SHOWN = 3
+_REMARKS_SHOWN = 10
 _SLIP_ROWS = 3
 
 
@@ -63,8 +84,10 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         if options.positive is None
         else _class_position(options.positive, classes, target)
     )
-    decimal = raw.style.mark if raw.style.mark_given else None
-    schema = Schema(columns_of(used), target, classes, positive, options.missing, decimal, options.dates)
+    decimal = raw.style.mark if raw.style.mark_given or raw.style.mark == "," else None
+    orders = {field.order for field in used} - {None}
+    order = options.dates or (orders.pop() if len(orders) == 1 else None)
+    schema = Schema(columns_of(used, raw), target, classes, positive, options.missing, decimal, order)
     table = Table.of(matrix(used, len(y), raw, rows), y, schema)
 
     unlabelled = raw.rows - empty - len(y)
@@ -81,14 +104,20 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
             *_doubts_on_classes(table),
             *_left_out(columns, options, unlabelled),
             *stray_notes(used, raw),
+            *remarks_on(field for field in fields if field.name not in options.drop),
+            *sentinel_notes(table),
             *_merge_notes([*merged, *used]),
         ),
     )
     # A column left as it is could keep the memory of the whole raw table alive.
     in_table = {field.name: table.X[:, j] for j, field in enumerate(used)}
     every = {
-        field.name: replace(
-            field, cells=in_table[field.name] if field.name in in_table else field.cells.copy()
+        field.name: Field(
+            field.name,
+            field.kind,
+            in_table[field.name] if field.name in in_table else field.cells.copy(),
+            field.categories,
+            doubt=field.doubt,
         )
         for field in fields
     } | {labels.name: labels}
@@ -104,15 +133,17 @@ def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
 
 
 def _read_fields(raw: RawTable, options: DataOptions) -> list[Field]:
-    missing, categorical = missing_words(options.missing), set(options.categorical)
+    missing, categorical, numeric = missing_words(options.missing), {*options.categorical}, {*options.numeric}
 
     def read(name: str) -> Field:
         column = raw.columns.pop(name)
-        if name in categorical:
+        if name in numeric or (name in raw.numeric and name not in categorical):
+            return read_numbers(name, column, missing, raw.style, None, insist=True)
+        if name in categorical or always_codes(name):
             return read_categories(name, column, missing)
-        if name in raw.numeric:
-            return read_numbers(name, column, missing, raw.style, insist=True)
-        return read_field(name, column, missing, raw.typed, raw.style)
+        field = read_field(name, column, missing, raw.typed, raw.style)
+        may_be_dates = field.kind == NUMERIC and names_a_date(name) and field.missing < raw.rows
+        return (may_be_dates and numbers_as_dates(field, raw.style.dates)) or field
 
     return spread(read, list(raw.columns), raw.rows)
 
@@ -131,6 +162,13 @@ def stray_notes(fields: Sequence[Field], raw: RawTable) -> list[str]:
         stray.note(field.name, field.kind, place)
         for (field, stray), place in zip(strays, places, strict=True)
     ]
+
+
+def remarks_on(fields: Iterable[Field]) -> list[str]:
+    """The first few, since a wide table may give the same one on every column."""
+    remarks = [(field.name, remark) for field in fields for remark in field.remarks]
+    more = listed(dict(remarks[_REMARKS_SHOWN:]))
+    return [remark for _, remark in remarks[:_REMARKS_SHOWN]] + [f"The like goes for {more}."] * bool(more)
 
 
 def _doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
@@ -163,10 +201,17 @@ def _merge_notes(fields: list[Field]) -> list[str]:
     ]
 
 
-def columns_of(fields: Sequence[Field]) -> tuple[Column, ...]:
+def columns_of(fields: Sequence[Field], raw: RawTable) -> tuple[Column, ...]:
     """A text column with no values gets one blank category, so that it accepts any text at prediction."""
+    written = {name: own for own in map(str.strip, map(str, raw.header)) if (name := tidy_name(own)) != own}
     return tuple(
-        Column(one.name, ("",) if one.categories == () else one.categories, one.kind == DATE)
+        Column(
+            one.name,
+            ("",) if one.categories == () else one.categories,
+            one.kind == DATE,
+            one.unit,
+            written.get(one.name, ""),
+        )
         for one in fields
     )
 
@@ -225,15 +270,18 @@ def _as_spelled(raw: RawTable, options: DataOptions, alone: bool) -> tuple[DataO
 
     named = raw.target if options.target is None else options.target
     target = list(raw.columns)[-1] if named is None else find_column(named, raw.columns, raw.title)
-    drop, keep = spelled(options.drop), spelled(options.keep)
-    if both := [name for name in keep if name in drop]:
-        raise KimbalError(f"`{both[0]}` is in both `drop=` and `keep=`", "remove it from one of them")
-    if target in drop:
+    lists: dict[str, Any] = {
+        name: spelled(getattr(options, name)) for name in ("drop", "keep", "categorical", "numeric")
+    }
+    for one, other in (("drop", "keep"), ("categorical", "numeric")):
+        if both := [name for name in lists[other] if name in lists[one]]:
+            raise KimbalError(f"`{both[0]}` is in both `{one}=` and `{other}=`", "remove it from one of them")
+    if target in lists["drop"]:
         raise KimbalError(
             f"`drop=` names the target, `{target}`",
             "name the column to predict with `target=`, and drop others",
         )
-    return replace(options, drop=drop, keep=keep, categorical=spelled(options.categorical)), target
+    return replace(options, **lists), target
 
 
 def _class_position(name: str, classes: tuple[str, ...], target: str) -> int:

@@ -7,7 +7,9 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from kimbal_dsl.data.raw import missing_words, text_of, to_numpy
+from kimbal_dsl.data.arrays import to_numpy
+from kimbal_dsl.data.raw import missing_words
+from kimbal_dsl.data.spelling import text_of
 from kimbal_dsl.data.table import Column, Schema
 
 
@@ -25,7 +27,8 @@ def as_trained(frame: pd.DataFrame, names: list[str], schema: Schema) -> np.ndar
 def _cells(series: pd.Series, column: Column) -> np.ndarray | None:
     dtype = series.dtype
     if column.categories is None:
-        return series.values if isinstance(dtype, np.dtype) and dtype.kind in "fiu" else None
+        is_plain = isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+        return series.values if is_plain and not (column.is_date or column.unit) else None
     codes, texts = _known(column.categories)
     if isinstance(dtype, pd.CategoricalDtype):
         found = [codes.get(text_of(value)) for value in dtype.categories.tolist()]

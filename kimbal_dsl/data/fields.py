@@ -1,28 +1,25 @@
 """Decides what a raw column holds, and turns it into numbers, dates or category codes."""
 
 import re
-from collections import Counter
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import cached_property
-from itertools import compress
+from functools import cached_property, lru_cache
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.errors import KimbalError, listed
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.arrays import coded, days_of, floats_of, is_text, looked_up, sorted_keys
-from kimbal_dsl.data.dates import date_readings, is_date
-from kimbal_dsl.data.raw import LARGEST_EXACT, USUAL, Style, text_of
-from kimbal_dsl.data.spelling import PLAIN_NUMBER, decimal_mark, folded, number_in, number_readings
+from kimbal_dsl.data import codes, dates
+from kimbal_dsl.data.arrays import floats_of, is_text, looked_up
+from kimbal_dsl.data.distinct import Distinct
+from kimbal_dsl.data.numerals import MANY_NUMBERS, Numerals, plain_numbers
+from kimbal_dsl.data.raw import USUAL, Style
+from kimbal_dsl.data.spelling import CLOCK, LARGEST_EXACT, measure_in, number_in, text_of
 
 NUMERIC, CATEGORICAL, DATE = "numeric", "categorical", "date"
-_WHOLE = re.compile(r"[+-]?\d+", re.ASCII)
-_GAP = re.compile(r"n[/.]?a\.?|null|[-–—.]+|#[a-z/0]+[!?]?", re.IGNORECASE)
-_MANY_NUMBERS = 20
-_CELLS_TRIED = 200
 
 
 @dataclass(frozen=True)
@@ -37,7 +34,8 @@ class Stray:
         held = "dates" if kind == DATE else "numbers"
         return (
             f"`{name}` holds {held}, but {place} has `{self.text[:40]}`: "
-            f"{counted(self.count, 'such cell')} read as missing."
+            f"{counted(self.count, 'such cell')} read as missing. "
+            "If it means a value, write that instead."
         )
 
 
@@ -46,7 +44,8 @@ class Field:
     """One column. `cells` are numbers, days since 1970, or positions in `categories`, and NaN if missing.
 
     `merged` holds spellings that were read as another. `doubt` is the cause and the fix where the cells could
-    be read in two ways, which matters only if the column is used.
+    be read in two ways, which matters only if the column is used. `remarks` tell of choices that were made.
+    `order` is that of day, month and year, where the dates show it.
     """
 
     name: str
@@ -56,10 +55,9 @@ class Field:
     stray: Stray | None = None
     merged: tuple[tuple[str, str], ...] = ()
     doubt: tuple[str, str] | None = None
-
-    @property
-    def note(self) -> str:
-        return self.stray.note(self.name, self.kind, f"row {self.stray.row + 1:,}") if self.stray else ""
+    unit: str = ""
+    remarks: tuple[str, ...] = ()
+    order: str | None = None
 
     def require_one_reading(self) -> None:
         if self.doubt:
@@ -82,200 +80,202 @@ class Field:
 def read_field(
     name: str, column: pa.ChunkedArray, missing: frozenset[str], typed: bool = False, style: Style = USUAL
 ) -> Field:
-    """The column as whatever it turns out to hold."""
-    field = None if typed and is_text(column) else _read_directly(name, column, missing, style)
-    if field and (pa.types.is_floating(column.type) or not (np.abs(field.cells) >= LARGEST_EXACT).any()):
+    """The column as whatever it turns out to hold. See `RawTable` for `typed`."""
+    field = None if typed and is_text(column) else _read_directly(name, column, missing, style, padded=False)
+    if field and (pa.types.is_floating(column.type) or not _too_long(field.cells)):
         return field
-    if keys := sorted_keys(column, missing):
-        words, texts = Field(name, CATEGORICAL, *keys), list[str]()
-    else:
-        codes, texts = coded(column)
-        words = _categorical(name, codes, texts, missing)
-    found = words.categories or ()
-    if not found or not (is_text(column) or (pa.types.is_dictionary(column.type) and not typed)):
-        return words
-    if all(map(_WHOLE.fullmatch, found)):
-        too_long = max(abs(float(found[0])), abs(float(found[-1]))) >= LARGEST_EXACT
-        if too_long or (typed and missing.isdisjoint(texts)):
-            return words
-    if dates := _as_dates(words, missing, style):
-        return dates
-    tried = found[:: max(1, len(found) // _CELLS_TRIED)]
-    if all(number_readings(text) == (None, None) for text in tried):
-        return words
-    numbers = _Numbers(words)
-    return numbers.field(missing, style) if numbers.are_measurements() else words
+    cells = Distinct.of(column)
+    if not (is_text(column) or (pa.types.is_dictionary(column.type) and not typed)):
+        return _categorical(name, cells, missing)
+    if not re.search(r"\d", "".join(cells.sample)):
+        return _categorical(name, cells, missing)
+    if field := _as_dates(name, cells, missing, style):
+        return field
+    if 10 * sum(map(bool, map(measure_in, cells.sample))) <= len(set(cells.sample) - missing):
+        return _categorical(name, cells, missing)
+    numerals = Numerals(cells, missing)
+    is_code, remarks = _are_codes(name, cells, numerals, typed)
+    if not is_code and numerals.are_measurements():
+        field = _as_numbers(name, cells, numerals, missing, style)
+        return replace(field, remarks=(*remarks, *field.remarks))
+    if not is_code:
+        remarks = _unreadable(name, numerals)
+    return replace(_categorical(name, cells, missing), remarks=remarks)
 
 
 def read_categories(
     name: str, column: pa.ChunkedArray, missing: frozenset[str], *, exact: bool = False
 ) -> Field:
     """The column as categories. Unless `exact`, those that differ only in letter case are one."""
-    return _categorical(name, *coded(column), missing, exact)
+    return _categorical(name, Distinct.of(column), missing, exact)
 
 
 def read_numbers(
-    name: str, column: pa.ChunkedArray, missing: frozenset[str], style: Style = USUAL, *, insist: bool = False
+    name: str,
+    column: pa.ChunkedArray,
+    missing: frozenset[str],
+    style: Style = USUAL,
+    unit: str | None = "",
+    *,
+    insist: bool = False,
 ) -> Field:
-    """A column that is known to hold numbers or dates. Unless `insist`, plain text stays categorical."""
-    if field := _read_directly(name, column, missing, style):
+    """A column that is known to hold numbers or dates. Unless `insist`, plain text stays categorical.
+
+    Numbers may have the `unit`, or their commonest if that is None.
+    """
+    if field := _read_directly(name, column, missing, style, padded=True):
         return field
-    words = read_categories(name, column, missing)
-    if dates := _as_dates(words, missing, style):
-        return dates
-    numbers = _Numbers(words)
-    return numbers.field(missing, style) if insist or numbers.are_readable() else words
+    cells = Distinct.of(column)
+    if field := _as_dates(name, cells, missing, style):
+        return field
+    numerals = Numerals(cells, missing, unit)
+    if insist or numerals.are_readable():
+        return _as_numbers(name, cells, numerals, missing, style)
+    return replace(_categorical(name, cells, missing), stray=_stray(cells, numerals.is_word))
 
 
-def _as_dates(words: Field, missing: frozenset[str], style: Style) -> Field | None:
-    texts = words.categories or ()
-    tried = texts[:: max(1, len(texts) // _CELLS_TRIED)]
-    if not any(map(is_date, tried)):
+def numbers_as_dates(field: Field, order: str | None) -> Field | None:
+    """A field of numbers such as 20240331, or of a spreadsheet's day numbers, as the dates that they are."""
+    if not (found := dates.numbered(field.name, field.cells, order)):
         return None
-    dated = np.ones(len(texts), np.bool_)
-    if not (readings := date_readings(texts, style.dates)):
-        dated, counts = np.array(list(map(is_date, texts))), _counts(words)
-        if counts[~dated].sum() > max(0.1 * counts.sum(), counts.sum() > 4):
-            return None
-        if not (readings := date_readings(list(compress(texts, dated)), style.dates)):
-            return None
-    days = np.full(len(texts), np.nan)
-    days[dated] = readings[0]
-    doubt = None
-    if readings[1:]:
-        example = next(
-            text
-            for text, one, other in zip(compress(texts, dated), *readings[:2], strict=True)
-            if one != other
-        )
+    return replace(field, kind=DATE, cells=found.days, doubt=found.doubt, remarks=(), order=found.order)
+
+
+def recode(cells: np.ndarray, values: Sequence[float] | np.ndarray) -> np.ndarray:
+    """The value for each category code, with NaN left as it is."""
+    return looked_up(values, np.fmax(cells, -1).astype(np.intp))
+
+
+def _categorical(name: str, cells: Distinct, missing: frozenset[str], exact: bool = False) -> Field:
+    places, categories, merged = cells.categories(missing, exact)
+    return Field(name, CATEGORICAL, places, categories, merged=tuple(merged.items()))
+
+
+def _too_long(numbers: np.ndarray) -> bool:
+    return bool((np.abs(numbers) >= LARGEST_EXACT).any())
+
+
+def _are_codes(name: str, cells: Distinct, numerals: Numerals, typed: bool) -> tuple[bool, tuple[str, ...]]:
+    """Whether digits are codes, and a remark if neither their form nor the column's name settled that."""
+    digits, padded, named = numerals.is_digits, numerals.is_padded, codes.named_as_codes(name)
+    whole = np.array_equal(digits, numerals.is_number)
+    if whole and _too_long(numerals.point[digits]):
+        return True, ()
+    as_text = typed and whole and not numerals.words
+    if named and (as_text or padded.any() or re.search(r"\d", "".join(numerals.words))):
+        return True, ()
+    if as_text and not padded.any() and not numerals.are_many:
+        return not any(cells.texts_at(np.flatnonzero(~digits))), ()  # A `?` explains why it is text.
+    if named is not None or not whole or not (as_text or padded.any()):
+        return False, ()
+    is_code = codes.look_like_codes(numerals.point[digits], numerals.counts[digits], padded[digits])
+    if not (is_code or padded.any()):
+        return False, ()
+    example = _first(cells, padded if padded.any() else digits)
+    told = f"`{name}` has values such as `{example}`, which are read as"
+    if is_code:
+        return True, (f"{told} codes. If they are numbers, name it in `numeric=`.",)
+    fix = "name it in `categorical=`" + ", or give it the dtype `category`" * typed
+    return False, (f"{told} numbers. If they are codes, {fix}.",)
+
+
+def _unreadable(name: str, numerals: Numerals) -> tuple[str, ...]:
+    if numerals.have_digits <= MANY_NUMBERS or numerals.word_share > 0.75:
+        return ()
+    examples = listed(word[:20] for word in numerals.words[:3])
+    return (
+        f"`{name}` is not read as numbers, since {numerals.word_share:.0%} of it is text such as {examples}. "
+        "If it holds numbers, write them in one form, or let `numeric=` read such text as missing.",
+    )
+
+
+def _as_numbers(
+    name: str, cells: Distinct, numerals: Numerals, missing: frozenset[str], style: Style
+) -> Field:
+    """Words become missing."""
+    point, comma = numerals.point, numerals.comma
+    lead = np.count_nonzero(np.isnan(comma)) - np.count_nonzero(np.isnan(point))
+    mark = style.mark if style.mark_given or not lead else "." if lead > 0 else ","
+    first, second = (comma, point) if mark == "," else (point, comma)
+    values = _without_missing_numbers(np.where(np.isnan(first), second, first), missing)
+    unit, doubt, remarks = "%" if numerals.is_percent.any() else numerals.unit, None, []
+    if mark is None and (unclear := (point < comma) | (point > comma)).any():
+        at = int(unclear.argmax())
         doubt = (
-            f"the dates in `{words.name}`, such as `{example}`, could have the day or the month first",
-            "say which with `dates=dmy` or `dates=mdy`, or `dates=ymd` if the year is first",
+            f"`{_first(cells, unclear)}` in `{name}` could be {text_of(point[at])} or {text_of(comma[at])}",
+            "name the decimal mark with `decimal=point` or `decimal=comma`",
         )
-    cells = _without_missing_days(recode(words.cells, days), missing)
-    return Field(words.name, DATE, cells, stray=_stray(words, ~dated), doubt=doubt)
+    if numerals.is_percent.any() and (bare := ~numerals.is_percent & (np.abs(values) > 1)).any():
+        doubt = (
+            f"`{name}` mixes percentages such as `{_first(cells, numerals.is_percent)}` "
+            f"with plain numbers such as `{_first(cells, bare)}`",
+            "write the % sign in all of its cells, or in none",
+        )
+    if numerals.is_bound.any():
+        remarks.append(
+            f"In `{name}`, a limit such as `{_first(cells, numerals.is_bound)}` is read as its number."
+        )
+    if unit == CLOCK:
+        remarks.append(f"In `{name}`, times are read as hours: `08:30` is 8.5.")
+    stray = _stray(cells, numerals.is_word)
+    return Field(name, NUMERIC, looked_up(values, cells.codes), None, stray, (), doubt, unit, tuple(remarks))
 
 
-class _Numbers:
-    """Categories tried as numbers."""
-
-    def __init__(self, words: Field) -> None:
-        self._words, self._texts, self._counts = words, words.categories or (), _counts(words)
-        self._readings = list(map(number_readings, self._texts))
-        self._is_word = np.array([reading == (None, None) for reading in self._readings], np.bool_)
-        self._others = list(compress(self._texts, self._is_word))
-
-    def are_measurements(self) -> bool:
-        """As against categories such as 1, 2, 3 and `4+`."""
-        numbers = len(self._texts) - len(self._others)
-        if numbers and all(map(_GAP.fullmatch, self._others)):
-            return True
-        one_slip = self._counts[self._is_word].sum() == 1 and (numbers >= 5 or self._counts.sum() > 20)
-        return bool(one_slip or numbers > _MANY_NUMBERS) and self.are_readable()
-
-    def are_readable(self) -> bool:
-        """Whether the cells that are not numbers are rare, or are a word or two that stand for a gap."""
-        words = [text for text in self._others if not _GAP.fullmatch(text)]
-        if len(self._others) == len(self._texts):
-            return not words
-        stand_for_gaps = len(words) <= 2 and not re.search(r"\d", "".join(words))
-        return stand_for_gaps or bool(self._counts[self._is_word].sum() <= 0.1 * self._counts.sum())
-
-    def field(self, missing: frozenset[str], style: Style) -> Field:
-        """Words become missing."""
-        name = self._words.name
-        mark = style.mark if style.mark_given else decimal_mark(self._readings) or style.mark
-        point, comma = np.array(self._readings, np.float64).reshape(-1, 2).T
-        first, second = (comma, point) if mark == "," else (point, comma)
-        doubt = None
-        if mark is None and (unclear := (point < comma) | (point > comma)).any():
-            at = int(unclear.argmax())
-            doubt = (
-                f"`{self._texts[at]}` in `{name}` could be {text_of(point[at])} or {text_of(comma[at])}",
-                "name the decimal mark with `decimal=point` or `decimal=comma`",
-            )
-        cells = recode(self._words.cells, np.where(np.isnan(first), second, first))
-        stray = _stray(self._words, self._is_word)
-        return Field(name, NUMERIC, _without_missing_numbers(cells, missing), stray=stray, doubt=doubt)
-
-
-def _stray(words: Field, is_stray: np.ndarray) -> Stray | None:
-    if not words.categories or not is_stray.any():
+def _as_dates(name: str, cells: Distinct, missing: frozenset[str], style: Style) -> Field | None:
+    if not (found := dates.written(name, cells, missing, style.dates)):
         return None
-    rows = np.flatnonzero(recode(words.cells, is_stray) == 1)
-    return Stray(int(rows[0]), words.categories[int(words.cells[rows[0]])], len(rows))
+    unread, is_word = np.flatnonzero(np.isnan(found.days)), np.zeros(len(found.days), np.bool_)
+    is_word[unread] = [text not in missing for text in cells.texts_at(unread)]
+    days = _without_missing_days(looked_up(found.days, cells.codes), missing)
+    return Field(name, DATE, days, stray=_stray(cells, is_word), doubt=found.doubt, order=found.order)
 
 
-def _counts(words: Field) -> np.ndarray:
-    return np.bincount(words.cells[~np.isnan(words.cells)].astype(np.intp))
+def _first(cells: Distinct, marked: np.ndarray) -> str:
+    return cells.texts_at(np.flatnonzero(marked)[:1])[0][:40]
+
+
+def _stray(cells: Distinct, is_stray: np.ndarray) -> Stray | None:
+    if not is_stray.any():
+        return None
+    rows = np.flatnonzero(np.append(is_stray, False)[cells.codes])
+    return Stray(int(rows[0]), cells.texts_at(cells.codes[rows[:1]])[0], len(rows))
 
 
 def _without_missing_numbers(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
-    for number in map(number_in, missing):
-        if number is not None:
+    for word in _with_digits(missing):
+        if (number := number_in(word)) is not None:
             cells = np.where(cells == number, np.nan, cells)
     return cells
 
 
 def _without_missing_days(cells: np.ndarray, missing: frozenset[str]) -> np.ndarray:
-    for [[day]] in filter(None, (date_readings([word])[:1] for word in missing)):
-        cells[cells == day] = np.nan
+    for word in _with_digits(missing):
+        for [day] in dates.readings([word]).values():
+            cells[cells == day] = np.nan
     return cells
 
 
-def recode(cells: np.ndarray, values: Sequence[float] | np.ndarray) -> np.ndarray:
-    """The value for each category code, with NaN left as it is."""
-    return np.append(np.asarray(values, np.float64), np.nan).take(np.fmin(cells, len(values)).astype(np.intp))
+@lru_cache(maxsize=8)
+def _with_digits(missing: frozenset[str]) -> list[str]:
+    return [word for word in missing if re.search(r"\d|inf", word, re.IGNORECASE)]
 
 
-def _read_directly(name: str, column: pa.ChunkedArray, missing: frozenset[str], style: Style) -> Field | None:
+def _read_directly(
+    name: str, column: pa.ChunkedArray, missing: frozenset[str], style: Style, padded: bool
+) -> Field | None:
     """Numbers or dates that Arrow converts unaided."""
     kind, types = column.type, pa.types
-    if types.is_timestamp(kind) or types.is_date(kind):
-        column = column.cast(pa.timestamp("ms")) if types.is_date(kind) else column
-        return Field(name, DATE, _without_missing_days(days_of(column), missing))
-    if types.is_duration(kind):
-        return Field(name, NUMERIC, days_of(column))
-    if is_text(column):
-        number = pa.float64() if style.mark == "." else pa.int64()
-        parsed = _parsed(column, number) or _parsed(column, pa.timestamp("us"))
-        return None if parsed is None else _read_directly(name, parsed, missing, style)
-    if types.is_integer(kind) or types.is_floating(kind) or types.is_decimal(kind):
+    if types.is_floating(kind) or types.is_integer(kind) or types.is_decimal(kind):
         return Field(name, NUMERIC, _without_missing_numbers(floats_of(column), missing))
-    return None
-
-
-def _parsed(column: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
-    try:
-        column.slice(0, 16).cast(kind)  # A cast is slow to fail, so try a few cells first.
-        return column.cast(kind)
-    except pa.ArrowInvalid:
+    if types.is_timestamp(kind) or types.is_date(kind):
+        return Field(name, DATE, _without_missing_days(dates.days_of(column), missing))
+    if types.is_duration(kind):
+        return Field(name, NUMERIC, dates.days_of(column))
+    if not is_text(column):
         return None
-
-
-def _categorical(
-    name: str, codes: np.ndarray, texts: list[str], missing: frozenset[str], exact: bool = False
-) -> Field:
-    distinct = set(texts) - missing
-    merged: dict[str, str] = {}
-    if all(map(PLAIN_NUMBER.fullmatch, distinct)):
-        categories = sorted((text for text in sorted(distinct) if float(text) == float(text)), key=float)
-    else:
-        if not exact and len(set(map(folded, distinct))) < len(distinct):
-            merged = _other_spellings(codes, texts, missing)
-        categories = sorted(sorted(distinct - merged.keys()), key=str.casefold)
-    position = {text: code for code, text in enumerate(categories)}
-    position |= {text: position[usual] for text, usual in merged.items()}
-    dtype = np.float32 if len(categories) < 2**24 else np.float64
-    lookup = np.array([np.nan, *(position.get(text, np.nan) for text in texts)], dtype)
-    return Field(name, CATEGORICAL, looked_up(lookup, codes), tuple(categories), merged=tuple(merged.items()))
-
-
-def _other_spellings(codes: np.ndarray, texts: list[str], missing: frozenset[str]) -> dict[str, str]:
-    """For each text that is a rarer spelling of another, the commonest one."""
-    counts = Counter[str]()
-    for text, count in zip(texts, np.bincount(codes[codes >= 0], minlength=len(texts)).tolist(), strict=True):
-        counts[text] += count
-    usual: dict[str, str] = {}
-    by_use = sorted(counts.keys() - missing, key=lambda text: (counts[text], text), reverse=True)
-    return {text: first for text in by_use if (first := usual.setdefault(folded(text), text)) != text}
+    if (numbers := plain_numbers(column, missing, style.mark, padded)) is not None:
+        return Field(name, NUMERIC, _without_missing_numbers(numbers, missing))
+    with suppress(pa.ArrowInvalid):
+        column.slice(0, 16).cast(pa.timestamp("us"))  # A cast is slow to fail, so try a few cells first.
+        return _read_directly(name, column.cast(pa.timestamp("us")), missing, style, padded)
+    return None

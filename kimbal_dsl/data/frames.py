@@ -11,17 +11,16 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.arrays import is_text
+from kimbal_dsl.data.arrays import is_text, wrapped
 from kimbal_dsl.data.conform import encode_rows
 from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.encode import columns_of, encode, matrix, require_finite
+from kimbal_dsl.data.encode import columns_of, encode, matrix, remarks_on, require_finite, stray_notes
 from kimbal_dsl.data.familiar import as_trained
-from kimbal_dsl.data.fields import DATE, read_categories, read_field, read_numbers
+from kimbal_dsl.data.fields import read_categories, read_field, read_numbers
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, Style, column_names, match_columns, missing_words, text_of
-from kimbal_dsl.data.readers.gather import wrapped
+from kimbal_dsl.data.raw import RawTable, Style, column_names, match_columns, missing_words
 from kimbal_dsl.data.roles import rarest
-from kimbal_dsl.data.spelling import tidy
+from kimbal_dsl.data.spelling import text_of, tidy
 from kimbal_dsl.data.table import SYNTHETIC, Column, Schema, Table
 
 _NUMBER_KINDS = "fiu"
@@ -40,10 +39,12 @@ def from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
 
 def raw_table(X: pd.DataFrame | np.ndarray, title: str, names: list[str] | None = None) -> RawTable:
     """The columns in Arrow's form, under their own names unless others are given."""
-    is_frame = isinstance(X, pd.DataFrame)
-    cells = [column for _, column in X.items()] if isinstance(X, pd.DataFrame) else list(X.T)
+    if isinstance(X, pd.DataFrame):
+        cells, header, typed = [column for _, column in X.items()], X.columns.tolist(), True
+    else:
+        cells, header, typed = list(X.T), [], X.dtype == object
     columns = {name: _to_arrow(name, one) for name, one in zip(names or _names(X), cells, strict=True)}
-    return RawTable(title, columns, len(X), typed=is_frame or X.dtype == object)
+    return RawTable(title, columns, len(X), typed=typed, header=header)
 
 
 def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
@@ -58,8 +59,9 @@ def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
     else:
         raw, missing = raw_table(X, "X"), missing_words(None)
         fields = [read_field(name, column, missing, raw.typed) for name, column in raw.columns.items()]
-        _warn([field.note for field in fields if field.note])
-        columns, cells = columns_of(fields), matrix(fields, len(X), raw)
+        remarks = remarks_on(field for field in fields if field.categories is None)
+        _warn([*stray_notes(fields, raw), *remarks])
+        columns, cells = columns_of(fields, raw), matrix(fields, len(X), raw)
     named = isinstance(y, pd.Series) and y.name is not None and tidy(str(y.name))
     [wanted] = column_names([named or "class"])
     target = column_names([*(one.name for one in columns if one.name.startswith(wanted)), wanted])[-1]
@@ -96,8 +98,7 @@ def decode(table: Table) -> pd.DataFrame:
     """The rows under the schema's names and values, with the target last."""
     schema = table.schema
     columns = {
-        column.name: cells if column.categories is None else _named(cells, column.categories)
-        for column, cells in zip(schema.columns, table.X.T, strict=True)
+        column.name: _decoded(cells, column) for column, cells in zip(schema.columns, table.X.T, strict=True)
     }
     return pd.DataFrame({**columns, schema.target: _named(table.y, schema.classes)})
 
@@ -140,11 +141,11 @@ def _restore(
 ) -> pd.Series:
     """One column: the user's own at `rows`, and `cells` in the synthetic rows that `made` marks."""
     rows, missing, arrow = rows.copy(), missing_words(None), _to_arrow(column.name, own)
-    field = (read_numbers if column.categories is None else read_categories)(column.name, arrow, missing)
-    if column.categories is None and field.kind != DATE and not pa.types.is_duration(arrow.type):
+    if column.categories is None and not column.is_date and not pa.types.is_duration(arrow.type):
         new = _numbers_like(own, cells, is_text(arrow))
         rows[made] = len(own) + np.arange(len(new))
         return pd.concat([own.astype(new.dtype), new]).take(rows).reset_index(drop=True)
+    field = (read_numbers if column.categories is None else read_categories)(column.name, arrow, missing)
     rows[made] = _holders(field.cells, cells)
     taken = own.array.take(rows, allow_fill=True)
     return pd.Series(taken, dtype=object if own.dtype == object else None)
@@ -169,6 +170,12 @@ def _numbers_like(own: pd.Series, cells: np.ndarray, as_text: bool) -> pd.Series
 
 def _whole(cells: np.ndarray) -> bool:
     return bool((cells == np.floor(cells)).all())
+
+
+def _decoded(cells: np.ndarray, column: Column) -> Any:
+    if column.is_date:
+        return pd.to_datetime(cells, unit="D").round("s")
+    return cells if column.categories is None else _named(cells, column.categories)
 
 
 def _named(codes: np.ndarray, names: tuple[str, ...]) -> pd.Categorical:
@@ -210,11 +217,11 @@ def _positional_names(count: int) -> list[str]:
 
 
 def _names(X: pd.DataFrame | np.ndarray) -> list[str]:
-    return column_names(X.columns) if isinstance(X, pd.DataFrame) else _positional_names(X.shape[1])
+    return column_names(X.columns.tolist()) if isinstance(X, pd.DataFrame) else _positional_names(X.shape[1])
 
 
 def _all_numbers(X: pd.DataFrame | np.ndarray) -> bool:
-    dtypes = set(X.dtypes) if isinstance(X, pd.DataFrame) else {X.dtype}
+    dtypes = set(X.dtypes.values) if isinstance(X, pd.DataFrame) else {X.dtype}
     return all(isinstance(dtype, np.dtype) and dtype.kind in _NUMBER_KINDS for dtype in dtypes)
 
 
@@ -229,17 +236,26 @@ def _number_matrix(X: pd.DataFrame | np.ndarray, columns: tuple[Column, ...]) ->
 
 
 def _to_arrow(name: str, cells: pd.Series | np.ndarray) -> pa.ChunkedArray:
-    if cells.dtype.kind == "c":
+    if (
+        isinstance(dtype := cells.dtype, np.dtype)
+        and dtype.kind in "fi"
+        and dtype.isnative
+        and 2 < dtype.itemsize < 9
+    ):
+        return pa.chunked_array(
+            [wrapped(np.ascontiguousarray(cells.values if isinstance(cells, pd.Series) else cells))]
+        )
+    if dtype.kind == "c":
         raise KimbalError(f"Complex data not supported: `{name}` holds complex numbers", "give real numbers")
-    if isinstance(cells.dtype, pd.SparseDtype):
+    if isinstance(dtype, pd.SparseDtype):
         cells = np.asarray(cells)
-    if isinstance(cells.dtype, pd.CategoricalDtype):
+    if isinstance(dtype, pd.CategoricalDtype):
         values = pd.Series(cells, copy=False).array
         texts = pa.array([text_of(value) for value in values.categories.tolist()], pa.string())
         codes = wrapped(np.ascontiguousarray(values.codes), values.codes >= 0)
         return pa.chunked_array([pa.DictionaryArray.from_arrays(codes, texts, safe=False)])
     try:
-        column = pa.array(cells.astype(str) if cells.dtype.kind == "S" else cells, from_pandas=True)
+        column = pa.array(cells.astype(str) if dtype.kind == "S" else cells, from_pandas=True)
         if not pa.types.is_nested(column.type) and not isinstance(column.type, pa.BaseExtensionType):
             return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
     except (pa.ArrowException, TypeError, ValueError, OverflowError):

@@ -1,21 +1,23 @@
 """What every reader gives: named Arrow columns whose kinds are not yet decided."""
 
+import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
 
-import numpy as np
 import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.data.arrays import strings
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.spelling import Mark, folded, number_in, tidy
+from kimbal_dsl.data.spelling import LARGEST_EXACT, TRUTHS, Mark, folded, number_in, tidy
+from kimbal_dsl.data.spelling import text_of as text_of
 
-MISSING_WORDS = ("?", "NA", "<null>")
+_SHEET_ERRORS = ("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!")
+MISSING_WORDS = ("?", "NA", "<null>", "NULL", "\\N", "NaN", "nan", "NaT", "<NA>", *_SHEET_ERRORS)
 ROW_NAMES = "row_names"
-LARGEST_EXACT = 2**53  # Beyond this, floats merge neighbouring integers.
 CELLS_A_BATCH = 1 << 17
 _MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
@@ -56,6 +58,7 @@ class RawTable:
     type is taken at its word. `typed` says that the source could have held numbers and categories as such,
     so that a dictionary is categorical and whole numbers kept as text are codes, unless declared `numeric`.
     `places(rows)` says where rows stand in the source, such as `line 12`; it may read the file again.
+    `header` holds the names as they were written.
     """
 
     title: str
@@ -68,20 +71,20 @@ class RawTable:
     places: Callable[[Sequence[int]], list[str]] = numbered
     numeric: frozenset[str] = frozenset()
     not_inputs: frozenset[str] = frozenset()
+    header: Sequence[object] = ()
 
 
 @dataclass(frozen=True, eq=False)
 class Batches:
-    """An opened file. `start` is its table without columns, and None among `batches` starts them afresh.
+    """An opened file. `start` is its table without columns.
 
     `at_once()` gives the whole columns, where there is a quicker way to them than through the batches.
     """
 
     start: RawTable
-    batches: Iterable[pa.RecordBatch | None]
+    batches: Iterable[pa.RecordBatch]
     unnamed: frozenset[str] = frozenset()
     has_footer: bool = False
-    expected_rows: int = 0
     at_once: Callable[[], dict[str, pa.ChunkedArray] | None] = lambda: None
 
 
@@ -89,9 +92,15 @@ class Irregular(Exception):
     """A quick reader would not read this as `csv` does."""
 
 
+def tidy_name(name: object) -> str:
+    return " ".join(tidy(str(name)).split())
+
+
 def column_names(header: Iterable[object]) -> list[str]:
     """A distinct name for each column: blanks are named by position, and repeats are numbered."""
-    written = [" ".join(tidy(str(name)).split()) for name in header]
+    written = list(map(tidy_name, header))
+    if all(written) and len(set(written)) == len(written):
+        return written
     reserved, names, copies = set(written), dict[str, None](), Counter[str]()
     for position, name in enumerate(written):
         stem = name or (f"column_{position + 1}" if position else ROW_NAMES)
@@ -122,7 +131,8 @@ def match_columns(wanted: Iterable[str], names: Collection[str], title: str) -> 
 
 
 def _name_key(name: str) -> str:
-    return " ".join(tidy(name).casefold().split())
+    """R and SQL exports write `blood pressure` as `blood.pressure` or `blood_pressure`."""
+    return re.sub(r"[\s._]+", " ", tidy(name).casefold())
 
 
 def find_column(name: str, names: Collection[str], title: str) -> str:
@@ -136,29 +146,41 @@ def no_rows(title: str) -> KimbalError:
 
 
 def positions(texts: Sequence[str], known: Sequence[str]) -> list[int]:
-    """Each text's place in `known`, or -1. If need be, `1.0` finds `1` and `YES` finds `Yes`."""
+    """Each text's place in `known`, or -1. If need be, `1.0` finds `1`, and `YES` or `true` finds `Yes`.
+
+    `501` finds `00501`, unless the known codes differ in length, so that their zeros tell them apart.
+    """
     exact = {text: position for position, text in enumerate(known)}
     if all(text in exact for text in texts):
         return [exact[text] for text in texts]
-    loose = {_meaning(text): position for text, position in exact.items()}
-    return [exact[text] if text in exact else loose.get(_meaning(text), -1) for text in texts]
+    digits = [text for text in known if text.isdecimal()]
+    zeros_count = len(set(map(len, digits))) > 1 and any(text[0] == "0" != text for text in digits)
+    truths = TRUTHS | {"t": "1", "f": "0"}
+    is_flag = sorted(truths.get(text.lower(), text) for text in known) == ["0", "1"]
+
+    def meaning(text: str) -> float | str:
+        text = tidy(text)
+        text = truths.get(folded(text).lower(), text) if is_flag else text
+        if (number := number_in(text)) is None or abs(number) >= LARGEST_EXACT:
+            return folded(text)
+        return text.removesuffix(".0") if zeros_count else number
+
+    loose: dict[float | str, int] = {}
+    for text, position in exact.items():
+        key = meaning(text)
+        loose[key] = -1 if key in loose else position
+    return [exact[text] if text in exact else loose.get(meaning(text), -1) for text in texts]
 
 
-def _meaning(text: str) -> float | str:
-    number = number_in(text)
-    return number if number is not None and abs(number) < LARGEST_EXACT else folded(tidy(text))
+def row_places(rows: Iterable[tuple[int, object]], wanted: Sequence[int], unit: str) -> list[str]:
+    """For `RawTable.places`. Each of `rows` has its number first."""
+    numbers = [number for number, _ in islice(rows, max(wanted, default=-1) + 1)]
+    return [f"{unit} {numbers[row]:,}" if row < len(numbers) else f"row {row + 1:,}" for row in wanted]
 
 
 def missing_words(given: Iterable[str] | None) -> frozenset[str]:
     """The user's words or the usual ones. An empty cell is always missing."""
     return frozenset(("", *map(tidy, MISSING_WORDS if given is None else given)))
-
-
-def text_of(value: object) -> str:
-    """A value as a category's name. `2.0` is `2`, since a gap turns a column of integers into floats."""
-    if isinstance(value, float | np.floating):
-        return str(value + 0).removesuffix(".0")
-    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def text_batches(rows: Iterator[Row], names: list[str]) -> Iterator[pa.RecordBatch]:
@@ -168,31 +190,3 @@ def text_batches(rows: Iterator[Row], names: list[str]) -> Iterator[pa.RecordBat
         columns = zip(*some, strict=True) if some else [()] * len(names)
         yield pa.RecordBatch.from_arrays(list(map(strings, columns)), names)
         first = False
-
-
-def strings(cells: Sequence[str]) -> pa.Array:
-    """Text in Arrow's form, with null for an empty cell. Arrow's own conversion would import pandas."""
-    joined = "".join(cells)
-    sizes = map(len, cells) if joined.isascii() else (len(cell.encode(errors="replace")) for cell in cells)
-    ends = np.zeros(len(cells) + 1, np.int32)
-    np.cumsum(lengths := np.fromiter(sizes, np.int32, len(cells)), out=ends[1:])
-    buffers = np.packbits(lengths > 0, bitorder="little"), ends, joined.encode(errors="replace")
-    return pa.Array.from_buffers(pa.string(), len(cells), list(map(pa.py_buffer, buffers)))
-
-
-def to_numpy(
-    column: pa.Array | pa.ChunkedArray, dtype: type[np.generic], null: float, out: np.ndarray | None = None
-) -> np.ndarray:
-    """A copy of a column of that very type. Arrow's own conversion would import pandas."""
-    cells, start = np.empty(len(column), dtype) if out is None else out, 0
-    for chunk in column.chunks if isinstance(column, pa.ChunkedArray) else [column]:
-        if not len(chunk):
-            continue
-        valid, data = chunk.buffers()
-        part, end = cells[start : start + len(chunk)], chunk.offset + len(chunk)
-        part[:] = np.frombuffer(data, dtype, end)[chunk.offset :]
-        if chunk.null_count:
-            bits = np.unpackbits(np.frombuffer(valid, np.uint8), count=end, bitorder="little")
-            part[np.flatnonzero(bits[chunk.offset :] == 0)] = null
-        start += len(chunk)
-    return cells

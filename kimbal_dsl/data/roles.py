@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.data.codes import always_codes
 from kimbal_dsl.data.dataset import ColumnReport
 from kimbal_dsl.data.fields import CATEGORICAL, DATE, NUMERIC, Field, recode
 from kimbal_dsl.data.options import DataOptions
@@ -19,14 +20,14 @@ _PERSON_NAME = re.compile(
     r"|mã[\W_](số|bn|bệnh nhân|kh|khách hàng)",
     re.IGNORECASE,
 )
-_SERIAL = re.compile(r"(\D+)\d+")
+_SERIAL = re.compile(r"(\D+)(\d{1,18})")
 _ROW_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
 _OUTCOME_NAME = re.compile(
     r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
     re.IGNORECASE,
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
-_NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]", re.IGNORECASE)
+_NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]|null|\.", re.IGNORECASE)
 _FEW_VALUES = 20
 _MOST_NUMERIC_CLASSES = 50
 _CONSTANT = "the same in every row"
@@ -45,11 +46,23 @@ def names_an_outcome(name: str) -> bool:
     return bool(_OUTCOME_NAME.fullmatch(name))
 
 
+def names_an_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name) or _PERSON_NAME.fullmatch(name))
+
+
+def names_rows(name: str) -> bool:
+    return bool(_ROW_NAME.fullmatch(name))
+
+
+def names_a_date(name: str) -> bool:
+    return bool(_DATE_NAME.search(name))
+
+
 def describe_columns(
     fields: list[Field], options: DataOptions, not_inputs: frozenset[str]
 ) -> list[ColumnReport]:
     """Each column's kind, and whether it is used."""
-    asked_for = {*options.keep, *options.categorical}
+    asked_for = {*options.keep, *options.categorical, *options.numeric}
     reports = []
     for position, field in enumerate(fields):
         kind, reason = _judge(field, may_count_rows=position == 0 and len(fields) > 2)
@@ -72,7 +85,7 @@ def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
     present = len(cells) - field.missing
     if not present:
         return field.kind, "empty"
-    if field.kind == DATE or _holds_day_numbers(field):
+    if field.kind == DATE:
         return DATE, "a date"
     if present == len(cells) and cells[0] == cells[-1] and cells.min() == cells.max():
         return field.kind, _CONSTANT
@@ -86,34 +99,30 @@ def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
     if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
         return ("text", "free text") if is_prose else ("identifier", IDENTIFIER)
-    if len(texts) > max(_FEW_VALUES, present / 10) and _are_serials(texts):
+    if len(texts) > max(_FEW_VALUES, present / 10) and _are_serials(texts) and not always_codes(field.name):
         return "identifier", IDENTIFIER
     return field.kind, ""
 
 
 def _are_serials(texts: tuple[str, ...]) -> bool:
-    """One prefix and a number, as in `BN0001`, whatever the column is called."""
-    prefixes = {match and match[1] for match in map(_SERIAL.fullmatch, texts)}
-    return len(prefixes) == 1 and None not in prefixes
+    """One prefix and a number that counts from one or is long, as in `P1` or `BN0017` but not `E10`."""
+    parts = [match.groups() for match in map(_SERIAL.fullmatch, texts) if match]
+    if len(parts) < len(texts) or len({prefix for prefix, _ in parts}) > 1:
+        return False
+    first = min((number for _, number in parts), key=int)
+    return int(first) % 100 == 1 or len(first) > 3 or (len(first) == 3 and first[0] == "0")
 
 
 def _named_as_identifier(field: Field, present: int) -> bool:
     """An id may repeat, as a patient's does over visits; with only a few values it is a real category."""
-    names_rows = _ROW_NAME.fullmatch(field.name)
-    if not (names_rows or _ID_NAME.search(field.name) or _PERSON_NAME.fullmatch(field.name)):
+    if not (names_rows(field.name) or names_an_id(field.name)):
         return False
     values = np.unique(field.cells[~np.isnan(field.cells)])
     if (values != np.floor(values)).any():
         return False
-    if names_rows:
+    if names_rows(field.name):
         return len(values) == present
     return len(values) > min(max(_FEW_VALUES, present / 100), present / 2)
-
-
-def _holds_day_numbers(field: Field) -> bool:
-    """A spreadsheet's dates from 1950 to 2050, saved without their format."""
-    named = field.kind == NUMERIC and _DATE_NAME.search(field.name)
-    return bool(named and np.nanmin(field.cells) > 18_264 and np.nanmax(field.cells) < 54_789)
 
 
 def _holds_serial_numbers(cells: np.ndarray) -> bool:
@@ -131,12 +140,12 @@ def _counts_rows(cells: np.ndarray) -> bool:
 
 
 def merge_equal_numbers(labels: Field) -> Field:
-    """Labels `1` and `1.0` as one class, under the shorter spelling."""
+    """Labels `1` and `1.0` as one class, under the shorter spelling. `01` is another."""
     texts = labels.categories or ()
     if not texts or any(number_in(text) is None for text in texts):
         return labels
-    values = [int(text) if text.isdecimal() and len(text) < 100 else float(text) for text in texts]
-    spelling: dict[float, str] = {}
+    values = [text if re.fullmatch(r"0\d+|\d{16,}", text) else float(text) for text in texts]
+    spelling: dict[float | str, str] = {}
     for value, text in zip(values, texts, strict=True):
         spelling[value] = min(spelling.get(value, text), text, key=len)
     position = {value: code for code, value in enumerate(spelling)}

@@ -2,7 +2,7 @@
 
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -56,10 +56,20 @@ def load_test(
     return table
 
 
-def stream_rows(path: Path, options: DataOptions, schema: Schema, notes: list[str]) -> Iterator[np.ndarray]:
-    """A file's rows in `schema`'s columns, batch by batch. `notes` is filled in by the end."""
-    options = _for_schema(options, schema)
-    return encode_batches(read_batches(path, options, schema.decimal), schema, options.missing, notes)
+def stream_rows(
+    path: Path, options: DataOptions, schema: Schema, notes: list[str], needed: Sequence[int] | None = None
+) -> Iterator[np.ndarray]:
+    """A file's rows in `schema`'s columns, batch by batch. `notes` is filled in by the end.
+
+    Columns whose positions are not among the `needed` are left missing, so the file may lack them.
+    """
+    wanted = schema if needed is None else replace(schema, columns=tuple(schema.columns[at] for at in needed))
+    options = _for_schema(options, wanted)
+    for cells in encode_batches(read_batches(path, options, schema.decimal), wanted, options.missing, notes):
+        if needed is not None:
+            cells, own = np.full((len(cells), len(schema.columns)), np.nan), cells
+            cells[:, needed] = own
+        yield cells
 
 
 def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:

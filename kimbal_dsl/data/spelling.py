@@ -2,19 +2,29 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable
-from typing import Literal
+from collections.abc import Sequence
+from typing import Literal, NamedTuple
+
+import numpy as np
 
 Mark = Literal[".", ","]
 
+LARGEST_EXACT = 2**53  # Beyond this, floats merge neighbouring integers.
+CLOCK = "h:mm"  # The unit of times of day.
 PLAIN_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _UNSEEN = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
 _TYPED_SIGNS = str.maketrans("−–－＋．，％’\u00a0\u202f\u2009", "---+.,%'   ")
-_MONEY = r"(?:R?\$|[€£¥₫₹₩₽đ]|USD|EUR|VND)"
+_MONEY = r"(?:(?:US|[RAC])?\$|[€£¥₫₹₩₽₺₱₦฿đ]|USD|EUR|GBP|CHF|VND|Rs\.?)"
 _DRESSED = re.compile(
-    rf"(?P<sign>[+-]?)(?:{_MONEY} ?(?P<inner>-?))?(?P<digits>[.,]?\d[\d.,' ]*?(?:[eE][+-]?\d+)?)"
-    rf" ?(?:(?P<percent>%)|{_MONEY})?"
+    rf"(?P<sign>[+-]?) ?(?:{_MONEY} *(?P<inner>-?))?(?P<open>\()?"
+    r"(?P<digits>[.,]?\d[\d.,' ]*?(?:[eE][+-]?\d+)?)"
+    rf"(?P<late>(?<=[.,]\d\d)-|(?<=[.,]\d)-)? ?(?:(?P<percent>%)|{_MONEY})?(?(open)\))"
 )
+_NO_MONEY = re.compile(rf"{_MONEY} *-|- *{_MONEY}")  # How accountants write zero.
+_MEASURE = re.compile(r"(?:([<>]=?|[≤≥]) ?)?(.*?\d ?%?) ?((?:[^\W\d_]|°)[\w/°^ ]{0,15})?\.?")
+_GAP = re.compile(r"n[/.]?a\.?|null|\\N|[-–—.]+|#[a-z/0]+[!?]?", re.IGNORECASE)
+_TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))? ?([ap]m)?", re.IGNORECASE)
+TRUTHS = {"yes": "1", "true": "1", "y": "1", "no": "0", "false": "0", "n": "0"}
 
 
 def _digits_pattern(mark: str, thousands: str) -> re.Pattern[str]:
@@ -29,9 +39,18 @@ _FROM_POINT, _FROM_COMMA = str.maketrans("", "", ", '"), str.maketrans(",", ".",
 
 def tidy(text: str) -> str:
     """Text in Unicode's composed form, without invisible marks or spaces round it."""
-    if text.isascii():
-        return text.strip().strip("\0")
-    return unicodedata.normalize("NFC", text.translate(_UNSEEN)).strip()
+    if not text.isascii() or "\0" in text:
+        text = unicodedata.normalize("NFC", text.translate(_UNSEEN))
+    text = text.strip()
+    # Exports write `="007"` so that a spreadsheet keeps the zeros.
+    return text[2:-1].strip() if text.startswith('="') and text.find('"', 2) == len(text) - 1 else text
+
+
+def text_of(value: object) -> str:
+    """A value as a category's name. `2.0` is `2`, since a gap turns a column of integers into floats."""
+    if isinstance(value, float | np.floating):
+        return str(value + 0).removesuffix(".0")
+    return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
 def folded(text: str) -> str:
@@ -43,6 +62,19 @@ def folded(text: str) -> str:
     if len(text) <= 2:
         return text if lower[:1] == lower[-1:] else lower
     return lower.removesuffix(".")
+
+
+def spelling_keys(texts: Sequence[str]) -> list[str]:
+    """What spellings of one value share. In a column of only yes and no, `Y`, `TRUE` and `1` all mean yes."""
+    keys = list(map(folded, texts))
+    truths = [TRUTHS.get(key.lower(), key) for key in keys]
+    in_words = {truth for truth, key in zip(truths, keys, strict=True) if truth != key}
+    return truths if len(in_words) == 2 and in_words.issuperset(truths) else keys
+
+
+def is_gap_word(text: str) -> bool:
+    """Among numbers, these can only stand for a missing cell."""
+    return bool(_GAP.fullmatch(text))
 
 
 def number_in(text: str) -> float | None:
@@ -58,10 +90,10 @@ def number_readings(text: str) -> tuple[float | None, float | None]:
         if text[-4:-3] != ".":
             return float(text), None
     text = text if text.isascii() else text.translate(_TYPED_SIGNS)
-    owed = text.startswith("(") and text.endswith(")")
-    if len(text) > 400 or not (parts := _DRESSED.fullmatch(text[1:-1] if owed else text)):
-        return None, None
-    digits, sign = parts["digits"], -1 if owed or "-" in (parts["sign"], parts["inner"]) else 1
+    if len(text) > 400 or not (parts := _DRESSED.fullmatch(text[1:-1] if _in_brackets(text) else text)):
+        return (0.0, 0.0) if _NO_MONEY.fullmatch(text) else (None, None)
+    owed = _in_brackets(text) or parts["open"] or parts["late"] or "-" in (parts["sign"], parts["inner"])
+    digits, sign = parts["digits"], -1 if owed else 1
     if parts["percent"] and "e" in digits.lower():
         return None, None
     scale = "e-2" if parts["percent"] else ""
@@ -71,7 +103,29 @@ def number_readings(text: str) -> tuple[float | None, float | None]:
     )
 
 
-def decimal_mark(readings: Iterable[tuple[float | None, float | None]]) -> Mark | None:
-    """The mark that most of the cells that can be read only one way have."""
-    lead = sum((comma is None) - (point is None) for point, comma in readings)
-    return None if not lead else "." if lead > 0 else ","
+def _in_brackets(text: str) -> bool:
+    return text.startswith("(") and text.endswith(")")
+
+
+class Measure(NamedTuple):
+    """`point` and `comma` are as `number_readings` gives them. A limit such as `<5` `is_bound`."""
+
+    point: float | None
+    comma: float | None
+    unit: str = ""
+    is_bound: bool = False
+
+
+def measure_in(text: str) -> Measure | None:
+    """A number that may have a unit or be a limit, or a time of day in hours."""
+    if (readings := number_readings(text)) != (None, None):
+        return Measure(*readings, "%" if "%" in text or "％" in text else "")
+    if time := _TIME.fullmatch(text):
+        hour = int(time[1]) % 12 + 12 * (time[4].lower() == "pm") if time[4] else int(time[1])
+        hours = hour + int(time[2]) / 60 + int(time[3] or 0) / 3600
+        return Measure(hours, hours, CLOCK)
+    parts = len(text) < 50 and _MEASURE.fullmatch(text.translate(_TYPED_SIGNS))
+    if not parts or (readings := number_readings(parts[2].strip())) == (None, None):
+        return None
+    unit = "%" if "%" in parts[2] else (parts[3] or "").lower()
+    return Measure(*readings, unit.removesuffix("s") if len(unit) > 2 else unit, bool(parts[1]))

@@ -1,6 +1,6 @@
 """A table encoded into arrays: what every method works on."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -19,15 +19,25 @@ ORIGIN_NAMES = ("original", "copied", "synthetic")
 class Column:
     """A numeric column, or a categorical one whose cells are positions in `categories`.
 
-    The numbers of a column that `is_date` are days since 1970.
+    The numbers of a column that `is_date` are days since 1970. `unit` is what they were written with,
+    such as `kg` or `%`, so that new rows in another are not taken for the same. `written` is the
+    source's own header, where `name` has tidied it.
     """
 
     name: str
     categories: tuple[str, ...] | None = None
     is_date: bool = False
+    unit: str = ""
+    written: str = field(default="", compare=False)
 
     def check(self) -> None:
-        require(all(isinstance(text, str) for text in (self.name, *(self.categories or ()))), "column")
+        require(
+            all(
+                isinstance(text, str)
+                for text in (self.name, self.unit, self.written, *(self.categories or ()))
+            ),
+            "column",
+        )
 
 
 @stored("schema")
@@ -35,7 +45,7 @@ class Column:
 class Schema:
     """The user's names for what the arrays hold. `positive` is a position in `classes`.
 
-    `missing`, `decimal` and `dates` keep those parameters of the source, so that new rows are read alike.
+    `missing`, `decimal` and `dates` keep how the source was read, so that new rows are read alike.
     """
 
     columns: tuple[Column, ...]

@@ -69,7 +69,7 @@ class Cell:
     @property
     def _stored(self) -> str:
         # Without the table's alias, SQLite would take an absent column's name for a string.
-        return f"{ROW}.{name(self.column.name)}"
+        return f"{ROW}.{name(self.column.written or self.column.name)}"
 
     @property
     def _number(self) -> str:

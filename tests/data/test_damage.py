@@ -29,7 +29,7 @@ FILES = {
     "keel.dat": "@relation r\n@attribute a real [0.0, 9.0]\n@attribute b integer[1,5]\n@attribute c {p, q}\n"
     "@inputs a, b\n@outputs c\n@data\n1.5, 2, p\n<null>, 3, q\n2.5, 4, q\n",
     "loose.csv": 'Title;;\na;d;y\n1,5;1 Jan 2020;p\n"2.000,5";2 Feb 2020;q\n'
-    "3%;;p\n4;3 Mar 2021 1:00 pm;q\nTotal;9;\n",
+    "3 €;;p\n4;3 Mar 2021 1:00 pm;q\nTotal;9;\n",
 }
 SPECS = [
     "data haberman(positive=died, skip=0) | resample none, ksi(k=auto) | fit bagging(trees=[5, 9])\n"

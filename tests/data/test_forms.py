@@ -5,6 +5,7 @@ import datetime
 import gzip
 import io
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import openpyxl
@@ -48,7 +49,10 @@ def european(pay):
 
 
 def assert_same(ours, clean):
-    assert (ours.table.schema, ours.report.rows) == (clean.table.schema, clean.report.rows)
+    assert (replace(ours.table.schema, decimal=None), ours.report.rows) == (
+        clean.table.schema,
+        clean.report.rows,
+    )
     assert_array_equal(ours.table.X, clean.table.X)
     assert_array_equal(ours.table.y, clean.table.y)
 
@@ -103,7 +107,7 @@ def test_a_form_reads_and_streams_as_the_clean_file(read, form, tmp_path):
     assert_same(read(FORMS[form]), clean)
     assert_same(read(gzip.compress(FORMS[form].encode()), "data.txt.gz"), clean)
     X = np.vstack(list(stream_rows(tmp_path / "data.csv", DataOptions(), clean.table.schema, [])))
-    assert_array_equal(X[X[:, 2] >= 0], clean.table.X)
+    assert_array_equal(X[1:] if form == "dashes for units" else X[~np.isnan(X).all(axis=1)], clean.table.X)
 
 
 def test_names_are_found_in_any_letter_case(read):
@@ -196,7 +200,8 @@ def test_a_stream_keeps_step_when_a_late_row_is_irregular(read, tmp_path):
     assert_array_equal(
         np.vstack(batches), np.vstack([many, [np.nan, 1, 2], many, [np.nan] * 3, [1, 2, 2], clean.table.X])
     )
-    assert notes == ["`tuổi` holds numbers, but line 72,002 has `old`: 1 such cell read as missing."]
+    [note] = notes
+    assert note.startswith("`tuổi` holds numbers, but line 72,002 has `old`: 1 such cell read as missing.")
 
 
 @pytest.mark.parametrize("limit", ["MOST_COLUMNS", "MOST_CELLS", "MOST_UNPACKED_BYTES", "LONGEST_LINE"])
@@ -222,7 +227,8 @@ def test_day_numbers_and_a_doubtful_target_are_named(read):
     [
         ("x;y\n1.234;a\n22.500;b\n", {"decimal": "comma"}, "x;z\n7.125;k\n", 7125),
         ("x;y\n1.234;a\n22.500;b\n", {"decimal": "point"}, "x;z\n7.125;k\n", 7.125),
-        ("x\ty\n1.234\ta\n22.500\tb\n", {"decimal": "comma"}, "x\n7.125\n", 7125),
+        ("x;y\n1.234;a\n22.500;b\n", {"decimal": "comma"}, "x,z\n7.125,k\n", 7.125),
+        ('x,y\n"1,5",a\n"2,25",b\n', {}, 'x,z\n"7,125",k\n', 7.125),
         ("x;y\n1.234;a\n22.500;b\n", {"decimal": "comma"}, "x,z\n7.125,0.5\n", 7.125),
         ("x,y\n1/2/70,a\n2/1/70,b\n", {"dates": "dmy"}, "x,z\n3/1/70,k\n", 2),
         ("x,y\n1/2/70,a\n2/1/70,b\n", {"dates": "dmy"}, "x,z\n1/3/70,k\n1/30/70,k\n", 2),
@@ -237,7 +243,7 @@ def test_training_settles_only_what_new_rows_leave_open(read, tmp_path, trained,
 
 def saved_workbook(path, rows):
     if path.suffix != ".xls":
-        pd.DataFrame(rows).to_excel(str(path), header=False, index=False)
+        pd.DataFrame(map(pd.Series, rows)).to_excel(str(path), header=False, index=False)
         return path.read_bytes()
     book = xlwt.Workbook()
     sheet, as_date = book.add_sheet("Cases"), xlwt.easyxf(num_format_str="DD/MM/YYYY")

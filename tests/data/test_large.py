@@ -8,7 +8,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data import arrays, cores
+from kimbal_dsl.data import cores, distinct
 from kimbal_dsl.data.readers import delimited, plain
 
 WORDS = [
@@ -84,13 +84,11 @@ def test_the_kernel_changes_no_result(read, monkeypatch, slips, files=50):
     monkeypatch.setattr(plain, "_BLOCK_BYTES", 700)
     monkeypatch.setattr(cores, "_ROWS_A_THREAD", 100)
     read_plain, taken = plain.read_plain, []
-    monkeypatch.setattr(
-        plain, "read_plain", lambda *given: taken.append(read_plain(*given)) or dict(taken[-1])
-    )
+    monkeypatch.setattr(plain, "read_plain", lambda *given: taken.append(read_plain(*given)) or taken[-1])
 
     def outcome(content, least_bytes, options):
         monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", least_bytes)
-        monkeypatch.setattr(arrays, "_CODES_TRIED", least_bytes + 10)
+        monkeypatch.setattr(distinct, "MANY", least_bytes + 10)
         try:
             data = read(content, **options)
         except KimbalError as error:
@@ -100,11 +98,7 @@ def test_the_kernel_changes_no_result(read, monkeypatch, slips, files=50):
     for seed in range(files):
         rng = random.Random(seed)
         content, options = made(rng, slips), rng.choice([{}, {"missing": ("-999", "?", "NA")}])
-        with (
-            monkeypatch.context() as patch
-        ):  # As in a large file, the slip lies past the rows that set types.
-            patch.setattr(delimited, "_BYTES_JUDGED", max(len(content) // 3, 2000))
-            ours, theirs = outcome(content, 0, options), outcome(content, 10**9, options)
+        ours, theirs = outcome(content, 0, options), outcome(content, 10**9, options)
         assert ours[0] == theirs[0], seed
         assert_array_equal(ours[1], theirs[1])
         assert_array_equal(ours[2], theirs[2])
@@ -113,7 +107,7 @@ def test_the_kernel_changes_no_result(read, monkeypatch, slips, files=50):
 
 def test_long_decimals_round_as_python_does(read, monkeypatch, rows=20_000):
     monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", 0)
-    monkeypatch.setattr(delimited._File, "_regular", None)
+    monkeypatch.setattr(delimited._File, "_by_arrow", None)
     rng, cells = random.Random(0), []
     for _ in range(rows):
         low = rng.choice([rng.random(), 1.0]) * 2.0 ** rng.randint(-20, 45)
@@ -128,7 +122,7 @@ def test_many_keys_are_sorted_and_merged_as_a_few_are(read, monkeypatch, odd):
     keys = [f"{'kL'[at % 2]}{at * 37 % 1501}" for at in range(3002)]
     text = "key,y\n" + "".join(f"{key},{at % 2}\n" for at, key in enumerate([*keys, odd]))
     quick = read(text, keep=("key",))
-    monkeypatch.setattr(arrays, "_CODES_TRIED", 10**9)
+    monkeypatch.setattr(distinct, "MANY", 10**9)
     slow = read(text, keep=("key",))
     assert (quick.table.schema, quick.report) == (slow.table.schema, slow.report)
     assert_array_equal(quick.table.X, slow.table.X)

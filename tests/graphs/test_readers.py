@@ -215,3 +215,71 @@ def test_the_bundled_cora():
 def test_citeseers_loose_links_are_skipped_and_counted(archives):
     report = source.load("citeseer", DataOptions(), archives, quoted=True).report
     assert report.notes == ("Skipped 17 links to missing nodes and 124 self-links.",)
+
+
+@pytest.mark.parametrize(
+    ("ids", "ends"),
+    [
+        (("001", "002", "010"), ("1", "2", "10")),
+        (("1", "2", "10"), ("001", "002", "010")),
+        (("Huế", "Vinh", "Hà Nội"), ("Hue\u0302\u0301", "VINH\u00a0", "Hà  Nội")),
+    ],
+)
+def test_links_find_ids_that_are_saved_otherwise(load, ids, ends):
+    nodes, links = (
+        "id,class\n{},x\n{},y\n{},\n".format(*ids),
+        "source,target\n{0},{1}\n{1},{2}\n".format(*ends),
+    )
+    assert links_of(load({"nodes.csv": nodes, "links.csv": links})) == {ids[:2]: 1, ids[1:]: 1}
+
+
+def test_row_numbers_are_not_taken_for_ids(load):
+    nodes = ",paper_id,class\n0,1,x\n1,2,y\n2,3,\n"
+    dataset = load({"nodes.csv": nodes, "links.csv": ",source,target\n0,1,2\n"})
+    assert dataset.links.ids == ("1", "2", "3") and links_of(dataset) == {("1", "2"): 1}
+
+
+def test_links_that_gephi_calls_undirected_are(load):
+    dataset = load({"nodes.csv": NODES, "links.csv": "Source,Target,Type,Id,Weight\na,b,Undirected,0,2\n"})
+    assert links_of(dataset) == {("a", "b"): 2, ("b", "a"): 2} and not dataset.report.notes
+
+
+def test_links_that_may_be_misread_are_named(load):
+    def notes(links):
+        return " ".join(load({"nodes.csv": NODES, "links.csv": links}).report.notes)
+
+    assert "If `strength`" in notes("source,target,strength\na,b,2\n")
+    assert "`n_c` is no id" in notes("source,target\na,b\nb,n_c\n")
+    with pytest.raises(KimbalError, match="decimal="):
+        notes("source;target;weight\na;b;1.500\n")
+
+
+@pytest.mark.parametrize(("gap", "end"), [("\t", "\r"), ("   ", "\n"), (",", "\r\n")])
+def test_linqs_as_editors_save_it(load, gap, end):
+    content, cites = (
+        text.replace(" ", gap).replace("\n", end) for text in ("\ufeffa 1 0 x\nb 0 2 y\n", "\ufeffa b\n")
+    )
+    dataset = load({"g.content": content, "g.cites": cites})
+    assert links_of(dataset) == {("b", "a"): 1} and words_of(dataset, "b") == {"word_2": 2}
+
+
+def test_graphml_defaults_apply(load):
+    graph = nx.DiGraph(
+        [("a", "b"), ("b", "c", {"weight": 5})], node_default={"kind": "x"}, edge_default={"weight": 2}
+    )
+    graph.nodes["b"]["kind"] = "y"
+    dataset = load({"g.graphml": "\n".join(nx.generate_graphml(graph))})
+    assert dataset.table.y.tolist() == [0, 1, 0] and links_of(dataset) == {("a", "b"): 2, ("b", "c"): 5}
+
+
+def test_pages_that_a_browser_saved(load):
+    saved = "<!-- saved from url=(0021)https://a.example/{} -->"
+    files = {
+        "web/cats/Tom.html": saved.format("tom") + '<a href="https://a.example/rex">',
+        "web/cats/Tom_files/advert.html": "buy",
+        "web/dogs/Rex.html": saved.format("rex") + '<a href="..\\cats\\café.html">',
+        "web/cats/cafe\u0301.html": "",
+    }
+    dataset = load(files, "web")
+    tom, cafe, rex = dataset.links.ids
+    assert links_of(dataset) == {(tom, rex): 1, (rex, cafe): 1}

@@ -13,6 +13,7 @@ from kimbal_dsl.cli.reading import add_reading, data_path, reading_options
 from kimbal_dsl.core.errors import KimbalError
 
 if TYPE_CHECKING:
+    from kimbal_dsl.methods.pipeline import FittedPipeline
     from kimbal_dsl.runs.folder import RunFolder
     from kimbal_dsl.runs.record import Result
 
@@ -37,11 +38,20 @@ def execute(arguments: Namespace) -> int:
             "empty labels and run the spec again",
         )
     notes: list[str] = []
-    rows = stream_rows(data_path(arguments.data), reading_options(arguments), found.pipeline.schema, notes)
+    path, options = data_path(arguments.data), reading_options(arguments)
+    rows = stream_rows(path, options, found.pipeline.schema, notes, _needed(found.pipeline))
     sys.stdout.writelines(prediction_csv(found.pipeline, rows))
     for note in notes:
         tell(note)
     return 0
+
+
+def _needed(pipeline: "FittedPipeline") -> list[int] | None:
+    """The positions of the columns that `reduce select` kept, if it comes first."""
+    from kimbal_dsl.methods.reduce.select import Selection
+
+    first = next(iter(pipeline.transforms), None)
+    return first.kept.tolist() if isinstance(first, Selection) else None
 
 
 def _require_order(run: Path, data: Path) -> None:

@@ -5,8 +5,6 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
 from scipy import sparse
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
@@ -18,7 +16,7 @@ from kimbal_dsl.data.linked.network import Network, Sparse
 from kimbal_dsl.data.linked.statistics import describe
 from kimbal_dsl.data.linked.words import count_words
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import RawTable, find_column, missing_words, positions, text_of, to_numpy
+from kimbal_dsl.data.raw import RawTable, find_column, missing_words, positions
 
 _MOST_BELIEFS = 100_000_000
 _LIGHTEST, _HEAVIEST = 1e-12, 1e12
@@ -47,29 +45,12 @@ class RawGraph:
     notes: tuple[str, ...] = ()
 
 
-def id_texts(column: pa.ChunkedArray) -> pa.ChunkedArray:
-    """Ids as text, where an empty cell is the empty string."""
-    if pa.types.is_floating(column.type):
-        column = pa.chunked_array(
-            [["" if v is None else text_of(v) for v in column.to_pylist()]], pa.string()
-        )
-    return pc.utf8_trim_whitespace(column.cast(pa.string()).fill_null(""))
-
-
-def places_of(names: pa.ChunkedArray, ids: pa.ChunkedArray) -> np.ndarray:
-    """Each name's position in `ids`, or -1. A spreadsheet's `7.0` finds the node `7`, and the reverse."""
-    places = pc.index_in(names, value_set=ids.combine_chunks())
-    if places.null_count:
-        names, ids = (pc.replace_substring_regex(texts, r"^(-?\d+)\.0$", r"\1") for texts in (names, ids))
-        places = pc.coalesce(places, pc.index_in(names, value_set=ids.combine_chunks()))
-    return to_numpy(places, np.int32, -1)
-
-
 def link_weights(links: RawTable) -> np.ndarray:
     """A link without a weight weighs 1."""
     title = links.title
     field = read_numbers("weight", links.columns["weight"], missing_words(None), links.style)
-    if field.categories or field.note:
+    field.require_one_reading()
+    if field.categories or field.stray:
         raise KimbalError(f"not every `weight` in {title} is a number", "write numbers, or leave cells empty")
     weights = np.where(np.isnan(field.cells), 1.0, field.cells)
     if (bad := (weights != 0) & ~((weights >= _LIGHTEST) & (weights <= _HEAVIEST))).any():

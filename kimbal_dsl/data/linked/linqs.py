@@ -10,11 +10,13 @@ from scipy import sparse
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.linked.assemble import RawGraph, require_distinct
+from kimbal_dsl.data.arrays import strings, wrapped
+from kimbal_dsl.data.linked.assemble import RawGraph
 from kimbal_dsl.data.linked.network import Sparse
 from kimbal_dsl.data.linked.tables import join_tables
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable
+from kimbal_dsl.data.readers.text import check_unpacked_size, lines_of
 
 ENDING = re.compile(r"\.(content|cites)(?=(\.gz)?$)", re.IGNORECASE)
 
@@ -33,28 +35,24 @@ def linqs_files(path: Path) -> tuple[Path, Path]:
 def read_linqs(content: Path, cites: Path, options: DataOptions) -> RawGraph:
     title = f"`{content.name}`"
     ids, cells, labels = _nodes(_lines(content, options), title)
-    require_distinct(ids, title)
-    columns = {"id": pa.chunked_array([ids], pa.string())}
+    columns = {"id": pa.chunked_array([strings(ids)])}
     words = None
     if (cells.data > 0).all() and (cells.nnz < np.prod(cells.shape) / 2 or not (cells.data % 1).any()):
         words = Sparse.of(cells), tuple(f"word_{at + 1}" for at in range(cells.shape[1]))
     else:  # These are measurements, not counts.
-        columns |= {f"x{at + 1}": pa.chunked_array([column]) for at, column in enumerate(cells.toarray().T)}
-    columns["class"] = pa.chunked_array([labels], pa.string())
+        columns |= {
+            f"x{at + 1}": pa.chunked_array([wrapped(column.copy())])
+            for at, column in enumerate(cells.toarray().T)
+        }
+    columns["class"] = pa.chunked_array([strings(labels)])
     graph = join_tables(RawTable(title, columns, len(ids), "class"), "id", _links(cites, options))
     return replace(graph, words=words)
 
 
 def _lines(path: Path, options: DataOptions) -> list[tuple[int, str]]:
-    encoding = options.encoding or "utf-8"
-    with pa.input_stream(path, "gzip" if path.suffix.lower() == ".gz" else None) as stream:
-        try:
-            text = stream.read().decode(encoding).removeprefix("\ufeff")
-        except (UnicodeError, LookupError):
-            raise KimbalError(
-                f"`{path.name}` is not {encoding} text", "name its encoding with `encoding=`"
-            ) from None
-    return [(number, line) for number, line in enumerate(map(str.strip, text.split("\n")), 1) if line]
+    check_unpacked_size(path)
+    lines = enumerate(map(str.strip, lines_of(path, options.encoding)), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("# ")]
 
 
 def _nodes(lines: list[tuple[int, str]], title: str) -> tuple[list[str], sparse.csr_array, list[str]]:
@@ -63,7 +61,9 @@ def _nodes(lines: list[tuple[int, str]], title: str) -> tuple[list[str], sparse.
         raise KimbalError(
             f"{title} has no nodes", "give a line for each: its id, its word counts and its label"
         )
-    gap = "\t" if "\t" in lines[0][1] else " "
+    gap = next((gap for gap in "\t ," if gap in lines[0][1]), " ")
+    if gap == " ":
+        lines = [(number, " ".join(line.split()) if "  " in line else line) for number, line in lines]
     width = max(max(line.count(gap) for _, line in lines) - 1, 0)
     ids, labels, places, values = [], [], [], []
     for number, line in lines:
@@ -105,14 +105,14 @@ def _links(path: Path, options: DataOptions) -> RawTable:
     """A line reads "cited citing", so its link runs from the second id to the first."""
     pairs = []
     for number, line in _lines(path, options):
-        pairs.append(line.split("\t" if "\t" in line else None))
+        pairs.append(line.split(next((gap for gap in "\t," if gap in line), None)))
         if len(pairs[-1]) != 2:
             raise KimbalError(
                 f"line {number:,} of `{path.name}` is not two ids",
                 "write the cited id, a tab and the citing id",
             )
     columns = {
-        name: pa.chunked_array([[pair[at] for pair in pairs]], pa.string())
+        name: pa.chunked_array([strings([pair[at] for pair in pairs])])
         for at, name in enumerate(("target", "source"))
     }
     return RawTable(f"`{path.name}`", columns, len(pairs))

@@ -20,6 +20,10 @@ def read_graphml(path: Path) -> RawGraph:
         graph = nx.read_graphml(path)
     except (ParseError, nx.NetworkXError, ValueError, KeyError, EOFError):
         raise KimbalError(f"`{path.name}` is damaged or is not GraphML", "export it again") from None
+    for kind, items in (("node", graph.nodes), ("edge", graph.edges)):  # A default value is not written.
+        for attributes in items.values():
+            for name, value in graph.graph.get(f"{kind}_default", {}).items():
+                attributes.setdefault(name, value)
     return read_networkx(graph, f"`{path.name}`")
 
 

@@ -16,12 +16,15 @@ from kimbal_dsl.core.text import counted, printable
 from kimbal_dsl.data.linked.assemble import RawGraph, RawLinks
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable
+from kimbal_dsl.data.readers.text import decoding
+from kimbal_dsl.data.spelling import tidy
 
 _URL_NAME = re.compile(r"([a-z]+)[_:]\^\^(.+)")
 _PAGE_NAME = re.compile(r".*\.[sx]?html?", re.IGNORECASE)
 _HEADERS = re.compile(
     rb"\A(?=HTTP/\d|(Date|Server|MIME-Version|Content-\w+):)([^<\r\n].*+\n)*+", re.IGNORECASE
 )
+_SAVED_FROM = re.compile(rb"<!-- saved from url=\(\d+\)(https?://\S+) -->")
 _INDEX = re.compile(r"/index\.[sx]?html?$")
 _UNLABELLED = ("unlabelled", "unlabeled")
 _MOST_PAGE_BYTES = 1 << 24
@@ -29,7 +32,7 @@ _MOST_PAGE_BYTES = 1 << 24
 
 @dataclass(frozen=True)
 class _Page:
-    """`addresses` are those that it answers to; the first is what its relative links start from."""
+    """`addresses` are those that it answers to, and from which its relative links are tried in turn."""
 
     file: Path
     name: str
@@ -41,9 +44,9 @@ class _Page:
 def read_pages(folder: Path, options: DataOptions) -> RawGraph:
     pages = _of_site(_find(folder), options.site, folder)
     place: dict[str, int] = {}
-    for choice in (0, -1):
-        for at, page in enumerate(pages):
-            place.setdefault(_key(page.addresses[choice]), at)
+    for at, page in enumerate(pages):
+        for address in page.addresses:
+            place.setdefault(_key(address), at)
     texts, ends, outside = [], [], 0
     for at, page in enumerate(pages):
         text, base, references = _parse(page.file, options.encoding)
@@ -75,7 +78,9 @@ def _find(folder: Path) -> list[_Page]:
     """Pages lie in CLASS/ or CLASS/SITE/. Those at the top, or in `unlabelled`, have no class."""
     found = []
     for parent, children, names in os.walk(folder):
-        children[:] = sorted(name for name in children if not name.startswith((".", "__MACOSX")))
+        # A browser keeps the parts of `page.html` in `page_files`.
+        parts = {f"{os.path.splitext(name)[0]}_files" for name in names}
+        children[:] = sorted(name for name in set(children) - parts if not name.startswith((".", "__MACOSX")))
         files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
         found += [
             f for f in files if (_URL_NAME.match(f.name) or _PAGE_NAME.fullmatch(f.name)) and f.is_file()
@@ -101,7 +106,11 @@ def _page(file: Path, parts: tuple[str, ...]) -> _Page:
     addresses = tuple(
         f"file://{root}/{quote(path)}" for root, path in zip(("saved", "unsorted"), paths, strict=True)
     )
-    return _Page(file, paths[0], label, site, addresses)
+    with file.open(
+        "rb"
+    ) as stream:  # A browser says where it saved a page from, and makes its links absolute.
+        origins = [quote(found, ":/?=&%") for found in _SAVED_FROM.findall(stream.read(1024))[:1]]
+    return _Page(file, paths[0], label, site, (*origins, *addresses))
 
 
 def _of_site(pages: list[_Page], site: str | None, folder: Path) -> list[_Page]:
@@ -118,12 +127,8 @@ def _parse(file: Path, encoding: str | None) -> tuple[str, str, list[str]]:
     """A page's text, its `<base>` and where its links point."""
     with file.open("rb") as stream:
         body = _HEADERS.sub(b"", stream.read(_MOST_PAGE_BYTES))
-    try:
-        tree = LexborHTMLParser(body.decode(encoding, "replace") if encoding else body, encoding=True)
-    except LookupError:
-        raise KimbalError(
-            f"`{encoding}` is not a text encoding", 'write, for example, `encoding="cp1252"`'
-        ) from None
+    with decoding(file, encoding):
+        tree = LexborHTMLParser(body.decode(encoding) if encoding else body, encoding=True)
     tree.strip_tags(["script", "style"])
     base = tree.css_first("base[href]")
     tags = tree.css("a[href], area[href], frame[src], iframe[src]")
@@ -135,7 +140,7 @@ def _parse(file: Path, encoding: str | None) -> tuple[str, str, list[str]]:
 def _resolve(page: _Page, base: str, reference: str, place: dict[str, int]) -> int | None:
     for address in page.addresses:
         with suppress(ValueError):
-            if (key := _key(urljoin(urljoin(address, base), reference))) in place:
+            if (key := _key(urljoin(urljoin(address, base), reference.replace("\\", "/")))) in place:
                 return place[key]
     return None
 
@@ -148,4 +153,4 @@ def _key(address: str) -> str:
         return address
     host = re.sub(":(80|443)$", "", parts.netloc.lower())
     query = f"?{parts.query}" if parts.query and parts.scheme != "file" else ""
-    return host + _INDEX.sub("", unquote(parts.path)).rstrip("/") + query
+    return host + _INDEX.sub("", tidy(unquote(parts.path))).rstrip("/") + query

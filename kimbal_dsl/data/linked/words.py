@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
+from kimbal_dsl.data.arrays import to_numpy
 from kimbal_dsl.data.linked.network import Sparse
-from kimbal_dsl.data.raw import to_numpy
 
 _BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 # These scripts put no space between words, so each character stands for one.

@@ -1,16 +1,19 @@
 """Reads Weka's ARFF, dense or sparse, and KEEL's dialect of it, whose headers the libraries refuse."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
-from itertools import islice
+from functools import partial
 from pathlib import Path
 
 import pyarrow as pa
+from pyarrow import csv as arrow
 
 from kimbal_dsl.core.errors import KimbalError, listed
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.distinct import without
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import (
@@ -22,9 +25,11 @@ from kimbal_dsl.data.raw import (
     find_column,
     missing_words,
     positions,
+    row_places,
     text_batches,
 )
-from kimbal_dsl.data.readers.text import lines_of
+from kimbal_dsl.data.readers.delimited import arrow_options
+from kimbal_dsl.data.readers.text import below, count_byte, lines_of
 from kimbal_dsl.data.spelling import tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
@@ -33,6 +38,7 @@ _WORD = re.compile(rf"{_QUOTED}|\S+")
 _ENTRY = re.compile(rf"""\s*+(\d{{1,9}})\s++({_QUOTED}|(?!['"])[^,]++)\s*+(?:,|$)""", re.ASCII)
 _ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)(.*)", re.IGNORECASE)
 _KEYWORD = re.compile(r"@([a-z]+)\s*(.*)", re.IGNORECASE)
+_GAPS = ("?", "<null>")
 _ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
 _JAVA_DATE = {
     "yyyy": "%Y",
@@ -86,17 +92,14 @@ def is_arff(path: Path, options: DataOptions) -> bool:
     return re.match(r"@(relation|attribute)\b", first, re.IGNORECASE) is not None
 
 
-def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
+def read_arff(path: Path, options: DataOptions, whole: pa.Buffer | None) -> Batches:
+    """`whole` is all of its text, unless it is to be streamed."""
     title = f"`{path.name}`"
     attributes, roles, start = _header(_content(path, options), title)
     names = column_names(attribute.name for attribute in attributes)
     outputs = [find_column(name, names, title) for name in roles.get("output", ())]
     if outputs[1:] and options.target is None:
         raise KimbalError(f"{title} has several outputs: {listed(outputs)}", "choose one with `target=`")
-
-    def places(wanted: Sequence[int]) -> list[str]:
-        lines = [line for line, _ in islice(_content(path, options, start), max(wanted, default=-1) + 1)]
-        return [f"line {lines[row]:,}" for row in wanted]
 
     inputs = set(roles.get("input", ()))
     unlisted = set(names) - inputs - set(outputs) if inputs and inputs <= set(names) else set()
@@ -108,7 +111,7 @@ def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
         outputs[0] if outputs else None,
         typed=True,
         style=Style.of(options, "."),
-        places=places,
+        places=lambda rows: row_places(_content(path, options, start), rows, "line"),
         numeric=frozenset(name for name in names if kinds[name] == "numeric"),
         not_inputs=frozenset(unlisted | set(outputs)),
     )
@@ -116,7 +119,34 @@ def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
         _with_categories(batch, kinds)
         for batch in text_batches(_rows(path, options, attributes, start), names)
     )
-    return Batches(first, batches)
+    return Batches(
+        first, batches, at_once=partial(_at_once, whole, start, dict(zip(names, attributes, strict=True)))
+    )
+
+
+def _at_once(
+    whole: pa.Buffer, start: int, attributes: dict[str, _Attribute]
+) -> dict[str, pa.ChunkedArray] | None:
+    """Arrow reads dense rows that have no comment or escape, and only values that are declared."""
+    from pyarrow import compute
+
+    body, columns = below(whole, start), {}
+    if any(count_byte(body, mark) for mark in '{%"\\') or any(one.date_format for one in attributes.values()):
+        return None
+    with suppress(pa.ArrowInvalid):
+        table = arrow.read_csv(pa.BufferReader(body), **arrow_options(list(attributes), ",", "'", 1 << 23))
+        for (name, attribute), cells in zip(attributes.items(), table.columns, strict=True):
+            cells = compute.ascii_trim_whitespace(cells.combine_chunks())
+            cells = without(cells, frozenset(_GAPS))
+            if attribute.kind == "nominal":
+                cells = cells.dictionary_encode()
+                if not {"", *attribute.values}.issuperset(cells.dictionary.to_pylist()):
+                    return None
+            elif any(count_byte(cells.buffers()[2], mark) for mark in "'\n"):
+                return None
+            columns[name] = pa.chunked_array([cells])
+        return columns
+    return None
 
 
 def _with_categories(batch: pa.RecordBatch, kinds: dict[str, str]) -> pa.RecordBatch:
@@ -129,7 +159,7 @@ def _with_categories(batch: pa.RecordBatch, kinds: dict[str, str]) -> pa.RecordB
 
 def _content(path: Path, options: DataOptions, after: int = 0) -> Iterator[tuple[int, str]]:
     for number, line in enumerate(lines_of(path, options.encoding), 1):
-        if number > after and (text := line.strip().lstrip("\ufeff")) and not text.startswith("%"):
+        if number > after and (text := line.strip()) and not text.startswith("%"):
             yield number, text
 
 
@@ -190,7 +220,7 @@ def _attribute(text: str) -> _Attribute:
 def _rows(path: Path, options: DataOptions, attributes: list[_Attribute], start: int) -> Iterator[Row]:
     unwritten = [attribute.unwritten for attribute in attributes]
     checked = [(at, one) for at, one in enumerate(attributes) if one.values or one.date_format]
-    gaps = dict.fromkeys(missing_words(options.missing) | {"?", "<null>"}, "")
+    gaps = dict.fromkeys((*missing_words(options.missing), *_GAPS), "")
     for _, attribute in checked:
         attribute.spellings = {value: value for value in attribute.values} | gaps
     for line, text in _content(path, options, start):
@@ -204,9 +234,7 @@ def _rows(path: Path, options: DataOptions, attributes: list[_Attribute], start:
             raise _located(fault, line, f"`{path.name}`") from None
         yield (
             line,
-            ["" if cell in ("?", "<null>") else cell for cell in cells]
-            if "?" in text or "<" in text
-            else cells,
+            ["" if cell in _GAPS else cell for cell in cells] if "?" in text or "<" in text else cells,
         )
 
 

@@ -1,33 +1,37 @@
 """Reads text whose cells are parted by commas, semicolons, tabs, bars or runs of spaces.
 
-Arrow reads a regular file at speed, and `plain` a large one. Python's `csv` reads the rest, and finds the
-line that a message names.
+`plain` reads a large regular file, and Arrow any other regular one. Python's `csv` reads the rest, and finds
+the line that a message names.
 
-Arrow is given no Python stream, codec or callback: its threads outlive a failed read, and would hang or
+Arrow is given no Python stream, buffer or callback: its threads outlive a failed read, and would hang or
 abort the interpreter on its way out.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+import sys
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 from pyarrow import csv as arrow
 
+from kimbal_dsl.data.arrays import letters_of
+from kimbal_dsl.data.codes import always_codes
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import (
-    LARGEST_EXACT,
     Batches,
     Irregular,
     RawTable,
     Row,
     Style,
+    match_columns,
     missing_words,
+    row_places,
     text_batches,
-    to_numpy,
 )
 from kimbal_dsl.data.readers.dialect import (
     DELIMITERS,
@@ -37,162 +41,153 @@ from kimbal_dsl.data.readers.dialect import (
     given_delimiter,
     head_lines,
     head_rows,
+    holds_rows,
     split_rows,
 )
-from kimbal_dsl.data.readers.layout import Layout, find_layout, table_rows
-from kimbal_dsl.data.readers.text import byte_stream, is_packed, lines_of, not_text
-from kimbal_dsl.data.spelling import Mark, tidy
+from kimbal_dsl.data.readers.layout import Layout, find_layout
+from kimbal_dsl.data.readers.rows import repeats_header, table_rows
+from kimbal_dsl.data.readers.text import below, byte_stream, count_byte, lines_of
+from kimbal_dsl.data.spelling import Mark
 
 _BLOCK_BYTES = 1 << 20
-_BYTES_JUDGED = 1 << 17
-_WORTH_A_KERNEL = 1 << 24  # Bytes. Below this, loading Numba costs more than it saves.
-_CATEGORY = pa.dictionary(pa.int32(), pa.string())
+_TAIL_BYTES = 1 << 12
+# Bytes. Loading Numba costs more than the kernel saves on a smaller file, but a run has loaded it already.
+_WORTH_A_KERNEL, _WORTH_NUMBA = 1 << 21, 1 << 25
 
 
-def read_delimited(path: Path, options: DataOptions, every_row: bool, trained: Mark | None = None) -> Batches:
+def read_delimited(
+    path: Path, options: DataOptions, whole: pa.Buffer | None, trained: Mark | None
+) -> Batches:
+    """`whole` is all of its text, unless it is to be streamed."""
     title, skip = f"`{path.name}`", options.skip or 0
     head = head_lines(lines_of(path, options.encoding), skip)
-    if head and head[0].count("\0") > len(head[0]) // 4:
-        raise not_text(path, options.encoding)
     delimiter = given_delimiter(options) or find_delimiter(head, skip)
     rows = head_rows(head, delimiter, skip) or list(split_rows(head[skip:], delimiter, skip, title))
-    layout = find_layout(rows, options, title, every_row)
+    layout = find_layout(rows, options, title, every_row=whole is None)
     body = [cells for line, cells in rows if line >= layout.start]
     style = Style.of(options, find_mark(body, delimiter, trained))
-    file = _File(path, options, delimiter, layout, style, every_row)
-    start = RawTable(title, {}, 0, style=style, notes=layout.notes, places=file.places)
-    expected = int(1.25 * path.stat().st_size * len(head) / sum(map(len, head)))
-    return Batches(start, file.batches(), layout.unnamed, True, expected, file.at_once)
+    file = _File(path, title, options, delimiter, layout, style)
+    start = RawTable(title, {}, 0, style=style, notes=layout.notes, places=file.places, header=layout.written)
+    return Batches(
+        start, file.batches(whole is None), layout.unnamed, True, partial(file.at_once, whole, body)
+    )
 
 
-@dataclass(frozen=True)
+def arrow_options(names: list[str], delimiter: str, quote: str, block: int, skip: int = 0) -> dict[str, Any]:
+    """For Arrow to read every cell as text, which is all that keeps its spelling."""
+    return {
+        "read_options": arrow.ReadOptions(
+            use_threads=False, block_size=max(block, 1024 * len(names)), skip_rows=skip, column_names=names
+        ),
+        "parse_options": arrow.ParseOptions(
+            delimiter=delimiter, quote_char=quote or False, newlines_in_values=bool(quote)
+        ),
+        "convert_options": arrow.ConvertOptions(
+            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
+        ),
+    }
+
+
+@dataclass
 class _File:
     path: Path
+    title: str
     options: DataOptions
     delimiter: str
     layout: Layout
     style: Style
-    every_row: bool
+    has_a_line_a_row: bool = False
 
-    @property
-    def _may_be_regular(self) -> bool:
-        return self.options.encoding is None and self.delimiter != SPACES and len(self.layout.names) > 1
-
-    def at_once(self) -> dict[str, pa.ChunkedArray] | None:
-        if not self._may_be_regular or is_packed(self.path) or self.path.stat().st_size < _WORTH_A_KERNEL:
+    def at_once(self, whole: pa.Buffer, head: list[list[str]]) -> dict[str, pa.ChunkedArray] | None:
+        if len(self.layout.names) < 2:
             return None
-        if self.delimiter not in DELIMITERS:
-            return None
-        from kimbal_dsl.data.readers.plain import read_plain
-
-        mark = self.style.mark and self._decimal_point
-        with suppress(pa.ArrowInvalid, Irregular):
-            gaps = missing_words(self.options.missing)
-            columns = read_plain(self.path, self.layout.start - 1, self._types(), self.delimiter, mark, gaps)
-            if not self._repeats_header(column.chunks for column in columns.values()):
-                return columns
+        body = self._without_footnotes(below(whole, self.layout.start - 1))
+        for read in (partial(self._by_kernel, head=head), self._by_arrow):
+            with suppress(pa.ArrowInvalid, Irregular):
+                columns = read(body)
+                if repeats_header(columns, self.layout, self.title):
+                    return None
+                self.has_a_line_a_row = read != self._by_arrow
+                return dict(zip(self.layout.names, columns, strict=True))
         return None
 
-    @property
-    def _decimal_point(self) -> Mark:
-        return "," if self.style.mark == "," != self.delimiter else "."
+    def _without_footnotes(self, body: pa.Buffer) -> pa.Buffer:
+        """Nor the end of its last line."""
+        tail = body[max(len(body) - _TAIL_BYTES, 0) :].to_pybytes()
+        lines = tail.splitlines(keepends=True)
+        marks = {ord(self.delimiter), ord('"')}
+        while lines[1:] and (
+            not (last := lines[-1].strip(b"\r\n")) or (last.split()[1:] and marks.isdisjoint(last))
+        ):
+            lines.pop()
+        return body[: len(body) - len(tail) + len(b"".join(lines).rstrip(b"\r\n"))]
 
-    def batches(self) -> Iterator[pa.RecordBatch | None]:
-        """Each way of reading takes over where a quicker one gave up. None takes back all earlier batches."""
-        done = 0
-        if self._may_be_regular:
-            for typed in (True, False):
-                with suppress(pa.ArrowInvalid, Irregular):
-                    seen = 0
-                    for batch in self._regular(typed):
-                        seen += len(batch)
-                        if seen > done:
-                            yield batch.slice(len(batch) - (seen - done))
-                            done = seen
+    def _by_kernel(self, body: pa.Buffer, head: list[list[str]]) -> list[pa.ChunkedArray]:
+        options, names = self.options, self.layout.names
+        if len(body) < (_WORTH_A_KERNEL if "numba" in sys.modules else _WORTH_NUMBA):
+            raise Irregular
+        if self.delimiter not in DELIMITERS and (self.delimiter != SPACES or count_byte(body, "\t")):
+            raise Irregular
+        from kimbal_dsl.data.readers.plain import read_plain
+
+        named = (options.target or names[-1], options.id or "", *options.categorical, *options.text)
+        spelled = set(match_columns(named, names, self.title).values())
+        may_be_numbers = [name not in spelled and not always_codes(name) for name in names]
+        head = [cells for cells in head if len(cells) == len(names)]
+        missing = missing_words(options.missing)
+        return read_plain(body, self.title, head, may_be_numbers, self.delimiter, self.style.mark, missing)
+
+    def _by_arrow(self, body: pa.Buffer) -> list[pa.ChunkedArray]:
+        if self.delimiter == SPACES:
+            raise Irregular
+        quote = '"' if count_byte(body, '"') else ""
+        options = arrow_options(self.layout.names, self.delimiter, quote, 8 * _BLOCK_BYTES)
+        table = arrow.read_csv(pa.BufferReader(body), **options)
+        return self._as_csv_reads(table).columns if quote else table.columns
+
+    def _as_csv_reads(self, table: Any) -> Any:
+        """Arrow takes a quote after a space for text, and lets a stray quote swallow rows."""
+        from pyarrow import compute
+
+        for at, column in enumerate(table.columns):
+            data = b"".join(letters_of(chunk)[0].tobytes() for chunk in getattr(column, "chunks", [column]))
+            if b'"' in data and compute.any(compute.match_substring_regex(column, '^ +"')).as_py():
+                raise Irregular
+            if b"\r" in data:
+                column = compute.replace_substring_regex(column, "\r\n?", "\n")
+                table = table.set_column(at, table.schema.names[at], column)
+            if b"\n" in data or b"\r" in data:
+                broken = column.filter(compute.match_substring(column, "\n")).to_pylist()
+                may_be_open = at == table.num_columns - 1 and "\n" in (column[-1].as_py() or "")
+                if may_be_open or any(holds_rows(cell, self.delimiter, table.num_columns) for cell in broken):
+                    raise Irregular
+        return table
+
+    def batches(self, try_arrow: bool) -> Iterator[pa.RecordBatch]:
+        """`csv` takes over where Arrow gives up."""
+        done, names = 0, self.layout.names
+        if try_arrow and self.options.encoding is None and self.delimiter != SPACES and names[1:]:
+            options = arrow_options(names, self.delimiter, '"', _BLOCK_BYTES, self.layout.start - 1)
+            with (
+                suppress(pa.ArrowInvalid, Irregular),
+                arrow.open_csv(byte_stream(self.path), **options) as file,
+            ):
+                for batch in map(self._as_csv_reads, file):
+                    if repeats_header(batch.columns, self.layout, self.title):
+                        raise Irregular
+                    yield batch
+                    done += len(batch)
+                if done:
                     return
-                if not self.every_row:  # A whole table needs one type for each column.
-                    done = 0
-                    yield None
-        yield from text_batches(islice(self._rows(), done, None), self.layout.names)
+        yield from text_batches(islice(self._rows(), done, None), names)
 
     def places(self, rows: Sequence[int]) -> list[str]:
-        wanted = set(rows)
-        reached = islice(self._rows(), max(rows, default=-1) + 1)
-        lines = {row: line for row, (line, _) in enumerate(reached) if row in wanted}
-        return [f"line {lines[row]:,}" if row in lines else f"row {row + 1:,}" for row in rows]
+        if self.has_a_line_a_row:
+            return [f"line {self.layout.start + row:,}" for row in rows]
+        return row_places(self._rows(), rows, "line")
 
     def _rows(self) -> Iterator[Row]:
-        title, skip = f"`{self.path.name}`", self.layout.start - 1
+        skip = self.layout.start - 1
         lines = islice(lines_of(self.path, self.options.encoding), skip, None)
-        rows = split_rows(lines, self.delimiter, skip, title, len(self.layout.names))
-        return table_rows(rows, self.layout, title, every_row=self.every_row)
-
-    def _regular(self, typed: bool) -> Iterator[pa.RecordBatch]:
-        types = self._types() if typed else dict.fromkeys(self.layout.names, pa.string())
-        with self._open(types) as reader:
-            for batch in reader:
-                if any(map(_is_irregular, batch.columns)) or self._repeats_header(zip(batch.columns)):
-                    raise Irregular
-                yield batch
-
-    def _types(self) -> dict[str, pa.DataType]:
-        """Numbers and categories are converted at once: their text would take several times the memory."""
-        options, names = self.options, self.layout.names
-        with self._open({}, _BYTES_JUDGED) as reader:
-            first = next(iter(reader), None)
-        verbatim = {tidy(name).casefold() for name in (options.id or "", *options.text)}
-        spelled = {tidy(name).casefold() for name in (options.target or names[-1], *options.categorical)}
-        types = dict.fromkeys(names, pa.string())
-        for name, column in zip(names, first.columns if first else (), strict=False):
-            if name.casefold() in verbatim:
-                continue
-            if column.type == pa.int64() or (column.type == pa.float64() and self.style.mark):
-                exact = not _is_irregular(column.cast(pa.float64(), safe=False))
-                if exact and name.casefold() not in spelled:
-                    types[name] = pa.float64() if self.style.mark else pa.int64()
-            elif column.type == pa.string() and len(column) > 200 and 4 * len(column.unique()) < len(column):
-                types[name] = _CATEGORY
-        return types
-
-    def _open(self, types: dict[str, pa.DataType], block: int = _BLOCK_BYTES) -> arrow.CSVStreamingReader:
-        names = self.layout.names
-        return arrow.open_csv(
-            byte_stream(self.path),
-            arrow.ReadOptions(
-                use_threads=False,
-                block_size=max(block, 256 * len(names)),
-                skip_rows=self.layout.start - 1,
-                column_names=names,
-            ),
-            arrow.ParseOptions(delimiter=self.delimiter),
-            arrow.ConvertOptions(
-                column_types=types,
-                null_values=list(missing_words(self.options.missing)),
-                strings_can_be_null=True,
-                decimal_point=self._decimal_point,
-            ),
-        )
-
-    def _repeats_header(self, columns: Iterable[Sequence[pa.Array]]) -> bool:
-        return bool(self.layout.written) and all(
-            any(cell.encode() in _text_bytes(chunk) for chunk in chunks)
-            for cell, chunks in zip(self.layout.written, columns, strict=True)
-        )
-
-
-def _text_bytes(column: pa.Array) -> bytes:
-    column = column.dictionary if pa.types.is_dictionary(column.type) else column
-    data = column.buffers()[2] if column.type == pa.string() else None
-    return data.to_pybytes() if data else b""
-
-
-def _is_irregular(column: pa.Array) -> bool:
-    """A line break or a late quote in a cell needs a closer look, and a long whole number its digits."""
-    if column.type == pa.float64():
-        cells = np.frombuffer(column.buffers()[1], np.float64, len(column))
-        if np.einsum("i,i", cells, cells) < LARGEST_EXACT**2:
-            return False
-        size = np.abs(to_numpy(column, np.float64, 0))
-        return bool(((size >= LARGEST_EXACT) & (size < 1e30)).any())
-    data = _text_bytes(column)
-    return b"\n" in data or b"\r" in data or (b'"' in data and b' "' in data)
+        rows = split_rows(lines, self.delimiter, skip, self.title, len(self.layout.names))
+        return table_rows(rows, self.layout, self.title)

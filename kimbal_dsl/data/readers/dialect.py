@@ -10,15 +10,15 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data.limits import LONGEST_LINE
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import Row
-from kimbal_dsl.data.readers.layout import filled, usual_width
-from kimbal_dsl.data.spelling import Mark, decimal_mark, number_readings
+from kimbal_dsl.data.readers.layout import usual_width
+from kimbal_dsl.data.spelling import Mark, measure_in
 
 SPACES = " "
 _PAST_THE_END = "\ud800"  # No decoded text holds half a surrogate pair.
 DELIMITERS = ("\t", ";", "|", ",")
 _DELIMITER_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 1 << 20
-_CELLS_JUDGED = 1000
+_CELLS_JUDGED = 300
 
 
 def split_rows(
@@ -39,8 +39,7 @@ def split_rows(
             if cells == [_PAST_THE_END]:
                 return
             if last > line and (
-                cells[-1].endswith(_PAST_THE_END)
-                or any(_holds_rows(cell, delimiter, width) for cell in cells)
+                cells[-1].endswith(_PAST_THE_END) or any(holds_rows(cell, delimiter, width) for cell in cells)
             ):
                 break
             end = last
@@ -51,7 +50,8 @@ def split_rows(
         )
 
 
-def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
+def holds_rows(cell: str, delimiter: str, width: int) -> bool:
+    """Whether a quoted cell has swallowed whole rows."""
     whole_lines = cell.split("\n")[1:-1]
     return width > 2 and bool(whole_lines) and all(line.count(delimiter) == width - 1 for line in whole_lines)
 
@@ -59,7 +59,7 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
 def head_lines(lines: Iterable[str], skip: int) -> list[str]:
     head, size = list[str](), 0
     for line in lines:
-        head.append(line if head else line.lstrip("\ufeff"))
+        head.append(line)
         size += len(line)
         if len(head) - skip >= (10 if size > _HEAD_CHARACTERS else _HEAD_LINES):
             break
@@ -89,7 +89,7 @@ def find_delimiter(head: list[str], skip: int) -> str:
 
     def fit(delimiter: str) -> tuple[float, int]:
         rows = (
-            [cells for _, cells in head_rows(head, delimiter, skip) if filled(cells)]
+            [cells for _, cells in head_rows(head, delimiter, skip) if any(map(str.strip, cells))]
             if delimiter in text
             else []
         )
@@ -108,10 +108,14 @@ def find_delimiter(head: list[str], skip: int) -> str:
 
 
 def find_mark(rows: list[list[str]], delimiter: str, trained: Mark | None) -> Mark | None:
-    """The mark that the numbers show, else training's. None where `1.234` could mean either."""
+    """The mark that most numbers show, else training's. None where `1.234` could mean either."""
     cells = islice((cell for cells in rows for cell in cells if "," in cell or "." in cell), _CELLS_JUDGED)
-    readings = {cell: number_readings(cell.strip()) for cell in cells}
-    if mark := decimal_mark(readings.values()) or trained:
-        return mark
-    commas = any("," in cell and point is not None for cell, (point, _) in readings.items())
-    return None if delimiter == ";" or (commas and delimiter != ",") else "."
+    readings = {cell: found[:2] for cell in cells if (found := measure_in(cell.strip()))}
+    if lead := sum((comma is None) - (point is None) for point, comma in readings.values()):
+        return "." if lead > 0 else ","
+    commas = any("," in cell for cell in readings)
+    if trained == "." or (trained and (commas or delimiter == ";")):
+        return trained
+    if delimiter == "," and not (trained and len(rows[0] if rows else ()) == 1):
+        return "."
+    return None if delimiter == ";" or commas or trained else "."

@@ -1,9 +1,12 @@
 """Finds the table among the first rows of a file or a sheet: its header, and what stands above it."""
 
+import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import pairwise
+from functools import cached_property
+from itertools import accumulate, filterfalse, pairwise
+from operator import itemgetter
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
@@ -11,10 +14,11 @@ from kimbal_dsl.data.dates import is_date
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import MISSING_WORDS, Row, column_names, missing_words, no_rows
-from kimbal_dsl.data.spelling import number_readings, tidy
+from kimbal_dsl.data.spelling import PLAIN_NUMBER, is_gap_word, number_readings, tidy
 
+RULER = re.compile(r"[-+=:| ]*(---|===)[-+=:| ]*")  # As database clients draw under a header.
 _MOST_ROWS_ABOVE = 50
-_COLUMNS_JUDGED = 60
+_ROWS_JUDGED, _COLUMNS_JUDGED = 100, 60
 
 
 @dataclass(frozen=True)
@@ -31,6 +35,12 @@ class Layout:
     unnamed: frozenset[str]
     notes: tuple[str, ...]
 
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The header's names, by which to find it again. Numbers would not tell it from a case."""
+        names = frozenset(cell.strip().lower() for cell in self.written) - {""}
+        return frozenset() if all(map(_is_value, names)) else names
+
 
 def filled(cells: Sequence[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
@@ -46,7 +56,13 @@ def find_layout(
     head: Sequence[Row], options: DataOptions, title: str, every_row: bool, unit: str = "line"
 ) -> Layout:
     """`unit` is what messages call the numbers of `head`'s rows."""
-    rows = [(line, cells) for line, cells in head if line > (options.skip or 0) and filled(cells)]
+    rows = [
+        (line, cells) for line, cells in head if line > (options.skip or 0) and any(map(str.strip, cells))
+    ]
+    rulers = [
+        line for line, cells in rows[:_MOST_ROWS_ABOVE] if all(map(RULER.fullmatch, filter(None, cells)))
+    ]
+    rows = [row for row in rows if row[0] not in rulers]
     if not rows:
         raise no_rows(title)
     width = usual_width(cells for _, cells in rows)[0]
@@ -59,17 +75,20 @@ def find_layout(
             f"{unit} {line:,} of {title} could be the names of the columns or the first case",
             "say which with `header=true` or `header=false`",
         )
-    notes = [f"Skipped {counted(at, unit)} above the table. `skip=` sets how many."] if at else []
-    written, start = (top if is_header else []), line
+    written, start, notes = (top if is_header else []), line, []
     if is_header:
-        start = _line_after(line, head)
+        start, given = _line_after(line, head), top
         below = [cells for _, cells in rows[at + 1 :]]
-        if not every_row and len(below) > 3 and body.holds_units(below[0]):
-            notes.append(f"Skipped {unit} {rows[at + 1][0]:,}, which holds units or a second header.")
-            start = _line_after(rows[at + 1][0], head)
+        if start in rulers:
+            start = _line_after(start, head)
+        elif len(below) > 3 and body.holds_units(below[0], every_row and not _joined(top, below[0])):
+            start, given = _line_after(rows[at + 1][0], head), _joined(top, below[0]) or top
+            if given is top:
+                notes.append(f"Skipped {unit} {rows[at + 1][0]:,}, which holds units or a second header.")
+        elif at and rows[at - 1][0] == line - 1 and (joined := _joined(rows[at - 1][1], top)):
+            at, given = at - 1, joined
         elif _starts_with_row_names(top, below):
-            written = ["", *top]
-        given = written
+            written = given = ["", *top]
     else:
         given = [""] * len(top)
         if not options.names and options.header is None:
@@ -77,6 +96,8 @@ def find_layout(
                 "There is no header, so the columns are `column_1` and so on. "
                 "`names=` names them, and `header=true` takes the first row."
             )
+    if at:
+        notes.insert(0, f"Skipped {counted(at, unit)} above the table. `skip=` sets how many.")
     needed = _reach(given if is_header else top)
     if options.names:
         if not needed <= len(options.names) <= len(given):
@@ -91,40 +112,24 @@ def find_layout(
     return Layout(names, written, start, needed, unnamed, tuple(notes))
 
 
-def table_rows(rows: Iterable[Row], layout: Layout, title: str, *, every_row: bool) -> Iterator[Row]:
-    """The rows under the header, all of one length. Comments, footnotes and repeats of the header are not."""
-    width, footnote = len(layout.names), None
-    for row in rows:
-        line, cells = row
-        if line < layout.start:
-            continue
-        if len(cells) < 2 and width > 1:
-            if cells and cells[0].strip() and not cells[0].lstrip().startswith("#"):
-                footnote = footnote or row
-            continue
-        if footnote and filled(cells):
-            raise _ragged(footnote, layout, title)
-        if len(cells) != width:
-            if filled(cells) and (len(cells) < layout.needed or filled(cells[width:])):
-                if cells[0].lstrip().startswith("#"):
-                    continue
-                raise _ragged(row, layout, title)
-            row = line, [*cells, *[""] * width][:width]
-        if every_row or cells != layout.written:
-            yield row
-    # A lone word or number is more likely the start of a row that was cut short.
-    if footnote and " " not in footnote[1][0].strip() and any(map(str.isalnum, footnote[1][0])):
-        raise _ragged(footnote, layout, title)
+def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
+    """The names in a header of two rows with merged cells. None if either row names every column."""
+    upper, lower = ([cell.strip() for cell in cells] for cells in (upper, lower))
+    if len(upper) != len(lower) or filled(upper) < 2:
+        return None
+    used = [at for at, pair in enumerate(zip(upper, lower, strict=True)) if any(pair)]
+    if any(len({cells[at] for at in used} - {""}) == len(used) for cells in (upper, lower)):
+        return None
+    groups = list(accumulate(upper, _carried))
+    sizes, copies = Counter(groups[at] for at in used), Counter(lower)
+    return [
+        own if not name or (own and sizes[own] == 1) else name if copies[name] == 1 else f"{group} {name}"
+        for own, group, name in zip(upper, groups, lower, strict=True)
+    ]
 
 
-def _ragged(row: Row, layout: Layout, title: str) -> KimbalError:
-    line, cells = row
-    return KimbalError(
-        f"line {line:,} of {title} has {counted(len(cells), 'cell')}, "
-        f"but the table has {counted(layout.needed, 'column')}",
-        "give each row a cell for every column, with double quotes round a cell that holds the separator; "
-        "`delimiter=` names the separator, and `skip=` passes over lines above the header",
-    )
+def _carried(last: str, cell: str) -> str:
+    return cell or last
 
 
 def _line_after(line: int, head: Sequence[Row]) -> int:
@@ -149,7 +154,9 @@ def _starts_with_row_names(header: list[str], below: list[list[str]]) -> bool:
 
 
 def _is_value(cell: str) -> bool:
-    return number_readings(cell) != (None, None) or is_date(cell)
+    if PLAIN_NUMBER.fullmatch(cell):
+        return True
+    return not cell.isalpha() and (number_readings(cell) != (None, None) or is_date(cell))
 
 
 class _Body:
@@ -157,14 +164,14 @@ class _Body:
 
     def __init__(self, rows: list[list[str]], options: DataOptions) -> None:
         self._gaps = {*missing_words(options.missing), *MISSING_WORDS}
-        width, rows = len(rows[0]) if rows else 0, rows[-100:]
+        width, rows = len(rows[0]) if rows else 0, rows[-_ROWS_JUDGED:]
         edges = range(min(width, _COLUMNS_JUDGED)), range(max(width - _COLUMNS_JUDGED, 0), width)
         self.span = max(map(filled, rows), default=1)
         self._numeric: list[int] = []
         self._words: dict[int, Counter[str]] = {}
         self._copies = Counter(map(tuple, rows))
         for at in sorted({*edges[0], *edges[1]}):
-            counts = Counter(cell for cells in rows if (cell := cells[at].strip()) not in self._gaps)
+            counts = Counter(filterfalse(self._gaps.__contains__, map(str.strip, map(itemgetter(at), rows))))
             values = sum(count for cell, count in counts.items() if _is_value(cell))
             if values and 2 * values >= counts.total():
                 self._numeric.append(at)
@@ -200,8 +207,12 @@ class _Body:
             return False
         return True if counting or new > len(numbers) else None
 
-    def holds_units(self, cells: list[str]) -> bool:
+    def holds_units(self, cells: list[str], surely: bool) -> bool:
+        """A case to predict may have words for all its numbers, but hardly different ones."""
         numbers, words, known, _ = self._signs(cells)
+        over_numbers = {cells[at].strip() for at in self._numeric if at < len(cells)} - self._gaps
+        if surely and sum(not is_gap_word(cell) for cell in over_numbers) < 2:
+            return False
         return words > 0 and not numbers and not known
 
 

@@ -9,10 +9,13 @@ import pyarrow as pa
 from pyarrow.parquet import ParquetFile
 
 from kimbal_dsl.data import limits
+from kimbal_dsl.data.arrays import strings
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names, strings, text_of
+from kimbal_dsl.data.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names
 from kimbal_dsl.data.readers.text import damaged
+from kimbal_dsl.data.spelling import text_of
 
+_ROWS_AT_ONCE = 1 << 18
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
@@ -36,13 +39,14 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
         with _blaming(path), file:
             if not about.num_rows:
                 yield pa.RecordBatch.from_arrays([strings([])] * len(names), names)
-            for batch in file.iter_batches(
-                max(1024, CELLS_A_BATCH // max(1, len(written))), use_threads=False
-            ):
+            size = max(1024, CELLS_A_BATCH // max(1, len(written))) if every_row else _ROWS_AT_ONCE
+            for batch in file.iter_batches(size, use_threads=False):
                 batch.validate(full=True)
                 yield pa.RecordBatch.from_arrays([_flat(batch.column(at)) for at in kept], names)
 
-    return Batches(RawTable(title, {}, 0, typed=True, style=Style.of(options, ".")), batches())
+    return Batches(
+        RawTable(title, {}, 0, typed=True, style=Style.of(options, "."), header=written), batches()
+    )
 
 
 def _flat(column: pa.Array) -> pa.Array:

@@ -11,12 +11,13 @@ from kimbal_dsl.core.kernel import kernel
 
 NUMBER, CATEGORY, TEXT = range(3)
 NO_MARK = 256
-PADDING = 8  # Bytes that may be looked at beyond the text, and that end `gaps`.
+PADDING = 8  # Bytes that may be looked at beyond the text.
+IRREGULAR, FULL = -1, -2
 MOST_WORDS = 1 << 15  # So that a code fits 16 bits.
 SLOTS = 4 * MOST_WORDS
 KEY, OWNER, CODE, START = range(4)  # What is kept of a word. Its owner is its column and its size.
 
-_LF, _CR, _QUOTE, _MINUS, _ZERO = b'\n\r"-0'
+_LF, _CR, _SPACE, _QUOTE, _MINUS, _ZERO = b'\n\r "-0'
 _EXACT_DIGITS = 15  # Such a number and its power of ten are exact, so that one division rounds rightly.
 _POWERS = np.array([float(10**power) for power in range(23)])  # All that a float holds exactly.
 _WHOLE_DIGITS = 18  # What 64 bits hold.
@@ -56,8 +57,6 @@ def scan(
     places: np.ndarray,
     delimiter: int,
     mark: int,
-    gaps: np.ndarray,
-    gaps_have_digits: bool,
     numbers: np.ndarray,
     codes: np.ndarray,
     spans: np.ndarray,
@@ -67,78 +66,72 @@ def scan(
     letters: np.ndarray,
     counts: np.ndarray,
 ) -> int:
-    """Read `text`, which ends in a line feed. Gives the number of deferred cells, or -1 if it is not plain.
+    """Read `text`, which ends in a line feed. Gives the number of deferred cells, IRREGULAR or FULL.
 
-    A column goes to the row `places[column]` of `numbers`, `codes` or `spans`, by its kind. A missing cell
-    is NaN, -1 or an empty span; `gaps` holds the missing words, each after a line feed. A number that is
-    not a plain decimal is deferred, as its span and its flat place in `numbers`. `slots` is a hash table
-    of positions in `words`, from 1. `counts` holds each column's categories, then all words.
+    A column goes to the row `places[column]` of `numbers`, `codes` or `spans`, by its kind. An empty number
+    is NaN. One that is not a plain decimal is deferred, as its span and its flat place in `numbers`. `slots`
+    is a hash table of positions in `words`, from 1. `counts` holds each column's categories, then all words.
     """
     at, left, last = 0, 0, len(kinds) - 1
     for row in range(rows[0], rows[1]):
         if at >= len(text):
-            return -1
+            return IRREGULAR
         for column in range(last + 1):
-            kind, place = kinds[column], places[column]
-            quoted = text[np.uintp(at)] == _QUOTE
-            stop = delimiter
-            if quoted:
-                at, stop = at + 1, _QUOTE
-            start, key, digits, decimals, negative = at, 0, 0, 0, False
+            kind, place, stop = kinds[column], np.uintp(places[column]), delimiter
+            if text[np.uintp(at)] <= _QUOTE:
+                while text[np.uintp(at)] == _SPACE:
+                    at += 1
+                if text[np.uintp(at)] == _QUOTE:
+                    at, stop = at + 1, _QUOTE
+                elif delimiter == _SPACE and text[np.uintp(at)] < _SPACE:
+                    return IRREGULAR
+            start, key, digits, decimals, negative, value = at, 0, 0, 0, False, np.nan
             if kind == NUMBER:
                 negative = text[np.uintp(at)] == _MINUS
                 at += negative
                 while text[np.uintp(at)] ^ _ZERO <= 9:
-                    key, at, digits = key * 10 + (text[np.uintp(at)] ^ _ZERO), at + 1, digits + 1
+                    key, at = key * 10 + (text[np.uintp(at)] ^ _ZERO), at + 1
+                digits = at - start - negative
+                if (digits > 1) & (text[np.uintp(start)] == _ZERO):  # It may be a code.
+                    digits = -len(text)
+                value = float(key)
                 if text[np.uintp(at)] == mark:
                     at += 1
                     while text[np.uintp(at)] ^ _ZERO <= 9:
                         key, at, decimals = key * 10 + (text[np.uintp(at)] ^ _ZERO), at + 1, decimals + 1
                     digits += decimals
+                    value = key / _POWERS[np.uintp(decimals & 15)]
+                value *= 1 - 2 * negative
+                if text[np.uintp(at)] == delimiter == stop and 0 < digits <= _EXACT_DIGITS and column < last:
+                    numbers[place, np.uintp(row)] = value
+                    at += 1
+                    continue
             parsed = at
-            if kind != NUMBER or text[np.uintp(at)] != stop:
-                while True:  # Eight bytes at a time, since the processor cannot guess where a word ends.
-                    eight = _eight(text, at)
-                    ends = _is(eight, stop) | _is(eight, _LF) | _is(eight, _CR) | _is(eight, _QUOTE)
-                    if ends:
-                        break
-                    key, at = (key + eight) * _MIX, at + 8
-                bits = trailing_zeros(ends) - 7  # type: ignore[call-arg]
-                key, at = key + (eight & (1 << bits) - 1), at + (bits >> 3)
+            while True:  # Eight bytes at a time, since the processor cannot guess where a word ends.
+                eight = _eight(text, at)
+                ends = _is(eight, stop) | _is(eight, _LF) | _is(eight, _CR)
+                if ends:
+                    break
+                key, at = (key + eight) * _MIX, at + 8
+            bits = trailing_zeros(ends) - 7  # type: ignore[call-arg]
+            key, at = key + (eight & (1 << bits) - 1), at + (bits >> 3)
             end, size = at, at - start
-            if quoted:
+            if stop == _QUOTE:
                 if text[np.uintp(at)] != _QUOTE:
-                    return -1
+                    return IRREGULAR
                 at += 1
-            if column == last and text[np.uintp(at)] == _CR:
-                at += 1
+            if column == last:
+                while text[np.uintp(at)] == _SPACE == delimiter:
+                    at += 1
+                at += text[np.uintp(at)] == _CR
             if text[np.uintp(at)] != (_LF if column == last else delimiter):
-                return -1
+                return IRREGULAR
             at += 1
 
-            if kind == NUMBER:
-                value = np.nan
-                if size == 0 or (gaps_have_digits and _is_gap(text, start, size, gaps)):
-                    pass
-                elif parsed == end and 0 < digits <= _EXACT_DIGITS:
-                    value = key / _POWERS[np.uintp(decimals)] * (1 - 2 * negative)
-                elif not _is_gap(text, start, size, gaps):
-                    if parsed == end and decimals:
-                        value = _long_decimal(text, start + negative, key, digits, decimals) * (
-                            1 - 2 * negative
-                        )
-                    if np.isnan(value):
-                        deferred[0, left], deferred[1, left] = start, end
-                        deferred[2, left] = place * numbers.shape[1] + row
-                        left += 1
-                numbers[np.uintp(place), np.uintp(row)] = value
-            elif kind == TEXT:
-                spans[place, 2 * (row - rows[0])] = start
-                spans[place, 2 * (row - rows[0]) + 1] = start if _is_gap(text, start, size, gaps) else end
-            else:
+            if kind == CATEGORY:
                 owner = column << 32 | size
                 slot = (key + owner) * _MIX >> 40 & SLOTS - 1
-                word = slots[np.uintp(slot)]
+                word = np.uintp(slots[np.uintp(slot)])
                 while word:
                     if (
                         words[word, KEY] == key
@@ -147,21 +140,32 @@ def scan(
                     ):
                         break
                     slot = slot + 1 & SLOTS - 1
-                    word = slots[np.uintp(slot)]
+                    word = np.uintp(slots[np.uintp(slot)])
                 if not word:
-                    slots[slot] = word = counts[-1] = counts[-1] + 1
-                    kept = words[word, START]
-                    if word + 1 >= MOST_WORDS or kept + size + PADDING > len(letters):
-                        return -1
+                    slots[slot] = new = counts[-1] + 1
+                    word, kept = np.uintp(new), words[new, START]
+                    if new + 1 >= MOST_WORDS or kept + size + PADDING > len(letters):
+                        return FULL
                     for i in range(size):
                         letters[kept + i] = text[start + i]
-                    words[word, KEY], words[word, OWNER], words[word + 1, START] = key, owner, kept + size
-                    words[word, CODE] = -1
-                    if size and not _is_gap(text, start, size, gaps):
-                        words[word, CODE] = counts[column]
-                        counts[column] += 1
-                codes[np.uintp(place), np.uintp(row)] = words[np.uintp(word), CODE]
-    return left if at == len(text) else -1
+                    words[new, KEY], words[new, OWNER], words[new + 1, START] = key, owner, kept + size
+                    words[new, CODE], counts[-1] = counts[column], new
+                    counts[column] += 1
+                codes[place, np.uintp(row)] = words[word, CODE]
+            elif kind == TEXT:
+                spans[place, 2 * (row - rows[0])], spans[place, 2 * (row - rows[0]) + 1] = start, end
+            else:
+                if parsed < end or not 0 < digits <= _EXACT_DIGITS:
+                    value = np.nan
+                    if parsed == end and decimals and digits > 0:
+                        value = _long_decimal(text, start + negative, key, digits, decimals)
+                        value *= 1 - 2 * negative
+                    if size and np.isnan(value):
+                        deferred[left, 0], deferred[left, 1] = start, end
+                        deferred[left, 2] = places[column] * numbers.shape[1] + row
+                        left += 1
+                numbers[place, np.uintp(row)] = value
+    return left if at == len(text) else IRREGULAR
 
 
 @kernel(_nrt=False)
@@ -199,11 +203,3 @@ def _same(one: np.ndarray, start: int, other: np.ndarray, other_start: int, size
             return False
         start, other_start, size = start + 8, other_start + 8, size - 8
     return (_eight(one, start) ^ _eight(other, other_start)) & (1 << 8 * size) - 1 == 0
-
-
-@kernel(_nrt=False)
-def _is_gap(text: np.ndarray, start: int, size: int, gaps: np.ndarray) -> bool:
-    for at in range(len(gaps) - PADDING - size - 1):
-        if gaps[at] == _LF and gaps[at + size + 1] == _LF and _same(text, start, gaps, at + 1, size):
-            return True
-    return False

@@ -1,33 +1,39 @@
 """Reads one sheet of an Excel or OpenDocument workbook."""
 
-import re
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
+from functools import partial
 from itertools import islice
 from pathlib import Path
+from typing import Any
 
+import numpy as np
+import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
-from kimbal_dsl.data import limits
+from kimbal_dsl.data.arrays import strings, wrapped
 from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.raw import Batches, RawTable, Row, Style, no_rows, positions, text_batches, text_of
-from kimbal_dsl.data.readers.layout import filled, find_layout, table_rows
+from kimbal_dsl.data.raw import Batches, RawTable, Style, match_columns, no_rows, positions, row_places
+from kimbal_dsl.data.readers.layout import filled, find_layout
+from kimbal_dsl.data.readers.rows import table_rows
+from kimbal_dsl.data.readers.styles import check_size, special_columns
 from kimbal_dsl.data.readers.text import damaged
-from kimbal_dsl.data.spelling import tidy
+from kimbal_dsl.data.spelling import LARGEST_EXACT, text_of, tidy
 
 _HEAD_ROWS = 200
-_LAST_CELL = re.compile(rb'<dimension ref="\w+:([A-Z]{1,3})(\d{1,7})"')
 _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplementedError, RuntimeError)
 
 
 def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
+    title, style, has_merges = f"`{path.name}`", Style.of(options, "."), path.suffix.lower() != ".ods"
     try:
-        _check_size(path)
+        check_size(path)
         with CalamineWorkbook.from_path(path) as book:
-            sheet, notes = _choose(book, options.sheet, f"`{path.name}`")
+            sheet, notes = _choose(book, options.sheet, title, has_merges)
+        padded, unsaved = special_columns(path, sheet.name)
     except BaseException as error:
         # A panic in the reader's Rust code has no class that can be imported, and is no Exception.
         if not isinstance(error, _DAMAGE) and type(error).__name__ != "PanicException":
@@ -35,58 +41,61 @@ def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
         raise KimbalError(
             f"{damaged(path).cause}, or has a password", "open it in a spreadsheet and save it again"
         ) from None
-    title, style = f"`{path.name}`", Style.of(options, ".")
-    head = list(
-        islice(
-            (row for row in _rows(sheet, style) if row[0] > (options.skip or 0) and filled(row[1])),
-            _HEAD_ROWS,
-        )
+    (top, left), grid = sheet.start or (0, 0), sheet.to_python()
+    texts = (
+        (number, [_written(cell, style) for cell in cells]) for number, cells in enumerate(grid, top + 1)
     )
+    head = list(islice((row for row in texts if row[0] > (options.skip or 0) and filled(row[1])), _HEAD_ROWS))
     layout = find_layout(head, options, title, every_row, unit="row")
-
-    def rows() -> Iterator[Row]:
-        return table_rows(_rows(sheet, style), layout, title, every_row=every_row)
-
-    def places(wanted: Sequence[int]) -> list[str]:
-        numbers = [number for number, _ in islice(rows(), max(wanted, default=-1) + 1)]
-        return [f"row {numbers[row]:,}" for row in wanted]
-
-    first = RawTable(title, {}, 0, style=style, notes=(*notes, *layout.notes), places=places)
-    return Batches(first, text_batches(rows(), layout.names), layout.unnamed, has_footer=True)
-
-
-def _check_size(path: Path) -> None:
-    """A sheet is held as a full rectangle, however few of its cells are filled."""
-    if not zipfile.is_zipfile(path):
-        return
-    with zipfile.ZipFile(path) as archive:
-        limits.check_unpacked(f"`{path.name}`", sum(entry.file_size for entry in archive.infolist()))
-        for name in archive.namelist():
-            if not name.startswith("xl/worksheets/sheet"):
-                continue
-            with archive.open(name) as part:
-                last = _LAST_CELL.search(part.read(4096))
-            columns = sum((letter - 64) * 26**at for at, letter in enumerate(last[1][::-1])) if last else 0
-            if last and columns * int(last[2]) > limits.MOST_SHEET_CELLS:
-                raise KimbalError(
-                    f"a sheet of `{path.name}` reaches cell {(last[1] + last[2]).decode()}, "
-                    f"and the limit is {limits.MOST_SHEET_CELLS:,} cells",
-                    "delete the rows and columns beyond the table, or save it as CSV",
-                )
+    _require_values(
+        [name for at, name in enumerate(layout.names, left) if at in unsaved], options, title, every_row
+    )
+    for (first, column), (last, _) in sheet.merged_cell_ranges if has_merges else ():
+        if first >= max(layout.start - 1, top) and 0 <= column - left < sheet.width:
+            for cells in grid[first - top + 1 : last - top + 1]:  # A merged cell stands for each of its rows.
+                cells[column - left] = grid[first - top][column - left]
+    rows = list(table_rows(enumerate(grid, top + 1), layout, title))  # type: ignore[arg-type]
+    by_column: Any = zip(*(cells for _, cells in rows), strict=True) if rows else [()] * len(layout.names)
+    columns = [_column(own, padded.get(at, 0), style) for at, own in enumerate(by_column, left)]
+    numbers = [(number, None) for number, _ in rows]
+    start = RawTable(
+        title,
+        {},
+        0,
+        style=style,
+        notes=(*notes, *layout.notes),
+        header=layout.written,
+        places=lambda at: row_places(numbers, at, "row"),
+    )
+    return Batches(
+        start, [pa.RecordBatch.from_arrays(columns, layout.names)], layout.unnamed, has_footer=True
+    )
 
 
-def _choose(book: CalamineWorkbook, wanted: str | None, title: str) -> tuple[CalamineSheet, list[str]]:
+def _require_values(unsaved: list[str], options: DataOptions, title: str, every_row: bool) -> None:
+    named = set(match_columns(options.keep if every_row else options.drop, unsaved, title).values())
+    if needed := [name for name in unsaved if (name in named) == every_row]:
+        raise KimbalError(
+            f"the formulas in {listed(needed)} of {title} have no saved values",
+            "open it in a spreadsheet and save it again, or leave such columns out with `drop=`",
+        )
+
+
+def _choose(
+    book: CalamineWorkbook, wanted: str | None, title: str, has_merges: bool
+) -> tuple[CalamineSheet, list[str]]:
     """The sheet that is named or numbered, else the first that is not a mere cover or note."""
     tables = [one for one in book.sheets_metadata if one.typ == SheetTypeEnum.WorkSheet]
     names = [one.name for one in tables]
+    load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
     if wanted is not None:
         [at] = positions([tidy(wanted)], [tidy(name) for name in names])
         if at < 0 and wanted in (numbers := [str(at + 1) for at in range(len(names))]):
             at = numbers.index(wanted)
         if at < 0:
             raise KimbalError(f"{title} has no sheet `{wanted}`", suggest(wanted, names))
-        return book.get_sheet_by_name(names[at]), []
-    shown = (book.get_sheet_by_name(one.name) for one in tables if one.visible == SheetVisibleEnum.Visible)
+        return load(names[at]), []
+    shown = (load(one.name) for one in tables if one.visible == SheetVisibleEnum.Visible)
     if not (sheets := [sheet for sheet in shown if sheet.height]):
         raise no_rows(title)
     largest = max(sheet.height * sheet.width for sheet in sheets)
@@ -97,11 +106,14 @@ def _choose(book: CalamineWorkbook, wanted: str | None, title: str) -> tuple[Cal
     ] if others else []
 
 
-def _rows(sheet: CalamineSheet, style: Style) -> Iterator[Row]:
-    """Numbered as the spreadsheet shows them."""
-    if sheet.height:
-        for number, cells in enumerate(sheet.iter_rows(), 1):
-            yield number, [cell if isinstance(cell, str) else _written(cell, style) for cell in cells]
+def _column(cells: Sequence[Any], width: int, style: Style) -> pa.Array:
+    """Whole numbers get leading zeros up to `width`, as the sheet shows them."""
+    if not width and {type(cell) for cell in cells if cell != ""} in ({float}, {int}, {float, int}):
+        numbers = np.array([np.nan if cell == "" else cell for cell in cells], np.float64)
+        if not (np.abs(numbers) >= LARGEST_EXACT).any():
+            return wrapped(numbers)
+    texts = [cell if type(cell) is str else _written(cell, style) for cell in cells]
+    return strings([text.zfill(width) if text.isdigit() else text for text in texts] if width else texts)
 
 
 def _written(cell: object, style: Style) -> str:
