@@ -7,13 +7,12 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.bitsets import condition_bits
 from kimbal_dsl.rules.instructions import LANES, intersect, lowest_bit
-from kimbal_dsl.rules.matcher import in_blocks, real_bits
+from kimbal_dsl.rules.matcher import in_blocks, real_bits, rows_at_once
 from kimbal_dsl.rules.table import RuleTable
 
 # A ballot's figures, which are summed, and then the last rule to add to them, counted from 1.
 FIGURES = LAST = 3
-_BLOCK_ROWS = 64 * LANES
-_MOST_SUMS, _MOST_BITS, _SLICE_MATCHES = 1 << 16, 1 << 28, 1 << 19
+_MOST_SUMS, _SLICE_MATCHES = 1 << 16, 1 << 19
 U = np.uint64
 
 
@@ -22,7 +21,7 @@ def add_ballots(
 ) -> Iterator[tuple[slice, np.ndarray]]:
     """Runs of rows, each with sums by class, row and figure. Rules cast their `ballots` in this `order`."""
     classes = len(rules.totals)
-    size = max(_BLOCK_ROWS, min(_MOST_SUMS // classes, _MOST_BITS // max(len(rules.conditions), 1)))
+    size = rows_at_once(rules.conditions, _MOST_SUMS // classes)
     for start in range(0, len(X), size):
         rows = np.arange(start, min(start + size, len(X)))
         blocks, real = in_blocks(condition_bits(rules.conditions, X, rows)), real_bits(rows)

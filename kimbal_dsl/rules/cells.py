@@ -10,7 +10,6 @@ from kimbal_dsl.rules.bitsets import aligned, kernel_rows
 from kimbal_dsl.rules.conditions import NOT_EQUAL, Conditions
 from kimbal_dsl.rules.instructions import LANES
 
-_FEW_KNOWN = 0.15
 U = np.uint64
 
 
@@ -33,16 +32,9 @@ class Cells:
         edges, bounds = np.unique(edges), np.append(firsts, len(conditions))
         items = np.empty(len(rows) * (len(columns) + 1), np.uint16 if len(conditions) < 2**16 else np.uint32)
         counts = np.zeros((len(edges) - 1, len(conditions) + 1), np.int32)
-        cells, (low, high) = kernel_rows(conditions, X), conditions.limits
-        if len(rows) >= len(cells) and mostly_empty(cells):
-            known = np.flatnonzero(cells == cells)
-            row_starts = known.searchsorted(np.arange(len(cells) + 1) * cells.shape[1])
-            by_column = np.zeros((cells.shape[1], 2), np.int64)
-            by_column[columns, 0], by_column[columns, 1] = firsts, np.diff(bounds)
-            size = _look_up_known(cells, known, row_starts, rows, edges, by_column, low, high, items, counts)
-        else:
-            scratch = np.empty(64), np.empty((len(columns), 64), np.int64)
-            size = _look_up(cells, rows, edges, (columns, bounds, low, high), scratch, items, counts)
+        tests = columns, bounds, *conditions.limits
+        scratch = np.empty(64), np.empty((len(columns), 64), np.int64)
+        size = _look_up(kernel_rows(conditions, X), rows, edges, tests, scratch, items, counts)
         return cls(items[:size], counts[:, 1:].T)
 
     def take(self, positions: np.ndarray) -> Self:
@@ -60,12 +52,6 @@ class Cells:
         blocks = aligned(-(-words // LANES), len(self.counts), LANES)
         _set_bits(self.items, places, blocks)
         return blocks
-
-
-def mostly_empty(X: np.ndarray) -> bool:
-    """Whether, judged by some rows, the known cells are so few that listing them beats reading them all."""
-    sample = X[:: len(X) // 20 + 1]
-    return bool(np.count_nonzero(sample == sample) < _FEW_KNOWN * sample.size)
 
 
 def are_disjoint(conditions: Conditions) -> bool:
@@ -110,43 +96,6 @@ def _look_up(
         for k in range(counted, size):
             counts[label, items[U(k)]] += 1
         counted = size
-    return size
-
-
-@kernel(_nrt=False)
-def _look_up_known(
-    X: np.ndarray,
-    known: np.ndarray,
-    row_starts: np.ndarray,
-    rows: np.ndarray,
-    edges: np.ndarray,
-    by_column: np.ndarray,
-    low: np.ndarray,
-    high: np.ndarray,
-    items: np.ndarray,
-    counts: np.ndarray,
-) -> int:
-    """The same for only the cells at the flat positions `known`.
-
-    `by_column` has the first condition on each column of X, and how many there are.
-    """
-    size = 0
-    for label in range(len(counts)):
-        for row in rows[edges[label] * 64 : edges[label + 1] * 64]:
-            begin = size
-            for k in range(row_starts[row], row_starts[row + 1] if row >= 0 else 0):
-                column = known[k] - row * X.shape[1]
-                number, place, left = X[row, column], by_column[column, 0], by_column[column, 1]
-                while left > 1:
-                    half, left = left >> 1, left - (left >> 1)
-                    place += half if low[place + half] <= number else 0
-                if left and low[place] <= number <= high[place]:
-                    at, size = size, size + 1
-                    while at > begin and items[at - 1] > place:
-                        items[at], at = items[at - 1], at - 1
-                    items[at] = place + 1
-                    counts[label, place + 1] += 1
-            items[size], size = 0, size + 1
     return size
 
 

@@ -51,10 +51,15 @@ class Training:
 def first_match(conditions: Conditions, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Each row's first matching rule, or -1."""
     answer = np.full(len(X), -1, np.int32)
-    size = max(_BLOCK_ROWS, min(_MOST_ROWS, _MOST_BITS // max(len(conditions), 1)))
+    size = rows_at_once(conditions, _MOST_ROWS)
     for start in range(0, len(X), size):
         _settle(conditions, starts, items, X, np.arange(start, min(start + size, len(X))), answer, None)
     return answer
+
+
+def rows_at_once(conditions: Conditions, most: int) -> int:
+    """How many rows to match at a time, so that the conditions' bits stay small."""
+    return max(_BLOCK_ROWS, min(most, _MOST_BITS // max(len(conditions), 1)))
 
 
 def rule_bits(conditions: Conditions, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:

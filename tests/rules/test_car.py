@@ -12,7 +12,7 @@ from kimbal_dsl.methods.associative.first import first
 from kimbal_dsl.methods.associative.ranking import stable_order
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.discretize import methods as discretize
-from kimbal_dsl.rules import cells, instructions
+from kimbal_dsl.rules import instructions
 
 PAPER_TABLE_2 = [
     [5, 3, 5, 4, 0],
@@ -93,7 +93,7 @@ def test_equals_brute_force(seed, random_table, matches, monkeypatch):
     monkeypatch.setattr(search, "_WIDE", 1 if seed % 3 else 48)
     monkeypatch.setattr(search, "_MANY_VALUES", 1)
     monkeypatch.setattr(search, "_WORTH_REORDERING", seed % 2)
-    monkeypatch.setattr(cells, "_FEW_KNOWN", 2 * (seed % 5 < 2))
+    monkeypatch.setattr("kimbal_dsl.methods.discretize.items._MOSTLY_EMPTY", 1 if seed % 5 else -1)
     rng = np.random.default_rng(seed)
     items, parameters = random_case(rng, random_table(rng))
     assert listing(car(items, Context(), **parameters).rules) == brute_force(items, matches, **parameters)
@@ -291,7 +291,6 @@ def test_lists_give_what_bits_give(seed, table_of, monkeypatch):
     monkeypatch.setattr(lists, "_MOST_LAYERS", int(rng.choice([1, 2, 5])))
     monkeypatch.setattr(search, "_WORTH_REORDERING", seed % 3)
     monkeypatch.setattr(ranking, "_SLICE", 100)
-    monkeypatch.setattr(cells, "_FEW_KNOWN", 2 * (seed % 5 < 2))
     found = []
     for many_values in (0, 10**9):
         monkeypatch.setattr(search, "_MANY_VALUES", many_values)

@@ -10,11 +10,11 @@ import numpy as np
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.table import Column, Schema, Table
 from kimbal_dsl.methods.model import Transform
-from kimbal_dsl.rules.cells import mostly_empty
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, Conditions, number_text
 
 BINS, SIDES, VALUES = "bins", "sides", "values"
 _FEW_CATEGORIES = 16
+_MOSTLY_EMPTY = 0.85
 
 
 @dataclass(frozen=True, eq=False)
@@ -72,7 +72,7 @@ class Items:
     def _cells(self) -> Sequence[np.ndarray]:
         """Each column's cells; of a mostly empty table, only the known ones."""
         X, width = self.table.X, self.table.X.shape[1]
-        if not mostly_empty(X):
+        if np.isnan(sample := X[:: len(X) // 20 + 1]).sum() <= _MOSTLY_EMPTY * sample.size:
             return list(X.T)
         known = np.flatnonzero(X == X)
         column = (known % width).astype(np.min_scalar_type(width))
@@ -84,8 +84,14 @@ class Items:
         levels = self.table.schema.levels[column]
         if 0 < levels <= _FEW_CATEGORIES:
             return np.arange(levels)
-        values, counts = np.unique(self._cells[column], return_counts=True)
-        return values[(counts >= rows) & (values >= (0 if levels else -np.inf))]
+        cells = self._cells[column].copy()
+        cells.sort()
+        ends = cells[max(rows - 1, 0) :]
+        firsts = cells[: len(ends)]
+        begins_run = firsts == ends  # Of enough rows, and not of missing cells.
+        begins_run[1:] &= firsts[1:] != firsts[:-1]
+        values = firsts[begins_run]
+        return values[values >= 0] if levels else values
 
 
 def bin_positions(X: np.ndarray, points: Sequence[np.ndarray | None], exact: bool = False) -> np.ndarray:
