@@ -6,18 +6,18 @@ import numpy as np
 
 _ALWAYS = "zip zipcode postcode postalcode plz fips icd"
 _CODES = """code codes cd postal cep dx diag diagnosis id key no nr phone tel sku account acct mrn patient
-subject customer branch store state region county district area site ward dept department type category
+subject customer branch store state region county district site ward dept department type category
 class group mã"""
 _QUANTITIES = """age year month week day hour minute second time date duration mm dd hh yy yr count qty
 quantity amount total price cost income salary balance weight height length size dose score rate percent
-pct tuổi tháng"""
+pct of timestamp revenue tuổi tháng"""
 _IS_CODE = dict.fromkeys(f"{_ALWAYS} {_CODES}".split(), True) | {
     word + ending: False for word in _QUANTITIES.split() for ending in ("", "s")
 }
 _WORD = re.compile(r"[^\W\d_]+")
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])")
 _ALWAYS_NAME = re.compile(
-    r"(.*[\W_])?(zip([\W_]?code)?|post(al)?[\W_]?code|plz|(fips|icd[\W_]?\d*)([\W_]?code)?)[\W_]?\d?",
+    r"([^\W_]+[\W_])?(zip([\W_]?code)?|post(al)?[\W_]?code|plz|(fips|icd[\W_]?\d*)([\W_]?code)?)[\W_]?\d?",
     re.IGNORECASE,
 )
 _FEW = 10
@@ -46,7 +46,8 @@ def look_like_codes(values: np.ndarray, counts: np.ndarray, padded: np.ndarray) 
     order = values.argsort()
     gaps, sizes = np.diff(values[order]).astype(np.int64), counts[order].astype(float)
     equal = (sizes * (sizes - 1)).sum() / 2
-    adjacent = (sizes[1:] * sizes[:-1])[gaps <= np.gcd.reduce(gaps)].sum()
+    step = usual if np.mean(gaps == (usual := np.median(gaps))) > 0.5 else np.gcd.reduce(gaps)
+    adjacent = (sizes[1:] * sizes[:-1])[gaps <= step].sum()
     if not equal and adjacent > len(values) / 2:
         return True
     # A value that is very common, such as zero, says nothing of the others.

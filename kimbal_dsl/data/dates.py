@@ -25,6 +25,7 @@ _DATE = re.compile(
     re.IGNORECASE | re.ASCII,
 )
 _RUN_TOGETHER = re.compile(r"(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(?:[: ](\d.*))?")  # As SAS and Stata write.
+_SHORT_MONTH = re.compile(r"[A-Z][a-z][a-z]-\d\d")  # As a spreadsheet shows a month.
 _WITH_TIME = re.compile(r"\S+ \d\d?:\S+( [AaPp][Mm])?")
 
 Doubt = tuple[str, str] | None  # The cause and the fix.
@@ -55,7 +56,7 @@ def written(name: str, cells: Distinct, missing: frozenset[str], order: str | No
         return None
     if found := _by_day_and_time(name, cells, missing, order):
         return found
-    dated = present = np.array([text not in missing for text in cells.texts])
+    dated = present = np.array([text not in missing and text[:7] != "0000-00" for text in cells.texts])
     if not (ways := readings(texts := list(compress(cells.texts, dated)), order)):
         dated = present & np.array(list(map(is_date, cells.texts)))
         rows = cells.counts[present].sum()
@@ -151,6 +152,10 @@ def date_text(days: float) -> str:
 def _parts(text: str) -> re.Match[str] | None:
     if joined := _RUN_TOGETHER.fullmatch(text):
         text = " ".join(filter(None, joined.groups()))
+    elif month := _SHORT_MONTH.fullmatch(text):
+        text = f"1-{month[0]}"
+    elif text.endswith("日"):
+        text = re.sub("[年月]", "-", text[:-1])
     return _DATE.fullmatch(text)
 
 

@@ -102,7 +102,9 @@ class Distinct:
             return None
         keys = without(self.values, missing)
         numbers = all(text in missing or PLAIN_NUMBER.fullmatch(text) for text in self.sample)
-        pattern = rf"^\d{{{len(max(self.sample, key=len))}}}$" if numbers else r"^[!-<>-~]+( [!-~]+)*$"
+        pattern = (
+            rf"^\d{{{len(max(self.sample, key=len))}}}$" if numbers else r"^[!-&(-<>-~][!-~]*( [!-~]+)*$"
+        )
         if not compute.all(compute.match_substring_regex(keys, pattern)).as_py():
             return None
         lower = compute.ascii_lower(keys)

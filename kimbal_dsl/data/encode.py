@@ -48,6 +48,7 @@ from kimbal_dsl.data.table import Column, Schema, Table
 _CELLS_A_BLOCK = 1 << 16
 _MERGES_SHOWN = 3
 _REMARKS_SHOWN = 10
+_SHEET_DAYS_TO_1950 = 18_264
 _SLIP_ROWS = 3
 
 
@@ -139,10 +140,15 @@ def _read_fields(raw: RawTable, options: DataOptions) -> list[Field]:
         column = raw.columns.pop(name)
         if name in numeric or (name in raw.numeric and name not in categorical):
             return read_numbers(name, column, missing, raw.style, None, insist=True)
-        if name in categorical or always_codes(name):
+        if name in categorical:
             return read_categories(name, column, missing)
         field = read_field(name, column, missing, raw.typed, raw.style)
-        may_be_dates = field.kind == NUMERIC and names_a_date(name) and field.missing < raw.rows
+        if field.kind != NUMERIC:
+            return field
+        # Small numbers under such names are flags and counts, as in `has_zip`.
+        if always_codes(name) and np.fmax.reduce(field.cells) >= 100:
+            return read_categories(name, column, missing)
+        may_be_dates = names_a_date(name) and np.fmax.reduce(field.cells) > _SHEET_DAYS_TO_1950
         return (may_be_dates and numbers_as_dates(field, raw.style.dates)) or field
 
     return spread(read, list(raw.columns), raw.rows)

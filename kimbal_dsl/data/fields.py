@@ -211,6 +211,8 @@ def _as_numbers(
             f"with plain numbers such as `{_first(cells, bare)}`",
             "write the % sign in all of its cells, or in none",
         )
+    if numerals.currencies[1:]:
+        doubt = f"`{name}` mixes the currencies {listed(numerals.currencies)}", "convert them all to one"
     if numerals.is_bound.any():
         remarks.append(
             f"In `{name}`, a limit such as `{_first(cells, numerals.is_bound)}` is read as its number."

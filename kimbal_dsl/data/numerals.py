@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from contextlib import suppress
 from functools import lru_cache
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from kimbal_dsl.data.spelling import CLOCK, Mark, Measure, is_gap_word, measure_
 
 # At most 15 digits, and none in an exponent or a unit: their integer and its power of ten are exact.
 _SCALED = re.compile(r"\D*(?:[01][.,'\s]?){1,15}\D*")
+_CURRENCY = re.compile("[$€£¥₫₹₩₽]")
 _ZERO, _ONE, _POINT, _COMMA = b"01.,"
 MANY_NUMBERS, _SOME_NUMBERS, _FEW_NUMBERS = 20, 10, 5
 
@@ -90,6 +92,9 @@ class Numerals:
         self.is_padded = where([re.match(r"0\d+(\.\d*)?$", form) for form in forms])
         self.is_bound = where([one.is_bound for one in found])
         self.is_percent = where([one.unit == "%" for one in found])
+        self.currencies = sorted(
+            {*_CURRENCY.findall("".join(compress(forms, (one.point or one.comma for one in found))))}
+        )
         has_unit = where([one.unit not in ("", "%") for one in found])
         is_word = where([one[:2] == (None, None) for one in found])
         odd = np.flatnonzero(is_word | has_unit | self.is_bound)
@@ -117,7 +122,8 @@ class Numerals:
 
     def _is_unit(self, in_unit: np.ndarray, bare: np.ndarray) -> bool:
         """Many values have it, and any without it are of their size, unlike 900 beside `1.2k`."""
-        least = MANY_NUMBERS if self.unit == CLOCK else _FEW_NUMBERS
+        may_be_codes = self.unit == CLOCK or (len(self.unit) == 1 and bare.any())  # As `1:20` and `2a` are.
+        least = MANY_NUMBERS if may_be_codes else _FEW_NUMBERS
         if np.count_nonzero(in_unit) < least or self.counts[in_unit].sum() < 0.1 * self.counts.sum():
             return False
         sizes = np.fmin(self.point, self.comma)

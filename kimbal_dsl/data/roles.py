@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed
-from kimbal_dsl.data.codes import always_codes
+from kimbal_dsl.data.codes import always_codes, named_as_codes
 from kimbal_dsl.data.dataset import ColumnReport
 from kimbal_dsl.data.fields import CATEGORICAL, DATE, NUMERIC, Field, recode
 from kimbal_dsl.data.options import DataOptions
@@ -95,6 +95,8 @@ def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
         return "identifier", "the row number"
     if field.name == "column_1" and field.kind == NUMERIC and _holds_serial_numbers(cells):
         return "identifier", IDENTIFIER
+    if field.kind == NUMERIC and _holds_long_keys(field):
+        return "identifier", IDENTIFIER
     texts = field.categories or ()
     if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
@@ -123,6 +125,14 @@ def _named_as_identifier(field: Field, present: int) -> bool:
     if names_rows(field.name):
         return len(values) == present
     return len(values) > min(max(_FEW_VALUES, present / 100), present / 2)
+
+
+def _holds_long_keys(field: Field) -> bool:
+    """Many whole numbers of one length, ten digits or more, as those of cards and telephones are."""
+    if field.cells[0] < 1e9 or named_as_codes(field.name) is False or np.fmin.reduce(field.cells) < 1e9:
+        return False
+    values = np.unique(field.cells[np.isfinite(field.cells)])
+    return len(values) > _FEW_VALUES and values[-1] < 10 * values[0] < 1e21 and not (values % 1).any()
 
 
 def _holds_serial_numbers(cells: np.ndarray) -> bool:

@@ -13,6 +13,7 @@ LARGEST_EXACT = 2**53  # Beyond this, floats merge neighbouring integers.
 CLOCK = "h:mm"  # The unit of times of day.
 PLAIN_NUMBER = re.compile(r"[+-]?((\d+\.?\d*|\.\d+)(e[+-]?\d+)?|inf|infinity|nan)", re.IGNORECASE | re.ASCII)
 _UNSEEN = dict.fromkeys(map(ord, "\0\u00ad\u200b\u200e\u200f\u2060\ufeff"))
+_GUARDED = re.compile(r"""="([^"]*)"|'(-?[\d.,]+)""")  # So that a spreadsheet keeps `007` as it is.
 _TYPED_SIGNS = str.maketrans("−–－＋．，％’\u00a0\u202f\u2009", "---+.,%'   ")
 _MONEY = r"(?:(?:US|[RAC])?\$|[€£¥₫₹₩₽₺₱₦฿đ]|USD|EUR|GBP|CHF|VND|Rs\.?)"
 _DRESSED = re.compile(
@@ -21,7 +22,7 @@ _DRESSED = re.compile(
     rf"(?P<late>(?<=[.,]\d\d)-|(?<=[.,]\d)-)? ?(?:(?P<percent>%)|{_MONEY})?(?(open)\))"
 )
 _NO_MONEY = re.compile(rf"{_MONEY} *-|- *{_MONEY}")  # How accountants write zero.
-_MEASURE = re.compile(r"(?:([<>]=?|[≤≥]) ?)?(.*?\d ?%?) ?((?:[^\W\d_]|°)[\w/°^ ]{0,15})?\.?")
+_MEASURE = re.compile(r"(?:([<>]=?|[≤≥~]) ?)?(.*?\d ?%?)(\+)? ?((?:[^\W\d_]|°)[\w/°^ .:]{0,20}?)?\.?")
 _GAP = re.compile(r"n[/.]?a\.?|null|\\N|[-–—.]+|#[a-z/0]+[!?]?", re.IGNORECASE)
 _TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))? ?([ap]m)?", re.IGNORECASE)
 TRUTHS = {"yes": "1", "true": "1", "y": "1", "no": "0", "false": "0", "n": "0"}
@@ -42,8 +43,8 @@ def tidy(text: str) -> str:
     if not text.isascii() or "\0" in text:
         text = unicodedata.normalize("NFC", text.translate(_UNSEEN))
     text = text.strip()
-    # Exports write `="007"` so that a spreadsheet keeps the zeros.
-    return text[2:-1].strip() if text.startswith('="') and text.find('"', 2) == len(text) - 1 else text
+    guarded = text.startswith(("=", "'")) and _GUARDED.fullmatch(text)
+    return (guarded[1] or guarded[2] or "").strip() if guarded else text
 
 
 def text_of(value: object) -> str:
@@ -127,5 +128,5 @@ def measure_in(text: str) -> Measure | None:
     parts = len(text) < 50 and _MEASURE.fullmatch(text.translate(_TYPED_SIGNS))
     if not parts or (readings := number_readings(parts[2].strip())) == (None, None):
         return None
-    unit = "%" if "%" in parts[2] else (parts[3] or "").lower()
-    return Measure(*readings, unit.removesuffix("s") if len(unit) > 2 else unit, bool(parts[1]))
+    unit = "%" if "%" in parts[2] else (parts[4] or "").lower()
+    return Measure(*readings, unit.removesuffix("s") if len(unit) > 2 else unit, bool(parts[1] or parts[3]))

@@ -12,7 +12,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data import distinct
+from kimbal_dsl.data import dates, distinct, numerals
 from kimbal_dsl.data.frames import decode, encode_like, encode_xy
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.source import stream_rows
@@ -64,6 +64,11 @@ FORMS = {
     "limits": respelled("age", lambda age: {20: "<20", 80: "≥ 80"}.get(age, str(age))),
     "text formulas": respelled("ward", '="{}"'.format),
     "yes in many ways": CLEAN.replace("yes", "TRUE", 3).replace("yes", "Y", 3).replace("no,", "0,", 2),
+    "open ends": respelled("age", lambda age: "80+" if age == 80 else f"'{age}"),
+    "durations": respelled("age", "{} days 00:00:00".format),
+    "Qualtrics": f"{TOP}\nAge?,Balance?,Smokes?,Ward?,Ill?\n"
+    + ",".join(['"{""ImportId"":""Q""}"'] * 5)
+    + f"\n{BODY}",
     "NULL": with_gaps("NULL"),
     "MySQL": with_gaps("\\N", delimiter="\t"),
     "pandas": with_gaps("nan"),
@@ -110,7 +115,8 @@ def test_an_export_reads_as_the_clean_file(read, predict, monkeypatch, form):
     assert_same(data, clean)
     assert_array_equal(predict(data, FORMS[form])[0], clean.table.X)
     assert_array_equal(predict(data, CLEAN)[0], clean.table.X)
-    monkeypatch.setattr(distinct, "MANY", 5)
+    for module in (dates, distinct, numerals):
+        monkeypatch.setattr(module, "MANY", 5)
     assert_same(read(FORMS[form]), clean)
 
 
@@ -119,8 +125,9 @@ def test_an_export_reads_as_the_clean_file(read, predict, monkeypatch, form):
     [
         (written(ROWS[:30]) + written([row[::-1] for row in ROWS[30:]], HEADER[::-1]), "another order"),
         (respelled("age", lambda age: f"{age}%" if age % 2 else str(age)), "mixes percentages"),
+        (respelled("age", lambda age: f"{'$€'[age % 2]}{age}"), "mixes the currencies"),
     ],
-    ids=["joined", "percentages"],
+    ids=["joined", "percentages", "currencies"],
 )
 def test_what_has_no_one_reading_is_refused(read, text, message):
     with pytest.raises(KimbalError, match=message):
@@ -199,11 +206,35 @@ DAYS = [datetime.datetime(2023, 12, 20, 7) + datetime.timedelta(hours=53 * at) f
     "form", ["%Y%m%d", "%d%m%Y", "%d%b%Y:%H:%M:%S", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"]
 )
 def test_dates_come_back_as_dates(read, monkeypatch, form, many):
-    monkeypatch.setattr(distinct, "MANY", many)
+    for module in (dates, distinct, numerals):
+        monkeypatch.setattr(module, "MANY", many)
     rows = [["NA", 0], *([day.strftime(form), at % 2] for at, day in enumerate(DAYS))]
     back = decode(read(written(rows, ["visit_date", "y"]), keep=("visit_date",)).table)["visit_date"]
     assert back[1:].tolist() == [day if "%M" in form else day.replace(hour=0) for day in DAYS]
     assert pd.isna(back[0])
+
+
+@pytest.mark.parametrize(
+    ("name", "spell", "kind"),
+    [
+        ("card", lambda at: f"{4e15 + at**3 * 1e10:.5E}", "identifier"),
+        ("card", lambda at: str(4 * 10**15 + at**3), "identifier"),
+        ("revenue", lambda at: str(4 * 10**9 + at**3), "numeric"),
+        ("stage", lambda at: f"{at % 5 + 1}{'a' * (at % 2)}", "categorical"),
+        ("has_zip", lambda at: at % 2, "numeric"),
+        ("days_since_date", lambda at: 4000 + at**2, "numeric"),
+        ("x", lambda at: f"2024-01-{at % 28 + 1:02}" if at % 3 else "0000-00-00", "date"),
+        ("x", lambda at: f"Mar-{at + 10}", "date"),
+        ("x", lambda at: f"2024年1月{at % 28 + 1}日", "date"),
+    ],
+)
+def test_a_column_is_taken_for_what_it_is(read, name, spell, kind):
+    data = read(written([[spell(at), at % 7, at % 2] for at in range(60)], [name, "z", "y"]))
+    assert data.report.columns[0].kind == kind
+
+
+def test_a_last_case_that_happens_to_add_up_is_kept(read):
+    assert read("a,b,y\n" + "1,1,p\n0,0,q\n" * 4 + "4,4,p\n").report.rows == 9
 
 
 def test_dates_in_two_orders_are_dates_but_cannot_be_used(read):

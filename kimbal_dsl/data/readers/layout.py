@@ -85,6 +85,8 @@ def find_layout(
             start, given = _line_after(rows[at + 1][0], head), _joined(top, below[0]) or top
             if given is top:
                 notes.append(f"Skipped {unit} {rows[at + 1][0]:,}, which holds units or a second header.")
+            if below[1][0].startswith('{"ImportId"'):  # Qualtrics writes a third.
+                start = _line_after(rows[at + 2][0], head)
         elif at and rows[at - 1][0] == line - 1 and (joined := _joined(rows[at - 1][1], top)):
             at, given = at - 1, joined
         elif _starts_with_row_names(top, below):

@@ -134,22 +134,16 @@ def _holds_sums(raw: RawTable, row: int) -> bool:
     """Whether its numbers, two or more, add up those above them, whatever the row is called."""
     sums = 0
     for name, column in raw.columns.items() if row > 5 else ():
-        total = measure_in(_text(column[row].as_py()))
-        if not total or not any(total[:2]):
+        if not (text := _text(column[row].as_py())):
             continue
-        first = (measure_in(text) for text in tidy_texts(column.slice(0, min(row, 50))))
-        if (
-            sum(one.point or one.comma or 0 for one in first if one)
-            > 1.001 * max(filter(None, total[:2]))
-            > 0
-        ):
+        if text in tidy_texts(column.slice(0, min(row, _FOOTER_ROWS))) and text != "0":
             return False
-        cells = read_numbers(
-            name, column.slice(0, row + 1), frozenset([""]), raw.style, None, insist=True
-        ).cells
-        if not np.isclose(np.nansum(cells[:-1]), cells[-1], rtol=1e-4, atol=0):
-            return False
-        sums += bool(np.count_nonzero(np.nan_to_num(cells[:-1])) > 2)
+        if measure_in(text):
+            cells = read_numbers(name, column[: row + 1], frozenset([""]), raw.style, None, insist=True).cells
+            with np.errstate(all="ignore"):
+                if not np.isclose(np.nansum(cells[:-1]), cells[-1], rtol=1e-4, atol=0):
+                    return False
+            sums += text != "0"
     return sums > 1
 
 
