@@ -11,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor, Future, InvalidStateError, wait
 from contextlib import contextmanager, suppress
+from copy import copy
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
@@ -180,6 +181,7 @@ class ClusterLane:
         self._client = _connect(scheduler)
         self._threads: dict[str, int] = {}
         self._flying: dict[Future[list[Done]], tuple[str, Any]] = {}
+        self._copies: dict[str, Any] = {}
         # As a task, unlike scattered data, it is made again if every worker that held it dies.
         with _quietly():
             self._parcel = self._client.submit(
@@ -193,6 +195,7 @@ class ClusterLane:
         """The census runs apart, so that a slow network or a worker that is starting holds nothing up."""
         if self._census.done():
             self._threads = self._census.result()
+            self._copies = {address: own for address, own in self._copies.items() if address in self._threads}
             for future, (address, remote) in self._flying.items():
                 if address not in self._threads and not future.done():
                     _settle(future, BrokenExecutor())
@@ -223,14 +226,14 @@ class ClusterLane:
         load = Counter(address for address, _ in self._flying.values())
         address = min(self._threads, key=lambda address: load[address] / self._threads[address])
         future: Future[list[Done]] = Future()
+
+        def start(*call: Any) -> Any:
+            return self._client.submit(*call, key=f"kimbal-{uuid4().hex}", workers=[address])
+
         try:
-            remote = self._client.submit(
-                _perform_packed,
-                self._parcel,
-                pickle.dumps(tasks),
-                key=f"kimbal-{uuid4().hex}",
-                workers=[address],
-            )
+            if address not in self._copies:  # Dask would drop a mere replica whenever its worker is idle.
+                self._copies[address] = start(copy, self._parcel)
+            remote = start(_perform_packed, self._copies[address], pickle.dumps(tasks))
         except Exception:  # Dask has several errors for a closed connection, with no common base.
             raise self._lost() from None
         self._flying[future] = (address, remote)

@@ -17,7 +17,10 @@ LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard")
 def dask(start):
     def launch(*words):
         quiet = dict.fromkeys(("stdout", "stderr"), subprocess.DEVNULL)
-        return start("-m", "dask", *words, *LOOPBACK, program=sys.executable, **quiet)
+        tidy = {
+            "DASK_DISTRIBUTED__SCHEDULER__ACTIVE_MEMORY_MANAGER__INTERVAL": "10ms"
+        }  # Drops idle replicas.
+        return start("-m", "dask", *words, *LOOPBACK, program=sys.executable, env=tidy, **quiet)
 
     return launch
 
