@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from dataclasses import fields
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from kimbal_dsl.core.params import Flag, Names, parameters_of
 from kimbal_dsl.data.options import DataOptions
@@ -59,21 +59,13 @@ def _listed(text: str) -> list[str]:
 
 def reading_options(arguments: Namespace) -> DataOptions:
     parameters = parameters_of(DataOptions)
-    given = {
-        one.name: value
-        for one in fields(DataOptions)
-        if (value := getattr(arguments, one.name, None)) is not None
-    }
-    return DataOptions(
-        **{
-            name: tuple(value)
-            if isinstance(value, list)
-            else value
-            if isinstance(value, bool)
-            else parameters[name].kind.convert(name, value)
-            for name, value in given.items()
-        }  # type: ignore[arg-type]
-    )
+    given: dict[str, Any] = {}
+    for name in (one.name for one in fields(DataOptions)):
+        if isinstance(value := getattr(arguments, name, None), list):
+            given[name] = tuple(value)
+        elif value is not None:
+            given[name] = value if isinstance(value, bool) else parameters[name].kind.convert(name, value)
+    return DataOptions(**given)
 
 
 def is_path(text: str) -> bool:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.encode import matrix, remarks_on, stray_notes
+from kimbal_dsl.data.encode import matrix
 from kimbal_dsl.data.fields import (
     DATE,
     NUMERIC,
@@ -18,6 +18,7 @@ from kimbal_dsl.data.fields import (
     read_numbers,
     recode,
 )
+from kimbal_dsl.data.notes import remarks_on, stray_notes
 from kimbal_dsl.data.raw import RawTable, find_column, match_columns, missing_words, positions
 from kimbal_dsl.data.spelling import TRUTHS, text_of
 from kimbal_dsl.data.table import Column, Schema, Table
@@ -110,13 +111,15 @@ def _like(column: Column, raw: RawTable, name: str, missing: frozenset[str], ins
         field = read_categories(column.name, cells, missing, exact=True)
         codes = positions(field.categories or (), column.categories)
         return replace(field, cells=recode(field.cells, codes), categories=column.categories)
-    field = read_numbers(column.name, cells, missing, raw.style, column.unit, insist=insist)
+    field = read_numbers(column.name, cells, missing, raw.style, column.unit)
     if field.categories and all(
         text.lower() in TRUTHS for text in field.categories if text not in ("0", "1")
     ):
         ones = [float(TRUTHS.get(text.lower(), text)) for text in field.categories]
         remark = f"In `{column.name}`, yes and true are read as 1, and no and false as 0."
         field = Field(column.name, NUMERIC, recode(field.cells, ones), remarks=(remark,))
+    elif field.categories and insist:
+        field = read_numbers(column.name, cells, missing, raw.style, column.unit, insist=True)
     if column.is_date and field.kind == NUMERIC:
         field = numbers_as_dates(field, raw.style.dates) or field
     unit = "" if column.unit == "%" else column.unit

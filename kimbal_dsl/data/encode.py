@@ -1,18 +1,17 @@
 """From raw columns to a Table with a schema of their own."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.data import notes
 from kimbal_dsl.data.checks import sentinel_notes
 from kimbal_dsl.data.codes import always_codes
 from kimbal_dsl.data.cores import shares, spread
-from kimbal_dsl.data.dataset import ColumnReport, DataReport, Dataset
+from kimbal_dsl.data.dataset import DataReport, Dataset
 from kimbal_dsl.data.fields import (
     DATE,
     NUMERIC,
@@ -24,6 +23,7 @@ from kimbal_dsl.data.fields import (
 )
 from kimbal_dsl.data.limits import check_shape
 from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.data.ranks import Ranks
 from kimbal_dsl.data.raw import (
     RawTable,
     find_column,
@@ -37,19 +37,14 @@ from kimbal_dsl.data.roles import (
     describe_columns,
     merge_equal_numbers,
     names_a_date,
-    names_an_outcome,
     rarest,
     require_classes,
     without_gap_words,
 )
-from kimbal_dsl.data.spelling import number_in
 from kimbal_dsl.data.table import Column, Schema, Table
 
 _CELLS_A_BLOCK = 1 << 16
-_MERGES_SHOWN = 3
-_REMARKS_SHOWN = 10
 _SHEET_DAYS_TO_1950 = 18_264
-_SLIP_ROWS = 3
 
 
 def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False) -> Dataset:
@@ -101,13 +96,13 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         rows_without_target=unlabelled,
         notes=(
             *raw.notes,
-            *([] if options.target or raw.target else _doubts_on_target(target, columns)),
-            *_doubts_on_classes(table),
-            *_left_out(columns, options, unlabelled),
-            *stray_notes(used, raw),
-            *remarks_on(field for field in fields if field.name not in options.drop),
+            *([] if options.target or raw.target else notes.doubts_on_target(target, columns)),
+            *notes.doubts_on_classes(table),
+            *notes.left_out(columns, options, unlabelled),
+            *notes.stray_notes(used, raw),
+            *notes.remarks_on(field for field in fields if field.name not in options.drop),
             *sentinel_notes(table),
-            *_merge_notes([*merged, *used]),
+            *notes.merge_notes([*merged, *used]),
         ),
     )
     # A column left as it is could keep the memory of the whole raw table alive.
@@ -122,7 +117,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         )
         for field in fields
     } | {labels.name: labels}
-    return Dataset(table, report, _Ranks(raw.title, every), source_rows=rows)
+    return Dataset(table, report, Ranks(raw.title, every), source_rows=rows)
 
 
 def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
@@ -130,7 +125,7 @@ def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
     options, _ = _as_spelled(raw, replace(options, target=None), alone=True)
     fields = _read_fields(raw, options)
     columns = describe_columns(fields, options, raw.not_inputs)
-    return DataReport(raw.rows, "", {}, tuple(columns), notes=(*raw.notes, *stray_notes(fields, raw)))
+    return DataReport(raw.rows, "", {}, tuple(columns), notes=(*raw.notes, *notes.stray_notes(fields, raw)))
 
 
 def _read_fields(raw: RawTable, options: DataOptions) -> list[Field]:
@@ -159,52 +154,6 @@ def _count_empty_rows(fields: list[Field]) -> int:
     for field in fields[1:]:
         rows = rows[np.isnan(field.cells[rows])]
     return len(rows)
-
-
-def stray_notes(fields: Sequence[Field], raw: RawTable) -> list[str]:
-    strays = [(field, field.stray) for field in fields if field.stray]
-    places = raw.places([stray.row for _, stray in strays]) if strays else []
-    return [
-        stray.note(field.name, field.kind, place)
-        for (field, stray), place in zip(strays, places, strict=True)
-    ]
-
-
-def remarks_on(fields: Iterable[Field]) -> list[str]:
-    """The first few, since a wide table may give the same one on every column."""
-    remarks = [(field.name, remark) for field in fields for remark in field.remarks]
-    more = listed(dict(remarks[_REMARKS_SHOWN:]))
-    return [remark for _, remark in remarks[:_REMARKS_SHOWN]] + [f"The like goes for {more}."] * bool(more)
-
-
-def _doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
-    others = [column.name for column in columns if names_an_outcome(column.name)]
-    if not others or names_an_outcome(target):
-        return []
-    return [f"The target is the last column, `{target}`. If you meant {listed(others)}, set `target=`."]
-
-
-def _doubts_on_classes(table: Table) -> list[str]:
-    counts = table.rows_by_class_name
-    tiny = [name for name, rows in counts.items() if rows <= min(_SLIP_ROWS, len(table) / 100)]
-    if not tiny or len(counts) - len(tiny) < 2:
-        return []
-    return [
-        f"Classes with {_SLIP_ROWS} rows or fewer: {listed(tiny)}. G-mean is 0 if one is never found. "
-        "If they are slips, mend them or name them in `missing=`."
-    ]
-
-
-def _merge_notes(fields: list[Field]) -> list[str]:
-    return [
-        f"In `{field.name}`, "
-        + ", ".join(
-            f"`{text[:40]}` is read as `{usual[:40]}`" for text, usual in field.merged[:_MERGES_SHOWN]
-        )
-        + (", and so on." if field.merged[_MERGES_SHOWN:] else ".")
-        for field in fields
-        if field.merged
-    ]
 
 
 def columns_of(fields: Sequence[Field], raw: RawTable) -> tuple[Column, ...]:
@@ -295,45 +244,3 @@ def _class_position(name: str, classes: tuple[str, ...], target: str) -> int:
     if position < 0:
         raise KimbalError(f"the target `{target}` has no class `{name}`", suggest(name, classes))
     return position
-
-
-def _left_out(columns: list[ColumnReport], options: DataOptions, unlabelled: int) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for column in columns:
-        if not column.used and column.name not in options.drop:
-            by_reason.setdefault(column.reason, []).append(column.name)
-    notes = [
-        f"Left out as {why}: {listed(names)}. `keep=` brings a column back."
-        for why, names in by_reason.items()
-    ]
-    return [*notes, f"Left out {counted(unlabelled, 'row')} with no class."] if unlabelled else notes
-
-
-def _require_times(name: str, texts: tuple[str, ...]) -> None:
-    """Text sorts by time only as numbers, or in one shape with the year first, such as `2024-Q1`."""
-    words = [text for text in texts if number_in(text) is None]
-    shapes = {re.sub(r"\d", "0", text) for text in texts}
-    if words and not (
-        len(shapes) == 1 and all(re.fullmatch(r"(19|20)\d\d\D{1,3}\d\d?", text) for text in texts)
-    ):
-        raise KimbalError(
-            f"`{name}` holds text such as `{words[0][:40]}`, which has no order in time",
-            "write numbers, or dates in one form such as 2024-03-31",
-        )
-
-
-class _Ranks:
-    """`Dataset.ranks`, as an object so that a data set can be sent to a worker."""
-
-    def __init__(self, title: str, fields: dict[str, Field]) -> None:
-        self.title, self.fields = title, fields
-
-    def __call__(self, name: str, in_time: bool = False) -> np.ndarray:
-        field = self.fields[find_column(name, self.fields, self.title)]
-        if in_time:
-            field.require_one_reading()
-            _require_times(field.name, field.categories or ())
-        present = ~np.isnan(field.cells)
-        ranks = np.full(len(present), -1, np.int64)
-        ranks[present] = np.unique(field.cells[present], return_inverse=True)[1]
-        return ranks

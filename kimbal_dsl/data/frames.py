@@ -14,9 +14,10 @@ from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.arrays import is_text, wrapped
 from kimbal_dsl.data.conform import encode_rows
 from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.encode import columns_of, encode, matrix, remarks_on, require_finite, stray_notes
+from kimbal_dsl.data.encode import columns_of, encode, matrix, require_finite
 from kimbal_dsl.data.familiar import as_trained
 from kimbal_dsl.data.fields import read_categories, read_field, read_numbers
+from kimbal_dsl.data.notes import remarks_on, stray_notes
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable, Style, column_names, match_columns, missing_words
 from kimbal_dsl.data.roles import rarest
@@ -24,6 +25,7 @@ from kimbal_dsl.data.spelling import text_of, tidy
 from kimbal_dsl.data.table import SYNTHETIC, Column, Schema, Table
 
 _NUMBER_KINDS = "fiu"
+_WIDE = 200
 
 
 def from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
@@ -40,11 +42,20 @@ def from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
 def raw_table(X: pd.DataFrame | np.ndarray, title: str, names: list[str] | None = None) -> RawTable:
     """The columns in Arrow's form, under their own names unless others are given."""
     if isinstance(X, pd.DataFrame):
-        cells, header, typed = [column for _, column in X.items()], X.columns.tolist(), True
+        cells, header, typed = _columns(X), X.columns.tolist(), True
     else:
         cells, header, typed = list(X.T), [], X.dtype == object
     columns = {name: _to_arrow(name, one) for name, one in zip(names or _names(X), cells, strict=True)}
     return RawTable(title, columns, len(X), typed=typed, header=header)
+
+
+def _columns(frame: pd.DataFrame) -> list[Any]:
+    """A Series is slow to make, so a wide frame's floats are taken as one block."""
+    if frame.shape[1] < _WIDE:
+        return [column for _, column in frame.items()]
+    is_float = (frame.dtypes == np.float64).to_numpy()
+    floats, others = iter(frame.loc[:, is_float].to_numpy().T), frame.loc[:, ~is_float].items()
+    return [next(floats) if plain else next(others)[1] for plain in is_float]
 
 
 def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
@@ -81,7 +92,7 @@ def encode_like(X: Any, schema: Schema) -> np.ndarray:
                 "give the same columns, in the same order",
             )
         given = names
-    if given == names and not schema.categorical.any() and _all_numbers(X):
+    if given == names and schema.is_plain and _all_numbers(X):
         return _number_matrix(X, schema.columns)
     if isinstance(X, pd.DataFrame) and given != names:
         needed = set(match_columns(names, given, "X").values())

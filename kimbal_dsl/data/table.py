@@ -61,6 +61,11 @@ class Schema:
         return np.array([column.categories is not None for column in self.columns], dtype=np.bool_)
 
     @cached_property
+    def is_plain(self) -> bool:
+        """Whether every column holds bare numbers."""
+        return not any(one.categories is not None or one.is_date or one.unit for one in self.columns)
+
+    @cached_property
     def levels(self) -> np.ndarray:
         """Each column's number of categories; 0 for a numeric column."""
         return np.array([len(column.categories or ()) for column in self.columns], dtype=np.int64)

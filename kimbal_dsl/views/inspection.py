@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.checks import giveaway_notes
 from kimbal_dsl.data.dataset import DataReport, Dataset
 from kimbal_dsl.views.grid import Grid
 
@@ -31,10 +32,7 @@ class Inspection:
 
     @property
     def warnings(self) -> list[str]:
-        found = [
-            f"`{name}` may give the target away: {how}. If it is known only afterwards, `drop=` it."
-            for name, how in self.giveaways.items()
-        ]
+        found = giveaway_notes(self.giveaways, ())
         if self.repeated_rows:
             found.append(
                 f"Repeats of an earlier row, in the class and every column used: {self.repeated_rows:,}. "

@@ -193,9 +193,10 @@ def test_a_first_case_without_numbers_is_predicted(read, predict):
 
 
 def test_a_frame_of_new_rows_is_checked_for_percentages():
-    table, _ = encode_xy(pd.DataFrame({"x": ["10%", "25%"], "c": ["u", "v"]}), ["a", "b"])
-    with pytest.raises(KimbalError, match="held percentages"):
-        encode_like(pd.DataFrame({"x": [12], "c": ["u"]}), table.schema)
+    for others in ({}, {"c": "u"}):
+        table, _ = encode_xy(pd.DataFrame({"x": ["10%", "25%"], **others}), ["a", "b"])
+        with pytest.raises(KimbalError, match="held percentages"):
+            encode_like(pd.DataFrame({"x": [12], **others}), table.schema)
 
 
 DAYS = [datetime.datetime(2023, 12, 20, 7) + datetime.timedelta(hours=53 * at) for at in range(40)]
@@ -294,7 +295,8 @@ def test_training_settles_the_form_of_new_rows(read, predict):
 
 
 def test_a_flag_of_ones_and_zeros_takes_words(read, predict):
-    assert predict(read("flag,y\n1,a\n0,b\n"), "flag\nTRUE\nno\n")[0].tolist() == [[1], [0]]
+    X, [note] = predict(read("flag,y\n1,a\n0,b\n"), "flag\n" + "TRUE\nno\n" * 70_000)  # Several batches.
+    assert X[:, 0].tolist() == [1, 0] * 70_000 and "read as 1" in note
 
 
 def test_sql_and_predict_need_only_the_users_own_columns(kimbal, tmp_path):

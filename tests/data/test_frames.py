@@ -78,6 +78,13 @@ def test_a_frame_reads_as_its_file_does(name):
     assert_array_equal(frame.table.X, file.table.X)
 
 
+def test_a_wide_frame_keeps_its_columns_in_order():
+    frame = pd.DataFrame(np.random.default_rng(0).random((4, 300)))
+    frame[7], frame[150] = list("uvuv"), [1, 2, 3, 5]
+    table, _ = encode_xy(frame, list("abab"))
+    assert_array_equal(table.X, frame.replace({"u": 0, "v": 1}).to_numpy(float))
+
+
 def test_float_labels_with_gaps_and_a_numeric_target_name():
     data = from_frame(pd.DataFrame([[1.0, 5], [nan, 6], [0.0, 7]]), DataOptions(target=0))
     assert (data.report.classes, data.report.rows_without_target) == ({"0": 1, "1": 1}, 1)

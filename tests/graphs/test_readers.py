@@ -148,7 +148,7 @@ def test_linqs_links_run_from_the_second_id(load, gap):
         ({"g.content": "a\t1\t0\t1\tx\nb\t1\ty\n", "g.cites": ""}, "line 2 of `g.content`"),
         ({"g.content": "a\t1\tx\nb\t1\ty\n", "g.cites": "a\n"}, "line 1 of `g.cites`"),
         ({"g.content": "", "g.cites": ""}, "no nodes"),
-        ({"g.content.gz": "plain", "g.cites.gz": ""}, "cannot be read"),
+        ({"g.content.gz": "plain", "g.cites.gz": ""}, "is damaged"),
         ({"g.graphml": "<graphml"}, "is not GraphML"),
     ],
 )

@@ -13,6 +13,7 @@ from kimbal_dsl.data.linked.tables import id_column, read_tables, with_edges
 from kimbal_dsl.data.names import ending, locate
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable
+from kimbal_dsl.data.readers.formats import unreadable
 
 
 def load_linked(path: Path, options: DataOptions, base: Path) -> Dataset:
@@ -20,10 +21,7 @@ def load_linked(path: Path, options: DataOptions, base: Path) -> Dataset:
     try:
         files, graph = _read(path, options, base)
     except OSError as error:
-        cause = error.strerror if error.errno else "it is damaged or cut short"
-        raise KimbalError(
-            f"`{error.filename or path}` cannot be read: {cause}", "check the file and its permissions"
-        ) from None
+        raise unreadable(Path(error.filename or path), error) from None
     return replace(assemble(graph, options), files=files)
 
 

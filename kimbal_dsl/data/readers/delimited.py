@@ -52,7 +52,7 @@ from kimbal_dsl.data.spelling import Mark
 _BLOCK_BYTES = 1 << 20
 _TAIL_BYTES = 1 << 12
 # Bytes. Loading Numba costs more than the kernel saves on a smaller file, but a run has loaded it already.
-_WORTH_A_KERNEL, _WORTH_NUMBA = 1 << 21, 1 << 25
+_WORTH_A_KERNEL, _WORTH_NUMBA = 1 << 20, 1 << 25
 
 
 def read_delimited(

@@ -100,8 +100,8 @@ def repeats_header(columns: Sequence[pa.Array | pa.ChunkedArray], layout: Layout
         last = last.cast(pa.string())
     texts = compute.utf8_trim_whitespace(compute.utf8_lower(last))
     rows = compute.indices_nonzero(compute.is_in(texts, value_set=words))
-    found = zip(*(tidy_texts(column.take(rows)) for column in columns), strict=True)
-    return bool(len(rows)) and any(_is_header(cells, layout, title) for cells in found)
+    found = zip(*(tidy_texts(column.take(rows)) for column in (columns if len(rows) else ())), strict=True)
+    return any(_is_header(cells, layout, title) for cells in found)
 
 
 def without_footer(raw: RawTable, above: int = 0) -> RawTable:
