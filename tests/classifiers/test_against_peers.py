@@ -61,6 +61,19 @@ def test_classifiers_equal_a_scikit_learn_pipeline(spec, model, same_probabiliti
         assert ours.predict_proba(new) == pytest.approx(theirs.predict_proba(new), abs=1e-6)
 
 
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_wide_tables_machine_equals_scikit_learns(kernel):
+    X = np.random.default_rng(0).normal(size=(400, 30))
+    y = (X[:, :3].sum(1) > 0).astype(int)
+    ours = kim.estimator(f"fit svm(kernel={kernel})", random_state=0).fit(X[:200], y[:200])
+    theirs = make_pipeline(StandardScaler(), SVC(kernel=kernel)).fit(X[:200], y[:200])
+    margins = theirs.decision_function(X[200:])
+    clear = abs(margins) > 0.01
+    assert np.array_equal(ours.predict(X[200:])[clear], margins[clear] > 0)
+    shares = ours.predict_proba(X[200:])
+    assert np.corrcoef(np.log(shares[:, 1] / shares[:, 0]), margins)[0, 1] > 0.9999
+
+
 def test_naive_bayes_equals_scikit_learns_on_each_kind_of_column():
     X, y = load_wine(return_X_y=True)
     assert kim.estimator("fit nb").fit(X, y).predict_proba(X) == pytest.approx(

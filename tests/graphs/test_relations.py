@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from kimbal_dsl.data.linked.network import Sparse
 from kimbal_dsl.data.linked.products import multiply
 from kimbal_dsl.data.linked.relations import KINDS
+from kimbal_dsl.methods.graphs.inner import among
 
 
 @pytest.mark.parametrize("width", [1, 3, 8, 19])
@@ -49,3 +50,16 @@ def test_a_hub_is_never_multiplied_out(graph_of, fit, inference):
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert (labelling.labels == 1).all() and peak < 100e6
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_unknown_nodes_own_links_and_the_known_ones_pull_add_up(graph_of, kind, seed):
+    rng = np.random.default_rng(seed)
+    links = rng.integers(1, 4, (80, 80)) * (rng.random((80, 80)) < 0.015) * (1 - np.eye(80))
+    graph = graph_of(links, np.where(np.arange(80) < 12, np.arange(80) % 3, -1)).along(kind)
+    rows, beliefs = graph.unknown[graph.reached], graph.beliefs(rng.random((68, 3)))
+    assert 0 < len(rows) < 68
+    inner, pull = among(graph, rows)
+    whole = graph.relation.times(beliefs, rows)
+    assert inner.times(beliefs[rows]) + pull[:, :3] == pytest.approx(whole, rel=1e-5)

@@ -62,17 +62,20 @@ def nb(
 
 
 def _fit(table: Table, alpha: float) -> BayesModel:
-    from sklearn.naive_bayes import GaussianNB
+    from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
     design, counts = Design.of(table), table.class_counts
     present = counts > 0
     means, variances = np.zeros((2, present.sum(), len(design.numeric)))
-    if len(design.numeric):
-        with trusting_sklearn():
+    log_shares = np.zeros((present.sum(), len(design.columns)))
+    with trusting_sklearn():
+        if len(design.numeric):
             gaussian = GaussianNB().fit(_filled_by_class(design.standardised(table.X), table.y), table.y)
-        means, variances = gaussian.theta_, np.maximum(gaussian.var_, 1e-9)
-    indicators = design.indicators(table.X)
-    log_shares = np.log([indicators[table.y == label].sum(0) + alpha for label in np.flatnonzero(present)])
+            means, variances = gaussian.theta_, np.maximum(gaussian.var_, 1e-9)
+        if len(design.columns):
+            log_shares = np.log(
+                MultinomialNB().fit(design.indicators(table.X), table.y).feature_count_ + alpha
+            )
     for column in np.unique(design.columns):  # One column's categories share a distribution.
         own = design.columns == column
         log_shares[:, own] -= np.logaddexp.reduce(log_shares[:, own], axis=1, keepdims=True)
