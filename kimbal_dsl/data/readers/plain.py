@@ -65,11 +65,7 @@ def read_plain(
 
 def _kind(cells: tuple[str, ...], may_be_numbers: bool, missing: frozenset[str]) -> int:
     distinct = set(cells) - missing
-    if (
-        may_be_numbers
-        and not _NOT_A_NUMBER("".join(distinct))
-        and not re.search(r"\d-\d", " ".join(distinct))
-    ):
+    if may_be_numbers and not _NOT_A_NUMBER("".join(distinct)) and cells[0].count("-") < 2:
         return NUMBER
     return CATEGORY if 2 * len(distinct) < len(cells) else TEXT
 
