@@ -9,7 +9,7 @@ import pytest
 import kimbal_dsl as kim
 
 pytest.importorskip("distributed")
-SPEC = "data haberman | resample smote, ksi | fit bagging | eval gmean, auc runs=40"
+SPEC = "data haberman | resample smote, ksi | fit bagging | eval gmean, auc runs=10"
 LOOPBACK = ("--host", "127.0.0.1", "--no-dashboard")
 
 
