@@ -13,6 +13,7 @@ from kimbal_dsl.data.table import Schema, Table
 
 MOST_CATEGORIES = 64
 _MOST_DEVIATIONS = 1e12
+_LARGEST = 1e100  # Past this, a sum of squares could overflow.
 
 
 @stored("design")
@@ -34,6 +35,7 @@ class Design:
     def of(cls, table: Table) -> Self:
         numeric = np.flatnonzero(~table.schema.categorical)
         cells = table.X.take(numeric, 1)
+        cells.clip(-_LARGEST, _LARGEST, out=cells)
         gaps = np.flatnonzero(cells != cells)
         rows = np.maximum(len(cells) - np.bincount(gaps % max(len(numeric), 1), minlength=len(numeric)), 1)
         cells.put(gaps, 0)

@@ -74,6 +74,13 @@ def test_a_wide_tables_machine_equals_scikit_learns(kernel):
     assert np.corrcoef(np.log(shares[:, 1] / shares[:, 0]), margins)[0, 1] > 0.9999
 
 
+@pytest.mark.parametrize("name", ["nb", "logistic", "knn", "svm", "forest(trees=5)"])
+def test_the_largest_numbers_are_learnt_from(name):
+    y = np.arange(40) % 2
+    X = np.where(y, 1e308, -1e308)[:, None]
+    assert np.array_equal(kim.estimator(f"fit {name}", random_state=0).fit(X, y).predict(X), y)
+
+
 def test_naive_bayes_equals_scikit_learns_on_each_kind_of_column():
     X, y = load_wine(return_X_y=True)
     assert kim.estimator("fit nb").fit(X, y).predict_proba(X) == pytest.approx(
