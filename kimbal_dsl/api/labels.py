@@ -7,7 +7,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from kimbal_dsl.data.raw import match_columns, positions, text_of
+from kimbal_dsl.data.raw import match_columns, positions
+from kimbal_dsl.data.spelling import text_of
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.runs.record import RunRecord
 
