@@ -64,7 +64,15 @@ def test_distances_by_hand():
     X = [[0, -1e308, 7], [3, 0, 7], [np.nan, 1e308, 7], [np.nan, np.nan, np.nan]]
     found = nearest_others(Space(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
     assert found.rows.tolist() == [[1, 2, 3]]
-    assert found.squared.tolist() == [[1.25, 1.5, 3]]
+    assert found.squared.tolist() == [[1.25, 2, 2]]
+
+
+@pytest.mark.parametrize("constant", [7, np.nan])
+def test_a_constant_column_changes_no_distance(constant):
+    X = random_table(1, 200, missing=0.3).X
+    wider = np.column_stack([X, np.full(200, constant)])
+    found = [nearest_others(Space(table_of(cells, [0] * 200)).points(), 3) for cells in (X, wider)]
+    assert all(map(np.array_equal, *found))
 
 
 def test_nothing_to_find():

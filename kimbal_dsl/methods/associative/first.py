@@ -78,9 +78,10 @@ def first(mined: Mined, context: Context) -> FirstRule:
     """Give each row the class of the best-ranked rule that it matches.
 
     A row that matches none gets the commonest class among the training rows that matched none, or among
-    all of them if every one matched. The scores are ours: the deciding rule's class counts, plus two rows
-    in the training mix of classes. With over two classes, a rule that decided no training row has its
-    mistakes shared among the other classes by their size.
+    all of them if every one matched. After `balance=true`, it is the class with the greatest share of its
+    rows unmatched. The scores are ours: the deciding rule's class counts, plus two rows in the training mix
+    of classes. With over two classes, a rule that decided no training row has its mistakes shared among the
+    other classes by their size.
     """
     rules, table = mined.rules, mined.table
     classes = len(table.class_counts)

@@ -2,8 +2,8 @@
 
 The squared distance between two rows adds, over the columns that both have, the squared difference of
 min-max scaled numbers and 1 for each unequal category. The sum is then scaled up to the whole number of
-columns, or a row with many missing cells would be everybody's neighbour. Rows that share no column are as
-far apart as rows can be.
+columns, or a row with many missing cells would be everybody's neighbour. Constant columns are left out of
+that scaling. Rows that share no column are as far apart as rows can be.
 """
 
 from dataclasses import dataclass
@@ -57,6 +57,8 @@ class Space:
         self._low = np.where(categorical, 0.0, low)
         self._span = np.where(categorical | (high <= low), 0.5, high - low)
         self._kinds = np.where(categorical, 2, gaps > 0)
+        if gaps.any() and (high > low).any():
+            self._kinds[high <= low] = 3
 
     def scaled(self, rows: np.ndarray | None = None) -> np.ndarray:
         """The table's rows, or only those at these positions, with each number between 0 and 1."""
@@ -68,9 +70,9 @@ class Space:
     def points(self, rows: np.ndarray | None = None) -> Points:
         """The same rows, ready to be searched."""
         cells = self.scaled(rows)
-        complete, gappy, _ = np.bincount(self._kinds, minlength=3).tolist()
+        complete, gappy, named, _ = np.bincount(self._kinds, minlength=4).tolist()
         if complete < len(self._kinds):
-            cells = cells.take(self._kinds.argsort(kind="stable"), 1)
+            cells = cells.take(self._kinds.argsort(kind="stable")[: complete + gappy + named], 1)
         return Points(cells, complete, complete + gappy)
 
 
