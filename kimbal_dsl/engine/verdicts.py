@@ -3,7 +3,7 @@
 import operator
 from collections.abc import Iterator, Sequence
 from decimal import Decimal
-from itertools import product
+from itertools import islice, product
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from kimbal_dsl.engine.progress import Progress
 from kimbal_dsl.plan.model import Expectation, Experiment, Protocol
 from kimbal_dsl.runs.record import Compared, Expected
 from kimbal_dsl.scoring.compare import Contest, Verdict
-from kimbal_dsl.scoring.metrics import METRICS, confusion_of, score
+from kimbal_dsl.scoring.metrics import METRICS, part_scores
 
 _ROW_BLOCKS = 10
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -66,7 +66,7 @@ def _compare(
 
 def _on_one_set(contest: Contest, members: list[Progress]) -> Verdict:
     splitter = members[0].trial.setting.splitter
-    scores = np.column_stack([member.tally.by_fold()[contest.metric] for member in members])
+    scores = np.column_stack([_by_fold(member, contest.metric) for member in members])
     splits = (splitter.split(0, fold) for fold in range(splitter.folds))
     trained, tested = np.sum([(len(training), len(test)) for training, test in splits], 0)
     # Nadeau and Bengio guess what runs share through their test rows, which fails when that is nearly all.
@@ -83,16 +83,23 @@ def _complete(scores: np.ndarray) -> np.ndarray:
     return scores[~np.isnan(scores).any(1)]
 
 
+def _by_fold(member: Progress, metric: str) -> np.ndarray:
+    folds = member.trial.setting.splitter.folds
+    if folds == 1 or not METRICS[metric].collapses:
+        return member.tally.by_fold()[metric]
+    predictions = (scored for _, scored in member.predictions())
+    runs = range(member.trial.setting.runs)
+    return np.concatenate([part_scores(METRICS[metric], list(islice(predictions, folds))) for _ in runs])
+
+
 def _by_block(member: Progress, metric: str, blocks: np.ndarray) -> np.ndarray:
-    """The metric on each block of rows alone, averaged over the runs that can give it."""
+    """The metric on each block of rows, averaged over the runs that can give it."""
     sums, runs = np.zeros((2, _ROW_BLOCKS))
     for rows, scored in member.predictions():
-        for block in np.unique(blocks[rows]):
-            part = scored.take(blocks[rows] == block)
-            value = score(METRICS[metric], part, confusion_of(part.y, part.labels, part.proba.shape[1]))
-            if not np.isnan(value):
-                sums[block] += value
-                runs[block] += 1
+        present = np.unique(blocks[rows])
+        values = part_scores(METRICS[metric], [scored.take(blocks[rows] == block) for block in present])
+        sums[present] += np.nan_to_num(values)
+        runs[present] += ~np.isnan(values)
     return sums / np.where(runs > 0, runs, np.nan)
 
 

@@ -26,7 +26,10 @@ def from_confusion(metric: Metric, confusion: np.ndarray, positive: int) -> Inte
     weights = np.random.default_rng(0).standard_gamma(confusion + prior, (draws, classes, classes))
     values = np.sort(metric.function(weights, positive))
     tail = int(0.025 * draws)
-    return float(values[tail]), float(values[-1 - tail])
+    low, high = float(values[tail]), float(values[-1 - tail])
+    # Many classes' prior rows add up, and would pull the whole interval off the figure.
+    pull = float(metric.function(confusion, positive) - values[draws // 2]) * (1 - 2 / classes)
+    return max(low + pull, min(low, 0.0)), high + max(pull, 0.0)
 
 
 def wilson(share: float, rows: float) -> Interval:

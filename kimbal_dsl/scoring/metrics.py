@@ -5,7 +5,7 @@ An averaged one is a function of a fold's predictions, NaN where the fold cannot
 """
 
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -30,13 +30,17 @@ class Scored:
 
 @dataclass(frozen=True)
 class Metric:
-    """`pooled` metrics use a run's predictions together; the others are averaged over folds."""
+    """`pooled` metrics use a run's predictions together; the others are averaged over folds.
+
+    One that `collapses` is 0 on most small sets of rows, whatever it is on them all.
+    """
 
     name: str
     function: Callable[..., Any]
     counted: bool = False
     pooled: bool = True
     higher_is_better: bool = True
+    collapses: bool = False
 
     @property
     def text(self) -> str:
@@ -93,7 +97,7 @@ def balanced_accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
     return _mean_over(_ratio(right, actual), actual > 0)
 
 
-@_metric(counted=True)
+@_metric(counted=True, collapses=True)
 def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The geometric mean of the classes' recalls: 0 if any class is always missed."""
     right, actual, _ = _margins(confusion)
@@ -199,3 +203,13 @@ def rules(scored: Scored) -> float:
 
 def score(metric: Metric, scored: Scored, confusion: np.ndarray) -> float:
     return float(metric.function(confusion, scored.positive) if metric.counted else metric.function(scored))
+
+
+def part_scores(metric: Metric, parts: Sequence[Scored]) -> np.ndarray:
+    """The metric on each part of one run's rows; if it `collapses`, the part's jackknife pseudo-value."""
+    confusions = np.stack([confusion_of(part.y, part.labels, part.proba.shape[1]) for part in parts])
+    if not metric.collapses:
+        return np.array([score(metric, *pair) for pair in zip(parts, confusions, strict=True)])
+    whole = confusions.sum(0)
+    without = metric.function(whole - confusions, parts[0].positive)
+    return metric.function(whole, parts[0].positive) + (len(parts) - 1) * (without.mean() - without)

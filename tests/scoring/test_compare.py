@@ -1,5 +1,7 @@
 import numpy as np
+import pandas as pd
 import pytest
+from imblearn.metrics import geometric_mean_score
 from scipy import stats
 
 import kimbal_dsl as kim
@@ -51,11 +53,31 @@ def test_ties_and_lower_is_better():
 
 def test_compare_in_a_spec_uses_the_folds_scores():
     run = kim.run(
-        "data haberman | resample ipf, smote_ipf | fit tree | eval gmean runs=3 | compare baseline=ipf"
+        "data haberman | resample ipf, smote_ipf | fit tree | eval recall runs=3 | compare baseline=ipf"
     )
-    by_fold = run.folds.pivot(index=["run", "fold"], columns="pipeline", values="gmean").to_numpy()
+    by_fold = run.folds.pivot(index=["run", "fold"], columns="pipeline", values="recall").to_numpy()
     assert run.comparisons["p"][1] == pytest.approx(corrected_t(by_fold[:, 1] - by_fold[:, 0], 1 / 9))
-    assert run.comparisons["verdict"][0] == "On gmean, `resample smote_ipf` is better than `resample ipf`."
+    assert run.comparisons["verdict"][0] == "On recall, `resample smote_ipf` is better than `resample ipf`."
+
+
+@pytest.mark.parametrize("split", ["cv=10 runs=2", "holdout=50%"])
+def test_gmean_is_compared_although_each_fold_misses_a_class(split):
+    rng, y = np.random.default_rng(0), np.repeat(np.arange(30), 24)
+    frame = pd.DataFrame(rng.normal(size=(len(y), 30)) + 3.5 * np.eye(30)[y]).assign(y=y)
+    run = kim.run(f"fit nb, knn(k=1) | eval gmean {split} | compare", frame)
+    assert run.comparisons["verdict"][0] == "On gmean, `fit nb` is better than `fit knn(k=1)`."
+    if "cv" in split:
+        figures = [
+            [geometric_mean_score(*rows.loc[rows.fold != fold, ["actual", "prediction"]].T.to_numpy())
+             for fold in range(1, 11)]
+            for _, rows in run.predictions.groupby(["pipeline", "run"])
+        ]  # fmt: skip
+        knn, nb = (9 * (np.mean(figures, 1, keepdims=True) - figures)).reshape(2, 20)
+        wholes = run.predictions.groupby(["pipeline", "run"]).apply(
+            lambda rows: geometric_mean_score(rows.actual, rows.prediction), include_groups=False
+        )
+        gaps = knn - nb + np.repeat(wholes.to_numpy()[:2] - wholes.to_numpy()[2:], 10)
+        assert run.comparisons["p"][1] == pytest.approx(corrected_t(gaps, 1 / 9))
 
 
 def test_runs_and_rows_keep_the_error_rate_where_most_rows_are_tested():

@@ -83,6 +83,18 @@ def test_cross_validation_of_noise_keeps_chance_within_its_intervals():
     assert (np.mean(held, 0) >= 0.9).all()
 
 
+@pytest.mark.parametrize("accuracy", [0.1, 0.85])
+def test_intervals_hold_with_many_small_classes(accuracy):
+    rng, y, held = np.random.default_rng(0), np.repeat(np.arange(40), 5), []
+    for _ in range(60):
+        said = np.where(rng.random(200) < accuracy, y, (y + rng.integers(1, 40, 200)) % 40)
+        tally = Tally(("accuracy",), y, 40, 1)
+        tally.add(0, 0, np.arange(200), Scored(y, said, np.eye(40)[said], 1))
+        [found] = tally.estimates().values()
+        held.append(found.low <= accuracy <= found.high)
+    assert np.mean(held) >= 0.9
+
+
 def test_more_runs_on_the_same_rows_do_not_narrow_an_interval():
     scored = noisy_model(np.random.default_rng(1), 100, 20)
     for once, often in zip(estimates(scored).values(), estimates(scored, runs=20).values(), strict=True):
