@@ -20,9 +20,8 @@ _COMPARISONS = {
     EQUAL: ("=", float.__eq__),
     NOT_EQUAL: ("<>", float.__ne__),
 }
-# A table may keep these as text, as booleans or, as SQLite does, as numbers.
-_TRUTHS = (("true", "false"), ("yes", "no"), ("t", "f"), ("y", "n"))
-_KEPT_AS = (("true", "1", "1.0"), ("false", "0", "0.0"))
+# A table may keep yes and no as booleans or, as SQLite does, as numbers.
+_FLAGS = ("true", "false", "1", "0", "1.0", "0.0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +44,12 @@ class Cell:
                 "which SQL cannot do alike in every database",
                 "replace them with a number, such as an age in days, and run again; "
                 "or use `--to model` with `kimbal predict`",
+            )
+        if self.column.unit:
+            raise KimbalError(
+                f"the model tests `{self.column.name}`, which was written with `{self.column.unit}`, "
+                "and SQL cannot tell how a table holds such numbers",
+                "write them as plain numbers, and run again; or use `--to model` with `kimbal predict`",
             )
         if (categories := self.column.categories) is not None:
             if self._has_codes:
@@ -102,12 +107,8 @@ class Cell:
         """Each category's letter cases, written out because SQLite's LOWER knows only ASCII."""
         categories = self.column.categories or ()
         forms = [form for c in categories for form in (c, c.lower(), c.upper(), c.capitalize(), c.title())]
+        forms += _FLAGS
         spellings: dict[int, list[str]] = defaultdict(list)
         for form, at in zip(forms, positions(forms, categories), strict=True):
             spellings[at].append(form)
-        lowered = [text.lower() for text in categories]
-        for truths in _TRUTHS:
-            if sorted(lowered) in ([truths[0]], [truths[1]], sorted(truths)):
-                for at, text in enumerate(lowered):
-                    spellings[at] += _KEPT_AS[truths.index(text)]
         return spellings

@@ -162,3 +162,9 @@ def test_a_file_loaded_raw_gives_what_predict_gives(text, kimbal):
     duck = duckdb.connect(config={"threads": 1})
     duck.read_csv("raw.csv", na_values=["", "?", "-999"], dtype={"smokes": "BOOLEAN"}).create("data")
     assert duck.sql(sql).df().prediction.tolist() == expected
+
+
+def test_a_model_that_tests_a_percentage_is_refused():
+    X = pd.DataFrame({"share": [f"{n}%" for n in range(80)]})
+    with pytest.raises(KimbalError, match="written with `%`"):
+        to_sql(kim.estimator("fit tree").fit(X, np.arange(80) > 50).pipeline_)
