@@ -8,7 +8,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.encode import matrix
+from kimbal_dsl.data.encode import count_empty_rows, matrix
 from kimbal_dsl.data.fields import (
     DATE,
     NUMERIC,
@@ -39,10 +39,11 @@ def encode_batches(
     strays: dict[str, Field] = {}
     unseen: Counter[str] = Counter()
     remarked: dict[str, Field] = {}
-    raw, done = None, 0
+    raw, done, empty = None, 0, 0
     for raw in batches:
         fields = _conform(raw, schema, missing_words(missing), insist=done > 0)
         unseen += _count_unseen(fields)
+        empty += count_empty_rows(fields)
         remarked = {field.name: field for field in fields if field.remarks} | remarked
         for field in fields:
             if field.stray:
@@ -57,6 +58,8 @@ def encode_batches(
     if raw:
         notes += [*raw.notes, *stray_notes(list(strays.values()), raw), *remarks_on(remarked.values())]
         notes += _unseen_notes(unseen, done, schema)
+    if empty:
+        notes.append(f"Predicted {counted(empty, 'row')} with no value in any column that the model uses.")
 
 
 def _count_unseen(fields: list[Field]) -> Counter[str]:

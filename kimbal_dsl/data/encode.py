@@ -56,7 +56,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         labels = without_gap_words(labels)
     whole = _read_fields(raw, options)
     rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing and not keep_unlabelled else None
-    empty = 0 if rows is None else _count_empty_rows([labels, *whole])
+    empty = 0 if rows is None else count_empty_rows([labels, *whole])
     labels = labels if rows is None else labels.take(rows)
     require_classes(labels, whole, forced=target in options.categorical)
     fields = whole if rows is None else [field.take(rows) for field in whole]
@@ -149,8 +149,8 @@ def _read_fields(raw: RawTable, options: DataOptions) -> list[Field]:
     return spread(read, list(raw.columns), raw.rows)
 
 
-def _count_empty_rows(fields: list[Field]) -> int:
-    rows = np.flatnonzero(np.isnan(fields[0].cells))
+def count_empty_rows(fields: list[Field]) -> int:
+    rows = np.flatnonzero(np.isnan(fields[0].cells) if fields else [])
     for field in fields[1:]:
         rows = rows[np.isnan(field.cells[rows])]
     return len(rows)

@@ -9,12 +9,13 @@ from itertools import compress
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.data.arrays import floats_of, is_text, letters_of, spelled
+from kimbal_dsl.data.arrays import floats_of, is_text, letters_of, spelled, wrapped
 from kimbal_dsl.data.distinct import MANY, Distinct, without
 from kimbal_dsl.data.spelling import CLOCK, Mark, Measure, is_gap_word, measure_in
 
 # At most 15 digits, and none in an exponent or a unit: their integer and its power of ten are exact.
 _SCALED = re.compile(r"\D*(?:[01][.,'\s]?){1,15}\D*")
+_PLAIN = re.compile(r"-?[01]+(\.[01]+)?([eE][+-]?[01]+)?")
 _CURRENCY = re.compile("[$€£¥₫₹₩₽]")
 _ZERO, _ONE, _POINT, _COMMA = b"01.,"
 MANY_NUMBERS, _SOME_NUMBERS, _FEW_NUMBERS = 20, 10, 5
@@ -75,15 +76,7 @@ class Numerals:
 
     def __init__(self, cells: Distinct, missing: frozenset[str], unit: str | None = None) -> None:
         self.counts = cells.counts
-        forms, index, digits = _forms(cells)
-        found = [measure_in(form) or Measure(None, None) for form in forms]
-        readings = np.array([one[:2] for one in found], np.float64).reshape(-1, 2)[index].T
-        if digits is not None:
-            own = np.array([float(re.sub(r"\D", "", form) or 0) if _is_shape(form) else 0 for form in forms])
-            with np.errstate(all="ignore"):
-                scaled = digits / np.round(own[index] / readings)
-            readings = np.where(own[index] > 0, scaled, readings)
-        self.point, self.comma = readings
+        forms, found, index, (self.point, self.comma) = _measures(cells)
 
         def where(holds: list[object]) -> np.ndarray:
             return np.array(list(map(bool, holds)), np.bool_)[index]
@@ -154,17 +147,14 @@ class Numerals:
         return (stand_for_gaps and not re.search(r"\d", "".join(self.words))) or self.word_share <= 0.1
 
 
-def _is_shape(form: str) -> bool:
-    return bool(_SCALED.fullmatch(form))
-
-
-def _forms(cells: Distinct) -> tuple[list[str], np.ndarray, np.ndarray | None]:
-    """Texts to read, each value's position among them and, if they are shapes, the integer of its digits.
+def _measures(cells: Distinct) -> tuple[list[str], list[Measure], np.ndarray, np.ndarray]:
+    """The texts that were read, what they say, each value's position among them, and its two readings.
 
     Many values have few shapes: `$1,111.11` stands for all that differ from it only in their digits.
     """
     if len(cells.values) <= MANY or not is_text(cells.values):
-        return cells.texts, np.arange(len(cells.values)), None
+        found, readings = _read(cells.texts)
+        return cells.texts, found, np.arange(len(found)), readings
     letters, ends = letters_of(cells.values)
     is_digit = letters - _ZERO < 10
     starts_number = np.append(True, ~is_digit[:-1])
@@ -172,8 +162,25 @@ def _forms(cells: Distinct) -> tuple[list[str], np.ndarray, np.ndarray | None]:
     masked = np.where(is_digit & ~(starts_number & (letters == _ZERO)), np.uint8(_ONE), letters)
     shapes = Distinct.of(pa.chunked_array([spelled(masked, ends)]))
     index = shapes.codes.astype(np.intp)
+    is_plain = np.array([bool(_PLAIN.fullmatch(shape)) for shape in shapes.values.to_pylist()])[index]
+    ones = np.array([float(re.sub(r"\D", "", one)) if _SCALED.fullmatch(one) else 0 for one in shapes.texts])[
+        index
+    ]
+    own = np.flatnonzero((ones == 0) & ~is_plain)
+    index[own] = len(shapes.values) + np.arange(len(own))
+    found, readings = _read(forms := [*shapes.texts, *cells.texts_at(own)])
+    readings = readings[:, index]
     counted = np.append(0, is_digit.cumsum())[ends]
     digits = floats_of(spelled(letters[is_digit], counted, counted[1:] > counted[:-1]))
-    own = np.flatnonzero(~np.array(list(map(_is_shape, shapes.texts)))[index])
-    index[own] = len(shapes.values) + np.arange(len(own))
-    return [*shapes.texts, *cells.texts_at(own)], index, digits
+    with np.errstate(all="ignore"):
+        readings = np.where(ones > 0, digits / np.round(ones / readings), readings)
+    if (long := np.flatnonzero((ones == 0) & is_plain)).size:
+        readings[:, long] = np.where(
+            np.isnan(readings[:, long]), np.nan, floats_of(cells.values.take(wrapped(long)))
+        )
+    return forms, found, index, readings
+
+
+def _read(texts: list[str]) -> tuple[list[Measure], np.ndarray]:
+    found = [measure_in(text) or Measure(None, None) for text in texts]
+    return found, np.array([one[:2] for one in found], np.float64).reshape(-1, 2).T

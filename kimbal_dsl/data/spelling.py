@@ -68,9 +68,11 @@ def folded(text: str) -> str:
 def spelling_keys(texts: Sequence[str]) -> list[str]:
     """What spellings of one value share. In a column of only yes and no, `Y`, `TRUE` and `1` all mean yes."""
     keys = list(map(folded, texts))
+    if not all(key.lower() in TRUTHS or key in ("0", "1") for key in keys):
+        return keys
     truths = [TRUTHS.get(key.lower(), key) for key in keys]
     in_words = {truth for truth, key in zip(truths, keys, strict=True) if truth != key}
-    return truths if len(in_words) == 2 and in_words.issuperset(truths) else keys
+    return truths if len(in_words) == 2 else keys
 
 
 def is_gap_word(text: str) -> bool:

@@ -200,7 +200,8 @@ def test_a_stream_keeps_step_when_a_late_row_is_irregular(read, tmp_path):
     assert_array_equal(
         np.vstack(batches), np.vstack([many, [np.nan, 1, 2], many, [np.nan] * 3, [1, 2, 2], clean.table.X])
     )
-    [note] = notes
+    note, empty = notes
+    assert empty.startswith("Predicted 1 row with no value")
     assert note.startswith("`tuổi` holds numbers, but line 72,002 has `old`: 1 such cell read as missing.")
 
 
