@@ -16,15 +16,17 @@ from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.table import RuleTable
 
 _STEPS, _FOLDS = 30, 4
+# What a freely chosen rule takes off the deviance by chance.
+_LUCK = 5
 
 
 def calibrated(
-    totals: np.ndarray, y: np.ndarray, base: np.ndarray, scale: float, trust: float
+    totals: np.ndarray, y: np.ndarray, base: np.ndarray, scale: float, rules: int
 ) -> tuple[np.ndarray, float]:
     """The `base` and `scale` of the real class mix, from those of the balanced fit.
 
-    The rules were chosen on these rows and so look too good on them. Unless the rows are ample, the scale
-    goes only part of the way to the one that fits them best.
+    The rules were chosen on these rows and so look too good on them. So the scale goes only half way to
+    the one that fits them best, and then shrinks by the part of that fit which chance could have given.
     """
     classes = len(base)
     # Rows with equal totals and class count once; a random mix of the totals tells them apart.
@@ -48,7 +50,9 @@ def calibrated(
         middle = math.sqrt(low * high)
         p = softmax(rebased(base * middle / scale, middle)[:, None] + middle * totals, axis=0)
         low, high = (middle, high) if (own - (p * totals).sum(0)) @ repeats > 0 else (low, middle)
-    scale *= (math.sqrt(low * high) / scale) ** ((1 + trust) / 2)
+    likelihood = np.log(p[y, np.arange(len(y))] * counts.sum() / counts[y] + 1e-300) @ repeats
+    evidence = max(2 * float(likelihood), 1.0)
+    scale = math.sqrt(scale * math.sqrt(low * high)) * evidence / (evidence + _LUCK * rules)
     return rebased(base, scale), scale
 
 
@@ -66,12 +70,13 @@ def shortfalls(totals: np.ndarray, starts: np.ndarray, positive: int) -> np.ndar
     return rivals.max(0) - totals[positive]
 
 
-def alarm_share(
+def flagged_share(
     given: Table | Items, real: Table, recall: float, count: int, length: int, rng: np.random.Generator
 ) -> float:
-    """The share of the other rows that outrank this share of the positives, by cross-validation.
+    """The share of its training rows that a card must flag to find this share of new positives.
 
     Rules rank their own training positives too well, so a threshold read from those alone finds too few.
+    This cross-validates ranks and not totals, as ranks carry over to a card fitted on resampled rows.
     """
     positive = real.schema.positive
     wanted, ranks = real.y == positive, []
@@ -81,21 +86,19 @@ def alarm_share(
     fold[order[np.argsort(wanted[order], kind="stable")]] = np.arange(len(real)) % _FOLDS
     for held in (fold == at for at in range(_FOLDS)):
         part = real.take(np.flatnonzero(~held))
-        learnt = learn(replace(given, table=part) if isinstance(given, Items) else part, count, length, rng)
+        shown = replace(given, table=part) if isinstance(given, Items) else part
+        learnt = learn(shown, count, length, rng, part.class_counts)
         rules, points = learnt.in_points(part)
-        totals = totals_of(rules, points, real.X[held])
-        needed = shortfalls(totals, learnt.weights[:, 0] / learnt.unit, positive)
-        others = np.sort(needed[~wanted[held]])
-        ranks.append(others.searchsorted(needed[wanted[held]]) / len(others))
-    return float(np.quantile(np.concatenate(ranks), recall, method="higher"))
+        needed = shortfalls(totals_of(rules, points, real.X), learnt.weights[:, 0] / learnt.unit, positive)
+        seen, new = np.sort(needed[~held]), needed[held & wanted]
+        ranks.append((seen.searchsorted(new) + seen.searchsorted(new, "right")) / (2 * len(seen)))
+    return float(np.quantile(np.concatenate(ranks), recall))
 
 
-def for_recall(needed: np.ndarray, wanted: np.ndarray, recall: float, alarms: float) -> int:
-    """The least head start that finds this share of the wanted rows, and raises that share of alarms."""
-    bars = [np.quantile(needed[wanted], recall, method="inverted_cdf")]
-    if alarms > 0:
-        bars.append(np.quantile(needed[~wanted], alarms, method="inverted_cdf"))
-    return int(max(bars))
+def for_recall(needed: np.ndarray, wanted: np.ndarray, recall: float, flagged: float) -> int:
+    """The least head start that finds this share of the wanted rows, and flags that share of all."""
+    bars = (needed[wanted], recall), (needed, flagged)
+    return int(max(np.quantile(rows, share, method="inverted_cdf") for rows, share in bars))
 
 
 def totals_of(rules: RuleTable, points: np.ndarray, X: np.ndarray) -> np.ndarray:

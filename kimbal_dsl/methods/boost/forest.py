@@ -11,7 +11,10 @@ _DRAWS = 1 << 14
 def forest_shares(
     codes: np.ndarray, y: np.ndarray, ordered: np.ndarray, asked: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
-    """Classes × asked rows. Every class from 0 to the greatest has rows in `y`."""
+    """Classes × (the real rows, each by the trees that did not see it, then the asked rows).
+
+    Every class from 0 to the greatest has rows in `y`.
+    """
     counts = np.bincount(y)
     each = max(
         min(counts.min() if len(counts) == 2 else int(np.median(counts)), _MOST_ROWS // len(counts)), 1
@@ -22,9 +25,10 @@ def forest_shares(
     shares, tries = np.zeros((cells.shape[1], len(counts))), round(1.5 * len(codes) ** 0.5)
     stack, tally = np.empty((samples.shape[1] + 2, 4), np.int64), np.empty((2, len(counts)), np.int64)
     for sample, draw in zip(samples, rng.integers(_DRAWS, size=_TREES).tolist(), strict=True):
-        rows = np.concatenate([sample, np.arange(len(y), len(shares))]).astype(np.uint32)
+        unseen = np.flatnonzero(np.bincount(sample, minlength=len(shares)) == 0)
+        rows = np.concatenate([sample, unseen]).astype(np.uint32)
         _grow(cells, y, ordered, rows, len(sample), draws, draw, tries, stack, tally, shares)
-    return (shares[len(y) :].T + 1 / len(counts)) / (_TREES + 1)
+    return (shares.T + 1 / len(counts)) / (shares.sum(1) + 1)
 
 
 @kernel(_nrt=False)

@@ -16,20 +16,16 @@ from kimbal_dsl.rules.table import RuleTable, starts_of
 
 _MOST_ROWS, _MOST_COLUMNS, _QUANTILE_ROWS = 24_000, 100, 6000
 # Real rows get half the weight at the first effective size, and all of it from the second.
-_EVEN_SIZE, _AMPLE_SIZE = 2000, 8000
-_PENALTY, _TOP_POINTS = 0.0005, 30
+_EVEN_SIZE, _AMPLE_SIZE = 1500, 4000
+_PENALTY, _TOP_POINTS = 0.0004, 30
 
 
 @dataclass(frozen=True, eq=False)
 class Learnt:
-    """Each rule's conditions, and `weights` as classes × (the intercept, then each rule).
-
-    `trust` is the share of the fit's weight that lay on real rows.
-    """
+    """Each rule's conditions, and `weights` as classes × (the intercept, then each rule)."""
 
     rules: list[list[tuple[float, ...]]]
     weights: np.ndarray
-    trust: float
 
     @property
     def unit(self) -> float:
@@ -49,7 +45,10 @@ class Learnt:
         return RuleTable.measured(table, conditions, items, points.argmax(1), weight * 1.0), points
 
 
-def learn(given: Table | Items, count: int, length: int, rng: np.random.Generator) -> Learnt:
+def learn(
+    given: Table | Items, count: int, length: int, rng: np.random.Generator, genuine: np.ndarray
+) -> Learnt:
+    """`genuine` counts the rows of each class before any resampling."""
     table = given.table if isinstance(given, Items) else given
     present, positive = np.flatnonzero(table.class_counts), table.schema.positive
     binary = len(table.schema.classes) == 2
@@ -62,10 +61,13 @@ def learn(given: Table | Items, count: int, length: int, rng: np.random.Generato
     columns = _telling(codes, y)
     kept, codes = coding.take(columns), codes[columns]
     target, weight = (y == np.arange(int(binary), len(present))[:, None]) * 1.0, balanced_weights(y)
-    size, trust = 1 / (weight @ weight), 1.0
-    if size < _AMPLE_SIZE:
-        made, trust = made_rows(kept, codes, y, rng), size / (size + _EVEN_SIZE)
-        target = np.hstack([target, taught(kept, codes, y, target, made, rng)])
+    counts = np.minimum(table.class_counts, genuine.clip(1))[present]
+    if (size := len(counts) ** 2 / (1 / counts).sum()) < _AMPLE_SIZE:
+        made = made_rows(kept, codes, y, rng)
+        labels, say = taught(kept, codes, y, Goal(target, weight, 0.0), made, rng, counts.sum() < len(table))
+        # Where the forest beats the smooth teacher, the classes have fine detail, which made rows blur.
+        trust = size / (size + _EVEN_SIZE * np.exp(2 - 4 * say))
+        target = np.hstack([target, labels])
         weight = np.append(weight * trust, np.full(made.shape[1], (1 - trust) / made.shape[1]))
         codes = np.hstack([codes, made])
     goal = Goal(target, weight, _PENALTY / len(target))
@@ -74,7 +76,7 @@ def learn(given: Table | Items, count: int, length: int, rng: np.random.Generato
     # With many classes only differences matter, and centring leaves most points small.
     weights[[positive] if binary else present] = fitted if binary else fitted - np.median(fitted, 0)
     named = [[(columns[int(test[0])], *test[1:]) for test in kept.conditions(rule)] for rule in rules]
-    return Learnt(named, weights, float(trust))
+    return Learnt(named, weights)
 
 
 def _telling(codes: np.ndarray, y: np.ndarray) -> np.ndarray:

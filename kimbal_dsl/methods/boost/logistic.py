@@ -36,14 +36,29 @@ class Goal:
 
     def fitted(self, features: np.ndarray, weights: np.ndarray, steps: int) -> np.ndarray:
         """Weights, as outputs × features, some steps on from these."""
-        penalty = np.full(len(features), self.penalty)
-        penalty[0] = 1e-9
+        penalty = self._penalties(features)
         # Each output steps as if the others stood still, which can go twice too far.
         stride = 1.0 if len(weights) == 1 else 0.7
         for _ in range(steps):
             gradient, curvature = self.slopes(weights @ features)
-            hessians = np.array([(features * row) @ features.T for row in curvature]) + np.diag(penalty)
+            hessians = self._hessians(features, curvature)
             step = np.linalg.solve(hessians, (gradient @ features.T - penalty * weights)[..., None])[..., 0]
             reach = abs(step @ features).mean(1, keepdims=True)
             weights = weights + stride * step / np.maximum(reach / 2, 1)
         return weights
+
+    def left_out(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each row's logits after one Newton step from these fitted weights, taken without that row."""
+        logits = weights @ features
+        gradient, curvature = self.slopes(logits)
+        inverses = np.linalg.inv(self._hessians(features, curvature))
+        sway = np.array([np.einsum("ij,ij->j", inverse @ features, features) for inverse in inverses])
+        return logits - gradient * sway / np.maximum(1 - curvature * sway, 1e-6)
+
+    def _hessians(self, features: np.ndarray, curvature: np.ndarray) -> np.ndarray:
+        # Single precision is twice as fast, and blurs only the path to the optimum.
+        scaled = (np.multiply(features, root, dtype=np.float32) for root in np.sqrt(curvature))
+        return np.array([rows @ rows.T for rows in scaled]) + np.diag(self._penalties(features))
+
+    def _penalties(self, features: np.ndarray) -> np.ndarray:
+        return np.append(1e-9, np.full(len(features) - 1, self.penalty))

@@ -7,8 +7,8 @@ import numpy as np
 from kimbal_dsl.core.params import Count, Real, Share, percent_text
 from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.boost.decision import (
-    alarm_share,
     calibrated,
+    flagged_share,
     for_recall,
     head_starts,
     shortfalls,
@@ -45,13 +45,15 @@ def boost(
     positive, present = table.schema.positive, table.class_counts > 0
     alone = np.count_nonzero(present) < 2
     learnt = (
-        Learnt([], np.zeros((len(present), 1)), 1.0) if alone else learn(given, rules, maxlen, context.rng)
+        Learnt([], np.zeros((len(present), 1)))
+        if alone
+        else learn(given, rules, maxlen, context.rng, real.class_counts)
     )
     (found, points), unit = learnt.in_points(table), learnt.unit
     if len(found) == 0:
         context.note("No rule tells the classes apart, so every row gets the same class.")
     totals = totals_of(found, points, real.X)
-    base, scale = calibrated(totals, real.y, learnt.weights[:, 0], unit, learnt.trust)
+    base, scale = calibrated(totals, real.y, learnt.weights[:, 0], unit, len(found))
 
     offsets, basis = learnt.weights[:, 0] / unit, "balanced between the classes"
     if cost is not None:
@@ -60,10 +62,9 @@ def boost(
     hopeless = offsets[present].min() - 2 * abs(points).sum() - 2
     starts = head_starts(np.where(present, offsets, hopeless), positive)
     if recall is not None and present[positive]:
-        alarms = alarm_share(given, real, recall, rules, maxlen, context.rng)
-        starts[positive] = for_recall(
-            shortfalls(totals, starts, positive), real.y == positive, recall, alarms
-        )
+        flagged = flagged_share(given, real, recall, rules, maxlen, context.rng)
+        needed = shortfalls(totals, starts, positive)
+        starts[positive] = for_recall(needed, real.y == positive, recall, flagged)
         basis = f"set for a recall of {percent_text(recall)}"
 
     # A model's probabilities are those of the table it was given; the pipeline undoes this shift.
