@@ -76,7 +76,8 @@ class Numerals:
 
     def __init__(self, cells: Distinct, missing: frozenset[str], unit: str | None = None) -> None:
         self.counts = cells.counts
-        forms, found, index, (self.point, self.comma) = _measures(cells)
+        forms, found, index, readings = _measures(cells)
+        self.point, self.comma = readings[0], readings[1]
 
         def where(holds: list[object]) -> np.ndarray:
             return np.array(list(map(bool, holds)), np.bool_)[index]

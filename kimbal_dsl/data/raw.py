@@ -13,7 +13,6 @@ from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.data.arrays import strings
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.spelling import LARGEST_EXACT, TRUTHS, Mark, folded, number_in, tidy
-from kimbal_dsl.data.spelling import text_of as text_of
 
 _SHEET_ERRORS = ("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!")
 MISSING_WORDS = ("?", "NA", "<null>", "NULL", "\\N", "NaN", "nan", "NaT", "<NA>", *_SHEET_ERRORS)

@@ -10,6 +10,7 @@ from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.language.tree import Word
 from kimbal_dsl.plan.grouping import repeating_identifier
 
+_CLASSES_SHOWN = 10
 _PIPELINES = """\
 # A baseline: one decision tree on the rows as they are.
 let baseline = fit tree
@@ -28,7 +29,9 @@ let scorecard = mine boost
 def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: tuple[str, ...] = ()) -> str:
     report = dataset.report
     told = {name: how for name, how in dataset.giveaways.items() if name not in options.keep}
-    classes = ", ".join(f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:10])
+    classes = ", ".join(f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:_CLASSES_SHOWN])
+    if (more := len(report.classes) - _CLASSES_SHOWN) > 0:
+        classes += f" and {more:,} more"
     remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
     if guesses:
         remarks.append("The target is a guess, as the last column holds no classes: check `target=`.")

@@ -100,3 +100,8 @@ def test_a_run_notes_giveaways_and_repeats(kimbal, clinic, source, protocol, giv
         gives_away,
         repeats,
     )
+
+
+def test_new_counts_the_classes_that_it_does_not_list(kimbal, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{at % 7},c{at % 12}\n" for at in range(120)))
+    assert "and 2 more." in kimbal("new", "t.csv").out.replace("\n# ", " ")
