@@ -29,7 +29,9 @@ let scorecard = mine boost
 def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: tuple[str, ...] = ()) -> str:
     report = dataset.report
     told = {name: how for name, how in dataset.giveaways.items() if name not in options.keep}
-    classes = ", ".join(f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:_CLASSES_SHOWN])
+    classes = ", ".join(
+        f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:_CLASSES_SHOWN]
+    )
     if (more := len(report.classes) - _CLASSES_SHOWN) > 0:
         classes += f" and {more:,} more"
     remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
