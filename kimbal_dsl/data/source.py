@@ -31,12 +31,16 @@ def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Datase
     """Read and encode a source. A quoted name is a path from `base`; see `locate` for a bare one."""
     path = locate(name, base, quoted=quoted)
     options = downloads.options_for(name, path, options)
-    if path.is_dir() or ending(path) in _LINKED_ENDINGS or any(getattr(options, name) for name in _FOR_LINKS):
+    if is_linked(path, options):
         from kimbal_dsl.data.linked.source import load_linked  # It reads its files through this module.
 
         return load_linked(path, options, base)
     check_hashes((path,), options.sha256)
     return replace(encode(read(path, options), options), files=(path,))
+
+
+def is_linked(path: Path, options: DataOptions) -> bool:
+    return path.is_dir() or ending(path) in _LINKED_ENDINGS or any(getattr(options, n) for n in _FOR_LINKS)
 
 
 def load_test(

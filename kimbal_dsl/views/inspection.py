@@ -65,7 +65,10 @@ class Inspection:
     def blocks(self) -> Iterator[Grid | str]:
         report = self.report
         used = sum(column.used for column in report.columns)
-        yield f"{counted(report.rows, 'row')}; {used:,} of {counted(len(report.columns), 'column')} used."
+        words = report.graph["words"] if report.graph else 0
+        parts = [f"{used:,} of {counted(len(report.columns), 'column')}"] * bool(used or not words)
+        parts += [counted(words, "word")] * bool(words)
+        yield f"{counted(report.rows, 'row')}; {' and '.join(parts)} used."
         rows = tuple(
             (one.name, one.kind, f"{one.missing:,}", "yes" if one.used else f"no: {one.reason}")
             for one in report.columns[:_COLUMNS_SHOWN]

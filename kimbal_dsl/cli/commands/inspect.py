@@ -1,6 +1,7 @@
 """Show how a data file is read: its columns, its classes, and what could spoil a score."""
 
 from argparse import ArgumentParser, Namespace
+from dataclasses import replace
 from functools import partial
 
 from kimbal_dsl.cli.reading import add_source, data_path, loaded, reading_options
@@ -15,7 +16,7 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import show, show_json
     from kimbal_dsl.data.encode import describe_without_target
     from kimbal_dsl.data.roles import NoClasses
-    from kimbal_dsl.data.source import read
+    from kimbal_dsl.data.source import is_linked, read
     from kimbal_dsl.views.inspection import Inspection
     from kimbal_dsl.views.target_guess import load_or_guess
 
@@ -23,11 +24,15 @@ def execute(arguments: Namespace) -> int:
     try:
         found = Inspection.of(loaded(arguments.data, options))
     except NoClasses as error:
-        if options.target or options.edges:
+        if options.target:
             raise
-        report = describe_without_target(read(data_path(arguments.data), options), options)
-        likely = load_or_guess(partial(loaded, arguments.data), options)[1] if error.likely else ()
-        found = Inspection(report, {}, 0, likely)
+        path, load = data_path(arguments.data), partial(loaded, arguments.data)
+        if is_linked(path, options):  # A graph's figures need labels, so they are for the likeliest ones.
+            dataset, likely = load_or_guess(load, options)
+            found = replace(Inspection.of(dataset), likely_targets=likely)
+        else:
+            report = describe_without_target(read(path, options), options)
+            found = Inspection(report, {}, 0, load_or_guess(load, options)[1] if error.likely else ())
     if arguments.json:
         show_json(found.as_json())
     else:

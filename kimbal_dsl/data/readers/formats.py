@@ -22,13 +22,13 @@ from kimbal_dsl.data.readers.text import damaged, whole_text
 from kimbal_dsl.data.spelling import Mark
 
 
-def read(path: Path, options: DataOptions) -> RawTable:
-    """A file's raw columns."""
+def read(path: Path, options: DataOptions, *, footer: bool = True) -> RawTable:
+    """A file's raw columns. Unless it may have a `footer`, its last rows stay whatever they look like."""
     with _blaming(path):
         source = _open(path, options, every_row=False)
         columns = source.at_once() or _gathered(source)
         raw = replace(source.start, columns=columns, rows=max(map(len, columns.values()), default=0))
-        if source.has_footer:
+        if footer and source.has_footer:
             raw = without_footer(raw)
     empty = {name for name in source.unnamed & raw.columns.keys() if _is_empty(raw.columns[name])}
     return replace(raw, columns={name: cells for name, cells in raw.columns.items() if name not in empty})
