@@ -1,5 +1,6 @@
 """The labels that a final fit gave a graph's unlabelled nodes, and the files that hold them."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,7 @@ from kimbal_dsl.core.files import replacing
 from kimbal_dsl.core.stored import require, require_array
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.data.linked.network import Network
+from kimbal_dsl.data.spelling import text_of
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.record import Result
 from kimbal_dsl.runs.stored_data import StoredData
@@ -20,7 +22,9 @@ from kimbal_dsl.runs.tables import write_csv
 
 NODES_FILE, GRAPH_FILE, _LABELS_FILE = "nodes.csv", "graph.graphml", "nodes.kimbal"
 # NetworkX holds about a kilobyte for each node and link that it writes.
-MOST_IN_GRAPHML = 200_000
+MOST_IN_GRAPHML, _ATTRIBUTES_A_NODE = 200_000, 5
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 
 
 @stored.stored("node labels")
@@ -54,7 +58,9 @@ def write_labels(folder: Path, data: StoredData, labels: NodeLabels) -> None:
     stored.save(labels, folder / _LABELS_FILE)
     columns = label_columns(data, labels)
     write_csv(folder / NODES_FILE, list(columns), zip(*columns.values(), strict=True))
-    if len(data.table) + len(network_of(data).links.columns) <= MOST_IN_GRAPHML:
+    network = network_of(data)
+    size = 1 + (len(data.table.schema.columns) + len(network.attributes)) // _ATTRIBUTES_A_NODE
+    if size * len(network) + len(network.links.columns) <= MOST_IN_GRAPHML:
         write_graphml(folder / GRAPH_FILE, data, labels)
 
 
@@ -86,17 +92,50 @@ def label_columns(data: StoredData, labels: NodeLabels) -> dict[str, list[Any]]:
 
 
 def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
-    """Each node has a `class` and the flag `predicted`; a predicted one also has the CSV's columns."""
+    """Each node has its own attributes, a `class`, the flag `predicted` and, if so, the CSV's columns."""
     import networkx as nx
 
     network = network_of(data)
     graph = nx.DiGraph() if network.directed else nx.Graph()
+    graph.add_nodes_from(network.ids)
+    schema = data.table.schema
+    added = {"class", "predicted", "prediction", "why", *(f"p_{name}" for name in schema.classes)}
+    for column, texts in _own_columns(data).items():
+        own = f"{column} (given)" if column in added else column
+        nx.set_node_attributes(graph, _typed(dict(zip(network.ids, texts, strict=True))), own)
+        if column == schema.target:
+            graph.graph["target"] = own
     graph.add_nodes_from(zip(network.ids, _attributes(data, labels), strict=True))
     links, name = network.links.matrix[: len(network), : len(network)].tocoo(), network.ids.__getitem__
     graph.add_weighted_edges_from(
         zip(map(name, links.row.tolist()), map(name, links.col.tolist()), links.data.tolist(), strict=True)
     )
     return graph
+
+
+def _own_columns(data: StoredData) -> dict[str, list[str]]:
+    table, network = data.table, network_of(data)
+    columns = {name: network.cells_of(name) for name in network.attributes}
+    for column, cells in zip(table.schema.columns, table.X.T, strict=True):
+        names = column.categories
+        texts = ("" if one != one else names[int(one)] if names else text_of(one) for one in cells.tolist())
+        columns.setdefault(column.name, list(texts))
+    if table.schema.target != "class":
+        columns[table.schema.target] = [(*table.schema.classes, "")[label] for label in table.y.tolist()]
+    return columns
+
+
+def _typed(cells: dict[str, str]) -> dict[str, Any]:
+    """The filled cells, as numbers or flags if all of them are."""
+    cells = {node: text for node, text in cells.items() if text}
+    for fits, convert in (
+        (_WHOLE.fullmatch, int),
+        (_DECIMAL.fullmatch, float),
+        (("True", "False").__contains__, "True".__eq__),
+    ):
+        if all(map(fits, cells.values())):
+            return {node: convert(text) for node, text in cells.items()}
+    return cells
 
 
 def _attributes(data: StoredData, labels: NodeLabels) -> Iterator[dict[str, Any]]:

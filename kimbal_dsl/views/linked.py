@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.dataset import DataReport
 from kimbal_dsl.data.linked.relations import KINDS, relation_of
+from kimbal_dsl.data.roles import names_an_outcome
 from kimbal_dsl.runs.folder import RunFolder
 from kimbal_dsl.runs.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
 from kimbal_dsl.runs.record import Result, Trace
@@ -182,8 +184,22 @@ def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
     if results and all(
         r.final and r.final.has_model and not r.final.labelled and not r.folds for r in results.values()
     ):
-        yield "Every node has a label, so none was predicted. Leave some empty, or add `eval labelled=20%`."
+        yield from dict.fromkeys(
+            _nothing_to_label(record.datasets[r.dataset].report) for r in results.values()
+        )
     yield from _labelled_nodes(folder, results.values())
+
+
+def _nothing_to_label(report: DataReport) -> str:
+    gapped = [one for one in report.columns if one.missing and one.used and one.kind != "text"]
+    likely = min(
+        gapped, key=lambda one: (not names_an_outcome(one.name), one.kind, -one.missing), default=None
+    )
+    fix = "Leave some empty, or add `eval labelled=20%`."
+    if likely:
+        fix = f"To fill in the {counted(likely.missing, 'gap')} in `{likely.name}`, "
+        fix += f'write `target="{likely.name}"`. For a score, add `eval labelled=20%`.'
+    return f"Every node has a label in the target, `{report.target}`, so none was predicted. {fix}"
 
 
 def _recalls(result: Result) -> dict[str, float]:

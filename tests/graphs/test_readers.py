@@ -248,7 +248,7 @@ def test_links_that_may_be_misread_are_named(load):
     def notes(links):
         return " ".join(load({"nodes.csv": NODES, "links.csv": links}).report.notes)
 
-    assert "If `strength`" in notes("source,target,strength\na,b,2\n")
+    assert "`fare`, so every link weighs 1" in notes("source,target,fare\na,b,2\n")
     assert "`n_c` is no id" in notes("source,target\na,b\nb,n_c\n")
     with pytest.raises(KimbalError, match="decimal="):
         notes("source;target;weight\na;b;1.500\n")
@@ -283,3 +283,104 @@ def test_pages_that_a_browser_saved(load):
     dataset = load(files, "web")
     tom, cafe, rex = dataset.links.ids
     assert links_of(dataset) == {(tom, rex): 1, (rex, cafe): 1}
+
+
+NUMBERED = "id,class\n1,x\n2,y\n3,\n"
+
+
+@pytest.mark.parametrize(
+    ("links", "weights", "said"),
+    [
+        ("source,target,Weights\n1,2,3\n2,3,1\n", (3, 1), ""),
+        ("source,target,count\n1,2,3\n2,3,1\n", (3, 1), "weights are `count`"),
+        ("source,target,count,weight\n1,2,9,3\n2,3,9,1\n", (3, 1), "`count`. If one"),
+        ("from,to,timestamp,strength\n1,2,1700000000,3\n2,3,1700000009,1\n", (3, 1), "`timestamp`. If one"),
+        ("source,target,strength\n1,2,firm\n2,3,weak\n", (1, 1), "`strength`, so every"),
+        ("source,target,value\n1,2,1700000000\n2,3,1700000009\n", (1, 1), "`value`, so every"),
+        *(
+            (f"1,2,{moment}1\n2,3,{moment}2\n", (1, 1), "`column_3`, so every")
+            for moment in ("170000000", "170000000000", "2024030", "201", "2024-03-0")
+        ),
+        ("% asym\n1 2 3 1700000000\n2 3 1 1700000009\n", (3, 1), "`column_4`. If one"),
+        ("# Directed graph\n# Nodes: 3, Edges: 2\n# FromNodeId\tToNodeId\n1\t2\n2\t3\n", (1, 1), ""),
+        ("#FromNodeId ToNodeId Step\r\n1 2 5\r\n2 3 7\r\n", (1, 1), "`Step`, so every"),
+        ("# target,source,weight\n2,1,3\n3,2,1\n", (3, 1), ""),
+        ("# Who wrote to whom\nsource,target\n1,2\n2,3\n", (1, 1), ""),
+        ("1 2 {}\n2 3 {}\n", (1, 1), ""),
+        ("1 2 {'weight': 3}\n2 3 {}\n", (3, 1), ""),
+        ("1,2,{}\n2,3,{'hue': 'a, b', 'weight': np.float64(0.5)}\n", (1, 0.5), "`hue`. If one"),
+    ],
+)
+def test_edge_lists_and_their_weights(load, links, weights, said):
+    dataset = load({"nodes.csv": NUMBERED, "links.csv": links})
+    assert links_of(dataset) == dict(zip([("1", "2"), ("2", "3")], weights, strict=True))
+    notes = " ".join(dataset.report.notes)
+    assert said in notes if said else not notes
+
+
+def test_a_third_column_that_only_rises_is_time(load):
+    links = "".join(f"1 2 {7 * step}\n" for step in range(30))
+    assert links_of(load({"nodes.csv": NUMBERED, "links.csv": links})) == {("1", "2"): 30}
+
+
+def test_a_comment_may_call_the_links_undirected_and_a_hashtag_is_no_comment(load):
+    dataset = load({"nodes.csv": "id,class\n#a,x\n#b,y\n", "links.csv": "# Undirected graph\n#a\t#b\n"})
+    assert links_of(dataset) == {("#a", "#b"): 1, ("#b", "#a"): 1}
+
+
+def test_a_broken_edge_list_names_its_line(load):
+    with pytest.raises(KimbalError, match="line 2 of `links"):
+        load({"nodes.csv": NUMBERED, "links.csv": "1 2 {}\nNew York 3 {}\n"})
+
+
+def test_a_networkx_graphs_weights_have_the_same_names():
+    graph = nx.DiGraph([(1, 2, {"count": 3, "when": 1700000000}), (2, 3)])
+    nx.set_node_attributes(graph, {1: "x", 2: "y"}, "kind")
+    dataset = from_networkx(graph, DataOptions())
+    assert links_of(dataset) == {("1", "2"): 3, ("2", "3"): 1} and "`when`" in dataset.report.notes[1]
+
+
+@pytest.mark.parametrize(
+    "links",
+    ["source,target\n", "source,target,count", "from\tto\n\n", "src dst\n", "# FromNodeId\tToNodeId\n"],
+)
+def test_a_header_alone_is_a_graph_without_links(load, links):
+    assert load({"nodes.csv": NODES, "links.csv": links}).report.notes[-1] == "No link joins two nodes."
+
+
+@pytest.mark.parametrize("links", ["source,target\n{},b\n", "{}\tb\n", "{} b {{}}\n"])
+@pytest.mark.parametrize("forms", [("H\u00e0", "Ha\u0300"), ("Ha\u0300", "H\u00e0")])
+def test_ids_match_in_either_unicode_form(load, forms, links):
+    dataset = load({"nodes.csv": f"id,class\n{forms[0]},x\nb,y\n", "links.csv": links.format(forms[1])})
+    assert links_of(dataset) == {("H\u00e0", "b"): 1}
+
+
+def test_a_last_row_is_a_total_only_if_no_link_names_it(load):
+    nodes = "id,size,class\n1,1,x\n2,2,y\n3,3,\nTotal,6,\n"
+    dataset = load({"nodes.csv": nodes, "links.csv": "source,target\n1,2\n2,3\n3,1\nTotal,3\n"})
+    assert links_of(dataset)["Total", "3"] == 1 and not dataset.report.notes
+    assert load({"links.csv": "source,target\n1,2\n"}, "nodes.csv").links.ids == ("1", "2", "3")
+
+
+def test_pages_that_do_not_decode_are_counted(load):
+    files = {"web/cat/a.html": b"<p>caf\xe9 cr\xe8me</p>", "web/dog/b.html": b"caf\xe9", "web/c.html": "tea"}
+    note = load(files, "web").report.notes[0]
+    assert "2 pages" in note and "encoding=" in note
+    dataset = load({}, "web", encoding="cp1252")
+    assert words_of(dataset, "cat/a.html") == {"café": 1} and "decode" not in str(dataset.report.notes)
+
+
+def test_what_is_a_page_and_what_is_counted_as_none(load):
+    pages = ["cat/a.html", "cat/contact", "cat/x.php", "log_files/b.html"]
+    others = ["cat/a_files/ad.html", "cat/a-Dateien/ad.html", "cat/moved_files/ad.html", "cat/app.js"]
+    files = {f"web/{name}": "<p>miaow" for name in (*pages, *others)} | {"web/README": "By <a@b.example>"}
+    dataset = load(files, "web")
+    assert list(dataset.links.ids) == pages and "Skipped 5 files or folders" in dataset.report.notes[0]
+
+
+def test_a_link_from_the_root_stays_in_its_site(load):
+    files = {f"web/home/{site}/index.html": '<a href="/deep/p.html">' for site in "uv"}
+    files |= {"web/topic/u/deep/p.html": '<a href="/index.html">', "web/topic/v/deep/p.html": '<a href="/">'}
+    pairs = {(f"home/{site}/index.html", f"topic/{site}/deep/p.html") for site in "uv"}
+    found = links_of(load(files | {"web/index.html": ""}, "web"))
+    assert set(found) == pairs | {pair[::-1] for pair in pairs}

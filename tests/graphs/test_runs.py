@@ -84,7 +84,7 @@ def test_without_eval_each_empty_label_is_filled_in(files, kimbal, tmp_path, pip
     assert rows[0]["id"] == "n120" and rows[-1]["id"].startswith("'=1+1") and all(row["why"] for row in rows)
     assert np.mean([row["prediction"] for row in rows] == files[120:]) > 0.5
     graph = nx.read_graphml(path.with_name("graph.graphml"))
-    assert len(graph) == 150 and graph.nodes["n0"] == {"class": files[0], "predicted": False}
+    assert len(graph) == 150 and graph.nodes["n0"].items() >= {"class": files[0], "predicted": False}.items()
     assert graph.nodes["n120"]["class"] == rows[0]["prediction"]
     for refused in (kimbal("predict", "run", "nodes.csv"), kimbal("export", "run", "--to", "sql")):
         assert refused.status == 2 and "labels the nodes of its own graph" in refused.err
@@ -192,7 +192,70 @@ def test_nodes_can_be_browsed_and_crafted_files_are_refused(files, tmp_path):
         replace(network, links=replace(links, width=10**9)),
         replace(network, words=replace(network.words, width=10**9)),
         replace(network, ids=network.ids[:-1]),
+        replace(network, attributes={"text": (np.zeros(1, np.uint8), np.arange(3))}),
     ):
         stored.save(replace(data, links=crafted), folder.data_file(folder.record.datasets[0].key))
         with pytest.raises(KimbalError, match="damaged"):
             folder.data(result)
+
+
+def test_graphml_keeps_the_nodes_own_attributes_and_reads_back(kimbal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    graph = nx.karate_club_graph()
+    for node, cells in graph.nodes.items():
+        club = cells.pop("club")
+        cells |= {"label": f"Zoë {node}", "code": f"{node:03}", "age": 20 + node % 7, "why": node % 3 == 0}
+        cells |= {"secret": node % 2, "share": 1 / (node + 3)} | ({} if node % 4 else {"club": club})
+    nx.write_graphml(graph, "in.graphml")
+    assert (
+        kimbal("run", "-e", 'data "in.graphml"(target=club, drop=secret) | fit wvrn', "--out", "run").status
+        == 0
+    )
+    for _ in range(2):
+        assert kimbal("export", "run", "--to", "graphml", "--out", "out.graphml").status == 0
+    written = nx.read_graphml("out.graphml")
+    for node, cells in graph.nodes.items():
+        del cells["secret"]
+        cells["why (given)"] = cells.pop("why")
+        assert written.nodes[str(node)].items() >= cells.items() and "secret" not in written.nodes[str(node)]
+    found = json.loads(kimbal("inspect", "out.graphml", "--json").out)
+    assert found["target"] == "club" and found["graph"]["unlabelled"] == 25
+    used = {column["name"] for column in found["columns"] if column["used"]}
+    assert "age" in used and not used & {"class", "predicted", "prediction", "why", "p_Officer"}
+
+
+def test_guesses_that_are_read_back_are_not_labels(files, tmp_path):
+    kim.run(f"{DATA} | fit wvrn", out="run")
+    [path] = tmp_path.glob("run/models/*/graph.graphml")
+    assert len(kim.run(f'data "{path.as_posix()}" | fit wvrn').nodes) == 30
+
+
+def test_inspect_describes_a_graph_whose_last_attribute_is_a_measurement(kimbal, tmp_path):
+    graph = nx.karate_club_graph()
+    nx.set_node_attributes(graph, {node: 1 / (node + 2) for node in graph}, "pagerank")
+    nx.write_graphml(graph, tmp_path / "g.graphml")
+    done = kimbal("inspect", str(tmp_path / "g.graphml"))
+    assert (
+        done.status == 0
+        and "34 nodes" in done.out
+        and "Likeliest first: `club`" in " ".join(done.out.split())
+    )
+    assert kimbal("inspect", "cora").out.startswith("2,708 rows; 1,433 words used.")
+
+
+def test_pages_need_two_class_folders(kimbal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "web" / "cat").mkdir(parents=True)
+    for name in ("cat/a.html", "cat/b.html", "c.html"):
+        (tmp_path / "web" / name).write_text("miaow")
+        for done in (kimbal("inspect", "web"), kimbal("run", "-e", 'data "web" | fit pool')):
+            assert done.status == 2 and "two or more class folders" in done.err
+
+
+def test_a_target_without_gaps_is_named_beside_the_column_that_has_them(kimbal, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "nodes.csv").write_text("id,label,age\na,x,1\nb,,2\nc,,1\nd,y,2\n")
+    (tmp_path / "links.csv").write_text("source,target\na,b\nc,d\n")
+    said = " ".join(kimbal("run", "-e", f"{DATA} | fit pool").out.split())
+    assert "in the target, `age`" in said and '`target="label"`' in said
+    assert len(kim.run('data "nodes.csv"(edges="links.csv", target="label") | fit pool').nodes) == 2

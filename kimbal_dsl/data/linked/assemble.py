@@ -5,21 +5,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
+import pyarrow as pa
 from scipy import sparse
 
 from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.data.arrays import is_text, letters_of, strings
 from kimbal_dsl.data.dataset import DataReport, Dataset
+from kimbal_dsl.data.distinct import tidy_texts
 from kimbal_dsl.data.encode import encode
-from kimbal_dsl.data.fields import read_categories, read_numbers
+from kimbal_dsl.data.fields import read_categories
 from kimbal_dsl.data.linked.network import Network, Sparse
 from kimbal_dsl.data.linked.statistics import describe
 from kimbal_dsl.data.linked.words import count_words
+from kimbal_dsl.data.notes import doubts_on_target
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable, find_column, missing_words, positions
 
+WRITTEN = "written by an earlier run"
 _MOST_BELIEFS = 100_000_000
-_LIGHTEST, _HEAVIEST = 1e-12, 1e12
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,22 +49,6 @@ class RawGraph:
     notes: tuple[str, ...] = ()
 
 
-def link_weights(links: RawTable) -> np.ndarray:
-    """A link without a weight weighs 1."""
-    title = links.title
-    field = read_numbers("weight", links.columns["weight"], missing_words(None), links.style)
-    field.require_one_reading()
-    if field.categories or field.stray:
-        raise KimbalError(f"not every `weight` in {title} is a number", "write numbers, or leave cells empty")
-    weights = np.where(np.isnan(field.cells), 1.0, field.cells)
-    if (bad := (weights != 0) & ~((weights >= _LIGHTEST) & (weights <= _HEAVIEST))).any():
-        raise KimbalError(
-            f"link {bad.argmax() + 1:,} of {title} has the weight {weights[bad.argmax()]:g}",
-            f"give weights from {_LIGHTEST:g} to {_HEAVIEST:g}, or 0 for no link",
-        )
-    return weights
-
-
 def require_distinct(ids: list[str], title: str) -> None:
     distinct = set(ids)
     if "" in distinct:
@@ -83,14 +71,14 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     target = spelled(options.target or raw.target or "")
     named, keep, drop = (tuple(map(spelled, names)) for names in (options.text, options.keep, options.drop))
     options = replace(options, text=named, keep=keep, drop=drop)
-    if target in (*options.text, *graph.roles, *graph.text):
+    if target in (*options.text, *graph.text) or graph.roles.get(target, WRITTEN) != WRITTEN:
         raise KimbalError(
             f"`{target}` cannot be both the target and an id or text", "name the labels with `target=`"
         )
     ignored = _ignored(raw, target, options)
     kept = np.flatnonzero(~ignored)
     columns = {name: one.take(kept) if ignored.any() else one for name, one in raw.columns.items()}
-    roles = {name: role for name, role in graph.roles.items() if name not in options.keep}
+    roles = {name: role for name, role in graph.roles.items() if name not in (*options.keep, target)}
     asked = dict.fromkeys((*graph.text, *options.text))
     dataset = encode(
         replace(raw, columns=dict(columns), rows=len(kept)),
@@ -115,15 +103,25 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     elif text:
         words, vocabulary = count_words([columns[name] for name in text])
     links, notes = _link_matrix(graph.links, np.argsort(np.argsort(ignored, kind="stable")))
-    network = Network(
-        tuple(graph.ids[at] for at in kept.tolist()), links, graph.links.directed, words, vocabulary
-    )
+    held = {target, *graph.roles, *graph.text, *options.drop}
+    held |= {one.name for one in dataset.table.schema.columns if not one.is_date and not one.unit}
+    attributes = {name: _as_text(cells) for name, cells in columns.items() if name not in held}
+    ids = tuple(graph.ids[at] for at in kept.tolist())
+    network = Network(ids, links, graph.links.directed, words, vocabulary, attributes)
+    gapped = [one for one in dataset.report.columns if one.missing and one.name not in roles]
+    notes += [] if options.target else doubts_on_target(target, gapped)
     report = replace(
         _with_roles(dataset.report, roles, text, [*graph.notes, *notes]),
         rows=raw.rows,
         graph=describe(network, dataset.table),
     )
     return replace(dataset, report=report, links=network, source_rows=kept if ignored.any() else None)
+
+
+def _as_text(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    texts = column.combine_chunks() if is_text(column) else strings(tidy_texts(column))
+    letters, ends = letters_of(texts.fill_null(""))
+    return letters.copy(), ends.astype(np.int64)
 
 
 def _ignored(raw: RawTable, target: str, options: DataOptions) -> np.ndarray:

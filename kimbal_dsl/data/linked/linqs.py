@@ -12,6 +12,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.data.arrays import strings, wrapped
 from kimbal_dsl.data.linked.assemble import RawGraph
+from kimbal_dsl.data.linked.edges import Edges
 from kimbal_dsl.data.linked.network import Sparse
 from kimbal_dsl.data.linked.tables import join_tables
 from kimbal_dsl.data.options import DataOptions
@@ -101,7 +102,7 @@ def _numbers(text: str, gap: str) -> np.ndarray | None:
     return row if (np.abs(row) < 1e30).all() else None
 
 
-def _links(path: Path, options: DataOptions) -> RawTable:
+def _links(path: Path, options: DataOptions) -> Edges:
     """A line reads "cited citing", so its link runs from the second id to the first."""
     pairs = []
     for number, line in _lines(path, options):
@@ -111,8 +112,5 @@ def _links(path: Path, options: DataOptions) -> RawTable:
                 f"line {number:,} of `{path.name}` is not two ids",
                 "write the cited id, a tab and the citing id",
             )
-    columns = {
-        name: pa.chunked_array([strings([pair[at] for pair in pairs])])
-        for at, name in enumerate(("target", "source"))
-    }
-    return RawTable(f"`{path.name}`", columns, len(pairs))
+    cited, citing = (pa.chunked_array([strings([pair[at] for pair in pairs])]) for at in (0, 1))
+    return Edges(f"`{path.name}`", citing, cited)

@@ -1,7 +1,8 @@
 """What linked data holds beside its table of nodes: ids, links and words."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
+from itertools import chain, pairwise
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
@@ -71,7 +72,8 @@ class Network:
     """`ids` and the rows of `words` go with the table's rows. Nothing here depends on a label to predict.
 
     `links` has a row for each source and a column for each target. Past the table's nodes it goes on with
-    those of ignored classes, which only carry links. Unless `directed`, it is symmetric.
+    those of ignored classes, which only carry links. Unless `directed`, it is symmetric. `attributes` keeps,
+    for export, the nodes' columns that the table lacks: the bytes of their cells, and the cells' bounds.
     """
 
     ids: tuple[str, ...]
@@ -79,13 +81,28 @@ class Network:
     directed: bool
     words: Sparse
     vocabulary: tuple[str, ...]
+    attributes: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def arrays(self) -> list[np.ndarray]:
-        texts = "\0".join([str(self.directed), *self.ids, *self.vocabulary]).encode(errors="replace")
-        return [np.frombuffer(texts, np.uint8), *self.links.arrays, *self.words.arrays]
+        texts = "\0".join([str(self.directed), *self.ids, *self.vocabulary, *self.attributes])
+        names, kept = (
+            np.frombuffer(texts.encode(errors="replace"), np.uint8),
+            chain(*self.attributes.values()),
+        )
+        return [names, *self.links.arrays, *self.words.arrays, *kept]
+
+    def cells_of(self, attribute: str) -> list[str]:
+        letters, ends = self.attributes[attribute]
+        text = letters.tobytes()
+        return [text[start:stop].decode(errors="replace") for start, stop in pairwise(ends.tolist())]
+
+    @cached_property
+    def usual_weight(self) -> float:
+        """What one link weighs, in whatever unit the weights have."""
+        return float(np.quantile(self.links.values, 0.5, method="lower")) if len(self.links.values) else 1.0
 
     @cached_property
     def derived(self) -> dict[Any, Any]:
@@ -93,7 +110,7 @@ class Network:
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {one.name: getattr(self, one.name) for one in fields(self)}
 
     @cached_property
     def word_columns(self) -> np.ndarray:
@@ -125,3 +142,9 @@ class Network:
         require(all(isinstance(text, str) for text in (*self.ids, *self.vocabulary)), "names")
         require(0 < len(self) <= len(self.links) == self.links.width, "links")
         require((len(self.words), self.words.width) == (len(self), len(self.vocabulary)), "words")
+        require(isinstance(self.attributes, dict), "attributes")
+        for cells in self.attributes.values():
+            require(isinstance(cells, tuple) and len(cells) == 2, "attributes")
+            require_array(cells[0], np.uint8, (None,), "attributes")
+            require_array(cells[1], np.int64, (len(self) + 1,), "attributes")
+            require((cells[1][1:] >= cells[1][:-1]).all() and cells[1][0] == 0, "attributes")

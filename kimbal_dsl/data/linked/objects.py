@@ -12,7 +12,8 @@ import pandas as pd
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.data.frames import raw_table
-from kimbal_dsl.data.linked.assemble import RawGraph, RawLinks, link_weights, require_distinct
+from kimbal_dsl.data.linked.assemble import WRITTEN, RawGraph, RawLinks, require_distinct
+from kimbal_dsl.data.linked.weights import link_weights, weight_names
 
 
 def read_graphml(path: Path) -> RawGraph:
@@ -37,20 +38,36 @@ def read_networkx(graph: nx.Graph, title: str) -> RawGraph:
             f"no node of {title} has an attribute to use as its label",
             'set one on the nodes whose class is known, as in `graph.nodes[node]["class"] = "spam"`',
         )
+    target, roles = _as_before_labelling(attributes, graph.graph.get("target"))
     nodes = raw_table(pd.DataFrame(attributes), title)
     place = {node: at for at, node in enumerate(graph)}
-    edges = [
-        (place[one], place[other], weight) for one, other, weight in graph.edges(data="weight", default=1)
-    ]
-    links = pd.DataFrame(edges, columns=["source", "target", "weight"])
-    weights = link_weights(raw_table(links[["weight"]], title)) if edges else None
-    sources, targets = (links[end].to_numpy(np.int32) for end in ("source", "target"))
+    edges = list(graph.edges(data=True))
+    sources, targets = (np.array([place[edge[end]] for edge in edges], np.int32) for end in (0, 1))
+    names = list(dict.fromkeys(name for *_, cells in edges for name in cells if isinstance(name, str)))
+    likely = {name: [cells.get(name) for *_, cells in edges] for name in weight_names(names, title)}
+    weights, notes = link_weights(raw_table(pd.DataFrame(likely), title, list(likely)), names)
+    if roles:
+        notes += ("The classes that an earlier run predicted are not taken as labels.",)
     return RawGraph(
-        replace(nodes, target=list(nodes.columns)[-1]),
+        replace(nodes, target=target or list(nodes.columns)[-1]),
         ids,
         RawLinks(sources, targets, weights, graph.is_directed()),
-        {},
+        roles,
+        notes=notes,
     )
+
+
+def _as_before_labelling(nodes: list[dict[str, Any]], named: object) -> tuple[str, dict[str, str]]:
+    """The target of a graph that a run wrote, and the columns that it added. Its guesses are erased."""
+    if not all("class" in cells and isinstance(cells.get("predicted"), bool) for cells in nodes):
+        return "", {}
+    added = {"class", "predicted", "prediction", "why", *(f"p_{cells['class']}" for cells in nodes)}
+    for cells in nodes:
+        if cells["predicted"]:
+            cells["class"] = None
+    present = {name for cells in nodes for name in cells}
+    target = named if isinstance(named, str) and named in present else "class"
+    return target, dict.fromkeys(sorted(added & present), WRITTEN)
 
 
 def _flattened(attributes: dict[Any, Any]) -> dict[str, Any]:

@@ -21,31 +21,48 @@ from kimbal_dsl.data.spelling import tidy
 
 _URL_NAME = re.compile(r"([a-z]+)[_:]\^\^(.+)")
 _PAGE_NAME = re.compile(r".*\.[sx]?html?", re.IGNORECASE)
+_SERVED_NAME = re.compile(r"[^.]*|.*\.(php\d?|aspx?|jsp|cfm|cgi|[sx]?html?)(\?.*)?", re.IGNORECASE)
+_TAG = re.compile(rb"<(!doctype html|html|head|meta|title|body|div|h[1-6]|p|a|br)[\s/>]", re.IGNORECASE)
+# Where a browser keeps the parts of a page, in its own language.
+_PARTS = re.compile(
+    r"(.+)[-_.](files?|filer|fichiers|dateien|archivos|arquivos|bestanden|pliki)", re.IGNORECASE
+)
 _HEADERS = re.compile(
     rb"\A(?=HTTP/\d|(Date|Server|MIME-Version|Content-\w+):)([^<\r\n].*+\n)*+", re.IGNORECASE
 )
 _SAVED_FROM = re.compile(rb"<!-- saved from url=\(\d+\)(https?://\S+) -->")
-_INDEX = re.compile(r"/index\.[sx]?html?$")
+_INDEX = re.compile(r"/index\.([sx]?html?|php|aspx?|jsp)$")
 _UNLABELLED = ("unlabelled", "unlabeled")
 _MOST_PAGE_BYTES = 1 << 24
 
 
 @dataclass(frozen=True)
 class _Page:
-    """`addresses` are those that it answers to, and from which its relative links are tried in turn."""
+    """`addresses` are those that it answers to, and from which its relative links are tried in turn.
+
+    Links from the root try its `home` first, which is its address within its site's folder.
+    """
 
     file: Path
     name: str
     label: str
     site: str
     addresses: tuple[str, ...]
+    home: tuple[str, ...] = ()
 
 
 def read_pages(folder: Path, options: DataOptions) -> RawGraph:
-    pages = _of_site(_find(folder), options.site, folder)
+    pages, skipped = _find(folder)
+    pages = _of_site(pages, options.site, folder)
+    if len({page.label for page in pages} - {""}) < 2:
+        where = f"the site `{options.site}` of `{folder.name}`" if options.site else f"`{folder.name}`"
+        raise KimbalError(
+            f"pages need two or more class folders, and {where} has fewer",
+            "put the pages whose class you know in a folder for each class, such as `course/intro.html`",
+        )
     place: dict[str, int] = {}
     for at, page in enumerate(pages):
-        for address in page.addresses:
+        for address in (*page.addresses, *page.home):
             place.setdefault(_key(address), at)
     texts, ends, outside = [], [], 0
     for at, page in enumerate(pages):
@@ -62,6 +79,15 @@ def read_pages(folder: Path, options: DataOptions) -> RawGraph:
     cells = {"site": [page.site for page in pages], "text": texts, "class": [page.label for page in pages]}
     columns = {name: pa.chunked_array([column], pa.large_string()) for name, column in cells.items()}
     notes = [f"Skipped {counted(outside, 'link')} to pages that are not in the data."] * bool(outside)
+    if skipped:
+        others = counted(len(skipped), "file or folder that is no page", "files or folders that are no pages")
+        example = printable(skipped[0].relative_to(folder).as_posix())
+        notes.append(f"Skipped {others}, such as `{example}`. To read a file, end its name in `.html`.")
+    if garbled := [page.name for page, text in zip(pages, texts, strict=True) if "\ufffd" in text]:
+        notes.append(
+            f"Bytes that did not decode broke words in {counted(len(garbled), 'page')}, such as "
+            f'`{garbled[0]}`. Name the pages\' encoding, as in `encoding="cp1252"`, or save them as UTF-8.'
+        )
     if long := sum(page.file.stat().st_size > _MOST_PAGE_BYTES for page in pages):
         notes.append(f"Read only the first {_MOST_PAGE_BYTES >> 20} MB of {counted(long, 'page')}.")
     return RawGraph(
@@ -74,24 +100,42 @@ def read_pages(folder: Path, options: DataOptions) -> RawGraph:
     )
 
 
-def _find(folder: Path) -> list[_Page]:
-    """Pages lie in CLASS/ or CLASS/SITE/. Those at the top, or in `unlabelled`, have no class."""
-    found = []
+def _find(folder: Path) -> tuple[list[_Page], list[Path]]:
+    """The pages, and what else is there. Pages at the top, or in `unlabelled`, have no class."""
+    found, skipped = list[Path](), list[Path]()
     for parent, children, names in os.walk(folder):
-        # A browser keeps the parts of `page.html` in `page_files`.
-        parts = {f"{os.path.splitext(name)[0]}_files" for name in names}
+        stems = set()
+        for file in (Path(parent, name) for name in sorted(names) if not name.startswith(".")):
+            if _is_page(file):
+                found.append(file)
+                stems.add(file.stem)
+            else:
+                skipped.append(file)
+        # Inside a class, a page's parts may have been left behind when it was moved.
+        among_pages = bool(stems) and Path(parent) != folder
+        parts = {
+            one[0] for one in map(_PARTS.fullmatch, children) if one and (among_pages or one[1] in stems)
+        }
+        skipped += [Path(parent, name) for name in sorted(parts)]
         children[:] = sorted(name for name in set(children) - parts if not name.startswith((".", "__MACOSX")))
-        files = (Path(parent, name) for name in sorted(names) if not name.startswith("."))
-        found += [
-            f for f in files if (_URL_NAME.match(f.name) or _PAGE_NAME.fullmatch(f.name)) and f.is_file()
-        ]
     if not found:
         raise KimbalError(
             f"`{folder}` is a folder with no HTML pages",
             "name a file in it, or put pages in a folder for each class, such as `course/intro.html`",
         )
     top = os.path.commonpath([file.parent for file in found])
-    return [_page(file, tuple(map(printable, file.relative_to(top).parts))) for file in found]
+    return [_page(file, tuple(map(printable, file.relative_to(top).parts))) for file in found], skipped
+
+
+def _is_page(file: Path) -> bool:
+    if not file.is_file():
+        return False
+    if _URL_NAME.match(file.name) or _PAGE_NAME.fullmatch(file.name):
+        return True
+    if not _SERVED_NAME.fullmatch(file.name):
+        return False
+    with file.open("rb") as stream:
+        return bool(_TAG.search(stream.read(4096)))
 
 
 def _page(file: Path, parts: tuple[str, ...]) -> _Page:
@@ -106,11 +150,11 @@ def _page(file: Path, parts: tuple[str, ...]) -> _Page:
     addresses = tuple(
         f"file://{root}/{quote(path)}" for root, path in zip(("saved", "unsorted"), paths, strict=True)
     )
-    with file.open(
-        "rb"
-    ) as stream:  # A browser says where it saved a page from, and makes its links absolute.
+    # A browser says where it saved a page from, and makes its links absolute.
+    with file.open("rb") as stream:
         origins = [quote(found, ":/?=&%") for found in _SAVED_FROM.findall(stream.read(1024))[:1]]
-    return _Page(file, paths[0], label, site, (*origins, *addresses))
+    home = (f"file://{quote(site)}/{quote('/'.join(parts[2:]))}",) if site else ()
+    return _Page(file, paths[0], label, site, (*origins, *addresses), home)
 
 
 def _of_site(pages: list[_Page], site: str | None, folder: Path) -> list[_Page]:
@@ -138,7 +182,8 @@ def _parse(file: Path, encoding: str | None) -> tuple[str, str, list[str]]:
 
 
 def _resolve(page: _Page, base: str, reference: str, place: dict[str, int]) -> int | None:
-    for address in page.addresses:
+    from_root = reference.startswith("/") or base.startswith("/")
+    for address in (*page.home * from_root, *page.addresses):
         with suppress(ValueError):
             if (key := _key(urljoin(urljoin(address, base), reference.replace("\\", "/")))) in place:
                 return place[key]

@@ -8,8 +8,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.data import source
 from kimbal_dsl.data.dataset import Dataset
 from kimbal_dsl.data.linked.assemble import RawGraph, assemble
+from kimbal_dsl.data.linked.edges import read_edges
 from kimbal_dsl.data.linked.linqs import ENDING, linqs_files, read_linqs
-from kimbal_dsl.data.linked.tables import id_column, read_tables, with_edges
+from kimbal_dsl.data.linked.tables import id_column, join_tables, read_tables
 from kimbal_dsl.data.names import ending, locate
 from kimbal_dsl.data.options import DataOptions
 from kimbal_dsl.data.raw import RawTable
@@ -34,8 +35,12 @@ def from_networkx(graph: Any, options: DataOptions) -> Dataset:
 
 def from_nodes(nodes: RawTable, options: DataOptions, base: Path) -> Dataset:
     """A table of nodes that is already in memory."""
-    edges = _edges_file(nodes.title, options, base)
-    return assemble(with_edges(nodes, id_column(nodes, options), edges, options), options)
+    path, key = _edges_file(nodes.title, options, base), id_column(nodes, options)
+    try:
+        edges = read_edges(path, options, nodes, key)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return assemble(join_tables(nodes, key, edges), options)
 
 
 def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...], RawGraph]:
