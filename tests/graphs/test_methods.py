@@ -3,6 +3,7 @@ from dataclasses import replace
 import networkx as nx
 import numpy as np
 import pytest
+from scipy.sparse import block_diag
 from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
@@ -24,7 +25,8 @@ def accuracy(labelling, y):
 
 def dense_vote(name, graph, weights):
     """The method as a function of one node's tally, written from its definition."""
-    tallies = (weights @ graph.beliefs())[graph.known]
+    link = np.median(graph.network.links.values) ** (1 if graph.kind == "direct" else 2)
+    tallies = (weights @ graph.beliefs())[graph.known] / link
     y, tallies = graph.y[graph.known][tallies.any(1)], tallies[tallies.any(1)]
     shares = tallies / tallies.sum(1, keepdims=True)
     means = np.array([shares[y == label].mean(0) for label in range(3)])
@@ -33,7 +35,9 @@ def dense_vote(name, graph, weights):
     return {
         "wvrn": lambda tally: tally,
         "cdrn": lambda tally: means @ tally / np.linalg.norm(means, axis=1) / np.linalg.norm(tally),
-        "nbc": lambda tally: softmax(np.log(graph.prior) + np.log(counts / counts.sum(1)[:, None]) @ tally),
+        "nbc": lambda tally: softmax(
+            np.log(graph.prior) + np.log(counts / counts.sum(1)[:, None]) @ tally / link
+        ),
         "nlb": lambda tally: softmax(logistic.coef_ @ tally / tally.sum() + logistic.intercept_),
     }[name]
 
@@ -85,6 +89,52 @@ def test_rebalancing_frees_rare_classes_and_says_so(planted, fit):
     context = Context()
     assert accuracy(fit(graph, "wvrn", context), y) > accuracy(fit(graph, "wvrn", rebalance=False), y) + 0.1
     assert "rebalanced" in context.notes[0]
+
+
+def with_few(graph, y, counts):
+    known = np.concatenate([np.flatnonzero(y == label)[:count] for label, count in enumerate(counts)])
+    return graph.with_labels(y.astype(np.int32)).knowing(known)
+
+
+@pytest.mark.parametrize("counts", [(2, 1, 1), (7, 4, 1)])
+@pytest.mark.parametrize("name", ["wvrn", "harmonic"])
+def test_one_class_does_not_swamp_a_graph_with_few_labels(planted, fit, name, counts):
+    graph, y = planted(600, shares=(0.6, 0.3, 0.1), degree=6, homophily=0.8)
+    graph, context = with_few(graph, y, counts), Context()
+    assert accuracy(fit(graph, name, rebalance=False), y) < 0.7
+    assert accuracy(fit(graph, name, context), y) > 0.85 and "rebalanced" in context.notes[0]
+
+
+def test_rebalancing_gives_a_component_only_its_own_classes(planted, graph_of, fit):
+    graph, y = planted(300, shares=(0.7, 0.3), degree=6, homophily=0.8)
+    links, few = graph.network.links.matrix, with_few(graph, y, (4, 2)).y
+    labelling = fit(graph_of(block_diag([links, links]), [*few, *np.where(few < 0, -1, few + 2)]), "harmonic")
+    first, second = labelling.labels.reshape(2, -1)
+    assert np.array_equal(first + 2, second) and accuracy(labelling, np.append(y, y + 2)) > 0.9
+
+
+def test_links_that_are_clearly_random_are_not_rebalanced(planted, fit):
+    graph, y = planted(6000, shares=(0.6, 0.3, 0.1), degree=8, homophily=0)
+    graph = with_few(graph, y, (420, 210, 70))
+    assert np.array_equal(fit(graph, "wvrn").labels, fit(graph, "wvrn", rebalance=False).labels)
+
+
+@pytest.mark.parametrize("counts", [(1, 1, 1), (7, 4, 1)])
+@pytest.mark.parametrize("words", [True, False])
+def test_pool_keeps_up_with_consistency_on_few_labels(planted, graph_of, fit, words, counts):
+    graph, y = planted(600, shares=(0.6, 0.3, 0.1), degree=6, homophily=0.8)
+    graph = with_few(graph if words else graph_of(graph.network.links.matrix, y), y, counts)
+    assert accuracy(fit(graph, "pool"), y) >= accuracy(fit(graph, "consistency"), y) - 0.01
+
+
+@pytest.mark.parametrize(("kind", "counts"), [("direct", (12, 9, 9)), ("cocite", (3, 2, 2))])
+@pytest.mark.parametrize("name", EVERY)
+def test_the_unit_of_the_weights_changes_nothing(planted, graph_of, fit, name, kind, counts):
+    graph, y = planted(120, degree=5)
+    links, words, y = graph.network.links.matrix, graph.network.words.matrix, with_few(graph, y, counts).y
+    usual, *others = (fit(graph_of(links * unit, y, words).along(kind), name) for unit in (1, 2**-36, 2**36))
+    for other in others:
+        assert other.proba == pytest.approx(usual.proba, abs=1e-3)
 
 
 @pytest.mark.parametrize("seed", range(3))

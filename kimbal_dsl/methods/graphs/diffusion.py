@@ -11,6 +11,7 @@ from kimbal_dsl.data.linked.relations import Relation
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
 from kimbal_dsl.methods.graphs.inner import among
+from kimbal_dsl.methods.graphs.rebalance import Rebalance, unswamped
 from kimbal_dsl.methods.graphs.relational import graph_method
 
 _MOST_STEPS = 10_000
@@ -18,19 +19,24 @@ _NEGLIGIBLE = 1e-100
 
 
 @graph_method()
-def harmonic(graph: Graph, context: Context) -> Labelling:
+def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = True) -> Labelling:
     """Zhu's harmonic function: the exact point at which `wvrn` would come to rest.
 
     A node's probability of a class is the chance that a random walk from it meets that class first. Labels
     carry along chains of thousands of nodes, where `wvrn` stops at 99. A node that no known label can reach
     gets the classes' shares.
+
+    With few labels, all nodes get nearly the same probabilities, and so one class. Where under 15% are known
+    and that happens, `rebalance`, which is ours, goes by how each node differs from the mean, leans towards
+    the known classes' shares, and says so. `rebalance=false` is the paper's method exactly.
     """
     rows = graph.unknown[graph.reached]
     scores = np.zeros((len(graph.unknown), graph.classes))
     if len(rows):
         solution = _solve(*among(graph, rows), graph.relation.degrees[rows], 1.0, 1e-8, context)
         scores[graph.reached] = solution[:, : graph.classes]
-    return _labelling(graph, context, scores)
+    labelling = _labelling(graph, context, scores)
+    return (unswamped(labelling, context) if rebalance else None) or labelling
 
 
 @graph_method("fit consistency(alpha=0.9)")
@@ -48,11 +54,16 @@ def consistency(
     NetworkX set `alpha=0.99`; run to convergence, that favours the commonest class, so our default is lower.
     A node that no known label can reach gets the classes' shares.
     """
+    return _labelling(graph, context, diffused(graph, alpha, context))
+
+
+def diffused(graph: Graph, alpha: float, context: Context) -> np.ndarray:
+    """How much of each class reaches each unknown node under `consistency`, up to a factor for the node."""
     degrees = graph.relation.degrees
     pull = graph.beliefs() * np.sqrt(degrees[:, None])
     if len(graph.unknown):
         pull = _solve(graph.relation, pull, degrees, alpha, 1e-4 * (1 - alpha), context)
-    return _labelling(graph, context, pull.take(graph.unknown, 0)[:, : graph.classes])
+    return pull.take(graph.unknown, 0)[:, : graph.classes]
 
 
 def _labelling(graph: Graph, context: Context, scores: np.ndarray) -> Labelling:

@@ -6,18 +6,20 @@ from kimbal_dsl.data.linked.products import multiply
 from kimbal_dsl.data.linked.relations import relation_of
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.content import bayes, content_of, logistic_weights
+from kimbal_dsl.methods.graphs.diffusion import diffused
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.graphs.relational import wvrn
 from kimbal_dsl.methods.model import softmax
 
 CONTENT = ("content: bayes", "content: logistic")
 SPREAD = ("content along links", "content relearnt along links")
-PATTERN = "link pattern"
+PATTERN, AFAR = "link pattern", "labels from afar"
 _KINDS = ("direct", "cocite", "coupling")
 # No expert can rule a class out alone.
 _DOUBT = 0.02
 _LOGISTIC_C = 10.0
 _SPREAD_SHARE, _SPREAD_STEPS = 0.8, 10
+_AFAR_SHARE = 0.9
 
 
 def kinds_used(graph: Graph) -> dict[str, str]:
@@ -26,7 +28,7 @@ def kinds_used(graph: Graph) -> dict[str, str]:
     return {f"links: {kind}": kind for kind in kinds}
 
 
-def opinions(graph: Graph) -> dict[str, np.ndarray]:
+def opinions(graph: Graph, afar: bool = False) -> dict[str, np.ndarray]:
     found: dict[str, np.ndarray] = {}
     beliefs = graph.beliefs(graph.prior)
     if graph.has_content:
@@ -40,7 +42,16 @@ def opinions(graph: Graph) -> dict[str, np.ndarray]:
     for name, kind in kinds_used(graph).items():
         voted = wvrn(graph.along(kind), Context(), rebalance=False).proba
         logs[name] = np.log((voted + _DOUBT) / (graph.prior + _DOUBT))
-    return logs
+    return logs | {AFAR: _afar(graph.along("direct"))} if afar else logs
+
+
+def _afar(graph: Graph) -> np.ndarray:
+    """`consistency` with an equal mass for each class, scaled so that its slight differences count."""
+    mass = np.maximum(diffused(graph, _AFAR_SHARE, Context()), 0)
+    mass /= np.maximum(graph.relation.degrees[graph.unknown] @ mass, 1e-300)
+    logs = np.log(mass / np.maximum(mass.sum(1, keepdims=True), 1e-300) + _DOUBT)
+    logs -= logs.mean(1, keepdims=True)
+    return logs / max(logs.std(), 1e-6)
 
 
 def _logistic(graph: Graph) -> np.ndarray:

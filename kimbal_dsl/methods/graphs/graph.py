@@ -17,6 +17,7 @@ from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.methods.pipeline import Constant
 
 _CELLS_A_BLOCK = 4_000_000
+_THIN_SHARE = 0.15
 _TIE = 1e-5  # Above the solvers' own error, which would otherwise decide between equal classes.
 
 
@@ -62,6 +63,10 @@ class Graph:
 
     def along(self, kind: str) -> Self:
         return replace(self, kind=kind)
+
+    @property
+    def is_thinly_labelled(self) -> bool:
+        return len(self.known) < _THIN_SHARE * len(self)
 
     @property
     def has_content(self) -> bool:

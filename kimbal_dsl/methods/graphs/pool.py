@@ -3,7 +3,7 @@
 import numpy as np
 
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.experts import CONTENT, PATTERN, SPREAD, kinds_used, opinions
+from kimbal_dsl.methods.graphs.experts import AFAR, CONTENT, PATTERN, SPREAD, kinds_used, opinions
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
 from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.methods.model import softmax
@@ -13,6 +13,7 @@ _FOLDS = 5
 _ENOUGH_HELD_OUT = 5_000
 _CONTENT_WEIGHT = 0.5
 _WEIGHT_PULL, _BIAS_PULL = 1.0, 0.05
+_FEW_LABELS, _HALF_SURE, _UNSURE_PULL = 40, 12, 3.0
 _WORTH_CITING = 0.1
 
 
@@ -26,20 +27,28 @@ def pool(graph: Graph, context: Context) -> Labelling:
     more, fitted by hiding each fifth of the known labels in turn, so links that mislead get no weight. It
     works without content too. A `links two_step` stage adds that kind; no other changes it. The method is
     ours.
+
+    With under 40 labels, on under 15% of the nodes, those tell little of whom to trust. It then adds
+    `consistency` as an expert, and leans towards trusting direct links, the more so the fewer the labels.
     """
     kinds = kinds_used(graph)
-    names = [*(CONTENT + SPREAD if graph.has_content else ()), *kinds, PATTERN]
-    usual = np.array([_CONTENT_WEIGHT * (name in CONTENT) for name in names])
+    few = graph.is_thinly_labelled and len(graph.known) < _FEW_LABELS
+    names = [*(CONTENT + SPREAD if graph.has_content else ()), *kinds, PATTERN, *[AFAR] * few]
     held_out, y = _out_of_fold(graph, names, context.rng)
-    if not graph.has_content or not len(y):
-        usual[names.index("links: direct")] = 1
-    weights, biases = _fit_weights(held_out, y, usual) if len(y) else (usual, np.zeros(graph.classes))
+    unsure = few / (1 + (len(y) / _HALF_SURE) ** 2)
+    trusted = dict.fromkeys(CONTENT, _CONTENT_WEIGHT) | dict.fromkeys(SPREAD, unsure)
+    if few:
+        trusted[AFAR] = unsure / 2 if graph.has_content else 1
+    elif not graph.has_content or not len(y):
+        trusted["links: direct"] = 1
+    usual = np.array([trusted.get(name, 0) for name in names], float)
+    weights, biases = _fit_weights(held_out, y, usual, unsure) if len(y) else (usual, np.zeros(graph.classes))
     if not len(y):
         context.note("Too few labels are known to learn `pool`'s weights, so it used fixed ones.")
     context.facts["weights"] = dict(zip(names, weights.tolist(), strict=True))
 
     scores = np.zeros((len(graph.unknown), graph.classes)) + np.where(graph.prior > 0, biases, -np.inf)
-    for name, opinion in opinions(graph).items() if len(graph.unknown) else ():
+    for name, opinion in opinions(graph, few).items() if len(graph.unknown) else ():
         scores += weights[names.index(name)] * opinion
     proba = softmax(scores)
     if not graph.has_content:
@@ -73,21 +82,23 @@ def _out_of_fold(graph: Graph, names: list[str], rng: np.random.Generator) -> tu
     for fold in range(min(_FOLDS, len(dealt))):
         hidden.append(dealt[fold::_FOLDS])
         blind = graph.knowing(np.setdiff1d(graph.known, hidden[-1]))
-        found, places = opinions(blind), np.searchsorted(blind.unknown, hidden[-1])
+        found, places = opinions(blind, AFAR in names), np.searchsorted(blind.unknown, hidden[-1])
         parts.append([found[name][places] for name in names])
         if sum(map(len, hidden)) >= _ENOUGH_HELD_OUT:
             break
     return np.concatenate(parts, 1), graph.y[np.concatenate(hidden)]
 
 
-def _fit_weights(held_out: np.ndarray, y: np.ndarray, usual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _fit_weights(
+    held_out: np.ndarray, y: np.ndarray, usual: np.ndarray, unsure: float
+) -> tuple[np.ndarray, np.ndarray]:
     """The weights and class biases of least log loss, with a pull towards the `usual` weights."""
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
     experts, _, classes = held_out.shape
     truth, centre = np.eye(classes)[y], np.append(usual, np.zeros(classes))
-    pull = np.repeat([_WEIGHT_PULL, _BIAS_PULL], [experts, classes])
+    pull = np.repeat([_WEIGHT_PULL, _BIAS_PULL], [experts, classes]) + _UNSURE_PULL * unsure
 
     def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
         logs = log_softmax(np.tensordot(point[:experts], held_out, 1) + point[experts:], 1)

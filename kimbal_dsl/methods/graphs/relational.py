@@ -5,12 +5,12 @@ from typing import Annotated, Any
 
 import numpy as np
 
-from kimbal_dsl.core.params import Choice, Flag, Nested
+from kimbal_dsl.core.params import Choice, Nested
 from kimbal_dsl.methods.declare import Context, Step, method
 from kimbal_dsl.methods.graphs.collective import COSINE, LOG_COUNTS, LOG_SHARES, MEAN, Vote, infer
 from kimbal_dsl.methods.graphs.content import log_prior, logistic_weights
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, label_by, note_unreached, quiet
-from kimbal_dsl.methods.graphs.rebalance import rebalanced
+from kimbal_dsl.methods.graphs.rebalance import Rebalance, rebalanced, unswamped
 
 Inference = Annotated[
     str, Choice("How unknown nodes settle together", choices=("relax", "iterative", "gibbs"))
@@ -34,9 +34,7 @@ def wvrn(
     *,
     inference: Inference = "relax",
     start: Start = "prior",
-    rebalance: Annotated[
-        bool, Flag("Undo relaxation's pull to common classes, where known nodes show it")
-    ] = True,
+    rebalance: Rebalance = True,
 ) -> Labelling:
     """The weighted-vote relational neighbour: a node's probabilities are the mean of its neighbours'.
 
@@ -49,10 +47,13 @@ def wvrn(
 
     Where nodes have many neighbours, averaging draws all of them towards the commonest class. `rebalance`,
     which is ours, then divides by a power of the classes' shares, but only if that is clearly better for the
-    known nodes, and says so. `rebalance=false` is the paper's method exactly.
+    known nodes. With under 15% of the labels known, it also frees a component that one class has swamped,
+    as `harmonic` does. It says when it acts, and `rebalance=false` is the paper's method exactly.
     """
     labelling = _collective(graph, context, _mean_vote, inference, start)
-    return rebalanced(labelling, context) if rebalance and inference == "relax" else labelling
+    if not rebalance or inference != "relax":
+        return labelling
+    return unswamped(labelling, context) or rebalanced(labelling, context)
 
 
 @graph_method()
@@ -74,8 +75,8 @@ def nbc(
 ) -> Labelling:
     """Network-only Bayes: naive Bayes on the classes of a node's neighbours.
 
-    Counts are smoothed by adding one. With few labels or many neighbours, the commonest class can take
-    over. `inference` and `start` are as for `wvrn`.
+    A link of the median weight counts as one, and counts are smoothed by adding one. With few labels or many
+    neighbours, the commonest class can take over. `inference` and `start` are as for `wvrn`.
     """
     return _collective(graph, context, _bayes_vote, inference, start)
 
@@ -136,8 +137,9 @@ def _bayes_vote(graph: Graph) -> Vote:
     tallies, y = _examples(graph)
     if not len(y):
         return _mean_vote(graph)
-    counts = tallies.T @ np.eye(graph.classes)[y] + 1
-    return Vote(LOG_COUNTS, np.log(counts / counts.sum(0)), log_prior(graph))
+    link = graph.network.usual_weight ** (1 if graph.relation.members is None else 2)
+    counts = tallies.T @ np.eye(graph.classes)[y] + link
+    return Vote(LOG_COUNTS, np.log(counts / counts.sum(0)) / link, log_prior(graph))
 
 
 def _logistic_vote(graph: Graph) -> Vote:
