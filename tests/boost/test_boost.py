@@ -4,9 +4,12 @@ import pytest
 from sklearn.datasets import load_digits
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import recall_score, roc_auc_score
+from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import kimbal_dsl as kim
+from kimbal_dsl.methods.boost.coding import Coding
 from kimbal_dsl.methods.boost.logistic import Goal
+from kimbal_dsl.methods.boost.teacher import balanced_weights, taught
 from kimbal_dsl.views.scorecard import scorecard
 
 
@@ -83,3 +86,46 @@ def test_newton_steps_reach_the_peers_optimum():
     weights = goal.fitted(np.vstack([np.ones(500), X.T]), np.zeros((1, 5)), 12)[0]
     peer = LogisticRegression(tol=1e-9).fit(X, y)
     np.testing.assert_allclose(weights, [*peer.intercept_, *peer.coef_[0]], atol=1e-4)
+
+
+def test_left_out_logits_are_near_those_of_real_refits():
+    X, y, _ = sample(0, 150)
+    features = np.vstack([np.ones(150), X.T])
+    goal = Goal(y[None] * 1.0, np.full(150, 1 / 150), 1 / 150)
+    weights = goal.fitted(features, np.zeros((1, 5)), 12)
+    peer = cross_val_predict(
+        LogisticRegression(), X.to_numpy(), y, cv=LeaveOneOut(), method="decision_function"
+    )
+    assert abs(goal.left_out(features, weights) - peer).max() < abs(weights @ features - peer).max() / 4
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize("shape", ["slope", "patches"])
+def test_the_teacher_that_suits_the_table_has_the_say(shape, classes):
+    rng = np.random.default_rng(0)
+    codes = rng.integers(1, 33, (6, 1500)).astype(np.int16)
+    score = codes.sum(0) + rng.normal(0, 5, 1500) if shape == "slope" else codes[0] // 4 % classes
+    y = pd.cut(score, classes, labels=False) if shape == "patches" else pd.qcut(score, classes, labels=False)
+    real = Goal((y == np.arange(classes == 2, classes)[:, None]) * 1.0, balanced_weights(y), 0.0)
+    coding = Coding([np.arange(31.0)] * 6, np.ones(6, bool))
+    _, say = taught(coding, codes, y, real, codes[:, :80], rng, padded=False)
+    assert say < 0.35 if shape == "slope" else say > 0.65
+
+
+@pytest.mark.parametrize("before", ["", "resample oversample | "])
+def test_risks_claim_little_where_nothing_can_be_known(before):
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(5400, 8)), (rng.random(5400) < 0.15).astype(int)
+    model = kim.estimator(f"{before}mine boost", random_state=0).fit(X[:400], y[:400])
+    brier = ((model.predict_proba(X[400:])[:, 1] - y[400:]) ** 2).mean()
+    assert brier < 1.1 * y[400:].var()
+
+
+@pytest.mark.parametrize("classes", [3, 10, 26])
+def test_newton_steps_do_not_overshoot_on_a_rule_that_marks_one_class(classes):
+    y = np.arange(40 * classes) % classes
+    goal = Goal((y == np.arange(classes)[:, None]) * 1.0, balanced_weights(y), 1e-5)
+    features = np.vstack([np.ones(len(y)), (y == 0) | (np.arange(len(y)) < classes)])
+    start = np.zeros((classes, 2))
+    losses = [goal.loss(features, goal.fitted(features, start, steps)) for steps in range(5)]
+    assert max(losses[1:]) < losses[0]

@@ -7,9 +7,7 @@ from kimbal_dsl.methods.boost.logistic import Goal, chances
 from kimbal_dsl.methods.boost.search import best_tests, match
 
 _BEAM, _DIRECTIONS = 4, 2
-_SEARCH_PENALTY, _LEAST_GAIN = 0.002, 1e-4
-# Added to each row's curvature, or a few rows that are surely and wrongly placed promise too great a gain.
-_FLOOR = 0.05
+_SEARCH_PENALTY, _LEAST_GAIN = 0.005, 1e-4
 _WORTHWHILE = 1.001
 
 
@@ -34,7 +32,7 @@ class Searcher:
         """The most promising new rules, after `old` with its tests chosen afresh."""
         gradient, curvature = goal.slopes(logits)
         if len(logits) == 1:
-            self._aim(gradient[0], curvature[0] + _FLOOR * goal.weight)
+            self._aim(gradient[0], curvature[0])
             found = [*([] if old is None else [self._refined(old, 0.0)]), self._best()]
             return [rule for rule in found if rule is not None]
         # With many classes, search along the mixes of them in which most is left to explain.

@@ -15,7 +15,9 @@ from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.table import RuleTable, starts_of
 
 _MOST_ROWS, _MOST_COLUMNS, _QUANTILE_ROWS = 24_000, 100, 6000
-# Real rows get half the weight at the first effective size, and all of it from the second.
+# A class that is past both limits is sampled: beside so few rare rows, more of it tells nothing new.
+_PLENTY, _MOST_RATIO = 4000, 8
+# Real rows get about half the weight at the first effective size, and all of it from the second.
 _EVEN_SIZE, _AMPLE_SIZE = 1500, 4000
 _PENALTY, _TOP_POINTS = 0.0004, 30
 
@@ -53,7 +55,8 @@ def learn(
     present, positive = np.flatnonzero(table.class_counts), table.schema.positive
     binary = len(table.schema.classes) == 2
     y = (table.y == positive).astype(np.int64) if binary else present.searchsorted(table.y)
-    rows = np.arange(len(y)) if len(y) <= _MOST_ROWS // 2 else np.unique(balanced_rows(y, _MOST_ROWS, rng))
+    most = min(len(present) * max(_PLENTY, _MOST_RATIO * np.bincount(y).min()), _MOST_ROWS)
+    rows = np.arange(len(y)) if len(y) <= most // 2 else np.unique(balanced_rows(y, most, rng))
     y = y[rows]
     even = balanced_rows(y, min(np.bincount(y).max() * len(present), _QUANTILE_ROWS), rng)
     coding = Coding.of(given, rows[even])

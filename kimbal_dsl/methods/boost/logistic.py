@@ -43,8 +43,8 @@ class Goal:
             gradient, curvature = self.slopes(weights @ features)
             hessians = self._hessians(features, curvature)
             step = np.linalg.solve(hessians, (gradient @ features.T - penalty * weights)[..., None])[..., 0]
-            reach = abs(step @ features).mean(1, keepdims=True)
-            weights = weights + stride * step / np.maximum(reach / 2, 1)
+            reach = abs(step @ features).max(1, keepdims=True)
+            weights = weights + stride * step / np.maximum(reach / 4, 1)
         return weights
 
     def left_out(self, features: np.ndarray, weights: np.ndarray) -> np.ndarray:

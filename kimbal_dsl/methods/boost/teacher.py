@@ -13,7 +13,7 @@ from kimbal_dsl.methods.model import softmax
 
 _MADE_ROWS, _CENTRES, _MOST_FEATURES = 4000, 64, 128
 _DRIFT, _SWAPPED = 0.3, 0.1
-_LINEAR, _FREEDOM, _SUREST, _DOUBT = 0.3, 3.0, 7.0, 16.0
+_LINEAR, _FREEDOM, _SUREST, _EVENNESS = 0.3, 3.0, 7.0, 16.0
 # Over 1, as each teacher alone hedges.
 _BOLDNESS = 1.3
 
@@ -61,9 +61,10 @@ def taught(
     )
     say = 0.5 if padded else _say(forest[:, : len(y)], smooth[:, : len(y)], real)
     logits, shift = _BOLDNESS * (say * forest + (1 - say) * smooth), np.zeros((len(forest), 1))
+    doubt = real.weight @ real.weight  # One over the effective number of rows.
     for _ in range(0 if padded else 4):
         gradient, curvature = real.slopes(logits[:, : len(y)] + shift)
-        shift[:, 0] += gradient.sum(1) / (curvature.sum(1) + 0.02)
+        shift[:, 0] += (gradient.sum(1) - doubt * shift[:, 0]) / (curvature.sum(1) + doubt + 0.02)
     return chances(logits[:, len(y) :] + shift), say
 
 
@@ -76,7 +77,7 @@ def _say(first: np.ndarray, second: np.ndarray, real: Goal) -> float:
     # The mean is stretched so that the penalty falls on the difference alone.
     features = np.array([np.ones(first.size), 10 * odds.mean(0).ravel(), (odds[0] - odds[1]).ravel()])
     weight = np.tile(real.weight, len(first))
-    goal = Goal(real.target.reshape(1, -1), weight, _DOUBT * (real.weight @ real.weight))
+    goal = Goal(real.target.reshape(1, -1), weight, _EVENNESS * (real.weight @ real.weight))
     _, mean, difference = goal.fitted(features, np.array([[0, 0.05, 0]]), 5)[0]
     return float(np.clip(0.5 + difference / max(10 * mean, 0.5), 0, 1))
 
