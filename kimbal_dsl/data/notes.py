@@ -47,7 +47,7 @@ def doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
 
 def doubts_on_classes(table: Table) -> list[str]:
     counts = table.rows_by_class_name
-    tiny = [name for name, rows in counts.items() if rows <= min(_SLIP_ROWS, len(table) / 100)]
+    tiny = [name for name, rows in counts.items() if rows <= min(_SLIP_ROWS, sum(counts.values()) / 100)]
     if not tiny or len(counts) - len(tiny) < 2:
         return []
     return [

@@ -102,13 +102,15 @@ def test_one_class_does_not_swamp_a_graph_with_few_labels(planted, fit, name, co
     graph, y = planted(600, shares=(0.6, 0.3, 0.1), degree=6, homophily=0.8)
     graph, context = with_few(graph, y, counts), Context()
     assert accuracy(fit(graph, name, rebalance=False), y) < 0.7
-    assert accuracy(fit(graph, name, context), y) > 0.85 and "rebalanced" in context.notes[0]
+    assert accuracy(fit(graph, name, context, rebalance=True), y) > 0.85 and "rebalanced" in context.notes[0]
+    fit(graph, name, context)
+    assert {"wvrn": "was rebalanced", "harmonic": "`rebalance=true` undoes"}[name] in context.notes[-1]
 
 
 def test_rebalancing_gives_a_component_only_its_own_classes(planted, graph_of, fit):
     graph, y = planted(300, shares=(0.7, 0.3), degree=6, homophily=0.8)
     links, few = graph.network.links.matrix, with_few(graph, y, (4, 2)).y
-    labelling = fit(graph_of(block_diag([links, links]), [*few, *np.where(few < 0, -1, few + 2)]), "harmonic")
+    labelling = fit(graph_of(block_diag([links, links]), [*few, *np.where(few < 0, -1, few + 2)]), "harmonic", rebalance=True)
     first, second = labelling.labels.reshape(2, -1)
     assert np.array_equal(first + 2, second) and accuracy(labelling, np.append(y, y + 2)) > 0.9
 

@@ -19,7 +19,7 @@ _NEGLIGIBLE = 1e-100
 
 
 @graph_method()
-def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = True) -> Labelling:
+def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = False) -> Labelling:
     """Zhu's harmonic function: the exact point at which `wvrn` would come to rest.
 
     A node's probability of a class is the chance that a random walk from it meets that class first. Labels
@@ -27,8 +27,8 @@ def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = True) -> 
     gets the classes' shares.
 
     With few labels, all nodes get nearly the same probabilities, and so one class. Where under 15% are known
-    and that happens, `rebalance`, which is ours, goes by how each node differs from the mean, leans towards
-    the known classes' shares, and says so. `rebalance=false` is the paper's method exactly.
+    and that happens, a note says so. `rebalance=true`, which is ours, then goes by how each node differs from
+    the mean, and leans towards the known classes' shares.
     """
     rows = graph.unknown[graph.reached]
     scores = np.zeros((len(graph.unknown), graph.classes))
@@ -36,7 +36,11 @@ def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = True) -> 
         solution = _solve(*among(graph, rows), graph.relation.degrees[rows], 1.0, 1e-8, context)
         scores[graph.reached] = solution[:, : graph.classes]
     labelling = _labelling(graph, context, scores)
-    return (unswamped(labelling, context) if rebalance else None) or labelling
+    if rebalance:
+        return unswamped(labelling, context) or labelling
+    if unswamped(labelling, Context()):
+        context.note("With so few labels one class took nearly every node; `rebalance=true` undoes that.")
+    return labelling
 
 
 @graph_method("fit consistency(alpha=0.9)")

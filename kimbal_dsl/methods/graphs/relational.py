@@ -48,7 +48,7 @@ def wvrn(
     Where nodes have many neighbours, averaging draws all of them towards the commonest class. `rebalance`,
     which is ours, then divides by a power of the classes' shares, but only if that is clearly better for the
     known nodes. With under 15% of the labels known, it also frees a component that one class has swamped,
-    as `harmonic` does. It says when it acts, and `rebalance=false` is the paper's method exactly.
+    as `harmonic` can. It says when it acts, and `rebalance=false` is the paper's method exactly.
     """
     labelling = _collective(graph, context, _mean_vote, inference, start)
     if not rebalance or inference != "relax":
