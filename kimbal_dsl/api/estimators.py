@@ -1,7 +1,6 @@
 """Pipelines as scikit-learn classifiers and imbalanced-learn samplers."""
 
-from contextlib import AbstractContextManager
-from functools import cache, lru_cache
+from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +9,10 @@ from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
-from threadpoolctl import ThreadpoolController
 
 from kimbal_dsl.api.labels import LabelledRules
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.threads import one_thread
 from kimbal_dsl.data.frames import decode_like, encode_like, encode_xy
 from kimbal_dsl.data.table import ORIGIN_NAMES
 from kimbal_dsl.engine.fitting import Fit
@@ -47,17 +46,6 @@ def _single_pipeline(text: str) -> Experiment:
     if any(needs_links(choice.step.method) for choice in experiment.pipelines[0].choices):
         raise KimbalError("the spec needs linked data", "use `kim.run(spec, data=graph)`")
     return experiment
-
-
-@cache
-def _linear_algebra() -> ThreadpoolController:
-    """NumPy's and SciPy's, which scikit-learn has loaded. Finding them takes longer than a small fit."""
-    return ThreadpoolController().select(user_api="blas")
-
-
-def _on_one_thread() -> AbstractContextManager[Any]:
-    """As in a run: sums vary with the thread count, and on a busy machine small products stall."""
-    return _linear_algebra().limit(limits=1)
 
 
 def _is_plain(given: Any, dimensions: int) -> bool:
@@ -104,7 +92,7 @@ class _SpecEstimator(BaseEstimator):
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         stream = int(seed), 0, 0
-        with _on_one_thread():
+        with one_thread():
             [(_, fit)] = train(setting, experiment.pipelines, splitter.rows, stream, inspected=True)
         if fit.error:
             raise fit.error

@@ -110,7 +110,11 @@ def test_one_class_does_not_swamp_a_graph_with_few_labels(planted, fit, name, co
 def test_rebalancing_gives_a_component_only_its_own_classes(planted, graph_of, fit):
     graph, y = planted(300, shares=(0.7, 0.3), degree=6, homophily=0.8)
     links, few = graph.network.links.matrix, with_few(graph, y, (4, 2)).y
-    labelling = fit(graph_of(block_diag([links, links]), [*few, *np.where(few < 0, -1, few + 2)]), "harmonic", rebalance=True)
+    labelling = fit(
+        graph_of(block_diag([links, links]), [*few, *np.where(few < 0, -1, few + 2)]),
+        "harmonic",
+        rebalance=True,
+    )
     first, second = labelling.labels.reshape(2, -1)
     assert np.array_equal(first + 2, second) and accuracy(labelling, np.append(y, y + 2)) > 0.9
 
