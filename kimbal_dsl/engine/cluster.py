@@ -4,6 +4,7 @@ import ctypes
 import pickle
 import pkgutil
 import platform
+import socket
 import threading
 import time
 import warnings
@@ -71,12 +72,23 @@ def _connect(scheduler: Any) -> Any:
         connect = partial(Client, **place, timeout=_CONNECT_SECONDS, set_as_default=False, name="kimbal")
         with _quietly():  # Dask's own limit ends once a port has accepted, though it may never speak.
             return _in_background(connect).result(2 * _CONNECT_SECONDS)
-    except OSError as error:
-        refused = "ConnectionRefusedError" in repr(error.__cause__)
+    except OSError:
+        refused = isinstance(scheduler, str) and "address" in place and _refuses(scheduler)
         why = "nothing listens there" if refused else f"no scheduler answered in {_CONNECT_SECONDS} seconds"
         raise KimbalError(f"cannot reach the scheduler at `{scheduler}`: {why}", fix) from None
     except (ValueError, TypeError, KeyError):
         raise KimbalError(f"`{scheduler}` is not a scheduler's address", fix) from None
+
+
+def _refuses(address: str) -> bool:
+    """Dask reports only its last try, which may have had too little time left to be refused."""
+    from distributed.comm import get_address_host_port
+
+    try:
+        socket.create_connection(get_address_host_port(address), timeout=1).close()
+    except (OSError, ValueError) as error:
+        return isinstance(error, ConnectionRefusedError)
+    return False
 
 
 def _in_background(work: Callable[[], Any]) -> Future[Any]:
