@@ -5,12 +5,8 @@ import re
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.fields import (
-    Field,
-)
-from kimbal_dsl.data.raw import (
-    find_column,
-)
+from kimbal_dsl.data.fields import Field
+from kimbal_dsl.data.raw import find_column
 from kimbal_dsl.data.spelling import number_in
 
 

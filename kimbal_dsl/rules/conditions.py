@@ -9,6 +9,7 @@ import numpy as np
 
 from kimbal_dsl.core.stored import require, require_array, stored
 from kimbal_dsl.data.dates import date_text
+from kimbal_dsl.data.spelling import text_of
 from kimbal_dsl.data.table import Column, Schema
 
 AT_MOST, ABOVE, BETWEEN, EQUAL, NOT_EQUAL, MISSING = range(6)
@@ -17,7 +18,7 @@ SYMBOLS = ("<=", ">", "between", "=", "!=", "is missing")
 
 def number_text(number: float) -> str:
     """The shortest text that reads back as exactly this number."""
-    return repr(float(number) + 0.0).removesuffix(".0")
+    return text_of(float(number))
 
 
 def condition_text(column: Column, operator: int, value: float, upper: float) -> str:
