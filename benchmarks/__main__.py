@@ -8,7 +8,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from kimbal_dsl.core.threads import ONE_THREAD
+from kimbal_dsl.core.thread_limits import ONE_THREAD
 
 SUITES = {
     "interfaces": "Whole processes",

@@ -25,11 +25,11 @@ from textual.widget import Widget
 from textual.widgets import DataTable
 
 from benchmarks.harness import Case, best_time, processor_seconds, report
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.engine.run import run_study
-from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
-from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.tui.app import Dashboard
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.rule_source import RuleSource

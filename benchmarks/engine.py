@@ -21,8 +21,8 @@ import psutil
 from threadpoolctl import threadpool_limits
 
 import kimbal_dsl as kim
-from kimbal_dsl.runs.folds import FoldStore
-from kimbal_dsl.runs.writer import RunWriter
+from kimbal_dsl.store.folds import FoldStore
+from kimbal_dsl.store.writer import RunWriter
 
 LONG = "data abalone, pima | resample smote, ksi | fit bagging | eval gmean, auc runs=100"
 STORED = {

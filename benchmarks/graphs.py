@@ -17,13 +17,13 @@ import pandas as pd
 from scipy import sparse
 
 from benchmarks.harness import Case, report
-from kimbal_dsl.data import source
-from kimbal_dsl.data.linked.network import Network, Sparse
-from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.datasets import loading
+from kimbal_dsl.graph.network import Network, Sparse
+from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.table import Schema, Table
 
 KNOWN = 0.2
 CLASS_SHARES = (0.3, 0.25, 0.2, 0.15, 0.1)
@@ -52,7 +52,7 @@ def synthetic(nodes: int, homophily: float) -> Graph:
 
 
 def cora() -> Graph:
-    dataset = source.load("cora", DataOptions(), Path(), quoted=False)
+    dataset = loading.load("cora", DataOptions(), Path(), quoted=False)
     return Graph(dataset.table, dataset.links)
 
 

@@ -16,7 +16,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from kimbal_dsl.core.threads import ONE_THREAD
+from kimbal_dsl.core.thread_limits import ONE_THREAD
 
 DATA = Path(os.environ.get("KIMBAL_BENCHMARK_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 

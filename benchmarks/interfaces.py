@@ -11,7 +11,7 @@ from pathlib import Path
 from benchmarks.dashboard import in_terminal
 from benchmarks.harness import Spent, whole_process
 from benchmarks.methods import SHAPES, made, pipeline_of, table_stages
-from kimbal_dsl.data.source import SAMPLES
+from kimbal_dsl.io.paths import SAMPLES
 from kimbal_dsl.methods.registry import registry
 
 SETS = ("abalone", "newthyroid", "ecoli3", "haberman")

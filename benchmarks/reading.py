@@ -15,9 +15,9 @@ from pyarrow import csv
 from scipy.io import arff
 
 from benchmarks.harness import Case, report
-from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.source import load
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.datasets.loading import load
+from kimbal_dsl.io.options import DataOptions
 
 # Columns of decimals, columns of whole numbers, the bound on those, and the share of empty cells.
 _KINDS = {
@@ -67,7 +67,7 @@ def reading(path: Path, name: str) -> Case:
         if sys.platform != "linux":
             return "same cells"
         mine = peak_megabytes(
-            "import numba; from kimbal_dsl.data.source import *",
+            "import numba; from kimbal_dsl.datasets.loading import *",
             "load(sys.argv[1], DataOptions(), Path(), quoted=True)",
             path,
         )

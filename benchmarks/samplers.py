@@ -21,9 +21,9 @@ from sklearn.neighbors import NearestNeighbors
 import kimbal_dsl as kim
 from benchmarks.harness import Case, report
 from benchmarks.tables import made_table
-from kimbal_dsl.methods.space.kmeans import kmeans
-from kimbal_dsl.methods.space.neighbours import nearest_others
-from kimbal_dsl.methods.space.points import Space
+from kimbal_dsl.methods.neighbors.kmeans import kmeans
+from kimbal_dsl.methods.neighbors.nearest import nearest_others
+from kimbal_dsl.methods.neighbors.points import Space
 
 PATIENCE = 30  # CPU seconds after which a slow peer is stopped.
 STOPPED = "peer stopped, so the ratio is a lower bound"

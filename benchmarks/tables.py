@@ -3,7 +3,7 @@
 from sklearn.datasets import make_classification
 from sklearn.preprocessing import minmax_scale
 
-from kimbal_dsl.data.table import Column, Schema, Table
+from kimbal_dsl.table import Column, Schema, Table
 
 
 def made_table(rows: int, width: int) -> Table:

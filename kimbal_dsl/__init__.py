@@ -1,7 +1,6 @@
 """Honest scores and readable rules for rare outcomes and linked data, from a line of text."""
 
 from importlib import import_module
-from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from kimbal_dsl.core.errors import KimbalError as KimbalError
@@ -22,7 +21,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 # Each name loads on first use, so that the command starts without scikit-learn.
-_VERBS = "links reduce resample discretize mine prune vote fit eval compare expect let try_ experiments"
+_VERBS = "data links reduce resample discretize mine prune vote fit eval compare expect let try_ experiments"
 _HOMES = {
     **dict.fromkeys(("estimator", "sampler"), "estimators"),
     **dict.fromkeys(("Run", "open_run", "run", "verify"), "running"),
@@ -30,7 +29,7 @@ _HOMES = {
     **dict.fromkeys(_VERBS.split(), "builder"),
 }
 # `import *` must not replace Python's own `eval`.
-__all__ = ["KimbalError", "__version__", "data", *sorted(_HOMES.keys() - {"eval"})]  # noqa: F405
+__all__ = ["KimbalError", "__version__", *sorted(_HOMES.keys() - {"eval"})]
 
 
 def __getattr__(name: str) -> Any:
@@ -46,18 +45,3 @@ def __dir__() -> list[str]:
 def load_ipython_extension(shell: Any) -> None:
     """`%load_ext kimbal_dsl` adds the `%%kimbal` cell magic."""
     import_module(f"{__name__}.api.notebook").register(shell)
-
-
-class _DataVerb(ModuleType):
-    """`kim.data` is both the subpackage, which importing binds to that name, and the builder's verb."""
-
-    @property
-    def __call__(self) -> Any:
-        return import_module(f"{__name__}.api.builder").data
-
-    @property
-    def __signature__(self) -> Any:
-        return self.__call__.__signature__
-
-
-import_module(f"{__name__}.data").__class__ = _DataVerb

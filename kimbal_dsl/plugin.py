@@ -2,10 +2,10 @@
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names, Real, Share
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Column, Schema, Table
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Model, Prediction, Transform
+from kimbal_dsl.table import Column, Schema, Table
 
 __all__ = [
     "Choice",

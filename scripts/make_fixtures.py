@@ -12,14 +12,19 @@ import numpy as np
 import pandas as pd
 
 import kimbal_dsl as kim
-from kimbal_dsl.core import stored
-from kimbal_dsl.data.frames import encode_like
+from kimbal_dsl.core import serialization
+from kimbal_dsl.datasets.frames import encode_like
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
 from kimbal_dsl.methods.registry import is_built_in, registry
-from kimbal_dsl.runs import record
-from kimbal_dsl.runs.folder import RunFolder, load_model
+from kimbal_dsl.store import record
+from kimbal_dsl.store.folder import RunFolder, load_model
 
-HOME = Path(__file__).resolve().parents[1] / "tests" / "fixtures" / f"format-{record.FORMAT}-{stored.FORMAT}"
+HOME = (
+    Path(__file__).resolve().parents[1]
+    / "tests"
+    / "fixtures"
+    / f"format-{record.FORMAT}-{serialization.FORMAT}"
+)
 ROWS = 40
 
 
@@ -68,7 +73,7 @@ def main() -> None:
         folder = RunFolder(Path("run"))
         results = [r for r in folder.record.results if r.dataset == 0 and r.final and r.final.has_model]
         schema = folder.model(results[0]).schema
-        stored.save(FittedPipeline(schema, (), Constant(1, 2)), Path("constant.kimbal"))
+        serialization.save(FittedPipeline(schema, (), Constant(1, 2)), Path("constant.kimbal"))
         X = encode_like(pd.read_csv("clinic.csv"), schema)
         files = [Path("constant.kimbal"), *(folder.model_folder(r) / "model.kimbal" for r in results)]
         predictions = {file.as_posix(): load_model(file).predict(X) for file in files}

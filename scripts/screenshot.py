@@ -6,7 +6,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.tui.app import Dashboard

@@ -7,6 +7,8 @@ from hypothesis import HealthCheck, settings
 
 from kimbal_dsl.cli.main import execute
 
+pytest_plugins = ["tests.graph_fixtures", "tests.process_fixtures", "tests.rule_fixtures"]
+
 # Seeded, and without a deadline because a first call may compile.
 settings.register_profile(
     "kimbal", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)

@@ -10,13 +10,13 @@ from typing import Any
 from kimbal_dsl.api.values import Spec, as_spec, assemble, parse, single_call, split, value_of, word
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.params import Parameter
+from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.language.arguments import bind, find_method, unfold
 from kimbal_dsl.language.diagnostics import Faults, SpecText
 from kimbal_dsl.language.reference import Topic, default_text, method_topic, verb_topic
 from kimbal_dsl.language.tree import Argument, Call, Stage, Statement, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.scoring.metrics import METRICS
 
 Parameters = dict[str, Parameter]
 

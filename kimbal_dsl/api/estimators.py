@@ -12,23 +12,24 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from kimbal_dsl.api.labels import LabelledRules
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.threads import one_thread
-from kimbal_dsl.data.frames import decode_like, encode_like, encode_xy
-from kimbal_dsl.data.table import ORIGIN_NAMES
+from kimbal_dsl.core.thread_limits import one_thread
+from kimbal_dsl.datasets.frames import decode_like, encode_like, encode_xy
 from kimbal_dsl.engine.fitting import Fit
 from kimbal_dsl.engine.training import train
+from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
+from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.language.diagnostics import Faults, SpecText
 from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_leniently
 from kimbal_dsl.language.tree import Spec
-from kimbal_dsl.language.verbs import VERBS, Evaluation
+from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
-from kimbal_dsl.plan.splits import Splitter
 from kimbal_dsl.plan.study import Setting
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.scoring.metrics import DEFAULT_METRICS
+from kimbal_dsl.table import ORIGIN_NAMES
 
 
 @lru_cache(maxsize=256)

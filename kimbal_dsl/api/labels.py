@@ -7,10 +7,10 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from kimbal_dsl.data.raw import match_columns, positions
-from kimbal_dsl.data.spelling import text_of
+from kimbal_dsl.io.raw import match_columns, positions
+from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.store.record import RunRecord
 
 
 @dataclass(frozen=True, eq=False, repr=False, kw_only=True)

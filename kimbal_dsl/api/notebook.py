@@ -7,9 +7,9 @@ from html import escape
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.engine.events import Event, Progressed
-from kimbal_dsl.views.grid import Grid
 
 if TYPE_CHECKING:
     from kimbal_dsl.api.running import Run

@@ -17,20 +17,20 @@ from kimbal_dsl.api.labels import given_labels, with_labels
 from kimbal_dsl.api.notebook import html_of
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.frames import decode, from_frame, raw_table
-from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.datasets.frames import decode, from_frame, raw_table
 from kimbal_dsl.engine import verify as verifying
-from kimbal_dsl.engine.cluster import workers_for
 from kimbal_dsl.engine.events import Listener
+from kimbal_dsl.engine.executors.cluster import workers_for
 from kimbal_dsl.engine.run import run_study
+from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.tree import Spec
 from kimbal_dsl.plan.study import Reader, prepare
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.linked import label_columns, read_labels, to_networkx
-from kimbal_dsl.runs.pinned_files import located
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.reproduce.pinned_files import located
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.linked import label_columns, read_labels, to_networkx
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.linked import rounds_of, weights_of
 from kimbal_dsl.views.results import failures_of, notes_of
 from kimbal_dsl.views.summary import summary
@@ -100,7 +100,7 @@ def _source(data: Any) -> str | Path | Reader | None:
     if isinstance(data, pd.DataFrame):
         return partial(_from_frame, data)
     if _is_graph(data):
-        from kimbal_dsl.data.linked.source import from_networkx
+        from kimbal_dsl.datasets.graphs.loading import from_networkx
 
         return partial(from_networkx, data)
     raise KimbalError(
@@ -117,7 +117,7 @@ def _is_graph(data: Any) -> bool:
 def _from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
     if options.edges is None:
         return from_frame(frame, options)
-    from kimbal_dsl.data.linked.source import from_nodes
+    from kimbal_dsl.datasets.graphs.loading import from_nodes
 
     return from_nodes(raw_table(frame, "the DataFrame"), options, Path())
 

@@ -10,8 +10,8 @@ from kimbal_dsl.core.text import one_line
 if TYPE_CHECKING:
     from kimbal_dsl.language.diagnostics import SpecText
     from kimbal_dsl.plan.study import Study
-    from kimbal_dsl.runs.folder import RunFolder
-    from kimbal_dsl.runs.record import Result
+    from kimbal_dsl.store.folder import RunFolder
+    from kimbal_dsl.store.record import Result
 
 _MOST_NUMBERS = 12
 
@@ -47,7 +47,7 @@ def spec_text(arguments: Namespace) -> "SpecText":
 def prepared(arguments: Namespace) -> "Study":
     """The study of a command that called `add_spec` and `add_data`."""
     from kimbal_dsl.plan.study import prepare
-    from kimbal_dsl.runs.pinned_files import located
+    from kimbal_dsl.reproduce.pinned_files import located
 
     return prepare(located(spec_text(arguments)), arguments.data, arguments.target)
 

@@ -14,7 +14,7 @@ from kimbal_dsl.cli import commands
 from kimbal_dsl.cli.arguments import in_terminal
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.core.threads import ONE_THREAD
+from kimbal_dsl.core.thread_limits import ONE_THREAD
 from kimbal_dsl.core.version import VERSION
 
 _FIRST = ("run", "new", "inspect", "check", "help", "open", "rules", "predict", "export", "report")

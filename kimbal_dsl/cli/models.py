@@ -12,8 +12,8 @@ from kimbal_dsl.core.outputs import begins_with
 
 if TYPE_CHECKING:
     from kimbal_dsl.methods.pipeline import FittedPipeline
-    from kimbal_dsl.runs.folder import RunFolder
-    from kimbal_dsl.runs.record import Result
+    from kimbal_dsl.store.folder import RunFolder
+    from kimbal_dsl.store.record import Result
 
 _STORED_MARK = rb"PK\x03\x04.{26}kimbal\.json"
 MODEL_MARK = _STORED_MARK + rb'\{"format": \d+, "value": \{"type": "pipeline"'
@@ -48,8 +48,8 @@ def is_model_file(path: Path) -> bool:
 def found_model(arguments: Namespace, *, with_rules: bool = False, narrow: Narrow | None = None) -> Found:
     """`narrow` keeps those of a run's candidates that suit the job; the best of them is taken."""
     from kimbal_dsl.language.mistaken import refuse_other_kind
-    from kimbal_dsl.runs.folder import RunFolder, load_model
-    from kimbal_dsl.runs.standing import best_of
+    from kimbal_dsl.store.folder import RunFolder, load_model
+    from kimbal_dsl.store.ranking import best_of
 
     path = arguments.run
     if not path.is_dir() and not is_model_file(path):

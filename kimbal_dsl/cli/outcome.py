@@ -5,7 +5,7 @@ from pathlib import Path
 
 from kimbal_dsl.cli.output import show, show_json, tell
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.views.results import failures_of, notes_of
 from kimbal_dsl.views.summary import summary, summary_json
 

@@ -10,9 +10,9 @@ from typing import Any
 from rich.cells import cell_len
 from rich.console import Console
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line, printable
-from kimbal_dsl.views.fitting import GAP, panels, wrapped
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.render.column_widths import GAP, panels, wrapped
 
 _UNBOUNDED = 10_000
 

@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from kimbal_dsl.core.params import Flag, Names, parameters_of
-from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.io.options import DataOptions
 
 if TYPE_CHECKING:
-    from kimbal_dsl.data.dataset import Dataset
+    from kimbal_dsl.datasets.dataset import Dataset
 
 _READING = ("delimiter", "decimal", "dates", "header", "names", "skip", "sheet", "encoding", "missing")
 _ROLES = (
@@ -72,14 +72,14 @@ def is_path(text: str) -> bool:
     """As against the bare name of a sample or a named set."""
     import os
 
-    from kimbal_dsl.data.names import sample_names
+    from kimbal_dsl.io.paths import sample_names
 
     written_as_path = text != Path(text).name or bool(Path(text).suffix)
     return text not in sample_names() and (written_as_path or os.path.exists(text))
 
 
 def data_path(text: str) -> Path:
-    from kimbal_dsl.data.names import locate
+    from kimbal_dsl.io.paths import locate
     from kimbal_dsl.language.mistaken import refuse_other_kind
 
     if is_path(text):
@@ -88,8 +88,8 @@ def data_path(text: str) -> Path:
 
 
 def loaded(text: str, options: DataOptions) -> "Dataset":
-    from kimbal_dsl.data.roles import NoClasses
-    from kimbal_dsl.data.source import load
+    from kimbal_dsl.datasets.loading import load
+    from kimbal_dsl.profiling.roles import NoClasses
 
     data_path(text)  # Refuses a spec or a run that was given as data.
     try:

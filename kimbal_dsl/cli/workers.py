@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from kimbal_dsl.cli.arguments import positive_int
 
 if TYPE_CHECKING:
-    from kimbal_dsl.engine.schedule import Workers
+    from kimbal_dsl.engine.executors.scheduler import Workers
 
 
 def add_workers(parser: ArgumentParser) -> None:
@@ -21,7 +21,7 @@ def add_workers(parser: ArgumentParser) -> None:
 
 
 def workers(arguments: Namespace) -> "Workers":
-    from kimbal_dsl.engine.cluster import workers_for
+    from kimbal_dsl.engine.executors.cluster import workers_for
 
     if arguments.scheduler is not None:
         logging.disable()  # Dask logs a traceback for each fault that kimbal reports in a sentence.

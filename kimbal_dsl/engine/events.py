@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.store.record import Result, RunRecord
 
 COMPILING_NOTE = "Compiling for this machine. Later runs skip this."
 WAITING_NOTE = "No worker is connected to the scheduler. The run goes on when one joins."

@@ -10,12 +10,12 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.table import ORIGINAL, Table
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Transductive, joined
 from kimbal_dsl.methods.model import Prediction, Transform
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
+from kimbal_dsl.table import ORIGINAL, Table
 
 Chain = tuple[Step, ...]
 _CALIBRATION_ROWS = 10_000

@@ -7,8 +7,8 @@ import numpy as np
 from kimbal_dsl.engine.fitting import Fit
 from kimbal_dsl.methods.graphs.graph import Labelling
 from kimbal_dsl.methods.graphs.reasons import reasons
-from kimbal_dsl.runs.linked import NodeLabels
-from kimbal_dsl.runs.record import Trace
+from kimbal_dsl.store.linked import NodeLabels
+from kimbal_dsl.store.record import Trace
 
 
 def trace_of(fit: Fit, rows: np.ndarray, truth: np.ndarray) -> Trace:

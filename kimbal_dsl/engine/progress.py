@@ -6,18 +6,18 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from kimbal_dsl.engine.keys import Keys
+from kimbal_dsl.engine.cache_keys import Keys
 from kimbal_dsl.engine.linked import mean_trace
-from kimbal_dsl.engine.work import FinalFit
+from kimbal_dsl.engine.tasks import FinalFit
+from kimbal_dsl.evaluation.metrics import Scored
+from kimbal_dsl.evaluation.tally import Tally
 from kimbal_dsl.language.tree import Number
 from kimbal_dsl.plan.study import Trial
-from kimbal_dsl.runs.folds import FoldOutcome
-from kimbal_dsl.runs.linked import write_labels
-from kimbal_dsl.runs.record import Final, Result, Status, Trace
-from kimbal_dsl.runs.stored_data import StoredData
-from kimbal_dsl.runs.writer import RunWriter
-from kimbal_dsl.scoring.metrics import Scored
-from kimbal_dsl.scoring.tally import Tally
+from kimbal_dsl.store.folds import FoldOutcome
+from kimbal_dsl.store.linked import write_labels
+from kimbal_dsl.store.record import Final, Result, Status, Trace
+from kimbal_dsl.store.stored_data import StoredData
+from kimbal_dsl.store.writer import RunWriter
 
 _MOST_NOTES = 12
 

@@ -12,21 +12,21 @@ from pathlib import Path
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.raw import RawTable
 from kimbal_dsl.engine import verdicts
+from kimbal_dsl.engine.cache_keys import Keys, data_key, split_key
+from kimbal_dsl.engine.eta import Pace
 from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Waiting
-from kimbal_dsl.engine.keys import Keys, data_key, split_key
-from kimbal_dsl.engine.pace import Pace
+from kimbal_dsl.engine.executors.scheduler import Scheduler, Workers
 from kimbal_dsl.engine.progress import Progress
-from kimbal_dsl.engine.schedule import Scheduler, Workers
 from kimbal_dsl.engine.software import foreign_methods, versions
-from kimbal_dsl.engine.work import FINAL, Done, Failure, FinalFit, Task
+from kimbal_dsl.engine.tasks import FINAL, Done, Failure, FinalFit, Task
+from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.plan.study import Study
-from kimbal_dsl.runs.folds import FoldOutcome
-from kimbal_dsl.runs.pinning import Pin
-from kimbal_dsl.runs.record import FORMAT, DataRecord, RunRecord, Status
-from kimbal_dsl.runs.stored_data import StoredData
-from kimbal_dsl.runs.writer import RunWriter, claim
+from kimbal_dsl.reproduce.pinning import Pin
+from kimbal_dsl.store.folds import FoldOutcome
+from kimbal_dsl.store.record import FORMAT, DataRecord, RunRecord, Status
+from kimbal_dsl.store.stored_data import StoredData
+from kimbal_dsl.store.writer import RunWriter, claim
 
 _REPORT_SECONDS = 0.25
 _FINAL_FITS_AT_ONCE = 8

@@ -14,14 +14,16 @@ from kimbal_dsl.methods.declare import Method, Step
 from kimbal_dsl.methods.registry import is_built_in, provider, registry
 from kimbal_dsl.plan.model import Pipeline
 
-_COMPUTING = ("core", "data", "rules", "methods", "scoring", "plan", "runs", "engine")
+_PRESENTING = ("api", "cli", "export", "language", "render", "report", "tui", "views")
 
 
 @cache
 def own_versions() -> dict[str, str]:
     """Installs from git share a version number, so `kimbal-code` is a digest of the code that computes."""
     root = Path(__file__).parents[1]
-    code = _source_digest(file for part in _COMPUTING for file in sorted((root / part).rglob("*.py")))
+    code = _source_digest(
+        file for file in sorted(root.rglob("*.py")) if file.relative_to(root).parts[0] not in _PRESENTING
+    )
     libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")}
     return {"kimbal": VERSION, "kimbal-code": code, "python": platform.python_version(), **libraries}
 

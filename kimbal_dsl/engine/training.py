@@ -7,12 +7,12 @@ from itertools import product
 import numpy as np
 
 from kimbal_dsl.engine.fitting import Chain, Fit, fit_chains
+from kimbal_dsl.evaluation.metrics import METRICS, Scored
+from kimbal_dsl.evaluation.tally import Tally
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.plan.study import Setting
-from kimbal_dsl.scoring.metrics import METRICS, Scored
-from kimbal_dsl.scoring.tally import Tally
 
 
 def train(

@@ -8,10 +8,10 @@ from itertools import islice, product
 import numpy as np
 
 from kimbal_dsl.engine.progress import Progress
+from kimbal_dsl.evaluation.metrics import METRICS, part_scores
+from kimbal_dsl.evaluation.significance import Contest, Verdict
 from kimbal_dsl.plan.model import Expectation, Experiment, Protocol
-from kimbal_dsl.runs.record import Compared, Expected
-from kimbal_dsl.scoring.compare import Contest, Verdict
-from kimbal_dsl.scoring.metrics import METRICS, part_scores
+from kimbal_dsl.store.record import Compared, Expected
 
 _ROW_BLOCKS = 10
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}

@@ -8,14 +8,14 @@ from pathlib import Path
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.engine.events import Listener
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.engine.run import run_study
-from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.model import Expectation
 from kimbal_dsl.plan.study import IN_MEMORY, Reader, Study, prepare
-from kimbal_dsl.runs.pinned_files import located
-from kimbal_dsl.runs.pinning import fit_text, software_of
-from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.reproduce.pinned_files import located
+from kimbal_dsl.reproduce.pinning import fit_text, software_of
+from kimbal_dsl.store.record import RunRecord
 
 _MOST_LISTED = 20
 

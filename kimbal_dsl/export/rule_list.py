@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 from kimbal_dsl.core.text import one_line, printable, spreadsheet_text
 from kimbal_dsl.export.columns import TEXT, csv_cell, figures, joined, json_inside, lines, texts
+from kimbal_dsl.render.markup import markdown_text
 from kimbal_dsl.rules.table import ALWAYS, RuleTable
-from kimbal_dsl.views.formats import markdown_text
 
 _BLOCK_RULES = 1 << 16
 _ESCAPES: dict[str, Callable[[str], str]] = {

@@ -6,15 +6,15 @@ from collections.abc import Sequence
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.raw import missing_words
 from kimbal_dsl.export.sql_cells import ROW, Cell
 from kimbal_dsl.export.sql_text import chained, name, number, string
-from kimbal_dsl.methods.associative.first import FirstRule
-from kimbal_dsl.methods.associative.weighted import WeightedVote
-from kimbal_dsl.methods.boost.scorecard import Scorecard
+from kimbal_dsl.io.raw import missing_words
+from kimbal_dsl.methods.association.first import FirstRule
+from kimbal_dsl.methods.association.weighted import WeightedVote
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
-from kimbal_dsl.methods.reduce.select import Selection
-from kimbal_dsl.methods.trees.classifiers import TreeModel
+from kimbal_dsl.methods.preprocessing.feature_selection import Selection
+from kimbal_dsl.methods.scorecards.scorecard import Scorecard
+from kimbal_dsl.methods.trees.model import TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, EQUAL, MISSING, NOT_EQUAL
 from kimbal_dsl.rules.table import RuleTable

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.raw import positions
-from kimbal_dsl.data.table import Column
 from kimbal_dsl.export.sql_text import name, number, string, strings
+from kimbal_dsl.io.raw import positions
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL
+from kimbal_dsl.table import Column
 
 ROW = "t"
 _NUMBER = re.compile(r"[+-]?\d+(\.\d*)?", re.ASCII)

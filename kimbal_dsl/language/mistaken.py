@@ -8,7 +8,7 @@ from kimbal_dsl.core.errors import KimbalError
 
 def refuse_other_kind(path: Path, wanted: str) -> None:
     """`wanted` is `a spec`, `a data file` or `a run`. Only a name that leaves no doubt is refused."""
-    from kimbal_dsl.data.names import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
+    from kimbal_dsl.io.paths import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
 
     kind, word = ending(path), shlex.quote(str(path))
     if (path / "run.json").is_file():

@@ -5,12 +5,12 @@ from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.params import Kind, Parameter, Share, percent_text
+from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.language.synonyms import metric_called
 from kimbal_dsl.language.tree import Argument, Call, List, Number, Value, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.scoring.metrics import METRICS
 
 
 @dataclass(frozen=True)

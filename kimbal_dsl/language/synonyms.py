@@ -3,7 +3,7 @@
 import re
 
 from kimbal_dsl.core.errors import suggest
-from kimbal_dsl.scoring.metrics import METRICS
+from kimbal_dsl.evaluation.metrics import METRICS
 
 _OTHER_NAMES = {
     "recall": "sensitivity sens tpr truepositiverate hitrate detectionrate",

@@ -4,30 +4,9 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
-from kimbal_dsl.core.params import Count, Flag, Name, Names, Parameter, Real, Share, parameters_of
-from kimbal_dsl.data.options import DataOptions
-
-
-@dataclass(frozen=True)
-class Evaluation:
-    """The options of `eval`."""
-
-    cv: Annotated[int, Count("Folds in each run", least=2, most=100_000)] = 10
-    runs: Annotated[int, Count("Repeats, each with a fresh shuffle", most=100_000)] = 1
-    seed: Annotated[int, Count("Fixes every random choice", least=0, most=2**63 - 1)] = 0
-    holdout: Annotated[float | None, Share("Test on this share of the rows", whole=False, excludes="cv")] = (
-        None
-    )
-    test: Annotated[str | None, Name("Train on all rows and test on this file", "path", excludes="cv")] = None
-    group: Annotated[str | None, Name("Rows that share this column's value stay in one fold", "column")] = (
-        None
-    )
-    time: Annotated[str | None, Name("Always test on rows that are later in this column", "column")] = None
-    labelled: Annotated[
-        float | None, Share("Know the labels of this share, and test on the rest", whole=False, excludes="cv")
-    ] = None
-    inner: Annotated[int, Count("Folds of the cross-validation inside `tune`", least=2, most=100)] = 5
-    sha256: Annotated[tuple[str, ...], Names("The hash that the `test` file must have", "hash")] = ()
+from kimbal_dsl.core.params import Count, Flag, Name, Parameter, Real, parameters_of
+from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.io.options import DataOptions
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.core.stored import require, require_array, stored
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.model import softmax
 
 _FLOOR = 0.02  # Lets a probability of exactly 0 be raised.

@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kimbal_dsl.core.params import Nested, Parameter, parameters_of
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.table import Schema, Table
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -5,8 +5,8 @@ from typing import ClassVar
 
 import numpy as np
 
-from kimbal_dsl.data.table import Schema
 from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.table import Schema
 
 
 class Transform:
@@ -48,6 +48,11 @@ class Model:
     def rule_table(self) -> RuleTable | None:
         """The model as rules, if it has any."""
         return None
+
+    def rule_count(self) -> int | None:
+        """The number of rules that the model reads as; None if it has none."""
+        rules = self.rule_table()
+        return None if rules is None else len(rules)
 
     def explain(self, X: np.ndarray) -> list[str]:
         """Why each row got its class, in the user's names."""

@@ -4,10 +4,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.model import Model, Prediction, Transform
+from kimbal_dsl.table import Schema
 
 
 @stored("constant")

@@ -4,17 +4,18 @@ from dataclasses import replace
 from pathlib import PurePath
 
 from kimbal_dsl.core.errors import listed, suggest
-from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS, METRICS
+from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.arguments import MOST_ALTERNATIVES, bind, unfold
 from kimbal_dsl.language.diagnostics import Faults
 from kimbal_dsl.language.order import check_verbs
 from kimbal_dsl.language.synonyms import suggest_metric
 from kimbal_dsl.language.tree import Call, Comparison, Spec, Stage, Statement
-from kimbal_dsl.language.verbs import VERBS, Evaluation
+from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.model import Expectation, Experiment, Pipeline, Plan, Protocol, Source
 from kimbal_dsl.plan.pipelines import PIPELINE_VERBS, PipelineWriter, calls_of, distinct, swept_arguments
-from kimbal_dsl.scoring.metrics import DEFAULT_METRICS, METRICS
 
 _JOIN = "a line without `|` at its start, or at the end of the line before, begins a new experiment"
 _RIVAL_OPTIONS = (

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.roles import IDENTIFIER
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.evaluation.options import Evaluation
 from kimbal_dsl.language.tree import Word
-from kimbal_dsl.language.verbs import Evaluation
+from kimbal_dsl.profiling.roles import IDENTIFIER
 
 NO_GROUPS = "none"
 _LEAST_REPEATS = 0.2  # Fewer are more likely slips than visits.

@@ -2,13 +2,13 @@
 
 from dataclasses import dataclass
 
-from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.table import Schema
+from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.order import FINISHED
 from kimbal_dsl.language.tree import Argument, Call, Comparison, Spec, Stage, Word
-from kimbal_dsl.language.verbs import Evaluation
 from kimbal_dsl.methods.declare import Step
+from kimbal_dsl.table import Schema
 
 
 @dataclass(frozen=True)

@@ -9,13 +9,14 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data import source as sources
-from kimbal_dsl.data.checks import giveaway_notes, repeat_notes
-from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.linked.network import Network
-from kimbal_dsl.data.names import locate_test
-from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.table import Table
+from kimbal_dsl.datasets import loading as sources
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
+from kimbal_dsl.evaluation.splits import Splitter
+from kimbal_dsl.graph.network import Network
+from kimbal_dsl.io.checksums import file_hash
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.paths import locate_test, sample_names
 from kimbal_dsl.language.diagnostics import Faults, SpecText
 from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_leniently
@@ -25,8 +26,8 @@ from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import with_groups
 from kimbal_dsl.plan.model import Experiment, Pipeline, Plan, Protocol, Source
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, lacks_data, with_data
-from kimbal_dsl.plan.splits import Splitter
-from kimbal_dsl.scoring.metrics import DEFAULT_METRICS
+from kimbal_dsl.profiling.leakage import giveaway_notes, repeat_notes
+from kimbal_dsl.table import Table
 
 MOST_FITS = 10_000_000
 IN_MEMORY = Word("frame")
@@ -134,9 +135,7 @@ def _name_of(data: str | Path | Reader | None) -> Word | None:
     if callable(data):
         return IN_MEMORY
     path = Path(data).expanduser()
-    is_bare = (
-        isinstance(data, str) and data == path.name and (data in sources.sample_names() or not path.exists())
-    )
+    is_bare = isinstance(data, str) and data == path.name and (data in sample_names() or not path.exists())
     return Word(str(data)) if is_bare else Word(str(path.absolute()), quoted=True)
 
 
@@ -221,7 +220,7 @@ class _Loader:
         if evaluation.test:
             if evaluation.sha256:  # A sweep of files lists a hash for each, and any of them will do.
                 path = locate_test(evaluation.test, self._folder)
-                if sources.file_hash(path) not in map(str.lower, evaluation.sha256):
+                if file_hash(path) not in map(str.lower, evaluation.sha256):
                     sources.check_hashes((path,), evaluation.sha256[:1])
             test = sources.load_test(evaluation.test, source.options, self._folder, dataset, self.notes)
             test_rows = np.arange(len(table), len(table) + len(test))

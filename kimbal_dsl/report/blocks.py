@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kimbal_dsl.runs.record import Result
-from kimbal_dsl.views.chart import Chart
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.render.chart import Chart
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.ranks import RankDiagram
 
 

@@ -4,13 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.report.blocks import Block, Plots, Table, tables
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.views import classes
-from kimbal_dsl.views.chart import Axis, Chart, Series
-from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.held_out import HEADER, held_out
 from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.linked import NodeBrowser

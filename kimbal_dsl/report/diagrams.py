@@ -7,10 +7,10 @@ import numpy as np
 from markupsafe import Markup
 
 from kimbal_dsl.core.text import one_line
+from kimbal_dsl.render.chart import Axis
+from kimbal_dsl.render.column_widths import wrapped
+from kimbal_dsl.render.svg import LETTER, add, canvas, marks, markup, path, spaced_ticks
 from kimbal_dsl.report.blocks import Intervals
-from kimbal_dsl.report.svg import LETTER, add, canvas, marks, markup, path, spaced_ticks
-from kimbal_dsl.views.chart import Axis
-from kimbal_dsl.views.fitting import wrapped
 from kimbal_dsl.views.ranks import RankDiagram
 
 _WIDTH, _LINE = 800.0, 15.0

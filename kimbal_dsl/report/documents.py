@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.render.markup import latex_lines, markdown_lines, markdown_sentence
 from kimbal_dsl.report.blocks import Table
 from kimbal_dsl.report.outline import Outline
-from kimbal_dsl.views.formats import latex_lines, markdown_lines, markdown_sentence
-from kimbal_dsl.views.grid import Grid
 
 
 def _grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Grid]]:

@@ -4,13 +4,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 
+from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.report.blocks import Block, Intervals, Part, Plots, Section, tables
 from kimbal_dsl.report.details import class_tables, nodes_grid, rule_blocks
-from kimbal_dsl.runs.folder import RunFolder, shows_rules
-from kimbal_dsl.runs.record import Result, RunRecord
-from kimbal_dsl.runs.standing import best_of, metrics_of
+from kimbal_dsl.store.folder import RunFolder, shows_rules
+from kimbal_dsl.store.ranking import best_of, metrics_of
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views import classes, linked, provenance
-from kimbal_dsl.views.chart import Chart
 from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, experiments_of, result_name

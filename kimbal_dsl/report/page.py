@@ -13,15 +13,15 @@ from markupsafe import Markup
 
 from kimbal_dsl.core.text import counted, one_line, printable
 from kimbal_dsl.core.version import VERSION
+from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.render.chart import Chart, Series
+from kimbal_dsl.render.markup import code_spans
+from kimbal_dsl.render.svg import chart_svg, swatch_svg
 from kimbal_dsl.report.blocks import Plots
 from kimbal_dsl.report.diagrams import intervals_svg, ranks_svg
 from kimbal_dsl.report.outline import Outline
-from kimbal_dsl.report.svg import chart_svg, swatch_svg
-from kimbal_dsl.runs.record import RunRecord
-from kimbal_dsl.runs.standing import best_of, metrics_of
-from kimbal_dsl.scoring.metrics import METRICS
-from kimbal_dsl.views.chart import Chart, Series
-from kimbal_dsl.views.formats import code_spans
+from kimbal_dsl.store.ranking import best_of, metrics_of
+from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.views.results import estimate_text, experiments_of, failures_of, notes_of, result_name
 from kimbal_dsl.views.scores import by_data
 

@@ -9,8 +9,8 @@ from kimbal_dsl.core.outputs import same_first_line, write_output
 from kimbal_dsl.report import documents, sheets
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.report.page import SIGNATURE, report_html
-from kimbal_dsl.runs.folder import RunFolder, matching
-from kimbal_dsl.runs.standing import best_of
+from kimbal_dsl.store.folder import RunFolder, matching
+from kimbal_dsl.store.ranking import best_of
 
 _ENDINGS = {"html": ".html", "md": ".md", "latex": ".tex", "csv": ".csv"}
 _MARKDOWN_MARK = "<!-- Tables from kimbal. -->\n\n"

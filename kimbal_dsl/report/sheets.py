@@ -5,10 +5,10 @@ from math import isnan
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.render.markup import csv_text
 from kimbal_dsl.report.outline import Outline
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.classes import class_figures
-from kimbal_dsl.views.formats import csv_text
 from kimbal_dsl.views.held_out import held_out
 from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.rules import leading_rules

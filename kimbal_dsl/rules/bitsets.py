@@ -7,7 +7,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.conditions import MISSING, NOT_EQUAL, Conditions
-from kimbal_dsl.rules.instructions import LANES, within
+from kimbal_dsl.rules.intrinsics import LANES, within
 
 
 def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:

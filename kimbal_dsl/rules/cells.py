@@ -8,7 +8,7 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.bitsets import aligned, kernel_rows
 from kimbal_dsl.rules.conditions import NOT_EQUAL, Conditions
-from kimbal_dsl.rules.instructions import LANES
+from kimbal_dsl.rules.intrinsics import LANES
 
 U = np.uint64
 

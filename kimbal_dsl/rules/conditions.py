@@ -7,10 +7,10 @@ from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.dates import date_text
-from kimbal_dsl.data.spelling import text_of
-from kimbal_dsl.data.table import Column, Schema
+from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.parsing.dates import date_text
+from kimbal_dsl.parsing.spelling import text_of
+from kimbal_dsl.table import Column, Schema
 
 AT_MOST, ABOVE, BETWEEN, EQUAL, NOT_EQUAL, MISSING = range(6)
 SYMBOLS = ("<=", ">", "between", "=", "!=", "is missing")

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.rules.instructions import LANES, intersect, lowest_bit, popcount
+from kimbal_dsl.rules.intrinsics import LANES, intersect, lowest_bit, popcount
 from kimbal_dsl.rules.matcher import Training, real_bits
 from kimbal_dsl.rules.table import RuleTable
 

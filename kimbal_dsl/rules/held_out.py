@@ -6,10 +6,10 @@ from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.table import RuleTable, starts_of
+from kimbal_dsl.table import Schema, Table
 
 # A fold keeps twice as many rules as get figures, so that slipping a few ranks does not lose one.
 MEASURED_RULES = 500

@@ -6,10 +6,10 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.rules.bitsets import aligned, condition_bits, pack, rows_by_class
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.instructions import LANES, intersect, lowest_bit
+from kimbal_dsl.rules.intrinsics import LANES, intersect, lowest_bit
+from kimbal_dsl.table import Table
 
 _BLOCK_ROWS = 64 * LANES
 _MOST_ROWS, _MOST_BITS = 1 << 16, 1 << 28

@@ -10,12 +10,12 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data import raw
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.io import raw
 from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.matcher import Training, first_match, rule_bits
+from kimbal_dsl.table import Schema, Table
 
 if TYPE_CHECKING:
     import pandas as pd

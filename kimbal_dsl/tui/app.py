@@ -14,9 +14,9 @@ from textual.driver import Driver
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.plan.study import Study
-from kimbal_dsl.runs.writer import fresh_folder
+from kimbal_dsl.store.writer import fresh_folder
 from kimbal_dsl.tui import look
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job

@@ -6,8 +6,8 @@ from itertools import groupby
 import numpy as np
 from rich.text import Text
 
+from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.tui.look import FAINT, MUTED, SERIES, line
-from kimbal_dsl.views.chart import Axis, Chart, Series
 from kimbal_dsl.views.ranks import RankDiagram
 
 _BRAILLE = 0x2800

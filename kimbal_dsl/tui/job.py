@@ -7,12 +7,12 @@ from typing import Self
 
 from kimbal_dsl.core.errors import KimbalError, RunFailure
 from kimbal_dsl.engine.events import Compiling, Event, Finished, Progressed, Started, Waiting
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.engine.fitting import named_failure
 from kimbal_dsl.engine.run import run_study
-from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.plan.study import Study
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import RunRecord
 
 
 def explained(error: Exception, doing: str) -> KimbalError:

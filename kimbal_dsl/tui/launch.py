@@ -10,7 +10,7 @@ import sys
 from pathlib import Path
 
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.tui.editing.buffer import Buffer, draft_of
 from kimbal_dsl.tui.job import Job, explained

@@ -7,16 +7,16 @@ from pathlib import Path
 from typing import Literal
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.options import DataOptions
-from kimbal_dsl.data.source import load
+from kimbal_dsl.datasets.loading import load
+from kimbal_dsl.datasets.target_guess import load_or_guess
+from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.tree import Word
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.layout import Layout
-from kimbal_dsl.runs.writer import DEFAULT_HOME
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.layout import Layout
+from kimbal_dsl.store.writer import DEFAULT_HOME
 from kimbal_dsl.tui.editing.buffer import DRAFT, Buffer, draft_of
 from kimbal_dsl.tui.editing.checker import sources_near
 from kimbal_dsl.views.starter import starter_spec
-from kimbal_dsl.views.target_guess import load_or_guess
 
 EXAMPLES = Path(__file__).with_name("examples")
 _STATUSES_READ = 200

@@ -10,8 +10,8 @@ import numpy as np
 from rich.text import Text
 
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.tui.look import MUTED, SERIES, line
 from kimbal_dsl.tui.widgets.table import Cell, Rows
 from kimbal_dsl.views.rule_browser import RuleBrowser

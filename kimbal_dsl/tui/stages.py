@@ -8,7 +8,7 @@ from kimbal_dsl.core.text import counted
 from kimbal_dsl.language.diagnostics import Faults, SpecText
 from kimbal_dsl.language.parser import parse_leniently
 from kimbal_dsl.language.tree import Stage
-from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.results import protocol_text
 
 

@@ -5,8 +5,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from kimbal_dsl.runs.record import Result, RunRecord
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.results import figure_text, numbers_text
 
 _MOST_LETTERS = 56

@@ -9,10 +9,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
-from kimbal_dsl.scoring.metrics import curve_counts
-from kimbal_dsl.views.chart import Axis, Chart, Series
+from kimbal_dsl.evaluation.metrics import curve_counts
+from kimbal_dsl.render.chart import Axis, Chart, Series
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
 
 _STEPS = np.linspace(0, 1, 201)
 _MOST_CLASSES = 8

@@ -9,15 +9,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.table import Schema, Table
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.rules.bitsets import pack
 from kimbal_dsl.rules.conditions import EQUAL
 from kimbal_dsl.rules.held_out import MEASURED_RULES, FoldRules, TestedRules, leading
 from kimbal_dsl.rules.matcher import rule_bits
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
+from kimbal_dsl.table import Schema, Table
 
 HEADER = ("found", "held-out rows", "held-out confidence")
 # Of the rows that either of two counterparts matches, both match this share.

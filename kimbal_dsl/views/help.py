@@ -2,11 +2,11 @@
 
 from collections.abc import Iterator
 
-from kimbal_dsl.data.source import sample_names
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.io.paths import sample_names
 from kimbal_dsl.language.reference import Topic, default_text, method_topic, verb_topic
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.views.grid import Grid
 
 
 def overview() -> Iterator[Grid | str]:

@@ -5,10 +5,11 @@ from dataclasses import asdict, dataclass
 from typing import Any, Self
 
 from kimbal_dsl.core.errors import listed
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.checks import giveaway_notes
-from kimbal_dsl.data.dataset import DataReport, Dataset
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.profiling.leakage import giveaway_notes
+from kimbal_dsl.profiling.report import DataReport
 
 _COLUMNS_SHOWN = 200
 

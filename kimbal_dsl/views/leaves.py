@@ -6,13 +6,13 @@ from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.data.table import Schema
 from kimbal_dsl.methods.pipeline import FittedPipeline
-from kimbal_dsl.methods.trees.classifiers import TreeModel
+from kimbal_dsl.methods.trees.model import TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import Way, check_text, onward
 from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.table import RuleTable, starts_of
+from kimbal_dsl.table import Schema
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,15 +7,15 @@ from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.dataset import DataReport
-from kimbal_dsl.data.linked.relations import KINDS, relation_of
-from kimbal_dsl.data.roles import names_an_outcome
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
-from kimbal_dsl.runs.record import Result, Trace
+from kimbal_dsl.graph.relations import KINDS, relation_of
+from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.profiling.roles import names_an_outcome
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
+from kimbal_dsl.store.record import Result, Trace
 from kimbal_dsl.views.classes import class_figures, class_scores_grid
-from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.results import result_name
 
 _WEIGHT = "weight of "

@@ -1,8 +1,8 @@
 """What a run was given and how it was made: its data, stages, seeds and versions."""
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.runs.record import DataRecord, RunRecord
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.store.record import DataRecord, RunRecord
 from kimbal_dsl.views.results import numbers_text, protocol_text
 
 _MOST_COLUMNS, _MOST_CLASSES, _MOST_PIPELINES = 30, 12, 40

@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass
 
-from kimbal_dsl.runs.record import Compared
-from kimbal_dsl.scoring.compare import ALPHA
+from kimbal_dsl.evaluation.significance import ALPHA
+from kimbal_dsl.store.record import Compared
 
 
 @dataclass(frozen=True)

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.params import percent_text
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.runs.record import Compared, Result, RunRecord
-from kimbal_dsl.runs.standing import mean_of, metrics_of
-from kimbal_dsl.scoring.tally import Estimate
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.evaluation.tally import Estimate
+from kimbal_dsl.store.ranking import mean_of, metrics_of
+from kimbal_dsl.store.record import Compared, Result, RunRecord
 
 _WHERE = re.compile(r"In (the final fit|(the final fit and )?\d+ of \d+ folds): ")
 _MOST_NAMED, _LONGEST_SUBJECT = 3, 70

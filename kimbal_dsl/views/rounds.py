@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kimbal_dsl.runs.record import Result
-from kimbal_dsl.views.chart import Axis, Chart, Series
+from kimbal_dsl.render.chart import Axis, Chart, Series
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.linked import rounds_of
 
 _NAMES = {"adopted": "right so far", "content": "content finishes", "links": "links finish"}

@@ -5,12 +5,12 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.dates import date_text
-from kimbal_dsl.data.table import Column
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
-from kimbal_dsl.runs.stored_data import StoredData
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.parsing.dates import date_text
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
+from kimbal_dsl.store.stored_data import StoredData
+from kimbal_dsl.table import Column
 from kimbal_dsl.views.held_out import HeldOut, held_out
 from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.rules import RULE_HEADER

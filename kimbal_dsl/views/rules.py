@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.runs.folder import is_tree
-from kimbal_dsl.runs.record import Result
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.store.folder import is_tree
+from kimbal_dsl.store.record import Result
 
 RULE_HEADER = ("#", "conditions", "class", "count", "support", "confidence", "lift")
 _MOST_SCANNED = 2000

@@ -6,10 +6,10 @@ from math import ceil
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.table import ORIGINAL, SYNTHETIC, Table
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
-from kimbal_dsl.views.chart import Axis, Chart, Mark, Series
+from kimbal_dsl.render.chart import Axis, Chart, Mark, Series
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
+from kimbal_dsl.table import ORIGINAL, SYNTHETIC, Table
 
 _MOST_FEATURES = 300
 _MOST_LEVELS = 12

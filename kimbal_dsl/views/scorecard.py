@@ -6,10 +6,10 @@ from itertools import pairwise
 
 import numpy as np
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.methods.boost.scorecard import Scorecard
 from kimbal_dsl.methods.pipeline import FittedPipeline
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.methods.scorecards.scorecard import Scorecard
 
 _MOST_BANDS = 8
 

@@ -2,10 +2,10 @@
 
 from collections.abc import Sequence
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.runs.record import Result, RunRecord
-from kimbal_dsl.runs.standing import leaders, mean_of, metrics_of
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.store.ranking import leaders, mean_of, metrics_of
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.results import estimate_text, figure_text, protocol_text, state_text
 
 

@@ -5,8 +5,8 @@ from textwrap import wrap
 
 from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted, one_line
-from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.tree import Word
 from kimbal_dsl.plan.grouping import repeating_identifier
 

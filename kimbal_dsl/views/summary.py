@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from kimbal_dsl.runs.folder import RunFolder, shows_rules
-from kimbal_dsl.runs.record import Result, RunRecord
-from kimbal_dsl.runs.standing import best_of, metrics_of
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.store.folder import RunFolder, shows_rules
+from kimbal_dsl.store.ranking import best_of, metrics_of
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
-from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.held_out import held_out
 from kimbal_dsl.views.leaves import readable_rules
 from kimbal_dsl.views.results import comparison_grid, experiments_of, protocol_text, state_text

@@ -7,9 +7,9 @@ from math import isclose
 
 import numpy as np
 
-from kimbal_dsl.runs.record import Result, RunRecord
-from kimbal_dsl.runs.standing import mean_of, metrics_of
-from kimbal_dsl.views.chart import Axis, Chart, Series, tick_text
+from kimbal_dsl.render.chart import Axis, Chart, Series, tick_text
+from kimbal_dsl.store.ranking import mean_of, metrics_of
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.scores import by_data
 
 _MOST_TICKS = 8

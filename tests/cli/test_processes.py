@@ -11,13 +11,13 @@ from contextlib import closing, suppress
 import psutil
 import pytest
 
-from kimbal_dsl.core.threads import ONE_THREAD
-from kimbal_dsl.engine import schedule
-from kimbal_dsl.engine.lanes import ProcessLane, ThreadLane
-from kimbal_dsl.engine.work import Task
+from kimbal_dsl.core.thread_limits import ONE_THREAD
+from kimbal_dsl.engine.executors import scheduler
+from kimbal_dsl.engine.executors.local import ProcessLane, ThreadLane
+from kimbal_dsl.engine.tasks import Task
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
-from tests.engine.processes import survivors, workers_of
+from tests.processes import survivors, workers_of
 
 SPEC = "data haberman | resample ksi | mine car | eval gmean, auc"
 
@@ -64,8 +64,8 @@ def test_a_worker_killed_halfway_through_its_answer_is_replaced(monkeypatch):
 
 def test_later_stages_are_compiled_ahead_in_one_other_process(monkeypatch):
     started = []
-    monkeypatch.setattr(schedule, "_cores", lambda: 2)
-    monkeypatch.setattr(schedule, "ProcessLane", lambda work: started.append(work) or ThreadLane(work))
+    monkeypatch.setattr(scheduler, "_cores", lambda: 2)
+    monkeypatch.setattr(scheduler, "ProcessLane", lambda work: started.append(work) or ThreadLane(work))
     for spec, jobs in [
         (SPEC, 1),
         ("data iris | mine car", None),
@@ -73,9 +73,9 @@ def test_later_stages_are_compiled_ahead_in_one_other_process(monkeypatch):
         (SPEC, None),
     ]:
         workload = tuple((trial.setting, trial.pipeline) for trial in prepare(SpecText(spec)).trials)
-        with schedule.Scheduler(workload, schedule.Workers(jobs)) as scheduler:
-            scheduler.compile_ahead()
-            scheduler.compile_ahead()
+        with scheduler.Scheduler(workload, scheduler.Workers(jobs)) as opened:
+            opened.compile_ahead()
+            opened.compile_ahead()
     assert [[pipeline.text for _, pipeline in work] for work in started] == [["mine car"]]
 
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import kimbal_dsl as kim
-from kimbal_dsl.data.frames import decode
-from kimbal_dsl.data.source import sample_names
+from kimbal_dsl.datasets.frames import decode
 from kimbal_dsl.engine.events import Finished, Progressed, Started
+from kimbal_dsl.io.paths import sample_names
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.declare import DECLARED, method

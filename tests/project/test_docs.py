@@ -11,7 +11,7 @@ import pytest
 
 import kimbal_dsl as kim
 from kimbal_dsl.cli.main import build_parser
-from kimbal_dsl.data.source import SAMPLES
+from kimbal_dsl.io.paths import SAMPLES
 from kimbal_dsl.language.diagnostics import Faults, SpecText
 from kimbal_dsl.language.parser import parse_leniently
 from kimbal_dsl.plan.build import build_plan

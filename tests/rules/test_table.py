@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from kimbal_dsl.core import stored
+from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.rules.bitsets import condition_bits, unpack
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL, Conditions
@@ -105,8 +105,8 @@ def test_the_matcher_equals_plain_comparisons(random_table, matches, rows, size)
 
 
 def test_a_saved_table_loads(rules, tmp_path):
-    stored.save(rules, tmp_path / "rules")
-    assert stored.load(tmp_path / "rules", RuleTable).to_frame().equals(rules.to_frame())
+    serialization.save(rules, tmp_path / "rules")
+    assert serialization.load(tmp_path / "rules", RuleTable).to_frame().equals(rules.to_frame())
 
 
 @pytest.mark.parametrize("field", ["starts", "items", "label", "count", "column", "operator", "value"])
@@ -114,6 +114,6 @@ def test_a_saved_table_loads(rules, tmp_path):
 def test_a_file_that_points_out_of_bounds_is_refused(rules, tmp_path, field, shift):
     owner = rules if hasattr(rules, field) else rules.conditions
     getattr(owner, field)[3] += shift
-    stored.save(rules, tmp_path / "rules")
+    serialization.save(rules, tmp_path / "rules")
     with pytest.raises(KimbalError, match="damaged"):
-        stored.load(tmp_path / "rules", RuleTable)
+        serialization.load(tmp_path / "rules", RuleTable)

@@ -5,8 +5,8 @@ from contextlib import asynccontextmanager
 
 import pytest
 
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.engine.run import run_study
-from kimbal_dsl.engine.schedule import Workers
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.tui.app import Dashboard

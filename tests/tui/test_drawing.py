@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.tui.drawing import draw
-from kimbal_dsl.views.chart import Axis, Chart, Series
 
 UNIT = Axis("v", 0, 1, ((0, "0"), (0.5, "0.5"), (1, "1")))
 

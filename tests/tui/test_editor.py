@@ -1,6 +1,6 @@
 from pathlib import Path
 
-from kimbal_dsl.data import source
+from kimbal_dsl.datasets import loading
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.tui.editing.buffer import Buffer
@@ -151,8 +151,8 @@ def test_editing_a_run_keeps_the_data_that_it_was_given():
 
 
 def test_data_is_read_again_only_when_it_changes(monkeypatch):
-    reads, load = [], source.load
-    monkeypatch.setattr(source, "load", lambda *given, **named: reads.append(1) or load(*given, **named))
+    reads, load = [], loading.load
+    monkeypatch.setattr(loading, "load", lambda *given, **named: reads.append(1) or load(*given, **named))
     checker, rows = Checker(), []
     for copies, method in [(5, "fit tree"), (None, "mine car"), (6, "mine car")]:
         if copies:

@@ -8,11 +8,11 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from kimbal_dsl.engine import lanes
-from kimbal_dsl.engine.schedule import Workers
+from kimbal_dsl.engine.executors import local
+from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
-from kimbal_dsl.runs.folder import RunFolder
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.tui import job as jobs
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.library import EXAMPLES
@@ -56,14 +56,14 @@ async def test_a_finished_run_opens_as_it_looked_live(dashboard):
 
 
 async def test_scores_fill_in_and_cancelling_keeps_the_folds(dashboard, monkeypatch):
-    perform, held, calls = lanes.perform, threading.Event(), []
+    perform, held, calls = local.perform, threading.Event(), []
 
     def slowly(workload, tasks):
         calls.append(tasks)
         held.wait(0.3 * (len(calls) > 1))
         return perform(workload, tasks)
 
-    monkeypatch.setattr(lanes, "perform", slowly)
+    monkeypatch.setattr(local, "perform", slowly)
     async with dashboard(started("data iris | fit tree | eval accuracy runs=3000")) as user:
         await user.sees("Scores so far", " left", "● eval")
         await user.until(lambda: re.search(r"fit tree +[01]\.\d{3}", user.screen))
@@ -128,7 +128,7 @@ async def test_rules_sort_filter_and_show_their_rows(dashboard, finished):
     found = frame[frame.conditions.str.contains("glucose >") & (frame.lift > 1.5)]
     found = found[found["class"] == "tested_positive"]
     top = found.sort_values("count", ascending=False, kind="stable").iloc[0]
-    data = pd.read_csv(Path(jobs.__file__).parents[1] / "data" / "samples" / "pima.csv")
+    data = pd.read_csv(Path(jobs.__file__).parents[1] / "io" / "samples" / "pima.csv")
     covered = data.query(top.conditions)
     async with dashboard(Job.opened(folder.path)) as user:
         await user.press("3")

@@ -10,7 +10,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tests.engine.processes import survivors, workers_of
+from tests.processes import survivors, workers_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
 PATIENCE_SECONDS = 300

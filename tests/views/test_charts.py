@@ -8,10 +8,10 @@ from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_fscore_support
 
 from kimbal_dsl.cli.main import execute
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Compared
-from kimbal_dsl.scoring.compare import Standing, Verdict
-from kimbal_dsl.views.chart import Axis
+from kimbal_dsl.evaluation.significance import Standing, Verdict
+from kimbal_dsl.render.chart import Axis
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Compared
 from kimbal_dsl.views.classes import class_figures
 from kimbal_dsl.views.curves import curve_charts
 from kimbal_dsl.views.ranks import rank_diagram

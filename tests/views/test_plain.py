@@ -6,8 +6,8 @@ from hypothesis import strategies as st
 from rich.cells import cell_len
 
 from kimbal_dsl.cli.output import grid_lines
-from kimbal_dsl.views.fitting import wrapped
-from kimbal_dsl.views.grid import Grid
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.render.column_widths import wrapped
 
 
 @given(st.text("ab 漢_(|,", max_size=80), st.integers(2, 30))

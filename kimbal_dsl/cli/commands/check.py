@@ -14,8 +14,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import show, tell
+    from kimbal_dsl.core.grid import Grid
     from kimbal_dsl.core.text import counted
-    from kimbal_dsl.views.grid import Grid
 
     study = prepared(arguments)
     for note in study.notes:

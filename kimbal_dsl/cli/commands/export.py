@@ -59,10 +59,10 @@ def execute(arguments: Namespace) -> int:
 
 
 def _exported(found: Found, kind: str, table: str) -> bytes:
-    from kimbal_dsl.core.stored import save
+    from kimbal_dsl.core.serialization import save
     from kimbal_dsl.export.sql import to_sql
-    from kimbal_dsl.runs.linked import label_columns, read_labels, write_graphml
-    from kimbal_dsl.views.formats import csv_text
+    from kimbal_dsl.render.markup import csv_text
+    from kimbal_dsl.store.linked import label_columns, read_labels, write_graphml
 
     if kind == "sql":
         return to_sql(found.pipeline, table).encode()

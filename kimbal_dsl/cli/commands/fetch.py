@@ -17,8 +17,8 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import tell
-    from kimbal_dsl.data import downloads
-    from kimbal_dsl.data.source import file_hash
+    from kimbal_dsl.io import downloads
+    from kimbal_dsl.io.checksums import file_hash
 
     wanted = _wanted(arguments)
     if not wanted:
@@ -41,11 +41,11 @@ def execute(arguments: Namespace) -> int:
 
 def _wanted(arguments: Namespace) -> list[tuple[str, tuple[str, ...]]]:
     """Each address, and each named set that no folder of the user's holds, with the hashes beside it."""
-    from kimbal_dsl.data import downloads
-    from kimbal_dsl.data.names import locate
+    from kimbal_dsl.io import downloads
+    from kimbal_dsl.io.paths import locate
     from kimbal_dsl.language.parser import parse
     from kimbal_dsl.language.tree import List, Word
-    from kimbal_dsl.runs.pinned_files import file_words
+    from kimbal_dsl.reproduce.pinned_files import file_words
 
     if (given := arguments.spec) is not None:
         if downloads.is_url(given) or (given in downloads.NAMED and not Path(given).is_file()):

@@ -14,11 +14,12 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import show, show_json
-    from kimbal_dsl.data.encode import describe_without_target
-    from kimbal_dsl.data.roles import NoClasses
-    from kimbal_dsl.data.source import is_linked, read
+    from kimbal_dsl.datasets.encode import describe_without_target
+    from kimbal_dsl.datasets.loading import is_linked
+    from kimbal_dsl.datasets.target_guess import load_or_guess
+    from kimbal_dsl.io.formats import read
+    from kimbal_dsl.profiling.roles import NoClasses
     from kimbal_dsl.views.inspection import Inspection
-    from kimbal_dsl.views.target_guess import load_or_guess
 
     options = reading_options(arguments)
     try:

@@ -28,10 +28,10 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import tell
-    from kimbal_dsl.data.downloads import is_url
+    from kimbal_dsl.datasets.target_guess import load_or_guess
+    from kimbal_dsl.io.downloads import is_url
     from kimbal_dsl.language.tree import Word
     from kimbal_dsl.views.starter import starter_spec
-    from kimbal_dsl.views.target_guess import load_or_guess
 
     options = reading_options(arguments)
     dataset, guesses = load_or_guess(partial(loaded, arguments.data), options)

@@ -14,8 +14,8 @@ from kimbal_dsl.core.errors import KimbalError
 
 if TYPE_CHECKING:
     from kimbal_dsl.methods.pipeline import FittedPipeline
-    from kimbal_dsl.runs.folder import RunFolder
-    from kimbal_dsl.runs.record import Result
+    from kimbal_dsl.store.folder import RunFolder
+    from kimbal_dsl.store.record import Result
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -26,7 +26,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import tell
-    from kimbal_dsl.data.source import stream_rows
+    from kimbal_dsl.datasets.loading import stream_rows
     from kimbal_dsl.export.predictions import prediction_csv
 
     _require_order(arguments.run, Path(arguments.data))
@@ -48,14 +48,14 @@ def execute(arguments: Namespace) -> int:
 
 def _needed(pipeline: "FittedPipeline") -> list[int] | None:
     """The positions of the columns that `reduce select` kept, if it comes first."""
-    from kimbal_dsl.methods.reduce.select import Selection
+    from kimbal_dsl.methods.preprocessing.feature_selection import Selection
 
     first = next(iter(pipeline.transforms), None)
     return first.kept.tolist() if isinstance(first, Selection) else None
 
 
 def _require_order(run: Path, data: Path) -> None:
-    from kimbal_dsl.runs.folder import is_run_folder
+    from kimbal_dsl.store.folder import is_run_folder
 
     if (is_run_folder(data) or is_model_file(data)) and not (is_run_folder(run) or is_model_file(run)):
         raise KimbalError(
@@ -67,8 +67,8 @@ def _require_order(run: Path, data: Path) -> None:
 def _suiting(arguments: Namespace, folder: "RunFolder", results: list["Result"]) -> list["Result"]:
     """Those whose columns the file has; if none, those that come nearest, whose refusal helps most."""
     from kimbal_dsl.cli.output import tell
-    from kimbal_dsl.data.raw import match_columns
-    from kimbal_dsl.data.readers.formats import read_batches
+    from kimbal_dsl.io.formats import read_batches
+    from kimbal_dsl.io.raw import match_columns
 
     reports = {result.dataset: folder.record.datasets[result.dataset].report for result in results}
     if len(reports) == 1 or not (path := data_path(arguments.data)).is_file():  # A pipe is read only once.

@@ -29,8 +29,8 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.core.outputs import is_stream
     from kimbal_dsl.core.text import one_line
     from kimbal_dsl.report.saving import destination, format_for, render, save
-    from kimbal_dsl.runs.folder import RunFolder, matching
-    from kimbal_dsl.runs.standing import best_of
+    from kimbal_dsl.store.folder import RunFolder, matching
+    from kimbal_dsl.store.ranking import best_of
 
     folder = RunFolder(arguments.run)
     form = format_for(arguments.format, arguments.out)

@@ -71,7 +71,7 @@ def execute(arguments: Namespace) -> int:
 
 def _show(found: Found, rules: "RuleTable", positions: "np.ndarray", held: "HeldOut | None") -> None:
     from kimbal_dsl.cli.output import show
-    from kimbal_dsl.views.grid import Grid
+    from kimbal_dsl.core.grid import Grid
     from kimbal_dsl.views.held_out import HEADER
     from kimbal_dsl.views.rules import RULE_HEADER, default_text, rule_cells, rules_title
     from kimbal_dsl.views.scorecard import scorecard, scorecard_blocks

@@ -19,8 +19,8 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.outcome import print_outcome
     from kimbal_dsl.engine.run import run_study
-    from kimbal_dsl.runs.folder import RunFolder
-    from kimbal_dsl.runs.writer import fresh_folder
+    from kimbal_dsl.store.folder import RunFolder
+    from kimbal_dsl.store.writer import fresh_folder
 
     study = prepared(arguments)
     where = workers(arguments)

@@ -24,7 +24,7 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.plain import PlainProgress
     from kimbal_dsl.engine.verify import verify
     from kimbal_dsl.language.diagnostics import SpecText
-    from kimbal_dsl.runs.layout import Layout
+    from kimbal_dsl.store.layout import Layout
 
     if not 0 <= arguments.within < float("inf"):
         raise KimbalError(f"`--within` cannot be {arguments.within}", "give a number such as 0.01")

@@ -5,13 +5,13 @@ from typing import Annotated, Any
 import numpy as np
 
 from kimbal_dsl.core.params import Count
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.design import Design, trusting_sklearn
-from kimbal_dsl.methods.discretize.items import Items
+from kimbal_dsl.methods.preprocessing.items import Items
+from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
 from kimbal_dsl.methods.trees.binned import grown_on
 from kimbal_dsl.methods.trees.classifiers import BaggingModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
+from kimbal_dsl.table import Table
 
 
 @method("fit", takes=("table", "items"), example="fit forest(trees=100)")

@@ -7,12 +7,12 @@ from typing import Annotated, Any
 import numpy as np
 
 from kimbal_dsl.core.params import Count
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.classifiers.scores import DesignModel
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.design import Design, trusting_sklearn
 from kimbal_dsl.methods.model import Prediction
+from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.table import Schema, Table
 
 _WORTH_A_TREE = 2000
 

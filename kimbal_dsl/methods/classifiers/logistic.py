@@ -1,41 +1,18 @@
 """`fit logistic`."""
 
-from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
 
 from kimbal_dsl.core.params import Flag, Real
-from kimbal_dsl.core.stored import require_array, stored
-from kimbal_dsl.data.table import Schema, Table
-from kimbal_dsl.methods.classifiers.scores import DesignModel
+from kimbal_dsl.methods.classifiers.logistic_model import LogisticModel
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.design import Design, trusting_sklearn
-from kimbal_dsl.methods.model import Prediction, softmax
+from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.table import Table
 
 Strength = Annotated[float, Real("How closely to fit; smaller is smoother", most=1e6)]
 Balance = Annotated[bool, Flag("Weigh the classes equally")]
 _MOST_STEPS = 1000
-
-
-@stored("logistic")
-@dataclass(frozen=True, eq=False)
-class LogisticModel(DesignModel):
-    """`prior` moves the log odds of a balanced fit back to the table's class mix."""
-
-    weights: np.ndarray
-    intercept: np.ndarray
-    prior: np.ndarray
-
-    def predict(self, X: np.ndarray) -> Prediction:
-        scores = self.design.apply(X) @ self.weights + self.intercept
-        return self.prediction(scores, softmax(scores + self.prior))
-
-    def check_input(self, schema: Schema) -> None:
-        super().check_input(schema)
-        require_array(self.weights, np.float64, (self.design.width, self.classes), "weights")
-        require_array(self.intercept, np.float64, (self.classes,), "intercept")
-        require_array(self.prior, np.float64, (self.classes,), "prior")
 
 
 @method("fit", example="fit logistic(balance=true)")

@@ -6,14 +6,14 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Real
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.classifiers.scores import DesignModel
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.design import Design, trusting_sklearn
 from kimbal_dsl.methods.graphs.content import bayes
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling
 from kimbal_dsl.methods.model import Prediction, softmax
+from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.table import Schema, Table
 
 
 @stored("bayes")

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kimbal_dsl.core.stored import require, require_array
-from kimbal_dsl.data.table import Schema
-from kimbal_dsl.methods.design import Design
+from kimbal_dsl.core.serialization import require, require_array
 from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.preprocessing.preprocessor import Design
+from kimbal_dsl.table import Schema
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,13 +7,13 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Choice, Real
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.classifiers.logistic import Balance, Strength
 from kimbal_dsl.methods.classifiers.scores import DesignModel
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.design import Design, trusting_sklearn
 from kimbal_dsl.methods.model import Prediction, softmax
+from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.table import Schema, Table
 
 MOST_ROWS = 100_000
 _CALIBRATION_FOLDS = 3

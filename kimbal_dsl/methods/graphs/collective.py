@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.data.linked.products import padded
+from kimbal_dsl.graph.sparse_ops import padded
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.graphs.inner import among
 

@@ -10,12 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kimbal_dsl.data.linked.network import Sparse
-from kimbal_dsl.data.linked.products import multiply
-from kimbal_dsl.data.table import Column
-from kimbal_dsl.methods.design import trusting_sklearn
+from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.sparse_ops import multiply
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling
 from kimbal_dsl.methods.model import softmax
+from kimbal_dsl.methods.preprocessing.preprocessor import trusting_sklearn
+from kimbal_dsl.table import Column
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array

@@ -7,11 +7,11 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Choice, Nested, Share
-from kimbal_dsl.data.table import Schema
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.content import bayes
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Rounds, label_by, quiet
 from kimbal_dsl.methods.graphs.relational import graph_method
+from kimbal_dsl.table import Schema
 
 _LEAST_STEP = 0.005
 _DOUBT = 0.01

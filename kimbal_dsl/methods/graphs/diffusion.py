@@ -6,8 +6,8 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.params import Share
-from kimbal_dsl.data.linked.products import padded
-from kimbal_dsl.data.linked.relations import Relation
+from kimbal_dsl.graph.relations import Relation
+from kimbal_dsl.graph.sparse_ops import padded
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
 from kimbal_dsl.methods.graphs.inner import among

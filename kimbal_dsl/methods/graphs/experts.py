@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from kimbal_dsl.data.linked.products import multiply
-from kimbal_dsl.data.linked.relations import relation_of
+from kimbal_dsl.graph.relations import relation_of
+from kimbal_dsl.graph.sparse_ops import multiply
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.content import bayes, content_of, logistic_weights
 from kimbal_dsl.methods.graphs.diffusion import diffused

@@ -8,13 +8,13 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.stored import stored
-from kimbal_dsl.data.linked.network import Network
-from kimbal_dsl.data.linked.relations import Relation, relation_of
-from kimbal_dsl.data.table import Table
+from kimbal_dsl.core.serialization import stored
+from kimbal_dsl.graph.network import Network
+from kimbal_dsl.graph.relations import Relation, relation_of
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.methods.pipeline import Constant
+from kimbal_dsl.table import Table
 
 _CELLS_A_BLOCK = 4_000_000
 _THIN_SHARE = 0.15

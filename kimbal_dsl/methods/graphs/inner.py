@@ -3,9 +3,9 @@
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.data.linked.network import Sparse
-from kimbal_dsl.data.linked.products import multiply, padded
-from kimbal_dsl.data.linked.relations import Relation
+from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.relations import Relation
+from kimbal_dsl.graph.sparse_ops import multiply, padded
 from kimbal_dsl.methods.graphs.graph import Graph
 
 U = np.uint64

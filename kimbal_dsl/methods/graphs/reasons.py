@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.data.linked.network import Sparse
+from kimbal_dsl.graph.network import Sparse
 from kimbal_dsl.methods.graphs.content import content_of
 from kimbal_dsl.methods.graphs.graph import Labelling
 

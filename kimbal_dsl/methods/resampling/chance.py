@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.resampling.filtering import without
 from kimbal_dsl.methods.resampling.quotas import Ratio, shortfalls, surpluses
 from kimbal_dsl.methods.resampling.synthesis import Pairs, in_turn, interpolate
+from kimbal_dsl.table import Table
 
 
 @method("resample", example="resample undersample(ratio=50%)")

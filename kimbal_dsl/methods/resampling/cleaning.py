@@ -5,11 +5,11 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.neighbors.nearest import nearest, nearest_others
+from kimbal_dsl.methods.neighbors.points import Points, Space
 from kimbal_dsl.methods.resampling.filtering import commonest, sparing_classes, without
-from kimbal_dsl.methods.space.neighbours import nearest, nearest_others
-from kimbal_dsl.methods.space.points import Points, Space
+from kimbal_dsl.table import Table
 
 Clean = Annotated[str, Choice("Which classes lose rows: all but the smallest, or all", ("larger", "all"))]
 Voters = Annotated[int, Count("How many neighbours judge a row", most=1000)]

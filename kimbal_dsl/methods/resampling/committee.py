@@ -6,9 +6,10 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.classifiers.logistic import logistic
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.neighbors.nearest import NeighbourLists
+from kimbal_dsl.methods.neighbors.points import Space
 from kimbal_dsl.methods.resampling.filtering import (
     commonest,
     dealt,
@@ -16,9 +17,8 @@ from kimbal_dsl.methods.resampling.filtering import (
     sparing_classes,
     without,
 )
-from kimbal_dsl.methods.space.neighbours import NeighbourLists
-from kimbal_dsl.methods.space.points import Space
 from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.table import Table
 
 _VOTING_NEIGHBOURS, _SCORING_NEIGHBOURS = 3, 5
 _MOST_LOGISTIC_ROWS = 20_000

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context
+from kimbal_dsl.table import Table
 
 # A filter gives the mask of the rows to remove.
 Filter = Callable[[Table, Context], np.ndarray]

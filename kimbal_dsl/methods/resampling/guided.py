@@ -5,13 +5,13 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Count
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.neighbors.nearest import nearest_others
+from kimbal_dsl.methods.neighbors.points import Points, Space
 from kimbal_dsl.methods.resampling.quotas import Ratio, shortfalls
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, classmates, smote_pairs
 from kimbal_dsl.methods.resampling.synthesis import Pairs, apportion, in_turn, interpolate
-from kimbal_dsl.methods.space.neighbours import nearest_others
-from kimbal_dsl.methods.space.points import Points, Space
+from kimbal_dsl.table import Table
 
 
 @method("resample", example="resample borderline(k=5, m=10)")

@@ -5,12 +5,12 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.resampling.filtering import dealt, filter_in_rounds, without
 from kimbal_dsl.methods.resampling.quotas import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
 from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.table import Table
 
 Parts = Annotated[
     int | str,

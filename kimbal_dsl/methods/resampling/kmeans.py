@@ -5,12 +5,12 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Choice
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.neighbors.points import Space
+from kimbal_dsl.methods.neighbors.prototypes import by_kmeans, by_kmedoids, by_ward
 from kimbal_dsl.methods.resampling.filtering import without
 from kimbal_dsl.methods.resampling.quotas import Ratio, surpluses
-from kimbal_dsl.methods.space.points import Space
-from kimbal_dsl.methods.space.prototypes import by_kmeans, by_kmedoids, by_ward
+from kimbal_dsl.table import Table
 
 _PROTOTYPES = {"kmeans": by_kmeans, "kmedoids": by_kmedoids, "hierarchical": by_ward}
 

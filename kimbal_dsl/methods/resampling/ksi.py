@@ -6,16 +6,16 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count, Flag
-from kimbal_dsl.data.table import ORIGINAL, Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.neighbors.kmeans import kmeans
+from kimbal_dsl.methods.neighbors.points import Space
 from kimbal_dsl.methods.resampling.committee import ef_noise, inffc_noise
 from kimbal_dsl.methods.resampling.filtering import Filter, without
 from kimbal_dsl.methods.resampling.ipf import Parts, ipf_noise
 from kimbal_dsl.methods.resampling.quotas import Ratio, lacking
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote_pairs
 from kimbal_dsl.methods.resampling.synthesis import apportion, interpolate
-from kimbal_dsl.methods.space.kmeans import kmeans
-from kimbal_dsl.methods.space.points import Space
+from kimbal_dsl.table import ORIGINAL, Table
 
 _TOO_FEW = 5  # The paper makes no rows in a cluster with this many minority rows or fewer.
 _MOST_STRANDED = 0.1

@@ -1,7 +1,7 @@
 """The baseline among samplers."""
 
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.table import Table
 
 
 @method("resample")

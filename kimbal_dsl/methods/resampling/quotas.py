@@ -6,7 +6,7 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Share
-from kimbal_dsl.data.table import Table
+from kimbal_dsl.table import Table
 
 Ratio = Annotated[float, Share("How far to balance: the smallest class as a share of the largest")]
 

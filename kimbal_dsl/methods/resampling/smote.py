@@ -6,12 +6,12 @@ import numpy as np
 
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.neighbors.nearest import nearest_others
+from kimbal_dsl.methods.neighbors.points import Space
 from kimbal_dsl.methods.resampling.quotas import Ratio, shortfalls
 from kimbal_dsl.methods.resampling.synthesis import Pairs, in_turn, interpolate
-from kimbal_dsl.methods.space.neighbours import nearest_others
-from kimbal_dsl.methods.space.points import Space
+from kimbal_dsl.table import Table
 
 NeighbourCount = Annotated[int, Count("How many nearest rows of its class a row may pair with", most=1000)]
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.data.table import COPIED, SYNTHETIC, Table
 from kimbal_dsl.methods.declare import Context
+from kimbal_dsl.table import COPIED, SYNTHETIC, Table
 
 
 class Pairs(NamedTuple):

@@ -5,10 +5,10 @@ from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.data.table import Table
-from kimbal_dsl.methods.discretize.items import VALUES, Items, bin_positions
+from kimbal_dsl.methods.preprocessing.items import VALUES, Items, bin_positions
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.rules.table import starts_of
+from kimbal_dsl.table import Table
 
 
 def grown_on(given: Table | Items, grow: Callable[[Table], Trees]) -> Trees:

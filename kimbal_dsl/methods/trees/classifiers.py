@@ -8,61 +8,23 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Count, Flag
-from kimbal_dsl.core.stored import require, stored
-from kimbal_dsl.data.table import Schema, Table
+from kimbal_dsl.core.serialization import stored
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.discretize.items import Items
-from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.model import Prediction
+from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.trees.binned import grown_on
 from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.methods.trees.model import BaseTreeModel, TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
+from kimbal_dsl.table import Table
 
 _CELLS_A_BLOCK = 2**20
 
 
-@dataclass(frozen=True, eq=False)
-class _OfTrees(Model):
-    trees: Trees
-
-    def check(self) -> None:
-        require(isinstance(self.trees, Trees), "trees")
-
-    def check_input(self, schema: Schema) -> None:
-        own = self.trees.schema
-        require(schema.columns == own.columns and schema.classes == own.classes, "tree columns")
-
-
-@stored("tree")
-@dataclass(frozen=True, eq=False)
-class TreeModel(_OfTrees):
-    """One tree. A leaf predicts its commonest class, and of equally common ones the first."""
-
-    def predict(self, X: np.ndarray) -> Prediction:
-        counts = self.trees.counts.take(self.trees.leaves(X)[0], 0)
-        # One more row, of the table's class mix, ranks a large pure leaf above a small one.
-        smoothed = counts + self.trees.counts[0] / self.trees.counts[0].sum()
-        return Prediction(counts.argmax(1).astype(np.int32), smoothed / smoothed.sum(1, keepdims=True))
-
-    def explain(self, X: np.ndarray) -> list[str]:
-        trees, parents = self.trees, self.trees.parents()
-        known: dict[tuple[int, bytes], str] = {}
-        reasons = []
-        for leaf, row, gaps in zip(trees.leaves(X)[0].tolist(), X, np.isnan(X), strict=True):
-            if (key := (leaf, gaps.tobytes())) not in known:
-                label = trees.schema.classes[trees.counts[leaf].argmax()]
-                known[key] = f"{describe_path(trees, parents, leaf, row)} → {label}"
-            reasons.append(known[key])
-        return reasons
-
-    def check(self) -> None:
-        super().check()
-        require(len(self.trees.roots) == 1, "number of trees")
-
-
 @stored("bagging")
 @dataclass(frozen=True, eq=False)
-class BaggingModel(_OfTrees):
+class BaggingModel(BaseTreeModel):
     """Trees whose leaves' class shares are averaged."""
 
     @cached_property

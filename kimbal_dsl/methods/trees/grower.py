@@ -5,9 +5,9 @@ from collections.abc import Iterable
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data.table import Table
 from kimbal_dsl.methods.trees import growth
 from kimbal_dsl.methods.trees.nodes import Trees
+from kimbal_dsl.table import Table
 
 
 class Grower:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.core.stored import require, require_array, stored
-from kimbal_dsl.data.table import Schema
+from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.table import Schema
 
 LEAF = -1
 _BLOCK = 256

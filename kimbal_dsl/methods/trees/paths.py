@@ -5,9 +5,9 @@ from itertools import pairwise
 
 import numpy as np
 
-from kimbal_dsl.data.table import Column
 from kimbal_dsl.methods.trees.nodes import Trees
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL, condition_text
+from kimbal_dsl.table import Column
 
 # An operator that only trees have.
 PRESENT = MISSING + 1

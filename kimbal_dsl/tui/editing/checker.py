@@ -6,17 +6,17 @@ from functools import lru_cache
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.data import source as sources
-from kimbal_dsl.data.dataset import Dataset
-from kimbal_dsl.data.names import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, locate, sample_names
-from kimbal_dsl.data.options import DataOptions
+from kimbal_dsl.datasets import loading as sources
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.paths import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, locate, sample_names
 from kimbal_dsl.language.completion import Names, named_sources, places
 from kimbal_dsl.language.diagnostics import Diagnostic, Faults, SpecError, SpecText
 from kimbal_dsl.language.parser import parse_leniently
 from kimbal_dsl.language.tree import Word
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE
 from kimbal_dsl.plan.study import Study, prepare
-from kimbal_dsl.runs.pinned_files import file_words, located
+from kimbal_dsl.reproduce.pinned_files import file_words, located
 from kimbal_dsl.tui.widgets.highlight import MOST_COLOURED
 
 Stamp = tuple[tuple[int, int], ...]

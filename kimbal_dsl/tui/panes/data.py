@@ -6,10 +6,12 @@ from rich.text import Text
 from textual.app import ComposeResult
 from textual.containers import Horizontal
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.data.dataset import DataReport
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result, RunRecord
+from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.render.chart import Chart
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import MUTED, SERIES, bar, line
 from kimbal_dsl.tui.panes.decked import DeckedPane
@@ -18,9 +20,7 @@ from kimbal_dsl.tui.widgets.deck import Deck, View
 from kimbal_dsl.tui.widgets.nodes import Nodes
 from kimbal_dsl.tui.widgets.sheet import Block
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
-from kimbal_dsl.views.chart import Chart
 from kimbal_dsl.views.classes import resampling_grid
-from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.scatter import scatter_chart
 
 _BAR = 14

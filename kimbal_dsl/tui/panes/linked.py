@@ -4,14 +4,14 @@ from functools import partial
 
 from rich.text import Text
 
-from kimbal_dsl.data.dataset import DataReport
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.tui.look import ACCENT, bar, line, prose
 from kimbal_dsl.tui.widgets.deck import View
 from kimbal_dsl.tui.widgets.nodes import Nodes
 from kimbal_dsl.tui.widgets.sheet import Block
-from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.linked import (
     NodeBrowser,
     graph_blocks,

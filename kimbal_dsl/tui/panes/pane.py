@@ -7,7 +7,7 @@ from textual.binding import Binding, BindingType
 from textual.containers import Container
 from textual.message import Message
 
-from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.job import Job
 
 

@@ -11,9 +11,9 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from kimbal_dsl.core.text import counted, one_line
-from kimbal_dsl.runs.folder import is_tree
-from kimbal_dsl.runs.record import RunRecord
-from kimbal_dsl.runs.standing import metrics_of
+from kimbal_dsl.store.folder import is_tree
+from kimbal_dsl.store.ranking import metrics_of
+from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import BAD, MUTED, STATUS, WARN, bar, line, marked, prose
 from kimbal_dsl.tui.panes.pane import Pane

@@ -11,8 +11,10 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Static
 
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.record import Compared, Result, RunRecord
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.render.chart import Chart
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Compared, Result, RunRecord
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.drawing import draw_ranks
 from kimbal_dsl.tui.job import Job
@@ -21,10 +23,8 @@ from kimbal_dsl.tui.panes.decked import DeckedPane
 from kimbal_dsl.tui.widgets.deck import Deck, View
 from kimbal_dsl.tui.widgets.sheet import Block
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
-from kimbal_dsl.views.chart import Chart
 from kimbal_dsl.views.classes import class_scores_grid, confusion_grid
 from kimbal_dsl.views.curves import curve_charts, has_curves
-from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
 from kimbal_dsl.views.scores import single_grid

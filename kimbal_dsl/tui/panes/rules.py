@@ -13,7 +13,7 @@ from textual.widgets import Input
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import line

@@ -10,7 +10,7 @@ from textual.containers import Container
 from textual.widgets import Static
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.runs.record import RunRecord
+from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job, State, explained

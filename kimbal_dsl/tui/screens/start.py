@@ -15,8 +15,8 @@ from textual.widgets.option_list import Option
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.language.diagnostics import SpecError
 from kimbal_dsl.plan.study import prepare
-from kimbal_dsl.runs.folder import RunFolder
-from kimbal_dsl.runs.pinned_files import located
+from kimbal_dsl.reproduce.pinned_files import located
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.library import Entry, entries

@@ -13,11 +13,11 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.drawing import draw
 from kimbal_dsl.tui.look import MUTED, choice_label, fault, label_at, line
 from kimbal_dsl.tui.widgets.sheet import sheet
-from kimbal_dsl.views.chart import Chart
 
 _ROOM_FOR_CAPTION = 17
 _TITLE_START = 3

@@ -11,11 +11,11 @@ from textual.widget import Widget
 from textual.widgets import Input, Static
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.look import MUTED, fault, line
 from kimbal_dsl.tui.widgets.search import Search
 from kimbal_dsl.tui.widgets.table import LineTable, Rows
-from kimbal_dsl.views.grid import Grid
 from kimbal_dsl.views.linked import NodeBrowser
 
 

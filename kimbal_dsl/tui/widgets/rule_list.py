@@ -6,8 +6,8 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.runs.folder import RunFolder, is_tree
-from kimbal_dsl.runs.record import Result
+from kimbal_dsl.store.folder import RunFolder, is_tree
+from kimbal_dsl.store.record import Result
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.rule_source import RuleSource
 from kimbal_dsl.tui.widgets.table import LineTable, Rows

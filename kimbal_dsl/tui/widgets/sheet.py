@@ -8,8 +8,8 @@ from rich.console import Console, ConsoleOptions, Group, JustifyMethod, Renderab
 from rich.table import Table
 from rich.text import Text
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.tui.look import MUTED, line, prose
-from kimbal_dsl.views.grid import Grid
 
 Block = Grid | Text | str | None
 _GAP = 2

@@ -16,9 +16,9 @@ from textual.message import Message
 from textual.scroll_view import ScrollView
 from textual.strip import Strip
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line
 from kimbal_dsl.tui.look import line
-from kimbal_dsl.views.grid import Grid
 
 Cell = str | Text
 _GAP = 2

@@ -1,1 +1,0 @@
-"""Tables and graphs, and the readers that encode files into them."""

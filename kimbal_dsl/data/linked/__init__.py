@@ -1,1 +1,0 @@
-"""Linked data: nodes with their content, and the links between them."""

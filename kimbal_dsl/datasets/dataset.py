@@ -1,0 +1,44 @@
+"""A source as it was read: its encoded table, and an account of what was done to get it."""
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Protocol
+
+import numpy as np
+
+from kimbal_dsl.graph.network import Network
+from kimbal_dsl.profiling import leakage
+from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.table import Table
+
+
+class Ranks(Protocol):
+    def __call__(self, name: str, in_time: bool = False) -> np.ndarray:
+        """With `in_time`, text that has no order in time is an error."""
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`files` are the files that were read, in the order of `sha256=`.
+
+    `ranks(column)` serves `group=` and `time=`. For any column of the source, used or not, it gives each
+    row of `table` the position of its value among the column's sorted values, or -1 where it is missing.
+    `source_rows` is each row's position among the source's data rows, where some were dropped.
+    """
+
+    table: Table
+    report: DataReport
+    ranks: Ranks = field(repr=False)
+    files: tuple[Path, ...] = ()
+    source_rows: np.ndarray | None = None
+    links: Network | None = None
+
+    @cached_property
+    def giveaways(self) -> dict[str, str]:
+        return leakage.giveaways(self.table)
+
+    @cached_property
+    def repeated_rows(self) -> int:
+        """Nodes that are alike are still different nodes."""
+        return 0 if self.links else leakage.repeated_rows(self.table)

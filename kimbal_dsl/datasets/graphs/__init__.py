@@ -1,0 +1,1 @@
+"""Loads linked data: node and edge tables, LINQS files, GraphML and folders of pages."""

@@ -1,0 +1,116 @@
+"""Reads the LINQS format: a `.content` file of ids, word counts and labels, with a `.cites` file of links."""
+
+import re
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+from scipy import sparse
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.datasets.graphs.assemble import RawGraph
+from kimbal_dsl.datasets.graphs.edges import Edges
+from kimbal_dsl.datasets.graphs.tables import join_tables
+from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.raw import RawTable
+from kimbal_dsl.io.text import check_unpacked_size, lines_of
+from kimbal_dsl.parsing.arrow import strings, wrapped
+
+ENDING = re.compile(r"\.(content|cites)(?=(\.gz)?$)", re.IGNORECASE)
+
+
+def linqs_files(path: Path) -> tuple[Path, Path]:
+    """The pair that `path` is one of."""
+    content, cites = (path.with_name(ENDING.sub(ending, path.name)) for ending in (".content", ".cites"))
+    for file in (content, cites):
+        if not file.is_file():
+            raise KimbalError(
+                f"`{path.name}` has no `{file.name}` beside it", "put the two files in one folder"
+            )
+    return content, cites
+
+
+def read_linqs(content: Path, cites: Path, options: DataOptions) -> RawGraph:
+    title = f"`{content.name}`"
+    ids, cells, labels = _nodes(_lines(content, options), title)
+    columns = {"id": pa.chunked_array([strings(ids)])}
+    words = None
+    if (cells.data > 0).all() and (cells.nnz < np.prod(cells.shape) / 2 or not (cells.data % 1).any()):
+        words = Sparse.of(cells), tuple(f"word_{at + 1}" for at in range(cells.shape[1]))
+    else:  # These are measurements, not counts.
+        columns |= {
+            f"x{at + 1}": pa.chunked_array([wrapped(column.copy())])
+            for at, column in enumerate(cells.toarray().T)
+        }
+    columns["class"] = pa.chunked_array([strings(labels)])
+    graph = join_tables(RawTable(title, columns, len(ids), "class"), "id", _links(cites, options))
+    return replace(graph, words=words)
+
+
+def _lines(path: Path, options: DataOptions) -> list[tuple[int, str]]:
+    check_unpacked_size(path)
+    lines = enumerate(map(str.strip, lines_of(path, options.encoding)), 1)
+    return [(number, line) for number, line in lines if line and not line.startswith("# ")]
+
+
+def _nodes(lines: list[tuple[int, str]], title: str) -> tuple[list[str], sparse.csr_array, list[str]]:
+    """A line that is one cell shorter than the longest has no label."""
+    if not lines:
+        raise KimbalError(
+            f"{title} has no nodes", "give a line for each: its id, its word counts and its label"
+        )
+    gap = next((gap for gap in "\t ," if gap in lines[0][1]), " ")
+    if gap == " ":
+        lines = [(number, " ".join(line.split()) if "  " in line else line) for number, line in lines]
+    width = max(max(line.count(gap) for _, line in lines) - 1, 0)
+    ids, labels, places, values = [], [], [], []
+    for number, line in lines:
+        name, _, rest = line.partition(gap)
+        rest, _, label = rest.rpartition(gap) if line.count(gap) > width else (rest, "", "")
+        row = _numbers(rest, gap)
+        if row is None or len(row) != width:
+            raise KimbalError(
+                f"line {number:,} of {title} is not an id, {counted(width, 'number')} and a label",
+                "give every line as many cells as the longest, with tabs between them",
+            )
+        ids.append(name.strip())
+        labels.append(label)
+        places.append(np.flatnonzero(row))
+        values.append(row[places[-1]])
+    starts = np.cumsum([0, *map(len, places)])
+    return (
+        ids,
+        sparse.csr_array(
+            (np.concatenate(values, dtype=float), np.concatenate(places), starts), (len(ids), width)
+        ),
+        labels,
+    )
+
+
+def _numbers(text: str, gap: str) -> np.ndarray | None:
+    """Rows of single digits, which are the rule, are read ten times faster than others."""
+    digits = np.frombuffer(text[::2].encode(), np.uint8) - ord("0")
+    if not text or (text.count(gap) == len(text) // 2 == len(digits) - 1 and digits.max() < 10):
+        return digits
+    try:
+        row = np.array(text.split(gap), float)
+    except ValueError:
+        return None
+    return row if (np.abs(row) < 1e30).all() else None
+
+
+def _links(path: Path, options: DataOptions) -> Edges:
+    """A line reads "cited citing", so its link runs from the second id to the first."""
+    pairs = []
+    for number, line in _lines(path, options):
+        pairs.append(line.split(next((gap for gap in "\t," if gap in line), None)))
+        if len(pairs[-1]) != 2:
+            raise KimbalError(
+                f"line {number:,} of `{path.name}` is not two ids",
+                "write the cited id, a tab and the citing id",
+            )
+    cited, citing = (pa.chunked_array([strings([pair[at] for pair in pairs])]) for at in (0, 1))
+    return Edges(f"`{path.name}`", citing, cited)

@@ -1,0 +1,86 @@
+"""Hands linked data to the reader for its form."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.datasets.graphs.assemble import RawGraph, assemble
+from kimbal_dsl.datasets.graphs.edges import read_edges
+from kimbal_dsl.datasets.graphs.linqs import ENDING, linqs_files, read_linqs
+from kimbal_dsl.datasets.graphs.tables import id_column, join_tables, read_tables
+from kimbal_dsl.io.checksums import check_hashes
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.paths import ending, locate
+from kimbal_dsl.io.raw import RawTable
+from kimbal_dsl.io.text import unreadable
+
+
+def load_linked(path: Path, options: DataOptions, base: Path) -> Dataset:
+    """A folder of pages, a LINQS pair, GraphML, or a table of nodes whose `edges=` starts from `base`."""
+    try:
+        files, graph = _read(path, options, base)
+    except OSError as error:
+        raise unreadable(Path(error.filename or path), error) from None
+    return replace(assemble(graph, options), files=files)
+
+
+def from_networkx(graph: Any, options: DataOptions) -> Dataset:
+    from kimbal_dsl.datasets.graphs.networkx_graphs import read_networkx
+
+    _refuse(options, "a NetworkX graph", "id", "edges", "site")
+    return assemble(read_networkx(graph, "the graph"), options)
+
+
+def from_nodes(nodes: RawTable, options: DataOptions, base: Path) -> Dataset:
+    """A table of nodes that is already in memory."""
+    path, key = _edges_file(nodes.title, options, base), id_column(nodes, options)
+    try:
+        edges = read_edges(path, options, nodes, key)
+    except OSError as error:
+        raise unreadable(path, error) from None
+    return assemble(join_tables(nodes, key, edges), options)
+
+
+def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...], RawGraph]:
+    title = f"`{path.name}`"
+    if path.is_dir() and (inside := [file for file in sorted(path.iterdir()) if ending(file) == ".content"]):
+        if inside[1:]:
+            raise KimbalError(f"{title} holds {len(inside)} graphs", f'name one, such as `"{inside[0]}"`')
+        path = inside[0]
+    if path.is_dir():
+        from kimbal_dsl.datasets.graphs.pages import read_pages
+
+        _refuse(options, "a folder of pages", "id", "edges")
+        check_hashes((path,), options.sha256)
+        return (path,), read_pages(path, options)
+    _refuse(options, title, "site")
+    if ending(path) == ".graphml":
+        from kimbal_dsl.datasets.graphs.networkx_graphs import read_graphml
+
+        _refuse(options, title, "id", "edges")
+        check_hashes((path,), options.sha256)
+        return (path,), read_graphml(path)
+    if ENDING.search(path.name):
+        _refuse(options, title, "id", "edges")
+        check_hashes(files := linqs_files(path), options.sha256)
+        return files, read_linqs(*files, options)
+    check_hashes(files := (path, _edges_file(title, options, base)), options.sha256)
+    return files, read_tables(*files, options)
+
+
+def _edges_file(title: str, options: DataOptions, base: Path) -> Path:
+    if options.edges is None:
+        given = next(name for name in ("id", "text", "site", "ignore") if getattr(options, name))
+        raise KimbalError(
+            f"`{given}=` is for linked data, and {title} has no links",
+            f'name their file, as in `edges="links.csv"`, or remove `{given}=`',
+        )
+    return locate(options.edges, base, quoted=True)
+
+
+def _refuse(options: DataOptions, what: str, *names: str) -> None:
+    for name in names:
+        if getattr(options, name):
+            raise KimbalError(f"`{name}=` does not apply to {what}", f"remove `{name}=`")

@@ -1,0 +1,84 @@
+"""Finds the file that a spec names, checks its hash and hands it to the reader for its format."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.datasets.encode import encode
+from kimbal_dsl.datasets.graphs.loading import load_linked
+from kimbal_dsl.io import downloads
+from kimbal_dsl.io.checksums import check_hashes
+from kimbal_dsl.io.formats import read, read_batches, unsuited_options
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.paths import ending, locate, locate_test
+from kimbal_dsl.profiling.leakage import shared_rows
+from kimbal_dsl.schema.conform import encode_batches, encode_labelled
+from kimbal_dsl.table import Schema, Table
+
+_LINKED_ENDINGS = (".content", ".cites", ".graphml")
+_FOR_LINKS = ("id", "text", "edges", "site", "ignore")
+
+
+def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
+    """Read and encode a source. A quoted name is a path from `base`; see `locate` for a bare one."""
+    path = locate(name, base, quoted=quoted)
+    options = downloads.options_for(name, path, options)
+    if is_linked(path, options):
+        return load_linked(path, options, base)
+    check_hashes((path,), options.sha256)
+    return replace(encode(read(path, options), options), files=(path,))
+
+
+def is_linked(path: Path, options: DataOptions) -> bool:
+    return path.is_dir() or ending(path) in _LINKED_ENDINGS or any(getattr(options, n) for n in _FOR_LINKS)
+
+
+def load_test(
+    name: str, options: DataOptions, base: Path, like: Dataset, notes: list[str] | None = None
+) -> Table:
+    """A second file's labelled rows in `like`'s schema. What the user should know is added to `notes`."""
+    path, schema = locate_test(name, base), like.table.schema
+    own = options if path in like.files else _for_another(path, options)
+    table, found = encode_labelled(read(path, _for_schema(own, schema)), schema, options.missing)
+    if notes is not None:
+        if 2 * (shared := shared_rows(table, like.table)) > len(table):
+            found.append(
+                f"{shared:,} of the {counted(len(table), 'test row')} in `{path.name}` are also "
+                "training rows. If they are the same cases, the score is too good: use other cases, or `cv=`."
+            )
+        notes += [note for note in found if note not in notes]
+    return table
+
+
+def stream_rows(
+    path: Path, options: DataOptions, schema: Schema, notes: list[str], needed: Sequence[int] | None = None
+) -> Iterator[np.ndarray]:
+    """A file's rows in `schema`'s columns, batch by batch. `notes` is filled in by the end.
+
+    Columns whose positions are not among the `needed` are left missing, so the file may lack them.
+    """
+    wanted = schema if needed is None else replace(schema, columns=tuple(schema.columns[at] for at in needed))
+    options = _for_schema(options, wanted)
+    for cells in encode_batches(read_batches(path, options, schema.decimal), wanted, options.missing, notes):
+        if needed is not None:
+            cells, own = np.full((len(cells), len(schema.columns)), np.nan), cells
+            cells[:, needed] = own
+        yield cells
+
+
+def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
+    """Options that look for `schema`'s names in the header, and keep the spelling of its categories."""
+    categorical = tuple(column.name for column in schema.columns if column.categories is not None)
+    names = tuple(column.name for column in schema.columns)
+    missing = schema.missing if options.missing is None else options.missing
+    options = replace(options, missing=missing, dates=options.dates or schema.dates)
+    return replace(options, target=schema.target, categorical=categorical, keep=names, drop=())
+
+
+def _for_another(path: Path, options: DataOptions) -> DataOptions:
+    """The options that carry over to a second file, which may be in another format."""
+    return replace(options, **{name: getattr(DataOptions, name) for name in unsuited_options(path)})

@@ -1,0 +1,54 @@
+"""What a user is told of how a source was read."""
+
+from kimbal_dsl.core.errors import listed
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.profiling.report import ColumnReport
+from kimbal_dsl.profiling.roles import names_an_outcome
+from kimbal_dsl.schema.fields import Field
+from kimbal_dsl.table import Table
+
+_MERGES_SHOWN = 3
+_SLIP_ROWS = 3
+
+
+def doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
+    others = [column.name for column in columns if names_an_outcome(column.name)]
+    if not others or names_an_outcome(target):
+        return []
+    return [f"The target is the last column, `{target}`. If you meant {listed(others)}, set `target=`."]
+
+
+def doubts_on_classes(table: Table) -> list[str]:
+    counts = table.rows_by_class_name
+    tiny = [name for name, rows in counts.items() if rows <= min(_SLIP_ROWS, sum(counts.values()) / 100)]
+    if not tiny or len(counts) - len(tiny) < 2:
+        return []
+    return [
+        f"Classes with {_SLIP_ROWS} rows or fewer: {listed(tiny)}. G-mean is 0 if one is never found. "
+        "If they are slips, mend them or name them in `missing=`."
+    ]
+
+
+def merge_notes(fields: list[Field]) -> list[str]:
+    return [
+        f"In `{field.name}`, "
+        + ", ".join(
+            f"`{text[:40]}` is read as `{usual[:40]}`" for text, usual in field.merged[:_MERGES_SHOWN]
+        )
+        + (", and so on." if field.merged[_MERGES_SHOWN:] else ".")
+        for field in fields
+        if field.merged
+    ]
+
+
+def left_out(columns: list[ColumnReport], options: DataOptions, unlabelled: int) -> list[str]:
+    by_reason: dict[str, list[str]] = {}
+    for column in columns:
+        if not column.used and column.name not in options.drop:
+            by_reason.setdefault(column.reason, []).append(column.name)
+    notes = [
+        f"Left out as {why}: {listed(names)}. `keep=` brings a column back."
+        for why, names in by_reason.items()
+    ]
+    return [*notes, f"Left out {counted(unlabelled, 'row')} with no class."] if unlabelled else notes

@@ -1,0 +1,54 @@
+"""Names for stored work, made from everything that it depends on, so that nothing stale is served."""
+
+import hashlib
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from kimbal_dsl.engine.software import foreign_methods, versions
+from kimbal_dsl.plan.study import Setting, Trial
+from kimbal_dsl.store.stored_data import StoredData
+
+
+def _digest(*parts: object) -> str:
+    digest = hashlib.sha256()
+    for part in parts:
+        if isinstance(part, np.ndarray):
+            digest.update(f"{part.dtype}{part.shape}".encode())
+            digest.update(np.ascontiguousarray(part).data)
+        else:
+            digest.update(repr(part).encode())
+    return digest.hexdigest()[:16]
+
+
+def data_key(data: StoredData) -> str:
+    table = data.table
+    return _digest(
+        table.schema, table.X, table.y, data.row_numbers, *(data.links.arrays() if data.links else ())
+    )
+
+
+def split_key(setting: Setting) -> str:
+    splitter, table = setting.splitter, setting.table
+    test = () if splitter.test_rows is None else (table.X[splitter.test_rows], table.y[splitter.test_rows])
+    evaluation = replace(splitter.evaluation, runs=1, test=None, sha256=())
+    return _digest(evaluation, splitter.groups, splitter.times, *test)
+
+
+@dataclass(frozen=True)
+class Keys:
+    """`model` names the final fit, `folds` the stored folds of any number of runs, `scores` one result."""
+
+    model: str
+    folds: str
+    scores: str
+
+    @classmethod
+    def of(cls, trial: Trial, data: str, split: str) -> "Keys":
+        setting, pipeline = trial.setting, trial.pipeline
+        steps = [choice.candidates for choice in pipeline.choices]
+        tuning = (setting.metrics[0], split) if pipeline.tuned else None
+        software = versions(foreign_methods([pipeline]))
+        model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning)
+        folds = _digest(model, split, "rules" in setting.metrics)
+        return cls(model, folds, _digest(folds, setting.runs, setting.metrics))

@@ -1,0 +1,123 @@
+"""The unit of work, the same in this process, a local worker or a cluster."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kimbal_dsl.engine.fitting import Fit, named_failure
+from kimbal_dsl.engine.linked import node_labels, trace_of
+from kimbal_dsl.engine.training import predict, scored, train
+from kimbal_dsl.language.order import FINISHED
+from kimbal_dsl.methods.pipeline import FittedPipeline
+from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.plan.model import Pipeline
+from kimbal_dsl.plan.study import Setting
+from kimbal_dsl.rules.held_out import fold_rules
+from kimbal_dsl.store.folds import FoldOutcome
+from kimbal_dsl.store.linked import NodeLabels
+from kimbal_dsl.store.record import Trace
+from kimbal_dsl.table import Table
+
+FINAL = -1
+# Runs that start past this many folds keep no rules, or memory and disk would grow with every run.
+_FOLDS_WITH_RULES = 200
+# What each worker is sent once: every trial's setting and pipeline, by position.
+Workload = tuple[tuple[Setting, Pipeline], ...]
+
+
+class Task(NamedTuple):
+    """One fold of trials that share a setting or, if `run` is FINAL, their fit on all rows."""
+
+    trials: tuple[int, ...]
+    run: int
+    fold: int
+
+
+@dataclass(frozen=True, eq=False)
+class FinalFit:
+    """`model` is None for a pipeline whose result is `table`. `resampled` says that its rows changed."""
+
+    model: FittedPipeline | None
+    table: Table
+    resampled: bool
+    notes: tuple[str, ...]
+    facts: tuple[dict[str, Any], ...]
+    nodes: NodeLabels | None
+    trace: Trace
+
+
+@dataclass(frozen=True)
+class Failure:
+    reason: str
+
+
+Outcome = FoldOutcome | FinalFit | Failure
+
+
+class Done(NamedTuple):
+    task: Task
+    outcomes: list[tuple[int, Outcome]]
+    seconds: float
+
+
+def perform(workload: Workload, tasks: list[Task]) -> list[Done]:
+    registry()
+    finished = []
+    for task in tasks:
+        start = time.perf_counter()
+        outcomes = list(_outcomes(workload, task))
+        finished.append(Done(task, outcomes, time.perf_counter() - start))
+    return finished
+
+
+def _outcomes(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
+    setting = workload[task.trials[0]][0]
+    pipelines = [workload[trial][1] for trial in task.trials]
+    final = task.run == FINAL
+    training, test = (setting.splitter.rows, None) if final else setting.splitter.split(task.run, task.fold)
+    # With a test file, the first run has the final fit's rows, and so scores that very model.
+    stream = task.run + (final or setting.splitter.test_rows is None)
+    seed = (setting.splitter.evaluation.seed, stream, task.fold)
+    for position, fit in train(setting, pipelines, training, seed, final or "rules" in setting.metrics):
+        outcome: Outcome
+        try:
+            if fit.error:
+                outcome = Failure(str(fit.error))
+            else:
+                outcome = _final_fit(fit) if test is None else _fold_outcome(setting, task, fit, test)
+        except Exception as error:
+            outcome = Failure(str(named_failure("predicting", error)))
+        yield task.trials[position], outcome
+
+
+def _final_fit(fit: Fit) -> FinalFit:
+    fit = fit.as_table()
+    resampled = not np.array_equal(fit.given.origin, fit.table.origin)
+    model = fit.pipeline() if fit.kind in FINISHED else None
+    trace = trace_of(fit, np.arange(0), np.arange(0))
+    return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), trace)
+
+
+def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> FoldOutcome:
+    prediction = predict(setting, fit, rows)
+    held_out = scored(setting, fit, rows, prediction)
+    fired = None
+    keeps_rules = task.run * setting.splitter.folds < _FOLDS_WITH_RULES
+    if keeps_rules and prediction.rule is not None and (rules := fit.product.rule_table()) is not None:
+        table = setting.table if fit.graph is None else fit.graph.as_table()
+        fired = fold_rules(rules, table.schema)
+    return FoldOutcome(
+        task.run,
+        task.fold,
+        rows.astype(np.int32),
+        held_out.labels,
+        held_out.proba,
+        held_out.matched,
+        held_out.rules,
+        fired,
+        fit.notes,
+        trace_of(fit, rows, held_out.y),
+    )

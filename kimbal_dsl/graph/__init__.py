@@ -1,0 +1,1 @@
+"""Linked data as methods see it: sparse links, neighbour relations and their statistics."""

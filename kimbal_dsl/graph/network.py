@@ -1,0 +1,150 @@
+"""What linked data holds beside its table of nodes: ids, links and words."""
+
+from dataclasses import dataclass, field, fields, replace
+from functools import cached_property
+from itertools import chain, pairwise
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.table import Column, Schema, Table
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+_MOST_WORD_COLUMNS = 4_000
+_MOST_WORD_CELLS = 100_000_000
+
+
+@stored("sparse")
+@dataclass(frozen=True, eq=False)
+class Sparse:
+    """Compressed rows of positive numbers, in the one layout that kernels take."""
+
+    starts: np.ndarray
+    columns: np.ndarray
+    values: np.ndarray
+    width: int
+
+    @classmethod
+    def of(cls, matrix: Any) -> Self:
+        rows = matrix.tocsr()
+        return cls(
+            rows.indptr.astype(np.int32, copy=False),
+            rows.indices.astype(np.int32, copy=False),
+            rows.data.astype(np.float32, copy=False),
+            rows.shape[1],
+        )
+
+    @classmethod
+    def empty(cls, rows: int) -> Self:
+        return cls(np.zeros(rows + 1, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32), 0)
+
+    def __len__(self) -> int:
+        return len(self.starts) - 1
+
+    @property
+    def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.starts, self.columns, self.values
+
+    @property
+    def matrix(self) -> "csr_array":
+        """SciPy's view of the same arrays."""
+        from scipy.sparse import csr_array
+
+        return csr_array((self.values, self.columns, self.starts), shape=(len(self), self.width))
+
+    def check(self) -> None:
+        require_array(self.starts, np.int32, (None,), "row starts")
+        require_array(self.columns, np.int32, (None,), "columns")
+        require_array(self.values, np.float32, self.columns.shape, "values")
+        require(isinstance(self.width, int) and self.width >= 0, "width")
+        require(self.starts[0] == 0 and self.starts[-1] == len(self.columns), "row starts")
+        require((self.starts[1:] >= self.starts[:-1]).all(), "row starts")
+        require(((self.columns >= 0) & (self.columns < self.width)).all(), "columns")
+        require((self.values > 0).all() and np.isfinite(self.values).all(), "values")
+
+
+@stored("network")
+@dataclass(frozen=True, eq=False)
+class Network:
+    """`ids` and the rows of `words` go with the table's rows. Nothing here depends on a label to predict.
+
+    `links` has a row for each source and a column for each target. Past the table's nodes it goes on with
+    those of ignored classes, which only carry links. Unless `directed`, it is symmetric. `attributes` keeps,
+    for export, the nodes' columns that the table lacks: the bytes of their cells, and the cells' bounds.
+    """
+
+    ids: tuple[str, ...]
+    links: Sparse
+    directed: bool
+    words: Sparse
+    vocabulary: tuple[str, ...]
+    attributes: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def arrays(self) -> list[np.ndarray]:
+        texts = "\0".join([str(self.directed), *self.ids, *self.vocabulary, *self.attributes])
+        names, kept = (
+            np.frombuffer(texts.encode(errors="replace"), np.uint8),
+            chain(*self.attributes.values()),
+        )
+        return [names, *self.links.arrays, *self.words.arrays, *kept]
+
+    def cells_of(self, attribute: str) -> list[str]:
+        letters, ends = self.attributes[attribute]
+        text = letters.tobytes()
+        return [text[start:stop].decode(errors="replace") for start, stop in pairwise(ends.tolist())]
+
+    @cached_property
+    def usual_weight(self) -> float:
+        """What one link weighs, in whatever unit the weights have."""
+        return float(np.quantile(self.links.values, 0.5, method="lower")) if len(self.links.values) else 1.0
+
+    @cached_property
+    def derived(self) -> dict[Any, Any]:
+        """What has been worked out from it, kept so that folds and pipelines need not do so again."""
+        return {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {one.name: getattr(self, one.name) for one in fields(self)}
+
+    @cached_property
+    def word_columns(self) -> np.ndarray:
+        """The words that table methods get: the commonest, as many as a dense table can hold."""
+        most = min(_MOST_WORD_COLUMNS, _MOST_WORD_CELLS // len(self))
+        spread = np.bincount(self.words.columns, minlength=self.words.width)
+        return np.sort(np.argsort(-spread, kind="stable")[:most])
+
+    def schema_with_words(self, schema: Schema) -> Schema:
+        taken = {schema.target, *(column.name for column in schema.columns)}
+        words = (self.vocabulary[at] for at in self.word_columns)
+        added = (Column(f"{word} (word)" if word in taken else word) for word in words)
+        return replace(schema, columns=(*schema.columns, *added))
+
+    def table_with_words(self, table: Table) -> Table:
+        """The table of nodes, with a column of counts for each of `word_columns`."""
+        if not self.vocabulary:
+            return table
+        own = table.X.shape[1]
+        X = np.zeros((len(table), own + len(self.word_columns)))
+        X[:, :own] = table.X
+        counts = self.words.matrix[:, self.word_columns].tocoo()
+        X[counts.row, counts.col + own] = counts.data
+        return replace(table, X=X, schema=self.schema_with_words(table.schema))
+
+    def check(self) -> None:
+        require(isinstance(self.links, Sparse) and isinstance(self.words, Sparse), "network")
+        require(all(isinstance(texts, tuple) for texts in (self.ids, self.vocabulary)), "names")
+        require(all(isinstance(text, str) for text in (*self.ids, *self.vocabulary)), "names")
+        require(0 < len(self) <= len(self.links) == self.links.width, "links")
+        require((len(self.words), self.words.width) == (len(self), len(self.vocabulary)), "words")
+        require(isinstance(self.attributes, dict), "attributes")
+        for cells in self.attributes.values():
+            require(isinstance(cells, tuple) and len(cells) == 2, "attributes")
+            require_array(cells[0], np.uint8, (None,), "attributes")
+            require_array(cells[1], np.int64, (len(self) + 1,), "attributes")
+            require((cells[1][1:] >= cells[1][:-1]).all() and cells[1][0] == 0, "attributes")

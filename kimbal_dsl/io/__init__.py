@@ -1,0 +1,1 @@
+"""Finds, downloads and reads files into columns of raw cells."""

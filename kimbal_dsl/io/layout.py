@@ -1,0 +1,260 @@
+"""Finds the table among the first rows of a file or a sheet: its header, and what stands above it."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, filterfalse, pairwise
+from operator import itemgetter
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import counted
+from kimbal_dsl.io.limits import check_shape
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.raw import MISSING_WORDS, Row, column_names, missing_words, no_rows
+from kimbal_dsl.parsing.dates import is_date
+from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, is_gap_word, number_readings, tidy
+
+RULER = re.compile(r"[-+=:| ]*(---|===)[-+=:| ]*")  # As database clients draw under a header.
+_MOST_ROWS_ABOVE = 50
+_ROWS_JUDGED, _COLUMNS_JUDGED = 100, 60
+
+
+@dataclass(frozen=True)
+class Layout:
+    """`written` is the header as it stands, empty where there is none. Rows begin at line `start`.
+
+    A row must have `needed` cells. `unnamed` columns are dropped if they turn out to be empty.
+    """
+
+    names: list[str]
+    written: list[str]
+    start: int
+    needed: int
+    unnamed: frozenset[str]
+    notes: tuple[str, ...]
+
+    @cached_property
+    def words(self) -> frozenset[str]:
+        """The header's names, by which to find it again. Numbers would not tell it from a case."""
+        names = frozenset(cell.strip().lower() for cell in self.written) - {""}
+        return frozenset() if all(map(_is_value, names)) else names
+
+
+def filled(cells: Sequence[str]) -> int:
+    return sum(map(bool, map(str.strip, cells)))
+
+
+def usual_width(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
+    """The commonest number of cells above one, and how many rows have it."""
+    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
+    return widths.most_common(1)[0] if widths else (1, 0)
+
+
+def find_layout(
+    head: Sequence[Row], options: DataOptions, title: str, every_row: bool, unit: str = "line"
+) -> Layout:
+    """`unit` is what messages call the numbers of `head`'s rows."""
+    rows = [
+        (line, cells) for line, cells in head if line > (options.skip or 0) and any(map(str.strip, cells))
+    ]
+    rulers = [
+        line for line, cells in rows[:_MOST_ROWS_ABOVE] if all(map(RULER.fullmatch, filter(None, cells)))
+    ]
+    rows = [row for row in rows if row[0] not in rulers]
+    if not rows:
+        raise no_rows(title)
+    width = usual_width(cells for _, cells in rows)[0]
+    check_shape(title, 0, width)
+    body = _Body([cells for _, cells in rows if len(cells) == width], options)
+    at, is_header = _top_row(rows, body, options)
+    line, top = rows[at]
+    if is_header is None:
+        raise KimbalError(
+            f"{unit} {line:,} of {title} could be the names of the columns or the first case",
+            "say which with `header=true` or `header=false`",
+        )
+    written, start, notes = (top if is_header else []), line, []
+    if is_header:
+        start, given = _line_after(line, head), top
+        below = [cells for _, cells in rows[at + 1 :]]
+        if start in rulers:
+            start = _line_after(start, head)
+        elif len(below) > 3 and body.holds_units(below[0], every_row and not _joined(top, below[0])):
+            start, given = _line_after(rows[at + 1][0], head), _joined(top, below[0]) or top
+            if given is top:
+                notes.append(f"Skipped {unit} {rows[at + 1][0]:,}, which holds units or a second header.")
+            if below[1][0].startswith('{"ImportId"'):  # Qualtrics writes a third.
+                start = _line_after(rows[at + 2][0], head)
+        elif at and rows[at - 1][0] == line - 1 and (joined := _joined(rows[at - 1][1], top)):
+            at, given = at - 1, joined
+        elif _starts_with_row_names(top, below):
+            written = given = ["", *top]
+    else:
+        given = [""] * len(top)
+        if not options.names and options.header is None:
+            notes.append(
+                "There is no header, so the columns are `column_1` and so on. "
+                "`names=` names them, and `header=true` takes the first row."
+            )
+    if at:
+        notes.insert(0, f"Skipped {counted(at, unit)} above the table. `skip=` sets how many.")
+    needed = _reach(given if is_header else top)
+    if options.names:
+        if not needed <= len(options.names) <= len(given):
+            raise KimbalError(
+                f"`names=` has {counted(len(options.names), 'name')}, but {title} has {needed:,} columns",
+                "give one name for each column",
+            )
+        given = [*options.names, *[""] * (len(given) - len(options.names))]
+    names = column_names(given) if any(given) else [f"column_{at + 1}" for at in range(len(given))]
+    shown = given if any(given) else top
+    unnamed = frozenset(name for name, cell in zip(names, shown, strict=True) if not tidy(cell))
+    return Layout(names, written, start, needed, unnamed, tuple(notes))
+
+
+def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
+    """The names in a header of two rows with merged cells. None if either row names every column."""
+    upper, lower = ([cell.strip() for cell in cells] for cells in (upper, lower))
+    if len(upper) != len(lower) or filled(upper) < 2:
+        return None
+    used = [at for at, pair in enumerate(zip(upper, lower, strict=True)) if any(pair)]
+    if any(len({cells[at] for at in used} - {""}) == len(used) for cells in (upper, lower)):
+        return None
+    groups = list(accumulate(upper, _carried))
+    sizes, copies = Counter(groups[at] for at in used), Counter(lower)
+    return [
+        own if not name or (own and sizes[own] == 1) else name if copies[name] == 1 else f"{group} {name}"
+        for own, group, name in zip(upper, groups, lower, strict=True)
+    ]
+
+
+def _carried(last: str, cell: str) -> str:
+    return cell or last
+
+
+def _line_after(line: int, head: Sequence[Row]) -> int:
+    """Where the next row starts, since a header may have line breaks in it."""
+    return next((later for later, _ in head if later > line), line + 1)
+
+
+def _reach(cells: Sequence[str]) -> int:
+    """How many cells there are up to the last that is filled."""
+    return next((len(cells) - at for at, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+
+
+def _starts_with_row_names(header: list[str], below: list[list[str]]) -> bool:
+    """R's `write.table` gives the column of row names no cell in the header."""
+    return (
+        len(header) > 1
+        and all(len(cells) == len(header) + 1 for cells in below)
+        and any(cells[-1].strip() for cells in below)
+        and len({cells[0] for cells in below}) == len(below) > 1
+        and ([cells[0] for cells in below[:2]] == ["1", "2"] or not any(_is_value(one[0]) for one in below))
+    )
+
+
+def _is_value(cell: str) -> bool:
+    if PLAIN_NUMBER.fullmatch(cell):
+        return True
+    return not cell.isalpha() and (number_readings(cell) != (None, None) or is_date(cell))
+
+
+class _Body:
+    """What the columns hold further down, against which a row near the top is judged."""
+
+    def __init__(self, rows: list[list[str]], options: DataOptions) -> None:
+        self._gaps = {*missing_words(options.missing), *MISSING_WORDS}
+        width, rows = len(rows[0]) if rows else 0, rows[-_ROWS_JUDGED:]
+        edges = range(min(width, _COLUMNS_JUDGED)), range(max(width - _COLUMNS_JUDGED, 0), width)
+        self.span = max(map(filled, rows), default=1)
+        self._numeric: list[int] = []
+        self._words: dict[int, Counter[str]] = {}
+        self._copies = Counter(map(tuple, rows))
+        for at in sorted({*edges[0], *edges[1]}):
+            counts = Counter(filterfalse(self._gaps.__contains__, map(str.strip, map(itemgetter(at), rows))))
+            values = sum(count for cell, count in counts.items() if _is_value(cell))
+            if values and 2 * values >= counts.total():
+                self._numeric.append(at)
+            elif 2 * (len(counts) - 1) <= counts.total():
+                self._words[at] = counts
+
+    def _signs(self, cells: list[str]) -> tuple[list[str], int, int, int]:
+        """In numeric columns, its numbers and its count of words; in others, its known and new words."""
+        given = {at: cell for at, written in enumerate(cells) if (cell := written.strip()) not in self._gaps}
+        over_numbers = [given[at] for at in self._numeric if at in given]
+        numbers = list(filter(_is_value, over_numbers))
+        own = self._copies[tuple(cells)]
+        known = [counts[given[at]] > own for at, counts in self._words.items() if at in given]
+        return numbers, len(over_numbers) - len(numbers), sum(known), len(known) - sum(known)
+
+    def is_header(self, cells: list[str]) -> bool | None:
+        """None if there is no telling."""
+        numbers, words, known, new = self._signs(cells)
+        if words:
+            return len(numbers) + known <= words + new or (not known and len(set(cells)) == len(cells))
+        if not numbers:
+            return known <= new
+        counting = len(numbers) > 1 and _counts_up(numbers)
+        if not new:
+            return (
+                counting
+                and not known
+                and len(numbers) > 2
+                and numbers[0] in ("0", "1")
+                and len(numbers) == len(cells)
+            )
+        if known >= new or len(set(numbers)) < len(numbers):
+            return False
+        return True if counting or new > len(numbers) else None
+
+    def holds_units(self, cells: list[str], surely: bool) -> bool:
+        """A case to predict may have words for all its numbers, but hardly different ones."""
+        numbers, words, known, _ = self._signs(cells)
+        over_numbers = {cells[at].strip() for at in self._numeric if at < len(cells)} - self._gaps
+        if surely and sum(not is_gap_word(cell) for cell in over_numbers) < 2:
+            return False
+        return words > 0 and not numbers and not known
+
+
+def _counts_up(numbers: list[str]) -> bool:
+    """Whether they could be names such as 0, 1, 2 or 2019, 2020."""
+    return all(number.isdecimal() and len(number) < 10 for number in numbers) and all(
+        int(after) - int(before) == 1 for before, after in pairwise(numbers)
+    )
+
+
+def _top_row(rows: list[Row], body: _Body, options: DataOptions) -> tuple[int, bool | None]:
+    """Which row the table starts with, and whether that is its header."""
+    top = [cells for _, cells in rows[: 1 if options.skip is not None else _MOST_ROWS_ABOVE]]
+    wanted = {options.target or "", *options.keep, *options.drop, *options.categorical}
+    named = {tidy(name).casefold() for name in wanted if name and not _is_value(name)}
+    best, most, first_case = None, 0, None
+    for at, cells in enumerate(top):
+        names = {tidy(cell).casefold() for cell in cells} - {""}
+        if options.header is not False and not options.names and len(named & names) > 1:
+            return at, True
+        size = len(names) + (not cells[0].strip() and len(names) > 1)
+        remark = cells[0].lstrip().startswith(("#", "sep=")) and len(cells) != body.span
+        if remark or (filled(cells) == 1 and body.span > 1 and (cells[0].strip() or body.span > 2)):
+            continue
+        verdict = False if options.header is False else body.is_header(cells)
+        verdict = True if verdict is None and named & names else verdict
+        if verdict and size > most:
+            best, most = at, size
+        if verdict and size >= body.span:
+            break
+        # Export details such as `Rows,306` may look like a case, but are narrower than the table.
+        if not verdict and (filled(cells) > 2 or filled(cells) >= body.span):
+            first_case = at, verdict
+            break
+    if best is not None and (2 * most >= body.span or first_case is None):
+        return best, True
+    at = first_case[0] if first_case else 0
+    while at and filled(top[at - 1]) > 1 and len(top[at - 1]) == len(top[at]) and at - 1 != best:
+        at -= 1  # Cases with many empty cells.
+    if options.header is not None:
+        return at, options.header
+    verdict = first_case[1] if first_case else body.is_header(top[0])
+    return at, False if verdict is None and options.names else verdict

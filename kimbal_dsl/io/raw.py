@@ -1,0 +1,191 @@
+"""What every reader gives: named Arrow columns whose kinds are not yet decided."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from typing import Self
+
+import pyarrow as pa
+
+from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.parsing.arrow import strings
+from kimbal_dsl.parsing.spelling import LARGEST_EXACT, TRUTHS, Mark, folded, number_in, tidy
+
+_SHEET_ERRORS = ("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!")
+MISSING_WORDS = ("?", "NA", "<null>", "NULL", "\\N", "NaN", "nan", "NaT", "<NA>", *_SHEET_ERRORS)
+ROW_NAMES = "row_names"
+CELLS_A_BATCH = 1 << 17
+_MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
+
+Row = tuple[int, list[str]]  # The number of its first line, and its cells.
+
+
+@dataclass(frozen=True)
+class Style:
+    """How a source writes numbers and dates. A `mark` that the user did not give yields to a column's own."""
+
+    mark: Mark | None = "."
+    mark_given: bool = False
+    dates: str | None = None
+
+    @classmethod
+    def of(cls, options: DataOptions, found: Mark | None) -> Self:
+        if options.decimal is None:
+            return cls(found, False, options.dates)
+        if options.decimal not in _MARKS:
+            raise KimbalError(
+                f"`{options.decimal}` cannot be a decimal mark", "write `decimal=point` or `decimal=comma`"
+            )
+        return cls(_MARKS[options.decimal], True, options.dates)
+
+
+USUAL = Style()
+
+
+def numbered(rows: Sequence[int]) -> list[str]:
+    return [f"row {row + 1:,}" for row in rows]
+
+
+@dataclass(frozen=True, eq=False)
+class RawTable:
+    """`title` names the source in messages, and `target` is the column that it declares, if any.
+
+    A column of strings, or a dictionary of them, may turn out to be numbers, dates or categories. Any other
+    type is taken at its word. `typed` says that the source could have held numbers and categories as such,
+    so that a dictionary is categorical and whole numbers kept as text are codes, unless declared `numeric`.
+    `places(rows)` says where rows stand in the source, such as `line 12`; it may read the file again.
+    `header` holds the names as they were written.
+    """
+
+    title: str
+    columns: dict[str, pa.ChunkedArray]
+    rows: int
+    target: str | None = None
+    typed: bool = False
+    style: Style = USUAL
+    notes: tuple[str, ...] = ()
+    places: Callable[[Sequence[int]], list[str]] = numbered
+    numeric: frozenset[str] = frozenset()
+    not_inputs: frozenset[str] = frozenset()
+    header: Sequence[object] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Batches:
+    """An opened file. `start` is its table without columns.
+
+    `at_once()` gives the whole columns, where there is a quicker way to them than through the batches.
+    """
+
+    start: RawTable
+    batches: Iterable[pa.RecordBatch]
+    unnamed: frozenset[str] = frozenset()
+    has_footer: bool = False
+    at_once: Callable[[], dict[str, pa.ChunkedArray] | None] = lambda: None
+
+
+class Irregular(Exception):
+    """A quick reader would not read this as `csv` does."""
+
+
+def tidy_name(name: object) -> str:
+    return " ".join(tidy(str(name)).split())
+
+
+def column_names(header: Iterable[object]) -> list[str]:
+    """A distinct name for each column: blanks are named by position, and repeats are numbered."""
+    written = list(map(tidy_name, header))
+    if all(written) and len(set(written)) == len(written):
+        return written
+    reserved, names, copies = set(written), dict[str, None](), Counter[str]()
+    for position, name in enumerate(written):
+        stem = name or (f"column_{position + 1}" if position else ROW_NAMES)
+        unique = stem
+        while unique in names or (unique != name and unique in reserved):
+            copies[stem] += 1
+            unique = f"{stem}_{copies[stem] + 1}"
+        names[unique] = None
+    return list(names)
+
+
+def match_columns(wanted: Iterable[str], names: Collection[str], title: str) -> dict[str, str]:
+    """The source's own spelling of each wanted name that it has, whatever its letter case or spacing."""
+    exact, alike, found = dict.fromkeys(wanted), dict[str, list[str]](), {}
+    present = set(names)
+    if not present.issuperset(exact):
+        for name in names:
+            alike.setdefault(_name_key(name), []).append(name)
+    for name in exact:
+        matches = (
+            [name] if name in present else [one for one in alike.get(_name_key(name), ()) if one not in exact]
+        )
+        if matches[1:]:
+            raise KimbalError(f"`{name}` could be any of {listed(matches)} in {title}", "spell it exactly")
+        if matches:
+            found[name] = matches[0]
+    return found
+
+
+def _name_key(name: str) -> str:
+    """R and SQL exports write `blood pressure` as `blood.pressure` or `blood_pressure`."""
+    return re.sub(r"[\s._]+", " ", tidy(name).casefold())
+
+
+def find_column(name: str, names: Collection[str], title: str) -> str:
+    if (found := match_columns([name], names, title).get(name)) is None:
+        raise KimbalError(f"{title} has no column `{name}`", suggest(name, names))
+    return found
+
+
+def no_rows(title: str) -> KimbalError:
+    return KimbalError(f"{title} has no rows", "give the columns' names, then a row for each case")
+
+
+def positions(texts: Sequence[str], known: Sequence[str]) -> list[int]:
+    """Each text's place in `known`, or -1. If need be, `1.0` finds `1`, and `YES` or `true` finds `Yes`.
+
+    `501` finds `00501`, unless the known codes differ in length, so that their zeros tell them apart.
+    """
+    exact = {text: position for position, text in enumerate(known)}
+    if all(text in exact for text in texts):
+        return [exact[text] for text in texts]
+    digits = [text for text in known if text.isdecimal()]
+    zeros_count = len(set(map(len, digits))) > 1 and any(text[0] == "0" != text for text in digits)
+    truths = TRUTHS | {"t": "1", "f": "0"}
+    is_flag = sorted(truths.get(text.lower(), text) for text in known) == ["0", "1"]
+
+    def meaning(text: str) -> float | str:
+        text = tidy(text)
+        text = truths.get(folded(text).lower(), text) if is_flag else text
+        if (number := number_in(text)) is None or abs(number) >= LARGEST_EXACT:
+            return folded(text)
+        return text.removesuffix(".0") if zeros_count else number
+
+    loose: dict[float | str, int] = {}
+    for text, position in exact.items():
+        key = meaning(text)
+        loose[key] = -1 if key in loose else position
+    return [exact[text] if text in exact else loose.get(meaning(text), -1) for text in texts]
+
+
+def row_places(rows: Iterable[tuple[int, object]], wanted: Sequence[int], unit: str) -> list[str]:
+    """For `RawTable.places`. Each of `rows` has its number first."""
+    numbers = [number for number, _ in islice(rows, max(wanted, default=-1) + 1)]
+    return [f"{unit} {numbers[row]:,}" if row < len(numbers) else f"row {row + 1:,}" for row in wanted]
+
+
+def missing_words(given: Iterable[str] | None) -> frozenset[str]:
+    """The user's words or the usual ones. An empty cell is always missing."""
+    return frozenset(("", *map(tidy, MISSING_WORDS if given is None else given)))
+
+
+def text_batches(rows: Iterator[Row], names: list[str]) -> Iterator[pa.RecordBatch]:
+    """Rows of text as Arrow's columns. There is always a first batch, to carry the names."""
+    size, first = max(64, CELLS_A_BATCH // len(names)), True
+    while (some := [cells for _, cells in islice(rows, size)]) or first:
+        columns = zip(*some, strict=True) if some else [()] * len(names)
+        yield pa.RecordBatch.from_arrays(list(map(strings, columns)), names)
+        first = False

@@ -1,0 +1,151 @@
+"""`vote weighted` and `vote chi2`: every rule that matches adds its weight to its class."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from statistics import NormalDist
+from typing import Annotated
+
+import numpy as np
+
+from kimbal_dsl.core.params import Share
+from kimbal_dsl.core.serialization import require, stored
+from kimbal_dsl.methods.association.default import (
+    PRIOR_ROWS,
+    check_default,
+    choose_default,
+    default_text,
+    unmatched_classes,
+)
+from kimbal_dsl.methods.association.mined import Mined
+from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.rules.votes import LAST, add_ballots
+from kimbal_dsl.table import Schema
+
+# Weights are whole points, so that their sum is the same in any order, here and in SQL.
+_POINTS_A_UNIT, _MOST_POINTS = 10_000, 2**52
+_POINTS, _RIGHT, _WRONG = range(3)
+
+
+@stored("weighted-vote")
+@dataclass(frozen=True, eq=False)
+class WeightedVote(Model):
+    """The class with the most `points` from matching rules wins, the earlier class on a tie.
+
+    `default` is the class where no rule matches, chosen from the class counts in `default_counts`.
+    """
+
+    rules: RuleTable
+    default: int
+    default_counts: np.ndarray
+
+    @cached_property
+    def points(self) -> np.ndarray:
+        """Each rule's weight as a whole number, at least 1."""
+        return np.rint(np.multiply(self.rules.weight, _POINTS_A_UNIT)).astype(np.int64)  # type: ignore[arg-type]
+
+    @cached_property
+    def _ballots(self) -> tuple[np.ndarray, np.ndarray]:
+        """The rules from weakest to strongest, and each one's points with their right and wrong parts."""
+        rules, points = self.rules, self.points
+        each = points / (rules.covered + PRIOR_ROWS)
+        ballots = np.column_stack([points, each * rules.count, each * (rules.covered - rules.count)])
+        return np.argsort(-points, kind="stable")[::-1].copy(), ballots
+
+    def predict(self, X: np.ndarray) -> Prediction:
+        totals = self.rules.totals
+        prior, others = totals / totals.sum(), np.maximum(totals.sum() - totals, 1)
+        fallback = (self.default_counts + PRIOR_ROWS * prior) / (self.default_counts.sum() + PRIOR_ROWS)
+        labels, rule = np.empty(len(X), np.int32), np.empty(len(X), np.int32)
+        proba = np.empty((len(X), len(totals)))
+        for rows, sums in add_ballots(self.rules, *self._ballots, X):
+            winner, rule[rows] = _winners(sums)
+            points, right, wrong = sums[..., _POINTS], sums[..., _RIGHT], sums[..., _WRONG]
+            cast, spread = points.sum(0), wrong / others[:, None]
+            mass = right + totals[:, None] * (spread.sum(0) - spread)
+            mass += prior[:, None] * (cast - right.sum(0) - wrong.sum(0))
+            labels[rows] = np.where(cast > 0, winner, self.default)
+            proba[rows] = np.where(cast > 0, mass / np.maximum(cast, 1), fallback[:, None]).T
+        return Prediction(labels, proba, rule)
+
+    def rule_table(self) -> RuleTable:
+        return self.rules
+
+    def explain(self, X: np.ndarray) -> list[str]:
+        reasons, default = [], default_text(self.rules, self.default)
+        for _, sums in add_ballots(self.rules, *self._ballots, X):
+            strongest, points = _winners(sums)[1].tolist(), sums[..., _POINTS]
+            texts = {rule: self.rules.text(rule) for rule in set(strongest) if rule >= 0}
+            shares = points.max(0) / np.maximum(points.sum(0), 1)
+            reasons += [
+                f"{texts[rule]} (strongest rule; its class has {share:.0%} of the vote)"
+                if rule >= 0
+                else default
+                for rule, share in zip(strongest, shares.tolist(), strict=True)
+            ]
+        return reasons
+
+    def check(self) -> None:
+        check_default(self.rules, self.default, self.default_counts)
+        weight = self.rules.weight
+        sound = weight is not None and (weight >= 1 / _POINTS_A_UNIT).all()
+        require(sound and np.sum(weight) <= 2 * _MOST_POINTS / _POINTS_A_UNIT, "rule weights")  # type: ignore[arg-type]
+
+    def check_input(self, schema: Schema) -> None:
+        self.rules.check_input(schema)
+
+
+def _winners(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each row's class with the most points, and that class's strongest rule or -1."""
+    winner = sums[..., _POINTS].argmax(0)
+    return winner, sums[winner, np.arange(len(winner)), LAST].astype(np.int32) - 1
+
+
+def _vote(mined: Mined, weight: np.ndarray, context: Context) -> WeightedVote:
+    scale = min(_POINTS_A_UNIT, _MOST_POINTS / max(weight.sum(), 1))
+    rules = replace(mined.rules, weight=np.maximum(np.rint(weight * scale), 1) / _POINTS_A_UNIT)
+    return WeightedVote(rules, *choose_default(mined, unmatched_classes(mined), context))
+
+
+@method("vote")
+def weighted(mined: Mined, context: Context) -> WeightedVote:
+    """Let every rule that matches a row vote for its class, with more weight for a surer rule.
+
+    A rule's weight is its confidence, to four decimals. The greatest sum wins, and the earlier class on a
+    tie. A class with many similar rules gains by them, so prune first, as with `prune coverage(times=4)`.
+    The default class is as for `vote first`. The scores are ours: the weighted mean of the matching rules'
+    smoothed class shares, with a rule's mistakes shared among the other classes by their size.
+    """
+    return _vote(mined, mined.rules.confidence, context)
+
+
+@method("vote", example="vote chi2(level=1%)")
+def chi2(
+    mined: Mined,
+    context: Context,
+    *,
+    level: Annotated[float, Share("The significance level at which a rule must favour its class.")] = 0.05,
+) -> WeightedVote:
+    """Let every rule that matches a row vote for its class with CMAR's weighted χ².
+
+    A rule's weight is its χ² squared, over the greatest χ² that its numbers of rows would allow, to four
+    decimals. As in CMAR, a rule is dropped unless it makes its class more likely and its χ² passes the test
+    at `level`; `level=100%` asks only the former. Ties, the default class and the scores are as for
+    `vote weighted`. CMAR in full is `mine car | prune redundant | prune coverage(times=4) | vote chi2`,
+    except that it makes the test before the cover.
+    """
+    rules = mined.rules
+    rows, own = float(rules.totals.sum()), rules.totals[rules.label].astype(np.float64)
+    covered = rules.covered.astype(np.float64)
+    excess = rules.count * rows - covered * own
+    scale = rows / np.maximum(covered * own * (rows - covered) * (rows - own), 1)
+    statistic = excess**2 * scale
+    kept = np.flatnonzero((excess > 0) & (statistic >= NormalDist().inv_cdf(level / 2) ** 2))
+    greatest = ((np.minimum(covered, own) * rows - covered * own) ** 2 * scale)[kept]
+    passed = mined.take(kept)
+    if np.count_nonzero(np.bincount(passed.rules.label)) < np.count_nonzero(np.bincount(rules.label)):
+        passed = replace(
+            passed, remedy="a higher `level` for the χ² test, or `vote weighted`", rare_remedy=""
+        )
+    return _vote(passed, statistic[kept] ** 2 / greatest, context)

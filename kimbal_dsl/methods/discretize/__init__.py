@@ -1,1 +1,0 @@
-"""Turning columns into the conditions that rules are made of."""

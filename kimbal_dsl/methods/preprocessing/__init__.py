@@ -1,0 +1,1 @@
+"""Changes of columns: standardisation, discretization, PCA and feature selection."""

@@ -1,1 +1,0 @@
-"""Methods that keep fewer columns."""

@@ -1,0 +1,1 @@
+"""Parses the text of cells into numbers, dates and categories."""

@@ -1,0 +1,1 @@
+"""Data profiling: identifiers, target leakage and duplicate rows."""

@@ -1,0 +1,211 @@
+"""Which columns are worth learning from, and whether the target holds classes."""
+
+import re
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.raw import ROW_NAMES
+from kimbal_dsl.parsing.codes import always_codes, named_as_codes
+from kimbal_dsl.parsing.spelling import number_in
+from kimbal_dsl.profiling.report import ColumnReport
+from kimbal_dsl.schema.fields import CATEGORICAL, DATE, NUMERIC, Field, recode
+
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$")
+_PERSON_NAME = re.compile(
+    r"mrn|(patient|subject|participant|person|customer|client|user|account)[\W_]?(id|no\.?|number|code)?"
+    r"|mã[\W_](số|bn|bệnh nhân|kh|khách hàng)",
+    re.IGNORECASE,
+)
+_SERIAL = re.compile(r"(\D+)(\d{1,18})")
+_ROW_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
+_OUTCOME_NAME = re.compile(
+    r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
+    re.IGNORECASE,
+)
+_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
+_NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]|null|\.", re.IGNORECASE)
+_FEW_VALUES = 20
+_MOST_NUMERIC_CLASSES = 50
+_CONSTANT = "the same in every row"
+IDENTIFIER = "an identifier"
+
+
+class NoClasses(KimbalError):
+    """The target holds no classes. `likely` are the columns that might, best first."""
+
+    def __init__(self, cause: str, fix: str, likely: tuple[str, ...] = ()) -> None:
+        super().__init__(cause, fix)
+        self.likely = likely
+
+
+def names_an_outcome(name: str) -> bool:
+    return bool(_OUTCOME_NAME.fullmatch(name))
+
+
+def names_an_id(name: str) -> bool:
+    return bool(_ID_NAME.search(name) or _PERSON_NAME.fullmatch(name))
+
+
+def names_rows(name: str) -> bool:
+    return bool(_ROW_NAME.fullmatch(name))
+
+
+def names_a_date(name: str) -> bool:
+    return bool(_DATE_NAME.search(name))
+
+
+def describe_columns(
+    fields: list[Field], options: DataOptions, not_inputs: frozenset[str]
+) -> list[ColumnReport]:
+    """Each column's kind, and whether it is used."""
+    asked_for = {*options.keep, *options.categorical, *options.numeric}
+    reports = []
+    for position, field in enumerate(fields):
+        kind, reason = _judge(field, may_count_rows=position == 0 and len(fields) > 2)
+        if field.name in options.drop:
+            reason = "named in `drop=`"
+        elif field.name in asked_for:
+            kind, reason = field.kind, ""
+        elif field.name in not_inputs:
+            reason = "not among the file's `@inputs`"
+        reports.append(ColumnReport(field.name, kind, field.missing, not reason, reason))
+    if any(report.used for report in reports):
+        return reports
+    # A constant is harmless, and lets a table with nothing else still give the classes' shares.
+    return [replace(one, used=True, reason="") if one.reason == _CONSTANT else one for one in reports]
+
+
+def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
+    """The column's kind, and the reason to leave it out if there is one."""
+    cells = field.cells
+    present = len(cells) - field.missing
+    if not present:
+        return field.kind, "empty"
+    if field.kind == DATE:
+        return DATE, "a date"
+    if present == len(cells) and cells[0] == cells[-1] and cells.min() == cells.max():
+        return field.kind, _CONSTANT
+    if _named_as_identifier(field, present):
+        return "identifier", IDENTIFIER
+    if may_count_rows and field.kind == NUMERIC and _counts_rows(cells):
+        return "identifier", "the row number"
+    if field.name == "column_1" and field.kind == NUMERIC and _holds_serial_numbers(cells):
+        return "identifier", IDENTIFIER
+    if field.kind == NUMERIC and _holds_long_keys(field):
+        return "identifier", IDENTIFIER
+    texts = field.categories or ()
+    if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
+        is_prose = sum(" " in text for text in texts) > len(texts) / 2
+        return ("text", "free text") if is_prose else ("identifier", IDENTIFIER)
+    if len(texts) > max(_FEW_VALUES, present / 10) and _are_serials(texts) and not always_codes(field.name):
+        return "identifier", IDENTIFIER
+    return field.kind, ""
+
+
+def _are_serials(texts: tuple[str, ...]) -> bool:
+    """One prefix and a number that counts from one or is long, as in `P1` or `BN0017` but not `E10`."""
+    parts = [match.groups() for match in map(_SERIAL.fullmatch, texts) if match]
+    if len(parts) < len(texts) or len({prefix for prefix, _ in parts}) > 1:
+        return False
+    first = min((number for _, number in parts), key=int)
+    return int(first) % 100 == 1 or len(first) > 3 or (len(first) == 3 and first[0] == "0")
+
+
+def _named_as_identifier(field: Field, present: int) -> bool:
+    """An id may repeat, as a patient's does over visits; with only a few values it is a real category."""
+    if not (names_rows(field.name) or names_an_id(field.name)):
+        return False
+    values = np.unique(field.cells[~np.isnan(field.cells)])
+    if (values != np.floor(values)).any():
+        return False
+    if names_rows(field.name):
+        return len(values) == present
+    return len(values) > min(max(_FEW_VALUES, present / 100), present / 2)
+
+
+def _holds_long_keys(field: Field) -> bool:
+    """Many whole numbers of one length, ten digits or more, as those of cards and telephones are."""
+    if field.cells[0] < 1e9 or named_as_codes(field.name) is False or np.fmin.reduce(field.cells) < 1e9:
+        return False
+    values = np.unique(field.cells[np.isfinite(field.cells)])
+    return len(values) > _FEW_VALUES and values[-1] < 10 * values[0] < 1e21 and not (values % 1).any()
+
+
+def _holds_serial_numbers(cells: np.ndarray) -> bool:
+    """Long whole numbers that hardly repeat, which is all that marks an id in a file with no header."""
+    whole = len(cells) >= 50 and (cells == np.floor(cells)).all() and cells.min() >= 0
+    return bool(whole and np.median(cells) >= 100_000 and len(np.unique(cells)) > 0.9 * len(cells))
+
+
+def _counts_rows(cells: np.ndarray) -> bool:
+    """Whether it rises by one, but for a few gaps. In a file sorted by class, that gives the class away."""
+    if len(cells) < 50 or not np.isfinite(cells).all() or (cells[1:50] <= cells[:49]).any():
+        return False
+    steps = np.diff(cells)
+    return bool((steps >= 1).all() and (steps == 1).mean() >= 0.8)
+
+
+def merge_equal_numbers(labels: Field) -> Field:
+    """Labels `1` and `1.0` as one class, under the shorter spelling. `01` is another."""
+    texts = labels.categories or ()
+    if not texts or any(number_in(text) is None for text in texts):
+        return labels
+    values = [text if re.fullmatch(r"0\d+|\d{16,}", text) else float(text) for text in texts]
+    spelling: dict[float | str, str] = {}
+    for value, text in zip(values, texts, strict=True):
+        spelling[value] = min(spelling.get(value, text), text, key=len)
+    position = {value: code for code, value in enumerate(spelling)}
+    cells = recode(labels.cells, [position[value] for value in values])
+    return Field(labels.name, CATEGORICAL, cells, tuple(spelling.values()))
+
+
+def without_gap_words(labels: Field) -> Field:
+    """A rare `n/a` among the labels as missing. Left as a class, it would be the positive one."""
+    texts = labels.categories or ()
+    gaps = [at for at, text in enumerate(texts) if _NO_LABEL.fullmatch(text)]
+    if not gaps or len(texts) - len(gaps) < 2 or np.isin(labels.cells, gaps).mean() > 0.05:
+        return labels
+    kept = [text for at, text in enumerate(texts) if at not in gaps]
+    cells = recode(labels.cells, [kept.index(text) if text in kept else np.nan for text in texts])
+    return Field(labels.name, CATEGORICAL, cells, tuple(kept))
+
+
+def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> None:
+    """Refuse a target with under two classes or, unless `forced`, one that is a measurement or an id."""
+    classes = labels.categories or ()
+    if not classes:
+        cause, fix = "is empty", "fill it in"
+    elif len(classes) == 1:
+        cause, fix = f"has only one class, `{classes[0]}`", "add rows of another class"
+    elif not forced and _too_varied(classes, len(labels.cells)):
+        cause = f"has {len(classes):,} different values in {len(labels.cells):,} rows: too many for classes"
+        fix = "group its values into classes"
+    else:
+        return
+    sizes = {field.name: len(np.unique(field.cells[~np.isnan(field.cells)])) for field in others}
+    most = min(_FEW_VALUES, max(2, len(labels.cells) // 2))
+    likely = sorted(
+        (name for name, size in sizes.items() if 2 <= size <= most),
+        key=lambda name: (not names_an_outcome(name), sizes[name]),
+    )
+    advice = f"{fix}, or name another column with `target=`"
+    fix = f"{advice}; likely class columns: {listed(likely)}" if likely else advice
+    raise NoClasses(f"the target `{labels.name}` {cause}", fix, tuple(likely))
+
+
+def _too_varied(classes: tuple[str, ...], rows: int) -> bool:
+    count = len(classes)
+    numbers = [number for number in map(number_in, classes) if number is not None]
+    if len(numbers) > count / 2 and not all(number.is_integer() for number in numbers):
+        return count > min(_FEW_VALUES, max(2, rows / 2))
+    return count > min(max(5, rows / 2), max(100, rows / 10)) or len(numbers) > _MOST_NUMERIC_CLASSES
+
+
+def rarest(y: np.ndarray) -> int:
+    """The class with the fewest rows. A tie goes to the last, which is `1`, `yes` or `True`."""
+    counts = np.bincount(y)
+    return len(counts) - 1 - int(counts[::-1].argmin())

@@ -1,0 +1,1 @@
+"""Pinned specs: a run written out so that another can repeat it."""

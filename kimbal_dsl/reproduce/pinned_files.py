@@ -1,0 +1,182 @@
+"""The files of a pinned spec: names that say nothing of this machine, and finding them again on another."""
+
+import json
+import os
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path, PurePath
+
+import msgspec
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.files import replacing, write_text
+from kimbal_dsl.io.checksums import file_hash
+from kimbal_dsl.io.downloads import is_url, public_url
+from kimbal_dsl.io.paths import locate, locate_test
+from kimbal_dsl.io.raw import RawTable
+from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.language.parser import parse
+from kimbal_dsl.language.tree import Argument, Call, List, Spec, Value, Word
+from kimbal_dsl.language.verbs import VERBS
+from kimbal_dsl.plan.study import IN_MEMORY, Study, Trial
+from kimbal_dsl.reproduce.explicit import with_defaults
+from kimbal_dsl.store.layout import Layout
+from kimbal_dsl.store.record import RunRecord
+
+MARK = "# Pinned by kimbal."
+
+
+class PinnedFiles:
+    """`unsaved` holds the keys of data sets that came from memory and have no file."""
+
+    def __init__(self, study: Study, record: RunRecord, layout: Layout, frame: RawTable | None) -> None:
+        self._study, self._layout, self._folder = study, layout, study.plan.source.folder
+        self._paths: dict[str, Path] = {}
+        self._hash = cache(file_hash)
+        keys = [dataset.key for dataset in record.datasets]
+        self._frame = None if frame is None else _save_frame(frame, study, layout.path, keys[0])
+        self.unsaved = keys if frame is None and _is_in_memory(study.trials[0]) else []
+
+    def data_calls(self, experiment: int) -> Iterator[Call]:
+        trials = {t.source.label: t for t in self._study.trials if t.experiment == experiment}
+        return map(self._data_call, trials.values())
+
+    def _data_call(self, trial: Trial) -> Call:
+        name, options, files = trial.source.call.name, trial.source.options, trial.dataset.files
+        schema = trial.dataset.table.schema
+        given = {str(argument.key): argument.value for argument in trial.source.call.arguments}
+        for key, text in (("target", schema.target), ("positive", schema.classes[schema.positive])):
+            if len(text.splitlines()) == 1:
+                given.setdefault(key, Word.of(text))
+        edges = () if options.edges is None else (locate(options.edges, self._folder, quoted=True),)
+        if options.edges is not None:
+            given["edges"] = self._name(Word(options.edges, quoted=True), *edges)
+        if not _is_in_memory(trial):
+            name = self._name(name, locate(name.text, self._folder, quoted=name.quoted))
+        elif self._frame:
+            name, files = Word(self._frame.name, quoted=True), (self._frame, *edges)
+        if files:
+            given["sha256"] = self._hashes(files)
+        parameters = VERBS["data"].parameters
+        arguments = [Argument(Word(key), value) for key, value in given.items()]
+        return Call(name, with_defaults(arguments, parameters, {n: p.default for n, p in parameters.items()}))
+
+    def eval_options(self, options: Sequence[Argument]) -> list[Argument]:
+        paths: list[Path] = []
+
+        def pinned(value: Value) -> Value:
+            if isinstance(value, List):
+                return List(tuple(map(pinned, value.items)))
+            word = value if isinstance(value, Word) else Word(str(value))
+            paths.append(locate_test(word.text, self._folder))
+            return self._name(replace(word, quoted=bool(Path(word.text).suffix)), paths[-1])
+
+        kept = [replace(o, value=pinned(o.value)) if str(o.key) == "test" else o for o in options]
+        kept = [option for option in kept if str(option.key) != "sha256"]
+        return [*kept, Argument(Word("sha256"), self._hashes(paths))] if paths else kept
+
+    def _hashes(self, files: Sequence[Path]) -> Value:
+        hashes = tuple(Word(self._hash(file), quoted=True) for file in files)
+        return List(hashes) if hashes[1:] else hashes[0]
+
+    def _name(self, written: Word, path: Path) -> Word:
+        """A path that stays under the spec's folder is kept; any other shrinks to the file's name."""
+        if is_url(written.text):
+            return Word(public_url(written.text), quoted=True)
+        if not written.quoted and path != self._folder / written.text:
+            return Word.of(written.text)
+        path, relative = Path(os.path.abspath(path)), PurePath(os.path.expanduser(written.text))
+        stays_under = relative.parts and not relative.anchor and ".." not in relative.parts
+        endings = ("/".join(path.parts[-length:]) for length in range(1, len(path.parts)))
+        names = [*[relative.as_posix()] * bool(stays_under), *endings]
+        name = next((name for name in names if self._paths.get(name, path) == path), names[-1])
+        self._paths[name] = path
+        return Word(name, quoted=True)
+
+    def write_sources(self) -> None:
+        """The way from the run folder to each file, so that the pinned spec also runs where it lies."""
+        ways = {}
+        for name, path in self._paths.items():
+            with suppress(ValueError):  # There is none to another drive.
+                ways[name] = Path(os.path.relpath(path.resolve(), self._layout.path.resolve())).as_posix()
+        if ways:
+            write_text(self._layout.sources_file, json.dumps(ways, indent=2) + "\n")
+        else:
+            self._layout.sources_file.unlink(missing_ok=True)
+
+
+def _is_in_memory(trial: Trial) -> bool:
+    return trial.source.call.name is IN_MEMORY
+
+
+def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
+    """Columns that the run left out are saved empty: they may be the ones that name people."""
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    needed: set[str | None] = set()
+    for dataset, setting in {(trial.dataset, trial.setting) for trial in study.trials}:
+        evaluation = setting.splitter.evaluation
+        needed |= {dataset.report.target, evaluation.group, evaluation.time}
+        needed |= set(frame.columns) if dataset.links else {c.name for c in dataset.report.columns if c.used}
+    columns = {
+        name: cells if name in needed else pa.nulls(frame.rows, pa.string())
+        for name, cells in frame.columns.items()
+    }
+    path = folder / f"frame-{key[:8]}.parquet"
+    with replacing(path) as partial:
+        pq.write_table(pa.table(columns), partial)
+    return path
+
+
+def file_words(spec: Spec) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
+    """Each name of a source, an `edges=` file or a `test=` file, with the arguments that stand beside it."""
+
+    def named(key: str, arguments: tuple[Argument, ...]) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
+        for value in (argument.value for argument in arguments if str(argument.key) == key):
+            words = value.items if isinstance(value, List) else (value,)
+            yield from ((word, arguments) for word in words if isinstance(word, Word))
+
+    for stage in (stage for statement in spec.statements for stage in statement.stages):
+        if stage.verb.text == "eval":
+            yield from named("test", stage.options)
+        for call in stage.items if stage.verb.text == "data" else ():
+            if isinstance(call, Call):
+                yield call.name, call.arguments + stage.options
+                yield from named("edges", call.arguments + stage.options)
+
+
+def located(source: SpecText, place: Path | None = None) -> SpecText:
+    """A pinned spec, with the path of each file that does not lie where it says. Any other spec as it is.
+
+    `place`, a folder or one of the files, is looked in first.
+    """
+    if place is None and MARK not in source.text:
+        return source
+    try:
+        spec = parse(source)
+    except KimbalError:
+        return source
+    layout, ways = Layout(source.folder), {}
+    with suppress(OSError, msgspec.DecodeError):
+        ways = msgspec.json.decode(layout.sources_file.read_bytes(), type=dict[str, str])
+    run_files = [layout.results_file, layout.data_file("").parent] if ways else []
+    words = {word.span: word for word, _ in file_words(spec) if word.quoted and not is_url(word.text)}
+    text = source.text
+    for span in sorted(filter(None, words), reverse=True):
+        name = words[span].text
+        names = (name, PurePath(name).name)
+        places = [source.folder / n for n in names if source.folder / n not in run_files]
+        places += [source.folder / ways[name]] if name in ways else []
+        places += map(Path, names)
+        if place is not None:
+            is_the_file = place.name == names[1] or (
+                place.is_file() and len({w.text for w in words.values()}) == 1
+            )
+            places = [*(place / n for n in names), *[place] * is_the_file, *places]
+        found = next((path for path in places if os.path.exists(path)), None)
+        if found is not None and found != source.folder / name:
+            text = f"{text[: span.start]}{Word(str(found.resolve()), quoted=True)}{text[span.end :]}"
+    return replace(source, text=text)

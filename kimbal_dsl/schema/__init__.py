@@ -1,0 +1,1 @@
+"""Infers what each column holds, and applies a fitted schema to new rows."""

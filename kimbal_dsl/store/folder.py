@@ -1,0 +1,191 @@
+"""Reads a run folder. Nothing in it can run code, and damage is reported as a KimbalError."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import msgspec
+
+from kimbal_dsl.core import serialization
+from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.language.mistaken import refuse_other_kind
+from kimbal_dsl.methods.pipeline import FittedPipeline
+from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.rules.held_out import TestedRules
+from kimbal_dsl.store.layout import Layout
+from kimbal_dsl.store.ranking import best_of
+from kimbal_dsl.store.record import FORMAT, Result, RunRecord
+from kimbal_dsl.store.stored_data import StoredData
+from kimbal_dsl.table import Table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class _Header(msgspec.Struct):
+    kimbal_run_format: int
+
+
+def is_run_folder(path: Path) -> bool:
+    try:
+        msgspec.json.decode(Layout(path).record_file.read_bytes(), type=_Header)
+    except (OSError, msgspec.DecodeError):
+        return False
+    return True
+
+
+def load_model(path: Path) -> FittedPipeline:
+    registry()  # Importing the methods is what makes their classes known.
+    return serialization.load(path, FittedPipeline)
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Path]:
+    try:
+        yield path
+    except KimbalError:
+        raise
+    except (OSError, ValueError, RecursionError, msgspec.DecodeError) as error:
+        raise KimbalError(f"`{path}` is missing or damaged ({error})", "run the spec again") from error
+
+
+class RunFolder(Layout):
+    """`record` is read once; during a live run, pass the results that events bring."""
+
+    @cached_property
+    def record(self) -> RunRecord:
+        if not self.record_file.is_file():
+            refuse_other_kind(self.path, "a run")
+            raise KimbalError(f"`{self.path}` is not a run folder", "name a folder that `kimbal run` wrote")
+        with _reading(self.record_file) as path:
+            text = path.read_bytes()
+            serialization.require_known_format(
+                msgspec.json.decode(text, type=_Header).kimbal_run_format, FORMAT, path
+            )
+            record = msgspec.json.decode(text, type=RunRecord)
+            for result in record.results:
+                size = len(result.classes)
+                serialization.require(0 <= result.dataset < len(record.datasets), "data set")
+                serialization.require(result.metrics.keys() <= METRICS.keys(), "metric")
+                serialization.require(
+                    [len(row) for row in result.confusion] in ([], [size] * size), "confusion matrix"
+                )
+            serialization.require(
+                all(0 <= e.result < len(record.results) for e in record.expectations), "expectation"
+            )
+        return record
+
+    @property
+    def spec(self) -> str:
+        with _reading(self.spec_file) as path:
+            return path.read_text(encoding="utf-8")
+
+    def data(self, result: Result) -> StoredData:
+        """The data as the result saw it: a table method on a graph gets a column for each word."""
+        data = self.stored_data(result)
+        if data.links is None or not any(_takes_table(stage) for stage in result.stages):
+            return data
+        return replace(data, table=data.links.table_with_words(data.table))
+
+    def stored_data(self, result: Result) -> StoredData:
+        registry()
+        return serialization.load(self.data_file(self.record.datasets[result.dataset].key), StoredData)
+
+    def model(self, result: Result) -> FittedPipeline:
+        """The fit on all rows."""
+        if result.final is None or not result.final.has_model:
+            why = (
+                "ends without a model"
+                if result.final
+                else f"has no model, as its status is `{result.status}`"
+            )
+            raise KimbalError(
+                f"`{result.pipeline}` {why}", "run a spec with a `mine` or `fit` stage to its end"
+            )
+        return load_model(self.model_folder(result) / "model.kimbal")
+
+    def resampled(self, result: Result) -> Table | None:
+        """The rows that the final fit was given, if resampling changed them."""
+        return self.final_table(result) if result.final and result.final.resampled else None
+
+    def final_table(self, result: Result) -> Table | None:
+        """Those rows, or the table that is the result of a pipeline without a model."""
+        if result.final is None or not result.final.has_table:
+            return None
+        return serialization.load(self.model_folder(result) / "resampled.kimbal", Table)
+
+    def folds(self, result: Result) -> "pd.DataFrame":
+        """Columns `run`, `fold`, `rows` and one for each metric."""
+        import pandas as pd
+
+        with _reading(self.scores_folder(result) / "folds.csv") as path:
+            return pd.read_csv(path, engine="pyarrow")
+
+    def predictions(self, result: Result) -> "pd.DataFrame":
+        """Columns `run`, `fold`, `row`, `actual`, `prediction` and a `p_` column for each class."""
+        return _read_parquet(self.scores_folder(result) / "predictions.parquet")
+
+    def fold_rules(self, result: Result) -> TestedRules | None:
+        """The leading rules of each fold, once an evaluation of rules has ended."""
+        path = self.scores_folder(result) / "fold-rules.kimbal"
+        return serialization.load(path, TestedRules) if path.is_file() else None
+
+    def choose(self, wanted: str | None = None) -> Result:
+        """The result with this number (from 1), name or text; of several, the best on the first metric."""
+        return best_of(self.candidates(wanted))
+
+    def candidates(self, wanted: str | None = None, *, with_rules: bool = False) -> list[Result]:
+        """The results that `wanted` may mean and that have a model; at least one."""
+        results = self.record.results
+        found = list(results) if wanted is None else matching(results, wanted)
+        usable = [r for r in found if r.final and r.final.has_model and r.status != "failed"]
+        usable = [r for r in usable if not with_rules or shows_rules(r)]
+        if not usable:
+            subject = "no pipeline of this run has" if wanted is None else f"`{wanted}` has no"
+            what = "rules" if with_rules else "a model" if wanted is None else "model"
+            stage = "`mine` or `fit tree`" if with_rules else "`mine` or `fit`"
+            raise KimbalError(f"{subject} {what}", f"use a pipeline with a {stage} stage that ran to its end")
+        return usable
+
+
+def is_tree(result: Result) -> bool:
+    return result.final is not None and any("leaves" in facts for facts in result.final.facts)
+
+
+def shows_rules(result: Result) -> bool:
+    """Whether its model reads as rules: its own, or a tree's leaves."""
+    return is_tree(result) or (result.final is not None and result.final.rules is not None)
+
+
+def _takes_table(stage: str) -> bool:
+    verb, _, call = stage.partition(" ")
+    method = registry().get(verb, {}).get(call.partition("(")[0])
+    return method is None or "graph" not in method.takes
+
+
+def _read_parquet(path: Path) -> "pd.DataFrame":
+    import pyarrow.parquet as pq
+
+    with _reading(path):
+        return pq.ParquetFile(path).read().to_pandas(ignore_metadata=True)
+
+
+def matching(results: tuple[Result, ...], wanted: str) -> list[Result]:
+    if wanted.isdecimal() and 1 <= int(wanted) <= len(results):
+        return [results[int(wanted) - 1]]
+    squeezed = "".join(wanted.split())
+    exact = [
+        r for r in results if squeezed in ("".join(text.split()) for text in (r.pipeline, r.label, *r.names))
+    ]
+    found = exact or [r for r in results if squeezed in "".join(f"{r.data}|{r.pipeline}".split())]
+    if not found:
+        labels = listed(dict.fromkeys(result.label for result in results))
+        raise KimbalError(
+            f"the run has no pipeline `{wanted}`",
+            f"give a number from 1 to {len(results)}, or one of {labels}",
+        )
+    return found

@@ -1,0 +1,80 @@
+"""Finished folds, stored as they end so that a run can resume."""
+
+import sqlite3
+import zlib
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from kimbal_dsl.rules.held_out import FoldRules
+from kimbal_dsl.store.record import Trace
+
+
+@dataclass(frozen=True, eq=False)
+class FoldOutcome:
+    """A pipeline's predictions for one fold's test `rows`."""
+
+    run: int
+    fold: int
+    rows: np.ndarray
+    labels: np.ndarray
+    proba: np.ndarray
+    matched: np.ndarray | None
+    rules: int | None
+    fired: FoldRules | None
+    notes: tuple[str, ...]
+    trace: Trace = field(default_factory=dict)
+
+
+_ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))
+
+
+def _array(_: type, parts: Any) -> np.ndarray:
+    dtype, shape, cells = parts
+    return np.frombuffer(cells, dtype).reshape(shape)
+
+
+_DECODER = msgspec.msgpack.Decoder(FoldOutcome, dec_hook=_array)
+
+
+class FoldStore:
+    """An SQLite file, whose transactions make each fold either whole or absent."""
+
+    def __init__(self, path: Path) -> None:
+        self._database = sqlite3.connect(path)
+        # Exclusive locking lets the write-ahead log work on network disks, which lack shared memory.
+        # Large pages spare system calls, which are a third of the cost of storing small folds.
+        self._database.executescript(
+            """
+            PRAGMA trusted_schema = OFF;
+            PRAGMA page_size = 16384;
+            PRAGMA locking_mode = EXCLUSIVE;
+            PRAGMA journal_mode = WAL;
+            PRAGMA synchronous = NORMAL;
+            CREATE TABLE IF NOT EXISTS folds (
+                key TEXT, run INTEGER, fold INTEGER, crc INTEGER, outcome BLOB, PRIMARY KEY (key, run, fold)
+            );
+            """
+        )
+
+    def add(self, outcomes: Iterable[tuple[str, FoldOutcome]]) -> None:
+        encoded = ((key, outcome, _ENCODER.encode(outcome)) for key, outcome in outcomes)
+        with self._database:
+            self._database.executemany(
+                "INSERT OR REPLACE INTO folds VALUES (?, ?, ?, ?, ?)",
+                ((key, outcome.run, outcome.fold, zlib.crc32(blob), blob) for key, outcome, blob in encoded),
+            )
+
+    def outcomes(self, key: str, runs: int) -> Iterator[FoldOutcome]:
+        """Those of the first `runs` runs, in order. A damaged one is passed over, and so computed again."""
+        query = "SELECT crc, outcome FROM folds WHERE key = ? AND run < ? ORDER BY run, fold"
+        for crc, blob in self._database.execute(query, (key, runs)):
+            if zlib.crc32(blob) == crc:
+                yield _DECODER.decode(blob)
+
+    def close(self) -> None:
+        self._database.close()

@@ -1,0 +1,160 @@
+"""The labels that a final fit gave a graph's unlabelled nodes, and the files that hold them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.core import serialization
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.files import replacing
+from kimbal_dsl.core.serialization import require, require_array
+from kimbal_dsl.core.text import printable
+from kimbal_dsl.graph.network import Network
+from kimbal_dsl.parsing.spelling import text_of
+from kimbal_dsl.store.folder import RunFolder
+from kimbal_dsl.store.record import Result
+from kimbal_dsl.store.stored_data import StoredData
+from kimbal_dsl.store.tables import write_csv
+
+NODES_FILE, GRAPH_FILE, _LABELS_FILE = "nodes.csv", "graph.graphml", "nodes.kimbal"
+# NetworkX holds about a kilobyte for each node and link that it writes.
+MOST_IN_GRAPHML, _ATTRIBUTES_A_NODE = 200_000, 5
+_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
+
+
+@serialization.stored("node labels")
+@dataclass(frozen=True, eq=False)
+class NodeLabels:
+    """A class, its probabilities and a reason for each node that had no label, in the data's order."""
+
+    labels: np.ndarray
+    proba: np.ndarray
+    reasons: tuple[str, ...]
+
+    def check(self) -> None:
+        require(
+            isinstance(self.reasons, tuple) and all(isinstance(text, str) for text in self.reasons), "reasons"
+        )
+        require_array(self.labels, np.int32, (len(self.reasons),), "labels")
+        require_array(self.proba, np.float64, (len(self.reasons), None), "probabilities")
+        require(((self.labels >= 0) & (self.labels < self.proba.shape[1])).all(), "labels")
+
+
+def network_of(data: StoredData) -> Network:
+    if data.links is None:
+        raise KimbalError(
+            "this run is on a plain table, which has no nodes or links", "use a run on linked data"
+        )
+    return data.links
+
+
+def write_labels(folder: Path, data: StoredData, labels: NodeLabels) -> None:
+    folder.mkdir(parents=True, exist_ok=True)
+    serialization.save(labels, folder / _LABELS_FILE)
+    columns = label_columns(data, labels)
+    write_csv(folder / NODES_FILE, list(columns), zip(*columns.values(), strict=True))
+    network = network_of(data)
+    size = 1 + (len(data.table.schema.columns) + len(network.attributes)) // _ATTRIBUTES_A_NODE
+    if size * len(network) + len(network.links.columns) <= MOST_IN_GRAPHML:
+        write_graphml(folder / GRAPH_FILE, data, labels)
+
+
+def read_labels(folder: RunFolder, result: Result, data: StoredData) -> NodeLabels:
+    """Empty where the final fit had no node to label, or is not done yet."""
+    classes = len(data.table.schema.classes)
+    if result.final is None or not result.final.labelled:
+        return NodeLabels(np.zeros(0, np.int32), np.zeros((0, classes)), ())
+    path = folder.model_folder(result) / _LABELS_FILE
+    labels = serialization.load(path, NodeLabels)
+    if labels.proba.shape != (np.count_nonzero(data.table.y < 0), classes):
+        raise KimbalError(f"`{path}` does not belong to this run's data", "run the spec again")
+    return labels
+
+
+def labelled_rows(data: StoredData, labels: NodeLabels) -> np.ndarray:
+    return np.flatnonzero(data.table.y < 0)[: len(labels.labels)]
+
+
+def label_columns(data: StoredData, labels: NodeLabels) -> dict[str, list[Any]]:
+    """`id`, `prediction`, a `p_` column for each class, and `why`."""
+    ids, classes = network_of(data).ids, data.table.schema.classes
+    return {
+        "id": [ids[row] for row in labelled_rows(data, labels).tolist()],
+        "prediction": [classes[label] for label in labels.labels.tolist()],
+        **{f"p_{name}": labels.proba[:, at].tolist() for at, name in enumerate(classes)},
+        "why": list(labels.reasons),
+    }
+
+
+def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
+    """Each node has its own attributes, a `class`, the flag `predicted` and, if so, the CSV's columns."""
+    import networkx as nx
+
+    network = network_of(data)
+    graph = nx.DiGraph() if network.directed else nx.Graph()
+    graph.add_nodes_from(network.ids)
+    schema = data.table.schema
+    added = {"class", "predicted", "prediction", "why", *(f"p_{name}" for name in schema.classes)}
+    for column, texts in _own_columns(data).items():
+        own = f"{column} (given)" if column in added else column
+        nx.set_node_attributes(graph, _typed(dict(zip(network.ids, texts, strict=True))), own)
+        if column == schema.target:
+            graph.graph["target"] = own
+    graph.add_nodes_from(zip(network.ids, _attributes(data, labels), strict=True))
+    links, name = network.links.matrix[: len(network), : len(network)].tocoo(), network.ids.__getitem__
+    graph.add_weighted_edges_from(
+        zip(map(name, links.row.tolist()), map(name, links.col.tolist()), links.data.tolist(), strict=True)
+    )
+    return graph
+
+
+def _own_columns(data: StoredData) -> dict[str, list[str]]:
+    table, network = data.table, network_of(data)
+    columns = {name: network.cells_of(name) for name in network.attributes}
+    for column, cells in zip(table.schema.columns, table.X.T, strict=True):
+        names = column.categories
+        texts = ("" if one != one else names[int(one)] if names else text_of(one) for one in cells.tolist())
+        columns.setdefault(column.name, list(texts))
+    if table.schema.target != "class":
+        columns[table.schema.target] = [(*table.schema.classes, "")[label] for label in table.y.tolist()]
+    return columns
+
+
+def _typed(cells: dict[str, str]) -> dict[str, Any]:
+    """The filled cells, as numbers or flags if all of them are."""
+    cells = {node: text for node, text in cells.items() if text}
+    for fits, convert in (
+        (_WHOLE.fullmatch, int),
+        (_DECIMAL.fullmatch, float),
+        (("True", "False").__contains__, "True".__eq__),
+    ):
+        if all(map(fits, cells.values())):
+            return {node: convert(text) for node, text in cells.items()}
+    return cells
+
+
+def _attributes(data: StoredData, labels: NodeLabels) -> Iterator[dict[str, Any]]:
+    columns = label_columns(data, labels)
+    del columns["id"]
+    predicted = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
+    for label in data.table.y.tolist():
+        if label >= 0:
+            yield {"class": data.table.schema.classes[label], "predicted": False}
+        elif cells := next(predicted, None):
+            yield {"class": cells["prediction"], "predicted": True, **cells}
+        else:
+            yield {}
+
+
+def write_graphml(path: Path, data: StoredData, labels: NodeLabels) -> None:
+    import networkx as nx
+
+    # XML has no way to write a control character.
+    text = "".join(f"{line}\n" for line in nx.generate_graphml(to_networkx(data, labels), prettyprint=False))
+    with replacing(path) as partial:
+        partial.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{printable(text)}', encoding="utf-8")

@@ -1,0 +1,126 @@
+"""A table encoded into arrays: what every method works on."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.parsing.dates import ORDERS
+from kimbal_dsl.parsing.spelling import Mark
+
+ORIGINAL, COPIED, SYNTHETIC = 0, 1, 2
+ORIGIN_NAMES = ("original", "copied", "synthetic")
+
+
+@stored("column")
+@dataclass(frozen=True)
+class Column:
+    """A numeric column, or a categorical one whose cells are positions in `categories`.
+
+    The numbers of a column that `is_date` are days since 1970. `unit` is what they were written with,
+    such as `kg` or `%`, so that new rows in another are not taken for the same. `written` is the
+    source's own header, where `name` has tidied it.
+    """
+
+    name: str
+    categories: tuple[str, ...] | None = None
+    is_date: bool = False
+    unit: str = ""
+    written: str = field(default="", compare=False)
+
+    def check(self) -> None:
+        require(
+            all(
+                isinstance(text, str)
+                for text in (self.name, self.unit, self.written, *(self.categories or ()))
+            ),
+            "column",
+        )
+
+
+@stored("schema")
+@dataclass(frozen=True)
+class Schema:
+    """The user's names for what the arrays hold. `positive` is a position in `classes`.
+
+    `missing`, `decimal` and `dates` keep how the source was read, so that new rows are read alike.
+    """
+
+    columns: tuple[Column, ...]
+    target: str
+    classes: tuple[str, ...]
+    positive: int
+    missing: tuple[str, ...] | None = None
+    decimal: Mark | None = None
+    dates: str | None = None
+
+    @cached_property
+    def categorical(self) -> np.ndarray:
+        return np.array([column.categories is not None for column in self.columns], dtype=np.bool_)
+
+    @cached_property
+    def is_plain(self) -> bool:
+        """Whether every column holds bare numbers."""
+        return not any(one.categories is not None or one.is_date or one.unit for one in self.columns)
+
+    @cached_property
+    def levels(self) -> np.ndarray:
+        """Each column's number of categories; 0 for a numeric column."""
+        return np.array([len(column.categories or ()) for column in self.columns], dtype=np.int64)
+
+    def check(self) -> None:
+        require(all(isinstance(column, Column) for column in self.columns), "columns")
+        require(all(isinstance(text, str) for text in (self.target, *self.classes)), "classes")
+        require(isinstance(self.positive, int) and 0 <= self.positive < len(self.classes), "positive class")
+        require(all(isinstance(word, str) for word in self.missing or ()), "missing words")
+        require(self.decimal in (None, ".", ",") and self.dates in (None, *ORDERS), "way of reading")
+
+
+@stored("table")
+@dataclass(frozen=True, eq=False)
+class Table:
+    """Rows to learn from. Methods never write to these arrays.
+
+    `X` is C-ordered float64 with NaN for a missing cell. At prediction, a category that the schema
+    lacks is -1. `y` is int32, a position in `schema.classes`, or -1 for a node without a label; a class
+    of the schema may have no rows here. `origin` is int32 with three columns: ORIGINAL, COPIED or
+    SYNTHETIC, the data set's row that this one came from, and a synthetic row's second parent or -1.
+    """
+
+    X: np.ndarray
+    y: np.ndarray
+    schema: Schema
+    origin: np.ndarray
+
+    @classmethod
+    def of(cls, X: np.ndarray, y: np.ndarray, schema: Schema) -> Self:
+        """A table of original rows."""
+        origin = np.empty((len(y), 3), np.int32)
+        origin[:, 0], origin[:, 1], origin[:, 2] = ORIGINAL, np.arange(len(y), dtype=np.int32), -1
+        return cls(np.ascontiguousarray(X, np.float64), np.ascontiguousarray(y, np.int32), schema, origin)
+
+    def __len__(self) -> int:
+        return len(self.y)
+
+    @cached_property
+    def class_counts(self) -> np.ndarray:
+        return np.bincount(self.y + 1, minlength=len(self.schema.classes) + 1)[1:]
+
+    @property
+    def rows_by_class_name(self) -> dict[str, int]:
+        return dict(zip(self.schema.classes, self.class_counts.tolist(), strict=True))
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions."""
+        return replace(self, X=self.X.take(rows, 0), y=self.y.take(rows), origin=self.origin.take(rows, 0))
+
+    def check(self) -> None:
+        require(isinstance(self.schema, Schema), "schema")
+        require_array(self.y, np.int32, (None,), "labels")
+        require_array(self.X, np.float64, (len(self), len(self.schema.columns)), "cells")
+        require_array(self.origin, np.int32, (len(self), 3), "row origins")
+        require(((self.y >= -1) & (self.y < len(self.schema.classes))).all(), "labels")
+        codes, levels = self.X[:, self.schema.categorical], self.schema.levels[self.schema.categorical]
+        require(not ((codes < -1) | (codes >= levels)).any(), "categories")

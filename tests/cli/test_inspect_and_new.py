@@ -1,0 +1,107 @@
+import json
+import sys
+from pathlib import Path
+
+import pytest
+
+from kimbal_dsl.datasets.loading import load
+from kimbal_dsl.io.options import DataOptions
+
+
+def test_real_files_match_their_descriptions(kimbal, shared):
+    for name, expected in json.loads((shared / "formats/expected.json").read_text()).items():
+        target = expected["target"] if expected["names_in_file"] else f"column_{expected['target_index'] + 1}"
+        shown = kimbal(
+            "inspect", shared / "formats" / name, "--json", *(["--target", target] if target else [])
+        )
+        found = json.loads(shown.out)
+        columns = [one for one in found["columns"] if one["name"] != "row_names"]
+        assert (found["rows"], found["target"], found["classes"]) == (
+            expected["rows"],
+            target,
+            expected["class_counts"] or {},
+        )
+        assert (len(columns), sum(one["missing"] for one in columns)) == (
+            expected["n_features"],
+            expected["missing_cells"],
+        )
+        if expected["names_in_file"]:
+            assert [one["name"] for one in columns] == expected["feature_columns"]
+        told = [one["name"] for one in columns if one["gives_away"]]
+        assert told == (["boat", "body"] if name == "titanic.arff" else [])
+
+
+def test_keel_sets_load(shared):
+    paths = sorted((shared / "keel").glob("*.dat"))
+    assert len(paths) == 20
+    for path in paths:
+        classes = load(str(path), DataOptions(), Path(), quoted=True).report.classes
+        rows = path.read_text().split("@data")[1]
+        assert classes == {name: rows.count(name) for name in ("negative", "positive")}
+
+
+@pytest.fixture
+def clinic(tmp_path):
+    rows = [
+        f"{i % 40},{i * 7 % 40 % 9},{'paid' if i % 4 else 'void'},{'no' if i % 4 else '<b>'}\n"
+        for i in range(48)
+    ]
+    (tmp_path / "my clinic.csv").write_text('dose [mg],"o\'clock ""x""",=1+1,speed [/h]\n' + "".join(rows))
+    return "my clinic.csv"
+
+
+def test_inspect_flags_giveaways_and_repeats(kimbal, clinic):
+    found = json.loads(kimbal("inspect", clinic, "--json").out)
+    assert [one["gives_away"] for one in found["columns"]] == [False, False, True]
+    assert (found["repeated_rows"], found["ratio"]) == (8, 3)
+    shown = kimbal("inspect", clinic).out
+    assert all(
+        text in shown for text in ("dose [mg]", 'o\'clock "x"', "`=1+1` may give", "speed [/h]", "<b>")
+    )
+
+
+def test_inspect_does_not_take_prices_as_classes(kimbal, tmp_path):
+    (tmp_path / "a.csv").write_text("sold,price\n" + "".join(f"{i % 2},{i}.5\n" for i in range(40)))
+    shown = kimbal("inspect", "a.csv")
+    assert shown.status == 0 and "`--target`. Likeliest first: `sold`" in shown.out
+
+
+def test_a_new_spec_runs_as_written_from_its_own_folder(kimbal, clinic, tmp_path):
+    (tmp_path / "specs").mkdir()
+    assert 'drop=["=1+1"]' in kimbal("new", clinic, "--out", "specs/a.kim").out
+    results = json.loads(kimbal("run", "specs/a.kim", "--json", "--jobs", 1).out)["results"]
+    assert [result["error"] for result in results if result["error"]] == []
+    assert len(results) == 4 and "mine boost" in results[3]["pipeline"]
+
+
+def test_new_never_overwrites(kimbal, clinic, tmp_path, monkeypatch):
+    (tmp_path / "my clinic.kim").write_text("mine")
+    assert kimbal("new", clinic, "--out", "my clinic.kim").status == 2
+    piped = kimbal("new", clinic).out
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    kimbal("new", clinic)
+    assert [(tmp_path / name).read_text() for name in ("my clinic.kim", "my clinic-2.kim")] == ["mine", piped]
+
+
+def test_a_graph_gets_a_spec_of_its_own(kimbal):
+    assert "graph" in json.loads(kimbal("inspect", "cora", "--json").out)
+    assert "cotrain" in kimbal("new", "cora", "--out", "a.kim").out
+    assert kimbal("check", "a.kim").status == 0
+
+
+@pytest.mark.parametrize(
+    ("source", "protocol", "gives_away", "repeats"),
+    [("", "cv=2", True, True), ('(keep="=1+1")', 'cv=2 group="dose [mg]"', False, False)],
+)
+def test_a_run_notes_giveaways_and_repeats(kimbal, clinic, source, protocol, gives_away, repeats):
+    done = kimbal("run", "-e", f'data "{clinic}"{source} | fit tree | eval accuracy {protocol}', "--json")
+    notes = " ".join(json.loads(done.out)["notes"])
+    assert ("`=1+1` may give the target away" in notes, "8 in `my clinic.csv`" in notes) == (
+        gives_away,
+        repeats,
+    )
+
+
+def test_new_counts_the_classes_that_it_does_not_list(kimbal, tmp_path):
+    (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{at % 7},c{at % 12}\n" for at in range(120)))
+    assert "and 2 more." in kimbal("new", "t.csv").out.replace("\n# ", " ")

@@ -1,0 +1,65 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+from scipy.sparse.csgraph import connected_components
+
+from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.relations import KINDS
+from kimbal_dsl.graph.sparse_ops import multiply
+from kimbal_dsl.methods.graphs.inner import among
+
+
+@pytest.mark.parametrize("width", [1, 3, 8, 19])
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_the_product_is_scipys(width, dtype):
+    rng = np.random.default_rng(width)
+    matrix = Sparse.of(sparse.csr_array(rng.random((40, 30)) * (rng.random((40, 30)) < 0.08)))
+    values, rows = rng.random((30, width)).astype(dtype), rng.permutation(40)[:25]
+    assert multiply(matrix, values, rows) == pytest.approx((matrix.matrix @ values)[rows], rel=1e-5)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("ignored", [0, 15])
+def test_each_kind_is_its_dense_definition(graph_of, kind, ignored):
+    rng = np.random.default_rng(0)
+    links = rng.integers(1, 4, (50, 50)) * (rng.random((50, 50)) < 0.025) * (1 - np.eye(50))
+    both, nodes = links + links.T, 50 - ignored
+    whole = {"direct": both, "cocite": links.T @ links, "coupling": links @ links.T, "two_step": both @ both}
+    wanted = whole[kind][:nodes, :nodes] * (1 - np.eye(nodes))
+    relation = graph_of(links, np.arange(nodes) % 2).along(kind).relation
+    assert np.array_equal(relation.times(np.eye(nodes)), wanted)
+    groups = connected_components(wanted)[1]
+    assert np.array_equal(relation.components[:, None] == relation.components, groups[:, None] == groups)
+    for node in range(nodes):
+        others, weights = relation.neighbours(node)
+        assert dict(zip(others, weights, strict=True)) == {at: w for at, w in enumerate(wanted[node]) if w}
+
+
+@pytest.mark.parametrize("inference", ["relax", "iterative"])
+def test_a_hub_is_never_multiplied_out(graph_of, fit, inference):
+    size = 50_001
+    links = sparse.coo_array((np.ones(size - 1), (np.zeros(size - 1, int), np.arange(1, size))), (size, size))
+    y = np.full(size, -1)
+    y[1:1001] = [0, 1, 1, 1] * 250
+    fit(graph_of(np.eye(3, k=1), [0, -1, 1]).along("two_step"), "wvrn", inference=inference)  # Compiles.
+    fit(graph_of(np.eye(3, k=1), [0, 1, -1]).along("two_step"), "wvrn", inference=inference)
+    tracemalloc.start()
+    labelling = fit(graph_of(links, y).along("cocite"), "wvrn", inference=inference)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert (labelling.labels == 1).all() and peak < 100e6
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("seed", range(3))
+def test_the_unknown_nodes_own_links_and_the_known_ones_pull_add_up(graph_of, kind, seed):
+    rng = np.random.default_rng(seed)
+    links = rng.integers(1, 4, (80, 80)) * (rng.random((80, 80)) < 0.015) * (1 - np.eye(80))
+    graph = graph_of(links, np.where(np.arange(80) < 12, np.arange(80) % 3, -1)).along(kind)
+    rows, beliefs = graph.unknown[graph.reached], graph.beliefs(rng.random((68, 3)))
+    assert 0 < len(rows) < 68
+    inner, pull = among(graph, rows)
+    whole = graph.relation.times(beliefs, rows)
+    assert inner.times(beliefs[rows]) + pull[:, :3] == pytest.approx(whole, rel=1e-5)

@@ -1,0 +1,133 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.compose import make_column_transformer
+from sklearn.datasets import load_wine
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestClassifier
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import mutual_info_score
+from sklearn.multiclass import OneVsRestClassifier
+from sklearn.naive_bayes import CategoricalNB, GaussianNB
+from sklearn.neighbors import KNeighborsClassifier
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder, StandardScaler
+from sklearn.svm import SVC
+
+import kimbal_dsl as kim
+from kimbal_dsl.datasets.frames import encode_xy
+from kimbal_dsl.methods.classifiers.forest import _as_trees
+from kimbal_dsl.methods.preprocessing.feature_selection import information
+from kimbal_dsl.methods.preprocessing.preprocessor import Design
+from kimbal_dsl.methods.trees.classifiers import BaggingModel
+
+
+def mixed(classes, seed, rows=400):
+    rng = np.random.default_rng(seed)
+    y = rng.choice(classes, rows, p=np.arange(classes, 0, -1) / sum(range(classes + 1)))
+    frame = pd.DataFrame({"a": 1000 * (rng.normal(size=rows) + y), "b": rng.normal(size=rows) - y})
+    frame["c"] = np.array(list("pqrs"))[(y + rng.integers(0, 3, rows)) % 4]
+    frame.loc[rng.random(rows) < 0.1, "b"] = np.nan
+    return frame, y
+
+
+def peer(model):
+    numbers = make_pipeline(StandardScaler(), SimpleImputer())
+    return make_pipeline(make_column_transformer((numbers, ["a", "b"]), (OneHotEncoder(), ["c"])), model)
+
+
+@pytest.mark.parametrize("classes", [2, 3])
+@pytest.mark.parametrize(
+    ("spec", "model", "same_probabilities"),
+    [
+        ("logistic", LogisticRegression(), True),
+        ("logistic(balance=true, c=0.1)", LogisticRegression(C=0.1, class_weight="balanced"), False),
+        ("knn(k=7)", KNeighborsClassifier(7), True),
+        ("svm", OneVsRestClassifier(SVC()), False),
+        (
+            "svm(kernel=linear, balance=true)",
+            OneVsRestClassifier(SVC(kernel="linear", class_weight="balanced")),
+            False,
+        ),
+    ],
+)
+def test_classifiers_equal_a_scikit_learn_pipeline(spec, model, same_probabilities, classes):
+    (X, y), (new, truth) = mixed(classes, 0), mixed(classes, 1)
+    ours, theirs = kim.estimator(f"fit {spec}", random_state=0).fit(X, y), peer(model).fit(X, y)
+    assert np.array_equal(ours.predict(new), theirs.predict(new))
+    assert ours.predict_proba(new).mean(0) == pytest.approx(np.bincount(truth) / len(truth), abs=0.05)
+    if same_probabilities:
+        assert ours.predict_proba(new) == pytest.approx(theirs.predict_proba(new), abs=1e-6)
+
+
+@pytest.mark.parametrize("kernel", ["rbf", "linear"])
+def test_a_wide_tables_machine_equals_scikit_learns(kernel):
+    X = np.random.default_rng(0).normal(size=(400, 30))
+    y = (X[:, :3].sum(1) > 0).astype(int)
+    ours = kim.estimator(f"fit svm(kernel={kernel})", random_state=0).fit(X[:200], y[:200])
+    theirs = make_pipeline(StandardScaler(), SVC(kernel=kernel)).fit(X[:200], y[:200])
+    margins = theirs.decision_function(X[200:])
+    clear = abs(margins) > 0.01
+    assert np.array_equal(ours.predict(X[200:])[clear], margins[clear] > 0)
+    shares = ours.predict_proba(X[200:])
+    assert np.corrcoef(np.log(shares[:, 1] / shares[:, 0]), margins)[0, 1] > 0.9999
+
+
+@pytest.mark.parametrize("name", ["nb", "logistic", "knn", "svm", "forest(trees=5)"])
+def test_the_largest_numbers_are_learnt_from(name):
+    y = np.arange(40) % 2
+    X = np.where(y, 1e308, -1e308)[:, None]
+    assert np.array_equal(kim.estimator(f"fit {name}", random_state=0).fit(X, y).predict(X), y)
+
+
+def test_naive_bayes_equals_scikit_learns_on_each_kind_of_column():
+    X, y = load_wine(return_X_y=True)
+    assert kim.estimator("fit nb").fit(X, y).predict_proba(X) == pytest.approx(
+        make_pipeline(StandardScaler(), GaussianNB()).fit(X, y).predict_proba(X)
+    )
+    codes = (np.median(X, 0) < X).astype(int) + (np.quantile(X, 0.8, axis=0) < X)
+    words = pd.DataFrame(np.array(list("abc"))[codes])
+    assert kim.estimator("fit nb").fit(words, y).predict_proba(words) == pytest.approx(
+        CategoricalNB().fit(codes, y).predict_proba(codes)
+    )
+
+
+def test_a_converted_forest_votes_as_scikit_learns_does():
+    frame, y = mixed(3, 0, 800)
+    table, _ = encode_xy(frame, y)
+    train = table.take(np.arange(400))
+    design = Design.of(train)
+    cells = np.hstack([design.standardised(table.X), design.indicators(table.X)])
+    theirs = RandomForestClassifier(20, random_state=0).fit(cells[:400], train.y)
+    trees = _as_trees([tree.tree_ for tree in theirs.estimators_], design, train)
+    trees.check()
+    assert BaggingModel(trees).predict(table.X[400:]).proba == pytest.approx(
+        theirs.predict_proba(cells[400:])
+    )
+
+
+@pytest.mark.parametrize("rows", [178, 9])
+def test_components_equal_scikit_learns(rows):
+    X, y = load_wine(return_X_y=True)
+    X, y = X[:: 178 // rows], y[:: 178 // rows]
+    ours = kim.estimator("reduce pca(variance=90%) | fit tree").fit(X, y).pipeline_.transform(X)
+    assert ours == pytest.approx(make_pipeline(StandardScaler(), PCA(0.9)).fit_transform(X))
+
+
+def test_select_prefers_telling_columns_to_noise_with_many_values():
+    rng = np.random.default_rng(0)
+    y = rng.random(500) < 0.2
+    frame = pd.DataFrame(
+        {
+            "noise": rng.integers(0, 120, 500).astype(str),
+            "flag": (~y | (rng.random(500) < 0.7)).astype(int),
+            "constant": 1.0,
+            "gap": np.where(y & (rng.random(500) < 0.4), np.nan, 1.0),
+            "middle": np.where(y, rng.normal(0, 0.2, 500), rng.normal(0, 1, 500)),
+        }
+    )
+    [selection] = kim.estimator("reduce select | fit tree").fit(frame, y).pipeline_.transforms
+    assert [column.name for column in selection.schema.columns] == ["flag", "gap", "middle"]
+    values = rng.integers(0, 4, 500)
+    assert information(values, y.astype(int), 2) == pytest.approx(mutual_info_score(values, y) - 3 / 1000)

@@ -1,0 +1,100 @@
+import numpy as np
+import pytest
+from sklearn.neighbors import NearestNeighbors
+from sklearn.preprocessing import minmax_scale
+
+from kimbal_dsl.methods.neighbors.nearest import NeighbourLists, nearest, nearest_others, squared_between
+from kimbal_dsl.methods.neighbors.points import Space
+from tests.tables import random_table, table_of
+
+
+def all_distances(points):
+    width = points.cells.shape[1]
+    total, shared = np.zeros((2, len(points), len(points)))
+    for j, column in enumerate(points.cells.T):
+        gap = column[:, None] - column
+        total += np.where(np.isnan(gap), 0, gap * gap if j < points.numeric else gap != 0)
+        shared += ~np.isnan(gap)
+    return np.where(shared, total * (width / np.maximum(shared, 1)), width)
+
+
+def assert_exact(points, k):
+    distances = all_distances(points)
+    np.fill_diagonal(distances, np.inf)
+    expected = distances.argsort(1, kind="stable")[:, : min(k, len(points) - 1)]
+    found = nearest_others(points, k)
+    np.testing.assert_array_equal(found.rows, expected)
+    np.testing.assert_allclose(found.squared, np.take_along_axis(distances, expected, 1))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_equals_brute_force_ties_included(seed, monkeypatch):
+    monkeypatch.setattr("kimbal_dsl.methods.neighbors.nearest._SMALL_JOB", 10**9 * (seed % 3 == 0))
+    assert_exact(Space(random_table(seed)).points(), 1 + seed % 7)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_any_queries_against_any_references(seed):
+    points = Space(random_table(seed, 900)).points()
+    queries, references = np.split(np.random.default_rng(seed).permutation(900), [130])
+    expected = all_distances(points)[queries][:, references].argsort(1, kind="stable")[:, :4]
+    np.testing.assert_array_equal(nearest(points.take(queries), points.take(references), 4).rows, expected)
+    np.testing.assert_array_equal(
+        nearest_others(points, 3, queries).rows, nearest_others(points, 3).rows[queries]
+    )
+
+
+@pytest.mark.parametrize("spread", [0, 1e-15, 1e-9, 1e-7, 1e-5])
+def test_differences_that_float32_cannot_hold(spread):
+    X = 0.7 + np.random.default_rng(0).normal(size=(800, 3)) * spread
+    X[0], X[1] = 0, 1
+    assert_exact(Space(table_of(X, np.zeros(800, int))).points(), 5)
+
+
+def test_equals_scikit_learn_on_clean_numbers():
+    X = np.random.default_rng(0).normal(size=(3000, 20)) * np.arange(1, 21)
+    distances, rows = NearestNeighbors(n_neighbors=5).fit(minmax_scale(X)).kneighbors()
+    found = nearest_others(Space(table_of(X, np.zeros(3000, int))).points(), 5)
+    np.testing.assert_array_equal(found.rows, rows)
+    np.testing.assert_allclose(found.squared, distances**2)
+
+
+def test_distances_by_hand():
+    X = [[0, -1e308, 7], [3, 0, 7], [np.nan, 1e308, 7], [np.nan, np.nan, np.nan]]
+    found = nearest_others(Space(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
+    assert found.rows.tolist() == [[1, 2, 3]]
+    assert found.squared.tolist() == [[1.25, 2, 2]]
+
+
+@pytest.mark.parametrize("constant", [7, np.nan])
+def test_a_constant_column_changes_no_distance(constant):
+    X = random_table(1, 200, missing=0.3).X
+    wider = np.column_stack([X, np.full(200, constant)])
+    found = [nearest_others(Space(table_of(cells, [0] * 200)).points(), 3) for cells in (X, wider)]
+    assert all(map(np.array_equal, *found))
+
+
+def test_nothing_to_find():
+    space = Space(random_table(0, 30))
+    assert nearest_others(space.points(np.arange(1)), 5).rows.shape == (1, 0)
+    assert nearest(space.points(), space.points(np.arange(0)), 5).rows.shape == (30, 0)
+    assert nearest(space.points(np.arange(0)), space.points(), 5).rows.shape == (0, 5)
+
+
+@pytest.mark.parametrize("share", [0.1, 0.8])
+def test_lists_give_the_neighbours_in_a_subset(share):
+    points = Space(random_table(2, 700)).points()
+    allowed, rows = np.random.default_rng(0).random(700) < share, np.arange(700)
+    everyone = nearest_others(points, 699).rows
+    plain = [ranked[allowed[ranked]][:3] for ranked in everyone]
+    np.testing.assert_array_equal(NeighbourLists(points, 6).among(allowed, rows, 3), plain)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pairs_and_the_scan_agree_with_the_search(seed):
+    points = Space(random_table(seed, 200)).points()
+    few = points.take(np.arange(5))
+    searched, scanned = nearest(points, few, 2), nearest(points, few, 1)
+    np.testing.assert_array_equal(scanned.rows, searched.rows[:, :1])
+    between = squared_between(points, np.arange(200), few, searched.rows[:, 1])
+    np.testing.assert_array_equal(between, searched.squared[:, 1])

@@ -1,0 +1,153 @@
+import math
+from collections import Counter
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from kimbal_dsl.core import serialization
+from kimbal_dsl.methods.declare import Context, Step
+from kimbal_dsl.methods.model import Transform
+from kimbal_dsl.methods.preprocessing import discretize
+from kimbal_dsl.methods.preprocessing.cut_points import entropy_positions, short_cut
+from kimbal_dsl.rules.conditions import number_text
+
+NAMES = ["auto", "mdlp", "quantile", "width", "thresholds", "none"]
+
+
+def texts(items):
+    return [items.conditions.text(i, items.table.schema) for i in range(len(items.conditions))]
+
+
+def plain_mdlp(cells, labels, offset=0):
+    def entropy(part):
+        return -sum(n / len(part) * math.log2(n / len(part)) for n in Counter(part).values())
+
+    size = len(cells)
+    options = [
+        (round((i * entropy(labels[:i]) + (size - i) * entropy(labels[i:])) / size, 9), i)
+        for i in range(1, size)
+        if cells[i] != cells[i - 1]
+    ]
+    if not options:
+        return []
+    after, i = min(options)
+    whole, left, right = (len(set(part)) * entropy(part) for part in (labels, labels[:i], labels[i:]))
+    delta = math.log2(3 ** len(set(labels)) - 2) - (whole - left - right)
+    if entropy(labels) - after <= (math.log2(size - 1) + delta) / size:
+        return []
+    return [
+        *plain_mdlp(cells[:i], labels[:i], offset),
+        offset + i,
+        *plain_mdlp(cells[i:], labels[i:], offset + i),
+    ]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_entropy_cuts_equal_a_plain_version(seed):
+    rng = np.random.default_rng(seed)
+    cells, classes = np.sort(rng.normal(size=200).round(seed % 3)), 2 + seed % 4
+    labels = (np.floor(cells + rng.normal(size=200) * 0.2) % classes).astype(np.int32)
+    assert entropy_positions(cells, labels, classes, 1)[0].tolist() == plain_mdlp(
+        cells.tolist(), labels.tolist()
+    )
+
+
+@given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
+def test_a_short_cut_parts_the_same_rows_and_prints_exactly(pair):
+    below, above = sorted(pair)
+    cut = short_cut(below, above)
+    assert below <= cut < above and float(number_text(cut)) == cut
+
+
+@pytest.mark.parametrize(
+    ("below", "above", "cut"),
+    [
+        (127, 128, 127),
+        (0.4871, 0.5312, 0.5),
+        (29.9, 30.0, 29.9),
+        (1180, 1260, 1200),
+        (-0.3, 0.2, 0),
+        (2.44, 2.47, 2.45),
+    ],
+)
+def test_cuts_are_short(below, above, cut):
+    assert (
+        short_cut(below, above) == pytest.approx(cut, abs=0.011)
+        and len(number_text(short_cut(below, above))) <= 4
+    )
+
+
+def test_each_method_on_a_plain_column(table_of):
+    table = table_of({"x": [*range(1, 20), 40, np.nan], "y": [0] * 7 + [1] * 14})
+    assert (
+        texts(discretize.mdlp(table, Context()))
+        == texts(discretize.auto(table, Context()))
+        == ["x <= 7", "x > 7"]
+    )
+    assert texts(discretize.quantile(table, Context(), bins=4)) == [
+        "x <= 5",
+        "5 < x <= 10",
+        "10 < x <= 15",
+        "x > 15",
+    ]
+    assert texts(discretize.width(table, Context(), bins=3)) == ["x <= 14", "14 < x <= 27", "x > 27"]
+    assert texts(discretize.thresholds(table, Context(), bins=3)) == ["x <= 7", "x <= 13", "x > 7", "x > 13"]
+    assert texts(discretize.none(table, Context()))[-2:] == ["x = 19", "x = 40"]
+
+
+def test_quantiles_keep_a_rare_value_apart(table_of):
+    for cells in ([0] * 99 + [1], [0] + [1] * 99):
+        assert texts(discretize.quantile(table_of({"x": cells, "y": [0, 1] * 50}), Context())) == [
+            "x <= 0",
+            "x > 0",
+        ]
+
+
+def test_auto_cuts_a_few_columns_even_of_noise(table_of):
+    rng = np.random.default_rng(0)
+    table = table_of({f"c{i}": rng.random(300) for i in range(12)} | {"y": rng.integers(2, size=300)})
+    assert len(discretize.mdlp(table, Context()).conditions) == 0
+    assert len(set(discretize.auto(table, Context()).conditions.column)) == 4
+
+
+def test_auto_keeps_a_rare_flag_that_tells_the_class(table_of):
+    table = table_of({"flag": [1] * 30 + [0] * 970, "y": [1] * 500 + [0] * 500})
+    assert texts(discretize.auto(table, Context())) == ["flag <= 0", "flag > 0"]
+
+
+@pytest.mark.parametrize("name", NAMES)
+def test_bins_as_categories_agree_with_the_conditions(name, table_of, matches, tmp_path):
+    rng = np.random.default_rng(1)
+    y = rng.integers(2, size=80)
+    awkward = {
+        "empty": np.full(80, np.nan),
+        "same": np.ones(80),
+        "huge": rng.choice([-1e308, 1e308, np.inf, 0], 80),
+    }
+    x = np.where(rng.random(80) < 0.1, np.nan, (rng.normal(size=80) + 3 * y).round(1))
+    table = table_of(pd.DataFrame({"x": x, **awkward, "kind": rng.choice(["a", "b"], 80), "y": y}))
+    items = Step.of("discretize", name)(table, Context())
+    serialization.save(items.as_transform(), tmp_path / "bins")
+    transform = serialization.load(tmp_path / "bins", Transform)
+    transform.check_input(table.schema)
+    binned = transform.apply(table.X)
+    type(table).of(binned, y, transform.schema).check()
+    assert transform.schema.categorical.all() and np.array_equal(np.isnan(binned), np.isnan(table.X))
+    for position, i in enumerate(np.flatnonzero(items.conditions.column == 0)):
+        rows = matches(items.conditions, i, table.X)
+        if name == "thresholds":
+            assert not set(binned[rows, 0]) & set(binned[~rows, 0])
+        else:
+            assert np.array_equal(rows, binned[:, 0] == position)
+    assert transform.apply(np.full((1, 5), 99.0))[0, 0] == (
+        -1 if name == "none" else transform.schema.levels[0] - 1
+    )
+
+
+@pytest.mark.parametrize(("cells", "cut"), [([1, 2, 2.9, 4], 2.5), ([1, 2, 3, 4], 2), ([0, 0, 10, 10], 5)])
+def test_a_wide_gap_is_cut_near_its_middle(table_of, cells, cut):
+    items = discretize.quantile(table_of({"x": cells, "y": [0, 0, 1, 1]}), Context(), bins=2)
+    assert items.points[0].tolist() == [cut]

@@ -1,0 +1,136 @@
+import numpy as np
+import pytest
+from scipy.special import xlogy
+from scipy.stats import beta
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.methods.trees.nodes import LEAF
+from tests.tables import random_table, table_of
+
+
+def grow(table, pruned, weight=None):
+    trees = Grower(table).grow([np.ones(len(table), int) if weight is None else weight], pruned=pruned)
+    trees.check()
+    return trees
+
+
+def information(counts):
+    return xlogy(sum(counts), sum(counts)) - xlogy(counts, counts).sum()
+
+
+def gain(y, holds):
+    return information(np.bincount(y)) - sum(information(np.bincount(y[side])) for side in (holds, ~holds))
+
+
+def passing(table, j, value, missing):
+    cells = table.X[:, j]
+    holds = (cells == value if table.schema.categorical[j] else cells <= value) | np.isnan(value)
+    return np.where(np.isnan(cells), not missing, holds)
+
+
+def splits(table, j):
+    """Every test on a column, as its gain and the sizes of its two sides."""
+    gaps = np.isnan(table.X[:, j])
+    values = np.unique(table.X[~gaps, j])[: None if table.schema.categorical[j] else -1]
+    tests = [(value, missing) for missing in ([0, 1] if gaps.any() else [1]) for value in values]
+    for value, missing in [(np.nan, 1), *tests]:
+        holds = passing(table, j, value, missing)
+        if holds.any() and not holds.all():
+            yield gain(table.y, holds), holds.sum(), (~holds).sum()
+
+
+def gain_of(trees, node, table):
+    return gain(table.y, passing(table, trees.column[node], trees.value[node], trees.missing[node]))
+
+
+def rows_by_node(trees, table):
+    rows = {0: table}
+    for node, j in enumerate(trees.column):
+        here = rows[node]
+        yield node, here
+        if j != LEAF:
+            side = ~passing(here, j, trees.value[node], trees.missing[node])
+            rows.update({trees.child[node] + s: here.take(np.flatnonzero(side == s)) for s in (0, 1)})
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_unpruned_split_has_the_best_gain(seed):
+    table = random_table(seed, 60)
+    trees = grow(table, pruned=False)
+    for node, rows in rows_by_node(trees, table):
+        np.testing.assert_array_equal(trees.counts[node], rows.class_counts)
+        gains = [gain for j in range(table.X.shape[1]) for gain, _, _ in splits(rows, j)]
+        if trees.column[node] == LEAF:
+            assert not gains or len(set(rows.y)) == 1
+            assert (trees.leaves(rows.X) == node).all()
+        else:
+            assert gain_of(trees, node, rows) == pytest.approx(max(gains), abs=1e-5)
+
+
+def gain_ratios(rows):
+    """C4.5's merit of each column that it would consider."""
+    found = {}
+    for j, is_category in enumerate(rows.schema.categorical):
+        least = 2 if is_category else np.clip(len(rows) // (10 * len(set(rows.y))), 2, 25)
+        if tests := [test for test in splits(rows, j) if min(test[1:]) >= least]:
+            gain, *sides = max(tests, key=lambda test: round(test[0], 9))
+            gain -= 0 if is_category and len(tests) == 2 else np.log(len(tests))
+            if gain > 1e-6:
+                found[j] = gain, information(np.array(sides))
+    average = np.mean([gain for gain, _ in found.values()])
+    return {j: gain / split for j, (gain, split) in found.items() if gain >= average - 1e-6}
+
+
+@pytest.mark.parametrize("seed", range(15))
+def test_every_pruned_split_has_the_best_gain_ratio(seed):
+    table = random_table(seed, 250)
+    trees = grow(table, pruned=True)
+    for node, rows in rows_by_node(trees, table):
+        np.testing.assert_array_equal(trees.counts[node], rows.class_counts)
+        if trees.column[node] != LEAF:
+            ratios = gain_ratios(rows)
+            assert ratios[trees.column[node]] == pytest.approx(max(ratios.values()), abs=1e-5)
+
+
+@pytest.mark.parametrize(
+    "sides", [((15, 0), (1, 1)), ((6, 4), (4, 5)), ((30, 10), (9, 10)), ((9, 1), (1, 9)), ((20, 2), (0, 4))]
+)
+def test_pruning_follows_the_binomial_bound(sides):
+    def errors(counts):
+        return sum(counts) * beta.ppf(0.75, min(counts) + 1, max(counts))
+
+    table = table_of(np.repeat([0, 0, 1, 1], np.ravel(sides)), np.repeat([0, 1, 0, 1], np.ravel(sides)))
+    stays = errors(np.sum(sides, 0)) > errors(sides[0]) + errors(sides[1]) + 0.1
+    assert len(grow(table, pruned=True).column) == (3 if stays else 1)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("pruned", [False, True])
+def test_a_weight_is_a_repeated_row(seed, pruned):
+    table, weight = random_table(seed, 200), np.random.default_rng(seed).integers(4, size=200)
+    weighted, repeated = grow(table, pruned, weight), grow(table.take(np.arange(200).repeat(weight)), pruned)
+    for field in ("column", "value", "child", "missing", "counts"):
+        np.testing.assert_array_equal(getattr(weighted, field), getattr(repeated, field))
+
+
+@pytest.mark.parametrize(
+    ("low", "high", "cut"),
+    [(0.1, 0.2, 0.15), (2, 3, 2.5), (1, np.nextafter(1, 2), 1), (-1.7e308, 1.7e308, 0), (0, 5e-324, 0)],
+)
+def test_a_threshold_is_short_and_separates(low, high, cut):
+    assert grow(table_of([low, high], [0, 1]), pruned=False).value[0] == cut
+
+
+def test_rows_without_a_class_are_refused():
+    with pytest.raises(KimbalError, match="without a class"):
+        Grower(table_of([1, 2, 3], [0, 1, -1]))
+
+
+def test_trees_on_parts_equal_trees_on_masks():
+    table = random_table(5, 700)
+    part = np.random.default_rng(0).integers(-1, 4, len(table))
+    quick = Grower(table).grow_on_parts(part)
+    plain = Grower(table).grow((part == own for own in range(4)), pruned=True)
+    for name in ("roots", "column", "value", "child", "missing", "counts"):
+        np.testing.assert_array_equal(getattr(quick, name), getattr(plain, name))

@@ -1,0 +1,29 @@
+"""Looking at processes that may end at any moment."""
+
+import time
+from contextlib import suppress
+
+import psutil
+
+
+def workers_of(pid):
+    found = []
+    with suppress(psutil.Error):
+        for child in psutil.Process(pid).children(recursive=True):
+            with suppress(psutil.Error):
+                found += [child] * ("kimbal_dsl.engine.executors.worker" in child.cmdline())
+    return found
+
+
+def survivors(processes):
+    """Those that still run after ample time to end. Without an init to reap them, dead ones stay listed."""
+
+    def runs(process):
+        with suppress(psutil.NoSuchProcess):
+            return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
+        return False
+
+    deadline = time.monotonic() + 60
+    while (alive := list(filter(runs, processes))) and time.monotonic() < deadline:
+        time.sleep(0.05)
+    return alive
