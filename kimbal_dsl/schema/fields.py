@@ -175,7 +175,9 @@ def _are_codes(name: str, cells: Distinct, numerals: Numerals, typed: bool) -> t
     told = f"`{name}` has values such as `{example}`, which are read as"
     if is_code:
         return True, (f"{told} codes. If they are numbers, name it in `numeric=`.",)
-    fix = "name it in `categorical=`" + ", or give it the dtype `category`" * typed
+    fix = "name it in `categorical=`"
+    if typed:
+        fix += ", or give it the dtype `category`"
     return False, (f"{told} numbers. If they are codes, {fix}.",)
 
 

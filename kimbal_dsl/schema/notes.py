@@ -22,4 +22,5 @@ def remarks_on(fields: Iterable[Field]) -> list[str]:
     """The first few, since a wide table may give the same one on every column."""
     remarks = [(field.name, remark) for field in fields for remark in field.remarks]
     more = listed(dict(remarks[_REMARKS_SHOWN:]))
-    return [remark for _, remark in remarks[:_REMARKS_SHOWN]] + [f"The like goes for {more}."] * bool(more)
+    shown = [remark for _, remark in remarks[:_REMARKS_SHOWN]]
+    return [*shown, f"The like goes for {more}."] if more else shown

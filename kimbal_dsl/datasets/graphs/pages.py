@@ -78,7 +78,7 @@ def read_pages(folder: Path, options: DataOptions) -> RawGraph:
         ids = [printable(page.file.relative_to(folder).as_posix()) for page in pages]
     cells = {"site": [page.site for page in pages], "text": texts, "class": [page.label for page in pages]}
     columns = {name: pa.chunked_array([column], pa.large_string()) for name, column in cells.items()}
-    notes = [f"Skipped {counted(outside, 'link')} to pages that are not in the data."] * bool(outside)
+    notes = [f"Skipped {counted(outside, 'link')} to pages that are not in the data."] if outside else []
     if skipped:
         others = counted(len(skipped), "file or folder that is no page", "files or folders that are no pages")
         example = printable(skipped[0].relative_to(folder).as_posix())
