@@ -1,16 +1,16 @@
 """Advice for a file of one kind that was given in place of another."""
 
-import shlex
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.shell import shell_quote
 
 
 def refuse_other_kind(path: Path, wanted: str) -> None:
     """`wanted` is `a spec`, `a data file` or `a run`. Only a name that leaves no doubt is refused."""
     from kimbal_dsl.io.paths import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
 
-    kind, word = ending(path), shlex.quote(str(path))
+    kind, word = ending(path), shell_quote(path)
     if (path / "run.json").is_file():
         found, fix = "a run", f"`kimbal open {word}` shows it, and its spec is `{path / 'spec.kim'}`"
     elif not path.is_file() or kind in ("", ".txt"):

@@ -2,7 +2,6 @@
 
 import os
 import re
-import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -13,6 +12,7 @@ from pathlib import Path
 from kimbal_dsl.cli.arguments import add_force
 from kimbal_dsl.cli.reading import add_source, is_path, loaded, reading_options
 from kimbal_dsl.core.outputs import is_stream, write_output
+from kimbal_dsl.core.shell import shell_quote
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -58,7 +58,7 @@ def execute(arguments: Namespace) -> int:
     write_output(path, content, "this starter spec", re.escape(content) + rb"\Z", force=arguments.force)
     if not is_stream(path):
         print(text, end="")
-        tell(f"Wrote {path}. Next: kimbal run {shlex.quote(str(path))}")
+        tell(f"Wrote {path}. Next: kimbal run {shell_quote(path)}")
     return 0
 
 
