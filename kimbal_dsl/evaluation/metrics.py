@@ -1,20 +1,25 @@
-"""The metrics, each declared once.
-
-A counted metric is a function of confusion matrices (`[..., true, predicted]`) and the positive class.
-An averaged one is a function of a fold's predictions, NaN where the fold cannot give it.
-"""
+"""The metrics. Each is one function under `@metric`; see "Adding a metric" in docs/evaluation.md."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from enum import Enum, auto
+from math import inf
 from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.evaluation import intervals
+from kimbal_dsl.evaluation.intervals import Interval, IntervalMethod, MetricSample
+
 
 @dataclass(frozen=True, eq=False)
 class Scored:
-    """Predictions for held-out rows. `matched` and `rules` are None for a model without rules."""
+    """Predictions for held-out rows: true `y` and predicted `labels` [rows], and `proba` [rows, classes].
+
+    `matched` [rows] says whether a rule matched, and `rules` is the model's number of rules. Both are None
+    for a model without rules.
+    """
 
     y: np.ndarray
     labels: np.ndarray
@@ -27,189 +32,308 @@ class Scored:
         matched = None if self.matched is None else self.matched[rows]
         return Scored(self.y[rows], self.labels[rows], self.proba[rows], self.positive, matched, self.rules)
 
+    @classmethod
+    def concatenate(cls, parts: Sequence["Scored"]) -> "Scored":
+        """The parts' rows together. They come from several models, so there is no number of rules."""
+        matched = [part.matched for part in parts if part.matched is not None]
+        return cls(
+            np.concatenate([part.y for part in parts]),
+            np.concatenate([part.labels for part in parts]),
+            np.concatenate([part.proba for part in parts]),
+            parts[0].positive,
+            np.concatenate(matched) if len(matched) == len(parts) else None,
+        )
+
+    def confusion_matrix(self) -> np.ndarray:
+        """Counts of shape [true, predicted]."""
+        classes = self.proba.shape[1]
+        cells = self.y * classes + self.labels
+        return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
+
+
+class Aggregation(Enum):
+    """What a metric's function takes and gives, and so how a run's folds become one score."""
+
+    POOLED = auto()  # Predictions to a float, on all of a run's rows together.
+    FOLD_MEAN = auto()  # Predictions to a float, on each fold; then averaged.
+    ROW_MEAN = auto()  # Predictions to a value for each row; then averaged.
+    CONFUSION = auto()  # Confusion matrices [..., true, predicted] and the positive class, to scores [...].
+
 
 @dataclass(frozen=True)
 class Metric:
-    """`pooled` metrics use a run's predictions together; the others are averaged over folds.
-
-    One that `collapses` is 0 on most small sets of rows, whatever it is on them all.
-    """
+    """A metric's declaration. Its function gives NaN where the rows allow no value."""
 
     name: str
     function: Callable[..., Any]
-    counted: bool = False
-    pooled: bool = True
+    aggregation: Aggregation
+    interval: IntervalMethod
+    bounds: Interval = (-inf, inf)
+    synonyms: tuple[str, ...] = ()  # Other tools' names for it, which lead users to ours.
     higher_is_better: bool = True
-    collapses: bool = False
+    ideal: float | None = None  # If given, the nearest to it is best, as with a calibration slope.
+    needs_two_classes: bool = False  # Rows of one class score NaN, without a call of the function.
+    biased_in_folds: bool = False  # Small folds score too well, so its interval needs the pooled scores.
+    collapses: bool = False  # It is 0 on most small sets of rows, so `compare` takes jackknife values.
+    counts_rules: bool = False  # A model's size: each fold's rules are counted, and it prints as a count.
 
     @property
     def text(self) -> str:
+        """The help text: the function's docstring."""
         return inspect.getdoc(self.function) or ""
+
+    @property
+    def pools_runs(self) -> bool:
+        """Whether it is always scored on each run's rows together."""
+        return self.aggregation is Aggregation.POOLED or self.biased_in_folds
+
+    @property
+    def retains_rows(self) -> bool:
+        """Whether one run's predictions are kept for its interval."""
+        return self.aggregation is Aggregation.POOLED or self.interval is intervals.bootstrap
+
+    def score(self, predictions: Scored) -> float:
+        """The metric on these rows together."""
+        if self.needs_two_classes and not (predictions.y != predictions.y[:1]).any():
+            return np.nan
+        if self.aggregation is Aggregation.CONFUSION:
+            return float(self.function(predictions.confusion_matrix(), predictions.positive))
+        if self.aggregation is Aggregation.ROW_MEAN:
+            return float(self.function(predictions).mean())
+        return float(self.function(predictions))
+
+    def utility(self, score: float) -> float:
+        """The score on a scale where higher is better."""
+        if self.ideal is not None:
+            return -abs(score - self.ideal)
+        return score if self.higher_is_better else -score
 
 
 METRICS: dict[str, Metric] = {}
 DEFAULT_METRICS = ("gmean", "auc")
 
+_UNIT = (0.0, 1.0)
+_DEFAULT_INTERVALS: dict[Aggregation, IntervalMethod] = {
+    Aggregation.POOLED: intervals.bootstrap,
+    Aggregation.FOLD_MEAN: intervals.bootstrap,
+    Aggregation.ROW_MEAN: intervals.normal,
+    Aggregation.CONFUSION: intervals.bayesian_bootstrap,
+}
 
-def _metric(**traits: bool) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    def declare(function: Callable[..., Any]) -> Callable[..., Any]:
-        METRICS[function.__name__] = Metric(function.__name__, function, **traits)
+
+def metric(
+    aggregation: Aggregation = Aggregation.POOLED, *, interval: IntervalMethod | None = None, **traits: Any
+) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Declare a metric, named after the function. `traits` are the other fields of `Metric`."""
+
+    def register(function: Callable[..., Any]) -> Callable[..., Any]:
+        name = function.__name__
+        METRICS[name] = Metric(
+            name, function, aggregation, interval or _DEFAULT_INTERVALS[aggregation], **traits
+        )
         return function
 
-    return declare
+    return register
 
 
-def confusion_of(y: np.ndarray, labels: np.ndarray, classes: int) -> np.ndarray:
-    return np.bincount(y * classes + labels, minlength=classes * classes).reshape(classes, classes)
-
-
-def _ratio(top: np.ndarray, bottom: np.ndarray) -> np.ndarray:
-    return top / np.where(bottom > 0, bottom, 1)
-
-
-def _margins(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each class: rows rightly predicted, rows that it has, and rows predicted as it."""
-    return np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(-1), confusion.sum(-2)
-
-
-def _mean_over(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    return _ratio((values * present).sum(-1), present.sum(-1))
-
-
-def _of_interest(values: np.ndarray, confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The positive class's value or, with many classes, the mean over those that occur."""
-    if confusion.shape[-1] == 2:
-        return values[..., positive]
-    return _mean_over(values, confusion.sum(-1) + confusion.sum(-2) > 0)
-
-
-@_metric(counted=True)
-def accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The share of rows predicted rightly."""
-    right, actual, _ = _margins(confusion)
-    return _ratio(right.sum(-1), actual.sum(-1))
-
-
-@_metric(counted=True)
-def balanced_accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The mean of the classes' recalls."""
-    right, actual, _ = _margins(confusion)
-    return _mean_over(_ratio(right, actual), actual > 0)
-
-
-@_metric(counted=True, collapses=True)
-def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The geometric mean of the classes' recalls: 0 if any class is always missed."""
-    right, actual, _ = _margins(confusion)
-    recalls = np.where(actual > 0, _ratio(right, actual), 1.0)
-    return (recalls ** _ratio(np.ones(1), (actual > 0).sum(-1, keepdims=True))).prod(-1)
-
-
-def _ranked(scored: Scored, area: Callable[[np.ndarray, np.ndarray], float]) -> float:
-    """An area under a curve, one class against the rest, averaged over the classes that have one."""
-    classes = scored.proba.shape[1]
-    areas = []
-    for label in [scored.positive] if classes == 2 else range(classes):
-        hits, misses = curve_counts(scored.y == label, scored.proba[:, label])
-        if hits[-1] and misses[-1]:
-            areas.append(area(hits, misses))
-    return sum(areas) / len(areas) if areas else np.nan
-
-
-def curve_counts(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """True and false positives as the threshold falls through each distinct score, from (0, 0)."""
-    order = np.argsort(-scores)
-    ordered = scores[order]
-    steps = np.flatnonzero(np.concatenate(([True], ordered[1:] != ordered[:-1], [True])))
-    hits = np.concatenate(([0], np.cumsum(is_positive[order])))[steps]
-    return hits, steps - hits
-
-
-@_metric(pooled=False)
-def auc(scored: Scored) -> float:
-    """The area under the ROC curve: how often a positive row outscores a negative one."""
-    return _ranked(scored, lambda tp, fp: (fp[1:] - fp[:-1]) @ (tp[1:] + tp[:-1]) / (2 * tp[-1] * fp[-1]))
-
-
-@_metric(pooled=False)
-def prauc(scored: Scored) -> float:
-    """Average precision: the area under the precision-recall curve."""
-    return _ranked(scored, lambda tp, fp: ((tp[1:] - tp[:-1]) * tp[1:] / (tp + fp)[1:]).sum() / tp[-1])
-
-
-@_metric(counted=True)
-def f1(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The harmonic mean of precision and recall."""
-    right, actual, predicted = _margins(confusion)
-    return _of_interest(_ratio(2 * right, actual + predicted), confusion, positive)
-
-
-@_metric(counted=True)
-def precision(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The share of rows predicted positive that are positive; 0 if there are none."""
-    right, _, predicted = _margins(confusion)
-    return _of_interest(_ratio(right, predicted), confusion, positive)
-
-
-@_metric(counted=True)
-def recall(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The share of positive rows that are found."""
-    right, actual, _ = _margins(confusion)
-    return _of_interest(_ratio(right, actual), confusion, positive)
-
-
-@_metric(counted=True)
-def specificity(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The share of negative rows that are predicted negative."""
-    right, actual, predicted = _margins(confusion)
-    others = actual.sum(-1, keepdims=True) - actual
-    return _of_interest(_ratio(others - predicted + right, others), confusion, positive)
-
-
-@_metric(counted=True)
-def mcc(confusion: np.ndarray, positive: int) -> np.ndarray:
-    """Matthews' correlation between the true and the predicted class, from -1 to 1."""
-    right, actual, predicted = _margins(confusion.astype(np.float64))
-    total = actual.sum(-1)
-    covariance = right.sum(-1) * total - (actual * predicted).sum(-1)
-    spread = (total**2 - (actual**2).sum(-1)) * (total**2 - (predicted**2).sum(-1))
-    return _ratio(covariance, np.sqrt(np.maximum(spread, 0)))
-
-
-def squared_errors(scored: Scored) -> np.ndarray:
-    """Each row's Brier loss: from 0 to 1 with two classes, and summed over the classes with more."""
-    errors = scored.proba.copy()
-    errors[np.arange(len(errors)), scored.y] -= 1
-    return (errors**2).sum(1) / (2 if errors.shape[1] == 2 else 1)
-
-
-@_metric(higher_is_better=False)
-def brier(scored: Scored) -> float:
-    """The mean squared error of the probabilities; lower is better."""
-    return float(squared_errors(scored).mean())
-
-
-@_metric()
-def coverage(scored: Scored) -> float:
-    """The share of rows that some rule matches."""
-    return np.nan if scored.matched is None else float(scored.matched.mean())
-
-
-@_metric(pooled=False, higher_is_better=False)
-def rules(scored: Scored) -> float:
-    """The number of rules in the model."""
-    return np.nan if scored.rules is None else float(scored.rules)
-
-
-def score(metric: Metric, scored: Scored, confusion: np.ndarray) -> float:
-    return float(metric.function(confusion, scored.positive) if metric.counted else metric.function(scored))
+def needs_rule_count(names: Iterable[str]) -> bool:
+    """Whether any of these metrics reads the number of rules in each fold's model."""
+    return any(METRICS[name].counts_rules for name in names)
 
 
 def part_scores(metric: Metric, parts: Sequence[Scored]) -> np.ndarray:
     """The metric on each part of one run's rows; if it `collapses`, the part's jackknife pseudo-value."""
-    confusions = np.stack([confusion_of(part.y, part.labels, part.proba.shape[1]) for part in parts])
-    if not metric.collapses:
-        return np.array([score(metric, *pair) for pair in zip(parts, confusions, strict=True)])
-    whole = confusions.sum(0)
-    without = metric.function(whole - confusions, parts[0].positive)
-    return metric.function(whole, parts[0].positive) + (len(parts) - 1) * (without.mean() - without)
+    if not metric.collapses or len(parts) == 1:
+        return np.array([metric.score(part) for part in parts])
+    if metric.aggregation is Aggregation.CONFUSION:
+        confusions = np.stack([part.confusion_matrix() for part in parts])
+        total, positive = confusions.sum(0), parts[0].positive
+        overall, left_out = metric.function(total, positive), metric.function(total - confusions, positive)
+    else:
+        remainders = (Scored.concatenate([*parts[:i], *parts[i + 1 :]]) for i in range(len(parts)))
+        overall = metric.score(Scored.concatenate(parts))
+        left_out = np.array([metric.score(remainder) for remainder in remainders])
+    return overall + (len(parts) - 1) * (left_out.mean() - left_out)
+
+
+def curve_counts(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Cumulative true and false positives as the threshold falls through each distinct score, from (0, 0)."""
+    order = np.argsort(-scores)
+    sorted_scores = scores[order]
+    flagged = np.flatnonzero(np.concatenate(([True], sorted_scores[1:] != sorted_scores[:-1], [True])))
+    true_positives = np.concatenate(([0], np.cumsum(is_positive[order])))[flagged]
+    return true_positives, flagged - true_positives
+
+
+def _safe_divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
+    """Division in which a denominator of 0 counts as 1."""
+    return numerator / np.where(denominator > 0, denominator, 1)
+
+
+def _class_counts(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each class: true positives, actual rows (the support), and rows predicted as it."""
+    return np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(-1), confusion.sum(-2)
+
+
+def _macro_average(values: np.ndarray, present: np.ndarray) -> np.ndarray:
+    """The mean over the classes (the last axis) that are `present`."""
+    return _safe_divide((values * present).sum(-1), present.sum(-1))
+
+
+def _binary_or_macro(values: np.ndarray, confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The positive class's value or, with many classes, the macro average over those that occur."""
+    if confusion.shape[-1] == 2:
+        return values[..., positive]
+    return _macro_average(values, confusion.sum(-1) + confusion.sum(-2) > 0)
+
+
+def _one_vs_rest(predictions: Scored, area: Callable[[np.ndarray, np.ndarray], float]) -> float:
+    """The macro average of a function of `curve_counts`, over the classes that have a curve."""
+    classes = predictions.proba.shape[1]
+    areas = []
+    for label in [predictions.positive] if classes == 2 else range(classes):
+        tp, fp = curve_counts(predictions.y == label, predictions.proba[:, label])
+        if tp[-1] and fp[-1]:
+            areas.append(area(tp, fp))
+    return sum(areas) / len(areas) if areas else np.nan
+
+
+@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("acc",))
+def accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The share of rows predicted rightly."""
+    correct, actual, _ = _class_counts(confusion)
+    return _safe_divide(correct.sum(-1), actual.sum(-1))
+
+
+@metric(
+    Aggregation.CONFUSION,
+    bounds=_UNIT,
+    synonyms=("bacc", "bal_acc", "bac", "uar", "macro_recall", "recall_macro"),
+)
+def balanced_accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The mean of the classes' recalls."""
+    correct, actual, _ = _class_counts(confusion)
+    return _macro_average(_safe_divide(correct, actual), actual > 0)
+
+
+@metric(Aggregation.CONFUSION, bounds=_UNIT, collapses=True, synonyms=("gm", "geometric_mean"))
+def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The geometric mean of the classes' recalls: 0 if any class is always missed."""
+    correct, actual, _ = _class_counts(confusion)
+    recalls = np.where(actual > 0, _safe_divide(correct, actual), 1.0)
+    return (recalls ** _safe_divide(np.ones(1), (actual > 0).sum(-1, keepdims=True))).prod(-1)
+
+
+@metric(
+    Aggregation.FOLD_MEAN,
+    interval=intervals.hanley_mcneil,
+    bounds=_UNIT,
+    needs_two_classes=True,
+    synonyms=("roc_auc", "auroc", "auc_roc", "roc", "c_statistic", "c_index", "concordance"),
+)
+def auc(predictions: Scored) -> float:
+    """The area under the ROC curve: how often a positive row outscores a negative one."""
+    return _one_vs_rest(
+        predictions, lambda tp, fp: (fp[1:] - fp[:-1]) @ (tp[1:] + tp[:-1]) / (2 * tp[-1] * fp[-1])
+    )
+
+
+@metric(
+    Aggregation.FOLD_MEAN,
+    interval=intervals.wilson_on_positives,
+    bounds=_UNIT,
+    needs_two_classes=True,
+    biased_in_folds=True,
+    synonyms=("average_precision", "ap", "auprc", "aupr", "auc_pr", "prc"),
+)
+def prauc(predictions: Scored) -> float:
+    """Average precision: the area under the precision-recall curve."""
+    return _one_vs_rest(
+        predictions, lambda tp, fp: ((tp[1:] - tp[:-1]) * tp[1:] / (tp + fp)[1:]).sum() / tp[-1]
+    )
+
+
+@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("f", "f_measure", "f1_measure", "f_score", "dice"))
+def f1(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The harmonic mean of precision and recall."""
+    correct, actual, predicted = _class_counts(confusion)
+    return _binary_or_macro(_safe_divide(2 * correct, actual + predicted), confusion, positive)
+
+
+@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("ppv", "positive_predictive_value"))
+def precision(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The share of rows predicted positive that are positive; 0 if there are none."""
+    correct, _, predicted = _class_counts(confusion)
+    return _binary_or_macro(_safe_divide(correct, predicted), confusion, positive)
+
+
+@metric(
+    Aggregation.CONFUSION,
+    bounds=_UNIT,
+    synonyms=("sensitivity", "sens", "tpr", "true_positive_rate", "hit_rate", "detection_rate"),
+)
+def recall(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The share of positive rows that are found."""
+    correct, actual, _ = _class_counts(confusion)
+    return _binary_or_macro(_safe_divide(correct, actual), confusion, positive)
+
+
+@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("spec", "tnr", "true_negative_rate", "selectivity"))
+def specificity(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The share of negative rows that are predicted negative."""
+    correct, actual, predicted = _class_counts(confusion)
+    negatives = actual.sum(-1, keepdims=True) - actual
+    return _binary_or_macro(_safe_divide(negatives - predicted + correct, negatives), confusion, positive)
+
+
+@metric(
+    Aggregation.CONFUSION,
+    bounds=(-1.0, 1.0),
+    synonyms=("matthews", "matthews_corrcoef", "matthews_correlation", "phi"),
+)
+def mcc(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """Matthews' correlation between the true and the predicted class, from -1 to 1."""
+    correct, actual, predicted = _class_counts(confusion.astype(np.float64))
+    total = actual.sum(-1)
+    covariance = correct.sum(-1) * total - (actual * predicted).sum(-1)
+    variances = (total**2 - (actual**2).sum(-1)) * (total**2 - (predicted**2).sum(-1))
+    return _safe_divide(covariance, np.sqrt(np.maximum(variances, 0)))
+
+
+def _brier_interval(sample: MetricSample) -> Interval:
+    """The normal interval, within the narrower range that two classes allow."""
+    low, high = intervals.normal(sample)
+    return (low, min(high, 1.0)) if len(sample.class_sizes) == 2 else (low, high)
+
+
+@metric(
+    Aggregation.ROW_MEAN,
+    interval=_brier_interval,
+    bounds=(0.0, 2.0),
+    higher_is_better=False,
+    synonyms=("brier_score_loss", "neg_brier"),
+)
+def brier(predictions: Scored) -> np.ndarray:
+    """The mean squared error of the probabilities; lower is better."""
+    errors = predictions.proba.copy()
+    errors[np.arange(len(errors)), predictions.y] -= 1
+    # Two classes have the same error, which by convention counts once.
+    return (errors**2).sum(1) / (2 if errors.shape[1] == 2 else 1)
+
+
+@metric(Aggregation.ROW_MEAN, interval=intervals.wilson, bounds=_UNIT)
+def coverage(predictions: Scored) -> np.ndarray:
+    """The share of rows that some rule matches."""
+    return np.full(len(predictions.y), np.nan) if predictions.matched is None else predictions.matched
+
+
+@metric(
+    Aggregation.FOLD_MEAN,
+    interval=intervals.fold_quantiles,
+    bounds=(0.0, inf),
+    higher_is_better=False,
+    counts_rules=True,
+)
+def rules(predictions: Scored) -> float:
+    """The number of rules in the model."""
+    return np.nan if predictions.rules is None else float(predictions.rules)

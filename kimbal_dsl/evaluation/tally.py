@@ -1,15 +1,14 @@
-"""One pipeline's scores, gathered fold by fold. The figures do not depend on the order of arrival."""
+"""Accumulates one pipeline's scores fold by fold. The estimates do not depend on the order of arrival."""
 
 from array import array
-from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass
+from math import isfinite
 
 import numpy as np
 
-from kimbal_dsl.evaluation import intervals
-from kimbal_dsl.evaluation.metrics import METRICS, Metric, Scored, confusion_of, score, squared_errors
-
-_RANKING = ("auc", "prauc")
+from kimbal_dsl.evaluation.intervals import CV_VARIANCE_INFLATION, MetricSample
+from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric, Scored
 
 
 @dataclass(frozen=True)
@@ -22,145 +21,204 @@ class Estimate:
     high: float | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class _FoldScores:
+    """Arrays with an entry for each fold, in order of run and fold. The dicts are by metric."""
+
+    run: np.ndarray
+    fold: np.ndarray
+    rows: np.ndarray
+    scores: dict[str, np.ndarray]
+    mean_squares: dict[str, np.ndarray]
+
+
+class _RunPool:
+    """Holds a run's predictions until its last fold arrives, then scores its rows together.
+
+    That serves the metrics that always pool, and those that need two classes where no fold holds two.
+    The first run's predictions stay if an interval resamples them.
+    """
+
+    def __init__(self, metrics: Sequence[Metric], folds_per_run: int) -> None:
+        self._metrics = [metric for metric in metrics if metric.pools_runs or metric.needs_two_classes]
+        self._always_pools = any(metric.pools_runs for metric in metrics)
+        self._retains_rows = any(metric.retains_rows for metric in metrics)
+        self._folds_per_run = folds_per_run
+        self._pending: dict[int, dict[int, Scored]] = {}
+        self._skipped: set[int] = set()
+        self._first_run: int | None = None
+        self._first_folds: dict[int, Scored] = {}
+        self.scores: dict[int, dict[str, float]] = {}  # By finished run, then by metric.
+
+    def add(self, run: int, fold: int, predictions: Scored, has_two_classes: bool) -> None:
+        if self._retains_rows:
+            if self._first_run is None or run < self._first_run:
+                self._first_run, self._first_folds = run, {}
+            if run == self._first_run:
+                self._first_folds[fold] = predictions
+        if not self._metrics or run in self._skipped:
+            return
+        if has_two_classes and not self._always_pools:
+            self._skipped.add(run)
+            self._pending.pop(run, None)
+            return
+        self._pending.setdefault(run, {})[fold] = predictions
+        if len(self._pending[run]) == self._folds_per_run:
+            pooled = _concatenate_folds(self._pending.pop(run))
+            self.scores[run] = {metric.name: metric.score(pooled) for metric in self._metrics}
+
+    def score(self, metric: Metric, run: int) -> float:
+        """The metric on the run's rows together; for an unfinished run, on its rows so far."""
+        if run in self.scores:
+            return self.scores[run][metric.name]
+        return metric.score(_concatenate_folds(self._pending[run]))
+
+    def first_run(self) -> Scored:
+        return _concatenate_folds(self._first_folds)
+
+
+def _concatenate_folds(folds: dict[int, Scored]) -> Scored:
+    return Scored.concatenate([folds[fold] for fold in sorted(folds)])
+
+
 class Tally:
-    """`units` is the number of independent groups that the rows form, where that is fewer than the rows."""
+    """Score accumulator of a repeated cross-validation, with `folds` in each run.
+
+    `y` holds the classes of all rows. `groups` is the number of independent groups that the rows form,
+    or 0 where each row is independent.
+    """
 
     def __init__(
-        self, metrics: tuple[str, ...], labels: np.ndarray, classes: int, folds: int, units: int = 0
+        self, metrics: tuple[str, ...], y: np.ndarray, classes: int, folds: int, groups: int = 0
     ) -> None:
         self.metrics = [METRICS[name] for name in metrics]
-        self._labels, self._classes, self._folds_per_run, self._units = labels, classes, folds, units
+        self._y, self._classes, self._groups = y, classes, groups
         self._positive = 0
-        self._tested = np.zeros(len(labels), np.bool_)
+        self._tested = np.zeros(len(y), np.bool_)
         self._confusions: dict[int, np.ndarray] = {}
-        # A flat row a fold: run, fold, rows, mean squared Brier loss, then each metric.
-        self._figures = array("d")
-        # A run's folds wait here to be ranked together: for `prauc`, or while none holds two classes.
-        self._unranked: dict[int, list[Scored] | None] = defaultdict(list)
-        self._pooled_ranking: dict[int, dict[str, float]] = {}
+        self._pool = _RunPool(self.metrics, folds)
+        # Flat, as there may be millions of folds: run, fold, rows, then each metric's score and mean square.
+        self._records = array("d")
+        self._record_width = 3 + 2 * len(metrics)
 
-    def add(self, run: int, fold: int, rows: np.ndarray, scored: Scored) -> None:
-        confusion = confusion_of(scored.y, scored.labels, self._classes)
+    def add(self, run: int, fold: int, rows: np.ndarray, predictions: Scored) -> None:
+        """Record one fold. `rows` are the indices of its test rows."""
+        confusion = predictions.confusion_matrix()
+        record: list[float] = [run, fold, len(rows)]
+        for metric in self.metrics:
+            if metric.aggregation is Aggregation.CONFUSION:
+                record += [float(metric.function(confusion, predictions.positive)), np.nan]
+            elif metric.aggregation is Aggregation.ROW_MEAN:
+                values = metric.function(predictions)
+                record += [values.mean(), (values**2).mean()]
+            else:
+                record += [metric.score(predictions), np.nan]
+        self._records.extend(record)
         self._confusions[run] = self._confusions.get(run, 0) + confusion
         self._tested[rows] = True
-        self._positive = scored.positive
-        values = [score(metric, scored, confusion) for metric in self.metrics]
-        square = (squared_errors(scored) ** 2).mean() if METRICS["brier"] in self.metrics else np.nan
-        self._figures.extend([run, fold, len(rows), square, *values])
-        if any(metric.name in _RANKING for metric in self.metrics):
-            self._rank_together(run, scored, METRICS["prauc"] in self.metrics or confusion.any(1).sum() < 2)
-
-    def _rank_together(self, run: int, scored: Scored, needed: bool) -> None:
-        waiting = self._unranked[run]
-        if not needed or waiting is None:
-            self._unranked[run] = None
-            return
-        waiting.append(scored)
-        if len(waiting) == self._folds_per_run:
-            y, labels, proba = (
-                np.concatenate([getattr(s, part) for s in waiting]) for part in ("y", "labels", "proba")
-            )
-            together = Scored(y, labels, proba, scored.positive)
-            self._pooled_ranking[run] = {name: METRICS[name].function(together) for name in _RANKING}
-            self._unranked[run] = None
+        self._positive = predictions.positive
+        self._pool.add(run, fold, predictions, has_two_classes=bool(confusion.any(1).sum() > 1))
 
     @property
     def folds(self) -> int:
-        return len(self._figures) // (4 + len(self.metrics))
+        """The number of folds recorded, over all runs."""
+        return len(self._records) // self._record_width
 
     @property
     def confusion(self) -> np.ndarray:
-        """Summed over all runs."""
+        """The confusion matrix, summed over all runs."""
         return sum(self._confusions.values(), np.zeros((self._classes, self._classes), np.int64))
-
-    def _table(self) -> np.ndarray:
-        table = np.array(self._figures).reshape(-1, 4 + len(self.metrics))
-        return table[np.lexsort((table[:, 1], table[:, 0]))]
 
     def by_fold(self) -> dict[str, np.ndarray]:
         """Columns `run`, `fold`, `rows` and each metric, in order of run and fold."""
-        table = self._table()
-        columns = {name: table[:, at].astype(np.int64) for at, name in enumerate(("run", "fold", "rows"))}
-        return columns | {metric.name: table[:, at] for at, metric in enumerate(self.metrics, 4)}
+        folds = self._fold_scores()
+        counts = {"run": folds.run, "fold": folds.fold, "rows": folds.rows}
+        return {name: column.astype(np.int64) for name, column in counts.items()} | folds.scores
 
     def estimates(self, with_intervals: bool = True) -> dict[str, Estimate]:
-        table = self._table()
-        found = {}
-        for column, metric in enumerate(self.metrics, 4):
-            by_run = self._by_run(metric, table, column)
-            by_run = by_run[~np.isnan(by_run)]
-            if not len(by_run):
-                found[metric.name] = Estimate()
-                continue
-            mean, std = float(by_run.mean()), float(by_run.std(ddof=1)) if len(by_run) > 1 else 0.0
-            if with_intervals:
-                low, high = self._interval(metric, mean, table, column)
-                found[metric.name] = Estimate(mean, std, min(low, mean), max(high, mean))
-            else:
-                found[metric.name] = Estimate(mean, std)
-        return found
+        """Each metric's estimate from the folds so far."""
+        folds = self._fold_scores()
+        return {metric.name: self._estimate(metric, folds, with_intervals) for metric in self.metrics}
 
-    def _by_run(self, metric: Metric, table: np.ndarray, column: int) -> np.ndarray:
+    def notes(self) -> list[str]:
+        """Sentences on each metric that some folds could not give for lack of a second class."""
+        folds = self._fold_scores()
+        notes = []
+        for metric in self.metrics:
+            name, total = metric.name, len(folds.run)
+            used = int((~np.isnan(folds.scores[name])).sum())
+            if not metric.needs_two_classes or used == total:
+                continue
+            if not used and np.isnan(self._run_scores(metric, folds)).all():
+                notes.append(f"`{name}` has no value, since the test rows hold one class.")
+            elif metric.aggregation is not Aggregation.FOLD_MEAN:
+                continue
+            elif used:
+                notes.append(f"`{name}` is the mean of the {used} of {total} folds that hold two classes.")
+            else:
+                notes.append(f"No fold holds two classes, so `{name}` ranks each run's rows together.")
+        return notes
+
+    def _fold_scores(self) -> _FoldScores:
+        records = np.array(self._records).reshape(-1, self._record_width)
+        run, fold, rows, *columns = records[np.lexsort((records[:, 1], records[:, 0]))].T
+        names = [metric.name for metric in self.metrics]
+        scores = dict(zip(names, columns[::2], strict=True))
+        return _FoldScores(run, fold, rows, scores, dict(zip(names, columns[1::2], strict=True)))
+
+    def _estimate(self, metric: Metric, folds: _FoldScores, with_interval: bool) -> Estimate:
+        scores = self._run_scores(metric, folds)
+        scores = scores[~np.isnan(scores)]
+        if not len(scores):
+            return Estimate()
+        mean = float(scores.mean())
+        std = float(scores.std(ddof=1)) if len(scores) > 1 else 0.0
+        if with_interval:
+            low, high = metric.interval(self._sample(metric, mean, folds))
+            if isfinite(low) and isfinite(high):
+                return Estimate(mean, std, min(low, mean), max(high, mean))
+        return Estimate(mean, std)
+
+    def _run_scores(self, metric: Metric, folds: _FoldScores) -> np.ndarray:
+        """The metric for each run, in order; NaN where a run has no value."""
         runs = sorted(self._confusions)
         if not runs:
             return np.empty(0)
-        if metric.counted:
+        if metric.aggregation is Aggregation.CONFUSION:
             return metric.function(np.stack([self._confusions[run] for run in runs]), self._positive)
-        values, position = table[:, column], np.searchsorted(runs, table[:, 0])
-        weights = ~np.isnan(values) * (table[:, 2] if metric.pooled else 1.0)
-        totals = np.bincount(position, weights)
-        means = np.bincount(position, weights * np.nan_to_num(values)) / np.where(totals > 0, totals, np.nan)
-        for run, pooled in self._pooled_ranking.items():
-            if np.isnan(means[at := runs.index(run)]):
-                means[at] = pooled.get(metric.name, np.nan)
+        if metric.aggregation is Aggregation.POOLED:
+            return np.array([self._pool.score(metric, run) for run in runs])
+        scores, run_index = folds.scores[metric.name], np.searchsorted(runs, folds.run)
+        weights = ~np.isnan(scores) * (folds.rows if metric.aggregation is Aggregation.ROW_MEAN else 1.0)
+        totals = np.bincount(run_index, weights)
+        means = np.bincount(run_index, weights * np.nan_to_num(scores)) / np.where(totals > 0, totals, np.nan)
+        for index in np.flatnonzero(np.isnan(means)):
+            means[index] = self._pool.scores.get(runs[index], {}).get(metric.name, np.nan)
         return means
 
-    def _interval(self, metric: Metric, mean: float, table: np.ndarray, column: int) -> intervals.Interval:
-        class_rows = np.bincount(self._labels[self._tested], minlength=self._classes).astype(np.float64)
-        if self._units:
-            class_rows *= min(self._units / len(self._labels), 1)
-        if self._tested.sum() > table[:, 2].max():  # One split's test rows trained another's model.
-            class_rows /= intervals.REUSE
-        rows = float(class_rows.sum())
-        if metric.counted:
-            confusion = self.confusion * (rows / self.confusion.sum())
-            low, high = intervals.from_confusion(metric, confusion, self._positive)
-            # Where runs disagree, the mean of their figures lies off the figure of their mean counts.
-            shift = mean - float(metric.function(confusion, self._positive))
-            return max(low + shift, min(low, 0.0)), min(high + shift, 1.0)
-        match metric.name:
-            case "auc":
-                return intervals.for_auc(mean, class_rows)
-            case "prauc":
-                # With few positives in a fold its area leans high, which a whole run's does not.
-                pooled = [areas["prauc"] for _, areas in sorted(self._pooled_ranking.items())]
-                least = float(np.fmin(mean, np.mean(pooled or [mean])))
-                positives = intervals.effective_rows(class_rows, self._positive)
-                return intervals.wilson(least, positives)[0], intervals.wilson(mean, positives)[1]
-            case "coverage":
-                return intervals.wilson(mean, rows)
-            case "brier":
-                variance = float(np.average(table[:, 3], weights=table[:, 2])) - mean**2
-                low, high = intervals.for_mean(mean, variance, rows)
-                return max(low, 0.0), min(high, 1.0 if self._classes == 2 else 2.0)
-        low, high = np.nanquantile(table[:, column], [0.025, 0.975])
-        return float(low), float(high)
+    def _effective_class_sizes(self, folds: _FoldScores) -> np.ndarray:
+        """The distinct rows tested in each class, reduced to their worth in independent rows."""
+        sizes = np.bincount(self._y[self._tested], minlength=self._classes).astype(np.float64)
+        if self._groups:
+            sizes *= min(self._groups / len(self._y), 1)
+        if self._tested.sum() > folds.rows.max():  # One split's test rows trained another's model.
+            sizes /= CV_VARIANCE_INFLATION
+        return sizes
 
-    def notes(self) -> list[str]:
-        """How a figure was computed, where that was not the usual way."""
-        table = self._table()
-        notes = []
-        for column, metric in enumerate(self.metrics, 4):
-            skipped = int(np.isnan(table[:, column]).sum())
-            if metric.name not in _RANKING or not skipped:
-                continue
-            if skipped < len(table):
-                used = len(table) - skipped
-                notes.append(
-                    f"`{metric.name}` is the mean of the {used} of {len(table)} folds that hold two classes."
-                )
-            elif np.isnan(self._by_run(metric, table, column)).all():
-                notes.append(f"`{metric.name}` has no value, since the test rows hold one class.")
-            else:
-                notes.append(f"No fold holds two classes, so `{metric.name}` ranks each run's rows together.")
-        return notes
+    def _sample(self, metric: Metric, mean: float, folds: _FoldScores) -> MetricSample:
+        """The input of the metric's interval method."""
+        retained = self._pool.first_run() if metric.retains_rows else None
+        pooled = sorted(self._pool.scores.items()) if metric.pools_runs else []
+        return MetricSample(
+            mean=mean,
+            bounds=metric.bounds,
+            positive=self._positive,
+            class_sizes=self._effective_class_sizes(folds),
+            confusion=self.confusion,
+            score_confusion=lambda confusion: metric.function(confusion, self._positive),
+            fold_scores=folds.scores[metric.name],
+            mean_square=float(np.average(folds.mean_squares[metric.name], weights=folds.rows)),
+            pooled_scores=[scores[metric.name] for _, scores in pooled],
+            retained_rows=len(retained.y) if retained else 0,
+            score_rows=lambda rows: metric.score(retained.take(rows)) if retained else np.nan,
+        )

@@ -6,7 +6,7 @@ from typing import Any
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.params import Kind, Parameter, Share, percent_text
 from kimbal_dsl.evaluation.metrics import METRICS
-from kimbal_dsl.language.synonyms import metric_called
+from kimbal_dsl.language.synonyms import resolve_metric
 from kimbal_dsl.language.tree import Argument, Call, List, Number, Value, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import Step
@@ -93,7 +93,7 @@ def look_up(name: str) -> list[Topic]:
     every = topics()
     found = [topic for title, topic in every.items() if name in (title, title.split()[-1])]
     found = found or [topic for topic in every.values() if any(p.name == name for p in topic.parameters)]
-    if not found and (metric := metric_called(name.removeprefix("eval "))):
+    if not found and (metric := resolve_metric(name.removeprefix("eval "))):
         return [every[f"eval {metric}"]]
     if not found:
         fix = suggest(name, (title.split()[-1] for title in every))

@@ -18,6 +18,8 @@ from kimbal_dsl.plan.model import Expectation, Experiment, Pipeline, Plan, Proto
 from kimbal_dsl.plan.pipelines import PIPELINE_VERBS, PipelineWriter, calls_of, distinct, swept_arguments
 
 _JOIN = "a line without `|` at its start, or at the end of the line before, begins a new experiment"
+# In `expect`, a bound above this and above the metric's range is taken for a percentage without its sign.
+_PERCENTAGE_THRESHOLD = 2
 _RIVAL_OPTIONS = (
     ("holdout", "test"), ("holdout", "labelled"), ("test", "labelled"),
     ("test", "group"), ("test", "time"),
@@ -238,7 +240,7 @@ def _expectations(stage: Stage, faults: Faults) -> list[Expectation]:
             faults.add(item, "`expect` needs a comparison", fix)
         elif item.metric.text not in METRICS:
             faults.add(item.metric, f"`{item.metric}` is not a metric", suggest_metric(item.metric.text))
-        elif item.bound.value > 2 and item.metric.text != "rules":
+        elif item.bound.value > max(METRICS[item.metric.text].bounds[1], _PERCENTAGE_THRESHOLD):
             faults.add(
                 item.bound,
                 f"`{item.metric}` is never as high as {item.bound}",
