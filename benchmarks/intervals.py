@@ -15,15 +15,15 @@ from benchmarks.harness import DATA
 STUDIES, ROWS, FRESH_ROWS = 100, 400, 10_000
 PIPELINES = ("fit logistic(balance=true)", "resample smote | fit tree", "resample undersample | fit bagging")
 METRICS = {
-    "gmean": lambda y, said, risk: metrics.recall_score(y, said, average=None).prod() ** 0.5,
-    "auc": lambda y, said, risk: metrics.roc_auc_score(y, risk),
-    "prauc": lambda y, said, risk: metrics.average_precision_score(y, risk),
-    "recall": lambda y, said, risk: said[y].mean(),
-    "mcc": lambda y, said, risk: metrics.matthews_corrcoef(y, said),
-    "accuracy": lambda y, said, risk: (y == said).mean(),
-    "brier": lambda y, said, risk: ((y - risk) ** 2).mean(),
+    "gmean": lambda y, predicted, risk: metrics.recall_score(y, predicted, average=None).prod() ** 0.5,
+    "auc": lambda y, predicted, risk: metrics.roc_auc_score(y, risk),
+    "prauc": lambda y, predicted, risk: metrics.average_precision_score(y, risk),
+    "recall": lambda y, predicted, risk: predicted[y].mean(),
+    "mcc": lambda y, predicted, risk: metrics.matthews_corrcoef(y, predicted),
+    "accuracy": lambda y, predicted, risk: (y == predicted).mean(),
+    "brier": lambda y, predicted, risk: ((y - risk) ** 2).mean(),
 }
-SPEC = "".join(f"let p{at} = {text}\n" for at, text in enumerate(PIPELINES))
+SPEC = "".join(f"let p{index} = {text}\n" for index, text in enumerate(PIPELINES))
 SPEC += f"try p0, p1, p2 | eval {', '.join(METRICS)} cv=10 runs=2"
 
 
@@ -38,18 +38,22 @@ def populations() -> Iterator[tuple[str, pd.DataFrame]]:
             yield "letter, shuffled", frame.assign(rare=np.random.default_rng(0).permutation(rare))
 
 
-def covered(population: pd.DataFrame, seed: int) -> Iterator[list[bool]]:
-    drawn = population.sample(ROWS + FRESH_ROWS, random_state=seed)
-    study, fresh = drawn[:ROWS].reset_index(drop=True), drawn[ROWS:]
+def coverage_flags(population: pd.DataFrame, seed: int) -> Iterator[list[bool]]:
+    """For each pipeline, whether each metric's interval holds the score on fresh rows."""
+    sample = population.sample(ROWS + FRESH_ROWS, random_state=seed)
+    study, fresh = sample[:ROWS].reset_index(drop=True), sample[ROWS:]
     results = kim.run(SPEC, study, jobs=1).results.to_dict("records")
     for text, result in zip(PIPELINES, results, strict=True):
         model = kim.estimator(text, random_state=seed).fit(study.iloc[:, :-1], study.rare)
         outcome = fresh.rare.to_numpy(), model.predict(fresh), model.predict_proba(fresh)[:, 1]
-        yield [result[f"{m}_low"] <= true(*outcome) <= result[f"{m}_high"] for m, true in METRICS.items()]
+        yield [
+            result[f"{m}_low"] <= true_score(*outcome) <= result[f"{m}_high"]
+            for m, true_score in METRICS.items()
+        ]
 
 
 if __name__ == "__main__":
     print(f"| Table | {' | '.join(METRICS)} |\n|---|{'--:|' * len(METRICS)}")
     for name, population in populations():
-        shares = np.mean([row for seed in range(STUDIES) for row in covered(population, seed)], 0)
+        shares = np.mean([row for seed in range(STUDIES) for row in coverage_flags(population, seed)], 0)
         print(f"| {name} | {' | '.join(f'{share:.0%}' for share in shares)} |", flush=True)

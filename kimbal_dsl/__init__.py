@@ -22,20 +22,20 @@ __version__ = VERSION
 
 # Each name loads on first use, so that the command starts without scikit-learn.
 _VERBS = "data links reduce resample discretize mine prune vote fit eval compare expect let try_ experiments"
-_HOMES = {
+_MODULE_BY_NAME = {
     **dict.fromkeys(("estimator", "sampler"), "estimators"),
     **dict.fromkeys(("Run", "open_run", "run", "verify"), "running"),
     **dict.fromkeys(("Spec", "parse", "tune"), "values"),
     **dict.fromkeys(_VERBS.split(), "builder"),
 }
 # `import *` must not replace Python's own `eval`.
-__all__ = ["KimbalError", "__version__", *sorted(_HOMES.keys() - {"eval"})]
+__all__ = ["KimbalError", "__version__", *sorted(_MODULE_BY_NAME.keys() - {"eval"})]
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
+    if name not in _MODULE_BY_NAME:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.api.{_HOMES[name]}"), name)
+    return getattr(import_module(f"{__name__}.api.{_MODULE_BY_NAME[name]}"), name)
 
 
 def __dir__() -> list[str]:

@@ -1,4 +1,4 @@
-"""Python values as the language's, and specs that join with `|`."""
+"""Conversion of Python values to AST nodes, and the public `Spec`, which joins with `|`."""
 
 import os
 import re
@@ -13,7 +13,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Kind, Name, Nested, Share
 from kimbal_dsl.language import parser, tree
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.language.reference import to_value
+from kimbal_dsl.language.reference import to_literal
 from kimbal_dsl.language.tree import Argument, Call, List, Number, Statement, Value, Word
 
 
@@ -22,14 +22,14 @@ class Spec(tree.Spec):
 
     def __or__(self, other: "tree.Spec | str") -> "Spec":
         if not isinstance(other, tree.Spec | str):
-            return _uncalled(other)
-        (lets, left), (more_lets, right) = split(self), split(as_spec(other))
+            return _reject_uncalled(other)
+        (lets, left), (more_lets, right) = split_statements(self), split_statements(as_spec(other))
         if len(left) != 1 or len(right) != 1:
             raise KimbalError("`|` joins one row of stages to another", "run a `let` with `kim.try_(…)`")
         return assemble([*lets, *more_lets, Statement(left[0].stages + right[0].stages)])
 
     def __ror__(self, other: str) -> "Spec":
-        return as_spec(other) | self if isinstance(other, str) else _uncalled(other)
+        return as_spec(other) | self if isinstance(other, str) else _reject_uncalled(other)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, tree.Spec) and self.statements == other.statements
@@ -41,7 +41,8 @@ class Spec(tree.Spec):
         return f"kim.parse({str(self)!r})"
 
 
-def _uncalled(other: object) -> Any:
+def _reject_uncalled(other: object) -> Any:
+    """Raise for a builder function that lacks its `()`; give NotImplemented for anything else."""
     if callable(other):
         raise KimbalError("a stage beside `|` has not been called", "add `()`, as in `kim.fit.tree()`")
     return NotImplemented
@@ -52,20 +53,21 @@ def parse(text: str) -> Spec:
     return Spec(parser.parse(SpecText(text)).statements)
 
 
-def as_spec(given: Any) -> Spec:
-    if not isinstance(given, tree.Spec | str):
-        _uncalled(given)
-        raise KimbalError(f"a spec cannot be a {type(given).__name__}", "give its text, or build it")
-    return Spec(given.statements) if isinstance(given, tree.Spec) else parse(given)
+def as_spec(value: Any) -> Spec:
+    """Coerce text or an AST to a `Spec`."""
+    if not isinstance(value, tree.Spec | str):
+        _reject_uncalled(value)
+        raise KimbalError(f"a spec cannot be a {type(value).__name__}", "give its text, or build it")
+    return Spec(value.statements) if isinstance(value, tree.Spec) else parse(value)
 
 
-def split(spec: tree.Spec) -> tuple[list[Statement], list[Statement]]:
-    """Its `let`s and its experiments."""
+def split_statements(spec: tree.Spec) -> tuple[list[Statement], list[Statement]]:
+    """The spec's `let`s, and its experiments."""
     return [s for s in spec.statements if s.name], [s for s in spec.statements if not s.name]
 
 
 def assemble(statements: Iterable[Statement]) -> Spec:
-    """A `let` that several parts bring stands once. Parsing the text proves that the text says the same."""
+    """A spec of these statements, with duplicate `let`s dropped. It is parsed anew, to validate its text."""
     kept: list[Statement] = []
     for statement in statements:
         if not (statement.name and statement in kept):
@@ -75,6 +77,8 @@ def assemble(statements: Iterable[Statement]) -> Spec:
 
 @dataclass(frozen=True)
 class Tune:
+    """The candidates that `kim.tune` was given."""
+
     values: tuple[Any, ...]
 
 
@@ -83,45 +87,49 @@ def tune(*values: Any) -> Tune:
     return Tune(values)
 
 
-def word(text: str, *, quoted: bool = False) -> Word:
+def make_word(text: str, *, quoted: bool = False) -> Word:
+    """An AST word for the text, which may hold no line break."""
     if "\n" in text or "\r" in text:
         raise KimbalError(f"{text!r} holds a line break, which a spec cannot", "rename it")
     return Word(text, quoted=True) if quoted else Word.of(text)
 
 
-def single_call(given: Any, verb: str) -> Call:
+def single_call(value: Any, verb: str) -> Call:
     """The call in `"smote(k=3)"`, `kim.resample.smote(k=3)` or `kim.resample.smote`."""
     spec = (
-        parse(f"{verb} {given}") if isinstance(given, str) else as_spec(given() if callable(given) else given)
+        parse(f"{verb} {value}") if isinstance(value, str) else as_spec(value() if callable(value) else value)
     )
     match spec.statements:
-        case (Statement(stages=(tree.Stage(verb=found, items=(Call() as call,), options=()),), name=None),):
-            if found.text == verb:
+        case (
+            Statement(stages=(tree.Stage(verb=stage_verb, items=(Call() as call,), options=()),), name=None),
+        ):
+            if stage_verb.text == verb:
                 return call
     raise KimbalError(f"`{spec}` is not one `{verb}` call", f"give each as in `kim.{verb}.NAME(…)`")
 
 
-def value_of(given: Any, kind: Kind | None) -> Value:
-    if isinstance(given, np.generic):
-        given = given.item()
-    if isinstance(given, Tune):
-        return Call(Word("tune"), tuple(Argument(None, value_of(item, kind)) for item in given.values))
-    if isinstance(given, os.PathLike):
-        return word(os.fspath(given), quoted=True)
-    if isinstance(kind, Nested) and (isinstance(given, tree.Spec | str) or callable(given)):
-        call = single_call(given, kind.verb)
+def python_to_ast(value: Any, kind: Kind | None) -> Value:
+    """The AST node for a Python argument. `kind` is its parameter's type, if that is known."""
+    if isinstance(value, np.generic):
+        value = value.item()
+    if isinstance(value, Tune):
+        return Call(Word("tune"), tuple(Argument(None, python_to_ast(item, kind)) for item in value.values))
+    if isinstance(value, os.PathLike):
+        return make_word(os.fspath(value), quoted=True)
+    if isinstance(kind, Nested) and (isinstance(value, tree.Spec | str) or callable(value)):
+        call = single_call(value, kind.verb)
         return call if call.arguments else call.name
-    if isinstance(given, str):
-        is_percent = not isinstance(kind, Name) and re.fullmatch(r"[0-9]+(\.[0-9]+)?%", given)
-        return Number.read(given) if is_percent else word(given)
-    if isinstance(given, bool) and isinstance(kind, Name):
-        return Word(str(given))
-    if isinstance(given, int) or (isinstance(given, float) and isfinite(given)):
+    if isinstance(value, str):
+        is_percent = not isinstance(kind, Name) and re.fullmatch(r"[0-9]+(\.[0-9]+)?%", value)
+        return Number.read(value) if is_percent else make_word(value)
+    if isinstance(value, bool) and isinstance(kind, Name):
+        return Word(str(value))
+    if isinstance(value, int) or (isinstance(value, float) and isfinite(value)):
         # Only a fraction becomes a percentage: `minsup=10` must be refused as it is in text.
-        return to_value(
-            given, kind if isinstance(kind, Share) and isinstance(given, float) and given <= 1 else None
+        return to_literal(
+            value, kind if isinstance(kind, Share) and isinstance(value, float) and value <= 1 else None
         )
-    if isinstance(given, Iterable) and not isinstance(given, Mapping | bytes):
-        items = sorted(given, key=str) if isinstance(given, set | frozenset) else given
-        return List(tuple(value_of(item, kind) for item in items))
-    raise KimbalError(f"a spec cannot hold `{given!r}`", "give a number, a name, a list or `kim.tune(…)`")
+    if isinstance(value, Iterable) and not isinstance(value, Mapping | bytes):
+        items = sorted(value, key=str) if isinstance(value, set | frozenset) else value
+        return List(tuple(python_to_ast(item, kind) for item in items))
+    raise KimbalError(f"a spec cannot hold `{value!r}`", "give a number, a name, a list or `kim.tune(…)`")

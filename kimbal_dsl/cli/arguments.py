@@ -13,43 +13,45 @@ if TYPE_CHECKING:
     from kimbal_dsl.store.folder import RunFolder
     from kimbal_dsl.store.record import Result
 
-_MOST_NUMBERS = 12
+_MAX_LISTED_MATCHES = 12
 
 
 def positive_int(text: str) -> int:
+    """An argparse type for whole numbers from 1."""
     if not text.isdecimal() or int(text) < 1:
         raise ArgumentTypeError(f"`{one_line(text)}` is not a whole number of 1 or more")
     return int(text)
 
 
 def in_terminal() -> bool:
-    """The dashboard draws on standard error, and leaves its results on standard output."""
+    """Whether all three streams are terminals: the dashboard draws on stderr, and prints on stdout."""
     return all(stream.isatty() for stream in (sys.stdin, sys.stdout, sys.stderr))
 
 
-def add_spec(parser: ArgumentParser) -> None:
+def add_spec_argument(parser: ArgumentParser) -> None:
     spec = parser.add_mutually_exclusive_group(required=True)
     spec.add_argument("spec", nargs="?", type=Path, metavar="SPEC", help="a .kim file")
     spec.add_argument("-e", dest="text", metavar="TEXT", help="the spec itself")
 
 
-def add_data(parser: ArgumentParser) -> None:
+def add_data_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--data", help="a file or a sample's name, in place of the spec's data")
     parser.add_argument("--target", metavar="COLUMN", help="the column to predict, in place of the spec's")
 
 
-def spec_text(arguments: Namespace) -> "SpecText":
+def read_spec(arguments: Namespace) -> "SpecText":
+    """The spec's text, from its file or from `-e`."""
     from kimbal_dsl.language.diagnostics import SpecText
 
     return SpecText(arguments.text) if arguments.spec is None else SpecText.read(arguments.spec)
 
 
-def prepared(arguments: Namespace) -> "Study":
-    """The study of a command that called `add_spec` and `add_data`."""
+def prepare_study(arguments: Namespace) -> "Study":
+    """Check the spec and load its data, for a command with the spec argument and the data flags."""
     from kimbal_dsl.plan.study import prepare
     from kimbal_dsl.reproduce.pinned_files import located
 
-    return prepare(located(spec_text(arguments)), arguments.data, arguments.target)
+    return prepare(located(read_spec(arguments)), arguments.data, arguments.target)
 
 
 def add_force(parser: ArgumentParser) -> None:
@@ -62,23 +64,25 @@ def add_pipeline(parser: ArgumentParser) -> None:
     )
 
 
-def name_choice(folder: "RunFolder", result: "Result", among: list["Result"], wanted: str | None) -> None:
-    """Say on standard error which result was taken, and what else `--pipeline` matched."""
-    results, why = folder.record.results, ""
-    if among[1:]:
-        metric = next(iter(among[0].metrics), None)
-        why = f", the best on {metric}" if metric in result.metrics else ", the first"
-        if len({one.data for one in among}) > 1:
-            why += " across different data sets"
-        if wanted is not None:
-            numbers = ", ".join(str(results.index(one) + 1) for one in among[:_MOST_NUMBERS])
-            more = ", …" * (len(among) > _MOST_NUMBERS)
+def name_choice(folder: "RunFolder", result: "Result", candidates: list["Result"], query: str | None) -> None:
+    """Say on standard error which result was selected, and which other `candidates` `--pipeline` matched."""
+    results, reason = folder.record.results, ""
+    if len(candidates) > 1:
+        metric = next(iter(candidates[0].metrics), None)
+        reason = f", the best on {metric}" if metric in result.metrics else ", the first"
+        if len({candidate.data for candidate in candidates}) > 1:
+            reason += " across different data sets"
+        if query is not None:
+            numbers = ", ".join(
+                str(results.index(candidate) + 1) for candidate in candidates[:_MAX_LISTED_MATCHES]
+            )
+            more = ", …" if len(candidates) > _MAX_LISTED_MATCHES else ""
             print(
-                one_line(f"`{wanted}` matches pipelines {numbers}{more}; a number picks one."),
+                one_line(f"`{query}` matches pipelines {numbers}{more}; a number picks one."),
                 file=sys.stderr,
             )
-    if results[1:]:
+    if len(results) > 1:
         print(
-            one_line(f"Using pipeline {results.index(result) + 1}{why}: {result.data}: {result.pipeline}"),
+            one_line(f"Using pipeline {results.index(result) + 1}{reason}: {result.data}: {result.pipeline}"),
             file=sys.stderr,
         )

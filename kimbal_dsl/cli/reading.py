@@ -11,8 +11,8 @@ from kimbal_dsl.io.options import DataOptions
 if TYPE_CHECKING:
     from kimbal_dsl.datasets.dataset import Dataset
 
-_READING = ("delimiter", "decimal", "dates", "header", "names", "skip", "sheet", "encoding", "missing")
-_ROLES = (
+_READING_FLAGS = ("delimiter", "decimal", "dates", "header", "names", "skip", "sheet", "encoding", "missing")
+_ROLE_FLAGS = (
     "target",
     "positive",
     "drop",
@@ -28,48 +28,52 @@ _ROLES = (
 
 
 def add_reading(parser: ArgumentParser) -> None:
-    """The flags on how cells are read."""
-    _add(parser, "reading", _READING)
+    """Add the flags on how cells are read."""
+    _add_flag_group(parser, "reading", _READING_FLAGS)
 
 
-def add_source(parser: ArgumentParser) -> None:
-    """The data to learn from, with every flag."""
+def add_source_flags(parser: ArgumentParser) -> None:
+    """Add the DATA argument, with the flags on columns, links and reading."""
     parser.add_argument("data", metavar="DATA", help="a file, a folder of pages or a sample's name")
-    _add(parser, "columns and links", _ROLES)
+    _add_flag_group(parser, "columns and links", _ROLE_FLAGS)
     add_reading(parser)
 
 
-def _add(parser: ArgumentParser, title: str, names: tuple[str, ...]) -> None:
+def _add_flag_group(parser: ArgumentParser, title: str, names: tuple[str, ...]) -> None:
     group, parameters = parser.add_argument_group(title), parameters_of(DataOptions)
     for name in names:
         kind = parameters[name].kind
         if isinstance(kind, Flag):
             group.add_argument(f"--{name}", action=BooleanOptionalAction, help=kind.text)
         elif isinstance(kind, Names):
-            group.add_argument(f"--{name}", action="extend", type=_listed, metavar="A,B", help=kind.text)
+            group.add_argument(
+                f"--{name}", action="extend", type=_split_commas, metavar="A,B", help=kind.text
+            )
         else:
             group.add_argument(f"--{name}", type=int if name == "skip" else str, help=kind.text)
 
 
-def _listed(text: str) -> list[str]:
+def _split_commas(text: str) -> list[str]:
+    """A flag's comma-separated names, which may be quoted as in CSV."""
     import csv
 
     return next(csv.reader([" ".join(text.splitlines())], skipinitialspace=True), []) or [""]
 
 
 def reading_options(arguments: Namespace) -> DataOptions:
+    """The `data` options that the flags set."""
     parameters = parameters_of(DataOptions)
-    given: dict[str, Any] = {}
-    for name in (one.name for one in fields(DataOptions)):
+    values: dict[str, Any] = {}
+    for name in (field.name for field in fields(DataOptions)):
         if isinstance(value := getattr(arguments, name, None), list):
-            given[name] = tuple(value)
+            values[name] = tuple(value)
         elif value is not None:
-            given[name] = value if isinstance(value, bool) else parameters[name].kind.convert(name, value)
-    return DataOptions(**given)
+            values[name] = value if isinstance(value, bool) else parameters[name].kind.convert(name, value)
+    return DataOptions(**values)
 
 
 def is_path(text: str) -> bool:
-    """As against the bare name of a sample or a named set."""
+    """Whether the text is a path, and not the bare name of a sample or a named set."""
     import os
 
     from kimbal_dsl.io.paths import sample_names
@@ -79,6 +83,7 @@ def is_path(text: str) -> bool:
 
 
 def data_path(text: str) -> Path:
+    """The file that a DATA argument names. A spec, a model file or a run folder is refused."""
     from kimbal_dsl.io.paths import locate
     from kimbal_dsl.language.mistaken import refuse_other_kind
 
@@ -87,7 +92,7 @@ def data_path(text: str) -> Path:
     return locate(text, Path(), quoted=is_path(text))
 
 
-def loaded(text: str, options: DataOptions) -> "Dataset":
+def load_dataset(text: str, options: DataOptions) -> "Dataset":
     from kimbal_dsl.datasets.loading import load
     from kimbal_dsl.profiling.roles import NoClasses
 

@@ -1,17 +1,18 @@
-"""Whether pipelines differ by more than chance, on one data set or across several."""
+"""Significance tests between pipelines, on one data set or across several."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-ALPHA = 0.05
-_TIE = 1e-9
+ALPHA = 0.05  # The significance level.
+# Scores closer than this differ by rounding alone, and tie.
+_TIE_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
 class Standing:
-    """One pipeline against the baseline. `p` is adjusted for the number of comparisons.
+    """One entry of a ranking: a pipeline against the baseline. `p` is adjusted for multiple comparisons.
 
     Wins, ties and losses count folds on one data set, and data sets across several.
     """
@@ -27,7 +28,10 @@ class Standing:
 
 @dataclass(frozen=True)
 class Verdict:
-    """`standings` are in the order written. `overall_p` is Friedman's; `critical_difference` is Nemenyi's."""
+    """The result of a significance test. Field names are part of the run folder's format.
+
+    `standings` are in the order written. `overall_p` is Friedman's; `critical_difference` is Nemenyi's.
+    """
 
     test: str
     baseline: str
@@ -37,163 +41,208 @@ class Verdict:
     critical_difference: float | None = None
 
 
-def _two_sided(mean: float, parts: Sequence[tuple[np.ndarray, float]]) -> float:
-    """A t-test whose variance is a weighted sum of samples' variances, on Satterthwaite's degrees."""
+def _satterthwaite_p_value(mean: float, samples: Sequence[tuple[np.ndarray, float]]) -> float:
+    """Two-sided t-test whose variance is a weighted sum of sample variances, on Satterthwaite's degrees.
+
+    `samples` holds pairs of a sample and the weight of its variance.
+    """
     from scipy.special import stdtr
 
-    shares = [(weight * sample.var(ddof=1), len(sample) - 1) for sample, weight in parts if len(sample) > 1]
-    variance = sum(share for share, _ in shares)
-    if variance < _TIE**2:
-        return 1.0 if abs(mean) < _TIE else 0.0
-    degrees = variance**2 / sum(share**2 / own for share, own in shares)
+    terms = [(weight * sample.var(ddof=1), len(sample) - 1) for sample, weight in samples if len(sample) > 1]
+    variance = sum(term for term, _ in terms)
+    if variance < _TIE_TOLERANCE**2:
+        return 1.0 if abs(mean) < _TIE_TOLERANCE else 0.0
+    degrees = variance**2 / sum(term**2 / term_degrees for term, term_degrees in terms)
     return float(2 * stdtr(degrees, -abs(mean) / np.sqrt(variance)))
 
 
-def corrected_t(differences: np.ndarray, test_over_train: float) -> float:
-    """The p of Nadeau and Bengio's t-test, which allows for training sets that overlap."""
-    return _two_sided(differences.mean(), [(differences, 1 / len(differences) + test_over_train)])
+def corrected_t_test(differences: np.ndarray, test_over_train: float) -> float:
+    """Nadeau and Bengio's corrected resampled t-test, which allows for overlapping training sets; gives p."""
+    return _satterthwaite_p_value(differences.mean(), [(differences, 1 / len(differences) + test_over_train)])
 
 
-def runs_and_rows_t(by_run: np.ndarray, by_block: np.ndarray, training_share: float) -> float:
-    """The p of a t-test that measures the luck of the training rows over runs, and of the test rows over
-    blocks of them. Two runs have about `training_share` of their training rows in common.
+def runs_and_rows_t_test(by_run: np.ndarray, by_block: np.ndarray, training_share: float) -> float:
+    """Paired t-test that adds the variance over runs to that over blocks of test rows; gives p.
+
+    Two runs have about `training_share` of their training rows in common.
     """
-    return _two_sided(
+    return _satterthwaite_p_value(
         by_run.mean(), [(by_run, 1 / len(by_run) + training_share), (by_block, 1 / len(by_block))]
     )
 
 
-def holm(p: np.ndarray, family: int) -> np.ndarray:
-    """Holm's adjustment, where these are some of `family` comparisons."""
+def holm_correction(p: np.ndarray, family_size: int) -> np.ndarray:
+    """Holm-Bonferroni adjusted p-values, where these are some of `family_size` comparisons."""
     order = np.argsort(p, kind="stable")
     adjusted = np.empty(len(p))
-    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * (family - np.arange(len(p)))), 1)
+    adjusted[order] = np.minimum(np.maximum.accumulate(p[order] * (family_size - np.arange(len(p)))), 1)
     return adjusted
 
 
-def mean_ranks(merits: np.ndarray) -> np.ndarray:
-    """Each column's mean rank over the rows: 1 is the best, and ties share."""
-    ranks = np.empty(merits.shape)
-    for at, row in enumerate(-merits.round(9)):
+def mean_ranks(utilities: np.ndarray) -> np.ndarray:
+    """Each column's mean rank over the rows: 1 is the highest, and ties get their average rank."""
+    ranks = np.empty(utilities.shape)
+    for index, row in enumerate(-utilities.round(9)):
         ordered = np.sort(row)
-        ranks[at] = (np.searchsorted(ordered, row, "left") + np.searchsorted(ordered, row, "right") + 1) / 2
+        ranks[index] = (
+            np.searchsorted(ordered, row, "left") + np.searchsorted(ordered, row, "right") + 1
+        ) / 2
     return ranks.mean(0)
 
 
 @dataclass(frozen=True)
 class Contest:
-    """Pipelines' `means` on one metric. Without a `baseline`, the best is tested against the others."""
+    """A significance test of pipelines, whose `means` on one metric are given.
+
+    Without a `baseline` index, the best is tested against the others. With an `ideal`, the nearest is best.
+    """
 
     metric: str
     higher_is_better: bool
     labels: tuple[str, ...]
     means: np.ndarray
     baseline: int | None
+    ideal: float | None = None
 
     def on_folds(self, scores: np.ndarray, test_over_train: float) -> Verdict:
-        """`scores` has a row for each fold, and a column for each pipeline."""
+        """Corrected resampled t-test on `scores` of shape [folds, pipelines]."""
 
-        def p(rival: int, base: int) -> float:
-            return corrected_t(scores[:, rival] - scores[:, base], test_over_train)
+        def p_value(challenger: int, reference: int) -> float:
+            return corrected_t_test(scores[:, challenger] - scores[:, reference], test_over_train)
 
-        return self._on_one_set("corrected resampled t-test", scores, p if len(scores) > 1 else None)
+        return self._test_one_data_set(
+            "corrected resampled t-test", scores, p_value if len(scores) > 1 else None
+        )
 
     def on_runs_and_rows(self, by_run: np.ndarray, by_block: np.ndarray, training_share: float) -> Verdict:
-        """For one split a run. `by_block` has a row for each block of test rows, averaged over the runs."""
+        """Paired t-test for one split a run, on scores [runs, pipelines] and [blocks of rows, pipelines]."""
 
-        def p(rival: int, base: int) -> float:
-            runs, blocks = (scores[:, rival] - scores[:, base] for scores in (by_run, by_block))
-            return runs_and_rows_t(runs, blocks, training_share)
+        def p_value(challenger: int, reference: int) -> float:
+            runs, blocks = (scores[:, challenger] - scores[:, reference] for scores in (by_run, by_block))
+            return runs_and_rows_t_test(runs, blocks, training_share)
 
-        return self._on_one_set("paired t-test of runs and rows", by_run, p if len(by_block) > 1 else None)
+        return self._test_one_data_set(
+            "paired t-test of runs and rows", by_run, p_value if len(by_block) > 1 else None
+        )
 
-    def _on_one_set(self, test: str, scores: np.ndarray, p: Callable[[int, int], float] | None) -> Verdict:
-        merits = self._merits(scores)
-        ranks = mean_ranks(self._merits(self.means)[None])
-        base = self._base(ranks)
-        if p is None or not len(scores):
+    def _test_one_data_set(
+        self, test: str, scores: np.ndarray, p_value: Callable[[int, int], float] | None
+    ) -> Verdict:
+        """Test each pipeline against the baseline. `p_value` is None where the rows are too few."""
+        utilities = self._utilities(scores)
+        ranks = mean_ranks(self._utilities(self.means)[None])
+        reference = self._baseline_index(ranks)
+        if p_value is None or not len(scores):
             sentence = f"The test rows are too few to compare {self.metric}; use `cv=`, or more rows."
-            return Verdict(test, self.labels[base], self._standings(merits, ranks, base, None), sentence)
-        raw = np.array([p(rival, base) for rival in range(len(self.labels))])
+            return Verdict(
+                test, self.labels[reference], self._ranking(utilities, ranks, reference, None), sentence
+            )
+        p_values = np.array([p_value(challenger, reference) for challenger in range(len(self.labels))])
         # Folds can lean one way and the pooled figure the other, which is no ground for a claim.
-        raw[np.sign((merits - merits[:, [base]]).mean(0)) != np.sign(ranks[base] - ranks)] = 1
-        standings = self._standings(merits, ranks, base, raw)
-        return Verdict(test, self.labels[base], standings, self._sentence(standings, base, ""))
+        fold_signs = np.sign((utilities - utilities[:, [reference]]).mean(0))
+        p_values[fold_signs != np.sign(ranks[reference] - ranks)] = 1
+        ranking = self._ranking(utilities, ranks, reference, p_values)
+        return Verdict(test, self.labels[reference], ranking, self._conclusion(ranking, reference, ""))
 
     def on_data_sets(self, scores: np.ndarray) -> Verdict:
-        """`scores` has a row for each data set, and a column for each pipeline."""
+        """Wilcoxon's test for two pipelines, else Friedman's, on `scores` of shape [data sets, pipelines]."""
         from scipy import stats
 
-        merits = self._merits(scores).round(9)
-        sets, rivals = merits.shape
-        ranks = mean_ranks(merits)
-        base = self._base(ranks)
-        spread = np.sqrt(rivals * (rivals + 1) / (6 * sets))
-        all_tied = bool((merits == merits[:, :1]).all())
-        if rivals == 2:
-            test, overall = "Wilcoxon signed-rank test", None
-            raw = np.full(2, 1.0 if all_tied else stats.wilcoxon(merits[:, 0] - merits[:, 1]).pvalue)
+        utilities = self._utilities(scores).round(9)
+        n_sets, n_pipelines = utilities.shape
+        ranks = mean_ranks(utilities)
+        reference = self._baseline_index(ranks)
+        standard_error = np.sqrt(n_pipelines * (n_pipelines + 1) / (6 * n_sets))
+        all_tied = bool((utilities == utilities[:, :1]).all())
+        if n_pipelines == 2:
+            test, overall_p = "Wilcoxon signed-rank test", None
+            p_values = np.full(
+                2, 1.0 if all_tied else stats.wilcoxon(utilities[:, 0] - utilities[:, 1]).pvalue
+            )
         else:
-            test, overall = "Friedman test with Holm's correction", 1.0
+            test, overall_p = "Friedman test with Holm's correction", 1.0
             if not all_tied:
-                overall = float(stats.friedmanchisquare(*merits.T).pvalue)
-            raw = 2 * stats.norm.sf(np.abs(ranks - ranks[base]) / spread)
-        standings = self._standings(merits, ranks, base, raw, least_p=overall or 0.0)
-        critical = float(stats.studentized_range.ppf(1 - ALPHA, rivals, np.inf) / np.sqrt(2) * spread)
-        sentence = self._sentence(standings, base, f" across {sets} data sets")
-        return Verdict(test, self.labels[base], standings, sentence, overall, critical)
+                overall_p = float(stats.friedmanchisquare(*utilities.T).pvalue)
+            p_values = 2 * stats.norm.sf(np.abs(ranks - ranks[reference]) / standard_error)
+        ranking = self._ranking(utilities, ranks, reference, p_values, min_p=overall_p or 0.0)
+        critical = float(
+            stats.studentized_range.ppf(1 - ALPHA, n_pipelines, np.inf) / np.sqrt(2) * standard_error
+        )
+        sentence = self._conclusion(ranking, reference, f" across {n_sets} data sets")
+        return Verdict(test, self.labels[reference], ranking, sentence, overall_p, critical)
 
-    def _merits(self, scores: np.ndarray) -> np.ndarray:
+    def _utilities(self, scores: np.ndarray) -> np.ndarray:
+        """The scores on a scale where higher is better."""
+        if self.ideal is not None:
+            return -np.abs(scores - self.ideal)
         return scores if self.higher_is_better else -scores
 
-    def _base(self, ranks: np.ndarray) -> int:
+    def _baseline_index(self, ranks: np.ndarray) -> int:
         return int(ranks.argmin()) if self.baseline is None else self.baseline
 
-    def _standings(
-        self, merits: np.ndarray, ranks: np.ndarray, base: int, raw: np.ndarray | None, least_p: float = 0.0
+    def _ranking(
+        self,
+        utilities: np.ndarray,
+        ranks: np.ndarray,
+        reference: int,
+        p_values: np.ndarray | None,
+        min_p: float = 0.0,
     ) -> tuple[Standing, ...]:
-        rivals = len(self.labels)
-        others = np.arange(rivals) != base
-        p = np.zeros(rivals)
-        if raw is not None:
+        """Each pipeline's entry, with Holm's correction applied to `p_values` and none left under `min_p`."""
+        n_pipelines = len(self.labels)
+        others = np.arange(n_pipelines) != reference
+        p = np.zeros(n_pipelines)
+        if p_values is not None:
             # Picking the best after the fact has, in effect, compared every pair.
-            p[others] = holm(raw[others], rivals * (rivals - 1) // 2 if self.baseline is None else rivals - 1)
-        differences = merits - merits[:, [base]]
-        wins, losses = (differences > _TIE).sum(0), (differences < -_TIE).sum(0)
+            p[others] = holm_correction(
+                p_values[others],
+                n_pipelines * (n_pipelines - 1) // 2 if self.baseline is None else n_pipelines - 1,
+            )
+        differences = utilities - utilities[:, [reference]]
+        wins, losses = (differences > _TIE_TOLERANCE).sum(0), (differences < -_TIE_TOLERANCE).sum(0)
         return tuple(
             Standing(
                 label,
-                float(self.means[at]),
-                float(ranks[at]),
-                int(wins[at]),
-                int(len(merits) - wins[at] - losses[at]),
-                int(losses[at]),
-                max(float(p[at]), least_p) if raw is not None and others[at] else None,
+                float(self.means[index]),
+                float(ranks[index]),
+                int(wins[index]),
+                int(len(utilities) - wins[index] - losses[index]),
+                int(losses[index]),
+                max(float(p[index]), min_p) if p_values is not None and others[index] else None,
             )
-            for at, label in enumerate(self.labels)
+            for index, label in enumerate(self.labels)
         )
 
-    def _sentence(self, standings: tuple[Standing, ...], base: int, scope: str) -> str:
+    def _conclusion(self, ranking: tuple[Standing, ...], reference: int, scope: str) -> str:
+        """The sentence that says which pipelines are better than the baseline, worse, or not told apart."""
         better: list[str] = []
         worse: list[str] = []
-        alike: list[str] = []
-        for standing in standings:
-            if standing.p is not None:
-                side = better if standing.rank < standings[base].rank else worse
-                (side if standing.p < ALPHA and standing.rank != standings[base].rank else alike).append(
-                    standing.label
-                )
-        baseline = _joined([self.labels[base]])
+        indistinct: list[str] = []
+        for entry in ranking:
+            if entry.p is None:
+                continue
+            if entry.p < ALPHA and entry.rank < ranking[reference].rank:
+                better.append(entry.label)
+            elif entry.p < ALPHA and entry.rank > ranking[reference].rank:
+                worse.append(entry.label)
+            else:
+                indistinct.append(entry.label)
+        baseline = _format_labels([self.labels[reference]])
         clauses = []
         if better:
-            clauses.append(f"{_joined(better)} {'is' if len(better) == 1 else 'are'} better than {baseline}")
+            clauses.append(
+                f"{_format_labels(better)} {'is' if len(better) == 1 else 'are'} better than {baseline}"
+            )
         if worse:
-            clauses.append(f"{baseline} is better than {_joined(worse)}")
-        if alike:
-            clauses.append(f"there is no detectable difference between {baseline} and {_joined(alike, 'or')}")
+            clauses.append(f"{baseline} is better than {_format_labels(worse)}")
+        if indistinct:
+            clauses.append(
+                f"there is no detectable difference between {baseline} and {_format_labels(indistinct, 'or')}"
+            )
         return f"On {self.metric}{scope}, {'; '.join(clauses)}."
 
 
-def _joined(labels: list[str], word: str = "and") -> str:
+def _format_labels(labels: list[str], conjunction: str = "and") -> str:
+    """Labels as a list in a sentence, cut short after six."""
     names = [f"`{label}`" for label in labels[:6]] + ([f"{len(labels) - 6} more"] if labels[6:] else [])
-    return f"{', '.join(names[:-1])} {word} {names[-1]}" if names[1:] else names[0]
+    return f"{', '.join(names[:-1])} {conjunction} {names[-1]}" if names[1:] else names[0]

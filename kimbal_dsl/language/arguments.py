@@ -1,4 +1,4 @@
-"""Checks a call's arguments against their declarations, and unfolds sweeps and `tune`."""
+"""Binds a call's arguments to their declared parameters, and expands sweeps and `tune`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,28 +13,34 @@ from kimbal_dsl.language.tree import Argument, Call, List, Number, Value, Word
 from kimbal_dsl.methods.declare import Method, Step
 from kimbal_dsl.methods.registry import registry
 
-MOST_ALTERNATIVES = 10_000
+# Stops a runaway sweep before it is expanded.
+MAX_ALTERNATIVES = 10_000
 Parameters = dict[str, Parameter]
 
 
-def unfold(call: Call, parameters: Parameters, faults: Faults, *, tuning: bool = False) -> list[Call]:
+def expand_call(
+    call: Call, parameters: Parameters, diagnostics: Faults, *, tuning: bool = False
+) -> list[Call]:
     """One call for each combination of the swept values or, if `tuning`, of the values in `tune(…)`."""
     choices = []
     for argument in call.arguments:
         parameter = parameters.get(argument.key.text) if argument.key else None
         values = (
-            _choices(argument.value, parameter.kind, faults, tuning) if parameter else iter([argument.value])
+            _expand_value(argument.value, parameter.kind, diagnostics, tuning)
+            if parameter
+            else iter([argument.value])
         )
-        choices.append([replace(argument, value=value) for value in islice(values, MOST_ALTERNATIVES + 1)])
-    if prod(map(len, choices)) > MOST_ALTERNATIVES:
-        faults.add(
-            call, f"this has more than {MOST_ALTERNATIVES:,} combinations, the limit", "use fewer values"
+        choices.append([replace(argument, value=value) for value in islice(values, MAX_ALTERNATIVES + 1)])
+    if prod(map(len, choices)) > MAX_ALTERNATIVES:
+        diagnostics.add(
+            call, f"this has more than {MAX_ALTERNATIVES:,} combinations, the limit", "use fewer values"
         )
         return []
     return [replace(call, arguments=arguments) for arguments in product(*choices)]
 
 
-def _choices(value: Value, kind: Kind, faults: Faults, tuning: bool) -> Iterator[Value]:
+def _expand_value(value: Value, kind: Kind, diagnostics: Faults, tuning: bool) -> Iterator[Value]:
+    """The alternatives that one value stands for; itself, if it is no sweep or `tune`."""
     if _is_tune(value):
         assert isinstance(value, Call)
         if not tuning:
@@ -42,15 +48,17 @@ def _choices(value: Value, kind: Kind, faults: Faults, tuning: bool) -> Iterator
             return
         for argument in value.arguments:
             if argument.key:
-                faults.add(argument.key, "`tune` takes values without names", "write `tune(a, b, c)`")
-            yield from _choices(argument.value, kind, faults, tuning)
+                diagnostics.add(argument.key, "`tune` takes values without names", "write `tune(a, b, c)`")
+            yield from _expand_value(argument.value, kind, diagnostics, tuning)
     elif isinstance(value, List) and not tuning and _is_sweep(value, kind):
         if not value.items:
-            faults.add(value, "this sweep is empty", "give at least one value")
+            diagnostics.add(value, "this sweep is empty", "give at least one value")
         for item in value.items:
-            yield from _choices(item, kind, faults, tuning)
+            yield from _expand_value(item, kind, diagnostics, tuning)
     elif isinstance(value, Call) and isinstance(kind, Nested) and value.name.text in registry()[kind.verb]:
-        yield from unfold(value, registry()[kind.verb][value.name.text].parameters, faults, tuning=tuning)
+        yield from expand_call(
+            value, registry()[kind.verb][value.name.text].parameters, diagnostics, tuning=tuning
+        )
     else:
         yield value
 
@@ -60,55 +68,60 @@ def _is_tune(value: Value) -> bool:
 
 
 def _is_sweep(value: List, kind: Kind) -> bool:
+    """A list is a sweep, except that a parameter which takes a list needs a list of lists."""
     return not isinstance(kind, Names) or any(isinstance(item, List) for item in value.items)
 
 
-def find_method(verb: str, name: Word, faults: Faults) -> Method | None:
+def find_method(verb: str, name: Word, diagnostics: Faults) -> Method | None:
+    """The declared method, or None after a diagnostic."""
     methods = registry()
     if name.text in methods[verb]:
         return methods[verb][name.text]
-    homes = [other for other in methods if name.text in methods[other]]
-    fix = f"write `{homes[0]} {name.text}`" if homes else suggest(name.text, methods[verb])
-    faults.add(name, f"`{verb}` has no method `{name.text}`", fix)
+    other_verbs = [other for other in methods if name.text in methods[other]]
+    fix = f"write `{other_verbs[0]} {name.text}`" if other_verbs else suggest(name.text, methods[verb])
+    diagnostics.add(name, f"`{verb}` has no method `{name.text}`", fix)
     return None
 
 
-def to_step(method: Method, call: Call, faults: Faults) -> Step:
-    """The step of a call whose sweeps and `tune` are unfolded. A faulty argument is left at its default."""
-    values = bind(call.arguments, method.parameters, f"{method.verb} {method.name}", faults)
+def bind_step(method: Method, call: Call, diagnostics: Faults) -> Step:
+    """The step of an expanded call. An invalid argument is reported, and left at its default."""
+    values = bind_arguments(call.arguments, method.parameters, f"{method.verb} {method.name}", diagnostics)
     return Step.of(method.verb, method.name, **values)
 
 
-def bind(
-    arguments: tuple[Argument, ...], parameters: Parameters, owner: str, faults: Faults
+def bind_arguments(
+    arguments: tuple[Argument, ...], parameters: Parameters, owner: str, diagnostics: Faults
 ) -> dict[str, Any]:
-    """The sound arguments' values, by name."""
+    """The valid arguments' Python values, by name. `owner` names the call in diagnostics."""
     values: dict[str, Any] = {}
     keys: dict[str, Word] = {}
     for argument in arguments:
         key = argument.key
         if not parameters:
-            faults.add(argument, f"`{owner}` takes no parameters", "remove it")
+            diagnostics.add(argument, f"`{owner}` takes no parameters", "remove it")
         elif key is None:
             example = f"{next(iter(parameters))}={argument.value}"
-            faults.add(argument, "this value has no name", f"name its parameter, as in `{example}`")
+            diagnostics.add(argument, "this value has no name", f"name its parameter, as in `{example}`")
         elif key.text not in parameters:
-            faults.add(key, f"`{owner}` has no parameter `{key.text}`", suggest(key.text, parameters))
+            diagnostics.add(key, f"`{owner}` has no parameter `{key.text}`", suggest(key.text, parameters))
         elif key.text in keys:
-            faults.add(key, f"`{key.text}` is given twice", "remove one; a list such as `[a, b]` tries both")
+            diagnostics.add(
+                key, f"`{key.text}` is given twice", "remove one; a list such as `[a, b]` tries both"
+            )
         else:
             keys[key.text] = key
             try:
-                values[key.text] = _convert(argument.value, parameters[key.text], faults)
+                values[key.text] = _convert_value(argument.value, parameters[key.text], diagnostics)
             except KimbalError as error:
-                faults.add(argument.value, error.cause, error.fix)
+                diagnostics.add(argument.value, error.cause, error.fix)
     for name, key in keys.items():
-        if (rival := parameters[name].kind.excludes) in keys:
-            faults.add(key, f"`{name}` and `{rival}` cannot both be given", "remove one")
+        if (excluded := parameters[name].kind.excludes) in keys:
+            diagnostics.add(key, f"`{name}` and `{excluded}` cannot both be given", "remove one")
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _convert(value: Value, parameter: Parameter, faults: Faults) -> Any:
+def _convert_value(value: Value, parameter: Parameter, diagnostics: Faults) -> Any:
+    """An AST value as the parameter's Python value, or KimbalError if it has the wrong type."""
     name, kind = parameter.name, parameter.kind
     if value == Word("tune") and not isinstance(kind, Name):
         raise KimbalError("`tune` has no values to choose from", "write `tune(a, b, c)`")
@@ -117,16 +130,17 @@ def _convert(value: Value, parameter: Parameter, faults: Faults) -> Any:
             f"`{name}` cannot be tuned", "`tune` is for methods; write a list to try each value"
         )
     if isinstance(kind, Nested) and isinstance(value, Word | Call) and str(value) not in kind.words:
-        return _nested_step(value if isinstance(value, Call) else Call(value), name, kind, faults)
+        return _bind_nested_step(value if isinstance(value, Call) else Call(value), name, kind, diagnostics)
     if isinstance(kind, Names):
         items = value.items if isinstance(value, List) else (value,)
-        return tuple(kind.convert(name, _plain(item, name, kind)) for item in items)
+        return tuple(kind.convert(name, _scalar(item, name, kind)) for item in items)
     if isinstance(kind, Name) and kind.of == "pipeline" and isinstance(value, Call):
         return str(value)
-    return kind.convert(name, _plain(value, name, kind))
+    return kind.convert(name, _scalar(value, name, kind))
 
 
-def _plain(value: Value, name: str, kind: Kind) -> str | float:
+def _scalar(value: Value, name: str, kind: Kind) -> str | float:
+    """The text or number in a literal."""
     if isinstance(value, Word):
         return value.text
     if isinstance(value, Number) and not isinstance(kind, Nested):
@@ -134,11 +148,12 @@ def _plain(value: Value, name: str, kind: Kind) -> str | float:
     raise KimbalError(f"`{name}` takes {kind.describe()}", f"replace `{value}`, or quote it if it is a name")
 
 
-def _nested_step(call: Call, name: str, kind: Nested, faults: Faults) -> Step | None:
-    method = find_method(kind.verb, call.name, faults)
+def _bind_nested_step(call: Call, name: str, kind: Nested, diagnostics: Faults) -> Step | None:
+    """The step of a method that is given as another's argument."""
+    method = find_method(kind.verb, call.name, diagnostics)
     if method is None:
         return None
     if kind.takes and kind.takes not in method.takes:
         suitable = (other.name for other in registry()[kind.verb].values() if kind.takes in other.takes)
         raise KimbalError(f"`{name}` cannot be `{method.name}`", suggest("", suitable))
-    return to_step(method, call, faults)
+    return bind_step(method, call, diagnostics)

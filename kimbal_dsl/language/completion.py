@@ -1,4 +1,4 @@
-"""What each word of a spec is, and what could stand in its place. Half-typed text is fine."""
+"""Code completion and hover help. They work on tokens, so half-typed text is fine."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,25 +8,25 @@ from typing import Literal
 from lark import Token
 
 from kimbal_dsl.core.params import Choice, Flag, Name, Nested, Parameter
-from kimbal_dsl.language.layout import CLOSERS, OPENERS, significant
+from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
 from kimbal_dsl.language.parser import grammar
-from kimbal_dsl.language.reference import Topic, default_text, topics
+from kimbal_dsl.language.reference import Topic, all_topics, default_text
 from kimbal_dsl.language.syntax_faults import span_of
 from kimbal_dsl.language.tree import Span, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
 
 Role = Literal["verb", "let", "call", "key", "value"]
-_WORDS = ("NAME", "STRING", "NUMBER")
-_UNFINISHED = re.compile(r"""(?:"[^"\n]*|[\w.\-]*)\Z""")
+_WORD_TOKENS = ("NAME", "STRING", "NUMBER")
+_PARTIAL_WORD = re.compile(r"""(?:"[^"\n]*|[\w.\-]*)\Z""")
 _REST_OF_WORD = re.compile(r"[\w.\-]*")
 
 
 @dataclass(frozen=True)
 class Place:
-    """One word. `owner` is the title of the help topic whose parameters apply there.
+    """One word and its syntactic context. `owner` is the title of the help topic whose parameters apply.
 
-    `parameter` is the one that a key names or a value is for. `given` are the keys written before it.
+    `parameter` is the one that a key names or a value is for. `previous_keys` are those written before it.
     """
 
     span: Span
@@ -35,25 +35,25 @@ class Place:
     verb: str = ""
     owner: str = ""
     parameter: Parameter | None = None
-    given: tuple[str, ...] = ()
+    previous_keys: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Names:
-    """What the spec's surroundings offer: `sources` as a spec writes them, and the data's own names.
+    """The completion scope: `sources` as a spec writes them, and the data's columns and classes.
 
-    Where `about` is given, the columns and classes serve only a spec whose `named_sources` are those.
+    With `for_sources`, the columns and classes serve only a spec whose `named_sources` are those.
     """
 
     sources: tuple[Word, ...] = ()
     columns: tuple[str, ...] = ()
     classes: tuple[str, ...] = ()
-    about: tuple[str, ...] | None = None
+    for_sources: tuple[str, ...] | None = None
 
 
 @dataclass(frozen=True)
 class Completion:
-    """`text` takes the place of `span`."""
+    """A completion item: `text` replaces `span`, and `meaning` is shown beside it."""
 
     text: str
     meaning: str
@@ -61,41 +61,46 @@ class Completion:
 
 
 @dataclass
-class _Bracket:
+class _BracketScope:
+    """The analysis's state inside one open bracket, or at the top level of a stage."""
+
     owner: str
     parameter: Parameter | None = None
     holds_values: bool = False
-    given: list[str] = field(default_factory=list)
+    previous_keys: list[str] = field(default_factory=list)
 
 
-def parameters_under(owner: str) -> dict[str, Parameter]:
+def _topic_parameters(owner: str) -> dict[str, Parameter]:
+    """The parameters of the verb or method whose help topic has this title."""
     verb, _, name = owner.partition(" ")
     if name in registry().get(verb, ()):
         return registry()[verb][name].parameters
     return VERBS[owner].parameters if owner in VERBS else {}
 
 
-def _title(place: Place) -> str:
-    """The help topic of a word that may be called."""
-    if place.role == "call":
-        return "data" if place.verb == "data" else f"{place.verb} {place.text}"
-    kind = place.parameter.kind if place.parameter else None
-    return f"{kind.verb} {place.text}" if place.role == "value" and isinstance(kind, Nested) else ""
+def _callee_topic(context: Place) -> str:
+    """The help topic's title for a word that may be called; else empty."""
+    if context.role == "call":
+        return "data" if context.verb == "data" else f"{context.verb} {context.text}"
+    kind = context.parameter.kind if context.parameter else None
+    return f"{kind.verb} {context.text}" if context.role == "value" and isinstance(kind, Nested) else ""
 
 
 def places(text: str) -> list[Place]:
-    found: list[Place] = []
+    """The context of each word in the text, in order."""
+    contexts: list[Place] = []
     stage: list[Token] = []
-    for token in [*significant(grammar().lex(text)), None]:
+    for token in [*join_continued_lines(grammar().lex(text)), None]:
         if token is None or token.type in ("VBAR", "_BREAK"):
-            found += _stage_places(stage)
+            contexts += _analyze_stage(stage)
             stage = []
         else:
             stage.append(token)
-    return found
+    return contexts
 
 
-def _stage_places(tokens: Sequence[Token]) -> Iterator[Place]:
+def _analyze_stage(tokens: Sequence[Token]) -> Iterator[Place]:
+    """The context of each word in one stage's tokens."""
     if tokens and tokens[0].type == "LET":
         yield Place(span_of(tokens[0]), "let", "verb")
         yield from (Place(span_of(name), str(name), "let") for name in tokens[1:2])
@@ -103,115 +108,134 @@ def _stage_places(tokens: Sequence[Token]) -> Iterator[Place]:
     if not tokens or tokens[0].type != "NAME":
         return
     verb = str(tokens[0])
-    yield (place := Place(span_of(tokens[0]), verb, "verb", verb))
-    brackets = [_Bracket(verb)]
-    for at, token in enumerate(tokens[1:], 1):
-        inner, before = brackets[-1], tokens[at - 1].type
+    yield (context := Place(span_of(tokens[0]), verb, "verb", verb))
+    brackets = [_BracketScope(verb)]
+    for index, token in enumerate(tokens[1:], 1):
+        bracket, previous_type = brackets[-1], tokens[index - 1].type
         if token.type in OPENERS:
-            is_call = token.type == "LPAR" and place.text != "tune"
-            brackets.append(_Bracket(_title(place)) if is_call else replace(inner, holds_values=True))
-        elif token.type in CLOSERS and brackets[1:]:
+            is_call = token.type == "LPAR" and context.text != "tune"
+            brackets.append(
+                _BracketScope(_callee_topic(context)) if is_call else replace(bracket, holds_values=True)
+            )
+        elif token.type in CLOSERS and len(brackets) > 1:
             brackets.pop()
-        elif token.type in _WORDS:
-            named = [following.type for following in tokens[at + 1 : at + 2]] == ["EQUAL"]
-            listed = not brackets[1:] and (at == 1 or before == "COMMA") and not inner.given
+        elif token.type in _WORD_TOKENS:
+            is_keyword = [following.type for following in tokens[index + 1 : index + 2]] == ["EQUAL"]
+            starts_item = (
+                len(brackets) == 1 and (index == 1 or previous_type == "COMMA") and not bracket.previous_keys
+            )
             role: Role = "key"
-            if inner.holds_values or before in ("EQUAL", "OPERATOR") or token.type == "NUMBER":
+            if bracket.holds_values or previous_type in ("EQUAL", "OPERATOR") or token.type == "NUMBER":
                 role = "value"
-            elif listed and not named and verb != "compare":
+            elif starts_item and not is_keyword and verb != "compare":
                 role = "call"
             if role == "key":
-                inner.parameter = parameters_under(inner.owner).get(token)
-            parameter = None if role == "call" else inner.parameter
-            place = Place(span_of(token), str(token), role, verb, inner.owner, parameter, tuple(inner.given))
-            inner.given += [str(token)] * (role == "key")
-            yield place
+                bracket.parameter = _topic_parameters(bracket.owner).get(token)
+            parameter = None if role == "call" else bracket.parameter
+            context = Place(
+                span_of(token), str(token), role, verb, bracket.owner, parameter, tuple(bracket.previous_keys)
+            )
+            if role == "key":
+                bracket.previous_keys.append(str(token))
+            yield context
 
 
-def named_sources(found: Sequence[Place]) -> tuple[str, ...]:
-    """As they are written, also in a `data` stage that does not parse yet."""
-    return tuple(dict.fromkeys(p.text for p in found if (p.role, p.verb) == ("call", "data")))
+def named_sources(contexts: Sequence[Place]) -> tuple[str, ...]:
+    """The data sources as they are written, also in a `data` stage that does not parse yet."""
+    return tuple(dict.fromkeys(p.text for p in contexts if (p.role, p.verb) == ("call", "data")))
 
 
-def explain(found: Sequence[Place], offset: int) -> Topic | None:
-    """Help on the word at this offset, or on the last one before it."""
-    place = next((place for place in reversed(found) if place.span.start <= offset), None)
-    if place is None:
+def explain(contexts: Sequence[Place], offset: int) -> Topic | None:
+    """Hover help for the word at this offset, or for the last one before it."""
+    context = next((context for context in reversed(contexts) if context.span.start <= offset), None)
+    if context is None:
         return None
-    every = topics()
-    if place.role in ("verb", "let"):
-        return every.get("let" if place.role == "let" else place.text)
-    if place.role == "value" and place.text == "tune":
-        return every["tune"]
-    if title := _title(place).replace("expect ", "eval "):
-        return every.get(title) or every.get(place.verb)
-    if parameter := place.parameter:
+    topics = all_topics()
+    if context.role in ("verb", "let"):
+        return topics.get("let" if context.role == "let" else context.text)
+    if context.role == "value" and context.text == "tune":
+        return topics["tune"]
+    if title := _callee_topic(context).replace("expect ", "eval "):
+        return topics.get(title) or topics.get(context.verb)
+    if parameter := context.parameter:
         default = f" Default: `{text}`." if (text := default_text(parameter)) else ""
         meaning = f"{parameter.kind.text.rstrip('.')}. Takes {parameter.kind.describe()}.{default}"
-        return replace(every[place.owner], title=f"{place.owner} › {parameter.name}", text=meaning)
-    return every.get(place.owner)
+        return replace(topics[context.owner], title=f"{context.owner} › {parameter.name}", text=meaning)
+    return topics.get(context.owner)
 
 
-def complete(text: str, offset: int, names: Names) -> list[Completion]:
-    """What could finish the word that ends at `offset`: those that start like it, then those that hold it."""
+def complete(text: str, offset: int, scope: Names) -> list[Completion]:
+    """Completions of the word that ends at `offset`: prefix matches first, then substring matches."""
     line_start = text.rfind("\n", 0, offset) + 1
     line = text[line_start:offset]
-    closed = max((span_of(t).end for t in grammar().lex(line) if t.type == "STRING"), default=0)
-    typed = match[0] if (match := _UNFINISHED.search(line, closed)) else ""
-    start = offset - len(typed)
-    found = places(text[:start] + "x")
-    if not found or found[-1].span.start != start:  # In a comment, or where no word can stand.
+    strings_end = max((span_of(t).end for t in grammar().lex(line) if t.type == "STRING"), default=0)
+    prefix = match[0] if (match := _PARTIAL_WORD.search(line, strings_end)) else ""
+    start = offset - len(prefix)
+    contexts = places(text[:start] + "x")
+    if not contexts or contexts[-1].span.start != start:  # In a comment, or where no word can stand.
         return []
     rest = match[0] if (match := _REST_OF_WORD.match(text, offset)) else ""
     end = offset + len(rest)
-    closer = '"' if typed.startswith('"') else "=" if found[-1].role == "key" else None
+    closer = '"' if prefix.startswith('"') else "=" if contexts[-1].role == "key" else None
     span = Span(start, end + (text[end : end + 1] == closer))
-    every = places(text)
-    lets = [place.text for place in every if place.role == "let"]
-    if names.about not in (None, named_sources(every)):
-        names = Names(names.sources)
-    wanted = typed.removeprefix('"').casefold()
+    all_contexts = places(text)
+    lets = [context.text for context in all_contexts if context.role == "let"]
+    if scope.for_sources not in (None, named_sources(all_contexts)):
+        scope = Names(scope.sources)
+    query = prefix.removeprefix('"').casefold()
     ranked = [
-        (not word.lstrip('"').casefold().startswith(wanted), Completion(word, meaning, span))
-        for word, meaning in _offers(found[-1], names, lets).items()
-        if wanted in word.casefold()
+        (not word.lstrip('"').casefold().startswith(query), Completion(word, meaning, span))
+        for word, meaning in _candidates(contexts[-1], scope, lets).items()
+        if query in word.casefold()
     ]
-    return [offer for inside, offer in sorted(ranked, key=lambda pair: pair[0]) if not inside or wanted[1:]]
+    return [
+        completion
+        for is_infix, completion in sorted(ranked, key=lambda pair: pair[0])
+        if not is_infix or len(query) > 1
+    ]
 
 
-def _offers(place: Place, names: Names, lets: list[str]) -> dict[str, str]:
-    if place.role == "verb":
-        return {name: verb.text for name, verb in VERBS.items()} | {"let": topics()["let"].text}
-    if place.role == "key":
-        unset = (p for p in parameters_under(place.owner).values() if p.name not in place.given)
+def _candidates(context: Place, scope: Names, lets: list[str]) -> dict[str, str]:
+    """Every word that may stand in this context, with its description."""
+    if context.role == "verb":
+        return {name: verb.text for name, verb in VERBS.items()} | {"let": all_topics()["let"].text}
+    if context.role == "key":
+        unset = (p for p in _topic_parameters(context.owner).values() if p.name not in context.previous_keys)
         return {f"{p.name}=": p.kind.text for p in unset}
-    if place.role == "value":
-        return _values(place, names, lets)
-    if place.role == "let":
+    if context.role == "value":
+        return _value_candidates(context, scope, lets)
+    if context.role == "let":
         return {}
-    if place.verb == "data":
-        return {str(source): "file" if source.quoted else "sample" for source in names.sources}
-    if place.verb == "try":
+    if context.verb == "data":
+        return {str(source): "file" if source.quoted else "sample" for source in scope.sources}
+    if context.verb == "try":
         return dict.fromkeys(lets, "named pipeline")
-    topic = topics().get("eval" if place.verb == "expect" else place.verb)
+    topic = all_topics().get("eval" if context.verb == "expect" else context.verb)
     return dict(topic.members) if topic else {}
 
 
-def _values(place: Place, names: Names, lets: list[str]) -> dict[str, str]:
-    if place.parameter is None:
+def _value_candidates(context: Place, scope: Names, lets: list[str]) -> dict[str, str]:
+    """The values that the context's parameter takes, with their descriptions."""
+    if context.parameter is None:
         return {}
-    kind = place.parameter.kind
-    offers = dict.fromkeys(kind.words, "")
+    kind = context.parameter.kind
+    candidates = dict.fromkeys(kind.words, "")
     if isinstance(kind, Name):
-        files = [source.text for source in names.sources if source.quoted]
-        known = {"column": names.columns, "class": names.classes, "pipeline": lets, "path": files}
-        words = (Word(name, True) if kind.of == "path" else Word.of(name) for name in known.get(kind.of, ()))
-        return offers | dict.fromkeys(map(str, words), kind.of)
-    if default := default_text(place.parameter):
-        offers[default] = "the default"
+        files = [source.text for source in scope.sources if source.quoted]
+        names_by_kind = {"column": scope.columns, "class": scope.classes, "pipeline": lets, "path": files}
+        words = (
+            Word(name, True) if kind.of == "path" else Word.of(name)
+            for name in names_by_kind.get(kind.of, ())
+        )
+        return candidates | dict.fromkeys(map(str, words), kind.of)
+    if default := default_text(context.parameter):
+        candidates[default] = "the default"
     if isinstance(kind, Nested):
         methods = registry()[kind.verb].values()
-        offers |= {m.name: m.summary for m in methods if not kind.takes or kind.takes in m.takes}
-    for word in kind.choices if isinstance(kind, Choice) else ("true", "false") * isinstance(kind, Flag):
-        offers.setdefault(word, "")
-    return offers | ({"tune(": topics()["tune"].text} if " " in place.owner else {})
+        candidates |= {m.name: m.summary for m in methods if not kind.takes or kind.takes in m.takes}
+    if isinstance(kind, Choice | Flag):
+        for word in kind.choices if isinstance(kind, Choice) else ("true", "false"):
+            candidates.setdefault(word, "")
+    if " " in context.owner:  # A method's topic is `verb name`, and only methods can be tuned.
+        candidates["tune("] = all_topics()["tune"].text
+    return candidates

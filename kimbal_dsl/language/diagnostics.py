@@ -1,4 +1,4 @@
-"""A spec's text, the faults found in it, and how they are shown."""
+"""A spec's source text, its diagnostics, and their rendering."""
 
 import re
 from dataclasses import dataclass
@@ -12,13 +12,13 @@ from kimbal_dsl.language.mistaken import refuse_other_kind
 from kimbal_dsl.language.tree import Node, Span
 
 MOST_SPEC_CHARACTERS = 1_000_000
-_MOST_SHOWN = 50
-_MARGIN = 70
+_MAX_SHOWN = 50
+_MAX_EXCERPT_WIDTH = 70  # Characters shown before, under and after the carets.
 
 
 @dataclass(frozen=True)
 class SpecText:
-    """`folder` is where the spec's quoted paths start from."""
+    """A spec's source text, with line ends normalized. Its quoted paths start from `folder`."""
 
     text: str
     name: str = "<spec>"
@@ -54,11 +54,14 @@ class SpecText:
 
 @dataclass(frozen=True)
 class Diagnostic:
+    """One error in a spec, with its fix. `span` is None where no text is to blame."""
+
     span: Span | None
     reason: str
     fix: str
 
     def render(self, source: SpecText) -> str:
+        """The message, with the source line and carets under the span."""
         lines = [f"error: {self.reason}"]
         gutter = " "
         if self.span is not None:
@@ -66,8 +69,8 @@ class Diagnostic:
             line = source.text[self.span.start - column + 1 :].partition("\n")[0]
             end = column - 1 + self.span.end - self.span.start
             before, marked, after = map(one_line, (line[: column - 1], line[column - 1 : end], line[end:]))
-            before = before if len(before) <= _MARGIN else "…" + before[-_MARGIN:]
-            marked, after = _shortened(marked), _shortened(after)
+            before = before if len(before) <= _MAX_EXCERPT_WIDTH else "…" + before[-_MAX_EXCERPT_WIDTH:]
+            marked, after = _truncate(marked), _truncate(after)
             gutter = " " * len(str(number))
             lines += [
                 f"{gutter}--> {source.name}:{number}:{column}",
@@ -79,12 +82,12 @@ class Diagnostic:
         return printable("\n".join(lines))
 
 
-def _shortened(text: str) -> str:
-    return text if len(text) <= _MARGIN else text[:_MARGIN] + "…"
+def _truncate(text: str) -> str:
+    return text if len(text) <= _MAX_EXCERPT_WIDTH else text[:_MAX_EXCERPT_WIDTH] + "…"
 
 
 class SpecError(KimbalError):
-    """Every fault of one spec, in the order of the text."""
+    """Every diagnostic of one spec, in the order of the text."""
 
     def __init__(self, source: SpecText, diagnostics: list[Diagnostic]) -> None:
         super().__init__(diagnostics[0].reason, diagnostics[0].fix)
@@ -93,9 +96,9 @@ class SpecError(KimbalError):
         self.diagnostics = diagnostics
 
     def __str__(self) -> str:
-        blocks = [diagnostic.render(self.source) for diagnostic in self.diagnostics[:_MOST_SHOWN]]
+        blocks = [diagnostic.render(self.source) for diagnostic in self.diagnostics[:_MAX_SHOWN]]
         if len(self.diagnostics) > 1:
-            cut = f"; the first {_MOST_SHOWN} are shown" if len(self.diagnostics) > _MOST_SHOWN else ""
+            cut = f"; the first {_MAX_SHOWN} are shown" if len(self.diagnostics) > _MAX_SHOWN else ""
             blocks.append(f"{counted(len(self.diagnostics), 'fault')}{cut}")
         return "\n\n".join(blocks)
 
@@ -104,19 +107,20 @@ class SpecError(KimbalError):
 
 
 class Faults:
-    """Gathers diagnostics so that one pass reports them all. A fault met twice counts once."""
+    """Collects diagnostics so that one pass reports them all. A duplicate counts once."""
 
     def __init__(self, source: SpecText) -> None:
         self.source = source
-        self._found: dict[Diagnostic, None] = {}
+        self._unique: dict[Diagnostic, None] = {}
 
     def add(self, where: Node | Span | None, reason: str, fix: str = "") -> None:
-        self._found[Diagnostic(where.span if isinstance(where, Node) else where, reason, fix)] = None
+        self._unique[Diagnostic(where.span if isinstance(where, Node) else where, reason, fix)] = None
 
     @property
     def diagnostics(self) -> list[Diagnostic]:
-        return sorted(self._found, key=lambda diagnostic: diagnostic.span or (0, 0))
+        return sorted(self._unique, key=lambda diagnostic: diagnostic.span or (0, 0))
 
     def raise_any(self) -> None:
-        if self._found:
+        """Raise a SpecError if anything was reported."""
+        if self._unique:
             raise SpecError(self.source, self.diagnostics)

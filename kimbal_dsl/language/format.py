@@ -1,4 +1,4 @@
-"""The canonical layout of a spec, with its comments kept."""
+"""The formatter: prints a spec in the canonical layout, with its comments kept."""
 
 from bisect import bisect_left
 from dataclasses import dataclass, field
@@ -13,112 +13,132 @@ _INDENT = "  "
 
 
 @dataclass
-class _Piece:
-    """Text that no line break may split. `reach` is the length of the whole item that it opens."""
+class _Chunk:
+    """Text that no line break may split. `item_width` is the length of the whole item that it opens.
+
+    `start` is its offset in the source. An empty string among `leading_comments` is a blank line.
+    """
 
     text: str
     start: int
-    reach: int
-    gap: str = " "
+    item_width: int
+    separator: str = " "
     opens_stage: bool = False
-    above: list[str] = field(default_factory=list)
-    beside: str = ""
+    leading_comments: list[str] = field(default_factory=list)
+    trailing_comment: str = ""
 
 
 def formatted(source: SpecText) -> str:
-    """The same spec in the canonical layout, or a SpecError if it does not parse."""
+    """Format source text; raises SpecError if it does not parse."""
     text = source.text
-    statements = [_statement_pieces(statement) for statement in parse(source).statements]
-    end = _Piece("", len(text), 0)
-    pieces = [*(piece for statement in statements for piece in statement), end]
-    starts = [piece.start for piece in pieces]
-    firsts = {id(end), *(id(statement[0]) for statement in statements)}
+    statements = [_statement_chunks(statement) for statement in parse(source).statements]
+    end = _Chunk("", len(text), 0)
+    _attach_comments(text, [*statements, [end]])
+    lines = [line for statement in statements for line in _break_lines(statement)] + end.leading_comments
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _attach_comments(text: str, statements: list[list[_Chunk]]) -> None:
+    """Attach each comment to its chunk, and keep a blank line where one stood between statements."""
+    chunks = [chunk for statement in statements for chunk in statement]
+    starts = [chunk.start for chunk in chunks]
+    first_chunks = {id(statement[0]) for statement in statements}
     previous, breaks = "", 2
     for token in grammar().lex(text, dont_ignore=True):
-        at = bisect_left(starts, token.start_pos or 0)
-        follows_blank = breaks > 1 and bool(previous)
+        index = bisect_left(starts, token.start_pos or 0)
+        before, after = chunks[index - 1], chunks[index]
+        keeps_blank = breaks > 1 and bool(previous) and id(after) in first_chunks
         if token.type == "COMMENT":
-            if not breaks and not pieces[at - 1].beside and not pieces[at].above:
-                pieces[at - 1].beside = token.rstrip()
+            if not breaks and not before.trailing_comment and not after.leading_comments:
+                before.trailing_comment = token.rstrip()
             else:
-                pieces[at].above += [""] * (follows_blank and id(pieces[at]) in firsts) + [token.rstrip()]
-        elif follows_blank and starts[at] == token.start_pos and id(pieces[at]) in firsts:
-            pieces[at].above.append("")
+                if keeps_blank:
+                    after.leading_comments.append("")
+                after.leading_comments.append(token.rstrip())
+        elif keeps_blank and after.start == token.start_pos:
+            after.leading_comments.append("")
         if token.type == "_BREAK":
             breaks += 1
         elif token.type != "SPACE":
             previous, breaks = token, 0
-    lines = [line for statement in statements for line in _lines(statement)] + end.above
-    return "".join(f"{line}\n" for line in lines)
 
 
 def laid_out(spec: Spec) -> str:
-    """A tree in the canonical layout, with an empty line before each experiment."""
-    blocks = [
-        "\n" * (at > 0 and not (statement.name and spec.statements[at - 1].name))
-        + "".join(f"{line}\n" for line in _lines(_statement_pieces(statement)))
-        for at, statement in enumerate(spec.statements)
-    ]
-    return "".join(blocks)
-
-
-def _lines(pieces: list[_Piece]) -> list[str]:
-    """One line if the statement fits and holds no comment; else a line or more for each stage."""
-    whole = "".join(piece.gap + piece.text for piece in pieces).lstrip()
-    commented = any(piece.above for piece in pieces[1:]) or any(piece.beside for piece in pieces[:-1])
-    broken = commented or len(whole) > WIDTH
+    """Format an AST, with an empty line between statements unless both are `let`s."""
     lines: list[str] = []
-    closed = True
-    for piece in pieces:
-        lines += [comment if piece.opens_stage else _INDENT + comment for comment in piece.above]
+    for index, statement in enumerate(spec.statements):
+        if index and not (statement.name and spec.statements[index - 1].name):
+            lines.append("")
+        lines += _break_lines(_statement_chunks(statement))
+    return "".join(f"{line}\n" for line in lines)
+
+
+def _break_lines(chunks: list[_Chunk]) -> list[str]:
+    """One line if the statement fits and holds no comment; else a line or more for each stage."""
+    single_line = "".join(chunk.separator + chunk.text for chunk in chunks).lstrip()
+    has_comments = any(chunk.leading_comments for chunk in chunks[1:]) or any(
+        chunk.trailing_comment for chunk in chunks[:-1]
+    )
+    is_multiline = has_comments or len(single_line) > WIDTH
+    lines: list[str] = []
+    line_ended = True
+    for chunk in chunks:
+        lines += [comment if chunk.opens_stage else _INDENT + comment for comment in chunk.leading_comments]
         # An item moves to the next line whole, unless it would not fit there either.
-        needed = piece.reach if len(_INDENT) + piece.reach <= WIDTH else len(piece.text)
-        if piece.opens_stage and (broken or closed):
-            lines.append(piece.text)
+        needed = chunk.item_width if len(_INDENT) + chunk.item_width <= WIDTH else len(chunk.text)
+        if chunk.opens_stage and (is_multiline or line_ended):
+            lines.append(chunk.text)
         elif (
-            closed
-            or piece.above
-            or (broken and len(lines[-1] + piece.gap) + max(needed, len(piece.text)) > WIDTH)
+            line_ended
+            or chunk.leading_comments
+            or (is_multiline and len(lines[-1] + chunk.separator) + max(needed, len(chunk.text)) > WIDTH)
         ):
-            lines.append(_INDENT + piece.text)
+            lines.append(_INDENT + chunk.text)
         else:
-            lines[-1] += piece.gap + piece.text
-        if closed := bool(piece.beside):
-            lines[-1] += f"  {piece.beside}"
+            lines[-1] += chunk.separator + chunk.text
+        if line_ended := bool(chunk.trailing_comment):
+            lines[-1] += f"  {chunk.trailing_comment}"
     return lines
 
 
-def _statement_pieces(statement: Statement) -> list[_Piece]:
+def _statement_chunks(statement: Statement) -> list[_Chunk]:
     first, *others = statement.stages
-    pieces = _stage_pieces(first, f"let {statement.name} = " if statement.name else "")
-    pieces[0].start = _start(statement)
-    return pieces + [piece for stage in others for piece in _stage_pieces(stage, "| ")]
+    chunks = _stage_chunks(first, f"let {statement.name} = " if statement.name else "")
+    chunks[0].start = _start_offset(statement)
+    return chunks + [chunk for stage in others for chunk in _stage_chunks(stage, "| ")]
 
 
-def _stage_pieces(stage: Stage, lead: str) -> list[_Piece]:
-    pieces = _listed(stage.items) + [piece for option in stage.options for piece in _pieces(option)]
-    rest = f" {pieces.pop(0).text}" if pieces else ""
-    return [_Piece(f"{lead}{stage.verb}{rest}", _start(stage), 0, opens_stage=True), *pieces]
+def _stage_chunks(stage: Stage, prefix: str) -> list[_Chunk]:
+    chunks = _comma_separated_chunks(stage.items) + [
+        chunk for option in stage.options for chunk in _node_chunks(option)
+    ]
+    rest = f" {chunks.pop(0).text}" if chunks else ""
+    return [_Chunk(f"{prefix}{stage.verb}{rest}", _start_offset(stage), 0, opens_stage=True), *chunks]
 
 
-def _listed(nodes: tuple[Node, ...]) -> list[_Piece]:
-    return [piece for at, node in enumerate(nodes, 1) for piece in _pieces(node, "," * (at < len(nodes)))]
+def _comma_separated_chunks(nodes: tuple[Node, ...]) -> list[_Chunk]:
+    return [
+        chunk
+        for index, node in enumerate(nodes, 1)
+        for chunk in _node_chunks(node, "," if index < len(nodes) else "")
+    ]
 
 
-def _pieces(node: Node, tail: str = "") -> list[_Piece]:
+def _node_chunks(node: Node, suffix: str = "") -> list[_Chunk]:
+    """A node's chunks: calls and lists may break after each comma."""
     value = node.value if isinstance(node, Argument) else node
     key = f"{node.key}=" if isinstance(node, Argument) and node.key else ""
-    whole = f"{node}{tail}"
+    text = f"{node}{suffix}"
     if isinstance(value, Call) and value.arguments:
-        head, inside, closer = f"{key}{value.name}(", _listed(value.arguments), ")"
+        head, inside, closer = f"{key}{value.name}(", _comma_separated_chunks(value.arguments), ")"
     elif isinstance(value, List) and value.items:
-        head, inside, closer = f"{key}[", _listed(value.items), "]"
+        head, inside, closer = f"{key}[", _comma_separated_chunks(value.items), "]"
     else:
-        return [_Piece(whole, _start(node), len(whole))]
-    inside[0].gap = ""
-    inside[-1].text += closer + tail
-    return [_Piece(head, _start(node), len(whole)), *inside]
+        return [_Chunk(text, _start_offset(node), len(text))]
+    inside[0].separator = ""
+    inside[-1].text += closer + suffix
+    return [_Chunk(head, _start_offset(node), len(text)), *inside]
 
 
-def _start(node: Node) -> int:
+def _start_offset(node: Node) -> int:
     return node.span.start if node.span else 0

@@ -1,4 +1,4 @@
-"""Whether stages can follow one another."""
+"""Semantic checks on a pipeline: the order of its verbs, and the types that pass between its stages."""
 
 from collections.abc import Sequence
 
@@ -7,59 +7,65 @@ from kimbal_dsl.language.tree import Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import METHOD_VERBS, Method
 
+# The output types that predict, after which no stage can follow.
 FINISHED = ("model", "labelling")
 
 
-def check_verbs(verbs: Sequence[Word], faults: Faults) -> bool:
-    """Report verbs that are out of order or repeated; say whether all is well."""
-    sound = True
-    earliest: dict[str, None] = {}
+def check_stage_order(verbs: Sequence[Word], diagnostics: Faults) -> bool:
+    """Report verbs that are out of order or repeated; give True if there are none."""
+    valid = True
+    seen: dict[str, None] = {}
     for word in verbs:
         verb = VERBS[word.text]
-        later = next((name for name in earliest if _goes_before(verb.name, name)), None)
+        later = next((name for name in seen if _must_precede(verb.name, name)), None)
         if later:
-            faults.add(
+            diagnostics.add(
                 word,
                 f"`{verb.name}` cannot come after `{later}`",
                 f"put `{verb.name}` first, before `{later}`",
             )
-            sound = False
-        elif verb.name in earliest and not verb.repeats:
+            valid = False
+        elif verb.name in seen and not verb.repeats:
             fix = "give alternatives in one stage, with commas between them"
-            faults.add(word, f"`{verb.name}` may stand only once in a pipeline", fix)
-            sound = False
-        earliest[verb.name] = None
-    return sound
+            diagnostics.add(word, f"`{verb.name}` may stand only once in a pipeline", fix)
+            valid = False
+        seen[verb.name] = None
+    return valid
 
 
-def _goes_before(verb: str, other: str) -> bool:
-    """`try` stands for stages of any kind, which are checked once they are written out."""
+def _must_precede(verb: str, other: str) -> bool:
+    """Whether `verb` belongs before `other`. The stages in a `try` are checked once it is expanded."""
     if "try" in (verb, other) and {verb, other} <= {"try", *METHOD_VERBS}:
         return False
     return VERBS[verb].rank < VERBS[other].rank
 
 
 def needs_links(method: Method) -> bool:
+    """Whether the method works only on a graph."""
     return method.takes == ("graph",)
 
 
-def check_flow(chain: Sequence[tuple[Word, Method]], faults: Faults) -> None:
-    """Report a method that cannot take what the one before it gives."""
+def check_stage_types(chain: Sequence[tuple[Word, Method]], diagnostics: Faults) -> None:
+    """Type check: report a method that cannot take what the one before it gives."""
     previous: Method | None = None
     for word, method in chain:
-        given = previous.gives if previous else None
-        called = f"`{method.verb} {method.name}`"
-        before = f"`{previous.verb} {previous.name}`" if previous else ""
-        if given in FINISHED:
+        input_type = previous.gives if previous else None
+        current_name = f"`{method.verb} {method.name}`"
+        previous_name = f"`{previous.verb} {previous.name}`" if previous else ""
+        if input_type in FINISHED:
             fix = "remove one; to run both, name each with `let` and list them in `try`"
-            faults.add(word, f"{called} cannot follow {before}, which gives a finished model", fix)
-        elif given == "rules" and "rules" not in method.takes:
+            diagnostics.add(
+                word, f"{current_name} cannot follow {previous_name}, which gives a finished model", fix
+            )
+        elif input_type == "rules" and "rules" not in method.takes:
             fix = "remove one; to run both, name each with `let` and list them in `try`"
-            faults.add(word, f"{called} cannot take the rules that {before} gives", fix)
-        elif given != "rules" and method.takes == ("rules",):
-            faults.add(word, f"{called} needs rules", f"put `mine car` before `{method.verb}`")
-        elif needs_links(method) and given not in (None, "graph"):
-            faults.add(
-                word, f"{called} needs linked data, and {before} gives a plain table", f"remove {before}"
+            diagnostics.add(word, f"{current_name} cannot take the rules that {previous_name} gives", fix)
+        elif input_type != "rules" and method.takes == ("rules",):
+            diagnostics.add(word, f"{current_name} needs rules", f"put `mine car` before `{method.verb}`")
+        elif needs_links(method) and input_type not in (None, "graph"):
+            diagnostics.add(
+                word,
+                f"{current_name} needs linked data, and {previous_name} gives a plain table",
+                f"remove {previous_name}",
             )
         previous = method

@@ -1,4 +1,4 @@
-"""Text to tree."""
+"""The parser: source text to AST, with error recovery at each stage."""
 
 import re
 from dataclasses import replace
@@ -11,8 +11,8 @@ from lark import Lark, Token, Transformer, Tree, UnexpectedToken, v_args
 from lark.tree import Meta
 
 from kimbal_dsl.language.diagnostics import Diagnostic, Faults, SpecText
-from kimbal_dsl.language.layout import CLOSERS, OPENERS, significant
-from kimbal_dsl.language.syntax_faults import explain, span_of
+from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
+from kimbal_dsl.language.syntax_faults import describe_syntax_error, span_of
 from kimbal_dsl.language.tree import (
     Argument,
     Call,
@@ -26,11 +26,13 @@ from kimbal_dsl.language.tree import (
     Word,
 )
 
-MOST_NESTING = 20
+# Keeps the recursive passes over the AST far from Python's recursion limit.
+_MAX_NESTING = 20
 
 
 @cache
 def grammar() -> Lark:
+    """The LALR parser and lexer of kim.lark."""
     # Lark's own cache stays off: it unpickles a file from the shared temporary folder.
     text = files("kimbal_dsl.grammar").joinpath("kim.lark").read_text(encoding="utf-8")
     return Lark(
@@ -39,12 +41,12 @@ def grammar() -> Lark:
         lexer="basic",
         start=["start", "piece"],
         propagate_positions=True,
-        postlex=_KeepStrays(),
+        postlex=_PassThroughPostLexer(),
     )
 
 
-class _KeepStrays:
-    """Lark drops terminals that no rule uses, unless a post-lexer asks for them."""
+class _PassThroughPostLexer:
+    """Keeps the STRAY token: Lark drops terminals that no rule uses, unless a post-lexer asks for them."""
 
     always_accept = ("STRAY",)
 
@@ -53,62 +55,68 @@ class _KeepStrays:
 
 
 def parse(source: SpecText) -> Spec:
-    """The tree, or a SpecError with every syntax fault."""
-    faults = Faults(source)
-    spec = parse_leniently(faults)
-    faults.raise_any()
+    """The AST, or a SpecError with every syntax error."""
+    diagnostics = Faults(source)
+    spec = parse_leniently(diagnostics)
+    diagnostics.raise_any()
     return spec
 
 
-def parse_leniently(faults: Faults) -> Spec:
-    """The tree of whatever parses; the other stages are reported and left out."""
-    mended: list[Token] = []
-    piece: list[Token] = []
-    opener: Token | None = None
-    for token in [*significant(grammar().lex(faults.source.text)), None]:
+def parse_leniently(diagnostics: Faults) -> Spec:
+    """Parse `diagnostics.source` with error recovery: stages with syntax errors are reported and left out."""
+    recovered: list[Token] = []
+    stage_tokens: list[Token] = []
+    separator: Token | None = None
+    for token in [*join_continued_lines(grammar().lex(diagnostics.source.text)), None]:
         if token is not None and token.type not in ("VBAR", "_BREAK"):
-            piece.append(token)
+            stage_tokens.append(token)
             continue
-        if piece or opener or token:
-            mended += _mended(piece, opener, token, faults)
-        mended += [token] if token else []
-        piece, opener = [], token
-    return _Builder().transform(_feed(mended, "start"))
+        if stage_tokens or separator or token:
+            recovered += _recover_stage(stage_tokens, separator, token, diagnostics)
+        recovered += [token] if token else []
+        stage_tokens, separator = [], token
+    return _AstBuilder().transform(_parse_tokens(recovered, "start"))
 
 
-def _mended(piece: list[Token], before: Token | None, after: Token | None, faults: Faults) -> list[Token]:
-    """The tokens of one stage or, if it is faulty, a placeholder."""
+def _recover_stage(
+    stage_tokens: list[Token], before: Token | None, after: Token | None, diagnostics: Faults
+) -> list[Token]:
+    """One stage's tokens or, after a diagnostic, an error token. `before` and `after` are its separators."""
     follows_bar = before is not None and before.type == "VBAR"
-    if not piece:
+    if not stage_tokens:
         bar = before if follows_bar else after
         assert bar is not None
-        faults.add(span_of(bar), "a stage is missing beside this `|`", "add one, or remove the bar")
+        diagnostics.add(span_of(bar), "a stage is missing beside this `|`", "add one, or remove the bar")
         return [Token.new_borrow_pos("FAULTY", "", bar)]
-    fault = _fault_in(piece, follows_bar)
-    if fault is None:
-        return piece
-    faults.add(fault.span, fault.reason, fault.fix)
-    names_a_let = not follows_bar and [token.type for token in piece[:3]] == ["LET", "NAME", "EQUAL"]
-    return [*(piece[:3] if names_a_let else []), Token.new_borrow_pos("FAULTY", "", piece[-1])]
+    error = _syntax_error(stage_tokens, follows_bar)
+    if error is None:
+        return stage_tokens
+    diagnostics.add(error.span, error.reason, error.fix)
+    names_a_let = not follows_bar and [token.type for token in stage_tokens[:3]] == ["LET", "NAME", "EQUAL"]
+    return [*(stage_tokens[:3] if names_a_let else []), Token.new_borrow_pos("FAULTY", "", stage_tokens[-1])]
 
 
-def _fault_in(piece: list[Token], follows_bar: bool) -> Diagnostic | None:
-    if follows_bar and piece[0].type == "LET":
-        return Diagnostic(span_of(piece[0]), "`let` starts a statement", "remove the `|` before it")
-    depths = accumulate((token.type in OPENERS) - (token.type in CLOSERS) for token in piece)
-    for token, depth in zip(piece, depths, strict=True):
-        if depth > MOST_NESTING:
-            reason = f"brackets nest more than {MOST_NESTING} deep, which is the limit"
+def _syntax_error(stage_tokens: list[Token], follows_bar: bool) -> Diagnostic | None:
+    """The first syntax error in one stage's tokens."""
+    if follows_bar and stage_tokens[0].type == "LET":
+        return Diagnostic(span_of(stage_tokens[0]), "`let` starts a statement", "remove the `|` before it")
+    depths = accumulate((token.type in OPENERS) - (token.type in CLOSERS) for token in stage_tokens)
+    for token, depth in zip(stage_tokens, depths, strict=True):
+        if depth > _MAX_NESTING:
+            reason = f"brackets nest more than {_MAX_NESTING} deep, which is the limit"
             return Diagnostic(span_of(token), reason, "flatten the value")
     try:
-        _feed(piece, "piece")
+        _parse_tokens(stage_tokens, "piece")
     except UnexpectedToken as error:
-        stop = next((at for at, token in enumerate(piece) if token is error.token), len(piece))
-        return explain(piece, stop, set(error.expected))
+        stop = next(
+            (index for index, token in enumerate(stage_tokens) if token is error.token), len(stage_tokens)
+        )
+        return describe_syntax_error(stage_tokens, stop, set(error.expected))
     return None
 
 
-def _feed(tokens: list[Token], rule: str) -> Tree[Token]:
+def _parse_tokens(tokens: list[Token], rule: str) -> Tree[Token]:
+    """Lark's parse tree of the tokens, from this start rule."""
     parser = grammar().parse_interactive(start=rule)
     for token in tokens:
         parser.feed_token(token)
@@ -120,7 +128,9 @@ def _span(meta: Meta) -> Span:
 
 
 @v_args(meta=True)
-class _Builder(Transformer[Token, Spec]):
+class _AstBuilder(Transformer[Token, Spec]):
+    """Turns Lark's parse tree into the AST. Each method is named after its terminal or rule."""
+
     def NAME(self, token: Token) -> Word:
         return Word(str(token), span=span_of(token))
 
@@ -162,7 +172,7 @@ class _Builder(Transformer[Token, Spec]):
 
     def pipeline(self, meta: Meta, parts: Any) -> Statement:
         stages = tuple(part for part in parts if isinstance(part, Stage))
-        return Statement(stages, whole=len(stages) == len(parts), span=_span(meta))
+        return Statement(stages, is_complete=len(stages) == len(parts), span=_span(meta))
 
     def definition(self, meta: Meta, children: Any) -> Statement:
         _, name, statement = children

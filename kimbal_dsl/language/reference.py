@@ -15,7 +15,7 @@ from kimbal_dsl.methods.registry import registry
 
 @dataclass(frozen=True)
 class Topic:
-    """`members` holds a verb's methods or metrics, each with its summary."""
+    """A help topic. `members` holds a verb's methods or metrics, each with its summary."""
 
     title: str
     text: str
@@ -24,8 +24,8 @@ class Topic:
     members: tuple[tuple[str, str], ...] = ()
 
 
-def to_value(value: Any, kind: Kind | None = None) -> Value:
-    """A parameter's Python value as the language writes it."""
+def to_literal(value: Any, kind: Kind | None = None) -> Value:
+    """A parameter's Python value as an AST node."""
     if isinstance(value, Step):
         return step_call(value)
     if isinstance(value, bool):
@@ -33,28 +33,29 @@ def to_value(value: Any, kind: Kind | None = None) -> Value:
     if isinstance(value, int | float):
         return Number.read(percent_text(value) if isinstance(kind, Share) else repr(value))
     if isinstance(value, tuple | list):
-        return List(tuple(to_value(item, kind) for item in value))
+        return List(tuple(to_literal(item, kind) for item in value))
     return Word.of(str(value))
 
 
 def written_out(values: dict[str, Any], parameters: dict[str, Parameter]) -> tuple[Argument, ...]:
-    """Every value that is set, less those that another one overrides."""
-    given = {name: value for name, value in values.items() if value is not None}
-    overridden = {parameters[name].kind.excludes for name in given}
+    """Keyword arguments for every value that is set, less those that another one overrides."""
+    set_values = {name: value for name, value in values.items() if value is not None}
+    overridden = {parameters[name].kind.excludes for name in set_values}
     return tuple(
-        Argument(Word(name), to_value(value, parameters[name].kind))
-        for name, value in given.items()
+        Argument(Word(name), to_literal(value, parameters[name].kind))
+        for name, value in set_values.items()
         if name not in overridden and not (value == () == parameters[name].default)
     )
 
 
 def step_call(step: Step) -> Call:
-    """The step with each default written out."""
+    """The step as an AST call, with every default explicit."""
     return Call(Word(step.name), written_out(dict(step.values), step.method.parameters))
 
 
 def default_text(parameter: Parameter) -> str:
-    return "" if parameter.default in (None, ()) else str(to_value(parameter.default, parameter.kind))
+    """The default as a spec writes it; empty if there is none."""
+    return "" if parameter.default in (None, ()) else str(to_literal(parameter.default, parameter.kind))
 
 
 def verb_topic(name: str) -> Topic:
@@ -72,9 +73,9 @@ def method_topic(verb: str, name: str) -> Topic:
     return Topic(f"{verb} {name}", method.text, method.example, tuple(method.parameters.values()))
 
 
-def topics() -> dict[str, Topic]:
-    """Everything that has help, by title."""
-    found = [
+def all_topics() -> dict[str, Topic]:
+    """Every help topic, by title."""
+    topics = [
         *(verb_topic(name) for name in VERBS),
         *(method_topic(verb, name) for verb, methods in registry().items() for name in sorted(methods)),
         *(Topic(f"eval {metric.name}", metric.text, f"eval {metric.name}") for metric in METRICS.values()),
@@ -85,19 +86,19 @@ def topics() -> dict[str, Topic]:
             "mine car(minsup=tune(1%, 5%, 10%))",
         ),
     ]
-    return {topic.title: topic for topic in found}
+    return {topic.title: topic for topic in topics}
 
 
-def look_up(name: str) -> list[Topic]:
+def find_topics(name: str) -> list[Topic]:
     """The topics called `name`, with or without their verb; else those that have such a parameter."""
-    every = topics()
-    found = [topic for title, topic in every.items() if name in (title, title.split()[-1])]
-    found = found or [topic for topic in every.values() if any(p.name == name for p in topic.parameters)]
-    if not found and (metric := resolve_metric(name.removeprefix("eval "))):
-        return [every[f"eval {metric}"]]
-    if not found:
-        fix = suggest(name, (title.split()[-1] for title in every))
+    topics = all_topics()
+    matches = [topic for title, topic in topics.items() if name in (title, title.split()[-1])]
+    matches = matches or [topic for topic in topics.values() if any(p.name == name for p in topic.parameters)]
+    if not matches and (metric := resolve_metric(name.removeprefix("eval "))):
+        return [topics[f"eval {metric}"]]
+    if not matches:
+        fix = suggest(name, (title.split()[-1] for title in topics))
         raise KimbalError(
             f"there is no help on `{name}`", fix if fix.startswith("did") else "`kimbal help` lists the names"
         )
-    return found
+    return matches

@@ -1,46 +1,48 @@
-"""Says, in users' words, why a stage did not parse."""
+"""Diagnostics for syntax errors, in users' words."""
 
 from lark import Token
 
 from kimbal_dsl.language.diagnostics import Diagnostic
-from kimbal_dsl.language.layout import CLOSERS, OPENERS
+from kimbal_dsl.language.lexer import CLOSERS, OPENERS
 from kimbal_dsl.language.tree import Span
 from kimbal_dsl.language.verbs import VERBS
 
 _QUOTES = "\"'“”„‘’"
-_VALUES = ("NAME", "NUMBER", "STRING", *CLOSERS)
+_VALUE_END_TOKENS = ("NAME", "NUMBER", "STRING", *CLOSERS)
 
 
 def span_of(first: Token, last: Token | None = None) -> Span:
+    """The span of a token, or from `first` to `last`."""
     return Span(first.start_pos or 0, (last or first).end_pos or 0)
 
 
-def explain(tokens: list[Token], stop: int, expected: set[str]) -> Diagnostic:
-    """`stop` is the position of the token that did not fit, or the length where the stage ended early."""
-    still_open: list[Token] = []
+def describe_syntax_error(tokens: list[Token], stop: int, expected: set[str]) -> Diagnostic:
+    """The diagnostic for a parse that failed at `tokens[stop]`, or at the end if `stop` is their number."""
+    open_brackets: list[Token] = []
     for token in tokens[:stop]:
         if token.type in OPENERS:
-            still_open.append(token)
+            open_brackets.append(token)
         elif token.type in CLOSERS:
-            still_open.pop()
+            open_brackets.pop()
     if stop == len(tokens):
-        return _ended_early(tokens, still_open)
+        return _unexpected_end(tokens, open_brackets)
     token, previous = tokens[stop], tokens[stop - 1]
     # A name after a call can only begin an option, so without its `=` the name is what is misplaced.
     if (
         stop > 1
-        and not still_open
+        and not open_brackets
         and token.type != "STRAY"
         and expected == {"EQUAL"}
         and tokens[0].type != "LET"
     ):
-        return Diagnostic(span_of(previous), *_unjoined(previous, tokens[: stop - 1]))
-    return Diagnostic(span_of(token), *_misplaced(token, tokens[:stop], still_open))
+        return Diagnostic(span_of(previous), *_missing_separator(previous, tokens[: stop - 1]))
+    return Diagnostic(span_of(token), *_unexpected_token(token, tokens[:stop], open_brackets))
 
 
-def _ended_early(tokens: list[Token], still_open: list[Token]) -> Diagnostic:
-    if still_open:
-        opener = still_open[-1]
+def _unexpected_end(tokens: list[Token], open_brackets: list[Token]) -> Diagnostic:
+    """The diagnostic for a stage that ends too early."""
+    if open_brackets:
+        opener = open_brackets[-1]
         return Diagnostic(
             span_of(opener), f"this `{opener}` is never closed", f"add `{OPENERS[opener.type]}`"
         )
@@ -48,12 +50,13 @@ def _ended_early(tokens: list[Token], still_open: list[Token]) -> Diagnostic:
     if tokens[0].type == "LET" and len(tokens) <= 3:
         return Diagnostic(span_of(last), "this `let` is unfinished", "write `let name = stages`")
     if last.type == "NAME":
-        return Diagnostic(span_of(last), *_unjoined(last, tokens[:-1]))
-    wanted = {"EQUAL": "a value", "OPERATOR": "a number"}.get(last.type, "a call")
-    return Diagnostic(span_of(last), f"{wanted} must follow `{last}`", f"add {wanted}, or remove `{last}`")
+        return Diagnostic(span_of(last), *_missing_separator(last, tokens[:-1]))
+    missing = {"EQUAL": "a value", "OPERATOR": "a number"}.get(last.type, "a call")
+    return Diagnostic(span_of(last), f"{missing} must follow `{last}`", f"add {missing}, or remove `{last}`")
 
 
-def _unjoined(name: Token, before: list[Token]) -> tuple[str, str]:
+def _missing_separator(name: Token, before: list[Token]) -> tuple[str, str]:
+    """The reason and fix for a name that lacks a `|` or `,` before it, or a `=` after it."""
     if name in VERBS:
         return f"`{name}` starts a new stage", f"put `|` before `{name}`"
     if any(token.type == "EQUAL" for token in before[-3:]):
@@ -61,7 +64,8 @@ def _unjoined(name: Token, before: list[Token]) -> tuple[str, str]:
     return f"`{name}` is not joined to what stands before it", f"put `,` before it, or write `{name}=value`"
 
 
-def _misplaced(token: Token, before: list[Token], still_open: list[Token]) -> tuple[str, str]:
+def _unexpected_token(token: Token, before: list[Token], open_brackets: list[Token]) -> tuple[str, str]:
+    """The reason and fix for a token that cannot follow those `before` it."""
     previous = before[-1] if before else None
     if token.type == "STRAY":
         if token in _QUOTES:
@@ -79,13 +83,13 @@ def _misplaced(token: Token, before: list[Token], still_open: list[Token]) -> tu
     if previous.type == "OPERATOR":
         return f"a number must follow `{previous}`", "write, for example, `expect gmean >= 0.8`"
     if token.type in CLOSERS:
-        if still_open:
-            opener = still_open[-1]
+        if open_brackets:
+            opener = open_brackets[-1]
             return f"`{token}` does not close `{opener}`", f"write `{OPENERS[opener.type]}`"
         return f"this `{token}` closes nothing", "remove it"
     if token.type == "NUMBER" and previous.type == "COMMA":
         return f"`{token}` cannot follow a comma here", "write decimals with a point, and lists in `[ ]`"
-    if token.type in _VALUES and previous.type in _VALUES:
+    if token.type in _VALUE_END_TOKENS and previous.type in _VALUE_END_TOKENS:
         return (
             f"nothing joins `{token}` to `{previous}`",
             "put `,` or `=` between them, or quote a name with spaces",

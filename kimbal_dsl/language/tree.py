@@ -1,4 +1,4 @@
-"""The typed tree of a spec. Trees are equal when they say the same, wherever it stood in the text."""
+"""The abstract syntax tree (AST) of a spec. Equality ignores spans, and `str` gives source text."""
 
 import re
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from kimbal_dsl.core.params import Percent
 
-_BARE = re.compile(r"(?!let$)[^\W\d][\w.\-]*")
+_BARE_NAME = re.compile(r"(?!let$)[^\W\d][\w.\-]*")
 
 
 class Span(NamedTuple):
@@ -20,18 +20,21 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class Node:
-    """`span` is None for a node that no text gave."""
+    """An AST node. `span` is None for one that was not parsed from text."""
 
     span: Span | None = field(default=None, compare=False, repr=False, kw_only=True)
 
 
 @dataclass(frozen=True)
 class Number(Node):
+    """A numeric literal. `written` keeps its digits and any `%`."""
+
     value: float
     written: str = field(compare=False)
 
     @classmethod
     def read(cls, written: str, span: Span | None = None) -> "Number":
+        """Parse a literal: an int, a float, or a `Percent` holding the fraction."""
         written = "".join(written.split())
         value = float(written.removesuffix("%"))
         if written.endswith("%"):
@@ -47,15 +50,15 @@ class Number(Node):
 
 @dataclass(frozen=True)
 class Word(Node):
-    """A bare name or quoted text."""
+    """An identifier or a string literal."""
 
     text: str
     quoted: bool = False
 
     @classmethod
     def of(cls, text: str) -> "Word":
-        """Quoted only if it has to be."""
-        return cls(text, quoted=not _BARE.fullmatch(text))
+        """The word for this text, quoted only if it has to be."""
+        return cls(text, quoted=not _BARE_NAME.fullmatch(text))
 
     def __str__(self) -> str:
         if not self.quoted:
@@ -96,6 +99,8 @@ Value = Number | Word | List | Call
 
 @dataclass(frozen=True)
 class Comparison(Node):
+    """An item of `expect`, such as `gmean >= 0.8`."""
+
     metric: Word
     operator: str
     bound: Number
@@ -106,6 +111,8 @@ class Comparison(Node):
 
 @dataclass(frozen=True)
 class Stage(Node):
+    """What stands between two bars: `verb item, item option=value`."""
+
     verb: Word
     items: tuple[Call | Comparison, ...] = ()
     options: tuple[Argument, ...] = ()
@@ -117,11 +124,11 @@ class Stage(Node):
 
 @dataclass(frozen=True)
 class Statement(Node):
-    """An experiment or, with a name, a `let`. It is not `whole` if a stage had a syntax fault."""
+    """An experiment or, with a name, a `let`. `is_complete` is false if error recovery dropped a stage."""
 
     stages: tuple[Stage, ...]
     name: Word | None = None
-    whole: bool = True
+    is_complete: bool = True
 
     def __str__(self) -> str:
         return (f"let {self.name} = " if self.name else "") + " | ".join(map(str, self.stages))
@@ -129,6 +136,8 @@ class Statement(Node):
 
 @dataclass(frozen=True)
 class Spec:
+    """The root of the AST."""
+
     statements: tuple[Statement, ...]
 
     def __str__(self) -> str:

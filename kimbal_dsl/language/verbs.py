@@ -29,7 +29,7 @@ class ExpectOptions:
 
 @dataclass(frozen=True)
 class Verb:
-    """Stages go in rising `rank`. `options` is the dataclass of a verb that has no methods."""
+    """A verb's declaration. Stages go in rising `rank`. `options` is the dataclass of one without methods."""
 
     name: str
     rank: int

@@ -8,34 +8,38 @@ DEFAULT_SAMPLE = "breast"
 
 
 def lacks_data(spec: Spec) -> bool:
+    """Whether some experiment has no `data` stage."""
     return any(not s.name and all(stage.verb.text != "data" for stage in s.stages) for s in spec.statements)
 
 
 def with_data(spec: Spec, data: Word | None, target: str | None) -> Spec:
-    return Spec(tuple(s if s.name else _with_data(s, data, target) for s in spec.statements))
+    """The spec with `data` and `target` overriding its own, and with a `data` stage in every experiment."""
+    return Spec(tuple(s if s.name else _override_statement(s, data, target) for s in spec.statements))
 
 
-def _with_data(statement: Statement, data: Word | None, target: str | None) -> Statement:
+def _override_statement(statement: Statement, data: Word | None, target: str | None) -> Statement:
     stages = list(statement.stages)
-    at = next((at for at, stage in enumerate(stages) if stage.verb.text == "data"), None)
-    if at is None:
-        at = 0
+    index = next((index for index, stage in enumerate(stages) if stage.verb.text == "data"), None)
+    if index is None:
+        index = 0
         stages.insert(0, Stage(Word("data"), (Call(Word(DEFAULT_SAMPLE)),)))
-    stage = stages[at]
+    stage = stages[index]
     calls = [replace(c, arguments=c.arguments + stage.options) for c in stage.items if isinstance(c, Call)]
     if data is not None:
         # Options that all of the spec's sources share describe the columns, so they serve the new file too.
         shared = (
             [a for a in calls[0].arguments if all(a in call.arguments for call in calls)] if calls else []
         )
-        calls = [_without(Call(data, tuple(shared)), "sha256")]
+        calls = [_drop_argument(Call(data, tuple(shared)), "sha256")]
     if target is not None:
         argument = Argument(Word("target"), Word.of(target))
-        calls = [replace(call, arguments=(argument, *_without(call, "target").arguments)) for call in calls]
+        calls = [
+            replace(call, arguments=(argument, *_drop_argument(call, "target").arguments)) for call in calls
+        ]
     if data is not None or target is not None:
-        stages[at] = replace(stage, items=tuple(calls), options=())
+        stages[index] = replace(stage, items=tuple(calls), options=())
     return replace(statement, stages=tuple(stages))
 
 
-def _without(call: Call, key: str) -> Call:
+def _drop_argument(call: Call, key: str) -> Call:
     return replace(call, arguments=tuple(argument for argument in call.arguments if str(argument.key) != key))

@@ -14,13 +14,16 @@ from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 
-_STEPS = np.linspace(0, 1, 201)
-_MOST_CLASSES = 8
-_ENOUGH_ROWS = 200_000
+# Where each fold's curve is sampled, so that the curves can be averaged.
+_GRID = np.linspace(0, 1, 201)
+# With more classes than this, their curves are averaged into one line.
+_MAX_CLASS_LINES = 8
+# Bounds the time to draw: later runs are left out once this many predictions are in.
+_MAX_ROWS = 200_000
 
 
 def has_curves(result: Result) -> bool:
-    """Predictions are written when a result ends."""
+    """Whether the result has stored predictions, which are written when it ends."""
     return result.status in ("done", "cancelled") and result.folds_done > 0
 
 
@@ -30,29 +33,31 @@ def curve_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
     A lone result with many classes has a line for each class. Otherwise each result has one line.
     """
     lines: dict[str, np.ndarray] = {}
-    shares: list[float] = []
+    prevalences: list[float] = []
     subject = ""
     for result in filter(has_curves, results):
         binary = len(result.classes) == 2
-        wanted = [folder.record.datasets[result.dataset].report.positive] if binary else result.classes
-        found = _by_class(folder, result, wanted)
-        if not found:
+        classes = [folder.record.datasets[result.dataset].report.positive] if binary else result.classes
+        by_class = _mean_curves_by_class(folder, result, classes)
+        if not by_class:
             continue
-        subject = f" for `{wanted[0]}`" if binary else ", each class against the rest"
-        if binary or results[1:] or len(found) > _MOST_CLASSES:
-            lines[result.label] = np.mean([curves for curves, _ in found.values()], 0)
-            shares = [float(np.mean([share for _, share in found.values()]))]
+        subject = f" for `{classes[0]}`" if binary else ", each class against the rest"
+        if binary or len(results) > 1 or len(by_class) > _MAX_CLASS_LINES:
+            lines[result.label] = np.mean([curves for curves, _ in by_class.values()], 0)
+            prevalences = [float(np.mean([prevalence for _, prevalence in by_class.values()]))]
             subject += "" if binary else ", averaged"
         else:
-            lines = {name: curves for name, (curves, _) in found.items()}
+            lines = {name: curves for name, (curves, _) in by_class.items()}
     if not lines:
         return []
     ends = np.array([0.0, 1.0])
     roc = [
-        Series(name, np.append(0, _STEPS), np.append(0, curves[0]), hue=at)
-        for at, (name, curves) in enumerate(lines.items())
+        Series(name, np.append(0, _GRID), np.append(0, curves[0]), hue=index)
+        for index, (name, curves) in enumerate(lines.items())
     ]
-    precision = [Series(name, _STEPS, curves[1], hue=at) for at, (name, curves) in enumerate(lines.items())]
+    precision = [
+        Series(name, _GRID, curves[1], hue=index) for index, (name, curves) in enumerate(lines.items())
+    ]
     caption = f"Held-out rows{subject}; the mean of the folds' curves."
     return [
         Chart(
@@ -66,19 +71,22 @@ def curve_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
             "Precision-recall curve",
             Axis.over("recall", ends),
             Axis.over("precision", ends),
-            (*precision, *(Series("chance", ends, np.full(2, share), "guide") for share in shares)),
+            (
+                *precision,
+                *(Series("chance", ends, np.full(2, prevalence), "guide") for prevalence in prevalences),
+            ),
             caption,
         ),
     ]
 
 
-def _by_class(
+def _mean_curves_by_class(
     folder: RunFolder, result: Result, classes: Sequence[str]
 ) -> dict[str, tuple[np.ndarray, float]]:
-    """For each class that has them, its two mean curves and its share of the rows."""
+    """For each class that has them, its mean curves (see `_interpolate_curves`) and its prevalence."""
     frame = folder.predictions(result)
     try:
-        frame = frame[frame["run"] <= frame["run"].iloc[min(len(frame), _ENOUGH_ROWS) - 1]]
+        frame = frame[frame["run"] <= frame["run"].iloc[min(len(frame), _MAX_ROWS) - 1]]
         run, fold = frame["run"].to_numpy(np.int64), frame["fold"].to_numpy(np.int64)
         columns = {
             name: ((frame["actual"] == name).to_numpy(np.bool_), frame[f"p_{name}"].to_numpy(np.float64))
@@ -88,26 +96,29 @@ def _by_class(
         path = folder.scores_folder(result)
         raise KimbalError(f"the predictions in `{path}` are damaged", "run the spec again") from None
     run_starts = np.diff(run, prepend=-1) != 0
-    found = {}
+    by_class = {}
     for name, (actual, scores) in columns.items():
         # Folds of a single row have no curve, so then each run's rows are ranked together.
         for starts in (run_starts | (np.diff(fold, prepend=-1) != 0), run_starts):
-            if curves := _curves(actual, scores, np.flatnonzero(starts)):
-                found[name] = np.mean(curves, 0), float(actual.mean())
+            if curves := _interpolate_curves(actual, scores, np.flatnonzero(starts)):
+                by_class[name] = np.mean(curves, 0), float(actual.mean())
                 break
-    return found
+    return by_class
 
 
-def _curves(actual: np.ndarray, scores: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
-    """For each part with both kinds of row: recall by false positive rate, and precision by recall."""
+def _interpolate_curves(actual: np.ndarray, scores: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+    """The ROC and precision-recall curves on `_GRID`, shape [2, points], of each fold with both classes.
+
+    `starts` holds each fold's first row.
+    """
     stops = np.append(starts[1:], len(actual))
     positives = np.add.reduceat(actual, starts, dtype=np.int64)
-    mixed = (positives > 0) & (positives < stops - starts)
+    has_both = (positives > 0) & (positives < stops - starts)
     curves = []
-    for start, stop in zip(starts[mixed], stops[mixed], strict=True):
-        hits, misses = curve_counts(actual[start:stop], scores[start:stop])
-        recall = hits / hits[-1]
-        reached = np.searchsorted(recall, np.maximum(_STEPS - 1e-12, 1e-12))
-        precision = hits[reached] / (hits + misses)[reached]
-        curves.append(np.stack([np.interp(_STEPS, misses / misses[-1], recall), precision]))
+    for start, stop in zip(starts[has_both], stops[has_both], strict=True):
+        true_positives, false_positives = curve_counts(actual[start:stop], scores[start:stop])
+        recall = true_positives / true_positives[-1]
+        reached = np.searchsorted(recall, np.maximum(_GRID - 1e-12, 1e-12))
+        precision = true_positives[reached] / (true_positives + false_positives)[reached]
+        curves.append(np.stack([np.interp(_GRID, false_positives / false_positives[-1], recall), precision]))
     return curves

@@ -10,6 +10,7 @@ from kimbal_dsl.methods.registry import registry
 
 
 def overview() -> Iterator[Grid | str]:
+    """What `kimbal help` shows: every verb, with its methods."""
     yield "A spec is stages joined by `|`:\n\n  resample ksi | mine car(minsup=10%) | eval gmean, auc cv=10"
     names = {verb: [name for name, _ in verb_topic(verb).members] for verb in VERBS} | {
         "data": list(sample_names())
@@ -29,6 +30,7 @@ def parameter_grid(topic: Topic) -> Grid:
 
 
 def topic_blocks(topic: Topic) -> Iterator[Grid | str]:
+    """What `kimbal help NAME` shows for one topic."""
     yield f"{topic.title}: {topic.text}"
     if topic.members:
         yield Grid(("call", "does"), topic.members)
@@ -38,16 +40,17 @@ def topic_blocks(topic: Topic) -> Iterator[Grid | str]:
 
 
 def reference_page() -> str:
+    """The Markdown of docs/methods.md."""
     blocks = ["# Methods", "`kimbal help --markdown` writes this page from the methods' declarations."]
     for verb in VERBS:
         methods = sorted(registry().get(verb, ()))
-        blocks += _section("##", verb_topic(verb), list_members=not methods)
+        blocks += _markdown_section("##", verb_topic(verb), list_members=not methods)
         for name in methods:
-            blocks += _section("###", method_topic(verb, name), list_members=False)
+            blocks += _markdown_section("###", method_topic(verb, name), list_members=False)
     return "\n\n".join(blocks) + "\n"
 
 
-def _section(heading: str, topic: Topic, list_members: bool) -> list[str]:
+def _markdown_section(heading: str, topic: Topic, list_members: bool) -> list[str]:
     blocks = [f"{heading} {topic.title}", topic.text, f"    {topic.example}"]
     if topic.members and list_members:
         blocks.append("\n".join(f"- `{name}`: {text}" for name, text in topic.members))

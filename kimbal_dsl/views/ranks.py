@@ -8,7 +8,10 @@ from kimbal_dsl.store.record import Compared
 
 @dataclass(frozen=True)
 class RankDiagram:
-    """Pipelines by mean rank, best first. Each of `groups` is the first and last of a run that is alike."""
+    """Pipelines by mean rank, best first. Each of `groups` is the first and last index of a clique.
+
+    A clique is a run of pipelines that do not differ significantly.
+    """
 
     title: str
     labels: tuple[str, ...]
@@ -24,20 +27,22 @@ def rank_diagram(compared: Compared) -> RankDiagram | None:
     critical = verdict.critical_difference
     if critical is None or len(verdict.standings) < 3:
         return None
-    standings = sorted(verdict.standings, key=lambda standing: standing.rank)
-    ranks = tuple(standing.rank for standing in standings)
+    ranking = sorted(verdict.standings, key=lambda entry: entry.rank)
+    ranks = tuple(entry.rank for entry in ranking)
     caption = (
         f"Mean ranks over {len(compared.data)} data sets; 1 is best. A bar joins pipelines that Nemenyi's"
         " test, which compares every pair, cannot tell apart at the 5% level."
     )
-    reach = critical
+    threshold = critical
     if (verdict.overall_p or 0) >= ALPHA:
-        reach = len(ranks)
+        threshold = len(ranks)
         caption += f" Friedman's test finds no difference at all (p = {verdict.overall_p:.2f})."
     groups: list[tuple[int, int]] = []
     for first, rank in enumerate(ranks):
-        last = sum(other - rank < reach for other in ranks) - 1
+        last = sum(other - rank < threshold for other in ranks) - 1
         if last > first and (not groups or last > groups[-1][1]):
             groups.append((first, last))
-    title = f"Critical difference on {compared.metric}" + f", {compared.setting}" * bool(compared.setting)
-    return RankDiagram(title, tuple(s.label for s in standings), ranks, critical, tuple(groups), caption)
+    title = f"Critical difference on {compared.metric}"
+    if compared.setting:
+        title += f", {compared.setting}"
+    return RankDiagram(title, tuple(item.label for item in ranking), ranks, critical, tuple(groups), caption)

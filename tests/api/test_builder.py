@@ -75,7 +75,7 @@ def test_every_verb_and_method_has_its_signature_and_help():
 
 
 @pytest.mark.parametrize(
-    ("build", "said"),
+    ("build", "message"),
     [
         (lambda: kim.mine.car(minsop=0.1), "did you mean `minsup`"),
         (lambda: kim.mine.car(minsup=10), "mincount=10"),
@@ -91,8 +91,8 @@ def test_every_verb_and_method_has_its_signature_and_help():
         (lambda: kim.try_(kim.fit.tree()), "has no name"),
     ],
 )
-def test_faults_are_raised_where_they_are_built(build, said):
-    with pytest.raises(kim.KimbalError, match=said):
+def test_faults_are_raised_where_they_are_built(build, message):
+    with pytest.raises(kim.KimbalError, match=message):
         build()
 
 

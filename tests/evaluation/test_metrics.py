@@ -54,11 +54,11 @@ def noisy_model(rng, negatives, positives):
     return Scored(y, (score > 0.5).astype(int), np.column_stack([1 - score, score]), 1)
 
 
-def estimates(scored, runs=1):
-    tally = Tally(("gmean", "recall", "auc", "prauc", "brier"), scored.y, 2, 1)
+def estimates(predictions, runs=1):
+    accumulator = Tally(("gmean", "recall", "auc", "prauc", "brier"), predictions.y, 2, 1)
     for run in range(runs):
-        tally.add(run, 0, np.arange(len(scored.y)), scored)
-    return tally.estimates()
+        accumulator.add(run, 0, np.arange(len(predictions.y)), predictions)
+    return accumulator.estimates()
 
 
 def test_intervals_cover_the_true_value_about_95_times_in_100():
@@ -70,40 +70,42 @@ def test_intervals_cover_the_true_value_about_95_times_in_100():
 
 
 def test_cross_validation_of_noise_keeps_chance_within_its_intervals():
-    rng, y, held = np.random.default_rng(0), np.arange(120) < 20, []
+    rng, y, covered = np.random.default_rng(0), np.arange(120) < 20, []
     for _ in range(200):
-        X, tally = rng.normal(size=(120, 5)), Tally(("auc", "prauc"), y.astype(int), 2, 10)
+        X, accumulator = rng.normal(size=(120, 5)), Tally(("auc", "prauc"), y.astype(int), 2, 10)
         for fold in range(10):
             test = np.arange(120) % 10 == fold
             score = 1 / (1 + np.exp(X[test] @ (X[~test & ~y].mean(0) - X[~test & y].mean(0))))
-            scored = Scored(y[test] * 1, (score > 0.5) * 1, np.column_stack([1 - score, score]), 1)
-            tally.add(0, fold, np.flatnonzero(test), scored)
-        auc, prauc = tally.estimates().values()
-        held.append((auc.low <= 0.5 <= auc.high, prauc.low <= y.mean() <= prauc.high))
-    assert (np.mean(held, 0) >= 0.9).all()
+            predictions = Scored(y[test] * 1, (score > 0.5) * 1, np.column_stack([1 - score, score]), 1)
+            accumulator.add(0, fold, np.flatnonzero(test), predictions)
+        auc, prauc = accumulator.estimates().values()
+        covered.append((auc.low <= 0.5 <= auc.high, prauc.low <= y.mean() <= prauc.high))
+    assert (np.mean(covered, 0) >= 0.9).all()
 
 
 @pytest.mark.parametrize("accuracy", [0.1, 0.85])
 def test_intervals_hold_with_many_small_classes(accuracy):
-    rng, y, held = np.random.default_rng(0), np.repeat(np.arange(40), 5), []
+    rng, y, covered = np.random.default_rng(0), np.repeat(np.arange(40), 5), []
     for _ in range(60):
-        said = np.where(rng.random(200) < accuracy, y, (y + rng.integers(1, 40, 200)) % 40)
-        tally = Tally(("accuracy",), y, 40, 1)
-        tally.add(0, 0, np.arange(200), Scored(y, said, np.eye(40)[said], 1))
-        [found] = tally.estimates().values()
-        held.append(found.low <= accuracy <= found.high)
-    assert np.mean(held) >= 0.9
+        predicted = np.where(rng.random(200) < accuracy, y, (y + rng.integers(1, 40, 200)) % 40)
+        accumulator = Tally(("accuracy",), y, 40, 1)
+        accumulator.add(0, 0, np.arange(200), Scored(y, predicted, np.eye(40)[predicted], 1))
+        [estimate] = accumulator.estimates().values()
+        covered.append(estimate.low <= accuracy <= estimate.high)
+    assert np.mean(covered) >= 0.9
 
 
 def test_more_runs_on_the_same_rows_do_not_narrow_an_interval():
-    scored = noisy_model(np.random.default_rng(1), 100, 20)
-    for once, often in zip(estimates(scored).values(), estimates(scored, runs=20).values(), strict=True):
+    predictions = noisy_model(np.random.default_rng(1), 100, 20)
+    for once, often in zip(
+        estimates(predictions).values(), estimates(predictions, runs=20).values(), strict=True
+    ):
         assert (often.low, often.high) == pytest.approx((once.low, once.high), abs=0.005)
 
 
 def test_a_perfect_score_on_three_rows_is_not_certain():
     y = np.repeat([0, 1], [30, 3])
-    found = estimates(Scored(y, y, np.eye(2)[y], 1))
-    assert found["recall"].mean == found["auc"].mean == 1
-    assert found["recall"].low < 0.6
-    assert found["auc"].low < 0.9
+    estimate = estimates(Scored(y, y, np.eye(2)[y], 1))
+    assert estimate["recall"].mean == estimate["auc"].mean == 1
+    assert estimate["recall"].low < 0.6
+    assert estimate["auc"].low < 0.9

@@ -4,7 +4,7 @@ from kimbal_dsl.language.diagnostics import SpecError, SpecText
 from kimbal_dsl.plan.study import prepare
 
 
-def faults(text):
+def diagnose(text):
     with pytest.raises(SpecError) as caught:
         prepare(SpecText(text))
     return [
@@ -13,7 +13,7 @@ def faults(text):
 
 
 @pytest.mark.parametrize(
-    ("text", "marked", "said"),
+    ("text", "marked", "message"),
     [
         ("mine car(minsupp=10%)", "minsupp", "did you mean `minsup`?"),
         ("mine car(minsup=10)", "10", "`minsup=10%` for a share, or `mincount=10`"),
@@ -71,11 +71,11 @@ def faults(text):
         ("mine car(minsup=" + "[" * 500, "[", "nest more than"),
     ],
 )
-def test_each_fault_is_marked_and_has_a_fix(text, marked, said):
-    found = faults(text)
-    assert found[0][0] == marked
-    assert said in found[0][1]
-    assert len(found) == 1 or text.endswith("0,1)")
+def test_each_fault_is_marked_and_has_a_fix(text, marked, message):
+    diagnostics = diagnose(text)
+    assert diagnostics[0][0] == marked
+    assert message in diagnostics[0][1]
+    assert len(diagnostics) == 1 or text.endswith("0,1)")
 
 
 def test_all_faults_come_in_one_pass_despite_syntax_faults():
@@ -83,7 +83,7 @@ def test_all_faults_come_in_one_pass_despite_syntax_faults():
         "data brest\n| resample ksi(k=\n| mine car(minsupp=10%)\n| eval gmeen\n\n"
         "fit tree(\nfit baging | eval auc cv=1"
     )
-    assert [marked for marked, _ in faults(text)] == ["brest", "(", "minsupp", "gmeen", "(", "baging", "1"]
+    assert [marked for marked, _ in diagnose(text)] == ["brest", "(", "minsupp", "gmeen", "(", "baging", "1"]
 
 
 def test_a_diagnostic_names_file_line_and_span(kimbal, tmp_path):
@@ -102,7 +102,8 @@ def test_a_diagnostic_names_file_line_and_span(kimbal, tmp_path):
 def test_plans_past_the_limit_are_refused_before_they_are_written_out():
     values = "[" + ", ".join(f"{n}%" for n in range(1, 100)) + "]"
     assert (
-        "limit" in faults(f"resample smote(k=[1, 2, 3]) | mine car(minsup={values}, minconf={values})")[0][1]
+        "limit"
+        in diagnose(f"resample smote(k=[1, 2, 3]) | mine car(minsup={values}, minconf={values})")[0][1]
     )
     doubling = "\n".join(f"let a{n + 1} = try a{n} | try a{n}" for n in range(40))
-    assert "limit" in faults(f"let a0 = resample smote\n{doubling}\ntry a40")[0][1]
+    assert "limit" in diagnose(f"let a0 = resample smote\n{doubling}\ntry a40")[0][1]

@@ -22,24 +22,26 @@ numbers = (
 ).map(Number.read)
 
 
-def several(items, least=0, most=3):
-    return st.lists(items, min_size=least, max_size=most).map(tuple)
+def tuples_of(items, min_size=0, max_size=3):
+    return st.lists(items, min_size=min_size, max_size=max_size).map(tuple)
 
 
-def arguments(values, least=0):
-    return several(st.builds(Argument, names | st.none(), values), least)
+def arguments(values, min_size=0):
+    return tuples_of(st.builds(Argument, names | st.none(), values), min_size)
 
 
 values = st.recursive(
     words | numbers,
-    lambda inner: st.builds(List, several(inner)) | st.builds(Call, names, arguments(inner, 1)),
+    lambda inner: st.builds(List, tuples_of(inner)) | st.builds(Call, names, arguments(inner, 1)),
     max_leaves=4,
 )
 items = st.builds(Call, words, arguments(values)) | st.builds(
     Comparison, names, st.sampled_from([">=", "=="]), numbers
 )
-stages = st.builds(Stage, names, several(items, most=2), several(st.builds(Argument, names, values), most=2))
-specs = st.builds(Spec, several(st.builds(Statement, several(stages, 1), names | st.none()), most=2))
+stages = st.builds(
+    Stage, names, tuples_of(items, max_size=2), tuples_of(st.builds(Argument, names, values), max_size=2)
+)
+specs = st.builds(Spec, tuples_of(st.builds(Statement, tuples_of(stages, 1), names | st.none()), max_size=2))
 
 
 def fmt(text):
@@ -50,16 +52,16 @@ def comments(text):
     return [token.rstrip() for token in grammar().lex(text, dont_ignore=True) if token.type == "COMMENT"]
 
 
-def scrambled(spec, random):
+def scramble_layout(spec, random):
     """The spec's text with spaces, breaks and comments wherever the language allows them."""
     tokens = list(grammar().lex(str(spec)))
     text, depth = random.choice(["", "\n", "# top\n\n"]), 0
-    for at, (token, following) in enumerate(zip(tokens, [*tokens[1:], None], strict=False)):
+    for index, (token, following) in enumerate(zip(tokens, [*tokens[1:], None], strict=False)):
         depth += (token in ("(", "[")) - (token in (")", "]"))
         may_break = depth or token in ("|", ",", "=", "\n") or following in ("|", "\n", None)
-        gaps = [" ", "  "] + ["\n", f" # c{at} \n", f"\n\n  #d{at} | x\n", f"#e{at}\n#f\n\n\n"] * bool(
-            may_break
-        )
+        gaps = [" ", "  "]
+        if may_break:
+            gaps += ["\n", f" # c{index} \n", f"\n\n  #d{index} | x\n", f"#e{index}\n#f\n\n\n"]
         text += token + random.choice(gaps + [" "] * 6)
     return text
 
@@ -68,7 +70,7 @@ def scrambled(spec, random):
 @given(specs, st.randoms(use_true_random=True))
 def test_text_round_trips_and_fmt_keeps_meaning_and_comments(spec, random):
     assert kim.parse(str(spec)) == spec
-    text = scrambled(spec, random)
+    text = scramble_layout(spec, random)
     tidy = fmt(text)
     assert kim.parse(tidy) == kim.parse(text) == spec
     assert comments(tidy) == comments(text)

@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from kimbal_dsl.cli.arguments import add_data, add_spec, prepared
+from kimbal_dsl.cli.arguments import add_data_flags, add_spec_argument, prepare_study
 
-_MOST_LISTED = 100
+_MAX_LISTED = 100
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_spec(parser)
-    add_data(parser)
+    add_spec_argument(parser)
+    add_data_flags(parser)
 
 
 def execute(arguments: Namespace) -> int:
@@ -17,7 +17,7 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.core.grid import Grid
     from kimbal_dsl.core.text import counted
 
-    study = prepared(arguments)
+    study = prepare_study(arguments)
     for note in study.notes:
         tell(f"note: {note}")
     rows = tuple(
@@ -30,9 +30,9 @@ def execute(arguments: Namespace) -> int:
             else "",
             f"{trial.setting.folds:,}",
         )
-        for number, trial in enumerate(study.trials[:_MOST_LISTED], 1)
+        for number, trial in enumerate(study.trials[:_MAX_LISTED], 1)
     )
-    cut = f" (the first {_MOST_LISTED} are listed)" if study.trials[_MOST_LISTED:] else ""
+    cut = f" (the first {_MAX_LISTED} are listed)" if study.trials[_MAX_LISTED:] else ""
     folds = sum(trial.setting.folds for trial in study.trials)
     size = (
         f"{counted(len(study.trials), 'result')}{cut}, {counted(folds, 'fold')}, {counted(study.fits, 'fit')}"

@@ -4,7 +4,7 @@ from argparse import ArgumentParser, Namespace
 from contextlib import suppress
 from pathlib import Path
 
-from kimbal_dsl.cli.arguments import spec_text
+from kimbal_dsl.cli.arguments import read_spec
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 
@@ -20,11 +20,11 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.io import downloads
     from kimbal_dsl.io.checksums import file_hash
 
-    wanted = _wanted(arguments)
-    if not wanted:
+    required = _required_downloads(arguments)
+    if not required:
         tell("The spec names nothing that has to be downloaded.")
     status = 0
-    for name, hashes in wanted:
+    for name, hashes in required:
         shown = downloads.public_url(name)
         try:
             tell(f"Fetching {shown}")
@@ -39,7 +39,7 @@ def execute(arguments: Namespace) -> int:
     return status
 
 
-def _wanted(arguments: Namespace) -> list[tuple[str, tuple[str, ...]]]:
+def _required_downloads(arguments: Namespace) -> list[tuple[str, tuple[str, ...]]]:
     """Each address, and each named set that no folder of the user's holds, with the hashes beside it."""
     from kimbal_dsl.io import downloads
     from kimbal_dsl.io.paths import locate
@@ -47,22 +47,22 @@ def _wanted(arguments: Namespace) -> list[tuple[str, tuple[str, ...]]]:
     from kimbal_dsl.language.tree import List, Word
     from kimbal_dsl.reproduce.pinned_files import file_words
 
-    if (given := arguments.spec) is not None:
-        if downloads.is_url(given) or (given in downloads.NAMED and not Path(given).is_file()):
-            return [(given, ())]
-        arguments.spec = Path(given)
-    source = spec_text(arguments)
-    wanted = []
-    for word, beside in file_words(parse(source)):
+    if (name := arguments.spec) is not None:
+        if downloads.is_url(name) or (name in downloads.NAMED and not Path(name).is_file()):
+            return [(name, ())]
+        arguments.spec = Path(name)
+    source = read_spec(arguments)
+    required = []
+    for word, options in file_words(parse(source)):
         needed = downloads.is_url(word.text) or (word.text in downloads.NAMED and not word.quoted)
         with suppress(KimbalError):
             needed &= locate(word.text, source.folder, quoted=word.quoted).is_relative_to(
                 downloads.cache_folder()
             )
-        values = [argument.value for argument in beside if str(argument.key) == "sha256"]
+        values = [argument.value for argument in options if str(argument.key) == "sha256"]
         items = [item for value in values for item in (value.items if isinstance(value, List) else (value,))]
         if needed:
-            wanted.append(
+            required.append(
                 (word.text, tuple(item.text if isinstance(item, Word) else str(item) for item in items))
             )
-    return list(dict.fromkeys(wanted))
+    return list(dict.fromkeys(required))

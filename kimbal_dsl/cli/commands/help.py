@@ -16,7 +16,7 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.main import build_parser, command_names
     from kimbal_dsl.cli.output import show
-    from kimbal_dsl.language.reference import look_up
+    from kimbal_dsl.language.reference import find_topics
     from kimbal_dsl.views.help import overview, reference_page, topic_blocks
 
     name = " ".join(arguments.name)
@@ -26,11 +26,12 @@ def execute(arguments: Namespace) -> int:
         with suppress(SystemExit):
             build_parser().parse_args([name, "--help"])
         with suppress(KimbalError):  # `rules` is also a metric.
-            topics = [topic for topic in look_up(name) if topic.title.split()[-1] == name]
-            print(end="\n" * bool(topics))
+            topics = [topic for topic in find_topics(name) if topic.title.split()[-1] == name]
+            if topics:
+                print()
             show(block for topic in topics for block in topic_blocks(topic))
     elif name:
-        show(block for topic in look_up(name) for block in topic_blocks(topic))
+        show(block for topic in find_topics(name) for block in topic_blocks(topic))
     else:
         show(overview())
     return 0

@@ -4,11 +4,11 @@ from argparse import ArgumentParser, Namespace
 from dataclasses import replace
 from functools import partial
 
-from kimbal_dsl.cli.reading import add_source, data_path, loaded, reading_options
+from kimbal_dsl.cli.reading import add_source_flags, data_path, load_dataset, reading_options
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_source(parser)
+    add_source_flags(parser)
     parser.add_argument("--json", action="store_true", help="print it as one JSON object")
 
 
@@ -23,19 +23,19 @@ def execute(arguments: Namespace) -> int:
 
     options = reading_options(arguments)
     try:
-        found = Inspection.of(loaded(arguments.data, options))
+        inspection = Inspection.of(load_dataset(arguments.data, options))
     except NoClasses as error:
         if options.target:
             raise
-        path, load = data_path(arguments.data), partial(loaded, arguments.data)
+        path, load = data_path(arguments.data), partial(load_dataset, arguments.data)
         if is_linked(path, options):  # A graph's figures need labels, so they are for the likeliest ones.
             dataset, likely = load_or_guess(load, options)
-            found = replace(Inspection.of(dataset), likely_targets=likely)
+            inspection = replace(Inspection.of(dataset), likely_targets=likely)
         else:
             report = describe_without_target(read(path, options), options)
-            found = Inspection(report, {}, 0, load_or_guess(load, options)[1] if error.likely else ())
+            inspection = Inspection(report, {}, 0, load_or_guess(load, options)[1] if error.likely else ())
     if arguments.json:
-        show_json(found.as_json())
+        show_json(inspection.as_json())
     else:
-        show(found.blocks())
+        show(inspection.blocks())
     return 0

@@ -10,13 +10,13 @@ from itertools import count
 from pathlib import Path
 
 from kimbal_dsl.cli.arguments import add_force
-from kimbal_dsl.cli.reading import add_source, is_path, loaded, reading_options
+from kimbal_dsl.cli.reading import add_source_flags, is_path, load_dataset, reading_options
 from kimbal_dsl.core.outputs import is_stream, write_output
 from kimbal_dsl.core.shell import shell_quote
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_source(parser)
+    add_source_flags(parser)
     parser.add_argument(
         "--out",
         metavar="FILE",
@@ -34,21 +34,25 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.views.starter import starter_spec
 
     options = reading_options(arguments)
-    dataset, guesses = load_or_guess(partial(loaded, arguments.data), options)
+    dataset, guesses = load_or_guess(partial(load_dataset, arguments.data), options)
     if guesses:
         tell(f"note: The last column holds no classes, so the target is `{guesses[0]}`. --target sets it.")
-    path = _destination(arguments)
+    path = _output_path(arguments)
     folder = path.parent if path and not is_stream(path) else Path()
 
-    def from_spec(text: str) -> str:
+    def relative_to_spec(text: str) -> str:
         return (
             text
             if is_url(text) or text.startswith("~") or os.path.isabs(text)
             else Path(os.path.relpath(text, folder)).as_posix()
         )
 
-    source = Word(from_spec(arguments.data), quoted=True) if is_path(arguments.data) else Word(arguments.data)
-    options = replace(options, edges=options.edges and from_spec(options.edges))
+    source = (
+        Word(relative_to_spec(arguments.data), quoted=True)
+        if is_path(arguments.data)
+        else Word(arguments.data)
+    )
+    options = replace(options, edges=options.edges and relative_to_spec(options.edges))
     text = starter_spec(source, options, dataset, guesses)
     if path is None:
         print(text, end="")
@@ -62,7 +66,8 @@ def execute(arguments: Namespace) -> int:
     return 0
 
 
-def _destination(arguments: Namespace) -> Path | None:
+def _output_path(arguments: Namespace) -> Path | None:
+    """Where to write the spec; None for standard output. A default name never replaces a file."""
     if arguments.out:
         return None if arguments.out == "-" else Path(arguments.out)
     if not sys.stdout.isatty():

@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from kimbal_dsl.cli.arguments import add_data, add_spec, in_terminal, prepared
+from kimbal_dsl.cli.arguments import add_data_flags, add_spec_argument, in_terminal, prepare_study
 from kimbal_dsl.cli.workers import add_workers, workers
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_spec(parser)
-    add_data(parser)
+    add_spec_argument(parser)
+    add_data_flags(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run folder; a run resumes what it holds")
     add_workers(parser)
     parser.add_argument("--plain", action="store_true", help="a progress bar instead of the dashboard")
@@ -22,18 +22,18 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.store.folder import RunFolder
     from kimbal_dsl.store.writer import fresh_folder
 
-    study = prepared(arguments)
-    where = workers(arguments)
+    study = prepare_study(arguments)
+    worker_options = workers(arguments)
     folder = arguments.out or fresh_folder(arguments.spec.stem if arguments.spec else "run")
     if arguments.plain or arguments.json or not in_terminal():
         from kimbal_dsl.cli.plain import PlainProgress
 
         with PlainProgress() as progress:
-            run_study(study, folder, progress, where)
+            run_study(study, folder, progress, worker_options)
     else:
         from kimbal_dsl.tui.launch import watch
 
-        folder = watch(study, folder, where)
+        folder = watch(study, folder, worker_options)
     try:
         return print_outcome(folder, as_json=arguments.json)
     except BrokenPipeError:  # A failed `expect` still counts when the reader has left early.

@@ -1,16 +1,17 @@
-"""Which line breaks end a statement."""
+"""The lexer's second pass: decides which line breaks end a statement."""
 
 from collections.abc import Iterable
 
 from lark import Token
 
+# Token types of the opening brackets, each with the character that closes it.
 OPENERS = {"LPAR": ")", "LSQB": "]"}
 CLOSERS = ("RPAR", "RSQB")
 _CONTINUED_AFTER = ("VBAR", "COMMA", "EQUAL")
 
 
-def significant(tokens: Iterable[Token]) -> list[Token]:
-    """The tokens without the breaks that end nothing."""
+def join_continued_lines(tokens: Iterable[Token]) -> list[Token]:
+    """The tokens without the line breaks that lie inside a statement, or on blank lines."""
     stream = list(tokens)
     kept: list[Token] = []
     depth = 0
@@ -26,8 +27,9 @@ def significant(tokens: Iterable[Token]) -> list[Token]:
     return kept
 
 
-def _ends_statement(before: Token, ahead: list[Token], depth: int) -> bool:
-    kinds = [token.type for token in ahead]
+def _ends_statement(previous: Token, lookahead: list[Token], depth: int) -> bool:
+    """Whether a line break ends the statement, given the next two tokens and the depth of brackets."""
+    kinds = [token.type for token in lookahead]
     if not kinds or kinds[0] in ("_BREAK", "VBAR"):
         return False
     if kinds[0] == "LET":
@@ -35,4 +37,4 @@ def _ends_statement(before: Token, ahead: list[Token], depth: int) -> bool:
     if depth:  # A verb and its call cannot stand in brackets: these were left open.
         return kinds in (["NAME", "NAME"], ["NAME", "STRING"])
     starts_with_option = kinds == ["NAME", "EQUAL"]
-    return before.type not in _CONTINUED_AFTER and not starts_with_option
+    return previous.type not in _CONTINUED_AFTER and not starts_with_option
