@@ -44,7 +44,7 @@ def test_expect_sets_the_exit_status(kimbal, expectation, status):
 
 
 @pytest.mark.parametrize(
-    ("words", "said"),
+    ("words", "message"),
     [
         (["run", "gone.kim"], "gone.kim"),
         (["run", "-e", "mine car", "--data", "gone.csv"], "gone.csv"),
@@ -57,11 +57,11 @@ def test_expect_sets_the_exit_status(kimbal, expectation, status):
         (["help", "ksii"], "did you mean `ksi`"),
     ],
 )
-def test_bad_calls_exit_2_and_touch_nothing(kimbal, tmp_path, words, said):
+def test_bad_calls_exit_2_and_touch_nothing(kimbal, tmp_path, words, message):
     (tmp_path / "one.csv").write_text("a,b\n1,x\n2,x\n1,x\n")
     done = kimbal(*words)
     assert (done.status, done.out) == (2, "")
-    assert said in done.err
+    assert message in done.err
     assert [path.name for path in tmp_path.iterdir()] == ["one.csv"]
 
 
@@ -73,10 +73,10 @@ def test_check_shows_the_plan_without_running_it(kimbal, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("name", "said"), [("car", "10%"), ("eval", "gmean"), ("data", "target"), ("minsup", "mine car")]
+    ("name", "message"), [("car", "10%"), ("eval", "gmean"), ("data", "target"), ("minsup", "mine car")]
 )
-def test_help(kimbal, name, said):
-    assert said in kimbal("help", name).out
+def test_help(kimbal, name, message):
+    assert message in kimbal("help", name).out
 
 
 def test_users_text_stays_text(kimbal, tmp_path):

@@ -83,8 +83,8 @@ def test_predict_takes_a_model_whose_columns_the_file_has(kimbal, clinic):
     pd.read_csv("clinic.csv").drop(columns="bmi").to_csv("less.csv", index=False)
     assert "`bmi`" in kimbal("predict", "r", "less.csv").err
     for words in (["rules"], ["report"], ["export", "--to", "sql"]):
-        said = kimbal(*words, "r", "--pipeline", "tree").err
-        assert "`tree` matches pipelines 1, 3" in said and "Using pipeline 1, the best on auc" in said
+        message = kimbal(*words, "r", "--pipeline", "tree").err
+        assert "`tree` matches pipelines 1, 3" in message and "Using pipeline 1, the best on auc" in message
 
 
 def test_the_guessed_target_is_the_rare_outcome_everywhere(kimbal, clinic):
@@ -109,7 +109,7 @@ def test_a_file_of_the_wrong_kind_is_named_for_what_it_is(kimbal, clinic):
     Path("a.xlsx").write_bytes(b"PK\x03\x04\xff")
     for name in ("a.kim", "a.txt", "notes"):
         Path(name).write_text("fit tree\n")
-    for line, said in {
+    for line, message in {
         "run a.xlsx": "kimbal new a.xlsx",
         "check clinic.csv": "--data clinic.csv",
         "run r": "kimbal open r",
@@ -123,7 +123,7 @@ def test_a_file_of_the_wrong_kind_is_named_for_what_it_is(kimbal, clinic):
         "rules notes": "not a run folder or a model file",
     }.items():
         done = kimbal(*line.split())
-        assert done.status == 2 and said in done.err and "damaged" not in done.err, line
+        assert done.status == 2 and message in done.err and "damaged" not in done.err, line
     assert kimbal("check", "a.txt").status == 0
 
 
@@ -148,6 +148,6 @@ def test_help_knows_the_commands(kimbal):
     ],
 )
 def test_a_metric_under_another_name(kimbal, theirs, ours):
-    said = kimbal("check", "-e", f"fit tree | eval {theirs} | expect {theirs} > 0.5").err
-    assert said.count(f"did you mean `{ours}`?") == 2
+    message = kimbal("check", "-e", f"fit tree | eval {theirs} | expect {theirs} > 0.5").err
+    assert message.count(f"did you mean `{ours}`?") == 2
     assert f"eval {ours}" in kimbal("help", theirs).out
