@@ -7,23 +7,25 @@ import psutil
 
 
 def workers_of(pid):
+    """The worker processes under this process."""
     found = []
     with suppress(psutil.Error):
         for child in psutil.Process(pid).children(recursive=True):
             with suppress(psutil.Error):
-                found += [child] * ("kimbal_dsl.engine.executors.worker" in child.cmdline())
+                if "kimbal_dsl.engine.executors.worker" in child.cmdline():
+                    found.append(child)
     return found
 
 
 def survivors(processes):
     """Those that still run after ample time to end. Without an init to reap them, dead ones stay listed."""
 
-    def runs(process):
+    def is_alive(process):
         with suppress(psutil.NoSuchProcess):
             return process.is_running() and process.status() != psutil.STATUS_ZOMBIE
         return False
 
     deadline = time.monotonic() + 60
-    while (alive := list(filter(runs, processes))) and time.monotonic() < deadline:
+    while (alive := list(filter(is_alive, processes))) and time.monotonic() < deadline:
         time.sleep(0.05)
     return alive

@@ -13,7 +13,7 @@ import pytest
 import kimbal_dsl as kim
 from kimbal_dsl.engine import software
 from kimbal_dsl.engine.events import Started
-from kimbal_dsl.engine.executors.local import ProcessLane
+from kimbal_dsl.engine.executors.local import ProcessExecutor
 from kimbal_dsl.io.paths import SAMPLES
 from kimbal_dsl.store.folder import RunFolder
 from tests.processes import workers_of
@@ -93,20 +93,20 @@ def test_a_second_run_is_told_and_a_worker_killed_as_it_starts_is_replaced(start
 
 
 def test_the_folds_of_a_worker_that_dies_at_work_are_run_again(monkeypatch, figures, unbroken, tmp_path):
-    submit, calls = ProcessLane.submit, []
+    submit, calls = ProcessExecutor.submit, []
 
-    def submit_and_kill(lane, tasks):
+    def submit_and_kill(executor, tasks):
         if len(calls) != 3:
-            calls.append(submit(lane, tasks))
+            calls.append(submit(executor, tasks))
             return calls[-1]
-        worker = psutil.Process(lane._process.pid)
+        worker = psutil.Process(executor._process.pid)
         worker.suspend()  # Else it might finish these folds before it is killed.
-        calls.append(submit(lane, tasks))
+        calls.append(submit(executor, tasks))
         worker.kill()
         return calls[-1]
 
-    monkeypatch.setattr(ProcessLane, "submit", submit_and_kill)
-    monkeypatch.setattr("kimbal_dsl.engine.executors.scheduler.ThreadLane", ProcessLane)
+    monkeypatch.setattr(ProcessExecutor, "submit", submit_and_kill)
+    monkeypatch.setattr("kimbal_dsl.engine.executors.scheduler.ThreadExecutor", ProcessExecutor)
     assert figures(kim.run(SPEC, out=tmp_path, jobs=1).folder) == figures(unbroken)
     assert calls[3].exception()
 

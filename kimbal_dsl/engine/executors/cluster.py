@@ -1,38 +1,37 @@
-"""A Dask cluster as a lane. Workers get the data over the network, once each, and touch no disk of ours."""
+"""The executor for a Dask cluster. Workers get the data over the network, and touch no disk of ours."""
 
-import ctypes
 import pickle
-import pkgutil
-import platform
-import socket
-import threading
 import time
 import warnings
-from collections import Counter
-from collections.abc import Callable, Iterator
-from concurrent.futures import BrokenExecutor, Future, InvalidStateError, wait
-from contextlib import contextmanager, suppress
-from copy import copy
+from concurrent.futures import BrokenExecutor, CancelledError, Future, wait
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 from kimbal_dsl.core.errors import KimbalError, RunFailure
 from kimbal_dsl.core.thread_limits import one_thread
-from kimbal_dsl.core.version import VERSION
+from kimbal_dsl.engine.executors.dask_client import (
+    CONNECT_SECONDS,
+    SAME_SOFTWARE_FIX,
+    check_versions,
+    check_workers,
+    connect,
+    run_in_daemon_thread,
+)
 from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.engine.software import foreign_methods, installed_versions, own_versions, versions
 from kimbal_dsl.engine.tasks import Done, Task, Workload, perform
 from kimbal_dsl.methods.registry import provider, registry
 
-_CONNECT_SECONDS = 3
-_CENSUS_SECONDS = 0.5
-_SAME_SOFTWARE = "install the same versions here, on the scheduler and on every worker"
+# How often the scheduler is asked which workers it has.
+_POLL_SECONDS = 0.5
+# An adaptive cluster wants a worker for every 5 s of submitted work, so it grows only if each has more
+# than that ahead of it. These batches are up to 12 s.
+_PENDING_BATCHES_PER_WORKER = 40
+_CLOSE_SECONDS = 1
 
 
 def workers_for(jobs: int | None, scheduler: Any) -> Workers:
-    """Local workers, or those of a scheduler: an address, a scheduler file, or Dask's cluster object.
+    """Validate the `jobs` and `scheduler` options. A scheduler is an address, a file or a Dask object.
 
     A cluster that cannot serve is refused here, before a run folder is made.
     """
@@ -44,143 +43,46 @@ def workers_for(jobs: int | None, scheduler: Any) -> Workers:
         raise KimbalError(
             "`jobs` and `scheduler` cannot both be given", "the cluster sets how many workers run"
         )
-    with _connect(scheduler) as client:
-        _require_same_software(client, list(client.nthreads()), own_versions())
-    return Workers(remote=partial(ClusterLane, scheduler))
+    with connect(scheduler) as client:
+        check_workers(client, list(client.nthreads()), own_versions())
+    return Workers(remote=partial(DaskExecutor, scheduler))
 
 
-def _connect(scheduler: Any) -> Any:
-    try:
-        from distributed import Client
-        from distributed.versions import get_versions
-    except ImportError:
-        raise KimbalError(
-            "running on a cluster needs Dask", "install kimbal's `dask` extra, or `pip install distributed`"
-        ) from None
-    place: dict[str, Any] = {"address": scheduler}
-    if isinstance(scheduler, Client):
-        place = {"address": scheduler.scheduler.address, "security": scheduler.security}
-    elif str(scheduler).endswith(".json"):
-        if not Path(scheduler).is_file():  # Dask would wait for it for ever.
-            raise KimbalError(f"there is no scheduler file `{scheduler}`", "start `dask scheduler` first")
-        place = {"scheduler_file": str(scheduler)}
-    fix = "start `dask scheduler`, and give the address that it prints, such as tcp://host:8786"
-    if not scheduler:  # Dask would start a cluster of its own.
-        raise KimbalError("the scheduler's address is empty", fix)
-    get_versions()  # Its imports take seconds on a busy machine, which must not count against the scheduler.
-    try:
-        connect = partial(Client, **place, timeout=_CONNECT_SECONDS, set_as_default=False, name="kimbal")
-        with _quietly():  # Dask's own limit ends once a port has accepted, though it may never speak.
-            return _in_background(connect).result(2 * _CONNECT_SECONDS)
-    except OSError:
-        refused = isinstance(scheduler, str) and "address" in place and _refuses(scheduler)
-        why = "nothing listens there" if refused else f"no scheduler answered in {_CONNECT_SECONDS} seconds"
-        raise KimbalError(f"cannot reach the scheduler at `{scheduler}`: {why}", fix) from None
-    except (ValueError, TypeError, KeyError):
-        raise KimbalError(f"`{scheduler}` is not a scheduler's address", fix) from None
+class PickledWorkload:
+    """A workload as bytes, which Dask passes on without looking inside, and the versions that it needs."""
 
-
-def _refuses(address: str) -> bool:
-    """Dask reports only its last try, which may have had too little time left to be refused."""
-    from distributed.comm import get_address_host_port
-
-    try:
-        socket.create_connection(get_address_host_port(address), timeout=1).close()
-    except (OSError, ValueError) as error:
-        return isinstance(error, ConnectionRefusedError)
-    return False
-
-
-def _in_background(work: Callable[[], Any]) -> Future[Any]:
-    """On a thread that does not hold up the exit if the network never answers."""
-    future: Future[Any] = Future()
-
-    def serve() -> None:
-        try:
-            future.set_result(work())
-        except BaseException as error:
-            future.set_exception(error)
-
-    threading.Thread(target=serve, daemon=True).start()
-    return future
-
-
-@contextmanager
-def _quietly() -> Iterator[None]:
-    """Dask warns of versions, which are checked here, and of large graphs, which this one is on purpose."""
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        yield
-
-
-def _require_same_software(client: Any, addresses: list[str], ours: dict[str, str]) -> list[str]:
-    """Stored folds are named by this machine's versions, so no others may compute them.
-
-    Gives the workers that answered.
-    """
-
-    def ask(*call: Any) -> dict[str, Any]:
-        answers = client.run(*call, workers=addresses, on_error="return") if addresses else {}
-        return {address: answer for address, answer in answers.items() if not isinstance(answer, OSError)}
-
-    # The first question needs nothing of kimbal's, which a worker may lack or hold in another shape.
-    for address, answer in ask(pkgutil.resolve_name, "kimbal_dsl:__version__").items():
-        if answer != VERSION:
-            has = "no kimbal" if isinstance(answer, Exception) else f"kimbal version {answer}"
-            raise KimbalError(
-                f"the worker at {address} has {has}, and this is version {VERSION}", _SAME_SOFTWARE
-            )
-    answers = ask(installed_versions)
-    for address, answer in answers.items():
-        theirs = answer if isinstance(answer, dict) else {"kimbal": VERSION}
-        for name, version in ours.items():
-            found = theirs.get(name, "none")
-            if found != version and not (name == "python" and found.split(".")[:2] == version.split(".")[:2]):
-                raise KimbalError(
-                    f"the worker at {address} has another version of {name}: {found}, against {version} here",
-                    _SAME_SOFTWARE,
-                )
-    return list(answers)
-
-
-class Parcel:
-    """The workload as bytes, which Dask passes on without looking inside. Each worker opens it once."""
-
-    def __init__(self, packed: bytes) -> None:
-        self._packed = packed
+    def __init__(self, pickled: bytes, required: dict[str, str]) -> None:
+        self._pickled = pickled
+        self._required = required
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return Parcel, (self._packed,)
+        return PickledWorkload, (self._pickled, self._required)
 
     def __sizeof__(self) -> int:
-        return 2 * len(self._packed)
+        """For Dask's memory accounts: the bytes, and as much again once they are unpickled."""
+        return 2 * len(self._pickled)
 
     @cached_property
     def workload(self) -> Workload:
+        """Unpickled once on each worker. Dask may pick one that has just joined, so it checks itself."""
+        from distributed import get_worker
+
         registry()
+        check_versions(get_worker().address, installed_versions(), self._required)
         one_thread()
-        _keep_freed_memory()
-        return pickle.loads(self._packed)
+        return pickle.loads(self._pickled)
 
 
-def _keep_freed_memory() -> None:
-    """Dask has glibc return all but 64 kB of freed memory, and folds then spend a sixth of their time
-    getting it back. These are the limits that glibc would reach by itself.
-    """
-    if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3
-        ctypes.CDLL(None).mallopt(trim_threshold, 64 << 20)
-        ctypes.CDLL(None).mallopt(mmap_threshold, 32 << 20)
+def kimbal_batch(data: PickledWorkload, pickled_tasks: bytes) -> bytes:
+    """Run a batch on a worker, and give its pickled results. Dask's dashboard shows this name."""
+    return pickle.dumps(perform(data.workload, pickle.loads(pickled_tasks)))
 
 
-def _perform_packed(parcel: Parcel, tasks: bytes) -> bytes:
-    return pickle.dumps(perform(parcel.workload, pickle.loads(tasks)))
-
-
-class ClusterLane:
-    """Each batch goes to one worker whose software was checked. Workers may come and go."""
+class DaskExecutor:
+    """Submits batches to Dask, which places them and moves them as workers come and go."""
 
     batch_seconds = 0.3
+    retries_batches = True
 
     def __init__(self, scheduler: Any, workload: Workload) -> None:
         foreign = foreign_methods(pipeline for _, pipeline in workload)
@@ -189,91 +91,88 @@ class ClusterLane:
                 f"`{local.verb} {local.name}` was declared in this process, so no worker has it",
                 "put it in a package with an entry point, and install that on the workers",
             )
-        self._scheduler, self._versions = scheduler, versions(foreign)
-        self._client = _connect(scheduler)
-        self._threads: dict[str, int] = {}
-        self._flying: dict[Future[list[Done]], tuple[str, Any]] = {}
-        self._copies: dict[str, Any] = {}
+        self._scheduler = scheduler
+        self._versions = versions(foreign)
+        self._client = connect(scheduler)
+        self._executor = self._client.get_executor(pure=False)
+        self._threads: dict[str, int] = {}  # Of each worker whose software has been checked.
         # As a task, unlike scattered data, it is made again if every worker that held it dies.
-        with _quietly():
-            self._parcel = self._client.submit(
-                Parcel, pickle.dumps(workload), key=f"kimbal-data-{uuid4().hex}"
+        with warnings.catch_warnings(action="ignore"):  # Dask warns of large arguments.
+            self._data = self._client.submit(
+                PickledWorkload, pickle.dumps(workload), self._versions, pure=False
             )
-        self._counted, self._census = time.monotonic(), _in_background(self._count_workers)
-        wait([self._census], _CONNECT_SECONDS)
+        self._start_poll()
+        wait([self._poll], CONNECT_SECONDS)
 
     @property
-    def width(self) -> int:
-        """The census runs apart, so that a slow network or a worker that is starting holds nothing up."""
-        if self._census.done():
-            self._threads = self._census.result()
-            self._copies = {address: own for address, own in self._copies.items() if address in self._threads}
-            for future, (address, remote) in self._flying.items():
-                if address not in self._threads and not future.done():
-                    _settle(future, BrokenExecutor())
-                    _in_background(remote.cancel)
-            if time.monotonic() - self._counted > _CENSUS_SECONDS:
-                self._counted, self._census = time.monotonic(), _in_background(self._count_workers)
+    def n_workers(self) -> int:
+        """The workers' threads at the last poll. Raises if that found other software or no scheduler."""
+        if self._poll.done():
+            self._threads = self._poll.result()
+            if time.monotonic() - self._poll_time > _POLL_SECONDS:
+                self._start_poll()
         return sum(self._threads.values())
 
-    def _count_workers(self) -> dict[str, int]:
-        if self._client.status != "running":
-            raise self._lost()
-        try:
-            present = self._client.nthreads()
-            new = [address for address in present if address not in self._threads]
-            known = {*self._threads, *_require_same_software(self._client, new, self._versions)}
-        except (OSError, RuntimeError, AttributeError):  # The client drops its connection at any moment.
-            raise self._lost() from None
-        return {address: threads for address, threads in present.items() if address in known}
+    def max_pending(self, task_seconds: float) -> int:
+        """Never 0, since an adaptive cluster starts its first worker only once it has tasks."""
+        return _PENDING_BATCHES_PER_WORKER * max(self.n_workers, 1)
 
-    def _lost(self) -> RunFailure:
+    def _start_poll(self) -> None:
+        """Poll in the background, so that a slow network or a worker that is starting holds nothing up."""
+        self._poll_time = time.monotonic()
+        self._poll = run_in_daemon_thread(self._poll_workers)
+
+    def _poll_workers(self) -> dict[str, int]:
+        """Each worker's number of threads, after checking the software of those that are new."""
+        if self._client.status != "running":
+            raise self._connection_lost()
+        try:
+            threads = self._client.nthreads()
+            new = [address for address in threads if address not in self._threads]
+            checked = {*self._threads, *check_workers(self._client, new, self._versions)}
+        except (OSError, RuntimeError, AttributeError):  # The client drops its connection at any moment.
+            raise self._connection_lost() from None
+        return {address: count for address, count in threads.items() if address in checked}
+
+    def _connection_lost(self) -> RunFailure:
         return RunFailure(
             f"the connection to the scheduler at `{self._scheduler}` was lost",
             "start it again, then rerun with this run's folder as `--out`: finished folds are kept",
         )
 
     def submit(self, tasks: list[Task]) -> Future[list[Done]]:
-        self._flying = {future: job for future, job in self._flying.items() if not future.done()}
-        load = Counter(address for address, _ in self._flying.values())
-        address = min(self._threads, key=lambda address: load[address] / self._threads[address])
-        future: Future[list[Done]] = Future()
-
-        def start(*call: Any) -> Any:
-            return self._client.submit(*call, key=f"kimbal-{uuid4().hex}", workers=[address])
-
         try:
-            if address not in self._copies:  # Dask would drop a mere replica whenever its worker is idle.
-                self._copies[address] = start(copy, self._parcel)
-            remote = start(_perform_packed, self._copies[address], pickle.dumps(tasks))
+            remote = self._executor.submit(kimbal_batch, self._data, pickle.dumps(tasks))
         except Exception:  # Dask has several errors for a closed connection, with no common base.
-            raise self._lost() from None
-        self._flying[future] = (address, remote)
-        # A thread each, since fetching a result waits until the census if its worker has just died.
-        _in_background(partial(self._land, future, remote))
+            raise self._connection_lost() from None
+        future: Future[list[Done]] = Future()
+        remote.add_done_callback(partial(self._on_batch_done, future))
         return future
 
-    def _land(self, future: Future[list[Done]], remote: Any) -> None:
+    def _on_batch_done(self, future: Future[list[Done]], remote: Future[bytes]) -> None:
+        """Complete `future` with the batch's results, or with Dask's error in kimbal's terms."""
         from distributed import KilledWorker
 
-        outcome: list[Done] | Exception
         try:
-            outcome = pickle.loads(remote.result())
+            future.set_result(pickle.loads(remote.result()))
         except KilledWorker:
-            outcome = BrokenExecutor()
-        except BaseException as error:
-            outcome = self._lost()
-            if remote.status == "error":
-                cause = f"the cluster could not run a fold ({type(error).__name__}: {error})"
-                outcome = RunFailure(cause, _SAME_SOFTWARE)
-        _settle(future, outcome)
+            future.set_exception(BrokenExecutor())
+        except CancelledError:
+            future.set_exception(self._connection_lost())
+        except KimbalError as error:
+            future.set_exception(error)
+        except BaseException as error:  # This runs on Dask's event loop, which must not wait for itself.
+            run_in_daemon_thread(partial(self._diagnose, future, error))
+
+    def _diagnose(self, future: Future[list[Done]], error: BaseException) -> None:
+        """Fail `future`, naming the worker if the cause is one with no kimbal or another version."""
+        try:
+            self._poll_workers()
+        except Exception as cause:
+            future.set_exception(cause)
+        else:
+            message = f"the cluster could not run a fold ({type(error).__name__}: {error})"
+            future.set_exception(RunFailure(message, SAME_SOFTWARE_FIX))
 
     def close(self) -> None:
-        self._flying.clear()
-        wait([_in_background(self._client.close)], 1)
-
-
-def _settle(future: Future[list[Done]], outcome: list[Done] | Exception) -> None:
-    """The census and the fetching thread may both have news of one batch; the first counts."""
-    with suppress(InvalidStateError):
-        future.set_exception(outcome) if isinstance(outcome, Exception) else future.set_result(outcome)
+        wait([run_in_daemon_thread(self._client.close)], _CLOSE_SECONDS)

@@ -1,6 +1,5 @@
-"""Where tasks run. Every kind of lane takes batches and gives futures."""
+"""Executors on this machine: a thread of this process, or a worker process."""
 
-import ctypes
 import os
 import pickle
 import queue
@@ -9,90 +8,86 @@ import sys
 import threading
 from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import suppress
-from typing import Any, Protocol
+from typing import Any
 
 from threadpoolctl import threadpool_limits
 
+from kimbal_dsl.core.cancellation import FitCancelled, cancel_scope, raise_if_cancelled
 from kimbal_dsl.core.thread_limits import ONE_THREAD, one_thread
 from kimbal_dsl.engine.tasks import Done, Task, Workload, perform
 
-_MOST_FALSE_STARTS = 3
+_BATCH_SECONDS = 0.1
+# A second batch hides the trip to the worker, but a longer task than this waits for whoever is free.
+_MAX_PREFETCH_SECONDS = 0.5
+# How long closing waits for a cancelled fit to reach its next poll.
+_JOIN_SECONDS = 0.5
+_MAX_FAILED_STARTS = 3
 
 
-class Lane(Protocol):
-    """A future that raises `BrokenExecutor` means that a worker died, and its tasks are given out again."""
-
-    # How much work makes the trip to a worker worth its cost.
-    batch_seconds: float
-
-    @property
-    def width(self) -> int:
-        """How many batches it can work on at once right now; 0 while it starts."""
-
-    def submit(self, tasks: list[Task]) -> Future[list[Done]]: ...
-
-    def close(self) -> None:
-        """Stop at once, leaving nothing running."""
+def _queue_depth(task_seconds: float) -> int:
+    return 2 if task_seconds < _MAX_PREFETCH_SECONDS else 1
 
 
-class ThreadLane:
-    """This process, on a thread of its own so that the caller stays free to answer Ctrl-C."""
+class ThreadExecutor:
+    """Runs batches on one thread of this process, so that the caller stays free to answer Ctrl-C.
 
-    width = 1
-    batch_seconds = 0.1
+    It is a daemon thread: a `ThreadPoolExecutor` would hold up the exit until a fit that never polls ends.
+    """
+
+    n_workers = 1
+    batch_seconds = _BATCH_SECONDS
+    retries_batches = False
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
         self._queue: queue.SimpleQueue[tuple[list[Task], Future[list[Done]]] | None] = queue.SimpleQueue()
-        self._futures: list[Future[list[Done]]] = []
-        self._limits = one_thread()
-        self._thread = threading.Thread(target=self._serve, name="kimbal lane", daemon=True)
+        self._closed = threading.Event()
+        self._thread_limits = one_thread()
+        self._thread = threading.Thread(target=self._serve, name="kimbal executor", daemon=True)
         self._thread.start()
+
+    def max_pending(self, task_seconds: float) -> int:
+        return _queue_depth(task_seconds)
 
     def submit(self, tasks: list[Task]) -> Future[list[Done]]:
         future: Future[list[Done]] = Future()
-        self._futures = [*(earlier for earlier in self._futures if not earlier.done()), future]
         self._queue.put((tasks, future))
         return future
 
     def _serve(self) -> None:
-        has_openmp = False
-        with suppress(KeyboardInterrupt):
+        """The thread's loop: run queued batches until the executor is closed."""
+        openmp_limited = False
+        with suppress(FitCancelled), cancel_scope(self._closed):
             while job := self._queue.get():
+                raise_if_cancelled()
                 tasks, future = job
-                if not has_openmp and (has_openmp := "sklearn" in sys.modules):
+                if not openmp_limited and "sklearn" in sys.modules:
                     threadpool_limits(1, "openmp")  # This limit belongs to the thread that sets it.
-                if future.set_running_or_notify_cancel():
-                    try:
-                        future.set_result(perform(self._workload, tasks))
-                    except (Exception, SystemExit) as error:
-                        future.set_exception(error)
-                del job, future
+                    openmp_limited = True
+                try:
+                    future.set_result(perform(self._workload, tasks))
+                except (Exception, SystemExit) as error:
+                    future.set_exception(error)
+                del job, future  # Else the results stay in memory while the thread waits.
 
     def close(self) -> None:
-        busy = [future for future in self._futures if not future.cancel() and not future.done()]
+        self._closed.set()
         self._queue.put(None)
-        if busy and self._thread.ident:
-            # As Ctrl-C does in the main thread: raise there as soon as the current kernel returns.
-            ctypes.pythonapi.PyThreadState_SetAsyncExc(
-                ctypes.c_ulong(self._thread.ident), ctypes.py_object(KeyboardInterrupt)
-            )
-        self._thread.join(0.5)
-        self._limits.restore_original_limits()
+        self._thread.join(_JOIN_SECONDS)
+        self._thread_limits.restore_original_limits()
 
 
-class ProcessLane:
-    """One worker process, started afresh if it dies. One that keeps dying as it starts is given up.
+# Why not a process pool: when a worker is killed while it sends a result, as for lack of memory, the pools of
+# loky 3.7 and Python 3.11 wait for the rest of it and never report the death (3 trials of 3 each).
+class ProcessExecutor:
+    """Runs batches in one process of `worker.py`, restarted if it dies, unless it keeps dying at start-up."""
 
-    The pools of `concurrent.futures` and loky wait for ever on a worker that is killed halfway through an
-    answer, and loky replaces any that grows by 300 MB.
-    """
-
-    batch_seconds = 0.1
+    batch_seconds = _BATCH_SECONDS
+    retries_batches = False
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
-        self._false_starts = 0
+        self._failed_starts = 0
         self._start()
 
     def _start(self) -> None:
@@ -106,11 +101,13 @@ class ProcessLane:
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
-        self._sender, self._receiver = ThreadPoolExecutor(1), ThreadPoolExecutor(1)
-        self._ready = self._ask(self._workload)
+        self._sender = ThreadPoolExecutor(1)
+        self._receiver = ThreadPoolExecutor(1)
+        self._ready = self._request(self._workload)
 
-    def _ask(self, question: object) -> Future[list[Done]]:
-        self._sender.submit(self._send, pickle.dumps(question))
+    def _request(self, message: object) -> Future[list[Done]]:
+        """Send a message without blocking, and give the future of the worker's reply."""
+        self._sender.submit(self._send, pickle.dumps(message))
         return self._receiver.submit(self._receive)
 
     def _send(self, message: bytes) -> None:
@@ -119,29 +116,34 @@ class ProcessLane:
 
     def _receive(self) -> list[Done]:
         try:
-            answer = pickle.load(self._process.stdout)
+            reply = pickle.load(self._process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
             self._process.kill()
             self._process.wait()
             raise BrokenExecutor from None
-        if isinstance(answer, Exception):
-            raise answer
-        return answer
+        if isinstance(reply, Exception):
+            raise reply
+        return reply
 
     @property
-    def width(self) -> int:
-        if not self._ready.done() or self._false_starts == _MOST_FALSE_STARTS:
+    def n_workers(self) -> int:
+        """1 once the worker is ready, else 0. Asking restarts a worker that has died."""
+        if not self._ready.done() or self._failed_starts == _MAX_FAILED_STARTS:
             return 0
         if self._process.poll() is None:
             return 1
-        self._false_starts += self._ready.exception() is not None
-        if self._false_starts < _MOST_FALSE_STARTS:
+        if self._ready.exception() is not None:
+            self._failed_starts += 1
+        if self._failed_starts < _MAX_FAILED_STARTS:
             self.close()
             self._start()
         return 0
 
+    def max_pending(self, task_seconds: float) -> int:
+        return self.n_workers * _queue_depth(task_seconds)
+
     def submit(self, tasks: list[Task]) -> Future[list[Done]]:
-        return self._ask(tasks)
+        return self._request(tasks)
 
     def close(self) -> None:
         self._process.kill()

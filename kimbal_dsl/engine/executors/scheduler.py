@@ -1,4 +1,4 @@
-"""Hands tasks to lanes in batches, and gives back what they finish."""
+"""Hands tasks to executors in batches, and collects the results."""
 
 import time
 from collections import Counter, deque
@@ -8,143 +8,178 @@ from dataclasses import dataclass
 from math import inf
 from typing import Self
 
-from kimbal_dsl.engine.executors.local import Lane, ProcessLane, ThreadLane
+from kimbal_dsl.engine.executors.base import Executor
+from kimbal_dsl.engine.executors.local import ProcessExecutor, ThreadExecutor
 from kimbal_dsl.engine.software import foreign_methods
 from kimbal_dsl.engine.tasks import FINAL, Done, Failure, Task, Workload
 from kimbal_dsl.methods.registry import provider
 from kimbal_dsl.plan.model import Pipeline
 
-_TICK_SECONDS = 0.1
-_MOST_DEATHS = 3
-_MOST_AUTOMATIC_JOBS = 8
+# The longest that the caller waits between chances to report progress or to cancel.
+_POLL_SECONDS = 0.1
+# A task fails once this many workers have died while they held it.
+_MAX_DEATHS = 3
+_MAX_AUTO_JOBS = 8
 # A worker takes about a second to start, so it only helps a run that has several left.
-_WORTH_A_WORKER_SECONDS = 2.5
-_MOST_REHEARSED, _MOST_REHEARSED_CELLS = 8, 100_000
+_MIN_SECONDS_FOR_WORKERS = 2.5
+# Warm-up fits are thrown away, so they are few and on small tables.
+_MAX_WARMUP_PIPELINES = 8
+_MAX_WARMUP_CELLS = 100_000
 
 
 @dataclass(frozen=True)
 class Workers:
-    """`jobs` counts this process too; None lets the run decide. `remote` opens a lane that replaces them."""
+    """Where a run's tasks go.
+
+    `jobs` counts local processes, this one included; None lets the run decide. `remote` makes an executor
+    that replaces them.
+    """
 
     jobs: int | None = None
-    remote: Callable[[Workload], Lane] | None = None
+    remote: Callable[[Workload], Executor] | None = None
 
 
-def _cores() -> int:
+def _cpu_count() -> int:
     from loky import cpu_count  # It knows of a container's limits.
 
     return cpu_count()
 
 
 class Scheduler:
+    """Batches tasks by their measured duration, and runs again those whose worker died."""
+
     def __init__(self, workload: Workload, workers: Workers) -> None:
         self._workload = workload
-        self._lanes: list[Lane] = [workers.remote(workload) if workers.remote else ThreadLane(workload)]
+        self._executors: list[Executor] = [
+            workers.remote(workload) if workers.remote else ThreadExecutor(workload)
+        ]
         # A method that a script or a notebook declared exists in this process alone.
-        portable = all(map(provider, foreign_methods(pipeline for _, pipeline in workload)))
-        self._jobs = workers.jobs if portable and not workers.remote else 1
-        self._flying: dict[Future[list[Done]], tuple[Lane, list[Task]]] = {}
-        self._waiting: deque[Task] = deque()
+        importable = all(map(provider, foreign_methods(pipeline for _, pipeline in workload)))
+        self._n_jobs = workers.jobs if importable and not workers.remote else 1
+        self._pending: dict[Future[list[Done]], tuple[Executor, list[Task]]] = {}
+        self._n_pending: Counter[Executor] = Counter()
+        self._queue: deque[Task] = deque()
         self._deaths: Counter[Task] = Counter()
-        self._seconds: dict[int, float] = {}
-        self._last_heard = time.monotonic()
-        self._helpers: list[Lane] | None = None
+        self._fold_seconds: dict[int, float] = {}  # Of each trial's latest fold.
+        self._last_result_time = time.monotonic()
+        self._warmup_tried = False
+        self._warmup: Executor | None = None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        for lane in [*self._lanes, *(self._helpers or ())]:
-            lane.close()
+        for executor in self._executors:
+            executor.close()
+        self._stop_warmup()
 
     @property
     def has_workers(self) -> bool:
-        return any(lane.width for lane in self._lanes)
+        return any(executor.n_workers for executor in self._executors)
 
     def compile_ahead(self) -> None:
-        """While this process compiles the first stages' kernels, have another put later ones on disk.
+        """Warm the kernel cache: while this process compiles the first stages, another compiles later ones.
 
         It fits the last pipelines without their samplers, and its fits are dropped.
         """
-        if self._helpers is not None or self._jobs == 1:
+        if self._warmup_tried or self._n_jobs == 1:
             return
-        self._helpers = []
-        later = tuple(
-            (setting, Pipeline(choices))
-            for setting, pipeline in self._workload[: -_MOST_REHEARSED - 1 : -1]
-            if (choices := tuple(choice for choice in pipeline.choices if choice.step.verb != "resample"))
-            and setting.table.X.size <= _MOST_REHEARSED_CELLS
-            and choices != self._workload[0][1].choices
-        )
-        if later and _cores() > 1:
-            self._helpers.append(helper := ProcessLane(later))
-            helper.submit([Task((at,), FINAL, 0) for at in range(len(later))])
+        self._warmup_tried = True
+        workload = []
+        for setting, pipeline in reversed(self._workload[-_MAX_WARMUP_PIPELINES:]):
+            choices = tuple(choice for choice in pipeline.choices if choice.step.verb != "resample")
+            is_small = setting.table.X.size <= _MAX_WARMUP_CELLS
+            if choices and is_small and choices != self._workload[0][1].choices:
+                workload.append((setting, Pipeline(choices)))
+        if workload and _cpu_count() > 1:
+            self._warmup = ProcessExecutor(tuple(workload))
+            self._warmup.submit([Task((index,), FINAL, 0) for index in range(len(workload))])
+
+    def _stop_warmup(self) -> None:
+        if self._warmup is not None:
+            self._warmup.close()
+            self._warmup = None
 
     def widen(self, tasks_left: int, seconds_left: float | None) -> None:
-        """Start local workers, if there are none yet and they would help."""
-        if len(self._lanes) > 1 or self._jobs == 1:
+        """Scale up: start worker processes, if there are none yet and they would help."""
+        if len(self._executors) > 1 or self._n_jobs == 1:
             return
-        if self._jobs is None:
-            expected = time.monotonic() - self._last_heard if seconds_left is None else seconds_left
-            if expected < _WORTH_A_WORKER_SECONDS:
+        if self._n_jobs is None:
+            if seconds_left is None:
+                seconds_left = time.monotonic() - self._last_result_time
+            if seconds_left < _MIN_SECONDS_FOR_WORKERS:
                 return
-            self._jobs = min(_cores(), _MOST_AUTOMATIC_JOBS)
-        while self._helpers:
-            self._helpers.pop().close()
-        for _ in range(min(self._jobs, tasks_left) - 1):
-            self._lanes.append(ProcessLane(self._workload))
+            self._n_jobs = min(_cpu_count(), _MAX_AUTO_JOBS)
+        self._stop_warmup()
+        for _ in range(min(self._n_jobs, tasks_left) - 1):
+            self._executors.append(ProcessExecutor(self._workload))
 
     def run(self, tasks: Iterator[Task]) -> Iterator[list[Done]]:
-        """What has finished, ten times a second or more; often that is nothing. Tasks are drawn lazily."""
+        """Yield the newly finished tasks, often none, about ten times a second. Tasks are drawn lazily."""
         while True:
-            for lane in self._lanes:
-                self._fill(lane, tasks)
-            if not self._flying and self._peek(tasks) is None:
-                return
-            if not self._flying:
-                time.sleep(_TICK_SECONDS)
-            landed = wait(self._flying, _TICK_SECONDS, FIRST_COMPLETED).done
-            yield [done for future in landed for done in self._collect(future)]
+            for executor in self._executors:
+                self._submit_batches(executor, tasks)
+            if not self._pending:
+                if self._peek(tasks) is None:
+                    return
+                time.sleep(_POLL_SECONDS)
+            completed = wait(self._pending, _POLL_SECONDS, FIRST_COMPLETED).done
+            yield [done for future in completed for done in self._collect(future)]
 
     def _peek(self, tasks: Iterator[Task]) -> Task | None:
-        if not self._waiting and (task := next(tasks, None)):
-            self._waiting.append(task)
-        return self._waiting[0] if self._waiting else None
+        """The next task to submit, which stays at the head of the queue."""
+        if not self._queue and (task := next(tasks, None)):
+            self._queue.append(task)
+        return self._queue[0] if self._queue else None
 
-    def _cost(self, task: Task) -> float:
-        """A task that may be long, or may have killed a worker, travels alone."""
-        return inf if task.run == FINAL or task in self._deaths else self._seconds.get(task.trials[0], inf)
+    def _expected_seconds(self, task: Task) -> float:
+        """Infinite for a task that may be long or may have killed a worker, so that it is batched alone."""
+        if task.run == FINAL or task in self._deaths:
+            return inf
+        return self._fold_seconds.get(task.trials[0], inf)
 
-    def _fill(self, lane: Lane, tasks: Iterator[Task]) -> None:
+    def _submit_batches(self, executor: Executor, tasks: Iterator[Task]) -> None:
+        """Submit until the executor holds all that it wants, or it is time to report to the caller."""
+        deadline = time.monotonic() + _POLL_SECONDS
         while task := self._peek(tasks):
-            # A second batch hides the trip to the worker, but a long one should wait for whoever is free.
-            depth = 2 if self._cost(task) < 5 * lane.batch_seconds else 1
-            if sum(owner is lane for owner, _ in self._flying.values()) >= depth * lane.width:
+            seconds = self._expected_seconds(task)
+            if self._n_pending[executor] >= executor.max_pending(seconds):
                 return
-            batch = [self._waiting.popleft()]
-            seconds = self._cost(task)
-            while (task := self._peek(tasks)) and (
-                seconds := seconds + self._cost(task)
-            ) < lane.batch_seconds:
-                batch.append(self._waiting.popleft())
-            self._flying[lane.submit(batch)] = (lane, batch)
+            batch = [self._queue.popleft()]
+            while task := self._peek(tasks):
+                seconds += self._expected_seconds(task)
+                if seconds >= executor.batch_seconds:
+                    break
+                batch.append(self._queue.popleft())
+            self._pending[executor.submit(batch)] = (executor, batch)
+            self._n_pending[executor] += 1
+            if time.monotonic() > deadline:
+                return
 
     def _collect(self, future: Future[list[Done]]) -> list[Done]:
-        _, batch = self._flying.pop(future)
-        self._last_heard = time.monotonic()
+        """The results of a completed batch, whose durations are noted for later batches."""
+        executor, batch = self._pending.pop(future)
+        self._n_pending[executor] -= 1
+        self._last_result_time = time.monotonic()
         try:
-            finished = future.result()
+            results = future.result()
         except BrokenExecutor:
-            return self._retry(batch)
-        for done in finished:
+            is_proven_fatal = executor.retries_batches and len(batch) == 1
+            return self._retry(batch, _MAX_DEATHS if is_proven_fatal else 1)
+        for done in results:
             if done.task.run != FINAL:
-                self._seconds[done.task.trials[0]] = done.seconds
-        return finished
+                self._fold_seconds[done.task.trials[0]] = done.seconds
+        return results
 
-    def _retry(self, batch: list[Task]) -> list[Done]:
-        self._deaths.update(batch)
-        self._waiting.extend(task for task in batch if self._deaths[task] < _MOST_DEATHS)
-        cause = f"its worker died {_MOST_DEATHS} times, perhaps for lack of memory"
+    def _retry(self, batch: list[Task], deaths: int) -> list[Done]:
+        """Queue a dead worker's tasks again, and give a failure for each that has had its last try."""
+        cause = f"its worker died {_MAX_DEATHS} times, perhaps for lack of memory"
         failure = Failure(f"{cause}\n  fix: run fewer workers at once")
-        lost = (task for task in batch if self._deaths[task] >= _MOST_DEATHS)
-        return [Done(task, [(trial, failure) for trial in task.trials], 0.0) for task in lost]
+        failed = []
+        for task in batch:
+            self._deaths[task] += deaths
+            if self._deaths[task] < _MAX_DEATHS:
+                self._queue.append(task)
+            else:
+                failed.append(Done(task, [(trial, failure) for trial in task.trials], 0.0))
+        return failed

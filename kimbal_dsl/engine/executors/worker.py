@@ -1,4 +1,4 @@
-"""A local worker's program. It reads a workload and then batches of tasks, and answers each in turn.
+"""The program of a worker process. It reads a workload and then batches of tasks, and replies to each in turn.
 
 Both ways are pickles, on standard input and output. It ends when its input does, so also with its parent.
 """
@@ -7,42 +7,58 @@ import gc
 import os
 import pickle
 import queue
-import sys
 import threading
 import traceback
-from typing import Any
+from typing import Any, BinaryIO
+
+# Far above Python's default, so that collections do not walk the libraries' objects as they load.
+_GC_THRESHOLD = 50_000
 
 
-def _listen(inbox: queue.SimpleQueue[Any]) -> None:
+def _detach_pipes() -> tuple[BinaryIO, BinaryIO]:
+    """Move the parent's pipes to descriptors of their own, and lead standard input and output to nowhere.
+
+    A method may print. And on Windows, loading SciPy hangs while a thread is blocked reading standard input
+    (NumPy issue 24290).
+    """
+    requests = os.fdopen(os.dup(0), "rb")
+    replies = os.fdopen(os.dup(1), "wb")
+    null = os.open(os.devnull, os.O_RDWR)
+    os.dup2(null, 0)
+    os.dup2(null, 1)
+    return requests, replies
+
+
+def _read_requests(requests: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
+    """Queue each request, and end the process, even in mid-fit, as soon as the pipe closes."""
     try:
         while True:
-            inbox.put(pickle.load(sys.stdin.buffer))
+            inbox.put(pickle.load(requests))
     finally:
         os._exit(1)
 
 
-def serve() -> None:
-    answers = os.fdopen(os.dup(1), "wb")
-    os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # A method may print.
-    gc.set_threshold(50_000)
+def main() -> None:
+    requests, replies = _detach_pipes()
+    gc.set_threshold(_GC_THRESHOLD)
     from kimbal_dsl.engine.tasks import perform
     from kimbal_dsl.methods.registry import registry
 
     registry()
     inbox: queue.SimpleQueue[Any] = queue.SimpleQueue()
-    threading.Thread(target=_listen, args=(inbox,), daemon=True).start()
+    threading.Thread(target=_read_requests, args=(requests, inbox), daemon=True).start()
     workload = inbox.get()
-    tasks: Any = []
+    tasks: Any = []  # The reply to no tasks tells the parent that the worker is ready.
     while True:
         try:
-            answer = pickle.dumps(perform(workload, tasks))
+            reply = pickle.dumps(perform(workload, tasks))
         except Exception as error:
             error.add_note(traceback.format_exc())
-            answer = pickle.dumps(error)
-        answers.write(answer)
-        answers.flush()
+            reply = pickle.dumps(error)
+        replies.write(reply)
+        replies.flush()
         tasks = inbox.get()
 
 
 if __name__ == "__main__":
-    serve()
+    main()

@@ -3,10 +3,13 @@ import socket
 import subprocess
 import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 import kimbal_dsl as kim
+from kimbal_dsl.engine.events import Progressed
+from kimbal_dsl.engine.executors.cluster import PickledWorkload, kimbal_batch
 
 pytest.importorskip("distributed")
 SPEC = "data haberman | resample smote, ksi | fit bagging | eval gmean, auc runs=10"
@@ -46,21 +49,21 @@ def worker(dask, scheduler, tmp_path):
     return launch
 
 
-def logging_to(log, stuck=False):
+def logging_code(log, stuck=False):
     """Code that notes each time a worker opens the data or starts a batch. A stuck one ends no batch."""
     return f"""
 import threading
 from kimbal_dsl.engine.executors import cluster
-def noting(function, mark):
-    def call(*given):
+def logged(function, mark):
+    def call(*args):
         with open({str(log)!r}, "a") as file:
             file.write(mark)
         if {stuck} and mark == "b":
             threading.Event().wait()
-        return function(*given)
+        return function(*args)
     return call
 if cluster.perform.__name__ == "perform":  # Dask loads this file several times.
-    cluster.registry, cluster.perform = noting(cluster.registry, "D"), noting(cluster.perform, "b")
+    cluster.registry, cluster.perform = logged(cluster.registry, "D"), logged(cluster.perform, "b")
 """
 
 
@@ -71,9 +74,9 @@ def test_a_cluster_that_loses_a_worker_gives_the_local_figures(
     run = start("run", "-e", SPEC, "--scheduler", scheduler.address, "--out", "run")
     assert "No worker is connected" in run.stderr.readline()
     logs = [tmp_path / "a.log", tmp_path / "b.log"]
-    doomed = worker("a", logging_to(logs[0], stuck=True))
+    doomed = worker("a", logging_code(logs[0], stuck=True))
     wait_until(lambda: logs[0].exists() and "b" in logs[0].read_text(), run)
-    worker("b", logging_to(logs[1]))
+    worker("b", logging_code(logs[1]))
     wait_until(lambda: logs[1].exists() and "bb" in logs[1].read_text(), run)
     doomed.kill()
     _, err = run.communicate(timeout=300)
@@ -113,3 +116,37 @@ def test_an_unreachable_scheduler_is_named_and_leaves_no_folder(start, tmp_path,
 def test_what_is_no_address_is_refused(address, said):
     with pytest.raises(kim.KimbalError, match=said):
         kim.run(SPEC, scheduler=address)
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+def test_tls_without_certificates_is_named(tmp_path, in_file):
+    with socket.socket() as unused:
+        unused.bind(("127.0.0.1", 0))
+        address = f"tls://127.0.0.1:{unused.getsockname()[1]}"
+        (file := tmp_path / "scheduler.json").write_text(json.dumps({"address": address}))
+        with pytest.raises(kim.KimbalError, match="uses TLS, and Dask has no certificates"):
+            kim.run(SPEC, scheduler=file if in_file else address)
+
+
+def test_an_adaptive_cluster_grows_from_no_workers(tmp_path):
+    """The run is endless, and stops as soon as the cluster has been asked for several workers."""
+    from distributed import LocalCluster
+
+    class Grown(Exception):
+        pass
+
+    def stop_once_grown(event):
+        if isinstance(event, Progressed) and event.done > 200 and len(cluster.plan) > 2:
+            raise Grown
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "local_directory": tmp_path}
+    with LocalCluster(n_workers=0, threads_per_worker=1, **options) as cluster:
+        cluster.adapt(maximum=4)
+        with pytest.raises(Grown):
+            kim.run(f"{SPEC}00", out=tmp_path / "run", scheduler=cluster, on_event=stop_once_grown)
+
+
+def test_a_worker_refuses_data_that_needs_other_versions(monkeypatch):
+    monkeypatch.setattr("distributed.get_worker", lambda: SimpleNamespace(address="tcp://127.0.0.1:1"))
+    with pytest.raises(kim.KimbalError, match="another version of numpy"):
+        kimbal_batch(PickledWorkload(b"", {"numpy": "0.1"}), b"")
