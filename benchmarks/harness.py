@@ -40,6 +40,8 @@ class Case:
 
 @dataclass(frozen=True)
 class Timing:
+    """A case's measurements: CPU seconds of both sides, extra memory, and growth at ten times the rows."""
+
     case: Case
     ours: float
     peer: float | None
@@ -84,6 +86,7 @@ def extra_megabytes(work: Callable[[], Any]) -> float:
 
 
 def measure(case: Case) -> Timing:
+    """Time both sides of a case on one thread, and compare their answers."""
     with threadpool_limits(1):
         if case.tenth:
             case.tenth()  # Compiles, where memory is not being measured.
@@ -115,13 +118,15 @@ def report(cases: Iterable[Case]) -> None:
             f"| {' | '.join(cell.replace('|', '&#124;') for cell in [*cells, timing.answer])} |", flush=True
         )
     print()
-    for group, found in ratios.items():
-        print(f"- {group}: {statistics.geometric_mean(found):.1f}× (geometric mean), least {min(found):.1f}×")
+    for group, values in ratios.items():
+        print(
+            f"- {group}: {statistics.geometric_mean(values):.1f}× (geometric mean), least {min(values):.1f}×"
+        )
 
 
 @dataclass(frozen=True)
 class Spent:
-    """What a whole process took."""
+    """A whole process's resource usage: wall and CPU seconds, peak memory, and what it printed."""
 
     clock: float
     processor: float
@@ -134,14 +139,14 @@ def whole_process(words: Sequence[str | Path], folder: Path, **environment: str)
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     variables |= ONE_THREAD | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
     # A child's own peak starts from its parent's size, so a small process stands between.
-    between = (
+    launcher = (
         "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:]);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr); sys.exit(status)"
     )
-    line = [sys.executable, "-S", "-c", between, sys.executable, *words]
+    argv = [sys.executable, "-S", "-c", launcher, sys.executable, *words]
     clock, processor = time.perf_counter(), processor_seconds()
     done = subprocess.run(
-        line, cwd=folder, env=variables, capture_output=True, text=True, stdin=subprocess.DEVNULL
+        argv, cwd=folder, env=variables, capture_output=True, text=True, stdin=subprocess.DEVNULL
     )
     assert done.returncode == 0, done.stderr
     peak = int(done.stderr.split()[-1]) / 1024

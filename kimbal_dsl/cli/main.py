@@ -17,12 +17,18 @@ from kimbal_dsl.core.text import printable
 from kimbal_dsl.core.thread_limits import ONE_THREAD
 from kimbal_dsl.core.version import VERSION
 
-_FIRST = ("run", "new", "inspect", "check", "help", "open", "rules", "predict", "export", "report")
+# The order of commands in the help; others follow.
+_COMMAND_ORDER = ("run", "new", "inspect", "check", "help", "open", "rules", "predict", "export", "report")
+# Far above Python's default, so that collections do not walk the libraries' objects as they load.
+_GC_THRESHOLD = 300_000
 
 
 def command_names() -> list[str]:
+    """The modules of `cli/commands`, in the help's order."""
     names = [module.name for module in pkgutil.iter_modules(commands.__path__)]
-    return sorted(names, key=lambda name: _FIRST.index(name) if name in _FIRST else len(_FIRST))
+    return sorted(
+        names, key=lambda name: _COMMAND_ORDER.index(name) if name in _COMMAND_ORDER else len(_COMMAND_ORDER)
+    )
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -42,6 +48,7 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def _start_screen(parser: argparse.ArgumentParser) -> int:
+    """With no command: open the dashboard in a terminal, else print the help."""
     if not in_terminal():
         parser.print_help()
         return 0
@@ -52,11 +59,12 @@ def _start_screen(parser: argparse.ArgumentParser) -> int:
     return print_outcome(folder) if folder else 0
 
 
-def execute(words: Sequence[str]) -> int:
+def execute(argv: Sequence[str]) -> int:
     """Run a command line and give its exit status."""
-    parser, status = build_parser(), 0
+    parser = build_parser()
+    status = 0
     try:
-        arguments = parser.parse_args(words)
+        arguments = parser.parse_args(argv)
         status = arguments.execute(arguments) if "execute" in arguments else _start_screen(parser)
         sys.stdout.flush()
         return status
@@ -79,8 +87,9 @@ def execute(words: Sequence[str]) -> int:
 
 
 def main() -> NoReturn:
+    """The entry point of the `kimbal` program."""
     os.environ.update(ONE_THREAD)
-    gc.set_threshold(300_000)  # Else collections walk the libraries' objects as they load.
+    gc.set_threshold(_GC_THRESHOLD)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")

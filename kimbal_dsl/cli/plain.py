@@ -18,11 +18,11 @@ from kimbal_dsl.engine.events import (
     Waiting,
 )
 
-_LOG_SECONDS = 10
+_LOG_INTERVAL_SECONDS = 10
 
 
 class PlainProgress:
-    """A live bar in a terminal. In a log, the bar is a line now and then."""
+    """An event listener that draws a progress bar: live in a terminal, and a line now and then in a log."""
 
     def __init__(self) -> None:
         self._console = console(errors=True)
@@ -34,14 +34,14 @@ class PlainProgress:
         )
         self._bar = Progress(*columns, console=self._console, auto_refresh=False, redirect_stdout=False)
         self._task = self._bar.add_task("", total=None, percent=0)
-        self._logged = time.monotonic()
-        self._shown = False
+        self._last_log_time = time.monotonic()
+        self._bar_started = False
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: object) -> None:
-        if self._shown:
+        if self._bar_started:
             self._bar.stop()
 
     def __call__(self, event: Event) -> None:
@@ -51,7 +51,7 @@ class PlainProgress:
                     self._console.print(f"Resuming: {counted(reused, 'fit')} already in the folder.")
                 self._bar.start()
                 self._console.show_cursor()  # Hidden, it would stay so if the run were killed.
-                self._shown = True
+                self._bar_started = True
             case Compiling():
                 self._console.print(COMPILING_NOTE)
             case Waiting():
@@ -66,6 +66,9 @@ class PlainProgress:
                     percent=100 * done // total,
                     refresh=True,
                 )
-                if not self._console.is_terminal and time.monotonic() - self._logged > _LOG_SECONDS:
-                    self._logged = time.monotonic()
+                if (
+                    not self._console.is_terminal
+                    and time.monotonic() - self._last_log_time > _LOG_INTERVAL_SECONDS
+                ):
+                    self._last_log_time = time.monotonic()
                     self._console.print(self._bar.get_renderable())

@@ -11,16 +11,18 @@ if TYPE_CHECKING:
 
 
 def add_workers(parser: ArgumentParser) -> None:
-    where = parser.add_mutually_exclusive_group()
-    where.add_argument(
+    """Add the `--jobs` and `--scheduler` arguments."""
+    group = parser.add_mutually_exclusive_group()
+    group.add_argument(
         "--jobs", type=positive_int, metavar="N", help="processes to use; else one a core, if it pays"
     )
-    where.add_argument(
+    group.add_argument(
         "--scheduler", metavar="ADDRESS", help="a Dask scheduler's address or file, to run on its workers"
     )
 
 
 def workers(arguments: Namespace) -> "Workers":
+    """The executor options that `--jobs` and `--scheduler` ask for."""
     from kimbal_dsl.engine.executors.cluster import workers_for
 
     if arguments.scheduler is not None:

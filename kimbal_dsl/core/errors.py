@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-_MOST_LISTED = 20
+_MAX_LISTED_NAMES = 20
 
 
 class KimbalError(ValueError):
@@ -20,7 +20,7 @@ class KimbalError(ValueError):
         return f"{self.cause}\n  fix: {self.fix}" if self.fix else self.cause
 
     def message(self) -> str:
-        """As a command prints it."""
+        """The text as a command prints it."""
         return f"error: {self}"
 
 
@@ -31,14 +31,22 @@ class RunFailure(KimbalError):
 
 
 def listed(names: Iterable[str]) -> str:
-    """Names in backticks, cut short where there are many."""
-    every = list(names)
-    shown = ", ".join(f"`{name}`" for name in every[:_MOST_LISTED])
-    return shown if len(every) <= _MOST_LISTED else f"{shown} and {len(every) - _MOST_LISTED} more"
+    """Format names for a message: in backticks, and cut short where there are many."""
+    all_names = list(names)
+    shown = ", ".join(f"`{name}`" for name in all_names[:_MAX_LISTED_NAMES])
+    return (
+        shown
+        if len(all_names) <= _MAX_LISTED_NAMES
+        else f"{shown} and {len(all_names) - _MAX_LISTED_NAMES} more"
+    )
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:
     """The fix for an unknown name: the nearest choice, else all of them."""
-    by_folded = {choice.casefold(): choice for choice in choices}
-    near = get_close_matches(word.casefold(), by_folded, n=1, cutoff=0.65)
-    return f"did you mean `{by_folded[near[0]]}`?" if near else f"choose from {listed(by_folded.values())}"
+    by_casefold = {choice.casefold(): choice for choice in choices}
+    matches = get_close_matches(word.casefold(), by_casefold, n=1, cutoff=0.65)
+    return (
+        f"did you mean `{by_casefold[matches[0]]}`?"
+        if matches
+        else f"choose from {listed(by_casefold.values())}"
+    )

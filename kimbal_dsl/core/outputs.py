@@ -8,22 +8,23 @@ from pathlib import Path
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.files import replacing
 
+# How much of an existing file is read to recognise it.
 _HEAD_BYTES = 1 << 16
 
 
 def same_first_line(content: bytes) -> bytes:
-    """The mark of an output that begins with a fixed line, or with its columns' names."""
+    """A regular expression for files that begin with the same line as `content`, such as a header."""
     return re.escape(content.partition(b"\n")[0] + b"\n")
 
 
-def begins_with(path: Path, mark: bytes) -> bool:
+def begins_with(path: Path, pattern: bytes) -> bool:
     """Whether the file's start matches this regular expression."""
     with path.open("rb") as file:
-        return re.match(mark, file.read(_HEAD_BYTES), re.DOTALL) is not None
+        return re.match(pattern, file.read(_HEAD_BYTES), re.DOTALL) is not None
 
 
 def is_stream(path: Path) -> bool:
-    """A device or a pipe; also /dev/stdout or /dev/stderr where the shell has led it to a file."""
+    """Whether it is a device or a pipe, or the file that standard output or error is redirected to."""
     for descriptor in (1, 2):
         with suppress(OSError):
             if os.path.samestat(path.stat(), os.fstat(descriptor)):
@@ -31,8 +32,11 @@ def is_stream(path: Path) -> bool:
     return path.is_char_device() or path.is_fifo()
 
 
-def write_output(path: Path, content: bytes, what: str, mark: bytes, *, force: bool) -> None:
-    """Replaces only an empty file, or one that `begins_with` the mark of `what` is being written."""
+def write_output(path: Path, content: bytes, description: str, pattern: bytes, *, force: bool) -> None:
+    """Write atomically. Without `force`, replace only an empty file or one whose start matches `pattern`.
+
+    `description` names that kind of file in the refusal.
+    """
     try:
         if is_stream(path):
             with path.open("ab") as stream:
@@ -40,14 +44,14 @@ def write_output(path: Path, content: bytes, what: str, mark: bytes, *, force: b
             return
         if path.exists() and not path.is_file():
             raise KimbalError(f"`{path}` is not a plain file", "name a file with `--out`")
-        if path.exists() and path.stat().st_size and not force and not begins_with(path, mark):
+        if path.exists() and path.stat().st_size and not force and not begins_with(path, pattern):
             raise KimbalError(
-                f"`{path}` exists and is not {what}, so it is left alone",
+                f"`{path}` exists and is not {description}, so it is left alone",
                 "name another file with `--out`, or add `--force` to replace it",
             )
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(Path(os.path.realpath(path))) as partial:
-            partial.write_bytes(content)
+        with replacing(Path(os.path.realpath(path))) as temporary:
+            temporary.write_bytes(content)
     except BrokenPipeError:
         raise
     except OSError as error:

@@ -20,7 +20,11 @@ def percent_text(share: float) -> str:
 
 @dataclass(frozen=True)
 class Kind:
-    """What a parameter accepts. `words` are names such as `auto` that it takes beside its own values."""
+    """A parameter constraint: what it accepts, with `text` as its help.
+
+    `words` are names such as `auto` that it takes beside its own values. `excludes` names a parameter that
+    cannot be given with it.
+    """
 
     text: str
     _: KW_ONLY
@@ -28,7 +32,8 @@ class Kind:
     excludes: str = ""
 
     def describe(self) -> str:
-        return " or ".join([self._accepts(), *(f"`{word}`" for word in self.words)])
+        """The accepted values, in words."""
+        return " or ".join([self._describe_values(), *(f"`{word}`" for word in self.words)])
 
     def convert(self, name: str, value: object) -> Any:
         """The value as the function takes it, or a KimbalError."""
@@ -36,67 +41,73 @@ class Kind:
             return value
         return self._convert(name, value)
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         raise NotImplementedError
 
     def _convert(self, name: str, value: object) -> Any:
         raise NotImplementedError
 
-    def _refusal(self, name: str, value: object, example: object) -> KimbalError:
-        near = suggest(value, self.words) if isinstance(value, str) and self.words else ""
-        fix = near if near.startswith("did") else f"write, for example, `{name}={example}`"
+    def _invalid_value(self, name: str, value: object, example: object) -> KimbalError:
+        """The error for a value that is not accepted, with a near word or else the example as its fix."""
+        suggestion = suggest(value, self.words) if isinstance(value, str) and self.words else ""
+        fix = suggestion if suggestion.startswith("did") else f"write, for example, `{name}={example}`"
         return KimbalError(f"`{name}` takes {self.describe()}", fix)
 
 
 @dataclass(frozen=True)
 class Share(Kind):
-    """A fraction, written `10%` or `0.1`. `count` names the parameter that takes rows instead."""
+    """A fraction, written `10%` or `0.1`. `zero` admits 0%, and `whole` admits 100%.
+
+    `count` names the parameter that takes a number of rows instead.
+    """
 
     zero: bool = False
     whole: bool = True
     count: str = ""
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         return f"a share {'from' if self.zero else 'above'} 0% and {'up to' if self.whole else 'below'} 100%"
 
     def _convert(self, name: str, value: object) -> float:
         if not isinstance(value, int | float):
-            raise self._refusal(name, value, "10%")
+            raise self._invalid_value(name, value, "10%")
         reads_as_rows = bool(self.count) and isinstance(value, int) and value >= 1
         if not isinstance(value, Percent) and (reads_as_rows or 1 < value <= 100):
-            readings = [f"`{name}={value}%` for a share"] if value <= 100 else []
+            alternatives = [f"`{name}={value}%` for a share"] if value <= 100 else []
             if reads_as_rows:
-                readings.append(f"`{self.count}={value}` for a number of rows")
-            raise KimbalError(f"`{name}={value}` is not a share", "write " + ", or ".join(readings))
+                alternatives.append(f"`{self.count}={value}` for a number of rows")
+            raise KimbalError(f"`{name}={value}` is not a share", "write " + ", or ".join(alternatives))
         if not 0 <= value <= 1 or (value == 0 and not self.zero) or (value == 1 and not self.whole):
-            raise self._refusal(name, value, "10%")
+            raise self._invalid_value(name, value, "10%")
         return float(value)
 
 
 @dataclass(frozen=True)
 class Count(Kind):
+    """An integer from `least` to `most`, inclusive."""
+
     least: int = 1
     most: int = 1_000_000_000
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         return f"a whole number from {self.least:,} to {self.most:,}"
 
     def _convert(self, name: str, value: object) -> int:
         is_number = isinstance(value, int | float) and not isinstance(value, Percent)
         if is_number and self.least <= value <= self.most and value == int(value):  # type: ignore[operator,call-overload]
             return int(value)  # type: ignore[call-overload]
-        raise self._refusal(name, value, min(max(self.least, 5), self.most))
+        raise self._invalid_value(name, value, min(max(self.least, 5), self.most))
 
 
 @dataclass(frozen=True)
 class Real(Kind):
-    """A number above `above`, or from it where `inclusive`."""
+    """A number above `above`, or from it where `inclusive`, and up to `most`."""
 
     above: float = 0.0
     most: float = 1e12
     inclusive: bool = False
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         return f"a number {'from' if self.inclusive else 'above'} {self.above:g} and up to {self.most:g}"
 
     def _convert(self, name: str, value: object) -> float:
@@ -104,25 +115,29 @@ class Real(Kind):
             self.above < value <= self.most or (self.inclusive and value == self.above)
         ):
             return float(value)
-        raise self._refusal(name, value, f"{min(self.above + 1, self.most):g}")
+        raise self._invalid_value(name, value, f"{min(self.above + 1, self.most):g}")
 
 
 @dataclass(frozen=True)
 class Flag(Kind):
-    def _accepts(self) -> str:
+    """A boolean, written `true` or `false`."""
+
+    def _describe_values(self) -> str:
         return "`true` or `false`"
 
     def _convert(self, name: str, value: object) -> bool:
         if isinstance(value, str) and value.lower() in ("true", "false"):
             return value.lower() == "true"
-        raise self._refusal(name, value, "true")
+        raise self._invalid_value(name, value, "true")
 
 
 @dataclass(frozen=True)
 class Choice(Kind):
+    """One of a fixed set of names."""
+
     choices: tuple[str, ...] = ()
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         return f"one of {listed(self.choices)}"
 
     def _convert(self, name: str, value: object) -> str:
@@ -137,7 +152,7 @@ class Name(Kind):
 
     of: str = "name"
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         return f"a {self.of}"
 
     def _convert(self, name: str, value: object) -> Any:
@@ -148,7 +163,7 @@ class Name(Kind):
 class Names(Name):
     """One name or a list of them, as a tuple. A list here is not a sweep."""
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         return f"a {self.of} or a list of them"
 
 
@@ -162,13 +177,13 @@ class Nested(Kind):
     verb: str = "fit"
     takes: str = ""
 
-    def _accepts(self) -> str:
+    def _describe_values(self) -> str:
         return f"a `{self.verb}` method"
 
 
 @dataclass(frozen=True)
 class Parameter:
-    """`name` is the language's; `keyword` is Python's, which may end in `_` as in `class_`."""
+    """A declared parameter. `name` is the language's; `keyword` is Python's, which may be `class_`."""
 
     name: str
     keyword: str
@@ -176,12 +191,12 @@ class Parameter:
     default: Any
 
 
-def parameters_of(declared: Callable[..., Any]) -> dict[str, Parameter]:
+def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
     """The annotated parameters of a function or a dataclass, by name. A default of None means unset."""
-    hints = get_type_hints(declared, include_extras=True)
-    found = {}
-    for keyword, parameter in inspect.signature(declared).parameters.items():
+    hints = get_type_hints(function, include_extras=True)
+    parameters = {}
+    for keyword, parameter in inspect.signature(function).parameters.items():
         for kind in getattr(hints.get(keyword), "__metadata__", ()):
             name = keyword.removesuffix("_")
-            found[name] = Parameter(name, keyword, kind, parameter.default)
-    return found
+            parameters[name] = Parameter(name, keyword, kind, parameter.default)
+    return parameters

@@ -40,9 +40,9 @@ def stored(tag: str, **stored_names: str) -> Callable[[type[T]], type[T]]:
     return register
 
 
-def require(holds: object, what: str) -> None:
+def require(condition: object, what: str) -> None:
     """State, inside `check()`, something that a sound file satisfies."""
-    if not holds:
+    if not condition:
         raise ValueError(f"bad {what}")
 
 
@@ -58,9 +58,10 @@ def require_array(value: object, dtype: Any, shape: tuple[int | None, ...], what
 
 
 def save(value: object, path: Path) -> None:
+    """Write atomically. Equal values give equal bytes."""
     arrays: list[np.ndarray] = []
-    tree = json.dumps({"format": FORMAT, "value": _flatten(value, arrays)})
-    with replacing(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+    tree = json.dumps({"format": FORMAT, "value": _encode(value, arrays)})
+    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(zipfile.ZipInfo("kimbal.json"), tree)
         for index, array in enumerate(arrays):
             with archive.open(f"{index}.npy", "w", force_zip64=True) as member:
@@ -68,13 +69,14 @@ def save(value: object, path: Path) -> None:
 
 
 def load(path: Path, expected: type[T]) -> T:
+    """Read a value of the `expected` class. Any damage raises a KimbalError."""
     try:
         with zipfile.ZipFile(path) as archive:
             # Nothing is compressed, so a file cannot unpack to more than its size.
-            require(all(m.compress_type == zipfile.ZIP_STORED for m in archive.infolist()), "packing")
+            require(all(info.compress_type == zipfile.ZIP_STORED for info in archive.infolist()), "packing")
             tree = json.loads(archive.read("kimbal.json"))
             require_known_format(tree["format"], FORMAT, path)
-            value = _rebuild(tree["value"], archive, set())
+            value = _decode(tree["value"], archive, set())
         require(isinstance(value, expected), "contents")
     except KimbalError:
         raise
@@ -86,23 +88,25 @@ def load(path: Path, expected: type[T]) -> T:
 
 
 def require_known_format(found: int, newest: int, path: Path) -> None:
+    """Refuse a file that a newer kimbal wrote."""
     if found > newest:
         raise KimbalError(
             f"`{path}` has format {found}, and this kimbal reads formats up to {newest}", "upgrade kimbal"
         )
 
 
-def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
+def _encode(value: Any, arrays: list[np.ndarray]) -> Any:
+    """The value as a JSON tree. Its arrays are appended to `arrays`, and named by position."""
     if isinstance(value, np.generic):
         return value.item()
     if value is None or isinstance(value, bool | int | float | str):
         return value
     if isinstance(value, tuple | list):
-        return [_flatten(item, arrays) for item in value]
+        return [_encode(item, arrays) for item in value]
     if isinstance(value, dict):
-        return {"dict": {key: _flatten(item, arrays) for key, item in value.items()}}
+        return {"dict": {key: _encode(item, arrays) for key, item in value.items()}}
     if isinstance(value, bytes):
-        return {"bytes": _flatten(np.frombuffer(value, np.uint8), arrays)}
+        return {"bytes": _encode(np.frombuffer(value, np.uint8), arrays)}
     if isinstance(value, np.ndarray):
         arrays.append(value)
         return {"array": len(arrays) - 1}
@@ -114,20 +118,21 @@ def _flatten(value: Any, arrays: list[np.ndarray]) -> Any:
         for field in dataclasses.fields(value)
         if field.init
     }
-    return {"type": _TAGS[type(value)], "fields": _flatten(fields, arrays)}
+    return {"type": _TAGS[type(value)], "fields": _encode(fields, arrays)}
 
 
-def _rebuild(node: Any, archive: zipfile.ZipFile, read: set[int]) -> Any:
+def _decode(node: Any, archive: zipfile.ZipFile, seen: set[int]) -> Any:
+    """The inverse of `_encode`. `seen` holds the arrays read so far: each may be used only once."""
     match node:
         case list():
-            return tuple(_rebuild(item, archive, read) for item in node)
+            return tuple(_decode(item, archive, seen) for item in node)
         case {"dict": items}:
-            return {key: _rebuild(item, archive, read) for key, item in items.items()}
+            return {key: _decode(item, archive, seen) for key, item in items.items()}
         case {"bytes": array}:
-            return _rebuild(array, archive, read).tobytes()
+            return _decode(array, archive, seen).tobytes()
         case {"array": int(index)}:
-            require(index not in read, "array reference")
-            read.add(index)
+            require(index not in seen, "array reference")
+            seen.add(index)
             with archive.open(f"{index}.npy") as member:
                 return np.lib.format.read_array(member, allow_pickle=False)
         case {"type": tag, "fields": fields}:
@@ -137,8 +142,8 @@ def _rebuild(node: Any, archive: zipfile.ZipFile, read: set[int]) -> Any:
                     "upgrade kimbal, or install the package that adds that method",
                 )
             names = {in_file: name for name, in_file in _STORED_NAMES[_CLASSES[tag]].items()}
-            given = _rebuild(fields, archive, read)
-            value = _CLASSES[tag](**{names.get(key, key): item for key, item in given.items()})
+            values = _decode(fields, archive, seen)
+            value = _CLASSES[tag](**{names.get(key, key): item for key, item in values.items()})
             if hasattr(value, "check"):
                 value.check()
             return value

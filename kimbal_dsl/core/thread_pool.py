@@ -1,4 +1,4 @@
-"""Spreads the work on a large table over threads. NumPy, Arrow and kernels release the GIL."""
+"""A thread pool for the work on a large table. NumPy, Arrow and kernels release the GIL."""
 
 import os
 from collections.abc import Callable, Iterable
@@ -8,24 +8,26 @@ from typing import TypeVar
 T = TypeVar("T")
 R = TypeVar("R")
 
-_MOST_THREADS = 4
+_MAX_THREADS = 4
+# A table gets a thread for every so many rows, so that a small one starts none.
 _ROWS_A_THREAD = 50_000
 
 
-def threads_for(rows: int) -> int:
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores, _MOST_THREADS, rows // _ROWS_A_THREAD))
+def threads_for(n_rows: int) -> int:
+    """The number of threads for a table of this length."""
+    n_cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min(n_cpus, _MAX_THREADS, n_rows // _ROWS_A_THREAD))
 
 
-def spread(work: Callable[[T], R], items: Iterable[T], rows: int) -> list[R]:
-    """`work` on each item, in order. `rows` is the length of the table."""
-    if (threads := threads_for(rows)) == 1:
-        return list(map(work, items))
-    with ThreadPoolExecutor(threads) as pool:
-        return list(pool.map(work, items))
+def spread(function: Callable[[T], R], items: Iterable[T], n_rows: int) -> list[R]:
+    """Parallel map, in the items' order, on as many threads as a table of `n_rows` is worth."""
+    if (n_threads := threads_for(n_rows)) == 1:
+        return list(map(function, items))
+    with ThreadPoolExecutor(n_threads) as pool:
+        return list(pool.map(function, items))
 
 
-def shares(items: range, rows: int) -> list[range]:
-    """One stretch of `items` for each thread."""
-    threads = threads_for(rows)
-    return [items[len(items) * at // threads : len(items) * (at + 1) // threads] for at in range(threads)]
+def shares(items: range, n_rows: int) -> list[range]:
+    """Split `items` into even, contiguous chunks, one for each thread that a table of `n_rows` gets."""
+    n_threads = threads_for(n_rows)
+    return [items[len(items) * i // n_threads : len(items) * (i + 1) // n_threads] for i in range(n_threads)]

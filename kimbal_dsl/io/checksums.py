@@ -23,13 +23,14 @@ def file_hash(path: Path) -> str:
 
 
 def check_hashes(files: tuple[Path, ...], expected: tuple[str, ...]) -> None:
+    """Raise unless each file has its expected hash. With no hashes, any files pass."""
     if expected and len(expected) != len(files):
         raise KimbalError(
             f"`sha256=` lists {counted(len(expected), 'hash', 'hashes')} for {counted(len(files), 'file')}",
             "give one hash for each file",
         )
-    for path, wanted in zip(files, expected, strict=False):
-        if (actual := file_hash(path)) != wanted.lower():
+    for path, pinned in zip(files, expected, strict=False):
+        if (actual := file_hash(path)) != pinned.lower():
             raise KimbalError(
                 f"the data differs: `{path.name}` is not the file that `sha256=` pins",
                 f'restore that file or, to accept this one, write `sha256="{actual}"`',

@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import shutil
+import sys
 import tarfile
 import tempfile
 import zipfile
@@ -14,18 +15,21 @@ from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
 from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.user_cache import user_cache_folder
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.options import DataOptions
 
-MOST_UNPACKED_BYTES = 20 * 2**30
-MOST_UNPACKED_FILES = 1_000_000
-_ARCHIVES = (".zip", ".tar", ".tgz", ".tar.gz", ".gtar.gz", ".tar.bz2", ".tar.xz")
-_UNPACKED = "unpacked"
-_SILENCE_SECONDS = 20
+# Limits that stop a small archive from filling the disk.
+_MAX_UNPACKED_BYTES = 20 * 2**30
+_MAX_UNPACKED_FILES = 1_000_000
+_ARCHIVE_SUFFIXES = (".zip", ".tar", ".tgz", ".tar.gz", ".gtar.gz", ".tar.bz2", ".tar.xz")
+_UNPACKED_FOLDER = "unpacked"
+_TIMEOUT_SECONDS = 20
+_ILLEGAL_ON_WINDOWS = re.compile(r'[<>:"|?*]')
 
 
 @dataclass(frozen=True)
-class Remote:
+class RemoteFile:
     """A file to download, the name that it is kept under and, for an archive, the part that is wanted."""
 
     url: str
@@ -34,27 +38,28 @@ class Remote:
 
     @property
     def is_archive(self) -> bool:
-        return self.file.lower().endswith(_ARCHIVES)
+        return self.file.lower().endswith(_ARCHIVE_SUFFIXES)
 
     @property
     def folder(self) -> Path:
+        """Its own folder in the cache, named by a hash of its address."""
         return cache_folder() / hashlib.sha256(public_url(self.url).encode()).hexdigest()[:16]
 
 
 _LINQS = "https://linqs-data.soe.ucsc.edu/public/lbc"
 NAMED = {
-    "blood": Remote(
+    "blood": RemoteFile(
         "https://archive.ics.uci.edu/ml/machine-learning-databases/blood-transfusion/transfusion.data",
         "blood.csv",
     ),
-    "webkb": Remote(
+    "webkb": RemoteFile(
         "https://www.cs.cmu.edu/afs/cs.cmu.edu/project/theo-20/www/data/webkb-data.gtar.gz",
         "webkb.tar.gz",
         "webkb",
     ),
-    "citeseer": Remote(f"{_LINQS}/citeseer.tgz", "citeseer.tgz", "citeseer.content"),
+    "citeseer": RemoteFile(f"{_LINQS}/citeseer.tgz", "citeseer.tgz", "citeseer.content"),
     **{
-        site: Remote(f"{_LINQS}/WebKB.tgz", "WebKB.tgz", f"{site}.content")
+        site: RemoteFile(f"{_LINQS}/WebKB.tgz", "WebKB.tgz", f"{site}.content")
         for site in ("cornell", "texas", "washington", "wisconsin")
     },
 }
@@ -70,13 +75,12 @@ def public_url(url: str) -> str:
 
 
 def cache_folder() -> Path:
-    from platformdirs import user_cache_path
+    """Where downloads are kept."""
+    return user_cache_folder() / "downloads"
 
-    return Path(os.environ.get("KIMBAL_CACHE") or user_cache_path("kimbal")).expanduser() / "downloads"
 
-
-def remote_of(name: str) -> Remote:
-    """What an address or one of the NAMED sets stands for."""
+def _resolve_remote(name: str) -> RemoteFile:
+    """The remote file that an address or one of the NAMED sets stands for."""
     if name in NAMED:
         return NAMED[name]
     url, _, member = name.partition("#")
@@ -85,25 +89,25 @@ def remote_of(name: str) -> Remote:
     except ValueError:
         raise KimbalError(f"`{public_url(name)}` is not a web address", "check its spelling") from None
     file = re.sub(r"[^\w.\- ]", "_", last)[-100:].strip(". ")
-    return Remote(url, file or "data", unquote(member))
+    return RemoteFile(url, file or "data", unquote(member))
 
 
 def fetched(name: str) -> Path:
-    """The finished download of an address or a named set."""
-    remote = remote_of(name)
+    """The cached path of an address or a named set. Raises if it has not been downloaded."""
+    remote = _resolve_remote(name)
     if not (remote.folder / remote.file).is_file():
         raise KimbalError(
             f"`{public_url(name)}` has not been downloaded",
             "download it with `kimbal fetch SPEC` or `kimbal fetch -e TEXT`; no other command downloads",
         )
-    return _wanted(remote, remote.folder)
+    return _data_path(remote, remote.folder)
 
 
 def options_for(name: str, path: Path, options: DataOptions) -> DataOptions:
-    """Publishers give the hash of an archive, so that serves in place of those of the files in it."""
+    """The options without `sha256=`, if that matches the archive that `path` came from, as publishers' do."""
     if len(options.sha256) == 1 and (is_url(name) or name in NAMED):
-        remote = remote_of(name)
-        unpacked = path.is_relative_to(remote.folder / _UNPACKED)
+        remote = _resolve_remote(name)
+        unpacked = path.is_relative_to(remote.folder / _UNPACKED_FOLDER)
         if unpacked and file_hash(remote.folder / remote.file) == options.sha256[0].lower():
             return replace(options, sha256=())
     return options
@@ -114,8 +118,8 @@ def download(name: str, hashes: tuple[str, ...] = ()) -> bool:
 
     With `hashes`, it must have one of them. A download that fails leaves the cache as it was.
     """
-    remote = remote_of(name)
-    if (remote.folder / remote.file).is_file() and _matches(remote, remote.folder, hashes):
+    remote = _resolve_remote(name)
+    if (remote.folder / remote.file).is_file() and _matches_hash(remote, remote.folder, hashes):
         return False
     url = remote.url
     if name in NAMED and (mirror := os.environ.get("KIMBAL_MIRROR")):
@@ -127,8 +131,8 @@ def download(name: str, hashes: tuple[str, ...] = ()) -> bool:
         if remote.file.endswith(".content"):
             _retrieve(url.removesuffix("content") + "cites", (staged / remote.file).with_suffix(".cites"))
         if remote.is_archive:
-            _unpack(staged / remote.file, staged / _UNPACKED)
-        if not _matches(remote, staged, hashes):
+            _unpack(staged / remote.file, staged / _UNPACKED_FOLDER)
+        if not _matches_hash(remote, staged, hashes):
             raise KimbalError(
                 f"`{public_url(url)}` sent a file that is not the one `sha256=` pins, so it was not kept",
                 f'to accept it, write `sha256="{file_hash(staged / remote.file)}"`',
@@ -139,19 +143,21 @@ def download(name: str, hashes: tuple[str, ...] = ()) -> bool:
     return True
 
 
-def _matches(remote: Remote, folder: Path, hashes: tuple[str, ...]) -> bool:
-    wanted = {text.lower() for text in hashes}
+def _matches_hash(remote: RemoteFile, folder: Path, hashes: tuple[str, ...]) -> bool:
+    """Whether the download, or its chosen member, has one of the hashes. With none, any passes."""
+    pinned = {text.lower() for text in hashes}
     return (
-        not wanted
-        or file_hash(folder / remote.file) in wanted
-        or file_hash(_wanted(remote, folder)) in wanted
+        not pinned
+        or file_hash(folder / remote.file) in pinned
+        or file_hash(_data_path(remote, folder)) in pinned
     )
 
 
-def _wanted(remote: Remote, folder: Path) -> Path:
+def _data_path(remote: RemoteFile, folder: Path) -> Path:
+    """The data in a download's folder: the file itself, or the archive's named or only member."""
     if not remote.is_archive:
         return folder / remote.file
-    root = folder / _UNPACKED
+    root = folder / _UNPACKED_FOLDER
     if re.fullmatch(r"\w[\w.\-]*", remote.member) and (root / remote.member).exists():
         return root / remote.member
     entries = {
@@ -160,19 +166,20 @@ def _wanted(remote: Remote, folder: Path) -> Path:
         if not any(part.startswith((".", "__MACOSX")) for part in path.relative_to(root).parts)
     }
     files = [name for name, path in entries.items() if path.is_file()]
-    member = f"/{remote.member.strip('/')}"
-    found = [name for name in entries if name.endswith(member)] if remote.member else files
-    if member in found or len(found) == 1:
-        return entries[member if member in found else found[0]]
+    member = f"/{_local_name(remote.member).strip('/')}"
+    matches = [name for name in entries if name.endswith(member)] if remote.member else files
+    if member in matches or len(matches) == 1:
+        return entries[member if member in matches else matches[0]]
     raise KimbalError(
-        f"`{remote.file}` holds {'several' if found else 'no'} `{remote.member}`"
+        f"`{remote.file}` holds {'several' if matches else 'no'} `{remote.member}`"
         if remote.member
         else f"`{remote.file}` holds {len(files):,} files",
-        f"end the address with `#` and a folder or one of {listed(name[1:] for name in found or files)}",
+        f"end the address with `#` and a folder or one of {listed(name[1:] for name in matches or files)}",
     )
 
 
 def _retrieve(url: str, path: Path) -> None:
+    """Download one file with pooch, and word any failure for users."""
     import pooch
     import requests
 
@@ -180,12 +187,12 @@ def _retrieve(url: str, path: Path) -> None:
     fix = "check the address and the connection, or download the file yourself and name its path"
     try:
         pooch.retrieve(
-            url, None, path.name, path.parent, downloader=pooch.HTTPDownloader(timeout=_SILENCE_SECONDS)
+            url, None, path.name, path.parent, downloader=pooch.HTTPDownloader(timeout=_TIMEOUT_SECONDS)
         )
     except (requests.RequestException, ValueError) as error:
         causes = {
             requests.exceptions.SSLError: "its certificate cannot be trusted",
-            requests.Timeout: f"the server was silent for {_SILENCE_SECONDS} seconds",
+            requests.Timeout: f"the server was silent for {_TIMEOUT_SECONDS} seconds",
             requests.exceptions.ChunkedEncodingError: "the connection broke before the end",
             requests.ConnectionError: "the server cannot be reached",
             requests.TooManyRedirects: "the server redirects without end",
@@ -198,18 +205,26 @@ def _retrieve(url: str, path: Path) -> None:
         raise KimbalError(f"cannot download `{public_url(url)}`: {cause}", fix) from None
 
 
+def _local_name(member: str) -> str:
+    """An archive member's name as this system can store it. WebKB's pages have `:` in theirs."""
+    return _ILLEGAL_ON_WINDOWS.sub("_", member) if sys.platform == "win32" else member
+
+
+# Why not pooch's `Untar` and `Unzip`: they have no limit on size, and on Python 3.11 `Untar` follows links
+# and `..` out of the folder.
 def _unpack(archive: Path, folder: Path) -> None:
-    """Only plain files are written, each by this code, so nothing can land outside `folder`."""
+    """Extract an archive's plain files, within the limits, and never outside `folder`."""
     fix = "download and unpack it yourself, and name the file's path"
     size = count = 0
 
-    def place(name: str, length: int) -> Path:
+    def destination(name: str, length: int) -> Path:
+        """Count a member against the limits, and give its path, with the folders made."""
         nonlocal size, count
         size, count = size + length, count + 1
-        if size > MOST_UNPACKED_BYTES or count > MOST_UNPACKED_FILES:
-            limit = f"{MOST_UNPACKED_BYTES >> 30} GiB or {MOST_UNPACKED_FILES:,} files"
+        if size > _MAX_UNPACKED_BYTES or count > _MAX_UNPACKED_FILES:
+            limit = f"{_MAX_UNPACKED_BYTES >> 30} GiB or {_MAX_UNPACKED_FILES:,} files"
             raise KimbalError(f"`{archive.name}` unpacks to more than {limit}, the limit", fix)
-        if not (path := (folder / name).resolve()).is_relative_to(folder.resolve()):
+        if not (path := (folder / _local_name(name)).resolve()).is_relative_to(folder.resolve()):
             raise KimbalError(f"`{archive.name}` would write `{name}`, outside the cache", "do not trust it")
         path.parent.mkdir(parents=True, exist_ok=True)
         return path
@@ -218,13 +233,13 @@ def _unpack(archive: Path, folder: Path) -> None:
         if archive.suffix.lower() == ".zip":
             with zipfile.ZipFile(archive) as zipped:
                 for entry in (entry for entry in zipped.infolist() if not entry.is_dir()):
-                    with place(entry.filename, entry.file_size).open("wb") as file:
+                    with destination(entry.filename, entry.file_size).open("wb") as file:
                         shutil.copyfileobj(zipped.open(entry), file)
         else:
             with tarfile.open(archive) as tar:
                 for member in tar:
                     if member.isfile() and (content := tar.extractfile(member)):
-                        with place(member.name, member.size).open("wb") as file:
+                        with destination(member.name, member.size).open("wb") as file:
                             shutil.copyfileobj(content, file)
     except (tarfile.TarError, zipfile.BadZipFile, zlib.error, EOFError, RuntimeError):
         raise KimbalError(f"`{archive.name}` is damaged, locked or not an archive", fix) from None

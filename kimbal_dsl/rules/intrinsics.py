@@ -1,8 +1,7 @@
-"""Processor instructions on words of bits, for use inside kernels.
+"""Bitset intrinsics: LLVM instructions on 64-bit words, for use inside kernels.
 
 Numba's own loops are vectorised for long arrays, and a set of rows is often a few words. These work on
-eight words at a time, with whatever vectors the processor has. Numba's cache does not notice a change
-here: after one, touch the files that import this.
+eight words at a time, with whatever vectors the compile target has.
 """
 
 from collections.abc import Callable
@@ -13,51 +12,61 @@ from llvmlite import ir
 from numba import extending, types
 from numba.core import cgutils
 
+from kimbal_dsl.core.cpu_target import target_features
+
 # A call leaves out the first parameter, which a type checker cannot know.
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
+# Words in a vector: 512 bits on every target, as LLVM splits it where registers are narrower.
 LANES = 8
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, LANES)
 _ZEROS = _VECTOR([0] * LANES)
 
 
-def _call(builder: Any, name: str, result: Any, *args: Any) -> Any:
-    kind = ir.FunctionType(result, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, kind, name), args)
+def _call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    """Emit a call of the LLVM intrinsic `name`."""
+    llvm_type = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, llvm_type, name), args)
 
 
-def _vector_at(builder: Any, words: Any, place: Any) -> Any:
-    return builder.bitcast(builder.gep(words, [place]), _VECTOR.as_pointer())
+def _vector_pointer(builder: Any, words: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(words, [index]), _VECTOR.as_pointer())
 
 
-def _load(builder: Any, words: Any, place: Any) -> Any:
-    return builder.load(_vector_at(builder, words, place), align=8)
+def _load_vector(builder: Any, words: Any, index: Any) -> Any:
+    return builder.load(_vector_pointer(builder, words, index), align=8)
 
 
-def _repeated(builder: Any, value: Any, times: int) -> Any:
+def _broadcast(builder: Any, value: Any, times: int) -> Any:
+    """Broadcast a scalar to a vector of that many."""
     single = builder.insert_element(ir.VectorType(value.type, times)(None), value, _WORD(0))
     return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), times)(None))
 
 
-def _data(context: Any, builder: Any, signature: Any, args: Any, position: int) -> Any:
+def _array_pointer(context: Any, builder: Any, signature: Any, args: Any, position: int) -> Any:
+    """The pointer to the first element of the array argument at `position`."""
     return context.make_array(signature.args[position])(context, builder, args[position]).data
 
 
 @intrinsic
 def popcount(_: Any, word: Any) -> Any:
+    """The number of set bits."""
     return types.int64(types.uint64), lambda context, builder, signature, args: builder.ctpop(args[0])
 
 
 @intrinsic
 def lowest_bit(_: Any, word: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+    """Count trailing zeros: the position of the lowest set bit, or 64 if there is none."""
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.cttz(args[0], cgutils.false_bit)
 
-    return types.int64(types.uint64), generate
+    return types.int64(types.uint64), codegen
 
 
 def _extract_plainly(word: np.uint64, mask: np.uint64) -> np.uint64:
+    """Parallel bit extract as a loop, for targets without BMI2."""
     one, packed, word = np.uint64(1), np.uint64(0), word & mask
     while word:
         packed |= one << np.uint64(popcount(mask & ~word & (word - one)))
@@ -67,107 +76,115 @@ def _extract_plainly(word: np.uint64, mask: np.uint64) -> np.uint64:
 
 @intrinsic
 def extract(_: Any, word: Any, mask: Any) -> Any:
-    """The bits of `word` under `mask`, packed together at the low end."""
+    """Parallel bit extract (PEXT): the bits of `word` under `mask`, packed together at the low end."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        if "+bmi2" in context.codegen().magic_tuple()[2]:
-            return _call(builder, "llvm.x86.bmi.pext.64", _WORD, *args)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        if "bmi2" in target_features():
+            return _call_llvm(builder, "llvm.x86.bmi.pext.64", _WORD, *args)
         return context.compile_internal(builder, _extract_plainly, signature, args)
 
-    return types.uint64(types.uint64, types.uint64), generate
+    return types.uint64(types.uint64, types.uint64), codegen
 
 
 @intrinsic
 def count_common(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
-    """The bits common to two runs of `size` words. It reads up to LANES words past each run.
+    """Popcount of the AND of the runs of `size` words at `words[first]` and `words[second]`.
 
-    It is quickest in `aligned` words, for runs that begin a multiple of LANES apart.
+    It reads up to LANES words past each run. It is quickest in `aligned` words, for runs that begin a
+    multiple of LANES apart.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        data, (first, second, size) = _data(context, builder, signature, args, 0), args[1:]
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data, (first, second, size) = _array_pointer(context, builder, signature, args, 0), args[1:]
 
-        def counts(place: Any) -> Any:
-            a, b = (_load(builder, data, builder.add(run, place)) for run in (first, second))
-            return _call(builder, f"llvm.ctpop.v{LANES}i64", _VECTOR, builder.and_(a, b))
+        def popcounts(index: Any) -> Any:
+            a, b = (_load_vector(builder, data, builder.add(run, index)) for run in (first, second))
+            return _call_llvm(builder, f"llvm.ctpop.v{LANES}i64", _VECTOR, builder.and_(a, b))
 
-        def first_counts(place: Any, words: Any) -> Any:
-            inside = builder.icmp_signed("<", _VECTOR(list(range(LANES))), _repeated(builder, words, LANES))
-            return builder.select(inside, counts(place), _ZEROS)
+        def masked_popcounts(index: Any, n_words: Any) -> Any:
+            inside = builder.icmp_signed(
+                "<", _VECTOR(list(range(LANES))), _broadcast(builder, n_words, LANES)
+            )
+            return builder.select(inside, popcounts(index), _ZEROS)
 
         total = cgutils.alloca_once(builder, _VECTOR)
         with builder.if_else(builder.icmp_signed("<=", size, _WORD(LANES))) as (short, long):
             with short:
-                builder.store(first_counts(_WORD(0), size), total)
+                builder.store(masked_popcounts(_WORD(0), size), total)
             with long:
                 head = builder.and_(builder.neg(first), _WORD(LANES - 1))
                 tail = builder.add(head, builder.and_(builder.sub(size, head), _WORD(-LANES)))
-                ends = first_counts(_WORD(0), head), first_counts(tail, builder.sub(size, tail))
+                ends = masked_popcounts(_WORD(0), head), masked_popcounts(tail, builder.sub(size, tail))
                 builder.store(builder.add(*ends), total)
-                with cgutils.for_range_slice(builder, head, tail, _WORD(LANES)) as (place, _):
-                    builder.store(builder.add(builder.load(total), counts(place)), total)
-        return _call(builder, f"llvm.vector.reduce.add.v{LANES}i64", _WORD, builder.load(total))
+                with cgutils.for_range_slice(builder, head, tail, _WORD(LANES)) as (index, _):
+                    builder.store(builder.add(builder.load(total), popcounts(index)), total)
+        return _call_llvm(builder, f"llvm.vector.reduce.add.v{LANES}i64", _WORD, builder.load(total))
 
-    return types.int64(words, types.int64, types.int64, types.int64), generate
+    return types.int64(words, types.int64, types.int64, types.int64), codegen
 
 
 @intrinsic
 def intersect(_: Any, seed: Any, block: Any, items: Any, begin: Any, end: Any, common: Any) -> Any:
-    """Set `common` to `seed` and each `block[item]` of `items[begin:end]`, and say if any bit is left.
+    """Set `common` to the AND of `seed` and each `block[item]` of `items[begin:end]`; True if any bit is set.
 
     `seed`, `common` and each row of `block` are LANES words.
     """
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        seed, block, items, common = (_data(context, builder, signature, args, i) for i in (0, 1, 2, 5))
-        left = cgutils.alloca_once_value(builder, _load(builder, seed, _WORD(0)))
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        seed, block, items, common = (
+            _array_pointer(context, builder, signature, args, i) for i in (0, 1, 2, 5)
+        )
+        product = cgutils.alloca_once_value(builder, _load_vector(builder, seed, _WORD(0)))
         with cgutils.for_range_slice(builder, args[3], args[4], _WORD(1)) as (k, _):
-            place = builder.mul(builder.sext(builder.load(builder.gep(items, [k])), _WORD), _WORD(LANES))
-            builder.store(builder.and_(builder.load(left), _load(builder, block, place)), left)
-        builder.store(builder.load(left), _vector_at(builder, common, _WORD(0)), align=8)
-        filled = builder.bitcast(builder.icmp_unsigned("!=", builder.load(left), _ZEROS), ir.IntType(LANES))
-        return builder.icmp_unsigned("!=", filled, filled.type(0))
+            index = builder.mul(builder.sext(builder.load(builder.gep(items, [k])), _WORD), _WORD(LANES))
+            builder.store(builder.and_(builder.load(product), _load_vector(builder, block, index)), product)
+        builder.store(builder.load(product), _vector_pointer(builder, common, _WORD(0)), align=8)
+        nonzero = builder.bitcast(
+            builder.icmp_unsigned("!=", builder.load(product), _ZEROS), ir.IntType(LANES)
+        )
+        return builder.icmp_unsigned("!=", nonzero, nonzero.type(0))
 
-    return types.boolean(seed, block, items, types.int64, types.int64, common), generate
+    return types.boolean(seed, block, items, types.int64, types.int64, common), codegen
 
 
 @intrinsic
 def within(_: Any, cells: Any, low: Any, high: Any) -> Any:
     """A word with a bit for each of 64 numbers, set where it is from `low` to `high`."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.VectorType(ir.DoubleType(), 64)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        llvm_type = ir.VectorType(ir.DoubleType(), 64)
         numbers = builder.load(
-            builder.bitcast(_data(context, builder, signature, args, 0), kind.as_pointer()), align=8
+            builder.bitcast(_array_pointer(context, builder, signature, args, 0), llvm_type.as_pointer()),
+            align=8,
         )
-        above = builder.fcmp_ordered(">=", numbers, _repeated(builder, args[1], 64))
-        below = builder.fcmp_ordered("<=", numbers, _repeated(builder, args[2], 64))
+        above = builder.fcmp_ordered(">=", numbers, _broadcast(builder, args[1], 64))
+        below = builder.fcmp_ordered("<=", numbers, _broadcast(builder, args[2], 64))
         return builder.bitcast(builder.and_(above, below), _WORD)
 
-    return types.uint64(cells, types.float64, types.float64), generate
+    return types.uint64(cells, types.float64, types.float64), codegen
 
 
 @intrinsic
-def at_least(_: Any, words: Any, first: Any, least: Any) -> Any:
-    """A word with a bit for each of the 64 words from `first` on, set where it is `least` or more."""
+def at_least(_: Any, words: Any, first: Any, minimum: Any) -> Any:
+    """A word with a bit for each of the 64 words from `first` on, set where it is `minimum` or more."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        kind = ir.VectorType(_WORD, 64)
-        start = builder.gep(_data(context, builder, signature, args, 0), [args[1]])
-        loaded = builder.load(builder.bitcast(start, kind.as_pointer()), align=8)
-        return builder.bitcast(builder.icmp_unsigned(">=", loaded, _repeated(builder, args[2], 64)), _WORD)
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        llvm_type = ir.VectorType(_WORD, 64)
+        start = builder.gep(_array_pointer(context, builder, signature, args, 0), [args[1]])
+        loaded = builder.load(builder.bitcast(start, llvm_type.as_pointer()), align=8)
+        return builder.bitcast(builder.icmp_unsigned(">=", loaded, _broadcast(builder, args[2], 64)), _WORD)
 
-    return types.uint64(words, types.int64, types.int64), generate
+    return types.uint64(words, types.int64, types.int64), codegen
 
 
 @intrinsic
-def prefetch(_: Any, array: Any, place: Any) -> Any:
-    """Start bringing an element into the cache. A place outside the array does no harm."""
+def prefetch(_: Any, array: Any, index: Any) -> Any:
+    """Start bringing an element into the cache. An index outside the array does no harm."""
 
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        element = builder.gep(_data(context, builder, signature, args, 0), [args[1]])
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        element = builder.gep(_array_pointer(context, builder, signature, args, 0), [args[1]])
         for_reading, keep_near, as_data = map(ir.IntType(32), (0, 3, 1))
         address = builder.bitcast(element, cgutils.voidptr_t)
-        _call(builder, "llvm.prefetch", ir.VoidType(), address, for_reading, keep_near, as_data)
+        _call_llvm(builder, "llvm.prefetch", ir.VoidType(), address, for_reading, keep_near, as_data)
 
-    return types.void(array, types.uint64), generate
+    return types.void(array, types.uint64), codegen

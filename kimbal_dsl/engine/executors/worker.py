@@ -1,4 +1,4 @@
-"""The program of a worker process. It reads a workload and then batches of tasks, and replies to each in turn.
+"""A worker process's program. It reads a workload and then batches of tasks, and replies to each in turn.
 
 Both ways are pickles, on standard input and output. It ends when its input does, so also with its parent.
 """
