@@ -25,24 +25,24 @@ from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.table import Schema, Table
 
-KNOWN = 0.2
+KNOWN_SHARE = 0.2
 CLASS_SHARES = (0.3, 0.25, 0.2, 0.15, 0.1)
 
 
-def planted(nodes: int, homophily: float = 0.4) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def planted_partition(nodes: int, homophily: float = 0.4) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Labels, and the ends of ten links a node, of which `homophily` stay in a class by design."""
     rng = np.random.default_rng(0)
     y = rng.choice(len(CLASS_SHARES), nodes, p=CLASS_SHARES).astype(np.int32)
     sources, targets = rng.integers(nodes, size=(2, 10 * nodes), dtype=np.int32)
     by_class, sizes = np.argsort(y), np.bincount(y)
     inside = rng.random(len(sources)) < homophily
-    own = y[sources[inside]]
-    targets[inside] = by_class[(np.cumsum(sizes) - sizes)[own] + rng.integers(sizes[own])]
+    source_labels = y[sources[inside]]
+    targets[inside] = by_class[(np.cumsum(sizes) - sizes)[source_labels] + rng.integers(sizes[source_labels])]
     return y, sources[sources != targets], targets[sources != targets]
 
 
 def synthetic(nodes: int, homophily: float) -> Graph:
-    y, sources, targets = planted(nodes, homophily)
+    y, sources, targets = planted_partition(nodes, homophily)
     links = Sparse.of(sparse.coo_array((np.ones(len(sources)), (sources, targets)), (nodes, nodes)))
     schema = Schema((), "class", tuple("abcde"), 0)
     return Graph(
@@ -56,20 +56,20 @@ def cora() -> Graph:
     return Graph(dataset.table, dataset.links)
 
 
-def ours(name: str, graph: Graph, *, afresh: bool = False) -> np.ndarray:
-    """`afresh` starts from the directed links, where a later fold finds them made symmetric already."""
-    graph = Graph(graph.nodes, replace(graph.network) if afresh else graph.network)
+def kimbal_labels(name: str, graph: Graph, *, uncached: bool = False) -> np.ndarray:
+    """`uncached` starts from the directed links, where a later fold finds them made symmetric already."""
+    graph = Graph(graph.nodes, replace(graph.network) if uncached else graph.network)
     return Step.of("fit", name)(graph, Context()).labels
 
 
-def diffusion(graph: Graph, adjacency: sparse.csr_matrix | None) -> np.ndarray:
+def sknetwork_labels(graph: Graph, adjacency: sparse.csr_matrix | None) -> np.ndarray:
     from sknetwork.classification import DiffusionClassifier
 
-    adjacency = symmetric(graph) if adjacency is None else adjacency
+    adjacency = symmetric_adjacency(graph) if adjacency is None else adjacency
     return DiffusionClassifier().fit_predict(adjacency, graph.y)[graph.unknown]
 
 
-def symmetric(graph: Graph) -> sparse.csr_matrix:
+def symmetric_adjacency(graph: Graph) -> sparse.csr_matrix:
     links = graph.network.links.matrix
     return sparse.csr_matrix(links + links.T)
 
@@ -77,13 +77,13 @@ def symmetric(graph: Graph) -> sparse.csr_matrix:
 def networkx_peer(graph: Graph) -> Callable[[str], np.ndarray]:
     import networkx as nx
 
-    built = nx.from_scipy_sparse_array(symmetric(graph))
+    built = nx.from_scipy_sparse_array(symmetric_adjacency(graph))
     nx.set_node_attributes(built, {int(node): int(graph.y[node]) for node in graph.known}, "label")
     return lambda name: np.array(getattr(nx.node_classification, name)(built))[graph.unknown]
 
 
-def accuracies(truth: np.ndarray, mine: np.ndarray, theirs: np.ndarray) -> str:
-    return f"accuracy {np.mean(mine == truth):.4f} against {np.mean(theirs == truth):.4f}"
+def accuracies(truth: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> str:
+    return f"accuracy {np.mean(ours == truth):.4f} against {np.mean(theirs == truth):.4f}"
 
 
 def cases() -> Iterator[Case]:
@@ -97,23 +97,23 @@ def cases() -> Iterator[Case]:
     }
     for name, make in inputs.items():
         whole = make()
-        graph = whole.knowing(np.flatnonzero(np.random.default_rng(1).random(len(whole)) < KNOWN))
+        graph = whole.knowing(np.flatnonzero(np.random.default_rng(1).random(len(whole)) < KNOWN_SHARE))
         agree = partial(accuracies, whole.y[graph.unknown])
         peer = "scikit-network diffusion"
         yield Case(
             "wvrn",
             name,
-            partial(ours, "wvrn", graph),
+            partial(kimbal_labels, "wvrn", graph),
             peer,
-            partial(diffusion, graph, symmetric(graph)),
+            partial(sknetwork_labels, graph, symmetric_adjacency(graph)),
             agree,
         )
         yield Case(
             "wvrn from directed links",
             name,
-            partial(ours, "wvrn", graph, afresh=True),
+            partial(kimbal_labels, "wvrn", graph, uncached=True),
             peer,
-            partial(diffusion, graph, None),
+            partial(sknetwork_labels, graph, None),
             agree,
         )
         if len(graph) <= 200_000 and "weaker" not in name:
@@ -125,7 +125,7 @@ def cases() -> Iterator[Case]:
                 yield Case(
                     method,
                     name,
-                    partial(ours, method, graph, afresh=True),
+                    partial(kimbal_labels, method, graph, uncached=True),
                     "NetworkX",
                     partial(run_peer, theirs),
                     agree,
@@ -134,14 +134,14 @@ def cases() -> Iterator[Case]:
 
 def write_files(folder: Path, nodes: int, words: int) -> None:
     """A fifth of the nodes are labelled. A tenth of each node's words are typical of its class."""
-    y, sources, targets = planted(nodes)
+    y, sources, targets = planted_partition(nodes)
     rng = np.random.default_rng(1)
     frame = pd.DataFrame({"id": np.arange(nodes)})
     if words:
         codes = rng.zipf(1.2, (nodes, words)) % 20_000
         codes = np.where(rng.random(codes.shape) < 0.1, codes // 5 * 5 + y[:, None], codes)
         frame["text"] = [" ".join(f"w{code}" for code in row) for row in codes.tolist()]
-    frame["class"] = np.where(rng.random(nodes) < KNOWN, np.array(list("abcde"))[y], "")
+    frame["class"] = np.where(rng.random(nodes) < KNOWN_SHARE, np.array(list("abcde"))[y], "")
     frame.to_csv(folder / "nodes.csv", index=False)
     pd.DataFrame({"source": sources, "target": targets}).to_csv(folder / "links.csv", index=False)
 
@@ -162,9 +162,9 @@ def scale() -> None:
                 child = subprocess.Popen(
                     command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL
                 )
-                _, status, used = os.wait4(child.pid, 0)
+                _, status, usage = os.wait4(child.pid, 0)
                 assert status == 0, spec
-                seconds, peak = used.ru_utime + used.ru_stime, used.ru_maxrss / 2**20
+                seconds, peak = usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 2**20
                 print(
                     f"| {method} | {nodes:,} | {10 * nodes:,} | {words} | {seconds:.1f} | {peak:.2f} |",
                     flush=True,

@@ -18,7 +18,7 @@ from pyarc import CBA, TransactionDB
 import kimbal_dsl as kim
 from benchmarks.harness import DATA, Case, best_time, report, whole_process
 
-# The file, the least count and the greatest length. Each setting gives 100,000 rules or more.
+# The file, mincount and maxlen. Each setting gives 100,000 rules or more.
 SETTINGS = [
     ("mushroom.csv", 813, None),
     ("mushroom.csv", 82, 5),
@@ -39,7 +39,7 @@ SETTINGS = [
 ]
 # No setting at 60% gives that many on nursery.
 MINCONF = {"nursery.csv.gz": 51}
-# The file, minsup and the greatest length.
+# The file, minsup and maxlen.
 CBA_SETTINGS = [
     ("papers/breast.csv", 0.01, 5),
     ("papers/german.csv", 0.05, 4),
@@ -47,25 +47,26 @@ CBA_SETTINGS = [
 ]
 
 
-def baskets(rows: int = 20_000, goods: int = 400, size: int = 12) -> pd.DataFrame:
+def make_baskets(rows: int = 20_000, goods: int = 400, size: int = 12) -> pd.DataFrame:
     """Each row holds about `size` of the goods, a few of which are common. The other cells are empty."""
     rng = np.random.default_rng(0)
     y, shares = rng.random(rows) < 0.3, np.arange(1, goods + 1) ** -0.6
     shares *= size / shares.sum()
-    held = rng.random((rows, goods)) < np.where(
+    present = rng.random((rows, goods)) < np.where(
         y[:, None], 0.7 * shares + 0.3 * rng.permutation(shares), shares
     )
-    return pd.DataFrame(np.where(held, 1.0, np.nan)).add_prefix("good").assign(y=y.astype(int))
+    return pd.DataFrame(np.where(present, 1.0, np.nan)).add_prefix("good").assign(y=y.astype(int))
 
 
-def ours(frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int) -> int:
+def kimbal_rule_count(frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int) -> int:
     spec = f"discretize none | mine car(mincount={count}, minconf={minconf}%, maxlen={maxlen or 'auto'})"
     return len(kim.estimator(spec).fit(frame.iloc[:, :-1], frame.iloc[:, -1]).rules_)
 
 
-def quicker_peer(
+def fastest_pyfim(
     frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int
 ) -> tuple[str, Callable[[], int]]:
+    """The name of the faster of pyfim's eclat and fpgrowth here, and a call that counts its rules."""
     rows = [[f"{i}={cell}" for i, cell in enumerate(row) if cell == cell] for row in frame.itertuples(False)]
     sides = {None: "a"} | dict.fromkeys((row[-1] for row in rows), "c")
     longest = (maxlen or frame.shape[1]) + 1
@@ -78,31 +79,32 @@ def quicker_peer(
     return f"pyfim {name}", partial(mine, name)
 
 
-def same_count(ours: int, theirs: int) -> str:
+def check_same_count(ours: int, theirs: int) -> str:
     if ours != theirs:
         raise AssertionError(f"kimbal found {ours:,} rules and pyfim {theirs:,}")
     return f"{ours:,} rules from both"
 
 
-def our_cba(frame: pd.DataFrame, minsup: float, maxlen: int) -> float:
+def kimbal_cba(frame: pd.DataFrame, minsup: float, maxlen: int) -> float:
+    """Fit CBA and return its training accuracy."""
     X, y = frame.iloc[:, :-1], frame.iloc[:, -1]
     model = kim.estimator(f"discretize none | mine car(minsup={minsup}, maxlen={maxlen}) | prune coverage")
     return (model.fit(X, y).predict(X) == y).mean()
 
 
-def their_cba(frame: pd.DataFrame, minsup: float, maxlen: int) -> float:
+def pyarc_cba(frame: pd.DataFrame, minsup: float, maxlen: int) -> float:
     rows = TransactionDB.from_DataFrame(frame, unique_transactions=True)
     return CBA(minsup, 0.6, maxlen + 1).fit(rows).rule_model_accuracy(rows)
 
 
-def as_accurate(ours: float, theirs: float) -> str:
+def check_accuracy(ours: float, theirs: float) -> str:
     """Ties in rank break differently, so the lists need not be the same."""
     if ours < theirs - 0.01:
         raise AssertionError(f"kimbal got {ours:.1%} of the training rows right and pyARC {theirs:.1%}")
     return f"{ours:.1%} and {theirs:.1%} of the training rows right"
 
 
-def by_command(spec: str) -> None:
+def run_command(spec: str) -> None:
     with tempfile.TemporaryDirectory() as folder:
         whole_process(["-m", "kimbal_dsl", "run", "--jobs=1", "-e", spec], Path(folder))
 
@@ -111,13 +113,13 @@ def cba_cases() -> Iterator[Case]:
     for file, minsup, maxlen in CBA_SETTINGS:
         job = (pd.read_csv(DATA / file).drop(columns="id", errors="ignore").dropna(), minsup, maxlen)
         name = f"{Path(file).stem}, minsup {minsup:.0%}, maxlen {maxlen}"
-        yield Case("CBA", name, partial(our_cba, *job), "pyARC", partial(their_cba, *job), as_accurate)
+        yield Case("CBA", name, partial(kimbal_cba, *job), "pyARC", partial(pyarc_cba, *job), check_accuracy)
 
 
 def sweep_cases() -> Iterator[Case]:
     for data in ("breast", "german"):
         spec = f"data {data} | discretize none | mine car(minsup={{}}) | eval gmean cv=10 runs=5"
-        for how, run in (("`kim.run`", partial(kim.run, jobs=1)), ("the command", by_command)):
+        for how, run in (("`kim.run`", partial(kim.run, jobs=1)), ("the command", run_command)):
             sweep, lowest = (partial(run, spec.format(minsup)) for minsup in ("[10%, 5%, 3%, 1%]", "1%"))
             yield Case(
                 f"Sweep of minsup, by {how}", f"{data}, 10% to 1%", sweep, "kimbal at 1% alone", lowest
@@ -134,10 +136,16 @@ def mining_cases() -> Iterator[Case]:
     for file, count, maxlen in SETTINGS:
         job = (pd.read_csv(DATA / "mining" / file), count, maxlen, MINCONF.get(file, 60))
         name = f"{file.partition('.')[0]}, mincount {count:,}" + (f", maxlen {maxlen}" if maxlen else "")
-        yield Case("Rule mining", name, partial(ours, *job), *quicker_peer(*job), same_count)
-    job = (baskets(), 5, None, 60)
+        yield Case(
+            "Rule mining", name, partial(kimbal_rule_count, *job), *fastest_pyfim(*job), check_same_count
+        )
+    job = (make_baskets(), 5, None, 60)
     yield Case(
-        "Mining baskets", "20,000 × 400, 97% empty", partial(ours, *job), *quicker_peer(*job), same_count
+        "Mining baskets",
+        "20,000 × 400, 97% empty",
+        partial(kimbal_rule_count, *job),
+        *fastest_pyfim(*job),
+        check_same_count,
     )
 
 

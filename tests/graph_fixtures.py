@@ -24,7 +24,7 @@ def archives(shared, tmp_path_factory):
 def _graph(links, y, words=None):
     y = np.asarray(y)
     words = Sparse.empty(len(y)) if words is None else Sparse.of(sparse.csr_array(words))
-    vocabulary = tuple(f"w{at}" for at in range(words.width))
+    vocabulary = tuple(f"w{index}" for index in range(words.width))
     network = Network(
         tuple(map(str, range(len(y)))), Sparse.of(sparse.csr_array(links)), True, words, vocabulary
     )
@@ -40,7 +40,7 @@ def graph_of():
 
 @pytest.fixture(scope="session")
 def planted():
-    """A graph with a fifth of its labels known, and all the labels.
+    """A planted-partition graph with a fifth of its labels known, and all the labels.
 
     `homophily` of the links lead to the class `shift` further on; `telling` of the words follow the class.
     """
@@ -49,10 +49,10 @@ def planted():
         rng, classes = np.random.default_rng(seed), len(shares)
         y = rng.choice(classes, nodes, p=shares)
         sources, targets = rng.integers(nodes, size=(2, degree * nodes))
-        designed = rng.random(len(sources)) < homophily
+        follows_class = rng.random(len(sources)) < homophily
         for label in range(classes):
-            own = designed & (y[sources] == label)
-            targets[own] = rng.choice(np.flatnonzero(y == (label + shift) % classes), own.sum())
+            rewired = follows_class & (y[sources] == label)
+            targets[rewired] = rng.choice(np.flatnonzero(y == (label + shift) % classes), rewired.sum())
         ends = sources[sources != targets], targets[sources != targets]
         links = sparse.coo_array((rng.integers(1, 4, len(ends[0])), ends), (nodes, nodes))
         codes = rng.integers(30 * classes, size=(nodes, 15))
@@ -66,6 +66,6 @@ def planted():
 @pytest.fixture(scope="session")
 def fit():
     registry()
-    return lambda graph, name, context=None, **given: Step.of("fit", name, **given)(
+    return lambda graph, name, context=None, **parameters: Step.of("fit", name, **parameters)(
         graph, context or Context()
     )

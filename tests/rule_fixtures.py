@@ -11,17 +11,19 @@ def table_of():
 
     def encode(columns):
         frame = pd.DataFrame(columns)
-        described, cells = [], []
+        schema_columns, cells = [], []
         for name, values in frame.iloc[:, :-1].items():
             if values.dtype.kind in "if":
-                described.append(Column(name))
+                schema_columns.append(Column(name))
                 cells.append(values.to_numpy(float))
             else:
                 codes, categories = pd.factorize(values, sort=True)
-                described.append(Column(name, tuple(categories)))
+                schema_columns.append(Column(name, tuple(categories)))
                 cells.append(np.where(codes < 0, np.nan, codes))
         y, classes = pd.factorize(frame.iloc[:, -1], sort=True)
-        return Table.of(np.array(cells).T, y, Schema(tuple(described), "class", tuple(map(str, classes)), 0))
+        return Table.of(
+            np.array(cells).T, y, Schema(tuple(schema_columns), "class", tuple(map(str, classes)), 0)
+        )
 
     return encode
 

@@ -1,1 +1,1 @@
-"""Linked data as methods see it: sparse links, neighbour relations and their statistics."""
+"""Linked data as methods see it: sparse links, neighbor relations and their statistics."""

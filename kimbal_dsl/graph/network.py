@@ -13,14 +13,19 @@ from kimbal_dsl.table import Column, Schema, Table
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_MOST_WORD_COLUMNS = 4_000
-_MOST_WORD_CELLS = 100_000_000
+# Bounds on the dense table of word counts that table methods get: 800 MB at most.
+_MAX_WORD_COLUMNS = 4_000
+_MAX_WORD_CELLS = 100_000_000
 
 
 @stored("sparse")
 @dataclass(frozen=True, eq=False)
 class Sparse:
-    """Compressed rows of positive numbers, in the one layout that kernels take."""
+    """A CSR matrix of positive numbers, in the one set of types that kernels take.
+
+    `starts`, `columns` and `values` are SciPy's `indptr` (int32), `indices` (int32) and `data` (float32).
+    `width` is the number of columns.
+    """
 
     starts: np.ndarray
     columns: np.ndarray
@@ -29,23 +34,25 @@ class Sparse:
 
     @classmethod
     def of(cls, matrix: Any) -> Self:
-        rows = matrix.tocsr()
+        """From any SciPy sparse matrix."""
+        csr = matrix.tocsr()
         return cls(
-            rows.indptr.astype(np.int32, copy=False),
-            rows.indices.astype(np.int32, copy=False),
-            rows.data.astype(np.float32, copy=False),
-            rows.shape[1],
+            csr.indptr.astype(np.int32, copy=False),
+            csr.indices.astype(np.int32, copy=False),
+            csr.data.astype(np.float32, copy=False),
+            csr.shape[1],
         )
 
     @classmethod
-    def empty(cls, rows: int) -> Self:
-        return cls(np.zeros(rows + 1, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32), 0)
+    def empty(cls, n_rows: int) -> Self:
+        return cls(np.zeros(n_rows + 1, np.int32), np.zeros(0, np.int32), np.zeros(0, np.float32), 0)
 
     def __len__(self) -> int:
         return len(self.starts) - 1
 
     @property
     def arrays(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """`indptr`, `indices` and `data`, to pass to a kernel."""
         return self.starts, self.columns, self.values
 
     @property
@@ -69,11 +76,13 @@ class Sparse:
 @stored("network")
 @dataclass(frozen=True, eq=False)
 class Network:
-    """`ids` and the rows of `words` go with the table's rows. Nothing here depends on a label to predict.
+    """The links and words of a table's nodes. Nothing here depends on a label to predict.
 
-    `links` has a row for each source and a column for each target. Past the table's nodes it goes on with
-    those of ignored classes, which only carry links. Unless `directed`, it is symmetric. `attributes` keeps,
-    for export, the nodes' columns that the table lacks: the bytes of their cells, and the cells' bounds.
+    - `ids`: the nodes' names, in the order of the table's rows.
+    - `links`: the adjacency matrix, sources by targets, symmetric unless `directed`. Past the table's nodes
+      it goes on with those of ignored classes, which only carry links.
+    - `words`: the document-term matrix, (n_nodes, len(vocabulary)).
+    - `attributes`: for export, each node column that the table lacks, as its cells' bytes and their offsets.
     """
 
     ids: tuple[str, ...]
@@ -87,41 +96,41 @@ class Network:
         return len(self.ids)
 
     def arrays(self) -> list[np.ndarray]:
+        """All its content as arrays, for hashing."""
         texts = "\0".join([str(self.directed), *self.ids, *self.vocabulary, *self.attributes])
-        names, kept = (
-            np.frombuffer(texts.encode(errors="replace"), np.uint8),
-            chain(*self.attributes.values()),
-        )
-        return [names, *self.links.arrays, *self.words.arrays, *kept]
+        names = np.frombuffer(texts.encode(errors="replace"), np.uint8)
+        return [names, *self.links.arrays, *self.words.arrays, *chain(*self.attributes.values())]
 
     def cells_of(self, attribute: str) -> list[str]:
-        letters, ends = self.attributes[attribute]
-        text = letters.tobytes()
-        return [text[start:stop].decode(errors="replace") for start, stop in pairwise(ends.tolist())]
+        """One attribute's text for each node."""
+        data, offsets = self.attributes[attribute]
+        text = data.tobytes()
+        return [text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets.tolist())]
 
     @cached_property
     def usual_weight(self) -> float:
-        """What one link weighs, in whatever unit the weights have."""
+        """The median link weight, which stands for one link in whatever unit the weights have."""
         return float(np.quantile(self.links.values, 0.5, method="lower")) if len(self.links.values) else 1.0
 
     @cached_property
     def derived(self) -> dict[Any, Any]:
-        """What has been worked out from it, kept so that folds and pipelines need not do so again."""
+        """A cache of what is computed from the network, shared by folds and pipelines, and never pickled."""
         return {}
 
     def __getstate__(self) -> dict[str, Any]:
-        return {one.name: getattr(self, one.name) for one in fields(self)}
+        return {entry.name: getattr(self, entry.name) for entry in fields(self)}
 
     @cached_property
     def word_columns(self) -> np.ndarray:
         """The words that table methods get: the commonest, as many as a dense table can hold."""
-        most = min(_MOST_WORD_COLUMNS, _MOST_WORD_CELLS // len(self))
-        spread = np.bincount(self.words.columns, minlength=self.words.width)
-        return np.sort(np.argsort(-spread, kind="stable")[:most])
+        max_columns = min(_MAX_WORD_COLUMNS, _MAX_WORD_CELLS // len(self))
+        document_frequency = np.bincount(self.words.columns, minlength=self.words.width)
+        return np.sort(np.argsort(-document_frequency, kind="stable")[:max_columns])
 
     def schema_with_words(self, schema: Schema) -> Schema:
+        """The schema with a column for each of `word_columns`, renamed where its name is taken."""
         taken = {schema.target, *(column.name for column in schema.columns)}
-        words = (self.vocabulary[at] for at in self.word_columns)
+        words = (self.vocabulary[index] for index in self.word_columns)
         added = (Column(f"{word} (word)" if word in taken else word) for word in words)
         return replace(schema, columns=(*schema.columns, *added))
 
@@ -129,11 +138,11 @@ class Network:
         """The table of nodes, with a column of counts for each of `word_columns`."""
         if not self.vocabulary:
             return table
-        own = table.X.shape[1]
-        X = np.zeros((len(table), own + len(self.word_columns)))
-        X[:, :own] = table.X
+        n_columns = table.X.shape[1]
+        X = np.zeros((len(table), n_columns + len(self.word_columns)))
+        X[:, :n_columns] = table.X
         counts = self.words.matrix[:, self.word_columns].tocoo()
-        X[counts.row, counts.col + own] = counts.data
+        X[counts.row, counts.col + n_columns] = counts.data
         return replace(table, X=X, schema=self.schema_with_words(table.schema))
 
     def check(self) -> None:

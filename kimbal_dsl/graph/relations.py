@@ -1,4 +1,8 @@
-"""The four ways in which links make nodes neighbours."""
+"""The four kinds of link, which say what nodes are neighbors.
+
+With A the adjacency matrix and S = A + Aᵀ, `direct` is S, `cocite` AᵀA (co-citation), `coupling` AAᵀ
+(bibliographic coupling) and `two_step` S².
+"""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,47 +11,49 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kimbal_dsl.graph.network import Network, Sparse
-from kimbal_dsl.graph.sparse_ops import components, multiply
+from kimbal_dsl.graph.sparse_ops import connected_components, multiply
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 KINDS = ("direct", "cocite", "coupling", "two_step")
+# What is left of a sum, as a share of the diagonal term taken out, is rounding error below this.
+_CANCELLATION = 1e-13
 
 
 @dataclass(frozen=True, eq=False)
 class Relation:
-    """A symmetric matrix of weights between nodes, with nothing on its diagonal.
+    """A symmetric weight matrix W between nodes, with a zero diagonal.
 
-    Without `members`, `ties` is that matrix. With them, nodes are neighbours through shared hubs: `ties`
-    gives each node's hubs, `members` is its transpose, and the matrix is their product less the diagonal.
-    That product is never built, since one hub of 50,000 members would fill it with 2.5 billion weights.
+    Without `members`, `adjacency` is W. With them, nodes are neighbors through shared hubs: `adjacency` is
+    (n_nodes, n_hubs), `members` is its transpose, and W is their product less the diagonal. That product is
+    never built, since one hub of 50,000 members would fill it with 2.5 billion weights.
     """
 
-    ties: Sparse
+    adjacency: Sparse
     members: Sparse | None = None
 
     def __len__(self) -> int:
-        return len(self.ties)
+        return len(self.adjacency)
 
     @property
     def precision(self) -> type[np.floating]:
-        """Taking the diagonal out of a product cancels digits, so hubs need double precision."""
+        """The dtype to compute in. Subtracting the diagonal cancels digits, so hubs need float64."""
         return np.float32 if self.members is None else np.float64
 
     @cached_property
     def _diagonal(self) -> np.ndarray:
-        return self.ties.matrix.astype(np.float64).power(2).sum(1)[:, None]
+        return self.adjacency.matrix.astype(np.float64).power(2).sum(1)[:, None]
 
     def times(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
-        """For each node, or each of `rows`, the weighted sum of its neighbours' rows of `values`."""
+        """`W[rows] @ values`: each node's weighted sum of its neighbors' rows of `values` (n_nodes, k)."""
         if self.members is None:
-            return multiply(self.ties, values, rows)
+            return multiply(self.adjacency, values, rows)
         values = values.astype(np.float64, copy=False)
-        sums = multiply(self.ties, multiply(self.members, values), rows)
-        own = self._diagonal * values if rows is None else self._diagonal[rows] * values.take(rows, 0)
-        sums -= own
-        sums[np.abs(sums) <= 1e-13 * np.abs(own)] = 0
+        sums = multiply(self.adjacency, multiply(self.members, values), rows)
+        self_terms = self._diagonal * values if rows is None else self._diagonal[rows] * values.take(rows, 0)
+        sums -= self_terms
+        sums[np.abs(sums) <= _CANCELLATION * np.abs(self_terms)] = 0
         return sums
 
     @cached_property
@@ -57,21 +63,19 @@ class Relation:
     @cached_property
     def components(self) -> np.ndarray:
         """For each node, the first node of its connected component."""
-        return (
-            components(self.ties, len(self), star=True)
-            if self.members is None
-            else components(self.members, len(self), star=False)
-        )
+        if self.members is None:
+            return connected_components(self.adjacency, len(self), rows_are_nodes=True)
+        return connected_components(self.members, len(self), rows_are_nodes=False)
 
-    def reached_from(self, known: np.ndarray) -> np.ndarray:
+    def reachable_from(self, known: np.ndarray) -> np.ndarray:
         """Whether a path leads to each node from one that the mask `known` marks."""
         seeded = np.zeros(len(self), np.bool_)
         seeded[self.components[known]] = True
         return seeded[self.components]
 
     def neighbours(self, node: int) -> tuple[np.ndarray, np.ndarray]:
-        """One node's neighbours and their weights, heaviest first."""
-        row = self.ties.matrix[[node]]
+        """One node's neighbors and their weights, heaviest first."""
+        row = self.adjacency.matrix[[node]]
         if self.members is not None:
             row = row.astype(np.float64) @ self.members.matrix
         others = np.flatnonzero(row.indices != node)
@@ -80,26 +84,27 @@ class Relation:
 
 
 def relation_of(network: Network, kind: str) -> Relation:
-    """Nodes of an ignored class are no one's neighbours, but they do serve as hubs."""
+    """The cached relation of this kind. Nodes of an ignored class serve as hubs, but not as neighbors."""
     if not network.directed and kind != "direct":
         kind = "two_step"
     if kind not in network.derived:
-        network.derived[kind] = _build(network, kind)
+        network.derived[kind] = _build_relation(network, kind)
     return network.derived[kind]
 
 
-def _build(network: Network, kind: str) -> Relation:
+def _build_relation(network: Network, kind: str) -> Relation:
     links = network.links.matrix
     if kind == "coupling":
         links = links.T.tocsr()
     elif kind != "cocite" and network.directed:
         links = links + links.T
-    nodes = len(network)
-    if nodes < links.shape[0]:
-        links = links[:nodes, :nodes] if kind == "direct" else links[:, :nodes]
-    return Relation(Sparse.of(links)) if kind == "direct" else _through_hubs(links)
+    n_nodes = len(network)
+    if n_nodes < links.shape[0]:
+        links = links[:n_nodes, :n_nodes] if kind == "direct" else links[:, :n_nodes]
+    return Relation(Sparse.of(links)) if kind == "direct" else _hub_relation(links)
 
 
-def _through_hubs(members: "csr_array") -> Relation:
+def _hub_relation(members: "csr_array") -> Relation:
+    """The relation of sharing a hub, from (n_hubs, n_nodes). Hubs that join no two nodes are dropped."""
     members = members[np.flatnonzero(np.diff(members.indptr) > 1)]
     return Relation(Sparse.of(members.T), Sparse.of(members))

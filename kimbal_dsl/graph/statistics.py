@@ -1,4 +1,4 @@
-"""A graph in figures: components, isolated nodes, and how far each kind of link follows the labels."""
+"""Graph statistics: connected components, isolated nodes, and the homophily of each kind of link."""
 
 from typing import Any
 
@@ -10,15 +10,19 @@ from kimbal_dsl.table import Table
 
 
 def describe(network: Network, table: Table) -> dict[str, Any]:
-    """JSON values. `chance` is the agreement of two labelled nodes drawn at random."""
+    """The graph's statistics, as JSON values.
+
+    `chance` is the agreement of two labeled nodes drawn at random. `best` is the kind of link with the most
+    agreement above chance, times the nodes that it links.
+    """
     known = np.flatnonzero(table.y >= 0)
     labels = np.zeros((len(table), len(table.schema.classes)))
     labels[known, table.y[known]] = 1
-    kinds = {kind: _figures(relation_of(network, kind), labels, known) for kind in KINDS}
+    kinds = {kind: _relation_statistics(relation_of(network, kind), labels, known) for kind in KINDS}
     counts = table.class_counts.astype(float)
     chance = float(counts @ (counts - 1) / (len(known) * (len(known) - 1)))
 
-    def promise(kind: str) -> float:
+    def usefulness(kind: str) -> float:
         return ((kinds[kind]["agreement"] or 0) - chance) * (len(table) - kinds[kind]["isolated"])
 
     return {
@@ -32,18 +36,21 @@ def describe(network: Network, table: Table) -> dict[str, Any]:
         "isolated": kinds["direct"]["isolated"],
         "kinds": kinds,
         "chance": chance,
-        "best": max(KINDS, key=promise),
+        "best": max(KINDS, key=usefulness),
     }
 
 
-def _figures(relation: Relation, labels: np.ndarray, known: np.ndarray) -> dict[str, Any]:
-    """`agreement` is the share of the weight between labelled nodes that joins equal labels."""
-    around = relation.times(labels, known)
-    total = around.sum()
+def _relation_statistics(relation: Relation, labels: np.ndarray, known: np.ndarray) -> dict[str, Any]:
+    """Component sizes, and `agreement`: edge homophily, by weight, among labeled nodes.
+
+    `labels` is one-hot, (n_nodes, n_classes), and zero for nodes that are not `known`.
+    """
+    tallies = relation.times(labels, known)
+    total = tallies.sum()
     sizes = np.bincount(relation.components)
     return {
         "components": int(np.count_nonzero(sizes)),
         "largest": int(sizes.max()),
         "isolated": int(np.count_nonzero(sizes == 1)),
-        "agreement": float((around * labels[known]).sum() / total) if total else None,
+        "agreement": float((tallies * labels[known]).sum() / total) if total else None,
     }

@@ -18,7 +18,7 @@ F = TypeVar("F", bound=Callable[..., Any])
 #   items      a table with its conditions     rules      mined rules with their training rows
 #   graph      a table of nodes with links     model      a Model, which ends the pipeline
 #   labelling  a class for every node, which also ends it
-_FLOW = {
+_VERB_TYPES = {
     "links": ("graph", "graph"),
     "reduce": ("table", "transform"),
     "resample": ("table", "table"),
@@ -28,12 +28,15 @@ _FLOW = {
     "vote": ("rules", "model"),
     "fit": ("table", "model"),
 }
-METHOD_VERBS = tuple(_FLOW)
+METHOD_VERBS = tuple(_VERB_TYPES)
+# Methods by verb, then by name. It is complete only after `registry()`.
 DECLARED: dict[str, dict[str, "Method"]] = {verb: {} for verb in METHOD_VERBS}
 
 
 @dataclass(frozen=True, eq=False)
 class Method:
+    """One declared method: its function, the kinds of input that it `takes`, and the kind that it `gives`."""
+
     verb: str
     name: str
     function: Callable[..., Any]
@@ -48,10 +51,12 @@ class Method:
 
     @property
     def text(self) -> str:
+        """The help text, which is the function's docstring."""
         return inspect.getdoc(self.function) or ""
 
     @property
     def summary(self) -> str:
+        """The first paragraph of the help, on one line."""
         return " ".join(self.text.partition("\n\n")[0].split())
 
 
@@ -71,15 +76,15 @@ def method(
     """
 
     def declare(function: F) -> F:
-        called = name or function.__name__
-        usual_input, usual_output = _FLOW[verb]
-        DECLARED[verb][called] = Method(
+        method_name = name or function.__name__
+        default_input, default_output = _VERB_TYPES[verb]
+        DECLARED[verb][method_name] = Method(
             verb,
-            called,
+            method_name,
             function,
-            takes or (usual_input,),
-            gives or usual_output,
-            example or f"{verb} {called}",
+            takes or (default_input,),
+            gives or default_output,
+            example or f"{verb} {method_name}",
             verify,
         )
         return function
@@ -96,11 +101,11 @@ class Step:
     values: tuple[tuple[str, Any], ...]
 
     @classmethod
-    def of(cls, verb: str, name: str, /, **given: Any) -> "Step":
+    def of(cls, verb: str, name: str, /, **arguments: Any) -> "Step":
         """A step with defaults for whatever is not given."""
         values = []
         for parameter in DECLARED[verb][name].parameters.values():
-            value = given.get(parameter.name, parameter.default)
+            value = arguments.get(parameter.name, parameter.default)
             if isinstance(parameter.kind, Nested) and isinstance(value, str):
                 value = value if value in parameter.kind.words else cls.of(parameter.kind.verb, value)
             values.append((parameter.name, value))
@@ -112,6 +117,7 @@ class Step:
 
     @property
     def keywords(self) -> dict[str, Any]:
+        """The values by Python keyword, such as `class_` for the parameter `class`."""
         parameters = self.method.parameters
         return {parameters[name].keyword: value for name, value in self.values}
 
@@ -120,8 +126,8 @@ class Step:
         if self.method.verify:
             self.method.verify(schema, **self.keywords)
 
-    def __call__(self, given: Any, context: "Context") -> Any:
-        return self.method.function(given, context, **self.keywords)
+    def __call__(self, data: Any, context: "Context") -> Any:
+        return self.method.function(data, context, **self.keywords)
 
 
 @dataclass
@@ -151,5 +157,6 @@ class Context:
         return np.random.default_rng(self.seed)
 
     def note(self, sentence: str) -> None:
+        """Tell the user something, once."""
         if sentence not in self.notes:
             self.notes.append(sentence)

@@ -21,7 +21,7 @@ def registry() -> dict[str, dict[str, Method]]:
     for module in pkgutil.walk_packages(methods.__path__, f"{methods.__name__}."):
         import_module(module.name)
     for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
-        _load(entry)
+        _load_plugin(entry)
     return DECLARED
 
 
@@ -34,8 +34,8 @@ def provider(method: Method) -> tuple[str, str] | None:
     return _PROVIDERS.get(method)
 
 
-def _load(entry: EntryPoint) -> None:
-    """A plugin is taken whole or not at all, and never stops the others."""
+def _load_plugin(entry: EntryPoint) -> None:
+    """Import one entry point. A plugin that fails is rolled back whole, and never stops the others."""
     package = (entry.dist.name, entry.dist.version) if entry.dist else (entry.name, "unknown")
     before = {verb: dict(declared) for verb, declared in DECLARED.items()}
     try:

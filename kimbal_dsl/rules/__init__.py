@@ -1,1 +1,1 @@
-"""Rules kept in columns: their conditions, their figures and the one matcher."""
+"""Rules kept in columns: their conditions, their statistics and the one matcher."""

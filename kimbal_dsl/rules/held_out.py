@@ -1,4 +1,4 @@
-"""What is kept of each fold's rules, so that they can later be set beside the final fit's."""
+"""Each fold's top rules and test rows, kept to give the final fit's rules held-out metrics."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,20 +11,21 @@ from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.table import RuleTable, starts_of
 from kimbal_dsl.table import Schema, Table
 
-# A fold keeps twice as many rules as get figures, so that slipping a few ranks does not lose one.
+# How many of the final rules get held-out metrics. A fold keeps twice as many, so that slipping a few ranks
+# does not lose one.
 MEASURED_RULES = 500
 
 
-def leading(rules: RuleTable, most: int) -> np.ndarray:
-    """Positions of the best-ranked rules of each class, about `most` in all."""
-    each = max(most // len(rules.totals), most // 25)
-    firsts = [np.flatnonzero(rules.label == label)[:each] for label in range(len(rules.totals))]
-    return np.sort(np.concatenate(firsts))
+def leading(rules: RuleTable, n_rules: int) -> np.ndarray:
+    """Positions of each class's top-ranked rules: an equal share of `n_rules`, but at least a 25th of it."""
+    per_class = max(n_rules // len(rules.totals), n_rules // 25)
+    top = [np.flatnonzero(rules.label == label)[:per_class] for label in range(len(rules.totals))]
+    return np.sort(np.concatenate(top))
 
 
 @dataclass(frozen=True, eq=False)
 class FoldRules:
-    """A fold's leading rules, laid out as in a RuleTable, on the columns of the data as it was read."""
+    """A fold's top rules, laid out as in a RuleTable, on the columns of the data as it was read."""
 
     conditions: Conditions
     starts: np.ndarray
@@ -33,17 +34,17 @@ class FoldRules:
 
 
 def fold_rules(rules: RuleTable, schema: Schema) -> FoldRules | None:
-    """None if the rules test columns that the fold made for itself, which no other fit has."""
+    """Extract a fold's top rules, or None if they are on columns that the fold made and no other fit has."""
     if len(rules) > 2 * MEASURED_RULES:
         rules = rules.take(leading(rules, 2 * MEASURED_RULES))
     conditions, starts, items = rules.used()
     if rules.schema is not schema:
-        known = {column: at for at, column in enumerate(schema.columns)}
-        if not all(column in known for column in rules.schema.columns):
+        column_index = {column: index for index, column in enumerate(schema.columns)}
+        if not all(column in column_index for column in rules.schema.columns):
             return None
-        places = np.array([known[column] for column in rules.schema.columns], np.int32)
+        positions = np.array([column_index[column] for column in rules.schema.columns], np.int32)
         conditions = Conditions(
-            places[conditions.column], conditions.operator, conditions.value, conditions.upper
+            positions[conditions.column], conditions.operator, conditions.value, conditions.upper
         )
     return FoldRules(conditions, starts, items, rules.label)
 
@@ -51,9 +52,10 @@ def fold_rules(rules: RuleTable, schema: Schema) -> FoldRules | None:
 @stored("tested-rules")
 @dataclass(frozen=True, eq=False)
 class TestedRules:
-    """Every fold's rules and test rows, end to end. `bounds` says where each fold's begin.
+    """Every fold's rules and test rows, concatenated.
 
-    Its columns are for conditions, rules and rows. `test` holds the rows of a separate test file.
+    `bounds` (n_folds + 1, 3) says where each fold's conditions, rules and rows begin. `runs` is the number of
+    repeats, and `test` holds the rows of a separate test file.
     """
 
     conditions: Conditions
@@ -67,6 +69,7 @@ class TestedRules:
 
     @classmethod
     def of(cls, folds: Sequence[tuple[FoldRules, np.ndarray]], runs: int, test: Table | None) -> Self:
+        """Concatenate each fold's (rules, test rows)."""
         parts = ("column", "operator", "value", "upper")
         sizes = [(0, 0, 0), *((len(fold.conditions), len(fold.label), len(rows)) for fold, rows in folds)]
         return cls(
@@ -83,11 +86,15 @@ class TestedRules:
     def __len__(self) -> int:
         return len(self.bounds) - 1
 
-    def fold(self, at: int) -> tuple[FoldRules, np.ndarray]:
-        (c, r, t), (c_end, r_end, t_end) = self.bounds[at : at + 2]
-        starts, conditions = self.starts[r : r_end + 1], self.conditions.take(np.arange(c, c_end))
+    def fold(self, index: int) -> tuple[FoldRules, np.ndarray]:
+        """One fold's rules and test rows."""
+        (condition, rule, row), (condition_end, rule_end, row_end) = self.bounds[index : index + 2]
+        starts = self.starts[rule : rule_end + 1]
+        conditions = self.conditions.take(np.arange(condition, condition_end))
         items = self.items[starts[0] : starts[-1]]
-        return FoldRules(conditions, starts - starts[0], items, self.label[r:r_end]), self.rows[t:t_end]
+        return FoldRules(conditions, starts - starts[0], items, self.label[rule:rule_end]), self.rows[
+            row:row_end
+        ]
 
     def check(self) -> None:
         require(isinstance(self.conditions, Conditions) and isinstance(self.test, Table | None), "fold rules")
@@ -101,5 +108,5 @@ class TestedRules:
         for bounds, last in ((self.starts, len(self.items)), (self.bounds, sizes)):
             rising = (bounds[1:] >= bounds[:-1]).all()
             require(rising and not bounds[0].any() and (bounds[-1] == last).all(), "bounds")
-        room = np.repeat(np.diff(self.bounds[:, 0]), np.diff(self.starts[self.bounds[:, 1]]))
-        require((self.items < room).all(), "rule conditions")
+        n_conditions = np.repeat(np.diff(self.bounds[:, 0]), np.diff(self.starts[self.bounds[:, 1]]))
+        require((self.items < n_conditions).all(), "rule conditions")

@@ -1,4 +1,4 @@
-"""Adding up the votes of all the rules that match a row."""
+"""Weighted voting: summing the votes of all the rules that match a row."""
 
 from collections.abc import Iterator
 
@@ -7,63 +7,73 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.bitsets import condition_bits
 from kimbal_dsl.rules.intrinsics import LANES, intersect, lowest_bit
-from kimbal_dsl.rules.matcher import in_blocks, real_bits, rows_at_once
+from kimbal_dsl.rules.matcher import rows_per_chunk, to_blocks, valid_row_mask
 from kimbal_dsl.rules.table import RuleTable
 
-# A ballot's figures, which are summed, and then the last rule to add to them, counted from 1.
-FIGURES = LAST = 3
-_MOST_SUMS, _SLICE_MATCHES = 1 << 16, 1 << 19
-U = np.uint64
+# A rule's vote is this many numbers, which are summed.
+_VOTE_SIZE = 3
+# After the sums comes the last rule that voted, counted from 1.
+LAST = _VOTE_SIZE
+# Classes times rows in one chunk: 2 MiB of sums.
+_MAX_SUMS = 1 << 16
+# Rules times blocks in one call of the kernel, which Ctrl-C has to wait for.
+_MATCHES_PER_CALL = 1 << 19
+U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
 
 
 def add_ballots(
-    rules: RuleTable, order: np.ndarray, ballots: np.ndarray, X: np.ndarray
+    rules: RuleTable, order: np.ndarray, votes: np.ndarray, X: np.ndarray
 ) -> Iterator[tuple[slice, np.ndarray]]:
-    """Runs of rows, each with sums by class, row and figure. Rules cast their `ballots` in this `order`."""
-    classes = len(rules.totals)
-    size = rows_at_once(rules.conditions, _MOST_SUMS // classes)
+    """Sum the weighted votes of the matching rules, by class, and yield (rows, sums) for each chunk of X.
+
+    `votes` is (n_rules, 3), and `sums` is (n_classes, n_chunk_rows, 4). Rules vote in this `order`, and
+    `sums[..., LAST]` is 1 more than the last rule that voted, or 0.
+    """
+    n_classes = len(rules.totals)
+    size = rows_per_chunk(rules.conditions, _MAX_SUMS // n_classes)
     for start in range(0, len(X), size):
         rows = np.arange(start, min(start + size, len(X)))
-        blocks, real = in_blocks(condition_bits(rules.conditions, X, rows)), real_bits(rows)
-        sums, step = np.zeros((classes, len(rows), FIGURES + 1)), _SLICE_MATCHES // len(blocks)
+        blocks, valid = to_blocks(condition_bits(rules.conditions, X, rows)), valid_row_mask(rows)
+        sums, step = np.zeros((n_classes, len(rows), _VOTE_SIZE + 1)), _MATCHES_PER_CALL // len(blocks)
         for first in range(0, len(order), step):
-            _add(
+            _accumulate_votes(
                 blocks,
-                real,
+                valid,
                 rules.starts,
                 rules.items,
                 rules.label,
                 order[first : first + step],
-                ballots,
+                votes,
                 sums,
             )
         yield slice(start, start + size), sums
 
 
 @kernel
-def _add(
+def _accumulate_votes(
     blocks: np.ndarray,
-    real: np.ndarray,
+    valid: np.ndarray,
     starts: np.ndarray,
     items: np.ndarray,
     label: np.ndarray,
     order: np.ndarray,
-    ballots: np.ndarray,
+    votes: np.ndarray,
     sums: np.ndarray,
 ) -> None:
+    """Add the votes of the rules in `order` to `sums`, at their class and each row that they match."""
     common = np.empty(LANES, np.uint64)
     for block in range(len(blocks)):
-        words, seed = blocks[block], real[block]
+        words, active = blocks[block], valid[block]
         for rule in order:
-            if not intersect(seed, words, items, starts[U(rule)], starts[U(rule + 1)], common):
+            if not intersect(active, words, items, starts[U(rule)], starts[U(rule + 1)], common):
                 continue
-            own, a, b, c = U(label[rule]), ballots[rule, 0], ballots[rule, 1], ballots[rule, 2]
+            voted, vote0, vote1, vote2 = U(label[rule]), votes[rule, 0], votes[rule, 1], votes[rule, 2]
             for lane in range(LANES):
                 word = common[lane]
                 while word:
                     row = U((block * LANES + lane) * 64 + lowest_bit(word))
-                    sums[own, row, 0] += a
-                    sums[own, row, 1] += b
-                    sums[own, row, 2] += c
-                    sums[own, row, LAST] = rule + 1
+                    sums[voted, row, 0] += vote0
+                    sums[voted, row, 1] += vote1
+                    sums[voted, row, 2] += vote2
+                    sums[voted, row, LAST] = rule + 1
                     word &= word - U(1)

@@ -8,7 +8,7 @@ from scipy.sparse.csgraph import connected_components
 from kimbal_dsl.graph.network import Sparse
 from kimbal_dsl.graph.relations import KINDS
 from kimbal_dsl.graph.sparse_ops import multiply
-from kimbal_dsl.methods.graphs.inner import among
+from kimbal_dsl.methods.graphs.subgraph import unlabeled_subgraph
 
 
 @pytest.mark.parametrize("width", [1, 3, 8, 19])
@@ -27,14 +27,16 @@ def test_each_kind_is_its_dense_definition(graph_of, kind, ignored):
     links = rng.integers(1, 4, (50, 50)) * (rng.random((50, 50)) < 0.025) * (1 - np.eye(50))
     both, nodes = links + links.T, 50 - ignored
     whole = {"direct": both, "cocite": links.T @ links, "coupling": links @ links.T, "two_step": both @ both}
-    wanted = whole[kind][:nodes, :nodes] * (1 - np.eye(nodes))
+    expected = whole[kind][:nodes, :nodes] * (1 - np.eye(nodes))
     relation = graph_of(links, np.arange(nodes) % 2).along(kind).relation
-    assert np.array_equal(relation.times(np.eye(nodes)), wanted)
-    groups = connected_components(wanted)[1]
+    assert np.array_equal(relation.times(np.eye(nodes)), expected)
+    groups = connected_components(expected)[1]
     assert np.array_equal(relation.components[:, None] == relation.components, groups[:, None] == groups)
     for node in range(nodes):
         others, weights = relation.neighbours(node)
-        assert dict(zip(others, weights, strict=True)) == {at: w for at, w in enumerate(wanted[node]) if w}
+        assert dict(zip(others, weights, strict=True)) == {
+            other: w for other, w in enumerate(expected[node]) if w
+        }
 
 
 @pytest.mark.parametrize("inference", ["relax", "iterative"])
@@ -54,12 +56,12 @@ def test_a_hub_is_never_multiplied_out(graph_of, fit, inference):
 
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("seed", range(3))
-def test_the_unknown_nodes_own_links_and_the_known_ones_pull_add_up(graph_of, kind, seed):
+def test_the_unlabeled_subgraph_and_known_tallies_add_up(graph_of, kind, seed):
     rng = np.random.default_rng(seed)
     links = rng.integers(1, 4, (80, 80)) * (rng.random((80, 80)) < 0.015) * (1 - np.eye(80))
     graph = graph_of(links, np.where(np.arange(80) < 12, np.arange(80) % 3, -1)).along(kind)
     rows, beliefs = graph.unknown[graph.reached], graph.beliefs(rng.random((68, 3)))
     assert 0 < len(rows) < 68
-    inner, pull = among(graph, rows)
+    subgraph, known_tallies = unlabeled_subgraph(graph, rows)
     whole = graph.relation.times(beliefs, rows)
-    assert inner.times(beliefs[rows]) + pull[:, :3] == pytest.approx(whole, rel=1e-5)
+    assert subgraph.times(beliefs[rows]) + known_tallies[:, :3] == pytest.approx(whole, rel=1e-5)

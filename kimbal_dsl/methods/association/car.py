@@ -9,10 +9,10 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Count, Flag, Names, Share
 from kimbal_dsl.core.text import counted
-from kimbal_dsl.methods.association.layout import ANY_CLASS, NO_RULE, SAME_CLASS
+from kimbal_dsl.methods.association.layout import PRUNE_ANY_CLASS, PRUNE_NONE, PRUNE_SAME_CLASS
 from kimbal_dsl.methods.association.mined import Mined, class_weights
-from kimbal_dsl.methods.association.ranking import ranked
-from kimbal_dsl.methods.association.search import NEVER, Goal, Search
+from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleMiner
+from kimbal_dsl.methods.association.ranking import rank_rules
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.rules.table import positions_of
@@ -23,20 +23,23 @@ _DECIMALS = 12
 _RARE_REMEDY = "`mine car(balance=true)`, a `resample` stage such as `ksi`, or a lower `minsup`"
 
 
-def _columns(schema: Schema, names: Sequence[str] | None) -> tuple[int, ...]:
+def _column_indices(schema: Schema, names: Sequence[str] | None) -> tuple[int, ...]:
+    """The sorted positions of the named columns."""
     known = [column.name for column in schema.columns]
     return tuple(sorted(set(positions_of(names, known, "column")))) if names else ()
 
 
-def _verify(schema: Schema, **given: Any) -> None:
-    required, barred = _columns(schema, given.get("with_")), _columns(schema, given.get("without"))
-    positions_of(given.get("class_") or (), schema.classes, "class")
-    if both := set(required) & set(barred):
+def _verify(schema: Schema, **parameters: Any) -> None:
+    """Raise a KimbalError for constraints that name nothing in the schema or contradict each other."""
+    required = _column_indices(schema, parameters.get("with_"))
+    excluded = _column_indices(schema, parameters.get("without"))
+    positions_of(parameters.get("class_") or (), schema.classes, "class")
+    if both := set(required) & set(excluded):
         name = schema.columns[min(both)].name
         raise KimbalError(f"`{name}` is in both `with` and `without`", "keep it in one of them")
-    if barred and len(barred) == len(schema.columns):
+    if excluded and len(excluded) == len(schema.columns):
         raise KimbalError("`without` names every column", "leave at least one column for the rules")
-    if isinstance(maxlen := given.get("maxlen"), int) and maxlen < len(required):
+    if isinstance(maxlen := parameters.get("maxlen"), int) and maxlen < len(required):
         raise KimbalError(
             f"`with` names {len(required)} columns, and `maxlen={maxlen}` allows fewer",
             f"write `maxlen={len(required)}` or more",
@@ -77,36 +80,39 @@ def car(
     conditions that are frequent alone, times the rows, may be up to 8 billion.
     """
     _verify(items.table.schema, with_=with_, without=without, class_=class_, maxlen=maxlen)
-    asked = _Request(minsup, mincount, minconf, maxlen, limit, balance, with_, without, class_)
-    thin = _thinning(context)
-    mined, bound = _from_sweep(items, asked, thin, context) or _mine(
-        items, asked, asked.need(items.table), thin
-    )
-    if bound is not None:
-        context.facts["maxlen"] = bound
+    parameters = _CarParameters(minsup, mincount, minconf, maxlen, limit, balance, with_, without, class_)
+    pruning = _pruning_mode(context)
+    result = _mine_from_sweep(items, parameters, pruning, context)
+    if result is None:
+        result = _mine(items, parameters, parameters.min_counts(items.table), pruning)
+    mined, auto_maxlen = result
+    if auto_maxlen is not None:
+        context.facts["maxlen"] = auto_maxlen
         context.note(
-            f"Rules have at most {counted(bound, 'condition')}, because longer ones pass the limit of "
+            f"Rules have at most {counted(auto_maxlen, 'condition')}, because longer ones pass the limit of "
             f"{counted(limit, 'rule')}. Raise `minsup` or `limit` to get them."
         )
     return mined
 
 
-def _thinning(context: Context) -> int:
-    """Which outranked rules the search may leave out, because no step that follows could use them."""
-    allowed = []
+def _pruning_mode(context: Context) -> int:
+    """The strongest PRUNE_ mode that changes the result of no step that follows."""
+    modes = []
     for step in context.followers:
-        called = step.verb, step.name
-        if called == ("prune", "redundant") or (called == ("vote", "first") and not context.inspected):
-            allowed.append(ANY_CLASS)
-        elif called == ("prune", "coverage") and step.keywords["times"] == 1:
+        stage = step.verb, step.name
+        if stage == ("prune", "redundant") or (stage == ("vote", "first") and not context.inspected):
+            modes.append(PRUNE_ANY_CLASS)
+        elif stage == ("prune", "coverage") and step.keywords["times"] == 1:
             # A general rule that is passed over leaves its rows to narrower ones of other classes.
-            allowed.append(SAME_CLASS)
+            modes.append(PRUNE_SAME_CLASS)
         else:
-            allowed.append(NO_RULE)
-    return min(allowed, default=NO_RULE)
+            modes.append(PRUNE_NONE)
+    return min(modes, default=PRUNE_NONE)
 
 
-class _Request(NamedTuple):
+class _CarParameters(NamedTuple):
+    """The parameters of `mine car`, as a key. The two for support must come first."""
+
     minsup: float
     mincount: int | None
     minconf: float
@@ -117,71 +123,85 @@ class _Request(NamedTuple):
     without: tuple[str, ...] | None
     class_: tuple[str, ...] | None
 
-    def need(self, table: Table) -> np.ndarray:
-        """The rows that a rule for each class must have."""
-        totals, share = table.class_counts.tolist(), round(self.minsup * 10**_DECIMALS)
-        need = np.full(len(totals), NEVER)
+    def min_counts(self, table: Table) -> np.ndarray:
+        """Each class's minimum support in rows, UNREACHABLE for a class that is absent or not asked for."""
+        totals, scaled_minsup = table.class_counts.tolist(), round(self.minsup * 10**_DECIMALS)
+        min_counts = np.full(len(totals), UNREACHABLE)
         for label in positions_of(self.class_ or (), table.schema.classes, "class") or range(len(totals)):
             if totals[label]:
-                rows = totals[label] if self.balance else len(table)
-                need[label] = self.mincount or max(-(-share * rows // 10**_DECIMALS), 1)
-        return need
+                n_rows = totals[label] if self.balance else len(table)
+                min_counts[label] = self.mincount or max(-(-scaled_minsup * n_rows // 10**_DECIMALS), 1)
+        return min_counts
 
 
-def _from_sweep(
-    items: Items, asked: _Request, thin: int, context: Context
+def _mine_from_sweep(
+    items: Items, parameters: _CarParameters, pruning: int, context: Context
 ) -> tuple[Mined, int | None] | None:
-    """The answer drawn from one search at a sweep's lowest support, where there is such a sweep."""
-    apart_from_support = asked[2:]
-    key = ("car", apart_from_support, thin)
+    """What `_mine` would give, filtered from one shared search at a sweep's lowest support.
+
+    None where there is no sweep of support, or where filtering would give other rules.
+    """
+    apart_from_support = parameters[2:]
+    key = ("car", apart_from_support, pruning)
     # With classes of unequal weight, a count that keeps a rule may drop the one that outranks it.
-    if len(context.siblings) < 2 or (asked.balance and asked.mincount):
+    if len(context.siblings) < 2 or (parameters.balance and parameters.mincount):
         return None
     if key not in context.shared:
-        steps = (_Request(**s.keywords) for s in context.siblings if (s.verb, s.name) == ("mine", "car"))
-        needs = [
-            s.need(items.table)
-            for s in steps
-            if s[2:] == apart_from_support and not (s.balance and s.mincount)
+        steps = (
+            _CarParameters(**sibling.keywords)
+            for sibling in context.siblings
+            if (sibling.verb, sibling.name) == ("mine", "car")
+        )
+        sweep_counts = [
+            sibling.min_counts(items.table)
+            for sibling in steps
+            if sibling[2:] == apart_from_support and not (sibling.balance and sibling.mincount)
         ]
         context.shared[key] = None
-        if len(needs) > 1:
-            lowest = np.min(needs, axis=0)
+        if len(sweep_counts) > 1:
+            lowest = np.min(sweep_counts, axis=0)
             with suppress(KimbalError):  # Only the values that pass a limit themselves should fail.
-                context.shared[key] = lowest, *_mine(items, asked, lowest, thin)
+                context.shared[key] = lowest, *_mine(items, parameters, lowest, pruning)
     if context.shared[key] is None:
         return None
-    lowest, mined, bound = context.shared[key]
-    need, rules = asked.need(items.table), mined.rules
-    if np.array_equal(need, lowest):
-        return mined, bound
-    if bound is not None or (need < lowest).any():
+    lowest, mined, auto_maxlen = context.shared[key]
+    min_counts, rules = parameters.min_counts(items.table), mined.rules
+    if np.array_equal(min_counts, lowest):
+        return mined, auto_maxlen
+    if auto_maxlen is not None or (min_counts < lowest).any():
         return None
-    enough = np.flatnonzero(rules.count >= need.min())
-    return mined.take(enough[rules.count[enough] >= need[rules.label[enough]]]), None
+    frequent = np.flatnonzero(rules.count >= min_counts.min())
+    return mined.take(frequent[rules.count[frequent] >= min_counts[rules.label[frequent]]]), None
 
 
-def _mine(items: Items, asked: _Request, need: np.ndarray, thin: int) -> tuple[Mined, int | None]:
-    """The rules, and any bound that the limit put on their length."""
-    table, conditions, bound = items.table, items.common(int(need.min())), None
-    if barred := _columns(table.schema, asked.without):
-        conditions = conditions.take(np.flatnonzero(~np.isin(conditions.column, barred)))
-    weights = class_weights(table.class_counts, asked.balance)
-    required = _columns(table.schema, asked.with_)
-    goal = Goal(need, weights, round(asked.minconf, _DECIMALS), required, asked.limit)
-    search = Search(table, conditions, goal, any_order=thin == NO_RULE)
-    batches = search.within_limit(search.columns if isinstance(asked.maxlen, str) else asked.maxlen, thin)
+def _mine(
+    items: Items, parameters: _CarParameters, min_counts: np.ndarray, pruning: int
+) -> tuple[Mined, int | None]:
+    """The ranked rules, and the length that `maxlen=auto` had to stop at, or None."""
+    table, conditions, auto_maxlen = items.table, items.common(int(min_counts.min())), None
+    if excluded := _column_indices(table.schema, parameters.without):
+        conditions = conditions.take(np.flatnonzero(~np.isin(conditions.column, excluded)))
+    weights = class_weights(table.class_counts, parameters.balance)
+    required = _column_indices(table.schema, parameters.with_)
+    constraints = MiningConstraints(
+        min_counts, weights, round(parameters.minconf, _DECIMALS), required, parameters.limit
+    )
+    miner = RuleMiner(table, conditions, constraints, allow_reordering=pruning == PRUNE_NONE)
+    maxlen = miner.n_columns if isinstance(parameters.maxlen, str) else parameters.maxlen
+    batches = miner.mine(maxlen, pruning)
     if batches is None:
-        too_many = f"it passes its limit of {counted(asked.limit, 'rule')}"
-        if asked.maxlen != "auto":
+        too_many = f"it passes its limit of {counted(parameters.limit, 'rule')}"
+        if parameters.maxlen != "auto":
             raise KimbalError(
-                f"{too_many} at `maxlen={asked.maxlen}`",
+                f"{too_many} at `maxlen={parameters.maxlen}`",
                 "raise `minsup` or `limit`, lower `maxlen`, or write `maxlen=auto`",
             )
-        bound, batches = search.longest_within_limit(thin)
-        if bound < max(len(required), 1):
+        auto_maxlen, batches = miner.mine_longest(pruning)
+        if auto_maxlen < max(len(required), 1):
             raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
-    rules, leads = ranked(batches, search, table, asked.balance)
-    sought = tuple(np.flatnonzero(need < NEVER).tolist())
-    remedy = "" if asked.balance else _RARE_REMEDY
-    return Mined(rules, table, asked.balance, sought, search.training(), leads, rare_remedy=remedy), bound
+    rules, maybe_first = rank_rules(batches, miner, table, parameters.balance)
+    target_classes = tuple(np.flatnonzero(min_counts < UNREACHABLE).tolist())
+    remedy = "" if parameters.balance else _RARE_REMEDY
+    index = miner.bitset_index()
+    mined = Mined(rules, table, parameters.balance, target_classes, index, maybe_first, rare_remedy=remedy)
+    return mined, auto_maxlen

@@ -8,18 +8,21 @@ import numpy as np
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.methods.association.mined import Mined
-from kimbal_dsl.methods.association.ranking import ranked, stable_order
-from kimbal_dsl.methods.association.search import NEVER, Goal, Search
+from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleMiner
+from kimbal_dsl.methods.association.ranking import fast_lexsort, rank_rules
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.rules.bitsets import condition_bits, unpack
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.covering import cover_greedily
-from kimbal_dsl.rules.matcher import Training, in_blocks, real_bits
+from kimbal_dsl.rules.coverage import greedy_set_cover
+from kimbal_dsl.rules.matcher import Training, to_blocks, valid_row_mask
 from kimbal_dsl.rules.table import RuleTable, starts_of
 from kimbal_dsl.table import Table
 
-_MOST_CANDIDATES, _BLOCK_CELLS = 10_000_000, 1 << 21
+# The most candidate rules of one class and length: the default `limit` of `mine car`.
+_MAX_CANDIDATES = 10_000_000
+# Rows times conditions unpacked at once, at a byte each.
+_BLOCK_CELLS = 1 << 21
 
 
 @method("mine", example="mine ila(mincount=2, maxlen=4)")
@@ -45,67 +48,74 @@ def ila(
     says so.
     """
     table, conditions = items.table, items.common(mincount)
-    longest = len(table.schema.columns) if isinstance(maxlen, str) else maxlen
+    max_length = len(table.schema.columns) if isinstance(maxlen, str) else maxlen
     rules: list[list[int]] = []
     labels: list[int] = []
     for label in np.flatnonzero(table.class_counts).tolist():
-        found, finished = _cover_class(table, conditions, label, mincount, longest, limit)
+        found, finished = _cover_class(table, conditions, label, mincount, max_length, limit)
         rules, labels = rules + found, labels + [label] * len(found)
         if not finished:
             context.note(
                 f"Some rows of `{table.schema.classes[label]}` have no rule, because longer rules pass the "
                 f"limit of {counted(limit, 'set')} of conditions. Raise `limit`, or set `maxlen`."
             )
-    measured = RuleTable.measured(table, conditions, rules, labels)
-    eased = ["a lower `mincount`"] * (mincount > 1) + ["a greater `maxlen`"] * (maxlen != "auto")
-    remedy = ", or ".join([*eased, "`mine car(balance=true)`, whose rules may make mistakes"])
-    return Mined(measured.take(np.lexsort([measured.length, -measured.count])), table, remedy=remedy)
+    rule_table = RuleTable.measured(table, conditions, rules, labels)
+    remedies = []
+    if mincount > 1:
+        remedies.append("a lower `mincount`")
+    if maxlen != "auto":
+        remedies.append("a greater `maxlen`")
+    remedy = ", or ".join([*remedies, "`mine car(balance=true)`, whose rules may make mistakes"])
+    return Mined(rule_table.take(np.lexsort([rule_table.length, -rule_table.count])), table, remedy=remedy)
 
 
 def _cover_class(
-    table: Table, conditions: Conditions, label: int, least: int, longest: int, limit: int
+    table: Table, conditions: Conditions, label: int, min_count: int, max_length: int, limit: int
 ) -> tuple[list[list[int]], bool]:
-    """One class's rules, as positions in `conditions`, and whether the search stayed within its limit."""
+    """Sequential covering of one class against the rest, shortest rules first.
+
+    Returns the rules, as positions in `conditions`, and whether the search stayed within its limit.
+    """
     rules: list[list[int]] = []
-    left, others = np.flatnonzero(table.y == label), np.flatnonzero(table.y != label)
-    goal = Goal(np.array([least, NEVER]), np.ones(2), 1.0, (), _MOST_CANDIDATES)
-    two_sided = replace(
+    uncovered, negatives = np.flatnonzero(table.y == label), np.flatnonzero(table.y != label)
+    constraints = MiningConstraints(np.array([min_count, UNREACHABLE]), np.ones(2), 1.0, (), _MAX_CANDIDATES)
+    one_vs_rest = replace(
         table,
         y=(table.y != label).astype(np.int32),
         schema=replace(table.schema, classes=("", ""), positive=0),
     )
-    for length in range(1, longest + 1):
+    for length in range(1, max_length + 1):
         if length == 3:  # Shorter rules are cheaper than this check, and leave it fewer rows.
-            left = left[_distinguishable(conditions, table.X[left], two_sided.take(others))]
-        if len(left) < least:
+            uncovered = uncovered[_is_separable(conditions, table.X[uncovered], one_vs_rest.take(negatives))]
+        if len(uncovered) < min_count:
             break
-        contest = two_sided.take(np.concatenate([left, others]))
-        search = Search(contest, conditions, goal)
-        if length > search.columns:
+        remaining = one_vs_rest.take(np.concatenate([uncovered, negatives]))
+        miner = RuleMiner(remaining, conditions, constraints)
+        if length > miner.n_columns:
             break
-        if (batches := search.general(length, limit)) is None:
+        if (batches := miner.mine_general(length, limit)) is None:
             return rules, False
         # A shorter rule with enough rows would have been taken already, so all are of this length.
-        found, _ = ranked(batches, search, contest, False)
+        found, _ = rank_rules(batches, miner, remaining, False)
         if len(found) == 0:
             continue
         candidates = found.items.reshape(-1, length)
-        order = stable_order([*candidates.T[::-1], *search.conditions.column[candidates].T[::-1]])
-        candidates, waiting = candidates[order], real_bits(left)
-        blocks = in_blocks(condition_bits(search.conditions, table.X, left))
-        chosen = cover_greedily(blocks, waiting, candidates, found.count[order], least)
-        rules += search.positions[candidates[chosen]].tolist()
-        left = left[unpack(waiting.ravel(), len(left))]
+        order = fast_lexsort([*candidates.T[::-1], *miner.conditions.column[candidates].T[::-1]])
+        candidates, uncovered_bits = candidates[order], valid_row_mask(uncovered)
+        blocks = to_blocks(condition_bits(miner.conditions, table.X, uncovered))
+        selected = greedy_set_cover(blocks, uncovered_bits, candidates, found.count[order], min_count)
+        rules += miner.positions[candidates[selected]].tolist()
+        uncovered = uncovered[unpack(uncovered_bits.ravel(), len(uncovered))]
     return rules, True
 
 
-def _distinguishable(conditions: Conditions, X: np.ndarray, others: Table) -> np.ndarray:
-    """For each row, whether no row of `others` meets every condition that it does."""
-    training, alone = Training.of(conditions, others), np.empty(len(X), np.bool_)
+def _is_separable(conditions: Conditions, X: np.ndarray, negatives: Table) -> np.ndarray:
+    """For each row of `X`, whether no row of `negatives` meets every condition that it does."""
+    index, separable = Training.of(conditions, negatives), np.empty(len(X), np.bool_)
     step = max(_BLOCK_CELLS // max(len(conditions), 1), 64)
     for first in range(0, len(X), step):
-        part = X[first : first + step]
-        met = unpack(condition_bits(conditions, part), len(part)).T
-        counts = training.class_counts(starts_of(met.sum(1)), met.nonzero()[1].astype(np.int32))
-        alone[first : first + step] = ~counts.any(1)
-    return alone
+        chunk = X[first : first + step]
+        met = unpack(condition_bits(conditions, chunk), len(chunk)).T
+        counts = index.class_counts(starts_of(met.sum(1)), met.nonzero()[1].astype(np.int32))
+        separable[first : first + step] = ~counts.any(1)
+    return separable

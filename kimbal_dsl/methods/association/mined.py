@@ -1,4 +1,4 @@
-"""What passes from `mine` through `prune` to `vote`."""
+"""The mined rules that pass from `mine` through `prune` to `vote`."""
 
 import math
 from dataclasses import dataclass, replace
@@ -11,23 +11,30 @@ from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Table
 
 
-def class_weights(totals: np.ndarray, balanced: bool) -> np.ndarray:
-    """What a row of each class counts for; whole numbers where they fit, which keeps confidences exact."""
+def class_weights(class_counts: np.ndarray, balanced: bool) -> np.ndarray:
+    """What a row of each class counts for: 1, or inversely to the class's size if `balanced`.
+
+    They are whole numbers where a float holds them, which keeps confidences exact.
+    """
     if not balanced:
-        return np.ones(len(totals))
-    sizes = np.maximum(totals, 1)
-    common = math.lcm(*sizes.tolist())
-    return (common if common * len(sizes) < 2**53 else 1) / sizes
+        return np.ones(len(class_counts))
+    sizes = np.maximum(class_counts, 1)
+    multiple = math.lcm(*sizes.tolist())
+    return (multiple if multiple * len(sizes) < 2**53 else 1) / sizes
 
 
 @dataclass(frozen=True, eq=False)
 class Mined:
-    """Rules in rank order, with their training rows.
+    """Mined rules in rank order, with their training rows.
 
-    `balanced` says that the classes weigh the same. `sought` are the classes that rules were looked for,
-    where not all. Until a rule is dropped, `leads` is false for some that can never be the first to match.
-    `pruned` says that the default class may have taken the place of its own rules.
-    `remedy` is what would give more rules, and `rare_remedy` what would give some to a rare class.
+    - `balanced`: the classes weigh the same.
+    - `sought`: the classes that were mined for, or None for all.
+    - `miner_index`: the bitset index that the miner built.
+    - `maybe_first`: (n_rules,), false for some rules that can never be the first to match. It holds only
+      until a rule is dropped.
+    - `pruned`: the default class may have taken the place of its own rules.
+    - `remedy`, `rare_remedy`: advice on how to get more rules, and some for a rare class.
+
     Conditions are in column and value order, and so are each rule's.
     """
 
@@ -35,8 +42,8 @@ class Mined:
     table: Table
     balanced: bool = False
     sought: tuple[int, ...] | None = None
-    known: Training | None = None
-    leads: np.ndarray | None = None
+    miner_index: Training | None = None
+    maybe_first: np.ndarray | None = None
     pruned: bool = False
     remedy: str = "a lower `minsup` or `minconf`"
     rare_remedy: str = ""
@@ -47,14 +54,16 @@ class Mined:
 
     def first_match(self) -> np.ndarray:
         """Each training row's first matching rule, or -1."""
-        if self.leads is None or len(self.leads) != len(self.rules) or self.leads.all():
+        if self.maybe_first is None or len(self.maybe_first) != len(self.rules) or self.maybe_first.all():
             return self.training.first_match(self.rules.starts, self.rules.items, self.table.X)
-        leading = np.flatnonzero(self.leads)
-        return np.append(leading, -1)[self.training.first_match(*self.rules.runs(leading), self.table.X)]
+        candidates = np.flatnonzero(self.maybe_first)
+        return np.append(candidates, -1)[
+            self.training.first_match(*self.rules.runs(candidates), self.table.X)
+        ]
 
     @cached_property
     def training(self) -> Training:
-        """The rules' conditions on the training rows: the miner's own `known` bits, while they still fit."""
-        if self.known is not None and self.known.conditions is self.rules.conditions:
-            return self.known
+        """The bitset index of the rules' conditions on the training rows, reusing the miner's if it can."""
+        if self.miner_index is not None and self.miner_index.conditions is self.rules.conditions:
+            return self.miner_index
         return Training.of(self.rules.conditions, self.table)

@@ -1,4 +1,4 @@
-"""The `prune` methods."""
+"""The `prune` methods: non-redundant rules, and database coverage."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -8,8 +8,8 @@ import numpy as np
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.association.mined import Mined, class_weights
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.rules.covering import cover_in_order
-from kimbal_dsl.rules.redundancy import not_overshadowed
+from kimbal_dsl.rules.coverage import database_coverage
+from kimbal_dsl.rules.redundancy import non_redundant_rules
 
 
 @method("prune")
@@ -20,7 +20,7 @@ def redundant(mined: Mined, context: Context) -> Mined:
     `age > 50`. Its class does not matter. A dropped rule could never be the first to match, so
     `vote first` predicts exactly as before; the other votes may change.
     """
-    return mined.take(not_overshadowed(mined.rules))
+    return mined.take(non_redundant_rules(mined.rules))
 
 
 @method("prune", example="prune coverage(times=4)")
@@ -39,19 +39,24 @@ def coverage(
     `times` above 1 is CMAR's repeated cover, meant for `vote weighted` and `vote chi2`. That list is not
     cut short.
     """
-    chosen, ended = cover_in_order(mined.rules, mined.training, times)
-    if times == 1 and len(chosen):
-        chosen = chosen[: _errors(mined, chosen, ended).argmin() + 1]
-    return replace(mined.take(chosen), pruned=True)
+    selected, covering_rule = database_coverage(mined.rules, mined.training, times)
+    if times == 1 and len(selected):
+        selected = selected[: _prefix_errors(mined, selected, covering_rule).argmin() + 1]
+    return replace(mined.take(selected), pruned=True)
 
 
-def _errors(mined: Mined, chosen: np.ndarray, ended: np.ndarray) -> np.ndarray:
-    """The weight of the training errors, less that of all rows, if the list ends at each chosen rule."""
-    totals, edges, label = mined.table.class_counts, mined.training.edges * 64, mined.rules.label[chosen]
-    right, default = np.zeros(len(chosen)), np.zeros(len(chosen))
-    for own, weight in enumerate(class_weights(totals, mined.balanced).tolist()):
-        deciders = ended[edges[own] : edges[own + 1]]
-        taken = np.bincount(chosen.searchsorted(deciders[deciders >= 0]), minlength=len(chosen))
-        right += weight * taken * (label == own)
-        np.maximum(default, weight * (totals[own] - taken.cumsum()), out=default)
-    return -(right.cumsum() + default)
+def _prefix_errors(mined: Mined, selected: np.ndarray, covering_rule: np.ndarray) -> np.ndarray:
+    """The weighted training error of each prefix of `selected` with its best default class, less a constant.
+
+    `covering_rule` has the rule that decides each row of the bitset index, or -1.
+    """
+    totals = mined.table.class_counts
+    row_edges = mined.training.class_edges * 64
+    label = mined.rules.label[selected]
+    correct, default_correct = np.zeros(len(selected)), np.zeros(len(selected))
+    for class_index, weight in enumerate(class_weights(totals, mined.balanced).tolist()):
+        class_rules = covering_rule[row_edges[class_index] : row_edges[class_index + 1]]
+        n_covered = np.bincount(selected.searchsorted(class_rules[class_rules >= 0]), minlength=len(selected))
+        correct += weight * n_covered * (label == class_index)
+        np.maximum(default_correct, weight * (totals[class_index] - n_covered.cumsum()), out=default_correct)
+    return -(correct.cumsum() + default_correct)

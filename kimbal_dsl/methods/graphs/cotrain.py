@@ -1,4 +1,4 @@
-"""`fit cotrain`."""
+"""`fit cotrain`: co-training, with a node's content and its links as the two views."""
 
 from dataclasses import replace
 from typing import Annotated, Any
@@ -13,13 +13,15 @@ from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Rounds, label_by, 
 from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.table import Schema
 
-_LEAST_STEP = 0.005
-_DOUBT = 0.01
+# Each round retrains both learners, so this bounds the rounds at about 200.
+_MIN_STEP = 0.005
+# Added to the link learner's probabilities and the prior, so that a zero in either decides nothing.
+_SMOOTHING = 0.01
 
 
 def _verify(schema: Schema, *, content: Step, step: float, **_: Any) -> None:
-    if step < _LEAST_STEP:
-        raise KimbalError(f"`step` is under {_LEAST_STEP:.1%}, the limit", "write, for example, `step=5%`")
+    if step < _MIN_STEP:
+        raise KimbalError(f"`step` is under {_MIN_STEP:.1%}, the limit", "write, for example, `step=5%`")
     content.verify(schema)
 
 
@@ -41,76 +43,84 @@ def cotrain(
     probabilities are those with which it was labelled, so they run high. Each learner must be fairly good
     alone, or its mistakes snowball; `pool` has no such need.
     """
-    count = len(graph.unknown)
-    quota = max(1, round(step * count))
-    labels, proba = np.full(count, -1, np.int32), np.zeros((count, graph.classes))
-    adopted, by_links = np.zeros(count, np.int32), np.zeros(count, np.bool_)
+    n_unknown = len(graph.unknown)
+    quota = max(1, round(step * n_unknown))
+    labels, proba = np.full(n_unknown, -1, np.int32), np.zeros((n_unknown, graph.classes))
+    adopted, by_links = np.zeros(n_unknown, np.int32), np.zeros(n_unknown, np.bool_)
     guesses: list[np.ndarray] = []
     y = graph.y.copy()
-    while len(left := np.flatnonzero(labels < 0)):
+    while len(remaining := np.flatnonzero(labels < 0)):
         current = graph.with_labels(y.copy())
         if combine == "product" and content.name == "nb":
-            read = bayes(current, tempered=True, **content.keywords)
+            content_view = bayes(current, tempered=True, **content.keywords)
         else:
-            read = label_by(content, current, quiet(context))
-        linked = label_by(links, current, quiet(context))
+            content_view = label_by(content, current, quiet(context))
+        link_view = label_by(links, current, quiet(context))
         guesses.append(np.tile(labels.astype(np.min_scalar_type(-graph.classes)), (2, 1)))
-        guesses[-1][:, left] = read.labels, linked.labels
+        guesses[-1][:, remaining] = content_view.labels, link_view.labels
         if combine == "product":
-            picks, verdict = _by_product(graph.prior, read, linked, quota)
+            picks, combined = _select_by_product(graph.prior, content_view, link_view, quota)
         else:
-            picks, verdict, by_links[left] = _by_turns(read, linked, quota, context.rng)
-        chosen = left[picks]
-        labels[chosen], proba[chosen], adopted[chosen] = (
-            verdict.labels[picks],
-            verdict.proba[picks],
-            len(guesses),
-        )
+            picks, combined, by_links[remaining] = _select_by_turns(
+                content_view, link_view, quota, context.rng
+            )
+        chosen = remaining[picks]
+        labels[chosen], proba[chosen] = combined.labels[picks], combined.proba[picks]
+        adopted[chosen] = len(guesses)
         y[graph.unknown[chosen]] = labels[chosen]
     rounds = Rounds(
-        adopted, by_links if combine == "turns" else None, np.array(guesses).reshape(len(guesses), 2, count)
+        adopted,
+        by_links if combine == "turns" else None,
+        np.array(guesses).reshape(len(guesses), 2, n_unknown),
     )
     return Labelling(graph, labels, proba, True, (graph.kind,), rounds)
 
 
-def _doubt(labelling: Labelling) -> np.ndarray:
-    """The other classes' probability, which tells nodes apart long after their own has rounded to 1."""
-    others = np.arange(labelling.proba.shape[1]) != labelling.labels[:, None]
-    return (labelling.proba * others).sum(1)
+def _uncertainty(labeling: Labelling) -> np.ndarray:
+    """Each node's probability of the other classes, which still ranks nodes after its own rounds to 1."""
+    others = np.arange(labeling.proba.shape[1]) != labeling.labels[:, None]
+    return (labeling.proba * others).sum(1)
 
 
-def _by_turns(
-    read: Labelling, linked: Labelling, quota: int, rng: np.random.Generator
+def _select_by_turns(
+    content_view: Labelling, link_view: Labelling, quota: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, Labelling, np.ndarray]:
-    """The nodes picked, each node's verdict, and whether that is the link learner's.
+    """Each view selects its `quota` most confident nodes, and the more confident view labels them.
 
-    A link learner picks no node that it cannot reach, and ties fall at random since files are often sorted.
+    Returns their positions among the unknown nodes, the combined labeling, and whether each node's label is
+    the link view's. That view selects no node that it cannot reach. Ties fall at random, since files are
+    often sorted.
     """
-    doubts = np.array([_doubt(read), _doubt(linked)])
-    if not linked.uses_content:
-        doubts[1, ~linked.graph.reached] = np.inf
-    shuffled = rng.permutation(doubts.shape[1])
-    for doubt in doubts:
-        doubt[shuffled[np.argsort(doubt[shuffled], kind="stable")[quota:]]] = np.inf
-    by_links = doubts[1] < doubts[0]
-    verdict = replace(
-        read,
-        labels=np.where(by_links, linked.labels, read.labels),
-        proba=np.where(by_links[:, None], linked.proba, read.proba),
+    uncertainties = np.array([_uncertainty(content_view), _uncertainty(link_view)])
+    if not link_view.uses_content:
+        uncertainties[1, ~link_view.graph.reached] = np.inf
+    shuffled = rng.permutation(uncertainties.shape[1])
+    for uncertainty in uncertainties:
+        uncertainty[shuffled[np.argsort(uncertainty[shuffled], kind="stable")[quota:]]] = np.inf
+    by_links = uncertainties[1] < uncertainties[0]
+    combined = replace(
+        content_view,
+        labels=np.where(by_links, link_view.labels, content_view.labels),
+        proba=np.where(by_links[:, None], link_view.proba, content_view.proba),
     )
-    return np.flatnonzero(np.isfinite(doubts.min(0))), verdict, by_links
+    return np.flatnonzero(np.isfinite(uncertainties.min(0))), combined, by_links
 
 
-def _by_product(
-    prior: np.ndarray, read: Labelling, linked: Labelling, quota: int
+def _select_by_product(
+    prior: np.ndarray, content_view: Labelling, link_view: Labelling, quota: int
 ) -> tuple[np.ndarray, Labelling]:
-    """Each class gives its share of the round's nodes. If too few come, the surest others fill in."""
-    verdict = Labelling.of(read.graph, read.proba * (linked.proba + _DOUBT) / (prior + _DOUBT))
-    order = np.argsort(_doubt(verdict), kind="stable")
+    """Select the most confident nodes by the product of the views, stratified by class, `2 * quota` in all.
+
+    If that gives fewer than `quota`, the most confident others fill in. Returns their positions among the
+    unknown nodes, and the combined labeling.
+    """
+    combined = Labelling.of(
+        content_view.graph, content_view.proba * (link_view.proba + _SMOOTHING) / (prior + _SMOOTHING)
+    )
+    order = np.argsort(_uncertainty(combined), kind="stable")
     within_share = np.zeros(len(order), np.bool_)
     for label, share in enumerate(prior):
-        within_share[np.flatnonzero(verdict.labels[order] == label)[: max(1, round(share * 2 * quota))]] = (
-            True
-        )
-    spare = max(quota - int(within_share.sum()), 0)
-    return np.concatenate([order[within_share], order[~within_share][:spare]]), verdict
+        class_quota = max(1, round(share * 2 * quota))
+        within_share[np.flatnonzero(combined.labels[order] == label)[:class_quota]] = True
+    shortfall = max(quota - int(within_share.sum()), 0)
+    return np.concatenate([order[within_share], order[~within_share][:shortfall]]), combined

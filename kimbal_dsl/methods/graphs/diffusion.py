@@ -1,4 +1,4 @@
-"""`fit harmonic` and `fit consistency`, each the solution of one sparse linear system."""
+"""Label propagation (`fit harmonic`) and label spreading (`fit consistency`), as sparse linear systems."""
 
 from typing import Annotated
 
@@ -7,15 +7,20 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.params import Share
 from kimbal_dsl.graph.relations import Relation
-from kimbal_dsl.graph.sparse_ops import padded
+from kimbal_dsl.graph.sparse_ops import pad_columns
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
-from kimbal_dsl.methods.graphs.inner import among
 from kimbal_dsl.methods.graphs.rebalance import Rebalance, unswamped
 from kimbal_dsl.methods.graphs.relational import graph_method
+from kimbal_dsl.methods.graphs.subgraph import unlabeled_subgraph
 
-_MOST_STEPS = 10_000
+# An iteration carries a label one link further, so long chains need thousands.
+_MAX_ITERATIONS = 10_000
+# A node whose scores sum to less counts as unreached. Scores fall off geometrically with distance.
 _NEGLIGIBLE = 1e-100
+# Relative tolerances. That of `consistency` is scaled by 1 - alpha, since its error grows with the inverse.
+_HARMONIC_TOLERANCE = 1e-8
+_CONSISTENCY_TOLERANCE = 1e-4
 
 
 @graph_method()
@@ -33,14 +38,16 @@ def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = False) ->
     rows = graph.unknown[graph.reached]
     scores = np.zeros((len(graph.unknown), graph.classes))
     if len(rows):
-        solution = _solve(*among(graph, rows), graph.relation.degrees[rows], 1.0, 1e-8, context)
+        solution = _conjugate_gradient(
+            *unlabeled_subgraph(graph, rows), graph.relation.degrees[rows], 1.0, _HARMONIC_TOLERANCE, context
+        )
         scores[graph.reached] = solution[:, : graph.classes]
-    labelling = _labelling(graph, context, scores)
+    labeling = _scores_to_labeling(graph, context, scores)
     if rebalance:
-        return unswamped(labelling, context) or labelling
-    if unswamped(labelling, Context()):
+        return unswamped(labeling, context) or labeling
+    if unswamped(labeling, Context()):
         context.note("With so few labels one class took nearly every node; `rebalance=true` undoes that.")
-    return labelling
+    return labeling
 
 
 @graph_method("fit consistency(alpha=0.9)")
@@ -58,19 +65,22 @@ def consistency(
     NetworkX set `alpha=0.99`; run to convergence, that favours the commonest class, so our default is lower.
     A node that no known label can reach gets the classes' shares.
     """
-    return _labelling(graph, context, diffused(graph, alpha, context))
+    return _scores_to_labeling(graph, context, diffused(graph, alpha, context))
 
 
 def diffused(graph: Graph, alpha: float, context: Context) -> np.ndarray:
-    """How much of each class reaches each unknown node under `consistency`, up to a factor for the node."""
+    """Label spreading's class scores, (n_unknown, n_classes). Each row is right up to a factor."""
     degrees = graph.relation.degrees
-    pull = graph.beliefs() * np.sqrt(degrees[:, None])
+    scores = graph.beliefs() * np.sqrt(degrees[:, None])
     if len(graph.unknown):
-        pull = _solve(graph.relation, pull, degrees, alpha, 1e-4 * (1 - alpha), context)
-    return pull.take(graph.unknown, 0)[:, : graph.classes]
+        scores = _conjugate_gradient(
+            graph.relation, scores, degrees, alpha, _CONSISTENCY_TOLERANCE * (1 - alpha), context
+        )
+    return scores.take(graph.unknown, 0)[:, : graph.classes]
 
 
-def _labelling(graph: Graph, context: Context, scores: np.ndarray) -> Labelling:
+def _scores_to_labeling(graph: Graph, context: Context, scores: np.ndarray) -> Labelling:
+    """Normalize scores (n_unknown, n_classes). A node with none gets the prior, and a note says so."""
     scores = np.maximum(scores, 0)
     reached = scores.sum(1) > _NEGLIGIBLE
     scores[~reached] = graph.prior
@@ -78,66 +88,70 @@ def _labelling(graph: Graph, context: Context, scores: np.ndarray) -> Labelling:
     return Labelling.of(graph, scores, kinds=(graph.kind,))
 
 
-def _solve(
+def _conjugate_gradient(
     relation: Relation,
-    pull: np.ndarray,
+    rhs: np.ndarray,
     degrees: np.ndarray,
     alpha: float,
     tolerance: float,
     context: Context,
 ) -> np.ndarray:
-    """Solve `(D − αW) x = pull` by conjugate gradients scaled by D, with all classes as one long vector.
+    """Solve `(D − αW) x = rhs` by Jacobi-preconditioned conjugate gradients, all classes as one vector.
 
-    Each node must be within `tolerance` of its own total, which is tiny far from any label.
+    W is `relation` and D its `degrees`. `rhs` is (n_nodes, n_classes), and the solution has padded columns.
+    `tolerance` is relative to each node's own total, which is tiny far from any label.
     """
-    residual = padded(pull, np.float64)
+    residual = pad_columns(rhs, np.float64)
     degrees = np.where(degrees > 0, degrees, 1).repeat(residual.shape[1]).reshape(residual.shape)
-    solution, direction = np.zeros_like(residual), padded(residual / degrees, np.float64)
-    progress, cells = (
-        np.vdot(residual, direction),
-        [a.ravel() for a in (degrees, direction, residual, solution)],
-    )
-    for _ in range(_MOST_STEPS):
-        if _is_settled(residual, degrees, solution, tolerance):
+    solution, direction = np.zeros_like(residual), pad_columns(residual / degrees, np.float64)
+    rho = np.vdot(residual, direction)
+    flat = [array.ravel() for array in (degrees, direction, residual, solution)]
+    for _ in range(_MAX_ITERATIONS):
+        if _has_converged(residual, degrees, solution, tolerance):
             return solution
-        progress = _descend(relation.times(direction).ravel(), alpha, progress, *cells)
-    context.note(f"The labels had not settled after {_MOST_STEPS:,} steps, so distant nodes' are rough.")
+        rho = _conjugate_gradient_step(relation.times(direction).ravel(), alpha, rho, *flat)
+    context.note(f"The labels had not settled after {_MAX_ITERATIONS:,} steps, so distant nodes' are rough.")
     return solution
 
 
 @kernel(fastmath={"reassoc"})
-def _descend(
-    around: np.ndarray,
+def _conjugate_gradient_step(
+    product: np.ndarray,
     alpha: float,
-    progress: float,
+    rho: float,
     degrees: np.ndarray,
     direction: np.ndarray,
     residual: np.ndarray,
     solution: np.ndarray,
 ) -> float:
-    """One step, where `around` is W times `direction`. Gives the new `progress`."""
-    curvature = left = 0.0
-    for at in range(len(around)):
-        around[at] = degrees[at] * direction[at] - alpha * around[at]
-        curvature += around[at] * direction[at]
-    pace = progress / curvature if curvature > 0 else 0.0
-    for at in range(len(around)):
-        residual[at] -= pace * around[at]
-        around[at] = residual[at] / degrees[at]
-        left += residual[at] * around[at]
-    turn = left / progress if progress > 0 else 0.0
-    for at in range(len(around)):
-        solution[at] += pace * direction[at]
-        direction[at] = around[at] + turn * direction[at]
-    return left
+    """Update `direction`, `residual` and `solution` in place, and return the new `rho`. All arrays are flat.
+
+    `product` is W times `direction`, and is overwritten. `rho` is the residual's dot product with its
+    preconditioned form.
+    """
+    curvature = new_rho = 0.0
+    for i in range(len(product)):
+        product[i] = degrees[i] * direction[i] - alpha * product[i]
+        curvature += product[i] * direction[i]
+    step_size = rho / curvature if curvature > 0 else 0.0
+    for i in range(len(product)):
+        residual[i] -= step_size * product[i]
+        product[i] = residual[i] / degrees[i]
+        new_rho += residual[i] * product[i]
+    beta = new_rho / rho if rho > 0 else 0.0
+    for i in range(len(product)):
+        solution[i] += step_size * direction[i]
+        direction[i] = product[i] + beta * direction[i]
+    return new_rho
 
 
 @kernel
-def _is_settled(residual: np.ndarray, degrees: np.ndarray, solution: np.ndarray, tolerance: float) -> bool:
+def _has_converged(residual: np.ndarray, degrees: np.ndarray, solution: np.ndarray, tolerance: float) -> bool:
+    """Whether every node's residual, over its degree, is within `tolerance` of its solution's total."""
     for node in range(len(residual)):
-        left = total = 0.0
+        error = total = 0.0
         for label in range(residual.shape[1]):
-            left, total = left + abs(residual[node, label]), total + solution[node, label]
-        if left / degrees[node, 0] > tolerance * total + _NEGLIGIBLE:
+            error, total = error + abs(residual[node, label]), total + solution[node, label]
+        if error / degrees[node, 0] > tolerance * total + _NEGLIGIBLE:
             return False
     return True

@@ -1,4 +1,4 @@
-"""What graph methods take and give."""
+"""The input and output of node classification: a partly labeled graph, and a labeling of the rest."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -16,14 +16,20 @@ from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.methods.pipeline import Constant
 from kimbal_dsl.table import Table
 
-_CELLS_A_BLOCK = 4_000_000
-_THIN_SHARE = 0.15
-_TIE = 1e-5  # Above the solvers' own error, which would otherwise decide between equal classes.
+# Cells copied from the dense table at once: 32 MB.
+_CELLS_PER_BLOCK = 4_000_000
+# With a smaller share of labels known, propagation may give nearly every node one class.
+_FEW_LABELS_SHARE = 0.15
+# The prior's weight in breaking ties. It is above the solvers' own error, which would otherwise decide.
+_TIE_BREAK = 1e-5
 
 
 @dataclass(frozen=True, eq=False)
 class Graph:
-    """Every node, with -1 in `nodes.y` for each label that a method may not know. `kind` names its links."""
+    """A partly labeled graph. `nodes.y` is -1 for each label that a method may not know.
+
+    `known` and `unknown` are rising node numbers. `kind` says which nodes are neighbors: see `relations.py`.
+    """
 
     nodes: Table
     network: Network
@@ -38,6 +44,7 @@ class Graph:
 
     @property
     def classes(self) -> int:
+        """The number of classes."""
         return len(self.nodes.schema.classes)
 
     @cached_property
@@ -50,6 +57,7 @@ class Graph:
 
     @cached_property
     def prior(self) -> np.ndarray:
+        """The class shares among the known nodes."""
         return self.nodes.class_counts / len(self.known)
 
     @property
@@ -59,14 +67,15 @@ class Graph:
     @cached_property
     def reached(self) -> np.ndarray:
         """For each unknown node, whether a path leads to it from a known one."""
-        return self.relation.reached_from(self.y >= 0)[self.unknown]
+        return self.relation.reachable_from(self.y >= 0)[self.unknown]
 
     def along(self, kind: str) -> Self:
+        """The same graph with another kind of link."""
         return replace(self, kind=kind)
 
     @property
     def is_thinly_labelled(self) -> bool:
-        return len(self.known) < _THIN_SHARE * len(self)
+        return len(self.known) < _FEW_LABELS_SHARE * len(self)
 
     @property
     def has_content(self) -> bool:
@@ -76,17 +85,17 @@ class Graph:
         return replace(self, nodes=replace(self.nodes, y=y))
 
     def knowing(self, rows: np.ndarray) -> Self:
-        """The same graph with every other label hidden."""
+        """The same graph with only the labels at `rows` known."""
         y = np.full(len(self), -1, np.int32)
         y[rows] = self.y[rows]
         return self.with_labels(y)
 
     def beliefs(self, unknown: np.ndarray | float = 0.0) -> np.ndarray:
-        """A row of class shares for each node: certainty for the known, and `unknown` for the rest."""
-        shares = np.zeros((len(self), self.classes))
-        shares[self.known, self.y[self.known]] = 1
-        shares[self.unknown] = unknown
-        return shares
+        """Class probabilities, (n_nodes, n_classes): one-hot for known nodes, and `unknown` for the rest."""
+        proba = np.zeros((len(self), self.classes))
+        proba[self.known, self.y[self.known]] = 1
+        proba[self.unknown] = unknown
+        return proba
 
     def as_table(self) -> Table:
         """Every node, as table methods see it: its columns, then counts of its words."""
@@ -97,17 +106,19 @@ class Graph:
         return replace(self.nodes, X=X, schema=schema)
 
     def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
-        """The rows in parts, so that few are copied from `as_table` at once."""
+        """Split `rows` into chunks, so that few are copied from `as_table` at once."""
         width = len(self.nodes.schema.columns) + len(self.network.word_columns)
-        return np.array_split(rows, len(rows) * width // _CELLS_A_BLOCK + 1)
+        return np.array_split(rows, len(rows) * width // _CELLS_PER_BLOCK + 1)
 
 
 @dataclass(frozen=True, eq=False)
 class Rounds:
-    """How co-training went, for each unknown node. `adopted` is the round, from 1, that labelled it.
+    """The history of co-training, for each unknown node.
 
-    `guesses` has, for each round and for content and then links, the label that it would have had if that
-    learner had been left to label all the rest. `by_links` is None where the two decided together.
+    - `adopted`: (n_unknown,), the round, from 1, that labeled it.
+    - `by_links`: (n_unknown,), whether the link learner did; None where the two decided together.
+    - `guesses`: (n_rounds, 2, n_unknown), its label had the content learner, or the link learner, been left
+      to label all the rest in that round.
     """
 
     adopted: np.ndarray
@@ -117,9 +128,9 @@ class Rounds:
 
 @dataclass(frozen=True, eq=False)
 class Labelling:
-    """A class and probabilities for each of a graph's `unknown` nodes, in their order.
+    """Predicted `labels` (n_unknown,) and `proba` (n_unknown, n_classes), in the order of `graph.unknown`.
 
-    `uses_content` and `kinds` (of link) say what it drew on, so that reasons cite nothing else.
+    `uses_content` and `kinds` (of link) say what it drew on, so that explanations cite nothing else.
     """
 
     graph: Graph
@@ -133,13 +144,16 @@ class Labelling:
     def of(
         cls, graph: Graph, proba: np.ndarray, *, uses_content: bool = False, kinds: tuple[str, ...] = ()
     ) -> Self:
-        """Each node takes its likeliest class; a tie goes to the commoner one."""
+        """Normalize `proba`, and give each node its likeliest class; a tie goes to the commoner one."""
         proba = proba / (proba @ np.ones((graph.classes, 1)))
-        return cls(graph, (proba + _TIE * graph.prior).argmax(1).astype(np.int32), proba, uses_content, kinds)
+        return cls(
+            graph, (proba + _TIE_BREAK * graph.prior).argmax(1).astype(np.int32), proba, uses_content, kinds
+        )
 
     def at(self, rows: np.ndarray) -> Prediction:
-        places = np.searchsorted(self.graph.unknown, rows)
-        return Prediction(self.labels[places], self.proba[places])
+        """The prediction for these node numbers, which must be unknown nodes."""
+        positions = np.searchsorted(self.graph.unknown, rows)
+        return Prediction(self.labels[positions], self.proba[positions])
 
 
 def label_by(step: Step, graph: Graph, context: Context) -> Labelling:
@@ -149,35 +163,37 @@ def label_by(step: Step, graph: Graph, context: Context) -> Labelling:
         return step(graph, context)
     if not len(graph.unknown):
         return Labelling.of(graph, np.zeros((0, graph.classes)), uses_content=True)
-    table = graph.as_table() if len(present) > 1 else graph.nodes
-    model = (
-        step(table.take(graph.known), context) if len(present) > 1 else Constant(present[0], graph.classes)
-    )
+    model: Model
+    if len(present) > 1:
+        table = graph.as_table()
+        model = step(table.take(graph.known), context)
+    else:
+        table, model = graph.nodes, Constant(present[0], graph.classes)
     prediction = joined(model.predict(table.X.take(rows, 0)) for rows in graph.blocks(graph.unknown))
     return Labelling(graph, prediction.labels, prediction.proba, uses_content=True)
 
 
 def joined(predictions: Iterable[Prediction]) -> Prediction:
+    """Concatenate the predictions for consecutive chunks of rows."""
     parts = list(predictions)
-    labels, proba = (
-        np.concatenate([one.labels for one in parts]),
-        np.concatenate([one.proba for one in parts]),
-    )
-    rules = [one.rule for one in parts if one.rule is not None]
+    labels = np.concatenate([part.labels for part in parts])
+    proba = np.concatenate([part.proba for part in parts])
+    rules = [part.rule for part in parts if part.rule is not None]
     return Prediction(
         labels.astype(np.int32), proba.astype(np.float64), np.concatenate(rules) if rules else None
     )
 
 
 def quiet(context: Context) -> Context:
-    """For a method that another runs many times, and whose notes would not hold for the result."""
+    """A child context with its own seed, whose notes are dropped: they would not hold for the result."""
     return Context((*context.seed, int(context.rng.integers(2**31))), inspected=False)
 
 
-def note_unreached(context: Context, reached: np.ndarray, given: str) -> None:
+def note_unreached(context: Context, reached: np.ndarray, fallback: str) -> None:
+    """Record how many unknown nodes have no path to a known one, and note that they got `fallback`."""
     context.facts["unreached"] = int(np.count_nonzero(~reached))
     if not reached.all():
-        context.note(f"Nodes that no known label can reach through the links got {given}.")
+        context.note(f"Nodes that no known label can reach through the links got {fallback}.")
 
 
 @stored("transductive")

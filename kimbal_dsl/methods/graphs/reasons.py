@@ -1,4 +1,4 @@
-"""Why a node got its class, in the user's words: its telling words and its labelled neighbours."""
+"""Explanations of node predictions: a node's most indicative terms, and its labeled neighbors."""
 
 from collections.abc import Iterator, Sequence
 
@@ -9,9 +9,12 @@ from kimbal_dsl.graph.network import Sparse
 from kimbal_dsl.methods.graphs.content import content_of
 from kimbal_dsl.methods.graphs.graph import Labelling
 
-_TERMS_NAMED, _NEIGHBOURS_NAMED = 3, 2
-_LEAST_TELLING = np.log(1.25)
-_NEIGHBOURS = {
+# How many terms and neighbors an explanation names.
+_MAX_TERMS = 3
+_MAX_NEIGHBORS = 2
+# A term is evidence for a class if it is at least a quarter more frequent there than in the others.
+_MIN_LOG_RATIO = np.log(1.25)
+_NEIGHBOR_PHRASES = {
     "direct": "labelled neighbours",
     "cocite": "labelled co-cited nodes",
     "coupling": "labelled coupled nodes",
@@ -19,98 +22,115 @@ _NEIGHBOURS = {
 }
 
 
-def reasons(labelling: Labelling) -> list[str]:
-    """A sentence for each unknown node. It cites given labels only, never those that a method added."""
-    parts = [_words(labelling)] if labelling.uses_content else []
-    parts += [_neighbours(labelling, kind) for kind in labelling.kinds]
+def reasons(labeling: Labelling) -> list[str]:
+    """An explanation for each unknown node. It cites given labels only, never those that a method added."""
+    parts = [_content_texts(labeling)] if labeling.uses_content else []
+    parts += [_neighbor_texts(labeling, kind) for kind in labeling.kinds]
     sentences = [
-        "; ".join(filter(None, said)) or otherwise
-        for otherwise, *said in zip(_without_evidence(labelling), *parts, strict=True)
+        "; ".join(filter(None, clauses)) or fallback
+        for fallback, *clauses in zip(_fallback_texts(labeling), *parts, strict=True)
     ]
-    if (rounds := labelling.rounds) is None:
+    if (rounds := labeling.rounds) is None:
         return sentences
-    by = (
-        ["both learners"] * len(sentences)
-        if rounds.by_links is None
-        else [("content", "links")[one] for one in rounds.by_links.tolist()]
-    )
+    if rounds.by_links is None:
+        learners = ["both learners"] * len(sentences)
+    else:
+        learners = ["links" if by_links else "content" for by_links in rounds.by_links.tolist()]
     return [
-        f"labelled in round {n} by {who}; {why}"
-        for n, who, why in zip(rounds.adopted.tolist(), by, sentences, strict=True)
+        f"labelled in round {number} by {learner}; {sentence}"
+        for number, learner, sentence in zip(rounds.adopted.tolist(), learners, sentences, strict=True)
     ]
 
 
-def _without_evidence(labelling: Labelling) -> Iterator[str]:
-    reached = np.zeros(len(labelling.labels), np.bool_)
-    for kind in labelling.kinds:
-        reached |= labelling.graph.along(kind).reached
-    alone = (
+def _fallback_texts(labeling: Labelling) -> Iterator[str]:
+    """For each unknown node, what to say if it has no indicative term and no labeled neighbor."""
+    reached = np.zeros(len(labeling.labels), np.bool_)
+    for kind in labeling.kinds:
+        reached |= labeling.graph.along(kind).reached
+    unreached_text = (
         "no telling word"
-        if labelling.uses_content
+        if labeling.uses_content
         else "no labelled node can be reached, so the commonest class"
     )
-    return ("no labelled neighbour, so from nodes further away" if far else alone for far in reached.tolist())
-
-
-def _words(labelling: Labelling) -> Iterator[str]:
-    """The node's terms that known nodes of its class hold most often, beside those of other classes."""
-    graph = labelling.graph
-    content, sizes = content_of(graph), graph.nodes.class_counts
-    inside = content.presence.matrix[graph.known].T @ np.eye(graph.classes)[graph.y[graph.known]]
-    everywhere = inside.sum(1, keepdims=True)
-    smoothing = 2 * (everywhere + 1) / (len(graph.known) + 2)
-    ratio = np.log(
-        (inside + smoothing) / (sizes + 2) * (sizes.sum() - sizes + 2) / (everywhere - inside + smoothing)
-    )
-    merit = np.where(ratio > _LEAST_TELLING, ratio * np.sqrt(inside), 0)
-    lead = "telling content: " if graph.nodes.schema.columns else "telling words: "
     return (
-        terms and lead + terms
-        for terms in _named(labelling, content.counts, merit, content.terms, _TERMS_NAMED)
+        "no labelled neighbour, so from nodes further away" if has_path else unreached_text
+        for has_path in reached.tolist()
     )
 
 
-def _neighbours(labelling: Labelling, kind: str) -> Iterator[str]:
-    """How much of the weight of a node's links to known nodes goes to its class, and to any that has more."""
-    graph = labelling.graph.along(kind)
+def _content_texts(labeling: Labelling) -> Iterator[str]:
+    """For each unknown node, its terms that best indicate its predicted class, or "".
+
+    A term scores its smoothed log ratio of document frequencies, in the class against the others, times the
+    root of its frequency in the class.
+    """
+    graph = labeling.graph
+    content, sizes = content_of(graph), graph.nodes.class_counts
+    class_frequency = content.presence.matrix[graph.known].T @ np.eye(graph.classes)[graph.y[graph.known]]
+    frequency = class_frequency.sum(1, keepdims=True)
+    smoothing = 2 * (frequency + 1) / (len(graph.known) + 2)
+    log_ratio = np.log(
+        (class_frequency + smoothing)
+        / (sizes + 2)
+        * (sizes.sum() - sizes + 2)
+        / (frequency - class_frequency + smoothing)
+    )
+    scores = np.where(log_ratio > _MIN_LOG_RATIO, log_ratio * np.sqrt(class_frequency), 0)
+    prefix = "telling content: " if graph.nodes.schema.columns else "telling words: "
+    return (
+        prefix + terms if terms else ""
+        for terms in _top_names(labeling, content.counts, scores, content.terms, _MAX_TERMS)
+    )
+
+
+def _neighbor_texts(labeling: Labelling, kind: str) -> Iterator[str]:
+    """For each unknown node, the weight of known neighbors in its class, and in any class that has more."""
+    graph = labeling.graph.along(kind)
     classes, known = graph.nodes.schema.classes, graph.beliefs()
     tallies = graph.relation.times(known, graph.unknown)
-    own = tallies[np.arange(len(tallies)), labelling.labels]
-    examples = _named(
-        labelling, graph.relation.ties, known, graph.network.ids, _NEIGHBOURS_NAMED * (kind == "direct")
-    )
-    columns = (labelling.labels, own, tallies.argmax(1), tallies.max(1), tallies.sum(1))
-    for names, label, part, leader, most, whole in zip(
-        examples, *(one.tolist() for one in columns), strict=True
+    predicted_weights = tallies[np.arange(len(tallies)), labeling.labels]
+    n_named = _MAX_NEIGHBORS if kind == "direct" else 0
+    examples = _top_names(labeling, graph.relation.adjacency, known, graph.network.ids, n_named)
+    columns = (labeling.labels, predicted_weights, tallies.argmax(1), tallies.max(1), tallies.sum(1))
+    for names, label, weight, top_label, top_weight, total in zip(
+        examples, *(column.tolist() for column in columns), strict=True
     ):
-        text = f"{_NEIGHBOURS[kind]}: {part:g} of {whole:g} {classes[label]}" if whole else ""
-        yield text + (names and f" ({names})") + (f", {most:g} {classes[leader]}" if most > part else "")
+        text = f"{_NEIGHBOR_PHRASES[kind]}: {weight:g} of {total:g} {classes[label]}" if total else ""
+        if names:
+            text += f" ({names})"
+        if top_weight > weight:
+            text += f", {top_weight:g} {classes[top_label]}"
+        yield text
 
 
-def _named(
-    labelling: Labelling, entries: Sparse, merit: np.ndarray, names: Sequence[str], most: int
+def _top_names(
+    labeling: Labelling, entries: Sparse, scores: np.ndarray, names: Sequence[str], k: int
 ) -> Iterator[str]:
-    """For each unknown node, the names of its entries that have the most merit for its class."""
-    best = np.full((len(labelling.labels), most), -1)
-    _best_entries(entries.starts, entries.columns, merit, labelling.graph.unknown, labelling.labels, best)
-    return (", ".join([names[at] for at in row if at >= 0]) for row in best.tolist())
+    """For each unknown node, the names of the `k` columns in its row that score highest for its class."""
+    best = np.full((len(labeling.labels), k), -1)
+    _top_k_entries(entries.starts, entries.columns, scores, labeling.graph.unknown, labeling.labels, best)
+    return (", ".join([names[column] for column in row if column >= 0]) for row in best.tolist())
 
 
 @kernel
-def _best_entries(
-    starts: np.ndarray,
-    columns: np.ndarray,
-    merit: np.ndarray,
+def _top_k_entries(
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    scores: np.ndarray,
     rows: np.ndarray,
     labels: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    for at in range(len(rows)):
-        for entry in range(starts[rows[at]], starts[rows[at] + 1]):
-            column = np.int64(columns[entry])
-            for place in range(best.shape[1]):
-                held = best[at, place]
-                if column >= 0 and merit[column, labels[at]] > (
-                    merit[held, labels[at]] if held >= 0 else 0.0
+    """Insertion-sort each CSR row's top columns into `best` (len(rows), k), which starts as -1.
+
+    A column counts if its `scores` (n_columns, n_classes) for the row's label is positive.
+    """
+    for i in range(len(rows)):
+        for entry in range(indptr[rows[i]], indptr[rows[i] + 1]):
+            column = np.int64(indices[entry])
+            for rank in range(best.shape[1]):
+                incumbent = best[i, rank]
+                if column >= 0 and scores[column, labels[i]] > (
+                    scores[incumbent, labels[i]] if incumbent >= 0 else 0.0
                 ):
-                    best[at, place], column = column, held
+                    best[i, rank], column = column, incumbent

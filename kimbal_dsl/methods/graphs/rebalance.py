@@ -1,4 +1,4 @@
-"""Corrects averaged probabilities for their pull towards common classes."""
+"""Two kinds of class mass normalization, which undo the pull of propagation towards common classes."""
 
 from typing import Annotated
 
@@ -11,82 +11,111 @@ from kimbal_dsl.methods.model import softmax
 
 Rebalance = Annotated[bool, Flag("Undo the pull of averaging towards one class, where it shows")]
 
+# The exponents of the prior to try: 0 changes nothing, and 1 divides by the prior in full.
 _POWERS = (0.0, 0.3, 0.5, 0.6, 0.7, 0.8, 0.9, 1.0)
-_MOST_JUDGES = 5_000
-_CLEAR_GAIN = 3.0  # In standard errors.
-_LEAST_NODES = 50
-_SWAMPED = 0.75  # Of the share that the known labels give to the classes other than the leader.
-_LEAST_LIKENESS = 0.1
-_SHARPNESS, _MATCHING_STEPS = 3.0, 50
+# Estimates use at most this many nodes, so that their cost does not grow with the graph.
+_MAX_SAMPLE = 5_000
+# A correction must beat none by this many standard errors, in McNemar's test.
+_MIN_GAIN = 3.0
+# A smaller component is never taken to have collapsed.
+_MIN_COMPONENT_NODES = 50
+# It has collapsed if the classes behind the leader get under this much of their share of its known labels.
+_COLLAPSE_RATIO = 0.75
+# The least excess, over chance, of known neighbors that share a node's class.
+_MIN_HOMOPHILY = 0.1
+# Probabilities that differ by less, as a standard deviation, have nothing to rescale.
+_MIN_SPREAD = 1e-6
+# The standard deviation that their differences get as logits.
+_LOGIT_SCALE = 3.0
+# Steps of iterative scaling towards the class shares.
+_MATCHING_STEPS = 50
 
 
-def rebalanced(labelling: Labelling, context: Context) -> Labelling:
-    """Known nodes are voted on as if they were unknown, and judge each power of the classes' shares."""
-    graph = labelling.graph
-    if not len(graph.unknown):
-        return labelling
-    judges = _judges(graph)
-    votes = graph.relation.times(graph.beliefs(labelling.proba), judges)
-    heard = votes.any(1)
-    factors = [np.where(graph.prior > 0, graph.prior, 1) ** -power for power in _POWERS]
-    right = np.array([(votes[heard] * factor).argmax(1) == graph.y[judges[heard]] for factor in factors])
-    best = right.sum(1).argmax()
-    gain, error = right[best].sum() - right[0].sum(), np.sqrt((right[best] != right[0]).sum())
-    if gain <= _CLEAR_GAIN * error or _links_mislead(graph):
-        return labelling
-    return _with(labelling, labelling.proba * np.where(graph.reached[:, None], factors[best], 1), context)
+def rebalanced(labeling: Labelling, context: Context) -> Labelling:
+    """Prior correction: divide the probabilities by the power of the prior that validates best.
 
-
-def unswamped(labelling: Labelling, context: Context) -> Labelling | None:
-    """None unless labels are few and one class has swamped a component.
-
-    A walk then forgets its start before it meets a label, so all nodes get nearly the same probabilities.
+    Known nodes are voted on as if they were unknown. The labeling is returned as it is unless the gain is
+    clear.
     """
-    graph = labelling.graph
-    if not graph.is_thinly_labelled or _links_mislead(graph):
+    graph = labeling.graph
+    if not len(graph.unknown):
+        return labeling
+    validation = _validation_nodes(graph)
+    votes = graph.relation.times(graph.beliefs(labeling.proba), validation)
+    has_votes = votes.any(1)
+    factors = [np.where(graph.prior > 0, graph.prior, 1) ** -power for power in _POWERS]
+    correct = np.array(
+        [(votes[has_votes] * factor).argmax(1) == graph.y[validation[has_votes]] for factor in factors]
+    )
+    best = correct.sum(1).argmax()
+    gain = correct[best].sum() - correct[0].sum()
+    standard_error = np.sqrt((correct[best] != correct[0]).sum())
+    if gain <= _MIN_GAIN * standard_error or _lacks_homophily(graph):
+        return labeling
+    proba = labeling.proba * np.where(graph.reached[:, None], factors[best], 1)
+    return _rebalanced_labeling(labeling, proba, context)
+
+
+def unswamped(labeling: Labelling, context: Context) -> Labelling | None:
+    """Class mass normalization of each connected component that has collapsed to one class, or None.
+
+    With few labels, a random walk forgets its start before it meets one, so all nodes get nearly the same
+    probabilities. Their differences from the mean then serve as logits.
+    """
+    graph = labeling.graph
+    if not graph.is_thinly_labelled or _lacks_homophily(graph):
         return None
-    proba, swamped = labelling.proba.copy(), False
-    homes, seeded = (graph.relation.components[rows] for rows in (graph.unknown, graph.known))
-    order = np.argsort(homes, kind="stable")
-    large = np.intersect1d(np.flatnonzero(np.bincount(homes) >= _LEAST_NODES), seeded)
+    proba, collapsed = labeling.proba.copy(), False
+    unknown_components = graph.relation.components[graph.unknown]
+    known_components = graph.relation.components[graph.known]
+    order = np.argsort(unknown_components, kind="stable")
+    large = np.intersect1d(
+        np.flatnonzero(np.bincount(unknown_components) >= _MIN_COMPONENT_NODES), known_components
+    )
     counts = np.zeros((len(large), graph.classes))
-    inside = np.isin(seeded, large)
-    np.add.at(counts, (np.searchsorted(large, seeded[inside]), graph.y[graph.known[inside]]), 1)
-    for known, start, stop in zip(counts, *np.searchsorted(homes[order], [large, large + 1]), strict=True):
+    inside = np.isin(known_components, large)
+    np.add.at(counts, (np.searchsorted(large, known_components[inside]), graph.y[graph.known[inside]]), 1)
+    starts, stops = np.searchsorted(unknown_components[order], [large, large + 1])
+    for known_counts, start, stop in zip(counts, starts, stops, strict=True):
         rows = order[start:stop]
-        given, shares = np.bincount(labelling.labels[rows]) / len(rows), known / known.sum()
-        if 1 - given.max() < _SWAMPED * (1 - shares[given.argmax()]):
-            cells = np.ix_(rows, np.flatnonzero(known))
+        predicted_shares = np.bincount(labeling.labels[rows]) / len(rows)
+        shares = known_counts / known_counts.sum()
+        if 1 - predicted_shares.max() < _COLLAPSE_RATIO * (1 - shares[predicted_shares.argmax()]):
+            cells = np.ix_(rows, np.flatnonzero(known_counts))
             degrees = graph.relation.degrees[graph.unknown[rows]]
-            if (offsets := proba[cells] - np.average(proba[cells], 0, degrees)).std() > 1e-6:
-                proba[rows], swamped = 0, True
-                proba[cells] = _towards(shares[known > 0], offsets * (_SHARPNESS / offsets.std()))
-    return _with(labelling, proba, context) if swamped else None
+            if (offsets := proba[cells] - np.average(proba[cells], 0, degrees)).std() > _MIN_SPREAD:
+                proba[rows], collapsed = 0, True
+                proba[cells] = _match_class_shares(
+                    shares[known_counts > 0], offsets * (_LOGIT_SCALE / offsets.std())
+                )
+    return _rebalanced_labeling(labeling, proba, context) if collapsed else None
 
 
-def _towards(shares: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Probabilities biased half-way to giving these shares, which few labels tell only roughly."""
-    sample, biases = scores[:: len(scores) // _MOST_JUDGES + 1], np.zeros(len(shares))
+def _match_class_shares(shares: np.ndarray, scores: np.ndarray) -> np.ndarray:
+    """Softmax of `scores`, biased half-way to a mean of `shares`, which few labels tell only roughly."""
+    sample, biases = scores[:: len(scores) // _MAX_SAMPLE + 1], np.zeros(len(shares))
     for _ in range(_MATCHING_STEPS):
         biases += np.log(shares / (softmax(sample + biases).mean(0) + 1e-12))
     return softmax(scores + biases / 2)
 
 
-def _links_mislead(graph: Graph) -> bool:
-    """Whether known nodes are clearly no more like their known neighbours than like any other."""
-    judges = _judges(graph)
-    tallies = graph.relation.times(graph.beliefs(), judges)
-    tallies, y = tallies[heard := tallies.any(1)], graph.y[judges[heard]]
+def _lacks_homophily(graph: Graph) -> bool:
+    """Whether known nodes are clearly no more like their known neighbors than like any other node."""
+    validation = _validation_nodes(graph)
+    tallies = graph.relation.times(graph.beliefs(), validation)
+    tallies, y = tallies[has_votes := tallies.any(1)], graph.y[validation[has_votes]]
     if not len(y):
         return False
-    likeness = np.mean(tallies[np.arange(len(y)), y] / tallies.sum(1) - graph.prior[y])
-    return bool(likeness + 1 / np.sqrt(len(y)) < _LEAST_LIKENESS)  # Two standard errors at most.
+    homophily = np.mean(tallies[np.arange(len(y)), y] / tallies.sum(1) - graph.prior[y])
+    return bool(homophily + 1 / np.sqrt(len(y)) < _MIN_HOMOPHILY)  # Two standard errors at most.
 
 
-def _judges(graph: Graph) -> np.ndarray:
-    return graph.known[:: len(graph.known) // _MOST_JUDGES + 1]
+def _validation_nodes(graph: Graph) -> np.ndarray:
+    """Known nodes at even steps, `_MAX_SAMPLE` at most."""
+    return graph.known[:: len(graph.known) // _MAX_SAMPLE + 1]
 
 
-def _with(labelling: Labelling, proba: np.ndarray, context: Context) -> Labelling:
+def _rebalanced_labeling(labeling: Labelling, proba: np.ndarray, context: Context) -> Labelling:
+    """The labeling with these probabilities instead, and a note that says so."""
     context.note("The vote leant towards common classes, so it was rebalanced; `rebalance=false` stops that.")
-    return Labelling.of(labelling.graph, proba, uses_content=labelling.uses_content, kinds=labelling.kinds)
+    return Labelling.of(labeling.graph, proba, uses_content=labeling.uses_content, kinds=labeling.kinds)

@@ -5,11 +5,10 @@ import pandas as pd
 import pytest
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.methods.association import listing as lists
-from kimbal_dsl.methods.association import ranking, search
+from kimbal_dsl.methods.association import miner, occurrence_lists, ranking
 from kimbal_dsl.methods.association.car import car
 from kimbal_dsl.methods.association.first import first
-from kimbal_dsl.methods.association.ranking import stable_order
+from kimbal_dsl.methods.association.ranking import fast_lexsort
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.preprocessing import discretize as discretize
 from kimbal_dsl.rules import intrinsics
@@ -29,11 +28,11 @@ def mine(table, context=None, **parameters):
     return car(discretize.none(table, Context()), context or Context(), **parameters)
 
 
-def listing(rules):
+def rule_summaries(rules):
     return [(rules.text(i), rules.count[i], rules.covered[i]) for i in range(len(rules))]
 
 
-def only_predicting():
+def prediction_only_context():
     return Context(inspected=False, followers=(Step.of("vote", "first"),))
 
 
@@ -58,7 +57,9 @@ def brute_force(items, matches, minsup, minconf, maxlen, balance, with_, without
         if chosen and allowed and confidence >= minconf:
             text = " and ".join(conditions.text(i, schema) for i in chosen) + f" → {schema.classes[label]}"
             found.append((-confidence, -max(shares), len(chosen), chosen, (text, counts[label], sum(counts))))
-        for i in range(len(conditions) * (len(chosen) != maxlen)):
+        if len(chosen) == maxlen:
+            return
+        for i in range(len(conditions)):
             if not chosen or conditions.column[i] > conditions.column[chosen[-1]]:
                 extend([*chosen, i], rows & matches(conditions, i, table.X))
 
@@ -88,18 +89,20 @@ def random_case(rng, table):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_equals_brute_force(seed, random_table, matches, monkeypatch):
-    monkeypatch.setattr(search, "_LARGEST_BATCH", 4)
-    monkeypatch.setattr(search, "_FIRST_BATCH", 1)
-    monkeypatch.setattr(search, "_WIDE", 1 if seed % 3 else 48)
-    monkeypatch.setattr(search, "_MANY_VALUES", 1)
-    monkeypatch.setattr(search, "_WORTH_REORDERING", seed % 2)
+    monkeypatch.setattr(miner, "_MAX_BATCH", 4)
+    monkeypatch.setattr(miner, "_FIRST_BATCH", 1)
+    monkeypatch.setattr(miner, "_MIN_PROJECTED_WORDS", 1 if seed % 3 else 48)
+    monkeypatch.setattr(miner, "_MIN_SPARSITY", 1)
+    monkeypatch.setattr(miner, "_MIN_REORDERING_GAIN", seed % 2)
     monkeypatch.setattr("kimbal_dsl.methods.preprocessing.items._MOSTLY_EMPTY", 1 if seed % 5 else -1)
     rng = np.random.default_rng(seed)
     items, parameters = random_case(rng, random_table(rng))
-    assert listing(car(items, Context(), **parameters).rules) == brute_force(items, matches, **parameters)
+    assert rule_summaries(car(items, Context(), **parameters).rules) == brute_force(
+        items, matches, **parameters
+    )
 
 
-def test_a_rule_that_does_not_lead_is_never_first(random_table):
+def test_a_rule_flagged_as_outranked_is_never_first(random_table):
     passed_over = 0
     for seed in range(200):
         rng = np.random.default_rng(seed)
@@ -107,7 +110,7 @@ def test_a_rule_that_does_not_lead_is_never_first(random_table):
         items, parameters = random_case(rng, table)
         mined = car(items, Context(), **parameters)
         assert np.array_equal(mined.first_match(), mined.rules.first_match(table.X)), seed
-        passed_over += np.count_nonzero(~mined.leads)
+        passed_over += np.count_nonzero(~mined.maybe_first)
     assert passed_over > 1000
 
 
@@ -119,13 +122,13 @@ def test_skipping_changes_no_prediction_or_score(random_table):
         items, parameters = random_case(rng, table)
         if parameters["maxlen"] == "auto" and not parameters["with_"]:
             parameters["limit"] = int(rng.choice([70, 200, 10**6]))
-        plain, quick = Context(), only_predicting()
-        full, thin = (first(car(items, context, **parameters), context) for context in (plain, quick))
+        plain, quick = Context(), prediction_only_context()
+        full, pruned = (first(car(items, context, **parameters), context) for context in (plain, quick))
         X = np.vstack([table.X, rng.permuted(np.tile(table.X, (3, 1)), axis=0)])
-        expected, got = full.predict(X), thin.predict(X)
+        expected, got = full.predict(X), pruned.predict(X)
         assert np.array_equal(expected.labels, got.labels) and np.array_equal(expected.proba, got.proba), seed
-        assert full.explain(X) == thin.explain(X) and plain.facts == quick.facts, seed
-        kept, every = kept + len(thin.rules), every + len(full.rules)
+        assert full.explain(X) == pruned.explain(X) and plain.facts == quick.facts, seed
+        kept, every = kept + len(pruned.rules), every + len(full.rules)
     assert kept < 0.7 * every
 
 
@@ -135,21 +138,21 @@ def test_a_sweep_gives_what_each_value_gives_alone(seed, random_table):
     items, parameters = random_case(rng, random_table(rng))
     if parameters["maxlen"] == "auto" and not parameters["with_"]:
         parameters["limit"] = 100
-    given = {name.removesuffix("_"): value for name, value in parameters.items()}
-    steps = tuple(Step.of("mine", "car", **given | {"minsup": minsup}) for minsup in (0.2, 0.01, 0.05))
+    arguments = {name.removesuffix("_"): value for name, value in parameters.items()}
+    steps = tuple(Step.of("mine", "car", **arguments | {"minsup": minsup}) for minsup in (0.2, 0.01, 0.05))
     shared = {}
     for step in steps:
         together = step(items, Context(siblings=steps, shared=shared))
-        assert listing(together.rules) == listing(step(items, Context()).rules)
+        assert rule_summaries(together.rules) == rule_summaries(step(items, Context()).rules)
 
 
 def test_a_sweep_searches_once(random_table, monkeypatch):
     items, searches, run = (
         discretize.none(random_table(np.random.default_rng(1)), Context()),
         [],
-        search.Search._run,
+        miner.RuleMiner._run,
     )
-    monkeypatch.setattr(search.Search, "_run", lambda *given: searches.append(1) or run(*given))
+    monkeypatch.setattr(miner.RuleMiner, "_run", lambda *arguments: searches.append(1) or run(*arguments))
     steps, shared = tuple(Step.of("mine", "car", minsup=minsup) for minsup in (0.1, 0.05, 0.03, 0.01)), {}
     for step in steps:
         step(items, Context(siblings=steps, shared=shared))
@@ -191,15 +194,15 @@ def test_thresholds_are_inclusive(table_of):
 
 def test_repeated_rows_count(table_of):
     rules = mine(table_of({"x": ["c"] * 4, "y": ["no", "yes", "yes", "yes"]})).rules
-    assert (listing(rules), rules.confidence[0]) == ([("x = c → yes", 3, 4)], 0.75)
+    assert (rule_summaries(rules), rules.confidence[0]) == ([("x = c → yes", 3, 4)], 0.75)
 
 
-@pytest.mark.parametrize("context", [Context, only_predicting])
+@pytest.mark.parametrize("context", [Context, prediction_only_context])
 def test_auto_takes_the_greatest_length_that_fits(table_of, context):
     table = table_of({f"c{i}": [0, 1] for i in range(200)} | {"y": [0, 1]})
-    pairs, told = 2 * (200 + 200 * 199 // 2), context()
-    mine(table, told, limit=pairs)
-    assert told.facts["maxlen"] == 2 and "at most 2 conditions" in told.notes[0]
+    pairs, noted = 2 * (200 + 200 * 199 // 2), context()
+    mine(table, noted, limit=pairs)
+    assert noted.facts["maxlen"] == 2 and "at most 2 conditions" in noted.notes[0]
     assert (len(mine(table, limit=pairs).rules), len(mine(table, limit=pairs - 1).rules)) == (pairs, 400)
     with pytest.raises(KimbalError, match="maxlen=3"):
         mine(table, context(), limit=pairs, maxlen=3)
@@ -208,7 +211,7 @@ def test_auto_takes_the_greatest_length_that_fits(table_of, context):
 
 
 def test_a_search_without_rules_is_bounded_too(table_of, monkeypatch):
-    monkeypatch.setattr(search, "_LEAST_ITEMSETS", 10_000)
+    monkeypatch.setattr(miner, "_MIN_ITEMSET_BUDGET", 10_000)
     context = Context()
     assert (
         len(mine(table_of({f"c{i}": [0, 0] for i in range(100)} | {"y": [0, 1]}), context, limit=1).rules)
@@ -235,14 +238,14 @@ def test_impossible_constraints_are_refused_before_mining(table_of, parameters, 
         step.method.verify(schema, **step.keywords | parameters)
 
 
-def test_stable_order_equals_lexsort():
+def test_fast_lexsort_equals_numpys():
     rng = np.random.default_rng(0)
     keys = [
         rng.integers(0, 3, 5000),
         rng.choice(rng.integers(0, 2**62, 9), 5000),
         -rng.choice([2**61, 5, 6], 5000),
     ]
-    assert np.array_equal(stable_order(keys), np.lexsort(keys))
+    assert np.array_equal(fast_lexsort(keys), np.lexsort(keys))
 
 
 def test_bit_extraction_for_processors_without_the_instruction():
@@ -255,10 +258,12 @@ def test_bit_extraction_for_processors_without_the_instruction():
 
 
 def test_too_many_conditions_fail_only_the_values_that_need_them(table_of, monkeypatch):
-    monkeypatch.setattr(search, "_MOST_BITS", 1000)
+    monkeypatch.setattr(miner, "_MAX_BITS", 1000)
     items, shared = discretize.none(table_of({"x": [0] * 50 + [*range(50)], "y": [0, 1] * 50}), Context()), {}
     steps = tuple(Step.of("mine", "car", mincount=count, minconf=0.5) for count in (20, 1))
-    assert listing(steps[0](items, Context(siblings=steps, shared=shared)).rules) == [("x = 0 → 0", 26, 51)]
+    assert rule_summaries(steps[0](items, Context(siblings=steps, shared=shared)).rules) == [
+        ("x = 0 → 0", 26, 51)
+    ]
     with pytest.raises(KimbalError, match="too many to mine"):
         steps[1](items, Context(siblings=steps, shared=shared))
 
@@ -271,11 +276,13 @@ def test_many_values_and_many_tiny_classes_equal_brute_force(seed, table_of, mat
     items = discretize.none(table_of(columns | {"y": y}), Context())
     parameters = {"minsup": 0.001, "minconf": 0.6, "maxlen": "auto", "balance": False}
     parameters |= dict.fromkeys(("with_", "without", "class_"))
-    assert listing(car(items, Context(), **parameters).rules) == brute_force(items, matches, **parameters)
+    assert rule_summaries(car(items, Context(), **parameters).rules) == brute_force(
+        items, matches, **parameters
+    )
 
 
 @pytest.mark.parametrize("seed", range(24))
-def test_lists_give_what_bits_give(seed, table_of, monkeypatch):
+def test_occurrence_lists_give_what_bitsets_give(seed, table_of, monkeypatch):
     rng = np.random.default_rng(seed)
     rows, width = int(rng.choice([500, 4000])), int(rng.integers(2, 9))
     X = np.minimum(rng.zipf(rng.choice([1.1, 1.5]), (rows, width)), rng.choice([20, 5000])).astype(float)
@@ -287,14 +294,14 @@ def test_lists_give_what_bits_give(seed, table_of, monkeypatch):
         discretize.quantile(table, Context(), bins=50) if seed % 4 == 0 else discretize.none(table, Context())
     )
     parameters = random_case(rng, table)[1] | {"mincount": int(rng.choice([1, 3, 10]))}
-    monkeypatch.setattr(search, "_WIDE", 1)
-    monkeypatch.setattr(lists, "_MOST_LAYERS", int(rng.choice([1, 2, 5])))
-    monkeypatch.setattr(search, "_WORTH_REORDERING", seed % 3)
-    monkeypatch.setattr(ranking, "_SLICE", 100)
+    monkeypatch.setattr(miner, "_MIN_PROJECTED_WORDS", 1)
+    monkeypatch.setattr(occurrence_lists, "_MAX_LAYERS", int(rng.choice([1, 2, 5])))
+    monkeypatch.setattr(miner, "_MIN_REORDERING_GAIN", seed % 3)
+    monkeypatch.setattr(ranking, "_RULES_PER_SORT", 100)
     found = []
-    for many_values in (0, 10**9):
-        monkeypatch.setattr(search, "_MANY_VALUES", many_values)
-        mined = car(items, only_predicting() if seed % 2 else Context(), **parameters)
+    for min_sparsity in (0, 10**9):
+        monkeypatch.setattr(miner, "_MIN_SPARSITY", min_sparsity)
+        mined = car(items, prediction_only_context() if seed % 2 else Context(), **parameters)
         rules = mined.rules
         found.append(
             (rules.starts, rules.items, rules.label, rules.count, rules.covered, mined.training.blocks)
@@ -309,15 +316,17 @@ def test_more_conditions_than_two_bytes_can_number(table_of):
 
 
 def test_long_rules_return_to_column_order(table_of, monkeypatch):
-    """Common values come first, so the walk turns the columns round, and a rule's key takes two words."""
+    """Common values come first, so the miner turns the columns round, and a rule's key takes two words."""
     rng = np.random.default_rng(0)
     X = np.where(rng.random((200, 10)) < np.linspace(0.95, 0.1, 10), 0, rng.integers(1, 200, (200, 10)))
     table = table_of(pd.DataFrame(X).add_prefix("c").assign(y=rng.integers(2, size=200)))
-    monkeypatch.setattr(search, "_WIDE", 10**6)
+    monkeypatch.setattr(miner, "_MIN_PROJECTED_WORDS", 10**6)
     plain = mine(table, mincount=1).rules
-    monkeypatch.setattr(search, "_WIDE", 1)
-    restored, restore = [], ranking._restore_order
-    monkeypatch.setattr(ranking, "_restore_order", lambda *given: restored.append(1) or restore(*given))
+    monkeypatch.setattr(miner, "_MIN_PROJECTED_WORDS", 1)
+    restored, restore = [], ranking._restore_column_order
+    monkeypatch.setattr(
+        ranking, "_restore_column_order", lambda *arguments: restored.append(1) or restore(*arguments)
+    )
     rules = mine(table, mincount=1).rules
     assert restored and rules.length.max() == 10
     assert np.array_equal(rules.items, plain.items) and np.array_equal(rules.label, plain.label)

@@ -16,7 +16,7 @@ every_vote = pytest.mark.parametrize("vote", ["first", "weighted", "chi2"])
 every_miner = pytest.mark.parametrize("miner", ["car", "ila"])
 
 
-def fitted(table, miner, prune, vote, level=1.0, **parameters):
+def fit_pipeline(table, miner, prune, vote, level=1.0, **parameters):
     registry()
     steps = [Step.of("discretize", "auto"), Step.of("mine", miner, **parameters)]
     if PRUNES[prune] is not None:
@@ -26,7 +26,7 @@ def fitted(table, miner, prune, vote, level=1.0, **parameters):
     return fit
 
 
-def figures(rules):
+def rule_summaries(rules):
     return [(rules.text(i), rules.count[i], rules.confidence[i]) for i in range(len(rules))]
 
 
@@ -34,8 +34,10 @@ def figures(rules):
 @every_prune
 @every_vote
 def test_the_default_comes_from_the_unmatched_rows(table_of, miner, prune, vote):
-    fit = fitted(table_of({"x": list("aabbb"), "y": ["no"] * 4 + ["yes"]}), miner, prune, vote, minconf=0.9)
-    assert figures(fit.product.rules) == [("x = a → no", 2, 1)]
+    fit = fit_pipeline(
+        table_of({"x": list("aabbb"), "y": ["no"] * 4 + ["yes"]}), miner, prune, vote, minconf=0.9
+    )
+    assert rule_summaries(fit.product.rules) == [("x = a → no", 2, 1)]
     assert fit.facts[-1]["default"] == {"class": "no", "count": 2, "rows": 3}
     # Two rows in the training mix are added to the three.
     assert np.allclose(fit.product.predict(np.array([[1.0]])).proba, [[3.6 / 5, 1.4 / 5]])
@@ -45,7 +47,7 @@ def test_the_default_comes_from_the_unmatched_rows(table_of, miner, prune, vote)
 @every_prune
 @every_vote
 def test_the_default_may_be_the_rare_class(table_of, miner, prune, vote):
-    fit = fitted(
+    fit = fit_pipeline(
         table_of({"x": list("aaaabbb"), "y": ["no"] * 5 + ["yes"] * 2}), miner, prune, vote, minconf=0.9
     )
     assert fit.facts[-1]["default"] == {"class": "yes", "count": 2, "rows": 3}
@@ -55,8 +57,8 @@ def test_the_default_may_be_the_rare_class(table_of, miner, prune, vote):
 @every_prune
 @pytest.mark.parametrize("vote", ["first", "weighted"])
 def test_repeated_rows_count_in_a_rule(table_of, prune, vote):
-    fit = fitted(table_of({"x": ["c"] * 4, "y": ["no", "yes", "yes", "yes"]}), "car", prune, vote)
-    assert figures(fit.product.rules) == [("x = c → yes", 3, 0.75)]
+    fit = fit_pipeline(table_of({"x": ["c"] * 4, "y": ["no", "yes", "yes", "yes"]}), "car", prune, vote)
+    assert rule_summaries(fit.product.rules) == [("x = c → yes", 3, 0.75)]
 
 
 @every_miner
@@ -64,11 +66,13 @@ def test_repeated_rows_count_in_a_rule(table_of, prune, vote):
 @every_vote
 def test_repeated_rows_count_in_every_decision(table_of, miner, prune, vote):
     """ILA has no rule for rows that disagree, and χ² none for a rule that matches all: the default counts."""
-    fit = fitted(table_of({"x": ["c"] * 4, "y": ["no", "yes", "yes", "yes"]}), miner, prune, vote)
+    fit = fit_pipeline(table_of({"x": ["c"] * 4, "y": ["no", "yes", "yes", "yes"]}), miner, prune, vote)
     prediction = fit.product.predict(np.zeros((1, 1)))
     assert prediction.labels.tolist() == [1] and np.allclose(prediction.proba, [[0.25, 0.75]])
-    fit = fitted(table_of({"x": list("ccccdd"), "y": ["no"] + ["yes"] * 3 + ["no"] * 2}), miner, prune, vote)
-    assert ("x = d → no", 2, 1) in figures(fit.product.rules)
+    fit = fit_pipeline(
+        table_of({"x": list("ccccdd"), "y": ["no"] + ["yes"] * 3 + ["no"] * 2}), miner, prune, vote
+    )
+    assert ("x = d → no", 2, 1) in rule_summaries(fit.product.rules)
     assert fit.product.predict(np.array([[0.0], [1.0]])).labels.tolist() == [1, 0]
 
 
@@ -85,7 +89,9 @@ def test_repeated_rows_count_in_a_scorecard():
 @every_vote
 def test_the_rare_class_is_predicted_or_named(shared, table_of, miner, prune, vote):
     table = table_of(pd.read_csv(shared / "papers/german.csv"))
-    fit = fitted(table, miner, prune, vote, level=0.05, mincount=100 if miner == "car" else 20, maxlen=3)
+    fit = fit_pipeline(
+        table, miner, prune, vote, level=0.05, mincount=100 if miner == "car" else 20, maxlen=3
+    )
     assert len(fit.product.rules) and 0 not in fit.product.rules.label
     if (fit.product.predict(table.X).labels == 0).any():
         assert fit.facts[-1]["default"]["class"] == "bad"
@@ -96,9 +102,11 @@ def test_the_rare_class_is_predicted_or_named(shared, table_of, miner, prune, vo
 
 
 def test_advice_names_the_step_that_lost_the_rules(table_of):
-    (note,) = fitted(table_of({"x": ["c"] * 4, "y": [0, 1, 1, 1]}), "ila", "none", "first").notes
+    (note,) = fit_pipeline(table_of({"x": ["c"] * 4, "y": [0, 1, 1, 1]}), "ila", "none", "first").notes
     assert "No rule was found" in note and "minsup" not in note and "`mine car" in note
-    (note,) = fitted(table_of({"x": list("aabbb"), "y": [0, 0, 0, 1, 1]}), "car", "none", "chi2", 0.05).notes
+    (note,) = fit_pipeline(
+        table_of({"x": list("aabbb"), "y": [0, 0, 0, 1, 1]}), "car", "none", "chi2", 0.05
+    ).notes
     assert "higher `level`" in note and "minsup" not in note
 
 
@@ -108,7 +116,7 @@ def test_the_rules_file_is_what_the_csv_module_writes(table_of, tmp_path, name, 
     rng = np.random.default_rng(0)
     columns = {column: rng.choice(["a", "b", "c"], 60) for column in ("u", name, "v")}
     table = table_of(columns | {"y": rng.choice(["-no", 'yes, "so"'], 60)})
-    rules = fitted(table, "car", "none", vote, minsup=minsup).product.rules
+    rules = fit_pipeline(table, "car", "none", vote, minsup=minsup).product.rules
     frame = rules.to_frame()
     tables.write_rules(tmp_path / "rules.csv", rules)
     tables.write_csv(tmp_path / "plain.csv", frame.columns, frame.astype(object).values.tolist())

@@ -9,33 +9,33 @@ from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.preprocessing.discretize import none
 
 
-def brute_force(table, least):
+def brute_force(table, min_count):
     X, rules = table.X, set()
     for label in np.unique(table.y).tolist():
-        left = table.y == label
+        uncovered = table.y == label
         for length in range(1, X.shape[1] + 1):
             while True:
                 gains = Counter()
                 for columns in combinations(range(X.shape[1]), length):
-                    barred = set(map(tuple, X[table.y != label][:, columns].tolist()))
-                    for cells in map(tuple, X[left][:, columns].tolist()):
-                        gains[columns, cells] += cells not in barred and not np.isnan(cells).any()
-                if (most := max(gains.values(), default=0)) < least:
+                    negatives = set(map(tuple, X[table.y != label][:, columns].tolist()))
+                    for cells in map(tuple, X[uncovered][:, columns].tolist()):
+                        gains[columns, cells] += cells not in negatives and not np.isnan(cells).any()
+                if (best_gain := max(gains.values(), default=0)) < min_count:
                     break
-                columns, cells = min(key for key, gain in gains.items() if gain == most)
+                columns, cells = min(key for key, gain in gains.items() if gain == best_gain)
                 rules.add((columns, cells, label))
-                left &= ~(X[:, columns] == cells).all(1)
+                uncovered &= ~(X[:, columns] == cells).all(1)
     return rules
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_equals_brute_force(seed, random_table):
     rng = np.random.default_rng(seed)
-    table, least = random_table(rng, int(rng.choice([8, 30, 100]))), 1 + seed % 2
-    rules = ila(none(table, Context()), Context(), mincount=least).rules
+    table, min_count = random_table(rng, int(rng.choice([8, 30, 100]))), 1 + seed % 2
+    rules = ila(none(table, Context()), Context(), mincount=min_count).rules
     tests = [rules.conditions.take(rules.items_of(i)) for i in range(len(rules))]
     found = {(tuple(t.column), tuple(t.value), k) for t, k in zip(tests, rules.label, strict=True)}
-    assert found == brute_force(table, least) and (rules.confidence == 1).all()
+    assert found == brute_force(table, min_count) and (rules.confidence == 1).all()
 
 
 def test_the_object_classification_example(table_of):

@@ -17,10 +17,11 @@ from kimbal_dsl.methods.association.weighted import chi2, weighted
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.model import Model
 from kimbal_dsl.methods.preprocessing import discretize as discretize
-from kimbal_dsl.rules import covering, redundancy, votes
+from kimbal_dsl.rules import coverage as coverage_module
+from kimbal_dsl.rules import redundancy, votes
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST
 
-CUTS = ["none", "none", "quantile", "thresholds"]
+DISCRETIZERS = ["none", "none", "quantile", "thresholds"]
 
 
 def random_settings(rng, table):
@@ -37,7 +38,7 @@ def random_rules(random_table):
     def make(seed):
         rng = np.random.default_rng(seed)
         table = random_table(rng, int(rng.choice([5, 40, 200, 1200])))
-        items = getattr(discretize, rng.choice(CUTS))(table, Context())
+        items = getattr(discretize, rng.choice(DISCRETIZERS))(table, Context())
         return car(items, Context(), **random_settings(rng, table)), rng
 
     return make
@@ -47,17 +48,17 @@ def texts(rules, positions=None):
     return [rules.text(i) for i in (range(len(rules)) if positions is None else positions)]
 
 
-def matrix(rules, X, matches):
-    held = [matches(rules.conditions, i, X) for i in range(len(rules.conditions))]
+def match_matrix(rules, X, matches):
+    condition_rows = [matches(rules.conditions, i, X) for i in range(len(rules.conditions))]
     return np.array(
-        [np.all([held[i] for i in rules.items_of(r)], 0) for r in range(len(rules))], bool
+        [np.all([condition_rows[i] for i in rules.items_of(r)], 0) for r in range(len(rules))], bool
     ).reshape(len(rules), len(X))
 
 
 @pytest.mark.parametrize("seed", range(40))
 def test_redundant_equals_brute_force_and_keeps_predictions(seed, random_rules, monkeypatch):
-    monkeypatch.setattr(redundancy, "_SLICE_RULES", 7)
-    monkeypatch.setattr(redundancy, "_FIRST_SLOTS", 2)
+    monkeypatch.setattr(redundancy, "_RULES_PER_CALL", 7)
+    monkeypatch.setattr(redundancy, "_MIN_SLOTS", 2)
     mined, rng = random_rules(seed)
     mined = replace(mined, rules=mined.rules.take(np.arange(min(len(mined.rules), 300))))
     rules, c = mined.rules, mined.rules.conditions
@@ -68,10 +69,10 @@ def test_redundant_equals_brute_force_and_keeps_predictions(seed, random_rules, 
         )
         return looser and (c.column[a], c.operator[a]) == (c.column[b], c.operator[b])
 
-    own = [set(rules.items_of(i).tolist()) for i in range(len(rules))]
+    itemsets = [set(rules.items_of(i).tolist()) for i in range(len(rules))]
     implied = [{b for b in range(len(c)) if implies(a, b)} for a in range(len(c))]
-    holds = [set().union(*(implied[a] for a in rule)) for rule in own]
-    expected = [i for i in range(len(rules)) if not any(own[j] <= holds[i] for j in range(i))]
+    holds = [set().union(*(implied[a] for a in rule)) for rule in itemsets]
+    expected = [i for i in range(len(rules)) if not any(itemsets[j] <= holds[i] for j in range(i))]
     pruned = redundant(mined, Context())
     assert texts(pruned.rules) == texts(rules, expected)
     X = rng.permuted(mined.table.X, axis=0)
@@ -81,7 +82,7 @@ def test_redundant_equals_brute_force_and_keeps_predictions(seed, random_rules, 
 @pytest.mark.parametrize("times", [1, 3])
 @pytest.mark.parametrize("seed", range(40))
 def test_coverage_equals_brute_force(seed, times, random_rules, matches, monkeypatch):
-    monkeypatch.setattr(covering, "_SLICE_MATCHES", 20)
+    monkeypatch.setattr(coverage_module, "_MATCHES_PER_CALL", 20)
     mined, _ = random_rules(seed)
     rules, y, totals = mined.rules, mined.table.y, mined.table.class_counts.tolist()
 
@@ -90,7 +91,7 @@ def test_coverage_equals_brute_force(seed, times, random_rules, matches, monkeyp
         return [Fraction(c, max(n, 1) if mined.balanced else 1) for c, n in zip(counts, totals, strict=True)]
 
     seen, kept, errors, wrong = np.zeros(len(y), int), [], [], 0
-    for i, rows in enumerate(matrix(rules, mined.table.X, matches)):
+    for i, rows in enumerate(match_matrix(rules, mined.table.X, matches)):
         rows = rows & (seen < times)
         if (y[rows] == rules.label[i]).any():
             seen += rows
@@ -133,12 +134,12 @@ def test_coverage_equals_pyarcs_m1(shared, name, support):
 @pytest.mark.parametrize("vote", [weighted, chi2])
 @pytest.mark.parametrize("seed", range(25))
 def test_votes_equal_brute_force(seed, vote, random_rules, matches, monkeypatch):
-    monkeypatch.setattr(votes, "_MOST_SUMS", 1)
-    monkeypatch.setattr(votes, "_SLICE_MATCHES", 9)
+    monkeypatch.setattr(votes, "_MAX_SUMS", 1)
+    monkeypatch.setattr(votes, "_MATCHES_PER_CALL", 9)
     mined, rng = random_rules(seed)
     model, X = vote(mined, Context()), rng.permuted(mined.table.X, axis=0)
     rules, got = model.rules, model.predict(X)
-    points = matrix(rules, X, matches) * model.points[:, None]
+    points = match_matrix(rules, X, matches) * model.points[:, None]
     sums = np.array([points[rules.label == label].sum(0) for label in range(len(rules.totals))])
     matched = sums.any(0)
     assert np.array_equal(got.labels, np.where(matched, sums.argmax(0), model.default))
@@ -203,14 +204,14 @@ def test_skipping_is_exact_for_every_follower_alone_together_and_in_sweeps(rando
         table = random_table(rng, int(rng.choice([20, 60, 200])))
         if np.count_nonzero(table.class_counts) < 2:
             continue
-        cut, settings = step("discretize", str(rng.choice(CUTS))), random_settings(rng, table)
+        discretizer, settings = step("discretize", str(rng.choice(DISCRETIZERS))), random_settings(rng, table)
         miners = [step("mine", "car", **settings | {"minsup": s}) for s in (0.1, 0.01)[: rng.integers(1, 3)]]
         picked = rng.permutation(len(endings))[: rng.integers(1, 3)]
-        chains = [(cut, miner, *endings[at]) for miner in miners for at in picked]
+        chains = [(discretizer, miner, *endings[index]) for miner in miners for index in picked]
         X = np.vstack([table.X, rng.permuted(table.X, axis=0)])
-        for at, fit in fit_chains(Fit.start(table), chains, (0,), inspected=False):
+        for index, fit in fit_chains(Fit.start(table), chains, (0,), inspected=False):
             plain = table
-            for each in chains[at]:
+            for each in chains[index]:
                 plain = each(plain, Context())
             assert np.array_equal(fit.product.predict(X).proba, plain.predict(X).proba), seed
             assert fit.product.explain(X) == plain.explain(X), seed
@@ -226,5 +227,5 @@ def test_coverage_may_need_a_rule_that_a_general_one_of_another_class_outranks(t
     }
     columns["b"][4], columns["b"][8:], columns["d"] = 1, [1] * 2 + [None] * 4, [None] * 14
     items = discretize.none(table_of(columns), Context())
-    thinned = car(items, Context(followers=(Step.of("prune", "coverage"),)), minconf=0.65)
-    assert texts(coverage(thinned, Context()).rules) == ["c = 1 → p", "a = 1 and b = 1 → q"]
+    pruned = car(items, Context(followers=(Step.of("prune", "coverage"),)), minconf=0.65)
+    assert texts(coverage(pruned, Context()).rules) == ["c = 1 → p", "a = 1 and b = 1 → q"]

@@ -1,7 +1,7 @@
 from kimbal_dsl.methods.registry import registry
 
-# The least pipeline that puts each verb's method to work.
-AROUND = {
+# The smallest pipeline that puts each verb's method to work.
+PIPELINE_TEMPLATES = {
     "links": "{} | fit wvrn",
     "reduce": "{} | fit tree",
     "resample": "{} | fit tree",
@@ -22,5 +22,5 @@ def pytest_generate_tests(metafunc):
                 if ("graph" in method.takes if on_graphs else method.takes != ("graph",))
             ]
             stages = [f"{method.verb} {method.name}" for method in methods]
-            specs = [AROUND.get(stage.split()[0], "{}").format(stage) for stage in stages]
+            specs = [PIPELINE_TEMPLATES.get(stage.split()[0], "{}").format(stage) for stage in stages]
             metafunc.parametrize(name, specs, ids=stages)

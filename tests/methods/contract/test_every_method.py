@@ -13,7 +13,7 @@ from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.store.folder import load_model
 
 
-def mixed(rows=300, shares=(0.6, 0.3, 0.1), seed=0):
+def make_mixed_data(rows=300, shares=(0.6, 0.3, 0.1), seed=0):
     """Numbers, categories and empty cells, all of which say something about the class."""
     rng = np.random.default_rng(seed)
     y = rng.choice(len(shares), rows, p=shares)
@@ -28,7 +28,7 @@ def mixed(rows=300, shares=(0.6, 0.3, 0.1), seed=0):
     return frame.mask(rng.random(frame.shape) < 0.05), np.array(["common", "scarce", "rare"])[y]
 
 
-def fitted(pipeline, table, seed=0):
+def fit_pipeline(pipeline, table, seed=0):
     [trial] = prepare(SpecText(f"data iris | {pipeline}")).trials
     chain = tuple(choice.step for choice in trial.pipeline.choices)
     [(_, fit)] = fit_chains(Fit.start(table), [chain], (seed,), inspected=True)
@@ -37,9 +37,9 @@ def fitted(pipeline, table, seed=0):
 
 
 def test_a_seed_repeats_the_result_and_the_input_is_unchanged(pipeline):
-    table, _ = encode_xy(*mixed())
+    table, _ = encode_xy(*make_mixed_data())
     before = [array.copy() for array in (table.X, table.y, table.origin)]
-    first, second = (fitted(pipeline, table).pipeline().predict(table.X) for _ in range(2))
+    first, second = (fit_pipeline(pipeline, table).pipeline().predict(table.X) for _ in range(2))
     assert np.array_equal(first.proba, second.proba)
     assert np.array_equal(first.labels, second.labels)
     for array, copy in zip((table.X, table.y, table.origin), before, strict=True):
@@ -47,10 +47,10 @@ def test_a_seed_repeats_the_result_and_the_input_is_unchanged(pipeline):
 
 
 def test_no_class_is_lost_and_the_model_learns(pipeline):
-    X, y = mixed()
+    X, y = make_mixed_data()
     table, _ = encode_xy(X, y)
-    assert fitted(pipeline, table).table.class_counts.all()
-    new, truth = mixed(seed=1)
+    assert fit_pipeline(pipeline, table).table.class_counts.all()
+    new, truth = make_mixed_data(seed=1)
     model = kim.estimator(pipeline, random_state=0).fit(X, y)
     assert model.score(new, truth) > 0.7
     assert model.predict_proba(new).sum(1) == pytest.approx(1)
@@ -58,15 +58,15 @@ def test_no_class_is_lost_and_the_model_learns(pipeline):
 
 
 def test_a_class_that_training_lacks_is_never_predicted(pipeline):
-    table, _ = encode_xy(*mixed())
-    prediction = fitted(pipeline, table.take(np.flatnonzero(table.y != 1))).pipeline().predict(table.X)
+    table, _ = encode_xy(*make_mixed_data())
+    prediction = fit_pipeline(pipeline, table.take(np.flatnonzero(table.y != 1))).pipeline().predict(table.X)
     assert set(prediction.labels) == {0, 2}
     assert prediction.proba.sum(1) == pytest.approx(1)
 
 
 def test_a_saved_model_predicts_and_explains_the_same(pipeline, tmp_path):
-    table, _ = encode_xy(*mixed())
-    model = fitted(pipeline, table).pipeline()
+    table, _ = encode_xy(*make_mixed_data())
+    model = fit_pipeline(pipeline, table).pipeline()
     serialization.save(model, tmp_path / "model.kimbal")
     loaded = load_model(tmp_path / "model.kimbal")
     assert np.array_equal(loaded.predict(table.X).proba, model.predict(table.X).proba)
@@ -75,7 +75,7 @@ def test_a_saved_model_predicts_and_explains_the_same(pipeline, tmp_path):
 
 
 def shuffled_auc(pipeline):
-    X, y = mixed(900, (0.75, 0.25))
+    X, y = make_mixed_data(900, (0.75, 0.25))
     frame = X.assign(y=np.random.default_rng(0).permutation(y))
     return kim.run(f"{pipeline} | eval auc cv=3", frame, jobs=1).results["auc"][0]
 

@@ -16,14 +16,14 @@ from kimbal_dsl.methods.graphs.graph import Graph, label_by
 from kimbal_dsl.table import Column
 
 RELATIONAL = ("wvrn", "cdrn", "nbc", "nlb")
-EVERY = (*RELATIONAL, "harmonic", "consistency", "nb", "cotrain", "pool")
+ALL_METHODS = (*RELATIONAL, "harmonic", "consistency", "nb", "cotrain", "pool")
 
 
-def accuracy(labelling, y):
-    return np.mean(labelling.labels == y[labelling.graph.unknown])
+def accuracy(labeling, y):
+    return np.mean(labeling.labels == y[labeling.graph.unknown])
 
 
-def dense_vote(name, graph, weights):
+def reference_classifier(name, graph, weights):
     """The method as a function of one node's tally, written from its definition."""
     link = np.median(graph.network.links.values) ** (1 if graph.kind == "direct" else 2)
     tallies = (weights @ graph.beliefs())[graph.known] / link
@@ -47,7 +47,10 @@ def dense_vote(name, graph, weights):
 def test_relaxation_is_its_definition(planted, fit, name, kind):
     graph = planted(120, degree=5)[0].along(kind)
     weights = graph.relation.times(np.eye(len(graph)))
-    vote, beliefs = dense_vote(name, graph, weights), graph.beliefs(graph.prior * (name == "wvrn"))
+    vote, beliefs = (
+        reference_classifier(name, graph, weights),
+        graph.beliefs(graph.prior if name == "wvrn" else 0.0),
+    )
     for step in range(99):
         old, tallies = beliefs.copy(), weights @ beliefs
         for node in graph.unknown[tallies[graph.unknown].any(1)]:
@@ -55,19 +58,21 @@ def test_relaxation_is_its_definition(planted, fit, name, kind):
             beliefs[node] += 0.99**step * (new / new.sum() - old[node])
         if np.abs(beliefs - old).max() < 1e-4:
             break
-    wanted = beliefs[graph.unknown][graph.reached]
-    assert fit(graph, name).proba[graph.reached] == pytest.approx(wanted / wanted.sum(1)[:, None], abs=2e-3)
+    expected = beliefs[graph.unknown][graph.reached]
+    assert fit(graph, name).proba[graph.reached] == pytest.approx(
+        expected / expected.sum(1)[:, None], abs=2e-3
+    )
 
 
 @pytest.mark.parametrize("kind", ["direct", "cocite"])
 @pytest.mark.parametrize("name", ["wvrn", "nbc"])
-def test_iteration_ends_where_no_label_would_change(planted, fit, name, kind):
+def test_ica_ends_where_no_label_would_change(planted, fit, name, kind):
     graph = planted(120, degree=5)[0].along(kind)
     weights = graph.relation.times(np.eye(len(graph)))
-    labelling, vote = fit(graph, name, inference="iterative"), dense_vote(name, graph, weights)
-    tallies = (weights @ graph.beliefs(np.eye(3)[labelling.labels]))[graph.unknown]
-    wanted = np.array([vote(tally) / vote(tally).sum() for tally in tallies[graph.reached]])
-    assert np.mean(np.isclose(labelling.proba[graph.reached], wanted).all(1)) > 0.85  # But for ties.
+    labeling, vote = fit(graph, name, inference="iterative"), reference_classifier(name, graph, weights)
+    tallies = (weights @ graph.beliefs(np.eye(3)[labeling.labels]))[graph.unknown]
+    expected = np.array([vote(tally) / vote(tally).sum() for tally in tallies[graph.reached]])
+    assert np.mean(np.isclose(labeling.proba[graph.reached], expected).all(1)) > 0.85  # But for ties.
 
 
 @pytest.mark.parametrize("kind", ["direct", "two_step"])
@@ -78,8 +83,8 @@ def test_gibbs_sampling_of_the_vote_averages_to_the_harmonic_function(planted, f
     )
 
 
-def test_relaxation_by_blocks_comes_to_the_same_rest(planted, fit, monkeypatch):
-    monkeypatch.setattr(collective, "_BLOCK", 32)
+def test_relaxation_by_blocks_reaches_the_same_fixed_point(planted, fit, monkeypatch):
+    monkeypatch.setattr(collective, "_BLOCK_NODES", 32)
     graph = planted()[0]
     assert fit(graph, "wvrn").proba == pytest.approx(fit(graph, "harmonic").proba, abs=2e-3)
 
@@ -91,7 +96,7 @@ def test_rebalancing_frees_rare_classes_and_says_so(planted, fit):
     assert "rebalanced" in context.notes[0]
 
 
-def with_few(graph, y, counts):
+def with_few_labels(graph, y, counts):
     known = np.concatenate([np.flatnonzero(y == label)[:count] for label, count in enumerate(counts)])
     return graph.with_labels(y.astype(np.int32)).knowing(known)
 
@@ -100,7 +105,7 @@ def with_few(graph, y, counts):
 @pytest.mark.parametrize("name", ["wvrn", "harmonic"])
 def test_one_class_does_not_swamp_a_graph_with_few_labels(planted, fit, name, counts):
     graph, y = planted(600, shares=(0.6, 0.3, 0.1), degree=6, homophily=0.8)
-    graph, context = with_few(graph, y, counts), Context()
+    graph, context = with_few_labels(graph, y, counts), Context()
     assert accuracy(fit(graph, name, rebalance=False), y) < 0.7
     assert accuracy(fit(graph, name, context, rebalance=True), y) > 0.85 and "rebalanced" in context.notes[0]
     fit(graph, name, context)
@@ -109,19 +114,19 @@ def test_one_class_does_not_swamp_a_graph_with_few_labels(planted, fit, name, co
 
 def test_rebalancing_gives_a_component_only_its_own_classes(planted, graph_of, fit):
     graph, y = planted(300, shares=(0.7, 0.3), degree=6, homophily=0.8)
-    links, few = graph.network.links.matrix, with_few(graph, y, (4, 2)).y
-    labelling = fit(
+    links, few = graph.network.links.matrix, with_few_labels(graph, y, (4, 2)).y
+    labeling = fit(
         graph_of(block_diag([links, links]), [*few, *np.where(few < 0, -1, few + 2)]),
         "harmonic",
         rebalance=True,
     )
-    first, second = labelling.labels.reshape(2, -1)
-    assert np.array_equal(first + 2, second) and accuracy(labelling, np.append(y, y + 2)) > 0.9
+    first, second = labeling.labels.reshape(2, -1)
+    assert np.array_equal(first + 2, second) and accuracy(labeling, np.append(y, y + 2)) > 0.9
 
 
 def test_links_that_are_clearly_random_are_not_rebalanced(planted, fit):
     graph, y = planted(6000, shares=(0.6, 0.3, 0.1), degree=8, homophily=0)
-    graph = with_few(graph, y, (420, 210, 70))
+    graph = with_few_labels(graph, y, (420, 210, 70))
     assert np.array_equal(fit(graph, "wvrn").labels, fit(graph, "wvrn", rebalance=False).labels)
 
 
@@ -129,15 +134,19 @@ def test_links_that_are_clearly_random_are_not_rebalanced(planted, fit):
 @pytest.mark.parametrize("words", [True, False])
 def test_pool_keeps_up_with_consistency_on_few_labels(planted, graph_of, fit, words, counts):
     graph, y = planted(600, shares=(0.6, 0.3, 0.1), degree=6, homophily=0.8)
-    graph = with_few(graph if words else graph_of(graph.network.links.matrix, y), y, counts)
+    graph = with_few_labels(graph if words else graph_of(graph.network.links.matrix, y), y, counts)
     assert accuracy(fit(graph, "pool"), y) >= accuracy(fit(graph, "consistency"), y) - 0.01
 
 
 @pytest.mark.parametrize(("kind", "counts"), [("direct", (12, 9, 9)), ("cocite", (3, 2, 2))])
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", ALL_METHODS)
 def test_the_unit_of_the_weights_changes_nothing(planted, graph_of, fit, name, kind, counts):
     graph, y = planted(120, degree=5)
-    links, words, y = graph.network.links.matrix, graph.network.words.matrix, with_few(graph, y, counts).y
+    links, words, y = (
+        graph.network.links.matrix,
+        graph.network.words.matrix,
+        with_few_labels(graph, y, counts).y,
+    )
     usual, *others = (fit(graph_of(links * unit, y, words).along(kind), name) for unit in (1, 2**-36, 2**36))
     for other in others:
         assert other.proba == pytest.approx(usual.proba, abs=1e-3)
@@ -147,7 +156,7 @@ def test_the_unit_of_the_weights_changes_nothing(planted, graph_of, fit, name, k
 @pytest.mark.parametrize("alpha", [None, 0.5, 0.9, 0.99])
 def test_harmonic_and_consistency_agree_with_networkx(planted, fit, seed, alpha):
     graph = planted(seed=seed)[0]
-    peer = nx.from_scipy_sparse_array(graph.relation.ties.matrix.astype(float))
+    peer = nx.from_scipy_sparse_array(graph.relation.adjacency.matrix.astype(float))
     nx.set_node_attributes(peer, {int(node): graph.y[node] for node in graph.known}, "label")
     if alpha is None:
         ours, theirs = fit(graph, "harmonic"), nx.node_classification.harmonic_function(peer, 1000)
@@ -160,37 +169,37 @@ def test_harmonic_and_consistency_agree_with_networkx(planted, fit, seed, alpha)
 @pytest.mark.parametrize("length", [100, 1500])
 def test_a_long_path_splits_in_half(graph_of, fit, length):
     graph = graph_of(np.eye(length, k=1), [0, *[-1] * (length - 2), 1])
-    labelling = fit(graph, "harmonic")
-    assert labelling.proba[:, 1] == pytest.approx(np.linspace(0, 1, length)[1:-1], abs=1e-5)
-    assert labelling.labels.tolist() == [0] * (length // 2 - 1) + [1] * (length // 2 - 1)
+    labeling = fit(graph, "harmonic")
+    assert labeling.proba[:, 1] == pytest.approx(np.linspace(0, 1, length)[1:-1], abs=1e-5)
+    assert labeling.labels.tolist() == [0] * (length // 2 - 1) + [1] * (length // 2 - 1)
     if length == 100:
-        assert np.array_equal(fit(graph, "consistency").labels, labelling.labels)
+        assert np.array_equal(fit(graph, "consistency").labels, labeling.labels)
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", ALL_METHODS)
 def test_an_unreachable_node_gets_its_content_or_the_prior(graph_of, fit, name):
     links = np.zeros((5, 5))
     links[0, 1] = links[1, 2] = links[2, 3] = 1
     graph = graph_of(links, [1, 1, 1, 0, -1], np.array([[3, 0], [3, 0], [3, 0], [0, 3], [0, 5]]))
     context = Context()
-    labelling = fit(graph, name, context)
-    assert labelling.proba.sum() == pytest.approx(1)
-    if labelling.uses_content:
-        assert labelling.labels[0] == 0
+    labeling = fit(graph, name, context)
+    assert labeling.proba.sum() == pytest.approx(1)
+    if labeling.uses_content:
+        assert labeling.labels[0] == 0
     else:
-        assert labelling.proba[0] == pytest.approx([0.25, 0.75]) and context.facts["unreached"] == 1
+        assert labeling.proba[0] == pytest.approx([0.25, 0.75]) and context.facts["unreached"] == 1
     assert fit(graph, "wvrn", start="nb").labels[0] == 0
 
 
-@pytest.mark.parametrize("name", EVERY)
+@pytest.mark.parametrize("name", ALL_METHODS)
 @pytest.mark.parametrize("links", [np.zeros((6, 6)), np.eye(6, k=1), 1 - np.eye(6)])
 @pytest.mark.parametrize("y", [[0, -1, -1, -1, -1, 2], [0, 0, 2, 2, 1, -1], [0, 0, 0, 1, 1, 1]])
 def test_odd_graphs_get_sound_probabilities(graph_of, fit, name, links, y):
     graph = graph_of(links, y, np.eye(6, 3))
     for kind in ("direct", "cocite"):
-        labelling = fit(graph.along(kind), name)
-        assert labelling.proba.sum(1) == pytest.approx(1) and (labelling.proba >= 0).all()
-        assert set(labelling.labels) <= set(y) - {-1}
+        labeling = fit(graph.along(kind), name)
+        assert labeling.proba.sum(1) == pytest.approx(1) and (labeling.proba >= 0).all()
+        assert set(labeling.labels) <= set(y) - {-1}
 
 
 def test_nb_is_scikit_learns(planted, fit):
@@ -208,8 +217,8 @@ def test_nb_on_numbers_and_categories_is_near_the_table_method(planted, fit):
     columns = (*map(Column, "abc"), Column("d", ("x", "y", "z")))
     nodes = replace(graph.nodes, X=X, schema=replace(graph.nodes.schema, columns=columns))
     graph = Graph(nodes, replace(graph.network, words=Sparse.empty(len(y)), vocabulary=()))
-    wanted = fit(nodes.take(graph.known), "nb").predict(X[graph.unknown])
-    assert np.mean(fit(graph, "nb").labels == wanted.labels) > 0.95
+    expected = fit(nodes.take(graph.known), "nb").predict(X[graph.unknown])
+    assert np.mean(fit(graph, "nb").labels == expected.labels) > 0.95
 
 
 def test_each_learner_labels_its_surest_nodes_in_the_first_round(planted, fit):

@@ -1,0 +1,280 @@
+"""CAR-Miner's driver: sets up the Eclat kernel, runs it in batches and enforces the limit on rules."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.association import layout
+from kimbal_dsl.methods.association.eclat import eclat
+from kimbal_dsl.methods.association.occurrence_lists import allocate_lists
+from kimbal_dsl.rules.bitsets import aligned_words, condition_bits, pack, rows_by_class
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
+from kimbal_dsl.rules.intrinsics import LANES
+from kimbal_dsl.rules.matcher import Training, to_blocks
+from kimbal_dsl.rules.transactions import Transactions, are_disjoint
+from kimbal_dsl.table import Table
+
+# A minimum count that no class reaches.
+UNREACHABLE = 1 << 62
+# A search that finds few rules must end too: it may meet this many frequent itemsets for each rule allowed,
+_ITEMSETS_PER_RULE = 10
+# or this many in all if that is more.
+_MIN_ITEMSET_BUDGET = 100_000_000
+# The vector instructions read this many words past the last one in use.
+_OVERREAD = 64
+# Conditions times rows: 1 GiB of bitsets.
+_MAX_BITS = 1 << 33
+# Rows of `stats` in a batch. Batches grow, so that a small search allocates little.
+_FIRST_BATCH = 1 << 12
+_MAX_BATCH = 1 << 17
+# Slots in the hash table through which rules share their statistics.
+_MAX_CACHE_SLOTS = 1 << 15
+# Projection pays from this many words in a bitset.
+_MIN_PROJECTED_WORDS = 48
+# Occurrence lists pay from this many conditions for each that a row meets.
+_MIN_SPARSITY = 10
+# Another order of the columns must be this much cheaper, to pay for sorting the rules back.
+_MIN_REORDERING_GAIN = 1.6
+
+
+@dataclass(frozen=True, eq=False)
+class MiningConstraints:
+    """What a rule must satisfy, and the `limit` on the number of rules.
+
+    `min_counts` (n_classes,) is each class's minimum support in rows, UNREACHABLE for a class that may have
+    no rule. `class_weights` (n_classes,) is what a row counts for in a confidence.
+    """
+
+    min_counts: np.ndarray
+    class_weights: np.ndarray
+    minconf: float
+    required_columns: tuple[int, ...]
+    limit: int
+
+    @property
+    def max_itemsets(self) -> int:
+        return max(_ITEMSETS_PER_RULE * self.limit, _MIN_ITEMSET_BUDGET)
+
+
+@dataclass(frozen=True, eq=False)
+class RuleBatch:
+    """The output of one call of `eclat`, which describes these arrays."""
+
+    stats: np.ndarray
+    confidence: np.ndarray
+    stream: np.ndarray
+
+
+class RuleMiner:
+    """Mines class association rules from the conditions that are frequent on their own.
+
+    `conditions` are those, and `positions` says where they stood among the ones given. `item_conditions` has
+    the condition of each of the kernel's items. That is the identity unless `allow_reordering` is set, which
+    changes which redundant rules a search leaves out. The database is kept vertically, as a bitset for each
+    condition, or horizontally, as `Transactions`, where it is sparse.
+    """
+
+    def __init__(
+        self,
+        table: Table,
+        conditions: Conditions,
+        constraints: MiningConstraints,
+        allow_reordering: bool = False,
+    ) -> None:
+        rows, self._class_edges = rows_by_class(table.y, table.class_counts)
+        self._present_classes = np.flatnonzero(table.class_counts)
+        if len(conditions) * len(rows) > _MAX_BITS:
+            raise KimbalError(
+                f"{len(conditions):,} conditions on {len(table):,} rows are too many to mine",
+                "raise `minsup`, or cut the numbers into fewer bins, as `discretize auto` does",
+            )
+        wide = len(rows) >= 64 * _MIN_PROJECTED_WORDS or len(conditions) > 20 * _MIN_PROJECTED_WORDS
+        self._database: Transactions | np.ndarray
+        order = np.arange(len(conditions))
+        # A search that prunes is shorter, and has less to repay the lists with.
+        if wide and _is_sparse(conditions, table.X, _MIN_SPARSITY * (1 if allow_reordering else 2)):
+            if allow_reordering and not constraints.required_columns:
+                order = _sparse_columns_first(conditions, table.X)
+            self._database = Transactions.of(conditions.take(order), table.X, rows, self._class_edges)
+            counts = self._database.counts
+        else:
+            self._database = condition_bits(conditions, table.X, rows)
+            counts = np.add.reduceat(
+                np.bitwise_count(self._database), self._class_edges[self._present_classes], 1, np.int64
+            )
+        frequent = np.flatnonzero((counts >= constraints.min_counts[self._present_classes]).any(axis=1))
+        if len(frequent) < len(conditions):
+            if isinstance(self._database, Transactions):
+                self._database = self._database.take(frequent)
+            else:
+                self._database = self._database[frequent]
+        self.positions, self.item_conditions = np.unique(order[frequent], return_inverse=True)
+        self.conditions, self.constraints = conditions.take(self.positions), constraints
+        self._rows, self._all_rows, self._n_rows = rows, pack(rows >= 0, LANES), len(table)
+        self._moves = np.empty((len(self._all_rows) + 1, 2), np.int64) if wide else None
+        self._item_info = _build_item_info(
+            self.conditions.column[self.item_conditions], constraints.required_columns
+        )
+        self.n_columns = int(self._item_info[-1, layout.COLUMN]) + 1
+        self._max_overlap = _max_overlap(self.conditions)
+
+    def bitset_index(self) -> Training:
+        """The frequent conditions' bitsets on the training rows, for pruning and voting to reuse."""
+        if isinstance(self._database, Transactions):
+            blocks = self._database.to_blocks(len(self._all_rows), self.item_conditions)
+        else:
+            blocks = to_blocks(self._database)
+        return Training(self.conditions, self._rows, self._class_edges, blocks)
+
+    def mine(self, maxlen: int, pruning: int) -> list[RuleBatch] | None:
+        """The rules of up to `maxlen` conditions, or None if they pass the limit.
+
+        `pruning` is a PRUNE_ mode. Pruned rules still count, so the same searches give None in every mode.
+        Skipping branches only bounds their number, so a search that fails that way is repeated in full.
+        """
+        if pruning == layout.PRUNE_NONE or self.constraints.required_columns:
+            return self._run(maxlen, layout.PRUNE_NONE, False)
+        batches = self._run(maxlen, pruning, True)
+        return self._run(maxlen, pruning, False) if batches is None else batches
+
+    def mine_general(self, maxlen: int, max_itemsets: int) -> list[RuleBatch] | None:
+        """The rules without most of the redundant ones, or None if finding them takes over `max_itemsets`."""
+        return self._run(maxlen, layout.PRUNE_ANY_CLASS, True, max_itemsets)
+
+    def mine_longest(self, pruning: int) -> tuple[int, list[RuleBatch]]:
+        """The greatest `maxlen` within the limit, and its rules, given that some length passes it."""
+        length, batches = 0, []
+        while length + 1 < self.n_columns and (found := self.mine(length + 1, pruning)) is not None:
+            length, batches = length + 1, found
+        return length, batches
+
+    def _run(
+        self, maxlen: int, pruning: int, skip_branches: bool, max_visits: int | None = None
+    ) -> list[RuleBatch] | None:
+        """Call the kernel until it is done, or return None once it passes a limit.
+
+        Skipped branches count towards the limits unless `max_visits` is given.
+        """
+        constraints, n_items = self.constraints, len(self.conditions)
+        # The subsets of one longer itemset are more than any search may visit.
+        too_deep = constraints.max_itemsets.bit_length() + len(constraints.required_columns) + 1
+        maxlen = min(maxlen, self.n_columns, too_deep)
+
+        # Pooling hides which rare class is commonest. That matters if weights differ or it may have no rule.
+        pool_classes = (constraints.class_weights == 1).all() and (
+            constraints.minconf > 0.5 or (constraints.min_counts[self._present_classes] < UNREACHABLE).all()
+        )
+        min_counts = np.append(constraints.min_counts, UNREACHABLE)
+        class_weights = np.append(constraints.class_weights, 1.0)
+        options = (
+            constraints.minconf,
+            maxlen,
+            len(constraints.required_columns),
+            pruning,
+            skip_branches,
+            bool(pool_classes),
+            self._max_overlap,
+        )
+        settings: list[Any] = [self._item_info, min_counts, class_weights, *options, int(min_counts.min())]
+        settings += self._initial_state(maxlen)
+        state, batches, batch_size = np.zeros(layout.N_STATE_FIELDS, np.int64), [], _FIRST_BATCH
+        stream = np.empty(0, np.int32)
+        while state[layout.DEPTH] >= 0:
+            size = batch_size + n_items + too_deep + 1
+            if len(stream) < size + 3 * n_items + too_deep:  # Else the last batch left enough of it.
+                stream = np.empty(8 * size, np.int32)
+            stats_cache = np.zeros(min(batch_size, _MAX_CACHE_SLOTS), np.int32)
+            stats, confidence = np.empty((size, layout.N_STATS_FIELDS), np.int32), np.empty(size)
+            state[layout.N_WRITTEN] = 0
+            output = [state, stats_cache, stats, confidence, stream]
+            eclat(*(settings + output))
+            _, n_stats, n_written, n_rules, n_visited, n_skipped = state.tolist()
+            if max_visits is None:
+                n_rules, n_visited = n_rules + n_skipped, n_visited + n_skipped
+            if n_rules > constraints.limit or n_visited > (max_visits or constraints.max_itemsets):
+                return None
+            batches.append(RuleBatch(stats[:n_stats].copy(), confidence[:n_stats].copy(), stream[:n_written]))
+            stream, batch_size = stream[n_written:], min(batch_size * 4, _MAX_BATCH)
+        return batches
+
+    def _initial_state(self, maxlen: int) -> tuple[Any, ...]:
+        """The kernel's search state at the root: arena, stack, nodes, best, spans, moves and lists.
+
+        The arena holds a mask for each depth, the items' bitsets, room for their projections, then any lists.
+        """
+        n_items, width, n_depths = len(self.conditions), len(self._all_rows), maxlen + 2
+        size = (n_depths + 1 + 2 * n_items) * width + _OVERREAD
+        stack = np.zeros((n_depths, layout.N_STACK_FIELDS), np.int64)
+        free = n_depths * width
+        root_offset = 0
+        lists = None
+        if isinstance(self._database, Transactions):
+            (arena, lists), root_offset = allocate_lists(self._database, self._rows, maxlen, size), size
+        else:
+            arena = aligned_words(size, clear=False)
+            arena[:width] = self._all_rows
+            bitsets = arena[free:][: n_items * width].reshape(n_items, width)
+            bitsets[:, : self._database.shape[1]] = self._database
+            free += n_items * width
+        stack[0, layout.N_SIBLINGS], stack[0, layout.N_SPANS] = n_items + 1, len(self._present_classes)
+        stack[0, layout.N_WORDS], stack[0, layout.FREE] = width, free
+        stack[0, layout.USES_LISTS] = lists is not None
+        nodes = np.empty((n_depths + 1, n_items + 1, layout.N_NODE_FIELDS), np.int64)
+        nodes[0, :, layout.ITEM], nodes[0, :, layout.SUPPORT] = np.arange(n_items + 1), -1
+        nodes[0, :, layout.OFFSET] = (nodes[0, :, layout.ITEM] + n_depths - 1) * width
+        nodes[0, 0, layout.OFFSET :] = root_offset, self._n_rows
+        best = np.empty((n_depths, n_items + 1, layout.N_BEST_FIELDS))
+        best[0] = -1
+        spans = np.empty((n_depths, 2 * len(self._present_classes) + 1, layout.N_SPAN_FIELDS), np.int64)
+        root = spans[0, : len(self._present_classes)]
+        root[:, layout.LABEL] = self._present_classes
+        root[:, layout.BEGIN] = self._class_edges[self._present_classes]
+        root[:, layout.END] = self._class_edges[self._present_classes + 1]
+        return arena, stack, nodes, best, spans, self._moves, lists
+
+
+def _build_item_info(column: np.ndarray, required_columns: tuple[int, ...]) -> np.ndarray:
+    """The kernel's `item_info`, (n_conditions + 1, fields), from each condition's column."""
+    item_info = np.zeros((len(column) + 1, layout.N_ITEM_FIELDS), np.int64)
+    item_info[0, layout.COLUMN], item_info[2:, layout.COLUMN] = -1, np.cumsum(column[1:] != column[:-1])
+    item_info[:, layout.NEXT_COLUMN] = item_info[:, layout.COLUMN].searchsorted(
+        item_info[:, layout.COLUMN], "right"
+    )
+    if required_columns:
+        item_info[1:, layout.REQUIRED_BEFORE] = np.searchsorted(required_columns, column, "left")
+        item_info[1:, layout.REQUIRED_THROUGH] = np.searchsorted(required_columns, column, "right")
+    return item_info
+
+
+def _max_overlap(conditions: Conditions) -> int:
+    """A bound on how many conditions of one column a row meets: 1 unless thresholds are nested."""
+    sides = (conditions.column[conditions.operator == side] for side in (AT_MOST, ABOVE))
+    bound = sum(int(np.bincount(columns, minlength=1).max()) for columns in sides)
+    return bound if bound > 2 else 1
+
+
+def _is_sparse(conditions: Conditions, X: np.ndarray, min_sparsity: int) -> bool:
+    """Whether the conditions are disjoint, and `min_sparsity` times as many as a row meets.
+
+    What a row meets is estimated by the known cells of about 100 rows.
+    """
+    sample = X[:: len(X) // 100 + 1, np.unique(conditions.column)]
+    items_per_row = np.count_nonzero(sample == sample) / len(sample)
+    return len(conditions) >= max(min_sparsity * items_per_row, 1) and are_disjoint(conditions)
+
+
+def _sparse_columns_first(conditions: Conditions, X: np.ndarray) -> np.ndarray:
+    """The order to search the conditions in: columns of rare values first, if that is clearly cheaper.
+
+    Occurrence deliver reads a common value's rows again for each later column. Costs come from 512 rows.
+    """
+    sample = np.linspace(0, len(X) - 1, 512).astype(np.int64)
+    counts = Transactions.of(conditions, X, sample, np.array([0, len(sample) // 64])).counts[:, 0]
+    column = np.unique(conditions.column, return_inverse=True)[1]
+    cost = np.bincount(column, counts**2)
+    n_later = np.arange(len(cost))[::-1]
+    if cost @ n_later <= _MIN_REORDERING_GAIN * np.sort(cost) @ n_later:
+        return np.arange(len(conditions))
+    return np.argsort(cost[column], kind="stable")

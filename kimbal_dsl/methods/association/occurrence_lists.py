@@ -1,0 +1,171 @@
+"""Occurrence deliver, as in LCM: one pass over a node's transactions gives every extension's tidset.
+
+It beats intersecting bitsets while each item is in few of the node's rows. An item's occurrence list has a
+uint64 entry for each of its rows, in row order. The upper half is the bit that the row would have in a
+bitset, and the lower half is the position in `Transactions.items` of the row's later items.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from kimbal_dsl.core.kernel import kernel
+from kimbal_dsl.methods.association.layout import (
+    BEGIN,
+    COLUMN,
+    END,
+    ITEM,
+    OFFSET,
+    SIBLING,
+    SUPPORT,
+    TARGET_BIT,
+)
+from kimbal_dsl.rules.bitsets import aligned_words
+from kimbal_dsl.rules.intrinsics import at_least, lowest_bit, prefetch
+from kimbal_dsl.rules.transactions import Transactions
+
+U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
+# An entry's upper half is its row's bit, so shifting 6 more gives that bit's word.
+_BIT_SHIFT = U(32)
+_WORD_SHIFT = U(38)
+_POSITION_MASK = U(2**32 - 1)
+# How many entries ahead a transaction is prefetched.
+_PREFETCH_DISTANCE = 12
+# The deepest level that may keep lists. Each takes a layer with room for every occurrence.
+_MAX_LAYERS = 5
+
+
+class OccurrenceLists(NamedTuple):
+    """The buckets of occurrence deliver. At depth d, item i's list begins at `arena[layers[d] + starts[i]]`.
+
+    `transactions` is `Transactions.items`. `sizes` has each list's length, and `touched` a flag for each 64
+    items; both are zero between nodes.
+    """
+
+    transactions: np.ndarray
+    starts: np.ndarray
+    layers: np.ndarray
+    sizes: np.ndarray
+    touched: np.ndarray
+
+
+def allocate_lists(
+    transactions: Transactions, rows: np.ndarray, maxlen: int, offset: int
+) -> tuple[np.ndarray, OccurrenceLists]:
+    """An arena that holds, from `offset` on, the root's list of all rows and then the empty layers."""
+    row_bits, n_blocks = np.flatnonzero(rows >= 0), len(transactions.counts) // 64 + 1
+    starts = np.cumsum(np.append([0, 0], transactions.counts.sum(1)))
+    layers = offset + len(row_bits) + starts[-1] * np.arange(min(maxlen, _MAX_LAYERS) + 1)
+    arena = aligned_words(layers[-1] + _PREFETCH_DISTANCE, clear=False)
+    arena[offset : layers[0]] = row_bits << 32 | transactions.row_starts()[row_bits]
+    sizes, touched = np.zeros(n_blocks * 64, np.uint64), np.zeros(n_blocks + 64, np.uint64)
+    return arena, OccurrenceLists(transactions.items, starts.astype(np.uint64), layers[:-1], sizes, touched)
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def bisect_entries(arena: np.ndarray, low: int, high: int, word: int) -> int:
+    """Binary search of `arena[low:high]` for the first entry whose row is in this word or a later one."""
+    bound = U(word) << _WORD_SHIFT
+    if low == high or arena[U(high - 1)] < bound:
+        return high
+    while arena[U(low)] < bound:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if arena[U(middle)] < bound else (low + 1, middle)
+    return low
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def deliver_occurrences(arena: np.ndarray, lists: OccurrenceLists, layer: int, spans: np.ndarray) -> int:
+    """Append each row to the lists of its later items, and return the number of entries added.
+
+    `spans` are runs of the node's own list. Their rows are numbered anew from each span's TARGET_BIT.
+    """
+    transactions, starts, sizes, touched = lists.transactions, lists.starts, lists.sizes, lists.touched
+    n_entries = 0
+    for s in range(len(spans)):
+        bit = spans[s, TARGET_BIT]
+        for k in range(spans[s, BEGIN], spans[s, END]):
+            prefetch(transactions, arena[U(k + _PREFETCH_DISTANCE)] & _POSITION_MASK)
+            position = arena[U(k)] & _POSITION_MASK
+            entry, bit, start = U(bit) << _BIT_SHIFT, bit + 1, position
+            while transactions[position]:
+                item, position = U(transactions[position]), position + U(1)
+                size = sizes[item]
+                arena[U(layer) + starts[item] + size] = entry | position
+                sizes[item], touched[item >> U(6)] = size + U(1), 1
+            n_entries += int(np.int64(position - start))
+    return n_entries
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def collect_frequent(
+    lists: OccurrenceLists, layer: int, min_count: int, siblings: np.ndarray, candidates: np.ndarray
+) -> int:
+    """Write to `candidates` the siblings whose lists have `min_count` entries, and return their number.
+
+    It clears `lists.sizes` and `lists.touched` for the next node.
+    """
+    sizes, touched = lists.sizes, lists.touched
+    n_candidates = sibling = 0
+    for first in range(0, len(sizes) >> 6, 64):
+        blocks = at_least(touched, first, 1)
+        while blocks:
+            block, blocks = first + lowest_bit(blocks), blocks & (blocks - U(1))
+            frequent, touched[U(block)] = at_least(sizes, block * 64, min_count), 0
+            while frequent:
+                item, frequent = block * 64 + lowest_bit(frequent), frequent & (frequent - U(1))
+                sibling = bisect_siblings(siblings, sibling, item)
+                if sibling < len(siblings) and siblings[U(sibling), ITEM] == item:
+                    candidate, n_candidates = candidates[U(n_candidates)], n_candidates + 1
+                    candidate[SIBLING], candidate[SUPPORT] = sibling, sizes[U(item)]
+                    candidate[OFFSET], sibling = U(layer) + lists.starts[U(item)], sibling + 1
+            for k in range(64):
+                sizes[U(block * 64 + k)] = 0
+    return n_candidates
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def bitsets_are_cheaper(
+    nodes: np.ndarray, item_info: np.ndarray, density: float, width: int, n_spans: int, levels_left: int
+) -> bool:
+    """Whether to turn these siblings' lists into bitsets, by rough costs of the next level in nanoseconds.
+
+    Bitsets pay for the conversion and for each pair of siblings; lists pay for each item delivered. `density`
+    is the share of the rows' later cells that hold an item. Over the `levels_left`, bitsets stay `width`
+    words long while lists shrink.
+    """
+    list_cost = bitset_cost = 0.0
+    last_column, n_later, column = item_info[len(item_info) - 1, COLUMN], 0, -1
+    for j in range(len(nodes) - 1, -1, -1):
+        if item_info[nodes[j, ITEM], COLUMN] != column:
+            column, n_later = item_info[nodes[j, ITEM], COLUMN], len(nodes) - 1 - j
+        bitset_cost += nodes[j, SUPPORT] + n_later * (width * levels_left * levels_left * 0.06 + n_spans * 3)
+        if n_later:
+            list_cost += (
+                nodes[j, SUPPORT] * (3 + (last_column - column) * density * (1 + n_spans * 0.2)) + 100
+            )
+    return bitset_cost < list_cost
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def lists_to_bitsets(arena: np.ndarray, nodes: np.ndarray, free: int, width: int) -> None:
+    """Write each node's list as a bitset of `width` words, from `arena[free]` on, and update its OFFSET."""
+    for w in range(len(nodes) * width):
+        arena[U(free + w)] = 0
+    for j in range(len(nodes)):
+        first, target, last_word, bits = nodes[j, OFFSET], U(free + j * width), U(0), U(0)
+        nodes[j, OFFSET] = target
+        for k in range(first, first + nodes[j, SUPPORT]):
+            word = arena[U(k)] >> _WORD_SHIFT
+            bits = (bits & U(-np.int64(word == last_word))) | U(1) << (arena[U(k)] >> _BIT_SHIFT & U(63))
+            arena[target + word], last_word = bits, word
+
+
+@kernel(_nrt=False, no_cpython_wrapper=True)
+def bisect_siblings(siblings: np.ndarray, low: int, item: int) -> int:
+    """Binary search from `low` for the first sibling whose item is this one or a later one."""
+    high = len(siblings)
+    while low < high and siblings[U(low), ITEM] < item:
+        middle = (low + high) >> 1
+        low, high = (middle + 1, high) if siblings[U(middle), ITEM] < item else (low + 1, middle)
+    return low
