@@ -10,7 +10,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
-from kimbal_dsl.api.labels import LabelledRules
+from kimbal_dsl.api.labels import LabeledRules
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.thread_limits import one_thread
 from kimbal_dsl.datasets.frames import decode_like, encode_like, encode_xy
@@ -28,12 +28,12 @@ from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
 from kimbal_dsl.plan.study import Setting
-from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import ORIGIN_NAMES
 
 
 @lru_cache(maxsize=256)
-def _single_pipeline(text: str) -> Experiment:
+def _plan_single_pipeline(text: str) -> Experiment:
+    """The plan of a spec, which must be one pipeline for tables, without `data`."""
     faults = Faults(SpecText(text))
     plan = build_plan(parse_leniently(faults), faults)
     faults.raise_any()
@@ -49,10 +49,10 @@ def _single_pipeline(text: str) -> Experiment:
     return experiment
 
 
-def _is_plain(given: Any, dimensions: int) -> bool:
-    """An array that scikit-learn's checks, which take longer than a small fit, would pass as it is."""
-    is_array = type(given) is np.ndarray and given.ndim == dimensions
-    return is_array and given.size > 0 and given.dtype.kind in "fiub"
+def _is_numeric_array(value: Any, dimensions: int) -> bool:
+    """Whether it is an array that scikit-learn's checks, slower than a small fit, would pass as it is."""
+    is_array = type(value) is np.ndarray and value.ndim == dimensions
+    return is_array and value.size > 0 and value.dtype.kind in "fiub"
 
 
 class _SpecEstimator(BaseEstimator):
@@ -65,9 +65,9 @@ class _SpecEstimator(BaseEstimator):
         tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
         return tags
 
-    def _checked(self, X: Any, *, reset: bool) -> Any:
+    def _validate_X(self, X: Any, *, reset: bool) -> Any:
         """A DataFrame as it is, since its columns are matched by name; anything else as an array."""
-        if reset and _is_plain(X, 2):
+        if reset and _is_numeric_array(X, 2):
             self.n_features_in_ = X.shape[1]
             self.__dict__.pop("feature_names_in_", None)
             return X
@@ -78,9 +78,10 @@ class _SpecEstimator(BaseEstimator):
         return X
 
     def _train(self, experiment: Experiment, X: Any, y: Any) -> Fit:
+        """Fit the pipeline on all rows, and set `classes_` and `notes_`."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        if not isinstance(y, pd.Series) and not _is_plain(y, 1):
+        if not isinstance(y, pd.Series) and not _is_numeric_array(y, 1):
             y = column_or_1d(y, warn=True)
         if y.dtype.kind in "fc":
             check_classification_targets(y)
@@ -92,9 +93,9 @@ class _SpecEstimator(BaseEstimator):
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
-        stream = int(seed), 0, 0
+        seed_sequence = int(seed), 0, 0
         with one_thread():
-            [(_, fit)] = train(setting, experiment.pipelines, splitter.rows, stream, inspected=True)
+            [(_, fit)] = train(setting, experiment.pipelines, splitter.rows, seed_sequence, inspected=True)
         if fit.error:
             raise fit.error
         self.notes_ = list(fit.notes)
@@ -109,28 +110,29 @@ class Classifier(ClassifierMixin, _SpecEstimator):
     """
 
     def fit(self, X: Any, y: Any) -> Self:
-        experiment = _single_pipeline(str(self.spec))
+        experiment = _plan_single_pipeline(str(self.spec))
         if not experiment.pipelines[0].predicts:
             raise KimbalError("the spec ends without a model", "add `mine` or `fit`, or use `kim.sampler`")
-        self.pipeline_ = self._train(experiment, self._checked(X, reset=True), y).pipeline()
+        self.pipeline_ = self._train(experiment, self._validate_X(X, reset=True), y).pipeline()
         return self
 
     @property
-    def rules_(self) -> RuleTable:
+    def rules_(self) -> LabeledRules:
+        """The mined rules, or a tree's leaves."""
         check_is_fitted(self)
         rules = self.pipeline_.model.rule_table()
         if rules is None:
-            raise AttributeError("this model has no rules; a `mine` stage gives them")
-        return LabelledRules.of(rules, self.classes_)
+            raise AttributeError("this model has no rules; a `mine` or `fit tree` stage gives them")
+        return LabeledRules(rules, self.classes_)
 
-    def _encoded(self, X: Any) -> np.ndarray:
+    def _encode(self, X: Any) -> np.ndarray:
         check_is_fitted(self)
-        X = self._checked(X, reset=False)
+        X = self._validate_X(X, reset=False)
         by_position = isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_")
         return encode_like(X.to_numpy() if by_position else X, self.pipeline_.schema)
 
     def _predict(self, X: Any) -> Prediction:
-        encoded = self._encoded(X)
+        encoded = self._encode(X)
         return self.pipeline_.predict(encoded)
 
     def predict(self, X: Any) -> np.ndarray:
@@ -142,7 +144,7 @@ class Classifier(ClassifierMixin, _SpecEstimator):
 
     def explain(self, X: Any) -> list[str]:
         """Why each row gets its class."""
-        encoded = self._encoded(X)
+        encoded = self._encode(X)
         return self.pipeline_.explain(encoded)
 
 
@@ -156,16 +158,16 @@ class Sampler(_SpecEstimator):
     def fit_resample(self, X: Any, y: Any) -> tuple[Any, Any]:
         """The resampled rows, in the containers and with the labels that came in."""
         text = str(self.spec).strip()
-        experiment = _single_pipeline(text if text.partition(" ")[0] in VERBS else f"resample {text}")
+        experiment = _plan_single_pipeline(text if text.partition(" ")[0] in VERBS else f"resample {text}")
         if any(choice.step.verb != "resample" for choice in experiment.pipelines[0].choices):
             raise KimbalError(
                 "a sampler takes `resample` stages alone", "use `kim.estimator` for a whole pipeline"
             )
-        X = self._checked(X, reset=True)
+        X = self._validate_X(X, reset=True)
         table = self._train(experiment, X, y).table
         self._origin = table.origin
         if isinstance(y, pd.Series):
-            first_rows = table.origin[:, 1]  # A made row has the class of the row that it came from.
+            first_rows = table.origin[:, 1]  # A synthetic row has the class of the row that it came from.
             return decode_like(table, X), y.iloc[first_rows].reset_index(drop=True)
         return decode_like(table, X), self.classes_[table.y]
 
@@ -181,7 +183,7 @@ class Sampler(_SpecEstimator):
 
 def estimator(spec: str | Spec, random_state: Any = None) -> Classifier:
     """A scikit-learn classifier for a pipeline such as `resample ksi | mine car`."""
-    _single_pipeline(str(spec))
+    _plan_single_pipeline(str(spec))
     return Classifier(spec, random_state)
 
 

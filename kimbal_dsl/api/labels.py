@@ -1,7 +1,6 @@
 """Gives classes back as the objects that they came in as. Within kimbal a class is its text."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, fields
 from typing import Any, Self
 
 import numpy as np
@@ -13,43 +12,58 @@ from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.record import RunRecord
 
 
-@dataclass(frozen=True, eq=False, repr=False, kw_only=True)
-class LabelledRules(RuleTable):
-    """An estimator's rules. `classes` are its `classes_`."""
+class LabeledRules:
+    """An estimator's rules: a proxy for its model's RuleTable, whose frame has the estimator's `classes_`."""
 
-    classes: np.ndarray
+    def __init__(self, rules: RuleTable, classes: np.ndarray) -> None:
+        self._rules, self.classes = rules, classes
 
-    @classmethod
-    def of(cls, rules: RuleTable, classes: np.ndarray) -> Self:
-        return cls(**{part.name: getattr(rules, part.name) for part in fields(RuleTable)}, classes=classes)
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):  # Unpickling asks before `_rules` is set.
+            raise AttributeError(name)
+        return getattr(self._rules, name)
+
+    def __dir__(self) -> list[str]:
+        return [*dir(self._rules), "classes"]
+
+    def __len__(self) -> int:
+        return len(self._rules)
+
+    def __repr__(self) -> str:
+        return repr(self._rules)
+
+    def take(self, positions: np.ndarray | Sequence[int]) -> Self:
+        return type(self)(self._rules.take(positions), self.classes)
 
     def to_frame(self) -> pd.DataFrame:
-        return super().to_frame().assign(**{"class": self.classes[self.label]})
+        return self._rules.to_frame().assign(**{"class": self.classes[self._rules.label]})
 
 
-def given_labels(record: RunRecord, data: Any) -> dict[str, Any]:
+def original_labels(record: RunRecord, data: Any) -> dict[str, Any]:
     """For each class that a DataFrame or a NetworkX graph held as something other than text, that value."""
     labels: dict[str, Any] = {}
     for report in (dataset.report for dataset in record.datasets):
         values = [value for value in _distinct_values(data, report.target) if not isinstance(value, str)]
         classes = list(report.classes)
         found = zip(positions(list(map(text_of, values)), classes), values, strict=True)
-        labels |= {classes[at]: value for at, value in found if at >= 0}
+        labels |= {classes[label]: value for label, value in found if label >= 0}
     return labels
 
 
 def _distinct_values(data: Any, target: str) -> Sequence[Any]:
+    """The distinct values of a DataFrame's column, or of a graph's node attribute."""
     if isinstance(data, pd.DataFrame):
         names = list(map(str, data.columns))
         name = match_columns([target], names, "the DataFrame").get(target)
         return [] if name is None else data.iloc[:, names.index(name)].dropna().unique().tolist()
-    held = (
+    targets = (
         value for _, values in data.nodes(data=True) for key, value in values.items() if str(key) == target
     )
-    return list(dict.fromkeys(held))
+    return list(dict.fromkeys(targets))
 
 
-def with_labels(frame: pd.DataFrame, columns: Iterable[str], labels: Mapping[str, Any]) -> pd.DataFrame:
+def restore_labels(frame: pd.DataFrame, columns: Iterable[str], labels: Mapping[str, Any]) -> pd.DataFrame:
+    """Replace, in place, the class names in these columns by their `labels`."""
     for name in columns if labels else ():
         codes, texts = pd.factorize(frame[name])
         frame[name] = pd.Series([labels.get(text, text) for text in texts]).take(codes).array

@@ -1,53 +1,28 @@
-"""Runs in a notebook: their HTML, and the `%%kimbal` cell magic."""
+"""The `%%kimbal` cell magic."""
 
 import shlex
 from argparse import ArgumentParser
-from collections.abc import Iterable
-from html import escape
-from typing import TYPE_CHECKING, Any, NoReturn
+from typing import Any, NoReturn
 
+from kimbal_dsl.api.running import Run, run
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.engine.events import Event, Progressed
-
-if TYPE_CHECKING:
-    from kimbal_dsl.api.running import Run
 
 _USAGE = "write `%%kimbal [DATA] [--target COLUMN] [--as NAME] [--out DIR] [--jobs N] [--scheduler ADDRESS]`"
 
 
-def html_of(blocks: Iterable[Grid | str]) -> str:
-    """Plain elements, which take the notebook's own style. The classes keep `$` from starting a formula."""
-    body = "".join(f"<p>{_text(block)}</p>" if isinstance(block, str) else _table(block) for block in blocks)
-    return f'<div class="tex2jax_ignore mathjax_ignore">{body}</div>'
+class _MagicArgumentParser(ArgumentParser):
+    """Raises where argparse would exit."""
 
-
-def _text(text: str) -> str:
-    return escape(printable(text))
-
-
-def _table(grid: Grid) -> str:
-    def row(tag: str, cells: tuple[str, ...]) -> str:
-        sides = ("right" if at in grid.figures else "left" for at in range(len(cells)))
-        joined = "".join(
-            f'<{tag} style="text-align:{s}">{_text(c)}</{tag}>' for s, c in zip(sides, cells, strict=True)
-        )
-        return f"<tr>{joined}</tr>"
-
-    title = f"<p><b>{_text(grid.title)}</b></p>" if grid.title else ""
-    note = "".join(f"<p>{_text(line)}</p>" for line in grid.note.splitlines())
-    body = "".join(row("td", cells) for cells in grid.rows)
-    return f"{title}<table><thead>{row('th', grid.header)}</thead><tbody>{body}</tbody></table>{note}"
-
-
-class _Line(ArgumentParser):
     def error(self, message: str) -> NoReturn:
         raise KimbalError(message, _USAGE)
 
 
 def register(shell: Any) -> None:
-    def kimbal(line: str, cell: str) -> "Run":
+    """Add the magic to an IPython shell."""
+
+    def kimbal(line: str, cell: str) -> Run:
         """Run the cell as a spec: `%%kimbal [DATA] [--target COLUMN] [--as NAME] [--out DIR] [--jobs N]`.
 
         DATA is a variable that holds a DataFrame or a graph; else a path or a sample's name.
@@ -63,26 +38,31 @@ def register(shell: Any) -> None:
     shell.register_magic_function(kimbal, "cell")
 
 
-def _run_cell(shell: Any, line: str, cell: str) -> "Run":
+def _split_words(line: str) -> list[str]:
+    """As a shell splits them, except that a backslash is kept, for the sake of Windows paths."""
+    lexer = shlex.shlex(line, posix=True)
+    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
+    return list(lexer)
+
+
+def _run_cell(shell: Any, line: str, cell: str) -> Run:
     from IPython.display import display
 
-    from kimbal_dsl.api.running import run
-
-    parser = _Line(add_help=False)
+    parser = _MagicArgumentParser(add_help=False)
     parser.add_argument("source", nargs="?")
     parser.add_argument("--as", dest="name")
     parser.add_argument("--jobs", type=int)
     for flag in ("--data", "--target", "--out", "--scheduler"):
         parser.add_argument(flag)
     try:
-        words = shlex.split(line)
+        words = _split_words(line)
     except ValueError:
         raise KimbalError("a quote is left open", _USAGE) from None
     options = parser.parse_args(words)
     source = options.data or options.source
     bar = display({"text/plain": ""}, raw=True, display_id=True) if hasattr(shell, "kernel") else None
 
-    def show(event: Event) -> None:
+    def show_progress(event: Event) -> None:
         if bar and isinstance(event, Progressed):
             text = f"{event.done:,} of {event.total:,} fits" if event.done < event.total else ""
             bar.update({"text/plain": text}, raw=True)
@@ -94,7 +74,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> "Run":
         out=options.out,
         jobs=options.jobs,
         scheduler=options.scheduler,
-        on_event=show,
+        on_event=show_progress,
     )
     if options.name:
         shell.user_ns[options.name] = result

@@ -13,13 +13,13 @@ from typing import Any
 
 import pandas as pd
 
-from kimbal_dsl.api.labels import given_labels, with_labels
-from kimbal_dsl.api.notebook import html_of
+from kimbal_dsl.api.html import blocks_to_html
+from kimbal_dsl.api.labels import original_labels, restore_labels
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.frames import decode, from_frame, raw_table
-from kimbal_dsl.engine import verify as verifying
+from kimbal_dsl.engine import verify as verification
 from kimbal_dsl.engine.events import Listener
 from kimbal_dsl.engine.executors.cluster import workers_for
 from kimbal_dsl.engine.run import run_study
@@ -36,10 +36,11 @@ from kimbal_dsl.views.results import failures_of, notes_of
 from kimbal_dsl.views.summary import summary
 
 SpecLike = str | Spec | os.PathLike[str]
-_MOST_NOTES_SHOWN = 10
+_MAX_NOTES_SHOWN = 10
 
 
-def spec_text(spec: SpecLike) -> SpecText:
+def _read_spec(spec: SpecLike) -> SpecText:
+    """A one-line string that ends in .kim is a path; any other is the spec itself."""
     is_file = isinstance(spec, os.PathLike) or (
         isinstance(spec, str) and spec.endswith(".kim") and not {"|", "\n"} & set(spec)
     )
@@ -65,7 +66,7 @@ def run(
     KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`. `scheduler` is a Dask
     scheduler's address, or a Dask cluster or client.
     """
-    study = prepare(located(spec_text(spec)), _source(data), None if target is None else str(target))
+    study = prepare(located(_read_spec(spec)), _data_source(data), None if target is None else str(target))
     workers = workers_for(jobs, scheduler)
     result = Run(Path(out or tempfile.mkdtemp(prefix="kimbal-")).absolute())
     if _is_graph(data):
@@ -77,28 +78,29 @@ def run(
     if record.status == "cancelled":
         raise KeyboardInterrupt
     if frame is not None or _is_graph(data):
-        result._labels = given_labels(record, data)
+        result._labels = original_labels(record, data)
     return result
 
 
 def verify(
     spec: SpecLike, data: Any = None, *, within: float = 0.0, jobs: int | None = None, scheduler: Any = None
-) -> verifying.Verification:
+) -> verification.Verification:
     """Rerun a pinned spec. The answer is true if its figures are reproduced, and prints what differs.
 
     `data` is the data file or its folder, or the graph that the run was given. Data that is not what was
     pinned raises KimbalError.
     """
-    source = Path(data) if isinstance(data, str | os.PathLike) else _source(data)
+    source = Path(data) if isinstance(data, str | os.PathLike) else _data_source(data)
     assert not isinstance(source, str)
-    return verifying.verify(spec_text(spec), source, within=within, workers=workers_for(jobs, scheduler))
+    return verification.verify(_read_spec(spec), source, within=within, workers=workers_for(jobs, scheduler))
 
 
-def _source(data: Any) -> str | Path | Reader | None:
+def _data_source(data: Any) -> str | Path | Reader | None:
+    """A name or path as it is; for data in memory, the function that reads it."""
     if data is None or isinstance(data, str | Path):
         return data
     if isinstance(data, pd.DataFrame):
-        return partial(_from_frame, data)
+        return partial(_read_frame, data)
     if _is_graph(data):
         from kimbal_dsl.datasets.graphs.loading import from_networkx
 
@@ -114,7 +116,7 @@ def _is_graph(data: Any) -> bool:
     return networkx is not None and isinstance(data, networkx.Graph)
 
 
-def _from_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
+def _read_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
     if options.edges is None:
         return from_frame(frame, options)
     from kimbal_dsl.datasets.graphs.loading import from_nodes
@@ -155,12 +157,12 @@ class Run:
     @cached_property
     def folds(self) -> pd.DataFrame:
         """Each fold's scores."""
-        return self._stacked(self._files.folds, self._scored())
+        return self._concat_frames(self._files.folds, self._scored_results())
 
     @cached_property
     def predictions(self) -> pd.DataFrame:
         """Each held-out row's class, prediction and probabilities."""
-        return self._stacked(self._files.predictions, self._scored(), "actual", "prediction")
+        return self._concat_frames(self._files.predictions, self._scored_results(), "actual", "prediction")
 
     @cached_property
     def rules(self) -> pd.DataFrame:
@@ -171,8 +173,8 @@ class Run:
             assert rules is not None
             return rules.to_frame()
 
-        ruled = [r for r in self._files.record.results if r.final and r.final.rules is not None]
-        return self._stacked(frame, ruled, "class")
+        with_rules = [r for r in self._files.record.results if r.final and r.final.rules is not None]
+        return self._concat_frames(frame, with_rules, "class")
 
     @cached_property
     def resampled(self) -> pd.DataFrame:
@@ -180,14 +182,14 @@ class Run:
 
         def frame(result: Result) -> pd.DataFrame:
             table = self._files.final_table(result) or self._files.data(result).table
-            return with_labels(decode(table), [table.schema.target], self._labels)
+            return restore_labels(decode(table), [table.schema.target], self._labels)
 
         results = [
             r
             for r in self._files.record.results
             if r.final and (not r.final.has_model or any(s.startswith("resample ") for s in r.stages))
         ]
-        return self._stacked(frame, results)
+        return self._concat_frames(frame, results)
 
     @cached_property
     def nodes(self) -> pd.DataFrame:
@@ -199,7 +201,7 @@ class Run:
             return pd.DataFrame(columns | {"id": [self._node_objects.get(id_, id_) for id_ in columns["id"]]})
 
         results = [r for r in self._files.record.results if r.final and r.final.labelled]
-        return self._stacked(frame, results, "prediction")
+        return self._concat_frames(frame, results, "prediction")
 
     def graph(self, pipeline: str | None = None) -> Any:
         """A NetworkX graph in which every node has a `class`; of several pipelines, the best labels it."""
@@ -216,13 +218,15 @@ class Run:
     def rounds(self) -> pd.DataFrame:
         """Co-training round by round: the share labelled and, with `eval`, accuracy on hidden labels."""
         results = [result for result in self._files.record.results if rounds_of(result)]
-        return self._stacked(lambda result: pd.DataFrame(rounds_of(result)).astype({"round": int}), results)
+        return self._concat_frames(
+            lambda result: pd.DataFrame(rounds_of(result)).astype({"round": int}), results
+        )
 
     @cached_property
     def weights(self) -> pd.DataFrame:
         """How far `pool` trusts each of its experts."""
         results = [result for result in self._files.record.results if weights_of(result)]
-        return self._stacked(
+        return self._concat_frames(
             lambda r: pd.DataFrame(weights_of(r).items(), columns=["expert", "weight"]), results
         )
 
@@ -253,16 +257,16 @@ class Run:
     def failures(self) -> list[str]:
         return failures_of(self._files.record)
 
-    def _scored(self) -> list[Result]:
+    def _scored_results(self) -> list[Result]:
         return [
             result for result in self._files.record.results if result.folds_done and result.status != "failed"
         ]
 
-    def _stacked(
+    def _concat_frames(
         self, read: Callable[[Result], pd.DataFrame], results: list[Result], *classes: str
     ) -> pd.DataFrame:
         """The results' frames one under another, named where the run has several. `classes` are columns."""
-        frames = [with_labels(read(result), classes, self._labels) for result in results]
+        frames = [restore_labels(read(result), classes, self._labels) for result in results]
         for frame, result in zip(frames, results, strict=True):
             for name in ("pipeline", "data") if self._files.record.results[1:] else ():
                 frame.insert(0, name, getattr(result, name), allow_duplicates=True)
@@ -272,6 +276,6 @@ class Run:
         return "\n".join([self.results.to_string(), *self.failures])
 
     def _repr_html_(self) -> str:
-        notes = [f"Note: {note}" for note in self.notes[:_MOST_NOTES_SHOWN]]
+        notes = [f"Note: {note}" for note in self.notes[:_MAX_NOTES_SHOWN]]
         failures = [f"Error: {failure}" for failure in self.failures]
-        return html_of([*summary(self._files), *notes, *failures])
+        return blocks_to_html([*summary(self._files), *notes, *failures])

@@ -15,20 +15,21 @@ if TYPE_CHECKING:
     from kimbal_dsl.store.folder import RunFolder
     from kimbal_dsl.store.record import Result
 
+# How a stored file begins: a zip whose first member is kimbal.json.
 _STORED_MARK = rb"PK\x03\x04.{26}kimbal\.json"
 MODEL_MARK = _STORED_MARK + rb'\{"format": \d+, "value": \{"type": "pipeline"'
-Narrow = Callable[["RunFolder", list["Result"]], list["Result"]]
+CandidateFilter = Callable[["RunFolder", list["Result"]], list["Result"]]
 
 
 @dataclass(frozen=True)
-class Found:
+class LoadedModel:
     """`run` is None for a model file."""
 
     pipeline: "FittedPipeline"
     run: "tuple[RunFolder, Result] | None" = None
 
     @property
-    def labels_nodes(self) -> bool:
+    def is_transductive(self) -> bool:
         """Whether it rests on one graph's links or word counts, which other rows do not have."""
         from kimbal_dsl.methods.graphs.graph import Transductive
 
@@ -36,7 +37,7 @@ class Found:
         return isinstance(self.pipeline.model, Transductive) or bool(graph and graph["words"])
 
 
-def add_model(parser: ArgumentParser) -> None:
+def add_model_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
     add_pipeline(parser)
 
@@ -45,8 +46,8 @@ def is_model_file(path: Path) -> bool:
     return path.is_file() and (path.suffix == ".kimbal" or begins_with(path, _STORED_MARK))
 
 
-def found_model(arguments: Namespace, *, with_rules: bool = False, narrow: Narrow | None = None) -> Found:
-    """`narrow` keeps those of a run's candidates that suit the job; the best of them is taken."""
+def find_model(arguments: Namespace, keep: CandidateFilter | None = None) -> LoadedModel:
+    """`keep` gives those of a run's candidates that suit the job; the best of them is taken."""
     from kimbal_dsl.language.mistaken import refuse_other_kind
     from kimbal_dsl.store.folder import RunFolder, load_model
     from kimbal_dsl.store.ranking import best_of
@@ -60,10 +61,10 @@ def found_model(arguments: Namespace, *, with_rules: bool = False, narrow: Narro
         )
     if path.is_dir():
         folder = RunFolder(path)
-        among = folder.candidates(arguments.pipeline, with_rules=with_rules)
-        among = narrow(folder, among) if narrow else among
-        name_choice(folder, result := best_of(among), among, arguments.pipeline)
-        return Found(folder.model(result), (folder, result))
+        candidates = folder.candidates(arguments.pipeline)
+        candidates = keep(folder, candidates) if keep else candidates
+        name_choice(folder, result := best_of(candidates), candidates, arguments.pipeline)
+        return LoadedModel(folder.model(result), (folder, result))
     if arguments.pipeline is not None:
         raise KimbalError("a model file holds one pipeline", "leave out `--pipeline`")
-    return Found(load_model(path))
+    return LoadedModel(load_model(path))

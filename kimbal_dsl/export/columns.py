@@ -9,41 +9,43 @@ import pyarrow.compute as pc
 
 from kimbal_dsl.core.text import printable, spreadsheet_cell
 
-TEXT = pa.large_string()
+_TEXT = pa.large_string()
 
 
-def texts(values: Iterable[str]) -> pa.Array:
-    return pa.array(values, TEXT)
+def text_array(values: Iterable[str]) -> pa.Array:
+    return pa.array(values, _TEXT)
 
 
-def figures(values: np.ndarray, none: str = "") -> pa.Array:
-    """Each number's shortest exact text, and `none` for NaN."""
-    return pa.array(values, from_pandas=True).cast(TEXT).fill_null(none)
+def format_numbers(values: np.ndarray, null: str = "") -> pa.Array:
+    """Each number's shortest exact text, and `null` for NaN."""
+    return pa.array(values, from_pandas=True).cast(_TEXT).fill_null(null)
 
 
-def joined(parts: Sequence[pa.Array | str]) -> pa.Array:
+def concatenate(parts: Sequence[pa.Array | str]) -> pa.Array:
     """Row by row, the columns and fixed strings laid end to end."""
-    pieces = [pa.scalar(part, TEXT) if isinstance(part, str) else part for part in (*parts, "")]
+    pieces = [pa.scalar(part, _TEXT) if isinstance(part, str) else part for part in (*parts, "")]
     return pc.binary_join_element_wise(*pieces)
 
 
-def lines(columns: Sequence[pa.Array], between: str, before: str = "", after: str = "\n") -> str:
-    parts = [part for column in columns for part in (between, column)]
-    rows = joined([before, *parts[1:], after])
+def join_lines(columns: Sequence[pa.Array], separator: str, prefix: str = "", suffix: str = "\n") -> str:
+    """All the rows as one string, each with its cells separated, between `prefix` and `suffix`."""
+    parts = [part for column in columns for part in (separator, column)]
+    rows = concatenate([prefix, *parts[1:], suffix])
     whole = pa.LargeListArray.from_arrays([0, len(rows)], rows)
-    return str(pc.binary_join(whole, pa.scalar("", TEXT))[0].as_py())
+    return str(pc.binary_join(whole, pa.scalar("", _TEXT))[0].as_py())
 
 
-def escaped(values: Sequence[str], escape: Callable[[str], str]) -> pa.Array:
+def escape_texts(values: Sequence[str], escape: Callable[[str], str]) -> pa.Array:
     """Each distinct text is escaped once."""
-    known = {text: escape(text) for text in set(values)}
-    return texts([known[text] for text in values])
+    escaped = {text: escape(text) for text in set(values)}
+    return text_array([escaped[text] for text in values])
 
 
 def csv_cell(text: str) -> str:
+    """Quoted where needed, and harmless in a terminal or a spreadsheet."""
     return spreadsheet_cell(printable(text))
 
 
-def json_inside(text: str) -> str:
+def json_escape(text: str) -> str:
     """A JSON string without its quotes."""
     return json.dumps(text)[1:-1]

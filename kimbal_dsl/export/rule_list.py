@@ -7,14 +7,23 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kimbal_dsl.core.text import one_line, printable, spreadsheet_text
-from kimbal_dsl.export.columns import TEXT, csv_cell, figures, joined, json_inside, lines, texts
+from kimbal_dsl.export.columns import (
+    concatenate,
+    csv_cell,
+    format_numbers,
+    join_lines,
+    json_escape,
+    text_array,
+)
 from kimbal_dsl.render.markup import markdown_text
-from kimbal_dsl.rules.table import ALWAYS, RuleTable
+from kimbal_dsl.rules.table import RuleTable
 
+# Rules formatted at once, which bounds the memory that millions take.
 _BLOCK_RULES = 1 << 16
+_MIN_COLUMN_WIDTH = 8
 _ESCAPES: dict[str, Callable[[str], str]] = {
     "csv": lambda text: printable(text).replace('"', '""'),
-    "json": json_inside,
+    "json": json_escape,
     "md": markdown_text,
     "text": one_line,
 }
@@ -23,23 +32,19 @@ _ESCAPES: dict[str, Callable[[str], str]] = {
 def rule_lines(
     rules: RuleTable, positions: np.ndarray, form: str, extra: Mapping[str, np.ndarray]
 ) -> Iterator[str]:
-    """The rules at `positions`. `extra` has more figures for every rule of the table, NaN where none.
+    """The rules at `positions`. `extra` has more numeric columns for the whole table, NaN where empty.
 
     Markdown and text are for reading, and round to three decimals. Text has the conditions last.
     """
-    numbers = {
-        "count": rules.count,
-        "support": rules.support,
-        "confidence": rules.confidence,
-        "lift": rules.lift,
-    }
-    numbers |= ({} if rules.weight is None else {"weight": rules.weight}) | dict(extra)
+    numbers = rules.statistics() | dict(extra)
     header, escape = ["rule", "conditions", "class", *numbers], _ESCAPES[form]
-    plain = [rules.conditions.text(at, rules.schema) for at in range(len(rules.conditions))]
-    conditions = texts(map(escape, plain))
-    guards = texts([*("'" * (spreadsheet_text(text) != text) for text in map(printable, plain)), ""])
-    classes = texts(map(csv_cell if form == "csv" else escape, rules.schema.classes))
-    widths = [max(len(title), 8) for title in header]
+    item_texts = rules.item_texts()
+    escaped_items = text_array(map(escape, item_texts))
+    # A spreadsheet would run a rule as a formula if its first condition looks like one.
+    prefixes = ["" if spreadsheet_text(text) == text else "'" for text in map(printable, item_texts)]
+    formula_guards = text_array([*prefixes, ""])
+    classes = text_array(map(csv_cell if form == "csv" else escape, rules.schema.classes))
+    widths = [max(len(title), _MIN_COLUMN_WIDTH) for title in header]
     widths[2] = max(len(text) for text in ("class", *rules.schema.classes))
     yield {
         "csv": ",".join(header) + "\n",
@@ -49,24 +54,25 @@ def rule_lines(
         + "  conditions\n",
     }[form]
     for start in range(0, len(positions), _BLOCK_RULES):
-        at = positions[start : start + _BLOCK_RULES]
-        block = rules.take(at)
-        lists = pa.LargeListArray.from_arrays(block.starts, conditions.take(block.items))
-        tests = pc.if_else(block.length == 0, ALWAYS, pc.binary_join(lists, pa.scalar(" and ", TEXT)))
-        shown = (values[at].round(3) if form in ("md", "text") else values[at] for values in numbers.values())
-        cells = [figures(at + 1), tests, classes.take(block.label)]
-        cells += [figures(values, "null" if form == "json" else "") for values in shown]
+        chosen = positions[start : start + _BLOCK_RULES]
+        block = rules.take(chosen)
+        conditions = pa.concat_arrays(block.join_conditions(escaped_items).chunks)
+        cells = [format_numbers(chosen + 1), conditions, classes.take(block.label)]
+        for column in numbers.values():
+            values = column[chosen].round(3) if form in ("md", "text") else column[chosen]
+            cells.append(format_numbers(values, "null" if form == "json" else ""))
         if form == "csv":
-            first = np.where(block.length > 0, np.append(block.items, 0)[block.starts[:-1]], len(plain))
-            cells[1] = joined(['"', guards.take(first), tests, '"'])
-            yield lines(cells, ",")
+            first = np.where(block.length > 0, np.append(block.items, 0)[block.starts[:-1]], len(item_texts))
+            cells[1] = concatenate(['"', formula_guards.take(first), conditions, '"'])
+            yield join_lines(cells, ",")
         elif form == "json":
-            cells[1:3] = (joined(['"', cell, '"']) for cell in cells[1:3])
-            fields = [joined([f'"{title}": ', cell]) for title, cell in zip(header, cells, strict=True)]
-            yield lines(fields, ", ", ",\n{", "}")[start == 0 :]
+            cells[1:3] = (concatenate(['"', cell, '"']) for cell in cells[1:3])
+            fields = [concatenate([f'"{title}": ', cell]) for title, cell in zip(header, cells, strict=True)]
+            objects = join_lines(fields, ", ", ",\n{", "}")
+            yield objects if start else objects.removeprefix(",")
         elif form == "md":
-            yield lines(cells, " | ", "| ", " |\n")
+            yield join_lines(cells, " | ", "| ", " |\n")
         else:
-            padded = [pc.utf8_lpad(c, w) for c, w in zip(cells, widths, strict=True) if c is not tests]
-            yield lines([*padded, tests], "  ")
+            padded = [pc.utf8_lpad(c, w) for c, w in zip(cells, widths, strict=True) if c is not conditions]
+            yield join_lines([*padded, conditions], "  ")
     yield "\n]\n" if form == "json" else ""

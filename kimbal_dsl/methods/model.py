@@ -5,8 +5,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.display import Calibrate, Display
 from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema
+
+_INSTEAD_OF_SQL = "use `--to model` with `kimbal predict`"
 
 
 class Transform:
@@ -16,6 +21,17 @@ class Transform:
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError
+
+    def input_columns(self) -> list[int] | None:
+        """The positions of the only columns that `apply` reads; None for all."""
+        return None
+
+    def to_sql(self, sql: SqlBuilder) -> None:
+        """Change the builder's columns as `apply` changes those of X."""
+        raise KimbalError(
+            "a stage before the model makes new columns, as `reduce pca` does, and cannot be written as SQL",
+            _INSTEAD_OF_SQL,
+        )
 
     def check_input(self, schema: Schema) -> None:
         """On loading from a file, `require` that this can be applied to rows of that schema."""
@@ -35,33 +51,52 @@ class Prediction:
 
 
 class Model:
-    """A fitted classifier. Subclasses are `@stored` dataclasses.
+    """A fitted classifier. Subclasses are `@stored` dataclasses, and only `predict` is required.
 
-    One that `calibrates_itself` does so on `Context.unsampled`, and needs only its classes reweighted.
+    The other methods are all that the commands, the dashboard, the report and Python know of a model.
     """
 
+    # It does so on `Context.unsampled`, and after resampling needs only its classes reweighted.
     calibrates_itself: ClassVar[bool] = False
 
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError
 
     def rule_table(self) -> RuleTable | None:
-        """The model as rules, if it has any."""
+        """The model as rules, if it has any. Folds ask only if `Prediction.rule` is set."""
         return None
 
     def rule_count(self) -> int | None:
-        """The number of rules that the model reads as; None if it has none."""
+        """The length of `rule_table`, or None. Override it where the table is slow to build."""
         rules = self.rule_table()
         return None if rules is None else len(rules)
 
+    def display(self, schema: Schema, calibrate: Calibrate) -> Display:
+        """What to show besides, or in place of, the list of rules. Pass any risk through `calibrate`."""
+        return Display()
+
     def explain(self, X: np.ndarray) -> list[str]:
-        """Why each row got its class, in the user's names."""
-        return [""] * len(X)
+        """Why each row got its class, in the user's names. By default, the rule in `Prediction.rule`."""
+        rules = self.rule_table()
+        if rules is None or (rule := self.predict(X).rule) is None:
+            return [""] * len(X)
+        return rules.texts_at(rule, "no rule matched")
+
+    def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
+        """What pipelines call. A model that keeps no names of its own overrides this, and not `explain`."""
+        return self.explain(X)
+
+    def to_sql(self, sql: SqlBuilder) -> SqlExpression:
+        """The expression for the class that `predict` gives."""
+        raise KimbalError(
+            "this model cannot be written as SQL; those of `mine`, `fit tree` and `fit logistic` can",
+            _INSTEAD_OF_SQL,
+        )
 
     def check_input(self, schema: Schema) -> None:
         """On loading from a file, `require` that this can predict rows of that schema."""
 
 
 def softmax(scores: np.ndarray, axis: int = 1) -> np.ndarray:
-    odds = np.exp(scores - scores.max(axis, keepdims=True))
-    return odds / odds.sum(axis, keepdims=True)
+    exponentials = np.exp(scores - scores.max(axis, keepdims=True))
+    return exponentials / exponentials.sum(axis, keepdims=True)

@@ -6,32 +6,38 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.calibration import Calibration
+from kimbal_dsl.methods.display import Display
 from kimbal_dsl.methods.model import Model, Prediction, Transform
+from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema
 
 
-@stored("constant")
+@stored("constant", n_classes="classes")
 @dataclass(frozen=True)
 class Constant(Model):
-    """All that can be learnt from rows of a single class."""
+    """The constant classifier: all that can be learned from rows of a single class."""
 
     label: int
-    classes: int
+    n_classes: int
 
     def predict(self, X: np.ndarray) -> Prediction:
-        proba = np.zeros((len(X), self.classes))
+        proba = np.zeros((len(X), self.n_classes))
         proba[:, self.label] = 1
         return Prediction(np.full(len(X), self.label, np.int32), proba)
 
+    def to_sql(self, sql: SqlBuilder) -> SqlExpression:
+        return sql.label(self.label)
+
     def check_input(self, schema: Schema) -> None:
-        require(0 <= self.label < self.classes == len(schema.classes), "class")
+        require(0 <= self.label < self.n_classes == len(schema.classes), "class")
 
 
 @stored("pipeline")
 @dataclass(frozen=True, eq=False)
 class FittedPipeline:
-    """`reweighting` undoes resampling's shift of the classes: real share over resampled share, for each.
+    """Transforms, then a model, then a correction of its probabilities.
 
+    `reweighting` undoes resampling's shift of the classes: real share over resampled share, for each.
     Where resampling removed rows, `calibration` takes its place.
     """
 
@@ -40,6 +46,15 @@ class FittedPipeline:
     model: Model
     reweighting: np.ndarray | None = None
     calibration: Calibration | None = None
+
+    @property
+    def model_schema(self) -> Schema:
+        """The schema of the rows as the model sees them."""
+        return self.transforms[-1].schema if self.transforms else self.schema
+
+    def input_columns(self) -> list[int] | None:
+        """The positions of the only columns that new rows need; None for all."""
+        return self.transforms[0].input_columns() if self.transforms else None
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         """The rows as the model and its rules see them."""
@@ -50,15 +65,38 @@ class FittedPipeline:
     def predict(self, X: np.ndarray) -> Prediction:
         """The model's own decisions, with probabilities true to the real class mix."""
         prediction = self.model.predict(self.transform(X))
+        return replace(prediction, proba=self.calibrate(prediction.proba))
+
+    def calibrate(self, proba: np.ndarray) -> np.ndarray:
+        """The model's probabilities, as rows × classes, corrected for resampling."""
         if self.calibration is not None:
-            return replace(prediction, proba=self.calibration.apply(prediction.proba))
+            return self.calibration.apply(proba)
         if self.reweighting is None:
-            return prediction
-        proba = prediction.proba * self.reweighting
-        return replace(prediction, proba=proba / proba.sum(1, keepdims=True))
+            return proba
+        proba = proba * self.reweighting
+        return proba / proba.sum(1, keepdims=True)
 
     def explain(self, X: np.ndarray) -> list[str]:
-        return self.model.explain(self.transform(X))
+        return self.model.explain_with_schema(self.transform(X), self.model_schema)
+
+    def display(self) -> Display:
+        return self.model.display(self.model_schema, self.calibrate)
+
+    def to_sql(self, table: str = "data") -> str:
+        """One SELECT of every column of `table`, any that the model adds, and `prediction`."""
+        sql = SqlBuilder(self.schema, self._log_odds_shift())
+        for transform in self.transforms:
+            transform.to_sql(sql)
+        return sql.statement(self.model.to_sql(sql), table)
+
+    def _log_odds_shift(self) -> float | None:
+        """What `calibrate` adds to the log odds of two classes; None where it is not such a shift."""
+        if self.calibration is not None or len(self.schema.classes) != 2:
+            return None
+        if self.reweighting is None:
+            return 0.0
+        log_weights = np.log(self.reweighting + 1e-300)
+        return float(log_weights[self.schema.positive] - log_weights[1 - self.schema.positive])
 
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and isinstance(self.model, Model), "pipeline")

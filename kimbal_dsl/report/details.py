@@ -1,4 +1,4 @@
-"""What the report shows of one result: its classes, its rules and the nodes that it labelled."""
+"""What the report shows of one result: its classes, its model and the nodes that it labelled."""
 
 from dataclasses import replace
 
@@ -6,72 +6,88 @@ import numpy as np
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.methods.display import RiskCurve
 from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.report.blocks import Block, Plots, Table, tables
+from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views import classes
-from kimbal_dsl.views.held_out import HEADER, held_out
-from kimbal_dsl.views.leaves import readable_rules
+from kimbal_dsl.views.held_out import HELD_OUT_HEADER
 from kimbal_dsl.views.linked import NodeBrowser
-from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid, with_figures
-from kimbal_dsl.views.scorecard import Card, scorecard, scorecard_blocks
+from kimbal_dsl.views.model import ModelView
+from kimbal_dsl.views.rules import append_columns, leading_rules
 
-_MOST_CLASSES = 15
-_MOST_NODES = 20
+# A larger confusion matrix does not fit a page.
+_MAX_CLASSES = 15
+_MAX_NODES = 20
 
 
-def rule_blocks(folder: RunFolder, result: Result, most: int) -> list[Block]:
-    pipeline = folder.model(result)
-    if card := scorecard(pipeline):
-        # As a note, the decision stays with the card in every format.
-        *first, last = (block for block in scorecard_blocks(card) if isinstance(block, Grid))
-        last = replace(last, note=f"{last.note} {card.decision}".strip())
-        return [*tables("rules", *first, last), *_risk_plot(card)]
-    rules = readable_rules(pipeline)
-    if rules is None or not len(rules):
-        return [f"The fit has no rules. {default_text(result)}"]
-    shown = leading_rules(rules, most)
-    grid, notes = rules_grid(result, rules, shown), [default_text(result)]
+def model_blocks(view: ModelView, max_rows: int) -> list[Block]:
+    """The model's own table or its leading rules, then its details and any risk curve."""
+    main: Grid | str | None = view.table_head(max_rows, "kimbal rules")
+    if main is None and view.rules is not None:
+        main = _leading_rules_block(view, view.rules, max_rows)
+    blocks = tables("rules", *_attach_sentences([main, *view.display.details]))
+    if curve := view.display.curve:
+        blocks.append(Plots(lambda: [_risk_chart(curve)]))
+    return blocks
+
+
+def _leading_rules_block(view: ModelView, rules: RuleTable, max_rules: int) -> Grid | str:
+    if not len(rules):
+        return f"The fit has no rules. {view.display.unmatched}"
+    shown = leading_rules(rules, max_rules)
+    grid = view.rules_grid(shown)
+    notes = [grid.note]
     if len(shown) < len(rules):
         notes.append(
             f"Shown are {counted(len(shown), 'rule')} that lead their classes, passing over any that only"
             " narrows an earlier one; `kimbal rules` lists all."
         )
-    if held := held_out(folder, result, pipeline):
-        grid = with_figures(grid, HEADER, map(held.cells, shown))
-        notes += held.notes
-    return tables("rules", replace(grid, note=" ".join(notes).strip(), spare=()))
+    if held_out := view.held_out:
+        grid = append_columns(grid, HELD_OUT_HEADER, map(held_out.cells, shown))
+        notes += held_out.notes
+    return replace(grid, note=" ".join(notes).strip())
+
+
+def _attach_sentences(blocks: list[Grid | str | None]) -> list[Grid | str]:
+    """Each sentence joins the note of the table before it, as Markdown and LaTeX keep only tables."""
+    attached: list[Grid | str] = []
+    for block in filter(None, blocks):
+        if isinstance(block, str) and attached and isinstance(last := attached[-1], Grid):
+            attached[-1] = replace(last, note=f"{last.note} {block}".strip())
+        else:
+            attached.append(block)
+    return attached
 
 
 def nodes_grid(folder: RunFolder, result: Result) -> Grid:
     """The first of the nodes that the final fit labelled."""
     nodes, labelled = NodeBrowser(folder, result), result.final.labelled if result.final else 0
-    rows = tuple((*cells[:2], *cells[3:]) for cells in map(nodes.cells, range(min(labelled, _MOST_NODES))))
+    rows = tuple((*cells[:2], *cells[3:]) for cells in map(nodes.cells, range(min(labelled, _MAX_NODES))))
     title = f"{counted(labelled, 'node')} labelled by the final fit"
-    note = f"These are the first {_MOST_NODES}; the run folder's nodes.csv has all." * (
-        labelled > _MOST_NODES
-    )
+    note = ""
+    if labelled > _MAX_NODES:
+        note = f"These are the first {_MAX_NODES}; the run folder's nodes.csv has all."
     return Grid(("id", "prediction", "probability", "why"), rows, frozenset({2}), title, note)
 
 
 def class_tables(result: Result) -> list[Block]:
+    """Each class's scores, and the confusion matrix."""
     blocks = tables("classes", classes.class_scores_grid(result))
-    if (grid := classes.confusion_grid(result)) and len(grid.rows) <= _MOST_CLASSES:
+    if (grid := classes.confusion_grid(result)) and len(grid.rows) <= _MAX_CLASSES:
         counts = classes.confusion_counts(result)
         blocks.append(Table("confusion", grid, counts / np.maximum(counts.sum(1, keepdims=True), 1)))
     return blocks
 
 
-def _risk_plot(card: Card) -> list[Block]:
-    if not card.curve or card.threshold is None:
-        return []
-    totals, risks = np.array(card.curve).T
+def _risk_chart(curve: RiskCurve) -> Chart:
     ends = np.array([0.0, 1.0])
-    chart = Chart(
-        f"Risk of {card.scored[0]} by total points",
-        Axis.over("total points", [*totals, card.threshold]),
+    threshold = Series("threshold", np.full(2, curve.threshold), ends, "guide")
+    return Chart(
+        curve.title,
+        Axis.over(curve.score_name, [*curve.scores, curve.threshold]),
         Axis.over("risk", ends, percent=True),
-        (Series("risk", totals, risks), Series("threshold", np.full(2, card.threshold), ends, "guide")),
+        (Series("risk", curve.scores, curve.risks), threshold),
     )
-    return [Plots(lambda: [chart])]

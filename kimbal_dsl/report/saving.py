@@ -13,12 +13,39 @@ from kimbal_dsl.store.folder import RunFolder, matching
 from kimbal_dsl.store.ranking import best_of
 
 _ENDINGS = {"html": ".html", "md": ".md", "latex": ".tex", "csv": ".csv"}
+_IMAGE_ENDINGS = frozenset(
+    [
+        ".svg",
+        ".svgz",
+        ".png",
+        ".jpg",
+        ".jpeg",
+        ".gif",
+        ".webp",
+        ".avif",
+        ".heic",
+        ".bmp",
+        ".tif",
+        ".tiff",
+        ".ico",
+        ".eps",
+        ".ps",
+        ".emf",
+        ".wmf",
+    ]
+)
 _MARKDOWN_MARK = "<!-- Tables from kimbal. -->\n\n"
 _TABLES = {"md": documents.markdown, "latex": documents.latex, "csv": sheets.csv}
 
 
-def format_for(asked: str | None, out: str | None) -> str:
+def choose_format(requested: str | None, out: str | None) -> str:
+    """The format asked for, else that of the file's ending, else HTML."""
     ending = Path(out or "").suffix.lower()
+    if ending in _IMAGE_ENDINGS:
+        raise KimbalError(
+            f"a report is a document, and cannot be written as a {ending} image",
+            "name a .html file, which has the plots in it",
+        )
     if ending in (".pdf", ".docx", ".xlsx"):
         fix = (
             "write HTML and print it from a browser"
@@ -26,7 +53,7 @@ def format_for(asked: str | None, out: str | None) -> str:
             else "name a .html, .md, .tex or .csv file"
         )
         raise KimbalError(f"kimbal writes no {ending} report", fix)
-    return asked or next((form for form, own in _ENDINGS.items() if own == ending), "html")
+    return requested or next((form for form, known in _ENDINGS.items() if known == ending), "html")
 
 
 def render(
@@ -37,6 +64,7 @@ def render(
     pipeline: str | None = None,
     rules: int = 30,
 ) -> str:
+    """The report's text. `table` keeps one topic, and `pipeline` names the result to show in detail."""
     if table and form == "html":
         raise KimbalError("`--table` picks a table to export", "add `--format md`, `latex` or `csv`")
     try:
@@ -52,7 +80,7 @@ def render(
 
 
 def destination(folder: RunFolder, form: str, out: str | None) -> Path | None:
-    """None stands for standard output."""
+    """The file to write; None stands for standard output."""
     if out == "-" or (out is None and form != "html"):
         return None
     if out and not Path(out).is_dir() and not out.endswith(("/", os.sep)):
@@ -64,7 +92,8 @@ def destination(folder: RunFolder, form: str, out: str | None) -> Path | None:
 
 
 def save(text: str, form: str, path: Path, *, force: bool) -> None:
-    content = (_MARKDOWN_MARK * (form == "md") + text).encode()
+    """Without `force`, only an earlier report of the same kind is replaced."""
+    content = (_MARKDOWN_MARK + text if form == "md" else text).encode()
     mark = re.escape(SIGNATURE.encode()) if form == "html" else same_first_line(content)
     what = "a kimbal report " + ("with these columns" if form == "csv" else "in this format")
     write_output(path, content, what, mark, force=force)

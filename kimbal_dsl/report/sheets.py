@@ -9,32 +9,32 @@ from kimbal_dsl.render.markup import csv_text
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.classes import class_figures
-from kimbal_dsl.views.held_out import held_out
-from kimbal_dsl.views.leaves import readable_rules
+from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rules import leading_rules
 
-Rows = Iterator[dict[str, Any]]
+Records = Iterator[dict[str, Any]]
 
 
-def _results(outline: Outline) -> Iterator[tuple[Result, dict[str, Any]]]:
+def _selected_results(outline: Outline) -> Iterator[tuple[Result, dict[str, Any]]]:
+    """The chosen result, or all, each with the columns that identify it."""
     for number, result in enumerate(outline.record.results, 1):
         if outline.chosen is None or outline.chosen is result:
             yield result, {"number": number, "data": result.data, "pipeline": result.pipeline}
 
 
-def _scores(outline: Outline) -> Rows:
+def _score_records(outline: Outline) -> Records:
     parts = {"": "mean", "_std": "std", "_low": "low", "_high": "high"}
-    for result, names in _results(outline):
-        figures = {
+    for result, key_columns in _selected_results(outline):
+        estimates = {
             metric + suffix: getattr(estimate, part)
             for metric, estimate in result.metrics.items()
             for suffix, part in parts.items()
         }
         swept = {f"swept_{key}": value for key, value in result.swept.items()}
-        yield names | {"status": result.status} | swept | figures
+        yield key_columns | {"status": result.status} | swept | estimates
 
 
-def _comparison(outline: Outline) -> Rows:
+def _comparison_records(outline: Outline) -> Records:
     for compared in outline.record.comparisons:
         verdict = compared.verdict
         for standing in verdict.standings:
@@ -50,56 +50,65 @@ def _comparison(outline: Outline) -> Rows:
             }
 
 
-def _classes(outline: Outline) -> Rows:
-    for result, names in _results(outline):
-        yield from (names | {"class": name} | row._asdict() for name, row in class_figures(result).items())
+def _class_records(outline: Outline) -> Records:
+    for result, key_columns in _selected_results(outline):
+        yield from (
+            key_columns | {"class": name} | row._asdict() for name, row in class_figures(result).items()
+        )
 
 
-def _confusion(outline: Outline) -> Rows:
-    for result, names in _results(outline):
+def _confusion_records(outline: Outline) -> Records:
+    for result, key_columns in _selected_results(outline):
         for actual, counts in zip(result.classes, result.confusion, strict=False):
             for prediction, rows in zip(result.classes, counts, strict=True):
-                yield names | {"actual": actual, "prediction": prediction, "rows": rows}
+                yield key_columns | {"actual": actual, "prediction": prediction, "rows": rows}
 
 
-def _resampling(outline: Outline) -> Rows:
-    for result, names in _results(outline):
+def _resampling_records(outline: Outline) -> Records:
+    for result, key_columns in _selected_results(outline):
         if (final := result.final) and final.resampled:
             for name, before in final.before.items():
-                yield names | {"class": name, "before": before, "after": final.after.get(name, 0)}
+                yield key_columns | {"class": name, "before": before, "after": final.after.get(name, 0)}
 
 
-def _rules(outline: Outline) -> Rows:
-    featured = outline.featured(outline.with_rules())
-    for result, names in _results(outline):
-        if result in featured and (rules := readable_rules(outline.folder.model(result))) is not None:
-            shown = (
-                range(len(rules)) if rules.weight is not None else leading_rules(rules, outline.most_rules)
-            )
-            held = held_out(outline.folder, result)
-            tested = held.columns() if held else {}
-            for at, row in zip(shown, rules.take(shown).to_frame().to_dict("records"), strict=True):
-                yield (
-                    names
-                    | {"rule": at + 1}
-                    | row
-                    | {name: None if isnan(own[at]) else float(own[at]) for name, own in tested.items()}
-                )
+def _rule_records(outline: Outline) -> Records:
+    """The leading rules, or all if their weights add up; of a model without rules, its own table."""
+    featured = outline.featured(outline.readable())
+    for result, key_columns in _selected_results(outline):
+        if result not in featured:
+            continue
+        view = ModelView.load(outline.folder, result)
+        if (rules := view.rules) is None:
+            yield from (key_columns | record for record in view.records())
+            continue
+        shown = range(len(rules)) if rules.weight is not None else leading_rules(rules, outline.max_rules)
+        columns = view.held_out.columns() if view.held_out else {}
+        for i, row in zip(shown, rules.take(shown).to_frame().to_dict("records"), strict=True):
+            held_out = {
+                name: None if isnan(values[i]) else float(values[i]) for name, values in columns.items()
+            }
+            yield key_columns | {"rule": i + 1} | row | held_out
 
 
-def _data(outline: Outline) -> Rows:
+def _data_records(outline: Outline) -> Records:
     for dataset in outline.record.datasets:
         for name, rows in dataset.report.classes.items():
             yield {"data": dataset.name, "target": dataset.report.target, "class": name, "rows": rows}
 
 
-def _versions(outline: Outline) -> Rows:
+def _version_records(outline: Outline) -> Records:
     yield from ({"package": name, "version": version} for name, version in outline.record.versions.items())
 
 
-_SHEETS: dict[str, Callable[[Outline], Rows]] = {
-    sheet.__name__.removeprefix("_"): sheet
-    for sheet in (_scores, _comparison, _classes, _confusion, _rules, _resampling, _data, _versions)
+_SHEETS: dict[str, Callable[[Outline], Records]] = {
+    "scores": _score_records,
+    "comparison": _comparison_records,
+    "classes": _class_records,
+    "confusion": _confusion_records,
+    "rules": _rule_records,
+    "resampling": _resampling_records,
+    "data": _data_records,
+    "versions": _version_records,
 }
 
 

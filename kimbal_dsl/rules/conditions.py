@@ -12,7 +12,13 @@ from kimbal_dsl.parsing.dates import date_text
 from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.table import Column, Schema
 
-AT_MOST, ABOVE, BETWEEN, EQUAL, NOT_EQUAL, MISSING = range(6)
+# Operators. Their numbers are part of the file format, and positions in SYMBOLS.
+AT_MOST = 0
+ABOVE = 1
+BETWEEN = 2
+EQUAL = 3
+NOT_EQUAL = 4
+MISSING = 5
 SYMBOLS = ("<=", ">", "between", "=", "!=", "is missing")
 
 
@@ -27,16 +33,16 @@ def condition_text(column: Column, operator: int, value: float, upper: float) ->
         return f"{column.name} is missing"
     if column.categories is not None:
         return f"{column.name} {SYMBOLS[operator]} {column.categories[int(value)]}"
-    written = date_text if column.is_date else number_text
+    to_text = date_text if column.is_date else number_text
     if operator == BETWEEN:
-        return f"{written(value)} < {column.name} <= {written(upper)}"
-    return f"{column.name} {SYMBOLS[operator]} {written(value)}"
+        return f"{to_text(value)} < {column.name} <= {to_text(upper)}"
+    return f"{column.name} {SYMBOLS[operator]} {to_text(value)}"
 
 
 @stored("conditions")
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """Each compares `column` with `value`, a number or a category's position.
+    """Conditions in parallel arrays. Each compares `column` with `value`, a number or a category's code.
 
     BETWEEN is `value < x <= upper`; the other operators ignore `upper`. A missing cell matches only
     MISSING, and a category unseen in training matches only NOT_EQUAL.
@@ -49,7 +55,7 @@ class Conditions:
 
     @classmethod
     def of(cls, tests: Iterable[tuple[float, ...]]) -> Self:
-        """From `(column, operator, value)`, with a fourth figure for BETWEEN and no value for MISSING."""
+        """From `(column, operator, value)`, with a fourth number for BETWEEN and no value for MISSING."""
         padded = np.array([(*test, 0, 0)[:4] for test in tests], np.float64).reshape(-1, 4)
         return cls.from_rows(padded)
 

@@ -8,20 +8,25 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.core.errors import KimbalError, listed, suggest
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.core.text import counted
 from kimbal_dsl.io import raw
 from kimbal_dsl.rules.bitsets import unpack
-from kimbal_dsl.rules.conditions import Conditions
+from kimbal_dsl.rules.conditions import SYMBOLS, Conditions
 from kimbal_dsl.rules.matcher import Training, first_match, rule_bits
 from kimbal_dsl.table import Schema, Table
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
+# The text of a rule without conditions.
 ALWAYS = "always"
+# Rules whose text is joined at once, which bounds the memory that it takes.
 _BLOCK_RULES = 1 << 18
+_MAX_RULES_IN_REPR = 10
 
 
 def positions_of(names: str | Iterable[str], known: Sequence[str], noun: str) -> list[int]:
@@ -35,7 +40,7 @@ def positions_of(names: str | Iterable[str], known: Sequence[str], noun: str) ->
 
 
 def starts_of(lengths: np.ndarray) -> np.ndarray:
-    """Where each of these runs begins when they are laid end to end, and where the last one ends."""
+    """CSR offsets: where each segment begins when they are laid end to end, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
@@ -43,11 +48,32 @@ def starts_of(lengths: np.ndarray) -> np.ndarray:
 
 @kernel(_nrt=False)
 def copy_runs(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
-    for run in range(len(begins)):
-        read, place = begins[run], starts[run]
-        while place < starts[run + 1]:
-            target[np.uint64(place)] = source[np.uint64(read)]
-            read, place = read + 1, place + 1
+    """Gather segments: `target[starts[i]:starts[i + 1]]` is filled from `source[begins[i]:]`."""
+    for segment in range(len(begins)):
+        read, write = begins[segment], starts[segment]
+        while write < starts[segment + 1]:
+            target[np.uint64(write)] = source[np.uint64(read)]
+            read, write = read + 1, write + 1
+
+
+def _encode_condition(
+    schema: Schema, column: str | int, symbol: str, *values: str | float
+) -> tuple[float, ...]:
+    """A condition by names, as the numbers that `Conditions` keeps."""
+    if isinstance(column, str):
+        [column] = positions_of(column, [c.name for c in schema.columns], "column")
+    name, categories = schema.columns[column].name, schema.columns[column].categories
+    symbols = SYMBOLS if categories is None else ("=", "!=", "is missing")
+    if symbol not in symbols:
+        raise KimbalError(f"`{name}` cannot be tested with `{symbol}`", f"choose from {listed(symbols)}")
+    n_values = {"between": 2, "is missing": 0}.get(symbol, 1)
+    if len(values) != n_values:
+        raise KimbalError(f"`{symbol}` takes {counted(n_values, 'value')}", f"mend the condition on `{name}`")
+    numbers = [
+        positions_of(value, categories or (), "category")[0] if isinstance(value, str) else value
+        for value in values
+    ]
+    return column, SYMBOLS.index(symbol), *numbers
 
 
 @stored("rules")
@@ -80,7 +106,7 @@ class RuleTable:
         label: Sequence[int] | np.ndarray,
         weight: np.ndarray | None = None,
     ) -> Self:
-        """Rules given as lists of positions in `conditions`, with their figures counted on `table`."""
+        """Rules given as lists of positions in `conditions`, with their statistics counted on `table`."""
         used, items = np.unique(np.array([i for rule in rules for i in rule], np.int64), return_inverse=True)
         conditions, items = conditions.take(used), items.astype(np.int32)
         starts, labels = (
@@ -94,12 +120,34 @@ class RuleTable:
             table.schema, conditions, starts, items, labels, count, covered, confidence, totals, weight
         )
 
+    @classmethod
+    def from_conditions(
+        cls, table: Table, rules: Iterable[tuple[Iterable[tuple[Any, ...]], str | int]]
+    ) -> Self:
+        """From (conditions, class) pairs in rank order, with their statistics counted on `table`.
+
+        A condition is like `("age", ">", 60)`, `("age", "between", 40, 60)`, `("sex", "=", "f")` or
+        `("dose", "is missing")`. A column, category or class is its name or its position.
+        """
+        schema = table.schema
+        item_of: dict[tuple[float, ...], int] = {}
+        items, labels = [], []
+        for conditions, label in rules:
+            encoded = (_encode_condition(schema, *condition) for condition in conditions)
+            items.append([item_of.setdefault(condition, len(item_of)) for condition in encoded])
+            labels.append(
+                positions_of(label, schema.classes, "class")[0] if isinstance(label, str) else label
+            )
+        return cls.measured(table, Conditions.of(item_of), items, labels)
+
     def __len__(self) -> int:
         return len(self.label)
 
     def __repr__(self) -> str:
-        shown = [f"  {self.text(i)}" for i in range(min(len(self), 10))]
-        return "\n".join([f"RuleTable of {len(self):,}", *shown, *["  …"] * (len(self) > 10)])
+        lines = [f"  {self.text(i)}" for i in range(min(len(self), _MAX_RULES_IN_REPR))]
+        if len(lines) < len(self):
+            lines.append("  …")
+        return "\n".join([f"RuleTable of {len(self):,}", *lines])
 
     @cached_property
     def support(self) -> np.ndarray:
@@ -113,7 +161,13 @@ class RuleTable:
 
     @cached_property
     def length(self) -> np.ndarray:
+        """Each rule's number of conditions."""
         return np.diff(self.starts)
+
+    def statistics(self) -> dict[str, np.ndarray]:
+        """The numeric columns that every listing of rules has, by name."""
+        columns = {name: getattr(self, name) for name in ("count", "support", "confidence", "lift")}
+        return columns if self.weight is None else columns | {"weight": self.weight}
 
     def items_of(self, i: int) -> np.ndarray:
         """Rule i's positions in `conditions`."""
@@ -129,6 +183,20 @@ class RuleTable:
         parts = np.array(self.item_texts(), object)[self.items].tolist()
         return [" and ".join(parts[begin:end]) or ALWAYS for begin, end in pairwise(self.starts.tolist())]
 
+    def join_conditions(self, item_texts: "pa.Array") -> "pa.ChunkedArray":
+        """As `conditions_texts`, in Arrow, from a large string for each of `conditions`."""
+        import pyarrow as pa
+        import pyarrow.compute as pc
+
+        separator, blocks = pa.scalar(" and ", pa.large_string()), []
+        for first in range(0, len(self), _BLOCK_RULES):
+            starts = self.starts[first : first + _BLOCK_RULES + 1]
+            parts = item_texts.take(self.items[starts[0] : starts[-1]])
+            texts = pc.binary_join(pa.LargeListArray.from_arrays(starts - starts[0], parts), separator)
+            empty = np.diff(starts) == 0
+            blocks.append(pc.if_else(empty, ALWAYS, texts) if empty.any() else texts)
+        return pa.chunked_array(blocks, pa.large_string())
+
     def item_texts(self) -> list[str]:
         """The text of each of `conditions`."""
         return [self._condition_text(item) for item in range(len(self.conditions))]
@@ -136,6 +204,12 @@ class RuleTable:
     def text(self, i: int) -> str:
         """`glucose > 127 and age > 28 → tested_positive`."""
         return f"{self.conditions_text(i)} → {self.schema.classes[self.label[i]]}"
+
+    def texts_at(self, positions: np.ndarray, unmatched: str) -> list[str]:
+        """The `text` of the rule at each position, and `unmatched` for -1."""
+        rules = positions.tolist()
+        texts = {rule: self.text(rule) if rule >= 0 else unmatched for rule in set(rules)}
+        return [texts[rule] for rule in rules]
 
     def runs(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `starts` and `items` of the rules at these positions."""
@@ -147,17 +221,17 @@ class RuleTable:
 
     def take(self, positions: np.ndarray | Sequence[int]) -> Self:
         """The rules at these positions, in that order."""
-        at = np.asarray(positions, np.int64)
-        starts, items = self.runs(at)
+        positions = np.asarray(positions, np.int64)
+        starts, items = self.runs(positions)
         return replace(
             self,
             starts=starts,
             items=items,
-            label=self.label[at],
-            count=self.count[at],
-            covered=self.covered[at],
-            confidence=self.confidence[at],
-            weight=None if self.weight is None else self.weight[at],
+            label=self.label[positions],
+            count=self.count[positions],
+            covered=self.covered[positions],
+            confidence=self.confidence[positions],
+            weight=None if self.weight is None else self.weight[positions],
         )
 
     def covers(self, i: int, X: np.ndarray) -> np.ndarray:
@@ -165,7 +239,7 @@ class RuleTable:
         return unpack(self.take([i]).bits(X)[0], len(X))
 
     def bits(self, X: np.ndarray) -> np.ndarray:
-        """For each rule, the rows that match it, as words. It takes rules × rows / 8 bytes."""
+        """For each rule, a bitset of the rows that match it. It takes rules × rows / 8 bytes."""
         return rule_bits(*self.used(), X)
 
     def class_counts(self, table: Table) -> np.ndarray:
@@ -175,8 +249,8 @@ class RuleTable:
 
     def first_match(self, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1."""
-        few = len(self.items) < len(X)
-        return first_match(*(self.used() if few else (self.conditions, self.starts, self.items)), X)
+        has_few_items = len(self.items) < len(X)
+        return first_match(*(self.used() if has_few_items else (self.conditions, self.starts, self.items)), X)
 
     def filter(
         self,
@@ -198,41 +272,25 @@ class RuleTable:
         if labels := positions_of(classes, self.schema.classes, "class"):
             keep &= np.isin(np.arange(len(self.totals)), labels)[self.label]
         for column in positions_of(columns, [column.name for column in self.schema.columns], "column"):
-            keep &= self._holding(self.conditions.column == column)
+            keep &= self._has_any_condition(self.conditions.column == column)
         tests, _, outcome = search.casefold().partition("→")
         if outcome.strip():
             keep &= self._class_contains(outcome.strip())
         for part in filter(None, map(str.strip, tests.split(" and "))):
             hits = np.array([part in text.casefold() for text in self.item_texts()], np.bool_)
-            keep &= self._holding(hits) | self._class_contains(part)
+            keep &= self._has_any_condition(hits) | self._class_contains(part)
         return np.flatnonzero(keep)
 
     def to_frame(self) -> "pd.DataFrame":
         """One row a rule: conditions, class, count, support, confidence, lift, and any weight."""
         import pandas as pd
         import pyarrow as pa
-        import pyarrow.compute as pc
 
-        texts, joint = (
-            pa.array(self.item_texts(), pa.large_string()),
-            pa.scalar(" and ", pa.large_string()),
-        )
-        blocks = []
-        for first in range(0, len(self), _BLOCK_RULES):
-            starts = self.starts[first : first + _BLOCK_RULES + 1]
-            parts = texts.take(self.items[starts[0] : starts[-1]])
-            joined = pc.binary_join(pa.LargeListArray.from_arrays(starts - starts[0], parts), joint)
-            empty = np.diff(starts) == 0
-            blocks.append(pc.if_else(empty, ALWAYS, joined) if empty.any() else joined)
-        columns: dict[str, Any] = {
-            "conditions": pa.chunked_array(blocks, pa.large_string()).to_pandas(),
+        texts = {
+            "conditions": self.join_conditions(pa.array(self.item_texts(), pa.large_string())).to_pandas(),
             "class": pa.array(self.schema.classes, pa.large_string()).take(self.label).to_pandas(),
-            "count": self.count.astype(np.int64),
-            "support": self.support,
-            "confidence": self.confidence,
-            "lift": self.lift,
         }
-        return pd.DataFrame(columns if self.weight is None else columns | {"weight": self.weight})
+        return pd.DataFrame(texts | self.statistics() | {"count": self.count.astype(np.int64)})
 
     def used(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
         """The conditions, starts and items, without the conditions that no rule has."""
@@ -247,12 +305,13 @@ class RuleTable:
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_condition_text"}
 
-    def _holding(self, chosen: np.ndarray) -> np.ndarray:
+    def _has_any_condition(self, chosen: np.ndarray) -> np.ndarray:
         """For each rule, whether it has one of the chosen conditions."""
         flags = np.append(chosen[self.items], False)
         return np.logical_or.reduceat(flags, self.starts[:-1]) & (self.length > 0)
 
     def _class_contains(self, part: str) -> np.ndarray:
+        """For each rule, whether its class's name holds this case-folded text."""
         return np.array([part in name.casefold() for name in self.schema.classes])[self.label]
 
     def check(self) -> None:

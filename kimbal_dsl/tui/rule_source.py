@@ -1,7 +1,7 @@
-"""A result's rules as table rows, and the search that narrows them."""
+"""A result's model as table rows, and the search that filters its rules."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 from weakref import WeakValueDictionary
@@ -9,83 +9,91 @@ from weakref import WeakValueDictionary
 import numpy as np
 from rich.text import Text
 
+from kimbal_dsl.methods.display import Display
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.tui.look import MUTED, SERIES, line
 from kimbal_dsl.tui.widgets.table import Cell, Rows
+from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rule_browser import RuleBrowser
-from kimbal_dsl.views.rules import RULE_HEADER, rule_cells, rules_title
-from kimbal_dsl.views.scorecard import Card, points_grid, scorecard
+from kimbal_dsl.views.rules import RULE_HEADER, RULE_NUMERIC_COLUMNS, rule_cells
 
-# With no spaces, which tells it from a condition on a column of that name.
+# A bound such as `lift>2`. It has no spaces, which tells it from a condition on a column of that name.
 _BOUND = re.compile(r"(?<!\S)(conf|confidence|lift|support|count)([<>]=?)(\d+\.?\d*|\.\d+)(%?)(?!\S)", re.I)
-_TESTS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
-_FIGURES = frozenset({0, *range(3, len(RULE_HEADER))})
+_COMPARISONS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
 
 
 @dataclass(frozen=True, eq=False)
 class RuleSource:
-    """`card` is there for a boosted model, whose rules then show their points."""
+    """`browser` is None for a model without rules. A `display.table` takes the place of the list of rules."""
 
     result: Result
-    browser: RuleBrowser
+    browser: RuleBrowser | None
     title: str
-    card: Card | None
+    display: Display
 
     @classmethod
-    def load(cls, folder: RunFolder, result: Result) -> "RuleSource":
-        """Tables that show the same rules share one copy."""
+    def load(cls, folder: RunFolder, result: Result) -> "RuleSource | None":
+        """None if the model shows nothing. Tables that show the same one share one copy."""
         key = (folder.path, result.scores_key, result.status)
-        if (source := _IN_USE.get(key)) is None:
-            source = _IN_USE[key] = cls._read(folder, result)
+        if (source := _IN_USE.get(key)) is None and (source := cls._read(folder, result)) is not None:
+            _IN_USE[key] = source
         return source
 
     @classmethod
-    def _read(cls, folder: RunFolder, result: Result) -> Self:
-        browser = RuleBrowser(folder, result)
-        rules = browser.rules
-        if len(rules):
-            rule_cells(rules, 0)  # Works out whole columns, which the screen's thread should not.
-        card = None if rules.weight is None else scorecard(folder.model(result))
-        return cls(result, browser, points_grid(card).title if card else rules_title(result, rules), card)
+    def _read(cls, folder: RunFolder, result: Result) -> Self | None:
+        view = ModelView.load(folder, result)
+        if not view.is_readable:
+            return None
+        if view.rules:
+            rule_cells(view.rules, 0)  # Works out whole columns, which the screen's thread should not.
+        browser = None if view.rules is None else RuleBrowser(folder, result, view)
+        table = view.display.table
+        return cls(result, browser, table.title if table else view.rules_title or "Model", view.display)
 
     def select(self, search: str, label: str, sorting: tuple[int, bool] | None) -> np.ndarray:
         """The positions of the rules that the search finds and that predict `label`, if one is given."""
+        assert self.browser is not None
         rules = self.browser.rules
         words = re.sub(r"^\s*and\b|\band\s*$", "", " ".join(_BOUND.sub("", search).split())).replace(
             "->", "→"
         )
         positions = rules.filter(classes=[label] if label else (), search=words)
         for name, test, number, percent in _BOUND.findall(search):
-            figure = "confidence" if name.lower() == "conf" else name.lower()
-            in_percent = percent or (figure in ("confidence", "support") and float(number) > 1)
+            statistic = "confidence" if name.lower() == "conf" else name.lower()
+            in_percent = percent or (statistic in ("confidence", "support") and float(number) > 1)
             bound = float(f"{number}e-2" if in_percent else number)
-            positions = positions[_TESTS[test](getattr(rules, figure)[positions], bound)]
+            positions = positions[_COMPARISONS[test](getattr(rules, statistic)[positions], bound)]
         return self.browser.order(*sorting, positions) if sorting else positions
 
     def rows(self, positions: np.ndarray | None = None) -> Rows:
-        if self.card:
-            grid = points_grid(self.card)
-            shown = grid.rows if positions is None else [grid.rows[at] for at in positions]
+        """The rules at these positions, or all the rows."""
+        if grid := self.display.table:
+            shown = grid.rows if positions is None else tuple(grid.rows[i] for i in positions)
+            if grid.header[:2] != RULE_HEADER[:2]:
+                return Rows.of(replace(grid, rows=shown))
             last = (len(grid.header) - 1,)
-            return Rows(grid.header, len(shown), lambda i: _styled(shown[i]), grid.figures, None, last, 1)
+            return Rows(grid.header, len(shown), lambda i: _style_row(shown[i]), grid.figures, None, last, 1)
+        if self.browser is None:
+            return Rows()
         rules = self.browser.rules
         count = len(rules if positions is None else positions)
-        return Rows(RULE_HEADER, count, partial(_rule_row, rules, positions), _FIGURES, 1, (3, 4))
+        return Rows(RULE_HEADER, count, partial(_rule_row, rules, positions), RULE_NUMERIC_COLUMNS, 1, (3, 4))
 
 
 _IN_USE: WeakValueDictionary[object, RuleSource] = WeakValueDictionary()
 
 
-def _styled(cells: tuple[str, ...]) -> list[Cell]:
+def _style_row(cells: tuple[str, ...]) -> list[Cell]:
+    """A rule's row, with its number and each `and` muted."""
     conditions: Text = line(cells[1])
     conditions.highlight_words([" and "], MUTED)
     return [line(cells[0], MUTED), conditions, *cells[2:]]
 
 
 def _rule_row(rules: RuleTable, positions: np.ndarray | None, row: int) -> list[Cell]:
-    at = row if positions is None else int(positions[row])
-    cells = _styled(rule_cells(rules, at))
-    cells[2] = line(str(cells[2]), SERIES[int(rules.label[at] == rules.schema.positive)])
+    i = row if positions is None else int(positions[row])
+    cells = _style_row(rule_cells(rules, i))
+    cells[2] = line(str(cells[2]), SERIES[int(rules.label[i] == rules.schema.positive)])
     return cells

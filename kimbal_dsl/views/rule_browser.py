@@ -11,8 +11,7 @@ from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.table import Column
-from kimbal_dsl.views.held_out import HeldOut, held_out
-from kimbal_dsl.views.leaves import readable_rules
+from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rules import RULE_HEADER
 
 
@@ -22,17 +21,17 @@ class CoveredRows:
     def __init__(self, data: StoredData, positions: np.ndarray, tested: list[str]) -> None:
         self._data, self.positions = data, positions
         schema = data.table.schema
-        self._order = sorted(range(len(schema.columns)), key=lambda at: schema.columns[at].name not in tested)
-        self.header = ("row", schema.target, *(schema.columns[at].name for at in self._order))
-        self.figures = frozenset(
-            [0, *(place for place, at in enumerate(self._order, 2) if not schema.categorical[at])]
+        self._order = sorted(range(len(schema.columns)), key=lambda i: schema.columns[i].name not in tested)
+        self.header = ("row", schema.target, *(schema.columns[i].name for i in self._order))
+        self.numeric_columns = frozenset(
+            [0, *(position for position, i in enumerate(self._order, 2) if not schema.categorical[i])]
         )
 
     def __len__(self) -> int:
         return len(self.positions)
 
-    def cells(self, at: int) -> tuple[str, ...]:
-        table, row = self._data.table, self.positions[at]
+    def cells(self, i: int) -> tuple[str, ...]:
+        table, row = self._data.table, self.positions[i]
         return (
             str(self._data.row_numbers[row]),
             table.schema.classes[table.y[row]] if table.y[row] >= 0 else "",
@@ -49,12 +48,12 @@ def _cell_text(column: Column, cell: float) -> str:
 
 
 class RuleBrowser:
-    """`rules.filter(...)` gives the positions that `order` takes."""
+    """`rules.filter(...)` gives the positions that `order` takes. Pass `view` if it is loaded already."""
 
-    def __init__(self, folder: RunFolder, result: Result) -> None:
+    def __init__(self, folder: RunFolder, result: Result, view: ModelView | None = None) -> None:
         self._folder, self._result = folder, result
-        self._pipeline = folder.model(result)
-        rules = readable_rules(self._pipeline)
+        self._view = view or ModelView.load(folder, result)
+        rules = self._view.rules
         if rules is None:
             raise KimbalError(f"`{result.pipeline}` has no rules", "use `mine` or `fit tree`")
         self.rules = rules
@@ -70,62 +69,60 @@ class RuleBrowser:
                 key = rules.length[positions]
             case "class":
                 key = np.argsort(np.argsort(rules.schema.classes))[rules.label[positions]]
-            case figure:
-                key = getattr(rules, figure)[positions]
+            case statistic:
+                key = getattr(rules, statistic)[positions]
         return positions[np.argsort(-key if descending else key, kind="stable")]
 
     @cached_property
     def _data(self) -> StoredData:
         data = self._folder.data(self._result)
-        if data.table.schema.columns != self._pipeline.schema.columns:
+        if data.table.schema.columns != self._view.pipeline.schema.columns:
             raise KimbalError(f"the data in `{self._folder.path}` is not its model's", "run the spec again")
         return data
 
     @cached_property
-    def _seen(self) -> np.ndarray:
-        return self._pipeline.transform(self._data.table.X)
+    def _transformed_X(self) -> np.ndarray:
+        return self._view.pipeline.transform(self._data.table.X)
 
-    @cached_property
-    def _held_out(self) -> HeldOut | None:
-        return held_out(self._folder, self._result, self._pipeline)
-
-    def covered(self, at: int) -> CoveredRows:
+    def covered(self, i: int) -> CoveredRows:
+        """The rows of the data, before any resampling, that rule i matches."""
         rules = self.rules
-        tested = [rules.schema.columns[column].name for column in rules.conditions.column[rules.items_of(at)]]
-        return CoveredRows(self._data, np.flatnonzero(rules.covers(at, self._seen)), tested)
+        tested = [rules.schema.columns[column].name for column in rules.conditions.column[rules.items_of(i)]]
+        return CoveredRows(self._data, np.flatnonzero(rules.covers(i, self._transformed_X)), tested)
 
-    def figures(self, at: int) -> Grid:
-        """The rule's figures, each with what it means."""
+    def figures(self, i: int) -> Grid:
+        """Rule i's statistics, each with what it means."""
         rules, final = self.rules, self._result.final
-        label = rules.label[at]
+        label = rules.label[i]
         name, resampled = rules.schema.classes[label], bool(final and final.resampled)
-        fitted = "resampled rows" if resampled else "rows"
-        count, covered, own = int(rules.count[at]), int(rules.covered[at]), int(rules.totals[label])
-        weighted = abs(rules.confidence[at] - count / max(covered, 1)) > 1e-6
+        noun = "resampled rows" if resampled else "rows"
+        count, covered, class_rows = int(rules.count[i]), int(rules.covered[i]), int(rules.totals[label])
+        meaning = f"{count:,} of the {covered:,} matching {noun} are {name}"
+        if abs(rules.confidence[i] - count / max(covered, 1)) > 1e-6:
+            meaning += ", with the classes weighted equally"
         rows = [
+            ("confidence", f"{rules.confidence[i]:.1%}", meaning),
+            ("support", f"{rules.support[i]:.1%}", f"{count:,} of all {rules.totals.sum():,} {noun}"),
             (
-                "confidence",
-                f"{rules.confidence[at]:.1%}",
-                f"{count:,} of the {covered:,} matching {fitted} are {name}"
-                + ", with the classes weighted equally" * bool(weighted),
+                "recall",
+                f"{count / max(class_rows, 1):.1%}",
+                f"{count:,} of the {class_rows:,} {noun} that are {name}",
             ),
-            ("support", f"{rules.support[at]:.1%}", f"{count:,} of all {rules.totals.sum():,} {fitted}"),
-            ("recall", f"{count / max(own, 1):.1%}", f"{count:,} of the {own:,} {fitted} that are {name}"),
-            ("lift", f"{rules.lift[at]:.2f}", f"times as common as {name} is among all {fitted}"),
+            ("lift", f"{rules.lift[i]:.2f}", f"times as common as {name} is among all {noun}"),
         ]
         if rules.weight is not None:
-            rows.append(("weight", f"{rules.weight[at]:+.3g}", "what a match adds to the vote"))
+            rows.append(("weight", f"{rules.weight[i]:+.3g}", "what a match adds to the vote"))
         if resampled:
-            y = self._data.table.y[self.covered(at).positions]
+            y = self._data.table.y[self.covered(i).positions]
             right, matched = int((y == label).sum()), int((y >= 0).sum())
             share = f"{right / matched:.1%}" if matched else "–"
             rows.append(("as read", share, f"{right:,} of the {matched:,} matching original rows are {name}"))
         note = ""
-        if self._held_out:
-            found, tested, confidence = self._held_out.cells(at)
+        if held_out := self._view.held_out:
+            found, tested, confidence = held_out.cells(i)
             if confidence:
                 rows.append(("held out", confidence, f"of {tested} matching test rows in a run are {name}"))
             if found:
                 rows.append(("found", found, "of the folds found this rule too"))
-            note = " ".join(self._held_out.notes)
-        return Grid(("figure", "value", "meaning"), tuple(rows), frozenset({1}), rules.text(at), note)
+            note = " ".join(held_out.notes)
+        return Grid(("figure", "value", "meaning"), tuple(rows), frozenset({1}), rules.text(i), note)

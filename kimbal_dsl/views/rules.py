@@ -6,72 +6,49 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.store.folder import is_tree
-from kimbal_dsl.store.record import Result
 
 RULE_HEADER = ("#", "conditions", "class", "count", "support", "confidence", "lift")
-_MOST_SCANNED = 2000
+RULE_NUMERIC_COLUMNS = frozenset({0, 3, 4, 5, 6})
+# How far down each class's rules `leading_rules` looks, which bounds its time.
+_MAX_SCANNED = 2000
 
 
-def rule_cells(rules: RuleTable, at: int) -> tuple[str, ...]:
+def rule_cells(rules: RuleTable, i: int) -> tuple[str, ...]:
+    """The rule's row under RULE_HEADER."""
     return (
-        str(at + 1),
-        rules.conditions_text(at),
-        rules.schema.classes[rules.label[at]],
-        f"{rules.count[at]:,}",
-        f"{rules.support[at]:.1%}",
-        f"{rules.confidence[at]:.1%}",
-        f"{rules.lift[at]:.2f}",
+        str(i + 1),
+        rules.conditions_text(i),
+        rules.schema.classes[rules.label[i]],
+        f"{rules.count[i]:,}",
+        f"{rules.support[i]:.1%}",
+        f"{rules.confidence[i]:.1%}",
+        f"{rules.lift[i]:.2f}",
     )
 
 
-def rules_title(result: Result, rules: RuleTable) -> str:
-    """Says that these rules are not those of any one fold."""
-    resampled = ", counted on the resampled rows" if result.final and result.final.resampled else ""
-    leaves = ", one for each leaf of the tree," * is_tree(result)
-    return f"{counted(len(rules), 'rule')}{leaves} from the final fit on all rows{resampled}"
-
-
-def rules_grid(result: Result, rules: RuleTable, positions: Iterable[int]) -> Grid:
-    rows = tuple(rule_cells(rules, at) for at in positions)
-    return Grid(RULE_HEADER, rows, frozenset({0, 3, 4, 5, 6}), rules_title(result, rules), spare=(4, 6))
-
-
-def with_figures(grid: Grid, header: Sequence[str], cells: Iterable[tuple[str, ...]]) -> Grid:
-    """The grid with more columns of figures on its right."""
+def append_columns(grid: Grid, header: Sequence[str], cells: Iterable[tuple[str, ...]]) -> Grid:
+    """The grid with more numeric columns on its right."""
     rows = tuple(row + more for row, more in zip(grid.rows, cells, strict=True))
     added = range(len(grid.header), len(grid.header) + len(header))
     return replace(grid, header=(*grid.header, *header), rows=rows, figures=grid.figures | set(added))
 
 
-def leading_rules(rules: RuleTable, most: int) -> list[int]:
+def leading_rules(rules: RuleTable, max_rules: int) -> list[int]:
     """Each class's first rules, in rank order, without those that only narrow one that is shown.
 
     The very top is often one class alone, and the rare class is the one that readers came for.
     """
-    if len(rules) <= most:
+    if len(rules) <= max_rules:
         return list(range(len(rules)))
-    turns = []
+    ranked = []
     for label in range(len(rules.schema.classes)):
         shown: list[set[int]] = []
-        for at in np.flatnonzero(rules.label == label)[: _MOST_SCANNED + most].tolist():
-            items = set(rules.items_of(at).tolist())
+        for i in np.flatnonzero(rules.label == label)[: _MAX_SCANNED + max_rules].tolist():
+            items = set(rules.items_of(i).tolist())
             if not any(earlier <= items for earlier in shown):
-                turns.append((len(shown), at))
+                ranked.append((len(shown), i))
                 shown.append(items)
-            if len(shown) == most:
+            if len(shown) == max_rules:
                 break
-    return sorted(at for _, at in sorted(turns)[:most])
-
-
-def default_text(result: Result) -> str:
-    """What becomes of a row that no rule matches, if the model has a default."""
-    if is_tree(result):
-        return "Each row matches one rule. A missing cell meets only the conditions marked `(or missing)`."
-    for facts in result.final.facts if result.final else ():
-        match facts.get("default"):
-            case {"class": str(name)}:
-                return f"A row that matches no rule is given `{name}`."
-    return ""
+    return sorted(i for _, i in sorted(ranked)[:max_rules])

@@ -8,40 +8,45 @@ from typing import Any
 import msgspec
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.store.folder import RunFolder, shows_rules
+from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.ranking import best_of, metrics_of
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
-from kimbal_dsl.views.held_out import held_out
-from kimbal_dsl.views.leaves import readable_rules
+from kimbal_dsl.views.model import ModelView, readable_results
 from kimbal_dsl.views.results import comparison_grid, experiments_of, protocol_text, state_text
-from kimbal_dsl.views.rules import default_text, leading_rules, rules_grid, with_figures
-from kimbal_dsl.views.scorecard import scorecard, scorecard_blocks
+from kimbal_dsl.views.rules import RULE_HEADER, append_columns, leading_rules
 from kimbal_dsl.views.scores import by_data, crossed_grid, is_crossed, listed_grid, single_grid
 
-_MOST_RULES = 12
-_MOST_LISTED = 16
-_MOST_CLASSES = 12
+# What a terminal shows before it points to the full list.
+_MAX_RULES = 12
+_MAX_TABLE_ROWS = 20
+_MAX_LISTED_RESULTS = 16
+_MAX_CLASSES = 12
 
 
 def summary(folder: RunFolder) -> Iterator[Grid | str]:
     """Tables and sentences, in reading order."""
     record = folder.record
-    for places in experiments_of(record):
-        results = [record.results[at] for at in places]
-        yield from _scores(record, places) if record.results[1:] else _lone_scores(record, results[0])
+    for positions in experiments_of(record):
+        results = [record.results[i] for i in positions]
+        yield from (
+            _score_blocks(record, positions)
+            if record.results[1:]
+            else _single_result_blocks(record, results[0])
+        )
         for compared in record.comparisons:
             if compared.experiment == results[0].experiment:
                 yield comparison_grid(compared)
-        yield from _resampling(folder, places)
-    yield from _model(folder)
+        yield from _resampling_blocks(folder, positions)
+    yield from _model_blocks(folder)
     if any(dataset.report.graph for dataset in record.datasets):
         from kimbal_dsl.views.linked import linked_summary
 
         yield from linked_summary(folder)
 
 
-def _lone_scores(record: RunRecord, result: Result) -> Iterator[Grid | str]:
+def _single_result_blocks(record: RunRecord, result: Result) -> Iterator[Grid | str]:
     subject = f"{result.data}: {result.pipeline}"
     if result.metrics:
         yield subject
@@ -49,70 +54,79 @@ def _lone_scores(record: RunRecord, result: Result) -> Iterator[Grid | str]:
     else:
         yield f"{subject} ({protocol_text(result) if result.status == 'done' else state_text(result)})"
     linked = record.datasets[result.dataset].report.graph  # Its summary has the classes.
-    if not linked and (grid := class_scores_grid(result)) and len(grid.rows) <= _MOST_CLASSES:
+    if not linked and (grid := class_scores_grid(result)) and len(grid.rows) <= _MAX_CLASSES:
         yield grid
 
 
-def _scores(record: RunRecord, places: Sequence[int]) -> Iterator[Grid | str]:
-    results = [record.results[at] for at in places]
-    if len(results) > _MOST_LISTED and is_crossed(results):
+def _score_blocks(record: RunRecord, positions: Sequence[int]) -> Iterator[Grid | str]:
+    results = [record.results[i] for i in positions]
+    if len(results) > _MAX_LISTED_RESULTS and is_crossed(results):
         yield from (crossed_grid(results, metric) for metric in metrics_of(results))
         yield "The intervals are in the run folder's results.csv, and in its report."
     else:
-        yield listed_grid(record, places)
+        yield listed_grid(record, positions)
 
 
-def _resampling(folder: RunFolder, places: Sequence[int]) -> Iterator[Grid | str]:
+def _resampling_blocks(folder: RunFolder, positions: Sequence[int]) -> Iterator[Grid | str]:
+    """The class counts before and after, and the file of each pipeline that ends in a table."""
     record = folder.record
-    results = [record.results[at] for at in places]
-    tables = [(at, r) for at, r in zip(places, results, strict=True) if r.final and not r.final.has_model]
+    results = [record.results[i] for i in positions]
+    tables = [(i, r) for i, r in zip(positions, results, strict=True) if r.final and not r.final.has_model]
     if tables or len(by_data(results)) == 1:
-        grid = resamplings_grid(record, places) if record.results[1:] else resampling_grid(results[0])
+        grid = resamplings_grid(record, positions) if record.results[1:] else resampling_grid(results[0])
         if grid:
             yield grid
     if tables:
         yield "\n".join(
-            f"Table{f' {at + 1}' if record.results[1:] else ''}: {folder.model_folder(r) / 'resampled.csv'}"
-            for at, r in tables
+            f"Table{f' {i + 1}' if record.results[1:] else ''}: {folder.model_folder(r) / 'resampled.csv'}"
+            for i, r in tables
         )
 
 
-def _model(folder: RunFolder) -> Iterator[Grid | str]:
-    """The best pipeline's rules. Across data sets there is no best, so the command that shows any."""
+def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
+    """The best readable model. Across data sets there is no best, so the command that shows any."""
     results = folder.record.results
-    ruled = [r for r in results if shows_rules(r) and r.status != "failed"]
-    if not ruled:
+    readable = readable_results(folder, results)
+    if not readable:
         return
     command = f"kimbal rules {shlex.quote(str(folder.path))}"
-    if len(by_data(ruled)) > 1:
-        yield f"`{command} --pipeline NAME` lists a pipeline's rules."
+    result = best_of(readable)
+    has_rules = result.final is not None and result.final.rules is not None
+    if len(by_data(readable)) > 1:
+        yield f"`{command} --pipeline NAME` lists a pipeline's {'rules' if has_rules else 'model'}."
         return
-    result = best_of(ruled)
     if results[1:]:
         number, metric = results.index(result) + 1, next(iter(result.metrics), "")
-        among = "" if len(ruled) == len(results) else " of those with rules"
-        why = f", the best on {metric}{among}" if metric and ruled[1:] else ""
-        yield f"Pipeline {number}{why}: {result.pipeline}"
+        among = " of those with rules" if has_rules else " of those that can be read"
+        why = f", the best on {metric}{among if len(readable) < len(results) else ''}"
+        yield f"Pipeline {number}{why if metric and readable[1:] else ''}: {result.pipeline}"
         command += f" --pipeline {number}"
-    pipeline = folder.model(result)
-    if card := scorecard(pipeline):
-        yield from scorecard_blocks(card)
-    elif (rules := readable_rules(pipeline)) is not None:
-        if not len(rules):
-            yield f"The fit has no rules. {default_text(result)}"
-            return
-        shown = leading_rules(rules, _MOST_RULES)
-        grid, notes = rules_grid(result, rules, shown), [default_text(result)]
-        # A filter can clean the rows until a poor rule looks perfect on them.
-        if held := held_out(folder, result, pipeline):
-            grid = with_figures(grid, ["held out"], (held.cells(at)[-1:] for at in shown))
-            notes.append("`held out` is the confidence on test rows, in the folds that found the rule.")
-        if len(shown) < len(rules):
-            notes.append(f"These lead each class; `{command}` lists all.")
-        yield replace(grid, note="\n".join(filter(None, notes)))
+    view = ModelView.load(folder, result)
+    if table := view.table_head(_MAX_TABLE_ROWS, command):
+        yield table
+    elif view.rules is not None:
+        yield _leading_rules_block(view, view.rules, command)
+    yield from view.display.details
+
+
+def _leading_rules_block(view: ModelView, rules: RuleTable, command: str) -> Grid | str:
+    if not len(rules):
+        return f"The fit has no rules. {view.display.unmatched}"
+    shown = leading_rules(rules, _MAX_RULES)
+    grid = view.rules_grid(shown)
+    notes = [grid.note]
+    # A filter can clean the rows until a poor rule looks perfect on them.
+    if held_out := view.held_out:
+        grid = append_columns(grid, ["held out"], (held_out.cells(i)[-1:] for i in shown))
+        notes.append("`held out` is the confidence on test rows, in the folds that found the rule.")
+    if len(shown) < len(rules):
+        notes.append(f"These lead each class; `{command}` lists all.")
+    spare = RULE_HEADER.index("support"), RULE_HEADER.index("lift")
+    return replace(grid, note="\n".join(filter(None, notes)), spare=spare)
 
 
 def summary_json(folder: RunFolder) -> dict[str, Any]:
+    """What `kimbal run --json` prints."""
     record = msgspec.to_builtins(folder.record)
     shown = (
         "data",

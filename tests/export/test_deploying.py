@@ -13,7 +13,6 @@ import pandas as pd
 import pytest
 
 import kimbal_dsl as kim
-from kimbal_dsl.export.sql import to_sql
 
 
 def rows_of(text):
@@ -148,7 +147,7 @@ def test_a_graphs_nodes_are_exported(kimbal, tmp_path):
 def test_sql_reads_booleans_however_a_table_keeps_them(kept_as):
     frame = pd.DataFrame({"smokes": [True, False] * 20})
     model = kim.estimator("mine car").fit(frame, frame["smokes"].map({True: "ill", False: "well"}))
-    data, query = frame.astype(kept_as), to_sql(model.pipeline_)
+    data, query = frame.astype(kept_as), model.pipeline_.to_sql()
     with closing(sqlite3.connect(":memory:")) as database:
         data.to_sql("data", database, index=False)
         assert pd.read_sql(query, database)["prediction"].tolist() == ["ill", "well"] * 20

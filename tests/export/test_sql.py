@@ -8,7 +8,6 @@ import pytest
 
 import kimbal_dsl as kim
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.export.sql import to_sql
 
 duckdb = pytest.importorskip("duckdb")
 
@@ -27,6 +26,10 @@ PIPELINES = [
     "reduce select(k=3) | mine boost",
     "discretize quantile | fit tree(prune=false)",
     "discretize none | fit tree(prune=false)",
+    "fit logistic",
+    "reduce select(k=3) | fit logistic(balance=true)",
+    "resample oversample | fit logistic",
+    "resample enn | fit logistic",
 ]
 
 
@@ -45,8 +48,8 @@ def table(rng, rows, classes):
 
 
 def thresholds(pipeline):
-    model, rules = pipeline.model, pipeline.model.rule_table()
-    found = [model.trees.value] if rules is None else [rules.conditions.value, rules.conditions.upper]
+    rules = pipeline.model.rule_table()
+    found = [np.array([0.5, 1e6])] if rules is None else [rules.conditions.value, rules.conditions.upper]
     found += [p for t in pipeline.transforms for p in getattr(t, "points", ()) if p is not None]
     values = np.concatenate(found)
     values = values[values != 0]
@@ -74,12 +77,12 @@ def test_sql_predicts_as_the_model_does(text, classes):
         frame.loc[rng.choice(600, 200, replace=False), name] = rng.choice(thresholds(model.pipeline_), 200)
     expected = model.predict(frame).tolist()
     assert len(set(expected)) > 1
-    for answer in in_both(to_sql(model.pipeline_), frame):
+    for answer in in_both(model.pipeline_.to_sql(), frame):
         assert answer["prediction"].tolist() == expected
         if "risk" in answer:
             schema = model.pipeline_.schema
             at = list(model.classes_).index(schema.classes[schema.positive])
-            np.testing.assert_allclose(answer["risk"], model.predict_proba(frame)[:, at])
+            np.testing.assert_allclose(answer["risk"], model.predict_proba(frame)[:, at], atol=1e-300)
 
 
 @pytest.mark.parametrize("text", ["fit tree", "discretize quantile | fit tree"])
@@ -89,7 +92,7 @@ def test_sql_follows_a_tree_that_asks_whether_a_cell_is_missing(text, name):
     model = kim.estimator(text).fit(frame, y.mask(frame[name].isna(), "unsure"))
     assert np.isnan(model.pipeline_.model.trees.value).any()
     frame.loc[:20, WORD] = "unseen"
-    for answer in in_both(to_sql(model.pipeline_), frame):
+    for answer in in_both(model.pipeline_.to_sql(), frame):
         assert answer["prediction"].tolist() == model.predict(frame).tolist()
 
 
@@ -101,7 +104,7 @@ def test_ten_thousand_rules(vote):
     text = f"mine car(mincount=3, minconf=50%, maxlen=3) | vote {vote}"
     model = kim.estimator(text).fit(frame, y)
     assert len(model.rules_) >= 10_000
-    for answer in in_both(to_sql(model.pipeline_), frame[:50]):
+    for answer in in_both(model.pipeline_.to_sql(), frame[:50]):
         assert answer["prediction"].tolist() == model.predict(frame[:50]).tolist()
 
 
@@ -110,25 +113,29 @@ def test_an_absent_column_is_an_error_and_not_a_string():
     lite = sqlite3.connect(":memory:")
     frame.drop(columns=NUMBERS[0]).to_sql("data", lite)
     with pytest.raises(sqlite3.OperationalError, match="no such column"):
-        lite.execute(to_sql(kim.estimator("mine boost").fit(frame, y).pipeline_))
+        lite.execute(kim.estimator("mine boost").fit(frame, y).pipeline_.to_sql())
     lite.close()
 
 
-@pytest.mark.parametrize("text", ["fit nb", "reduce pca | mine boost"])
+@pytest.mark.parametrize("text", ["fit nb", "reduce pca | mine boost", "reduce pca | fit logistic"])
 def test_other_models_are_refused(text):
     model = kim.estimator(text).fit(*table(np.random.default_rng(0), 100, 2))
     with pytest.raises(KimbalError, match="--to model"):
-        to_sql(model.pipeline_)
+        model.pipeline_.to_sql()
 
 
-@pytest.mark.parametrize("text", ["fit tree", "mine car", "mine boost", "discretize quantile | fit tree"])
+@pytest.mark.parametrize(
+    "text", ["fit tree", "mine car", "mine boost", "discretize quantile | fit tree", "fit logistic"]
+)
 def test_a_model_that_tests_a_date_is_refused(text):
     X = pd.DataFrame({"seen": pd.date_range("2024-01-01", periods=80), "dose": np.arange(80) % 2})
     with pytest.raises(KimbalError, match="dates in `seen`"):
-        to_sql(kim.estimator(text, random_state=0).fit(X, np.arange(80) > 50).pipeline_)
+        kim.estimator(text, random_state=0).fit(X, np.arange(80) > 50).pipeline_.to_sql()
 
 
-@pytest.mark.parametrize("text", ["mine boost", "mine car(minsup=2%)", "fit tree(prune=false)"])
+@pytest.mark.parametrize(
+    "text", ["mine boost", "mine car(minsup=2%)", "fit tree(prune=false)", "fit logistic"]
+)
 def test_a_file_loaded_raw_gives_what_predict_gives(text, kimbal):
     rng = np.random.default_rng(0)
     dose, smokes, town = rng.normal(size=500).round(1), rng.random(500) < 0.5, rng.integers(3, size=500)
@@ -167,4 +174,4 @@ def test_a_file_loaded_raw_gives_what_predict_gives(text, kimbal):
 def test_a_model_that_tests_a_percentage_is_refused():
     X = pd.DataFrame({"share": [f"{n}%" for n in range(80)]})
     with pytest.raises(KimbalError, match="written with `%`"):
-        to_sql(kim.estimator("fit tree").fit(X, np.arange(80) > 50).pipeline_)
+        kim.estimator("fit tree").fit(X, np.arange(80) > 50).pipeline_.to_sql()

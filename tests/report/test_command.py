@@ -37,6 +37,8 @@ def test_the_ending_picks_the_format(kimbal, run, tmp_path):
     ("words", "said"),
     [
         (["--out", "r.pdf"], "browser"),
+        (["--out", "plot.svg"], "name a .html file"),
+        (["--format", "md", "--out", "plot.PNG"], ".png image"),
         (["--table", "rules"], "--format"),
         (["--format", "md", "--table", "comparison"], "`scores`"),
         (["--format", "csv", "--table", "comparison"], "`scores`"),

@@ -7,17 +7,18 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from kimbal_dsl.cli.arguments import add_force
-from kimbal_dsl.cli.models import MODEL_MARK, Found, add_model, found_model
+from kimbal_dsl.cli.models import MODEL_MARK, LoadedModel, add_model_arguments, find_model
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.outputs import same_first_line, write_output
 
-_FILES = {"model": "model.kimbal", "graphml": "graph.graphml"}
+_DEFAULT_FILES = {"model": "model.kimbal", "graphml": "graph.graphml"}
+# How an earlier export, which may be replaced, begins.
 _SQL_MARK = b"-- Written by kimbal export.\n"
 _GRAPH_MARK = rb'<\?xml version="1.0" encoding="utf-8"\?>\n<graphml .*<key [^>]*attr.name="predicted"'
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_model(parser)
+    add_model_arguments(parser)
     parser.add_argument(
         "--to",
         required=True,
@@ -37,47 +38,53 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import tell
 
-    found, kind, out = found_model(arguments), arguments.to, arguments.out
-    if found.labels_nodes and kind in ("sql", "model"):
+    loaded, kind, out = find_model(arguments), arguments.to, arguments.out
+    if loaded.is_transductive and kind in ("sql", "model"):
         raise KimbalError(
             "this pipeline labels the nodes of its own graph, so it has no model for other rows",
             "use `--to nodes` or `--to graphml`",
         )
-    if out is None and kind in _FILES and (out := Path(_FILES[kind])).exists() and not arguments.force:
+    if (
+        out is None
+        and kind in _DEFAULT_FILES
+        and (out := Path(_DEFAULT_FILES[kind])).exists()
+        and not arguments.force
+    ):
         raise KimbalError(f"`{out}` is already there", "name another file with `--out`, or add `--force`")
     if out is not None and out.exists() and out.resolve().is_relative_to(arguments.run.resolve()):
         raise KimbalError(f"`{out}` is part of what is being exported", "name another file")
-    content = _exported(found, kind, arguments.table)
+    content = _export_bytes(loaded, kind, arguments.table)
     if out is None:
         sys.stdout.write(content.decode())
         return 0
-    content = _SQL_MARK * (kind == "sql") + content
+    if kind == "sql":
+        content = _SQL_MARK + content
     mark = {"model": MODEL_MARK, "graphml": _GRAPH_MARK}.get(kind) or same_first_line(content)
     write_output(out, content, f"an earlier `kimbal export --to {kind}`", mark, force=arguments.force)
     tell(f"Wrote {out}")
     return 0
 
 
-def _exported(found: Found, kind: str, table: str) -> bytes:
+def _export_bytes(loaded: LoadedModel, kind: str, table: str) -> bytes:
     from kimbal_dsl.core.serialization import save
-    from kimbal_dsl.export.sql import to_sql
     from kimbal_dsl.render.markup import csv_text
     from kimbal_dsl.store.linked import label_columns, read_labels, write_graphml
 
     if kind == "sql":
-        return to_sql(found.pipeline, table).encode()
+        return loaded.pipeline.to_sql(table).encode()
     if kind == "model":
-        return _written_by(lambda path: save(found.pipeline, path))
-    if found.run is None or (data := found.run[0].stored_data(found.run[1])).links is None:
+        return _capture_file(lambda path: save(loaded.pipeline, path))
+    if loaded.run is None or (data := loaded.run[0].stored_data(loaded.run[1])).links is None:
         raise KimbalError(f"`--to {kind}` needs a run on linked data", "use `--to sql` or `--to model`")
-    labels = read_labels(*found.run, data)
+    labels = read_labels(*loaded.run, data)
     if kind == "graphml":
-        return _written_by(lambda path: write_graphml(path, data, labels))
+        return _capture_file(lambda path: write_graphml(path, data, labels))
     columns = label_columns(data, labels)
     return csv_text(list(columns), zip(*columns.values(), strict=True)).encode()
 
 
-def _written_by(write: Callable[[Path], None]) -> bytes:
+def _capture_file(write: Callable[[Path], None]) -> bytes:
+    """The bytes that `write` puts in a file."""
     with TemporaryDirectory() as folder:
         write(path := Path(folder, "export"))
         return path.read_bytes()

@@ -28,12 +28,12 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.core.outputs import is_stream
     from kimbal_dsl.core.text import one_line
-    from kimbal_dsl.report.saving import destination, format_for, render, save
+    from kimbal_dsl.report.saving import choose_format, destination, render, save
     from kimbal_dsl.store.folder import RunFolder, matching
     from kimbal_dsl.store.ranking import best_of
 
     folder = RunFolder(arguments.run)
-    form = format_for(arguments.format, arguments.out)
+    form = choose_format(arguments.format, arguments.out)
     text = render(folder, form, table=arguments.table, pipeline=arguments.pipeline, rules=arguments.rules)
     if arguments.pipeline is not None and (found := matching(folder.record.results, arguments.pipeline))[1:]:
         name_choice(folder, best_of(found), found, arguments.pipeline)

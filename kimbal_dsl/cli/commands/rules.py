@@ -1,11 +1,13 @@
-"""List the rules or the tree's leaves of a run's final fit, with how they did on held-out rows."""
+"""List a final fit's rules, leaves or coefficients, with how the rules did on held-out rows."""
 
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from dataclasses import replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 from kimbal_dsl.cli.arguments import positive_int
-from kimbal_dsl.cli.models import Found, add_model, found_model
+from kimbal_dsl.cli.models import add_model_arguments, find_model
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import counted, one_line
 
@@ -13,29 +15,32 @@ if TYPE_CHECKING:
     import numpy as np
 
     from kimbal_dsl.rules.table import RuleTable
-    from kimbal_dsl.views.held_out import HeldOut
+    from kimbal_dsl.store.folder import RunFolder
+    from kimbal_dsl.store.record import Result
+    from kimbal_dsl.views.model import ModelView
 
 # Past this, the text table is streamed, and not fitted to the terminal.
-_MOST_FITTED = 2000
+_MAX_FITTED_RULES = 2000
+_READABLE_STAGES = "use a pipeline with a `mine`, `fit tree` or `fit logistic` stage"
 
 
-def _share(text: str) -> float:
+def _parse_share(text: str) -> float:
     share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
     if not 0 <= share <= 1:
         raise ArgumentTypeError(f"`{one_line(text)}` is not a share; write, for example, 80% or 0.8")
     return share
 
 
-_share.__name__ = "share"  # argparse words its own refusal with this.
+_parse_share.__name__ = "share"  # argparse words its own refusal with this.
 
 
 def configure(parser: ArgumentParser) -> None:
-    add_model(parser)
+    add_model_arguments(parser)
     parser.add_argument("--format", choices=("text", "csv", "json", "md"), default="text")
     add = parser.add_argument_group("filters").add_argument
     add("--class", dest="classes", action="append", default=[], metavar="CLASS", help="rules for this class")
     add("--column", action="append", default=[], help="rules that test this column; repeat to require more")
-    add("--min-confidence", type=_share, default=0.0, metavar="SHARE", help="such as 80%% or 0.8")
+    add("--min-confidence", type=_parse_share, default=0.0, metavar="SHARE", help="such as 80%% or 0.8")
     add("--min-lift", type=float, default=0.0, metavar="NUMBER")
     add("--search", default="", metavar="TEXT", help="rules whose conditions or class hold this text")
     add("--top", type=positive_int, metavar="N", help="only the first N that pass")
@@ -44,12 +49,15 @@ def configure(parser: ArgumentParser) -> None:
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import tell
     from kimbal_dsl.export.rule_list import rule_lines
-    from kimbal_dsl.views.held_out import held_out
-    from kimbal_dsl.views.leaves import readable_rules
+    from kimbal_dsl.views.model import ModelView
 
-    found = found_model(arguments, with_rules=True)
-    if (rules := readable_rules(found.pipeline)) is None:
-        raise KimbalError("this model has no rules", "use a pipeline with a `mine` or `fit tree` stage")
+    loaded = find_model(arguments, partial(_require_readable, arguments.pipeline))
+    view = ModelView(loaded.pipeline, loaded.run)
+    if not view.is_readable:
+        raise KimbalError("this model has no rules", _READABLE_STAGES)
+    if (rules := view.rules) is None:
+        _print_display(view, arguments)
+        return 0
     positions = rules.filter(
         classes=arguments.classes,
         columns=arguments.column,
@@ -57,39 +65,64 @@ def execute(arguments: Namespace) -> int:
         min_lift=arguments.min_lift,
         search=arguments.search,
     )[: arguments.top]
-    held = held_out(*found.run, found.pipeline) if found.run else None
-    if arguments.format == "text" and len(positions) <= _MOST_FITTED:
-        _show(found, rules, positions, held)
+    held_out = view.held_out
+    if arguments.format == "text" and len(positions) <= _MAX_FITTED_RULES:
+        _print_rules(view, rules, positions)
     else:
-        sys.stdout.writelines(rule_lines(rules, positions, arguments.format, held.columns() if held else {}))
+        sys.stdout.writelines(
+            rule_lines(rules, positions, arguments.format, held_out.columns() if held_out else {})
+        )
     if len(positions) < len(rules):
         tell(f"Listed {len(positions):,} of {counted(len(rules), 'rule')}.")
-    for note in held.notes if held else ():
+    for note in held_out.notes if held_out else ():
         tell(note)
     return 0
 
 
-def _show(found: Found, rules: "RuleTable", positions: "np.ndarray", held: "HeldOut | None") -> None:
-    from kimbal_dsl.cli.output import show
-    from kimbal_dsl.core.grid import Grid
-    from kimbal_dsl.views.held_out import HEADER
-    from kimbal_dsl.views.rules import RULE_HEADER, default_text, rule_cells, rules_title
-    from kimbal_dsl.views.scorecard import scorecard, scorecard_blocks
+def _require_readable(wanted: str | None, folder: "RunFolder", results: list["Result"]) -> list["Result"]:
+    from kimbal_dsl.views.model import readable_results
 
-    weight, card = rules.weight, scorecard(found.pipeline)
-    header = (
-        *RULE_HEADER,
-        *(() if weight is None else ("weight",)),
-        *(HEADER if held else ()),
-    )
-    rows = tuple(
-        (
-            *rule_cells(rules, at),
-            *(() if weight is None else (f"{weight[at]:g}",)),
-            *(held.cells(at) if held else ()),
-        )
-        for at in positions.tolist()
-    )
-    title, note = (rules_title(found.run[1], rules), default_text(found.run[1])) if found.run else ("", "")
-    grid = Grid(header, rows, frozenset({0, *range(3, len(header))}), title, note=note)
-    show([*(scorecard_blocks(card) if card and len(positions) == len(rules) else ()), grid])
+    if readable := readable_results(folder, results):
+        return readable
+    folder.model(results[0])  # If it cannot be loaded, that is the cause.
+    subject = "no pipeline of this run has" if wanted is None else f"`{wanted}` has no"
+    raise KimbalError(f"{subject} rules", f"{_READABLE_STAGES} that ran to its end")
+
+
+def _print_rules(view: "ModelView", rules: "RuleTable", positions: "np.ndarray") -> None:
+    """The rules with all their statistics; before them, if none is left out, what else the model shows."""
+    from kimbal_dsl.cli.output import show
+    from kimbal_dsl.views.held_out import HELD_OUT_HEADER
+    from kimbal_dsl.views.rules import append_columns
+
+    grid = view.rules_grid(positions.tolist())
+    if rules.weight is not None:
+        grid = append_columns(grid, ["weight"], ((f"{weight:g}",) for weight in rules.weight[positions]))
+    if view.held_out:
+        grid = append_columns(grid, HELD_OUT_HEADER, map(view.held_out.cells, positions.tolist()))
+    blocks = [view.display.table, *view.display.details] if len(positions) == len(rules) else []
+    show([*filter(None, blocks), grid])
+
+
+def _print_display(view: "ModelView", arguments: Namespace) -> None:
+    """A model without rules. In CSV, JSON and Markdown, its table alone."""
+    from kimbal_dsl.cli.output import show, show_json
+    from kimbal_dsl.render.markup import csv_text, markdown_lines
+
+    filters = "classes", "column", "min_confidence", "min_lift", "search"
+    if any(getattr(arguments, name) for name in filters):
+        raise KimbalError("this model has no rules to filter", "leave out every filter but `--top`")
+    table, records = view.display.table, view.records()[: arguments.top]
+    if table is not None:
+        table = replace(table, rows=table.rows[: arguments.top])
+    if arguments.format == "text":
+        show(filter(None, [table, *view.display.details]))
+    elif table is None:
+        raise KimbalError("this model has no table to list", "leave out `--format`")
+    elif arguments.format == "md":
+        print("\n".join(markdown_lines(table)))
+    elif arguments.format == "json":
+        show_json(records)
+    else:
+        header = list(records[0] if records else table.header)
+        sys.stdout.write(csv_text(header, ([record.get(name) for name in header] for record in records)))

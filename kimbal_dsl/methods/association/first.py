@@ -5,72 +5,38 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.methods.association.default import (
-    PRIOR_ROWS,
-    check_default,
-    choose_default,
-    default_text,
-    unmatched_classes,
-)
+from kimbal_dsl.methods.association.default import choose_default, unmatched_classes
 from kimbal_dsl.methods.association.mined import Mined
+from kimbal_dsl.methods.decision_list import DecisionList
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.model import Model, Prediction
-from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.table import Schema
 
 
-@stored("first-rule")
+@stored("first-rule", exact_rules="tallied", exact_counts="tallies")
 @dataclass(frozen=True, eq=False)
-class FirstRule(Model):
-    """`default` is the class where no rule matches, chosen from the class counts in `default_counts`.
+class FirstRule(DecisionList):
+    """A decision list of mined rules.
 
-    With over two classes, a rule's figures do not say which classes it gets wrong. `tallies` does, for the
-    rules at `tallied`; the mistakes of the rest are shared out by class size.
+    With over two classes, a rule's statistics do not say which classes it gets wrong. `exact_counts` does,
+    for the rules at the rising positions in `exact_rules`.
     """
 
-    rules: RuleTable
-    default: int
-    default_counts: np.ndarray
-    tallied: np.ndarray
-    tallies: np.ndarray
+    exact_rules: np.ndarray
+    exact_counts: np.ndarray
 
-    def predict(self, X: np.ndarray) -> Prediction:
-        rules = self.rules
-        rule = rules.first_match(X)
-        matched = np.flatnonzero(rule >= 0)
-        fired = rule[matched]
-        labels = np.full(len(X), self.default, np.int32)
-        labels[matched] = label = rules.label[fired]
-        counts = np.empty((len(X), len(rules.totals)))
-        counts[:] = self.default_counts
-        others = np.maximum(rules.totals.sum() - rules.totals[label], 1)
-        counts[matched] = np.outer((rules.covered[fired] - rules.count[fired]) / others, rules.totals)
-        counts[matched, label] = rules.count[fired]
-        if len(self.tallied):
-            places = self.tallied.searchsorted(rule).clip(max=len(self.tallied) - 1)
-            known = self.tallied[places] == rule
-            counts[known] = self.tallies[places[known]]
-        counts += rules.totals * (PRIOR_ROWS / rules.totals.sum())
-        return Prediction(labels, counts / counts.sum(axis=1, keepdims=True), rule)
-
-    def rule_table(self) -> RuleTable:
-        return self.rules
-
-    def explain(self, X: np.ndarray) -> list[str]:
-        fired = self.rules.first_match(X).tolist()
-        default = default_text(self.rules, self.default)
-        texts = {rule: self.rules.text(rule) if rule >= 0 else default for rule in set(fired)}
-        return [texts[rule] for rule in fired]
+    def class_counts(self, rule: np.ndarray) -> np.ndarray:
+        counts = super().class_counts(rule)
+        if len(self.exact_rules):
+            positions = self.exact_rules.searchsorted(rule).clip(max=len(self.exact_rules) - 1)
+            is_exact = self.exact_rules[positions] == rule
+            counts[is_exact] = self.exact_counts[positions[is_exact]]
+        return counts
 
     def check(self) -> None:
-        check_default(self.rules, self.default, self.default_counts)
-        classes = len(self.rules.totals)
-        require_array(self.tallied, np.int32, (None,), "tallied rules")
-        require_array(self.tallies, np.int32, (len(self.tallied), classes), "class counts")
-        require((self.tallies >= 0).all(), "class counts")
-
-    def check_input(self, schema: Schema) -> None:
-        self.rules.check_input(schema)
+        super().check()
+        require_array(self.exact_rules, np.int32, (None,), "tallied rules")
+        shape = len(self.exact_rules), len(self.rules.totals)
+        require_array(self.exact_counts, np.int32, shape, "class counts")
+        require((self.exact_counts >= 0).all(), "class counts")
 
 
 @method("vote")
@@ -84,13 +50,13 @@ def first(mined: Mined, context: Context) -> FirstRule:
     other classes by their size.
     """
     rules, table = mined.rules, mined.table
-    classes = len(table.class_counts)
-    tallied, tallies = np.empty(0, np.int32), np.empty((0, classes), np.int32)
-    if classes == 2:
+    n_classes = len(table.class_counts)
+    exact_rules, exact_counts = np.empty(0, np.int32), np.empty((0, n_classes), np.int32)
+    if n_classes == 2:
         unmatched = unmatched_classes(mined)
     else:
         rule = mined.first_match()
         unmatched, fired = table.y[rule < 0], np.flatnonzero(np.bincount(rule + 1)[1:]).astype(np.int32)
-        tallied = fired[rules.count[fired] < rules.covered[fired]]
-        tallies = mined.training.class_counts(*rules.runs(tallied))
-    return FirstRule(rules, *choose_default(mined, unmatched, context), tallied, tallies)
+        exact_rules = fired[rules.count[fired] < rules.covered[fired]]
+        exact_counts = mined.training.class_counts(*rules.runs(exact_rules))
+    return FirstRule(rules, *choose_default(mined, unmatched, context), exact_rules, exact_counts)

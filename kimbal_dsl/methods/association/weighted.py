@@ -9,72 +9,61 @@ import numpy as np
 
 from kimbal_dsl.core.params import Share
 from kimbal_dsl.core.serialization import require, stored
-from kimbal_dsl.methods.association.default import (
-    PRIOR_ROWS,
-    check_default,
-    choose_default,
-    default_text,
-    unmatched_classes,
-)
+from kimbal_dsl.methods.association.default import choose_default, unmatched_classes
 from kimbal_dsl.methods.association.mined import Mined
+from kimbal_dsl.methods.decision_list import PRIOR_ROWS, RulesWithDefault
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.model import Model, Prediction
-from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.rules.votes import LAST, add_ballots
-from kimbal_dsl.table import Schema
+from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 
 # Weights are whole points, so that their sum is the same in any order, here and in SQL.
-_POINTS_A_UNIT, _MOST_POINTS = 10_000, 2**52
-_POINTS, _RIGHT, _WRONG = range(3)
+_POINTS_PER_UNIT = 10_000
+# A float64 holds every whole number up to twice this, so sums of points are exact.
+_MAX_POINTS = 2**52
+# The columns of a vote: its points, and the parts of them for the rule's right and wrong training rows.
+_POINTS = 0
+_RIGHT = 1
+_WRONG = 2
 
 
 @stored("weighted-vote")
 @dataclass(frozen=True, eq=False)
-class WeightedVote(Model):
-    """The class with the most `points` from matching rules wins, the earlier class on a tie.
-
-    `default` is the class where no rule matches, chosen from the class counts in `default_counts`.
-    """
-
-    rules: RuleTable
-    default: int
-    default_counts: np.ndarray
+class WeightedVote(RulesWithDefault):
+    """Weighted voting: the class with the most `points` from matching rules wins, the earlier on a tie."""
 
     @cached_property
     def points(self) -> np.ndarray:
         """Each rule's weight as a whole number, at least 1."""
-        return np.rint(np.multiply(self.rules.weight, _POINTS_A_UNIT)).astype(np.int64)  # type: ignore[arg-type]
+        return np.rint(np.multiply(self.rules.weight, _POINTS_PER_UNIT)).astype(np.int64)  # type: ignore[arg-type]
 
     @cached_property
-    def _ballots(self) -> tuple[np.ndarray, np.ndarray]:
+    def _votes(self) -> tuple[np.ndarray, np.ndarray]:
         """The rules from weakest to strongest, and each one's points with their right and wrong parts."""
         rules, points = self.rules, self.points
-        each = points / (rules.covered + PRIOR_ROWS)
-        ballots = np.column_stack([points, each * rules.count, each * (rules.covered - rules.count)])
-        return np.argsort(-points, kind="stable")[::-1].copy(), ballots
+        per_row = points / (rules.covered + PRIOR_ROWS)
+        votes = np.column_stack([points, per_row * rules.count, per_row * (rules.covered - rules.count)])
+        return np.argsort(-points, kind="stable")[::-1].copy(), votes
 
     def predict(self, X: np.ndarray) -> Prediction:
         totals = self.rules.totals
-        prior, others = totals / totals.sum(), np.maximum(totals.sum() - totals, 1)
+        prior, other_rows = totals / totals.sum(), np.maximum(totals.sum() - totals, 1)
         fallback = (self.default_counts + PRIOR_ROWS * prior) / (self.default_counts.sum() + PRIOR_ROWS)
         labels, rule = np.empty(len(X), np.int32), np.empty(len(X), np.int32)
         proba = np.empty((len(X), len(totals)))
-        for rows, sums in add_ballots(self.rules, *self._ballots, X):
+        for rows, sums in add_ballots(self.rules, *self._votes, X):
             winner, rule[rows] = _winners(sums)
             points, right, wrong = sums[..., _POINTS], sums[..., _RIGHT], sums[..., _WRONG]
-            cast, spread = points.sum(0), wrong / others[:, None]
-            mass = right + totals[:, None] * (spread.sum(0) - spread)
-            mass += prior[:, None] * (cast - right.sum(0) - wrong.sum(0))
-            labels[rows] = np.where(cast > 0, winner, self.default)
-            proba[rows] = np.where(cast > 0, mass / np.maximum(cast, 1), fallback[:, None]).T
+            total_points, error_rates = points.sum(0), wrong / other_rows[:, None]
+            mass = right + totals[:, None] * (error_rates.sum(0) - error_rates)
+            mass += prior[:, None] * (total_points - right.sum(0) - wrong.sum(0))
+            labels[rows] = np.where(total_points > 0, winner, self.default)
+            proba[rows] = np.where(total_points > 0, mass / np.maximum(total_points, 1), fallback[:, None]).T
         return Prediction(labels, proba, rule)
 
-    def rule_table(self) -> RuleTable:
-        return self.rules
-
     def explain(self, X: np.ndarray) -> list[str]:
-        reasons, default = [], default_text(self.rules, self.default)
-        for _, sums in add_ballots(self.rules, *self._ballots, X):
+        reasons, default = [], self.default_reason
+        for _, sums in add_ballots(self.rules, *self._votes, X):
             strongest, points = _winners(sums)[1].tolist(), sums[..., _POINTS]
             texts = {rule: self.rules.text(rule) for rule in set(strongest) if rule >= 0}
             shares = points.max(0) / np.maximum(points.sum(0), 1)
@@ -86,14 +75,19 @@ class WeightedVote(Model):
             ]
         return reasons
 
-    def check(self) -> None:
-        check_default(self.rules, self.default, self.default_counts)
-        weight = self.rules.weight
-        sound = weight is not None and (weight >= 1 / _POINTS_A_UNIT).all()
-        require(sound and np.sum(weight) <= 2 * _MOST_POINTS / _POINTS_A_UNIT, "rule weights")  # type: ignore[arg-type]
+    def to_sql(self, sql: SqlBuilder) -> SqlExpression:
+        tests, labels = sql.rule_tests(self.rules), range(len(self.rules.totals))
+        totals = [
+            sql.sum_where(tests, np.where(self.rules.label == label, self.points, 0)) for label in labels
+        ]
+        # The default stands first with no points, so that it wins only where no rule matched.
+        return sql.argmax([sql.number(0), *totals], [sql.label(label) for label in (self.default, *labels)])
 
-    def check_input(self, schema: Schema) -> None:
-        self.rules.check_input(schema)
+    def check(self) -> None:
+        super().check()
+        weight = self.rules.weight
+        is_positive = weight is not None and (weight >= 1 / _POINTS_PER_UNIT).all()
+        require(is_positive and np.sum(weight) <= 2 * _MAX_POINTS / _POINTS_PER_UNIT, "rule weights")  # type: ignore[arg-type]
 
 
 def _winners(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -102,9 +96,10 @@ def _winners(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return winner, sums[winner, np.arange(len(winner)), LAST].astype(np.int32) - 1
 
 
-def _vote(mined: Mined, weight: np.ndarray, context: Context) -> WeightedVote:
-    scale = min(_POINTS_A_UNIT, _MOST_POINTS / max(weight.sum(), 1))
-    rules = replace(mined.rules, weight=np.maximum(np.rint(weight * scale), 1) / _POINTS_A_UNIT)
+def _build_vote(mined: Mined, weight: np.ndarray, context: Context) -> WeightedVote:
+    """The model with these rule weights, rounded to whole points."""
+    scale = min(_POINTS_PER_UNIT, _MAX_POINTS / max(weight.sum(), 1))
+    rules = replace(mined.rules, weight=np.maximum(np.rint(weight * scale), 1) / _POINTS_PER_UNIT)
     return WeightedVote(rules, *choose_default(mined, unmatched_classes(mined), context))
 
 
@@ -117,7 +112,7 @@ def weighted(mined: Mined, context: Context) -> WeightedVote:
     The default class is as for `vote first`. The scores are ours: the weighted mean of the matching rules'
     smoothed class shares, with a rule's mistakes shared among the other classes by their size.
     """
-    return _vote(mined, mined.rules.confidence, context)
+    return _build_vote(mined, mined.rules.confidence, context)
 
 
 @method("vote", example="vote chi2(level=1%)")
@@ -136,16 +131,16 @@ def chi2(
     except that it makes the test before the cover.
     """
     rules = mined.rules
-    rows, own = float(rules.totals.sum()), rules.totals[rules.label].astype(np.float64)
+    rows, class_rows = float(rules.totals.sum()), rules.totals[rules.label].astype(np.float64)
     covered = rules.covered.astype(np.float64)
-    excess = rules.count * rows - covered * own
-    scale = rows / np.maximum(covered * own * (rows - covered) * (rows - own), 1)
+    excess = rules.count * rows - covered * class_rows
+    scale = rows / np.maximum(covered * class_rows * (rows - covered) * (rows - class_rows), 1)
     statistic = excess**2 * scale
     kept = np.flatnonzero((excess > 0) & (statistic >= NormalDist().inv_cdf(level / 2) ** 2))
-    greatest = ((np.minimum(covered, own) * rows - covered * own) ** 2 * scale)[kept]
-    passed = mined.take(kept)
-    if np.count_nonzero(np.bincount(passed.rules.label)) < np.count_nonzero(np.bincount(rules.label)):
-        passed = replace(
-            passed, remedy="a higher `level` for the χ² test, or `vote weighted`", rare_remedy=""
+    max_statistic = ((np.minimum(covered, class_rows) * rows - covered * class_rows) ** 2 * scale)[kept]
+    significant = mined.take(kept)
+    if np.count_nonzero(np.bincount(significant.rules.label)) < np.count_nonzero(np.bincount(rules.label)):
+        significant = replace(
+            significant, remedy="a higher `level` for the χ² test, or `vote weighted`", rare_remedy=""
         )
-    return _vote(passed, statistic[kept] ** 2 / greatest, context)
+    return _build_vote(significant, statistic[kept] ** 2 / max_statistic, context)

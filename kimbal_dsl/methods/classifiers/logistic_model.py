@@ -4,27 +4,178 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.serialization import require_array, stored
 from kimbal_dsl.methods.classifiers.scores import DesignModel
+from kimbal_dsl.methods.display import Calibrate, Display, risk_text
 from kimbal_dsl.methods.model import Prediction, softmax
-from kimbal_dsl.table import Schema
+from kimbal_dsl.parsing.dates import date_text
+from kimbal_dsl.rules.conditions import EQUAL, condition_text
+from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
+from kimbal_dsl.table import Column, Schema
+
+# The terms that a row's explanation names.
+_MAX_REASONS = 3
 
 
-@stored("logistic")
+@stored("logistic", prior_correction="prior")
 @dataclass(frozen=True, eq=False)
 class LogisticModel(DesignModel):
-    """`prior` moves the log odds of a balanced fit back to the table's class mix."""
+    """`weights` is preprocessed columns × present classes; the class with the highest logit wins.
+
+    `prior_correction` moves the logits of a balanced fit back to the table's class mix.
+    """
 
     weights: np.ndarray
     intercept: np.ndarray
-    prior: np.ndarray
+    prior_correction: np.ndarray
 
     def predict(self, X: np.ndarray) -> Prediction:
-        scores = self.design.apply(X) @ self.weights + self.intercept
-        return self.prediction(scores, softmax(scores + self.prior))
+        logits = self.design.apply(X) @ self.weights + self.intercept
+        return self.prediction(logits, softmax(logits + self.prior_correction))
+
+    def display(self, schema: Schema, calibrate: Calibrate) -> Display:
+        """The intercept, then the coefficients in the columns' own units, from the strongest down."""
+        design, (names, weights, intercept) = self.design, self._contrasts(schema)
+        n_numeric = len(design.numeric)
+        numeric = [schema.columns[column] for column in design.numeric]
+        coefficients = weights.copy()
+        coefficients[:n_numeric] /= design.scale[:, None]
+        intercept = intercept - design.centre @ coefficients[:n_numeric]
+        terms = [*map(_numeric_term, numeric), *self._indicator_terms(schema)]
+        means = list(map(_mean_text, numeric, design.centre.tolist()))
+        is_binary = len(names) == 1
+        headings = ["coefficient"] if is_binary else names
+        rows = [("intercept", *(f"{value:+.4g}" for value in intercept), *("",) * (3 if is_binary else 1))]
+        records = [
+            {"term": "intercept", "class": name, "coefficient": value, "per_sd": None, "mean": None}
+            for name, value in zip(names, intercept.tolist(), strict=True)
+        ]
+        strength = abs(weights).max(1)
+        strength[n_numeric:] /= 2  # An indicator's standard deviation is at most a half.
+        for i in np.argsort(-strength, kind="stable").tolist():
+            is_numeric = i < n_numeric
+            cells = [terms[i], *(f"{value:+.4g}" for value in coefficients[i])]
+            if is_binary:
+                cells += [_odds_ratio_text(coefficients[i, 0]), f"{weights[i, 0]:+.2f}" if is_numeric else ""]
+            rows.append((*cells, means[i] if is_numeric else ""))
+            records += [
+                {
+                    "term": terms[i],
+                    "class": name,
+                    "coefficient": float(coefficients[i, k]),
+                    "per_sd": float(weights[i, k]) if is_numeric else None,
+                    "mean": float(design.centre[i]) if is_numeric else None,
+                }
+                for k, name in enumerate(names)
+            ]
+        header = ("term", *headings, *(("odds ratio", "per SD") if is_binary else ()), "mean")
+        subject = f"the log odds of {names[0]}" if is_binary else "each class's score"
+        table = Grid(
+            header, tuple(rows), frozenset(range(1, len(header))), f"Logistic regression for {subject}"
+        )
+        return Display(table, records, self._reading_guide(schema, calibrate))
+
+    def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
+        """The terms that moved each row furthest toward its class, from a row of means."""
+        names, weights, _ = self._contrasts(schema)
+        features = self.design.apply(X)
+        winner = (features @ self.weights + self.intercept).argmax(1)
+        classes = [schema.classes[label] for label in np.flatnonzero(self.present)]
+        if len(names) == 1:
+            contributions = features * weights[:, 0]
+            toward = contributions * np.where(winner == classes.index(names[0]), 1, -1)[:, None]
+        else:
+            toward = contributions = features * (weights - weights.mean(1, keepdims=True)).T[winner]
+        numeric = [schema.columns[column].name for column in self.design.numeric]
+        indicators = self._indicator_terms(schema)
+        terms = np.array(
+            [[*(f"{name} {side} average" for name in numeric), *indicators] for side in ("below", "above")],
+            object,
+        )
+        rows, reasons = np.arange(len(X)), np.full(len(X), "", object)
+        for rank in range(min(_MAX_REASONS, features.shape[1])):
+            best = toward.argmax(1)
+            amounts, inverse = np.unique(contributions[rows, best].round(2), return_inverse=True)
+            amount_texts = np.array([f" ({amount:+.2f})" for amount in amounts.tolist()], object)
+            texts = terms[(features[rows, best] > 0).astype(np.intp), best] + amount_texts[inverse]
+            counts = (toward[rows, best] > 0) & (amounts[inverse] != 0)
+            reasons[counts] += "; " + texts[counts] if rank else texts[counts]
+            toward[rows, best] = 0
+        reasons[reasons == ""] = "the intercept"
+        return (reasons + np.array([f" → {name}" for name in classes], object)[winner]).tolist()
+
+    def to_sql(self, sql: SqlBuilder) -> SqlExpression:
+        """With two classes, it adds the columns `logit` and `risk`."""
+        _, weights, intercept = self._contrasts(sql.schema)
+        logits = [self._logit_sql(sql, *pair) for pair in zip(weights.T, intercept.tolist(), strict=True)]
+        labels = np.flatnonzero(self.present).tolist()
+        if len(logits) > 1:
+            return sql.argmax(logits, list(map(sql.label, labels)))
+        positive = self._positive_position(sql.schema)
+        logit, zero = sql.add_column("logit", logits[0]), sql.number(0)
+        sql.add_risk(logit, 1.0, self.prior_correction[positive] - self.prior_correction[1 - positive])
+        first_wins = sql.at_least(zero, logit) if positive else sql.at_least(logit, zero)
+        return sql.case([(first_wins, sql.label(labels[0]))], sql.label(labels[1]))
+
+    def _logit_sql(self, sql: SqlBuilder, weights: np.ndarray, intercept: float) -> SqlExpression:
+        design, n_numeric = self.design, len(self.design.numeric)
+        numeric = zip(design.numeric, weights[:n_numeric] / design.scale, design.centre, strict=True)
+        terms = [sql.scale(sql.cell(column, mean), slope, mean) for column, slope, mean in numeric if slope]
+        if len(design.columns):
+            pairs = zip(design.columns, design.codes, strict=True)
+            tests = [sql.condition(column, EQUAL, code) for column, code in pairs]
+            terms.append(sql.sum_where(tests, weights[n_numeric:]))
+        return sql.add([sql.number(intercept), *terms])
+
+    def _positive_position(self, schema: Schema) -> int:
+        """Of two present classes, the position of the positive one; of the later, if neither is."""
+        return int(np.flatnonzero(self.present)[0] != schema.positive)
+
+    def _contrasts(self, schema: Schema) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The classes to show, with their weights and intercepts. Of two, one against the other."""
+        names = [schema.classes[label] for label in np.flatnonzero(self.present)]
+        if len(names) != 2:
+            return names, self.weights, self.intercept
+        positive = self._positive_position(schema)
+        signs = np.array([[-1.0], [1.0]] if positive else [[1.0], [-1.0]])
+        return [names[positive]], self.weights @ signs, self.intercept @ signs
+
+    def _indicator_terms(self, schema: Schema) -> list[str]:
+        pairs = zip(self.design.columns.tolist(), self.design.codes.tolist(), strict=True)
+        return [condition_text(schema.columns[column], EQUAL, code, 0) for column, code in pairs]
+
+    def _reading_guide(self, schema: Schema, calibrate: Calibrate) -> list[str]:
+        """Sentences on how the coefficients make a decision."""
+        guide = "Add the intercept and each coefficient times its column; an empty cell counts as the mean."
+        if len(self.design.columns):
+            guide += " A category's term is 1 where it holds, and 0 in an empty cell or for any other."
+        if self.classes != 2:
+            return [f"{guide} The class with the highest score wins."]
+        label = np.flatnonzero(self.present)[self._positive_position(schema)]
+        at_threshold = self.prediction(np.zeros((1, 2)), softmax(self.prior_correction[None])).proba
+        return [
+            f"{guide} `per SD` is the coefficient for one standard deviation.",
+            f"Predict {schema.classes[label]} where the sum is above 0, "
+            f"a risk of {risk_text(calibrate(at_threshold)[0, label])}.",
+        ]
 
     def check_input(self, schema: Schema) -> None:
         super().check_input(schema)
         require_array(self.weights, np.float64, (self.design.width, self.classes), "weights")
         require_array(self.intercept, np.float64, (self.classes,), "intercept")
-        require_array(self.prior, np.float64, (self.classes,), "prior")
+        require_array(self.prior_correction, np.float64, (self.classes,), "prior")
+
+
+def _numeric_term(column: Column) -> str:
+    unit = "days since 1970" if column.is_date else column.unit
+    return f"{column.name} ({unit})" if unit else column.name
+
+
+def _mean_text(column: Column, mean: float) -> str:
+    return date_text(round(mean)) if column.is_date else f"{mean:.6g}"
+
+
+def _odds_ratio_text(coefficient: float) -> str:
+    """Empty where a column's unit is so large that the ratio would say nothing."""
+    return f"{np.exp(coefficient):.4g}" if abs(coefficient) < 100 else ""

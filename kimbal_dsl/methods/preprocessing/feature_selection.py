@@ -1,4 +1,4 @@
-"""`reduce select`."""
+"""`reduce select`: univariate feature selection by mutual information."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -9,9 +9,10 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Transform
+from kimbal_dsl.sql.builder import SqlBuilder
 from kimbal_dsl.table import Schema, Table
 
-_BINS = 10
+_N_BINS = 10
 
 
 @stored("selection")
@@ -25,10 +26,16 @@ class Selection(Transform):
     def apply(self, X: np.ndarray) -> np.ndarray:
         return X.take(self.kept, 1)
 
+    def input_columns(self) -> list[int]:
+        return self.kept.tolist()
+
+    def to_sql(self, sql: SqlBuilder) -> None:
+        sql.keep_columns(self.input_columns(), self.schema)
+
     def check_input(self, schema: Schema) -> None:
         require_array(self.kept, np.int64, (None,), "kept columns")
         require(isinstance(self.schema, Schema), "schema")
-        require(self.schema.columns == tuple(schema.columns[at] for at in self.kept), "kept columns")
+        require(self.schema.columns == tuple(schema.columns[i] for i in self.kept), "kept columns")
 
 
 @method("reduce", example="reduce select(k=5)")
@@ -44,32 +51,34 @@ def select(
     cut at their deciles, and an empty cell is a value of its own.
     """
     columns = table.schema.columns
-    wanted = (len(columns) + 1) // 2 if isinstance(k, str) else k
+    n_kept = (len(columns) + 1) // 2 if isinstance(k, str) else k
     scores = [
-        information(_values(table, at), table.y, len(table.schema.classes)) for at in range(len(columns))
+        information(_bin_codes(table, i), table.y, len(table.schema.classes)) for i in range(len(columns))
     ]
-    kept = np.sort(np.argsort(-np.array(scores), kind="stable")[:wanted])
-    context.facts["kept"] = [columns[at].name for at in kept]
-    return Selection(replace(table.schema, columns=tuple(columns[at] for at in kept)), kept)
+    kept = np.sort(np.argsort(-np.array(scores), kind="stable")[:n_kept])
+    context.facts["kept"] = [columns[i].name for i in kept]
+    return Selection(replace(table.schema, columns=tuple(columns[i] for i in kept)), kept)
 
 
-def _values(table: Table, column: int) -> np.ndarray:
+def _bin_codes(table: Table, column: int) -> np.ndarray:
     """Each cell's category or decile from 1, and 0 where it is empty."""
     cells = np.ascontiguousarray(table.X[:, column])
     known = ~np.isnan(cells)
     if not table.schema.categorical[column] and known.any():
         ordered = np.sort(cells[known])
-        cuts = np.unique(ordered[np.arange(1, _BINS) * len(ordered) // _BINS])
+        cuts = np.unique(ordered[np.arange(1, _N_BINS) * len(ordered) // _N_BINS])
         # A cut at the top would leave a two-valued column in one bin.
         cells = np.searchsorted(cuts, cells) + ((cells == cuts[-1]) & (cuts[-1] == ordered[-1]))
     return np.where(known, cells + 1, 0).astype(np.int64)
 
 
-def information(values: np.ndarray, y: np.ndarray, classes: int) -> float:
+def information(values: np.ndarray, y: np.ndarray, n_classes: int) -> float:
     """Mutual information in nats, with Miller and Madow's correction for its bias."""
-    joint = np.bincount(values * classes + y, minlength=(values.max() + 1) * classes).reshape(-1, classes)
+    joint = np.bincount(values * n_classes + y, minlength=(values.max() + 1) * n_classes).reshape(
+        -1, n_classes
+    )
     by_value, by_class = joint.sum(1), joint.sum(0)
-    seen = joint > 0
-    raw = (joint[seen] * np.log(joint[seen] * len(y) / np.outer(by_value, by_class)[seen])).sum()
-    freedom = (np.count_nonzero(by_value) - 1) * (np.count_nonzero(by_class) - 1)
-    return float(raw - freedom / 2) / len(y)
+    nonzero = joint > 0
+    plug_in = (joint[nonzero] * np.log(joint[nonzero] * len(y) / np.outer(by_value, by_class)[nonzero])).sum()
+    degrees_of_freedom = (np.count_nonzero(by_value) - 1) * (np.count_nonzero(by_class) - 1)
+    return float(plug_in - degrees_of_freedom / 2) / len(y)

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.serialization import require, stored
+from kimbal_dsl.methods.display import Calibrate, Display
 from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.trees.leaves import LeafRules
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, EQUAL, NOT_EQUAL
+from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema
 
 
@@ -21,8 +25,8 @@ class BaseTreeModel(Model):
         require(isinstance(self.trees, Trees), "trees")
 
     def check_input(self, schema: Schema) -> None:
-        own = self.trees.schema
-        require(schema.columns == own.columns and schema.classes == own.classes, "tree columns")
+        fitted = self.trees.schema
+        require(schema.columns == fitted.columns and schema.classes == fitted.classes, "tree columns")
 
 
 @stored("tree")
@@ -36,19 +40,56 @@ class TreeModel(BaseTreeModel):
         smoothed = counts + self.trees.counts[0] / self.trees.counts[0].sum()
         return Prediction(counts.argmax(1).astype(np.int32), smoothed / smoothed.sum(1, keepdims=True))
 
+    def rule_table(self) -> LeafRules:
+        return LeafRules.from_tree(self.trees)
+
     def rule_count(self) -> int:
         return int(np.count_nonzero(self.trees.column == LEAF))
 
+    def display(self, schema: Schema, calibrate: Calibrate) -> Display:
+        return Display(
+            rules_subtitle="one for each leaf of the tree",
+            unmatched="Each row matches one rule. "
+            "A missing cell meets only the conditions marked `(or missing)`.",
+        )
+
     def explain(self, X: np.ndarray) -> list[str]:
         trees, parents = self.trees, self.trees.parents()
-        known: dict[tuple[int, bytes], str] = {}
+        cache: dict[tuple[int, bytes], str] = {}
         reasons = []
-        for leaf, row, gaps in zip(trees.leaves(X)[0].tolist(), X, np.isnan(X), strict=True):
-            if (key := (leaf, gaps.tobytes())) not in known:
+        for leaf, row, is_missing in zip(trees.leaves(X)[0].tolist(), X, np.isnan(X), strict=True):
+            if (key := (leaf, is_missing.tobytes())) not in cache:
                 label = trees.schema.classes[trees.counts[leaf].argmax()]
-                known[key] = f"{describe_path(trees, parents, leaf, row)} → {label}"
-            reasons.append(known[key])
+                cache[key] = f"{describe_path(trees, parents, leaf, row)} → {label}"
+            reasons.append(cache[key])
         return reasons
+
+    def to_sql(self, sql: SqlBuilder) -> SqlExpression:
+        """The larger side of each node carries on the same CASE, so that even a deep tree nests little."""
+        trees = self.trees
+        sizes = np.ones(len(trees.column), np.int64)
+        for inner in np.flatnonzero(trees.column != LEAF)[::-1].tolist():
+            sizes[inner] += sizes[trees.child[inner]] + sizes[trees.child[inner] + 1]
+
+        def subtree_sql(node: int) -> SqlExpression:
+            branches = []
+            while trees.column[node] != LEAF:
+                child = int(trees.child[node])
+                smaller = int(sizes[child + 1] < sizes[child])
+                branches.append((self._branch_test(sql, node, smaller), subtree_sql(child + smaller)))
+                node = child + 1 - smaller
+            return sql.case(branches, sql.label(trees.counts[node].argmax()))
+
+        return subtree_sql(int(trees.roots[0]))
+
+    def _branch_test(self, sql: SqlBuilder, node: int, side: int) -> SqlExpression:
+        """The test that a row goes from `node` to its child on `side`."""
+        column, value = self.trees.column[node], self.trees.value[node]
+        if np.isnan(value):
+            return sql.is_missing(column) if side else sql.is_present(column)
+        operators = (EQUAL, NOT_EQUAL) if self.trees.schema.categorical[column] else (AT_MOST, ABOVE)
+        test = sql.condition(column, operators[side], value)
+        return sql.any_of([test, sql.is_missing(column)]) if self.trees.missing[node] == side else test
 
     def check(self) -> None:
         super().check()

@@ -11,7 +11,6 @@ from textual.widget import Widget
 from textual.widgets import Static
 
 from kimbal_dsl.core.text import counted, one_line
-from kimbal_dsl.store.folder import is_tree
 from kimbal_dsl.store.ranking import metrics_of
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.job import Job
@@ -23,10 +22,11 @@ from kimbal_dsl.tui.widgets.rule_list import RuleList
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
 from kimbal_dsl.views.results import failures_of, figure_text, notes_of
 
-_MOST_NOTES = 200
-_MOST_NOTE_LINES = 8
-_LEAST_RULES = 5
-_BAR = 10
+_MAX_NOTES = 200
+_MAX_NOTE_LINES = 8
+# The fewest lines, with border and header, that make the box of rules worth showing.
+_MIN_RULES_HEIGHT = 5
+_BAR_WIDTH = 10
 
 
 class ProgressPane(Pane):
@@ -37,59 +37,68 @@ class ProgressPane(Pane):
         self._notes_box = VerticalScroll(self._notes, id="notes", classes="box")
         self._rules = RuleList(job.folder, sortable=False)
         self._shown: tuple[RunRecord, int] | None = None
-        self._has_rules, self._note_texts = False, list[Text]()
+        self._rule_count: int | None = 0
+        self._note_texts: list[Text] = []
         self._stages: list[StageState] = []
-        self._remarks: tuple[list[str], list[str]] = ([], [])
+        self._messages: tuple[list[str], list[str]] = ([], [])
 
     def compose(self) -> ComposeResult:
         yield from (self._scores, self._plan, self._notes_box, self._rules)
 
-    def show(self, record: RunRecord, at: int) -> None:
+    def show(self, record: RunRecord, index: int) -> None:
         metrics = metrics_of(record.results)
         header = ("#", "data", "pipeline", *metrics, "folds")
         figures = frozenset([0, *range(3, len(header))])
         cells = partial(_score_cells, record, metrics)
         minor = () if record.datasets[1:] else (1,)
-        self._scores.show(Rows(header, len(record.results), cells, figures, None, minor), at)
+        self._scores.show(Rows(header, len(record.results), cells, figures, None, minor), index)
         self._scores.title("Scores" if self.job.state.ended else "Scores so far")
 
-        stages = list(stage_states(self.job.spec, record, at))
+        stages = list(stage_states(self.job.spec, record, index))
         if stages != self._stages:
             self._stages = stages
             rows = [(_stage_name(s.status, s.text), line(s.detail, MUTED)) for s in stages]
             self._plan.show(Rows(("", ""), len(rows), rows.__getitem__, wide=1))
-        self._plan.title(f"Plan of pipeline {at + 1}" if record.results[1:] else "Plan")
+        self._plan.title(f"Plan of pipeline {index + 1}" if record.results[1:] else "Plan")
         self._show_notes(record)
-        result = record.results[at]
-        self._has_rules = is_tree(result) or bool(result.final and result.final.rules)
-        self._share_height()
-        if self._rules.display:
+        result = record.results[index]
+        self._rule_count = result.final.rules if result.final else 0
+        self._allocate_heights()
+        # Of a model without rules, only loading it tells whether it has a table to show.
+        if self._rules.display or self._rule_count is None:
             self._rules.open(result)
-        self._shown = (record, at)
+        self._shown = (record, index)
 
     def on_resize(self) -> None:
         if self._shown:
             self.show(*self._shown)
 
-    def _share_height(self) -> None:
+    @on(RuleList.Opened)
+    def _allocate_heights(self) -> None:
         """Each box gets a little, then more by need. The rules take the rest, if that is enough."""
         width = max(self.size.width - 5, 1)
         note_lines = sum(
-            len(text.wrap(self.app.console, width)) for text in self._note_texts[:_MOST_NOTE_LINES]
+            len(text.wrap(self.app.console, width)) for text in self._note_texts[:_MAX_NOTE_LINES]
         )
+        source = self._rules.source
+        has_table = self._rule_count is None and source is not None and source.display.table is not None
         needs: dict[Widget, int] = {
             self._scores: self._scores.rows.count + 3 + self._scores.show_horizontal_scrollbar,
             self._plan: self._plan.rows.count + 2,
-            self._notes_box: min(note_lines, _MOST_NOTE_LINES) + 2 if note_lines else 0,
-            self._rules: _LEAST_RULES * self._has_rules,
+            self._notes_box: min(note_lines, _MAX_NOTE_LINES) + 2 if note_lines else 0,
+            self._rules: _MIN_RULES_HEIGHT if self._rule_count or has_table else 0,
         }
-        heights, left = dict.fromkeys(needs, 0), self.size.height
+        heights, remaining = dict.fromkeys(needs, 0), self.size.height
         scores, plan, notes, rules = needs
-        for box, most in [(scores, 5), (notes, 4), (plan, left // 2), (scores, left // 3 + 2), (rules, left),
-                          (notes, 6), (scores, left), (notes, left)]:  # fmt: skip
-            more = min(max(min(needs[box], most) - heights[box], 0), left)
-            more *= box is not rules or more == _LEAST_RULES
-            heights[box], left = heights[box] + more, left - more
+        total = self.size.height
+        # Each box in turn may grow to this height, while lines remain.
+        turns = [(scores, 5), (notes, 4), (plan, total // 2), (scores, total // 3 + 2)]
+        turns += [(rules, total), (notes, 6), (scores, total), (notes, total)]
+        for box, limit in turns:
+            more = min(max(min(needs[box], limit) - heights[box], 0), remaining)
+            if box is rules and more < _MIN_RULES_HEIGHT:
+                continue
+            heights[box], remaining = heights[box] + more, remaining - more
         for box, height in heights.items():
             box.display = height > 0 or box is scores
             if box is not rules:
@@ -97,24 +106,24 @@ class ProgressPane(Pane):
 
     def _show_notes(self, record: RunRecord) -> None:
         reused = self.job.state.reused
-        resumed = [f"Resumed: the folder already held {counted(reused, 'fit')}."] * bool(reused)
-        failures, notes = remarks = failures_of(record), resumed + notes_of(record)
-        if remarks == self._remarks:
+        resumed = [f"Resumed: the folder already held {counted(reused, 'fit')}."] if reused else []
+        failures, notes = messages = failures_of(record), resumed + notes_of(record)
+        if messages == self._messages:
             return
-        self._remarks = remarks
-        lines = [Text.assemble(marked("failed"), " ", prose(text, BAD)) for text in failures[:_MOST_NOTES]]
-        lines += [Text.assemble(("! ", WARN), prose(text)) for text in notes[:_MOST_NOTES]]
+        self._messages = messages
+        lines = [Text.assemble(marked("failed"), " ", prose(text, BAD)) for text in failures[:_MAX_NOTES]]
+        lines += [Text.assemble(("! ", WARN), prose(text)) for text in notes[:_MAX_NOTES]]
         self._notes.update(Text("\n").join(lines))
         counts = ((len(failures), "failure"), (len(notes), "note"))
         self._notes_box.border_title = ", ".join(counted(*count) for count in counts if count[0])
         self._note_texts = lines
 
     @on(LineTable.Moved, "#scores")
-    def _moved(self) -> None:
+    def _pick_result(self) -> None:
         self.post_message(self.Picked(self._scores.cursor))
 
     @on(LineTable.Chosen)
-    async def _go_deeper(self, event: LineTable.Chosen) -> None:
+    async def _open_tab(self, event: LineTable.Chosen) -> None:
         await self.run_action(f"screen.tab({'3 Rules' if event.table is self._rules else '2 Results'!r})")
 
 
@@ -123,11 +132,14 @@ def _stage_name(status: str, text: str) -> Text:
     return Text.assemble(marked(status), " ", highlighted(one_line(text)))
 
 
-def _score_cells(record: RunRecord, metrics: Sequence[str], at: int) -> list[Cell]:
-    result = record.results[at]
+def _score_cells(record: RunRecord, metrics: Sequence[str], index: int) -> list[Cell]:
+    """A result's row: its names, mean scores and progress bar."""
+    result = record.results[index]
     means = (result.metrics[name].mean if name in result.metrics else None for name in metrics)
     share = result.folds_done / result.folds if result.folds else float(result.status == "done")
     count = f"{result.folds_done:>{len(f'{result.folds:,}')},}/{result.folds:,}" if result.folds else "–"
-    folds = Text.assemble(bar(share, _BAR, STATUS[result.status][1]), f" {count} ", marked(result.status))
+    folds = Text.assemble(
+        bar(share, _BAR_WIDTH, STATUS[result.status][1]), f" {count} ", marked(result.status)
+    )
     scores = (line(figure_text(name, mean), "bold") for name, mean in zip(metrics, means, strict=True))
-    return [line(str(at + 1), MUTED), result.data, result.label, *scores, folds]
+    return [line(str(index + 1), MUTED), result.data, result.label, *scores, folds]

@@ -1,4 +1,4 @@
-"""Every rule of the chosen pipeline; for the one at the cursor, its figures and the rows that it covers."""
+"""The chosen pipeline's model; for the rule at the cursor, its statistics and the rows that it covers."""
 
 from dataclasses import replace
 from functools import partial
@@ -12,6 +12,7 @@ from textual.containers import Container
 from textual.widgets import Input
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.background import Errand
@@ -25,19 +26,20 @@ from kimbal_dsl.tui.widgets.search import Search
 from kimbal_dsl.tui.widgets.sheet import Block
 from kimbal_dsl.tui.widgets.table import LineTable, Rows
 from kimbal_dsl.views.rule_browser import CoveredRows, RuleBrowser
-from kimbal_dsl.views.scorecard import risk_strip, scorecard_blocks
 
-_LEAST_DECK_HEIGHT = 9
-_MOST_COLUMNS = 50
+# In a lower deck, a table shows only when enlarged.
+_MIN_DECK_HEIGHT = 9
+_MAX_COLUMNS = 50
 # The lines that borders, titles and headers take.
-_AROUND_RULES, _AROUND_BANDS = 3, 4
+_LIST_OVERHEAD = 3
+_DETAILS_OVERHEAD = 4
 
 
 class RulesPane(DeckedPane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "search", "Search"),
         Binding("f", "next_class", "Class"),
-        Binding("escape", "unwind", "Back"),
+        Binding("escape", "back", "Back"),
     ]
 
     def __init__(self, job: Job) -> None:
@@ -45,7 +47,10 @@ class RulesPane(DeckedPane):
         self._list = RuleList(job.folder, sortable=True)
         self._search = Search(self._list, "words, joined by `and`   -> class   conf>90%   lift>2")
         self._covered = LineTable(id="covered")
-        self._narrowing, self._covering = Errand(self, self._list.fail), Errand(self, self._not_covered)
+        self._filter_worker, self._rows_worker = (
+            Errand(self, self._list.fail),
+            Errand(self, self._show_rows_error),
+        )
         self._positions: np.ndarray | None = None
         self._label = ""
 
@@ -54,76 +59,85 @@ class RulesPane(DeckedPane):
         yield self._list
         yield Container(Deck(), self._covered, id="details")
 
-    def show(self, record: RunRecord, at: int) -> None:
-        self._list.open(record.results[at])
+    def show(self, record: RunRecord, index: int) -> None:
+        self._list.open(record.results[index])
 
     def on_mount(self) -> None:
-        self.watch(self.screen, "maximized", self._detail, init=False)
+        self.watch(self.screen, "maximized", self._update_details, init=False)
 
     def on_resize(self) -> None:
-        self._detail()
+        self._update_details()
 
     @on(RuleList.Opened)
-    def _opened(self) -> None:
+    def _reset_for_source(self) -> None:
         source, self._positions = self._list.source, None
-        self.set_class(bool(source and source.card), "-card")
+        self.set_class(bool(source and source.display.table), "-card")
         self.query_one("#details").display = source is not None
         self.refresh_bindings()
-        if source is None:
+        browser = source.browser if source else None
+        self._covered.styles.display = None if browser else "none"
+        if browser is None:
             self.remove_class("-rows")
-        elif self._label not in source.browser.rules.schema.classes:
+        elif self._label not in browser.rules.schema.classes:
             self._label = ""
-        if self._search.value or self._label:
-            self._select()
+        if browser and (self._search.value or self._label):
+            self._apply_filters()
         else:
-            self._detail()
+            self._update_details()
 
     @on(Input.Changed)
     @on(LineTable.Sorted)
-    def _select(self) -> None:
-        if source := self._list.source:
+    def _apply_filters(self) -> None:
+        if (source := self._list.source) and source.browser:
             self._list.border_subtitle = "working…"
             work = partial(source.select, self._search.value, self._label, self._list.sorting)
-            self._narrowing.ask(work, partial(self._selected, source))
+            self._filter_worker.ask(work, partial(self._show_selection, source))
 
-    def _selected(self, source: RuleSource, positions: np.ndarray) -> None:
+    def _show_selection(self, source: RuleSource, positions: np.ndarray) -> None:
         if self._list.source is None or source.result.model_key != self._list.source.result.model_key:
             return
-        self._positions, narrowed = positions, bool(self._search.value or self._label)
-        found = f"{len(positions):,} of {len(source.browser.rules):,}" + f", for {self._label}" * bool(
-            self._label
-        )
-        self._list.border_subtitle = line(found) if narrowed else None
+        assert source.browser is not None
+        self._positions, is_filtered = positions, bool(self._search.value or self._label)
+        found = f"{len(positions):,} of {len(source.browser.rules):,}"
+        if self._label:
+            found += f", for {self._label}"
+        self._list.border_subtitle = line(found) if is_filtered else None
         self._list.show(source.rows(positions), 0)
         self.refresh_bindings()
-        self._detail()
+        self._update_details()
 
     @on(LineTable.Moved, "#rules")
-    def _detail(self) -> None:
+    def _update_details(self) -> None:
         source, row = self._list.source, self._list.cursor
         if source is None:
             return
-        views = {}
-        if card := source.card:
-            left = max(self.size.height - len(card.rules) - _AROUND_RULES, self.size.height // 4)
-            short = (
-                bool(card.bands) and self.screen.maximized is None and left < len(card.bands) + _AROUND_BANDS
-            )
-            blocks = [risk_strip(card)] if short else scorecard_blocks(card)[1:]
-            views["risk"] = View(blocks.copy, (source, short))
-        if row < min(self._list.rows.count, len(source.browser.rules)):
-            at = row if self._positions is None else int(self._positions[row])
-            views["rule"] = View(partial(_figures, source.browser, at), (source, at))
-            self._covering.ask(partial(source.browser.covered, at), partial(self._show_rows, at))
+        views, display, browser = {}, source.display, source.browser
+        if display.details:
+            compact = bool(display.compact_details) and not self._details_fit(source)
+            blocks: list[Block] = list(display.compact_details if compact else display.details)
+            views[display.details_name] = View(blocks.copy, (source, compact))
+        if browser and row < min(self._list.rows.count, len(browser.rules)):
+            index = row if self._positions is None else int(self._positions[row])
+            views["rule"] = View(partial(_statistics_blocks, browser, index), (source, index))
+            self._rows_worker.ask(partial(browser.covered, index), partial(self._show_rows, index))
         else:
-            views["rule"] = View(list, None)
-            self._covering.ask(str, self._show_no_rows)
+            if browser or not views:
+                views["rule"] = View(list, None)
+            self._rows_worker.ask(str, self._show_no_rows)
         self.offer(views)
 
-    def _show_rows(self, at: int, rows: CoveredRows) -> None:
+    def _details_fit(self, source: RuleSource) -> bool:
+        """Whether the tables of the model's details have room under its list."""
+        list_height = source.rows().count + _LIST_OVERHEAD
+        room = max(self.size.height - list_height, self.size.height // 4)
+        grids = [block for block in source.display.details if isinstance(block, Grid)]
+        needed = sum(len(grid.rows) + _DETAILS_OVERHEAD for grid in grids)
+        return self.screen.maximized is not None or room >= needed
+
+    def _show_rows(self, index: int, rows: CoveredRows) -> None:
         self._covered.empty = "None of the rows as they were read."
-        self._covered.title(f"Rule {at + 1:,} covers {counted(len(rows), 'row')} of the data")
-        header = rows.header[:_MOST_COLUMNS]
+        self._covered.title(f"Rule {index + 1:,} covers {counted(len(rows), 'row')} of the data")
+        header = rows.header[:_MAX_COLUMNS]
         whole = frozenset(range(len(header)))  # Nothing is cut: the table scrolls sideways.
         self._covered.show(Rows(header, len(rows), lambda row: rows.cells(row)[: len(header)], whole), 0)
 
@@ -132,44 +146,49 @@ class RulesPane(DeckedPane):
         self._covered.title("Rows")
         self._covered.show(Rows())
 
-    def _not_covered(self, error: KimbalError) -> None:
+    def _show_rows_error(self, error: KimbalError) -> None:
         self._show_no_rows(f"✗ {error}")
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         source = self._list.source
-        if action == "unwind":
+        if action == "back":
             return self.has_class("-rows") or bool(self._search.value or self._label)
         if action == "view":
-            return bool(source and source.card)
-        return source is not None and not (action in ("search", "next_class") and self.has_class("-rows"))
+            return bool(source and source.display.details)
+        if action in ("search", "next_class"):
+            return bool(source and source.browser) and not self.has_class("-rows")
+        return source is not None
 
-    def action_view(self, way: int) -> None:
-        """A scorecard can leave so little room that the whole table of risks shows only when enlarged."""
+    def action_view(self, step: int) -> None:
+        """Show the next view; or enlarge the deck, where the model's table leaves it little room."""
         deck = self.query_one(Deck)
-        if deck.outer_size.height < _LEAST_DECK_HEIGHT:
+        if deck.outer_size.height < _MIN_DECK_HEIGHT:
             self.enlarge(deck)
         else:
-            super().action_view(way)
+            super().action_view(step)
 
     def action_search(self) -> None:
         self._search.begin()
 
     def action_next_class(self) -> None:
-        """The class of interest comes first."""
-        if source := self._list.source:
+        """Filter by the next class. The positive one comes first."""
+        if (source := self._list.source) and source.browser:
             schema = source.browser.rules.schema
             cycle = ["", *sorted(schema.classes, key=lambda name: name != schema.classes[schema.positive])]
             self._label = cycle[(cycle.index(self._label) + 1) % len(cycle)]
-            self._select()
+            self._apply_filters()
 
     @on(LineTable.Chosen, "#rules")
     def _open_rows(self) -> None:
+        if self._list.source is None or self._list.source.browser is None:
+            return
         self.screen.minimize()
         self.add_class("-rows")
         self.query_one(Deck).pick("rule")
         self._covered.focus()
 
-    def action_unwind(self) -> None:
+    def action_back(self) -> None:
+        """Close the covered rows or, if they are closed, clear the filters."""
         if self.has_class("-rows"):
             self.remove_class("-rows")
             self.query_one(Deck).pick("")
@@ -177,14 +196,14 @@ class RulesPane(DeckedPane):
         else:
             self._label = ""
             self._search.action_drop()
-            self._select()
+            self._apply_filters()
 
     def enter(self) -> None:
         (self._covered if self.has_class("-rows") else self._list).focus()
 
 
-def _figures(browser: RuleBrowser, at: int) -> list[Block]:
-    """A small box shows only the first few, so the figures from held-out rows follow the confidence."""
-    grid = browser.figures(at)
+def _statistics_blocks(browser: RuleBrowser, index: int) -> list[Block]:
+    """A small box shows only the first few, so the statistics from held-out rows follow the confidence."""
+    grid = browser.figures(index)
     rows = sorted(grid.rows, key=lambda row: row[0] not in ("confidence", "held out", "found"))
     return [replace(grid, header=("",) * len(grid.header), rows=tuple(rows))]

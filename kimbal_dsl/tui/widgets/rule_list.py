@@ -1,4 +1,4 @@
-"""A result's rules in a table, loaded off the screen's thread."""
+"""A result's rules, or its model's own table, loaded off the screen's thread."""
 
 from functools import partial
 from typing import ClassVar
@@ -6,42 +6,46 @@ from typing import ClassVar
 from textual.binding import Binding, BindingType
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.store.folder import RunFolder, is_tree
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.rule_source import RuleSource
 from kimbal_dsl.tui.widgets.table import LineTable, Rows
+
+_NO_RULES = "This pipeline has no rules. Those with `mine` or `fit tree` do."
 
 
 class RuleList(LineTable):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("enter", "choose", "Open")]
 
     class Opened(LineTable.Event):
-        """`source` is another, or None."""
+        """Posted when `source` has changed, perhaps to None."""
 
     def __init__(self, folder: RunFolder, *, sortable: bool) -> None:
         super().__init__(id="rules", sortable=sortable, picks=sortable)
         self.source: RuleSource | None = None
-        self._folder, self._may_sort = folder, sortable
+        self._folder, self._allows_sorting = folder, sortable
         self._key: tuple[str, ...] | None = None
-        self._loading = Errand(self, self.fail)
+        self._loader = Errand(self, self.fail)
 
     def open(self, result: Result) -> None:
-        absence = _absence(result)
+        """Start loading the result's model, unless it is the one shown."""
+        empty_reason = _empty_reason(result)
         # Held-out figures come when the last fold has ended.
         key = (
             result.model_key,
-            absence,
-            result.scores_key if self._may_sort and result.status == "done" else "",
+            empty_reason,
+            result.scores_key if self._allows_sorting and result.status == "done" else "",
         )
-        before, self._key = self._key, key
-        if key == before:
+        previous, self._key = self._key, key
+        if key == previous:
             return
-        if before is None or key[:2] != before[:2]:
-            self._clear(absence or "Loading…")
-        self._loading.ask(
-            _nothing if absence else partial(RuleSource.load, self._folder, result), self._loaded
-        )
+        if previous is None or key[:2] != previous[:2]:
+            self._clear(empty_reason or "Loading…")
+        if empty_reason:
+            self._loader.ask(_no_op, lambda _: None)
+        else:
+            self._loader.ask(partial(RuleSource.load, self._folder, result), self._show_source)
 
     def _clear(self, why: str) -> None:
         self.source, self.empty, self.border_subtitle = None, why, None
@@ -49,13 +53,18 @@ class RuleList(LineTable):
         self.show(Rows(), 0)
         self.post_message(self.Opened(self))
 
-    def _loaded(self, source: RuleSource | None) -> None:
-        if source and self.source:  # The same rules: the cursor and the order stay.
+    def _show_source(self, source: RuleSource | None) -> None:
+        if source is None:
+            self._clear(_NO_RULES)
+        elif self.source:  # The same rules: the cursor and the order stay.
             self.source = source
             self.post_message(self.Moved(self))
-        elif source:
-            self.source, self.empty = source, "No rule matches."
-            self.sortable = self._may_sort and source.card is None
+        else:
+            self.source = source
+            self.empty = "No rule matches." if source.browser else ""
+            self.sortable = (
+                self._allows_sorting and source.browser is not None and source.display.table is None
+            )
             self.title(source.title)
             self.show(source.rows(), 0)
             self.post_message(self.Opened(self))
@@ -64,12 +73,12 @@ class RuleList(LineTable):
         self._clear(f"✗ {error}")
 
 
-def _nothing() -> None:
+def _no_op() -> None:
     """Asked for in place of a load whose answer is no longer wanted."""
 
 
-def _absence(result: Result) -> str:
-    """Why there are no rules to show, if so."""
+def _empty_reason(result: Result) -> str:
+    """Why there is nothing to show, if the record alone can tell."""
     if result.final is None:
         waiting = result.status in ("waiting", "running")
         return (
@@ -77,8 +86,6 @@ def _absence(result: Result) -> str:
             if waiting
             else "The fit on all rows did not end."
         )
-    if is_tree(result):
-        return ""
-    if result.final.rules is None:
-        return "This pipeline has no rules. Those with `mine` or `fit tree` do."
-    return "" if result.final.rules else "No rule was found. The notes on the Progress tab say why."
+    if not result.final.has_model:
+        return _NO_RULES
+    return "No rule was found. The notes on the Progress tab say why." if result.final.rules == 0 else ""

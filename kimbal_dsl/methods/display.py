@@ -1,0 +1,53 @@
+"""What a model shows of itself, as plain data that the terminal, the dashboard and the report all draw."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.core.grid import Grid
+
+# From a model's probabilities, as rows × classes, to those that its pipeline reports.
+Calibrate = Callable[[np.ndarray], np.ndarray]
+
+
+@dataclass(frozen=True, eq=False)
+class RiskCurve:
+    """The risk at each value of a model's score, and the score from which it predicts the class."""
+
+    title: str
+    score_name: str
+    scores: np.ndarray
+    risks: np.ndarray
+    threshold: float
+
+
+@dataclass(frozen=True, eq=False)
+class Display:
+    """Every part is optional: a model with rules and an empty Display is shown as the list of its rules."""
+
+    # Shown in place of that list, with row i for rule i. Without rules, a long one is cut: lead with
+    # the rows that matter most.
+    table: Grid | None = None
+    # For a model without rules, the rows of `table` with unrounded numbers, for CSV and JSON.
+    records: Sequence[Mapping[str, Any]] = ()
+    # Tables and sentences that follow the table or the list.
+    details: Sequence[Grid | str] = ()
+    # What the dashboard calls the details, and what it shows of them where lines are few.
+    details_name: str = "details"
+    compact_details: Sequence[Grid | str] = ()
+    curve: RiskCurve | None = None
+    # Follows the number of rules in the list's title: "one for each leaf of the tree".
+    rules_subtitle: str = ""
+    # A sentence on what becomes of a row that matches no rule.
+    unmatched: str = ""
+
+
+def risk_text(risk: float) -> str:
+    """`37%`, with decimals only near the ends."""
+    distance = min(risk, 1 - risk)
+    if distance < 0.0001:
+        return "<0.01%" if risk < 0.5 else ">99.99%"
+    decimals = 2 if distance < 0.01 else 1 if distance < 0.1 else 0
+    return f"{risk:.{decimals}%}"

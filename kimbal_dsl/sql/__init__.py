@@ -1,0 +1,1 @@
+"""The builder through which models and transforms write themselves as SQL."""
