@@ -1,11 +1,11 @@
 """The `%%kimbal` cell magic."""
 
-import shlex
 from argparse import ArgumentParser
 from typing import Any, NoReturn
 
 from kimbal_dsl.api.running import Run, run
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.shell import shell_split
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.engine.events import Event, Progressed
 
@@ -38,13 +38,6 @@ def register(shell: Any) -> None:
     shell.register_magic_function(kimbal, "cell")
 
 
-def _split_words(line: str) -> list[str]:
-    """As a shell splits them, except that a backslash is kept, for the sake of Windows paths."""
-    lexer = shlex.shlex(line, posix=True)
-    lexer.whitespace_split, lexer.commenters, lexer.escape = True, "", ""
-    return list(lexer)
-
-
 def _run_cell(shell: Any, line: str, cell: str) -> Run:
     from IPython.display import display
 
@@ -55,7 +48,7 @@ def _run_cell(shell: Any, line: str, cell: str) -> Run:
     for flag in ("--data", "--target", "--out", "--scheduler"):
         parser.add_argument(flag)
     try:
-        words = _split_words(line)
+        words = shell_split(line)
     except ValueError:
         raise KimbalError("a quote is left open", _USAGE) from None
     options = parser.parse_args(words)

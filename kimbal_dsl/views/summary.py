@@ -1,6 +1,5 @@
 """A finished run in brief: what `kimbal run` prints, as text or as JSON."""
 
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import msgspec
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.ranking import best_of, metrics_of
@@ -89,7 +89,7 @@ def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
     readable = readable_results(folder, results)
     if not readable:
         return
-    command = f"kimbal rules {shlex.quote(str(folder.path))}"
+    command = f"kimbal rules {shell_quote(folder.path)}"
     result = best_of(readable)
     has_rules = result.final is not None and result.final.rules is not None
     if len(by_data(readable)) > 1:

@@ -1,6 +1,5 @@
 """Predict the rows of a file, as CSV with each class's probability and the reason."""
 
-import shlex
 import sys
 from argparse import ArgumentParser, Namespace
 from dataclasses import replace
@@ -11,6 +10,7 @@ from typing import TYPE_CHECKING
 from kimbal_dsl.cli.models import add_model_arguments, find_model, is_model_file
 from kimbal_dsl.cli.reading import add_reading, data_path, reading_options
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.shell import shell_quote
 
 if TYPE_CHECKING:
     from kimbal_dsl.store.folder import RunFolder
@@ -52,7 +52,7 @@ def _check_argument_order(run: Path, data: Path) -> None:
     if (is_run_folder(data) or is_model_file(data)) and not (is_run_folder(run) or is_model_file(run)):
         raise KimbalError(
             "the run comes first, and then the data",
-            f"write `kimbal predict {shlex.join([str(data), str(run)])}`",
+            f"write `kimbal predict {shell_quote(data)} {shell_quote(run)}`",
         )
 
 
