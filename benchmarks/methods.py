@@ -31,8 +31,8 @@ from kimbal_dsl.methods.registry import registry
 
 SHAPES = ((500, 8, False), (10_000, 20, True), (400, 300, False))
 SMALL_DRAWS = 20
-# The least pipeline that puts each verb's method to work.
-AROUND = {
+# The smallest pipeline that puts each verb's method to work.
+PIPELINE_TEMPLATES = {
     "reduce": "{} | fit tree",
     "resample": "{} | fit tree",
     "discretize": "{} | fit tree",
@@ -61,9 +61,9 @@ def made(rows: int, width: int, mixed: bool, seed: int = 0) -> tuple[pd.DataFram
     """A tenth of the rows are rare, and six columns tell. Mixed tables have categories and empty cells."""
     rng = np.random.default_rng(seed)
     y = (rng.random(rows) < 0.1).astype(int)
-    cells = rng.normal(size=(rows, width))
-    cells[:, :6] += 1.2 * y[:, None]
-    frame = pd.DataFrame(np.exp(cells / 3).round(3)).add_prefix("x")
+    values = rng.normal(size=(rows, width))
+    values[:, :6] += 1.2 * y[:, None]
+    frame = pd.DataFrame(np.exp(values / 3).round(3)).add_prefix("x")
     if mixed:
         for name in frame.columns[::4]:
             frame[name] = pd.cut(frame[name], [0, 0.7, 0.9, 1.1, 1.4, 99], labels=list("abcde"))
@@ -72,12 +72,16 @@ def made(rows: int, width: int, mixed: bool, seed: int = 0) -> tuple[pd.DataFram
 
 
 def table_stages() -> list[str]:
+    """Every method that works on tables, as `verb name`."""
     methods = (method for by_name in registry().values() for method in by_name.values())
     return [f"{method.verb} {method.name}" for method in methods if method.takes != ("graph",)]
 
 
 def pipeline_of(stage: str) -> str:
-    return AROUND.get(stage.split()[0], "{}").format(stage + "(maxlen=2)" * (stage == "mine car"))
+    """The smallest spec that runs a stage."""
+    if stage == "mine car":
+        return "mine car(maxlen=2)"
+    return PIPELINE_TEMPLATES.get(stage.split()[0], "{}").format(stage)
 
 
 def fit_and_predict(make: Callable[[], Any], shape: tuple[int, int, bool], draw: int = 0) -> np.ndarray:
@@ -85,25 +89,33 @@ def fit_and_predict(make: Callable[[], Any], shape: tuple[int, int, bool], draw:
 
 
 def peer_pipeline(stage: str, mixed: bool) -> Any:
-    scaled = stage.split()[1] in ("logistic", "svm", "knn", "pca")
+    """scikit-learn's equivalent of a stage, after the scaling and encoding that it needs."""
+    scalers = [StandardScaler()] if stage.split()[1] in ("logistic", "svm", "knn", "pca") else []
     if not mixed:
-        return make_pipeline(*[StandardScaler()] * scaled, *PEERS[stage]())
+        return make_pipeline(*scalers, *PEERS[stage]())
     encoding = make_column_transformer(
         (OneHotEncoder(sparse_output=False), make_column_selector(dtype_include="category")),
-        remainder=make_pipeline(SimpleImputer(), *[StandardScaler()] * scaled),
+        remainder=make_pipeline(SimpleImputer(), *scalers),
     )
     return make_pipeline(encoding, *PEERS[stage]())
 
 
-def scores(shape: tuple[int, int, bool], sides: list[Callable[..., np.ndarray]], *timed: np.ndarray) -> str:
-    """On one small table the gap between two sides varies by 0.05, so there it is a mean over many."""
-    draws = range(SMALL_DRAWS if len(sides) == 2 and shape[0] < 1000 else 1)
-    found = [
-        np.mean([balanced_accuracy_score(made(*shape, 2 * n + 1)[1], side(n) if n else first) for n in draws])
-        for side, first in zip(sides, timed, strict=False)
+def compare_scores(
+    shape: tuple[int, int, bool], predictors: list[Callable[..., np.ndarray]], *first_predictions: np.ndarray
+) -> str:
+    """The balanced accuracy of ours and of any peer, as text.
+
+    On one small table the gap between the two varies by 0.05, so there it is a mean over many.
+    """
+    draws = range(SMALL_DRAWS if len(predictors) == 2 and shape[0] < 1000 else 1)
+    means = [
+        np.mean(
+            [balanced_accuracy_score(made(*shape, 2 * n + 1)[1], predict(n) if n else first) for n in draws]
+        )
+        for predict, first in zip(predictors, first_predictions, strict=False)
     ]
-    behind = " (behind)" if found[0] < found[-1] - 0.03 else ""
-    return f"balanced accuracy {' against '.join(f'{score:.2f}' for score in found)}{behind}"
+    behind = " (behind)" if means[0] < means[-1] - 0.03 else ""
+    return f"balanced accuracy {' against '.join(f'{score:.2f}' for score in means)}{behind}"
 
 
 def cases() -> Iterator[Case]:
@@ -116,11 +128,11 @@ def cases() -> Iterator[Case]:
             has_peer = stage in PEERS
             yield Case(
                 f"`{stage}`",
-                f"{rows:,} × {width}{', mixed' * mixed}",
+                f"{rows:,} × {width}, mixed" if mixed else f"{rows:,} × {width}",
                 ours,
-                "scikit-learn" * has_peer,
+                "scikit-learn" if has_peer else "",
                 peer if has_peer else None,
-                partial(scores, shape, [ours, peer] if has_peer else [ours]),
+                partial(compare_scores, shape, [ours, peer] if has_peer else [ours]),
                 partial(fit_and_predict, make, (rows // 10, width, mixed)) if rows >= 10_000 else None,
             )
 

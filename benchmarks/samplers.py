@@ -22,13 +22,13 @@ import kimbal_dsl as kim
 from benchmarks.harness import Case, report
 from benchmarks.tables import made_table
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
-from kimbal_dsl.methods.neighbors.nearest import nearest_others
+from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
 from kimbal_dsl.methods.neighbors.points import Space
 
-PATIENCE = 30  # CPU seconds after which a slow peer is stopped.
+PEER_CPU_SECONDS = 30  # After which a slow peer is stopped.
 STOPPED = "peer stopped, so the ratio is a lower bound"
 
-# With the least number of cells at which the peer may need stopping.
+# Each sampler's peer, and the number of cells from which that peer runs under the CPU limit.
 PEERS: dict[str, tuple[Callable[[], Any], float]] = {
     "undersample": (under.RandomUnderSampler, np.inf),
     "oversample": (over.RandomOverSampler, np.inf),
@@ -49,27 +49,27 @@ WITHOUT_PEER = (
 
 
 @cache
-def numbers(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
+def numeric_data(rows: int, width: int) -> tuple[np.ndarray, np.ndarray]:
     table = made_table(rows, width)
     return table.X, table.y.astype(np.int64)
 
 
 @cache
-def mixed(rows: int, width: int) -> tuple[pd.DataFrame, np.ndarray]:
+def mixed_data(rows: int, width: int) -> tuple[pd.DataFrame, np.ndarray]:
     """A quarter of the columns are categories."""
-    X, y = numbers(rows, width)
+    X, y = numeric_data(rows, width)
     frame = pd.DataFrame(X).add_prefix("x")
     for name in frame.columns[: width // 4]:
         frame[name] = pd.qcut(frame[name], 6, labels=list("abcdef"))
     return frame, y
 
 
-def stoppable(work: Callable[[], Any]) -> Any:
-    """The answer of `work`, or None if it ran out of patience."""
+def run_with_cpu_limit(work: Callable[[], Any]) -> Any:
+    """The answer of `work`, or None if it passed the CPU limit."""
     receiver, sender = multiprocessing.Pipe(duplex=False)
 
     def child() -> None:
-        resource.setrlimit(resource.RLIMIT_CPU, (PATIENCE, PATIENCE))
+        resource.setrlimit(resource.RLIMIT_CPU, (PEER_CPU_SECONDS, PEER_CPU_SECONDS))
         sender.send(work())
 
     process = multiprocessing.get_context("fork").Process(target=child)
@@ -84,57 +84,73 @@ def stoppable(work: Callable[[], Any]) -> Any:
         assert process.exitcode is not None and process.exitcode <= 0, "the peer failed"
 
 
-def same_rows(ours: Any, theirs: Any) -> str:
+def assert_same_rows(ours: Any, theirs: Any) -> str:
     if theirs is None:
         return STOPPED
     np.testing.assert_array_equal(np.sort(ours[0][:, 0]), np.sort(theirs[0][:, 0]))
     return "same rows"
 
 
-def class_counts(ours: Any, theirs: Any) -> str:
+def compare_class_counts(ours: Any, theirs: Any) -> str:
     if theirs is None:
         return STOPPED
     return " against ".join(" + ".join(f"{rows:,}" for rows in np.bincount(y)) for _, y in (ours, theirs))
 
 
-def sampling(group: str, call: str, data: Callable[..., Any], shape: tuple[int, int], **peer: Any) -> Case:
+def sampler_case(
+    group: str, call: str, data: Callable[..., Any], shape: tuple[int, int], **peer: Any
+) -> Case:
     def ours() -> Any:
         return kim.sampler(call, random_state=0).fit_resample(*data(*shape))
 
     return Case(group, f"`{call}`, {shape[0]:,} × {shape[1]}", ours, **peer)
 
 
-def beside_imblearn(group: str, call: str, shape: tuple[int, int]) -> Case:
+def imblearn_case(group: str, call: str, shape: tuple[int, int]) -> Case:
     make, slow_from = PEERS[call]
 
     def theirs() -> Any:
-        return make().fit_resample(*numbers(*shape))
+        return make().fit_resample(*numeric_data(*shape))
 
-    peer = partial(stoppable, theirs) if shape[0] * shape[1] >= slow_from else theirs
-    agree = same_rows if call in EXACT else class_counts
-    return sampling(group, call, numbers, shape, peer_name=type(make()).__name__, peer=peer, agree=agree)
-
-
-def beside_smotenc(shape: tuple[int, int]) -> Case:
-    def peer() -> Any:
-        return over.SMOTENC("auto").fit_resample(*mixed(*shape))
-
-    return sampling(
-        "Mixed columns", "smote", mixed, shape, peer_name="SMOTENC", peer=peer, agree=class_counts
+    peer = partial(run_with_cpu_limit, theirs) if shape[0] * shape[1] >= slow_from else theirs
+    agree = assert_same_rows if call in EXACT else compare_class_counts
+    return sampler_case(
+        group, call, numeric_data, shape, peer_name=type(make()).__name__, peer=peer, agree=agree
     )
 
 
-def beside_smote_variants(call: str, shape: tuple[int, int]) -> Case:
+def smotenc_case(shape: tuple[int, int]) -> Case:
+    def peer() -> Any:
+        return over.SMOTENC("auto").fit_resample(*mixed_data(*shape))
+
+    return sampler_case(
+        "Mixed columns",
+        "smote",
+        mixed_data,
+        shape,
+        peer_name="SMOTENC",
+        peer=peer,
+        agree=compare_class_counts,
+    )
+
+
+def smote_variants_case(call: str, shape: tuple[int, int]) -> Case:
     from smote_variants import SMOTE_IPF
 
     logging.getLogger("smote_variants").setLevel(logging.ERROR)
-    peer = partial(stoppable, lambda: SMOTE_IPF(random_state=0).sample(*numbers(*shape)))
-    return sampling(
-        "Filtered SMOTE", call, numbers, shape, peer_name="SMOTE_IPF", peer=peer, agree=class_counts
+    peer = partial(run_with_cpu_limit, lambda: SMOTE_IPF(random_state=0).sample(*numeric_data(*shape)))
+    return sampler_case(
+        "Filtered SMOTE",
+        call,
+        numeric_data,
+        shape,
+        peer_name="SMOTE_IPF",
+        peer=peer,
+        agree=compare_class_counts,
     )
 
 
-def neighbours(rows: int, width: int, algorithm: str) -> Case:
+def neighbors_case(rows: int, width: int, algorithm: str) -> Case:
     table = made_table(rows, width)
     rare = np.flatnonzero(table.y)
 
@@ -147,12 +163,12 @@ def neighbours(rows: int, width: int, algorithm: str) -> Case:
         return "same rows"
 
     def ours() -> np.ndarray:
-        return nearest_others(Space(table).points(), 5, rare).rows
+        return kneighbors_within(Space(table).points(), 5, rare).rows
 
     return Case("Neighbours of the rare rows", f"{rows:,} × {width}", ours, algorithm, peer, agree)
 
 
-def clusters(rows: int, width: int, k: int) -> Case:
+def kmeans_case(rows: int, width: int, k: int) -> Case:
     table = made_table(rows, width)
 
     def agree(ours: float, theirs: float) -> str:
@@ -162,7 +178,7 @@ def clusters(rows: int, width: int, k: int) -> Case:
     return Case(
         "K-means",
         f"{rows:,} × {width}, k = {k:,}",
-        lambda: kmeans(Space(table).points(), k, np.random.default_rng(0)).squared.sum(),
+        lambda: kmeans(Space(table).points(), k, np.random.default_rng(0)).squared_distances.sum(),
         "KMeans",
         lambda: KMeans(k, random_state=0).fit(table.X).inertia_,
         agree,
@@ -176,17 +192,17 @@ def cases() -> Iterator[Case]:
         "Wide tables": ((5_000, 300),),
     }
     for group, shapes in groups.items():
-        yield from (beside_imblearn(group, call, shape) for shape in shapes for call in PEERS)
-    yield from map(beside_smotenc, ((600, 8), (30_000, 20)))
+        yield from (imblearn_case(group, call, shape) for shape in shapes for call in PEERS)
+    yield from map(smotenc_case, ((600, 8), (30_000, 20)))
     for shape in ((600, 8), (10_000, 20)):
-        yield from (beside_smote_variants(call, shape) for call in ("smote_ipf", "ksi"))
-    yield from (sampling("Without a peer", call, numbers, (200_000, 20)) for call in WITHOUT_PEER)
-    yield neighbours(200_000, 20, "brute")
-    yield neighbours(200_000, 6, "kd_tree")
-    yield neighbours(20_000, 200, "brute")
-    yield neighbours(600, 8, "kd_tree")
+        yield from (smote_variants_case(call, shape) for call in ("smote_ipf", "ksi"))
+    yield from (sampler_case("Without a peer", call, numeric_data, (200_000, 20)) for call in WITHOUT_PEER)
+    yield neighbors_case(200_000, 20, "brute")
+    yield neighbors_case(200_000, 6, "kd_tree")
+    yield neighbors_case(20_000, 200, "brute")
+    yield neighbors_case(600, 8, "kd_tree")
     for job in ((600, 8, 2), (200_000, 20, 2), (20_000, 20, 1000)):
-        yield clusters(*job)
+        yield kmeans_case(*job)
 
 
 if __name__ == "__main__":

@@ -32,6 +32,7 @@ def random_table(seed, rows=None, missing=None):
 
 
 def read_paper_table(path):
+    """A CSV file whose last column is the class, with its text columns as categories."""
     import pandas as pd
 
     frame = pd.read_csv(path)

@@ -1,1 +1,1 @@
-"""Rows as points: their distances, nearest neighbours and clusters."""
+"""Distances between rows, nearest-neighbor search and clustering."""

@@ -1,121 +1,131 @@
-"""The one K-means. A centre is a point like any other, so the neighbour search assigns the rows."""
+"""K-means for mixed columns. A center is a point like any other, so the neighbor search assigns the rows."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.neighbors.nearest import nearest, nearest_others
+from kimbal_dsl.methods.neighbors.nearest import kneighbors, kneighbors_within
 from kimbal_dsl.methods.neighbors.points import Points
 
-_LEAST_GAIN = 1e-3
-_RIVALS = 8
+_TOLERANCE = 1e-3  # The relative fall in inertia under which Lloyd's algorithm stops.
+_REJECTION_NEIGHBORS = 8  # How many of a batch's nearest draws each one is checked against.
 
 
 class Clusters(NamedTuple):
-    """Each point's cluster and squared distance to its centre. Repeated points can leave clusters empty."""
+    """Each point's cluster and squared distance to its center. Repeated points can leave clusters empty."""
 
     labels: np.ndarray
-    squared: np.ndarray
-    centres: Points
+    squared_distances: np.ndarray
+    centers: Points
 
 
-def kmeans(points: Points, k: int, rng: np.random.Generator, rounds: int = 50) -> Clusters:
-    """Lloyd's algorithm, until a round lowers the summed squared distance by under 0.1%.
+def kmeans(points: Points, k: int, rng: np.random.Generator, max_iter: int = 50) -> Clusters:
+    """Lloyd's algorithm, from a K-means++ start, until the inertia stops falling.
 
-    There are never more centres than points.
+    There are never more centers than points.
     """
-    found = _seed(points, min(k, len(points)), rng)
-    before = np.inf
-    for _ in range(rounds):
-        sizes = np.bincount(found.labels, minlength=len(found.centres))
-        centres = centres_of(points, found.labels, len(sizes)).cells
+    clusters = _kmeans_plusplus(points, min(k, len(points)), rng)
+    previous_inertia = np.inf
+    for _ in range(max_iter):
+        raise_if_cancelled()
+        sizes = np.bincount(clusters.labels, minlength=len(clusters.centers))
+        centers = cluster_centers(points, clusters.labels, len(sizes)).values
         if not sizes.all():
             empty = np.flatnonzero(sizes == 0)
-            centres[empty] = points.cells[found.squared.argsort(kind="stable")[-len(empty) :]]
-        found = _assign(points, points.at(centres))
-        spread = found.squared.sum()
-        if spread >= before * (1 - _LEAST_GAIN):
+            centers[empty] = points.values[clusters.squared_distances.argsort(kind="stable")[-len(empty) :]]
+        clusters = _assign_clusters(points, points.with_values(centers))
+        inertia = clusters.squared_distances.sum()
+        if inertia >= previous_inertia * (1 - _TOLERANCE):
             break
-        before = spread
-    return found
+        previous_inertia = inertia
+    return clusters
 
 
-def centres_of(points: Points, labels: np.ndarray, k: int) -> Points:
-    """Each cluster's mean of each number and commonest value of each category, missing cells aside."""
-    centres, known = np.zeros((2, k, points.cells.shape[1]))
-    categories = points.cells[:, points.numeric :]
-    tally = np.zeros(int(np.fmax.reduce(categories, None, initial=0)) + 1, np.int64)
-    members = labels.astype(np.min_scalar_type(k)).argsort(kind="stable") if categories.size else tally[:0]
-    _place_centres(points.cells, points.numeric, labels, members, tally, known, centres)
-    return points.at(centres)
+def cluster_centers(points: Points, labels: np.ndarray, k: int) -> Points:
+    """Each cluster's mean of each numeric column and mode of each categorical one, ignoring NaN."""
+    centers, n_present = np.zeros((2, k, points.values.shape[1]))
+    categories = points.values[:, points.n_numeric :]
+    category_counts = np.zeros(int(np.fmax.reduce(categories, None, initial=0)) + 1, np.int64)
+    members = np.empty(0, np.int64)
+    if categories.size:
+        members = labels.astype(np.min_scalar_type(k)).argsort(kind="stable")
+    _compute_centers(points.values, points.n_numeric, labels, members, category_counts, n_present, centers)
+    return points.with_values(centers)
 
 
-def _assign(points: Points, centres: Points) -> Clusters:
-    rows, squared = nearest(points, centres, 1)
-    return Clusters(rows[:, 0], squared[:, 0], centres)
+def _assign_clusters(points: Points, centers: Points) -> Clusters:
+    """The assignment step: each point goes to its nearest center."""
+    rows, squared_distances = kneighbors(points, centers, 1)
+    return Clusters(rows[:, 0], squared_distances[:, 0], centers)
 
 
-def _seed(points: Points, k: int, rng: np.random.Generator) -> Clusters:
-    """K-means++, drawing in growing batches so that thousands of centres need only dozens of searches."""
+def _kmeans_plusplus(points: Points, k: int, rng: np.random.Generator) -> Clusters:
+    """K-means++, drawing in growing batches so that thousands of centers need only dozens of searches."""
     chosen = rng.integers(len(points), size=1)
-    labels, squared, _ = _assign(points, points.take(chosen))
+    labels, squared_distances, _ = _assign_clusters(points, points.take(chosen))
     while len(chosen) < k:
         size = min(k - len(chosen), 1 + len(chosen) // 2)
         # The winners of a race of exponential clocks are a weighted draw without replacement.
-        speeds = squared / rng.standard_exponential(len(points))
-        batch = np.sort(np.argpartition(speeds, -size)[-size:])
-        batch = _thinned(points, batch, squared, rng) if size > 1 else batch
-        new = _assign(points, points.take(batch))
-        labels = np.where(new.squared < squared, new.labels + len(chosen), labels)
-        squared = np.minimum(squared, new.squared)
+        keys = squared_distances / rng.standard_exponential(len(points))
+        batch = np.sort(np.argpartition(keys, -size)[-size:])
+        if size > 1:
+            batch = _reject_close_draws(points, batch, squared_distances, rng)
+        new = _assign_clusters(points, points.take(batch))
+        labels = np.where(new.squared_distances < squared_distances, new.labels + len(chosen), labels)
+        squared_distances = np.minimum(squared_distances, new.squared_distances)
         chosen = np.concatenate([chosen, batch])
-    return Clusters(labels, squared, points.take(chosen))
+    return Clusters(labels, squared_distances, points.take(chosen))
 
 
-def _thinned(points: Points, batch: np.ndarray, squared: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """The batch, less the draws that its earlier ones would have prevented, as in one far group."""
-    near = nearest_others(points.take(batch), _RIVALS)
-    earlier = near.rows < np.arange(len(batch))[:, None]
-    return batch[
-        near.squared.min(1, where=earlier, initial=np.inf) >= squared[batch] * rng.random(len(batch))
-    ]
+def _reject_close_draws(
+    points: Points, batch: np.ndarray, squared_distances: np.ndarray, rng: np.random.Generator
+) -> np.ndarray:
+    """Rejection sampling: drop the draws that earlier ones of the batch would have made unlikely."""
+    neighbors = kneighbors_within(points.take(batch), _REJECTION_NEIGHBORS)
+    earlier = neighbors.rows < np.arange(len(batch))[:, None]
+    to_earlier = neighbors.squared_distances.min(1, where=earlier, initial=np.inf)
+    return batch[to_earlier >= squared_distances[batch] * rng.random(len(batch))]
 
 
 @kernel
-def _place_centres(
-    cells: np.ndarray,
-    numeric: int,
+def _compute_centers(
+    values: np.ndarray,
+    n_numeric: int,
     labels: np.ndarray,
     members: np.ndarray,
-    tally: np.ndarray,
-    known: np.ndarray,
-    centres: np.ndarray,
+    category_counts: np.ndarray,
+    n_present: np.ndarray,
+    centers: np.ndarray,
 ) -> None:
-    """`members` is the rows in order of cluster, so one tally serves each cluster and category in turn."""
-    for row in range(len(cells)):
+    """Write each cluster's means and modes to `centers`. It and the two count arrays start as zeros.
+
+    `members` is the rows sorted by cluster, so one `category_counts` serves each cluster and column in turn.
+    """
+    for row in range(len(values)):
         cluster = labels[row]
-        for j in range(numeric):
-            value = cells[row, j]
-            centres[cluster, j] += value if value == value else 0.0
-            known[cluster, j] += 1.0 if value == value else 0.0
-    for cluster in range(len(centres)):
-        for j in range(cells.shape[1]):
-            centres[cluster, j] /= known[cluster, j]  # 0/0 leaves the cell missing.
+        for j in range(n_numeric):
+            value = values[row, j]
+            centers[cluster, j] += value if value == value else 0.0
+            n_present[cluster, j] += 1.0 if value == value else 0.0
+    for cluster in range(len(centers)):
+        for j in range(values.shape[1]):
+            centers[cluster, j] /= n_present[cluster, j]  # 0/0 leaves the cell missing.
     start = 0
     for end in range(1, len(members) + 1):
         cluster = labels[members[start]]
         if end < len(members) and labels[members[end]] == cluster:
             continue
-        for j in range(numeric, cells.shape[1]):
-            most = 0
+        for j in range(n_numeric, values.shape[1]):
+            max_count = 0
             for i in range(start, end):
-                value = cells[members[i], j]
+                value = values[members[i], j]
                 if value >= 0:
-                    tally[np.int64(value)] += 1
-                    if tally[np.int64(value)] > most:
-                        most, centres[cluster, j] = most + 1, value
+                    category_counts[np.int64(value)] += 1
+                    if category_counts[np.int64(value)] > max_count:
+                        max_count, centers[cluster, j] = max_count + 1, value
             for i in range(start, end):
-                if cells[members[i], j] >= 0:
-                    tally[np.int64(cells[members[i], j])] = 0
+                if values[members[i], j] >= 0:
+                    category_counts[np.int64(values[members[i], j])] = 0
         start = end

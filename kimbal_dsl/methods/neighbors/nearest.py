@@ -1,89 +1,106 @@
-"""The one neighbour search."""
+"""Exact k-nearest-neighbor search, by brute force or a k-d tree."""
 
 from typing import NamedTuple
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.methods.neighbors.kernels import measure_pairs, scan, scratch, search
 from kimbal_dsl.methods.neighbors.points import Points
 from kimbal_dsl.methods.neighbors.simd import LANES
 
-_FEW = 512  # Among this few references, putting the queries in order costs more than it saves.
-_HANDFUL = 8
-_SMALL_JOB = 100_000  # Cells to compare. A run of only such searches never compiles the tree's kernels.
-_ALL = 2**62
-_CELLS_A_CALL = 2**34  # Ctrl-C waits for one call.
+# Among this few references, putting the queries in tree order costs more than it saves.
+_MAX_UNORDERED_REFERENCES = 512
+_MAX_BRUTE_FORCE_REFERENCES = 8  # So few references are scanned, however many the queries.
+# Values to compare. A run of only such small searches never compiles the tree's kernels.
+_MAX_BRUTE_FORCE_COMPARISONS = 100_000
+_ALL_LEAVES = 2**62
+_COMPARISONS_PER_CALL = 2**34  # Ctrl-C waits for one call.
 
 
-class Neighbours(NamedTuple):
-    """For each query, positions among the references and squared distances, the nearest first."""
+class Neighbors(NamedTuple):
+    """Indices into the references and squared distances, both queries × k, the nearest first."""
 
     rows: np.ndarray
-    squared: np.ndarray
+    squared_distances: np.ndarray
 
 
-def nearest(
-    queries: Points, references: Points, k: int, own: np.ndarray | None = None, leaves: int = _ALL
-) -> Neighbours:
+def kneighbors(
+    queries: Points,
+    references: Points,
+    k: int,
+    exclude: np.ndarray | None = None,
+    max_leaves: int = _ALL_LEAVES,
+) -> Neighbors:
     """Each query's `k` nearest references, or all of them where there are fewer.
 
-    The search is exact, and of equally near references the earlier comes first. `own` gives each query's
-    own position among the references, which is then passed over, or -1. A search cut short after some
-    `leaves` of the tree gives upper bounds on the distances, which may be infinite.
+    The search is exact, and of equally near references the earlier comes first. `exclude` gives each
+    query's own index among the references, which is then passed over, or -1. A search cut short after
+    `max_leaves` of the tree gives upper bounds on the distances, which may be infinite.
     """
-    k = max(0, min(k, len(references) - int(own is not None and own.max(initial=0) >= 0)))
-    found = Neighbours(np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf))
-    if not found.rows.size:
-        return found
-    skipped = np.full(len(queries), -1, np.int64) if own is None else own.astype(np.int64)
-    if len(references) <= _HANDFUL or len(queries) * references.cells.size <= _SMALL_JOB:
-        scan(queries.cells, skipped, references.cells, references.complete, references.numeric, *found)
-        return found
-    order = queries.boxes.order if len(references) > _FEW else np.arange(len(queries))
-    boxes = references.boxes
-    step = LANES * (1 + _CELLS_A_CALL // (LANES * references.cells.size + 1))
-    among = references.cells, *boxes, references.complete, references.numeric, leaves, *scratch(boxes)
+    k = max(0, min(k, len(references) - int(exclude is not None and exclude.max(initial=0) >= 0)))
+    neighbors = Neighbors(np.zeros((len(queries), k), np.int64), np.full((len(queries), k), np.inf))
+    if not neighbors.rows.size:
+        return neighbors
+    excluded = np.full(len(queries), -1, np.int64) if exclude is None else exclude.astype(np.int64)
+    n_complete, n_numeric = references.n_complete, references.n_numeric
+    n_comparisons = len(queries) * references.values.size
+    if len(references) <= _MAX_BRUTE_FORCE_REFERENCES or n_comparisons <= _MAX_BRUTE_FORCE_COMPARISONS:
+        scan(queries.values, excluded, references.values, n_complete, n_numeric, *neighbors)
+        return neighbors
+    order = queries.kd_tree.order if len(references) > _MAX_UNORDERED_REFERENCES else np.arange(len(queries))
+    kd_tree = references.kd_tree
+    step = LANES * (1 + _COMPARISONS_PER_CALL // (LANES * references.values.size + 1))
+    index = references.values, *kd_tree, n_complete, n_numeric, max_leaves, *scratch(kd_tree)
     for start in range(0, len(order), step):
-        search(queries.cells, order[start : start + step], skipped, *among, *found)
-    return found
+        raise_if_cancelled()
+        search(queries.values, order[start : start + step], excluded, *index, *neighbors)
+    return neighbors
 
 
-def nearest_others(points: Points, k: int, rows: np.ndarray | None = None) -> Neighbours:
+def kneighbors_within(points: Points, k: int, rows: np.ndarray | None = None) -> Neighbors:
     """The `k` nearest other points of each point, or only of those at `rows`."""
     if rows is None:
-        return nearest(points, points, k, np.arange(len(points)))
-    return nearest(points.take(rows), points, k, rows)
+        return kneighbors(points, points, k, np.arange(len(points)))
+    return kneighbors(points.take(rows), points, k, rows)
 
 
-def squared_between(points: Points, rows: np.ndarray, among: Points, others: np.ndarray) -> np.ndarray:
-    """The squared distance from each point at `rows` to the matching one of `among`, at `others`."""
-    squared = np.empty(len(rows))
-    rows, others = (np.ascontiguousarray(positions, np.int64) for positions in (rows, others))
-    measure_pairs(points.cells, rows, among.cells, others, points.complete, points.numeric, squared)
-    return squared
+def paired_squared_distances(
+    points: Points, rows: np.ndarray, others: Points, other_rows: np.ndarray
+) -> np.ndarray:
+    """The squared distance from `points` at `rows[i]` to `others` at `other_rows[i]`, for each i."""
+    squared_distances = np.empty(len(rows))
+    rows, other_rows = (np.ascontiguousarray(indices, np.int64) for indices in (rows, other_rows))
+    measure_pairs(
+        points.values, rows, others.values, other_rows, points.n_complete, points.n_numeric, squared_distances
+    )
+    return squared_distances
 
 
 class NeighbourLists:
-    """Points' nearest others, found once when first asked for, which give their neighbours in any subset."""
+    """A lazy cache of each point's `n_cached` nearest neighbors, which answers queries within any subset."""
 
-    def __init__(self, points: Points, listed: int) -> None:
-        self._points, self._listed = points, listed
-        self._lists = np.full((len(points), min(listed, len(points) - 1)), -1)
+    def __init__(self, points: Points, n_cached: int) -> None:
+        self._points, self._n_cached = points, n_cached
+        self._cache = np.full((len(points), min(n_cached, len(points) - 1)), -1)
 
     def among(self, allowed: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
-        """The `k` nearest other points of each of `rows` in the mask `allowed`, which must hold so many."""
-        new = rows[self._lists[rows, 0] < 0]
-        self._lists[new] = nearest_others(self._points, self._listed, new).rows
-        lists = self._lists.take(rows, 0)
-        usable = allowed.take(lists)
-        places = usable.cumsum(1, np.int16)
-        enough = places[:, -1] >= k
-        found = np.empty((len(rows), k), np.int64)
-        found[enough] = lists[usable & (places <= k) & enough[:, None]].reshape(-1, k)
-        if len(short := rows[~enough]):
+        """Indices, as rows × k, of the nearest other points in the mask `allowed`, which must hold `k`.
+
+        A row with too few allowed neighbors in the cache gets a new search.
+        """
+        uncached = rows[self._cache[rows, 0] < 0]
+        self._cache[uncached] = kneighbors_within(self._points, self._n_cached, uncached).rows
+        cached = self._cache.take(rows, 0)
+        usable = allowed.take(cached)
+        ranks = usable.cumsum(1, np.int16)
+        enough = ranks[:, -1] >= k
+        neighbors = np.empty((len(rows), k), np.int64)
+        neighbors[enough] = cached[usable & (ranks <= k) & enough[:, None]].reshape(-1, k)
+        unresolved = rows[~enough]
+        if len(unresolved):
             members = np.flatnonzero(allowed)
-            own = np.where(allowed.take(short), members.searchsorted(short), -1)
-            found[~enough] = members.take(
-                nearest(self._points.take(short), self._points.take(members), k, own).rows
-            )
-        return found
+            exclude = np.where(allowed.take(unresolved), members.searchsorted(unresolved), -1)
+            searched = kneighbors(self._points.take(unresolved), self._points.take(members), k, exclude)
+            neighbors[~enough] = members.take(searched.rows)
+        return neighbors

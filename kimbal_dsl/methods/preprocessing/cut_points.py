@@ -1,145 +1,166 @@
-"""Where to cut a numeric column. A cut at position p of its sorted cells parts cell p - 1 from cell p."""
+"""Cut points for binning a numeric column: by quantiles, by equal widths, or by MDLP.
+
+`values` is always sorted and free of NaN. A cut at position p separates `values[p - 1]` from `values[p]`,
+and a threshold t sends x to the lower bin if `x <= t`.
+"""
 
 import math
 from collections.abc import Iterable
 from functools import lru_cache
+from typing import Literal
 
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 
 
-def short_cut(below: float, above: float) -> float:
-    """A number of few digits, near the middle, that is at least `below` and less than `above`."""
+def round_threshold(below: float, above: float) -> float:
+    """A threshold of few digits near the midpoint, with `below <= threshold < above`."""
     if not math.isfinite(above - below):
         return below if math.isfinite(below) else math.nextafter(above, below)
     middle = below + (above - below) / 2
     coarsest = -math.floor(math.log10(above - below)) - 1
     for digits in range(coarsest, coarsest + 3):
-        for near in (middle, below):
-            if abs(near) < 1e300 and below <= (cut := round(near, digits)) < above:
-                return cut + 0.0
+        for target in (middle, below):
+            if abs(target) < 1e300 and below <= (threshold := round(target, digits)) < above:
+                return threshold + 0.0
     return below
 
 
-def cuts_at(cells: np.ndarray, positions: Iterable[int]) -> np.ndarray:
-    """The thresholds that part the sorted cells at these rising positions."""
-    cuts = []
+def thresholds_at(values: np.ndarray, positions: Iterable[int]) -> np.ndarray:
+    """A rounded threshold for each of these increasing cut positions."""
+    thresholds = []
     for position in positions:
-        below, above = cells.item(position - 1), cells.item(position)
-        cut, gap = short_cut(below, above), above - below
-        if math.isfinite(gap) and gap > cells.item(-1) / 20 - cells.item(0) / 20:
+        below, above = values.item(position - 1), values.item(position)
+        threshold, gap = round_threshold(below, above), above - below
+        if math.isfinite(gap) and gap > values.item(-1) / 20 - values.item(0) / 20:
             # New rows will fall in a wide gap, so stay near its middle if that takes no more decimals.
-            central = (
-                short_cut(below + gap / 4, above - gap / 4) if below + gap / 4 < above - gap / 4 else cut
-            )
-            cut = central if _decimals(central) <= max(_decimals(below), _decimals(above)) else cut
-        cuts.append(cut)
-    return np.array(cuts)
+            low, high = below + gap / 4, above - gap / 4
+            central = round_threshold(low, high) if low < high else threshold
+            if _count_decimals(central) <= max(_count_decimals(below), _count_decimals(above)):
+                threshold = central
+        thresholds.append(threshold)
+    return np.array(thresholds)
 
 
-def _decimals(number: float) -> int:
+def _count_decimals(number: float) -> int:
     return len(np.format_float_positional(number).partition(".")[2])
 
 
-def quantile_positions(cells: np.ndarray, bins: int) -> list[int]:
-    """The changes of value that lie nearest to equal shares of the sorted cells."""
-    size = len(cells)
-    if size == 0 or cells[0] == cells[-1]:
-        return []
-    values = cells.take([share * size // bins for share in range(1, bins)])
-    runs = zip(cells.searchsorted(values).tolist(), cells.searchsorted(values, "right").tolist(), strict=True)
-    nearest = {
-        begin if end == size or (begin > 0 and 2 * share * size <= bins * (begin + end)) else end
-        for share, (begin, end) in enumerate(runs, 1)
-    }
-    return sorted(nearest)
+def quantile_positions(
+    values: np.ndarray, bins: int, method: Literal["nearest", "higher"] = "nearest"
+) -> list[int]:
+    """Equal-frequency binning: up to `bins - 1` increasing cut positions, each between unequal values.
 
-
-def width_cuts(cells: np.ndarray, bins: int) -> np.ndarray:
-    """Thresholds at equal steps over the sorted cells' range, shortened without moving any cell."""
-    cells = cells[np.isfinite(cells)]
-    if len(cells) == 0 or (least := cells.item(0)) == (most := cells.item(-1)):
-        return np.empty(0)
-    slack, cuts = (most / bins - least / bins) / 20, set()
-    steps = [least * (1 - share / bins) + most * (share / bins) + slack * 1e-9 for share in range(1, bins)]
-    for step, before in zip(steps, cells[1:-1].searchsorted(steps, "right").tolist(), strict=True):
-        low, high = max(cells.item(before), step - slack), min(cells.item(before + 1), step + slack)
-        cuts.add(short_cut(low, high) if low < high else low)
-    return np.array(sorted(cuts))
-
-
-def entropy_positions(
-    cells: np.ndarray, labels: np.ndarray, classes: int, least: int
-) -> tuple[np.ndarray, int, float]:
-    """Fayyad and Irani's cuts, with at least `least` cells a bin.
-
-    It also gives the best single cut, or 0, and the bits that it saves, even if it failed their test.
+    A quantile that falls inside a run of equal values moves to the run's nearest end, or to its higher one.
+    No bin is empty, so in the first and last runs it moves inwards.
     """
-    chosen, stack = np.zeros(len(cells), np.bool_), np.empty((len(cells) + 2, 2), np.int64)
-    best, saved = _split(
-        cells,
-        labels,
-        least,
-        chosen,
-        stack,
-        np.empty((2, classes), np.int64),
-        _bit_table(len(cells).bit_length()),
-    )
-    return chosen.nonzero()[0], best, saved
+    size = len(values)
+    if size == 0 or values[0] == values[-1]:
+        return []
+    quantiles = values.take([i * size // bins for i in range(1, bins)])
+    starts, ends = values.searchsorted(quantiles).tolist(), values.searchsorted(quantiles, "right").tolist()
+    positions = set()
+    for i, (start, end) in enumerate(zip(starts, ends, strict=True), 1):
+        # The quantile lies at i * size / bins; these compare it in whole numbers.
+        if method == "nearest":
+            at_start = start > 0 and 2 * i * size <= bins * (start + end)
+        else:
+            at_start = i * size == bins * start
+        positions.add(start if at_start or end == size else end)
+    return sorted(positions)
+
+
+def uniform_thresholds(values: np.ndarray, bins: int) -> np.ndarray:
+    """Equal-width binning. Each threshold is rounded, but never past one of the values."""
+    values = values[np.isfinite(values)]
+    if len(values) == 0 or values[0] == values[-1]:
+        return np.empty(0)
+    minimum, maximum = values.item(0), values.item(-1)
+    slack = (maximum / bins - minimum / bins) / 20  # How far rounding may move a threshold.
+    steps = [minimum * (1 - i / bins) + maximum * (i / bins) + slack * 1e-9 for i in range(1, bins)]
+    thresholds = set()
+    for step, before in zip(steps, values[1:-1].searchsorted(steps, "right").tolist(), strict=True):
+        low, high = max(values.item(before), step - slack), min(values.item(before + 1), step + slack)
+        thresholds.add(round_threshold(low, high) if low < high else low)
+    return np.array(sorted(thresholds))
+
+
+def mdlp_positions(
+    values: np.ndarray, labels: np.ndarray, n_classes: int, min_bin_size: int
+) -> tuple[np.ndarray, int, float]:
+    """Fayyad and Irani's MDLP discretization, with at least `min_bin_size` values in each bin.
+
+    Returns the cut positions; then the best single cut, or 0, and its information gain in bits over all
+    the values, even if that cut failed the MDL test.
+    """
+    is_cut, stack = np.zeros(len(values), np.bool_), np.empty((len(values) + 2, 2), np.int64)
+    counts, nlog2n = np.empty((2, n_classes), np.int64), _nlog2n_table(len(values).bit_length())
+    best, gain = _mdlp_split(values, labels, min_bin_size, is_cut, stack, counts, nlog2n)
+    return is_cut.nonzero()[0], best, gain
 
 
 @lru_cache(maxsize=4)
-def _bit_table(digits: int) -> np.ndarray:
+def _nlog2n_table(digits: int) -> np.ndarray:
     """n log2 n, for every n of up to this many binary digits."""
     n = np.arange(1 << digits, dtype=np.float64)
     return n * np.log2(np.maximum(n, 1))
 
 
-@kernel(_nrt=False)
-def _split(
-    cells: np.ndarray,
+@kernel
+def _mdlp_split(
+    values: np.ndarray,
     labels: np.ndarray,
-    least: int,
-    chosen: np.ndarray,
+    min_bin_size: int,
+    is_cut: np.ndarray,
     stack: np.ndarray,
     counts: np.ndarray,
-    table: np.ndarray,
+    nlog2n: np.ndarray,
 ) -> tuple[int, float]:
-    """n cells hold `table[n]` bits, less each class's `table[count]`, which `left` and `right` sum."""
-    first, first_saved = 0, 0.0
-    stack[0, 0], stack[0, 1], size = 0, len(cells), 1
+    """Split recursively, marking accepted cuts in `is_cut`. Returns the best first cut and its gain.
+
+    n values hold `nlog2n[n]` bits, less each class's `nlog2n[count]`, which `left` and `right` sum.
+    `stack` and `counts` (left and right × classes) are work arrays.
+    """
+    first, first_gain = 0, 0.0
+    stack[0, 0], stack[0, 1], size = 0, len(values), 1
     while size:
         size -= 1
-        begin, end = stack[size, 0], stack[size, 1]
+        start, end = stack[size, 0], stack[size, 1]
         for label in range(counts.shape[1]):
             counts[0, label] = counts[1, label] = 0
-        for i in range(begin, end):
+        for i in range(start, end):
             counts[1, labels[i]] += 1
-        left, right, left_classes, classes = 0.0, 0.0, 0, 0
+        left, right, left_classes, n_classes = 0.0, 0.0, 0, 0
         for label in range(counts.shape[1]):
-            right, classes = right + table[counts[1, label]], classes + (counts[1, label] > 0)
-        bits, right_classes = table[end - begin] - right, classes
-        best, saved, spread = 0, 0.0, 0.0
-        for i in range(begin + 1, end - least + 1 if classes > 1 else 0):
+            right, n_classes = right + nlog2n[counts[1, label]], n_classes + (counts[1, label] > 0)
+        bits, right_classes = nlog2n[end - start] - right, n_classes
+        best, gain, child_entropies = 0, 0.0, 0.0
+        for i in range(start + 1, end - min_bin_size + 1 if n_classes > 1 else 0):
             label = labels[i - 1]
-            had, has = counts[0, label], counts[1, label]
-            counts[0, label], counts[1, label] = had + 1, has - 1
-            left, right = left + table[had + 1] - table[had], right + table[has - 1] - table[has]
-            left_classes, right_classes = left_classes + (had == 0), right_classes - (has == 1)
-            left_bits, right_bits = table[i - begin] - left, table[end - i] - right
+            in_left, in_right = counts[0, label], counts[1, label]
+            counts[0, label], counts[1, label] = in_left + 1, in_right - 1
+            left = left + nlog2n[in_left + 1] - nlog2n[in_left]
+            right = right + nlog2n[in_right - 1] - nlog2n[in_right]
+            left_classes, right_classes = left_classes + (in_left == 0), right_classes - (in_right == 1)
+            left_bits, right_bits = nlog2n[i - start] - left, nlog2n[end - i] - right
             if (
-                bits - left_bits - right_bits > saved + 1e-6
-                and cells[i] != cells[i - 1]
-                and i - begin >= least
+                bits - left_bits - right_bits > gain + 1e-6
+                and values[i] != values[i - 1]
+                and i - start >= min_bin_size
             ):
-                best, saved = i, bits - left_bits - right_bits
-                spread = left_classes * left_bits / (i - begin) + right_classes * right_bits / (end - i)
-        if end - begin == len(cells):
-            first, first_saved = best, saved
-        names = classes * math.log2(3.0) + math.log2(1 - 2 * 3.0 ** -float(classes))
-        if best and saved > math.log2(end - begin - 1.0) + names - classes * bits / (end - begin) + spread:
-            chosen[best] = True
-            stack[size, 0], stack[size, 1], stack[size + 1, 0], stack[size + 1, 1] = begin, best, best, end
+                best, gain = i, bits - left_bits - right_bits
+                child_entropies = left_classes * left_bits / (i - start)
+                child_entropies += right_classes * right_bits / (end - i)
+        if end - start == len(values):
+            first, first_gain = best, gain
+        if not best:
+            continue
+        # The MDL test: a cut must gain more bits than it costs to describe.
+        label_bits = n_classes * math.log2(3.0) + math.log2(1 - 2 * 3.0 ** -float(n_classes))
+        cost = math.log2(end - start - 1.0) + label_bits - n_classes * bits / (end - start) + child_entropies
+        if gain > cost:
+            is_cut[best] = True
+            stack[size, 0], stack[size, 1], stack[size + 1, 0], stack[size + 1, 1] = start, best, best, end
             size += 2
-    return first, first_saved
+    return first, first_gain

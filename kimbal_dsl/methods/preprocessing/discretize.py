@@ -9,10 +9,10 @@ import numpy as np
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.cut_points import (
-    cuts_at,
-    entropy_positions,
+    mdlp_positions,
     quantile_positions,
-    width_cuts,
+    thresholds_at,
+    uniform_thresholds,
 )
 from kimbal_dsl.methods.preprocessing.items import BINS, SIDES, VALUES, Items
 from kimbal_dsl.table import Table
@@ -20,35 +20,37 @@ from kimbal_dsl.table import Table
 Bins = Annotated[int, Count("How many bins each numeric column is cut into.", least=2, most=1000)]
 
 
-# `auto` wants bins that can reach the usual `minsup`, and enough columns to make rules from.
-_LEAST_BIN, _LEAST_COLUMNS = 0.1, 4
+_MIN_BIN_SHARE = 0.1  # Of the rows, in `auto`, so that a bin can reach the usual `minsup`.
+_MIN_USABLE_COLUMNS = 4  # `auto` leaves at least so many columns to make rules from.
 
 
 def _sorted_columns(table: Table) -> Iterator[tuple[int, np.ndarray]]:
-    """Each numeric column's position, and its known cells in rising order."""
+    """Each numeric column's index, and its sorted values without NaN."""
     for column in np.flatnonzero(~table.schema.categorical).tolist():
-        cells = table.X[:, column].copy()
-        cells.sort()
-        yield column, cells[: cells.searchsorted(np.nan)] if math.isnan(cells[-1]) else cells
+        values = table.X[:, column].copy()
+        values.sort()
+        yield column, values[: values.searchsorted(np.nan)] if math.isnan(values[-1]) else values
 
 
-def _labelled_columns(table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
-    """The same with the cells' classes, which take a slower sort."""
+def _sorted_columns_with_labels(table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
+    """As `_sorted_columns`, with each value's class label, which takes a slower argsort."""
     for column in np.flatnonzero(~table.schema.categorical).tolist():
-        cells = np.ascontiguousarray(table.X[:, column])
-        order = cells.argsort()
-        cells = cells[order]
-        known = cells.searchsorted(np.nan)
-        yield column, cells[:known], table.y[order[:known]]
+        values = np.ascontiguousarray(table.X[:, column])
+        order = values.argsort()
+        values = values[order]
+        n_present = values.searchsorted(np.nan)
+        yield column, values[:n_present], table.y[order[:n_present]]
 
 
-def _items(table: Table, cuts: dict[int, np.ndarray], style: str = BINS) -> Items:
+def _make_items(table: Table, cuts: dict[int, np.ndarray], style: str = BINS) -> Items:
+    """The discretized table, from the cut points of each numeric column by its index."""
     return Items(table, [cuts.get(column) for column in range(len(table.schema.columns))], style)
 
 
-def _quantiles(table: Table, bins: int) -> dict[int, np.ndarray]:
+def _quantile_cut_points(table: Table, bins: int) -> dict[int, np.ndarray]:
     return {
-        column: cuts_at(cells, quantile_positions(cells, bins)) for column, cells in _sorted_columns(table)
+        column: thresholds_at(values, quantile_positions(values, bins))
+        for column, values in _sorted_columns(table)
     }
 
 
@@ -60,19 +62,20 @@ def auto(table: Table, context: Context) -> Items:
     the rarest class if that is fewer, unless the column has no such cut. And where fewer than four columns
     would be left, the most telling of the others are cut once, to make up four.
     """
-    totals, cuts, spare = table.class_counts, {}, []
-    least = max(int(min(_LEAST_BIN * len(table), totals[totals > 0].min() / 2)), 1)
-    for column, cells, labels in _labelled_columns(table):
-        positions, best, saved = entropy_positions(cells, labels, len(totals), least)
+    class_counts = table.class_counts
+    cuts, fallbacks = {}, []
+    min_bin_size = max(int(min(_MIN_BIN_SHARE * len(table), class_counts[class_counts > 0].min() / 2)), 1)
+    for column, values, labels in _sorted_columns_with_labels(table):
+        positions, best, gain = mdlp_positions(values, labels, len(class_counts), min_bin_size)
         if len(positions) == 0:
-            positions = entropy_positions(cells, labels, len(totals), 1)[0]
+            positions = mdlp_positions(values, labels, len(class_counts), 1)[0]
         if len(positions) == 0 and best:
-            spare.append((-saved, column, cuts_at(cells, [best])))
-        cuts[column] = cuts_at(cells, positions)
-    usable = len(table.schema.columns) - sum(len(points) == 0 for points in cuts.values())
-    for _, column, points in sorted(spare)[: max(_LEAST_COLUMNS - usable, 0)]:
+            fallbacks.append((-gain, column, thresholds_at(values, [best])))
+        cuts[column] = thresholds_at(values, positions)
+    n_usable = len(table.schema.columns) - sum(len(points) == 0 for points in cuts.values())
+    for _, column, points in sorted(fallbacks)[: max(_MIN_USABLE_COLUMNS - n_usable, 0)]:
         cuts[column] = points
-    return _items(table, cuts)
+    return _make_items(table, cuts)
 
 
 @method("discretize")
@@ -83,10 +86,10 @@ def mdlp(table: Table, context: Context) -> Items:
     the class gets no cut and appears in no rule.
     """
     cuts = {
-        column: cuts_at(cells, entropy_positions(cells, labels, len(table.class_counts), 1)[0])
-        for column, cells, labels in _labelled_columns(table)
+        column: thresholds_at(values, mdlp_positions(values, labels, len(table.class_counts), 1)[0])
+        for column, values, labels in _sorted_columns_with_labels(table)
     }
-    return _items(table, cuts)
+    return _make_items(table, cuts)
 
 
 @method("discretize", example="discretize quantile(bins=4)")
@@ -95,7 +98,7 @@ def quantile(table: Table, context: Context, *, bins: Bins = 5) -> Items:
 
     Equal values stay together, so a column with many ties gets fewer bins.
     """
-    return _items(table, _quantiles(table, bins))
+    return _make_items(table, _quantile_cut_points(table, bins))
 
 
 @method("discretize", example="discretize width(bins=4)")
@@ -104,7 +107,8 @@ def width(table: Table, context: Context, *, bins: Bins = 5) -> Items:
 
     An edge moves by up to a twentieth of a bin to get a shorter number, but never past a training row.
     """
-    return _items(table, {column: width_cuts(cells, bins) for column, cells in _sorted_columns(table)})
+    cuts = {column: uniform_thresholds(values, bins) for column, values in _sorted_columns(table)}
+    return _make_items(table, cuts)
 
 
 @method("discretize", example="discretize thresholds(bins=4)")
@@ -114,7 +118,7 @@ def thresholds(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     These conditions overlap, so a rule can take any number of bins from either end of a column. They give
     many more rules than `quantile` does; on a wide table, set `maxlen`.
     """
-    return _items(table, _quantiles(table, bins), SIDES)
+    return _make_items(table, _quantile_cut_points(table, bins), SIDES)
 
 
 @method("discretize")
@@ -124,4 +128,5 @@ def none(table: Table, context: Context) -> Items:
     This suits codes and small whole numbers. A measurement rarely repeats, and so rarely reaches `minsup`.
     Before a tree, it leaves the numbers as they are.
     """
-    return Items(table, [None if named else np.empty(0) for named in table.schema.categorical], VALUES)
+    cut_points = [None if is_categorical else np.empty(0) for is_categorical in table.schema.categorical]
+    return Items(table, cut_points, VALUES)

@@ -1,4 +1,4 @@
-"""What discretizing gives: candidate conditions for a miner, or bins for a classifier."""
+"""A discretized table: items (candidate conditions) for a rule miner, or bins for a classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -12,100 +12,108 @@ from kimbal_dsl.methods.model import Transform
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, Conditions, number_text
 from kimbal_dsl.table import Column, Schema, Table
 
-BINS, SIDES, VALUES = "bins", "sides", "values"
-_FEW_CATEGORIES = 16
-_MOSTLY_EMPTY = 0.85
+# How a numeric column becomes items.
+BINS = "bins"  # One for each interval between cut points.
+SIDES = "sides"  # `<=` and `>` at each cut point.
+VALUES = "values"  # One for each distinct value.
+
+_MAX_UNCOUNTED_CATEGORIES = 16  # With no more, all are offered, which spares a sort to count them.
+_MOSTLY_EMPTY = 0.85  # The share of missing values above which only the others are gathered and sorted.
 
 
 @dataclass(frozen=True, eq=False)
 class Items:
-    """A table with rising `points` for each numeric column, and None for each categorical one.
+    """A table with increasing `cut_points` for each numeric column, and None for each categorical one.
 
-    By `style`, the conditions are the BINS between the points, both SIDES of each point, or the VALUES
-    themselves. Each category is a condition in every style.
+    `style` is BINS, SIDES or VALUES. Each category is an item in every style.
     """
 
     table: Table
-    points: Sequence[np.ndarray | None]
+    cut_points: Sequence[np.ndarray | None]
     style: str = BINS
 
     @cached_property
     def conditions(self) -> Conditions:
-        """Every candidate, in column and value order."""
+        """Every item, in column and value order."""
         return self.common(0)
 
-    def common(self, rows: int) -> Conditions:
-        """The candidates, less most of those that match under this many rows."""
-        tests = [np.empty((0, 4))]
-        for column, points in enumerate(self.points):
+    def common(self, min_count: int) -> Conditions:
+        """The items that may be frequent: all that match `min_count` rows, and some that match fewer."""
+        # A row of a block is the column, the operator, the value and the upper bound.
+        blocks = [np.empty((0, 4))]
+        for column, points in enumerate(self.cut_points):
             if points is None or self.style == VALUES:
-                values = self._values(column, rows)
-                found = np.zeros((len(values), 4))
-                found[:, 1], found[:, 2] = EQUAL, values
+                values = self._frequent_values(column, min_count)
+                block = np.zeros((len(values), 4))
+                block[:, 1], block[:, 2] = EQUAL, values
             elif len(points) == 0:
                 continue
             elif self.style == SIDES:
-                found = np.zeros((2 * len(points), 4))
-                found[:, 1], found[:, 2] = np.repeat([AT_MOST, ABOVE], len(points)), np.tile(points, 2)
+                block = np.zeros((2 * len(points), 4))
+                block[:, 1], block[:, 2] = np.repeat([AT_MOST, ABOVE], len(points)), np.tile(points, 2)
             else:
-                found = np.zeros((len(points) + 1, 4))
-                found[1:, 1], found[1:, 2], found[1:-1, 3] = BETWEEN, points, points[1:]
-                found[0, 1], found[0, 2], found[-1, 1] = AT_MOST, points[0], ABOVE
-            found[:, 0] = column
-            tests.append(found)
-        return Conditions.from_rows(np.concatenate(tests))
+                block = np.zeros((len(points) + 1, 4))
+                block[1:, 1], block[1:, 2], block[1:-1, 3] = BETWEEN, points, points[1:]
+                block[0, 1], block[0, 2], block[-1, 1] = AT_MOST, points[0], ABOVE
+            block[:, 0] = column
+            blocks.append(block)
+        return Conditions.from_rows(np.concatenate(blocks))
 
     def as_transform(self) -> Transform:
-        """Each numeric column as a categorical one, whose categories are its bins."""
+        """The discretizer that makes each numeric column categorical, with its bins as categories."""
         schema, exact = self.table.schema, self.style == VALUES
         points = tuple(
-            self._values(column, 0) if exact and found is not None else found
-            for column, found in enumerate(self.points)
+            self._frequent_values(column, 0) if exact and edges is not None else edges
+            for column, edges in enumerate(self.cut_points)
         )
         columns = tuple(
-            column if found is None else Column(column.name, _bin_names(found, exact))
-            for column, found in zip(schema.columns, points, strict=True)
+            column if edges is None else Column(column.name, _bin_labels(edges, exact))
+            for column, edges in zip(schema.columns, points, strict=True)
         )
-        return Binning(replace(schema, columns=columns), points, exact)
+        return Discretizer(replace(schema, columns=columns), points, exact)
 
     @cached_property
-    def _cells(self) -> Sequence[np.ndarray]:
-        """Each column's cells; of a mostly empty table, only the known ones."""
+    def _column_values(self) -> Sequence[np.ndarray]:
+        """Each column's values; of a mostly empty table, only those that are not missing."""
         X, width = self.table.X, self.table.X.shape[1]
-        if np.isnan(sample := X[:: len(X) // 20 + 1]).sum() <= _MOSTLY_EMPTY * sample.size:
+        sample = X[:: len(X) // 20 + 1]
+        if np.isnan(sample).sum() <= _MOSTLY_EMPTY * sample.size:
             return list(X.T)
         known = np.flatnonzero(X == X)
         column = (known % width).astype(np.min_scalar_type(width))
-        return np.split(
-            X.take(known[column.argsort(kind="stable")]), np.bincount(column, None, width).cumsum()
-        )
+        by_column = X.take(known[column.argsort(kind="stable")])
+        return np.split(by_column, np.bincount(column, minlength=width).cumsum())
 
-    def _values(self, column: int, rows: int) -> np.ndarray:
+    def _frequent_values(self, column: int, min_count: int) -> np.ndarray:
+        """A column's sorted distinct values that occur `min_count` times, or all of its few categories."""
         levels = self.table.schema.levels[column]
-        if 0 < levels <= _FEW_CATEGORIES:
+        if 0 < levels <= _MAX_UNCOUNTED_CATEGORIES:
             return np.arange(levels)
-        cells = self._cells[column].copy()
-        cells.sort()
-        ends = cells[max(rows - 1, 0) :]
-        firsts = cells[: len(ends)]
-        begins_run = firsts == ends  # Of enough rows, and not of missing cells.
-        begins_run[1:] &= firsts[1:] != firsts[:-1]
-        values = firsts[begins_run]
+        ordered = self._column_values[column].copy()
+        ordered.sort()
+        lasts = ordered[max(min_count - 1, 0) :]
+        firsts = ordered[: len(lasts)]
+        starts_run = firsts == lasts  # A run of at least `min_count` equal values; NaN equals nothing.
+        starts_run[1:] &= firsts[1:] != firsts[:-1]
+        values = firsts[starts_run]
         return values[values >= 0] if levels else values
 
 
-def bin_positions(X: np.ndarray, points: Sequence[np.ndarray | None], exact: bool = False) -> np.ndarray:
-    """Each number's bin or, if `exact`, its place among its column's points or else -1."""
+def bin_indices(X: np.ndarray, cut_points: Sequence[np.ndarray | None], exact: bool = False) -> np.ndarray:
+    """Ordinal encoding: x is in bin i of its column if `points[i - 1] < x <= points[i]`.
+
+    If `exact`, x gets the index of the point that it equals, or -1. NaN stays, as do categorical columns.
+    """
     binned = np.array(X, np.float64, order="C")
-    for cells, own in zip(binned.T, points, strict=True):
-        if own is not None:
-            codes = own.searchsorted(cells)
-            cells[:] = np.where(np.append(own, np.nan)[codes] == cells, codes, -1) if exact else codes
+    for values, points in zip(binned.T, cut_points, strict=True):
+        if points is not None:
+            codes = points.searchsorted(values)
+            values[:] = np.where(np.append(points, np.nan)[codes] == values, codes, -1) if exact else codes
     binned[np.isnan(X)] = np.nan
     return binned
 
 
-def _bin_names(points: np.ndarray, exact: bool) -> tuple[str, ...]:
+def _bin_labels(points: np.ndarray, exact: bool) -> tuple[str, ...]:
     texts = [number_text(point) for point in points]
     if exact:
         return tuple(texts)
@@ -116,15 +124,15 @@ def _bin_names(points: np.ndarray, exact: bool) -> tuple[str, ...]:
 
 @stored("binning")
 @dataclass(frozen=True, eq=False)
-class Binning(Transform):
-    """Numbers as the positions of their bins, or, if `exact`, of their values among `points`."""
+class Discretizer(Transform):
+    """A fitted discretizer, which applies `bin_indices` with each column's `points`."""
 
     schema: Schema
     points: tuple[np.ndarray | None, ...]
     exact: bool
 
     def apply(self, X: np.ndarray) -> np.ndarray:
-        return bin_positions(X, self.points, self.exact)
+        return bin_indices(X, self.points, self.exact)
 
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and len(self.points) == len(self.schema.columns), "bins")

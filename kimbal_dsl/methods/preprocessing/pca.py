@@ -1,4 +1,4 @@
-"""`reduce pca`."""
+"""Principal component analysis, and `reduce pca`."""
 
 from dataclasses import dataclass, replace
 from typing import Annotated
@@ -15,7 +15,9 @@ from kimbal_dsl.table import Column, Schema, Table
 
 @stored("projection")
 @dataclass(frozen=True, eq=False)
-class Projection(Transform):
+class PCATransform(Transform):
+    """A fitted PCA: preprocess, subtract `mean`, and project on `axes` (features × components)."""
+
     schema: Schema
     design: Design
     mean: np.ndarray
@@ -32,6 +34,18 @@ class Projection(Transform):
         require_array(self.axes, np.float64, (self.design.width, len(self.schema.columns)), "components")
 
 
+def principal_axes(centered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """PCA of a centered matrix: each component's sum of squares, and the axes as features × components.
+
+    There are min(rows, features) components, the largest first. Their signs are arbitrary.
+    """
+    if len(centered) >= centered.shape[1]:
+        eigenvalues, eigenvectors = np.linalg.eigh(centered.T @ centered)
+        return np.maximum(eigenvalues[::-1], 0), eigenvectors[:, ::-1]
+    _, singular_values, right_vectors = np.linalg.svd(centered, full_matrices=False)
+    return singular_values**2, right_vectors.T
+
+
 @method("reduce", example="reduce pca(variance=90%)")
 def pca(
     table: Table,
@@ -41,28 +55,26 @@ def pca(
         float, Share("Keep the fewest components that hold this share of the variance", count="k")
     ] = 0.95,
     k: Annotated[int | None, Count("Keep this many components instead", excludes="variance")] = None,
-) -> Projection:
+) -> PCATransform:
     """Replace the columns by their principal components, `pc1`, `pc2` and so on.
 
     Columns are encoded as for `fit logistic`. Rules on components are hard to read; `select` keeps the
     columns as they are.
     """
-    design = Design.of(table)
-    rows = design.apply(table.X)
-    mean = rows.mean(0)
-    rows -= mean
-    if len(rows) >= design.width:
-        spread, axes = np.linalg.eigh(rows.T @ rows)
-        spread, axes = np.maximum(spread[::-1], 0), axes[:, ::-1]
-    else:
-        _, singular, directions = np.linalg.svd(rows, full_matrices=False)
-        spread, axes = singular**2, directions.T
-    held = np.cumsum(spread) / (spread.sum() or 1)
-    kept = min(k or int(np.searchsorted(held, variance - 1e-12)) + 1, len(held))
-    if k and kept < k:
+    preprocessor = Design.of(table)
+    X = preprocessor.apply(table.X)
+    mean = X.mean(0)
+    X -= mean
+    variances, axes = principal_axes(X)
+    cumulative_ratio = np.cumsum(variances) / (variances.sum() or 1)
+    n_components = min(
+        k or int(np.searchsorted(cumulative_ratio, variance - 1e-12)) + 1, len(cumulative_ratio)
+    )
+    if k and n_components < k:
         context.note(f"`pca` kept every component, as there are fewer than {k}.")
-    axes = axes[:, :kept]
-    axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(kept)])  # A component's sign is arbitrary.
-    context.facts.update(components=kept, variance=float(held[kept - 1]))
-    columns = tuple(Column(f"pc{number + 1}") for number in range(kept))
-    return Projection(replace(table.schema, columns=columns), design, mean, axes)
+    axes = axes[:, :n_components]
+    # A component's sign is arbitrary, so make its largest loading positive.
+    axes = axes * np.sign(axes[np.abs(axes).argmax(0), np.arange(n_components)])
+    context.facts.update(components=n_components, variance=float(cumulative_ratio[n_components - 1]))
+    columns = tuple(Column(f"pc{number + 1}") for number in range(n_components))
+    return PCATransform(replace(table.schema, columns=columns), preprocessor, mean, axes)

@@ -1,4 +1,4 @@
-"""A table as the plain numbers that scikit-learn takes, by an encoding fitted on the training rows."""
+"""The preprocessor that turns a table into the dense numeric matrix that scikit-learn takes."""
 
 import warnings
 from collections.abc import Iterator
@@ -11,18 +11,18 @@ import numpy as np
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.table import Schema, Table
 
-MOST_CATEGORIES = 64
-_MOST_DEVIATIONS = 1e12
-_LARGEST = 1e100  # Past this, a sum of squares could overflow.
+_MAX_CATEGORIES = 64  # Indicators a column; the limit keeps the matrix near the table's size.
+_MAX_Z_SCORE = 1e12  # Standardized values are clipped to this, so that an extreme one stays finite.
+_MAX_MAGNITUDE = 1e100  # Past this, a sum of squares could overflow.
 
 
 @stored("design")
 @dataclass(frozen=True, eq=False)
 class Design:
-    """Standardised `numeric` columns, with the mean in empty cells, then an indicator for each category.
+    """Standard scaling and mean imputation of the `numeric` columns, then one-hot encoding of the rest.
 
-    Indicator i says that column `columns[i]` holds `codes[i]`. A column's rarest categories past
-    MOST_CATEGORIES have none, which keeps the matrix near the table's size.
+    Indicator i says that column `columns[i]` holds the category `codes[i]`. Only a column's most frequent
+    categories have one; a rare, unseen or missing category gives all zeros.
     """
 
     numeric: np.ndarray
@@ -33,41 +33,46 @@ class Design:
 
     @classmethod
     def of(cls, table: Table) -> Self:
+        """Fit the means, standard deviations and categories on the training rows."""
         numeric = np.flatnonzero(~table.schema.categorical)
-        cells = table.X.take(numeric, 1)
-        cells.clip(-_LARGEST, _LARGEST, out=cells)
-        gaps = np.flatnonzero(cells != cells)
-        rows = np.maximum(len(cells) - np.bincount(gaps % max(len(numeric), 1), minlength=len(numeric)), 1)
-        cells.put(gaps, 0)
-        centre = np.einsum("ij->j", cells) / rows
-        cells -= centre
-        cells.put(gaps, 0)
-        scale = np.sqrt(np.einsum("ij,ij->j", cells, cells) / rows)
+        values = table.X.take(numeric, 1)
+        values.clip(-_MAX_MAGNITUDE, _MAX_MAGNITUDE, out=values)
+        missing = np.flatnonzero(values != values)
+        n_missing = np.bincount(missing % max(len(numeric), 1), minlength=len(numeric))
+        n_present = np.maximum(len(values) - n_missing, 1)
+        values.put(missing, 0)
+        centre = np.einsum("ij->j", values) / n_present
+        values -= centre
+        values.put(missing, 0)
+        scale = np.sqrt(np.einsum("ij,ij->j", values, values) / n_present)
         varies = scale > 1e-12 * np.abs(centre)  # A constant's mean is off by rounding, which is no spread.
-        pairs = [np.empty((2, 0), np.int64)]
+        indicators = [np.empty((2, 0), np.int64)]
         for column in np.flatnonzero(table.schema.categorical):
             counts = np.bincount(np.fmax(table.X[:, column], -1).astype(np.int64) + 1)[1:]
             codes = np.sort(
-                np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), MOST_CATEGORIES)]
+                np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MAX_CATEGORIES)]
             )
-            pairs.append(np.stack([np.full(len(codes), column), codes]))
-        return cls(numeric, centre, np.where(varies, scale, 1.0), *np.concatenate(pairs, axis=1))
+            indicators.append(np.stack([np.full(len(codes), column), codes]))
+        return cls(numeric, centre, np.where(varies, scale, 1.0), *np.concatenate(indicators, axis=1))
 
     @property
     def width(self) -> int:
+        """The number of output features."""
         return len(self.numeric) + len(self.columns)
 
     def standardised(self, X: np.ndarray) -> np.ndarray:
-        """The numeric columns, with empty cells still empty."""
+        """The z-scores of the numeric columns, with missing values still NaN."""
         numbers = X.take(self.numeric, 1)
         numbers -= self.centre
         numbers /= self.scale
-        return numbers.clip(-_MOST_DEVIATIONS, _MOST_DEVIATIONS, out=numbers)
+        return numbers.clip(-_MAX_Z_SCORE, _MAX_Z_SCORE, out=numbers)
 
     def indicators(self, X: np.ndarray) -> np.ndarray:
+        """The one-hot encoding of the categorical columns, as booleans."""
         return X.take(self.columns, 1) == self.codes
 
     def apply(self, X: np.ndarray) -> np.ndarray:
+        """The feature matrix, with no NaN: the z-scores, then the indicators."""
         numbers = self.standardised(X)
         numbers[np.isnan(numbers)] = 0
         return np.hstack([numbers, self.indicators(X)]) if len(self.columns) else numbers
@@ -83,7 +88,7 @@ class Design:
 
 @contextmanager
 def trusting_sklearn() -> Iterator[None]:
-    """Inside, scikit-learn skips the checks that kimbal has made, and its warnings stay off the screen."""
+    """Turn off scikit-learn's input validation, which kimbal has already done, and its warnings."""
     from sklearn import config_context
 
     with config_context(assume_finite=True, skip_parameter_validation=True), warnings.catch_warnings():

@@ -1,4 +1,4 @@
-"""Samplers that remove rows by their neighbours' classes."""
+"""Cleaning undersamplers, which remove rows by their neighbors' classes: Tomek links, ENN, NCL and CNN."""
 
 from typing import Annotated
 
@@ -6,16 +6,20 @@ import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.neighbors.nearest import nearest, nearest_others
+from kimbal_dsl.methods.neighbors.nearest import kneighbors, kneighbors_within
 from kimbal_dsl.methods.neighbors.points import Points, Space
 from kimbal_dsl.methods.resampling.filtering import commonest, sparing_classes, without
 from kimbal_dsl.table import Table
 
 Clean = Annotated[str, Choice("Which classes lose rows: all but the smallest, or all", ("larger", "all"))]
-Voters = Annotated[int, Count("How many neighbours judge a row", most=1000)]
+VoterCount = Annotated[int, Count("How many neighbours judge a row", most=1000)]
 
-_SCREENED_ROWS, _SCREENED_SHARE, _ROWS_A_LEAF = 4000, 0.8, 2000
-_LISTED = 8
+# These change only the speed. ENN screens a majority class of at least this size and share of the table.
+_MIN_SCREENED_ROWS = 4000
+_MIN_SCREENED_SHARE = 0.8
+_ROWS_PER_SCREENED_LEAF = 2000  # The screening visits one more k-d tree leaf for each so many rows.
+
+_CONDENSING_NEIGHBORS = 8  # CNN checks so many for each point of a batch; also the smallest batch.
 
 
 @method("resample", example="resample tomek(clean=all)")
@@ -28,12 +32,12 @@ def tomek(table: Table, context: Context, *, clean: Clean = "larger") -> Table:
     points, linked = Space(table).points(), np.zeros(len(table), np.bool_)
     # One end of every link lies outside the largest class.
     ends = np.flatnonzero(table.y != table.class_counts.argmax())
-    others = nearest_others(points, 1, ends).rows.ravel()
-    foreign = table.y.take(others) != table.y.take(ends)
-    ends, others = ends[foreign], others[foreign]
-    mutual = nearest_others(points, 1, others).rows.ravel() == ends
+    others = kneighbors_within(points, 1, ends).rows.ravel()
+    other_class = table.y.take(others) != table.y.take(ends)
+    ends, others = ends[other_class], others[other_class]
+    mutual = kneighbors_within(points, 1, others).rows.ravel() == ends
     linked[ends[mutual]] = linked[others[mutual]] = True
-    return _cleaned(table, linked & _cleanable(table, clean), context)
+    return _remove_sparing_classes(table, linked & _removable_mask(table, clean), context)
 
 
 @method("resample", example="resample enn(k=3, agree=most)")
@@ -41,7 +45,7 @@ def enn(
     table: Table,
     context: Context,
     *,
-    k: Voters = 3,
+    k: VoterCount = 3,
     agree: Annotated[str, Choice("How many neighbours must share a row's class", ("all", "most"))] = "all",
     clean: Clean = "larger",
 ) -> Table:
@@ -50,23 +54,24 @@ def enn(
     `agree=all` is imbalanced-learn's default. `agree=most` is Wilson's rule (1972), and removes less: a row
     stays if its class is the commonest among its neighbours. Classes are spared as by `tomek`.
     """
-    return _cleaned(table, _edited(table, Space(table).points(), _cleanable(table, clean), k, agree), context)
+    removed = _enn_mask(table, Space(table).points(), _removable_mask(table, clean), k, agree)
+    return _remove_sparing_classes(table, removed, context)
 
 
 @method("resample", example="resample ncl(k=3)")
-def ncl(table: Table, context: Context, *, k: Voters = 3) -> Table:
+def ncl(table: Table, context: Context, *, k: VoterCount = 3) -> Table:
     """Clean as `enn(agree=most)` does, and also remove the neighbours of outvoted rare rows.
 
     This is the neighbourhood cleaning rule (Laurikkala 2001). As in imbalanced-learn, a row of the smallest
     class counts as one of its own `k` voters. Classes are spared as by `tomek`.
     """
-    points, cleanable = Space(table).points(), _cleanable(table, "larger")
-    removed = _edited(table, points, cleanable, k, "most")
-    rare = np.flatnonzero(~cleanable)
-    near = nearest_others(points, k, rare).rows
-    outvoted = commonest(table.y.take(np.column_stack([rare, near[:, : k - 1]]))) != table.y.take(rare)
-    removed[near[outvoted]] = True
-    return _cleaned(table, removed & cleanable, context)
+    points, removable = Space(table).points(), _removable_mask(table, "larger")
+    removed = _enn_mask(table, points, removable, k, "most")
+    rare = np.flatnonzero(~removable)
+    neighbors = kneighbors_within(points, k, rare).rows
+    outvoted = commonest(table.y.take(np.column_stack([rare, neighbors[:, : k - 1]]))) != table.y.take(rare)
+    removed[neighbors[outvoted]] = True
+    return _remove_sparing_classes(table, removed & removable, context)
 
 
 @method("resample")
@@ -77,65 +82,72 @@ def cnn(table: Table, context: Context, *, clean: Clean = "larger") -> Table:
     than all those kept so far. What stays is the border and the noise; the class may end up the smaller.
     Classes are spared as by `tomek`.
     """
-    points, removed = Space(table).points(), _cleanable(table, clean)
+    points, removed = Space(table).points(), _removable_mask(table, clean)
     for label in np.unique(table.y[removed]):
         rows = context.rng.permutation(np.flatnonzero(table.y == label))
-        own = points.take(rows)
-        rival = nearest(own, points.take(np.flatnonzero(table.y != label)), 1).squared.min(1, initial=np.inf)
-        removed[rows.take(_condensed(own, rival))] = False
+        members, enemies = points.take(rows), points.take(np.flatnonzero(table.y != label))
+        enemy_distances = kneighbors(members, enemies, 1).squared_distances.min(1, initial=np.inf)
+        removed[rows.take(_condense(members, enemy_distances))] = False
     return without(table, removed, context)
 
 
-def _condensed(points: Points, rival: np.ndarray) -> np.ndarray:
-    """Hart's choice, many points at a time. A point is covered by a kept one within its `rival` distance."""
-    waiting, kept, size = np.arange(len(points)), [], _LISTED
-    while len(waiting):
-        batch = waiting[:size]
-        near = nearest_others(points.take(batch), _LISTED)
-        covers = near.squared <= rival.take(batch)[:, None]
+def _condense(points: Points, enemy_distances: np.ndarray) -> np.ndarray:
+    """Hart's condensing of one class, in batches: the indices of the points to keep.
+
+    A point is covered, and so dropped, if a kept one is within its squared distance to the nearest enemy,
+    a row of another class.
+    """
+    pending, kept, size = np.arange(len(points)), [], _CONDENSING_NEIGHBORS
+    while len(pending):
+        batch = pending[:size]
+        neighbors = kneighbors_within(points.take(batch), _CONDENSING_NEIGHBORS)
+        covers = neighbors.squared_distances <= enemy_distances.take(batch)[:, None]
         # A point waits if an earlier one of the batch covers it, or might do so beyond the end of its list.
-        earlier = near.rows < np.arange(len(batch))[:, None]
-        waits = np.logical_or((covers & earlier).any(1), covers.all(1))
-        waits[0] = False
-        kept.append(batch[~waits])
-        waiting = np.concatenate([batch[waits], waiting[size:]])
-        waiting = waiting[
-            nearest(points.take(waiting), points.take(kept[-1]), 1).squared[:, 0] > rival[waiting]
-        ]
-        size = _LISTED + 2 * len(kept[-1])
+        earlier = neighbors.rows < np.arange(len(batch))[:, None]
+        deferred = np.logical_or((covers & earlier).any(1), covers.all(1))
+        deferred[0] = False
+        kept.append(batch[~deferred])
+        pending = np.concatenate([batch[deferred], pending[size:]])
+        to_kept = kneighbors(points.take(pending), points.take(kept[-1]), 1).squared_distances[:, 0]
+        pending = pending[to_kept > enemy_distances[pending]]
+        size = _CONDENSING_NEIGHBORS + 2 * len(kept[-1])
     return np.concatenate(kept)
 
 
-def _edited(table: Table, points: Points, judged: np.ndarray, k: int, agree: str) -> np.ndarray:
-    """The mask of the `judged` rows whose neighbours go against them."""
-    rows = np.flatnonzero(judged & ~_safe(table, points, k, k if agree == "all" else k // 2 + 1))
-    votes, own = table.y.take(nearest_others(points, k, rows).rows), table.y.take(rows)
-    against = np.zeros(len(table), np.bool_)
+def _enn_mask(table: Table, points: Points, candidates: np.ndarray, k: int, agree: str) -> np.ndarray:
+    """Edited nearest neighbors: the mask of the `candidates` whose `k` neighbors go against their class."""
+    min_agreeing = k if agree == "all" else k // 2 + 1
+    rows = np.flatnonzero(candidates & ~_screen_safe_rows(table, points, k, min_agreeing))
+    votes, labels = table.y.take(kneighbors_within(points, k, rows).rows), table.y.take(rows)
+    disagrees = np.zeros(len(table), np.bool_)
     if votes.size:
-        against[rows] = (votes != own[:, None]).any(1) if agree == "all" else commonest(votes) != own
-    return against
+        disagrees[rows] = (votes != labels[:, None]).any(1) if agree == "all" else commonest(votes) != labels
+    return disagrees
 
 
-def _safe(table: Table, points: Points, k: int, friends: int) -> np.ndarray:
-    """A mask of rows that surely have so many `friends` of their class among their `k` nearest.
+def _screen_safe_rows(table: Table, points: Points, k: int, min_agreeing: int) -> np.ndarray:
+    """A mask of rows that surely have `min_agreeing` rows of their class among their `k` nearest.
 
-    Most rows of a dominant class are proved so by a search of the few other rows and a glance around them.
+    It spares most rows of a large majority class the exact search: an exact search of the few other rows
+    and an approximate one of their own class prove them safe.
     """
-    safe, dominant = np.zeros(len(table), np.bool_), table.y == table.class_counts.argmax()
-    rows = np.flatnonzero(dominant)
-    if max(_SCREENED_ROWS, _SCREENED_SHARE * len(table)) <= len(rows) < len(table):
-        own = points.take(rows)
-        rival = nearest(own, points.take(np.flatnonzero(~dominant)), k - friends + 1).squared[:, -1]
-        glance = nearest(own, own, friends, np.arange(len(rows)), leaves=4 + len(rows) // _ROWS_A_LEAF)
-        safe[rows] = glance.squared[:, -1] < rival
+    safe, is_majority = np.zeros(len(table), np.bool_), table.y == table.class_counts.argmax()
+    rows = np.flatnonzero(is_majority)
+    if max(_MIN_SCREENED_ROWS, _MIN_SCREENED_SHARE * len(table)) <= len(rows) < len(table):
+        members, enemies = points.take(rows), points.take(np.flatnonzero(~is_majority))
+        enemy_distances = kneighbors(members, enemies, k - min_agreeing + 1).squared_distances[:, -1]
+        max_leaves = 4 + len(rows) // _ROWS_PER_SCREENED_LEAF
+        approximate = kneighbors(members, members, min_agreeing, np.arange(len(rows)), max_leaves)
+        safe[rows] = approximate.squared_distances[:, -1] < enemy_distances
     return safe
 
 
-def _cleanable(table: Table, clean: str) -> np.ndarray:
-    """The mask of the rows that may be removed."""
+def _removable_mask(table: Table, clean: str) -> np.ndarray:
+    """The rows that may be removed: those outside the smallest class, unless `clean` is all or sizes tie."""
     sizes = table.class_counts.take(table.y)
     return (sizes > sizes.min()) | (clean == "all" or sizes.min() == sizes.max())
 
 
-def _cleaned(table: Table, removed: np.ndarray, context: Context) -> Table:
+def _remove_sparing_classes(table: Table, removed: np.ndarray, context: Context) -> Table:
+    """The table without the rows in the mask `removed`, except that no class is emptied."""
     return without(table, sparing_classes(table, np.arange(len(table)), removed, context), context)

@@ -7,12 +7,16 @@ import numpy as np
 from kimbal_dsl.core.params import Choice
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.neighbors.points import Space
-from kimbal_dsl.methods.neighbors.prototypes import by_kmeans, by_kmedoids, by_ward
+from kimbal_dsl.methods.neighbors.prototypes import kmeans_prototypes, kmedoids_prototypes, ward_prototypes
 from kimbal_dsl.methods.resampling.filtering import without
-from kimbal_dsl.methods.resampling.quotas import Ratio, surpluses
+from kimbal_dsl.methods.resampling.quotas import Ratio, undersampling_targets
 from kimbal_dsl.table import Table
 
-_PROTOTYPES = {"kmeans": by_kmeans, "kmedoids": by_kmedoids, "hierarchical": by_ward}
+_PROTOTYPE_SELECTORS = {
+    "kmeans": kmeans_prototypes,
+    "kmedoids": kmedoids_prototypes,
+    "hierarchical": ward_prototypes,
+}
 
 
 @method("resample", example="resample kmeans(cluster=kmedoids)")
@@ -20,7 +24,9 @@ def kmeans(
     table: Table,
     context: Context,
     *,
-    cluster: Annotated[str, Choice("How to cluster each larger class", tuple(_PROTOTYPES))] = "kmeans",
+    cluster: Annotated[
+        str, Choice("How to cluster each larger class", tuple(_PROTOTYPE_SELECTORS))
+    ] = "kmeans",
     ratio: Ratio = 1.0,
 ) -> Table:
     """Shrink each class to the size of the smallest, by clustering it and keeping a row from each cluster.
@@ -33,8 +39,8 @@ def kmeans(
     too few clusters, rows drawn at random make up the number.
     """
     space, removed = Space(table), np.zeros(len(table), np.bool_)
-    for rows, kept in surpluses(table, ratio):
-        chosen = _PROTOTYPES[cluster](space.points(rows), kept, context.rng)
-        spare = context.rng.permutation(np.delete(rows, chosen))
-        removed[spare[kept - len(chosen) :]] = True
+    for rows, n_kept in undersampling_targets(table, ratio):
+        prototypes = _PROTOTYPE_SELECTORS[cluster](space.points(rows), n_kept, context.rng)
+        others = context.rng.permutation(np.delete(rows, prototypes))
+        removed[others[n_kept - len(prototypes) :]] = True
     return without(table, removed, context)

@@ -12,13 +12,13 @@ from kimbal_dsl.methods.neighbors.points import Space
 from kimbal_dsl.methods.resampling.committee import ef_noise, inffc_noise
 from kimbal_dsl.methods.resampling.filtering import Filter, without
 from kimbal_dsl.methods.resampling.ipf import Parts, ipf_noise
-from kimbal_dsl.methods.resampling.quotas import Ratio, lacking
+from kimbal_dsl.methods.resampling.quotas import Ratio, class_deficits
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote_pairs
 from kimbal_dsl.methods.resampling.synthesis import apportion, interpolate
 from kimbal_dsl.table import ORIGINAL, Table
 
-_TOO_FEW = 5  # The paper makes no rows in a cluster with this many minority rows or fewer.
-_MOST_STRANDED = 0.1
+_MAX_SKIPPED_MINORITY = 5  # The paper makes no rows in a cluster with this many minority rows or fewer.
+_MAX_STRANDED_SHARE = 0.1  # Of a rare class, in such clusters; beyond it, `k=auto` takes a single cluster.
 
 
 @method("resample", example="resample ksi(k=auto)")
@@ -51,71 +51,74 @@ def ksi(
     cluster. A table that needs no new rows is left as it is.
     """
     space = Space(table)
-    clusters = _cluster(table, space, k, context)
-    counts = _class_counts(table, clusters)
-    wanted = _wanted(counts, balance, ratio)
+    clusters = _cluster_labels(table, space, k, context)
+    counts = _cluster_class_counts(table, clusters)
+    n_new = _synthetic_counts(counts, balance, ratio)
     batches = []
-    for cluster, label in np.argwhere(wanted):
+    for cluster, label in np.argwhere(n_new):
         rows = np.flatnonzero((clusters == cluster) & (table.y == label))
-        near = min(neighbours, max(len(rows) - 1, _TOO_FEW))  # Only a tiny class is worth a note.
-        batches.append(smote_pairs(table, space, rows, wanted[cluster, label], near, context))
-    grown = interpolate(table, batches, context)
+        # Asking for no more than the cluster has keeps SMOTE's note for a tiny class.
+        n_neighbors = min(neighbours, max(len(rows) - 1, _MAX_SKIPPED_MINORITY))
+        batches.append(smote_pairs(table, space, rows, n_new[cluster, label], n_neighbors, context))
+    oversampled = interpolate(table, batches, context)
 
-    noise: Filter = {"inffc": inffc_noise, "ef": ef_noise}.get(filter, partial(ipf_noise, parts=parts))
-    treated, removed = np.flatnonzero(wanted.any(1)), np.zeros(len(grown), np.bool_)
+    noise_filter: Filter = {"inffc": inffc_noise, "ef": ef_noise}.get(filter, partial(ipf_noise, parts=parts))
+    resampled_clusters, removed = np.flatnonzero(n_new.any(1)), np.zeros(len(oversampled), np.bool_)
     if scope == "cluster":
-        home = np.concatenate([clusters, *(clusters.take(batch.seeds) for batch in batches)])
-        for cluster in treated:
-            rows = np.flatnonzero(home == cluster)
-            removed[rows] = noise(grown.take(rows), context)
+        row_clusters = np.concatenate([clusters, *(clusters.take(batch.seeds) for batch in batches)])
+        for cluster in resampled_clusters:
+            rows = np.flatnonzero(row_clusters == cluster)
+            removed[rows] = noise_filter(oversampled.take(rows), context)
     elif batches:
-        removed = noise(grown, context)
+        removed = noise_filter(oversampled, context)
     if spare:
         sizes = table.class_counts
-        removed &= (grown.origin[:, 0] != ORIGINAL) | (sizes == sizes.max()).take(grown.y)
-    context.facts.update(k=len(counts), clusters_resampled=len(treated))
-    return without(grown, removed, context)
+        removed &= (oversampled.origin[:, 0] != ORIGINAL) | (sizes == sizes.max()).take(oversampled.y)
+    context.facts.update(k=len(counts), clusters_resampled=len(resampled_clusters))
+    return without(oversampled, removed, context)
 
 
-def _cluster(table: Table, space: Space, k: int | str, context: Context) -> np.ndarray:
-    """Each row's cluster."""
-    whole, sizes = np.zeros(len(table), np.int64), table.class_counts
+def _cluster_labels(table: Table, space: Space, k: int | str, context: Context) -> np.ndarray:
+    """Each row's K-means cluster, or all zeros where clustering would leave a rare class without SMOTE."""
+    single_cluster, sizes = np.zeros(len(table), np.int64), table.class_counts
     rare = (sizes > 0) & (sizes < sizes.max())
     if k == 1 or not rare.any():
-        return whole
+        return single_cluster
     clusters = kmeans(space.points(), k if isinstance(k, int) else 2, context.rng).labels
-    counts = _class_counts(table, clusters)
-    if not np.all(_usable(counts)[:, rare].any(0)):
+    counts = _cluster_class_counts(table, clusters)
+    if not np.all(_can_oversample(counts)[:, rare].any(0)):
         context.note("KSI found no usable cluster for a rare class, so it treated the rows as one cluster.")
-        return whole
-    stranded = (counts * (_outnumbered(counts) & ~_usable(counts))).sum(0)
-    return whole if k == "auto" and (stranded > _MOST_STRANDED * sizes)[rare].any() else clusters
-
-
-def _class_counts(table: Table, clusters: np.ndarray) -> np.ndarray:
-    """Rows, as clusters × classes."""
-    classes = len(table.schema.classes)
-    return np.bincount(clusters * classes + table.y, None, (clusters.max() + 1) * classes).reshape(
-        -1, classes
+        return single_cluster
+    stranded = (counts * (_is_outnumbered(counts) & ~_can_oversample(counts))).sum(0)
+    return (
+        single_cluster if k == "auto" and (stranded > _MAX_STRANDED_SHARE * sizes)[rare].any() else clusters
     )
 
 
-def _outnumbered(counts: np.ndarray) -> np.ndarray:
+def _cluster_class_counts(table: Table, clusters: np.ndarray) -> np.ndarray:
+    """The contingency table of clusters × classes."""
+    n_classes = len(table.schema.classes)
+    counts = np.bincount(clusters * n_classes + table.y, minlength=(clusters.max() + 1) * n_classes)
+    return counts.reshape(-1, n_classes)
+
+
+def _is_outnumbered(counts: np.ndarray) -> np.ndarray:
     """Where a class that is rare in the table is not the largest of the cluster either."""
     sizes = counts.sum(0)
     return (counts < counts.max(1, keepdims=True)) & (sizes < sizes.max())
 
 
-def _usable(counts: np.ndarray) -> np.ndarray:
-    return _outnumbered(counts) & (counts > (_TOO_FEW if len(counts) > 1 else 0))
+def _can_oversample(counts: np.ndarray) -> np.ndarray:
+    """Where a class is outnumbered and has enough rows for SMOTE; in a single cluster, any number will do."""
+    return _is_outnumbered(counts) & (counts > (_MAX_SKIPPED_MINORITY if len(counts) > 1 else 0))
 
 
-def _wanted(counts: np.ndarray, balance: str, ratio: float) -> np.ndarray:
+def _synthetic_counts(counts: np.ndarray, balance: str, ratio: float) -> np.ndarray:
     """How many rows to make, as clusters × classes."""
-    usable = _usable(counts)
+    usable = _can_oversample(counts)
     if balance == "cluster":
-        return lacking(counts, ratio) * usable
-    wanted, totals = np.zeros_like(counts), lacking(counts.sum(0), ratio)
+        return class_deficits(counts, ratio) * usable
+    n_new, totals = np.zeros_like(counts), class_deficits(counts.sum(0), ratio)
     for label in np.flatnonzero(usable.any(0)):
-        wanted[:, label] = apportion(totals[label], counts[:, label] * usable[:, label])
-    return wanted
+        n_new[:, label] = apportion(totals[label], counts[:, label] * usable[:, label])
+    return n_new

@@ -1,4 +1,4 @@
-"""SMOTE: new rows between neighbours of one class."""
+"""SMOTE: synthetic rows between neighbors of one class."""
 
 from typing import Annotated
 
@@ -7,10 +7,10 @@ import numpy as np
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.neighbors.nearest import nearest_others
+from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
 from kimbal_dsl.methods.neighbors.points import Space
-from kimbal_dsl.methods.resampling.quotas import Ratio, shortfalls
-from kimbal_dsl.methods.resampling.synthesis import Pairs, in_turn, interpolate
+from kimbal_dsl.methods.resampling.quotas import Ratio, oversampling_targets
+from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
 from kimbal_dsl.table import Table
 
 NeighbourCount = Annotated[int, Count("How many nearest rows of its class a row may pair with", most=1000)]
@@ -26,7 +26,8 @@ def smote(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: Ratio
     """
     space = Space(table)
     batches = [
-        smote_pairs(table, space, rows, wanted, k, context) for rows, wanted in shortfalls(table, ratio)
+        smote_pairs(table, space, rows, n_new, k, context)
+        for rows, n_new in oversampling_targets(table, ratio)
     ]
     return interpolate(table, batches, context)
 
@@ -35,34 +36,38 @@ def smote_pairs(
     table: Table,
     space: Space,
     rows: np.ndarray,
-    wanted: int,
+    n_new: int,
     k: int,
     context: Context,
     seeds: np.ndarray | None = None,
 ) -> Pairs:
-    """`wanted` pairs, each one of `rows`, which share a class, and one of its `k` nearest among them.
+    """SMOTE's draw of `n_new` pairs from `rows`, which share a class: a seed and one of its `k` nearest.
 
     `seeds` gives each pair's first row, as a position in `rows`; without it, all serve equally often.
     """
     if seeds is None:
-        seeds = in_turn(np.arange(len(rows)), wanted, context)
-    used = np.bincount(seeds, minlength=len(rows)) > 0
-    near = classmates(table, space, rows, k, context, None if used.all() else np.flatnonzero(used))
-    places = (used.cumsum() - 1).take(seeds) * near.shape[1] + context.rng.integers(
-        near.shape[1], size=wanted
+        seeds = sample_evenly(np.arange(len(rows)), n_new, context)
+    is_seed = np.bincount(seeds, minlength=len(rows)) > 0
+    neighbors = same_class_neighbors(
+        table, space, rows, k, context, None if is_seed.all() else np.flatnonzero(is_seed)
     )
-    return Pairs(rows.take(seeds), rows.take(near.take(places)), context.rng.random(wanted))
+    ranks = context.rng.integers(neighbors.shape[1], size=n_new)
+    partners = neighbors.take((is_seed.cumsum() - 1).take(seeds) * neighbors.shape[1] + ranks)
+    return Pairs(rows.take(seeds), rows.take(partners), context.rng.random(n_new))
 
 
-def classmates(
-    table: Table, space: Space, rows: np.ndarray, k: int, context: Context, asked: np.ndarray | None = None
+def same_class_neighbors(
+    table: Table, space: Space, rows: np.ndarray, k: int, context: Context, queries: np.ndarray | None = None
 ) -> np.ndarray:
-    """The `k` nearest among `rows` of each of them, or of those at `asked`. A lone row is its own."""
+    """The `k` nearest among `rows` of each of them, or of those at `queries`, as indices into `rows`.
+
+    A class of too few rows gets fewer neighbors and a note, and a lone row is its own neighbor.
+    """
     name = table.schema.classes[table.y[rows[0]]]
     if len(rows) == 1:
         context.note(f"Class `{name}` has one training row, so it was copied.")
         return np.zeros((1, 1), np.int64)
     if len(rows) <= k:
-        fewer = counted(len(rows) - 1, "neighbour")
-        context.note(f"Class `{name}` has few rows, so SMOTE used {fewer} instead of {k}.")
-    return nearest_others(space.points(rows), k, asked).rows
+        available = counted(len(rows) - 1, "neighbour")
+        context.note(f"Class `{name}` has few rows, so SMOTE used {available} instead of {k}.")
+    return kneighbors_within(space.points(rows), k, queries).rows

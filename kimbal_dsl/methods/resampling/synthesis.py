@@ -1,5 +1,6 @@
-"""The one interpolation."""
+"""Synthetic samples by interpolation between pairs of rows, for every oversampler."""
 
+import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ from kimbal_dsl.table import COPIED, SYNTHETIC, Table
 
 
 class Pairs(NamedTuple):
-    """Rows to make: each of its seed's class, at the share `gaps` of the way to its partner."""
+    """The parents of synthetic rows: row i is `seed + gap * (partner - seed)`, and has the seed's class."""
 
     seeds: np.ndarray
     partners: np.ndarray
@@ -25,22 +26,25 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
     one parent lacks comes from the nearer too, so cells are missing as often as they were. A row that is its
     own partner is copied. A parent that an earlier stage made stands for its own row of the data set.
     """
-    context.facts["rows_made"] = made = sum(len(batch.seeds) for batch in batches)
-    if not made:
+    context.facts["rows_made"] = n_new = sum(len(batch.seeds) for batch in batches)
+    if not n_new:
         return table
     seeds, partners, gaps = (np.concatenate(arrays) for arrays in zip(*batches, strict=True))
     X, y, origin = (
-        np.empty((len(table) + made, *a.shape[1:]), a.dtype) for a in (table.X, table.y, table.origin)
+        np.empty((len(table) + n_new, *array.shape[1:]), array.dtype)
+        for array in (table.X, table.y, table.origin)
     )
     X[: len(table)], y[: len(table)], origin[: len(table)] = table.X, table.y, table.origin
-    _fill(X[: len(table)], X[len(table) :], y, origin, table.schema.categorical, seeds, partners, gaps)
+    _fill_synthetic_rows(
+        X[: len(table)], X[len(table) :], y, origin, table.schema.categorical, seeds, partners, gaps
+    )
     return Table(X, y, table.schema, origin)
 
 
 @kernel
-def _fill(
-    given: np.ndarray,
-    made: np.ndarray,
+def _fill_synthetic_rows(
+    X: np.ndarray,
+    X_new: np.ndarray,
     y: np.ndarray,
     origin: np.ndarray,
     categorical: np.ndarray,
@@ -48,25 +52,27 @@ def _fill(
     partners: np.ndarray,
     gaps: np.ndarray,
 ) -> None:
+    """Write a row of `X_new` for each pair, and its class and origin at the end of `y` and `origin`."""
     for i in range(len(seeds)):
         row, seed, partner, gap = len(y) - len(seeds) + i, seeds[i], partners[i], gaps[i]
         from_partner = (gap > 0.5) & (y[partner] == y[seed])
         for j in range(len(categorical)):
-            start, end = given[seed, j], given[partner, j]
-            between, held = start + gap * (end - start), end if from_partner else start
-            made[i, j] = between if (abs(between) < np.inf) & (not categorical[j]) else held
+            start, end = X[seed, j], X[partner, j]
+            interpolated = start + gap * (end - start)
+            inherited = end if from_partner else start
+            X_new[i, j] = interpolated if (abs(interpolated) < np.inf) & (not categorical[j]) else inherited
         y[row] = y[seed]
         origin[row, 0] = SYNTHETIC if seed != partner or origin[seed, 0] == SYNTHETIC else COPIED
         origin[row, 1] = origin[seed, 1]
         origin[row, 2] = origin[partner, 1] if seed != partner else origin[seed, 2]
 
 
-def in_turn(rows: np.ndarray, wanted: int, context: Context) -> np.ndarray:
-    """`wanted` of the rows, in a random order, each as often as the others give or take one."""
-    return np.tile(context.rng.permutation(rows), -(-wanted // len(rows)))[:wanted]
+def sample_evenly(rows: np.ndarray, size: int, context: Context) -> np.ndarray:
+    """Draw `size` of the rows in a random order, each as often as the others, give or take one."""
+    return np.tile(context.rng.permutation(rows), math.ceil(size / len(rows)))[:size]
 
 
 def apportion(total: int, weights: np.ndarray) -> np.ndarray:
     """Whole numbers in proportion to `weights` that add up to `total`."""
-    running = np.cumsum(weights)
-    return np.diff(np.rint(running / running[-1] * total).astype(np.int64), prepend=0)
+    cumulative = np.cumsum(weights)
+    return np.diff(np.rint(cumulative / cumulative[-1] * total).astype(np.int64), prepend=0)

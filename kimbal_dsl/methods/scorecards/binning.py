@@ -1,4 +1,4 @@
-"""A table's cells as the small codes that the search works on, and its tests back as conditions."""
+"""The bin mapper of the scorecard search: values to small integer codes, and its tests back to conditions."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -6,73 +6,78 @@ from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.methods.preprocessing.cut_points import short_cut
+from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions, round_threshold
 from kimbal_dsl.methods.preprocessing.items import VALUES, Items
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL
 from kimbal_dsl.rules.table import starts_of
 from kimbal_dsl.table import Table
 
-_BINS, _MOST_VALUES = 32, 1000
+_MAX_BINS = 32  # Quantile bins of a numeric column that `discretize` has not cut.
+_MAX_CATEGORIES = 1000  # A column's most frequent categories, which get a code of their own.
 
 
 @dataclass(frozen=True, eq=False)
 class Coding:
-    """Each column's rising `points`: thresholds where it is `ordered`, else the values that may be named.
+    """A bin mapper. Each column has increasing `points`: thresholds if it is `ordered`, else categories.
 
-    Code 0 is a missing cell. Code i is the bin that ends at point i - 1, or that value itself. The last
-    code is the top bin, or any other value.
+    Code 0 is a missing value. Code i is the bin that ends at point i - 1, inclusive, or that category. The
+    last code is the top bin, or any other category.
     """
 
     points: list[np.ndarray]
     ordered: np.ndarray
 
     @classmethod
-    def of(cls, given: Table | Items, sample: np.ndarray) -> Self:
-        """The thresholds of `discretize` if it ran, else quantiles of the rows in `sample`."""
-        if isinstance(given, Items):
-            table, cuts = given.table, given.points
-            ordered = ~table.schema.categorical & (given.style != VALUES)
+    def of(cls, data: Table | Items, sample: np.ndarray) -> Self:
+        """Fit the bins: the cut points of `discretize` if it ran, else quantiles of the rows in `sample`."""
+        if isinstance(data, Items):
+            table, cut_points = data.table, data.cut_points
+            ordered = ~table.schema.categorical & (data.style != VALUES)
         else:
-            table, cuts, ordered = given, None, ~given.schema.categorical
+            table, cut_points, ordered = data, None, ~data.schema.categorical
         points = []
-        for column, cells in enumerate(np.sort(table.X[sample].T)):
-            known = cells[: cells.searchsorted(np.nan)]
+        for column, values in enumerate(np.sort(table.X[sample].T)):
+            present = values[: values.searchsorted(np.nan)]
             if not ordered[column]:
-                values, counts = np.unique(known, return_counts=True)
-                points.append(np.sort(values[np.argsort(-counts, kind="stable")[:_MOST_VALUES]]))
+                distinct, counts = np.unique(present, return_counts=True)
+                points.append(np.sort(distinct[np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]]))
             else:
-                points.append(_quantiles(known) if cuts is None else np.asarray(cuts[column]))
+                points.append(
+                    _quantile_thresholds(present) if cut_points is None else np.asarray(cut_points[column])
+                )
         return cls(points, ordered)
 
     def take(self, columns: np.ndarray) -> Self:
-        return type(self)([self.points[at] for at in columns], self.ordered[columns])
+        """The mapper of only these columns."""
+        return type(self)([self.points[column] for column in columns], self.ordered[columns])
 
     @cached_property
     def starts(self) -> np.ndarray:
-        """Where each column's codes begin when all are laid end to end."""
+        """Each column's offset in a histogram of all columns' codes, and then that histogram's length."""
         return starts_of(np.array([len(points) + 2 for points in self.points]))
 
     def codes(self, X: np.ndarray) -> np.ndarray:
-        """Columns × rows."""
+        """The bin codes of `X`, transposed: int16, columns × rows."""
         codes = np.empty(X.shape[::-1], np.int16)
-        for column, (points, cells) in enumerate(zip(self.points, X.T, strict=True)):
-            found = points.searchsorted(cells)
+        for column, (points, values) in enumerate(zip(self.points, X.T, strict=True)):
+            indices = points.searchsorted(values)
             if not self.ordered[column]:
-                found[np.append(points, np.nan)[found] != cells] = len(points)
-            codes[column] = (found + 1) * (cells == cells)
+                indices[np.append(points, np.nan)[indices] != values] = len(points)
+            codes[column] = np.where(np.isnan(values), 0, indices + 1)
         return codes
 
     def conditions(self, rule: np.ndarray) -> list[tuple[float, ...]]:
-        """A rule's tests in column order, with two that bound one column joined."""
-        joined: list[tuple[float, ...]] = []
-        for column, operator, value in sorted(self._condition(test) for test in rule if test[0] >= 0):
-            if operator == ABOVE and joined and joined[-1][:2] == (column, AT_MOST):
-                joined[-1] = (column, BETWEEN, value, joined[-1][2])
+        """A rule's tests as conditions in column order, with two bounds on one column merged to a range."""
+        merged: list[tuple[float, ...]] = []
+        for column, operator, value in sorted(self._decode_test(test) for test in rule if test[0] >= 0):
+            if operator == ABOVE and merged and merged[-1][:2] == (column, AT_MOST):
+                merged[-1] = (column, BETWEEN, value, merged[-1][2])
             else:
-                joined.append((column, operator, value))
-        return joined
+                merged.append((column, operator, value))
+        return merged
 
-    def _condition(self, test: np.ndarray) -> tuple[int, int, float]:
+    def _decode_test(self, test: np.ndarray) -> tuple[int, int, float]:
+        """The column, operator and value of a test, which passes codes `low` to `high` except `skip`."""
         column, low, high, skip = test.tolist()
         points = self.points[column]
         if high == 0:
@@ -82,9 +87,10 @@ class Coding:
         return (column, AT_MOST, points[high - 1]) if low == 1 else (column, ABOVE, points[low - 2])
 
 
-def _quantiles(cells: np.ndarray) -> np.ndarray:
-    changes = np.flatnonzero(cells[1:] != cells[:-1]) + 1
-    if len(changes) > _BINS:
-        wanted = np.arange(1, _BINS) * len(cells) / _BINS
-        changes = np.unique(changes[changes.searchsorted(wanted).clip(max=len(changes) - 1)])
-    return np.array(list(map(short_cut, cells[changes - 1].tolist(), cells[changes].tolist())))
+def _quantile_thresholds(values: np.ndarray) -> np.ndarray:
+    """Thresholds at the quantiles of sorted values, or between all distinct values if they are few."""
+    positions = np.flatnonzero(values[1:] != values[:-1]) + 1
+    if len(positions) > _MAX_BINS:
+        # "nearest" scores the same (mean AUC within 0.002 on 32 tables), but would change every scorecard.
+        positions = np.array(quantile_positions(values, _MAX_BINS, "higher"))
+    return np.array(list(map(round_threshold, values[positions - 1].tolist(), values[positions].tolist())))

@@ -1,1 +1,1 @@
-"""Decision trees: the one grower, its flat arrays, and the classifiers made of them."""
+"""Decision trees: the C4.5 grower, its flat arrays, and the classifiers made of them."""

@@ -12,46 +12,49 @@ from kimbal_dsl.core.serialization import stored
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.methods.trees.binned import grown_on
+from kimbal_dsl.methods.trees.discretized import grow_in_original_units
 from kimbal_dsl.methods.trees.grower import Grower
 from kimbal_dsl.methods.trees.model import BaseTreeModel, TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
 from kimbal_dsl.table import Table
 
-_CELLS_A_BLOCK = 2**20
+_MAX_BLOCK_VALUES = 2**20  # Bounds the memory of the trees × rows × classes array in prediction.
 
 
 @stored("bagging")
 @dataclass(frozen=True, eq=False)
 class BaggingModel(BaseTreeModel):
-    """Trees whose leaves' class shares are averaged."""
+    """An ensemble of trees with soft voting: the class probabilities of their leaves are averaged."""
 
     @cached_property
-    def _shares(self) -> np.ndarray:
+    def _node_proba(self) -> np.ndarray:
+        """Class frequencies, as nodes × classes."""
         counts = self.trees.counts.astype(np.float64)
         return counts / np.einsum("nc->n", counts)[:, None]
 
-    def _blocks(self, X: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Some rows at a time, with their leaves and those leaves' class shares."""
-        step = 1 + _CELLS_A_BLOCK // (len(self.trees.roots) * len(self.trees.schema.classes))
+    def _leaves_by_block(self, X: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+        """Blocks of rows, each with its leaves (trees × rows) and their probabilities (× classes)."""
+        step = 1 + _MAX_BLOCK_VALUES // (len(self.trees.roots) * len(self.trees.schema.classes))
         for start in range(0, max(len(X), 1), step):
-            leaves = self.trees.leaves(rows := X[start : start + step])
-            yield rows, leaves, self._shares.take(leaves, 0)
+            rows = X[start : start + step]
+            leaves = self.trees.leaves(rows)
+            yield rows, leaves, self._node_proba.take(leaves, 0)
 
     def predict(self, X: np.ndarray) -> Prediction:
-        proba = np.concatenate([shares.sum(0) for _, _, shares in self._blocks(X)]) / len(self.trees.roots)
+        sums = [leaf_proba.sum(0) for _, _, leaf_proba in self._leaves_by_block(X)]
+        proba = np.concatenate(sums) / len(self.trees.roots)
         return Prediction(proba.argmax(1).astype(np.int32), proba)
 
     def explain(self, X: np.ndarray) -> list[str]:
         """The vote, and the path to the leaf that has most training rows of the winning class."""
         trees, parents = self.trees, self.trees.parents()
         reasons = []
-        for rows, leaves, shares in self._blocks(X):
+        for rows, leaves, leaf_proba in self._leaves_by_block(X):
             labels = self.predict(rows).labels
-            agree = shares.argmax(2) == labels
-            strongest = (trees.counts[leaves, labels] * agree).argmax(0)
-            for i, (label, votes) in enumerate(zip(labels, agree.sum(0), strict=True)):
+            agrees = leaf_proba.argmax(2) == labels
+            strongest = (trees.counts[leaves, labels] * agrees).argmax(0)
+            for i, (label, votes) in enumerate(zip(labels, agrees.sum(0), strict=True)):
                 path = describe_path(trees, parents, leaves[strongest[i], i], rows[i])
                 name = trees.schema.classes[label]
                 reasons.append(f"{votes} of {len(trees.roots)} trees say {name}; the strongest: {path}")
@@ -60,7 +63,7 @@ class BaggingModel(BaseTreeModel):
 
 @method("fit", takes=("table", "items"))
 def tree(
-    given: Table | Items,
+    data: Table | Items,
     context: Context,
     *,
     prune: Annotated[bool, Flag("Prune the tree; if not, grow it until its leaves are pure")] = True,
@@ -75,14 +78,18 @@ def tree(
     row lacked the tested cell, they follow the larger branch. After `discretize`, it cuts a number only
     between bins.
     """
-    trees = grown_on(given, lambda table: Grower(table).grow([np.ones(len(table), np.int64)], pruned=prune))
+
+    def grow(table: Table) -> Trees:
+        return Grower(table).grow([np.ones(len(table), np.int64)], pruned=prune)
+
+    trees = grow_in_original_units(data, grow)
     context.facts["leaves"] = int(np.count_nonzero(trees.column == LEAF))
     return TreeModel(trees)
 
 
 @method("fit", takes=("table", "items"), example="fit bagging(trees=25)")
 def bagging(
-    given: Table | Items,
+    data: Table | Items,
     context: Context,
     *,
     trees: Annotated[int, Count("How many trees vote", most=10_000)] = 25,
@@ -93,8 +100,9 @@ def bagging(
     """
 
     def grow(table: Table) -> Trees:
-        rows = len(table)
-        draws = ((context.rng.random(rows) * rows).astype(np.int64) for _ in range(trees))
-        return Grower(table).grow((np.bincount(drawn, None, rows) for drawn in draws), pruned=False)
+        n_rows = len(table)
+        bootstraps = ((context.rng.random(n_rows) * n_rows).astype(np.int64) for _ in range(trees))
+        weights = (np.bincount(sample, minlength=n_rows) for sample in bootstraps)
+        return Grower(table).grow(weights, pruned=False)
 
-    return BaggingModel(grown_on(given, grow))
+    return BaggingModel(grow_in_original_units(data, grow))

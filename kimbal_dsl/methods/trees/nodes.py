@@ -1,4 +1,4 @@
-"""Grown trees as flat arrays, and the walk from a row to its leaves."""
+"""Fitted decision trees as flat arrays, and their traversal."""
 
 from dataclasses import dataclass
 
@@ -9,7 +9,7 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.table import Schema
 
 LEAF = -1
-_BLOCK = 256
+_ROWS_PER_BLOCK = 256  # Rows that descend a tree together.
 
 
 @stored("trees")
@@ -32,18 +32,20 @@ class Trees:
     counts: np.ndarray
 
     def leaves(self, X: np.ndarray) -> np.ndarray:
-        """The leaf that each row reaches, as trees × rows."""
-        found = np.empty((len(self.roots), len(X)), np.int64)
-        cells = np.require(X, np.float64, ["C", "W"])
-        tests = self.column, self.value, self.child, self.missing
-        _descend(cells, self.schema.categorical, self.roots, *tests, np.empty(_BLOCK, np.int64), found)
-        return found
+        """The index of the leaf that each row reaches, as trees × rows; scikit-learn's `apply`."""
+        leaves = np.empty((len(self.roots), len(X)), np.int64)
+        X = np.require(X, np.float64, ["C", "W"])
+        splits = self.column, self.value, self.child, self.missing
+        _apply_trees(
+            X, self.schema.categorical, self.roots, *splits, np.empty(_ROWS_PER_BLOCK, np.int64), leaves
+        )
+        return leaves
 
     def parents(self) -> np.ndarray:
         """Each node's parent; -1 for a root."""
         parents = np.full(len(self.column), -1)
-        inner = np.flatnonzero(self.column != LEAF)
-        parents[self.child[inner]] = parents[self.child[inner] + 1] = inner
+        internal = np.flatnonzero(self.column != LEAF)
+        parents[self.child[internal]] = parents[self.child[internal] + 1] = internal
         return parents
 
     def check(self) -> None:
@@ -58,21 +60,23 @@ class Trees:
         require((self.counts >= 0).all() and self.counts.any(1).all(), "tree counts")
         require(((self.column >= LEAF) & (self.column < len(self.schema.columns))).all(), "tree columns")
         require(np.isin(self.missing, (0, 1)).all(), "tree sides")
-        inner = np.flatnonzero(self.column != LEAF)
-        child = self.child[inner].astype(np.int64)
+        internal = np.flatnonzero(self.column != LEAF)
+        child = self.child[internal].astype(np.int64)
         # Every node is reached in exactly one way, and from an earlier one, so every walk ends.
         reached = np.sort(np.concatenate([self.roots, child, child + 1]))
-        require(size and np.array_equal(reached, np.arange(size)) and (child > inner).all(), "tree children")
-        value, column = self.value[inner], self.column[inner]
-        is_category = (value >= 0) & (value < self.schema.levels[column]) & (value == np.floor(value))
-        is_sound = np.where(
-            np.isnan(value), self.missing[inner], is_category | ~self.schema.categorical[column]
+        require(
+            size and np.array_equal(reached, np.arange(size)) and (child > internal).all(), "tree children"
         )
-        require(is_sound.all(), "tree values")
+        value, column = self.value[internal], self.column[internal]
+        is_category = (value >= 0) & (value < self.schema.levels[column]) & (value == np.floor(value))
+        is_valid = np.where(
+            np.isnan(value), self.missing[internal], is_category | ~self.schema.categorical[column]
+        )
+        require(is_valid.all(), "tree values")
 
 
 @kernel
-def _descend(
+def _apply_trees(
     X: np.ndarray,
     categorical: np.ndarray,
     roots: np.ndarray,
@@ -80,27 +84,30 @@ def _descend(
     value: np.ndarray,
     child: np.ndarray,
     missing: np.ndarray,
-    waiting: np.ndarray,
-    found: np.ndarray,
+    active: np.ndarray,
+    leaves: np.ndarray,
 ) -> None:
-    """A block of rows goes down one level at a time, with no branch to mispredict."""
-    for first in range(0, len(X), len(waiting)):
-        size = len(X) - first if len(X) - first < len(waiting) else len(waiting)
+    """Fill `leaves` (trees × rows). `active` is a work array for the rows that are not yet at a leaf.
+
+    A block of rows goes down one level at a time, with no branch to mispredict.
+    """
+    for block_start in range(0, len(X), len(active)):
+        size = len(X) - block_start if len(X) - block_start < len(active) else len(active)
         for tree in range(len(roots)):
             for i in range(size):
-                waiting[i] = first + i
-                found[tree, first + i] = roots[tree]
-            left = size if column[roots[tree]] != LEAF else 0
-            while left:
-                kept = 0
-                for i in range(left):
-                    row = np.uint64(waiting[i])
-                    node = np.uint64(found[tree, row])
+                active[i] = block_start + i
+                leaves[tree, block_start + i] = roots[tree]
+            n_active = size if column[roots[tree]] != LEAF else 0
+            while n_active:
+                n_still_active = 0
+                for i in range(n_active):
+                    row = np.uint64(active[i])
+                    node = np.uint64(leaves[tree, row])
                     j = np.uint64(column[node])
-                    cell = X[row, j]
-                    fails = (cell > value[node]) | (categorical[j] & (cell < value[node]))
-                    below = child[node] + (np.int64(fails) | (missing[node] & np.int64(cell != cell)))
-                    found[tree, row] = below
-                    waiting[np.uint64(kept)] = row
-                    kept += column[np.uint64(below)] != LEAF
-                left = kept
+                    x = X[row, j]
+                    goes_right = (x > value[node]) | (categorical[j] & (x < value[node]))
+                    next_node = child[node] + (np.int64(goes_right) | (missing[node] & np.int64(x != x)))
+                    leaves[tree, row] = next_node
+                    active[np.uint64(n_still_active)] = row
+                    n_still_active += column[np.uint64(next_node)] != LEAF
+                n_active = n_still_active

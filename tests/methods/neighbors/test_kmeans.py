@@ -5,7 +5,7 @@ import pytest
 from sklearn.cluster import KMeans
 
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
-from kimbal_dsl.methods.neighbors.nearest import nearest
+from kimbal_dsl.methods.neighbors.nearest import kneighbors
 from kimbal_dsl.methods.neighbors.points import Space
 from tests.tables import random_table, table_of
 
@@ -17,30 +17,30 @@ def points_of(X, levels=None):
 @pytest.mark.parametrize("k", [2, 20, 600])
 def test_as_tight_as_scikit_learn(k):
     points = points_of(np.random.default_rng(0).normal(size=(4000, 5)))
-    found = kmeans(points, k, np.random.default_rng(0))
-    assert found.squared.sum() < 1.1 * KMeans(k, random_state=0).fit(points.cells).inertia_
-    assert len(set(found.labels)) == k
+    clusters = kmeans(points, k, np.random.default_rng(0))
+    assert clusters.squared_distances.sum() < 1.1 * KMeans(k, random_state=0).fit(points.values).inertia_
+    assert len(set(clusters.labels)) == k
 
 
-def test_a_centre_has_means_and_commonest_categories():
+def test_a_center_has_means_and_commonest_categories():
     X = [[2, 0], [2, 4], [0, np.nan], [np.nan, 8], [np.nan, np.nan]]
-    centres = kmeans(points_of(X, {0: 3}), 1, np.random.default_rng(0)).centres
-    assert centres.cells.tolist() == [[0.5, 2]]
+    centers = kmeans(points_of(X, {0: 3}), 1, np.random.default_rng(0)).centers
+    assert centers.values.tolist() == [[0.5, 2]]
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_each_row_lies_with_its_nearest_centre(seed):
+def test_each_row_lies_with_its_nearest_center(seed):
     points = Space(random_table(seed)).points()
-    found, again = (kmeans(points, 1 + seed, np.random.default_rng(seed)) for _ in range(2))
-    assert len(found.centres) == min(1 + seed, len(points))
-    np.testing.assert_array_equal(found.labels, nearest(points, found.centres, 1).rows[:, 0])
-    np.testing.assert_array_equal(found.labels, again.labels)
+    clusters, again = (kmeans(points, 1 + seed, np.random.default_rng(seed)) for _ in range(2))
+    assert len(clusters.centers) == min(1 + seed, len(points))
+    np.testing.assert_array_equal(clusters.labels, kneighbors(points, clusters.centers, 1).rows[:, 0])
+    np.testing.assert_array_equal(clusters.labels, again.labels)
 
 
 def test_more_clusters_than_distinct_rows():
-    found = kmeans(points_of(np.repeat([1, 2, 3], 4)), 5, np.random.default_rng(0))
-    assert len(set(found.labels)) == 3
-    assert not found.squared.any()
+    clusters = kmeans(points_of(np.repeat([1, 2, 3], 4)), 5, np.random.default_rng(0))
+    assert len(set(clusters.labels)) == 3
+    assert not clusters.squared_distances.any()
 
 
 def test_a_wide_category_is_not_expanded():
@@ -48,7 +48,7 @@ def test_a_wide_category_is_not_expanded():
     points = points_of(np.c_[rng.integers(1000, size=20_000), rng.random((20_000, 3))], {0: 1000})
     kmeans(points, 2, rng)
     tracemalloc.start()
-    kmeans(points, 1000, rng, rounds=2)
+    kmeans(points, 1000, rng, max_iter=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 8 * points.cells.nbytes
+    assert peak < 8 * points.values.nbytes

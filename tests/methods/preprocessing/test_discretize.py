@@ -11,25 +11,25 @@ from kimbal_dsl.core import serialization
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.model import Transform
 from kimbal_dsl.methods.preprocessing import discretize
-from kimbal_dsl.methods.preprocessing.cut_points import entropy_positions, short_cut
+from kimbal_dsl.methods.preprocessing.cut_points import mdlp_positions, quantile_positions, round_threshold
 from kimbal_dsl.rules.conditions import number_text
 
 NAMES = ["auto", "mdlp", "quantile", "width", "thresholds", "none"]
 
 
-def texts(items):
+def condition_texts(items):
     return [items.conditions.text(i, items.table.schema) for i in range(len(items.conditions))]
 
 
-def plain_mdlp(cells, labels, offset=0):
+def reference_mdlp(values, labels, offset=0):
     def entropy(part):
         return -sum(n / len(part) * math.log2(n / len(part)) for n in Counter(part).values())
 
-    size = len(cells)
+    size = len(values)
     options = [
         (round((i * entropy(labels[:i]) + (size - i) * entropy(labels[i:])) / size, 9), i)
         for i in range(1, size)
-        if cells[i] != cells[i - 1]
+        if values[i] != values[i - 1]
     ]
     if not options:
         return []
@@ -39,26 +39,26 @@ def plain_mdlp(cells, labels, offset=0):
     if entropy(labels) - after <= (math.log2(size - 1) + delta) / size:
         return []
     return [
-        *plain_mdlp(cells[:i], labels[:i], offset),
+        *reference_mdlp(values[:i], labels[:i], offset),
         offset + i,
-        *plain_mdlp(cells[i:], labels[i:], offset + i),
+        *reference_mdlp(values[i:], labels[i:], offset + i),
     ]
 
 
 @pytest.mark.parametrize("seed", range(30))
 def test_entropy_cuts_equal_a_plain_version(seed):
     rng = np.random.default_rng(seed)
-    cells, classes = np.sort(rng.normal(size=200).round(seed % 3)), 2 + seed % 4
-    labels = (np.floor(cells + rng.normal(size=200) * 0.2) % classes).astype(np.int32)
-    assert entropy_positions(cells, labels, classes, 1)[0].tolist() == plain_mdlp(
-        cells.tolist(), labels.tolist()
+    values, classes = np.sort(rng.normal(size=200).round(seed % 3)), 2 + seed % 4
+    labels = (np.floor(values + rng.normal(size=200) * 0.2) % classes).astype(np.int32)
+    assert mdlp_positions(values, labels, classes, 1)[0].tolist() == reference_mdlp(
+        values.tolist(), labels.tolist()
     )
 
 
 @given(st.lists(st.floats(allow_nan=False), min_size=2, max_size=2, unique=True))
-def test_a_short_cut_parts_the_same_rows_and_prints_exactly(pair):
+def test_a_rounded_threshold_separates_the_same_rows_and_prints_exactly(pair):
     below, above = sorted(pair)
-    cut = short_cut(below, above)
+    cut = round_threshold(below, above)
     assert below <= cut < above and float(number_text(cut)) == cut
 
 
@@ -75,32 +75,53 @@ def test_a_short_cut_parts_the_same_rows_and_prints_exactly(pair):
 )
 def test_cuts_are_short(below, above, cut):
     assert (
-        short_cut(below, above) == pytest.approx(cut, abs=0.011)
-        and len(number_text(short_cut(below, above))) <= 4
+        round_threshold(below, above) == pytest.approx(cut, abs=0.011)
+        and len(number_text(round_threshold(below, above))) <= 4
     )
 
 
 def test_each_method_on_a_plain_column(table_of):
     table = table_of({"x": [*range(1, 20), 40, np.nan], "y": [0] * 7 + [1] * 14})
     assert (
-        texts(discretize.mdlp(table, Context()))
-        == texts(discretize.auto(table, Context()))
+        condition_texts(discretize.mdlp(table, Context()))
+        == condition_texts(discretize.auto(table, Context()))
         == ["x <= 7", "x > 7"]
     )
-    assert texts(discretize.quantile(table, Context(), bins=4)) == [
+    assert condition_texts(discretize.quantile(table, Context(), bins=4)) == [
         "x <= 5",
         "5 < x <= 10",
         "10 < x <= 15",
         "x > 15",
     ]
-    assert texts(discretize.width(table, Context(), bins=3)) == ["x <= 14", "14 < x <= 27", "x > 27"]
-    assert texts(discretize.thresholds(table, Context(), bins=3)) == ["x <= 7", "x <= 13", "x > 7", "x > 13"]
-    assert texts(discretize.none(table, Context()))[-2:] == ["x = 19", "x = 40"]
+    assert condition_texts(discretize.width(table, Context(), bins=3)) == [
+        "x <= 14",
+        "14 < x <= 27",
+        "x > 27",
+    ]
+    assert condition_texts(discretize.thresholds(table, Context(), bins=3)) == [
+        "x <= 7",
+        "x <= 13",
+        "x > 7",
+        "x > 13",
+    ]
+    assert condition_texts(discretize.none(table, Context()))[-2:] == ["x = 19", "x = 40"]
+
+
+@given(st.lists(st.integers(0, 12), max_size=60), st.integers(2, 9))
+def test_quantile_cuts_are_the_nearest_or_next_change_of_value(numbers, bins):
+    values = np.sort(np.array(numbers, float))
+    changes = (np.flatnonzero(np.diff(values)) + 1).tolist()
+    nearest, higher = set(), set()
+    for target in range(len(values), bins * len(values), len(values)) if changes else ():
+        nearest.add(min((abs(change * bins - target), change) for change in changes)[1])
+        higher.add(next((change for change in changes if change * bins >= target), changes[-1]))
+    assert quantile_positions(values, bins) == sorted(nearest)
+    assert quantile_positions(values, bins, "higher") == sorted(higher)
 
 
 def test_quantiles_keep_a_rare_value_apart(table_of):
-    for cells in ([0] * 99 + [1], [0] + [1] * 99):
-        assert texts(discretize.quantile(table_of({"x": cells, "y": [0, 1] * 50}), Context())) == [
+    for values in ([0] * 99 + [1], [0] + [1] * 99):
+        assert condition_texts(discretize.quantile(table_of({"x": values, "y": [0, 1] * 50}), Context())) == [
             "x <= 0",
             "x > 0",
         ]
@@ -115,7 +136,7 @@ def test_auto_cuts_a_few_columns_even_of_noise(table_of):
 
 def test_auto_keeps_a_rare_flag_that_tells_the_class(table_of):
     table = table_of({"flag": [1] * 30 + [0] * 970, "y": [1] * 500 + [0] * 500})
-    assert texts(discretize.auto(table, Context())) == ["flag <= 0", "flag > 0"]
+    assert condition_texts(discretize.auto(table, Context())) == ["flag <= 0", "flag > 0"]
 
 
 @pytest.mark.parametrize("name", NAMES)
@@ -147,7 +168,7 @@ def test_bins_as_categories_agree_with_the_conditions(name, table_of, matches, t
     )
 
 
-@pytest.mark.parametrize(("cells", "cut"), [([1, 2, 2.9, 4], 2.5), ([1, 2, 3, 4], 2), ([0, 0, 10, 10], 5)])
-def test_a_wide_gap_is_cut_near_its_middle(table_of, cells, cut):
-    items = discretize.quantile(table_of({"x": cells, "y": [0, 0, 1, 1]}), Context(), bins=2)
-    assert items.points[0].tolist() == [cut]
+@pytest.mark.parametrize(("values", "cut"), [([1, 2, 2.9, 4], 2.5), ([1, 2, 3, 4], 2), ([0, 0, 10, 10], 5)])
+def test_a_wide_gap_is_cut_near_its_middle(table_of, values, cut):
+    items = discretize.quantile(table_of({"x": values, "y": [0, 0, 1, 1]}), Context(), bins=2)
+    assert items.cut_points[0].tolist() == [cut]

@@ -18,11 +18,11 @@ def blobs(*counts):
     return table_of(group * 1000 + y + rng.normal(size=len(y)), y), group
 
 
-@pytest.mark.parametrize(("balance", "made"), [("global", 160), ("cluster", 180)])
-def test_ksi_leaves_alone_a_cluster_that_the_rare_class_holds(balance, made):
+@pytest.mark.parametrize(("balance", "n_synthetic"), [("global", 160), ("cluster", 180)])
+def test_ksi_leaves_alone_a_cluster_that_the_rare_class_holds(balance, n_synthetic):
     table, group = blobs((200, 20), (10, 30))
     result = ksi(table, context := Context(), balance=balance, scope="cluster")
-    assert (context.facts["k"], context.facts["rows_made"]) == (2, made)
+    assert (context.facts["k"], context.facts["rows_made"]) == (2, n_synthetic)
     untouched = result.origin[group[result.origin[:, 1]] == 1]
     assert len(untouched) == 40 and (untouched[:, 0] == ORIGINAL).all()
 
@@ -41,21 +41,21 @@ def test_ksi_says_when_no_cluster_is_usable():
 
 
 @pytest.mark.parametrize(
-    ("name", "least"),
+    ("name", "min_gmean"),
     [("abalone9-18", 0.62), ("blood", 0.64), ("newthyroid", 0.93), ("ecoli3", 0.83), ("haberman", 0.63)],
 )
-def test_ksi_with_bagging_on_the_papers_tables(shared, name, least):
+def test_ksi_with_bagging_on_the_papers_tables(shared, name, min_gmean):
     table = read_paper_table(shared / "papers" / f"{name}.csv")
     gmeans = []
     for run in range(10):
         order = np.random.default_rng(run).permutation(len(table))
-        order, right = order[table.y[order].argsort(kind="stable")], np.zeros(len(table), bool)
+        order, correct = order[table.y[order].argsort(kind="stable")], np.zeros(len(table), bool)
         for fold in range(10):
             test, context = order[fold::10], Context((run, fold))
             model = bagging(ksi(table.take(np.setdiff1d(order, test)), context), context)
-            right[test] = model.predict(table.X[test]).labels == table.y[test]
-        gmeans.append(np.sqrt(right[table.y == 0].mean() * right[table.y == 1].mean()))
-    assert np.mean(gmeans) >= least
+            correct[test] = model.predict(table.X[test]).labels == table.y[test]
+        gmeans.append(np.sqrt(correct[table.y == 0].mean() * correct[table.y == 1].mean()))
+    assert np.mean(gmeans) >= min_gmean
 
 
 def test_ksi_can_spare_the_real_rare_rows():

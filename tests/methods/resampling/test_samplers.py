@@ -33,16 +33,18 @@ def test_any_table_gives_a_sound_one(sampler, name):
     real = result.origin[:, 0] != SYNTHETIC
     np.testing.assert_array_equal(result.X[real], table.X[result.origin[real, 1]])
     for j in np.flatnonzero(table.schema.categorical):
-        made, seen = (set(zip(t.y, np.nan_to_num(t.X[:, j], nan=-1), strict=True)) for t in (result, table))
-        assert made <= seen
+        synthetic, seen = (
+            set(zip(t.y, np.nan_to_num(t.X[:, j], nan=-1), strict=True)) for t in (result, table)
+        )
+        assert synthetic <= seen
 
 
-def test_smote_rows_lie_between_neighbours():
+def test_smote_rows_lie_between_neighbors():
     X = np.random.default_rng(0).normal(size=(300, 3)) * [1, 100, 0.01]
     result = smote(table_of(X, [1] * 40 + [0] * 260), Context(), k=3)
     _, seeds, partners = result.origin[300:].T
-    near = NearestNeighbors(n_neighbors=3).fit(minmax_scale(X)[:40]).kneighbors()[1]
-    assert (near[seeds] == partners[:, None]).any(1).all()
+    neighbors = NearestNeighbors(n_neighbors=3).fit(minmax_scale(X)[:40]).kneighbors()[1]
+    assert (neighbors[seeds] == partners[:, None]).any(1).all()
     gaps = (result.X[300:] - X[seeds]) / (X[partners] - X[seeds])
     assert np.allclose(gaps, gaps[:, :1]) and 0 <= gaps.min() < 0.1 and 0.9 < gaps.max() <= 1
     assert set(np.bincount(seeds)) == {5, 6}
@@ -52,9 +54,9 @@ def test_origins_name_the_data_sets_rows_through_many_stages():
     table, rows = random_table(3, 400), np.arange(399, 0, -2)
     once = smote(table.take(rows), Context())
     twice = smote(once.take(np.flatnonzero((once.y == 0) | (np.arange(len(once)) % 2))), Context())
-    made = twice.origin[:, 0] == SYNTHETIC
-    assert np.isin(twice.origin[made, 1:], rows).all()
-    assert (table.y[twice.origin[made, 1:]] == twice.y[made, None]).all()
+    synthetic = twice.origin[:, 0] == SYNTHETIC
+    assert np.isin(twice.origin[synthetic, 1:], rows).all()
+    assert (table.y[twice.origin[synthetic, 1:]] == twice.y[synthetic, None]).all()
 
 
 def test_a_partner_of_another_class_gives_no_category():
@@ -80,8 +82,8 @@ def test_consensus_removes_less():
     assert len(ipf(table, Context(), vote="consensus")) > len(ipf(table, Context()))
 
 
-GROWERS = ["smote", "borderline", "adasyn", "safe_level"]
-SHRINKERS = ["undersample", "kmeans", "kmedoids", "hierarchical"]
+SMOTE_VARIANTS = ["smote", "borderline", "adasyn", "safe_level"]
+UNDERSAMPLERS = ["undersample", "kmeans", "kmedoids", "hierarchical"]
 
 
 def with_ratio(name, ratio):
@@ -89,17 +91,17 @@ def with_ratio(name, ratio):
     return Step.of("resample", step.name, **{**dict(step.values), "ratio": ratio})
 
 
-@pytest.mark.parametrize("name", ["oversample", *GROWERS, *SHRINKERS])
+@pytest.mark.parametrize("name", ["oversample", *SMOTE_VARIANTS, *UNDERSAMPLERS])
 def test_classes_get_exactly_the_rows_asked_for(name):
     for table in AWKWARD.values():
         counts = table.class_counts[table.class_counts > 0]
         for ratio in (1, 0.4):
-            found = with_ratio(name, ratio)(table, Context()).class_counts
-            if name in SHRINKERS:
-                wanted = np.minimum(counts, round(counts.min() / ratio))
+            actual = with_ratio(name, ratio)(table, Context()).class_counts
+            if name in UNDERSAMPLERS:
+                expected = np.minimum(counts, round(counts.min() / ratio))
             else:
-                wanted = np.maximum(counts, round(counts.max() * ratio))
-            np.testing.assert_array_equal(found[found > 0], wanted)
+                expected = np.maximum(counts, round(counts.max() * ratio))
+            np.testing.assert_array_equal(actual[actual > 0], expected)
 
 
 @pytest.mark.parametrize("balance", ["global", "cluster"])
@@ -109,8 +111,8 @@ def test_ksi_balances_as_far_as_asked(balance):
     assert context.facts["rows_made"] == 35
 
 
-@pytest.mark.parametrize("name", [*GROWERS, "smote_ipf", "ksi"])
-def test_tiny_classes_are_told(name):
+@pytest.mark.parametrize("name", [*SMOTE_VARIANTS, "smote_ipf", "ksi"])
+def test_tiny_classes_get_a_note(name):
     SAMPLERS[name](AWKWARD["tiny class"], context := Context())
     assert "2 neighbours" in " ".join(context.notes)
     result = SAMPLERS[name](table_of(range(5), [0, 0, 0, 0, 1]), context := Context())

@@ -38,7 +38,7 @@ def test_any_table_fits_and_survives_a_file(fit, seed, tmp_path):
     np.testing.assert_array_equal(prediction.proba, fit(table, Context()).predict(X).proba)
     np.testing.assert_allclose(prediction.proba.sum(1), 1)
     assert not prediction.proba[:, 1].any()
-    assert all(f"c{c}" in why for c, why in zip(prediction.labels, loaded.explain(X), strict=True))
+    assert all(f"c{c}" in reason for c, reason in zip(prediction.labels, loaded.explain(X), strict=True))
     assert model.predict(X[:0]).proba.shape == (0, 5)
 
 
@@ -59,20 +59,20 @@ def test_explanations():
 
 @pytest.mark.parametrize("fit", [tree, bagging, forest])
 def test_a_missing_cell_can_be_the_signal(fit):
-    cells = np.tile([1, 2, 3, 4, np.nan], 20)
-    model = fit(table_of(cells, np.isnan(cells).astype(int)), Context())
+    x = np.tile([1, 2, 3, 4, np.nan], 20)
+    model = fit(table_of(x, np.isnan(x).astype(int)), Context())
     model.trees.check()
     rows = np.array([[np.nan], [2], [99]])
     assert list(model.predict(rows).labels) == [1, 0, 0]
-    for why, expected in zip(model.explain(rows), ["is missing", "is present", "is present"], strict=True):
-        assert f"x0 {expected}" in why
+    for reason, expected in zip(model.explain(rows), ["is missing", "is present", "is present"], strict=True):
+        assert f"x0 {expected}" in reason
 
 
 @pytest.mark.parametrize("levels", [{}, {0: 4}])
 @pytest.mark.parametrize("rare", [0, 3])
 def test_missing_cells_join_the_smaller_branch_where_they_belong(levels, rare):
-    cells = np.tile([0, 1, 2, 3, np.nan], 20)
-    table = table_of(cells, (np.isnan(cells) | (cells == rare)).astype(int), levels)
+    x = np.tile([0, 1, 2, 3, np.nan], 20)
+    table = table_of(x, (np.isnan(x) | (x == rare)).astype(int), levels)
     model = tree(table, Context())
     assert len(model.trees.column) == 3
     np.testing.assert_array_equal(model.predict(table.X).labels, table.y)
@@ -80,8 +80,8 @@ def test_missing_cells_join_the_smaller_branch_where_they_belong(levels, rare):
 
 @pytest.mark.parametrize("fit", [tree, bagging, forest])
 def test_bins_keep_their_order_and_give_the_cuts(fit):
-    cells = np.column_stack([np.arange(400) % 3, np.append(np.arange(390.0), [np.nan] * 10)])
-    table = table_of(cells, (cells[:, 1] > 199).astype(int), {0: 3})
+    x = np.column_stack([np.arange(400) % 3, np.append(np.arange(390.0), [np.nan] * 10)])
+    table = table_of(x, (x[:, 1] > 199).astype(int), {0: 3})
     model = fit(Items(table, [None, np.array([49.5, 99.5, 199.5, 299.5])]), Context())
     model.check_input(table.schema)
     assert set(model.trees.value[model.trees.column == 1]) == {199.5}
@@ -90,13 +90,13 @@ def test_bins_keep_their_order_and_give_the_cuts(fit):
 
 def test_discretize_none_leaves_a_tree_its_numbers():
     table = random_table(3, 200)
-    plain, after = (tree(given, Context()).trees for given in (table, none(table, Context())))
+    plain, after = (tree(data, Context()).trees for data in (table, none(table, Context())))
     np.testing.assert_array_equal(plain.value, after.value)
 
 
 def test_an_unseen_category_is_present():
-    cells = np.tile([0, 1, np.nan], 20)
-    model = tree(table_of(cells, np.isnan(cells).astype(int), {0: 2}), Context())
+    x = np.tile([0, 1, np.nan], 20)
+    model = tree(table_of(x, np.isnan(x).astype(int), {0: 2}), Context())
     assert model.explain(np.array([[-1]])) == ["x0 is present → c0"]
 
 

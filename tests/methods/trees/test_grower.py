@@ -19,39 +19,41 @@ def information(counts):
     return xlogy(sum(counts), sum(counts)) - xlogy(counts, counts).sum()
 
 
-def gain(y, holds):
-    return information(np.bincount(y)) - sum(information(np.bincount(y[side])) for side in (holds, ~holds))
+def gain(y, is_left):
+    return information(np.bincount(y)) - sum(
+        information(np.bincount(y[side])) for side in (is_left, ~is_left)
+    )
 
 
-def passing(table, j, value, missing):
-    cells = table.X[:, j]
-    holds = (cells == value if table.schema.categorical[j] else cells <= value) | np.isnan(value)
-    return np.where(np.isnan(cells), not missing, holds)
+def goes_left(table, j, value, missing):
+    x = table.X[:, j]
+    is_left = (x == value if table.schema.categorical[j] else x <= value) | np.isnan(value)
+    return np.where(np.isnan(x), not missing, is_left)
 
 
 def splits(table, j):
     """Every test on a column, as its gain and the sizes of its two sides."""
-    gaps = np.isnan(table.X[:, j])
-    values = np.unique(table.X[~gaps, j])[: None if table.schema.categorical[j] else -1]
-    tests = [(value, missing) for missing in ([0, 1] if gaps.any() else [1]) for value in values]
+    is_missing = np.isnan(table.X[:, j])
+    values = np.unique(table.X[~is_missing, j])[: None if table.schema.categorical[j] else -1]
+    tests = [(value, missing) for missing in ([0, 1] if is_missing.any() else [1]) for value in values]
     for value, missing in [(np.nan, 1), *tests]:
-        holds = passing(table, j, value, missing)
-        if holds.any() and not holds.all():
-            yield gain(table.y, holds), holds.sum(), (~holds).sum()
+        is_left = goes_left(table, j, value, missing)
+        if is_left.any() and not is_left.all():
+            yield gain(table.y, is_left), is_left.sum(), (~is_left).sum()
 
 
 def gain_of(trees, node, table):
-    return gain(table.y, passing(table, trees.column[node], trees.value[node], trees.missing[node]))
+    return gain(table.y, goes_left(table, trees.column[node], trees.value[node], trees.missing[node]))
 
 
 def rows_by_node(trees, table):
     rows = {0: table}
     for node, j in enumerate(trees.column):
-        here = rows[node]
-        yield node, here
+        node_rows = rows[node]
+        yield node, node_rows
         if j != LEAF:
-            side = ~passing(here, j, trees.value[node], trees.missing[node])
-            rows.update({trees.child[node] + s: here.take(np.flatnonzero(side == s)) for s in (0, 1)})
+            side = ~goes_left(node_rows, j, trees.value[node], trees.missing[node])
+            rows.update({trees.child[node] + s: node_rows.take(np.flatnonzero(side == s)) for s in (0, 1)})
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -69,17 +71,17 @@ def test_every_unpruned_split_has_the_best_gain(seed):
 
 
 def gain_ratios(rows):
-    """C4.5's merit of each column that it would consider."""
-    found = {}
+    """The gain ratio of each column that it would consider."""
+    by_column = {}
     for j, is_category in enumerate(rows.schema.categorical):
-        least = 2 if is_category else np.clip(len(rows) // (10 * len(set(rows.y))), 2, 25)
-        if tests := [test for test in splits(rows, j) if min(test[1:]) >= least]:
+        min_leaf = 2 if is_category else np.clip(len(rows) // (10 * len(set(rows.y))), 2, 25)
+        if tests := [test for test in splits(rows, j) if min(test[1:]) >= min_leaf]:
             gain, *sides = max(tests, key=lambda test: round(test[0], 9))
             gain -= 0 if is_category and len(tests) == 2 else np.log(len(tests))
             if gain > 1e-6:
-                found[j] = gain, information(np.array(sides))
-    average = np.mean([gain for gain, _ in found.values()])
-    return {j: gain / split for j, (gain, split) in found.items() if gain >= average - 1e-6}
+                by_column[j] = gain, information(np.array(sides))
+    average = np.mean([gain for gain, _ in by_column.values()])
+    return {j: gain / split for j, (gain, split) in by_column.items() if gain >= average - 1e-6}
 
 
 @pytest.mark.parametrize("seed", range(15))
@@ -130,7 +132,7 @@ def test_rows_without_a_class_are_refused():
 def test_trees_on_parts_equal_trees_on_masks():
     table = random_table(5, 700)
     part = np.random.default_rng(0).integers(-1, 4, len(table))
-    quick = Grower(table).grow_on_parts(part)
-    plain = Grower(table).grow((part == own for own in range(4)), pruned=True)
+    on_parts = Grower(table).grow_on_parts(part)
+    on_masks = Grower(table).grow((part == index for index in range(4)), pruned=True)
     for name in ("roots", "column", "value", "child", "missing", "counts"):
-        np.testing.assert_array_equal(getattr(quick, name), getattr(plain, name))
+        np.testing.assert_array_equal(getattr(on_parts, name), getattr(on_masks, name))

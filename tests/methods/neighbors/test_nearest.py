@@ -3,17 +3,22 @@ import pytest
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import minmax_scale
 
-from kimbal_dsl.methods.neighbors.nearest import NeighbourLists, nearest, nearest_others, squared_between
+from kimbal_dsl.methods.neighbors.nearest import (
+    NeighbourLists,
+    kneighbors,
+    kneighbors_within,
+    paired_squared_distances,
+)
 from kimbal_dsl.methods.neighbors.points import Space
 from tests.tables import random_table, table_of
 
 
 def all_distances(points):
-    width = points.cells.shape[1]
+    width = points.values.shape[1]
     total, shared = np.zeros((2, len(points), len(points)))
-    for j, column in enumerate(points.cells.T):
+    for j, column in enumerate(points.values.T):
         gap = column[:, None] - column
-        total += np.where(np.isnan(gap), 0, gap * gap if j < points.numeric else gap != 0)
+        total += np.where(np.isnan(gap), 0, gap * gap if j < points.n_numeric else gap != 0)
         shared += ~np.isnan(gap)
     return np.where(shared, total * (width / np.maximum(shared, 1)), width)
 
@@ -22,14 +27,16 @@ def assert_exact(points, k):
     distances = all_distances(points)
     np.fill_diagonal(distances, np.inf)
     expected = distances.argsort(1, kind="stable")[:, : min(k, len(points) - 1)]
-    found = nearest_others(points, k)
-    np.testing.assert_array_equal(found.rows, expected)
-    np.testing.assert_allclose(found.squared, np.take_along_axis(distances, expected, 1))
+    actual = kneighbors_within(points, k)
+    np.testing.assert_array_equal(actual.rows, expected)
+    np.testing.assert_allclose(actual.squared_distances, np.take_along_axis(distances, expected, 1))
 
 
 @pytest.mark.parametrize("seed", range(60))
 def test_equals_brute_force_ties_included(seed, monkeypatch):
-    monkeypatch.setattr("kimbal_dsl.methods.neighbors.nearest._SMALL_JOB", 10**9 * (seed % 3 == 0))
+    monkeypatch.setattr(
+        "kimbal_dsl.methods.neighbors.nearest._MAX_BRUTE_FORCE_COMPARISONS", 10**9 * (seed % 3 == 0)
+    )
     assert_exact(Space(random_table(seed)).points(), 1 + seed % 7)
 
 
@@ -38,9 +45,9 @@ def test_any_queries_against_any_references(seed):
     points = Space(random_table(seed, 900)).points()
     queries, references = np.split(np.random.default_rng(seed).permutation(900), [130])
     expected = all_distances(points)[queries][:, references].argsort(1, kind="stable")[:, :4]
-    np.testing.assert_array_equal(nearest(points.take(queries), points.take(references), 4).rows, expected)
+    np.testing.assert_array_equal(kneighbors(points.take(queries), points.take(references), 4).rows, expected)
     np.testing.assert_array_equal(
-        nearest_others(points, 3, queries).rows, nearest_others(points, 3).rows[queries]
+        kneighbors_within(points, 3, queries).rows, kneighbors_within(points, 3).rows[queries]
     )
 
 
@@ -54,47 +61,47 @@ def test_differences_that_float32_cannot_hold(spread):
 def test_equals_scikit_learn_on_clean_numbers():
     X = np.random.default_rng(0).normal(size=(3000, 20)) * np.arange(1, 21)
     distances, rows = NearestNeighbors(n_neighbors=5).fit(minmax_scale(X)).kneighbors()
-    found = nearest_others(Space(table_of(X, np.zeros(3000, int))).points(), 5)
-    np.testing.assert_array_equal(found.rows, rows)
-    np.testing.assert_allclose(found.squared, distances**2)
+    actual = kneighbors_within(Space(table_of(X, np.zeros(3000, int))).points(), 5)
+    np.testing.assert_array_equal(actual.rows, rows)
+    np.testing.assert_allclose(actual.squared_distances, distances**2)
 
 
 def test_distances_by_hand():
     X = [[0, -1e308, 7], [3, 0, 7], [np.nan, 1e308, 7], [np.nan, np.nan, np.nan]]
-    found = nearest_others(Space(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
-    assert found.rows.tolist() == [[1, 2, 3]]
-    assert found.squared.tolist() == [[1.25, 2, 2]]
+    actual = kneighbors_within(Space(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
+    assert actual.rows.tolist() == [[1, 2, 3]]
+    assert actual.squared_distances.tolist() == [[1.25, 2, 2]]
 
 
 @pytest.mark.parametrize("constant", [7, np.nan])
 def test_a_constant_column_changes_no_distance(constant):
     X = random_table(1, 200, missing=0.3).X
     wider = np.column_stack([X, np.full(200, constant)])
-    found = [nearest_others(Space(table_of(cells, [0] * 200)).points(), 3) for cells in (X, wider)]
-    assert all(map(np.array_equal, *found))
+    actual = [kneighbors_within(Space(table_of(values, [0] * 200)).points(), 3) for values in (X, wider)]
+    assert all(map(np.array_equal, *actual))
 
 
 def test_nothing_to_find():
     space = Space(random_table(0, 30))
-    assert nearest_others(space.points(np.arange(1)), 5).rows.shape == (1, 0)
-    assert nearest(space.points(), space.points(np.arange(0)), 5).rows.shape == (30, 0)
-    assert nearest(space.points(np.arange(0)), space.points(), 5).rows.shape == (0, 5)
+    assert kneighbors_within(space.points(np.arange(1)), 5).rows.shape == (1, 0)
+    assert kneighbors(space.points(), space.points(np.arange(0)), 5).rows.shape == (30, 0)
+    assert kneighbors(space.points(np.arange(0)), space.points(), 5).rows.shape == (0, 5)
 
 
 @pytest.mark.parametrize("share", [0.1, 0.8])
-def test_lists_give_the_neighbours_in_a_subset(share):
+def test_lists_give_the_neighbors_in_a_subset(share):
     points = Space(random_table(2, 700)).points()
     allowed, rows = np.random.default_rng(0).random(700) < share, np.arange(700)
-    everyone = nearest_others(points, 699).rows
-    plain = [ranked[allowed[ranked]][:3] for ranked in everyone]
-    np.testing.assert_array_equal(NeighbourLists(points, 6).among(allowed, rows, 3), plain)
+    rankings = kneighbors_within(points, 699).rows
+    expected = [ranked[allowed[ranked]][:3] for ranked in rankings]
+    np.testing.assert_array_equal(NeighbourLists(points, 6).among(allowed, rows, 3), expected)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_pairs_and_the_scan_agree_with_the_search(seed):
     points = Space(random_table(seed, 200)).points()
     few = points.take(np.arange(5))
-    searched, scanned = nearest(points, few, 2), nearest(points, few, 1)
+    searched, scanned = kneighbors(points, few, 2), kneighbors(points, few, 1)
     np.testing.assert_array_equal(scanned.rows, searched.rows[:, :1])
-    between = squared_between(points, np.arange(200), few, searched.rows[:, 1])
-    np.testing.assert_array_equal(between, searched.squared[:, 1])
+    between = paired_squared_distances(points, np.arange(200), few, searched.rows[:, 1])
+    np.testing.assert_array_equal(between, searched.squared_distances[:, 1])

@@ -1,4 +1,4 @@
-"""SMOTE's variants that look at the other classes to decide where the new rows go."""
+"""Borderline-SMOTE, ADASYN and Safe-Level-SMOTE, which place new rows by where the other classes lie."""
 
 from typing import Annotated
 
@@ -6,11 +6,11 @@ import numpy as np
 
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.neighbors.nearest import nearest_others
+from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
 from kimbal_dsl.methods.neighbors.points import Points, Space
-from kimbal_dsl.methods.resampling.quotas import Ratio, shortfalls
-from kimbal_dsl.methods.resampling.smote import NeighbourCount, classmates, smote_pairs
-from kimbal_dsl.methods.resampling.synthesis import Pairs, apportion, in_turn, interpolate
+from kimbal_dsl.methods.resampling.quotas import Ratio, oversampling_targets
+from kimbal_dsl.methods.resampling.smote import NeighbourCount, same_class_neighbors, smote_pairs
+from kimbal_dsl.methods.resampling.synthesis import Pairs, apportion, interpolate, sample_evenly
 from kimbal_dsl.table import Table
 
 
@@ -30,13 +30,15 @@ def borderline(
     """
     space, batches = Space(table), []
     points = space.points()
-    for rows, wanted in shortfalls(table, ratio):
-        foreign = _foreign_share(table, points, rows, m)
-        border = np.flatnonzero((foreign >= 0.5) & (foreign < 1))
-        seeds = in_turn(border, wanted, context) if len(border) else None
-        if seeds is None:
+    for rows, n_new in oversampling_targets(table, ratio):
+        other_share = _other_class_share(table, points, rows, m)
+        in_danger = np.flatnonzero((other_share >= 0.5) & (other_share < 1))
+        seeds = None
+        if len(in_danger):
+            seeds = sample_evenly(in_danger, n_new, context)
+        else:
             _note_fallback(table, rows, "is on the border", context)
-        batches.append(smote_pairs(table, space, rows, wanted, k, context, seeds))
+        batches.append(smote_pairs(table, space, rows, n_new, k, context, seeds))
     return interpolate(table, batches, context)
 
 
@@ -49,14 +51,14 @@ def adasyn(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: Rati
     """
     space, batches = Space(table), []
     points = space.points()
-    for rows, wanted in shortfalls(table, ratio):
-        foreign, seeds = _foreign_share(table, points, rows, k), None
-        if foreign.any():
+    for rows, n_new in oversampling_targets(table, ratio):
+        other_share, seeds = _other_class_share(table, points, rows, k), None
+        if other_share.any():
             order = context.rng.permutation(len(rows))  # So that rounding favours no place in the table.
-            seeds = order.repeat(apportion(wanted, foreign.take(order)))
+            seeds = order.repeat(apportion(n_new, other_share.take(order)))
         else:
             _note_fallback(table, rows, "has a neighbour of another class", context)
-        batches.append(smote_pairs(table, space, rows, wanted, k, context, seeds))
+        batches.append(smote_pairs(table, space, rows, n_new, k, context, seeds))
     return interpolate(table, batches, context)
 
 
@@ -72,28 +74,29 @@ def safe_level(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: 
     """
     space, batches = Space(table), []
     points = space.points()
-    for rows, wanted in shortfalls(table, ratio):
-        level = 1 - _foreign_share(table, points, rows, k)
+    for rows, n_new in oversampling_targets(table, ratio):
+        level = 1 - _other_class_share(table, points, rows, k)
         if not level.any():
             _note_fallback(table, rows, "has a neighbour of its own class", context)
-            batches.append(smote_pairs(table, space, rows, wanted, k, context))
+            batches.append(smote_pairs(table, space, rows, n_new, k, context))
             continue
-        near = classmates(table, space, rows, k, context)
-        drawn = in_turn(np.flatnonzero(level[:, None] + level.take(near)), wanted, context)
-        ends = np.stack([drawn // near.shape[1], near.take(drawn)])
-        safer, other = np.where(level.take(ends[0]) >= level.take(ends[1]), ends, ends[::-1])
-        reach = level.take(other) / level.take(safer)
-        partners = rows.take(np.where(reach > 0, other, safer))
-        batches.append(Pairs(rows.take(safer), partners, reach * context.rng.random(wanted)))
+        neighbors = same_class_neighbors(table, space, rows, k, context)
+        drawn = sample_evenly(np.flatnonzero(level[:, None] + level.take(neighbors)), n_new, context)
+        parents = np.stack([drawn // neighbors.shape[1], neighbors.take(drawn)])
+        safer, other = np.where(level.take(parents[0]) >= level.take(parents[1]), parents, parents[::-1])
+        max_gap = level.take(other) / level.take(safer)
+        partners = rows.take(np.where(max_gap > 0, other, safer))
+        batches.append(Pairs(rows.take(safer), partners, max_gap * context.rng.random(n_new)))
     return interpolate(table, batches, context)
 
 
-def _foreign_share(table: Table, points: Points, rows: np.ndarray, k: int) -> np.ndarray:
+def _other_class_share(table: Table, points: Points, rows: np.ndarray, k: int) -> np.ndarray:
     """For each of `rows`, the share of its `k` nearest rows that are of another class."""
     k = min(k, max(len(rows) - 1, 1))  # Or a tiny class would seem surrounded, however far off it lay.
-    return (table.y.take(nearest_others(points, k, rows).rows) != table.y[rows[0]]).mean(1)
+    return (table.y.take(kneighbors_within(points, k, rows).rows) != table.y[rows[0]]).mean(1)
 
 
-def _note_fallback(table: Table, rows: np.ndarray, lack: str, context: Context) -> None:
+def _note_fallback(table: Table, rows: np.ndarray, condition: str, context: Context) -> None:
+    """Tell the user that a class got plain SMOTE, because none of its `rows` meets `condition`."""
     name = table.schema.classes[table.y[rows[0]]]
-    context.note(f"No row of `{name}` {lack}, so the sampler fell back to SMOTE.")
+    context.note(f"No row of `{name}` {condition}, so the sampler fell back to SMOTE.")

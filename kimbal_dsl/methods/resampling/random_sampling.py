@@ -1,11 +1,11 @@
-"""Samplers that drop or copy rows at random."""
+"""Random undersampling and oversampling."""
 
 import numpy as np
 
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.resampling.filtering import without
-from kimbal_dsl.methods.resampling.quotas import Ratio, shortfalls, surpluses
-from kimbal_dsl.methods.resampling.synthesis import Pairs, in_turn, interpolate
+from kimbal_dsl.methods.resampling.quotas import Ratio, oversampling_targets, undersampling_targets
+from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
 from kimbal_dsl.table import Table
 
 
@@ -16,9 +16,9 @@ def undersample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
     It is the quickest sampler, and hard to beat on G-mean. The rows that stay keep their order.
     """
     removed = np.zeros(len(table), np.bool_)
-    for rows, kept in surpluses(table, ratio):
+    for rows, n_kept in undersampling_targets(table, ratio):
         removed[rows] = True
-        removed[context.rng.choice(rows, kept, replace=False, shuffle=False)] = False
+        removed[context.rng.choice(rows, n_kept, replace=False, shuffle=False)] = False
     return without(table, removed, context)
 
 
@@ -28,5 +28,5 @@ def oversample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
 
     Our choice: every row of a class is copied equally often, and chance only picks those that get one more.
     """
-    copies = [in_turn(rows, wanted, context) for rows, wanted in shortfalls(table, ratio)]
+    copies = [sample_evenly(rows, n_new, context) for rows, n_new in oversampling_targets(table, ratio)]
     return interpolate(table, [Pairs(rows, rows, np.zeros(len(rows))) for rows in copies], context)

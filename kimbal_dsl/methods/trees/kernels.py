@@ -1,0 +1,324 @@
+"""The compiled kernels that grow and prune one decision tree.
+
+Each feature is a presorted list of entries: the value's rank in the high 32 bits of an integer and the row in
+the low 32. A node owns the same range of every list. Entropies come from a fixed-point table of n·log(n), so
+sums are exact and equal splits tie exactly. Indices are cast to unsigned in the hot loops, which spares
+Numba's test for negative ones.
+
+A tree is written to `nodes` (3 × nodes), `value` and `counts`, which mean what the fields of `Trees` do.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.core.kernel import kernel
+
+# Casts, which inside a kernel give plain integers.
+int64: Any = np.int64
+uint32: Any = np.uint32
+uint64: Any = np.uint64
+
+# The rows of `nodes`.
+_COLUMN = 0
+_CHILD = 1
+_MISSING = 2
+# The columns of `best_splits`.
+_GAIN = 0
+_SPLIT_INFO = 1
+_POSITION = 2
+_MISSING_RIGHT = 3
+
+_SPLIT_ON_PRESENCE = -1  # In place of a position: present values go left and missing ones right.
+_MISSING_RANK = 2**31 - 1
+_NO_SPLIT = -(2**62)  # The gain of a feature that cannot be split.
+_UNITS_PER_NAT = 2.0**24
+_MIN_GAIN = 16  # In those units; less is only the table's rounding.
+_CONFIDENCE = 0.25  # C4.5's default for pruning.
+_Z_SCORE = 0.6744897501960817  # The normal quantile that has _CONFIDENCE above it.
+_PRUNING_MARGIN = 0.1  # As in C4.5, a subtree must save more than this many errors.
+
+
+def nlogn_table(max_count: int) -> np.ndarray:
+    """n·log(n) in fixed point, for n from 0 to `max_count`."""
+    n = np.arange(max_count + 1.0)
+    return np.rint(n * np.log(np.maximum(n, 1)) * _UNITS_PER_NAT).astype(np.int64)
+
+
+def allocate_buffers(n_rows: int, n_features: int, n_classes: int) -> tuple[np.ndarray, ...]:
+    """The work arrays of `grow_tree`: its arguments from `goes_right` to `best_splits`."""
+    shapes = (n_features, n_rows + 1), n_rows + 1, (n_rows + 1, 3), n_classes, n_classes, (n_features, 4)
+    return np.empty(n_rows, np.uint8), *(np.empty(shape, np.int64) for shape in shapes)
+
+
+@kernel
+def pack_ranks(columns: np.ndarray, order: np.ndarray) -> None:
+    """Turn each column's argsort into entries, in place, by adding the dense rank of each value."""
+    for j in range(len(columns)):
+        rank, previous = 0, np.nan
+        for i in range(columns.shape[1]):
+            value = columns[j, order[j, i]]
+            rank += value != previous
+            previous = value
+            order[j, i] |= (rank if value < np.inf else _MISSING_RANK) << 32
+
+
+@kernel
+def partition_entries(
+    presorted: np.ndarray, partition: np.ndarray, offsets: np.ndarray, out: np.ndarray
+) -> None:
+    """Stable partition: write part p's lists to `out`, one after another from `offsets[p]`. Skip part -1."""
+    for j in range(len(presorted)):
+        for i in range(presorted.shape[1]):
+            entry = presorted[j, i]
+            part = partition[uint32(entry)]
+            if part >= 0:
+                out[uint64(offsets[part])] = entry
+                offsets[part] += 1
+
+
+@kernel
+def grow_tree(
+    X: np.ndarray,
+    y: np.ndarray,
+    categorical: np.ndarray,
+    presorted: np.ndarray,
+    weight: np.ndarray,
+    nlogn: np.ndarray,
+    c45: bool,
+    tree_index: int,
+    nodes: np.ndarray,
+    value: np.ndarray,
+    counts: np.ndarray,
+    goes_right: np.ndarray,
+    entries: np.ndarray,
+    right_entries: np.ndarray,
+    stack: np.ndarray,
+    left: np.ndarray,
+    right: np.ndarray,
+    best_splits: np.ndarray,
+) -> int:
+    """Grow a tree depth first into `nodes`, `value` and `counts`, and return its number of nodes.
+
+    It splits by gain ratio with C4.5's limits if `c45`, and otherwise by information gain, with ties between
+    features broken differently for each `tree_index`. `left` and `right` hold a split's class counts. A
+    split's score is its gain, less a term that is the same for all splits of the node.
+    """
+    n_features, n_classes = len(presorted), len(left)
+    for c in range(n_classes):
+        counts[0, c] = 0
+    end = 0
+    for row in range(len(y)):
+        counts[0, y[row]] += weight[row]
+        end += weight[row] > 0
+    for j in range(n_features):
+        n_kept = 0
+        for i in range(presorted.shape[1]):
+            entry = entries[j, uint64(n_kept)] = presorted[j, i]
+            n_kept += weight[uint32(entry)] > 0
+    nodes[_COLUMN, 0], nodes[_CHILD, 0], nodes[_MISSING, 0], value[0] = -1, 0, 0, 0.0
+    stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, end
+    top, n_nodes = 1, 1
+    while top:
+        top -= 1
+        node, start, end = stack[top, 0], stack[top, 1], stack[top, 2]
+        total = n_present = node_nlogn = 0
+        for c in range(n_classes):
+            total += counts[node, c]
+            node_nlogn += nlogn[counts[node, c]]
+            n_present += counts[node, c] > 0
+        if n_present < 2:
+            continue
+
+        # Each feature's best split by information gain, with missing values tried on either side.
+        gain_sum = n_splittable = 0
+        for j in range(n_features):
+            best_splits[j, _GAIN] = _NO_SPLIT
+            if entries[j, start] >> 32 == entries[j, end - 1] >> 32:
+                continue
+            is_category = categorical[j]
+            min_leaf = 2 if c45 else 1
+            if c45 and not is_category and total > 20 * n_present:
+                # C4.5's rule for numbers: a tenth of the mean class size, from 2 to 25.
+                min_leaf = 25 if total > 250 * n_present else total // (10 * n_present)
+            best_score, position, best_n_left, best_missing_right, n_candidates = _NO_SPLIT, 0, 0, 0, 0
+            known_end = end
+            for missing_right in range(0 if entries[j, end - 1] >> 32 == _MISSING_RANK else 1, 2):
+                for c in range(n_classes):
+                    left[c], right[c] = 0, counts[node, c]
+                initial_nlogn, n_missing = node_nlogn, 0
+                if not missing_right:
+                    while entries[j, known_end - 1] >> 32 == _MISSING_RANK:
+                        known_end -= 1
+                        row = uint32(entries[j, known_end])
+                        left[y[row]] += weight[row]
+                        right[y[row]] -= weight[row]
+                        n_missing += weight[row]
+                    initial_nlogn = 0
+                    for c in range(n_classes):
+                        initial_nlogn += nlogn[left[c]] + nlogn[right[c]]
+                    if n_missing >= min_leaf and total - n_missing >= min_leaf:
+                        best_score = initial_nlogn - nlogn[n_missing] - nlogn[total - n_missing]
+                        position, best_n_left = _SPLIT_ON_PRESENCE, total - n_missing
+                        best_missing_right, n_candidates = 1, 1
+                split_nlogn, n_left, run_start = initial_nlogn, n_missing, start
+                for u in range(uint64(start), uint64(known_end if is_category else known_end - 1)):
+                    entry = entries[j, u]
+                    label, row_weight = uint32(y[uint32(entry)]), weight[uint32(entry)]
+                    in_left, in_right = left[label], right[label]
+                    left[label], right[label] = in_left + row_weight, in_right - row_weight
+                    split_nlogn += nlogn[uint64(in_left + row_weight)] - nlogn[uint64(in_left)]
+                    split_nlogn += nlogn[uint64(in_right - row_weight)] - nlogn[uint64(in_right)]
+                    n_left += row_weight
+                    ends_run = (entry ^ entries[j, u + uint64(1)]) >> 32 != 0
+                    if is_category:
+                        ends_run |= int64(u) == known_end - 1
+                        if not ends_run:
+                            continue
+                    is_valid = ends_run & (n_left >= min_leaf) & (total - n_left >= min_leaf)
+                    n_candidates += is_valid
+                    score = split_nlogn - nlogn[uint64(n_left)] - nlogn[uint64(total - n_left)]
+                    if (score if is_valid else _NO_SPLIT) > best_score:
+                        best_score, position = score, int64(u)
+                        best_n_left, best_missing_right = n_left, missing_right
+                    if is_category:  # One against the rest, so this category goes back to the right.
+                        for i in range(run_start, int64(u) + 1):
+                            row = uint32(entries[j, uint64(i)])
+                            left[uint32(y[row])] -= weight[row]
+                            right[uint32(y[row])] += weight[row]
+                        split_nlogn, n_left, run_start = initial_nlogn, n_missing, int64(u) + 1
+            if not n_candidates:
+                continue
+            gain = best_score - node_nlogn + nlogn[total]
+            if c45:  # The MDL penalty for choosing among many splits (Quinlan 1996).
+                gain -= 0 if is_category and n_candidates == 2 else nlogn[n_candidates] // n_candidates
+                if gain < _MIN_GAIN:
+                    continue
+            best_splits[j, _GAIN], best_splits[j, _POSITION] = gain, position
+            # With no missing value to learn from, they follow the larger branch.
+            best_splits[j, _MISSING_RIGHT] = (
+                best_missing_right if known_end < end else 2 * best_n_left < total
+            )
+            best_splits[j, _SPLIT_INFO] = nlogn[total] - nlogn[best_n_left] - nlogn[total - best_n_left]
+            gain_sum += gain
+            n_splittable += 1
+        if not n_splittable:
+            continue
+
+        # The best feature. C4.5 takes the best gain ratio among those of at least average gain.
+        feature, best_ratio = 0, -np.inf
+        j = 0 if c45 else (tree_index + node) % n_features
+        for _ in range(n_features):
+            if best_splits[j, _GAIN] >= (gain_sum // n_splittable if c45 else _NO_SPLIT + 1):
+                ratio = best_splits[j, _GAIN] / (best_splits[j, _SPLIT_INFO] if c45 else 1)
+                if ratio > best_ratio:
+                    feature, best_ratio = j, ratio
+            j = j + 1 if j + 1 < n_features else 0
+        position, missing_side = best_splits[feature, _POSITION], best_splits[feature, _MISSING_RIGHT]
+        threshold, min_rank, max_rank = np.nan, 0, _MISSING_RANK  # The ranks that go left.
+        if position != _SPLIT_ON_PRESENCE:
+            threshold = X[uint32(entries[feature, position]), feature]
+            max_rank = entries[feature, position] >> 32
+            if categorical[feature]:
+                min_rank = max_rank
+            else:
+                threshold = _rounded_midpoint(threshold, X[uint32(entries[feature, position + 1]), feature])
+        nodes[_COLUMN, node], nodes[_CHILD, node], nodes[_MISSING, node] = feature, n_nodes, missing_side
+        value[node] = threshold
+
+        # Add the two children, and push those that are impure.
+        for child in range(n_nodes, n_nodes + 2):
+            nodes[_COLUMN, child], nodes[_CHILD, child], nodes[_MISSING, child], value[child] = -1, 0, 0, 0.0
+            for c in range(n_classes):
+                counts[child, c] = 0
+        middle = end
+        for u in range(uint64(start), uint64(end)):
+            row, rank = uint32(entries[feature, u]), entries[feature, u] >> 32
+            side = missing_side if rank == _MISSING_RANK else int64((rank > max_rank) | (rank < min_rank))
+            goes_right[row] = side
+            counts[uint64(n_nodes + side), uint32(y[row])] += weight[row]
+            middle -= side
+        previous_top = top
+        for side in range(2):
+            n_present = 0
+            for c in range(n_classes):
+                n_present += counts[n_nodes + side, c] > 0
+            stack[top, 0] = n_nodes + side
+            stack[top, 1], stack[top, 2] = middle if side else start, end if side else middle
+            top += n_present > 1
+        n_nodes += 2
+
+        # A stable partition keeps each list sorted within each child. Two pure children need none.
+        for j in range(n_features if top > previous_top else 0):
+            if entries[j, start] >> 32 == entries[j, end - 1] >> 32:
+                continue  # A feature that has become constant is never read again below.
+            left_end, n_right = start, 0
+            for u in range(uint64(start), uint64(end)):
+                entry = entries[j, u]
+                side = int64(goes_right[uint32(entry)])
+                entries[j, uint64(left_end)] = right_entries[uint64(n_right)] = entry
+                left_end += 1 - side
+                n_right += side
+            for i in range(n_right):
+                entries[j, uint64(left_end + i)] = right_entries[i]
+    return n_nodes
+
+
+@kernel(no_cpython_wrapper=True)
+def _rounded_midpoint(low: float, high: float) -> float:
+    """A threshold of few digits near the midpoint, with `low <= threshold < high`."""
+    middle, scale = low / 2 + high / 2, 1.0
+    while scale < 1e16:
+        rounded = np.rint(middle * scale) / scale
+        if -0.1 < (rounded - middle) / (high - low) < 0.1 and low <= rounded < high:
+            return rounded + 0.0  # Never -0.0.
+        scale *= 10
+    return middle if low <= middle < high else low
+
+
+@kernel
+def prune_tree(
+    n_nodes: int,
+    nodes: np.ndarray,
+    value: np.ndarray,
+    counts: np.ndarray,
+    errors: np.ndarray,
+    new_parent: np.ndarray,
+) -> int:
+    """C4.5's error-based pruning, in place and without subtree raising. Returns the new number of nodes.
+
+    `errors` and `new_parent` are work arrays with an item for each node; `new_parent` starts as zeros.
+    """
+    for node in range(n_nodes - 1, -1, -1):
+        total = majority = 0
+        for c in range(counts.shape[1]):
+            total += counts[node, c]
+            majority = counts[node, c] if counts[node, c] > majority else majority
+        if majority == total:
+            errors[node] = total * (1 - np.exp(np.log(_CONFIDENCE) / total))
+        else:  # The upper end of Wilson's interval, with a continuity correction.
+            wrong, z_squared = total - majority + 0.5, _Z_SCORE * _Z_SCORE
+            margin = _Z_SCORE * np.sqrt(wrong * (1 - wrong / total) + z_squared / 4)
+            errors[node] = total * (wrong + z_squared / 2 + margin) / (total + z_squared)
+        if nodes[_COLUMN, node] >= 0:
+            subtree_errors = errors[nodes[_CHILD, node]] + errors[nodes[_CHILD, node] + 1]
+            if errors[node] <= subtree_errors + _PRUNING_MARGIN:
+                nodes[_COLUMN, node], nodes[_CHILD, node], nodes[_MISSING, node], value[node] = -1, 0, 0, 0.0
+            else:
+                errors[node] = subtree_errors
+    # Compact the arrays. `new_parent` is the parent's new index plus 1, and stays 0 for a pruned node.
+    n_kept = 0
+    for node in range(n_nodes):
+        if node and not new_parent[node]:
+            continue
+        if node and nodes[_CHILD, new_parent[node] - 1] == node:
+            nodes[_CHILD, new_parent[node] - 1] = n_kept
+        if nodes[_COLUMN, node] >= 0:
+            new_parent[nodes[_CHILD, node]] = new_parent[nodes[_CHILD, node] + 1] = n_kept + 1
+        for field in range(3):
+            nodes[field, n_kept] = nodes[field, node]
+        for c in range(counts.shape[1]):
+            counts[n_kept, c] = counts[node, c]
+        value[n_kept] = value[node]
+        n_kept += 1
+    return n_kept
