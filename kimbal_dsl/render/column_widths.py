@@ -1,4 +1,8 @@
-"""Fits a grid to a width: long text wraps where it reads best, and a table too wide goes on below."""
+"""Column widths and cell wrapping for grids in the terminal, the dashboard and LaTeX.
+
+`rich.Table` is not left to choose widths. Given four scores with intervals in 80 columns, it dropped the
+pipeline's name and cut each score short, as in `0.100 [0.100, 0.9…`.
+"""
 
 import re
 
@@ -7,58 +11,95 @@ from rich.cells import cell_len, chop_cells
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line
 
+# Widths are in terminal cells.
 GAP = 2
-_LEAST_TEXT, _EASY_TEXT, _LEAST_HEADING = 18, 36, 14
-_BREAKS = tuple(map(re.compile, (r" (?=and |→ |\| )", r"(?<=[,;]) ", " ", r"(?<=[(_/])")))
+_MIN_TEXT_WIDTH = 18
+_MIN_HEADER_WIDTH = 14
+# An optional column is dropped sooner than wrap text to less than this.
+_COMFORTABLE_TEXT_WIDTH = 36
+# Where a line may break, best first: between conditions or stages, after a comma, at a space, inside a name.
+_BREAK_PATTERNS = tuple(map(re.compile, (r" (?=and |→ |\| )", r"(?<=[,;]) ", " ", r"(?<=[(_/])")))
+
+# The width of each column that is shown, by its index in the grid.
+Widths = dict[int, int]
 
 
-def panels(grid: Grid, width: int | None) -> list[dict[int, int]]:
-    """The tables to draw, one under another, each as the widths of its columns."""
-    body = [
-        max((cell_len(one_line(row[at])) for row in grid.rows), default=0) for at in range(len(grid.header))
-    ]
-    wanted = {at: max(cell_len(one_line(name)), body[at], 1) for at, name in enumerate(grid.header)}
-    if width is None:
-        return [wanted]
-    for column in grid.spare:
-        if _total({at: min(size, _EASY_TEXT) for at, size in wanted.items()}) > width:
-            del wanted[column]
-    least = {
-        at: min(size, max(body[at], _LEAST_HEADING) if at in grid.figures else _LEAST_TEXT)
-        for at, size in wanted.items()
+def natural_widths(grid: Grid) -> Widths:
+    """The widths at which nothing wraps."""
+    return {
+        column: max(cell_len(one_line(name)), _body_width(grid, column), 1)
+        for column, name in enumerate(grid.header)
     }
-    # The columns before the first figures say what a row is, so each table repeats them.
-    first = min(grid.figures - {0}, default=1)
-    keys = {at: size for at, size in least.items() if at < first}
-    found = [dict(keys)]
-    for at in sorted(least.keys() - keys.keys()):
-        if _total(found[-1] | {at: least[at]}) > width and len(found[-1]) > len(keys):
-            found.append(dict(keys))
-        found[-1][at] = least[at]
-    for panel in found:
-        for _ in range(width - _total(panel)):
-            short = [at for at in panel if panel[at] < wanted[at]]
-            if not short:
+
+
+def fit_columns(grid: Grid, max_width: int, *, compact: bool = False) -> list[Widths]:
+    """Fit a grid into `max_width`, as one or more panels to be drawn one under another.
+
+    Optional columns are dropped first, then text wraps, then the remaining columns move to further panels.
+    A numeric column is never narrower than its cells. With `compact`, headers wrap at every word
+    if that saves a panel.
+    """
+    natural = natural_widths(grid)
+    for optional in grid.spare:
+        comfortable = {column: min(width, _COMFORTABLE_TEXT_WIDTH) for column, width in natural.items()}
+        if total_width(comfortable) > max_width:
+            del natural[optional]
+    minimum = {column: min(width, _min_width(grid, column, compact)) for column, width in natural.items()}
+    panels = _split_into_panels(grid, minimum, max_width)
+    for panel in panels:
+        for _ in range(max_width - total_width(panel)):
+            wrapping = [column for column in panel if panel[column] < natural[column]]
+            if not wrapping:
                 break
-            panel[min(short, key=lambda at: (at in grid.figures, panel[at]))] += 1
-    return found
+            panel[min(wrapping, key=lambda column: (column in grid.figures, panel[column]))] += 1
+    return panels
 
 
-def _total(widths: dict[int, int]) -> int:
+def total_width(widths: Widths) -> int:
+    """The width of the columns and the gaps between them."""
     return sum(widths.values()) + GAP * (len(widths) - 1)
 
 
-def wrapped(text: str, width: int, level: int = 0) -> list[str]:
-    """Lines that break between conditions or stages if they can, and inside a word only if they must."""
+def _body_width(grid: Grid, column: int) -> int:
+    return max((cell_len(one_line(row[column])) for row in grid.rows), default=0)
+
+
+def _min_width(grid: Grid, column: int, compact: bool) -> int:
+    if column not in grid.figures:
+        return _MIN_TEXT_WIDTH
+    header_width = _MIN_HEADER_WIDTH
+    if compact:
+        words = one_line(grid.header[column]).replace("/", "/ ").split()
+        header_width = min(header_width, max(map(cell_len, words), default=1))
+    return max(_body_width(grid, column), header_width)
+
+
+def _split_into_panels(grid: Grid, widths: Widths, max_width: int) -> list[Widths]:
+    """Each panel repeats the key columns: those before the first numeric one, which name the row."""
+    first_numeric = min(grid.figures - {0}, default=1)
+    keys = {column: width for column, width in widths.items() if column < first_numeric}
+    panels = [dict(keys)]
+    for column in sorted(widths.keys() - keys.keys()):
+        if total_width(panels[-1] | {column: widths[column]}) > max_width and len(panels[-1]) > len(keys):
+            panels.append(dict(keys))
+        panels[-1][column] = widths[column]
+    return panels
+
+
+def wrap_cell(text: str, width: int, level: int = 0) -> list[str]:
+    """Wrap between conditions or stages if possible, and inside a word only as a last resort.
+
+    `level` is the index of the first break pattern to try.
+    """
     if cell_len(text) <= width:
         return [text]
-    if level == len(_BREAKS):
+    if level == len(_BREAK_PATTERNS):
         return chop_cells(text, max(width, 2))
-    joint = " " if level < len(_BREAKS) - 1 else ""
+    separator = " " if level < len(_BREAK_PATTERNS) - 1 else ""
     lines: list[str] = []
-    for part in _BREAKS[level].split(text):
-        if lines and cell_len(lines[-1]) + len(joint) + cell_len(part) <= width:
-            lines[-1] += joint + part
+    for part in _BREAK_PATTERNS[level].split(text):
+        if lines and cell_len(lines[-1]) + len(separator) + cell_len(part) <= width:
+            lines[-1] += separator + part
         else:
-            lines += wrapped(part, width, level + 1)
+            lines += wrap_cell(part, width, level + 1)
     return lines

@@ -8,7 +8,7 @@ from typing import Any
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line, printable, spreadsheet_text
-from kimbal_dsl.render.column_widths import GAP, panels, wrapped
+from kimbal_dsl.render.column_widths import GAP, Widths, fit_columns, natural_widths, wrap_cell
 
 # Only what could start markup is escaped, so that `age <= 40` and `blood_pressure` read well unrendered.
 _MARKDOWN = re.compile(r"[\\`*|~$@]|<(?!=? )|&(?=\S)|(?<=\])[(\[:]|(?<![^\W_])_|_(?![^\W_])|:(?=//)")
@@ -78,8 +78,8 @@ def latex_sentence(sentence: str) -> str:
 def latex_lines(grid: Grid) -> Iterator[str]:
     """`table` floats that need only booktabs. One too wide or too long for a page goes on in another."""
     caption = latex_sentence(" ".join(filter(None, [grid.title and f"{grid.title}.", grid.note])))
-    [natural] = panels(grid, None)
-    for widths in panels(grid, _LATEX_WIDTH):
+    natural = natural_widths(grid)
+    for widths in fit_columns(grid, _LATEX_WIDTH):
         columns = "".join(
             rf"p{{{size / _LATEX_WIDTH:.2f}\linewidth}}" if size < natural[at] else "lr"[at in grid.figures]
             for at, size in widths.items()
@@ -104,7 +104,8 @@ def latex_lines(grid: Grid) -> Iterator[str]:
 def _latex_cell(text: str, strong: bool, wraps: int, figure: bool) -> str:
     """`wraps` is the width of a column that wraps, where a long word must be able to break; else 0."""
     words = (
-        wrapped(word, wraps * 3 // 4) if wraps else [word] for word in text.replace(" <= ", " ≤ ").split(" ")
+        wrap_cell(word, wraps * 3 // 4) if wraps else [word]
+        for word in text.replace(" <= ", " ≤ ").split(" ")
     )
     cell = " ".join(r"\allowbreak{}".join(map(latex_text, parts)) for parts in words)
     cell = re.sub(r"(?<![^ }])-(?=\d)", "$-$", cell) if figure else cell
@@ -112,7 +113,7 @@ def _latex_cell(text: str, strong: bool, wraps: int, figure: bool) -> str:
     return (r"\raggedleft " if figure else r"\raggedright ") + cell if wraps else cell
 
 
-def _pages(grid: Grid, widths: dict[int, int]) -> list[list[int]]:
+def _pages(grid: Grid, widths: Widths) -> list[list[int]]:
     pages: list[list[int]] = [[]]
     used = 0
     for place, row in enumerate(grid.rows):

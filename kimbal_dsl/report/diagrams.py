@@ -8,7 +8,7 @@ from markupsafe import Markup
 
 from kimbal_dsl.core.text import one_line
 from kimbal_dsl.render.chart import Axis
-from kimbal_dsl.render.column_widths import wrapped
+from kimbal_dsl.render.column_widths import wrap_cell
 from kimbal_dsl.render.svg import LETTER, add, canvas, marks, markup, path, spaced_ticks
 from kimbal_dsl.report.blocks import Intervals
 from kimbal_dsl.views.ranks import RankDiagram
@@ -24,7 +24,7 @@ def _label(svg: Element, lines: list[str], side: str, x: float, middle: float) -
 def intervals_svg(block: Intervals) -> Markup:
     results = block.results
     names = [r.label for r in results] if len({r.label for r in results}) > 1 else [r.data for r in results]
-    labels = [wrapped(one_line(name), 36) for name in names]
+    labels = [wrap_cell(one_line(name), 36) for name in names]
     left = 16 + LETTER * max(len(line) for lines in labels for line in lines)
     heights = np.array([len(lines) * _LINE + 10 for lines in labels])
     middles, bottom = 22 + heights.cumsum() - heights / 2, 22 + float(heights.sum())
@@ -52,7 +52,7 @@ def intervals_svg(block: Intervals) -> Markup:
 def ranks_svg(diagram: RankDiagram) -> Markup:
     """The better half is named on the left and the rest on the right, as Demšar draws it."""
     count, half = len(diagram.ranks), ceil(len(diagram.ranks) / 2)
-    labels = [wrapped(one_line(label), 28) for label in diagram.labels]
+    labels = [wrap_cell(one_line(label), 28) for label in diagram.labels]
     side = 52 + LETTER * max(len(line) for lines in labels for line in lines)
     left, right, axis_y = side + 10, _WIDTH - side - 10, 58.0
 

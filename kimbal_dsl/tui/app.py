@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
+from rich.console import Console
 from textual.app import App
 from textual.binding import Binding, BindingType
 from textual.driver import Driver
@@ -17,13 +18,15 @@ from kimbal_dsl.core.text import printable
 from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.store.writer import fresh_folder
-from kimbal_dsl.tui import look
+from kimbal_dsl.tui import theme
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.screens.run import RunScreen
 
 
-class _Nowhere(io.TextIOBase):
+class _NullStderr(io.TextIOBase):
+    """Discards what is written, but reports standard error's file descriptor."""
+
     def write(self, text: str) -> int:
         return len(text)
 
@@ -32,7 +35,7 @@ class _Nowhere(io.TextIOBase):
 
 
 class Dashboard(App[None]):
-    """`job` is the run that was started last, and `shown` the one that was on screen last.
+    """`job` is the run that was started last, and `shown_job` the one that was on screen last.
 
     The other screens are imported when first wanted, so that they cost a run nothing.
     """
@@ -48,26 +51,31 @@ class Dashboard(App[None]):
     def __init__(self, job: Job | None = None, workers: Workers | None = None) -> None:
         # With the terminal's own colours in use, NO_COLOR leaves none at all, where it would leave greys.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
-        self.job = self.shown = job
+        self.job = self.shown_job = job
         self.buffer: Buffer | None = None
-        self.crash: Exception | None = None
-        self._workers_wanted = workers or Workers()
-        # Textual's stand-in for standard error has no descriptor, which a plugin's process pool would need.
-        self._capture_stderr = _Nowhere()  # type: ignore[assignment]
+        self._run_workers = workers or Workers()
+        if not os.environ.get("KIMBAL_DEBUG"):
+            # Textual prints a crash here with every local variable, and so with the user's data.
+            self.error_console = Console(quiet=True)
         self.animation_level = "none"
         # Assigning these would have the styles parsed once more.
-        self.set_reactive(App.ansi_theme_dark, look.DARK_INKS)
-        self.set_reactive(App.ansi_theme_light, look.LIGHT_INKS)
-        self.register_theme(look.DARK)
-        self.register_theme(look.LIGHT)
-        self.theme = look.first_theme()
+        self.set_reactive(App.ansi_theme_dark, theme.DARK_ANSI)
+        self.set_reactive(App.ansi_theme_light, theme.LIGHT_ANSI)
+        self.register_theme(theme.DARK)
+        self.register_theme(theme.LIGHT)
+        self.theme = theme.initial_theme()
 
     def get_driver_class(self) -> type[Driver]:
         if sys.platform == "win32":
             return super().get_driver_class()
-        from kimbal_dsl.tui.terminal import Terminal
+        from kimbal_dsl.tui.driver import TolerantDriver
 
-        return Terminal
+        return TolerantDriver
+
+    def on_compose(self) -> None:
+        # Textual has just redirected standard error to an object with no file descriptor, which process
+        # pools need. It restores the real stream on exit.
+        sys.stderr = _NullStderr()
 
     def on_mount(self) -> None:
         if self.job:
@@ -88,7 +96,7 @@ class Dashboard(App[None]):
     def action_switch_theme(self) -> None:
         self.theme = "light" if self.current_theme.dark else "dark"
 
-    def complain(self, error: KimbalError) -> None:
+    def notify_error(self, error: KimbalError) -> None:
         self.notify(printable(str(error)), severity="error", markup=False, timeout=10)
 
     def edit(self, buffer: Buffer) -> None:
@@ -105,10 +113,10 @@ class Dashboard(App[None]):
         try:
             self._show(self.job if self.job and self.job.folder.path == path else Job.opened(path))
         except KimbalError as error:
-            self.complain(error)
+            self.notify_error(error)
 
     def _show(self, job: Job) -> None:
-        self.shown = job
+        self.shown_job = job
         if isinstance(self.screen, RunScreen):
             self.switch_screen(RunScreen(job))
         else:
@@ -124,9 +132,9 @@ class Dashboard(App[None]):
             try:
                 path = folder or fresh_folder(Path(study.plan.source.name).stem.strip("<>"))
             except KimbalError as error:
-                self.complain(error)
+                self.notify_error(error)
                 return
-            self.job = Job.started(study, path, self._workers_wanted, after=self.job)
+            self.job = Job.started(study, path, self._run_workers, after=self.job)
             self._show(self.job)
 
         if self.job and not self.job.state.ended:
@@ -134,11 +142,6 @@ class Dashboard(App[None]):
             self.push_screen(Question(question, "Let it run", "Cancel it"), begin)
         else:
             begin()
-
-    def _fatal_error(self) -> None:
-        """In place of Textual's traceback, whose local variables would print the user's data."""
-        self.crash = self._exception
-        self._close_messages_no_wait()
 
     def quit_soon(self) -> None:
         """For a signal handler, which interrupts the event loop at any point."""

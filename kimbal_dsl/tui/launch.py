@@ -9,6 +9,7 @@ import signal
 import sys
 from pathlib import Path
 
+from kimbal_dsl.core.errors import RunFailure
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.plan.study import Study
@@ -45,7 +46,7 @@ def _session(job: Job | None, workers: Workers) -> Path | None:
         app.run()
     finally:
         job = app.job if app else job
-        unseen = job if app and job and job is not app.shown and not job.state.ended else None
+        unseen = job if app and job and job is not app.shown_job and not job.state.ended else None
         if job:
             job.cancel()
         try:
@@ -58,11 +59,14 @@ def _session(job: Job | None, workers: Workers) -> Path | None:
                 signal.signal(number, handler)
     if unseen:
         print(printable(f"Cancelled {unseen.folder.path}; its finished folds are kept."), file=sys.stderr)
-    if app.shown and app.shown.state.error:
-        raise explained(app.shown.state.error, "the run")
-    if app.crash:
-        raise explained(app.crash, "the dashboard")
-    return app.shown.folder.path if app.shown else None
+    if app.shown_job and app.shown_job.state.error:
+        raise explained(app.shown_job.state.error, "the run")
+    if app.return_code:
+        raise RunFailure(
+            "the dashboard failed unexpectedly",
+            "please report it, with the traceback that KIMBAL_DEBUG=1 shows; remove any of your data from it",
+        )
+    return app.shown_job.folder.path if app.shown_job else None
 
 
 def _rescue(buffer: Buffer) -> None:

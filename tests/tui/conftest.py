@@ -1,9 +1,14 @@
 import asyncio
+import contextvars
 import inspect
 import time
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 import pytest
+from rich.style import Style
+from textual.errors import NoWidget
+from textual.strip import Strip
+from textual.widget import Widget
 
 from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.engine.run import run_study
@@ -22,16 +27,34 @@ def pytest_pyfunc_call(pyfuncitem):
     return None
 
 
+def paint(screen):
+    """The screen's lines, with its visible widgets drawn from back to front."""
+    width, height = screen.size
+    lines = [Strip.blank(width, Style())] * height
+    layout = {}
+    for widget in screen.walk_children(Widget):
+        with suppress(NoWidget):
+            if widget.visible and all(node.display for node in widget.ancestors_with_self):
+                layout[widget] = screen.find_widget(widget)
+    for widget, geometry in sorted(layout.items(), key=lambda item: item[1].order):
+        region = geometry.visible_region.intersection(screen.size.region)
+        if region.area:
+            strips = widget.render_lines(region.translate(-geometry.region.offset))
+            for y, strip in enumerate(strips, region.y):
+                lines[y] = Strip.join([lines[y].crop(0, region.x), strip, lines[y].crop(region.right, width)])
+    return lines
+
+
 class User:
     """Someone who presses keys and reads the screen."""
 
     def __init__(self, pilot):
         self.pilot, self.app = pilot, pilot.app
+        self._context = contextvars.copy_context()  # Says which app is active, when a test has two.
 
     @property
     def strips(self):
-        with self.app._context():
-            return self.app.screen._compositor.render_strips()
+        return self._context.run(paint, self.app.screen)
 
     @property
     def screen(self):

@@ -4,6 +4,7 @@ import re
 import shlex
 import shutil
 import subprocess
+import sys
 import time
 from pathlib import Path
 
@@ -33,10 +34,12 @@ class Terminal:
     def press(self, *keys):
         self.tmux("send-keys", *keys)
 
-    def sees(self, pattern):
+    def sees(self, pattern, pressing=None):
         deadline = time.monotonic() + PATIENCE_SECONDS
         while not re.search(pattern, shown := self.tmux("capture-pane", "-p", "-J", "-S", "-")):
             assert time.monotonic() < deadline and "restored," not in shown, shown
+            if pressing:
+                self.press(pressing)
             time.sleep(0.05)
         return shown
 
@@ -94,10 +97,26 @@ def test_a_killed_plain_run_leaves_the_cursor(terminal, command):
     terminal.ends(143)
 
 
+def test_a_crash_is_a_message_without_the_users_data(terminal):
+    Path("crash.py").write_text(
+        "import runpy\n"
+        "from kimbal_dsl.tui.screens.start import StartScreen\n"
+        "StartScreen.action_new = lambda self, cell='a patient': 1 / 0\n"
+        "runpy.run_module('kimbal_dsl', run_name='__main__')\n"
+    )
+    terminal.start(f"{shlex.quote(sys.executable)} crash.py")
+    terminal.sees("Examples")
+    terminal.press("n")
+    shown = terminal.ends(1)
+    assert "the dashboard failed unexpectedly" in shown
+    assert "a patient" not in shown
+
+
 def test_typed_text_survives_being_told_to_end(terminal, command):
     terminal.start(shlex.quote(command))
     terminal.sees("Examples")
-    terminal.press("-H", "ff")  # Not UTF-8.
+    terminal.press("-H", "ff")  # Not UTF-8. A key that is read together with it is dropped too.
+    terminal.sees("─ linked", pressing="End")
     terminal.press("n")
     terminal.sees("untitled.kim")
     terminal.press("-l", "fit tree")

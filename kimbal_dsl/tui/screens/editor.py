@@ -39,7 +39,7 @@ _FIRST_HELP = Topic(
 
 
 class EditorScreen(FullScreen):
-    topic = "Editor"
+    help_section = "Editor"
     AUTO_FOCUS = "SpecArea"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("ctrl+r", "run", "Run"),
@@ -64,7 +64,7 @@ class EditorScreen(FullScreen):
         self._wants_run = False
 
     def compose(self) -> ComposeResult:
-        yield self.top_line()
+        yield self.header_line()
         with Container(id="desk"):
             with Container():
                 yield self.area
@@ -156,7 +156,7 @@ class EditorScreen(FullScreen):
         self.area.accept()
 
     def action_keys(self) -> None:
-        blocks = [*_help_blocks(self._topic), *key_blocks(self.topic)]
+        blocks = [*_help_blocks(self._topic), *key_blocks(self.help_section)]
         self.app.push_screen(Page(self._topic.title, blocks))
 
     def action_next_fault(self) -> None:
@@ -170,7 +170,7 @@ class EditorScreen(FullScreen):
         try:
             text = formatted(SpecText(area.text))
         except KimbalError as error:
-            self.complain(KimbalError(f"cannot tidy: {error.cause}", error.fix))
+            self.dashboard.notify_error(KimbalError(f"cannot tidy: {error.cause}", error.fix))
             return
         area.replace(text, (0, 0), area.document.end)
 
@@ -182,7 +182,7 @@ class EditorScreen(FullScreen):
                 try:
                     self.buffer.save(path)
                 except KimbalError as error:
-                    self.complain(error)
+                    self.dashboard.notify_error(error)
                     return
                 self._show_name()
                 then()
@@ -222,7 +222,9 @@ class EditorScreen(FullScreen):
             elif answer and self.buffer.keep_draft():
                 leave()
             elif answer:
-                self.complain(KimbalError("a draft cannot be written there", "F2 saves it somewhere else"))
+                self.dashboard.notify_error(
+                    KimbalError("a draft cannot be written there", "F2 saves it somewhere else")
+                )
 
         if self.buffer.unsaved:
             question = f"`{self.buffer.path}` has unsaved changes."

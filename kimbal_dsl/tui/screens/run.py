@@ -1,6 +1,5 @@
 """A run, live or finished."""
 
-from importlib import import_module
 from typing import ClassVar
 
 from textual import on
@@ -19,7 +18,7 @@ from kimbal_dsl.tui.panes.pane import Pane
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
 from kimbal_dsl.tui.widgets.key_line import KeyLine
 from kimbal_dsl.tui.widgets.status import StatusLine
-from kimbal_dsl.tui.widgets.switch import Switch
+from kimbal_dsl.tui.widgets.tab_bar import TabBar
 from kimbal_dsl.views.results import result_name
 
 _POLL_SECONDS = 0.1
@@ -27,13 +26,26 @@ _TABS = ("1 Progress", "2 Results", "3 Rules", "4 Data")
 
 
 def _pane(tab: str, job: Job) -> Pane:
-    """Each is imported and built when first opened, which keeps it out of a run's time."""
-    name = tab.split()[1]
-    return getattr(import_module(f"kimbal_dsl.tui.panes.{name.lower()}"), f"{name}Pane")(job)
+    """Create a tab's pane. Each is imported when first opened, so that unopened ones cost a run nothing."""
+    if tab == "1 Progress":
+        from kimbal_dsl.tui.panes.progress import ProgressPane
+
+        return ProgressPane(job)
+    if tab == "2 Results":
+        from kimbal_dsl.tui.panes.results import ResultsPane
+
+        return ResultsPane(job)
+    if tab == "3 Rules":
+        from kimbal_dsl.tui.panes.rules import RulesPane
+
+        return RulesPane(job)
+    from kimbal_dsl.tui.panes.data import DataPane
+
+    return DataPane(job)
 
 
 class RunScreen(FullScreen):
-    topic = "Run"
+    help_section = "Run"
     AUTO_FOCUS = ""
     BINDINGS: ClassVar[list[BindingType]] = [
         *(Binding(tab[0], f"tab({tab!r})", show=False) for tab in _TABS),
@@ -52,10 +64,10 @@ class RunScreen(FullScreen):
         self._panes: dict[str, Pane] = {}
         self._drawn: dict[Pane, tuple[RunRecord, int]] = {}
         self._state = State()
-        self._tabs, self._status, self._trouble = Switch(_TABS), StatusLine(), Static(id="trouble")
+        self._tabs, self._status, self._trouble = TabBar(_TABS), StatusLine(), Static(id="trouble")
 
     def compose(self) -> ComposeResult:
-        yield self.top_line(self._tabs)
+        yield self.header_line(self._tabs)
         yield self._status
         yield self._trouble
         yield Static(id="chosen")
@@ -70,7 +82,7 @@ class RunScreen(FullScreen):
         Errand(self, self._tell).ask(self.job.wait, lambda _: self._poll())  # The end shows at once.
 
     def on_screen_resume(self) -> None:
-        self.dashboard.shown = self.job
+        self.dashboard.shown_job = self.job
 
     def _poll(self) -> None:
         before, state = self._state, self.job.state
@@ -93,14 +105,14 @@ class RunScreen(FullScreen):
         self._trouble.display = True
 
     def _draw(self) -> None:
-        record, pane = self._state.record, self._panes.get(self._tabs.chosen)
+        record, pane = self._state.record, self._panes.get(self._tabs.active)
         if record is None or pane is None or not record.results:
             return
         if (drawn := self._drawn.get(pane)) and drawn[0] is record and drawn[1] == self.chosen:
             return
         self._drawn[pane] = (record, self.chosen)
         label = self.query_one("#chosen", Static)
-        label.display = len(record.results) > 1 and self._tabs.chosen in _TABS[2:]
+        label.display = len(record.results) > 1 and self._tabs.active in _TABS[2:]
         if label.display:
             place = line(f"pipeline {self.chosen + 1} of {len(record.results):,}  ", MUTED)
             label.update(place + line(result_name(record, record.results[self.chosen]), "bold"), layout=False)
@@ -109,10 +121,10 @@ class RunScreen(FullScreen):
         except Exception as error:
             self._tell(explained(error, "showing this run"))
 
-    @on(Switch.Picked)
+    @on(TabBar.TabChanged)
     async def _open_tab(self) -> None:
         self.minimize()
-        tab = self._tabs.chosen
+        tab = self._tabs.active
         if tab not in self._panes:
             pane = _pane(tab, self.job)
             await self.query_one("#panes").mount(pane)
@@ -138,7 +150,7 @@ class RunScreen(FullScreen):
         }.get(action, True)
 
     def action_tab(self, name: str) -> None:
-        self._tabs.pick(name)
+        self._tabs.activate(name)
 
     def action_pipeline(self, way: int) -> None:
         if record := self._state.record:
@@ -164,6 +176,6 @@ class RunScreen(FullScreen):
         try:
             buffer = Buffer.of_plan(study.plan) if study else Buffer.fresh("untitled", self.job.spec)
         except KimbalError as error:
-            self.complain(error)
+            self.dashboard.notify_error(error)
             return
         dashboard.edit(buffer)

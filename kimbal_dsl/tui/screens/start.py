@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import ClassVar
 
 from rich.text import Text
-from textual import events, on
+from textual import on
 from textual.app import ComposeResult
 from textual.binding import Binding, BindingType
 from textual.containers import Horizontal, Vertical, VerticalScroll
@@ -44,15 +44,24 @@ class Shelf(OptionList):
         Binding("j", "cursor_down", show=False),
     ]
 
-    def on_click(self, event: events.Click) -> None:
-        at = event.style.meta.get("option")
-        if at is not None and at != self.highlighted and not self.get_option_at_index(at).disabled:
-            self.highlighted = at
-            event.prevent_default()
+    # Set only while a click is being handled.
+    _highlighted_before_click: int | None = None
+
+    def on_click(self) -> None:
+        """Runs before OptionList's own handler, which highlights the clicked entry and selects it."""
+        self._highlighted_before_click = self.highlighted
+        self.call_next(self._end_click)
+
+    def _end_click(self) -> None:
+        self._highlighted_before_click = None
+
+    def action_select(self) -> None:
+        if self._highlighted_before_click in (None, self.highlighted):
+            super().action_select()
 
 
 class StartScreen(FullScreen):
-    topic = "Start"
+    help_section = "Start"
     AUTO_FOCUS = "Shelf"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "run", "Run"),
@@ -64,11 +73,12 @@ class StartScreen(FullScreen):
     def __init__(self) -> None:
         super().__init__()
         self._entries: dict[int, Entry] = {}
-        self._listing, self._opening = Errand(self, self.complain), Errand(self, self._refused)
+        self._listing = Errand(self, lambda error: self.dashboard.notify_error(error))
+        self._opening = Errand(self, self._refused)
         self._previewing = Errand(self, lambda error: self._preview((fault(error), Text())))
 
     def compose(self) -> ComposeResult:
-        yield self.top_line(Static(line("honest scores and readable rules", MUTED), id="motto"))
+        yield self.header_line(Static(line("honest scores and readable rules", MUTED), id="motto"))
         with Horizontal():
             yield Shelf(classes="box")
             with Vertical():
@@ -139,7 +149,7 @@ class StartScreen(FullScreen):
         if isinstance(error, SpecError):
             self.action_edit()
         else:
-            self.complain(error)
+            self.dashboard.notify_error(error)
 
 
 def _label(entry: Entry) -> Text:

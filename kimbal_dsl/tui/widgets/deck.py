@@ -16,8 +16,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.drawing import draw
-from kimbal_dsl.tui.look import MUTED, choice_label, fault, label_at, line
-from kimbal_dsl.tui.widgets.sheet import sheet
+from kimbal_dsl.tui.look import MUTED, fault, line
+from kimbal_dsl.tui.widgets.sheet import render_blocks
+from kimbal_dsl.tui.widgets.tab_bar import label_at, tab_label
 
 _ROOM_FOR_CAPTION = 17
 _TITLE_START = 3
@@ -123,7 +124,7 @@ class Deck(Widget):
         """A deck that the layout hides computes nothing."""
         if not (name := self.chosen) or not self.outer_size.width:
             return
-        labels = {other: choice_label(other, name) for other in self._views}
+        labels = {other: tab_label(other, name) for other in self._views}
         names = list(labels)
         shown = names[: names.index(name) + 2]
         while (
@@ -148,7 +149,7 @@ class Deck(Widget):
             if had_focus:
                 self.enter()
         if body is self._sheet:
-            self._words.update(sheet(answer))
+            self._words.update(render_blocks(answer))
         else:
             body.show(answer)
 

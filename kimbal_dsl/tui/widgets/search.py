@@ -14,7 +14,7 @@ class Search(Input):
     ]
 
     def __init__(self, results: Widget, hint: str) -> None:
-        super().__init__(placeholder=hint, compact=True, select_on_focus=False)
+        super().__init__(placeholder=hint, compact=True, select_on_focus=False, classes="search")
         self.display, self.cursor_blink, self._results = False, False, results
 
     def begin(self) -> None:

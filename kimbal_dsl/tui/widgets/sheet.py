@@ -1,66 +1,75 @@
-"""Small tables and sentences, one under another."""
+"""Small tables and paragraphs as Rich renderables, one under another."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 
-from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, Group, JustifyMethod, RenderableType, RenderResult
 from rich.table import Table
 from rich.text import Text
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.core.text import one_line
+from kimbal_dsl.render.column_widths import GAP, Widths, fit_columns, wrap_cell
 from kimbal_dsl.tui.look import MUTED, line, prose
 
 Block = Grid | Text | str | None
-_GAP = 2
-_MOST_ROWS = 200
-_LEAST_TEXT, _LEAST_NAME = 16, 10
+# Every row is rendered, in view or not. Longer tables belong in a `LineTable`.
+_MAX_ROWS = 200
 
 
 @dataclass(frozen=True)
-class _Fitted:
-    """Where room is short, spare columns go, then headings fold, then long text. Figures stay whole."""
+class _GridRenderable:
+    """A grid that is fitted to the available width each time it is rendered."""
 
     grid: Grid
 
     def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        grid = self.grid
-        cells = [max((cell_len(row[at]) for row in grid.rows), default=1) for at in range(len(grid.header))]
-        widths = {at: max(cells[at], cell_len(name)) for at, name in enumerate(grid.header)}
-
-        def excess() -> int:
-            return max(sum(widths.values()) + _GAP * (len(widths) - 1) - options.max_width, 0)
-
-        for at in grid.spare:
-            if excess():
-                del widths[at]
-        for at in sorted(widths, key=lambda at: cells[at] - widths[at]):
-            words = map(cell_len, grid.header[at].replace("/", "/ ").split())
-            widths[at] = max(widths[at] - excess(), cells[at], *words)
-        for at in sorted(widths.keys() - grid.figures, key=widths.__getitem__, reverse=True):
-            widths[at] = max(widths[at] - excess(), min(widths[at], _LEAST_TEXT if at else _LEAST_NAME))
-        gap = 1 if excess() else _GAP
-        table = Table(box=None, padding=(0, gap, 0, 0), pad_edge=False, show_header=any(grid.header))
-        for at, width in widths.items():
-            side: JustifyMethod = "right" if at in grid.figures else "left"
-            table.add_column(line(grid.header[at], MUTED), justify=side, width=width)
-        for number, row in enumerate(grid.rows):
-            texts = [line(row[at], "bold" * ((number, at) in grid.strong)) for at in widths]
-            texts[0].no_wrap = True  # It names the row, and is better cut than folded.
-            table.add_row(*texts)
-        yield table
+        for index, widths in enumerate(fit_columns(self.grid, options.max_width, compact=True)):
+            if index:
+                yield Text()
+            yield _rich_table(self.grid, widths)
 
 
-def sheet(blocks: Iterable[Block]) -> Group:
+def _rich_table(grid: Grid, widths: Widths) -> Table:
+    def cell(text: str, column: int, style: str) -> Text:
+        return Text("\n").join(line(part, style) for part in wrap_cell(one_line(text), widths[column]))
+
+    table = Table(box=None, padding=(0, GAP, 0, 0), pad_edge=False, show_header=any(grid.header))
+    for column, width in widths.items():
+        numeric = column in grid.figures
+        justify: JustifyMethod = "right" if numeric else "left"
+        # In a box too narrow for even one panel, Rich shrinks the columns that may wrap first.
+        header = cell(grid.header[column], column, MUTED)
+        table.add_column(header, justify=justify, width=width, no_wrap=numeric)
+    for row, cells in enumerate(grid.rows):
+        table.add_row(
+            *(
+                cell(cells[column], column, "bold" if (row, column) in grid.strong else "")
+                for column in widths
+            )
+        )
+    return table
+
+
+def _grid_renderables(grid: Grid) -> Iterator[RenderableType]:
+    """The title, the first rows, a count of the rest, and the note."""
+    if grid.title:
+        yield prose(grid.title, "bold")
+    yield _GridRenderable(replace(grid, rows=grid.rows[:_MAX_ROWS]))
+    if len(grid.rows) > _MAX_ROWS:
+        yield line(f"and {len(grid.rows) - _MAX_ROWS:,} more", MUTED)
+    if grid.note:
+        yield prose(grid.note, MUTED)
+
+
+def render_blocks(blocks: Iterable[Block]) -> Group:
+    """Stack the blocks with a blank line between them, skipping empty ones."""
     parts: list[RenderableType] = []
     for block in filter(None, blocks):
-        parts += [Text()] * bool(parts)
+        if parts:
+            parts.append(Text())
         if isinstance(block, Grid):
-            parts += [prose(block.title, "bold")] * bool(block.title)
-            parts.append(_Fitted(replace(block, rows=block.rows[:_MOST_ROWS])))
-            if more := len(block.rows[_MOST_ROWS:]):
-                parts.append(line(f"and {more:,} more", MUTED))
-            parts += [prose(block.note, MUTED)] * bool(block.note)
+            parts += _grid_renderables(block)
         else:
             parts.append(prose(block) if isinstance(block, str) else block)
     return Group(*parts)

@@ -74,7 +74,7 @@ class SpecArea(TextArea):
         text = self.text
         return text.count("\n", 0, index), index - text.rfind("\n", 0, index) - 1
 
-    async def _on_key(self, event: events.Key) -> None:
+    def on_key(self, event: events.Key) -> None:
         key, listed = event.key, bool(self._offered)
         if listed and key in ("up", "down"):
             self._engaged = True

@@ -1,24 +1,28 @@
+import io
 import subprocess
 import sys
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from rich.cells import cell_len
+from rich.console import Console
 
-from kimbal_dsl.cli.output import grid_lines
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.render.column_widths import wrapped
+from kimbal_dsl.render.column_widths import wrap_cell
+from kimbal_dsl.render.text_table import grid_lines
+from kimbal_dsl.tui.widgets.sheet import render_blocks
 
 
 @given(st.text("ab 漢_(|,", max_size=80), st.integers(2, 30))
 def test_wrapping_fits_and_loses_nothing(text, width):
-    lines = wrapped(text, width)
+    lines = wrap_cell(text, width)
     assert all(cell_len(line) <= width for line in lines)
     assert "".join(lines).replace(" ", "") == text.replace(" ", "")
 
 
 def test_rules_break_between_conditions():
-    assert wrapped("glucose <= 99 and age <= 24", 24) == ["glucose <= 99", "and age <= 24"]
+    assert wrap_cell("glucose <= 99 and age <= 24", 24) == ["glucose <= 99", "and age <= 24"]
 
 
 def test_a_wide_table_goes_on_below_with_its_figures_whole():
@@ -45,3 +49,13 @@ def test_printing_needs_neither_pandas_nor_the_report():
     code = "import sys, kimbal_dsl.cli.outcome; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout
     assert not {"pandas", "jinja2", "kimbal_dsl.report"} & set(loaded.split())
+
+
+@pytest.mark.parametrize("width", [44, 60, 76])
+def test_the_dashboard_keeps_every_figure_whole_too(width):
+    figures = [f"0.{n}00 [0.100, 0.900]" for n in range(7)]
+    grid = Grid(("column", *"abcdefg"), (("speed [/h]", *figures),), frozenset(range(1, 8)))
+    console = Console(file=io.StringIO(), width=width)
+    console.print(render_blocks([grid]))
+    lines = console.file.getvalue().splitlines()
+    assert all(any(figure in line and "speed [/h]" in line for line in lines) for figure in figures)
