@@ -50,7 +50,8 @@ _SCRATCH = tempfile.TemporaryDirectory()
 
 
 @cache
-def mined(size: int) -> RunFolder:
+def mine_rules(size: int) -> RunFolder:
+    """The folder of a run that mines a little over `size` rules."""
     path = Path(_SCRATCH.name) / str(size)
     spec = SpecText(f"data german | mine car(mincount={MINCOUNT[size]}, minconf=60%)")
     run_study(prepare(spec), path, workers=Workers(1))
@@ -58,53 +59,54 @@ def mined(size: int) -> RunFolder:
 
 
 @cache
-def source(size: int) -> RuleSource:
-    folder = mined(size)
+def load_rules(size: int) -> RuleSource:
+    folder = mine_rules(size)
     return RuleSource.load(folder, folder.record.results[0])
 
 
-def _drawn(widget: Widget) -> str:
+def _visible_text(widget: Widget) -> str:
     return "\n".join(strip.text for strip in widget.render_lines(widget.size.region))
 
 
-async def _until(holds: Callable[[], object]) -> None:
-    while not holds():
+async def _wait_until(condition: Callable[[], object]) -> None:
+    while not condition():
         await asyncio.sleep(0.002)
 
 
-def in_table(make: Callable[[], Widget], work: Callable[[Any], Awaitable[None]]) -> str:
-    """What a table shows after this work, in an app that holds nothing else."""
+def run_in_app(make: Callable[[], Widget], work: Callable[[Any], Awaitable[None]]) -> str:
+    """Mount a table in an empty app, await `work` on it, and return its visible text."""
 
     async def session() -> str:
         app: App[None] = App()
         async with app.run_test(size=SIZE):
             await app.mount(table := make())
-            await _until(lambda: table.size.width)
+            await _wait_until(lambda: table.size.width)
             await work(table)
-            return _drawn(table)
+            return _visible_text(table)
 
     return asyncio.run(session())
 
 
-async def open_ours(size: int, table: LineTable) -> None:
-    table.show(replace(source(size).rows(), count=size))
+async def fill_line_table(size: int, table: LineTable) -> None:
+    table.show(replace(load_rules(size).rows(), count=size))
 
 
-async def open_theirs(size: int, table: DataTable) -> None:
+async def fill_data_table(size: int, table: DataTable) -> None:
     table.add_columns(*RULE_HEADER)
-    table.add_rows(rule_cells(source(size).browser.rules, at) for at in range(size))
-    await _until(lambda: table.virtual_size.height >= size)
+    table.add_rows(rule_cells(load_rules(size).browser.rules, index) for index in range(size))
+    await _wait_until(lambda: table.virtual_size.height >= size)
 
 
 async def scroll(size: int, table: LineTable) -> None:
-    await open_ours(size, table)
+    """Jump to 100 random rows, drawing after each."""
+    await fill_line_table(size, table)
     for row in np.random.default_rng(0).integers(size, size=100).tolist():
         table.show(table.rows, row)
-        _drawn(table)
+        _visible_text(table)
 
 
 def same_first_rule(ours: str, theirs: str) -> str:
-    first = source(100_000).browser.rules.conditions_text(0)[:30]
+    first = load_rules(100_000).browser.rules.conditions_text(0)[:30]
     assert first in ours and first in theirs
     return "same rules"
 
@@ -112,27 +114,31 @@ def same_first_rule(ours: str, theirs: str) -> str:
 def cases() -> Iterator[Case]:
     """Each time includes starting and closing an app."""
     for size in MINCOUNT:
-        assert len(source(size).browser.rules) >= size
-        ours = partial(in_table, LineTable, partial(open_ours, size))
+        assert len(load_rules(size).browser.rules) >= size
+        ours = partial(run_in_app, LineTable, partial(fill_line_table, size))
         case = Case("open the rule table", f"{size:,} rules", ours)
         if size == 100_000:
-            theirs = partial(in_table, DataTable, partial(open_theirs, size))
+            theirs = partial(run_in_app, DataTable, partial(fill_data_table, size))
             case = replace(case, peer_name="DataTable", peer=theirs, agree=same_first_rule)
         yield case
     for size in MINCOUNT:
-        yield Case("100 jumps in it", f"{size:,} rules", partial(in_table, LineTable, partial(scroll, size)))
+        yield Case(
+            "100 jumps in it", f"{size:,} rules", partial(run_in_app, LineTable, partial(scroll, size))
+        )
 
 
-async def rules_tab(size: int) -> None:
-    """Reading the rules, which a thread does; the time from the key to the tab; the pauses in using it."""
-    reading = best_time(lambda: RuleBrowser(mined(size), mined(size).record.results[0]).rules.lift)[0]
-    app = Dashboard(Job.opened(mined(size).path))
+async def time_rules_tab(size: int) -> None:
+    """Print the seconds to read the rules, to open their tab, and of the longest pause in using it."""
+    reading = best_time(lambda: RuleBrowser(mine_rules(size), mine_rules(size).record.results[0]).rules.lift)[
+        0
+    ]
+    app = Dashboard(Job.opened(mine_rules(size).path))
     async with app.run_test(size=SIZE) as pilot:
         await pilot.pause(1)
         gc.freeze()  # As the command does.
         start = time.perf_counter()
         app.screen.action_tab("3 Rules")
-        await _until(lambda: any(table.rows.count for table in app.screen.query("RulesPane RuleList")))
+        await _wait_until(lambda: any(table.rows.count for table in app.screen.query("RulesPane RuleList")))
         opened = time.perf_counter() - start
         table, pauses = app.screen.query_one("RulesPane RuleList", RuleList), []
 
@@ -146,51 +152,61 @@ async def rules_tab(size: int) -> None:
         ticking = asyncio.create_task(tick())
         for key in [*"ssssssS", "slash", *"age", "enter", "f"]:
             await pilot.press(key)
-            await _until(lambda: "working" not in str(table.border_subtitle))
+            await _wait_until(lambda: "working" not in str(table.border_subtitle))
         ticking.cancel()
     print(
-        f"| {len(source(size).browser.rules):,} | {reading:.3f} | {opened:.3f} | {max(pauses):.3f} |",
+        f"| {len(load_rules(size).browser.rules):,} | {reading:.3f} | {opened:.3f} | {max(pauses):.3f} |",
         flush=True,
     )
 
 
-def in_terminal(spec: str, *options: str) -> tuple[float, float]:
-    """The clock and processor seconds of the whole command, quitting as soon as the run is done."""
-    ours, theirs = pty.openpty()
+def time_in_terminal(spec: str, *options: str) -> tuple[float, float]:
+    """The wall and CPU seconds of a whole command in a pseudo-terminal, quitting when the run is done."""
+    controller, terminal = pty.openpty()
 
     def watch() -> None:
         try:
-            while b"done in" not in (shown := os.read(ours, 1 << 16)) and shown:
+            while b"done in" not in (shown := os.read(controller, 1 << 16)) and shown:
                 pass
-            os.write(ours, b"q")
-            while os.read(ours, 1 << 16):
+            os.write(controller, b"q")
+            while os.read(controller, 1 << 16):
                 pass
         except OSError:
-            os.close(ours)
+            os.close(controller)
 
     threading.Thread(target=watch, daemon=True).start()
-    words = [sys.executable, "-m", "kimbal_dsl", "run", "-e", spec, *options]
+    command = [sys.executable, "-m", "kimbal_dsl", "run", "-e", spec, *options]
     environment = os.environ | {"COLUMNS": str(SIZE[0]), "LINES": str(SIZE[1]), "TERM": "xterm-256color"}
-    clock, processor = time.perf_counter(), processor_seconds()
+    wall_start, cpu_start = time.perf_counter(), processor_seconds()
     subprocess.run(
-        words, stdin=theirs, stdout=theirs, stderr=theirs, cwd=_SCRATCH.name, env=environment, check=True
+        command,
+        stdin=terminal,
+        stdout=terminal,
+        stderr=terminal,
+        cwd=_SCRATCH.name,
+        env=environment,
+        check=True,
     )
-    os.close(theirs)
-    return time.perf_counter() - clock, processor_seconds() - processor
+    os.close(terminal)
+    return time.perf_counter() - wall_start, processor_seconds() - cpu_start
 
 
-def whole_runs(repeats: int = 3) -> None:
+def time_whole_runs(repeats: int = 3) -> None:
+    """Print how much longer each run takes in the dashboard than with `--plain`."""
     print("\n| Run, one job | --plain, s | Dashboard, s | Longer by | In CPU time |\n|---|--:|--:|--:|--:|")
     for name, spec in RUNS.items():
-        pairs = [[in_terminal(spec, "--jobs=1", *how) for how in (["--plain"], [])] for _ in range(repeats)]
-        (plain, plain_work), (shown, shown_work) = np.min(pairs, 0)
-        longer = f"{shown / plain - 1:.0%} | {shown_work / plain_work - 1:.0%}"
-        print(f"| {name} | {plain:.2f} | {shown:.2f} | {longer} |", flush=True)
+        pairs = [
+            [time_in_terminal(spec, "--jobs=1", *options) for options in (["--plain"], [])]
+            for _ in range(repeats)
+        ]
+        (plain, plain_cpu), (dashboard, dashboard_cpu) = np.min(pairs, 0)
+        longer = f"{dashboard / plain - 1:.0%} | {dashboard_cpu / plain_cpu - 1:.0%}"
+        print(f"| {name} | {plain:.2f} | {dashboard:.2f} | {longer} |", flush=True)
 
 
 if __name__ == "__main__":
     report(cases())
     print("\n| Rules | Reading, s | Opening the tab, s | Longest pause, s |\n|--:|--:|--:|--:|")
     for size in MINCOUNT:
-        asyncio.run(rules_tab(size))
-    whole_runs()
+        asyncio.run(time_rules_tab(size))
+    time_whole_runs()

@@ -16,7 +16,8 @@ ROOT = Path(__file__).resolve().parents[1]
 FONTS = '"DejaVu Sans Mono", Menlo, Consolas, monospace'
 
 
-async def screen_of(job: Job) -> str:
+async def take_screenshot(job: Job) -> str:
+    """The dashboard as SVG, once the job has ended."""
     app = Dashboard(job)
     app.theme = "dark"
     async with app.run_test(size=(120, 32)) as pilot:
@@ -27,8 +28,8 @@ async def screen_of(job: Job) -> str:
         return app.export_screenshot(title="kimbal run specs/headline.kim", simplify=True)
 
 
-def self_contained(svg: str) -> str:
-    """Without the web font, which a viewer would fetch, and the comment that names a site."""
+def strip_external_references(svg: str) -> str:
+    """Remove the web font, which a viewer would fetch, and the comment that names a site."""
     svg = re.sub(r"@font-face\s*\{[^}]*\}|<!--.*?-->", "", svg)
     svg = re.sub(r"terminal-\d+", "terminal", svg).replace("Fira Code, monospace", FONTS)
     return "".join(f"{line.rstrip()}\n" for line in svg.splitlines() if line.strip())
@@ -38,8 +39,8 @@ def main(target: Path = ROOT / "docs" / "dashboard.svg") -> None:
     os.environ.pop("NO_COLOR", None)
     study = prepare(SpecText.read(ROOT / "specs" / "headline.kim"))
     with tempfile.TemporaryDirectory() as scratch:
-        svg = asyncio.run(screen_of(Job.started(study, Path(scratch) / "headline", Workers(1))))
-    target.write_text(self_contained(svg), encoding="utf-8")
+        svg = asyncio.run(take_screenshot(Job.started(study, Path(scratch) / "headline", Workers(1))))
+    target.write_text(strip_external_references(svg), encoding="utf-8")
 
 
 if __name__ == "__main__":

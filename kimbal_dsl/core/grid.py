@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 @dataclass(frozen=True)
 class Grid:
-    """Cells are users' text, never markup. The columns in `figures` hold numbers and align right.
+    """A table of formatted cells, which are plain text and never markup.
 
-    `note` goes under the table. `strong` holds the row and column of cells to stress. Where room is short,
-    the `spare` columns are left out, in that order.
+    `figures` holds the indices of the numeric columns, which align right and are never cut. `strong` holds
+    the (row, column) of each bold cell. `spare` lists the optional columns, in the order in which they are
+    dropped where room is short. `note` goes under the table.
     """
 
     header: tuple[str, ...]

@@ -7,13 +7,16 @@ from typing import Literal
 import numpy as np
 
 Mark = Literal["line", "guide", "points", "synthetic", "removed"]
+# Beyond this, the span of an axis could overflow.
+_MAX_MAGNITUDE = 1e300
 
 
 @dataclass(frozen=True, eq=False)
 class Series:
-    """A `guide` is a faint line to judge the others by; `synthetic` and `removed` are kinds of points.
+    """One line or set of points; `x` and `y` have shape (n_points,).
 
-    `low` and `high` are an interval round each `y`. Series with the same `hue` share a colour.
+    `mark` is how it is drawn: a `guide` is a faint reference line, and `synthetic` and `removed` are kinds of
+    points. `low` and `high` are the ends of error bars on `y`. `hue` is an index into the color cycle.
     """
 
     name: str
@@ -27,7 +30,7 @@ class Series:
 
 @dataclass(frozen=True)
 class Axis:
-    """`ticks` are values with their text, between `low` and `high`."""
+    """An axis from `low` to `high`. `ticks` are (value, label) pairs in that range."""
 
     label: str
     low: float
@@ -37,19 +40,21 @@ class Axis:
 
     @classmethod
     def over(cls, label: str, values: np.ndarray | list[float], *, percent: bool = False) -> "Axis":
-        """An axis that ends on round numbers and holds every finite value."""
+        """A linear axis that holds every finite value, with ticks at 1, 2 or 5 times a power of ten."""
         finite = np.asarray(values, np.float64)
-        finite = finite[np.abs(finite) < 1e300]
+        finite = finite[np.abs(finite) < _MAX_MAGNITUDE]
         low, high = (float(finite.min()), float(finite.max())) if len(finite) else (0.0, 1.0)
         if high - low <= 1e-9 * max(abs(low), 1e-9):
             low, high = low - (abs(low) / 20 or 0.5), high + (abs(high) / 20 or 0.5)
-        unit = 10.0 ** floor(log10((high - low) / 5))
-        step = next(unit * size for size in (1, 2, 5, 10) if (high - low) / (unit * size) <= 6)
-        marks = [step * at for at in range(floor(low / step + 1e-9), ceil(high / step - 1e-9) + 1)]
-        return cls(label, marks[0], marks[-1], tuple((mark, tick_text(mark, percent)) for mark in marks))
+        magnitude = 10.0 ** floor(log10((high - low) / 5))
+        step = next(
+            magnitude * multiple for multiple in (1, 2, 5, 10) if (high - low) / (magnitude * multiple) <= 6
+        )
+        ticks = [step * index for index in range(floor(low / step + 1e-9), ceil(high / step - 1e-9) + 1)]
+        return cls(label, ticks[0], ticks[-1], tuple((tick, tick_text(tick, percent)) for tick in ticks))
 
     def share(self, values: np.ndarray | float) -> np.ndarray:
-        """How far along the axis each value lies, from 0 to 1."""
+        """Normalize values to the axis: 0 at `low` and 1 at `high`."""
         scale = np.log if self.log else np.asarray
         return (scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low))
 
@@ -66,4 +71,5 @@ class Chart:
 
 
 def tick_text(value: float, percent: bool = False) -> str:
+    """Format a tick label, with no trailing zeros."""
     return f"{value * 100:.10g}%" if percent else f"{value:,.10g}"

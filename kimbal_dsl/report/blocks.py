@@ -13,7 +13,7 @@ from kimbal_dsl.views.ranks import RankDiagram
 
 @dataclass(frozen=True, eq=False)
 class Table:
-    """`topic` is what `--table` calls it. `shades` tint the figures, each from 0 to 1."""
+    """A table in a report. `topic` is its name for `--table`; `shades` are heat-map values from 0 to 1."""
 
     topic: str
     grid: Grid
@@ -22,14 +22,14 @@ class Table:
 
 @dataclass(frozen=True)
 class Plots:
-    """Charts side by side, worked out only for a format that draws them."""
+    """Charts side by side, computed lazily, as only HTML draws them."""
 
     charts: Callable[[], Sequence[Chart | None]]
 
 
 @dataclass(frozen=True)
 class Intervals:
-    """Each result's mean and interval, on a scale that they share."""
+    """A forest plot: each result's mean and interval, on one axis for each metric."""
 
     results: Sequence[Result]
     metrics: Sequence[str]
@@ -40,7 +40,7 @@ Block = Table | Plots | Intervals | RankDiagram | str
 
 @dataclass(frozen=True)
 class Part:
-    """`subject` names the data set or pipeline, where the section has to say which."""
+    """A subsection. `subject` is its heading, a data set or pipeline, and may be empty."""
 
     subject: str
     blocks: Sequence[Block]
@@ -53,4 +53,5 @@ class Section:
 
 
 def tables(topic: str, *grids: Grid | str | None) -> list[Block]:
+    """Wrap each grid as a table of this topic. Sentences pass through, and None is dropped."""
     return [Table(topic, grid) if isinstance(grid, Grid) else grid for grid in grids if grid]

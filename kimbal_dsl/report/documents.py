@@ -10,8 +10,11 @@ from kimbal_dsl.report.blocks import Table
 from kimbal_dsl.report.outline import Outline
 
 
-def _grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Grid]]:
-    """Each table with its section's title. It names its own subject, as it may be pasted alone."""
+def _select_grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Grid]]:
+    """(section title, grid) for each table of `topic`, or of every topic.
+
+    A grid's title gains its subject, as it may be pasted alone.
+    """
     topics = []
     for section in outline.sections():
         for part in section.parts:
@@ -28,16 +31,21 @@ def _grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Grid]]:
 
 
 def markdown(outline: Outline, topic: str | None = None) -> str:
+    """Render the tables of `topic`, or all of them under section headings, as Markdown."""
     blocks, heading = [], ""
-    for section, grid in _grids(outline, topic):
+    for section, grid in _select_grids(outline, topic):
         if section != heading and not topic:
-            blocks.append(f"## {(heading := section)}")
-        blocks += [f"**{markdown_sentence(grid.title)}**"] * bool(grid.title)
+            heading = section
+            blocks.append(f"## {heading}")
+        if grid.title:
+            blocks.append(f"**{markdown_sentence(grid.title)}**")
         blocks.append("\n".join(markdown_lines(grid)))
-        blocks += [markdown_sentence(grid.note)] * bool(grid.note)
+        if grid.note:
+            blocks.append(markdown_sentence(grid.note))
     return "\n\n".join(blocks) + "\n"
 
 
 def latex(outline: Outline, topic: str | None = None) -> str:
-    floats = ("\n".join(latex_lines(grid)) for _, grid in _grids(outline, topic))
+    """Render the tables of `topic`, or all of them, as LaTeX floats."""
+    floats = ("\n".join(latex_lines(grid)) for _, grid in _select_grids(outline, topic))
     return "\n\n".join([r"% Tables from kimbal. They need \usepackage{booktabs}.", *floats]) + "\n"

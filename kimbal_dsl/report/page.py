@@ -8,6 +8,7 @@ from importlib.resources import files
 from itertools import groupby
 from typing import Any
 
+import numpy as np
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
@@ -17,8 +18,8 @@ from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.render.chart import Chart, Series
 from kimbal_dsl.render.markup import code_spans
 from kimbal_dsl.render.svg import chart_svg, swatch_svg
-from kimbal_dsl.report.blocks import Plots
-from kimbal_dsl.report.diagrams import intervals_svg, ranks_svg
+from kimbal_dsl.report.blocks import Intervals, Plots, Table
+from kimbal_dsl.report.diagrams import forest_plot_svg, rank_diagram_svg
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.ranking import best_of, metrics_of
 from kimbal_dsl.store.record import RunRecord
@@ -30,9 +31,10 @@ SIGNATURE = (
     '<!doctype html>\n<html lang="en">\n<head>\n<meta charset="utf-8">\n'
     '<meta name="generator" content="kimbal '
 )
-_SIZES = {1: (620, 360), 2: (388, 300), 3: (252, 220)}
-_MOST_FINDINGS = 6
-_LONGEST_TITLE = 100
+# A chart's width and height in pixels, by the number of charts in a row.
+_CHART_SIZES = {1: (620, 360), 2: (388, 300), 3: (252, 220)}
+_MAX_FINDINGS = 6
+_MAX_TITLE_LENGTH = 100
 
 
 @dataclass(frozen=True)
@@ -46,54 +48,60 @@ class Figure:
 
 
 def report_html(outline: Outline) -> str:
+    """Render the whole report from its template."""
     record, spec = outline.record, outline.folder.spec
     environment = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_harmless
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_sanitize
     )
-    environment.filters |= {"sentence": _sentence, "kind": lambda block: type(block).__name__}
+    environment.filters["sentence"] = _sentence_html
+    environment.tests["table"] = lambda block: isinstance(block, Table)
+    environment.tests["plots"] = lambda block: isinstance(block, Plots)
+    environment.tests["intervals"] = lambda block: isinstance(block, Intervals)
     package = files("kimbal_dsl.report")
     page = environment.from_string((package / "report.html.j2").read_text(encoding="utf-8")).render(
         version=VERSION,
         style=Markup((package / "report.css").read_text(encoding="utf-8")),
         title=_title(spec, record),
-        facts=_facts(record),
-        warning=_warning(record),
+        byline=_byline(record),
+        warning=_incomplete_warning(record),
         failures=failures_of(record),
         findings=list(_findings(record)),
-        lone=record.results[0] if len(record.results) == 1 else None,
-        meanings={name: METRICS[name].text for name in metrics_of(record.results)},
+        only_result=record.results[0] if len(record.results) == 1 else None,
+        metric_descriptions={name: METRICS[name].text for name in metrics_of(record.results)},
         spec=spec.replace("\r\n", "\n").strip().split("\n"),
-        pinned=_pinned(outline),
+        pinned=_read_pinned_spec(outline),
         notes=notes_of(record),
         sections=outline.sections(),
-        estimate_text=estimate_text,
-        figures=_figures,
+        figures=_group_figures,
         chart_svg=chart_svg,
         swatch_svg=swatch_svg,
-        intervals_svg=intervals_svg,
-        ranks_svg=ranks_svg,
+        intervals_svg=_intervals_svg,
+        rank_diagram_svg=rank_diagram_svg,
     )
     return page + "\n"
 
 
-def _pinned(outline: Outline) -> str:
+def _read_pinned_spec(outline: Outline) -> str:
+    """The text of the run's pinned spec, or "" if it has none."""
     file = outline.folder.pinned_file
     return file.read_text(encoding="utf-8", errors="replace").strip() if file.is_file() else ""
 
 
-def _harmless(value: Any) -> Any:
+def _sanitize(value: Any) -> Any:
+    """Replace control characters in a string that the template is about to write."""
     return printable(value) if isinstance(value, str) and not isinstance(value, Markup) else value
 
 
-def _sentence(text: str) -> Markup:
+def _sentence_html(text: str) -> Markup:
+    """Escape a sentence for HTML, with its code spans as `<code>`."""
     parts = code_spans(printable(text))
     return Markup().join(Markup("<code>{}</code>").format(part) if code else part for part, code in parts)
 
 
 def _title(spec: str, record: RunRecord) -> str:
-    """The comment that opens the spec, if it is a line on its own; else what was run."""
+    """The report's title: the spec's opening comment if that is one short line, else what was run."""
     heading = re.match(r"\s*#+ *(\S.*)\n(?![ \t]*#)", spec)
-    if heading and len(heading[1]) <= _LONGEST_TITLE:
+    if heading and len(heading[1]) <= _MAX_TITLE_LENGTH:
         return one_line(heading[1].strip())
     pipelines = len({(result.experiment, result.label) for result in record.results})
     if len(record.datasets) != 1:
@@ -106,67 +114,88 @@ def _title(spec: str, record: RunRecord) -> str:
     return f"Predicting {outcome} in {dataset.name}"
 
 
-def _facts(record: RunRecord) -> list[str]:
+def _byline(record: RunRecord) -> list[str]:
+    """The items of the line under the title: spec file, start time, number of results and duration."""
     seconds = record.seconds
-    took = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
-    return [
-        *[record.spec_name] * (not record.spec_name.startswith("<")),
-        f"{datetime.fromisoformat(record.started):%Y-%m-%d %H:%M %Z}",
-        counted(len(record.results), "result"),
-        *[f"took {took}"] * bool(seconds),
-    ]
+    duration = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
+    items = [] if record.spec_name.startswith("<") else [record.spec_name]
+    items.append(f"{datetime.fromisoformat(record.started):%Y-%m-%d %H:%M %Z}")
+    items.append(counted(len(record.results), "result"))
+    if seconds:
+        items.append(f"took {duration}")
+    return items
 
 
-def _warning(record: RunRecord) -> str:
-    done, folds = (sum(getattr(r, part) for r in record.results) for part in ("folds_done", "folds"))
+def _incomplete_warning(record: RunRecord) -> str:
+    """The warning for a run that did not finish, or ""."""
+    done = sum(result.folds_done for result in record.results)
+    folds = sum(result.folds for result in record.results)
     if record.status == "cancelled":
-        far = f" after {done:,} of {counted(folds, 'fold')}" * bool(folds)
-        return f"This run was stopped{far}. Unfinished results are scored on the folds that had ended."
+        progress = f" after {done:,} of {counted(folds, 'fold')}" if folds else ""
+        return f"This run was stopped{progress}. Unfinished results are scored on the folds that had ended."
     if record.status in ("running", "waiting"):
         return "This run had not ended when the report was made: it was still going, or had been killed."
     return ""
 
 
 def _findings(record: RunRecord) -> Iterator[str]:
-    """The verdicts or, without a comparison, which pipeline led."""
-    verdicts = [
-        f"{c.setting}: " * bool(c.setting)
-        + f"{c.data[0]}: " * (len(c.data) == 1 and len(record.datasets) > 1)
-        + c.verdict.sentence
-        for c in record.comparisons
-    ]
-    for places in experiments_of(record):
-        results = [record.results[at] for at in places]
+    """The summary's sentences: test verdicts, or else the leading pipeline, then the expectations."""
+    verdicts = []
+    for comparison in record.comparisons:
+        prefix = f"{comparison.setting}: " if comparison.setting else ""
+        if len(comparison.data) == 1 and len(record.datasets) > 1:
+            prefix += f"{comparison.data[0]}: "
+        verdicts.append(prefix + comparison.verdict.sentence)
+    for indices in experiments_of(record):
+        results = [record.results[index] for index in indices]
         scored = [result for result in results if result.status == "done" and result.metrics]
-        compared = any(c.experiment == results[0].experiment for c in record.comparisons)
-        alike = all(result.evaluation == results[0].evaluation for result in scored)
-        if scored[1:] and alike and not compared and len(by_data(results)) == 1:
+        compared = any(comparison.experiment == results[0].experiment for comparison in record.comparisons)
+        same_evaluation = all(result.evaluation == results[0].evaluation for result in scored)
+        if len(scored) > 1 and same_evaluation and not compared and len(by_data(results)) == 1:
             best, metric = best_of(scored), metrics_of(scored)[0]
             verdicts.append(
                 f"Of {len(scored)} pipelines, `{result_name(record, best)}` led on {metric} with"
                 f" {estimate_text(metric, best.metrics.get(metric))}. The lead was not tested, and the best"
                 " of many scores tends to flatter its pipeline."
             )
-    yield from verdicts[:_MOST_FINDINGS]
-    if verdicts[_MOST_FINDINGS:]:
-        yield f"There are {len(verdicts) - _MOST_FINDINGS} more findings below."
+    yield from verdicts[:_MAX_FINDINGS]
+    if len(verdicts) > _MAX_FINDINGS:
+        yield f"There are {len(verdicts) - _MAX_FINDINGS} more findings below."
     if record.expectations and all(expected.holds for expected in record.expectations):
         texts = list(dict.fromkeys(expected.text for expected in record.expectations))
-        named = ", ".join(f"`{text}`" for text in texts) if len(texts) <= 3 else f"all {len(texts)} of them"
-        yield f"The spec's expectations hold: {named}."
+        listing = ", ".join(f"`{text}`" for text in texts) if len(texts) <= 3 else f"all {len(texts)} of them"
+        yield f"The spec's expectations hold: {listing}."
 
 
-def _figures(plots: Plots) -> Iterator[Figure]:
+def _intervals_svg(block: Intervals) -> Markup:
+    """Draw the forest plot, naming rows by pipeline or, if there is only one, by data set."""
+    results = block.results
+    several_pipelines = len({result.label for result in results}) > 1
+    names = [result.label if several_pipelines else result.data for result in results]
+    estimates = {metric: np.full((len(results), 3), np.nan) for metric in block.metrics}
+    for metric, values in estimates.items():
+        for row, result in enumerate(results):
+            if estimate := result.metrics.get(metric):
+                values[row] = estimate.mean, estimate.low, estimate.high
+    return forest_plot_svg(names, estimates)
+
+
+def _group_figures(plots: Plots) -> Iterator[Figure]:
+    """Group neighboring charts that have the same legend and caption into figures."""
     charts = [chart for chart in plots.charts() if chart]
-    size = _SIZES[len(charts) if len(charts) < 3 else 2 if len(charts) == 4 else 3] if charts else (0, 0)
+    if not charts:
+        return
+    size = _CHART_SIZES[2 if len(charts) == 4 else min(len(charts), 3)]
 
     def legend(chart: Chart) -> list[Series]:
-        return [series for series in chart.series if series.mark != "guide"][1:] and list(chart.series)
+        n_data_series = sum(series.mark != "guide" for series in chart.series)
+        return list(chart.series) if n_data_series > 1 else []
 
-    def look(chart: Chart) -> tuple[Any, ...]:
-        return chart.caption, [(s.name, s.hue, s.mark) for s in legend(chart) if s.mark != "guide"]
+    def figure_key(chart: Chart) -> tuple[Any, ...]:
+        entries = [series for series in legend(chart) if series.mark != "guide"]
+        return chart.caption, [(series.name, series.hue, series.mark) for series in entries]
 
-    for _, group in groupby(charts, look):
-        alike = list(group)
-        guides = [series for series in alike[0].series if series.mark == "guide"]
-        yield Figure(alike, legend(alike[0]) or guides, alike[0].caption, size)
+    for _, group in groupby(charts, figure_key):
+        members = list(group)
+        guides = [series for series in members[0].series if series.mark == "guide"]
+        yield Figure(members, legend(members[0]) or guides, members[0].caption, size)

@@ -1,4 +1,4 @@
-"""The application: which screen leads to which, and the one run and the one spec that are open."""
+"""The Textual application: navigation between screens, and the one run and one spec that are open."""
 
 import asyncio
 import io
@@ -37,7 +37,7 @@ class _NullStderr(io.TextIOBase):
 class Dashboard(App[None]):
     """`job` is the run that was started last, and `shown_job` the one that was on screen last.
 
-    The other screens are imported when first wanted, so that they cost a run nothing.
+    Screens other than the run's are imported when first opened, so that they cost a run nothing.
     """
 
     CSS_PATH = "dashboard.tcss"
@@ -89,6 +89,7 @@ class Dashboard(App[None]):
         self.push_screen(StartScreen())
 
     def back(self) -> None:
+        """Close the screen on top. The start screen opens if no other is left."""
         self.pop_screen()
         if len(self.screen_stack) == 1:
             self._push_start()
@@ -100,6 +101,7 @@ class Dashboard(App[None]):
         self.notify(printable(str(error)), severity="error", markup=False, timeout=10)
 
     def edit(self, buffer: Buffer) -> None:
+        """Open the editor on this buffer."""
         from kimbal_dsl.tui.screens.editor import EditorScreen
 
         self.buffer = buffer
@@ -110,12 +112,13 @@ class Dashboard(App[None]):
         self.back()
 
     def open_run(self, path: Path) -> None:
+        """Show the run in this folder, live if it is the current job."""
         try:
-            self._show(self.job if self.job and self.job.folder.path == path else Job.opened(path))
+            self._show_job(self.job if self.job and self.job.folder.path == path else Job.opened(path))
         except KimbalError as error:
             self.notify_error(error)
 
-    def _show(self, job: Job) -> None:
+    def _show_job(self, job: Job) -> None:
         self.shown_job = job
         if isinstance(self.screen, RunScreen):
             self.switch_screen(RunScreen(job))
@@ -123,10 +126,12 @@ class Dashboard(App[None]):
             self.push_screen(RunScreen(job))
 
     def run_study(self, study: Study, folder: Path | None = None) -> None:
-        """Only one run goes on at a time, so one that has not ended must give way."""
-        from kimbal_dsl.tui.screens.dialogs import Question
+        """Start a study and show it. Only one runs at a time, so the user is asked before another is
+        cancelled.
+        """
+        from kimbal_dsl.tui.screens.dialogs import ChoiceDialog
 
-        def begin(answer: str | None = "Cancel it") -> None:
+        def start_job(answer: str | None = "Cancel it") -> None:
             if answer != "Cancel it":
                 return
             try:
@@ -135,15 +140,15 @@ class Dashboard(App[None]):
                 self.notify_error(error)
                 return
             self.job = Job.started(study, path, self._run_workers, after=self.job)
-            self._show(self.job)
+            self._show_job(self.job)
 
         if self.job and not self.job.state.ended:
             question = f"`{self.job.folder.path.name}` is still running. Cancelling keeps its finished folds."
-            self.push_screen(Question(question, "Let it run", "Cancel it"), begin)
+            self.push_screen(ChoiceDialog(question, "Let it run", "Cancel it"), start_job)
         else:
-            begin()
+            start_job()
 
     def quit_soon(self) -> None:
-        """For a signal handler, which interrupts the event loop at any point."""
+        """Schedule an exit. Safe in a signal handler, which can interrupt the event loop at any point."""
         with suppress(RuntimeError):  # There is no loop yet, or no longer.
             asyncio.get_running_loop().call_soon_threadsafe(self.exit)

@@ -1,4 +1,4 @@
-"""Slow work off the screen's thread."""
+"""A background worker, to keep slow work off the UI thread."""
 
 import threading
 from collections.abc import Callable
@@ -8,52 +8,56 @@ from typing import Any, TypeVar
 from textual.message_pump import MessagePump
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.tui.job import explained
+from kimbal_dsl.tui.job import as_user_error
 
 T = TypeVar("T")
 
 
 class Errand:
-    """One piece of work at a time, of which only the latest counts: typing fast queues nothing up.
+    """A background worker that runs one task at a time and keeps only the latest pending one.
 
-    Textual's own thread workers would make quitting wait for them.
+    So typing fast queues nothing up. Its thread is a daemon: Textual's own workers would make quitting wait.
     """
 
     def __init__(
-        self, owner: MessagePump, failed: Callable[[KimbalError], object], *, outdated: bool = False
+        self, owner: MessagePump, on_error: Callable[[KimbalError], object], *, deliver_stale: bool = False
     ) -> None:
-        """With `outdated`, such answers count too: a live run can ask faster than they come."""
-        self._owner, self._failed, self._outdated = owner, failed, outdated
-        self._next: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
+        """With `deliver_stale`, superseded results are delivered too: a live run can outpace the worker."""
+        self._owner = owner
+        self._on_error = on_error
+        self._deliver_stale = deliver_stale
+        self._pending: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
         self._busy = False
 
-    def ask(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
-        """`then` gets the answer on the screen's thread, unless something else was asked meanwhile."""
-        self._next = (work, then)
+    def ask(self, task: Callable[[], T], on_result: Callable[[T], object]) -> None:
+        """Run `task` on a thread, then pass its result to `on_result` on the UI thread, unless superseded."""
+        self._pending = (task, on_result)
         if not self._busy:
             self._start()
 
     def _start(self) -> None:
-        asked, self._next, self._busy = self._next, None, True
-        threading.Thread(target=self._do, args=asked or (), name="kimbal errand", daemon=True).start()
+        pending, self._pending = self._pending, None
+        self._busy = True
+        threading.Thread(target=self._run, args=pending or (), name="kimbal background", daemon=True).start()
 
-    def _do(self, work: Callable[[], T], then: Callable[[T], object]) -> None:
+    def _run(self, task: Callable[[], T], on_result: Callable[[T], object]) -> None:
         try:
-            answer, error = work(), None
+            result, error = task(), None
         except Exception as raised:
-            answer, error = None, raised
+            result, error = None, raised
         with suppress(RuntimeError):  # The dashboard has closed.
-            self._owner.call_later(self._deliver, then, answer, error)
+            self._owner.call_later(self._deliver, on_result, result, error)
 
-    def _deliver(self, then: Callable[[Any], object], answer: Any, error: Exception | None) -> None:
+    def _deliver(self, on_result: Callable[[Any], object], result: Any, error: Exception | None) -> None:
+        """On the UI thread: start any pending task, then hand over this one's result or error."""
         self._busy = False
-        if self._next:
+        if self._pending:
             self._start()
-            if not self._outdated:
+            if not self._deliver_stale:
                 return
         try:
             if error:
                 raise error
-            then(answer)
+            on_result(result)
         except Exception as raised:
-            self._failed(explained(raised, "showing this"))
+            self._on_error(as_user_error(raised, "showing this"))

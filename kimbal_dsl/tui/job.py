@@ -1,4 +1,4 @@
-"""A run as the dashboard sees it: a folder, and a state that is replaced whole as work goes on."""
+"""A run on a background thread, and the snapshot of its progress that screens poll."""
 
 import threading
 from dataclasses import dataclass, replace
@@ -15,19 +15,20 @@ from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import RunRecord
 
 
-def explained(error: Exception, doing: str) -> KimbalError:
-    """The error as users see it. Under KIMBAL_DEBUG, an unexpected one is raised."""
+def as_user_error(error: Exception, activity: str) -> KimbalError:
+    """Convert any exception to a `KimbalError` that names the activity. KIMBAL_DEBUG raises it instead."""
     if isinstance(error, KimbalError):
         return error
-    failure = named_failure(doing, error)
+    failure = named_failure(activity, error)
     return RunFailure(failure.cause, failure.fix)
 
 
 @dataclass(frozen=True)
-class State:
-    """`record` is None until the folder is claimed. `error` is what stopped the run as a whole.
+class JobState:
+    """An immutable snapshot of a run's progress. `done`, `total` and `reused` count fits.
 
-    `waiting` says that a cluster has no worker.
+    `record` is None until the folder is claimed. `error` is what stopped the run as a whole. `waiting` says
+    that a cluster has no worker.
     """
 
     record: RunRecord | None = None
@@ -41,7 +42,8 @@ class State:
     error: Exception | None = None
 
     @classmethod
-    def at_end(cls, record: RunRecord) -> Self:
+    def from_final_record(cls, record: RunRecord) -> Self:
+        """The state of a run that has ended. Every fit of a failed result counts as done."""
         fits = [result.folds + 1 for result in record.results]
         done = sum(
             total if result.status == "failed" else result.folds_done + (result.final is not None)
@@ -51,24 +53,28 @@ class State:
 
 
 class Job:
-    """Screens poll `state`, so the run never waits for drawing and outlives any one screen."""
+    """A live or finished run. Screens poll `state`, so it never waits for drawing and outlives any screen."""
 
-    def __init__(self, folder: RunFolder, spec: str, state: State, study: Study | None = None) -> None:
-        self.folder, self.spec, self.state, self.study = folder, spec, state, study
+    def __init__(self, folder: RunFolder, spec: str, state: JobState, study: Study | None = None) -> None:
+        self.folder = folder
+        self.spec = spec
+        self.state = state
+        self.study = study
         self._cancel = threading.Event()
         self._thread: threading.Thread | None = None
-        self._compiling = False  # Set from the lane's thread, which must not write `state`.
+        self._compiling = False  # Set from an executor's thread, which must not write `state`.
 
     @classmethod
     def opened(cls, path: Path) -> Self:
+        """Load a past run from its folder."""
         folder = RunFolder(path)
-        state = State.at_end(folder.record)
+        state = JobState.from_final_record(folder.record)
         return cls(folder, folder.spec, state)
 
     @classmethod
     def started(cls, study: Study, path: Path, workers: Workers, after: "Job | None" = None) -> Self:
-        """`after` is cancelled, and has ended before this one begins."""
-        job = cls(RunFolder(path), study.plan.source.text, State(total=study.fits), study)
+        """Start a study on a new thread, which first cancels the job `after` and waits for it."""
+        job = cls(RunFolder(path), study.plan.source.text, JobState(total=study.fits), study)
         job._thread = threading.Thread(target=job._run, args=(study, workers, after), name="kimbal run")
         job._thread.start()
         return job
@@ -89,18 +95,19 @@ class Job:
             after.cancel()
             after.wait()
         try:
-            run_study(study, self.folder.path, self._hear, workers, self._cancel)
+            run_study(study, self.folder.path, self._on_event, workers, self._cancel)
         except Exception as error:
             record = self.state.record
             if record:
                 results = (
-                    replace(r, status="cancelled") if r.status in ("waiting", "running") else r
-                    for r in record.results
+                    replace(result, status="cancelled") if result.status in ("waiting", "running") else result
+                    for result in record.results
                 )
                 record = replace(record, results=tuple(results))
             self.state = replace(self.state, record=record, ended=True, error=error)
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
+        """Fold an engine event into `state`."""
         state = self.state
         match event:
             case Started(record=record, reused=reused):
@@ -112,7 +119,7 @@ class Job:
             case Progressed(done=done, seconds_left=seconds, changed=changed) if state.record:
                 record = state.record
                 if changed:
-                    results = tuple(changed.get(at, result) for at, result in enumerate(record.results))
+                    results = tuple(changed.get(index, result) for index, result in enumerate(record.results))
                     record = replace(record, results=results)
                 compiling = self._compiling = self._compiling and seconds is None
                 waiting = state.waiting and done == state.done
@@ -125,4 +132,4 @@ class Job:
                     waiting=waiting,
                 )
             case Finished(record=record):
-                self.state = replace(State.at_end(record), reused=state.reused)
+                self.state = replace(JobState.from_final_record(record), reused=state.reused)

@@ -50,11 +50,14 @@ KEYS = {
 }
 
 
-def key_blocks(first: str) -> Iterator[RenderableType]:
-    for topic in sorted(KEYS, key=lambda topic: (topic != first, topic in ("Start", "Editor", "Run"))):
+def key_tables(first: str) -> Iterator[RenderableType]:
+    """A table for each section of `KEYS`: `first`, then the general ones, then those of other screens."""
+    for section in sorted(
+        KEYS, key=lambda section: (section != first, section in ("Start", "Editor", "Run"))
+    ):
         table = Table.grid(padding=(0, 2))
         table.add_column(width=14)
-        table.add_row(line(topic, "bold"))
-        for keys, meaning in KEYS[topic].items():
-            table.add_row(line(keys, ACCENT), prose(meaning))
+        table.add_row(line(section, "bold"))
+        for keys, description in KEYS[section].items():
+            table.add_row(line(keys, ACCENT), prose(description))
         yield table

@@ -14,17 +14,18 @@ from kimbal_dsl.language.tree import Word
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.layout import Layout
 from kimbal_dsl.store.writer import DEFAULT_HOME
-from kimbal_dsl.tui.editing.buffer import DRAFT, Buffer, draft_of
-from kimbal_dsl.tui.editing.checker import sources_near
+from kimbal_dsl.tui.editing.buffer import DRAFT_SUFFIX, Buffer, draft_path
+from kimbal_dsl.tui.editing.checker import list_sources
 from kimbal_dsl.views.starter import starter_spec
 
 EXAMPLES = Path(__file__).with_name("examples")
-_STATUSES_READ = 200
+# A status takes reading the run's record, so only this many of the newest runs show one.
+_MAX_STATUSES_READ = 200
 
 
 @dataclass(frozen=True)
 class Entry:
-    """`state` is a run's status, or `draft` for a spec with unsaved text."""
+    """An item on the start screen. `state` is a run's status, or `draft` for a spec with unsaved text."""
 
     kind: Literal["spec", "data", "example", "run"]
     path: Path
@@ -32,33 +33,37 @@ class Entry:
     state: str = ""
 
     def buffer(self) -> Buffer:
-        """Anything but a spec opens as a new file in this folder."""
+        """Open the entry's spec for editing. Anything but a spec becomes a new file in this folder."""
         if self.kind == "data":
-            return Buffer.fresh(self.name.partition(".")[0] or "untitled", _starter(self.name))
+            return Buffer.new(self.name.partition(".")[0] or "untitled", _starter_text(self.name))
         if self.kind == "spec":
             return Buffer.open(self.path)
         if self.kind == "run":
-            return Buffer.fresh("untitled", RunFolder(self.path).spec)
-        return Buffer.fresh(self.name, self.path.read_text(encoding="utf-8"))
+            return Buffer.new("untitled", RunFolder(self.path).spec)
+        return Buffer.new(self.name, self.path.read_text(encoding="utf-8"))
 
 
-def _starter(name: str) -> str:
-    """What `kimbal new` writes or, if the file needs options, a spec on which the editor says which."""
+def _starter_text(name: str) -> str:
+    """The spec that `kimbal new` writes for a data file or, if that needs options, a bare one to mend."""
     word, options = Word(name, quoted=True), DataOptions()
     try:
-        dataset, guesses = load_or_guess(lambda given: load(name, given, Path(), quoted=True), options)
+        dataset, guesses = load_or_guess(
+            lambda read_options: load(name, read_options, Path(), quoted=True), options
+        )
         return starter_spec(word, options, dataset, guesses)
     except KimbalError:
         return f"data {word}\n| mine boost\n| eval gmean, auc\n"
 
 
-def _listing(folder: Path) -> list[Path]:
+def _list_folder(folder: Path) -> list[Path]:
+    """A folder's sorted contents; empty if it cannot be read."""
     with suppress(OSError):
         return sorted(folder.iterdir())
     return []
 
 
-def _status(path: Path) -> str:
+def _read_status(path: Path) -> str:
+    """A past run's status. An unreadable run counts as failed, and an unfinished one as cancelled."""
     try:
         status = RunFolder(path).record.status
     except KimbalError:
@@ -66,16 +71,27 @@ def _status(path: Path) -> str:
     return status if status in ("done", "failed") else "cancelled"
 
 
-def entries() -> list[Entry]:
-    here = _listing(Path())
-    files = (Path(str(p).removesuffix(DRAFT)) for p in [*here, *_listing(Path("specs"))] if os.path.isfile(p))
+def list_entries() -> list[Entry]:
+    """List the specs, the data files, the examples, and the runs from newest to oldest."""
+    here = _list_folder(Path())
+    files = (
+        Path(str(path).removesuffix(DRAFT_SUFFIX))
+        for path in [*here, *_list_folder(Path("specs"))]
+        if os.path.isfile(path)
+    )
     specs = dict.fromkeys(path for path in files if path.suffix == ".kim")
-    data = (word.text for word in sources_near(Path()) if word.quoted)
-    runs = [path for path in [*here, *_listing(DEFAULT_HOME)] if os.path.isfile(Layout(path).record_file)]
+    data = (word.text for word in list_sources(Path()) if word.quoted)
+    runs = [path for path in [*here, *_list_folder(DEFAULT_HOME)] if os.path.isfile(Layout(path).record_file)]
     runs.sort(key=lambda path: Layout(path).record_file.stat().st_mtime, reverse=True)
     return [
-        *(Entry("spec", path, str(path), "draft" * os.path.exists(draft_of(path))) for path in specs),
+        *(
+            Entry("spec", path, str(path), "draft" if os.path.exists(draft_path(path)) else "")
+            for path in specs
+        ),
         *(Entry("data", Path(name), name) for name in data if not name.lower().endswith(".txt")),
         *(Entry("example", path, path.stem.partition("-")[2]) for path in sorted(EXAMPLES.glob("*.kim"))),
-        *(Entry("run", p, p.name, _status(p) if at < _STATUSES_READ else "") for at, p in enumerate(runs)),
+        *(
+            Entry("run", path, path.name, _read_status(path) if index < _MAX_STATUSES_READ else "")
+            for index, path in enumerate(runs)
+        ),
     ]

@@ -8,15 +8,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kimbal_dsl.render.chart import Axis, Chart, Series
-from kimbal_dsl.tui.drawing import draw
+from kimbal_dsl.tui.drawing import draw_chart
 
 UNIT = Axis("v", 0, 1, ((0, "0"), (0.5, "0.5"), (1, "1")))
 
 
 def test_marks_stand_at_their_ticks():
     series = Series("s", np.array([0, 0.5, 1]), np.array([1, 0, 0.5]))
-    rows = [text.plain for text in draw(Chart("", UNIT, UNIT, (series,)), 40, 13)]
-    ticks = [at for at, mark in enumerate(next(row for row in rows if "└" in row)) if mark == "┬"]
+    rows = [text.plain for text in draw_chart(Chart("", UNIT, UNIT, (series,)), 40, 13)]
+    ticks = [column for column, mark in enumerate(next(row for row in rows if "└" in row)) if mark == "┬"]
     marks = {row.split()[0]: row.index("●") for row in rows if "┤" in row}
     assert marks == {"1": ticks[0], "0": ticks[1], "0.5": ticks[2]}
 
@@ -27,7 +27,7 @@ def test_any_values_fit_any_box(mark, values, width, height):
     values = np.array(values)
     chart = Chart("", Axis.over("x", values), UNIT, (Series("s", values, values, mark, values, values),))
     with np.errstate(all="ignore"):
-        assert len(draw(chart, width, height)) <= height
+        assert len(draw_chart(chart, width, height)) <= height
 
 
 def test_the_screenshot_fetches_nothing_and_names_no_place():

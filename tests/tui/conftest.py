@@ -16,7 +16,7 @@ from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.tui.app import Dashboard
 
-PATIENCE_SECONDS = 120  # A first run compiles.
+TIMEOUT_SECONDS = 120  # A first run compiles.
 
 
 def pytest_pyfunc_call(pyfuncitem):
@@ -64,9 +64,9 @@ class User:
         for key in keys:
             await self.pilot.press(key)
 
-    async def until(self, holds):
-        deadline = time.monotonic() + PATIENCE_SECONDS
-        while not holds():
+    async def until(self, condition):
+        deadline = time.monotonic() + TIMEOUT_SECONDS
+        while not condition():
             assert time.monotonic() < deadline, self.screen
             await asyncio.sleep(0.02)
 
@@ -89,7 +89,7 @@ def empty_folder(tmp_path, monkeypatch):
 @pytest.fixture
 def dashboard():
     @asynccontextmanager
-    async def opened(job=None, size=(80, 24)):
+    async def open_dashboard(job=None, size=(80, 24)):
         app = Dashboard(job, Workers(1))
         try:
             async with app.run_test(size=size, notifications=True) as pilot:
@@ -99,7 +99,7 @@ def dashboard():
                 app.job.cancel()
                 app.job.wait()
 
-    return opened
+    return open_dashboard
 
 
 @pytest.fixture(scope="session")

@@ -10,7 +10,7 @@ from kimbal_dsl.tui.widgets.highlight import highlighted
 NAMES = Names((Word("my data.csv", True), Word("pima")), ("age", "dose [mg]", "relapse"), ("no", "yes"))
 
 
-def completed(marked):
+def apply_completions(marked):
     """Each text that a completion at `^` would leave."""
     offset, text = marked.index("^"), marked.replace("^", "")
     return [text[: c.span.start] + c.text + text[c.span.end :] for c in complete(text, offset, NAMES)]
@@ -42,22 +42,24 @@ def completed(marked):
     ],
 )
 def test_the_first_completion(typed, first):
-    assert completed(typed)[0] == first
+    assert apply_completions(typed)[0] == first
 
 
 @pytest.mark.parametrize(
     "typed", ["# mi^", "mine car # min^", "let ^", "mine nothing(^", "mine car(minsup=5^"]
 )
 def test_nothing_is_offered(typed):
-    assert completed(typed) == []
+    assert apply_completions(typed) == []
 
 
 def test_every_method_and_parameter_is_offered_but_not_twice():
     for verb, methods in registry().items():
-        assert set(completed(f"{verb} ^")) == {f"{verb} {name}" for name in methods}
+        assert set(apply_completions(f"{verb} ^")) == {f"{verb} {name}" for name in methods}
         for name, method in methods.items():
-            assert completed(f"{verb} {name}(^") == [f"{verb} {name}({key}=" for key in method.parameters]
-    assert not any(text.count("minsup") > 1 for text in completed("mine car(minsup=5%, ^"))
+            assert apply_completions(f"{verb} {name}(^") == [
+                f"{verb} {name}({key}=" for key in method.parameters
+            ]
+    assert not any(text.count("minsup") > 1 for text in apply_completions("mine car(minsup=5%, ^"))
 
 
 @pytest.mark.parametrize(

@@ -4,12 +4,12 @@ from kimbal_dsl.datasets import loading
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.editing.checker import Checker
+from kimbal_dsl.tui.editing.checker import SpecChecker
 
 SPEC = "data iris | fit tree | eval accuracy cv=2"
 
 
-async def editing(user, text):
+async def open_editor(user, text):
     Path("a.kim").write_text(text)
     user.app.edit(Buffer.open(Path("a.kim")))
     await user.sees("^r Run")
@@ -19,7 +19,7 @@ async def editing(user, text):
 
 async def test_completion_by_keys_and_by_mouse(dashboard):
     async with dashboard() as user:
-        area = await editing(user, "data iris | mine c")
+        area = await open_editor(user, "data iris | mine c")
         await user.press("a", "enter", "(", "m", "i")
         await user.sees("minconf=")
         await user.press("down", "down", "tab")
@@ -29,7 +29,7 @@ async def test_completion_by_keys_and_by_mouse(dashboard):
 
 async def test_enter_after_a_whole_word_starts_a_line(dashboard):
     async with dashboard() as user:
-        area = await editing(user, "resample smot")
+        area = await open_editor(user, "resample smot")
         await user.press("e", "enter")
         assert area.text == "resample smote\n"
 
@@ -37,7 +37,7 @@ async def test_enter_after_a_whole_word_starts_a_line(dashboard):
 async def test_columns_are_offered_while_the_file_cannot_be_used(dashboard):
     Path("t.csv").write_text("dose [mg],price\n" + "".join(f"{i % 2},{i * 1.37}\n" for i in range(200)))
     async with dashboard() as user:
-        area = await editing(user, 'data "t.csv"(target=do) | fit tree')
+        area = await open_editor(user, 'data "t.csv"(target=do) | fit tree')
         await user.sees("1 fault")
         area.move_cursor((0, 22))
         await user.press("tab")
@@ -47,13 +47,13 @@ async def test_columns_are_offered_while_the_file_cannot_be_used(dashboard):
 async def test_a_half_typed_data_stage_is_offered_its_own_columns(dashboard):
     Path("t.csv").write_text("dosage,y\n" + "1,a\n2,b\n" * 10)
     async with dashboard() as user:
-        area = await editing(user, "fit tree")
+        area = await open_editor(user, "fit tree")
         await user.sees("ready to run")
         area.replace('data "t.csv"(drop', (0, 0), area.document.end, maintain_selection_offset=False)
         await user.press("=")
-        assert not any("clump" in offer.text for offer in area._offered)
+        assert not any("clump" in completion.text for completion in area._completions)
         await user.sees("dosage")
-        assert [offer.text for offer in area._offered] == ["dosage", "y"]
+        assert [completion.text for completion in area._completions] == ["dosage", "y"]
 
 
 async def test_a_data_file_opens_as_a_starter_spec(dashboard):
@@ -66,7 +66,7 @@ async def test_a_data_file_opens_as_a_starter_spec(dashboard):
 
 async def test_tidying_can_be_undone(dashboard):
     async with dashboard() as user:
-        area = await editing(user, "fit   tree # mine")
+        area = await open_editor(user, "fit   tree # mine")
         await user.press("f4")
         assert area.text.startswith("fit tree ") and area.text.endswith("# mine\n")
         await user.press("ctrl+z")
@@ -75,7 +75,7 @@ async def test_tidying_can_be_undone(dashboard):
 
 async def test_faults_come_and_go_as_one_types(dashboard):
     async with dashboard() as user:
-        await editing(user, "mine car(minsupp=5%)")
+        await open_editor(user, "mine car(minsupp=5%)")
         await user.sees("1:10", "did you mean `minsup`?")
         assert [s.text for s in user.strips[2] if s.style.underline] == ["minsupp"]
         await user.press("f8", "ctrl+right", "backspace")
@@ -86,7 +86,7 @@ async def test_faults_come_and_go_as_one_types(dashboard):
 
 async def test_one_key_saves_and_runs(dashboard):
     async with dashboard() as user:
-        await editing(user, SPEC)
+        await open_editor(user, SPEC)
         await user.press("0", "ctrl+r")
         await user.sees("21/21 fits", "done in")
         assert Path("a.kim").read_text() == SPEC + "0"
@@ -96,7 +96,7 @@ async def test_one_key_saves_and_runs(dashboard):
 
 async def test_a_faulty_spec_is_saved_but_not_run(dashboard):
     async with dashboard() as user:
-        await editing(user, SPEC)
+        await open_editor(user, SPEC)
         await user.press("x", "ctrl+r")
         await user.sees("cannot run")
         assert user.app.job is None
@@ -105,7 +105,7 @@ async def test_a_faulty_spec_is_saved_but_not_run(dashboard):
 
 async def test_unsaved_text_comes_back_and_can_be_discarded(dashboard):
     async with dashboard() as user:
-        await editing(user, SPEC)
+        await open_editor(user, SPEC)
         await user.press("5")
         await user.until(Path("a.kim.draft").exists)
     async with dashboard() as user:
@@ -119,7 +119,7 @@ async def test_unsaved_text_comes_back_and_can_be_discarded(dashboard):
 
 async def test_a_file_changed_elsewhere_is_not_overwritten_unasked(dashboard):
     async with dashboard() as user:
-        await editing(user, SPEC)
+        await open_editor(user, SPEC)
         Path("a.kim").write_text("theirs")
         await user.press("5", "ctrl+s")
         await user.sees("holds other text")
@@ -145,15 +145,15 @@ def test_saving_keeps_a_link_and_the_mode():
 def test_editing_a_run_keeps_the_data_that_it_was_given():
     Path("a.kim").write_text("fit tree")
     spec = SpecText.read(Path("a.kim"))
-    assert Buffer.of_plan(prepare(spec).plan).path == Path("a.kim")
-    buffer = Buffer.of_plan(prepare(spec, "pima").plan)
+    assert Buffer.from_plan(prepare(spec).plan).path == Path("a.kim")
+    buffer = Buffer.from_plan(prepare(spec, "pima").plan)
     assert (buffer.path, buffer.text) == (Path("a-2.kim"), "data pima | fit tree\n")
 
 
 def test_data_is_read_again_only_when_it_changes(monkeypatch):
     reads, load = [], loading.load
-    monkeypatch.setattr(loading, "load", lambda *given, **named: reads.append(1) or load(*given, **named))
-    checker, rows = Checker(), []
+    monkeypatch.setattr(loading, "load", lambda *args, **kwargs: reads.append(1) or load(*args, **kwargs))
+    checker, rows = SpecChecker(), []
     for copies, method in [(5, "fit tree"), (None, "mine car"), (6, "mine car")]:
         if copies:
             Path("t.csv").write_text("x,y\n" + "1,a\n2,b\n" * copies)

@@ -14,10 +14,10 @@ import pytest
 from tests.processes import survivors, workers_of
 
 pytestmark = pytest.mark.skipif(not shutil.which("tmux"), reason="needs tmux")
-PATIENCE_SECONDS = 300
+TIMEOUT_SECONDS = 300
 
 
-class Terminal:
+class TmuxTerminal:
     def __init__(self, socket):
         self._socket = socket
 
@@ -35,7 +35,7 @@ class Terminal:
         self.tmux("send-keys", *keys)
 
     def sees(self, pattern, pressing=None):
-        deadline = time.monotonic() + PATIENCE_SECONDS
+        deadline = time.monotonic() + TIMEOUT_SECONDS
         while not re.search(pattern, shown := self.tmux("capture-pane", "-p", "-J", "-S", "-")):
             assert time.monotonic() < deadline and "restored," not in shown, shown
             if pressing:
@@ -56,7 +56,7 @@ class Terminal:
 
 @pytest.fixture
 def terminal(tmp_path_factory):
-    opened = Terminal(tmp_path_factory.mktemp("t") / "s")
+    opened = TmuxTerminal(tmp_path_factory.mktemp("t") / "s")
     yield opened
     opened.tmux("kill-server")
 
@@ -77,7 +77,7 @@ def test_a_killed_worker_and_ctrl_c(terminal, command):
     """`fit logistic` imports scikit-learn, which must bear with the dashboard's standard error."""
     terminal.start(f"{shlex.quote(command)} run --jobs 2 -e 'data pima | fit logistic | eval auc runs=9999'")
     terminal.sees(" left")
-    deadline = time.monotonic() + PATIENCE_SECONDS
+    deadline = time.monotonic() + TIMEOUT_SECONDS
     while not (workers := workers_of(terminal.processes[0].pid)):
         assert time.monotonic() < deadline, terminal.sees("")
         time.sleep(0.1)

@@ -39,16 +39,20 @@ def test_the_areas_under_the_curves_are_the_reported_ones(folder):
 def test_class_figures_match_scikit_learn(folder):
     result = folder.record.results[2]
     frame = folder.predictions(result)
-    theirs = precision_recall_fscore_support(frame["actual"], frame["prediction"], labels=result.classes)
-    ours = [(own.precision, own.recall, own.f1, own.rows) for own in class_figures(result).values()]
-    assert np.allclose(ours, np.transpose(theirs))
+    expected = precision_recall_fscore_support(frame["actual"], frame["prediction"], labels=result.classes)
+    actual = [
+        (scores.precision, scores.recall, scores.f1, scores.rows) for scores in class_figures(result).values()
+    ]
+    assert np.allclose(actual, np.transpose(expected))
 
 
 def test_a_sweep_has_a_line_for_each_alternative(folder):
     chart = sweep_charts(folder.record, range(4))[0]
     assert [line.name for line in chart.series] == ["resample none", "resample smote_ipf"]
     assert chart.x.ticks == ((0.05, "5%"), (0.1, "10%"))
-    assert chart.series[1].y.tolist() == [folder.record.results[at].metrics["auc"].mean for at in (3, 2)]
+    assert chart.series[1].y.tolist() == [
+        folder.record.results[index].metrics["auc"].mean for index in (3, 2)
+    ]
 
 
 def test_the_scatter_accounts_for_every_row(folder):
@@ -65,9 +69,9 @@ def test_rules_sort_and_cover_their_counted_rows(folder):
     browser = RuleBrowser(folder, folder.record.results[1])
     rules = browser.rules
     order = browser.order(RULE_HEADER.index("lift"), descending=True)
-    assert order.tolist() == sorted(range(len(rules)), key=lambda at: -rules.lift[at])
+    assert order.tolist() == sorted(range(len(rules)), key=lambda index: -rules.lift[index])
     rows = browser.covered(order[0])
-    classes = [rows.cells(at)[1] for at in range(len(rows))]
+    classes = [rows.cells(index)[1] for index in range(len(rows))]
     assert len(rows) == rules.covered[order[0]]
     assert classes.count(rules.schema.classes[rules.label[order[0]]]) == rules.count[order[0]]
 
@@ -76,8 +80,8 @@ def test_leading_rules_show_each_class_and_none_narrows_another(folder):
     rules = RuleBrowser(folder, folder.record.results[3]).rules
     shown = leading_rules(rules, 10)
     assert np.bincount(rules.label[shown]).tolist() == [5, 5]
-    parts = [{*rules.items_of(at), rules.schema.classes[rules.label[at]]} for at in shown]
-    assert not any(earlier <= later for at, later in enumerate(parts) for earlier in parts[:at])
+    parts = [{*rules.items_of(index), rules.schema.classes[rules.label[index]]} for index in shown]
+    assert not any(earlier <= later for index, later in enumerate(parts) for earlier in parts[:index])
 
 
 @pytest.mark.parametrize(("p", "groups"), [(0.01, ((0, 1), (1, 3))), (0.3, ((0, 3),))])

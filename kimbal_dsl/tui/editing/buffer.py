@@ -14,51 +14,57 @@ from kimbal_dsl.language.parser import parse
 from kimbal_dsl.plan.model import Plan
 from kimbal_dsl.plan.overrides import with_data
 
-DRAFT = ".draft"
+DRAFT_SUFFIX = ".draft"
 
 
-def draft_of(path: Path) -> Path:
-    return path.with_name(path.name + DRAFT)
+def draft_path(path: Path) -> Path:
+    """The path of the file that holds a spec's unsaved text."""
+    return path.with_name(path.name + DRAFT_SUFFIX)
 
 
-def _text_in(path: Path) -> str | None:
+def _read_if_exists(path: Path) -> str | None:
     return SpecText.read(path).text if os.path.exists(path) else None
 
 
 class Buffer:
-    """`base` is the text that it started from or last saved, which leaving would not lose."""
+    """An editor buffer. `saved_text` is the text as opened or last saved; `is_new` means no file yet."""
 
-    def __init__(self, path: Path, base: str, *, is_new: bool) -> None:
-        self.path, self.base, self.text, self.is_new = path, base, base, is_new
+    def __init__(self, path: Path, saved_text: str, *, is_new: bool) -> None:
+        self.path = path
+        self.saved_text = saved_text
+        self.text = saved_text
+        self.is_new = is_new
 
     @classmethod
     def open(cls, path: Path) -> Self:
-        """The file, with the text of its draft if it has one."""
-        saved, draft = _text_in(path), _text_in(draft_of(path))
+        """Read a file, taking the text of its draft if it has one."""
+        saved, draft = _read_if_exists(path), _read_if_exists(draft_path(path))
         buffer = cls(path, saved or "", is_new=saved is None)
-        buffer.text = buffer.base if draft is None else draft
+        buffer.text = buffer.saved_text if draft is None else draft
         return buffer
 
     @classmethod
-    def fresh(cls, stem: str, text: str, folder: Path = Path()) -> Self:
-        """Text for a file that does not exist yet, under a name that is free."""
+    def new(cls, stem: str, text: str, folder: Path = Path()) -> Self:
+        """A buffer for a file that does not exist yet, under a name that is free."""
         paths = (folder / (f"{stem}.kim" if n == 1 else f"{stem}-{n}.kim") for n in count(1))
-        free = next(path for path in paths if not (os.path.lexists(path) or os.path.lexists(draft_of(path))))
+        free = next(
+            path for path in paths if not (os.path.lexists(path) or os.path.lexists(draft_path(path)))
+        )
         return cls(free, text, is_new=True)
 
     @classmethod
-    def of_plan(cls, plan: Plan) -> Self:
-        """The plan's own file, unless it had none or `--data` or `--target` made it another spec."""
+    def from_plan(cls, plan: Plan) -> Self:
+        """Open the plan's file, or a new one if it has none or `--data` or `--target` changed the spec."""
         source = plan.source
-        as_written = with_data(parse(source), None, None) == plan.spec
-        if as_written and os.path.isfile(source.name):
+        unchanged = with_data(parse(source), None, None) == plan.spec
+        if unchanged and os.path.isfile(source.name):
             return cls.open(Path(source.name))
         stem = Path(source.name).stem if source.name.endswith(".kim") else "untitled"
-        return cls.fresh(stem, source.text if as_written else f"{plan.spec}\n", source.folder)
+        return cls.new(stem, source.text if unchanged else f"{plan.spec}\n", source.folder)
 
     @property
     def unsaved(self) -> bool:
-        return self.text != self.base
+        return self.text != self.saved_text
 
     @property
     def spec(self) -> SpecText:
@@ -66,13 +72,14 @@ class Buffer:
 
     def would_overwrite(self, path: Path) -> bool:
         """Whether `path` holds text that was not read from it."""
-        known = (None, self.text, self.base) if path == self.path else (None,)
+        known = (None, self.text, self.saved_text) if path == self.path else (None,)
         try:
-            return _text_in(path) not in known
+            return _read_if_exists(path) not in known
         except KimbalError:
             return True
 
     def save(self, path: Path) -> None:
+        """Write the text to `path` atomically, keeping the file's mode, and delete the draft."""
         try:
             target = path.resolve()  # A link stays a link.
             with replacing(target) as partial:
@@ -82,24 +89,25 @@ class Buffer:
         except (OSError, ValueError, RuntimeError) as error:
             cause = getattr(error, "strerror", None) or error
             raise KimbalError(f"cannot save `{path}`: {cause}", "F2 saves it somewhere else") from None
-        self._drop_draft()
-        self.path, self.base, self.is_new = path, self.text, False
+        self._delete_draft()
+        self.path, self.saved_text, self.is_new = path, self.text, False
 
     def discard(self) -> None:
-        self.text = self.base
-        self._drop_draft()
+        """Revert to the saved text, and delete the draft."""
+        self.text = self.saved_text
+        self._delete_draft()
 
-    def keep_draft(self) -> bool:
-        """Bring the draft up to date, and say whether the text is now safe on disk."""
+    def save_draft(self) -> bool:
+        """Bring the draft up to date. Returns whether the text is now safe on disk."""
         if not self.unsaved:
-            self._drop_draft()
+            self._delete_draft()
             return True
         try:
-            write_text(draft_of(self.path), self.text)
+            write_text(draft_path(self.path), self.text)
         except (OSError, ValueError):
             return False
         return True
 
-    def _drop_draft(self) -> None:
+    def _delete_draft(self) -> None:
         with suppress(OSError):
-            draft_of(self.path).unlink()
+            draft_path(self.path).unlink()

@@ -6,7 +6,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.datasets import loading as sources
+from kimbal_dsl.datasets import loading
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, locate, sample_names
@@ -17,14 +17,17 @@ from kimbal_dsl.language.tree import Word
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE
 from kimbal_dsl.plan.study import Study, prepare
 from kimbal_dsl.reproduce.pinned_files import file_words, located
-from kimbal_dsl.tui.widgets.highlight import MOST_COLOURED
+from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH
 
-Stamp = tuple[tuple[int, int], ...]
+# The modification time and size of each of some files.
+FileSignature = tuple[tuple[int, int], ...]
+# Bounds the caches of headers, and of data sets while a spec has faults.
+_MAX_CACHED = 32
 
 
 @dataclass(frozen=True)
-class Checked:
-    """`study` is there if `faults` is empty."""
+class CheckResult:
+    """The result of checking `text`. `study` is set if `faults` is empty; `names` feed completion."""
 
     text: str
     faults: tuple[Diagnostic, ...]
@@ -32,71 +35,84 @@ class Checked:
     names: Names
 
 
-def _stamp(*paths: Path) -> Stamp:
+def _file_signature(*paths: Path) -> FileSignature:
+    """The files' signature, or () if one cannot be read."""
     with suppress(OSError):
         return tuple((stat.st_mtime_ns, stat.st_size) for stat in map(Path.stat, paths))
     return ()
 
 
-@lru_cache(32)
-def _header(path: Path, options: DataOptions, stamp: Stamp) -> tuple[str, ...]:
-    return tuple(sources.read(path, options).columns)
+@lru_cache(_MAX_CACHED)
+def _read_header(path: Path, options: DataOptions, signature: FileSignature) -> tuple[str, ...]:
+    """A file's column names. `signature` is only part of the cache key."""
+    return tuple(loading.read(path, options).columns)
 
 
-class Checker:
+class SpecChecker:
+    """A spec checker with a cache of data sets."""
+
     def __init__(self) -> None:
-        self._kept: dict[tuple[Path, DataOptions], tuple[Stamp, Dataset]] = {}
-        self._used: dict[tuple[Path, DataOptions], tuple[Stamp, Dataset]] = {}
-        self._names: dict[str, Names] = {}  # Of each source, as it was last read.
+        self._cache: dict[tuple[Path, DataOptions], tuple[FileSignature, Dataset]] = {}
+        self._loaded_this_check: dict[tuple[Path, DataOptions], tuple[FileSignature, Dataset]] = {}
+        self._names_by_source: dict[str, Names] = {}  # Of each source, as it was last read.
 
-    def check(self, spec: SpecText) -> Checked:
-        self._used = {}
+    def check(self, spec: SpecText) -> CheckResult:
+        """Prepare the spec, and collect its faults instead of raising them."""
+        self._loaded_this_check = {}
         study, faults = None, []
         try:
             study = prepare(located(spec), load=self._load)
         except SpecError as error:
-            moved = error.source.text != spec.text  # A pinned spec's paths were rewritten.
-            faults = [replace(fault, span=None) if moved else fault for fault in error.diagnostics]
+            rewritten = error.source.text != spec.text  # A pinned spec's paths were rewritten.
+            faults = [replace(fault, span=None) if rewritten else fault for fault in error.diagnostics]
         except KimbalError as error:
             faults = [Diagnostic(None, error.cause, error.fix)]
-        names = self._names_for(spec)
+        names = self._completion_names(spec)
         # A half-typed `data` stage reads nothing, or the default sample: what was read before is kept.
-        self._kept = self._used if study else dict(list((self._kept | self._used).items())[-32:])
-        return Checked(spec.text, tuple(faults), study, names)
+        self._cache = (
+            self._loaded_this_check
+            if study
+            else dict(list((self._cache | self._loaded_this_check).items())[-_MAX_CACHED:])
+        )
+        return CheckResult(spec.text, tuple(faults), study, names)
 
-    def _names_for(self, spec: SpecText) -> Names:
-        about = named_sources(places(spec.text[:MOST_COLOURED]))
-        stage = parse_leniently(Faults(SpecText(f"data {', '.join(about) or DEFAULT_SAMPLE}")))
+    def _completion_names(self, spec: SpecText) -> Names:
+        """The sources, columns and classes to offer as completions, even if the spec does not parse."""
+        source_texts = named_sources(places(spec.text[:MAX_HIGHLIGHT_LENGTH]))
+        stage = parse_leniently(Faults(SpecText(f"data {', '.join(source_texts) or DEFAULT_SAMPLE}")))
         known = []
         for word, _ in file_words(stage):
-            if word.text not in self._names:
+            if word.text not in self._names_by_source:
                 with suppress(KimbalError):
                     self._load(word.text, DataOptions(), spec.folder, quoted=word.quoted)
-            known.append(self._names.get(word.text, Names()))
+            known.append(self._names_by_source.get(word.text, Names()))
         columns = dict.fromkeys(name for names in known for name in names.columns)
         classes = dict.fromkeys(name for names in known for name in names.classes)
-        return Names(sources_near(spec.folder), tuple(columns), tuple(classes), about)
+        return Names(list_sources(spec.folder), tuple(columns), tuple(classes), source_texts)
 
     def _load(self, name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
+        """Load a data set, from the cache if its files are unchanged, and record its names."""
         path = locate(name, base, quoted=quoted)
-        stamp, dataset = self._kept.get((path, options), ((), None))
-        if dataset is None or not stamp or path.is_dir() or stamp != _stamp(*dataset.files):
+        signature, dataset = self._cache.get((path, options), ((), None))
+        if dataset is None or not signature or path.is_dir() or signature != _file_signature(*dataset.files):
             try:
-                dataset = sources.load(name, options, base, quoted=quoted)
+                dataset = loading.load(name, options, base, quoted=quoted)
             except KimbalError:
                 # Columns are wanted most while `target=` is still missing or half typed.
                 with suppress(KimbalError):
-                    plain = DataOptions(sheet=options.sheet, encoding=options.encoding)
-                    self._names[name] = Names(columns=_header(path, plain, _stamp(path)))
+                    format_options = DataOptions(sheet=options.sheet, encoding=options.encoding)
+                    self._names_by_source[name] = Names(
+                        columns=_read_header(path, format_options, _file_signature(path))
+                    )
                 raise
-        self._used[path, options] = (_stamp(*dataset.files), dataset)
+        self._loaded_this_check[path, options] = (_file_signature(*dataset.files), dataset)
         report = dataset.report
         columns = (*(column.name for column in report.columns), report.target)
-        self._names[name] = Names(columns=columns, classes=tuple(report.classes))
+        self._names_by_source[name] = Names(columns=columns, classes=tuple(report.classes))
         return dataset
 
 
-def sources_near(folder: Path) -> tuple[Word, ...]:
+def list_sources(folder: Path) -> tuple[Word, ...]:
     """The data files in a folder, then the bundled samples."""
     files: list[str] = []
     with suppress(OSError):

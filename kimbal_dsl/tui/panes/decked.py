@@ -1,4 +1,4 @@
-"""A tab with decks of views: one on a narrow screen, and perhaps two on a wide one."""
+"""The base class of tabs that hold view switchers."""
 
 from typing import ClassVar
 
@@ -10,34 +10,39 @@ from kimbal_dsl.tui.widgets.deck import Deck, View
 
 
 class DeckedPane(Pane):
+    """A tab with one view switcher on a narrow screen, and perhaps two on a wide one."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("v", "view(1)", "View"),
         Binding("V", "view(-1)", show=False),
     ]
 
-    _came_from: Widget | None = None
+    _previous_focus: Widget | None = None
 
     def offer(self, views: dict[str, View]) -> None:
-        for deck in self.query(Deck):
-            deck.offer(views)
+        """Give every switcher these views, by name."""
+        for switcher in self.query(Deck):
+            switcher.offer(views)
 
-    def action_view(self, way: int) -> None:
-        decks = self.query(Deck)
-        deck = next((deck for deck in decks if deck.has_focus_within), decks.first())
-        if self.screen.maximized in (None, deck):
-            deck.action_step(way)
+    def action_view(self, direction: int) -> None:
+        """Step the focused switcher to its next (1) or previous (-1) view."""
+        switchers = self.query(Deck)
+        switcher = next((switcher for switcher in switchers if switcher.has_focus_within), switchers.first())
+        if self.screen.maximized in (None, switcher):
+            switcher.action_step(direction)
         else:
-            self.enlarge(deck)
+            self.enlarge(switcher)
 
-    def enlarge(self, deck: Deck) -> None:
-        self._came_from = self.screen.focused
-        self.screen.maximize(deck, container=False)
-        deck.enter()
+    def enlarge(self, switcher: Deck) -> None:
+        """Maximize a switcher. The focus returns when the layout is restored."""
+        self._previous_focus = self.screen.focused
+        self.screen.maximize(switcher, container=False)
+        switcher.enter()
 
     def on_mount(self) -> None:
-        self.watch(self.screen, "maximized", self._return_focus, init=False)
+        self.watch(self.screen, "maximized", self._restore_focus, init=False)
 
-    def _return_focus(self, maximized: Widget | None) -> None:
-        if maximized is None and self._came_from:
-            self.screen.set_focus(self._came_from)
-            self._came_from = None
+    def _restore_focus(self, maximized: Widget | None) -> None:
+        if maximized is None and self._previous_focus:
+            self.screen.set_focus(self._previous_focus)
+            self._previous_focus = None

@@ -21,10 +21,11 @@ from kimbal_dsl.views.linked import (
 )
 from kimbal_dsl.views.rounds import rounds_chart
 
-_BAR = 16
+_BAR_WIDTH = 16
 
 
 def linked_views(folder: RunFolder, result: Result, report: DataReport) -> dict[str, View]:
+    """The views of a result on a graph: co-training rounds, stack weights, nodes and graph summary."""
     views = {}
     if rounds := rounds_grid(result):
         views["co-training"] = View(partial(rounds_chart, result), rounds)
@@ -39,10 +40,11 @@ def linked_views(folder: RunFolder, result: Result, report: DataReport) -> dict[
 
 
 def _weight_blocks(result: Result, grid: Grid) -> list[Block]:
+    """A bar chart of the stack's weight on each base learner."""
     weights = list(weights_of(result).values())
-    most = max(map(abs, weights)) or 1
+    largest = max(map(abs, weights)) or 1
     rows = (
-        Text.assemble(bar(abs(weight) / most, _BAR, ACCENT), f" {text:>5}  ", line(name))
+        Text.assemble(bar(abs(weight) / largest, _BAR_WIDTH, ACCENT), f" {text:>5}  ", line(name))
         for weight, (name, text) in zip(weights, grid.rows, strict=True)
     )
     return [prose(grid.title, "bold"), Text("\n").join(rows)]

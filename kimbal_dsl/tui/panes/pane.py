@@ -1,4 +1,4 @@
-"""What the tabs have in common."""
+"""The base class of the run screen's tabs."""
 
 from dataclasses import dataclass
 from typing import ClassVar
@@ -16,7 +16,7 @@ class Pane(Container):
 
     @dataclass
     class Picked(Message):
-        """The user chose the result at this position, for every tab."""
+        """Posted when the user selects a result; `at` is its index in the record."""
 
         at: int
 
@@ -24,12 +24,12 @@ class Pane(Container):
         super().__init__()
         self.job = job
 
-    def show(self, record: RunRecord, at: int) -> None:
-        """Called while the tab is in view, whenever the record or the chosen result changes."""
+    def show(self, record: RunRecord, index: int) -> None:
+        """Draw the result at `index`. Called on the visible tab when the record or selection changes."""
         raise NotImplementedError
 
     def enter(self) -> None:
-        """Put the focus where work in this tab begins."""
+        """Focus the tab's main widget."""
         self.query("LineTable").first().focus()
 
     def action_zoom(self) -> None:

@@ -13,10 +13,11 @@ from textual.widgets import Static
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.render.chart import Chart
+from kimbal_dsl.render.column_widths import GAP
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Compared, Result, RunRecord
 from kimbal_dsl.tui.background import Errand
-from kimbal_dsl.tui.drawing import draw_ranks
+from kimbal_dsl.tui.drawing import draw_rank_diagram
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, fault, line, prose
 from kimbal_dsl.tui.panes.decked import DeckedPane
@@ -30,21 +31,26 @@ from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
 from kimbal_dsl.views.scores import single_grid
 from kimbal_dsl.views.sweeps import sweep_charts
 
-_MOST_CLASSES_IN_MATRIX = 20
-_MATRIX_WIDTH = 54
-_FRAME, _GAP, _ROOM_FOR_NAME = 3, 2, 20
+_MAX_MATRIX_CLASSES = 20
+# Widths are in cells. A confusion matrix with a wider header numbers its columns.
+_MAX_MATRIX_WIDTH = 54
+# The table's borders and cursor mark.
+_FRAME_WIDTH = 3
+# A text column may be cut to this before any interval is dropped.
+_MIN_NAME_WIDTH = 20
 
 
 class ResultsPane(DeckedPane):
-    """The table holds the experiment of the chosen result, as others may have other metrics."""
+    """The scores of the selected result's experiment only, as others may have other metrics."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._table, self._verdict = LineTable(id="results", sortable=True, picks=True), Static(id="verdict")
+        self._table = LineTable(id="results", sortable=True, picks=True)
+        self._verdict = Static(id="verdict")
         self._shown: tuple[RunRecord, int] | None = None
-        self._places: list[int] = []
-        self._planning = Errand(
-            self, lambda error: self.offer({"error": View(lambda: [fault(error)], 0)}), outdated=True
+        self._row_order: list[int] = []
+        self._views_worker = Errand(
+            self, lambda error: self.offer({"error": View(lambda: [fault(error)], 0)}), deliver_stale=True
         )
 
     def compose(self) -> ComposeResult:
@@ -52,55 +58,67 @@ class ResultsPane(DeckedPane):
         yield self._verdict
         yield Horizontal(first := Deck(), Deck(beside=first))
 
-    def show(self, record: RunRecord, at: int) -> None:
-        self._shown, result = (record, at), record.results[at]
-        places = [place for place, r in enumerate(record.results) if r.experiment == result.experiment]
-        grid = scores_grid(record, places)
+    def show(self, record: RunRecord, selected: int) -> None:
+        self._shown = (record, selected)
+        result = record.results[selected]
+        indices = [
+            index for index, other in enumerate(record.results) if other.experiment == result.experiment
+        ]
+        grid = scores_grid(record, indices)
         if grid.header != self._table.rows.header:
             self._table.sorting = None
-        self._places = scores_order(record, places, *self._table.sorting or (0, False))
-        order, alike = self._places, len({record.results[place].data for place in places}) == 1
-        whole, grid = grid, _fitted(grid, self.app.size.width, alike)
-        rows = dict(zip(places, grid.rows, strict=True))
+        self._row_order = scores_order(record, indices, *self._table.sorting or (0, False))
+        order = self._row_order
+        single_dataset = len({record.results[index].data for index in indices}) == 1
+        full_grid, grid = grid, _drop_intervals(grid, self.app.size.width, single_dataset)
+        rows = dict(zip(indices, grid.rows, strict=True))
         self._table.show(
             Rows(
                 grid.header,
                 len(order),
-                lambda i: _cells(grid, rows[order[i]]),
+                lambda row: _style_scores(grid, rows[order[row]]),
                 grid.figures,
                 None,
-                (1,) * alike,
+                (1,) if single_dataset else (),  # The data column.
             ),
-            order.index(at),
+            order.index(selected),
         )
         self._table.title(grid.title)
-        others = len(record.results) - len(places)
+        n_others = len(record.results) - len(indices)
         self._table.border_subtitle = (
-            line(f"[ ] reach {others:,} more, of other experiments") if others else None
+            line(f"[ ] reach {n_others:,} more, of other experiments") if n_others else None
         )
-        comparisons = [c for c in record.comparisons if c.experiment == result.experiment]
-        verdict = prose(result.error, BAD) if result.error else self._verdict_of(comparisons, grid)
+        comparisons = [
+            compared for compared in record.comparisons if compared.experiment == result.experiment
+        ]
+        verdict = prose(result.error, BAD) if result.error else self._verdict_text(comparisons, grid)
         self._verdict.display = bool(verdict)
         self._verdict.update(verdict)
-        self._planning.ask(
-            partial(self._views, record, places, result, comparisons, grid != whole), self.offer
+        self._views_worker.ask(
+            partial(self._build_views, record, indices, result, comparisons, grid != full_grid), self.offer
         )
 
     def on_resize(self) -> None:
         if self._shown:
             self.show(*self._shown)
 
-    def _verdict_of(self, comparisons: list[Compared], grid: Grid) -> Text:
-        """On the metric that the table is sorted by, else the first."""
+    def _verdict_text(self, comparisons: list[Compared], grid: Grid) -> Text:
+        """The significance test's verdict on the metric that the table is sorted by, else on the first."""
         metric = grid.header[(self._table.sorting or (0,))[0]]
-        fitting = [compared for compared in comparisons if compared.metric == metric] or comparisons
-        return prose(fitting[0].verdict.sentence, ACCENT) if fitting else Text()
+        matching = [compared for compared in comparisons if compared.metric == metric] or comparisons
+        return prose(matching[0].verdict.sentence, ACCENT) if matching else Text()
 
-    def _views(
-        self, record: RunRecord, places: list[int], result: Result, comparisons: list[Compared], cut: bool
+    def _build_views(
+        self,
+        record: RunRecord,
+        indices: list[int],
+        result: Result,
+        comparisons: list[Compared],
+        intervals_dropped: bool,
     ) -> dict[str, View]:
+        """One result's plots and tables, by name. Intervals dropped from the table get a view."""
         views = {}
-        same_data = [place for place in places if record.results[place].data == result.data]
+        same_data = [index for index in indices if record.results[index].data == result.data]
         for chart in sweep_charts(record, same_data):
             views[f"{chart.y.label} by {chart.x.label}"] = View(
                 partial(replace, chart), (record, result.data)
@@ -109,48 +127,52 @@ class ResultsPane(DeckedPane):
             views["comparison"] = View(partial(_comparison_blocks, comparisons), comparisons)
         views["confusion"] = View(partial(_confusion_blocks, result), result)
         if result.folds:
-            for which, name in enumerate(("ROC", "precision-recall")):
+            for chart_index, name in enumerate(("ROC", "precision-recall")):
                 version = (result.scores_key, has_curves(result))
-                views[name] = View(partial(_curve, self.job.folder, result, which), version)
-        if cut:
+                views[name] = View(partial(_curve_chart, self.job.folder, result, chart_index), version)
+        if intervals_dropped:
             views["intervals"] = View(lambda: [single_grid(result)], result)
         return views
 
     @on(LineTable.Moved)
-    def _moved(self) -> None:
-        self.post_message(self.Picked(self._places[self._table.cursor]))
+    def _select_cursor_row(self) -> None:
+        self.post_message(self.Picked(self._row_order[self._table.cursor]))
 
     @on(LineTable.Sorted)
-    def _sorted(self) -> None:
+    def _sort_rows(self) -> None:
         if self._shown:
             self.show(*self._shown)
-            self.post_message(self.Picked(self._places[0]))
+            self.post_message(self.Picked(self._row_order[0]))
 
     @on(LineTable.Chosen)
-    def _chosen(self) -> None:
+    def _focus_views(self) -> None:
         self.query_one(Deck).enter()
 
 
-def _fitted(grid: Grid, width: int, one_data: bool) -> Grid:
-    """Where room is short, the intervals go from the last metric back, so that every mean shows."""
+def _drop_intervals(grid: Grid, width: int, single_dataset: bool) -> Grid:
+    """Drop intervals, from the last metric back, until every mean fits in `width`."""
     columns = [list(cells) for cells in zip(*grid.rows, strict=True)]
 
-    def room(at: int) -> int:
-        most = max(cell_len(grid.header[at]) + 1, *map(cell_len, columns[at]))
-        return _GAP + (most if at in grid.figures else min(most, _ROOM_FOR_NAME))
+    def column_width(column: int) -> int:
+        widest = max(cell_len(grid.header[column]) + 1, *map(cell_len, columns[column]))
+        return GAP + (widest if column in grid.figures else min(widest, _MIN_NAME_WIDTH))
 
     for metric in sorted(grid.figures - {0}, reverse=True):
-        if _FRAME + sum(room(at) for at in range(len(columns)) if at != 1 or not one_data) > width:
+        if (
+            _FRAME_WIDTH
+            + sum(column_width(column) for column in range(len(columns)) if column != 1 or not single_dataset)
+            > width
+        ):
             columns[metric] = [cell.partition(" ")[0] for cell in columns[metric]]
     return replace(grid, rows=tuple(zip(*columns, strict=True)))
 
 
-def _cells(grid: Grid, row: Sequence[str]) -> list[Cell]:
-    """The mean stands out from its interval."""
+def _style_scores(grid: Grid, row: Sequence[str]) -> list[Cell]:
+    """Style a row of scores: each mean bold, and its interval muted."""
     cells: list[Cell] = [line(row[0], MUTED), *row[1:]]
-    for at in grid.figures - {0}:
-        mean, space, interval = row[at].partition(" ")
-        cells[at] = line(mean, "bold") + line(space + interval, MUTED)
+    for column in grid.figures - {0}:
+        mean, space, interval = row[column].partition(" ")
+        cells[column] = line(mean, "bold") + line(space + interval, MUTED)
     return cells
 
 
@@ -160,31 +182,32 @@ def _comparison_blocks(comparisons: list[Compared]) -> list[Block]:
         diagram = rank_diagram(compared)
         blocks += [
             comparison_grid(compared),
-            draw_ranks(diagram) if diagram else None,
+            draw_rank_diagram(diagram) if diagram else None,
         ]
     return blocks
 
 
 def _confusion_blocks(result: Result) -> list[Block]:
     if not result.confusion:
-        why = "No fold has a score." if result.folds else "The spec has no `eval`, so nothing is scored."
-        return [prose(why, MUTED)]
-    matrix = confusion_grid(result) if len(result.classes) <= _MOST_CLASSES_IN_MATRIX else None
-    return [matrix and _narrowed(matrix), class_scores_grid(result)]
+        reason = "No fold has a score." if result.folds else "The spec has no `eval`, so nothing is scored."
+        return [prose(reason, MUTED)]
+    matrix = confusion_grid(result) if len(result.classes) <= _MAX_MATRIX_CLASSES else None
+    return [matrix and _compact_matrix(matrix), class_scores_grid(result)]
 
 
-def _narrowed(matrix: Grid) -> Grid:
-    """Columns go by number where the classes' names would not fit over them."""
-    matrix = replace(matrix, strong=frozenset((at, at + 1) for at in range(len(matrix.rows))))
-    if len("  ".join(matrix.header)) <= _MATRIX_WIDTH:
+def _compact_matrix(matrix: Grid) -> Grid:
+    """Make a confusion matrix's diagonal bold, and number its columns if the class names are too wide."""
+    matrix = replace(matrix, strong=frozenset((index, index + 1) for index in range(len(matrix.rows))))
+    if len("  ".join(matrix.header)) <= _MAX_MATRIX_WIDTH:
         return matrix
-    numbers = [str(at + 1) for at in range(len(matrix.rows))]
-    rows = tuple((f"{n} {row[0]}", *row[1:]) for n, row in zip(numbers, matrix.rows, strict=True))
+    numbers = [str(index + 1) for index in range(len(matrix.rows))]
+    rows = tuple((f"{number} {row[0]}", *row[1:]) for number, row in zip(numbers, matrix.rows, strict=True))
     return replace(matrix, header=(matrix.header[0], *numbers), rows=rows)
 
 
-def _curve(folder: RunFolder, result: Result, which: int) -> Chart | list[Block]:
+def _curve_chart(folder: RunFolder, result: Result, chart_index: int) -> Chart | list[Block]:
+    """The ROC (0) or precision-recall (1) chart, or a line that says why there is none."""
     if charts := curve_charts(folder, [result]):
-        return charts[which]
-    going = result.status in ("waiting", "running")
-    return [line("Curves are drawn when its last fold ends." if going else "It has no curve.", MUTED)]
+        return charts[chart_index]
+    unfinished = result.status in ("waiting", "running")
+    return [line("Curves are drawn when its last fold ends." if unfinished else "It has no curve.", MUTED)]

@@ -13,9 +13,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job
-from kimbal_dsl.tui.keys import key_blocks
+from kimbal_dsl.tui.keys import key_tables
 from kimbal_dsl.tui.look import line
-from kimbal_dsl.tui.screens.dialogs import Page
+from kimbal_dsl.tui.screens.dialogs import HelpDialog
 
 # For screens on which letters are not typed as text.
 LETTER_KEYS: list[BindingType] = [
@@ -46,7 +46,7 @@ class FullScreen(Screen[None]):
     HORIZONTAL_BREAKPOINTS: ClassVar = [(0, "-narrow"), (110, "-wide")]  # type: ignore[misc]
     VERTICAL_BREAKPOINTS: ClassVar = [(0, "-short"), (30, "-tall")]  # type: ignore[misc]
     BINDINGS: ClassVar[list[BindingType]] = [Binding("f1", "keys", show=False)]
-    ALLOW_IN_MAXIMIZED_VIEW: ClassVar[str | None] = "KeyLine"
+    ALLOW_IN_MAXIMIZED_VIEW: ClassVar[str | None] = "KeyFooter"
     help_section: ClassVar[str]
 
     @property
@@ -60,4 +60,4 @@ class FullScreen(Screen[None]):
 
     def action_keys(self) -> None:
         """Open the help page."""
-        self.app.push_screen(Page("Keys", key_blocks(self.help_section)))
+        self.app.push_screen(HelpDialog("Keys", key_tables(self.help_section)))

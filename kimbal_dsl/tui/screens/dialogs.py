@@ -15,8 +15,8 @@ from textual.widgets import Button, Input, Static
 from kimbal_dsl.tui.look import MUTED, line, prose
 
 
-class Question(ModalScreen[str]):
-    """Gives the answer whose first letter was pressed or that was clicked, or None on Escape."""
+class ChoiceDialog(ModalScreen[str]):
+    """A modal with a button for each answer. Returns the one clicked or typed by initial; None on Escape."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("escape", "dismiss"),
@@ -42,12 +42,14 @@ class Question(ModalScreen[str]):
         self.dismiss(event.button.name)
 
     def on_key(self, event: events.Key) -> None:
-        if answer := next((a for a in self._answers if a[0].lower() == event.key), None):
+        if answer := next((text for text in self._answers if text[0].lower() == event.key), None):
             event.stop()
             self.dismiss(answer)
 
 
-class NamePrompt(ModalScreen[str]):
+class SaveAsDialog(ModalScreen[str]):
+    """The "Save as" modal. Returns the file name, or None on Escape."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
 
     def __init__(self, name: str) -> None:
@@ -63,7 +65,9 @@ class NamePrompt(ModalScreen[str]):
         self.dismiss(event.value.strip())
 
 
-class Page(ModalScreen[None]):
+class HelpDialog(ModalScreen[None]):
+    """A modal of scrollable help text."""
+
     BINDINGS: ClassVar[list[BindingType]] = [Binding("escape,q,question_mark,f1,enter", "dismiss")]
 
     def __init__(self, title: str, blocks: Iterable[RenderableType]) -> None:

@@ -1,4 +1,4 @@
-"""Where a spec is written."""
+"""The spec editor, with live checking and help on the word at the cursor."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -20,18 +20,19 @@ from kimbal_dsl.language.format import formatted
 from kimbal_dsl.language.reference import Topic, default_text
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.editing.checker import Checked, Checker
-from kimbal_dsl.tui.keys import key_blocks
+from kimbal_dsl.tui.editing.checker import CheckResult, SpecChecker
+from kimbal_dsl.tui.keys import key_tables
 from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, WARN, fault, line, marked, prose
 from kimbal_dsl.tui.screens.base import FullScreen
-from kimbal_dsl.tui.screens.dialogs import NamePrompt, Page, Question
+from kimbal_dsl.tui.screens.dialogs import ChoiceDialog, HelpDialog, SaveAsDialog
+from kimbal_dsl.tui.widgets.footer import KeyFooter
 from kimbal_dsl.tui.widgets.highlight import highlighted
-from kimbal_dsl.tui.widgets.key_line import KeyLine
-from kimbal_dsl.tui.widgets.spec_area import Offers, SpecArea
+from kimbal_dsl.tui.widgets.spec_area import CompletionMenu, SpecArea
 
-_PAUSE_SECONDS = 0.25
-_MOST_FAULTS = 50
-_FIRST_HELP = Topic(
+# How long typing must pause before the draft is saved and the spec is checked.
+_DEBOUNCE_SECONDS = 0.25
+_MAX_FAULTS_SHOWN = 50
+_DEFAULT_TOPIC = Topic(
     "a spec",
     "Stages joined by `|`, each a verb and what it calls. Tab lists what can stand at the cursor.",
     "data pima | mine car | eval gmean, auc",
@@ -45,7 +46,7 @@ class EditorScreen(FullScreen):
         Binding("ctrl+r", "run", "Run"),
         Binding("ctrl+s", "save", "Save"),
         Binding("f2", "save_as", show=False),
-        Binding("f4", "tidy", "Tidy"),
+        Binding("f4", "format", "Tidy"),
         Binding("f8", "next_fault", "Fault"),
         Binding("f1", "keys", "Help"),
         Binding("escape", "leave", "Back"),
@@ -55,46 +56,49 @@ class EditorScreen(FullScreen):
     def __init__(self, buffer: Buffer) -> None:
         super().__init__()
         self.buffer = buffer
-        self._offers = Offers()
-        self.area = SpecArea(buffer.text, self._offers)
-        self._checker, self._checking = Checker(), Errand(self, self._show_error)
+        self._completion_menu = CompletionMenu()
+        self.area = SpecArea(buffer.text, self._completion_menu)
+        self._checker = SpecChecker()
+        self._check_worker = Errand(self, self._show_error)
         self._faults: tuple[Diagnostic, ...] = ()
-        self._pause: Timer | None = None
-        self._topic = _FIRST_HELP
-        self._wants_run = False
+        self._debounce_timer: Timer | None = None
+        self._topic = _DEFAULT_TOPIC
+        self._run_pending = False
 
     def compose(self) -> ComposeResult:
         yield self.header_line()
-        with Container(id="desk"):
+        with Container(id="workspace"):
             with Container():
                 yield self.area
-                yield VerticalScroll(Static(id="check"), id="checks", classes="box", can_focus=False)
-            yield VerticalScroll(Static(id="help"), id="helps", classes="box", can_focus=False)
-        yield self._offers
-        yield KeyLine()
+                yield VerticalScroll(Static(id="check"), id="check-box", classes="box", can_focus=False)
+            yield VerticalScroll(Static(id="help"), id="help-box", classes="box", can_focus=False)
+        yield self._completion_menu
+        yield KeyFooter()
 
     def on_mount(self) -> None:
-        self.query_one("#checks").border_title = "checking…"
+        self.query_one("#check-box").border_title = "checking…"
         if self.buffer.unsaved:
             self.notify("Your unsaved text is back.")
-        self._show_name()
+        self._show_file_state()
         self._show_help()
         self._check()
 
     @on(TextArea.Changed)
-    def _changed(self) -> None:
-        self._wants_run &= self.buffer.text == self.area.text
+    def _text_changed(self) -> None:
+        """Copy the text to the buffer, call off a pending run, and restart the debounce timer."""
+        self._run_pending &= self.buffer.text == self.area.text
         self.buffer.text = self.area.text
-        self._show_name()
-        if self._pause:
-            self._pause.stop()
-        self._pause = self.set_timer(_PAUSE_SECONDS, self._paused)
+        self._show_file_state()
+        if self._debounce_timer:
+            self._debounce_timer.stop()
+        self._debounce_timer = self.set_timer(_DEBOUNCE_SECONDS, self._save_draft_and_check)
 
-    def _paused(self) -> None:
-        self.buffer.keep_draft()
+    def _save_draft_and_check(self) -> None:
+        self.buffer.save_draft()
         self._check()
 
-    def _show_name(self) -> None:
+    def _show_file_state(self) -> None:
+        """Show the file's path and whether it is saved."""
         buffer = self.buffer
         state = (
             line("● unsaved", WARN) if buffer.unsaved else line("new" if buffer.is_new else "saved", MUTED)
@@ -104,68 +108,73 @@ class EditorScreen(FullScreen):
 
     def _check(self) -> None:
         buffer = self.buffer
-        self._checking.ask(lambda: self._checker.check(buffer.spec), self._show_check)
+        self._check_worker.ask(lambda: self._checker.check(buffer.spec), self._show_check)
 
     def _show_error(self, error: KimbalError) -> None:
-        self.query_one("#checks").border_title = marked("failed", "not checked")
+        self.query_one("#check-box").border_title = marked("failed", "not checked")
         self.query_one("#check", Static).update(fault(error))
 
-    def _show_check(self, checked: Checked) -> None:
-        self.area.learn(checked.names)
-        if checked.text != self.area.text:
+    def _show_check(self, result: CheckResult) -> None:
+        """Show a check's result unless the text has changed since, and start a run that waited for it."""
+        self.area.set_completion_names(result.names)
+        if result.text != self.area.text:
             return
-        self._faults, study = checked.faults, checked.study
-        self.area.underline(checked.faults)
+        self._faults, study = result.faults, result.study
+        self.area.underline(result.faults)
         title = (
             marked("done", "ready to run") if study else marked("failed", counted(len(self._faults), "fault"))
         )
-        self.query_one("#checks").border_title = title
-        self.query_one("#check", Static).update(Text("\n").join(self._check_lines(checked)))
-        if self._wants_run:
-            self._wants_run = False
+        self.query_one("#check-box").border_title = title
+        self.query_one("#check", Static).update(Text("\n").join(self._check_lines(result)))
+        if self._run_pending:
+            self._run_pending = False
             if study:
                 self.dashboard.run_study(study)
             else:
                 self.action_next_fault()
                 self.notify("Saved, but it cannot run with faults.", severity="warning")
 
-    def _check_lines(self, checked: Checked) -> Iterator[Text]:
-        if study := checked.study:
+    def _check_lines(self, result: CheckResult) -> Iterator[Text]:
+        """The check box's lines: the study's size, notes and data, or else the faults."""
+        if study := result.study:
             folds = sum(trial.setting.folds for trial in study.trials)
             sizes = {"result": len(study.trials), "fold": folds, "fit": study.fits}
             yield line(", ".join(counted(size, noun) for noun, size in sizes.items()))
             yield from (prose(note, WARN) for note in study.notes)
-            for label, report in {t.source.label: t.dataset.report for t in study.trials}.items():
+            for label, report in {trial.source.label: trial.dataset.report for trial in study.trials}.items():
                 classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
                 yield line(f"{label}: {counted(report.rows, 'row')}; {report.target}: {classes}", MUTED)
-        for found in checked.faults[:_MOST_FAULTS]:
-            row, column = self.area.location_of(found.span.start if found.span else 0)
-            place = line(f"{row + 1}:{column + 1} " if found.span else "", BAD)
+        for diagnostic in result.faults[:_MAX_FAULTS_SHOWN]:
+            row, column = self.area.location_of(diagnostic.span.start if diagnostic.span else 0)
+            position = line(f"{row + 1}:{column + 1} " if diagnostic.span else "", BAD)
             yield Text.assemble(
-                place, prose(found.reason), prose(f" → {found.fix}" if found.fix else "", MUTED)
+                position,
+                prose(diagnostic.reason),
+                prose(f" → {diagnostic.fix}" if diagnostic.fix else "", MUTED),
             )
 
     @on(TextArea.SelectionChanged)
     def _show_help(self) -> None:
-        self._topic = topic = explain(self.area.places, self.area.cursor_index) or _FIRST_HELP
-        self.query_one("#helps").border_title = line(topic.title)
+        self._topic = topic = explain(self.area.places, self.area.cursor_index) or _DEFAULT_TOPIC
+        self.query_one("#help-box").border_title = line(topic.title)
         self.query_one("#help", Static).update(Text("\n\n").join(_help_blocks(topic)))
 
     @on(OptionList.OptionSelected)
-    def _clicked_offer(self) -> None:
-        self.area.accept()
+    def _accept_completion(self) -> None:
+        self.area.accept_completion()
 
     def action_keys(self) -> None:
-        blocks = [*_help_blocks(self._topic), *key_blocks(self.help_section)]
-        self.app.push_screen(Page(self._topic.title, blocks))
+        """Open the full help on the word at the cursor, followed by the keys."""
+        blocks = [*_help_blocks(self._topic), *key_tables(self.help_section)]
+        self.app.push_screen(HelpDialog(self._topic.title, blocks))
 
     def action_next_fault(self) -> None:
-        if starts := [found.span.start for found in self._faults if found.span]:
+        if starts := [diagnostic.span.start for diagnostic in self._faults if diagnostic.span]:
             start = next((start for start in starts if start > self.area.cursor_index), starts[0])
             self.area.move_cursor(self.area.location_of(min(start, len(self.area.text))))
 
-    def action_tidy(self) -> None:
-        """As `kimbal fmt` does; one undo takes it back."""
+    def action_format(self) -> None:
+        """Format the spec as `kimbal fmt` does; one undo takes it back."""
         area = self.area
         try:
             text = formatted(SpecText(area.text))
@@ -174,7 +183,8 @@ class EditorScreen(FullScreen):
             return
         area.replace(text, (0, 0), area.document.end)
 
-    def _save(self, path: Path, then: Callable[[], object] = lambda: None) -> None:
+    def _save(self, path: Path, on_saved: Callable[[], object] = lambda: None) -> None:
+        """Save to `path`, asking before other text is overwritten, and call `on_saved` on success."""
         self.buffer.text = self.area.text
 
         def write(answer: str | None = "Overwrite") -> None:
@@ -184,12 +194,12 @@ class EditorScreen(FullScreen):
                 except KimbalError as error:
                     self.dashboard.notify_error(error)
                     return
-                self._show_name()
-                then()
+                self._show_file_state()
+                on_saved()
 
         if self.buffer.would_overwrite(path):
             question = f"`{path}` holds other text, which saving would replace."
-            self.app.push_screen(Question(question, "Keep that file", "Overwrite"), write)
+            self.app.push_screen(ChoiceDialog(question, "Keep that file", "Overwrite"), write)
         else:
             write()
 
@@ -197,29 +207,30 @@ class EditorScreen(FullScreen):
         self._save(self.buffer.path)
 
     def action_save_as(self) -> None:
-        def named(name: str | None) -> None:
+        def on_name(name: str | None) -> None:
             if name:
                 self._save(Path(name if name.endswith(".kim") else f"{name}.kim"), self._check)
 
-        self.app.push_screen(NamePrompt(str(self.buffer.path)), named)
+        self.app.push_screen(SaveAsDialog(str(self.buffer.path)), on_name)
 
     def action_run(self) -> None:
         def check_then_run() -> None:
-            self._wants_run = True
+            self._run_pending = True
             self._check()
 
         self._save(self.buffer.path, check_then_run)
 
     def action_leave(self) -> None:
+        """Close the editor, asking what to do with unsaved text."""
         leave = self.dashboard.close_editor
 
-        def answered(answer: str | None) -> None:
+        def on_answer(answer: str | None) -> None:
             if answer == "Save":
                 self._save(self.buffer.path, leave)
             elif answer == "Discard":
                 self.buffer.discard()
                 leave()
-            elif answer and self.buffer.keep_draft():
+            elif answer and self.buffer.save_draft():
                 leave()
             elif answer:
                 self.dashboard.notify_error(
@@ -228,21 +239,25 @@ class EditorScreen(FullScreen):
 
         if self.buffer.unsaved:
             question = f"`{self.buffer.path}` has unsaved changes."
-            self.app.push_screen(Question(question, "Save", "Keep a draft", "Discard"), answered)
+            self.app.push_screen(ChoiceDialog(question, "Save", "Keep a draft", "Discard"), on_answer)
         else:
-            answered("Keep")
+            on_answer("Keep")
 
 
 def _help_blocks(topic: Topic) -> Iterator[Text]:
-    """What is looked up most comes first, as a small screen shows no more."""
+    """A topic's summary, example, parameters and details, in that order: a small screen shows the first."""
     summary, *details = (" ".join(paragraph.split()) for paragraph in topic.text.split("\n\n"))
     yield Text.assemble(prose(summary), "\n", highlighted(topic.example))
     entries = [
         *topic.members,
-        *((f"{p.name}={default_text(p)}", p.kind.text) for p in topic.parameters),
+        *(
+            (f"{parameter.name}={default_text(parameter)}", parameter.kind.text)
+            for parameter in topic.parameters
+        ),
     ]
     if entries:
         yield Text("\n").join(
-            Text.assemble(line(a, f"bold {ACCENT}"), " ", prose(b, MUTED)) for a, b in entries
+            Text.assemble(line(name, f"bold {ACCENT}"), " ", prose(description, MUTED))
+            for name, description in entries
         )
     yield from map(prose, details)

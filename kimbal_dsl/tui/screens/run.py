@@ -1,4 +1,4 @@
-"""A run, live or finished."""
+"""The run screen: a status line over four tabs, for a live or finished run."""
 
 from typing import ClassVar
 
@@ -12,11 +12,11 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.job import Job, State, explained
+from kimbal_dsl.tui.job import Job, JobState, as_user_error
 from kimbal_dsl.tui.look import MUTED, fault, line
 from kimbal_dsl.tui.panes.pane import Pane
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
-from kimbal_dsl.tui.widgets.key_line import KeyLine
+from kimbal_dsl.tui.widgets.footer import KeyFooter
 from kimbal_dsl.tui.widgets.status import StatusLine
 from kimbal_dsl.tui.widgets.tab_bar import TabBar
 from kimbal_dsl.views.results import result_name
@@ -25,7 +25,7 @@ _POLL_SECONDS = 0.1
 _TABS = ("1 Progress", "2 Results", "3 Rules", "4 Data")
 
 
-def _pane(tab: str, job: Job) -> Pane:
+def _create_pane(tab: str, job: Job) -> Pane:
     """Create a tab's pane. Each is imported when first opened, so that unopened ones cost a run nothing."""
     if tab == "1 Progress":
         from kimbal_dsl.tui.panes.progress import ProgressPane
@@ -60,91 +60,100 @@ class RunScreen(FullScreen):
 
     def __init__(self, job: Job) -> None:
         super().__init__()
-        self.job, self.chosen = job, 0
+        self.job = job
+        self.selected = 0  # The index of the result that every tab shows.
         self._panes: dict[str, Pane] = {}
         self._drawn: dict[Pane, tuple[RunRecord, int]] = {}
-        self._state = State()
-        self._tabs, self._status, self._trouble = TabBar(_TABS), StatusLine(), Static(id="trouble")
+        self._state = JobState()
+        self._tabs = TabBar(_TABS)
+        self._status = StatusLine()
+        self._error_line = Static(id="error")
 
     def compose(self) -> ComposeResult:
         yield self.header_line(self._tabs)
         yield self._status
-        yield self._trouble
-        yield Static(id="chosen")
+        yield self._error_line
+        yield Static(id="selected")
         yield Container(id="panes")
-        yield KeyLine()
+        yield KeyFooter()
 
     async def on_mount(self) -> None:
         self.query_one("#subject", Static).update(line(self.job.folder.path.absolute().name, MUTED))
-        self._polling = self.set_interval(_POLL_SECONDS, self._poll)
+        self._poll_timer = self.set_interval(_POLL_SECONDS, self._poll)
         await self._open_tab()
         self._poll()
-        Errand(self, self._tell).ask(self.job.wait, lambda _: self._poll())  # The end shows at once.
+        Errand(self, self._show_error).ask(self.job.wait, lambda _: self._poll())  # The end shows at once.
 
     def on_screen_resume(self) -> None:
         self.dashboard.shown_job = self.job
 
     def _poll(self) -> None:
-        before, state = self._state, self.job.state
-        if state is before:
+        """Redraw if the job has a new state."""
+        previous, state = self._state, self.job.state
+        if state is previous:
             return
         self._state = state
         self._status.show(state, self.job.stopping)
         if state.error:
-            self._tell(explained(state.error, "the run"))
+            self._show_error(as_user_error(state.error, "the run"))
             if state.record is None and len(self.app.screen_stack) == 2:
                 self.app.exit()  # The command was refused, and there is nothing to look at.
         if state.ended:
-            self._polling.stop()
-        if state.ended or before.record is None:
+            self._poll_timer.stop()
+        if state.ended or previous.record is None:
             self.refresh_bindings()
-        self._draw()
+        self._draw_pane()
 
-    def _tell(self, error: KimbalError) -> None:
-        self._trouble.update(fault(error))
-        self._trouble.display = True
+    def _show_error(self, error: KimbalError) -> None:
+        self._error_line.update(fault(error))
+        self._error_line.display = True
 
-    def _draw(self) -> None:
+    def _draw_pane(self) -> None:
+        """Redraw the active tab, unless it already shows this record and selection."""
         record, pane = self._state.record, self._panes.get(self._tabs.active)
         if record is None or pane is None or not record.results:
             return
-        if (drawn := self._drawn.get(pane)) and drawn[0] is record and drawn[1] == self.chosen:
+        if (drawn := self._drawn.get(pane)) and drawn[0] is record and drawn[1] == self.selected:
             return
-        self._drawn[pane] = (record, self.chosen)
-        label = self.query_one("#chosen", Static)
+        self._drawn[pane] = (record, self.selected)
+        label = self.query_one("#selected", Static)
         label.display = len(record.results) > 1 and self._tabs.active in _TABS[2:]
         if label.display:
-            place = line(f"pipeline {self.chosen + 1} of {len(record.results):,}  ", MUTED)
-            label.update(place + line(result_name(record, record.results[self.chosen]), "bold"), layout=False)
+            position = line(f"pipeline {self.selected + 1} of {len(record.results):,}  ", MUTED)
+            label.update(
+                position + line(result_name(record, record.results[self.selected]), "bold"), layout=False
+            )
         try:
-            pane.show(record, self.chosen)
+            pane.show(record, self.selected)
         except Exception as error:
-            self._tell(explained(error, "showing this run"))
+            self._show_error(as_user_error(error, "showing this run"))
 
     @on(TabBar.TabChanged)
     async def _open_tab(self) -> None:
+        """Show the active tab's pane, creating it on first use."""
         self.minimize()
         tab = self._tabs.active
         if tab not in self._panes:
-            pane = _pane(tab, self.job)
+            pane = _create_pane(tab, self.job)
             await self.query_one("#panes").mount(pane)
             self._panes[tab] = pane
         for name, pane in self._panes.items():
             pane.display = name == tab
         self._drawn.pop(self._panes[tab], None)
-        self._draw()
+        self._draw_pane()
         self._panes[tab].enter()
 
     @on(Pane.Picked)
-    def _picked(self, event: Pane.Picked) -> None:
-        self.chosen = event.at
-        self._draw()
+    def _select_result(self, event: Pane.Picked) -> None:
+        self.selected = event.at
+        self._draw_pane()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
+        """Whether a key binding applies just now."""
         state = self._state
         stopped = state.ended and (state.error is not None or state.done < state.total)
         return {
-            "pipeline": bool(state.record and state.record.results[1:]),
+            "pipeline": bool(state.record and len(state.record.results) > 1),
             "cancel": not state.ended,
             "resume": stopped and self.job.study is not None,
         }.get(action, True)
@@ -152,10 +161,11 @@ class RunScreen(FullScreen):
     def action_tab(self, name: str) -> None:
         self._tabs.activate(name)
 
-    def action_pipeline(self, way: int) -> None:
+    def action_pipeline(self, direction: int) -> None:
+        """Select the next (1) or previous (-1) result."""
         if record := self._state.record:
-            self.chosen = (self.chosen + way) % len(record.results)
-            self._draw()
+            self.selected = (self.selected + direction) % len(record.results)
+            self._draw_pane()
 
     def action_cancel(self) -> None:
         self.job.cancel()
@@ -174,7 +184,7 @@ class RunScreen(FullScreen):
             dashboard.back()
             return
         try:
-            buffer = Buffer.of_plan(study.plan) if study else Buffer.fresh("untitled", self.job.spec)
+            buffer = Buffer.from_plan(study.plan) if study else Buffer.new("untitled", self.job.spec)
         except KimbalError as error:
             self.dashboard.notify_error(error)
             return

@@ -19,24 +19,25 @@ from kimbal_dsl.reproduce.pinned_files import located
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.tui.background import Errand
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.library import Entry, entries
+from kimbal_dsl.tui.library import Entry, list_entries
 from kimbal_dsl.tui.look import MUTED, WARN, fault, line, marked
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
-from kimbal_dsl.tui.widgets.highlight import MOST_COLOURED, highlighted
-from kimbal_dsl.tui.widgets.key_line import KeyLine
+from kimbal_dsl.tui.widgets.footer import KeyFooter
+from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlighted
 from kimbal_dsl.views.results import figure_text, result_name
 
+# By kind of entry: the heading, and the text if there is none. With no such text, the section is hidden.
 _SECTIONS = {
     "spec": ("Specs in this folder", "none yet: n writes one"),
     "data": ("Data in this folder", ""),
     "example": ("Examples", ""),
     "run": ("Past runs", "none yet: r runs a spec"),
 }
-_RESULTS_PREVIEWED = 30
+_MAX_RESULTS_PREVIEWED = 30
 
 
-class Shelf(OptionList):
-    """One click previews an entry, and a second opens it."""
+class EntryList(OptionList):
+    """The list of specs, data and runs. One click previews an entry, and a second opens it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter", "select", "Open"),
@@ -62,7 +63,7 @@ class Shelf(OptionList):
 
 class StartScreen(FullScreen):
     help_section = "Start"
-    AUTO_FOCUS = "Shelf"
+    AUTO_FOCUS = "EntryList"
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("r", "run", "Run"),
         Binding("e", "edit", "Edit"),
@@ -73,59 +74,64 @@ class StartScreen(FullScreen):
     def __init__(self) -> None:
         super().__init__()
         self._entries: dict[int, Entry] = {}
-        self._listing = Errand(self, lambda error: self.dashboard.notify_error(error))
-        self._opening = Errand(self, self._refused)
-        self._previewing = Errand(self, lambda error: self._preview((fault(error), Text())))
+        self._list_worker = Errand(self, lambda error: self.dashboard.notify_error(error))
+        self._open_worker = Errand(self, self._open_failed)
+        self._preview_worker = Errand(self, lambda error: self._show_preview((fault(error), Text())))
 
     def compose(self) -> ComposeResult:
         yield self.header_line(Static(line("honest scores and readable rules", MUTED), id="motto"))
         with Horizontal():
-            yield Shelf(classes="box")
+            yield EntryList(classes="box")
             with Vertical():
-                yield VerticalScroll(Static(id="preview"), id="previews", classes="box")
-                yield VerticalScroll(Static(id="outcome"), id="outcomes", classes="box")
-        yield KeyLine()
+                yield VerticalScroll(Static(id="preview"), id="preview-box", classes="box")
+                yield VerticalScroll(Static(id="results-preview"), id="results-box", classes="box")
+        yield KeyFooter()
 
     def on_screen_resume(self) -> None:
-        self._listing.ask(entries, self._list)
+        self._list_worker.ask(list_entries, self._show_entries)
 
     @property
     def entry(self) -> Entry | None:
-        return self._entries.get(self.query_one(Shelf).highlighted or 0)
+        """The highlighted entry."""
+        return self._entries.get(self.query_one(EntryList).highlighted or 0)
 
-    def _list(self, found: list[Entry]) -> None:
-        before, job = self.entry, self.dashboard.job
+    def _show_entries(self, entries: list[Entry]) -> None:
+        """Rebuild the list by section, keeping the highlight on the same entry."""
+        previous, job = self.entry, self.dashboard.job
         options: list[Option] = []
         self._entries = {}
-        for kind, (title, if_none) in _SECTIONS.items():
-            members = [entry for entry in found if entry.kind == kind]
-            if not (members or if_none):
+        for kind, (title, placeholder) in _SECTIONS.items():
+            members = [entry for entry in entries if entry.kind == kind]
+            if not (members or placeholder):
                 continue
-            options.append(Option(Text("\n" * bool(options)) + line(title, "bold"), disabled=True))
+            options.append(Option(Text("\n" if options else "") + line(title, "bold"), disabled=True))
             for entry in members:
                 live = job and not job.state.ended and job.folder.path == entry.path
                 self._entries[len(options)] = entry
-                options.append(Option(_label(replace(entry, state="running") if live else entry)))
-            options += [Option(line(f"  {if_none}", MUTED), disabled=True)] * (not members)
-        same = (at for at, entry in self._entries.items() if before and entry.path == before.path)
-        self.query_one(Shelf).set_options(options).highlighted = next(same, min(self._entries))
+                options.append(Option(_entry_label(replace(entry, state="running") if live else entry)))
+            if not members:
+                options.append(Option(line(f"  {placeholder}", MUTED), disabled=True))
+        matches = (
+            index for index, entry in self._entries.items() if previous and entry.path == previous.path
+        )
+        self.query_one(EntryList).set_options(options).highlighted = next(matches, min(self._entries))
         self.query_one("#subject", Static).update(line(f"{Path.cwd().name}/", MUTED))
-        self._highlighted()
+        self._request_preview()
 
     @on(OptionList.OptionHighlighted)
-    def _highlighted(self) -> None:
+    def _request_preview(self) -> None:
         if entry := self.entry:
-            self.query_one("#previews").border_title = line(entry.name)
-            self._previewing.ask(lambda: _previews(entry), self._preview)
+            self.query_one("#preview-box").border_title = line(entry.name)
+            self._preview_worker.ask(lambda: _load_preview(entry), self._show_preview)
 
-    def _preview(self, texts: tuple[Text, Text]) -> None:
+    def _show_preview(self, texts: tuple[Text, Text]) -> None:
         self.query_one("#preview", Static).update(texts[0])
-        self.query_one("#outcome", Static).update(texts[1])
-        outcomes = self.query_one("#outcomes")
-        outcomes.display, outcomes.border_title = bool(texts[1]), "Results"
+        self.query_one("#results-preview", Static).update(texts[1])
+        results_box = self.query_one("#results-box")
+        results_box.display, results_box.border_title = bool(texts[1]), "Results"
 
     @on(OptionList.OptionSelected)
-    def _open(self) -> None:
+    def _open_entry(self) -> None:
         if self.entry and self.entry.kind == "run":
             self.dashboard.open_run(self.entry.path)
         else:
@@ -133,40 +139,43 @@ class StartScreen(FullScreen):
 
     def action_edit(self) -> None:
         if entry := self.entry:
-            self._opening.ask(entry.buffer, self.dashboard.edit)
+            self._open_worker.ask(entry.buffer, self.dashboard.edit)
 
     def action_new(self) -> None:
-        self.dashboard.edit(Buffer.fresh("untitled", ""))
+        self.dashboard.edit(Buffer.new("untitled", ""))
 
     def action_run(self) -> None:
         if self.entry and self.entry.kind == "run":
-            self._open()
+            self._open_entry()
         elif entry := self.entry:
-            self._opening.ask(lambda: prepare(located(entry.buffer().spec)), self.dashboard.run_study)
+            self._open_worker.ask(lambda: prepare(located(entry.buffer().spec)), self.dashboard.run_study)
 
-    def _refused(self, error: KimbalError) -> None:
-        """Faults in a spec are best seen where they can be mended."""
+    def _open_failed(self, error: KimbalError) -> None:
+        """Handle a failure to open or run. A faulty spec opens in the editor, where it can be mended."""
         if isinstance(error, SpecError):
             self.action_edit()
         else:
             self.dashboard.notify_error(error)
 
 
-def _label(entry: Entry) -> Text:
+def _entry_label(entry: Entry) -> Text:
     if entry.state == "draft":
         return Text.assemble("  ", line(entry.name), line(" unsaved", WARN))
     return Text.assemble(marked(entry.state) if entry.state else " ", " ", line(entry.name))
 
 
-def _previews(entry: Entry) -> tuple[Text, Text]:
-    """The spec and, for a run, its scores."""
+def _load_preview(entry: Entry) -> tuple[Text, Text]:
+    """The entry's highlighted spec and, for a run, its scores."""
     if entry.kind == "data":
         return line("Enter reads this file and opens a starter spec that fits it.", MUTED), Text()
     lines = []
     if entry.kind == "run":
         record = RunFolder(entry.path).record
-        for result in record.results[:_RESULTS_PREVIEWED]:
-            scores = "  ".join(f"{name} {figure_text(name, e.mean)}" for name, e in result.metrics.items())
+        for result in record.results[:_MAX_RESULTS_PREVIEWED]:
+            scores = "  ".join(
+                f"{name} {figure_text(name, estimate.mean)}" for name, estimate in result.metrics.items()
+            )
             lines.append(Text.assemble(marked(result.status), " ", line(result_name(record, result))))
-            lines += [line(f"  {scores}", MUTED)] * bool(scores)
-    return highlighted(entry.buffer().text[:MOST_COLOURED].rstrip()), Text("\n").join(lines)
+            if scores:
+                lines.append(line(f"  {scores}", MUTED))
+    return highlighted(entry.buffer().text[:MAX_HIGHLIGHT_LENGTH].rstrip()), Text("\n").join(lines)

@@ -1,4 +1,4 @@
-"""A box that holds several views and shows one. Their names stand in its top border."""
+"""A view switcher: a box that shows one of several views, with their names as tabs in its top border."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,21 +15,24 @@ from textual.widgets import Static
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.tui.background import Errand
-from kimbal_dsl.tui.drawing import draw
+from kimbal_dsl.tui.drawing import draw_chart
 from kimbal_dsl.tui.look import MUTED, fault, line
 from kimbal_dsl.tui.widgets.sheet import render_blocks
 from kimbal_dsl.tui.widgets.tab_bar import label_at, tab_label
 
-_ROOM_FOR_CAPTION = 17
+# In a lower plot, the caption moves to the border.
+_MIN_HEIGHT_FOR_CAPTION = 17
+# The cells of the top border before its title, and on both sides together.
 _TITLE_START = 3
 _TITLE_MARGIN = 6
 
 
 @dataclass(frozen=True)
 class View:
-    """`load` runs on a thread, again whenever `version` changes. It gives a Chart or blocks.
+    """A lazily loaded view. `load` runs on a thread, and again whenever `version` changes.
 
-    If `body` names the class of one of the deck's own widgets, that one's `show` gets the answer instead.
+    It returns a Chart or a list of blocks. If `body` is the class of one of the switcher's own widgets, the
+    result goes to that widget's `show` instead.
     """
 
     load: Callable[[], Any]
@@ -38,13 +41,13 @@ class View:
 
 
 class Plot(Widget, can_focus=True):
-    """The caption stands under the plot or, where every line counts, in the deck's border."""
+    """A chart widget. The caption goes under the plot or, where lines are few, in the parent's border."""
 
     chart: Chart | None = None
 
     @property
-    def _roomy(self) -> bool:
-        return self.size.height >= _ROOM_FOR_CAPTION
+    def _caption_fits(self) -> bool:
+        return self.size.height >= _MIN_HEIGHT_FOR_CAPTION
 
     def show(self, chart: Chart) -> None:
         self.chart = chart
@@ -53,22 +56,25 @@ class Plot(Widget, can_focus=True):
 
     def on_resize(self) -> None:
         if self.chart and self.display and isinstance(self.parent, Deck):
-            self.parent.border_subtitle = None if self._roomy else line(self.chart.caption) or None
+            self.parent.border_subtitle = None if self._caption_fits else line(self.chart.caption) or None
 
     def render(self) -> Text:
         if self.chart is None:
             return Text()
         width, height = self.size
-        caption = line(self.chart.caption, MUTED) if self._roomy else Text()
+        caption = line(self.chart.caption, MUTED) if self._caption_fits else Text()
         below = list(caption.wrap(self.app.console, width))[:2] if caption else []
-        lines = [*draw(self.chart, width, height - len(below)), *below]
+        lines = [*draw_chart(self.chart, width, height - len(below)), *below]
         for text in lines:
             text.truncate(width, overflow="ellipsis")
         return Text("\n", no_wrap=True).join(lines)
 
 
 class Deck(Widget):
-    """Until the user chooses, it shows the first view, or the one after that of the deck it stands beside."""
+    """A view switcher. `bodies` are extra widgets that a `View` can name.
+
+    It shows the first view until the user chooses. One that stands `beside` another avoids that one's view.
+    """
 
     ALLOW_MAXIMIZE = True
     BINDINGS: ClassVar[list[BindingType]] = [
@@ -77,70 +83,86 @@ class Deck(Widget):
     ]
 
     def __init__(self, *bodies: Widget, beside: "Deck | None" = None) -> None:
-        super().__init__(id="second" if beside else None, classes="box")
-        self._beside = beside
-        self._neighbour: Deck | None = None
+        super().__init__(id="second" if beside else None, classes="box switcher")
+        self._left = beside
+        self._right: Deck | None = None
         if beside:
-            beside._neighbour = self
-        self._words, self._plot = Static(), Plot()
-        self._sheet = VerticalScroll(self._words)
-        self._bodies = (self._sheet, self._plot, *bodies)
+            beside._right = self
+        self._text = Static()
+        self._plot = Plot()
+        self._text_scroll = VerticalScroll(self._text)
+        self._bodies = (self._text_scroll, self._plot, *bodies)
         self._views: dict[str, View] = {}
-        self._wanted = ""
+        self._requested = ""
         self._loaded: tuple[str, object] | None = None
         self._labels: dict[str, Text] = {}
-        self._errand = Errand(self, self._failed)
+        self._worker = Errand(self, self._show_error)
 
     def compose(self) -> ComposeResult:
         for body in self._bodies:
-            body.display = body is self._sheet
+            body.display = body is self._text_scroll
             yield body
 
     @property
-    def chosen(self) -> str:
-        names, taken = list(self._views), self._beside.chosen if self._beside else ""
-        if self._wanted in names and self._wanted != taken:
-            return self._wanted
-        return names[(names.index(taken) + 1 if taken in names else 0) % len(names)] if names else ""
+    def active(self) -> str:
+        """The name of the view on show, or "" if there are no views."""
+        names, taken = list(self._views), self._left.active if self._left else ""
+        if self._requested in names and self._requested != taken:
+            return self._requested
+        if taken in names:
+            return names[(names.index(taken) + 1) % len(names)]
+        return names[0] if names else ""
 
     def offer(self, views: dict[str, View]) -> None:
+        """Replace the views, by name."""
         self._views = views
-        self._update()
+        self._update_view()
 
     def pick(self, name: str) -> None:
-        self._wanted = name
-        self._update()
-        if self._neighbour:
-            self._neighbour._update()
+        """Switch to this view; "" returns to the default."""
+        self._requested = name
+        self._update_view()
+        if self._right:
+            self._right._update_view()
 
-    def action_step(self, way: int) -> None:
-        if names := [name for name in self._views if not self._beside or name != self._beside.chosen]:
-            self.pick(names[(names.index(self.chosen) + way) % len(names)])
+    def action_step(self, direction: int) -> None:
+        """Switch to the next (1) or previous (-1) view."""
+        if names := [name for name in self._views if not self._left or name != self._left.active]:
+            self.pick(names[(names.index(self.active) + direction) % len(names)])
 
     def on_resize(self) -> None:
-        self._update()
+        self._update_view()
 
-    def _update(self) -> None:
-        """A deck that the layout hides computes nothing."""
-        if not (name := self.chosen) or not self.outer_size.width:
+    def _update_view(self) -> None:
+        """Load the active view if it has changed. A switcher that the layout hides computes nothing."""
+        if not (name := self.active) or not self.outer_size.width:
             return
+        self._update_tabs(name)
+        view = self._views[name]
+        if self._loaded != (name, view.version):
+            self._loaded = (name, view.version)
+            self._worker.ask(view.load, lambda content: self._show_content(content, view.body))
+
+    def _update_tabs(self, name: str) -> None:
+        """Put the tabs in the border, dropping the first ones until this one and the next are in view."""
         labels = {other: tab_label(other, name) for other in self._views}
         names = list(labels)
         shown = names[: names.index(name) + 2]
         while (
-            sum(labels[n].cell_len for n in shown) > self.outer_size.width - _TITLE_MARGIN
+            sum(labels[other].cell_len for other in shown) > self.outer_size.width - _TITLE_MARGIN
             and shown[0] != name
         ):
             del labels[shown.pop(0)]
         if labels != self._labels:
             self._labels, self.border_title = labels, Text.assemble(*labels.values())
-        view = self._views[name]
-        if self._loaded != (name, view.version):
-            self._loaded = (name, view.version)
-            self._errand.ask(view.load, lambda answer: self._show(answer, view.body))
 
-    def _show(self, answer: Any, kind: type[Widget] | None = None) -> None:
-        body: Any = self.query_one(kind) if kind else self._plot if isinstance(answer, Chart) else self._sheet
+    def _show_content(self, content: Any, body_type: type[Widget] | None = None) -> None:
+        """Put a loaded view in the widget that suits it, and hide the others."""
+        body: Any
+        if body_type:
+            body = self.query_one(body_type)
+        else:
+            body = self._plot if isinstance(content, Chart) else self._text_scroll
         self.border_subtitle = None
         if not body.display:
             had_focus = self.has_focus_within
@@ -148,17 +170,18 @@ class Deck(Widget):
                 other.display = other is body
             if had_focus:
                 self.enter()
-        if body is self._sheet:
-            self._words.update(render_blocks(answer))
+        if body is self._text_scroll:
+            self._text.update(render_blocks(content))
         else:
-            body.show(answer)
+            body.show(content)
 
     def enter(self) -> None:
+        """Focus the widget on show."""
         body = next(body for body in self._bodies if body.display)
-        next(w for w in [body, *body.query("*")] if w.can_focus and w.display).focus()
+        next(widget for widget in [body, *body.query("*")] if widget.can_focus and widget.display).focus()
 
-    def _failed(self, error: KimbalError) -> None:
-        self._show([fault(error)])
+    def _show_error(self, error: KimbalError) -> None:
+        self._show_content([fault(error)])
 
     def on_click(self, event: events.Click) -> None:
         x, y = event.screen_offset - self.region.offset

@@ -1,4 +1,4 @@
-"""A spec's text in colour."""
+"""Syntax highlighting for specs."""
 
 from collections.abc import Sequence
 
@@ -10,18 +10,19 @@ from kimbal_dsl.language.parser import grammar
 from kimbal_dsl.language.syntax_faults import span_of
 from kimbal_dsl.tui.look import MUTED
 
-_BY_TOKEN = {"COMMENT": f"italic {MUTED}", "STRING": "green", "NUMBER": "yellow", "VBAR": MUTED}
-_BY_ROLE = {"verb": "bold magenta", "let": "bold blue", "call": "blue", "key": "cyan"}
-MOST_COLOURED = 20_000
+_TOKEN_STYLES = {"COMMENT": f"italic {MUTED}", "STRING": "green", "NUMBER": "yellow", "VBAR": MUTED}
+_ROLE_STYLES = {"verb": "bold magenta", "let": "bold blue", "call": "blue", "key": "cyan"}
+# In characters, and far more than anyone types. Text beyond it is neither highlighted nor completed.
+MAX_HIGHLIGHT_LENGTH = 20_000
 
 
-def highlighted(text: str, found: Sequence[Place] | None = None) -> Text:
-    """Offsets are those of `text`. Only its start is coloured if it is far longer than anyone types."""
-    shown, start = Text(printable(text)), text[:MOST_COLOURED]
-    for place in places(start) if found is None else found:
-        if style := _BY_ROLE.get(place.role):
-            shown.stylize(style, *place.span)
+def highlighted(text: str, known_places: Sequence[Place] | None = None) -> Text:
+    """Highlight a spec, keeping its character offsets. `known_places` saves parsing it again."""
+    styled, start = Text(printable(text)), text[:MAX_HIGHLIGHT_LENGTH]
+    for place in places(start) if known_places is None else known_places:
+        if style := _ROLE_STYLES.get(place.role):
+            styled.stylize(style, *place.span)
     for token in grammar().lex(start, dont_ignore=True):
-        if style := _BY_TOKEN.get(token.type):
-            shown.stylize(style, *span_of(token))
-    return shown
+        if style := _TOKEN_STYLES.get(token.type):
+            styled.stylize(style, *span_of(token))
+    return styled

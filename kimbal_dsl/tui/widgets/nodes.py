@@ -1,4 +1,4 @@
-"""A graph's nodes, and the neighbours of the one at the cursor."""
+"""A searchable list of a graph's nodes, with the neighbors of the one at the cursor."""
 
 from functools import partial
 from typing import ClassVar
@@ -23,68 +23,77 @@ class Nodes(Widget):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("slash", "search", "Search")]
 
     def __init__(self) -> None:
-        super().__init__()
-        self._table, self._around = LineTable(id="nodes", picks=True), LineTable(id="neighbours")
-        self._search, self._why = Search(self._table, "part of a node's id"), Static(id="why")
-        self._finding, self._visiting = Errand(self, self._failed), Errand(self, self._failed)
+        super().__init__(classes="node-list")
+        self._table = LineTable(id="nodes", picks=True)
+        self._neighbor_table = LineTable(id="neighbors")
+        self._search = Search(self._table, "part of a node's id")
+        self._reason = Static(id="reason")
+        self._search_worker = Errand(self, self._show_error)
+        self._neighbor_worker = Errand(self, self._show_error)
         self._browser: NodeBrowser | None = None
         self._positions = np.arange(0)
-        self._table.empty, self._around.empty = "No node's id holds that.", "None."
+        self._table.empty, self._neighbor_table.empty = "No node's id holds that.", "None."
 
     def compose(self) -> ComposeResult:
-        yield from (self._search, self._table, self._why, self._around)
+        yield from (self._search, self._table, self._reason, self._neighbor_table)
 
     def show(self, browser: NodeBrowser) -> None:
         self._browser = browser
-        self._find()
+        self._run_search()
 
-    def _failed(self, error: KimbalError) -> None:
-        self._why.update(fault(error))
+    def _show_error(self, error: KimbalError) -> None:
+        self._reason.update(fault(error))
 
     @on(Input.Changed)
-    def _find(self) -> None:
+    def _run_search(self) -> None:
         if (browser := self._browser) is not None:
-            self._finding.ask(partial(browser.find, self._search.value), partial(self._list, browser))
+            self._search_worker.ask(
+                partial(browser.find, self._search.value), partial(self._show_nodes, browser)
+            )
 
-    def _list(self, browser: NodeBrowser, positions: np.ndarray, cursor: int = 0) -> None:
+    def _show_nodes(self, browser: NodeBrowser, positions: np.ndarray, cursor: int = 0) -> None:
         self._positions = positions
         # The reason has a line of its own.
         rows = Rows(
-            browser.header[:-1], len(positions), lambda i: browser.cells(positions[i])[:-1], browser.figures
+            browser.header[:-1],
+            len(positions),
+            lambda row: browser.cells(positions[row])[:-1],
+            browser.figures,
         )
         self._table.show(rows, cursor)
-        self._visit()
+        self._show_current_node()
 
     @on(LineTable.Moved, "#nodes")
-    def _visit(self) -> None:
+    def _show_current_node(self) -> None:
+        """Show the reason for the prediction of the node at the cursor, and load its neighbors."""
         if self._browser is None or not len(self._positions):
-            self._why.update("")
-            self._visiting.ask(lambda: Grid((), ()), self._show_neighbours)
+            self._reason.update("")
+            self._neighbor_worker.ask(lambda: Grid((), ()), self._show_neighbors)
             return
-        at = int(self._positions[self._table.cursor])
-        why = self._browser.cells(at)[-1]
-        self._why.update(line(f"why: {why}", MUTED) if why else "")
-        self._visiting.ask(partial(self._browser.neighbours, at), self._show_neighbours)
+        node = int(self._positions[self._table.cursor])
+        reason = self._browser.cells(node)[-1]
+        self._reason.update(line(f"why: {reason}", MUTED) if reason else "")
+        self._neighbor_worker.ask(partial(self._browser.neighbours, node), self._show_neighbors)
 
-    def _show_neighbours(self, grid: Grid) -> None:
-        self._around.title(grid.title)
-        self._around.show(Rows.of(grid), 0)
+    def _show_neighbors(self, grid: Grid) -> None:
+        self._neighbor_table.title(grid.title)
+        self._neighbor_table.show(Rows.of(grid), 0)
 
     @on(LineTable.Chosen, "#nodes")
-    def _to_neighbours(self) -> None:
-        self._around.focus()
+    def _focus_neighbors(self) -> None:
+        self._neighbor_table.focus()
 
-    @on(LineTable.Chosen, "#neighbours")
-    def _follow(self) -> None:
-        """Go to the neighbour, among all nodes."""
+    @on(LineTable.Chosen, "#neighbors")
+    def _jump_to_neighbor(self) -> None:
+        """Clear the search, and move the cursor to the activated neighbor."""
         if (browser := self._browser) is None:
             return
-        name = str(self._around.rows.cells(self._around.cursor)[0])
+        name = str(self._neighbor_table.rows.cells(self._neighbor_table.cursor)[0])
         with self._search.prevent(Input.Changed):
             self._search.action_drop()
-        self._finding.ask(
-            lambda: next(int(at) for at in browser.find(name) if browser.cells(at)[0] == name),
-            partial(self._list, browser, np.arange(len(browser))),
+        self._search_worker.ask(
+            lambda: next(int(node) for node in browser.find(name) if browser.cells(node)[0] == name),
+            partial(self._show_nodes, browser, np.arange(len(browser))),
         )
 
     def action_search(self) -> None:

@@ -1,4 +1,4 @@
-"""A line to search in, which shows only while it is in use or holds something."""
+"""A search box that is visible only while it has the focus or holds text."""
 
 from typing import ClassVar
 
@@ -8,24 +8,31 @@ from textual.widgets import Input
 
 
 class Search(Input):
+    """A search input. `results` is the widget that gets the focus when the user leaves it."""
+
     BINDINGS: ClassVar[list[BindingType]] = [
-        Binding("enter,down", "keep", "Keep"),
+        Binding("enter,down", "confirm", "Keep"),
         Binding("escape", "drop", "Clear"),
     ]
 
-    def __init__(self, results: Widget, hint: str) -> None:
-        super().__init__(placeholder=hint, compact=True, select_on_focus=False, classes="search")
-        self.display, self.cursor_blink, self._results = False, False, results
+    def __init__(self, results: Widget, placeholder: str) -> None:
+        super().__init__(placeholder=placeholder, compact=True, select_on_focus=False, classes="search")
+        self.display = False
+        self.cursor_blink = False
+        self._results = results
 
     def begin(self) -> None:
+        """Show the box and focus it."""
         self.screen.minimize()
         self.display = True
         self.screen.set_focus(self)
 
-    def action_keep(self) -> None:
+    def action_confirm(self) -> None:
+        """Keep the query, and focus the results."""
         self.screen.set_focus(self._results)
         self.display = bool(self.value)
 
     def action_drop(self) -> None:
+        """Clear the query, hide the box and focus the results."""
         self.value = ""
-        self.action_keep()
+        self.action_confirm()

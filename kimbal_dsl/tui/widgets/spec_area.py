@@ -1,4 +1,4 @@
-"""The text of a spec: coloured, with its faults underlined, and with a list of completions at the cursor."""
+"""The spec's text area, with syntax highlighting, underlined faults and a completion menu."""
 
 from collections.abc import Sequence
 from typing import ClassVar
@@ -13,149 +13,166 @@ from textual.widgets.text_area import Location
 from kimbal_dsl.language.completion import Completion, Names, Place, complete, places
 from kimbal_dsl.language.diagnostics import Diagnostic
 from kimbal_dsl.tui.look import BAD, MUTED, line
-from kimbal_dsl.tui.widgets.highlight import MOST_COLOURED, highlighted
+from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlighted
 
-_MOST_OFFERED = 200
-_OFFERED_IN_VIEW = 7
-_OFFERS_WIDTH = 64
+_MAX_COMPLETIONS = 200
+# The menu's size, in lines and cells.
+_MAX_MENU_HEIGHT = 7
+_MAX_MENU_WIDTH = 64
 
 
-class Offers(OptionList, can_focus=False):
-    """Lies over the screen, while the keys stay with the text."""
+class CompletionMenu(OptionList, can_focus=False):
+    """The completion menu. It floats over the screen, while the focus stays with the text."""
 
 
 class SpecArea(TextArea):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab,ctrl+@,ctrl+space", "complete", "Complete")]
 
-    def __init__(self, text: str, offers: Offers) -> None:
+    def __init__(self, text: str, menu: CompletionMenu) -> None:
         self._names = Names()
-        self._offers, self._offered = offers, list[Completion]()
+        self._menu = menu
+        self._completions: list[Completion] = []
         self._faults: Sequence[Diagnostic] = ()
-        self._coloured: tuple[str, list[Place], Sequence[Text]] | None = None
-        self._engaged = self._typing = False
+        self._highlight_cache: tuple[str, list[Place], Sequence[Text]] | None = None
+        self._enter_accepts = False
+        self._typing = False
         super().__init__(text, show_line_numbers=True, highlight_cursor_line=False)
         self.cursor_blink = False
 
-    def _read(self) -> tuple[str, list[Place], Sequence[Text]]:
-        if self._coloured is None:
+    def _highlight(self) -> tuple[str, list[Place], Sequence[Text]]:
+        """The text, its parsed places and its highlighted lines, cached until the text changes."""
+        if self._highlight_cache is None:
             text = self.text
-            found = places(text[:MOST_COLOURED])
-            shown = highlighted(text, found)
+            parsed = places(text[:MAX_HIGHLIGHT_LENGTH])
+            styled = highlighted(text, parsed)
             for fault in self._faults:
                 if fault.span:
-                    shown.stylize(f"underline {BAD}", *fault.span)
-            self._coloured = (text, found, list(shown.split("\n", allow_blank=True)))
-        return self._coloured
+                    styled.stylize(f"underline {BAD}", *fault.span)
+            self._highlight_cache = (text, parsed, list(styled.split("\n", allow_blank=True)))
+        return self._highlight_cache
 
     @property
     def places(self) -> list[Place]:
-        return self._read()[1]
+        return self._highlight()[1]
 
     def update_suggestion(self) -> None:
         """Textual calls this after every change of the text."""
-        self._coloured, self._faults = None, ()
+        self._highlight_cache, self._faults = None, ()
 
     def get_line(self, line_index: int) -> Text:
-        text = self._read()[2][line_index].copy()
+        """The highlighted line that Textual draws."""
+        text = self._highlight()[2][line_index].copy()
         text.end, text.no_wrap = "", True
         return text
 
     def underline(self, faults: Sequence[Diagnostic]) -> None:
-        self._coloured, self._faults = None, faults
+        self._highlight_cache, self._faults = None, faults
         self.notify_style_update()  # Empties the cache of drawn lines.
         self.refresh()
 
     @property
     def cursor_index(self) -> int:
+        """The cursor's character offset in the text."""
         row, column = self.cursor_location
         return sum(len(text) + 1 for text in self.document.lines[:row]) + column
 
     def location_of(self, index: int) -> Location:
+        """Convert a character offset to (row, column)."""
         text = self.text
         return text.count("\n", 0, index), index - text.rfind("\n", 0, index) - 1
 
     def on_key(self, event: events.Key) -> None:
-        key, listed = event.key, bool(self._offered)
-        if listed and key in ("up", "down"):
-            self._engaged = True
-            self._offers.highlighted = ((self._offers.highlighted or 0) + (key == "down" or -1)) % len(
-                self._offered
-            )
-        elif listed and key == "enter" and self._engaged:
-            self.accept()
-        elif listed and key == "escape":
-            self.close_offers()
+        """Steer an open menu with the arrows, Enter and Escape. Other keys go on to the text."""
+        key, menu_open = event.key, bool(self._completions)
+        if menu_open and key in ("up", "down"):
+            self._enter_accepts = True
+            step = 1 if key == "down" else -1
+            self._menu.highlighted = ((self._menu.highlighted or 0) + step) % len(self._completions)
+        elif menu_open and key == "enter" and self._enter_accepts:
+            self.accept_completion()
+        elif menu_open and key == "escape":
+            self.close_menu()
         else:
-            if event.is_printable or (listed and key == "backspace"):
-                self.call_later(self._offer_unasked)
+            if event.is_printable or (menu_open and key == "backspace"):
+                self.call_later(self._autocomplete)
             elif key != "tab":
-                self.close_offers()
+                self.close_menu()
             return
         event.stop()
         event.prevent_default()
 
-    def _completions(self) -> list[Completion]:
+    def _find_completions(self) -> list[Completion]:
         text = self.text
-        return complete(text, self.cursor_index, self._names) if len(text) <= MOST_COLOURED else []
+        return complete(text, self.cursor_index, self._names) if len(text) <= MAX_HIGHLIGHT_LENGTH else []
 
-    def learn(self, names: Names) -> None:
-        """Names come with a check, which may end after the key that called for them."""
-        before, self._names = self._names, names
-        if self._typing and not self._offered and names != before:
-            self._offer_unasked()
+    def set_completion_names(self, names: Names) -> None:
+        """Set the names to complete. They come from a check, which may end after the key that needed them."""
+        previous, self._names = self._names, names
+        if self._typing and not self._completions and names != previous:
+            self._autocomplete()
 
-    def _offer_unasked(self) -> None:
-        """Only within a word, or where one must follow, so that the list is seldom in the way."""
+    def _autocomplete(self) -> None:
+        """Open the menu while typing, but only within a word or where one must follow."""
         self._typing = True
         text, index = self.text, self.cursor_index
-        found = self._completions()
-        typed = text[found[0].span.start : index] if found else ""
-        wanted = typed or text[index - 1 : index] in ("(", "=", "[")
-        self._list(
-            found if wanted and all(offer.text != typed for offer in found) else [], engaged=bool(typed)
+        completions = self._find_completions()
+        typed = text[completions[0].span.start : index] if completions else ""
+        expects_word = typed or text[index - 1 : index] in ("(", "=", "[")
+        self._show_menu(
+            completions
+            if expects_word and all(completion.text != typed for completion in completions)
+            else [],
+            enter_accepts=bool(typed),
         )
 
     def action_complete(self) -> None:
-        if self._offered:
-            self.accept()
+        if self._completions:
+            self.accept_completion()
             return
-        self._list(self._completions(), engaged=True)
-        if len(self._offered) == 1:
-            self.accept()
+        self._show_menu(self._find_completions(), enter_accepts=True)
+        if len(self._completions) == 1:
+            self.accept_completion()
 
-    def _list(self, found: list[Completion], *, engaged: bool) -> None:
-        self._offered, self._engaged, offers = found[:_MOST_OFFERED], engaged, self._offers
-        offers.display = bool(found)
-        if not found:
+    def _show_menu(self, completions: list[Completion], *, enter_accepts: bool) -> None:
+        """Show these completions at the cursor, or hide the menu if there are none."""
+        self._completions = completions[:_MAX_COMPLETIONS]
+        self._enter_accepts = enter_accepts
+        menu = self._menu
+        menu.display = bool(completions)
+        if not completions:
             return
-        words = [line(offer.text, "bold") for offer in self._offered]
+        words = [line(completion.text, "bold") for completion in self._completions]
         widest = max(word.cell_len for word in words)
         rows = [
-            Text.assemble(word, " " * (widest + 2 - word.cell_len), line(offer.meaning, MUTED))
-            for word, offer in zip(words, self._offered, strict=True)
+            Text.assemble(word, " " * (widest + 2 - word.cell_len), line(completion.meaning, MUTED))
+            for word, completion in zip(words, self._completions, strict=True)
         ]
-        offers.set_options(rows).highlighted = 0
-        room, (x, y) = self.screen.size, self.cursor_screen_offset
-        width = min(max(row.cell_len for row in rows) + 5, _OFFERS_WIDTH, room.width)
-        height = min(len(rows), _OFFERED_IN_VIEW) + 2
-        x -= self.cursor_index - found[0].span.start + 2
-        offers.styles.width, offers.styles.height = width, height
-        offers.offset = Offset(
-            max(min(x, room.width - width), 0), y + 1 if y + height < room.height else max(y - height, 0)
+        menu.set_options(rows).highlighted = 0
+        screen_size, (x, y) = self.screen.size, self.cursor_screen_offset
+        width = min(max(row.cell_len for row in rows) + 5, _MAX_MENU_WIDTH, screen_size.width)
+        height = min(len(rows), _MAX_MENU_HEIGHT) + 2
+        x -= self.cursor_index - completions[0].span.start + 2
+        menu.styles.width, menu.styles.height = width, height
+        menu.offset = Offset(
+            max(min(x, screen_size.width - width), 0),
+            y + 1 if y + height < screen_size.height else max(y - height, 0),
         )
 
-    def accept(self) -> None:
-        chosen = self._offered[self._offers.highlighted or 0]
-        done = self.replace(chosen.text, *map(self.location_of, chosen.span))
-        self.move_cursor(done.end_location)
-        self._list(self._completions() if chosen.text.endswith(("=", "(")) else [], engaged=False)
+    def accept_completion(self) -> None:
+        """Insert the highlighted completion. After `=` or `(`, the menu opens again."""
+        chosen = self._completions[self._menu.highlighted or 0]
+        edit = self.replace(chosen.text, *map(self.location_of, chosen.span))
+        self.move_cursor(edit.end_location)
+        self._show_menu(
+            self._find_completions() if chosen.text.endswith(("=", "(")) else [], enter_accepts=False
+        )
 
-    def close_offers(self) -> None:
+    def close_menu(self) -> None:
         self._typing = False
-        self._list([], engaged=False)
+        self._show_menu([], enter_accepts=False)
 
     def on_mouse_down(self) -> None:
-        self.close_offers()
+        self.close_menu()
 
     def on_paste(self) -> None:
-        self.close_offers()
+        self.close_menu()

@@ -1,23 +1,23 @@
-"""The line that says how far a run has come."""
+"""The status line: a run's progress bar, count of fits and time left."""
 
 from datetime import timedelta
 
 from rich.text import Text
 from textual.widget import Widget
 
-from kimbal_dsl.tui.job import State
+from kimbal_dsl.tui.job import JobState
 from kimbal_dsl.tui.look import MUTED, STATUS, bar, marked
 
 
-def outlook(state: State, stopping: bool) -> tuple[str, str]:
-    """A status, and a few words on it."""
+def _status_and_message(state: JobState, stopping: bool) -> tuple[str, str]:
+    """A key of `STATUS`, and the message to show beside its icon."""
     if state.error:
         return "failed", "stopped by an error"
     if state.ended and state.record:
         status, seconds = state.record.status, state.record.seconds
-        took = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e9))))
-        words = {"done": f"done in {took}", "failed": "ended with failures", "cancelled": "cancelled"}
-        return (status, words[status]) if status in words else ("cancelled", "unfinished")
+        duration = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e9))))
+        messages = {"done": f"done in {duration}", "failed": "ended with failures", "cancelled": "cancelled"}
+        return (status, messages[status]) if status in messages else ("cancelled", "unfinished")
     if stopping:
         return "cancelled", "stopping…"
     if state.waiting:
@@ -28,23 +28,24 @@ def outlook(state: State, stopping: bool) -> tuple[str, str]:
 
 
 class StatusLine(Widget):
-    _state = State()
+    _state = JobState()
     _stopping = False
 
-    def show(self, state: State, stopping: bool) -> None:
-        self._state, self._stopping = state, stopping
+    def show(self, state: JobState, stopping: bool) -> None:
+        self._state = state
+        self._stopping = stopping
         self.refresh()
 
     def render(self) -> Text:
         state = self._state
-        status, words = outlook(state, self._stopping)
-        verdict = marked(status, words)
-        verdict.align("right", 23)
+        status, message = _status_and_message(state, self._stopping)
+        summary = marked(status, message)
+        summary.align("right", 23)
         total = f"{state.total:,}"
-        figures = Text.assemble(
+        suffix = Text.assemble(
             (f" {100 * state.done // max(state.total, 1):3d}%", "bold"),
             (f"  {state.done:>{len(total)},}/{total} fits ", MUTED),
-            verdict,
+            summary,
         )
-        width = max(self.size.width - figures.cell_len, 0)
-        return bar(state.done / max(state.total, 1), width, STATUS[status][1]) + figures
+        width = max(self.size.width - suffix.cell_len, 0)
+        return bar(state.done / max(state.total, 1), width, STATUS[status][1]) + suffix

@@ -22,26 +22,28 @@ from textual.strip import Strip
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line
+from kimbal_dsl.render.column_widths import GAP
 from kimbal_dsl.tui.look import line
 
 Cell = str | Text
-_GAP = 2
-_LEAST_TEXT = 12
+# In cells; doubled if the table has to scroll sideways in any case.
+_MIN_TEXT_WIDTH = 12
+# Widths start from the first rows and the last, and grow as others come into view.
 _ROWS_MEASURED = 40
-_ROWS_REMEMBERED = 512
+_ROWS_CACHED = 512
 
 
 @dataclass(frozen=True)
 class Rows:
-    """`cells(i)` is called only for rows in view. A `Text` cell must already be printable.
+    """A lazy row source: `cells(row)` is called only for rows in view. A `Text` cell must be printable.
 
-    The columns in `figures` align right and are never cut. Column `wide` takes the room that is left.
-    Those in `minor` are left out, in that order, where text would be cut to under `text_share` of a row.
+    The numeric columns, `figures`, align right and are never cut. Column `wide` stretches to fill the table.
+    The optional columns, `minor`, are dropped in order where text would get under `text_share` of the width.
     """
 
     header: tuple[str, ...] = ()
     count: int = 0
-    cells: Callable[[int], Sequence[Cell]] = lambda at: ()
+    cells: Callable[[int], Sequence[Cell]] = lambda row: ()
     figures: frozenset[int] = frozenset()
     wide: int | None = None
     minor: tuple[int, ...] = ()
@@ -53,19 +55,21 @@ class Rows:
 
 
 class LineTable(ScrollView, can_focus=True):
+    """A scrollable table with a row cursor, drawn through Textual's Line API."""
+
     COMPONENT_CLASSES: ClassVar[set[str]] = {"table--header", "table--cursor", "table--empty"}
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("up,k", "step(-1)", "Up", show=False),
         Binding("down,j", "step(1)", "Down", show=False),
         Binding("pageup", "page(-1)", "Page up", show=False),
         Binding("pagedown", "page(1)", "Page down", show=False),
-        Binding("home,g", "edge(False)", "First row", show=False),
-        Binding("end,G", "edge(True)", "Last row", show=False),
-        Binding("left,h", "slide(-1)", "Left", show=False),
-        Binding("right,l", "slide(1)", "Right", show=False),
+        Binding("home,g", "jump(False)", "First row", show=False),
+        Binding("end,G", "jump(True)", "Last row", show=False),
+        Binding("left,h", "scroll_sideways(-1)", "Left", show=False),
+        Binding("right,l", "scroll_sideways(1)", "Right", show=False),
         Binding("enter", "choose", "Choose", show=False),
         Binding("s", "sort_next", "Sort"),
-        Binding("S", "sort_back", "Reverse", show=False),
+        Binding("S", "reverse_sort", "Reverse", show=False),
     ]
 
     @dataclass
@@ -77,179 +81,213 @@ class LineTable(ScrollView, can_focus=True):
             return self.table
 
     class Moved(Event):
-        """The user put the cursor on another row."""
+        """Posted when the user moves the cursor to another row."""
 
     class Chosen(Event):
-        """Enter, or a double click."""
+        """Posted when the user activates a row, with Enter or a double click."""
 
     class Sorted(Event):
-        """`sorting` changed; the owner answers with rows in that order."""
+        """Posted when `sorting` has changed. The owner answers by showing rows in that order."""
 
     def __init__(self, *, id: str | None = None, sortable: bool = False, picks: bool = False) -> None:
-        """A table that `picks` what other boxes show marks its cursor also without the focus."""
+        """With `picks`, the cursor stays marked without the focus, as other boxes follow it."""
         super().__init__(id=id, classes="box")
-        self.rows, self.cursor, self.empty = Rows(), 0, ""
-        self._picks = picks
+        self.rows = Rows()
+        self.cursor = 0
+        self.empty = ""  # The text shown when there are no rows.
+        self._always_show_cursor = picks
         self.sorting: tuple[int, bool] | None = None  # The column, and whether it descends.
-        self.sortable, self._title = sortable, ""
-        self._texts = self._reader(self.rows)
-        self._natural: list[int] = []
+        self.sortable = sortable
+        self._title = ""
+        self._row_texts = self._cached_row_texts(self.rows)
+        self._natural_widths: list[int] = []
         self._widths: dict[int, int] = {}
 
     def show(self, rows: Rows, cursor: int | None = None) -> None:
+        """Replace the rows. The cursor stays where it is unless `cursor` is given."""
         if rows.header != self.rows.header:
             self.sorting = None
-        self.rows, self._texts = rows, self._reader(rows)
-        self._natural = [cell_len(one_line(name)) + self.sortable for name in rows.header]
-        self._measure([*range(min(rows.count, _ROWS_MEASURED)), *[rows.count - 1] * bool(rows.count)])
-        self._lay_out()
-        self.place(self.cursor if cursor is None else cursor, reveal=cursor not in (None, self.cursor))
+        self.rows, self._row_texts = rows, self._cached_row_texts(rows)
+        arrow_width = 1 if self.sortable else 0
+        self._natural_widths = [cell_len(one_line(name)) + arrow_width for name in rows.header]
+        if rows.count:
+            self._measure([*range(min(rows.count, _ROWS_MEASURED)), rows.count - 1])
+        self._fit_columns()
+        self.move_cursor(self.cursor if cursor is None else cursor, reveal=cursor not in (None, self.cursor))
 
     def title(self, text: str) -> None:
+        """Set the title in the border."""
         if text != self._title:
             self._title, self.border_title = text, line(text)
 
     @property
-    def _head(self) -> int:
-        """The lines that the header takes: none if no column has a name."""
+    def _header_height(self) -> int:
+        """The header's height in lines: 0 if no column has a name."""
         return int(any(self.rows.header))
 
-    def place(self, row: int, *, reveal: bool = True) -> None:
+    def move_cursor(self, row: int, *, reveal: bool = True) -> None:
+        """Move the cursor without posting a message. With `reveal`, scroll it into view."""
         self.cursor = max(min(row, self.rows.count - 1), 0)
         if reveal:
-            place = Region(self.scroll_offset.x, self.cursor, 1, 1 + self._head)  # The header covers a line.
-            self.scroll_to_region(place, animate=False, immediate=True, force=True)
+            region = Region(
+                self.scroll_offset.x, self.cursor, 1, 1 + self._header_height
+            )  # The header covers a line.
+            self.scroll_to_region(region, animate=False, immediate=True, force=True)
         self.refresh()
 
     @staticmethod
-    def _reader(rows: Rows) -> Callable[[int], list[Text]]:
-        @lru_cache(_ROWS_REMEMBERED)
-        def texts(at: int) -> list[Text]:
-            return [cell if isinstance(cell, Text) else line(cell) for cell in rows.cells(at)]
+    def _cached_row_texts(rows: Rows) -> Callable[[int], list[Text]]:
+        """A cached function from a row's index to its cells as `Text`."""
+
+        @lru_cache(_ROWS_CACHED)
+        def texts(row: int) -> list[Text]:
+            return [cell if isinstance(cell, Text) else line(cell) for cell in rows.cells(row)]
 
         return texts
 
-    def _measure(self, places: Sequence[int]) -> None:
-        for at in places:
-            self._natural = [max(n, t.cell_len) for n, t in zip(self._natural, self._texts(at), strict=True)]
+    def _measure(self, rows: Sequence[int]) -> None:
+        """Grow the natural column widths to hold these rows."""
+        for row in rows:
+            self._natural_widths = [
+                max(width, text.cell_len)
+                for width, text in zip(self._natural_widths, self._row_texts(row), strict=True)
+            ]
 
     def _measure_view(self) -> bool:
-        """Whether a column has to grow for the rows now in view."""
-        before, top = self._natural, self.scroll_offset.y
+        """Measure the rows in view. Returns whether any column grew."""
+        previous, top = self._natural_widths, self.scroll_offset.y
         self._measure(range(top, min(top + self.size.height, self.rows.count)))
-        return self._natural != before
+        return self._natural_widths != previous
 
-    def _lay_out(self) -> None:
+    def _fit_columns(self) -> None:
+        """Set the widths: drop optional columns, then stretch one column or shrink the text columns."""
         self._measure_view()
-        widths, full = dict(enumerate(self._natural)), self.scrollable_content_region.width
-        texts = [at for at in widths if at not in self.rows.figures]
+        widths, available = dict(enumerate(self._natural_widths)), self.scrollable_content_region.width
+        text_columns = [column for column in widths if column not in self.rows.figures]
 
-        def spare() -> int:
-            return full - sum(widths.values()) - _GAP * len(widths)
+        def free_width() -> int:
+            return available - sum(widths.values()) - GAP * len(widths)
 
-        for at in self.rows.minor:
+        for column in self.rows.minor:
             squeezed = (
-                spare() < 0
-                and max((widths[t] for t in texts), default=0) + spare() < full * self.rows.text_share
+                free_width() < 0
+                and max((widths[text] for text in text_columns), default=0) + free_width()
+                < available * self.rows.text_share
             )
-            if squeezed and at != (self.sorting or (None,))[0]:
-                del widths[at]
-                texts = [text for text in texts if text != at]
-        if spare() > 0 and self.rows.wide is not None:
-            widths[self.rows.wide] += spare()
-        elif spare() < 0:
-            room = sum(widths[at] for at in texts) + spare()
+            if squeezed and column != (self.sorting or (None,))[0]:
+                del widths[column]
+                text_columns = [text for text in text_columns if text != column]
+        if free_width() > 0 and self.rows.wide is not None:
+            widths[self.rows.wide] += free_width()
+        elif free_width() < 0:
+            room = sum(widths[column] for column in text_columns) + free_width()
             # A table that must scroll sideways in any case may as well be legible.
-            least = _LEAST_TEXT * (1 if room >= sum(min(widths[at], _LEAST_TEXT) for at in texts) else 2)
-            for left, at in zip(range(len(texts), 0, -1), sorted(texts, key=widths.__getitem__), strict=True):
-                widths[at] = min(widths[at], max(room // left, least))
-                room -= widths[at]
+            min_width = _MIN_TEXT_WIDTH * (
+                1 if room >= sum(min(widths[column], _MIN_TEXT_WIDTH) for column in text_columns) else 2
+            )
+            for n_remaining, column in zip(
+                range(len(text_columns), 0, -1), sorted(text_columns, key=widths.__getitem__), strict=True
+            ):
+                widths[column] = min(widths[column], max(room // n_remaining, min_width))
+                room -= widths[column]
         self._widths = widths
-        self.virtual_size = Size(full - spare(), max(self.rows.count, 1) + self._head)
+        self.virtual_size = Size(available - free_width(), max(self.rows.count, 1) + self._header_height)
 
     def on_resize(self) -> None:
-        self._lay_out()
-        self.place(self.cursor)
+        self._fit_columns()
+        self.move_cursor(self.cursor)
 
     def watch_show_vertical_scrollbar(self) -> None:
-        self._lay_out()
+        self._fit_columns()
 
     def watch_scroll_y(self, old_value: float, new_value: float) -> None:
         if self._measure_view():
-            self._lay_out()
+            self._fit_columns()
         super().watch_scroll_y(old_value, new_value)
 
     def render_line(self, y: int) -> Strip:
         left, top = self.scroll_offset
-        width, base, at = self.scrollable_content_region.width, self.rich_style, top + y - self._head
-        if y < self._head:
+        width, base, row = (
+            self.scrollable_content_region.width,
+            self.rich_style,
+            top + y - self._header_height,
+        )
+        if y < self._header_height:
             style = base + self.get_component_rich_style("table--header")
-            strip = self._strip([self._heading(c) for c in range(len(self.rows.header))], " ", style)
-        elif 0 <= at < self.rows.count:
-            here = at == self.cursor
-            style = base + self.get_component_rich_style("table--cursor") if here else base
-            strip = self._strip(
-                self._texts(at), "▌" if here and (self._picks or self.has_focus) else " ", style
+            strip = self._render_cells(
+                [self._header_text(column) for column in range(len(self.rows.header))], " ", style
+            )
+        elif 0 <= row < self.rows.count:
+            is_cursor = row == self.cursor
+            style = base + self.get_component_rich_style("table--cursor") if is_cursor else base
+            strip = self._render_cells(
+                self._row_texts(row),
+                "▌" if is_cursor and (self._always_show_cursor or self.has_focus) else " ",
+                style,
             )
         else:
             style = base + self.get_component_rich_style("table--empty")
-            says = not self.rows.count and y == self._head
-            strip = Strip([Segment(f" {one_line(self.empty)}" * says, style)])
-        if self.virtual_size.width > left + width and at < self.rows.count:
+            show_placeholder = not self.rows.count and y == self._header_height
+            strip = Strip([Segment(f" {one_line(self.empty)}" if show_placeholder else "", style)])
+        if self.virtual_size.width > left + width and row < self.rows.count:
             # A number that the edge cuts must not pass for a whole one.
             return Strip.join(
                 [strip.crop_extend(left, left + width - 1, style), Strip([Segment("…", style)])]
             )
         return strip.crop_extend(left, left + width, style)
 
-    def _heading(self, column: int) -> Text:
-        arrow = "▴▾"[self.sorting[1]] if self.sorting and self.sorting[0] == column else ""
+    def _header_text(self, column: int) -> Text:
+        arrow = ""
+        if self.sorting and self.sorting[0] == column:
+            arrow = "▾" if self.sorting[1] else "▴"
         name = one_line(self.rows.header[column])
         return Text(arrow + name if column in self.rows.figures else name + arrow)
 
-    def _strip(self, texts: Sequence[Text], mark: str, style: Style) -> Strip:
+    def _render_cells(self, texts: Sequence[Text], mark: str, style: Style) -> Strip:
+        """Render one line: the cursor mark, then each cell cut and padded to its column."""
         row = Text(mark, end="")
         for column, width in self._widths.items():
             cell = texts[column].copy()
             cell.truncate(width, overflow="ellipsis")
             cell.align("right" if column in self.rows.figures else "left", width)
-            row.append_text(cell).append(" " * _GAP)
+            row.append_text(cell).append(" " * GAP)
         return Strip(row.render(self.app.console)).apply_style(style)
 
-    def _go(self, row: int) -> None:
-        before = self.cursor
-        self.place(row)
-        if self.cursor != before:
+    def _select_row(self, row: int) -> None:
+        """Move the cursor for the user, and post `Moved` if it changed rows."""
+        previous = self.cursor
+        self.move_cursor(row)
+        if self.cursor != previous:
             self.post_message(self.Moved(self))
 
     def action_step(self, rows: int) -> None:
-        self._go(self.cursor + rows)
+        self._select_row(self.cursor + rows)
 
     def action_page(self, pages: int) -> None:
-        self._go(self.cursor + pages * max(self.scrollable_content_region.height - 1, 1))
+        self._select_row(self.cursor + pages * max(self.scrollable_content_region.height - 1, 1))
 
-    def action_edge(self, last: bool) -> None:
-        self._go(self.rows.count if last else 0)
+    def action_jump(self, to_end: bool) -> None:
+        self._select_row(self.rows.count if to_end else 0)
 
-    def action_slide(self, way: int) -> None:
-        self.scroll_relative(x=way * self.size.width // 4, animate=False)
+    def action_scroll_sideways(self, direction: int) -> None:
+        self.scroll_relative(x=direction * self.size.width // 4, animate=False)
 
     def action_choose(self) -> None:
         if self.rows.count:
             self.post_message(self.Chosen(self))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
-        return self.sortable or not action.startswith("sort")
+        return self.sortable or action not in ("sort_next", "reverse_sort")
 
     def action_sort_next(self) -> None:
         if self.rows.header:
             self._sort(((self.sorting or (0,))[0] + 1) % len(self.rows.header))
 
-    def action_sort_back(self) -> None:
+    def action_reverse_sort(self) -> None:
         self._sort((self.sorting or (0,))[0])
 
     def _sort(self, column: int) -> None:
-        """Figures start with the largest, but the first column counts up. The same column again reverses."""
+        """Sort by a column, or reverse if already so. Numeric columns but the first start descending."""
         current, descending = self.sorting or (0, False)
         descending = not descending if column == current else column in self.rows.figures and column > 0
         self.sorting = (column, descending)
@@ -260,12 +298,12 @@ class LineTable(ScrollView, can_focus=True):
         if (offset := event.get_content_offset(self)) is None:
             return
         x, y = offset + self.scroll_offset
-        if offset.y < self._head:
+        if offset.y < self._header_height:
             for column, width in self._widths.items():
-                if (x := x - width - _GAP) < 0 and self.sortable:
+                if (x := x - width - GAP) < 0 and self.sortable:
                     self._sort(column)
                     break
-        elif y - self._head < self.rows.count:
-            self._go(y - self._head)
+        elif y - self._header_height < self.rows.count:
+            self._select_row(y - self._header_height)
             if event.chain == 2:
                 self.action_choose()
