@@ -13,6 +13,7 @@ from kimbal_dsl.core.text import one_line
 
 # Widths are in terminal cells.
 GAP = 2
+# Text and headers do not wrap to less than these; the table splits into panels instead.
 _MIN_TEXT_WIDTH = 18
 _MIN_HEADER_WIDTH = 14
 # An optional column is dropped sooner than wrap text to less than this.
@@ -36,8 +37,8 @@ def fit_columns(grid: Grid, max_width: int, *, compact: bool = False) -> list[Wi
     """Fit a grid into `max_width`, as one or more panels to be drawn one under another.
 
     Optional columns are dropped first, then text wraps, then the remaining columns move to further panels.
-    A numeric column is never narrower than its cells. With `compact`, headers wrap at every word
-    if that saves a panel.
+    A numeric column is never narrower than its cells. With `compact`, its header may wrap at every
+    word to make room.
     """
     natural = natural_widths(grid)
     for optional in grid.spare:

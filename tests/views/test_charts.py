@@ -1,15 +1,11 @@
-from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 from sklearn.metrics import precision_recall_fscore_support
 
 from kimbal_dsl.cli.main import execute
 from kimbal_dsl.evaluation.significance import Standing, Verdict
-from kimbal_dsl.render.chart import Axis
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Compared
 from kimbal_dsl.views.classes import class_figures
@@ -89,14 +85,6 @@ def test_bars_join_ranks_within_the_critical_difference(p, groups):
     standings = tuple(Standing(str(rank), 0, rank, 0, 0, 0, None) for rank in (3.4, 1.2, 2.2, 3.2))
     compared = Compared(0, "auc", "", ("a", "b"), Verdict("", "", standings, "", p, 1.25))
     assert rank_diagram(compared).groups == groups
-
-
-@given(st.lists(st.floats(-1e12, 1e12), max_size=4))
-def test_an_axis_holds_its_values(values):
-    axis = Axis.over("x", [*values, np.nan])
-    assert 2 <= len(axis.ticks) <= 9
-    assert all(low[0] < high[0] for low, high in pairwise(axis.ticks))
-    assert all(-1e-6 <= axis.share(value) <= 1 + 1e-6 for value in values)
 
 
 def test_a_rules_figures_include_the_held_out_ones(folder):

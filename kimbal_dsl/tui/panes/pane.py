@@ -16,9 +16,9 @@ class Pane(Container):
 
     @dataclass
     class Picked(Message):
-        """Posted when the user selects a result; `at` is its index in the record."""
+        """Posted when the user selects a result; `index` is its index in the record."""
 
-        at: int
+        index: int
 
     def __init__(self, job: Job) -> None:
         super().__init__()

@@ -145,7 +145,7 @@ class RunScreen(FullScreen):
 
     @on(Pane.Picked)
     def _select_result(self, event: Pane.Picked) -> None:
-        self.selected = event.at
+        self.selected = event.index
         self._draw_pane()
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:

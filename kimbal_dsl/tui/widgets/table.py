@@ -26,7 +26,7 @@ from kimbal_dsl.render.column_widths import GAP
 from kimbal_dsl.tui.look import line
 
 Cell = str | Text
-# In cells; doubled if the table has to scroll sideways in any case.
+# Text is not cut to fewer cells than this, doubled if the table has to scroll sideways in any case.
 _MIN_TEXT_WIDTH = 12
 # Widths start from the first rows and the last, and grow as others come into view.
 _ROWS_MEASURED = 40
