@@ -14,7 +14,7 @@ from benchmarks.harness import DATA, Case, report
 FILES = ("papers/haberman.csv", "papers/german.csv", "mining/mammography.csv.gz", "mining/adult.csv.gz")
 
 
-def _aucs(y: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> str:
+def _compare_aucs(y: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> str:
     return f"AUC {roc_auc_score(y, ours[:, 1]):.3f} against {roc_auc_score(y, theirs[:, 1]):.3f}"
 
 
@@ -24,7 +24,7 @@ def cases() -> Iterator[Case]:
         frame = pd.read_csv(DATA / file).sample(frac=1, random_state=0)
         X, y = frame.iloc[:, :-1], frame.iloc[:, -1].to_numpy()
         X = X.astype(dict.fromkeys(X.select_dtypes(exclude="number"), "category"))
-        wide, cut = pd.get_dummies(X).to_numpy(np.float32), len(y) * 4 // 5
+        one_hot, n_train = pd.get_dummies(X).to_numpy(np.float32), len(y) * 4 // 5
         name = file.partition("/")[2].partition(".")[0]
         ours, peer = (
             kim.estimator("mine boost", random_state=0),
@@ -32,18 +32,18 @@ def cases() -> Iterator[Case]:
         )
         yield Case(
             "Fit a scorecard",
-            f"{name}, {cut:,} rows",
-            partial(ours.fit, X[:cut], y[:cut]),
+            f"{name}, {n_train:,} rows",
+            partial(ours.fit, X[:n_train], y[:n_train]),
             "balanced forest",
-            partial(peer.fit, wide[:cut], y[:cut]),
+            partial(peer.fit, one_hot[:n_train], y[:n_train]),
         )
         yield Case(
             "Predict with a scorecard",
-            f"{name}, {len(y) - cut:,} rows",
-            partial(ours.fit(X[:cut], y[:cut]).predict_proba, X[cut:]),
+            f"{name}, {len(y) - n_train:,} rows",
+            partial(ours.fit(X[:n_train], y[:n_train]).predict_proba, X[n_train:]),
             "balanced forest",
-            partial(peer.fit(wide[:cut], y[:cut]).predict_proba, wide[cut:]),
-            partial(_aucs, y[cut:]),
+            partial(peer.fit(one_hot[:n_train], y[:n_train]).predict_proba, one_hot[n_train:]),
+            partial(_compare_aucs, y[n_train:]),
         )
 
 

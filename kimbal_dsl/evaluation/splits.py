@@ -8,15 +8,15 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.evaluation.options import Evaluation
-
-_NEVER_TESTED = -1
+from kimbal_dsl.methods.model_selection import NEVER_TESTED, stratified_fold_ids, stratified_holdout
 
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
-    """Splits `rows` of a table whose labels are `y`.
+    """The cross-validator of `eval`: stratified k-fold or holdout, by group, by time, or with a test file.
 
-    `groups` and `times` hold a rank for every row, and `test_rows` the rows of a separate test file.
+    It splits `rows` of a table whose labels are `y`. `groups` and `times` hold a rank for every row of the
+    table, and `test_rows` the rows of a separate test file.
     """
 
     evaluation: Evaluation
@@ -27,34 +27,36 @@ class Splitter:
     test_rows: np.ndarray | None = None
 
     @cached_property
-    def _units(self) -> np.ndarray:
-        """For each row, the number of its group, or its own."""
+    def _group_ids(self) -> np.ndarray:
+        """For each of `rows`, its group's number from 0. Without `groups`, each row is a group."""
         if self.groups is None:
             return np.arange(len(self.rows))
         return np.unique(self.groups[self.rows], return_inverse=True)[1]
 
     @cached_property
-    def units(self) -> int:
-        return int(self._units.max()) + 1
+    def _n_groups(self) -> int:
+        return int(self._group_ids.max()) + 1
 
     @property
     def tested_groups(self) -> int:
         """The number of groups that the test rows come from; 0 where each row stands alone."""
-        return self.units if self.groups is not None and self.test_rows is None else 0
+        return self._n_groups if self.groups is not None and self.test_rows is None else 0
 
     @property
     def _test_share(self) -> float | None:
-        labelled = self.evaluation.labelled
-        return self.evaluation.holdout if labelled is None else 1 - labelled
+        """The share of rows in a holdout's test set; None for k-fold."""
+        labeled_share = self.evaluation.labelled
+        return self.evaluation.holdout if labeled_share is None else 1 - labeled_share
 
     @cached_property
     def folds(self) -> int:
-        """Folds in each run: fewer than `cv` where the data cannot fill them."""
+        """The number of folds in each run: fewer than `cv` where the data cannot fill them."""
         if self.times is not None:
-            return int(self._in_time[1].max()) + 1
+            _, fold_ids = self._time_series_split
+            return int(fold_ids.max()) + 1
         if self.test_rows is not None or self._test_share is not None:
             return 1
-        return min(self.evaluation.cv, self.units) if self.units > 1 else 0
+        return min(self.evaluation.cv, self._n_groups) if self._n_groups > 1 else 0
 
     @property
     def reshuffles(self) -> bool:
@@ -62,6 +64,7 @@ class Splitter:
         return self.test_rows is None and self.times is None
 
     def check(self) -> None:
+        """Raise a `KimbalError` if the split would leave nothing to test on."""
         for column, ranks in ((self.evaluation.group, self.groups), (self.evaluation.time, self.times)):
             if ranks is not None and not np.ptp(ranks[self.rows]):
                 raise KimbalError(
@@ -76,71 +79,70 @@ class Splitter:
             raise KimbalError("no row is left to test on", "use `cv=`, or bring more rows of each class")
 
     def inside(self, rows: np.ndarray) -> Self:
-        """The cross-validation that `tune` runs on some training rows; it keeps groups and time apart too."""
+        """The inner cross-validation that `tune` runs on some training rows; it keeps groups and time too."""
         inner = replace(self.evaluation, cv=self.evaluation.inner, holdout=None, labelled=None, test=None)
         return replace(self, evaluation=inner, rows=rows, test_rows=None)
 
     def blocks(self, count: int) -> np.ndarray:
-        """A block for each row that can be tested: like folds, but the same in every run."""
+        """For each row of the table, one of `count` stratified blocks that are the same in every run.
+
+        Significance tests compare scores block by block. A row that is never tested gets block 0.
+        """
         rows = self.rows if self.reshuffles and self.evaluation.runs > 1 else self.split(0, 0)[1]
         groups = self.groups if self.tested_groups else None
-        dealer = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
-        blocks = np.zeros(len(self.y), np.int64)
-        blocks[rows] = dealer._dealt(0)
-        return blocks
+        splitter = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
+        block_ids = np.zeros(len(self.y), np.int64)
+        block_ids[rows] = splitter._stratified_fold_ids(0)
+        return block_ids
 
     def split(self, run: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Training rows and test rows, each in table order."""
         if self.test_rows is not None:
             return self.rows, self.test_rows
         if self.times is not None:
-            block, tested_in = self._in_time
-            tested = tested_in == fold
-            return self.rows[block < block[tested.argmax()]], self.rows[tested]
-        if run not in self._latest:
-            self._latest.clear()
-            self._latest[run] = self._dealt(run)
-        tested = self._latest[run] == fold
-        return self.rows[~tested], self.rows[tested]
+            block_ids, fold_ids = self._time_series_split
+            is_test = fold_ids == fold
+            return self.rows[block_ids < block_ids[is_test.argmax()]], self.rows[is_test]
+        if run not in self._fold_id_cache:
+            self._fold_id_cache.clear()
+            self._fold_id_cache[run] = self._stratified_fold_ids(run)
+        is_test = self._fold_id_cache[run] == fold
+        return self.rows[~is_test], self.rows[is_test]
 
     @cached_property
-    def _latest(self) -> dict[int, np.ndarray]:
+    def _fold_id_cache(self) -> dict[int, np.ndarray]:
+        """The fold ids of the latest run, by its number."""
         return {}
 
-    def _dealt(self, run: int) -> np.ndarray:
-        """Each row's fold, with every class spread evenly. A group counts as its rarest class."""
+    def _stratified_fold_ids(self, run: int) -> np.ndarray:
+        """The fold that tests each of `rows`. A group stays whole, and counts as its rarest class."""
         labels = self.y[self.rows]
-        rarity = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
-        strata = np.full(self.units, len(rarity))
-        np.minimum.at(strata, self._units, rarity[labels])
-        shuffled = np.random.default_rng((self.evaluation.seed, run)).permutation(self.units)
-        order = shuffled[np.argsort(strata[shuffled], kind="stable")]
-        tested_in = np.empty(self.units, np.int64)
+        frequency_rank = np.argsort(np.argsort(np.bincount(labels), kind="stable"))
+        strata = np.full(self._n_groups, len(frequency_rank))
+        np.minimum.at(strata, self._group_ids, frequency_rank[labels])
+        rng = np.random.default_rng((self.evaluation.seed, run))
         if self._test_share is None:
-            tested_in[order] = np.arange(self.units) % self.folds
-        else:
-            sizes = np.bincount(strata)
-            wanted = np.minimum(np.maximum(np.rint(sizes * self._test_share), 1), sizes - 1)
-            place = np.arange(self.units) - (np.cumsum(sizes) - sizes)[strata[order]]
-            tested_in[order] = np.where(place < wanted[strata[order]], 0, _NEVER_TESTED)
-        return tested_in[self._units]
+            # A single group fills no fold, but still needs a block.
+            return stratified_fold_ids(strata, max(self.folds, 1), rng)[self._group_ids]
+        return stratified_holdout(strata, self._test_share, rng)[self._group_ids]
 
     @cached_property
-    def _in_time(self) -> tuple[np.ndarray, np.ndarray]:
-        """Each row's block of time, and its fold. Equal times share a block.
+    def _time_series_split(self) -> tuple[np.ndarray, np.ndarray]:
+        """Expanding-window split: for each of `rows`, its block of time and the fold that tests it.
 
-        The earliest block is only trained on, and so are a group's rows after the block that it began in.
+        Equal times share a block. The earliest block is `NEVER_TESTED`, and so are a group's rows after the
+        block that it began in.
         """
         assert self.times is not None
-        _, moment, sizes = np.unique(self.times[self.rows], return_inverse=True, return_counts=True)
-        earlier = np.cumsum(sizes) - sizes
+        _, time_ids, counts = np.unique(self.times[self.rows], return_inverse=True, return_counts=True)
+        n_earlier = np.cumsum(counts) - counts
         if self._test_share is None:
-            block = earlier * (self.evaluation.cv + 1) // len(self.rows)
+            time_blocks = n_earlier * (self.evaluation.cv + 1) // len(self.rows)
         else:
-            block = (earlier >= round(len(self.rows) * (1 - self._test_share), 6)).astype(np.int64)
-        block[-1], block[0] = max(block[-1], 1), 0
-        block = block[moment]
-        began = np.full(self.units, block.max())
-        np.minimum.at(began, self._units, block)
-        tested = np.where(block == began[self._units], block, 0)
-        return block, np.unique(tested, return_inverse=True)[1] + _NEVER_TESTED
+            time_blocks = (n_earlier >= round(len(self.rows) * (1 - self._test_share), 6)).astype(np.int64)
+        time_blocks[-1], time_blocks[0] = max(time_blocks[-1], 1), 0
+        block_ids = time_blocks[time_ids]
+        first_block = np.full(self._n_groups, block_ids.max())
+        np.minimum.at(first_block, self._group_ids, block_ids)
+        test_blocks = np.where(block_ids == first_block[self._group_ids], block_ids, 0)
+        return block_ids, np.unique(test_blocks, return_inverse=True)[1] + NEVER_TESTED

@@ -71,3 +71,9 @@ def test_holdout_and_labelled_shares_are_stratified():
     [(train, _)] = folds(y, labelled=0.1)
     assert (np.bincount(y[test]).tolist(), np.bincount(y[train]).tolist()) == ([20, 5], [8, 2])
     assert not np.array_equal(test, folds(y, holdout=0.25, run=1)[0][1])
+
+
+def test_a_seed_gives_the_test_rows_that_released_versions_gave():
+    y = np.arange(20) % 5 // 2
+    assert folds(y, run=1, seed=7, cv=3)[0][1].tolist() == [0, 1, 8, 12, 14, 17, 19]
+    assert folds(y, run=1, seed=7, holdout=0.3)[0][1].tolist() == [10, 14, 15, 17, 18]

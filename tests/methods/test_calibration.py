@@ -1,11 +1,12 @@
 import numpy as np
 import pytest
+from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
 
-from kimbal_dsl.methods.calibration import Calibration
+from kimbal_dsl.methods.calibration import Calibration, fit_platt_scaling, fit_sigmoid
 
 
-def outcomes(sharpness):
+def proba_and_labels(sharpness):
     rng = np.random.default_rng(0)
     logit = rng.normal(size=5000)
     y = (rng.random(5000) < 1 / (1 + np.exp(2 - logit))).astype(int)
@@ -14,7 +15,7 @@ def outcomes(sharpness):
 
 
 def test_an_overconfident_model_gets_logistic_regressions_fit():
-    proba, y = outcomes(4)
+    proba, y = proba_and_labels(4)
     odds = np.log(proba[:, 1:] + 0.02) - np.log(proba[:, :1] + 0.02)
     peer = LogisticRegression(C=1e6).fit(odds, y).predict_proba(odds)
     assert Calibration.fit(proba, y).apply(proba) == pytest.approx(peer, abs=1e-3)
@@ -22,7 +23,37 @@ def test_an_overconfident_model_gets_logistic_regressions_fit():
 
 @pytest.mark.parametrize("sharpness", [0.2, 0, -1])
 def test_the_slope_never_sharpens_or_reverses_and_the_mean_is_right(sharpness):
-    proba, y = outcomes(sharpness)
+    proba, y = proba_and_labels(sharpness)
     calibration = Calibration.fit(proba, y)
     assert 0 < calibration.slope <= 1
     assert calibration.apply(proba)[:, 1].mean() == pytest.approx(y.mean(), abs=1e-3)
+
+
+@pytest.mark.parametrize("rows", [30, 5000])
+@pytest.mark.parametrize(("center", "spread"), [(0, 1), (-1, 0.01), (20, 50)])
+@pytest.mark.parametrize(("noise", "cut"), [(0, 0.5), (1, 0.5), (0.1, 1.2)])
+def test_a_sigmoid_on_margins_is_logistic_regressions(rows, center, spread, noise, cut):
+    rng = np.random.default_rng(0)
+    signal = rng.normal(size=rows)
+    margins, y = center + spread * signal, signal + noise * rng.normal(size=rows) > cut
+    peer = LogisticRegression(solver="newton-cholesky", tol=1e-10).fit(margins[:, None], y)
+    slope, intercept = fit_sigmoid(margins, y)
+    assert expit(slope * margins + intercept) == pytest.approx(
+        peer.predict_proba(margins[:, None])[:, 1], abs=1e-3
+    )
+
+
+@pytest.mark.parametrize("margins", [np.linspace(1, -1, 100), np.full(100, -1.0)])
+def test_margins_that_say_nothing_keep_their_order_at_the_prior(margins):
+    slope, intercept = fit_sigmoid(margins, np.arange(100) >= 80)
+    assert slope > 0
+    assert expit(slope * margins + intercept) == pytest.approx(0.2, abs=1e-3)
+
+
+def test_a_sample_weight_counts_as_copies_of_the_row():
+    rng = np.random.default_rng(0)
+    scores, copies = rng.normal(size=(200, 3)), rng.integers(1, 5, 200)
+    y = (scores + rng.gumbel(size=scores.shape)).argmax(1)
+    slope, offsets = fit_platt_scaling(scores, y, (0, 9), sample_weight=copies)
+    expected_slope, expected_offsets = fit_platt_scaling(scores.repeat(copies, 0), y.repeat(copies), (0, 9))
+    assert [slope, *offsets] == pytest.approx([expected_slope, *expected_offsets])

@@ -1,4 +1,4 @@
-"""`fit knn`."""
+"""k-nearest neighbours: `fit knn`."""
 
 from dataclasses import dataclass
 from functools import cached_property
@@ -14,12 +14,15 @@ from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
 from kimbal_dsl.table import Schema, Table
 
-_WORTH_A_TREE = 2000
+# Fewer rows are searched by brute force, which spares building a k-d tree.
+_MIN_ROWS_FOR_TREE = 2000
 
 
 @stored("knn")
 @dataclass(frozen=True, eq=False)
-class NeighboursModel(DesignModel):
+class KNeighborsModel(DesignModel):
+    """The preprocessed training `rows` and their `labels`, of which the nearest `k` vote."""
+
     k: int
     rows: np.ndarray
     labels: np.ndarray
@@ -28,17 +31,14 @@ class NeighboursModel(DesignModel):
     def _classifier(self) -> Any:
         from sklearn.neighbors import KNeighborsClassifier
 
-        return KNeighborsClassifier(
-            self.k, algorithm="brute" if len(self.rows) < _WORTH_A_TREE else "auto"
-        ).fit(self.rows, self.labels)
+        algorithm = "brute" if len(self.rows) < _MIN_ROWS_FOR_TREE else "auto"
+        return KNeighborsClassifier(self.k, algorithm=algorithm).fit(self.rows, self.labels)
 
     def predict(self, X: np.ndarray) -> Prediction:
-        with trusting_sklearn():
-            proba = (
-                self._classifier.predict_proba(self.design.apply(X))
-                if len(X)
-                else np.empty((0, self.classes))
-            )
+        proba = np.empty((0, self.classes))
+        if len(X):  # scikit-learn refuses an empty array.
+            with trusting_sklearn():
+                proba = self._classifier.predict_proba(self.design.apply(X))
         return self.prediction(proba, proba)
 
     def check_input(self, schema: Schema) -> None:
@@ -54,12 +54,14 @@ class NeighboursModel(DesignModel):
 @method("fit", example="fit knn(k=5)")
 def knn(
     table: Table, context: Context, *, k: Annotated[int, Count("How many neighbours vote", most=1000)] = 5
-) -> NeighboursModel:
+) -> KNeighborsModel:
     """scikit-learn's vote of the nearest training rows.
 
     Its model file holds every training row.
     """
     if k > len(table):
         context.note("`knn` has fewer training rows than neighbours, so all of them vote.")
-    design = Design.of(table)
-    return NeighboursModel(design, table.class_counts > 0, min(k, len(table)), design.apply(table.X), table.y)
+    preprocessor = Design.of(table)
+    return KNeighborsModel(
+        preprocessor, table.class_counts > 0, min(k, len(table)), preprocessor.apply(table.X), table.y
+    )

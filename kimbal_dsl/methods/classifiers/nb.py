@@ -1,4 +1,4 @@
-"""`fit nb`."""
+"""Naive Bayes: `fit nb`."""
 
 from dataclasses import dataclass
 from typing import Annotated
@@ -15,25 +15,32 @@ from kimbal_dsl.methods.model import Prediction, softmax
 from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
 from kimbal_dsl.table import Schema, Table
 
+# Keeps the density of a column that is constant within a class finite.
+_MIN_VARIANCE = 1e-9
 
-@stored("bayes")
+
+@stored("bayes", log_likelihoods="log_shares")
 @dataclass(frozen=True, eq=False)
-class BayesModel(DesignModel):
-    """Each array has a row for each class. `log_shares` has a column for each of the design's indicators."""
+class NaiveBayesModel(DesignModel):
+    """Gaussian and categorical naive Bayes. Each array has a row for each class.
+
+    `means` and `variances` have a column for each numeric column, and `log_likelihoods` for each category.
+    """
 
     log_prior: np.ndarray
     means: np.ndarray
     variances: np.ndarray
-    log_shares: np.ndarray
+    log_likelihoods: np.ndarray
 
     def predict(self, X: np.ndarray) -> Prediction:
-        scores = self.design.indicators(X) @ self.log_shares.T + self.log_prior
+        scores = self.design.indicators(X) @ self.log_likelihoods.T + self.log_prior
         numbers = self.design.standardised(X)
-        gaps, inverse = np.isnan(numbers), 1 / self.variances
-        numbers[gaps] = 0
-        constants = np.square(self.means) * inverse + np.log(self.variances)
+        missing, precisions = np.isnan(numbers), 1 / self.variances
+        numbers[missing] = 0
+        constants = np.square(self.means) * precisions + np.log(self.variances)
         scores += (
-            numbers @ (self.means * inverse).T - (np.square(numbers) @ inverse.T + ~gaps @ constants.T) / 2
+            numbers @ (self.means * precisions).T
+            - (np.square(numbers) @ precisions.T + ~missing @ constants.T) / 2
         )
         return self.prediction(scores, softmax(scores))
 
@@ -43,51 +50,59 @@ class BayesModel(DesignModel):
         for array in (self.means, self.variances):
             require_array(array, np.float64, (self.classes, len(self.design.numeric)), "class means")
         require((self.variances > 0).all(), "variances")
-        require_array(self.log_shares, np.float64, (self.classes, len(self.design.columns)), "class shares")
+        require_array(
+            self.log_likelihoods, np.float64, (self.classes, len(self.design.columns)), "class shares"
+        )
 
 
 @method("fit", takes=("table", "graph"))
 def nb(
-    given: Table | Graph,
+    data: Table | Graph,
     context: Context,
     *,
     alpha: Annotated[float, Real("The count added to every category or word")] = 1.0,
-) -> BayesModel | Labelling:
+) -> NaiveBayesModel | Labelling:
     """scikit-learn's naive Bayes: Gaussian for numbers, and smoothed counts for categories.
 
     An empty cell or an unseen category counts for no class. On linked data it is our own, which is
     also multinomial on the nodes' words; it uses no links.
     """
-    return bayes(given, alpha) if isinstance(given, Graph) else _fit(given, alpha)
+    return bayes(data, alpha) if isinstance(data, Graph) else _fit_table(data, alpha)
 
 
-def _fit(table: Table, alpha: float) -> BayesModel:
+def _fit_table(table: Table, alpha: float) -> NaiveBayesModel:
     from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
-    design, counts = Design.of(table), table.class_counts
+    preprocessor, counts = Design.of(table), table.class_counts
     present = counts > 0
-    means, variances = np.zeros((2, present.sum(), len(design.numeric)))
-    log_shares = np.zeros((present.sum(), len(design.columns)))
+    means, variances = np.zeros((2, present.sum(), len(preprocessor.numeric)))
+    log_likelihoods = np.zeros((present.sum(), len(preprocessor.columns)))
     with trusting_sklearn():
-        if len(design.numeric):
-            gaussian = GaussianNB().fit(_filled_by_class(design.standardised(table.X), table.y), table.y)
-            means, variances = gaussian.theta_, np.maximum(gaussian.var_, 1e-9)
-        if len(design.columns):
-            log_shares = np.log(
-                MultinomialNB().fit(design.indicators(table.X), table.y).feature_count_ + alpha
+        if len(preprocessor.numeric):
+            gaussian = GaussianNB().fit(
+                _impute_by_class(preprocessor.standardised(table.X), table.y), table.y
             )
-    for column in np.unique(design.columns):  # One column's categories share a distribution.
-        own = design.columns == column
-        log_shares[:, own] -= np.logaddexp.reduce(log_shares[:, own], axis=1, keepdims=True)
-    return BayesModel(design, present, np.log(counts[present] / len(table)), means, variances, log_shares)
+            means, variances = gaussian.theta_, np.maximum(gaussian.var_, _MIN_VARIANCE)
+        if len(preprocessor.columns):
+            log_likelihoods = np.log(
+                MultinomialNB().fit(preprocessor.indicators(table.X), table.y).feature_count_ + alpha
+            )
+    for column in np.unique(preprocessor.columns):  # One column's categories share a distribution.
+        categories = preprocessor.columns == column
+        log_likelihoods[:, categories] -= np.logaddexp.reduce(
+            log_likelihoods[:, categories], axis=1, keepdims=True
+        )
+    return NaiveBayesModel(
+        preprocessor, present, np.log(counts[present] / len(table)), means, variances, log_likelihoods
+    )
 
 
-def _filled_by_class(numbers: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Empty cells take their class's known values in turn, which keeps both its mean and its spread."""
+def _impute_by_class(numbers: np.ndarray, y: np.ndarray) -> np.ndarray:
+    """Imputation, in place: empty cells take their class's known values in turn, to keep its variance."""
     for column in np.flatnonzero(np.isnan(numbers).any(0)):
-        cells = numbers[:, column]
-        known = ~np.isnan(cells)
+        values = numbers[:, column]
+        known = ~np.isnan(values)
         for label in np.unique(y[~known]):
-            gaps, own = ~known & (y == label), known & (y == label)
-            cells[gaps] = np.resize(cells[own] if own.sum() > 1 else cells[known], gaps.sum())
+            missing, donors = ~known & (y == label), known & (y == label)
+            values[missing] = np.resize(values[donors] if donors.sum() > 1 else values[known], missing.sum())
     return numbers

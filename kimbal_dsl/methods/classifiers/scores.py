@@ -1,4 +1,4 @@
-"""What the classifiers share: the way from present classes to a prediction, and the checks on loading."""
+"""The base class of the models that predict from preprocessed columns."""
 
 from dataclasses import dataclass
 
@@ -12,16 +12,20 @@ from kimbal_dsl.table import Schema
 
 @dataclass(frozen=True, eq=False)
 class DesignModel(Model):
-    """A model of the encoded columns. `present` marks the classes that it saw, which alone it scores."""
+    """A model on preprocessed columns.
+
+    `design` is the fitted preprocessor, which makes the design matrix. `present` is the mask of the classes
+    seen in training, and a subclass's arrays have an entry for each of those alone.
+    """
 
     design: Design
     present: np.ndarray
 
-    def prediction(self, merits: np.ndarray, proba: np.ndarray) -> Prediction:
-        """Both have a column for each present class; the highest merit decides."""
-        every = np.zeros((len(proba), len(self.present)))
-        every[:, self.present] = proba
-        return Prediction(np.flatnonzero(self.present).astype(np.int32)[merits.argmax(1)], every)
+    def prediction(self, scores: np.ndarray, proba: np.ndarray) -> Prediction:
+        """A prediction over all classes, from arrays of rows × present classes. The highest score wins."""
+        full_proba = np.zeros((len(proba), len(self.present)))
+        full_proba[:, self.present] = proba
+        return Prediction(np.flatnonzero(self.present).astype(np.int32)[scores.argmax(1)], full_proba)
 
     def check_input(self, schema: Schema) -> None:
         require(isinstance(self.design, Design), "encoding")
@@ -31,4 +35,5 @@ class DesignModel(Model):
 
     @property
     def classes(self) -> int:
+        """The number of classes seen in training."""
         return int(self.present.sum())

@@ -1,4 +1,4 @@
-"""Nodes' content as sparse features, and the two classifiers that graph methods fit on it.
+"""Nodes' content as sparse features, and naive Bayes on them.
 
 The features hold nothing of any label, so they are built once for all folds.
 """
@@ -14,43 +14,49 @@ from kimbal_dsl.graph.network import Sparse
 from kimbal_dsl.graph.sparse_ops import multiply
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling
 from kimbal_dsl.methods.model import softmax
-from kimbal_dsl.methods.preprocessing.preprocessor import trusting_sklearn
 from kimbal_dsl.table import Column
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-_BINS = 8
-_BORROWED = 20
-_FLAGS_THAT_ARE_WORDS = 20
+# A numeric column becomes this many quantile bins, or one term for each value if it has no more.
+_N_BINS = 8
+# In Gaussian naive Bayes, the variance pooled over all classes counts as this many nodes of each class.
+_POOLED_VARIANCE_WEIGHT = 20
+# So many columns of 0 and 1 are a bag of words, in which an absence says little.
+_MIN_BAG_OF_WORDS_COLUMNS = 20
+# An outlier counts as this many standard deviations at most.
+_MAX_Z_SCORE = 4
 
 
 @dataclass(frozen=True, eq=False)
 class Content:
-    """`counts` has a column for each of `terms`: a word, a category, or a range of a numeric column.
+    """A document-term matrix: `counts` is nodes × `terms`, each a word, a category or a bin of a number.
 
-    The ranges come after the first `plain` terms, and `numbers` holds their columns again, standardised.
+    The bins come after the first `n_discrete` terms, and `numbers` holds their columns again, standardised.
     """
 
     counts: Sparse
     terms: tuple[str, ...]
-    plain: int
+    n_discrete: int
     numbers: np.ndarray
 
     @cached_property
     def presence(self) -> Sparse:
+        """`counts`, binarised."""
         return Sparse(
             self.counts.starts, self.counts.columns, np.ones_like(self.counts.values), self.counts.width
         )
 
     @cached_property
-    def weighted(self) -> "csr_array":
+    def tfidf(self) -> "csr_array":
         """TF-IDF rows of length 1, then the numbers, scaled to weigh about as much."""
         from scipy import sparse
 
         rows = self.counts.matrix.astype(np.float64)
-        spread = np.bincount(rows.indices, minlength=rows.shape[1])
-        rows.data = np.log1p(rows.data) * (1 + np.log((1 + rows.shape[0]) / (1 + spread)))[rows.indices]
+        document_frequency = np.bincount(rows.indices, minlength=rows.shape[1])
+        idf = 1 + np.log((1 + rows.shape[0]) / (1 + document_frequency))
+        rows.data = np.log1p(rows.data) * idf[rows.indices]
         rows.data /= np.repeat(np.sqrt(rows.power(2).sum(1)), np.diff(rows.indptr))
         if not self.numbers.size:
             return rows
@@ -58,50 +64,51 @@ class Content:
 
 
 def content_of(graph: Graph) -> Content:
+    """The graph's content features, which are cached on its network."""
     if "content" not in graph.network.derived:
-        graph.network.derived["content"] = _build(graph)
+        graph.network.derived["content"] = _vectorize(graph)
     return graph.network.derived["content"]
 
 
-def _build(graph: Graph) -> Content:
+def _vectorize(graph: Graph) -> Content:
+    """Build the features. Terms run: words, bag-of-words columns, categories and flags, bins of numbers."""
     network, X, columns = graph.network, graph.nodes.X, graph.nodes.schema.columns
     if not columns:
         return Content(network.words, network.vocabulary, len(network.vocabulary), X)
     from scipy import sparse
 
     numeric = ~graph.nodes.schema.categorical
-    flags = numeric & ((X == 0) | (X == 1) | np.isnan(X)).all(0)
-    # Many columns of 0 and 1 are a bag of words, in which an absence says little.
-    as_words = flags if flags.sum() >= _FLAGS_THAT_ARE_WORDS else np.zeros_like(flags)
-    terms = [*network.vocabulary, *(columns[at].name for at in np.flatnonzero(as_words))]
-    parts = [network.words.matrix, sparse.csr_array((X == 1)[:, as_words], dtype=np.float32)]
-    measured, ranges = numeric & ~flags, 0
-    for at in (*np.flatnonzero(~as_words & ~measured), *np.flatnonzero(measured)):
-        cells = X[:, at].copy()
+    binary = numeric & ((X == 0) | (X == 1) | np.isnan(X)).all(0)
+    as_words = binary if binary.sum() >= _MIN_BAG_OF_WORDS_COLUMNS else np.zeros_like(binary)
+    terms = [*network.vocabulary, *(columns[index].name for index in np.flatnonzero(as_words))]
+    blocks = [network.words.matrix, sparse.csr_array((X == 1)[:, as_words], dtype=np.float32)]
+    continuous, n_bin_terms = numeric & ~binary, 0
+    for index in (*np.flatnonzero(~as_words & ~continuous), *np.flatnonzero(continuous)):
+        cells = X[:, index].copy()
         present = ~np.isnan(cells)
-        codes, names = _levels(cells[present], columns[at])
+        codes, names = _discretize(cells[present], columns[index])
         starts = np.append(0, np.cumsum(present)).astype(np.int32)
-        parts.append(
+        blocks.append(
             Sparse(starts, codes.astype(np.int32), np.ones(len(codes), np.float32), len(names)).matrix
         )
         terms += names
-        ranges += len(names) if measured[at] else 0
+        n_bin_terms += len(names) if continuous[index] else 0
     return Content(
-        Sparse.of(sparse.hstack(parts, "csr")),
+        Sparse.of(sparse.hstack(blocks, "csr")),
         tuple(terms),
-        len(terms) - ranges,
-        _standardised(X[:, measured]),
+        len(terms) - n_bin_terms,
+        _standardize(X[:, continuous]),
     )
 
 
-def _levels(cells: np.ndarray, column: Column) -> tuple[np.ndarray, list[str]]:
-    """Each cell's category, value or quantile range, and their names."""
+def _discretize(cells: np.ndarray, column: Column) -> tuple[np.ndarray, list[str]]:
+    """Each cell's category, value or quantile bin as a number from 0, and the names of those terms."""
     if column.categories is not None:
         return cells, [f"{column.name} = {category}" for category in column.categories]
-    ordered = np.sort(cells)
-    if len(values := np.unique(ordered)) <= _BINS:
+    sorted_cells = np.sort(cells)
+    if len(values := np.unique(sorted_cells)) <= _N_BINS:
         return np.searchsorted(values, cells), [f"{column.name} = {value:g}" for value in values]
-    cuts = np.unique(ordered[np.arange(1, _BINS) * len(cells) // _BINS])
+    cuts = np.unique(sorted_cells[np.arange(1, _N_BINS) * len(cells) // _N_BINS])
     between = (f"{low:.4g} < {column.name} <= {high:.4g}" for low, high in pairwise(cuts))
     return np.searchsorted(cuts, cells), [
         f"{column.name} <= {cuts[0]:.4g}",
@@ -110,68 +117,56 @@ def _levels(cells: np.ndarray, column: Column) -> tuple[np.ndarray, list[str]]:
     ]
 
 
-def _standardised(numbers: np.ndarray) -> np.ndarray:
-    """In place. An empty cell takes the mean, and an outlier counts as four deviations at most."""
+def _standardize(numbers: np.ndarray) -> np.ndarray:
+    """Clipped z-scores, in place. An empty cell takes the mean."""
     for cells in numbers.T:
         present = ~np.isnan(cells)
         if present.any():
             cells /= np.abs(cells[present]).max() or 1
             cells[:] = (cells - cells[present].mean()) / (cells[present].std() or 1)
-    return np.nan_to_num(numbers, copy=False).clip(-4, 4, out=numbers)
+    return np.nan_to_num(numbers, copy=False).clip(-_MAX_Z_SCORE, _MAX_Z_SCORE, out=numbers)
 
 
 def log_prior(graph: Graph) -> np.ndarray:
-    """A class with no known node can never be predicted."""
+    """The log of each class's share of the known nodes; -inf for a class with none."""
     return np.log(graph.prior, out=np.full(graph.classes, -np.inf), where=graph.prior > 0)
 
 
 def bayes(
-    graph: Graph, alpha: float = 1.0, *, tempered: bool = False, guesses: np.ndarray | None = None
+    graph: Graph, alpha: float = 1.0, *, tempered: bool = False, soft_labels: np.ndarray | None = None
 ) -> Labelling:
     """Naive Bayes: multinomial for words and categories, and Gaussian for numbers.
 
     `tempered` takes only the presence of terms, and divides by the root of their number so as to be less
-    sure. With `guesses` at the unknown nodes' classes, it learns from those nodes too.
+    sure. With `soft_labels` for the unknown nodes (nodes × classes), it learns from those too, as in EM.
     """
     content = content_of(graph)
     counts = content.presence if tempered else content.counts
-    rows = graph.known if guesses is None else slice(None)
-    shares = np.eye(graph.classes)[graph.y[rows]] if guesses is None else graph.beliefs(guesses)
-    totals = (counts.matrix[rows].T @ shares)[: content.plain] + alpha
-    logs = np.zeros((counts.width, graph.classes))
-    logs[: content.plain] = np.log(totals / totals.sum(0))
-    scores = multiply(counts, logs, graph.unknown)
-    scores += log_prior(graph) if guesses is None else np.log(shares.mean(0) + 1e-12)
+    rows = graph.known if soft_labels is None else slice(None)
+    memberships = np.eye(graph.classes)[graph.y[rows]] if soft_labels is None else graph.beliefs(soft_labels)
+    term_counts = (counts.matrix[rows].T @ memberships)[: content.n_discrete] + alpha
+    log_likelihoods = np.zeros((counts.width, graph.classes))
+    log_likelihoods[: content.n_discrete] = np.log(term_counts / term_counts.sum(0))
+    scores = multiply(counts, log_likelihoods, graph.unknown)
+    scores += log_prior(graph) if soft_labels is None else np.log(memberships.mean(0) + 1e-12)
     if content.numbers.size:
-        scores += _gaussian_logs(content.numbers[rows], shares, content.numbers[graph.unknown])
+        scores += _gaussian_log_likelihoods(
+            content.numbers[rows], memberships, content.numbers[graph.unknown]
+        )
     if tempered:
         scores /= np.sqrt(np.maximum(np.diff(counts.starts)[graph.unknown], 1))[:, None]
     return Labelling.of(graph, softmax(scores), uses_content=True)
 
 
-def _gaussian_logs(seen: np.ndarray, shares: np.ndarray, asked: np.ndarray) -> np.ndarray:
-    """A class of few nodes borrows most of its variance from the other classes."""
-    sizes = shares.sum(0)
-    means = seen.T @ shares / np.maximum(sizes, 1e-12)
-    squares = np.maximum((seen**2).T @ shares - means**2 * sizes, 0)
-    pooled = (squares.sum(1, keepdims=True) + 1) / (len(seen) + 1)
-    variances = (squares + _BORROWED * pooled) / (sizes + _BORROWED)
+def _gaussian_log_likelihoods(train: np.ndarray, memberships: np.ndarray, test: np.ndarray) -> np.ndarray:
+    """Gaussian log likelihoods as test rows × classes, up to a constant. `memberships` is train × classes.
+
+    Variances shrink towards the pooled one, so a class of few nodes takes most of its own from the others.
+    """
+    sizes = memberships.sum(0)
+    means = train.T @ memberships / np.maximum(sizes, 1e-12)
+    squares = np.maximum((train**2).T @ memberships - means**2 * sizes, 0)
+    pooled = (squares.sum(1, keepdims=True) + 1) / (len(train) + 1)
+    variances = (squares + _POOLED_VARIANCE_WEIGHT * pooled) / (sizes + _POOLED_VARIANCE_WEIGHT)
     constant = (means**2 / variances + np.log(variances)).sum(0)
-    return asked @ (means / variances) - (asked**2 @ (1 / variances) + constant) / 2
-
-
-def logistic_weights(
-    features: "np.ndarray | csr_array", y: np.ndarray, classes: int, c: float, balance: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    """scikit-learn's logistic regression, as weights and an intercept for every class of the schema."""
-    from sklearn.linear_model import LogisticRegression
-
-    present = np.unique(y)
-    weights, intercept = np.zeros((features.shape[1], classes)), np.full(classes, -np.inf)
-    intercept[present] = 0
-    if len(present) > 1:
-        with trusting_sklearn():
-            fitted = LogisticRegression(C=c, class_weight="balanced" if balance else None).fit(features, y)
-        scored = present[-len(fitted.coef_) :]  # Of two classes, it scores only the second.
-        weights[:, scored], intercept[scored] = fitted.coef_.T, fitted.intercept_
-    return weights, intercept
+    return test @ (means / variances) - (test**2 @ (1 / variances) + constant) / 2

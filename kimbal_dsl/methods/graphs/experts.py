@@ -1,93 +1,113 @@
-"""The opinions that `pool` weighs. Each is a log score for every unknown node and class."""
+"""The base learners that `pool` stacks. Each gives an array of unknown nodes × classes.
+
+Their names are shown to users. The constants were tuned on the graphs of docs/linked-data.md.
+"""
 
 import numpy as np
 
 from kimbal_dsl.graph.relations import relation_of
 from kimbal_dsl.graph.sparse_ops import multiply
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.content import bayes, content_of, logistic_weights
+from kimbal_dsl.methods.graphs.content import bayes, content_of
 from kimbal_dsl.methods.graphs.diffusion import diffused
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.graphs.relational import wvrn
+from kimbal_dsl.methods.logistic_regression import fit_logistic_regression
 from kimbal_dsl.methods.model import softmax
 
-CONTENT = ("content: bayes", "content: logistic")
-SPREAD = ("content along links", "content relearnt along links")
-PATTERN, AFAR = "link pattern", "labels from afar"
-_KINDS = ("direct", "cocite", "coupling")
-# No expert can rule a class out alone.
-_DOUBT = 0.02
+CONTENT_LEARNERS = ("content: bayes", "content: logistic")
+PROPAGATION_LEARNERS = ("content along links", "content relearnt along links")
+PATTERN_LEARNER = "link pattern"
+DIFFUSION_LEARNER = "labels from afar"
+_DIRECTED_KINDS = ("direct", "cocite", "coupling")
+_UNDIRECTED_KINDS = ("direct", "two_step")
+# Added to probabilities before the log, so that no learner can rule a class out alone.
+_PROBA_FLOOR = 0.02
+# The inverse penalty of logistic regression on TF-IDF rows.
 _LOGISTIC_C = 10.0
-_SPREAD_SHARE, _SPREAD_STEPS = 0.8, 10
-_AFAR_SHARE = 0.9
+# In each step of propagation, a node takes this share from its neighbours and the rest from its content.
+_PROPAGATION_ALPHA = 0.8
+_PROPAGATION_STEPS = 10
+# The `alpha` of `consistency`: near 1, so that labels carry over many links.
+_DIFFUSION_ALPHA = 0.9
 
 
-def kinds_used(graph: Graph) -> dict[str, str]:
-    """The kinds of link that get an expert, by its name."""
-    kinds = (*_KINDS, graph.kind) if graph.network.directed else ("direct", "two_step")
+def link_learners(graph: Graph) -> dict[str, str]:
+    """The name of each `wvrn` learner, and the kind of link that it follows."""
+    kinds = (*_DIRECTED_KINDS, graph.kind) if graph.network.directed else _UNDIRECTED_KINDS
     return {f"links: {kind}": kind for kind in kinds}
 
 
-def opinions(graph: Graph, afar: bool = False) -> dict[str, np.ndarray]:
-    found: dict[str, np.ndarray] = {}
+def opinions(graph: Graph, with_diffusion: bool = False) -> dict[str, np.ndarray]:
+    """Fit every base learner to the known nodes: its log scores for the unknown ones, by its name."""
+    probas: dict[str, np.ndarray] = {}
     beliefs = graph.beliefs(graph.prior)
     if graph.has_content:
-        found |= zip(CONTENT, (bayes(graph, tempered=True).proba, _logistic(graph)), strict=True)
-        beliefs = graph.beliefs(sum(found.values()) / len(found))
-        spread = _spread(graph, beliefs)
-        relearnt = bayes(graph, tempered=True, guesses=spread).proba  # In effect, a round of co-training.
-        found |= zip(SPREAD, (spread, _spread(graph, graph.beliefs(relearnt))), strict=True)
-    found[PATTERN] = _pattern(graph, beliefs)
-    logs = {name: np.log(proba + _DOUBT) for name, proba in found.items()}
-    for name, kind in kinds_used(graph).items():
-        voted = wvrn(graph.along(kind), Context(), rebalance=False).proba
-        logs[name] = np.log((voted + _DOUBT) / (graph.prior + _DOUBT))
-    return logs | {AFAR: _afar(graph.along("direct"))} if afar else logs
+        content = bayes(graph, tempered=True).proba, _logistic_proba(graph)
+        beliefs = graph.beliefs(sum(content) / len(content))
+        propagated = _propagate(graph, beliefs)
+        # In effect, a round of co-training.
+        refitted = bayes(graph, tempered=True, soft_labels=propagated).proba
+        probas |= zip(CONTENT_LEARNERS, content, strict=True)
+        probas |= zip(
+            PROPAGATION_LEARNERS, (propagated, _propagate(graph, graph.beliefs(refitted))), strict=True
+        )
+    probas[PATTERN_LEARNER] = _link_pattern_proba(graph, beliefs)
+    scores = {name: np.log(proba + _PROBA_FLOOR) for name, proba in probas.items()}
+    for name, kind in link_learners(graph).items():
+        proba = wvrn(graph.along(kind), Context(), rebalance=False).proba
+        scores[name] = np.log((proba + _PROBA_FLOOR) / (graph.prior + _PROBA_FLOOR))
+    if with_diffusion:
+        scores[DIFFUSION_LEARNER] = _diffusion_scores(graph.along("direct"))
+    return scores
 
 
-def _afar(graph: Graph) -> np.ndarray:
-    """`consistency` with an equal mass for each class, scaled so that its slight differences count."""
-    mass = np.maximum(diffused(graph, _AFAR_SHARE, Context()), 0)
+def _diffusion_scores(graph: Graph) -> np.ndarray:
+    """Label spreading with class mass normalisation, as log scores scaled so that slight gaps count."""
+    mass = np.maximum(diffused(graph, _DIFFUSION_ALPHA, Context()), 0)
     mass /= np.maximum(graph.relation.degrees[graph.unknown] @ mass, 1e-300)
-    logs = np.log(mass / np.maximum(mass.sum(1, keepdims=True), 1e-300) + _DOUBT)
-    logs -= logs.mean(1, keepdims=True)
-    return logs / max(logs.std(), 1e-6)
+    scores = np.log(mass / np.maximum(mass.sum(1, keepdims=True), 1e-300) + _PROBA_FLOOR)
+    scores -= scores.mean(1, keepdims=True)
+    return scores / max(scores.std(), 1e-6)
 
 
-def _logistic(graph: Graph) -> np.ndarray:
-    features = content_of(graph).weighted
-    weights, intercept = logistic_weights(
-        features[graph.known], graph.y[graph.known], graph.classes, _LOGISTIC_C, True
-    )
-    return softmax((features @ weights)[graph.unknown] + intercept)
+def _logistic_proba(graph: Graph) -> np.ndarray:
+    """Logistic regression on TF-IDF content, with the classes weighed equally."""
+    features = content_of(graph).tfidf
+    fit = fit_logistic_regression(features[graph.known], graph.y[graph.known], c=_LOGISTIC_C, balance=True)
+    coef, intercept = fit.for_all_classes(graph.classes)
+    return softmax((features @ coef)[graph.unknown] + intercept)
 
 
-def _spread(graph: Graph, own: np.ndarray) -> np.ndarray:
-    """Each node's own beliefs, mixed again and again with the mean of its direct neighbours'."""
+def _propagate(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
+    """Personalised PageRank: all nodes' `beliefs`, mixed repeatedly with their direct neighbours' mean."""
     relation = relation_of(graph.network, "direct")
-    linked = (relation.degrees > 0)[:, None]
-    taken = np.divide(_SPREAD_SHARE, relation.degrees[:, None], out=np.zeros(linked.shape), where=linked)
-    kept, mixed = own * (1 - _SPREAD_SHARE * linked), own
-    for _ in range(_SPREAD_STEPS):
-        mixed = relation.times(mixed) * taken + kept
-    return mixed[graph.unknown]
+    degrees = relation.degrees[:, None]
+    linked = degrees > 0
+    neighbor_weight = np.divide(_PROPAGATION_ALPHA, degrees, out=np.zeros(linked.shape), where=linked)
+    restart, propagated = beliefs * (1 - _PROPAGATION_ALPHA * linked), beliefs
+    for _ in range(_PROPAGATION_STEPS):
+        propagated = relation.times(propagated) * neighbor_weight + restart
+    return propagated[graph.unknown]
 
 
-def _pattern(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
-    """Which classes each class links to and is linked from, or that it has no such links.
+def _link_pattern_proba(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
+    """Naive Bayes on the classes that a node links to and is linked from, or on its having no such links.
 
-    It is the one expert that gains from links which join unlike nodes.
+    It is the one base learner that gains from heterophily: links that join unlike nodes.
     """
-    scores, labels = (
-        np.zeros((len(graph.unknown), graph.classes)),
-        np.eye(graph.classes)[graph.y[graph.known]],
-    )
+    scores = np.zeros((len(graph.unknown), graph.classes))
+    one_hot = np.eye(graph.classes)[graph.y[graph.known]]
     links = graph.network.links
-    everyone = np.vstack([beliefs, np.zeros((len(links) - len(graph), graph.classes))])
-    ways = [multiply(links, everyone), *([links.matrix.T @ everyone] if graph.network.directed else [])]
-    for tallies in (way[: len(graph)] for way in ways):
-        totals = tallies.sum(1, keepdims=True)
-        shares = np.hstack([tallies / np.where(totals > 0, totals, 1), totals == 0])
-        counts = shares[graph.known].T @ labels + 2 * (shares.mean(0)[:, None] + 0.01)
+    # Links may name nodes that are outside the table, and nothing is believed of those.
+    padded = np.vstack([beliefs, np.zeros((len(links) - len(graph), graph.classes))])
+    directions = [multiply(links, padded)]
+    if graph.network.directed:
+        directions.append(links.matrix.T @ padded)
+    for neighbor_counts in (direction[: len(graph)] for direction in directions):
+        totals = neighbor_counts.sum(1, keepdims=True)
+        shares = np.hstack([neighbor_counts / np.where(totals > 0, totals, 1), totals == 0])
+        smoothing = 2 * (shares.mean(0)[:, None] + 0.01)  # Two average nodes in each class.
+        counts = shares[graph.known].T @ one_hot + smoothing
         scores += shares[graph.unknown] @ np.log(counts / counts.sum(0))
     return softmax(scores)

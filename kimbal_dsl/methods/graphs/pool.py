@@ -1,20 +1,40 @@
-"""`fit pool`."""
+"""Stacking of content and link classifiers: `fit pool`.
+
+The constants were tuned on the graphs of docs/linked-data.md.
+"""
 
 import numpy as np
 
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.experts import AFAR, CONTENT, PATTERN, SPREAD, kinds_used, opinions
+from kimbal_dsl.methods.graphs.experts import (
+    CONTENT_LEARNERS,
+    DIFFUSION_LEARNER,
+    PATTERN_LEARNER,
+    PROPAGATION_LEARNERS,
+    link_learners,
+    opinions,
+)
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
 from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.methods.model import softmax
+from kimbal_dsl.methods.model_selection import stratified_folds
 
-_FOLDS = 5
-# So many out-of-fold opinions fix a dozen weights well enough, and more folds would only take time.
-_ENOUGH_HELD_OUT = 5_000
-_CONTENT_WEIGHT = 0.5
-_WEIGHT_PULL, _BIAS_PULL = 1.0, 0.05
-_FEW_LABELS, _HALF_SURE, _UNSURE_PULL = 40, 12, 3.0
-_WORTH_CITING = 0.1
+_N_FOLDS = 5
+# So many out-of-fold predictions fix a dozen weights well enough, and more folds would only take time.
+_ENOUGH_OUT_OF_FOLD_NODES = 5_000
+# The prior weight of each of the two content learners, which averages them.
+_CONTENT_PRIOR_WEIGHT = 0.5
+# L2 penalties, which draw the weights towards their prior and the intercepts towards 0.
+_WEIGHT_PENALTY = 1.0
+_INTERCEPT_PENALTY = 0.05
+# Fewer labels than this cannot show that links mislead, so the prior then trusts links.
+_FEW_LABELS = 40
+# With this many labels, that `scarcity` is a half. It is 1 with none.
+_HALF_SCARCITY_LABELS = 12
+# Added to both penalties at a scarcity of 1.
+_SCARCITY_PENALTY = 3.0
+# A node's reasons cite a kind of link only if a learner on it has this weight.
+_MIN_CITED_WEIGHT = 0.1
 
 
 @graph_method()
@@ -31,81 +51,97 @@ def pool(graph: Graph, context: Context) -> Labelling:
     With under 40 labels, on under 15% of the nodes, those tell little of whom to trust. It then adds
     `consistency` as an expert, and leans towards trusting direct links, the more so the fewer the labels.
     """
-    kinds = kinds_used(graph)
-    few = graph.is_thinly_labelled and len(graph.known) < _FEW_LABELS
-    names = [*(CONTENT + SPREAD if graph.has_content else ()), *kinds, PATTERN, *[AFAR] * few]
-    held_out, y = _out_of_fold(graph, names, context.rng)
-    unsure = few / (1 + (len(y) / _HALF_SURE) ** 2)
-    trusted = dict.fromkeys(CONTENT, _CONTENT_WEIGHT) | dict.fromkeys(SPREAD, unsure)
-    if few:
-        trusted[AFAR] = unsure / 2 if graph.has_content else 1
+    link_kinds = link_learners(graph)
+    few_labels = graph.is_thinly_labelled and len(graph.known) < _FEW_LABELS
+    names = [*link_kinds, PATTERN_LEARNER]
+    if graph.has_content:
+        names = [*CONTENT_LEARNERS, *PROPAGATION_LEARNERS, *names]
+    if few_labels:
+        names.append(DIFFUSION_LEARNER)
+
+    out_of_fold, y = _cross_val_predict(graph, names, context.rng)
+    scarcity = 1 / (1 + (len(y) / _HALF_SCARCITY_LABELS) ** 2) if few_labels else 0.0
+    prior = dict.fromkeys(CONTENT_LEARNERS, _CONTENT_PRIOR_WEIGHT) | dict.fromkeys(
+        PROPAGATION_LEARNERS, scarcity
+    )
+    if few_labels:
+        prior[DIFFUSION_LEARNER] = scarcity / 2 if graph.has_content else 1
     elif not graph.has_content or not len(y):
-        trusted["links: direct"] = 1
-    usual = np.array([trusted.get(name, 0) for name in names], float)
-    weights, biases = _fit_weights(held_out, y, usual, unsure) if len(y) else (usual, np.zeros(graph.classes))
-    if not len(y):
+        prior["links: direct"] = 1
+    weights, intercepts = np.array([prior.get(name, 0) for name in names], float), np.zeros(graph.classes)
+    if len(y):
+        weights, intercepts = _fit_meta_learner(out_of_fold, y, weights, scarcity)
+    else:
         context.note("Too few labels are known to learn `pool`'s weights, so it used fixed ones.")
     context.facts["weights"] = dict(zip(names, weights.tolist(), strict=True))
 
-    scores = np.zeros((len(graph.unknown), graph.classes)) + np.where(graph.prior > 0, biases, -np.inf)
-    for name, opinion in opinions(graph, few).items() if len(graph.unknown) else ():
-        scores += weights[names.index(name)] * opinion
+    scores = np.zeros((len(graph.unknown), graph.classes)) + np.where(graph.prior > 0, intercepts, -np.inf)
+    if len(graph.unknown):
+        for name, learner_scores in opinions(graph, few_labels).items():
+            scores += weights[names.index(name)] * learner_scores
     proba = softmax(scores)
     if not graph.has_content:
-        reached = np.any([graph.along(kind).reached for kind in kinds.values()], 0)
+        reached = np.any([graph.along(kind).reached for kind in link_kinds.values()], 0)
         proba[~reached] = graph.prior
         note_unreached(context, reached, "the classes' shares")
     cited = {
-        kinds.get(name, "direct")
+        link_kinds.get(name, "direct")
         for name, weight in zip(names, weights, strict=True)
-        if weight >= _WORTH_CITING and name not in CONTENT
+        if weight >= _MIN_CITED_WEIGHT and name not in CONTENT_LEARNERS
     }
     return Labelling.of(
         graph,
         proba,
         uses_content=graph.has_content,
-        kinds=tuple(kind for kind in kinds.values() if kind in cited),
+        kinds=tuple(kind for kind in link_kinds.values() if kind in cited),
     )
 
 
-def _out_of_fold(graph: Graph, names: list[str], rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
-    """The experts' opinions of known nodes while their labels were hidden, and those labels.
-
-    A class's only known node is never hidden, since no expert could then name that class.
-    """
-    spared = graph.nodes.class_counts > 1
-    if spared.sum() < 2:
-        return np.zeros((len(names), 0, graph.classes)), np.zeros(0, np.int32)
-    shuffled = rng.permutation(graph.known[spared[graph.y[graph.known]]])
-    dealt = shuffled[np.argsort(graph.y[shuffled], kind="stable")]
-    parts, hidden = [], []
-    for fold in range(min(_FOLDS, len(dealt))):
-        hidden.append(dealt[fold::_FOLDS])
-        blind = graph.knowing(np.setdiff1d(graph.known, hidden[-1]))
-        found, places = opinions(blind, AFAR in names), np.searchsorted(blind.unknown, hidden[-1])
-        parts.append([found[name][places] for name in names])
-        if sum(map(len, hidden)) >= _ENOUGH_HELD_OUT:
-            break
-    return np.concatenate(parts, 1), graph.y[np.concatenate(hidden)]
-
-
-def _fit_weights(
-    held_out: np.ndarray, y: np.ndarray, usual: np.ndarray, unsure: float
+def _cross_val_predict(
+    graph: Graph, names: list[str], rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The weights and class biases of least log loss, with a pull towards the `usual` weights."""
+    """The base learners' out-of-fold scores for known nodes (learners × nodes × classes), and their labels.
+
+    A class's only known node is never held out, since no learner could then name that class.
+    """
+    has_spare_nodes = graph.nodes.class_counts > 1
+    if has_spare_nodes.sum() < 2:
+        return np.zeros((len(names), 0, graph.classes)), np.zeros(0, np.int32)
+    nodes = graph.known[has_spare_nodes[graph.y[graph.known]]]
+    fold_scores, held_out = [], []
+    for test in stratified_folds(graph.y[nodes], min(_N_FOLDS, len(nodes)), rng):
+        held_out.append(nodes[test])
+        masked = graph.knowing(np.setdiff1d(graph.known, nodes[test]))
+        scores = opinions(masked, DIFFUSION_LEARNER in names)
+        positions = np.searchsorted(masked.unknown, nodes[test])
+        fold_scores.append([scores[name][positions] for name in names])
+        if sum(map(len, held_out)) >= _ENOUGH_OUT_OF_FOLD_NODES:
+            break
+    return np.concatenate(fold_scores, 1), graph.y[np.concatenate(held_out)]
+
+
+def _fit_meta_learner(
+    scores: np.ndarray, y: np.ndarray, prior_weights: np.ndarray, scarcity: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """A logarithmic opinion pool: the learners' weights and class intercepts of least penalised log loss.
+
+    `fit_logistic_regression` cannot fit it: all classes share a learner's weight, which is 0 or more.
+    """
     from scipy.optimize import minimize
     from scipy.special import log_softmax
 
-    experts, _, classes = held_out.shape
-    truth, centre = np.eye(classes)[y], np.append(usual, np.zeros(classes))
-    pull = np.repeat([_WEIGHT_PULL, _BIAS_PULL], [experts, classes]) + _UNSURE_PULL * unsure
+    n_learners, _, n_classes = scores.shape
+    one_hot, prior = np.eye(n_classes)[y], np.append(prior_weights, np.zeros(n_classes))
+    penalty = np.repeat([_WEIGHT_PENALTY, _INTERCEPT_PENALTY], [n_learners, n_classes])
+    penalty += _SCARCITY_PENALTY * scarcity
 
-    def loss(point: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = log_softmax(np.tensordot(point[:experts], held_out, 1) + point[experts:], 1)
-        error, offset = np.exp(logs) - truth, point - centre
-        slope = np.append(np.tensordot(held_out, error, 2), error.sum(0))
-        return (pull * offset) @ offset / 2 - (logs * truth).sum(), slope + pull * offset
+    def loss_and_gradient(params: np.ndarray) -> tuple[float, np.ndarray]:
+        log_proba = log_softmax(np.tensordot(params[:n_learners], scores, 1) + params[n_learners:], 1)
+        residual, from_prior = np.exp(log_proba) - one_hot, params - prior
+        gradient = np.append(np.tensordot(scores, residual, 2), residual.sum(0))
+        loss = (penalty * from_prior) @ from_prior / 2 - (log_proba * one_hot).sum()
+        return loss, gradient + penalty * from_prior
 
-    bounds = [(0, None)] * experts + [(None, None)] * classes
-    best = minimize(loss, centre, jac=True, method="L-BFGS-B", bounds=bounds).x
-    return best[:experts], best[experts:]
+    bounds = [(0, None)] * n_learners + [(None, None)] * n_classes
+    params = minimize(loss_and_gradient, prior, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return params[:n_learners], params[n_learners:]

@@ -1,4 +1,4 @@
-"""`fit wvrn`, `cdrn`, `nbc` and `nlb`: four ways to read a node's class from its neighbours' classes."""
+"""Relational classifiers, which read a node's class from its neighbours': `wvrn`, `cdrn`, `nbc` and `nlb`."""
 
 from collections.abc import Callable
 from typing import Annotated, Any
@@ -8,9 +8,10 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Nested
 from kimbal_dsl.methods.declare import Context, Step, method
 from kimbal_dsl.methods.graphs.collective import COSINE, LOG_COUNTS, LOG_SHARES, MEAN, Vote, infer
-from kimbal_dsl.methods.graphs.content import log_prior, logistic_weights
+from kimbal_dsl.methods.graphs.content import log_prior
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, label_by, note_unreached, quiet
 from kimbal_dsl.methods.graphs.rebalance import Rebalance, rebalanced, unswamped
+from kimbal_dsl.methods.logistic_regression import fit_logistic_regression
 
 Inference = Annotated[
     str, Choice("How unknown nodes settle together", choices=("relax", "iterative", "gibbs"))
@@ -19,12 +20,15 @@ Start = Annotated[
     Step | str,
     Nested("The content learner whose estimates unknown nodes begin with", words=("prior",), takes="table"),
 ]
+# The inverse penalty of `nlb`'s logistic regression: a weak one, as its features are shares, at most 1.
+_NLB_C = 10.0
 
 
 def graph_method(
-    example: str = "", **more: Any
+    example: str = "", **options: Any
 ) -> Callable[[Callable[..., Labelling]], Callable[..., Labelling]]:
-    return method("fit", takes=("graph",), gives="labelling", example=example, **more)
+    """`@method` for a `fit` that takes a graph and labels its unknown nodes."""
+    return method("fit", takes=("graph",), gives="labelling", example=example, **options)
 
 
 @graph_method("fit wvrn(inference=relax, start=nb)")
@@ -50,7 +54,7 @@ def wvrn(
     known nodes. With under 15% of the labels known, it also frees a component that one class has swamped,
     as `harmonic` can. It says when it acts, and `rebalance=false` is the paper's method exactly.
     """
-    labelling = _collective(graph, context, _mean_vote, inference, start)
+    labelling = _classify_collectively(graph, context, _mean_vote, inference, start)
     if not rebalance or inference != "relax":
         return labelling
     return unswamped(labelling, context) or rebalanced(labelling, context)
@@ -66,7 +70,7 @@ def cdrn(
     those are learnt from links between known nodes, so it can follow links that join unlike nodes, but needs
     enough labels; with no such link it votes as `wvrn` does. `inference` and `start` are as for `wvrn`.
     """
-    return _collective(graph, context, _cosine_vote, inference, start)
+    return _classify_collectively(graph, context, _cosine_vote, inference, start)
 
 
 @graph_method()
@@ -78,7 +82,7 @@ def nbc(
     A link of the median weight counts as one, and counts are smoothed by adding one. With few labels or many
     neighbours, the commonest class can take over. `inference` and `start` are as for `wvrn`.
     """
-    return _collective(graph, context, _bayes_vote, inference, start)
+    return _classify_collectively(graph, context, _bayes_vote, inference, start)
 
 
 @graph_method()
@@ -90,62 +94,66 @@ def nlb(
     With few labels, relaxation drifts towards the commonest class, and `inference=iterative` does better.
     `inference` and `start` are as for `wvrn`.
     """
-    return _collective(graph, context, _logistic_vote, inference, start)
+    return _classify_collectively(graph, context, _logistic_vote, inference, start)
 
 
-def _collective(
-    graph: Graph, context: Context, learn: Callable[[Graph], Vote], inference: str, start: Step | str
+def _classify_collectively(
+    graph: Graph, context: Context, fit_vote: Callable[[Graph], Vote], inference: str, start: Step | str
 ) -> Labelling:
-    informed = isinstance(start, Step)
+    """Collective classification: fit a relational classifier, then infer all reachable nodes together."""
+    uses_content = isinstance(start, Step)
     proba = (
         label_by(start, graph, quiet(context)).proba
         if isinstance(start, Step)
         else np.tile(graph.prior, (len(graph.unknown), 1))
     )
     reached = graph.reached
-    note_unreached(context, reached, "their content's prediction" if informed else "the classes' shares")
+    note_unreached(context, reached, "their content's prediction" if uses_content else "the classes' shares")
     if reached.any():
-        begin = proba[reached] if informed else graph.prior
+        initial = proba[reached] if uses_content else graph.prior
         proba[reached] = infer(
-            graph, learn(graph), inference, graph.unknown[reached], begin, informed, context.rng
+            graph, fit_vote(graph), inference, graph.unknown[reached], initial, uses_content, context.rng
         )
-    return Labelling.of(graph, proba, uses_content=informed, kinds=(graph.kind,))
+    return Labelling.of(graph, proba, uses_content=uses_content, kinds=(graph.kind,))
 
 
 def _mean_vote(graph: Graph) -> Vote:
+    """wvRN: the weighted mean of the neighbours' probabilities."""
     return Vote(MEAN, np.eye(graph.classes), np.zeros(graph.classes))
 
 
-def _examples(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
-    """The tallies of the known nodes that have a known neighbour, and their labels."""
-    tallies = graph.relation.times(graph.beliefs(), graph.known)
-    informative = tallies.sum(1) > 0
-    return tallies[informative], graph.y[graph.known][informative]
+def _training_set(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """For known nodes with a known neighbour: the weight of their links to each class, and their labels."""
+    neighbor_counts = graph.relation.times(graph.beliefs(), graph.known)
+    has_known_neighbor = neighbor_counts.sum(1) > 0
+    return neighbor_counts[has_known_neighbor], graph.y[graph.known][has_known_neighbor]
 
 
 def _cosine_vote(graph: Graph) -> Vote:
-    tallies, y = _examples(graph)
-    profiles = (tallies / tallies.sum(1, keepdims=True)).T @ np.eye(graph.classes)[y]
-    unseen = np.flatnonzero(~profiles.any(0) & (graph.prior > 0))
-    profiles[unseen, unseen] = 1  # Failing any evidence, a class links to its own kind.
+    """cdRN: the cosine with each class's mean distribution of neighbours' classes."""
+    neighbor_counts, y = _training_set(graph)
+    centroids = (neighbor_counts / neighbor_counts.sum(1, keepdims=True)).T @ np.eye(graph.classes)[y]
+    unseen = np.flatnonzero(~centroids.any(0) & (graph.prior > 0))
+    centroids[unseen, unseen] = 1  # Failing any evidence, a class links to its own kind.
     return Vote(
-        COSINE, profiles / np.maximum(np.linalg.norm(profiles, axis=0), 1e-300), np.zeros(graph.classes)
+        COSINE, centroids / np.maximum(np.linalg.norm(centroids, axis=0), 1e-300), np.zeros(graph.classes)
     )
 
 
 def _bayes_vote(graph: Graph) -> Vote:
-    tallies, y = _examples(graph)
+    """nBC: multinomial naive Bayes on neighbours' classes, smoothed by one link of the median weight."""
+    neighbor_counts, y = _training_set(graph)
     if not len(y):
         return _mean_vote(graph)
-    link = graph.network.usual_weight ** (1 if graph.relation.members is None else 2)
-    counts = tallies.T @ np.eye(graph.classes)[y] + link
-    return Vote(LOG_COUNTS, np.log(counts / counts.sum(0)) / link, log_prior(graph))
+    unit_weight = graph.network.usual_weight ** (1 if graph.relation.members is None else 2)
+    counts = neighbor_counts.T @ np.eye(graph.classes)[y] + unit_weight
+    return Vote(LOG_COUNTS, np.log(counts / counts.sum(0)) / unit_weight, log_prior(graph))
 
 
 def _logistic_vote(graph: Graph) -> Vote:
-    tallies, y = _examples(graph)
+    """nLB: logistic regression on the distribution of neighbours' classes."""
+    neighbor_counts, y = _training_set(graph)
     if len(np.unique(y)) < 2:
         return _mean_vote(graph)
-    return Vote(
-        LOG_SHARES, *logistic_weights(tallies / tallies.sum(1, keepdims=True), y, graph.classes, 10.0, False)
-    )
+    fit = fit_logistic_regression(neighbor_counts / neighbor_counts.sum(1, keepdims=True), y, c=_NLB_C)
+    return Vote(LOG_SHARES, *fit.for_all_classes(graph.classes))

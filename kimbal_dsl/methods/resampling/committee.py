@@ -1,4 +1,4 @@
-"""Filters in which a tree, the nearest neighbours and logistic regression vote."""
+"""Ensemble noise filters (EF, INFFC), in which a tree, nearest neighbours and logistic regression vote."""
 
 from dataclasses import replace
 from typing import Annotated
@@ -8,11 +8,11 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.classifiers.logistic import logistic
 from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.model_selection import stratified_fold_ids
 from kimbal_dsl.methods.neighbors.nearest import NeighbourLists
 from kimbal_dsl.methods.neighbors.points import Space
 from kimbal_dsl.methods.resampling.filtering import (
     commonest,
-    dealt,
     filter_in_rounds,
     sparing_classes,
     without,
@@ -20,8 +20,14 @@ from kimbal_dsl.methods.resampling.filtering import (
 from kimbal_dsl.methods.trees.grower import Grower
 from kimbal_dsl.table import Table
 
-_VOTING_NEIGHBOURS, _SCORING_NEIGHBOURS = 3, 5
-_MOST_LOGISTIC_ROWS = 20_000
+# The k of the nearest-neighbours voter, and that of INFFC's noise score (Sáez et al. 2016).
+_VOTING_NEIGHBORS = 3
+_SCORING_NEIGHBORS = 5
+# Logistic regression fits a sample of this size and predicts in blocks of it, to bound time and memory.
+_MAX_LOGISTIC_ROWS = 20_000
+# How many of the three classifiers must get a row wrong.
+_MAJORITY = 2
+_CONSENSUS = 3
 
 
 @method("resample", example="resample ef(vote=consensus)")
@@ -59,77 +65,82 @@ def inffc(table: Table, context: Context) -> Table:
 
 def ef_noise(table: Table, context: Context, parts: int = 5, vote: str = "majority") -> np.ndarray:
     """The mask of the rows that the ensemble filter removes."""
-    rows, noisy = np.arange(len(table)), np.zeros(len(table), np.bool_)
-    if len(table) <= 2 * _VOTING_NEIGHBOURS:
+    noisy = np.zeros(len(table), np.bool_)
+    if len(table) <= 2 * _VOTING_NEIGHBORS:
         return noisy
-    committee, part = _Committee(table, context), dealt(table, rows, parts, context)
-    for held in range(min(parts, len(table))):
-        judged = np.flatnonzero(part == held)
-        noisy[judged] = committee.outvotes(part != held, judged, 3 if vote == "consensus" else 2)
-    return sparing_classes(table, rows, noisy, context)
+    ensemble = _FilterEnsemble(table, context)
+    fold_ids = stratified_fold_ids(table.y, parts, context.rng)
+    min_errors = _CONSENSUS if vote == "consensus" else _MAJORITY
+    for fold in range(min(parts, len(table))):
+        test = np.flatnonzero(fold_ids == fold)
+        noisy[test] = ensemble.misclassifies(fold_ids != fold, test, min_errors)
+    return sparing_classes(table, np.arange(len(table)), noisy, context)
 
 
 def inffc_noise(table: Table, context: Context) -> np.ndarray:
     """The mask of the rows that INFFC removes."""
-    committee = _Committee(table, context)
-    settled = -1
+    ensemble = _FilterEnsemble(table, context)
+    previous_size = -1
 
-    def noisy(rows: np.ndarray) -> np.ndarray:
-        nonlocal settled
+    def find_noise(rows: np.ndarray) -> np.ndarray:
+        """One round: the mask over `rows` of the suspects whose noise score is above 0."""
+        nonlocal previous_size
         # A round that removed nothing would only repeat itself.
-        if len(rows) <= _SCORING_NEIGHBOURS or len(rows) == settled:
+        if len(rows) <= _SCORING_NEIGHBORS or len(rows) == previous_size:
             return np.zeros(len(rows), np.bool_)
-        settled = len(rows)
+        previous_size = len(rows)
         remaining, suspect = np.zeros((2, len(table)), np.bool_)
         remaining[rows] = True
-        suspect[rows] = committee.outvotes(remaining, rows, 2)
-        if suspect.any() and len(rows) - suspect.sum() > _VOTING_NEIGHBOURS:
-            suspect[rows] = committee.outvotes(remaining & ~suspect, rows, 2)
-        near = np.zeros((len(table), _SCORING_NEIGHBOURS), np.int64)
-        asked = np.flatnonzero(suspect)
+        suspect[rows] = ensemble.misclassifies(remaining, rows, _MAJORITY)
+        if suspect.any() and len(rows) - suspect.sum() > _VOTING_NEIGHBORS:
+            suspect[rows] = ensemble.misclassifies(remaining & ~suspect, rows, _MAJORITY)
+        neighbors = np.zeros((len(table), _SCORING_NEIGHBORS), np.int64)
+        queries = np.flatnonzero(suspect)
         for _ in range(2):  # A score reads the neighbours of a suspect, and theirs.
-            near[asked] = committee.neighbours.among(remaining, asked, _SCORING_NEIGHBOURS)
-            asked = np.unique(near[asked])
-        return (noise_scores(table.y, near, suspect) > 0).take(rows)
+            neighbors[queries] = ensemble.neighbor_lists.among(remaining, queries, _SCORING_NEIGHBORS)
+            queries = np.unique(neighbors[queries])
+        return (noise_scores(table.y, neighbors, suspect) > 0).take(rows)
 
-    return filter_in_rounds(table, noisy, context)
+    return filter_in_rounds(table, find_noise, context)
 
 
-def noise_scores(y: np.ndarray, near: np.ndarray, suspect: np.ndarray) -> np.ndarray:
-    """INFFC's score for each suspect, from its neighbours `near`; 0 for the other rows."""
-    k, around = near.shape[1], near[suspect]
-    confidence = 1 / np.sqrt(1 + np.bincount(around.ravel(), minlength=len(y)) ** 2)
-    clean = (k + np.where(suspect, 1, -1) * (suspect.take(near).sum(1) - k)) / (2 * k)
-    differs = np.where(y.take(around) != y[suspect][:, None], 1, -1)
+def noise_scores(y: np.ndarray, neighbors: np.ndarray, suspect: np.ndarray) -> np.ndarray:
+    """INFFC's noise score for each row of the mask `suspect`, and 0 for the rest. `neighbors` is rows × k."""
+    k, suspect_neighbors = neighbors.shape[1], neighbors[suspect]
+    confidence = 1 / np.sqrt(1 + np.bincount(suspect_neighbors.ravel(), minlength=len(y)) ** 2)
+    cleanness = (k + np.where(suspect, 1, -1) * (suspect.take(neighbors).sum(1) - k)) / (2 * k)
+    disagreement = np.where(y.take(suspect_neighbors) != y[suspect][:, None], 1, -1)
     scores = np.zeros(len(y))
-    scores[suspect] = ((clean * confidence).take(around) * differs).mean(1)
+    scores[suspect] = ((cleanness * confidence).take(suspect_neighbors) * disagreement).mean(1)
     return scores
 
 
-class _Committee:
-    """The three classifiers, which can learn from any of a table's rows without sorting or searching anew."""
+class _FilterEnsemble:
+    """The three classifiers, which can be fitted to any of a table's rows with no new sort or search."""
 
     def __init__(self, table: Table, context: Context) -> None:
         space = Space(table)
         self._table, self._scaled = table, replace(table, X=space.scaled())
-        self._grower, self._drawn = Grower(table), context.rng.permutation(len(table))
-        self.neighbours = NeighbourLists(space.points(), 2 * _SCORING_NEIGHBOURS)
+        self._grower, self._shuffled_rows = Grower(table), context.rng.permutation(len(table))
+        self.neighbor_lists = NeighbourLists(space.points(), 2 * _SCORING_NEIGHBORS)
 
-    def outvotes(self, training: np.ndarray, rows: np.ndarray, needed: int) -> np.ndarray:
-        """Whether `needed` classifiers get each of `rows` wrong, having learnt from the mask `training`."""
+    def misclassifies(self, train_mask: np.ndarray, rows: np.ndarray, min_errors: int) -> np.ndarray:
+        """Whether at least `min_errors` classifiers, fitted to `train_mask`, get each of `rows` wrong."""
         y = self._table.y
-        tree = self._grower.grow([training], pruned=True)
-        by_tree = tree.counts.argmax(1).take(tree.leaves(self._table.X.take(rows, 0))[0])
-        errors = (np.stack([by_tree, self._by_logistic(training, rows)]) != y.take(rows)).sum(0)
-        open_ = errors == needed - 1  # The neighbours cost most, so they vote only where it decides.
-        votes = y.take(self.neighbours.among(training, rows[open_], _VOTING_NEIGHBOURS))
-        errors[open_] += commonest(votes) != y.take(rows[open_])
-        return errors >= needed
+        tree = self._grower.grow([train_mask], pruned=True)
+        tree_labels = tree.counts.argmax(1).take(tree.leaves(self._table.X.take(rows, 0))[0])
+        errors = (np.stack([tree_labels, self._predict_logistic(train_mask, rows)]) != y.take(rows)).sum(0)
+        undecided = errors == min_errors - 1  # The neighbours cost most, so they vote only where it decides.
+        votes = y.take(self.neighbor_lists.among(train_mask, rows[undecided], _VOTING_NEIGHBORS))
+        errors[undecided] += commonest(votes) != y.take(rows[undecided])
+        return errors >= min_errors
 
-    def _by_logistic(self, training: np.ndarray, rows: np.ndarray) -> np.ndarray:
-        sample = self._scaled.take(self._drawn[training.take(self._drawn)][:_MOST_LOGISTIC_ROWS])
+    def _predict_logistic(self, train_mask: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """The labels of `rows`, by logistic regression on a random sample of the training rows."""
+        train = self._shuffled_rows[train_mask.take(self._shuffled_rows)]
+        sample = self._scaled.take(train[:_MAX_LOGISTIC_ROWS])
         if np.count_nonzero(sample.class_counts) < 2 or np.isnan(sample.X).all():
             return np.full(len(rows), sample.class_counts.argmax())
         model = logistic(sample, Context())
-        blocks = np.array_split(rows, 1 + len(rows) // _MOST_LOGISTIC_ROWS)
+        blocks = np.array_split(rows, 1 + len(rows) // _MAX_LOGISTIC_ROWS)
         return np.concatenate([model.predict(self._scaled.X.take(block, 0)).labels for block in blocks])

@@ -1,4 +1,4 @@
-"""What filters share: their rounds, the rule that no class is emptied, and the account of rows removed."""
+"""What noise filters share: their rounds, the rule that no class is emptied, and counting what goes."""
 
 from collections.abc import Callable
 
@@ -7,51 +7,43 @@ import numpy as np
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.table import Table
 
-# A filter gives the mask of the rows to remove.
+# A noise filter gives the mask of the rows to remove.
 Filter = Callable[[Table, Context], np.ndarray]
 
-_QUIET_ROUNDS = 3
-_QUIET_SHARE = 0.01
+# IPF's stopping rule (Sáez et al. 2015): this many rounds in a row, each removing under this share of rows.
+_PATIENCE = 3
+_MIN_REMOVED_SHARE = 0.01
 
 
 def filter_in_rounds(
-    table: Table, suspects: Callable[[np.ndarray], np.ndarray], context: Context
+    table: Table, find_noise: Callable[[np.ndarray], np.ndarray], context: Context
 ) -> np.ndarray:
-    """The mask of the rows removed until three rounds in a row each remove under 1% of the table.
+    """Iterative filtering: the mask of the rows removed until three rounds in a row each remove under 1%.
 
-    `suspects(rows)` gets the positions of the rows that remain, and gives a mask over them.
+    `find_noise(rows)` gets the positions of the rows that remain, and gives a mask over them.
     """
-    rows, quiet = np.arange(len(table)), 0
-    while quiet < _QUIET_ROUNDS:
-        kept = rows[~sparing_classes(table, rows, suspects(rows), context)]
-        quiet = quiet + 1 if len(rows) - len(kept) < _QUIET_SHARE * len(table) else 0
+    rows, stalled_rounds = np.arange(len(table)), 0
+    while stalled_rounds < _PATIENCE:
+        kept = rows[~sparing_classes(table, rows, find_noise(rows), context)]
+        stalled_rounds = stalled_rounds + 1 if len(rows) - len(kept) < _MIN_REMOVED_SHARE * len(table) else 0
         rows = kept
     removed = np.ones(len(table), np.bool_)
     removed[rows] = False
     return removed
 
 
-def dealt(table: Table, rows: np.ndarray, parts: int, context: Context) -> np.ndarray:
-    """For each of the table's rows, one of `parts` stratified parts; -1 if it is not among `rows`."""
-    shuffled = context.rng.permutation(rows)
-    labels = table.y.take(shuffled).astype(np.min_scalar_type(len(table.schema.classes)))  # Sorts by radix.
-    part = np.full(len(table), -1)
-    part[shuffled[labels.argsort(kind="stable")]] = np.arange(len(rows)) % parts
-    return part
-
-
 def commonest(votes: np.ndarray) -> np.ndarray:
-    """The commonest class in each row of `votes`; of equally common ones, the first."""
-    winner, most = np.zeros((2, len(votes)), np.int64)
+    """Majority vote: the commonest class in each row of `votes` (rows × voters). The first wins a tie."""
+    winner, max_count = np.zeros((2, len(votes)), np.int64)
     for label in np.flatnonzero(np.bincount(votes.ravel())):
         count = np.einsum("rv->r", votes == label, dtype=np.int64)
-        winner[count > most] = label
-        np.maximum(most, count, out=most)
+        winner[count > max_count] = label
+        np.maximum(max_count, count, out=max_count)
     return winner
 
 
 def sparing_classes(table: Table, rows: np.ndarray, noisy: np.ndarray, context: Context) -> np.ndarray:
-    """The mask `noisy` over `rows`, cleared for each class that it would remove whole."""
+    """The mask `noisy` over `rows`, cleared for each class that it would remove whole, with a note."""
     y = table.y.take(rows)
     emptied = np.bincount(y[~noisy], minlength=len(table.schema.classes)).take(y) == 0
     if emptied.any():
@@ -62,9 +54,9 @@ def sparing_classes(table: Table, rows: np.ndarray, noisy: np.ndarray, context: 
 
 
 def without(table: Table, removed: np.ndarray, context: Context) -> Table:
-    """The table less the rows of the mask `removed`, which are counted in the facts."""
+    """Drop the rows of the mask `removed`, and count them in the context's facts."""
     classes = table.schema.classes
-    lost = np.bincount(table.y[removed], minlength=len(classes)).tolist()
-    context.facts["rows_removed"] = sum(lost)
-    context.facts["removed_by_class"] = {name: rows for name, rows in zip(classes, lost, strict=True) if rows}
+    counts = np.bincount(table.y[removed], minlength=len(classes)).tolist()
+    context.facts["rows_removed"] = sum(counts)
+    context.facts["removed_by_class"] = {name: n for name, n in zip(classes, counts, strict=True) if n}
     return table.take(np.flatnonzero(~removed))

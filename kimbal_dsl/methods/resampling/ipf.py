@@ -6,7 +6,8 @@ import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.resampling.filtering import dealt, filter_in_rounds, without
+from kimbal_dsl.methods.model_selection import stratified_fold_ids
+from kimbal_dsl.methods.resampling.filtering import filter_in_rounds, without
 from kimbal_dsl.methods.resampling.quotas import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
 from kimbal_dsl.methods.trees.grower import Grower
@@ -18,8 +19,12 @@ Parts = Annotated[
 ]
 Vote = Annotated[str, Choice("Whether most trees or all must get a row wrong", ("majority", "consensus"))]
 
-_LEAST_PART = 4  # C4.5 cannot split fewer rows.
-_AUTO_PARTS, _ROWS_A_CLASS = (9, 25), 10
+# C4.5 cannot split fewer rows.
+_MIN_PART_ROWS = 4
+# `parts=auto` takes a part for so many rows of the largest class, between the paper's 9 parts and a cap.
+_AUTO_ROWS_PER_PART = 10
+_MIN_AUTO_PARTS = 9
+_MAX_AUTO_PARTS = 25
 
 
 @method("resample", example="resample ipf(vote=consensus)")
@@ -54,28 +59,28 @@ def smote_ipf(
 def ipf_noise(table: Table, context: Context, parts: int | str = 9, vote: str = "majority") -> np.ndarray:
     """The mask of the rows that IPF removes."""
     grower = Grower(table)
-    most = (
-        parts
-        if isinstance(parts, int)
-        else int(np.clip(table.class_counts.max() // _ROWS_A_CLASS, *_AUTO_PARTS))
-    )
-    many_classes = np.count_nonzero(table.class_counts) > 2
+    if isinstance(parts, int):
+        max_parts = parts
+    else:
+        auto_parts = table.class_counts.max() // _AUTO_ROWS_PER_PART
+        max_parts = int(np.clip(auto_parts, _MIN_AUTO_PARTS, _MAX_AUTO_PARTS))
+    multiclass = np.count_nonzero(table.class_counts) > 2
 
-    def suspects(rows: np.ndarray) -> np.ndarray:
-        voters = min(most, len(rows) // _LEAST_PART)
-        if voters < 2:
+    def find_noise(rows: np.ndarray) -> np.ndarray:
+        """One round: the mask over `rows` of those that the trees vote out."""
+        n_parts = min(max_parts, len(rows) // _MIN_PART_ROWS)
+        if n_parts < 2:
             return np.zeros(len(rows), np.bool_)
-        part = dealt(table, rows, voters, context)
-        trees = grower.grow_on_parts(part)
+        part_ids = np.full(len(table), -1)  # Rows that were removed are in no part.
+        part_ids[rows] = stratified_fold_ids(table.y.take(rows), n_parts, context.rng)
+        trees = grower.grow_on_parts(part_ids)
         votes = trees.counts.argmax(1).take(trees.leaves(table.X))
         wrong = votes != table.y
-        against = wrong.sum(0, np.uint8).take(rows)
-        noisy = (against >= (voters if vote == "consensus" else voters // 2 + 1)) & wrong[
-            part.take(rows), rows
-        ]
-        if many_classes:  # Trees that are merely weak go wrong in different ways.
+        min_errors = n_parts if vote == "consensus" else n_parts // 2 + 1
+        noisy = (wrong.sum(0, np.uint8).take(rows) >= min_errors) & wrong[part_ids.take(rows), rows]
+        if multiclass:  # Trees that are merely weak go wrong in different ways.
             votes = votes.take(rows[noisy], 1)
-            noisy[noisy] = np.max([(votes == one).sum(0) for one in votes], 0) > voters // 2
+            noisy[noisy] = np.max([(votes == tree_votes).sum(0) for tree_votes in votes], 0) > n_parts // 2
         return noisy
 
-    return filter_in_rounds(table, suspects, context)
+    return filter_in_rounds(table, find_noise, context)

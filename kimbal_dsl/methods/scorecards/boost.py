@@ -1,4 +1,4 @@
-"""`mine boost`."""
+"""A scorecard of boosted rules: `mine boost`."""
 
 from typing import Annotated
 
@@ -8,21 +8,21 @@ from kimbal_dsl.core.params import Count, Real, Share, percent_text
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.scorecards.decision import (
-    calibrated,
-    flagged_share,
-    for_recall,
-    head_starts,
-    shortfalls,
-    totals_of,
+    calibrate_totals,
+    cross_val_flagged_share,
+    intercept_for_recall,
+    intercept_to_win,
+    round_intercepts,
+    total_points,
 )
-from kimbal_dsl.methods.scorecards.learning import Learnt, learn
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard
+from kimbal_dsl.methods.scorecards.training import RuleEnsemble, fit_rule_ensemble
 from kimbal_dsl.table import Table
 
 
 @method("mine", takes=("table", "items"), gives="model", example="mine boost(rules=8)")
 def boost(
-    given: Table | Items,
+    data: Table | Items,
     context: Context,
     *,
     rules: Annotated[int, Count("The most rules that the model may have", most=200)] = 12,
@@ -40,42 +40,47 @@ def boost(
     to the real rows and to made-up ones that a forest and a kernel model label. The rules are chosen on at
     most 24,000 rows and the 100 most telling columns. With many classes, raise `rules`.
     """
-    table = given.table if isinstance(given, Items) else given
+    table = data.table if isinstance(data, Items) else data
     real = context.unsampled() if context.unsampled else table
     positive, present = table.schema.positive, table.class_counts > 0
-    alone = np.count_nonzero(present) < 2
-    learnt = (
-        Learnt([], np.zeros((len(present), 1)))
-        if alone
-        else learn(given, rules, maxlen, context.rng, real.class_counts)
-    )
-    (found, points), unit = learnt.in_points(table), learnt.unit
-    if len(found) == 0:
+    if np.count_nonzero(present) < 2:
+        ensemble = RuleEnsemble([], np.zeros((len(present), 1)))
+    else:
+        ensemble = fit_rule_ensemble(data, rules, maxlen, context.rng, real.class_counts)
+    rule_table, points = ensemble.round_to_points(table)
+    if len(rule_table) == 0:
         context.note("No rule tells the classes apart, so every row gets the same class.")
-    totals = totals_of(found, points, real.X)
-    base, scale = calibrated(totals, real.y, learnt.weights[:, 0], unit, len(found))
+    totals = total_points(rule_table, points, real.X)
+    base, scale = calibrate_totals(
+        totals, real.y, ensemble.intercept, ensemble.logit_per_point, len(rule_table)
+    )
 
-    offsets, basis = learnt.weights[:, 0] / unit, "balanced between the classes"
-    if cost is not None:
-        offsets = (base + np.log(cost) * (np.arange(len(base)) == positive)) / scale
+    if cost is None:
+        intercepts, basis = ensemble.intercept / ensemble.logit_per_point, "balanced between the classes"
+    else:
+        log_costs = np.zeros(len(base))
+        log_costs[positive] = np.log(cost)
+        intercepts = (base + log_costs) / scale
         basis = f"a missed {table.schema.classes[positive]} costs {cost:g} times a false alarm"
-    hopeless = offsets[present].min() - 2 * abs(points).sum() - 2
-    starts = head_starts(np.where(present, offsets, hopeless), positive)
+    never_wins = intercepts[present].min() - 2 * abs(points).sum() - 2  # For a class with no rows.
+    intercepts = round_intercepts(np.where(present, intercepts, never_wins), positive)
     if recall is not None and present[positive]:
-        flagged = flagged_share(given, real, recall, rules, maxlen, context.rng)
-        needed = shortfalls(totals, starts, positive)
-        starts[positive] = for_recall(needed, real.y == positive, recall, flagged)
+        flagged_share = cross_val_flagged_share(data, real, recall, rules, maxlen, context.rng)
+        needed = intercept_to_win(totals, intercepts, positive)
+        intercepts[positive] = intercept_for_recall(needed, real.y == positive, recall, flagged_share)
         basis = f"set for a recall of {percent_text(recall)}"
 
     # A model's probabilities are those of the table it was given; the pipeline undoes this shift.
-    shift = np.log(np.where(present, table.class_counts / np.maximum(real.class_counts, 1), 1.0))
-    return Scorecard(found, points, starts, base + shift, scale, basis, _seen(totals, real))
+    prior_shift = np.log(np.where(present, table.class_counts / np.maximum(real.class_counts, 1), 1.0))
+    return Scorecard(
+        rule_table, points, intercepts, base + prior_shift, scale, basis, _count_totals(totals, real)
+    )
 
 
-def _seen(totals: np.ndarray, real: Table) -> np.ndarray:
+def _count_totals(totals: np.ndarray, real: Table) -> np.ndarray:
+    """For each distinct total: its value, then each class's rows with it. Empty with over two classes."""
     if len(totals) != 2:
         return np.empty((0, 3), np.int64)
-    values, which = np.unique(totals[real.schema.positive].astype(np.int64), return_inverse=True)
-    return np.column_stack(
-        [values, np.bincount(2 * which + real.y, minlength=2 * len(values)).reshape(-1, 2)]
-    )
+    values, inverse = np.unique(totals[real.schema.positive].astype(np.int64), return_inverse=True)
+    counts = np.bincount(2 * inverse + real.y, minlength=2 * len(values)).reshape(-1, 2)
+    return np.column_stack([values, counts])

@@ -1,6 +1,7 @@
-"""What totals of points mean: their probabilities, and which class they decide for.
+"""Calibration and decision thresholds: what a scorecard's totals of points mean.
 
-Totals are classes × rows, and come from the training rows as they were before any resampling.
+Totals are classes × rows, and come from the training rows as they were before any resampling. The class with
+the greatest intercept plus total wins, and the first class wins a tie.
 """
 
 import math
@@ -8,98 +9,103 @@ from dataclasses import replace
 
 import numpy as np
 
+from kimbal_dsl.methods.calibration import fit_platt_scaling
 from kimbal_dsl.methods.model import softmax
+from kimbal_dsl.methods.model_selection import stratified_fold_ids
 from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.methods.scorecards.learning import learn
+from kimbal_dsl.methods.scorecards.training import fit_rule_ensemble
 from kimbal_dsl.rules.bitsets import unpack
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Table
 
-_STEPS, _FOLDS = 30, 4
+# The slope on the balanced fit's logits. The upper bound keeps it finite where the rules separate the rows.
+_SLOPE_BOUNDS = (0.25, 6.0)
 # What a freely chosen rule takes off the deviance by chance.
-_LUCK = 5
+_CHANCE_DEVIANCE_PER_RULE = 5
+# `recall=` fits one more card for each of these folds.
+_RECALL_FOLDS = 4
 
 
-def calibrated(
-    totals: np.ndarray, y: np.ndarray, base: np.ndarray, scale: float, rules: int
+def total_points(rules: RuleTable, points: np.ndarray, X: np.ndarray) -> np.ndarray:
+    """Classes × rows: the sum of `points` (rules × classes) over the rules that each row matches."""
+    return points.T.astype(np.float64) @ unpack(rules.bits(X), len(X))
+
+
+def calibrate_totals(
+    totals: np.ndarray, y: np.ndarray, intercept: np.ndarray, logit_per_point: float, n_rules: int
 ) -> tuple[np.ndarray, float]:
-    """The `base` and `scale` of the real class mix, from those of the balanced fit.
+    """Platt scaling with shrinkage: `base` and `scale` for probabilities `softmax(base + scale * totals)`.
 
-    The rules were chosen on these rows and so look too good on them. So the scale goes only half way to
-    the one that fits them best, and then shrinks by the part of that fit which chance could have given.
+    `intercept` and `logit_per_point` are those of the balanced fit. The rules were chosen on these rows and
+    overfit them. So the slope goes only half way to the one that fits them best, and then shrinks by the
+    part of that fit which chance could have given.
     """
-    classes = len(base)
-    # Rows with equal totals and class count once; a random mix of the totals tells them apart.
-    keys = np.random.default_rng(0).random(classes) @ totals + y * math.pi
-    _, first, repeats = np.unique(keys, return_index=True, return_counts=True)
-    totals, y = totals[:, first], y[first]
-    counts = np.bincount(y, repeats, classes) + 1e-9
-    own, base = totals[y, np.arange(len(y))], base + np.log(counts / counts.sum())
+    n_classes = len(intercept)
+    # Rows with equal totals and class become one weighted row; a random mix of the totals tells them apart.
+    keys = np.random.default_rng(0).random(n_classes) @ totals + y * math.pi
+    _, first, weight = np.unique(keys, return_index=True, return_counts=True)
+    logits, y = logit_per_point * totals[:, first].T, y[first]
+    prior = (np.bincount(y, weight, n_classes) + 1e-9) / weight.sum()
 
-    def rebased(base: np.ndarray, scale: float) -> np.ndarray:
-        """The base at which each class is expected as often as it occurs."""
-        for _ in range(_STEPS):
-            shift = np.log(counts / (softmax(base[:, None] + scale * totals, axis=0) @ repeats + 1e-300))
-            base = base + shift
-            if abs(shift).max() < 1e-3:
-                break
-        return base
+    def fit(slope_bounds: tuple[float, float], slope: float) -> tuple[float, np.ndarray]:
+        start = slope, slope * intercept + np.log(prior)
+        return fit_platt_scaling(logits, y, slope_bounds, sample_weight=weight, start=start)
 
-    low, high = scale / 4, scale * 6
-    for _ in range(7):
-        middle = math.sqrt(low * high)
-        p = softmax(rebased(base * middle / scale, middle)[:, None] + middle * totals, axis=0)
-        low, high = (middle, high) if (own - (p * totals).sum(0)) @ repeats > 0 else (low, middle)
-    likelihood = np.log(p[y, np.arange(len(y))] * counts.sum() / counts[y] + 1e-300) @ repeats
-    evidence = max(2 * float(likelihood), 1.0)
-    scale = math.sqrt(scale * math.sqrt(low * high)) * evidence / (evidence + _LUCK * rules)
-    return rebased(base, scale), scale
+    best_slope, base = fit(_SLOPE_BOUNDS, 1.0)
+    proba = softmax(best_slope * logits + base)[np.arange(len(y)), y]
+    deviance_drop = max(2 * float(np.log(proba / prior[y] + 1e-300) @ weight), 1.0)
+    slope = math.sqrt(best_slope) * deviance_drop / (deviance_drop + _CHANCE_DEVIANCE_PER_RULE * n_rules)
+    _, base = fit((slope, slope), slope)
+    return base, slope * logit_per_point
 
 
-def head_starts(offsets: np.ndarray, positive: int) -> np.ndarray:
-    """Whole head starts that decide as these fractional ones do; with two classes, exactly."""
-    if len(offsets) > 2:
-        return np.rint(offsets - np.median(offsets)).astype(np.int64)
-    return (np.arange(2) == positive) * (positive - math.ceil(offsets[1 - positive] - offsets[positive]))
+def round_intercepts(intercepts: np.ndarray, positive: int) -> np.ndarray:
+    """Intercepts in whole points that decide as these fractional ones do; with two classes, exactly."""
+    if len(intercepts) > 2:
+        return np.rint(intercepts - np.median(intercepts)).astype(np.int64)
+    rounded = np.zeros(2, np.int64)
+    # Class 1 loses a tie, so as the positive class it needs a point more.
+    rounded[positive] = positive - math.ceil(intercepts[1 - positive] - intercepts[positive])
+    return rounded
 
 
-def shortfalls(totals: np.ndarray, starts: np.ndarray, positive: int) -> np.ndarray:
-    """For each row, the least head start with which the positive class would win it."""
-    others = np.flatnonzero(np.arange(len(starts)) != positive)
-    rivals = totals[others] + (starts[others] + (others < positive))[:, None]
+def intercept_to_win(totals: np.ndarray, intercepts: np.ndarray, positive: int) -> np.ndarray:
+    """For each row, the least intercept with which the positive class would be predicted."""
+    others = np.flatnonzero(np.arange(len(intercepts)) != positive)
+    rivals = totals[others] + (intercepts[others] + (others < positive))[:, None]
     return rivals.max(0) - totals[positive]
 
 
-def flagged_share(
-    given: Table | Items, real: Table, recall: float, count: int, length: int, rng: np.random.Generator
+def cross_val_flagged_share(
+    data: Table | Items, real: Table, recall: float, max_rules: int, max_length: int, rng: np.random.Generator
 ) -> float:
-    """The share of its training rows that a card must flag to find this share of new positives.
+    """The share of its training rows that a card must flag to reach this recall on new rows.
 
     Rules rank their own training positives too well, so a threshold read from those alone finds too few.
     This cross-validates ranks and not totals, as ranks carry over to a card fitted on resampled rows.
     """
     positive = real.schema.positive
-    wanted, ranks = real.y == positive, []
-    if min(wanted.sum(), (~wanted).sum()) < _FOLDS:
+    is_positive, ranks = real.y == positive, []
+    if min(is_positive.sum(), (~is_positive).sum()) < _RECALL_FOLDS:
         return 0.0
-    order, fold = rng.permutation(len(real)), np.empty(len(real), np.int64)
-    fold[order[np.argsort(wanted[order], kind="stable")]] = np.arange(len(real)) % _FOLDS
-    for held in (fold == at for at in range(_FOLDS)):
-        part = real.take(np.flatnonzero(~held))
-        shown = replace(given, table=part) if isinstance(given, Items) else part
-        learnt = learn(shown, count, length, rng, part.class_counts)
-        rules, points = learnt.in_points(part)
-        needed = shortfalls(totals_of(rules, points, real.X), learnt.weights[:, 0] / learnt.unit, positive)
-        seen, new = np.sort(needed[~held]), needed[held & wanted]
-        ranks.append((seen.searchsorted(new) + seen.searchsorted(new, "right")) / (2 * len(seen)))
+    fold_ids = stratified_fold_ids(is_positive, _RECALL_FOLDS, rng)
+    for fold in range(_RECALL_FOLDS):
+        is_test = fold_ids == fold
+        train = real.take(np.flatnonzero(~is_test))
+        train_data = replace(data, table=train) if isinstance(data, Items) else train
+        ensemble = fit_rule_ensemble(train_data, max_rules, max_length, rng, train.class_counts)
+        totals = total_points(*ensemble.round_to_points(train), real.X)
+        needed = intercept_to_win(totals, ensemble.intercept / ensemble.logit_per_point, positive)
+        in_train, in_test = np.sort(needed[~is_test]), needed[is_test & is_positive]
+        midranks = (in_train.searchsorted(in_test) + in_train.searchsorted(in_test, "right")) / 2
+        ranks.append(midranks / len(in_train))
     return float(np.quantile(np.concatenate(ranks), recall))
 
 
-def for_recall(needed: np.ndarray, wanted: np.ndarray, recall: float, flagged: float) -> int:
-    """The least head start that finds this share of the wanted rows, and flags that share of all."""
-    bars = (needed[wanted], recall), (needed, flagged)
-    return int(max(np.quantile(rows, share, method="inverted_cdf") for rows, share in bars))
-
-
-def totals_of(rules: RuleTable, points: np.ndarray, X: np.ndarray) -> np.ndarray:
-    return points.T.astype(np.float64) @ unpack(rules.bits(X), len(X))
+def intercept_for_recall(
+    needed: np.ndarray, is_positive: np.ndarray, recall: float, flagged_share: float
+) -> int:
+    """The least intercept that reaches both `recall` and `flagged_share`, from each row's `needed` one."""
+    for_recall = np.quantile(needed[is_positive], recall, method="inverted_cdf")
+    for_flagged_share = np.quantile(needed, flagged_share, method="inverted_cdf")
+    return int(max(for_recall, for_flagged_share))

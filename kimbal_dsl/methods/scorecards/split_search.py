@@ -1,8 +1,8 @@
-"""The search for the rule that best fits the rows' gradients.
+"""Histogram split finding: the compiled kernels of the search for rules.
 
-A cell is a code: 0 where it is missing, else its bin or category from 1. A test is four figures: it holds
-where its column's code is from `low` to `high` and is not `skip`. A rule is an array of tests, of which the
-unused have the column -1.
+A binned cell is 0 where it is missing, else its bin or category from 1. A test is four integers: `column`,
+`low`, `high` and `skip`. It holds where that column's bin is from `low` to `high` and is not `skip`. A rule
+is an array of tests, of which the unused have the column -1.
 """
 
 import numpy as np
@@ -11,70 +11,79 @@ from kimbal_dsl.core.kernel import kernel
 
 
 @kernel(_nrt=False)
-def match(by_column: np.ndarray, rule: np.ndarray, without: int, flags: np.ndarray) -> None:
-    """Flag the rows that pass every test but the one at `without`."""
-    for row in range(len(flags)):
-        flags[row] = 1
-    for t in range(len(rule)):
-        if t != without and rule[t, 0] >= 0:
-            codes = by_column[rule[t, 0]]
-            low, high, skip = np.int16(rule[t, 1]), np.int16(rule[t, 2]), np.int16(rule[t, 3])
-            for row in range(len(flags)):
-                flags[row] &= (codes[row] >= low) & (codes[row] <= high) & (codes[row] != skip)
+def match_rule(binned: np.ndarray, rule: np.ndarray, skip_test: int, mask: np.ndarray) -> None:
+    """Set `mask` for the rows of `binned` (columns × rows) that pass every test but `skip_test`."""
+    for row in range(len(mask)):
+        mask[row] = 1
+    for test in range(len(rule)):
+        if test != skip_test and rule[test, 0] >= 0:
+            bins = binned[rule[test, 0]]
+            low, high, skip = np.int16(rule[test, 1]), np.int16(rule[test, 2]), np.int16(rule[test, 3])
+            for row in range(len(mask)):
+                mask[row] &= (bins[row] >= low) & (bins[row] <= high) & (bins[row] != skip)
 
 
 @kernel(_nrt=False)
-def best_tests(
-    by_row: np.ndarray,
+def find_best_tests(
+    histogram_index: np.ndarray,
     starts: np.ndarray,
     ordered: np.ndarray,
-    flags: np.ndarray,
-    slopes: np.ndarray,
-    curvature: float,
+    mask: np.ndarray,
+    derivatives: np.ndarray,
+    hessian_sum: float,
     penalty: float,
     rows: np.ndarray,
-    sums: np.ndarray,
+    histogram: np.ndarray,
     gains: np.ndarray,
     tests: np.ndarray,
 ) -> None:
-    """Among the flagged rows, each column's best test on either side, and its Newton gain.
+    """Among the rows of `mask`, find each column's best test on either side, and its Newton gain.
 
-    `slopes` holds each row's gradient, centred, and its second derivative as one complex number, so that a
-    single addition sums both. `curvature` is the total of the latter.
+    `histogram_index` is rows × columns: each cell's bin plus its column's start in the histogram.
+    `derivatives` holds each row's centred gradient and its Hessian as one complex number, so that a single
+    addition sums both. `rows` and `histogram` are scratch space. Column `j`'s results go to `gains` and
+    `tests`: at `2 * j` for `<=`, `=` or `is missing`, and at `2 * j + 1` for `>` or `!=`.
     """
-    size = 0
-    for row in range(len(flags)):
-        rows[np.uint64(size)] = row
-        size += flags[row]
-    for slot in range(len(sums)):
-        sums[slot] = 0
-    for i in range(size):
-        codes, slope = by_row[np.uint64(rows[i])], slopes[np.uint64(rows[i])]
-        for column in range(len(codes)):
-            sums[codes[column]] += slope
+    n_rows = 0
+    for row in range(len(mask)):
+        rows[np.uint64(n_rows)] = row
+        n_rows += mask[row]
+    for slot in range(len(histogram)):
+        histogram[slot] = 0
+    for i in range(n_rows):
+        bins, derivative = histogram_index[np.uint64(rows[i])], derivatives[np.uint64(rows[i])]
+        for column in range(len(bins)):
+            histogram[bins[column]] += derivative
     for column in range(len(ordered)):
-        first, top = starts[column], starts[column + 1] - starts[column] - 1
-        known, below = 0j, 0j
-        for code in range(1, top + 1):
-            known += sums[first + code]
+        start, top_bin = starts[column], starts[column + 1] - starts[column] - 1
+        non_missing, left = 0j, 0j
+        for bin_id in range(1, top_bin + 1):
+            non_missing += histogram[start + bin_id]
         gains[2 * column] = gains[2 * column + 1] = 0.0
-        for code in range(top):
-            here = sums[first + code]
-            if here.imag == 0:
+        for bin_id in range(top_bin):
+            in_bin = histogram[start + bin_id]
+            if in_bin.imag == 0:
                 continue
-            below = below + here if ordered[column] else here
+            left = left + in_bin if ordered[column] else in_bin
             for side in range(2):
-                part = below if side == 0 else known - below if code else 0j
-                gain = part.real * part.real / (part.imag * (1 - part.imag / curvature) + penalty)
-                gain *= 0.999999 if side and not ordered[column] else 1.0  # `=` reads better than `!=`.
-                at = 2 * column + side
-                if gain > gains[at]:
-                    gains[at], tests[at, 0], tests[at, 3] = gain, column, -1
+                if side == 0:
+                    matched = left
+                elif bin_id:
+                    matched = non_missing - left
+                else:  # There is no test for `is not missing`.
+                    matched = 0j
+                gradient, hessian = matched.real, matched.imag
+                gain = gradient * gradient / (hessian * (1 - hessian / hessian_sum) + penalty)
+                if side and not ordered[column]:
+                    gain *= 0.999999  # `=` reads better than `!=`, so it wins a tie.
+                out = 2 * column + side
+                if gain > gains[out]:
+                    gains[out], tests[out, 0], tests[out, 3] = gain, column, -1
                     if side == 0:
-                        tests[at, 1], tests[at, 2] = 1 if ordered[column] and code else code, code
+                        tests[out, 1], tests[out, 2] = 1 if ordered[column] and bin_id else bin_id, bin_id
                     elif ordered[column]:
-                        tests[at, 1], tests[at, 2] = code + 1, top
+                        tests[out, 1], tests[out, 2] = bin_id + 1, top_bin
                     else:
-                        tests[at, 1], tests[at, 2], tests[at, 3] = 1, top, code
-            if code == 0:
-                below = 0j
+                        tests[out, 1], tests[out, 2], tests[out, 3] = 1, top_bin, bin_id
+            if bin_id == 0:  # A missing cell passes no threshold.
+                left = 0j

@@ -23,7 +23,7 @@ from kimbal_dsl.methods.preprocessing.preprocessor import Design
 from kimbal_dsl.methods.trees.classifiers import BaggingModel
 
 
-def mixed(classes, seed, rows=400):
+def mixed_table(classes, seed, rows=400):
     rng = np.random.default_rng(seed)
     y = rng.choice(classes, rows, p=np.arange(classes, 0, -1) / sum(range(classes + 1)))
     frame = pd.DataFrame({"a": 1000 * (rng.normal(size=rows) + y), "b": rng.normal(size=rows) - y})
@@ -32,7 +32,7 @@ def mixed(classes, seed, rows=400):
     return frame, y
 
 
-def peer(model):
+def peer_pipeline(model):
     numbers = make_pipeline(StandardScaler(), SimpleImputer())
     return make_pipeline(make_column_transformer((numbers, ["a", "b"]), (OneHotEncoder(), ["c"])), model)
 
@@ -53,8 +53,8 @@ def peer(model):
     ],
 )
 def test_classifiers_equal_a_scikit_learn_pipeline(spec, model, same_probabilities, classes):
-    (X, y), (new, truth) = mixed(classes, 0), mixed(classes, 1)
-    ours, theirs = kim.estimator(f"fit {spec}", random_state=0).fit(X, y), peer(model).fit(X, y)
+    (X, y), (new, truth) = mixed_table(classes, 0), mixed_table(classes, 1)
+    ours, theirs = kim.estimator(f"fit {spec}", random_state=0).fit(X, y), peer_pipeline(model).fit(X, y)
     assert np.array_equal(ours.predict(new), theirs.predict(new))
     assert ours.predict_proba(new).mean(0) == pytest.approx(np.bincount(truth) / len(truth), abs=0.05)
     if same_probabilities:
@@ -70,8 +70,8 @@ def test_a_wide_tables_machine_equals_scikit_learns(kernel):
     margins = theirs.decision_function(X[200:])
     clear = abs(margins) > 0.01
     assert np.array_equal(ours.predict(X[200:])[clear], margins[clear] > 0)
-    shares = ours.predict_proba(X[200:])
-    assert np.corrcoef(np.log(shares[:, 1] / shares[:, 0]), margins)[0, 1] > 0.9999
+    proba = ours.predict_proba(X[200:])
+    assert np.corrcoef(np.log(proba[:, 1] / proba[:, 0]), margins)[0, 1] > 0.9999
 
 
 @pytest.mark.parametrize("name", ["nb", "logistic", "knn", "svm", "forest(trees=5)"])
@@ -94,13 +94,13 @@ def test_naive_bayes_equals_scikit_learns_on_each_kind_of_column():
 
 
 def test_a_converted_forest_votes_as_scikit_learns_does():
-    frame, y = mixed(3, 0, 800)
+    frame, y = mixed_table(3, 0, 800)
     table, _ = encode_xy(frame, y)
     train = table.take(np.arange(400))
-    design = Design.of(train)
-    cells = np.hstack([design.standardised(table.X), design.indicators(table.X)])
+    preprocessor = Design.of(train)
+    cells = np.hstack([preprocessor.standardised(table.X), preprocessor.indicators(table.X)])
     theirs = RandomForestClassifier(20, random_state=0).fit(cells[:400], train.y)
-    trees = _as_trees([tree.tree_ for tree in theirs.estimators_], design, train)
+    trees = _as_trees([tree.tree_ for tree in theirs.estimators_], preprocessor, train)
     trees.check()
     assert BaggingModel(trees).predict(table.X[400:]).proba == pytest.approx(
         theirs.predict_proba(cells[400:])
@@ -115,7 +115,7 @@ def test_components_equal_scikit_learns(rows):
     assert ours == pytest.approx(make_pipeline(StandardScaler(), PCA(0.9)).fit_transform(X))
 
 
-def test_select_prefers_telling_columns_to_noise_with_many_values():
+def test_select_prefers_informative_columns_to_noise_with_many_values():
     rng = np.random.default_rng(0)
     y = rng.random(500) < 0.2
     frame = pd.DataFrame(

@@ -8,8 +8,8 @@ from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import kimbal_dsl as kim
 from kimbal_dsl.methods.scorecards.binning import Coding
-from kimbal_dsl.methods.scorecards.distillation import balanced_weights, taught
-from kimbal_dsl.methods.scorecards.logistic import Goal
+from kimbal_dsl.methods.scorecards.distillation import balanced_weights, soft_labels
+from kimbal_dsl.methods.scorecards.objective import LogisticObjective
 from kimbal_dsl.views.scorecard import scorecard
 
 
@@ -21,7 +21,7 @@ def sample(seed, rows):
     return X, (rng.random(rows) < risk).to_numpy(int), risk.to_numpy()
 
 
-def fitted(text, rows=3000):
+def fit(text, rows=3000):
     return kim.estimator(text, random_state=0).fit(*sample(0, rows)[:2])
 
 
@@ -30,17 +30,17 @@ def fitted(text, rows=3000):
 )
 def test_risks_are_true_to_the_real_class_mix(text):
     X, y, risk = sample(1, 20_000)
-    found = fitted(text).predict_proba(X)[:, 1]
-    assert found.mean() == pytest.approx(y.mean(), rel=0.15)
-    assert abs(found - risk).mean() < 0.03
-    assert roc_auc_score(y, found) > roc_auc_score(y, risk) - 0.03
+    proba = fit(text).predict_proba(X)[:, 1]
+    assert proba.mean() == pytest.approx(y.mean(), rel=0.15)
+    assert abs(proba - risk).mean() < 0.03
+    assert roc_auc_score(y, proba) > roc_auc_score(y, risk) - 0.03
 
 
 @pytest.mark.parametrize(
     "text", ["mine boost(rules=5, maxlen=2)", "resample smote | mine boost(rules=5, maxlen=2)"]
 )
 def test_the_card_is_the_model(text):
-    model, X = fitted(text), sample(1, 500)[0]
+    model, X = fit(text), sample(1, 500)[0]
     card = scorecard(model.pipeline_)
     assert len(card.rules) == 5 and model.rules_.length.max() <= 2
     totals = sum(X.eval(rule.conditions) * rule.points[0] for rule in card.rules)
@@ -53,8 +53,8 @@ def test_the_card_is_the_model(text):
 @pytest.mark.parametrize("before", ["", "resample oversample | "])
 def test_cost_and_recall_move_only_the_decision(before):
     X, y, _ = sample(1, 20_000)
-    risk = fitted(f"{before}mine boost").predict_proba(X)[:, 1]
-    costly, thorough = fitted(f"{before}mine boost(cost=4)"), fitted(f"{before}mine boost(recall=90%)")
+    risk = fit(f"{before}mine boost").predict_proba(X)[:, 1]
+    costly, thorough = fit(f"{before}mine boost(cost=4)"), fit(f"{before}mine boost(recall=90%)")
     assert (costly.predict(X) == (risk >= 0.2)).all()
     assert (thorough.predict_proba(X)[:, 1] == risk).all()
     assert recall_score(y, thorough.predict(X)) == pytest.approx(0.9, abs=0.05)
@@ -70,7 +70,7 @@ def test_missing_cells_and_categories_make_rules():
 
 
 def test_a_written_discretize_stage_sets_the_thresholds():
-    conditions = fitted("discretize quantile(bins=2) | mine boost").rules_.conditions
+    conditions = fit("discretize quantile(bins=2) | mine boost").rules_.conditions
     assert abs(conditions.value).max() < 0.1
 
 
@@ -82,34 +82,39 @@ def test_many_classes():
 
 def test_newton_steps_reach_the_peers_optimum():
     X, y, _ = sample(0, 500)
-    goal = Goal(y[None] * 1.0, np.full(500, 1 / 500), 1 / 500)
-    weights = goal.fitted(np.vstack([np.ones(500), X.T]), np.zeros((1, 5)), 12)[0]
+    objective = LogisticObjective(y[None] * 1.0, np.full(500, 1 / 500), 1 / 500)
+    coef = objective.newton_steps(np.vstack([np.ones(500), X.T]), np.zeros((1, 5)), 12)[0]
     peer = LogisticRegression(tol=1e-9).fit(X, y)
-    np.testing.assert_allclose(weights, [*peer.intercept_, *peer.coef_[0]], atol=1e-4)
+    np.testing.assert_allclose(coef, [*peer.intercept_, *peer.coef_[0]], atol=1e-4)
 
 
-def test_left_out_logits_are_near_those_of_real_refits():
+def test_leave_one_out_logits_are_near_those_of_real_refits():
     X, y, _ = sample(0, 150)
     features = np.vstack([np.ones(150), X.T])
-    goal = Goal(y[None] * 1.0, np.full(150, 1 / 150), 1 / 150)
-    weights = goal.fitted(features, np.zeros((1, 5)), 12)
+    objective = LogisticObjective(y[None] * 1.0, np.full(150, 1 / 150), 1 / 150)
+    coef = objective.newton_steps(features, np.zeros((1, 5)), 12)
     peer = cross_val_predict(
         LogisticRegression(), X.to_numpy(), y, cv=LeaveOneOut(), method="decision_function"
     )
-    assert abs(goal.left_out(features, weights) - peer).max() < abs(weights @ features - peer).max() / 4
+    assert (
+        abs(objective.leave_one_out_logits(features, coef) - peer).max()
+        < abs(coef @ features - peer).max() / 4
+    )
 
 
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize("shape", ["slope", "patches"])
-def test_the_teacher_that_suits_the_table_has_the_say(shape, classes):
+def test_the_model_that_suits_the_table_gets_more_blend_weight(shape, classes):
     rng = np.random.default_rng(0)
-    codes = rng.integers(1, 33, (6, 1500)).astype(np.int16)
-    score = codes.sum(0) + rng.normal(0, 5, 1500) if shape == "slope" else codes[0] // 4 % classes
+    binned = rng.integers(1, 33, (6, 1500)).astype(np.int16)
+    score = binned.sum(0) + rng.normal(0, 5, 1500) if shape == "slope" else binned[0] // 4 % classes
     y = pd.cut(score, classes, labels=False) if shape == "patches" else pd.qcut(score, classes, labels=False)
-    real = Goal((y == np.arange(classes == 2, classes)[:, None]) * 1.0, balanced_weights(y), 0.0)
-    coding = Coding([np.arange(31.0)] * 6, np.ones(6, bool))
-    _, say = taught(coding, codes, y, real, codes[:, :80], rng, padded=False)
-    assert say < 0.35 if shape == "slope" else say > 0.65
+    objective = LogisticObjective(
+        (y == np.arange(classes == 2, classes)[:, None]) * 1.0, balanced_weights(y), 0.0
+    )
+    bin_mapper = Coding([np.arange(31.0)] * 6, np.ones(6, bool))
+    _, forest_weight = soft_labels(bin_mapper, binned, y, objective, binned[:, :80], rng, oversampled=False)
+    assert forest_weight < 0.35 if shape == "slope" else forest_weight > 0.65
 
 
 @pytest.mark.parametrize("before", ["", "resample oversample | "])
@@ -124,8 +129,8 @@ def test_risks_claim_little_where_nothing_can_be_known(before):
 @pytest.mark.parametrize("classes", [3, 10, 26])
 def test_newton_steps_do_not_overshoot_on_a_rule_that_marks_one_class(classes):
     y = np.arange(40 * classes) % classes
-    goal = Goal((y == np.arange(classes)[:, None]) * 1.0, balanced_weights(y), 1e-5)
+    objective = LogisticObjective((y == np.arange(classes)[:, None]) * 1.0, balanced_weights(y), 1e-5)
     features = np.vstack([np.ones(len(y)), (y == 0) | (np.arange(len(y)) < classes)])
     start = np.zeros((classes, 2))
-    losses = [goal.loss(features, goal.fitted(features, start, steps)) for steps in range(5)]
+    losses = [objective.loss(features, objective.newton_steps(features, start, steps)) for steps in range(5)]
     assert max(losses[1:]) < losses[0]
