@@ -13,25 +13,27 @@ from kimbal_dsl.methods.preprocessing.preprocessor import Design
 from kimbal_dsl.table import Column, Schema, Table
 
 
-@stored("projection")
+@stored("projection", preprocessor="design")
 @dataclass(frozen=True, eq=False)
 class PCATransform(Transform):
     """A fitted PCA: preprocess, subtract `mean`, and project on `axes` (features × components)."""
 
     schema: Schema
-    design: Design
+    preprocessor: Design
     mean: np.ndarray
     axes: np.ndarray
 
     def apply(self, X: np.ndarray) -> np.ndarray:
-        return (self.design.apply(X) - self.mean) @ self.axes
+        return (self.preprocessor.apply(X) - self.mean) @ self.axes
 
     def check_input(self, schema: Schema) -> None:
         require(isinstance(self.schema, Schema) and not self.schema.categorical.any(), "components")
-        require(isinstance(self.design, Design), "encoding")
-        self.design.check_input(schema)
-        require_array(self.mean, np.float64, (self.design.width,), "means")
-        require_array(self.axes, np.float64, (self.design.width, len(self.schema.columns)), "components")
+        require(isinstance(self.preprocessor, Design), "encoding")
+        self.preprocessor.check_input(schema)
+        require_array(self.mean, np.float64, (self.preprocessor.width,), "means")
+        require_array(
+            self.axes, np.float64, (self.preprocessor.width, len(self.schema.columns)), "components"
+        )
 
 
 def principal_axes(centered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
