@@ -86,7 +86,8 @@ class Table:
     `X` is C-ordered float64 with NaN for a missing cell. At prediction, a category that the schema
     lacks is -1. `y` is int32, a position in `schema.classes`, or -1 for a node without a label; a class
     of the schema may have no rows here. `origin` is int32 with three columns: ORIGINAL, COPIED or
-    SYNTHETIC, the data set's row that this one came from, and a synthetic row's second parent or -1.
+    SYNTHETIC, the data set's row that this one came from, and a synthetic row's second parent. A parent
+    that is absent or unknown is -1.
     """
 
     X: np.ndarray

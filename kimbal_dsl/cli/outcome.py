@@ -7,7 +7,8 @@ from kimbal_dsl.cli.output import show, show_json, tell
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.views.results import failures_of, notes_of
-from kimbal_dsl.views.summary import summary, summary_json
+from kimbal_dsl.views.run_json import run_json
+from kimbal_dsl.views.summary import summary
 
 _MOST_NOTES = 10
 
@@ -17,7 +18,7 @@ def print_outcome(path: Path, *, as_json: bool = False) -> int:
     folder = RunFolder(path)
     record, quoted = folder.record, shlex.quote(str(path))
     if as_json:
-        show_json(summary_json(folder))
+        show_json(run_json(folder))
     else:
         show(summary(folder))
         tell("")

@@ -1,10 +1,12 @@
 """What a user is told of how a source was read."""
 
+from collections.abc import Sequence
+
 from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.profiling.report import ColumnReport
-from kimbal_dsl.profiling.roles import names_an_outcome
+from kimbal_dsl.profiling.report import ColumnReport, Role
+from kimbal_dsl.profiling.roles import REASONS, names_an_outcome
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.table import Table
 
@@ -42,13 +44,13 @@ def merge_notes(fields: list[Field]) -> list[str]:
     ]
 
 
+def role_note(columns: Sequence[ColumnReport], role: Role) -> str:
+    """The note that names the columns which are left out for having this role."""
+    names = [column.name for column in columns if column.role is role]
+    return f"Left out as {REASONS[role]}: {listed(names)}. `keep=` brings a column back."
+
+
 def left_out(columns: list[ColumnReport], options: DataOptions, unlabelled: int) -> list[str]:
-    by_reason: dict[str, list[str]] = {}
-    for column in columns:
-        if not column.used and column.name not in options.drop:
-            by_reason.setdefault(column.reason, []).append(column.name)
-    notes = [
-        f"Left out as {why}: {listed(names)}. `keep=` brings a column back."
-        for why, names in by_reason.items()
-    ]
+    roles = dict.fromkeys(c.role for c in columns if not c.used and c.name not in options.drop)
+    notes = [role_note(columns, role) for role in roles]
     return [*notes, f"Left out {counted(unlabelled, 'row')} with no class."] if unlabelled else notes

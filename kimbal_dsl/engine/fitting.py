@@ -9,12 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.engine.origins import restore_origins
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Transductive, joined
 from kimbal_dsl.methods.model import Prediction, Transform
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
+from kimbal_dsl.methods.registry import is_built_in
 from kimbal_dsl.table import ORIGINAL, Table
 
 Chain = tuple[Step, ...]
@@ -26,8 +29,9 @@ class Fit:
     """A chain part-way or wholly fitted: `product` is what its last step gave, and `kind` names that.
 
     `given` holds the rows that the chain started from, and `table` those that its last step saw or made.
-    `facts` has an entry for each step. A chain that failed has an `error`. On linked data, `graph` is
-    what the chain started from, in which only the labels of `given` are known.
+    `facts` has an entry for each step. A chain that failed has an `error`, raised by the step at
+    position `failed_step`. On linked data, `graph` is what the chain started from, in which only the
+    labels of `given` are known.
     """
 
     kind: str
@@ -37,7 +41,8 @@ class Fit:
     transforms: tuple[Transform, ...] = ()
     notes: tuple[str, ...] = ()
     facts: tuple[dict[str, Any], ...] = ()
-    error: Exception | None = None
+    error: KimbalError | None = None
+    failed_step: int | None = None
     graph: Graph | None = None
     resampled: bool = False
 
@@ -108,6 +113,8 @@ class Fit:
         context.unsampled = fit._unsampled if fit.resampled else None
         product = step(fit.product, context)
         kind = "labelling" if isinstance(product, Labelling) else step.method.gives
+        if kind == "table" and not is_built_in(step.method):
+            product = restore_origins(product, fit.table)
         table = product if kind == "table" else fit.table
         notes, facts = (*fit.notes, *context.notes), (*fit.facts, context.facts)
         resampled = fit.resampled or step.verb == "resample"
@@ -146,12 +153,13 @@ def _descend(
     siblings = tuple(branches)
     shared: dict[Any, Any] = {}
     for step, branch in branches.items():
+        raise_if_cancelled()
         followers = tuple(dict.fromkeys(chain[depth + 1] for _, chain in branch if len(chain) > depth + 1))
         context = Context((*seed, *_stream(step, done)), [], {}, inspected, followers, siblings, shared)
         try:
             child = fit.after(step, context)
         except (Exception, SystemExit) as error:
-            child = replace(fit, error=named_failure(f"`{step.verb} {step.name}`", error))
+            child = replace(fit, error=named_failure(f"`{step.verb} {step.name}`", error), failed_step=depth)
         yield from _descend(child, branch, (*done, step), seed, inspected)
 
 

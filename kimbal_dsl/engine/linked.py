@@ -8,37 +8,53 @@ from kimbal_dsl.engine.fitting import Fit
 from kimbal_dsl.methods.graphs.graph import Labelling
 from kimbal_dsl.methods.graphs.reasons import reasons
 from kimbal_dsl.store.linked import NodeLabels
-from kimbal_dsl.store.record import Trace
+from kimbal_dsl.store.record import CotrainingCurves, GraphDiagnostics
 
 
-def trace_of(fit: Fit, rows: np.ndarray, truth: np.ndarray) -> Trace:
-    """A fit's figures. Co-training's are scored here on `rows`, whose labels the method never saw."""
+def graph_diagnostics(fit: Fit, test_rows: np.ndarray, y_true: np.ndarray) -> GraphDiagnostics | None:
+    """A fit's stacking weights, unreached nodes and learning curves; None for a fit on a plain table."""
+    if fit.graph is None:
+        return None
     facts = fit.facts[-1] if fit.facts else {}
-    trace: Trace = {f"weight of {name}": (weight,) for name, weight in facts.get("weights", {}).items()}
-    if "unreached" in facts:
-        trace["unreached"] = (float(facts["unreached"]),)
+    unreached = float(facts["unreached"]) if "unreached" in facts else None
+    return GraphDiagnostics(facts.get("weights", {}), unreached, _cotraining_curves(fit, test_rows, y_true))
+
+
+def _cotraining_curves(fit: Fit, test_rows: np.ndarray, y_true: np.ndarray) -> CotrainingCurves:
+    """The curves are scored here, because the method must never see the labels of `test_rows`."""
     if fit.kind != "labelling" or (rounds := fit.product.rounds) is None or not len(rounds.guesses):
-        return trace
+        return CotrainingCurves()
     numbers = range(1, len(rounds.guesses) + 1)
-    trace["labelled"] = tuple(float(np.mean(rounds.adopted <= number)) for number in numbers)
-    if len(rows):
-        places = np.searchsorted(fit.product.graph.unknown, rows)
-        right, adopted = fit.product.labels[places] == truth, rounds.adopted[places]
-        trace["right"] = tuple(float(np.mean(right & (adopted <= number))) for number in numbers)
-        trace["tested"] = tuple(float(np.mean(adopted <= number)) for number in numbers)
-        for at, learner in enumerate(("content", "links")):
-            trace[learner] = tuple((rounds.guesses[:, at, places] == truth).mean(1).tolist())
-    return trace
+    labelled = tuple(float(np.mean(rounds.adopted <= number)) for number in numbers)
+    if not len(test_rows):
+        return CotrainingCurves(labelled)
+    positions = np.searchsorted(fit.product.graph.unknown, test_rows)
+    is_correct, adopted = fit.product.labels[positions] == y_true, rounds.adopted[positions]
+    return CotrainingCurves(
+        labelled,
+        right=tuple(float(np.mean(is_correct & (adopted <= number))) for number in numbers),
+        tested=tuple(float(np.mean(adopted <= number)) for number in numbers),
+        content=tuple((rounds.guesses[:, 0, positions] == y_true).mean(1).tolist()),
+        links=tuple((rounds.guesses[:, 1, positions] == y_true).mean(1).tolist()),
+    )
 
 
-def mean_trace(traces: Sequence[Trace]) -> Trace:
-    """The mean over folds. A fold that took fewer rounds stays where it ended."""
-    means: Trace = {}
-    for name in dict.fromkeys(name for trace in traces for name in trace):
-        series = [trace[name] for trace in traces if name in trace]
-        longest = max(map(len, series))
-        means[name] = tuple(np.mean([(*one, *one[-1:] * (longest - len(one))) for one in series], 0).tolist())
-    return means
+def mean_diagnostics(folds: Sequence[GraphDiagnostics]) -> GraphDiagnostics:
+    """The mean of each figure over the folds that have it."""
+    names = dict.fromkeys(name for fold in folds for name in fold.weights)
+    weights = {name: float(np.mean([f.weights[name] for f in folds if name in f.weights])) for name in names}
+    unreached = [fold.unreached for fold in folds if fold.unreached is not None]
+    curves = zip(*(vars(fold.curves).values() for fold in folds), strict=True)
+    return GraphDiagnostics(
+        weights, float(np.mean(unreached)) if unreached else None, CotrainingCurves(*map(_mean_curve, curves))
+    )
+
+
+def _mean_curve(curves: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
+    """The mean by round. A fold that took fewer rounds stays at its last value."""
+    rounds = max(map(len, curves))
+    padded = [curve + curve[-1:] * (rounds - len(curve)) for curve in curves if curve]
+    return tuple(np.mean(padded, 0).tolist()) if padded else ()
 
 
 def node_labels(fit: Fit) -> NodeLabels | None:

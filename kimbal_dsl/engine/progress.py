@@ -2,20 +2,28 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 
 from kimbal_dsl.engine.cache_keys import Keys
-from kimbal_dsl.engine.linked import mean_trace
+from kimbal_dsl.engine.linked import mean_diagnostics
 from kimbal_dsl.engine.tasks import FinalFit
 from kimbal_dsl.evaluation.metrics import Scored
 from kimbal_dsl.evaluation.tally import Tally
-from kimbal_dsl.language.tree import Number
+from kimbal_dsl.plan.model import Choice
 from kimbal_dsl.plan.study import Trial
 from kimbal_dsl.store.folds import FoldOutcome
-from kimbal_dsl.store.linked import write_labels
-from kimbal_dsl.store.record import Final, Result, Status, Trace
+from kimbal_dsl.store.record import (
+    ArgumentRecord,
+    Failure,
+    FinalRecord,
+    GraphDiagnostics,
+    Note,
+    Result,
+    StageRecord,
+    Status,
+)
 from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.store.writer import RunWriter
 
@@ -32,7 +40,7 @@ class Progress:
         self.arrived = np.zeros((setting.runs, splitter.folds), np.bool_)
         self.result = _waiting_result(trial, keys, dataset)
         self._notes: Counter[str] = Counter()
-        self._traces: dict[tuple[int, int], Trace] = {}
+        self._diagnostics: dict[tuple[int, int], GraphDiagnostics] = {}
 
     @property
     def is_open(self) -> bool:
@@ -44,15 +52,15 @@ class Progress:
 
     def resume(self) -> None:
         """Take whatever an earlier run left in the folder."""
-        self.result = replace(self.result, final=self._writer.stored_final(self.result))
+        self.result = replace(self.result, final=self._writer.cached_final(self.result))
         for outcome in self._writer.folds.outcomes(self.keys.folds, self.trial.setting.runs):
             self.add_fold(outcome)
 
     def add_fold(self, outcome: FoldOutcome) -> None:
         self.arrived[outcome.run, outcome.fold] = True
         self._notes.update(set(outcome.notes))
-        if outcome.trace:
-            self._traces[outcome.run, outcome.fold] = outcome.trace
+        if outcome.diagnostics:
+            self._diagnostics[outcome.run, outcome.fold] = outcome.diagnostics
         self.tally.add(outcome.run, outcome.fold, outcome.rows, self._scored(outcome))
 
     def _scored(self, outcome: FoldOutcome) -> Scored:
@@ -66,28 +74,31 @@ class Progress:
             yield outcome.rows, self._scored(outcome)
 
     def add_final(self, fit: FinalFit) -> None:
-        rules = fit.model.model.rule_table() if fit.model else None
-        final = Final(
+        final = FinalRecord(
             has_model=fit.model is not None,
             resampled=fit.resampled,
             before=self._data.table.rows_by_class_name,
             after=fit.table.rows_by_class_name,
             removed=len(self._data.removed_in(fit.table)),
-            rules=None if rules is None else len(rules),
+            rules=fit.model.model.rule_count() if fit.model else None,
             notes=fit.notes,
             facts=fit.facts,
             labelled=len(fit.nodes.labels) if fit.nodes else 0,
-            trace=fit.trace,
+            diagnostics=fit.diagnostics or GraphDiagnostics(),
         )
-        if fit.nodes:
-            write_labels(self._writer.layout.model_folder(self.result), self._data, fit.nodes)
-        self._writer.write_final(self.result, final, fit.model, fit.table, self._data)
+        self._writer.write_final(self.result, final, fit.model, fit.table, fit.nodes, self._data)
         self.result = replace(self.result, final=final)
 
-    def fail(self, reason: str) -> None:
+    def fail(self, failure: Failure) -> None:
         """A result with a failed fold has no score: the folds that worked would flatter it."""
         self.result = replace(
-            self.result, status="failed", error=reason, metrics={}, confusion=(), notes=(), trace={}
+            self.result,
+            status="failed",
+            failure=failure,
+            metrics={},
+            confusion=(),
+            scoped_notes=(),
+            diagnostics=GraphDiagnostics(),
         )
 
     def refresh(self, *, stopping: bool = False) -> None:
@@ -104,8 +115,8 @@ class Progress:
             folds_done=self.tally.folds,
             metrics=self.tally.estimates(with_intervals=ended) if self.result.folds else {},
             confusion=tuple(map(tuple, self.tally.confusion.tolist())) if self.tally.folds else (),
-            notes=(*self._fold_notes(), *(self.tally.notes() if ended else ())),
-            trace=mean_trace([self._traces[fold] for fold in sorted(self._traces)]),
+            scoped_notes=(*self._fit_notes(), *map(Note, self.tally.notes() if ended else ())),
+            diagnostics=mean_diagnostics([self._diagnostics[fold] for fold in sorted(self._diagnostics)]),
         )
         if ended and self.tally.folds:
             setting = self.trial.setting
@@ -113,19 +124,22 @@ class Progress:
                 self.result, self.keys.folds, setting.runs, self.tally.by_fold(), setting.table, self._data
             )
 
-    def _fold_notes(self) -> list[str]:
-        """Each note once, with where it arose unless that was everywhere."""
-        folds, final = self.tally.folds, self.result.final.notes if self.result.final else ()
-        counts, notes = self._notes, []
-        for note in sorted({*final, *counts}, key=lambda note: (note not in final, -counts[note], note)):
-            places = ["the final fit"] if note in final else []
-            if counts[note]:
-                places.append(f"{counts[note]} of {folds} folds")
-            everywhere = note in final and counts[note] == folds
-            notes.append(note if everywhere else f"In {' and '.join(places)}: {note}")
+    def _fit_notes(self) -> list[Note]:
+        """Each note of the fits once: the final fit's first, then from the most folds to the fewest."""
+        final_notes = self.result.final.notes if self.result.final else ()
+        notes = [
+            Note(sentence, sentence in final_notes, self._notes[sentence], self.tally.folds)
+            for sentence in {*final_notes, *self._notes}
+        ]
+        notes.sort(key=lambda note: (not note.in_final_fit, -note.folds, note.sentence))
         if len(notes) > _MOST_NOTES:
-            notes[_MOST_NOTES:] = [f"{len(notes) - _MOST_NOTES} rarer notes are left out."]
+            notes[_MOST_NOTES:] = [Note(f"{len(notes) - _MOST_NOTES} rarer notes are left out.")]
         return notes
+
+
+def _stage_record(choice: Choice) -> StageRecord:
+    step, arguments = choice.step, tuple(map(ArgumentRecord.from_argument, choice.call.arguments))
+    return StageRecord(step.verb, step.name, arguments, step.method.takes, choice.implied)
 
 
 def _waiting_result(trial: Trial, keys: Keys, dataset: int) -> Result:
@@ -137,14 +151,12 @@ def _waiting_result(trial: Trial, keys: Keys, dataset: int) -> Result:
         pipeline=f"{pipeline.text} | eval {setting}" if setting else pipeline.text,
         label=f"{pipeline.label} | {setting}" if setting else pipeline.label,
         names=pipeline.names,
-        stages=tuple(map(str, pipeline.choices)),
-        swept={
-            str(a.key): float(a.value.value) if isinstance(a.value, Number) else str(a.value) for a in swept
-        },
+        steps=tuple(map(_stage_record, pipeline.choices)),
+        sweep=tuple(map(ArgumentRecord.from_argument, swept)),
         experiment=trial.experiment,
         dataset=dataset,
         classes=trial.setting.table.schema.classes,
-        evaluation=asdict(splitter.evaluation) | {"cv": splitter.folds} if protocol else None,
+        eval_options=replace(splitter.evaluation, cv=splitter.folds) if protocol else None,
         model_key=keys.model,
         scores_key=keys.scores,
         folds=trial.setting.folds,

@@ -19,12 +19,12 @@ from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Wa
 from kimbal_dsl.engine.executors.scheduler import Scheduler, Workers
 from kimbal_dsl.engine.progress import Progress
 from kimbal_dsl.engine.software import foreign_methods, versions
-from kimbal_dsl.engine.tasks import FINAL, Done, Failure, FinalFit, Task
+from kimbal_dsl.engine.tasks import FINAL, Done, FinalFit, Task
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.pinning import Pin
 from kimbal_dsl.store.folds import FoldOutcome
-from kimbal_dsl.store.record import FORMAT, DataRecord, RunRecord, Status
+from kimbal_dsl.store.record import FORMAT, DataRecord, Failure, RunRecord, Status
 from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.store.writer import RunWriter, claim
 
@@ -155,12 +155,12 @@ class _Run:
             if not member.is_open:
                 continue
             if isinstance(outcome, Failure):
-                member.fail(outcome.reason)
+                member.fail(outcome)
             elif isinstance(outcome, FinalFit):
                 try:
                     member.add_final(outcome)
                 except KimbalError as error:  # A plugin's model that cannot be saved.
-                    member.fail(str(error))
+                    member.fail(Failure(error.cause, error.fix))
             else:
                 member.add_fold(outcome)
         self._changed.update(at for done in finished for at, _ in done.outcomes)
@@ -185,8 +185,7 @@ class _Run:
         status: Status = "cancelled" if left else "failed" if failed else "done"
         record = replace(record, status=status, seconds=round(time.monotonic() - self._began, 3))
         self._pin.write(record)
-        self._writer.write_record(record)
-        return record
+        return self._writer.write_record(record)
 
     def _judged(self, record: RunRecord) -> RunRecord:
         notes, first = list(record.notes), 0

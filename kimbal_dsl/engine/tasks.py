@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from kimbal_dsl.engine.fitting import Fit, named_failure
-from kimbal_dsl.engine.linked import node_labels, trace_of
+from kimbal_dsl.engine.linked import graph_diagnostics, node_labels
 from kimbal_dsl.engine.training import predict, scored, train
 from kimbal_dsl.language.order import FINISHED
 from kimbal_dsl.methods.pipeline import FittedPipeline
@@ -18,7 +18,7 @@ from kimbal_dsl.plan.study import Setting
 from kimbal_dsl.rules.held_out import fold_rules
 from kimbal_dsl.store.folds import FoldOutcome
 from kimbal_dsl.store.linked import NodeLabels
-from kimbal_dsl.store.record import Trace
+from kimbal_dsl.store.record import Failure, GraphDiagnostics
 from kimbal_dsl.table import Table
 
 FINAL = -1
@@ -46,12 +46,7 @@ class FinalFit:
     notes: tuple[str, ...]
     facts: tuple[dict[str, Any], ...]
     nodes: NodeLabels | None
-    trace: Trace
-
-
-@dataclass(frozen=True)
-class Failure:
-    reason: str
+    diagnostics: GraphDiagnostics | None
 
 
 Outcome = FoldOutcome | FinalFit | Failure
@@ -85,11 +80,12 @@ def _outcomes(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
         outcome: Outcome
         try:
             if fit.error:
-                outcome = Failure(str(fit.error))
+                outcome = Failure(fit.error.cause, fit.error.fix, fit.failed_step)
             else:
                 outcome = _final_fit(fit) if test is None else _fold_outcome(setting, task, fit, test)
         except Exception as error:
-            outcome = Failure(str(named_failure("predicting", error)))
+            explained = named_failure("predicting", error)
+            outcome = Failure(explained.cause, explained.fix)
         yield task.trials[position], outcome
 
 
@@ -97,8 +93,8 @@ def _final_fit(fit: Fit) -> FinalFit:
     fit = fit.as_table()
     resampled = not np.array_equal(fit.given.origin, fit.table.origin)
     model = fit.pipeline() if fit.kind in FINISHED else None
-    trace = trace_of(fit, np.arange(0), np.arange(0))
-    return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), trace)
+    diagnostics = graph_diagnostics(fit, np.arange(0), np.arange(0))
+    return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), diagnostics)
 
 
 def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> FoldOutcome:
@@ -119,5 +115,5 @@ def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> F
         held_out.rules,
         fired,
         fit.notes,
-        trace_of(fit, rows, held_out.y),
+        graph_diagnostics(fit, rows, held_out.y),
     )

@@ -50,15 +50,8 @@ def scored(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Prediction)
         prediction.proba,
         setting.table.schema.positive,
         None if prediction.rule is None else prediction.rule >= 0,
-        _rule_count(fit) if "rules" in setting.metrics and fit.kind == "model" else None,
+        fit.product.rule_count() if "rules" in setting.metrics and fit.kind == "model" else None,
     )
-
-
-def _rule_count(fit: Fit) -> int | None:
-    """A tree's rules are its leaves."""
-    if (rules := fit.product.rule_table()) is not None:
-        return len(rules)
-    return fit.facts[-1].get("leaves") if fit.facts else None
 
 
 def _chain(pipeline: Pipeline, picks: tuple[int, ...]) -> Chain:

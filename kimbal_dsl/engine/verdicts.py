@@ -11,7 +11,7 @@ from kimbal_dsl.engine.progress import Progress
 from kimbal_dsl.evaluation.metrics import METRICS, part_scores
 from kimbal_dsl.evaluation.significance import Contest, Verdict
 from kimbal_dsl.plan.model import Expectation, Experiment, Protocol
-from kimbal_dsl.store.record import Compared, Expected
+from kimbal_dsl.store.record import Compared, ExpectationRecord
 
 _ROW_BLOCKS = 10
 _ORDERS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
@@ -103,14 +103,16 @@ def _by_block(member: Progress, metric: str, blocks: np.ndarray) -> np.ndarray:
     return sums / np.where(runs > 0, runs, np.nan)
 
 
-def expectations(experiment: Experiment, members: Sequence[Progress], first: int) -> Iterator[Expected]:
+def expectations(
+    experiment: Experiment, members: Sequence[Progress], first: int
+) -> Iterator[ExpectationRecord]:
     """`first` is the position in the record of the experiment's first result."""
     for expectation in experiment.expectations:
         places = range(len(members)) if expectation.result is None else [expectation.result - 1]
         for place in places:
             found = _mean(members[place], expectation.comparison.metric.text)
             known = not np.isnan(found)
-            yield Expected(
+            yield ExpectationRecord(
                 str(expectation.comparison),
                 first + place,
                 found if known else None,

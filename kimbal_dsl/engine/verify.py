@@ -10,7 +10,8 @@ from kimbal_dsl.core.text import counted
 from kimbal_dsl.engine.events import Listener
 from kimbal_dsl.engine.executors.scheduler import Workers
 from kimbal_dsl.engine.run import run_study
-from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.engine.software import installed_versions
+from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
 from kimbal_dsl.plan.model import Expectation
 from kimbal_dsl.plan.study import IN_MEMORY, Reader, Study, prepare
 from kimbal_dsl.reproduce.pinned_files import located
@@ -73,7 +74,10 @@ def verify(
             "this spec ran on data that was held in memory", "pass it again: `kim.verify(path, data=graph)`"
         )
     text = located(source, data if isinstance(data, Path) else None)
-    study = _widened(prepare(text, data if callable(data) else None), within)
+    try:
+        study = _widened(prepare(text, data if callable(data) else None), within)
+    except SpecError as error:
+        raise SpecError(error.source, [*_missing_plugins(source), *error.diagnostics]) from None
     if not fits and not any(experiment.expectations for experiment in study.plan.experiments):
         raise KimbalError(
             f"`{source.name}` pins no figure",
@@ -92,6 +96,17 @@ def _header(source: SpecText, kind: str) -> dict[str, str]:
     """The comment lines `# KIND NAME VALUE` that pinning wrote."""
     name = {"version": r"\S+", "data": "[0-9a-f]{16}", "fit": "[0-9]{1,9}"}[kind]
     return dict(re.findall(rf"^\s*# {kind} ({name})(?: +(.*?))? *$", source.text, re.MULTILINE))
+
+
+def _missing_plugins(source: SpecText) -> list[Diagnostic]:
+    """A fault for each plugin that the spec was pinned with, and that adds no method here."""
+    installed, faults = installed_versions(), []
+    for package, pinned in _header(source, "version").items():
+        version, _, source_digest = pinned.partition(" ")
+        if source_digest and package not in installed:  # Only a plugin's line has a digest too.
+            cause = f"the spec was pinned with the plugin `{package}` {version}, which is not loaded here"
+            faults.append(Diagnostic(None, cause, f"install version {version} of the package `{package}`"))
+    return faults
 
 
 def _widened(study: Study, within: float) -> Study:

@@ -7,7 +7,7 @@ import numpy as np
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.evaluation.options import Evaluation
 from kimbal_dsl.language.tree import Word
-from kimbal_dsl.profiling.roles import IDENTIFIER
+from kimbal_dsl.profiling.report import Role
 
 NO_GROUPS = "none"
 _LEAST_REPEATS = 0.2  # Fewer are more likely slips than visits.
@@ -18,7 +18,7 @@ def repeating_identifier(dataset: Dataset) -> str | None:
     """A column that was left out as an identifier, whose values recur; of several, the most particular."""
     groups = {}
     for column in dataset.report.columns if dataset.links is None else ():
-        if column.reason == IDENTIFIER:
+        if column.role is Role.IDENTIFIER:
             ranks = dataset.ranks(column.name)
             distinct, known = np.count_nonzero(np.bincount(ranks[ranks >= 0])), np.count_nonzero(ranks >= 0)
             if distinct >= _LEAST_GROUPS and known - distinct >= _LEAST_REPEATS * len(ranks):

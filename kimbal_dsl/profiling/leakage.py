@@ -118,16 +118,16 @@ def _lookup_scores(bins: np.ndarray, y: np.ndarray) -> np.ndarray:
 
 def repeated_rows(table: Table) -> int:
     """Rows that equal an earlier one in the class and in every column used."""
-    hashes = np.sort(_hashes(table))
+    hashes = np.sort(row_hashes(table))
     return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
 
 def shared_rows(test: Table, training: Table) -> int:
     """Rows of `test` that equal one of `training`, which has the same schema."""
-    return int(np.count_nonzero(np.isin(_hashes(test), _hashes(training))))
+    return int(np.count_nonzero(np.isin(row_hashes(test), row_hashes(training))))
 
 
-def _hashes(table: Table) -> np.ndarray:
+def row_hashes(table: Table) -> np.ndarray:
     width = table.X.shape[1]
     weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64) | 1
     hashes, step = table.y.astype(np.uint64), 1 + _CELLS_A_BLOCK // max(width, 1)

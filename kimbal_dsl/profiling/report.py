@@ -1,23 +1,46 @@
-"""The account of how a source was read."""
+"""The profile of a data set: its size, classes and columns, and notes on how it was read."""
 
 from dataclasses import dataclass
+from enum import Enum
 from typing import Any
+
+
+class Role(Enum):
+    """What a column is to the run: a feature, or else why it is left out. The values are stored."""
+
+    FEATURE = "feature"
+    EMPTY = "empty"
+    CONSTANT = "constant"
+    DATE = "date"
+    IDENTIFIER = "identifier"
+    ROW_NUMBER = "row_number"
+    FREE_TEXT = "free_text"
+    DROPPED = "dropped"
+    NOT_AN_INPUT = "not_an_input"
+    GRAPH_STRUCTURE = "graph_structure"
 
 
 @dataclass(frozen=True)
 class ColumnReport:
-    """`kind` is numeric, categorical, date, text or identifier; `reason` says why a column is unused."""
+    """The profile of one column. `kind` is numeric, categorical, date, text or identifier.
+
+    `reason` tells the user why a column is unused. It is only shown: code asks `role`.
+    """
 
     name: str
     kind: str
     missing: int
     used: bool
-    reason: str = ""
+    reason: str
+    role: Role
 
 
 @dataclass(frozen=True)
 class DataReport:
-    """What `kimbal inspect` shows, and what a run folder keeps of it."""
+    """The profile of a data set, which `kimbal inspect` shows and a run folder keeps.
+
+    `classes` counts the rows of each. `graph` holds the statistics of linked data.
+    """
 
     rows: int
     target: str

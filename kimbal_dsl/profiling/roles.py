@@ -11,7 +11,7 @@ from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import ROW_NAMES
 from kimbal_dsl.parsing.codes import always_codes, named_as_codes
 from kimbal_dsl.parsing.spelling import number_in
-from kimbal_dsl.profiling.report import ColumnReport
+from kimbal_dsl.profiling.report import ColumnReport, Role
 from kimbal_dsl.schema.fields import CATEGORICAL, DATE, NUMERIC, Field, recode
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$")
@@ -30,8 +30,18 @@ _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
 _NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]|null|\.", re.IGNORECASE)
 _FEW_VALUES = 20
 _MOST_NUMERIC_CLASSES = 50
-_CONSTANT = "the same in every row"
-IDENTIFIER = "an identifier"
+# Completes "Left out as …".
+REASONS = {
+    Role.FEATURE: "",
+    Role.EMPTY: "empty",
+    Role.CONSTANT: "the same in every row",
+    Role.DATE: "a date",
+    Role.IDENTIFIER: "an identifier",
+    Role.ROW_NUMBER: "the row number",
+    Role.FREE_TEXT: "free text",
+    Role.DROPPED: "named in `drop=`",
+    Role.NOT_AN_INPUT: "not among the file's `@inputs`",
+}
 
 
 class NoClasses(KimbalError):
@@ -65,45 +75,50 @@ def describe_columns(
     asked_for = {*options.keep, *options.categorical, *options.numeric}
     reports = []
     for position, field in enumerate(fields):
-        kind, reason = _judge(field, may_count_rows=position == 0 and len(fields) > 2)
+        kind, role = _judge(field, may_count_rows=position == 0 and len(fields) > 2)
         if field.name in options.drop:
-            reason = "named in `drop=`"
+            role = Role.DROPPED
         elif field.name in asked_for:
-            kind, reason = field.kind, ""
+            kind, role = field.kind, Role.FEATURE
         elif field.name in not_inputs:
-            reason = "not among the file's `@inputs`"
-        reports.append(ColumnReport(field.name, kind, field.missing, not reason, reason))
+            role = Role.NOT_AN_INPUT
+        reports.append(
+            ColumnReport(field.name, kind, field.missing, role is Role.FEATURE, REASONS[role], role)
+        )
     if any(report.used for report in reports):
         return reports
     # A constant is harmless, and lets a table with nothing else still give the classes' shares.
-    return [replace(one, used=True, reason="") if one.reason == _CONSTANT else one for one in reports]
+    return [
+        replace(one, used=True, reason="", role=Role.FEATURE) if one.role is Role.CONSTANT else one
+        for one in reports
+    ]
 
 
-def _judge(field: Field, may_count_rows: bool) -> tuple[str, str]:
+def _judge(field: Field, may_count_rows: bool) -> tuple[str, Role]:
     """The column's kind, and the reason to leave it out if there is one."""
     cells = field.cells
     present = len(cells) - field.missing
     if not present:
-        return field.kind, "empty"
+        return field.kind, Role.EMPTY
     if field.kind == DATE:
-        return DATE, "a date"
+        return DATE, Role.DATE
     if present == len(cells) and cells[0] == cells[-1] and cells.min() == cells.max():
-        return field.kind, _CONSTANT
+        return field.kind, Role.CONSTANT
     if _named_as_identifier(field, present):
-        return "identifier", IDENTIFIER
+        return "identifier", Role.IDENTIFIER
     if may_count_rows and field.kind == NUMERIC and _counts_rows(cells):
-        return "identifier", "the row number"
+        return "identifier", Role.ROW_NUMBER
     if field.name == "column_1" and field.kind == NUMERIC and _holds_serial_numbers(cells):
-        return "identifier", IDENTIFIER
+        return "identifier", Role.IDENTIFIER
     if field.kind == NUMERIC and _holds_long_keys(field):
-        return "identifier", IDENTIFIER
+        return "identifier", Role.IDENTIFIER
     texts = field.categories or ()
     if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
-        return ("text", "free text") if is_prose else ("identifier", IDENTIFIER)
+        return ("text", Role.FREE_TEXT) if is_prose else ("identifier", Role.IDENTIFIER)
     if len(texts) > max(_FEW_VALUES, present / 10) and _are_serials(texts) and not always_codes(field.name):
-        return "identifier", IDENTIFIER
-    return field.kind, ""
+        return "identifier", Role.IDENTIFIER
+    return field.kind, Role.FEATURE
 
 
 def _are_serials(texts: tuple[str, ...]) -> bool:

@@ -17,6 +17,7 @@ from kimbal_dsl.plan.model import Experiment
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.explicit import explicit_statements, with_defaults
 from kimbal_dsl.reproduce.pinned_files import MARK, PinnedFiles
+from kimbal_dsl.store.folder import is_tree
 from kimbal_dsl.store.layout import Layout
 from kimbal_dsl.store.record import Result, RunRecord
 
@@ -29,10 +30,13 @@ def software_of(record: RunRecord) -> dict[str, str]:
 
 
 def fit_text(result: Result) -> str:
-    """The figures of a result without `eval`, which `expect` cannot state."""
+    """The figures of a result without `eval`, which `expect` cannot state.
+
+    `verify` compares this text with that of specs pinned earlier, which do not count a tree's leaves.
+    """
     if result.final is None:
         return "none"
-    rules = "" if result.final.rules is None else f", {result.final.rules} rules"
+    rules = "" if result.final.rules is None or is_tree(result) else f", {result.final.rules} rules"
     return f"seed {Evaluation().seed}, {sum(result.final.after.values())} rows{rules}"
 
 
@@ -95,7 +99,7 @@ class Pin:
             *(
                 f"# fit {number} {fit_text(result)}"
                 for number, result in enumerate(record.results, 1)
-                if result.evaluation is None and result.status == "done"
+                if result.eval_options is None and result.status == "done"
             ),
         ]
         return "\n".join([*header, "", laid_out(Spec(tuple(statements)))])

@@ -53,6 +53,18 @@ def _reading(path: Path) -> Iterator[Path]:
         raise KimbalError(f"`{path}` is missing or damaged ({error})", "run the spec again") from error
 
 
+def _decode_record(path: Path) -> RunRecord:
+    """A `run.json` of any format up to today's."""
+    content = path.read_bytes()
+    version = msgspec.json.decode(content, type=_Header).kimbal_run_format
+    serialization.require_known_format(version, FORMAT, path)
+    if version < FORMAT:
+        from kimbal_dsl.store.migration import migrate_record  # It loads the parser.
+
+        return migrate_record(content)
+    return msgspec.json.decode(content, type=RunRecord)
+
+
 class RunFolder(Layout):
     """`record` is read once; during a live run, pass the results that events bring."""
 
@@ -62,11 +74,7 @@ class RunFolder(Layout):
             refuse_other_kind(self.path, "a run")
             raise KimbalError(f"`{self.path}` is not a run folder", "name a folder that `kimbal run` wrote")
         with _reading(self.record_file) as path:
-            text = path.read_bytes()
-            serialization.require_known_format(
-                msgspec.json.decode(text, type=_Header).kimbal_run_format, FORMAT, path
-            )
-            record = msgspec.json.decode(text, type=RunRecord)
+            record = _decode_record(path)
             for result in record.results:
                 size = len(result.classes)
                 serialization.require(0 <= result.dataset < len(record.datasets), "data set")
@@ -87,7 +95,7 @@ class RunFolder(Layout):
     def data(self, result: Result) -> StoredData:
         """The data as the result saw it: a table method on a graph gets a column for each word."""
         data = self.stored_data(result)
-        if data.links is None or not any(_takes_table(stage) for stage in result.stages):
+        if data.links is None or all("graph" in step.takes for step in result.steps):
             return data
         return replace(data, table=data.links.table_with_words(data.table))
 
@@ -152,19 +160,14 @@ class RunFolder(Layout):
         return usable
 
 
-def is_tree(result: Result) -> bool:
-    return result.final is not None and any("leaves" in facts for facts in result.final.facts)
-
-
 def shows_rules(result: Result) -> bool:
     """Whether its model reads as rules: its own, or a tree's leaves."""
-    return is_tree(result) or (result.final is not None and result.final.rules is not None)
+    return result.final is not None and result.final.rules is not None
 
 
-def _takes_table(stage: str) -> bool:
-    verb, _, call = stage.partition(" ")
-    method = registry().get(verb, {}).get(call.partition("(")[0])
-    return method is None or "graph" not in method.takes
+def is_tree(result: Result) -> bool:
+    """Whether its rules are the leaves of `fit tree`."""
+    return shows_rules(result) and any((step.verb, step.method) == ("fit", "tree") for step in result.steps)
 
 
 def _read_parquet(path: Path) -> "pd.DataFrame":

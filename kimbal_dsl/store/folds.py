@@ -3,7 +3,7 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import msgspec
 import numpy as np
 
 from kimbal_dsl.rules.held_out import FoldRules
-from kimbal_dsl.store.record import Trace
+from kimbal_dsl.store.record import GraphDiagnostics
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,7 +27,7 @@ class FoldOutcome:
     rules: int | None
     fired: FoldRules | None
     notes: tuple[str, ...]
-    trace: Trace = field(default_factory=dict)
+    diagnostics: GraphDiagnostics | None = None
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))

@@ -18,11 +18,14 @@ from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.store.stored_data import StoredData
-from kimbal_dsl.store.tables import write_csv
 
-NODES_FILE, GRAPH_FILE, _LABELS_FILE = "nodes.csv", "graph.graphml", "nodes.kimbal"
-# NetworkX holds about a kilobyte for each node and link that it writes.
-MOST_IN_GRAPHML, _ATTRIBUTES_A_NODE = 200_000, 5
+NODES_FILE = "nodes.csv"
+GRAPH_FILE = "graph.graphml"
+LABELS_FILE = "nodes.kimbal"
+# Nodes and links in a GraphML file that nobody asked for. NetworkX holds about a kilobyte for each.
+MAX_GRAPHML_ELEMENTS = 200_000
+# This many attributes of a node count as one more element.
+_ATTRIBUTES_PER_ELEMENT = 5
 _WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 
@@ -53,15 +56,11 @@ def network_of(data: StoredData) -> Network:
     return data.links
 
 
-def write_labels(folder: Path, data: StoredData, labels: NodeLabels) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    serialization.save(labels, folder / _LABELS_FILE)
-    columns = label_columns(data, labels)
-    write_csv(folder / NODES_FILE, list(columns), zip(*columns.values(), strict=True))
+def is_small_graph(data: StoredData) -> bool:
+    """Whether the graph is small enough for every run to write it as GraphML."""
     network = network_of(data)
-    size = 1 + (len(data.table.schema.columns) + len(network.attributes)) // _ATTRIBUTES_A_NODE
-    if size * len(network) + len(network.links.columns) <= MOST_IN_GRAPHML:
-        write_graphml(folder / GRAPH_FILE, data, labels)
+    per_node = 1 + (len(data.table.schema.columns) + len(network.attributes)) // _ATTRIBUTES_PER_ELEMENT
+    return per_node * len(network) + len(network.links.columns) <= MAX_GRAPHML_ELEMENTS
 
 
 def read_labels(folder: RunFolder, result: Result, data: StoredData) -> NodeLabels:
@@ -69,7 +68,7 @@ def read_labels(folder: RunFolder, result: Result, data: StoredData) -> NodeLabe
     classes = len(data.table.schema.classes)
     if result.final is None or not result.final.labelled:
         return NodeLabels(np.zeros(0, np.int32), np.zeros((0, classes)), ())
-    path = folder.model_folder(result) / _LABELS_FILE
+    path = folder.model_folder(result) / LABELS_FILE
     labels = serialization.load(path, NodeLabels)
     if labels.proba.shape != (np.count_nonzero(data.table.y < 0), classes):
         raise KimbalError(f"`{path}` does not belong to this run's data", "run the spec again")

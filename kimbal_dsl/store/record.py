@@ -1,35 +1,158 @@
-"""The contents of `run.json`. Field names are part of the run folder's format."""
+"""The typed contents of `run.json`. Field names are part of the run folder's format; properties are not."""
 
-from dataclasses import dataclass, field
-from typing import Annotated, Any, Literal
+from dataclasses import asdict, dataclass, field
+from typing import Annotated, Any, Literal, Self
 
 from msgspec import Meta
 
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.params import Percent
+from kimbal_dsl.evaluation.options import Evaluation
 from kimbal_dsl.evaluation.significance import Verdict
 from kimbal_dsl.evaluation.tally import Estimate
+from kimbal_dsl.language.tree import Argument, Number
 from kimbal_dsl.profiling.report import DataReport
 
-FORMAT = 1
+FORMAT = 2
 # Keys name folders, so a file from a stranger must not put a path in one.
 Key = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
-# Figures of a fit on a graph, by name: one for each round of co-training, or just one.
-Trace = dict[str, tuple[float, ...]]
 Status = Literal["waiting", "running", "done", "failed", "cancelled"]
 
 
 @dataclass(frozen=True)
 class DataRecord:
+    """A data set of the run: its name in the spec, its cache key, and how it was read."""
+
     name: str
     key: Key
     report: DataReport
 
 
 @dataclass(frozen=True)
-class Final:
-    """The fit on all rows. `facts` has an entry for each of the result's stages.
+class ArgumentRecord:
+    """A `name=value` of the spec. `written` is the value's own spelling, such as `5%` for 0.05."""
 
-    Class counts are before and after resampling. `rules` is None for a model without any. `labelled` counts
-    the nodes of a graph that it gave a class.
+    name: str
+    value: float | str
+    written: str
+    is_percent: bool = False
+
+    @classmethod
+    def from_argument(cls, argument: Argument) -> Self:
+        name, value = str(argument.key), argument.value
+        if isinstance(value, Number):
+            return cls(name, float(value.value), str(value), isinstance(value.value, Percent))
+        return cls(name, str(value), str(value))
+
+    @property
+    def text(self) -> str:
+        return f"{self.name}={self.written}"
+
+
+@dataclass(frozen=True)
+class StageRecord:
+    """One stage of a pipeline. `takes` lists the kinds of input that its method accepts, such as `graph`."""
+
+    verb: str
+    method: str
+    arguments: tuple[ArgumentRecord, ...]
+    takes: tuple[str, ...]
+    implied: bool
+
+    @property
+    def call_text(self) -> str:
+        """As in `smote(k=3)`."""
+        if not self.arguments:
+            return self.method
+        return f"{self.method}({', '.join(argument.text for argument in self.arguments)})"
+
+    @property
+    def text(self) -> str:
+        """As in `resample smote(k=3)`."""
+        return f"{self.verb} {self.call_text}"
+
+
+@dataclass(frozen=True)
+class Failure:
+    """Why a result failed. `stage` is a position in its `steps`, or None if no stage raised the error."""
+
+    cause: str
+    fix: str = ""
+    stage: int | None = None
+
+    @property
+    def text(self) -> str:
+        return str(KimbalError(self.cause, self.fix))
+
+
+@dataclass(frozen=True)
+class Note:
+    """A sentence for the user, and the fits that raised it: the final fit, and `folds` of `total_folds`.
+
+    A note that no fit raised is about the result as a whole.
+    """
+
+    sentence: str
+    in_final_fit: bool = False
+    folds: int = 0
+    total_folds: int = 0
+
+    @property
+    def scope_text(self) -> str:
+        """As in `the final fit and 3 of 10 folds`. Empty if it holds for the whole result."""
+        if self.in_final_fit and self.folds == self.total_folds:
+            return ""
+        scopes = ["the final fit"] if self.in_final_fit else []
+        if self.folds:
+            scopes.append(f"{self.folds} of {self.total_folds} folds")
+        return " and ".join(scopes)
+
+    @property
+    def text(self) -> str:
+        return f"In {self.scope_text}: {self.sentence}" if self.scope_text else self.sentence
+
+
+@dataclass(frozen=True)
+class CotrainingCurves:
+    """Learning curves of co-training, with a value for each round. All are shares of nodes.
+
+    `labelled` is of all unlabelled nodes. The others are of the test nodes, and are empty without any:
+    `tested` have a label by the round's end, and `right` have the right one. `content` and `links` are the
+    accuracy if that learner labelled all the nodes left at the round's start.
+    """
+
+    labelled: tuple[float, ...] = ()
+    right: tuple[float, ...] = ()
+    tested: tuple[float, ...] = ()
+    content: tuple[float, ...] = ()
+    links: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class GraphDiagnostics:
+    """What a fit on a graph reports beside its predictions; each part is empty where it does not apply.
+
+    `weights` are the stacking weights by base learner. `unreached` counts nodes that no label could reach.
+    """
+
+    weights: dict[str, float] = field(default_factory=dict)
+    unreached: float | None = None
+    curves: CotrainingCurves = CotrainingCurves()
+
+    def as_trace(self) -> dict[str, tuple[float, ...]]:
+        """The flat form that `kimbal run --json` prints under `trace`."""
+        trace: dict[str, tuple[float, ...]] = {f"weight of {name}": (w,) for name, w in self.weights.items()}
+        if self.unreached is not None:
+            trace["unreached"] = (self.unreached,)
+        return trace | {name: curve for name, curve in asdict(self.curves).items() if curve}
+
+
+@dataclass(frozen=True)
+class FinalRecord:
+    """Summary of the refit on all rows. `facts` has an entry for each of the result's `steps`.
+
+    `before` and `after` are class counts around resampling. `rules` is `Model.rule_count()`. `labelled`
+    counts the nodes of a graph that the fit gave a class.
     """
 
     has_model: bool
@@ -41,49 +164,83 @@ class Final:
     notes: tuple[str, ...]
     facts: tuple[dict[str, Any], ...]
     labelled: int = 0
-    trace: Trace = field(default_factory=dict)
+    diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)
 
     @property
     def has_table(self) -> bool:
+        """Whether the run folder keeps the rows that this fit ended with."""
         return self.resampled or not self.has_model
+
+    @property
+    def trace(self) -> dict[str, tuple[float, ...]]:
+        return self.diagnostics.as_trace()
 
 
 @dataclass(frozen=True)
 class Result:
     """One pipeline on one data set.
 
-    `pipeline` is its text and `label` the least that tells it from its experiment's others. `stages`
-    includes the implied ones. `dataset` is a position in the record's `datasets`. `swept` holds the values
-    that a sweep chose. `confusion` is summed over the runs, with a row for each true class. `trace` is
-    the mean over the folds.
+    `pipeline` is its text and `label` the least that tells it from its experiment's others. `steps`
+    includes the implied stages. `sweep` holds the arguments that a sweep chose. `dataset` is a position in
+    the record's `datasets`. `eval_options` is None without `eval`. `confusion` is summed over the runs, with
+    a row for each true class. `diagnostics` is the mean over the folds.
+
+    The properties give the typed fields as text or plain values, to be shown and never parsed.
     """
 
     data: str
     pipeline: str
     label: str
     names: tuple[str, ...]
-    stages: tuple[str, ...]
-    swept: dict[str, float | str]
+    steps: tuple[StageRecord, ...]
+    sweep: tuple[ArgumentRecord, ...]
     experiment: int
     dataset: int
     classes: tuple[str, ...]
-    evaluation: dict[str, Any] | None
+    eval_options: Evaluation | None
     model_key: Key
     scores_key: Key
     folds: int
     folds_done: int = 0
     status: Status = "waiting"
-    error: str = ""
+    failure: Failure | None = None
     metrics: dict[str, Estimate] = field(default_factory=dict)
     confusion: tuple[tuple[int, ...], ...] = ()
-    notes: tuple[str, ...] = ()
-    final: Final | None = None
-    trace: Trace = field(default_factory=dict)
+    scoped_notes: tuple[Note, ...] = ()
+    final: FinalRecord | None = None
+    diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)
+
+    @property
+    def stages(self) -> tuple[str, ...]:
+        return tuple(step.text for step in self.steps)
+
+    @property
+    def swept(self) -> dict[str, float | str]:
+        return {argument.name: argument.value for argument in self.sweep}
+
+    @property
+    def evaluation(self) -> dict[str, Any] | None:
+        return None if self.eval_options is None else dict(vars(self.eval_options))
+
+    @property
+    def error(self) -> str:
+        return self.failure.text if self.failure else ""
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return tuple(note.text for note in self.scoped_notes)
+
+    @property
+    def trace(self) -> dict[str, tuple[float, ...]]:
+        return self.diagnostics.as_trace()
 
 
 @dataclass(frozen=True)
 class Compared:
-    """`compare` on one metric. `setting` holds swept `eval` options; `data` names the sets that count."""
+    """The significance test of `compare` on one metric.
+
+    `setting` holds swept `eval` options; `data` names the data sets that count.
+    """
 
     experiment: int
     metric: str
@@ -93,8 +250,8 @@ class Compared:
 
 
 @dataclass(frozen=True)
-class Expected:
-    """One `expect` on one result, by its position in the record."""
+class ExpectationRecord:
+    """The outcome of one `expect` on one result, which is given by its position in the record."""
 
     text: str
     result: int
@@ -104,7 +261,7 @@ class Expected:
 
 @dataclass(frozen=True)
 class RunRecord:
-    """`status` stays `running` in the folder of a run that was killed."""
+    """A whole run. `status` stays `running` in the folder of a run that was killed."""
 
     kimbal_run_format: int
     spec_name: str
@@ -114,10 +271,11 @@ class RunRecord:
     results: tuple[Result, ...]
     notes: tuple[str, ...] = ()
     comparisons: tuple[Compared, ...] = ()
-    expectations: tuple[Expected, ...] = ()
+    expectations: tuple[ExpectationRecord, ...] = ()
     status: Status = "running"
     seconds: float = 0.0
 
     @property
     def exit_status(self) -> int:
+        """0 if done, 1 if failed, and otherwise the shell's status for Ctrl-C."""
         return {"done": 0, "failed": 1}.get(self.status, 130)

@@ -91,9 +91,9 @@ def write_table(path: Path, table: Table) -> None:
 
 def write_origins(path: Path, table: Table, row_numbers: np.ndarray) -> None:
     """A line for each resampled row. As a column of the table, it would give the class away."""
-    kinds, first, second = table.origin.T
-    partners = np.where(second >= 0, row_numbers[second].astype(object), None)
-    rows = zip((ORIGIN_NAMES[kind] for kind in kinds), row_numbers[first].tolist(), partners, strict=True)
+    kinds, parents = table.origin[:, 0], table.origin[:, 1:]
+    first, second = np.where(parents >= 0, row_numbers[parents].astype(object), None).T
+    rows = zip((ORIGIN_NAMES[kind] for kind in kinds), first, second, strict=True)
     write_csv(path, ["origin", "row", "partner"], rows)
 
 

@@ -2,9 +2,9 @@
 
 import shutil
 import sqlite3
-import zipfile
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, replace
 from datetime import datetime
 from itertools import count
 from pathlib import Path
@@ -15,13 +15,14 @@ from filelock import FileLock, Timeout
 
 from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError, RunFailure
-from kimbal_dsl.core.files import write_text
+from kimbal_dsl.core.files import FileLockedError, write_text
 from kimbal_dsl.methods.pipeline import FittedPipeline
-from kimbal_dsl.store import tables
+from kimbal_dsl.store import linked, tables
 from kimbal_dsl.store.folder import RunFolder, is_run_folder
 from kimbal_dsl.store.folds import FoldStore
 from kimbal_dsl.store.layout import Layout
-from kimbal_dsl.store.record import Final, Result, RunRecord
+from kimbal_dsl.store.migration import migrate_final
+from kimbal_dsl.store.record import FORMAT, FinalRecord, Result, RunRecord
 from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.table import Table
 
@@ -93,10 +94,51 @@ def claim(path: Path) -> Iterator["RunWriter"]:
         lock.release()
 
 
+@dataclass(frozen=True)
+class _FitFile:
+    """The contents of `fit.json`. Format 1 had neither field: its file was the bare summary."""
+
+    kimbal_run_format: int = 1
+    final: FinalRecord | None = None
+
+
+def _read_final(path: Path) -> FinalRecord | None:
+    """The summary in a `fit.json`, or None if that is missing, damaged or of a later format."""
+    try:
+        content = path.read_bytes()
+        fit_file = msgspec.json.decode(content, type=_FitFile)
+        if fit_file.kimbal_run_format < FORMAT:
+            return migrate_final(content)
+    except (FileNotFoundError, ValueError, msgspec.DecodeError):
+        return None
+    return fit_file.final if fit_file.kimbal_run_format == FORMAT else None
+
+
+def _is_intact(path: Path) -> bool:
+    """Whether a `.kimbal` file loads, which checks the CRC of each of its parts."""
+    try:
+        serialization.load(path, object)
+    except KimbalError:
+        return False
+    return True
+
+
 class RunWriter:
+    """Writes the files of a run folder whose lock is held."""
+
     def __init__(self, layout: Layout, folds: FoldStore) -> None:
         self.layout = layout
         self.folds = folds
+        self._locked_files: set[Path] = set()
+
+    @contextmanager
+    def _skip_if_locked(self, path: Path) -> Iterator[Path]:
+        """Around writing a file that users open in a spreadsheet: a lock on it must not end the run."""
+        try:
+            yield path
+            self._locked_files.discard(path)
+        except FileLockedError:
+            self._locked_files.add(path)
 
     def begin(self, spec: str, record: RunRecord, data: dict[str, StoredData]) -> None:
         spec = spec if spec.endswith("\n") else spec + "\n"
@@ -104,7 +146,7 @@ class RunWriter:
         self.layout.pinned_file.unlink(missing_ok=True)  # Its figures are another run's.
         write_text(self.layout.spec_file, spec)
         for key, kept in data.items():
-            if not zipfile.is_zipfile(path := self.layout.data_file(key)):
+            if not _is_intact(path := self.layout.data_file(key)):
                 path.parent.mkdir(exist_ok=True)
                 serialization.save(kept, path)
         self.write_record(record)
@@ -124,7 +166,7 @@ class RunWriter:
         partial = layout.path / ".earlier.partial"
         partial.mkdir()
         for file in (layout.record_file, layout.results_file, layout.spec_file, layout.pinned_file):
-            if file.exists():
+            with suppress(FileNotFoundError, PermissionError):  # A spreadsheet may hold the CSV.
                 shutil.copyfile(file, partial / file.name)
         shelves = layout.path / "earlier"
         shelves.mkdir(exist_ok=True)
@@ -132,39 +174,74 @@ class RunWriter:
         with suppress(FileNotFoundError):
             layout.report_file.rename(shelf / layout.report_file.name)
 
-    def write_record(self, record: RunRecord) -> None:
+    def write_record(self, record: RunRecord) -> RunRecord:
+        """Write `results.csv` and `run.json`. Returns the record, with a note on each locked file."""
+        with self._skip_if_locked(self.layout.results_file) as path:
+            tables.write_results(path, record)
+        notes = [
+            f"`{path.relative_to(self.layout.path).as_posix()}` in the run folder was not updated, as "
+            "another program holds it. Close it, then run again with the same `--out`."
+            for path in sorted(self._locked_files)
+        ]
+        record = replace(record, notes=(*record.notes, *notes))
         write_text(self.layout.record_file, msgspec.json.format(msgspec.json.encode(record)).decode() + "\n")
-        tables.write_results(self.layout.results_file, record)
+        return record
 
-    def stored_final(self, result: Result) -> Final | None:
-        """The final fit, if an earlier run finished it."""
+    def cached_final(self, result: Result) -> FinalRecord | None:
+        """The summary of the final fit, if an earlier run finished it and its files are intact."""
         folder = self.layout.model_folder(result)
-        try:
-            final = msgspec.json.decode((folder / "fit.json").read_bytes(), type=Final)
-        except (FileNotFoundError, msgspec.DecodeError):
+        if (final := _read_final(folder / "fit.json")) is None:
             return None
-        # A power cut can leave a file cut short although it was renamed into place.
         needed = {"model": final.has_model, "resampled": final.has_table, "nodes": final.labelled}
-        whole = all(zipfile.is_zipfile(folder / f"{name}.kimbal") for name in needed if needed[name])
-        return final if whole and (final.has_model or (folder / "resampled.csv").exists()) else None
+        intact = all(_is_intact(folder / f"{name}.kimbal") for name in needed if needed[name])
+        return final if intact and (final.has_model or (folder / "resampled.csv").exists()) else None
 
     def write_final(
-        self, result: Result, final: Final, model: FittedPipeline | None, table: Table, data: StoredData
+        self,
+        result: Result,
+        final: FinalRecord,
+        model: FittedPipeline | None,
+        table: Table,
+        nodes: linked.NodeLabels | None,
+        data: StoredData,
     ) -> None:
+        """Write a final fit's folder. `fit.json` comes last, and so marks it as complete."""
         folder = self.layout.model_folder(result)
         folder.mkdir(parents=True, exist_ok=True)
+        locked_before = len(self._locked_files)
+        if nodes:
+            self._write_node_labels(folder, nodes, data)
         if final.has_table:
             serialization.save(table, folder / "resampled.kimbal")
         if model is None:
-            tables.write_table(folder / "resampled.csv", table)
-            tables.write_origins(folder / "origins.csv", table, data.row_numbers)
-            removed = data.row_numbers[data.removed_in(table)]
-            tables.write_csv(folder / "removed.csv", ["row"], removed[:, None].tolist())
+            self._write_resampled_csvs(folder, table, data)
         else:
             serialization.save(model, folder / "model.kimbal")
             if (rules := model.model.rule_table()) is not None:
-                tables.write_rules(folder / "rules.csv", rules)
-        write_text(folder / "fit.json", msgspec.json.encode(final).decode())
+                with self._skip_if_locked(folder / "rules.csv") as path:
+                    tables.write_rules(path, rules)
+        if len(self._locked_files) == locked_before:
+            write_text(folder / "fit.json", msgspec.json.encode(_FitFile(FORMAT, final)).decode())
+        else:  # The next run then writes the skipped file.
+            (folder / "fit.json").unlink(missing_ok=True)
+
+    def _write_node_labels(self, folder: Path, nodes: linked.NodeLabels, data: StoredData) -> None:
+        serialization.save(nodes, folder / linked.LABELS_FILE)
+        columns = linked.label_columns(data, nodes)
+        with self._skip_if_locked(folder / linked.NODES_FILE) as path:
+            tables.write_csv(path, list(columns), zip(*columns.values(), strict=True))
+        if linked.is_small_graph(data):
+            with self._skip_if_locked(folder / linked.GRAPH_FILE) as path:
+                linked.write_graphml(path, data, nodes)
+
+    def _write_resampled_csvs(self, folder: Path, table: Table, data: StoredData) -> None:
+        with self._skip_if_locked(folder / "resampled.csv") as path:
+            tables.write_table(path, table)
+        with self._skip_if_locked(folder / "origins.csv") as path:
+            tables.write_origins(path, table, data.row_numbers)
+        with self._skip_if_locked(folder / "removed.csv") as path:
+            removed = data.row_numbers[data.removed_in(table)]
+            tables.write_csv(path, ["row"], removed[:, None].tolist())
 
     def write_scores(
         self,
@@ -179,7 +256,8 @@ class RunWriter:
         folder = self.layout.scores_folder(result)
         folder.mkdir(parents=True, exist_ok=True)
         row_numbers = np.concatenate([data.row_numbers, np.arange(len(table) - len(data.table)) + 1])
-        tables.write_fold_scores(folder / "folds.csv", by_fold)
+        with self._skip_if_locked(folder / "folds.csv") as path:
+            tables.write_fold_scores(path, by_fold)
         tables.write_predictions(
             folder, self.folds.outcomes(fold_key, runs), table, row_numbers, len(data.table)
         )

@@ -46,19 +46,18 @@ def stage_states(spec: str, record: RunRecord, at: int) -> Iterator[StageState]:
 
 def _methods(result: Result) -> Iterator[StageState]:
     facts = result.final.facts if result.final else ()
-    names = [f"`{stage.partition('(')[0]}`" for stage in result.stages]
-    broken = next((at for at, name in enumerate(names) if result.error.startswith(name)), None)
-    for at, stage in enumerate(result.stages):
+    broken = result.failure.stage if result.failure else None
+    for at, step in enumerate(result.steps):
         status, details = str(result.status), _fact_texts(facts[at]) if at < len(facts) else []
         if broken is not None:
             status = "done" if at < broken else "failed" if at == broken else "waiting"
         if result.final and result.final.rules is not None and at == _last_rule_stage(result):
             details.insert(0, counted(result.final.rules, "rule"))
-        yield StageState(status, stage, ", ".join(details))
+        yield StageState(status, step.text, ", ".join(details))
 
 
 def _last_rule_stage(result: Result) -> int:
-    makers = (at for at, stage in enumerate(result.stages) if stage.startswith(("mine", "prune", "fit")))
+    makers = (at for at, step in enumerate(result.steps) if step.verb in ("mine", "prune", "fit"))
     return max(makers, default=-1)
 
 

@@ -20,7 +20,7 @@ def confusion_counts(result: Result) -> np.ndarray:
 def _summed(result: Result) -> str:
     if result.folds_done < result.folds:
         return f", summed over {result.folds_done:,} of {result.folds:,} folds"
-    runs = (result.evaluation or {}).get("runs", 1)
+    runs = result.eval_options.runs if result.eval_options else 1
     return f", summed over {runs} runs" if runs != 1 else ""
 
 
@@ -106,9 +106,7 @@ def resamplings_grid(record: RunRecord, places: Sequence[int]) -> Grid | None:
     for at in places:
         result = record.results[at]
         if (final := result.final) and final.resampled:
-            stages = [
-                stage.removeprefix("resample ") for stage in result.stages if stage.startswith("resample ")
-            ]
+            stages = [step.call_text for step in result.steps if step.verb == "resample"]
             changes = ", ".join(
                 f"{name} {before:,} → {final.after.get(name, 0):,}" for name, before in final.before.items()
             )

@@ -1,7 +1,7 @@
 """How a source was read: what `kimbal inspect` prints, as text or as JSON."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from typing import Any, Self
 
 from kimbal_dsl.core.errors import listed
@@ -9,7 +9,7 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.profiling.leakage import giveaway_notes
-from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.profiling.report import ColumnReport, DataReport
 
 _COLUMNS_SHOWN = 200
 
@@ -54,13 +54,23 @@ class Inspection:
             "rows": report.rows,
             "target": report.target or None,
             "classes": report.classes,
-            "columns": [asdict(one) | {"gives_away": one.name in self.giveaways} for one in report.columns],
+            "columns": [self._column_json(column) for column in report.columns],
             "positive": report.positive or None,
             "ratio": self.ratio,
             "rows_without_target": report.rows_without_target,
             "repeated_rows": self.repeated_rows,
             "notes": [*report.notes, *self.warnings],
             **({"graph": report.graph} if report.graph else {}),
+        }
+
+    def _column_json(self, column: ColumnReport) -> dict[str, Any]:
+        return {
+            "name": column.name,
+            "kind": column.kind,
+            "missing": column.missing,
+            "used": column.used,
+            "reason": column.reason,
+            "gives_away": column.name in self.giveaways,
         }
 
     def blocks(self) -> Iterator[Grid | str]:

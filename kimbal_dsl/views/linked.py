@@ -14,11 +14,10 @@ from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.roles import names_an_outcome
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
-from kimbal_dsl.store.record import Result, Trace
+from kimbal_dsl.store.record import GraphDiagnostics, Result
 from kimbal_dsl.views.classes import class_figures, class_scores_grid
 from kimbal_dsl.views.results import result_name
 
-_WEIGHT = "weight of "
 _NODES_SHOWN = 8
 _MOST_NEIGHBOURS = 200
 _MOST_IN_DETAIL = 2
@@ -55,30 +54,29 @@ def graph_blocks(graph: dict[str, Any] | None) -> list[Grid | str]:
     ]
 
 
-def _trace(result: Result) -> Trace:
-    """The folds' mean where there are folds, since that is what the scores rest on."""
-    return result.trace if result.folds else result.final.trace if result.final else {}
+def _diagnostics(result: Result) -> GraphDiagnostics:
+    """The folds' mean where there are folds, since the scores rest on those; else the final fit's."""
+    return result.final.diagnostics if result.final and not result.folds else result.diagnostics
 
 
-def rounds_of(result: Result) -> Trace:
+def rounds_of(result: Result) -> dict[str, tuple[float, ...]]:
     """Co-training's `round` and the share `labelled` by its end; with `eval`, three held-out accuracies.
 
     `adopted` is that of the labels given so far. `content` and `links` are what the whole result would be
     if that learner labelled all the nodes left at the round's start.
     """
-    trace = _trace(result)
-    if "labelled" not in trace:
+    curves = _diagnostics(result).curves
+    count = len(curves.labelled)
+    if not count:
         return {}
-    rounds = {"round": tuple(map(float, range(1, len(trace["labelled"]) + 1))), "labelled": trace["labelled"]}
-    if any(
-        len(trace.get(name, ())) != len(rounds["round"]) for name in ("right", "tested", "content", "links")
-    ):
+    rounds = {"round": tuple(map(float, range(1, count + 1))), "labelled": curves.labelled}
+    if any(len(curve) != count for curve in (curves.right, curves.tested, curves.content, curves.links)):
         return rounds
     adopted = tuple(
         right / tested if tested else np.nan
-        for right, tested in zip(trace["right"], trace["tested"], strict=True)
+        for right, tested in zip(curves.right, curves.tested, strict=True)
     )
-    return rounds | {"adopted": adopted, "content": trace["content"], "links": trace["links"]}
+    return rounds | {"adopted": adopted, "content": curves.content, "links": curves.links}
 
 
 def rounds_grid(result: Result) -> Grid | None:
@@ -94,11 +92,7 @@ def rounds_grid(result: Result) -> Grid | None:
 
 
 def weights_of(result: Result) -> dict[str, float]:
-    return {
-        name.removeprefix(_WEIGHT): one[0]
-        for name, one in _trace(result).items()
-        if name.startswith(_WEIGHT) and one
-    }
+    return _diagnostics(result).weights
 
 
 def weights_grid(result: Result) -> Grid | None:
@@ -122,7 +116,7 @@ class NodeBrowser:
         first = labelled_rows(data, self._labels)
         self._rows = np.concatenate([first, np.setdiff1d(np.arange(len(data.table)), first)])
         self._places = np.argsort(self._rows)
-        chosen = [stage.removeprefix("links ") for stage in result.stages if stage.startswith("links ")]
+        chosen = [step.method for step in result.steps if step.verb == "links"]
         self.kind = next((kind for kind in chosen if kind in KINDS), "direct")
 
     def __len__(self) -> int:
@@ -174,11 +168,11 @@ def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
     rounds = {name: grid for name, result in results.items() if (grid := rounds_grid(result))}
     for name, grid in rounds.items() if len(rounds) <= _MOST_IN_DETAIL else ():
         yield replace(grid, title=f"{grid.title}: {name}") if record.results[1:] else grid
-    counts = [
-        f"{_trace(r)['unreached'][0]:,.0f}" + " a fold" * bool(r.folds) + f" for {name}" * (len(results) > 1)
-        for name, r in results.items()
-        if any(_trace(r).get("unreached", ()))
-    ]
+    counts = []
+    for name, result in results.items():
+        if unreached := _diagnostics(result).unreached:
+            text = f"{unreached:,.0f} a fold" if result.folds else f"{unreached:,.0f}"
+            counts.append(f"{text} for {name}" if len(results) > 1 else text)
     if 0 < len(counts) <= _MOST_SIDE_BY_SIDE:
         yield f"Nodes that no known label could reach: {'; '.join(counts)}."
     if results and all(

@@ -1,6 +1,5 @@
 """The scores, the comparisons and the notes of a run."""
 
-import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
@@ -11,7 +10,6 @@ from kimbal_dsl.evaluation.tally import Estimate
 from kimbal_dsl.store.ranking import mean_of, metrics_of
 from kimbal_dsl.store.record import Compared, Result, RunRecord
 
-_WHERE = re.compile(r"In (the final fit|(the final fit and )?\d+ of \d+ folds): ")
 _MOST_NAMED, _LONGEST_SUBJECT = 3, 70
 
 
@@ -38,16 +36,19 @@ def experiments_of(record: RunRecord) -> list[list[int]]:
 
 def protocol_text(result: Result) -> str:
     """How the scores were got, as in `10 folds × 20 runs, seed 0`."""
-    options = result.evaluation
+    options = result.eval_options
     if options is None:
         return "fitted on all rows, not evaluated"
-    split = counted(options.get("cv", 0), "fold")
-    for name, words in (("labelled", "labelled"), ("holdout", "held out")):
-        if options.get(name):
-            split = f"{'a share' if name in result.swept else percent_text(options[name])} {words}"
-    split += " and".join(f" by {name} `{options[name]}`" for name in ("group", "time") if options.get(name))
-    split = "a test file" if options.get("test") else split
-    return f"{split} × {counted(options.get('runs', 1), 'run')}, seed {options.get('seed')}"
+    split = counted(options.cv, "fold")
+    if options.labelled:
+        split = f"{'a share' if 'labelled' in result.swept else percent_text(options.labelled)} labelled"
+    if options.holdout:
+        split = f"{'a share' if 'holdout' in result.swept else percent_text(options.holdout)} held out"
+    columns = {"group": options.group, "time": options.time}
+    split += " and".join(f" by {option} `{column}`" for option, column in columns.items() if column)
+    if options.test:
+        split = "a test file"
+    return f"{split} × {counted(options.runs, 'run')}, seed {options.seed}"
 
 
 def state_text(result: Result) -> str:
@@ -127,17 +128,18 @@ def notes_of(record: RunRecord) -> list[str]:
             on_data.setdefault(note, []).append(dataset.name)
     on_results: dict[str, list[tuple[str, Result]]] = {}
     for result in record.results:
-        for note in result.notes:
-            where = match[0] if (match := _WHERE.match(note)) else ""
-            on_results.setdefault(note.removeprefix(where), []).append((where, result))
+        for scoped in result.scoped_notes:
+            on_results.setdefault(scoped.sentence, []).append((scoped.scope_text, result))
     notes = [*record.notes, *(f"{_some(names)}: {note}" for note, names in on_data.items())]
     for note, cases in on_results.items():
-        where = cases[0][0] if len({where for where, _ in cases}) == 1 else "In some fits: "
+        scope = cases[0][0] if len({scope for scope, _ in cases}) == 1 else "some fits"
         subject = _subject(record, [result for _, result in cases])
-        if subject and where:
-            notes.append(f"{subject}, i{where[1:]}{note}")
+        if subject and scope:
+            notes.append(f"{subject}, in {scope}: {note}")
+        elif scope:
+            notes.append(f"In {scope}: {note}")
         else:
-            notes.append(f"{subject}: {note}" if subject else where + note)
+            notes.append(f"{subject}: {note}" if subject else note)
     return list(dict.fromkeys(notes))
 
 

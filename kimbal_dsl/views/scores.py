@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.evaluation.options import Evaluation
 from kimbal_dsl.store.ranking import leaders, mean_of, metrics_of
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.results import estimate_text, figure_text, protocol_text, state_text
@@ -18,9 +19,9 @@ def by_data(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 def _stressed(results: Sequence[Result], metric: str) -> list[Result]:
     """The leaders among those evaluated alike. The smallest model is not the best, so `rules` has none."""
-    rivals: dict[str, list[Result]] = {}
+    rivals: dict[Evaluation | None, list[Result]] = {}
     for result in results if metric != "rules" else ():
-        rivals.setdefault(str(result.evaluation), []).append(result)
+        rivals.setdefault(result.eval_options, []).append(result)
     found = ((group, leaders(group, metric)) for group in rivals.values())
     return [result for group, best in found if len(best) < len(group) for result in best]
 
@@ -91,19 +92,24 @@ def crossed_grid(results: Sequence[Result], metric: str) -> Grid:
         cells = {result.label: _crossed_cell(result, metric) for result in group}
         rows.append((data, *(cells.get(label, "–") for label in labels)))
         strong |= {(row, labels.index(result.label) + 1) for result in _stressed(group, metric)}
-    partial = any(cell.endswith("*") for row in rows for cell in row[1:])
+    has_partial = any(_is_partial(result, metric) for result in results)
     return Grid(
         ("data", *labels),
         tuple(rows),
         frozenset(range(1, len(labels) + 1)),
         f"Mean {metric}: {_protocol(results)}",
-        "* From only some of the folds." * partial,
+        "* From only some of the folds." if has_partial else "",
         frozenset(strong),
     )
 
 
+def _is_partial(result: Result, metric: str) -> bool:
+    """Whether its mean comes from only some of the folds."""
+    return mean_of(result, metric) is not None and result.status != "done"
+
+
 def _crossed_cell(result: Result, metric: str) -> str:
-    mean = mean_of(result, metric)
     if result.status == "failed":
         return "failed"
-    return figure_text(metric, mean) + "*" * (mean is not None and result.status != "done")
+    text = figure_text(metric, mean_of(result, metric))
+    return f"{text}*" if _is_partial(result, metric) else text

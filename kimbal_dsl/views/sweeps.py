@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from math import isclose
 
 import numpy as np
 
@@ -28,7 +27,7 @@ def sweep_charts(record: RunRecord, places: Sequence[int]) -> list[Chart]:
     if len(values[key]) < 2:
         return []
     percent = key in ("labelled", "holdout") or any(
-        match[1].endswith("%") for result in results for match in _settings(result.pipeline, result, key)
+        argument.is_percent for result in results for argument in result.sweep if argument.name == key
     )
     x = _swept_axis(key, sorted(values[key]), percent)
     charts = (
@@ -54,7 +53,7 @@ def _chart(title: str, results: list[Result], metric: str, x: Axis) -> Chart | N
     lines: dict[str, list[Result]] = defaultdict(list)
     for result in results:
         if mean_of(result, metric) is not None:
-            lines[_without(result.label, result, x.label)].append(result)
+            lines[_series_name(result, x.label)].append(result)
     series = [_line(name or metric, own, metric, x, hue) for hue, (name, own) in enumerate(lines.items())]
     if not series:
         return None
@@ -76,19 +75,14 @@ def _line(name: str, results: list[Result], metric: str, x: Axis, hue: int) -> S
     return Series(name, along, mean, "line", low, high, hue)
 
 
-def _settings(text: str, result: Result, key: str) -> list[re.Match[str]]:
-    """Where `text` gives the result's own value to `key`."""
-    value = result.swept.get(key)
-    if not isinstance(value, int | float):
-        return []
-    matches = re.finditer(rf"\b{re.escape(key)}=([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?%?)", text)
-    return [m for m in matches if isclose(float(m[1].rstrip("%")) / (100 if "%" in m[1] else 1), value)]
-
-
-def _without(label: str, result: Result, key: str) -> str:
-    """The label with the swept value left out, which is alike along one line."""
-    for match in _settings(label, result, key)[-1:]:
-        before, after = label[: match.start()], label[match.end() :]
-        joined = before + after[2:] if after.startswith(", ") else before.removesuffix(", ") + after
-        return re.sub(r" ?\(\)", "", joined).strip(" |")
-    return label
+def _series_name(result: Result, parameter: str) -> str:
+    """The result's label with the swept argument cut out, which is the same along one line."""
+    argument = {argument.name: argument for argument in result.sweep}.get(parameter)
+    if argument is None or isinstance(argument.value, str):
+        return result.label
+    matches = list(re.finditer(rf"\b{re.escape(argument.text)}(?![\w.%])", result.label))
+    if not matches:
+        return result.label
+    before, after = result.label[: matches[-1].start()], result.label[matches[-1].end() :]
+    name = before + after[2:] if after.startswith(", ") else before.removesuffix(", ") + after
+    return re.sub(r" ?\(\)", "", name).strip(" |")
