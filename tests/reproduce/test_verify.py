@@ -20,5 +20,7 @@ def test_a_missing_plugin_is_named(kimbal):
 def test_a_tree_that_format_1_pinned_still_verifies(kimbal):
     pinned = (FORMAT_1 / "run" / "pinned.kim").read_text()
     assert "# fit 1 seed 0, 40 rows\n" in pinned and "fit tree" in pinned.split("\ndata ")[1]
-    Path("tree.kim").write_text(f'# fit 1 seed 0, 40 rows\ndata "{FORMAT_1.as_posix()}/clinic.csv" | fit tree')
+    Path("tree.kim").write_text(
+        f'# fit 1 seed 0, 40 rows\ndata "{FORMAT_1.as_posix()}/clinic.csv" | fit tree'
+    )
     assert kimbal("verify", "tree.kim").status == 0

@@ -67,7 +67,12 @@ def test_failures_notes_sweeps_and_weights_become_data():
         trace=trace,
     )
     assert result.failure == Failure("`mine car`: too many rules", "raise `minsup`", 1)
-    assert result.scoped_notes == (Note("A.", True, 3, 10), Note("B.", False, 2, 10), Note("C.", True, 0, 10), Note("D."))
+    assert result.scoped_notes == (
+        Note("A.", True, 3, 10),
+        Note("B.", False, 2, 10),
+        Note("C.", True, 0, 10),
+        Note("D."),
+    )
     assert result.sweep == (ArgumentRecord("minsup", 0.05, "5%", True), ArgumentRecord("cv", 10, "10"))
     assert (result.diagnostics.weights, result.diagnostics.unreached) == ({"links": 0.25}, 3.5)
     assert (list(result.notes), result.error) == (notes, error)
