@@ -10,7 +10,10 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.parsing.dates import ORDERS
 from kimbal_dsl.parsing.spelling import Mark
 
-ORIGINAL, COPIED, SYNTHETIC = 0, 1, 2
+# A row's provenance, in the first column of `Table.origin`.
+ORIGINAL = 0
+COPIED = 1
+SYNTHETIC = 2
 ORIGIN_NAMES = ("original", "copied", "synthetic")
 
 
@@ -58,12 +61,15 @@ class Schema:
 
     @cached_property
     def categorical(self) -> np.ndarray:
+        """The mask of the categorical columns."""
         return np.array([column.categories is not None for column in self.columns], dtype=np.bool_)
 
     @cached_property
     def is_plain(self) -> bool:
         """Whether every column holds bare numbers."""
-        return not any(one.categories is not None or one.is_date or one.unit for one in self.columns)
+        return not any(
+            column.categories is not None or column.is_date or column.unit for column in self.columns
+        )
 
     @cached_property
     def levels(self) -> np.ndarray:
@@ -107,6 +113,7 @@ class Table:
 
     @cached_property
     def class_counts(self) -> np.ndarray:
+        """The rows of each class, of shape (classes,). Unlabelled rows are not counted."""
         return np.bincount(self.y + 1, minlength=len(self.schema.classes) + 1)[1:]
 
     @property

@@ -29,6 +29,7 @@ ROWS = 40
 
 
 def write_data() -> None:
+    """Write a small made-up table and graph into the working folder."""
     rng = np.random.default_rng(0)
     dose, ward = rng.normal(size=ROWS).round(1), rng.choice(["east", "west"], ROWS)
     ill = np.where(dose + (ward == "east") + rng.normal(0, 0.4, ROWS) > 0.8, "yes", "no")
@@ -40,12 +41,12 @@ def write_data() -> None:
     pd.DataFrame({"source": range(18), "target": range(2, 20)}).to_csv("links.csv", index=False)
 
 
-def spec() -> str:
+def fixture_spec() -> str:
     """A pipeline for each method that can leave something of its own in a model."""
-    around = {"reduce": "{} | fit tree", "mine": "{}", "vote": "mine car(maxlen=1) | {}", "fit": "{}"}
+    templates = {"reduce": "{} | fit tree", "mine": "{}", "vote": "mine car(maxlen=1) | {}", "fit": "{}"}
     pipelines = [
-        shape.format(f"{verb} {name}{'(trees=2)' * ('trees' in method.parameters)}")
-        for verb, shape in around.items()
+        template.format(f"{verb} {name}{'(trees=2)' * ('trees' in method.parameters)}")
+        for verb, template in templates.items()
         for name, method in sorted(registry()[verb].items())
         if is_built_in(method) and method.takes != ("graph",)
     ]
@@ -67,7 +68,7 @@ def main() -> None:
     HOME.mkdir(parents=True)
     with chdir(HOME):
         write_data()
-        failures = kim.run(spec(), out="run", jobs=1).failures
+        failures = kim.run(fixture_spec(), out="run", jobs=1).failures
         assert not failures, failures
         Path("run/.kimbal-lock").unlink(missing_ok=True)
         folder = RunFolder(Path("run"))
@@ -77,10 +78,8 @@ def main() -> None:
         X = encode_like(pd.read_csv("clinic.csv"), schema)
         files = [Path("constant.kimbal"), *(folder.model_folder(r) / "model.kimbal" for r in results)]
         predictions = {file.as_posix(): load_model(file).predict(X) for file in files}
-        lines = [
-            f"{json.dumps(name)}: {json.dumps([found.labels.tolist(), found.proba[:, 1].round(6).tolist()])}"
-            for name, found in predictions.items()
-        ]
+        values = {name: [p.labels.tolist(), p.proba[:, 1].round(6).tolist()] for name, p in predictions.items()}
+        lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in values.items()]
         Path("predictions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 
 

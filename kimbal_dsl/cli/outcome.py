@@ -10,7 +10,7 @@ from kimbal_dsl.views.results import failures_of, notes_of
 from kimbal_dsl.views.run_json import run_json
 from kimbal_dsl.views.summary import summary
 
-_MOST_NOTES = 10
+_MAX_NOTES = 10
 
 
 def print_outcome(path: Path, *, as_json: bool = False) -> int:
@@ -23,9 +23,9 @@ def print_outcome(path: Path, *, as_json: bool = False) -> int:
         show(summary(folder))
         tell("")
     notes = notes_of(record)
-    for note in notes[:_MOST_NOTES]:
+    for note in notes[:_MAX_NOTES]:
         tell(f"note: {note}")
-    if more := len(notes[_MOST_NOTES:]):
+    if more := len(notes[_MAX_NOTES:]):
         tell(f"note: `kimbal report {quoted}` has {counted(more, 'more note')}.")
     for failure in failures_of(record):
         tell(f"error: {failure}")

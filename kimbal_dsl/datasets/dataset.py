@@ -14,13 +14,15 @@ from kimbal_dsl.table import Table
 
 
 class Ranks(Protocol):
+    """Gives a column's dense ranks; see `Dataset`."""
+
     def __call__(self, name: str, in_time: bool = False) -> np.ndarray:
         """With `in_time`, text that has no order in time is an error."""
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`files` are the files that were read, in the order of `sha256=`.
+    """An encoded source with its profile. `files` are those that were read, in the order of `sha256=`.
 
     `ranks(column)` serves `group=` and `time=`. For any column of the source, used or not, it gives each
     row of `table` the position of its value among the column's sorted values, or -1 where it is missing.
@@ -35,10 +37,11 @@ class Dataset:
     links: Network | None = None
 
     @cached_property
-    def giveaways(self) -> dict[str, str]:
-        return leakage.giveaways(self.table)
+    def leaky_columns(self) -> dict[str, str]:
+        """The columns that predict the class alone, each with a phrase that says how."""
+        return leakage.find_leaky_columns(self.table)
 
     @cached_property
     def repeated_rows(self) -> int:
-        """Nodes that are alike are still different nodes."""
-        return 0 if self.links else leakage.repeated_rows(self.table)
+        """The number of duplicate rows. It is 0 for a graph: nodes that are alike are still different."""
+        return 0 if self.links else leakage.count_duplicate_rows(self.table)

@@ -10,11 +10,13 @@ from kimbal_dsl.profiling.roles import REASONS, names_an_outcome
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.table import Table
 
-_MERGES_SHOWN = 3
-_SLIP_ROWS = 3
+_MAX_MERGES_SHOWN = 3
+# A class with no more rows than this, and at most 1% of all, may be a typing slip.
+_MAX_TINY_CLASS_ROWS = 3
 
 
 def doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
+    """A note if the default target is not named like an outcome while other columns are."""
     others = [column.name for column in columns if names_an_outcome(column.name)]
     if not others or names_an_outcome(target):
         return []
@@ -22,23 +24,28 @@ def doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
 
 
 def doubts_on_classes(table: Table) -> list[str]:
+    """A note on classes so small that they may be typing slips."""
     counts = table.rows_by_class_name
-    tiny = [name for name, rows in counts.items() if rows <= min(_SLIP_ROWS, sum(counts.values()) / 100)]
+    tiny = [
+        name for name, rows in counts.items() if rows <= min(_MAX_TINY_CLASS_ROWS, sum(counts.values()) / 100)
+    ]
     if not tiny or len(counts) - len(tiny) < 2:
         return []
     return [
-        f"Classes with {_SLIP_ROWS} rows or fewer: {listed(tiny)}. G-mean is 0 if one is never found. "
+        f"Classes with {_MAX_TINY_CLASS_ROWS} rows or fewer: {listed(tiny)}. "
+        "G-mean is 0 if one is never found. "
         "If they are slips, mend them or name them in `missing=`."
     ]
 
 
 def merge_notes(fields: list[Field]) -> list[str]:
+    """A note for each column in which spellings of a category were merged."""
     return [
         f"In `{field.name}`, "
         + ", ".join(
-            f"`{text[:40]}` is read as `{usual[:40]}`" for text, usual in field.merged[:_MERGES_SHOWN]
+            f"`{text[:40]}` is read as `{usual[:40]}`" for text, usual in field.merged[:_MAX_MERGES_SHOWN]
         )
-        + (", and so on." if field.merged[_MERGES_SHOWN:] else ".")
+        + (", and so on." if field.merged[_MAX_MERGES_SHOWN:] else ".")
         for field in fields
         if field.merged
     ]
@@ -51,6 +58,7 @@ def role_note(columns: Sequence[ColumnReport], role: Role) -> str:
 
 
 def left_out(columns: list[ColumnReport], options: DataOptions, unlabelled: int) -> list[str]:
+    """Notes on the columns that were left out unasked, by role, and on the rows without a class."""
     roles = dict.fromkeys(c.role for c in columns if not c.used and c.name not in options.drop)
     notes = [role_note(columns, role) for role in roles]
     return [*notes, f"Left out {counted(unlabelled, 'row')} with no class."] if unlabelled else notes

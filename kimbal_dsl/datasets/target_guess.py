@@ -10,28 +10,34 @@ from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.profiling.roles import NoClasses, names_an_outcome
 
 Load = Callable[[DataOptions], Dataset]
-_RARE_SHARE, _LEAST_CASES, _MOST_GAPS = 0.25, 5, 0.2
+# Shares of the rarest class are compared in steps of half of this.
+_RARE_SHARE = 0.25
+# A likely target has this many rows in its rarest class, and at most this share of missing cells.
+_MIN_CLASS_ROWS = 5
+_MAX_MISSING_SHARE = 0.2
 
 
 def load_or_guess(load: Load, options: DataOptions) -> tuple[Dataset, tuple[str, ...]]:
-    """The data and, if its target is a guess, the columns that might be the target, that one first."""
+    """Load the data, guessing the target if need be. Also returns the candidates of a guess, best first."""
     try:
         return load(options), ()
     except NoClasses as error:
-        likely = [name for name in error.likely if name not in options.drop]
-        if options.target or not likely:
+        candidates = [name for name in error.likely if name not in options.drop]
+        if options.target or not candidates:
             raise
-    first = load(replace(options, target=likely[0]))
+    first = load(replace(options, target=candidates[0]))
     table = first.table
-    cells = {column.name: table.X[:, at] for at, column in enumerate(table.schema.columns)}
-    cells[likely[0]] = np.where(table.y >= 0, table.y, np.nan)
+    cells = {column.name: table.X[:, index] for index, column in enumerate(table.schema.columns)}
+    cells[candidates[0]] = np.where(table.y >= 0, table.y, np.nan)
     rows = first.report.rows
-    ranked = sorted((name for name in likely if name in cells), key=lambda n: _doubts(n, cells[n], rows))
-    return first if ranked[0] == likely[0] else load(replace(options, target=ranked[0])), tuple(ranked)
+    ranked = sorted(
+        (name for name in candidates if name in cells), key=lambda n: _target_sort_key(n, cells[n], rows)
+    )
+    return first if ranked[0] == candidates[0] else load(replace(options, target=ranked[0])), tuple(ranked)
 
 
-def _doubts(name: str, cells: np.ndarray, rows: int) -> tuple[float, ...]:
-    """An outcome is named like one, is mostly filled in, and has two classes, of which one is rare.
+def _target_sort_key(name: str, cells: np.ndarray, rows: int) -> tuple[float, ...]:
+    """Lower for a likelier target: named like one, mostly filled, with two classes of which one is rare.
 
     Shares are compared coarsely: of two columns that go together, the earlier is more often the cause.
     """
@@ -41,8 +47,8 @@ def _doubts(name: str, cells: np.ndarray, rows: int) -> tuple[float, ...]:
     share = counts.min() / counts.sum()
     return (
         not names_an_outcome(name),
-        counts.sum() < (1 - _MOST_GAPS) * rows,
-        counts.min() < _LEAST_CASES,
+        counts.sum() < (1 - _MAX_MISSING_SHARE) * rows,
+        counts.min() < _MIN_CLASS_ROWS,
         len(counts),
         int(share / _RARE_SHARE * 2),
     )

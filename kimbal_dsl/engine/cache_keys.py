@@ -1,4 +1,4 @@
-"""Names for stored work, made from everything that it depends on, so that nothing stale is served."""
+"""Cache keys: digests of everything that stored work depends on, so that nothing stale is served."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -11,6 +11,7 @@ from kimbal_dsl.store.stored_data import StoredData
 
 
 def _digest(*parts: object) -> str:
+    """The first 16 hex digits of the SHA-256 of arrays' contents and other values' `repr`."""
     digest = hashlib.sha256()
     for part in parts:
         if isinstance(part, np.ndarray):
@@ -22,6 +23,7 @@ def _digest(*parts: object) -> str:
 
 
 def data_key(data: StoredData) -> str:
+    """The digest of a data set's schema, cells, labels, row numbers and links."""
     table = data.table
     return _digest(
         table.schema, table.X, table.y, data.row_numbers, *(data.links.arrays() if data.links else ())
@@ -29,6 +31,7 @@ def data_key(data: StoredData) -> str:
 
 
 def split_key(setting: Setting) -> str:
+    """The digest of all that decides the train/test splits, but for the number of runs."""
     splitter, table = setting.splitter, setting.table
     test = () if splitter.test_rows is None else (table.X[splitter.test_rows], table.y[splitter.test_rows])
     evaluation = replace(splitter.evaluation, runs=1, test=None, sha256=())
@@ -36,15 +39,16 @@ def split_key(setting: Setting) -> str:
 
 
 @dataclass(frozen=True)
-class Keys:
-    """`model` names the final fit, `folds` the stored folds of any number of runs, `scores` one result."""
+class CacheKeys:
+    """A trial's keys: `model` for its final fit, `folds` for any number of runs, `scores` for its result."""
 
     model: str
     folds: str
     scores: str
 
     @classmethod
-    def of(cls, trial: Trial, data: str, split: str) -> "Keys":
+    def of(cls, trial: Trial, data: str, split: str) -> "CacheKeys":
+        """The keys of a trial, given its `data_key` and `split_key`."""
         setting, pipeline = trial.setting, trial.pipeline
         steps = [choice.candidates for choice in pipeline.choices]
         tuning = (setting.metrics[0], split) if pipeline.tuned else None

@@ -1,4 +1,4 @@
-"""What a run tells its listener. Records in events never change afterwards."""
+"""The events that a run sends to its listener. Records in events never change afterwards."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ WAITING_NOTE = "No worker is connected to the scheduler. The run goes on when on
 
 @dataclass(frozen=True)
 class Started:
-    """`reused` counts the fits that the folder already held."""
+    """Sent first. `reused` counts the fits that the folder already held."""
 
     folder: Path
     record: RunRecord
@@ -31,7 +31,7 @@ class Waiting:
 
 @dataclass(frozen=True)
 class Progressed:
-    """Fits done or dropped, of `total`. `changed` holds results by their position in the record."""
+    """Sent as fits end: `done` of `total`. `changed` holds results by their position in the record."""
 
     done: int
     total: int

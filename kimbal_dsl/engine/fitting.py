@@ -1,4 +1,4 @@
-"""Fits chains of steps on training rows. Chains that begin alike share that work."""
+"""Fits chains of steps on training rows, as a prefix tree: chains that begin alike share that work."""
 
 import os
 import zlib
@@ -21,17 +21,18 @@ from kimbal_dsl.methods.registry import is_built_in
 from kimbal_dsl.table import ORIGINAL, Table
 
 Chain = tuple[Step, ...]
-_CALIBRATION_ROWS = 10_000
+# A table with twice as many rows or more is thinned to about this size for calibration.
+_MAX_CALIBRATION_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
 class Fit:
-    """A chain part-way or wholly fitted: `product` is what its last step gave, and `kind` names that.
+    """The state of a chain after some or all of its steps. `product` is the last output, of this `kind`.
 
     `given` holds the rows that the chain started from, and `table` those that its last step saw or made.
-    `facts` has an entry for each step. A chain that failed has an `error`, raised by the step at
-    position `failed_step`. On linked data, `graph` is what the chain started from, in which only the
-    labels of `given` are known.
+    `facts` has an entry for each step. A chain that failed has an `error`, raised by the step at position
+    `failed_step`. On linked data, `graph` is what the chain started from, in which only the labels of
+    `given` are known.
     """
 
     kind: str
@@ -48,10 +49,12 @@ class Fit:
 
     @classmethod
     def start(cls, table: Table) -> "Fit":
+        """The state before any step, on training rows."""
         return cls("table", table, table, table)
 
     @classmethod
-    def on_graph(cls, graph: Graph) -> "Fit":
+    def from_graph(cls, graph: Graph) -> "Fit":
+        """The state before any step, on a graph with its training labels."""
         known = graph.nodes.take(graph.known)
         return cls("graph", graph, known, known, graph=graph)
 
@@ -60,57 +63,66 @@ class Fit:
         if self.kind == "graph":
             known = self.product.as_table().take(self.product.known)
             return replace(self, kind="table", product=known, given=known, table=known)
-        return self._transformed(self.product.as_transform()) if self.kind == "items" else self
+        return self._with_transform(self.product.as_transform()) if self.kind == "items" else self
 
     def pipeline(self) -> FittedPipeline:
+        """The fitted pipeline, with its probabilities corrected for any resampling."""
         return self._pipeline
 
     @cached_property
     def _pipeline(self) -> FittedPipeline:
+        """Calibration where resampling removed rows; prior correction where it only shifted the classes."""
         if self.kind == "labelling":
             return FittedPipeline(self.given.schema, (), Transductive())
-        plain = FittedPipeline(self.given.schema, self.transforms, self.product)
+        uncalibrated = FittedPipeline(self.given.schema, self.transforms, self.product)
         if self.table.y is self.given.y:
-            return plain
+            return uncalibrated
         lost_rows = self.resampled and (self.table.origin[:, 0] == ORIGINAL).sum() < len(self.given)
         if lost_rows and not self.product.calibrates_itself:
             rows = self._calibration_rows()
-            return replace(plain, calibration=Calibration.fit(plain.predict(rows.X).proba, rows.y))
-        real, seen = self.given.class_counts, self.table.class_counts
-        if np.array_equal(real * seen.sum(), seen * real.sum()):
-            return plain
-        return replace(plain, reweighting=np.where(seen > 0, real / np.maximum(seen, 1), 1.0))
+            return replace(
+                uncalibrated, calibration=Calibration.fit(uncalibrated.predict(rows.X).proba, rows.y)
+            )
+        real_counts, fitted_counts = self.given.class_counts, self.table.class_counts
+        if np.array_equal(real_counts * fitted_counts.sum(), fitted_counts * real_counts.sum()):
+            return uncalibrated
+        return replace(
+            uncalibrated,
+            reweighting=np.where(fitted_counts > 0, real_counts / np.maximum(fitted_counts, 1), 1.0),
+        )
 
     def _calibration_rows(self) -> Table:
-        """The real training rows; of a large table, an even sample with the same class mix."""
-        stride = len(self.given) // _CALIBRATION_ROWS
+        """The real training rows; of a large table, a systematic sample stratified by class."""
+        stride = len(self.given) // _MAX_CALIBRATION_ROWS
         return (
             self.given.take(np.argsort(self.given.y, kind="stable")[::stride]) if stride > 1 else self.given
         )
 
     def predict_nodes(self, rows: np.ndarray) -> Prediction:
-        """The classes of some of its graph's unknown nodes."""
+        """Predict some of its graph's unlabelled nodes."""
         if self.kind == "labelling":
             return self.product.at(rows)
         assert self.graph is not None
         pipeline, X = self.pipeline(), self.graph.as_table().X
         return joined(pipeline.predict(X.take(part, 0)) for part in self.graph.blocks(rows))
 
-    def _unsampled(self) -> Table:
+    def _table_before_resampling(self) -> Table:
+        """The original training rows, in the columns that the transforms so far give."""
         table = self.given
         for transform in self.transforms:
             table = replace(table, X=transform.apply(table.X), schema=transform.schema)
         return table
 
-    def _transformed(self, transform: Transform) -> "Fit":
+    def _with_transform(self, transform: Transform) -> "Fit":
         table = replace(self.table, X=transform.apply(self.table.X), schema=transform.schema)
         return replace(
             self, kind="table", product=table, table=table, transforms=(*self.transforms, transform)
         )
 
-    def after(self, step: Step, context: Context) -> "Fit":
+    def fit_step(self, step: Step, context: Context) -> "Fit":
+        """Fit one more step on this state's output, and return the new state."""
         fit = self if self.kind in step.method.takes else self.as_table()
-        context.unsampled = fit._unsampled if fit.resampled else None
+        context.unsampled = fit._table_before_resampling if fit.resampled else None
         product = step(fit.product, context)
         kind = "labelling" if isinstance(product, Labelling) else step.method.gives
         if kind == "table" and not is_built_in(step.method):
@@ -121,29 +133,30 @@ class Fit:
         fit = replace(
             fit, kind=kind, product=product, table=table, notes=notes, facts=facts, resampled=resampled
         )
-        return fit._transformed(product) if kind == "transform" else fit
+        return fit._with_transform(product) if kind == "transform" else fit
 
 
 def fit_chains(
     start: Fit, chains: Sequence[Chain], seed: tuple[int, ...], inspected: bool
 ) -> Iterator[tuple[int, Fit]]:
-    """Each chain's position and its fit, depth first, so that few fits are in memory at once."""
-    present = np.flatnonzero(start.table.class_counts)
-    if len(present) == 1:
-        model = Constant(int(present[0]), len(start.table.schema.classes))
+    """Yield each chain's position and its fit, depth first, so that few fits are in memory at once."""
+    present_classes = np.flatnonzero(start.table.class_counts)
+    if len(present_classes) == 1:
+        model = Constant(int(present_classes[0]), len(start.table.schema.classes))
         note = "The training rows held a single class, so every row was given that class."
         constant = replace(start, kind="model", product=model, notes=(note,))
         if (graph := start.graph) is not None:
             certain = Labelling.of(graph, np.tile(graph.prior, (len(graph.unknown), 1)))
             constant = replace(constant, kind="labelling", product=certain)
         return ((position, constant) for position in range(len(chains)))
-    return _descend(start, list(enumerate(chains)), (), seed, inspected)
+    return _fit_prefix_tree(start, list(enumerate(chains)), (), seed, inspected)
 
 
-def _descend(
-    fit: Fit, chains: list[tuple[int, Chain]], done: Chain, seed: tuple[int, ...], inspected: bool
+def _fit_prefix_tree(
+    fit: Fit, chains: list[tuple[int, Chain]], prefix: Chain, seed: tuple[int, ...], inspected: bool
 ) -> Iterator[tuple[int, Fit]]:
-    depth = len(done)
+    """Finish the chains that share `prefix`, whose state is `fit`. Each distinct next step is fitted once."""
+    depth = len(prefix)
     branches: dict[Step, list[tuple[int, Chain]]] = {}
     for position, chain in chains:
         if fit.error or len(chain) == depth:
@@ -155,22 +168,24 @@ def _descend(
     for step, branch in branches.items():
         raise_if_cancelled()
         followers = tuple(dict.fromkeys(chain[depth + 1] for _, chain in branch if len(chain) > depth + 1))
-        context = Context((*seed, *_stream(step, done)), [], {}, inspected, followers, siblings, shared)
+        context = Context(
+            (*seed, *_random_stream(step, prefix)), [], {}, inspected, followers, siblings, shared
+        )
         try:
-            child = fit.after(step, context)
+            child = fit.fit_step(step, context)
         except (Exception, SystemExit) as error:
             child = replace(fit, error=named_failure(f"`{step.verb} {step.name}`", error), failed_step=depth)
-        yield from _descend(child, branch, (*done, step), seed, inspected)
+        yield from _fit_prefix_tree(child, branch, (*prefix, step), seed, inspected)
 
 
-def _stream(step: Step, done: Chain) -> tuple[int, int]:
-    """A method's own random stream: other stages, other alternatives and its parameters leave it alone."""
-    repeats = sum(earlier.method is step.method for earlier in done)
+def _random_stream(step: Step, prefix: Chain) -> tuple[int, int]:
+    """Seed entropy for a step, which other stages, other alternatives and its parameters leave alone."""
+    repeats = sum(earlier.method is step.method for earlier in prefix)
     return zlib.crc32(f"{step.verb} {step.name}".encode()), repeats
 
 
 def named_failure(stage: str, error: BaseException) -> KimbalError:
-    """The error as users see it, with the stage that raised it."""
+    """Wrap any error as a KimbalError that names the stage. KIMBAL_DEBUG re-raises an unexpected one."""
     if isinstance(error, KimbalError):
         return KimbalError(f"{stage}: {error.cause}", error.fix)
     if isinstance(error, MemoryError):

@@ -1,4 +1,4 @@
-"""What the engine draws from a fit on a graph: figures for each fold, and labels from the final fit."""
+"""What the engine takes from a fit on a graph: diagnostics, and the final fit's node predictions."""
 
 from collections.abc import Sequence
 
@@ -66,8 +66,10 @@ def node_labels(fit: Fit) -> NodeLabels | None:
         return NodeLabels(fit.product.labels, fit.product.proba, tuple(reasons(fit.product)))
     prediction = fit.predict_nodes(graph.unknown)
     if fit.product.rule_table() is None:
-        why = reasons(Labelling(graph, prediction.labels, prediction.proba, uses_content=True))
+        explanations = reasons(Labelling(graph, prediction.labels, prediction.proba, uses_content=True))
     else:
         pipeline, X = fit.pipeline(), graph.as_table().X
-        why = [text for rows in graph.blocks(graph.unknown) for text in pipeline.explain(X.take(rows, 0))]
-    return NodeLabels(prediction.labels, prediction.proba, tuple(why))
+        explanations = [
+            text for rows in graph.blocks(graph.unknown) for text in pipeline.explain(X.take(rows, 0))
+        ]
+    return NodeLabels(prediction.labels, prediction.proba, tuple(explanations))

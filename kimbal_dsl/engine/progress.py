@@ -1,4 +1,4 @@
-"""One trial's way from waiting to done: what has arrived, and the result so far."""
+"""Accumulates one trial's folds and final fit into its result."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.engine.cache_keys import Keys
+from kimbal_dsl.engine.cache_keys import CacheKeys
 from kimbal_dsl.engine.linked import mean_diagnostics
 from kimbal_dsl.engine.tasks import FinalFit
 from kimbal_dsl.evaluation.metrics import Scored
@@ -27,23 +27,29 @@ from kimbal_dsl.store.record import (
 from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.store.writer import RunWriter
 
-_MOST_NOTES = 12
+# A result keeps this many notes from its fits.
+_MAX_NOTES = 12
 
 
-class Progress:
-    def __init__(self, trial: Trial, keys: Keys, dataset: int, data: StoredData, writer: RunWriter) -> None:
+class TrialProgress:
+    """A trial's state in a run. `finished_folds` is a (runs, folds) mask, and `result` the latest record."""
+
+    def __init__(
+        self, trial: Trial, keys: CacheKeys, dataset: int, data: StoredData, writer: RunWriter
+    ) -> None:
         self.trial, self.keys, self._data, self._writer = trial, keys, data, writer
         setting, splitter = trial.setting, trial.setting.splitter
         groups = splitter.tested_groups
         classes = len(setting.table.schema.classes)
         self.tally = Tally(setting.metrics, setting.table.y, classes, splitter.folds, groups)
-        self.arrived = np.zeros((setting.runs, splitter.folds), np.bool_)
-        self.result = _waiting_result(trial, keys, dataset)
-        self._notes: Counter[str] = Counter()
+        self.finished_folds = np.zeros((setting.runs, splitter.folds), np.bool_)
+        self.result = _initial_result(trial, keys, dataset)
+        self._note_counts: Counter[str] = Counter()
         self._diagnostics: dict[tuple[int, int], GraphDiagnostics] = {}
 
     @property
     def is_open(self) -> bool:
+        """Whether more outcomes are wanted."""
         return self.result.status in ("waiting", "running")
 
     @property
@@ -51,19 +57,20 @@ class Progress:
         return self.result.folds - self.tally.folds + (self.result.final is None) if self.is_open else 0
 
     def resume(self) -> None:
-        """Take whatever an earlier run left in the folder."""
+        """Load the final fit and the folds that an earlier run left in the folder."""
         self.result = replace(self.result, final=self._writer.cached_final(self.result))
         for outcome in self._writer.folds.outcomes(self.keys.folds, self.trial.setting.runs):
             self.add_fold(outcome)
 
     def add_fold(self, outcome: FoldOutcome) -> None:
-        self.arrived[outcome.run, outcome.fold] = True
-        self._notes.update(set(outcome.notes))
+        """Count a fold's predictions, notes and diagnostics. The caller stores the fold."""
+        self.finished_folds[outcome.run, outcome.fold] = True
+        self._note_counts.update(set(outcome.notes))
         if outcome.diagnostics:
             self._diagnostics[outcome.run, outcome.fold] = outcome.diagnostics
-        self.tally.add(outcome.run, outcome.fold, outcome.rows, self._scored(outcome))
+        self.tally.add(outcome.run, outcome.fold, outcome.rows, self._with_truth(outcome))
 
-    def _scored(self, outcome: FoldOutcome) -> Scored:
+    def _with_truth(self, outcome: FoldOutcome) -> Scored:
         table = self.trial.setting.table
         y, positive = table.y[outcome.rows], table.schema.positive
         return Scored(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
@@ -71,9 +78,10 @@ class Progress:
     def predictions(self) -> Iterator[tuple[np.ndarray, Scored]]:
         """Each stored fold's test rows, and what was predicted for them."""
         for outcome in self._writer.folds.outcomes(self.keys.folds, self.trial.setting.runs):
-            yield outcome.rows, self._scored(outcome)
+            yield outcome.rows, self._with_truth(outcome)
 
     def add_final(self, fit: FinalFit) -> None:
+        """Summarize the final fit, and write its files."""
         final = FinalRecord(
             has_model=fit.model is not None,
             resampled=fit.resampled,
@@ -90,7 +98,7 @@ class Progress:
         self.result = replace(self.result, final=final)
 
     def fail(self, failure: Failure) -> None:
-        """A result with a failed fold has no score: the folds that worked would flatter it."""
+        """Mark the result as failed and drop its scores: the folds that worked would flatter it."""
         self.result = replace(
             self.result,
             status="failed",
@@ -128,12 +136,12 @@ class Progress:
         """Each note of the fits once: the final fit's first, then from the most folds to the fewest."""
         final_notes = self.result.final.notes if self.result.final else ()
         notes = [
-            Note(sentence, sentence in final_notes, self._notes[sentence], self.tally.folds)
-            for sentence in {*final_notes, *self._notes}
+            Note(sentence, sentence in final_notes, self._note_counts[sentence], self.tally.folds)
+            for sentence in {*final_notes, *self._note_counts}
         ]
         notes.sort(key=lambda note: (not note.in_final_fit, -note.folds, note.sentence))
-        if len(notes) > _MOST_NOTES:
-            notes[_MOST_NOTES:] = [Note(f"{len(notes) - _MOST_NOTES} rarer notes are left out.")]
+        if len(notes) > _MAX_NOTES:
+            notes[_MAX_NOTES:] = [Note(f"{len(notes) - _MAX_NOTES} rarer notes are left out.")]
         return notes
 
 
@@ -142,7 +150,8 @@ def _stage_record(choice: Choice) -> StageRecord:
     return StageRecord(step.verb, step.name, arguments, step.method.takes, choice.implied)
 
 
-def _waiting_result(trial: Trial, keys: Keys, dataset: int) -> Result:
+def _initial_result(trial: Trial, keys: CacheKeys, dataset: int) -> Result:
+    """The trial's record before any fit."""
     pipeline, protocol, splitter = trial.pipeline, trial.protocol, trial.setting.splitter
     setting = protocol.label if protocol else ""
     swept = (*pipeline.swept, *(protocol.swept if protocol else ()))

@@ -13,23 +13,24 @@ from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.engine import verdicts
-from kimbal_dsl.engine.cache_keys import Keys, data_key, split_key
+from kimbal_dsl.engine.cache_keys import CacheKeys, data_key, split_key
 from kimbal_dsl.engine.eta import Pace
 from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Waiting
 from kimbal_dsl.engine.executors.scheduler import Scheduler, Workers
-from kimbal_dsl.engine.progress import Progress
+from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.engine.software import foreign_methods, versions
 from kimbal_dsl.engine.tasks import FINAL, Done, FinalFit, Task
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.plan.study import Study
-from kimbal_dsl.reproduce.pinning import Pin
+from kimbal_dsl.reproduce.pinning import PinnedSpec
 from kimbal_dsl.store.folds import FoldOutcome
 from kimbal_dsl.store.record import FORMAT, DataRecord, Failure, RunRecord, Status
 from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.store.writer import RunWriter, claim
 
-_REPORT_SECONDS = 0.25
-_FINAL_FITS_AT_ONCE = 8
+_PROGRESS_INTERVAL_SECONDS = 0.25
+# A task returns its models all at once, so this bounds how many are in memory together.
+_MAX_FINAL_FITS_PER_TASK = 8
 
 
 def run_study(
@@ -40,48 +41,59 @@ def run_study(
     cancel: threading.Event | None = None,
     frame: RawTable | None = None,
 ) -> RunRecord:
-    """Setting `cancel`, or Ctrl-C, stops promptly; the `cancelled` record keeps the finished folds.
+    """Run every fit that the folder lacks, and return the record.
+
+    Setting `cancel`, or Ctrl-C, stops promptly; the `cancelled` record keeps the finished folds.
 
     `frame` is the study's data where that came from memory, to be saved beside the pinned spec.
     """
     with claim(folder) as writer:
-        run = _Run(study, writer, listener, frame)
-        with _interrupt_sets(cancel := cancel or threading.Event()):
-            run.work(workers or Workers(), cancel)
+        run = _StudyRunner(study, writer, listener, frame)
+        with _cancel_on_interrupt(cancel := cancel or threading.Event()):
+            run.execute(workers or Workers(), cancel)
         record = run.finish()
     listener(Finished(record))
     return record
 
 
 @contextmanager
-def _interrupt_sets(cancel: threading.Event) -> Iterator[None]:
-    """Ctrl-C becomes a request, so that it never lands between storing a fold and counting it."""
+def _cancel_on_interrupt(cancel: threading.Event) -> Iterator[None]:
+    """Make Ctrl-C set `cancel`, so that it never lands between storing a fold and counting it."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    before = signal.signal(signal.SIGINT, lambda *_: cancel.set())
+    previous_handler = signal.signal(signal.SIGINT, lambda *_: cancel.set())
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, before)
+        signal.signal(signal.SIGINT, previous_handler)
 
 
-class _Run:
+class _StudyRunner:
+    """One run of a study: it hands out tasks, stores their outcomes and tells the listener."""
+
     def __init__(self, study: Study, writer: RunWriter, listener: Listener, frame: RawTable | None) -> None:
         self._study, self._writer, self._listener = study, writer, listener
-        self._began = time.monotonic()
+        self._start_time = time.monotonic()
         sources = dict.fromkeys((trial.source.label, trial.dataset) for trial in study.trials)
-        position = {source: at for at, source in enumerate(sources)}
+        position = {source: index for index, source in enumerate(sources)}
         data = [StoredData.of(dataset) for _, dataset in sources]
         datasets = tuple(
-            DataRecord(name, data_key(kept), d.report) for (name, d), kept in zip(sources, data, strict=True)
+            DataRecord(name, data_key(stored), dataset.report)
+            for (name, dataset), stored in zip(sources, data, strict=True)
         )
         splits = {setting: split_key(setting) for setting in {trial.setting for trial in study.trials}}
-        self._members: list[Progress] = []
+        self._trials: list[TrialProgress] = []
         for trial in study.trials:
-            at = position[trial.source.label, trial.dataset]
-            self._members.append(
-                Progress(trial, Keys.of(trial, datasets[at].key, splits[trial.setting]), at, data[at], writer)
+            index = position[trial.source.label, trial.dataset]
+            self._trials.append(
+                TrialProgress(
+                    trial,
+                    CacheKeys.of(trial, datasets[index].key, splits[trial.setting]),
+                    index,
+                    data[index],
+                    writer,
+                )
             )
         started = datetime.now(UTC).isoformat(timespec="seconds")
         name = Path(study.plan.source.name).name
@@ -90,33 +102,35 @@ class _Run:
         writer.begin(
             study.plan.source.text,
             self._snapshot(),
-            {d.key: kept for d, kept in zip(datasets, data, strict=True)},
+            {dataset.key: stored for dataset, stored in zip(datasets, data, strict=True)},
         )
-        self._pin = Pin(study, self._record, writer.layout, frame)
+        self._pin = PinnedSpec(study, self._record, writer.layout, frame)
         self._pin.write(self._snapshot())
-        self._changed = set(range(len(self._members)))
+        self._changed = set(range(len(self._trials)))
 
     def _snapshot(self) -> RunRecord:
-        return replace(self._record, results=tuple(member.result for member in self._members))
+        """The record with each trial's latest result."""
+        return replace(self._record, results=tuple(progress.result for progress in self._trials))
 
-    def work(self, workers: Workers, cancel: threading.Event) -> None:
-        for member in self._members:
-            member.resume()
-        left = sum(member.fits_left for member in self._members)
-        self._listener(Started(self._writer.layout.path, self._snapshot(), self._study.fits - left))
+    def execute(self, workers: Workers, cancel: threading.Event) -> None:
+        """Resume from the folder, then run tasks until none is left or `cancel` is set."""
+        for progress in self._trials:
+            progress.resume()
+        fits_left = sum(progress.fits_left for progress in self._trials)
+        self._listener(Started(self._writer.layout.path, self._snapshot(), self._study.fits - fits_left))
         workload = tuple((trial.setting, trial.pipeline) for trial in self._study.trials)
         pace = Pace(self._listener)
-        reported, had_workers = 0.0, True
+        last_sent, had_workers = 0.0, True
         with Scheduler(workload, workers) as scheduler, pace.watching():
-            for finished in scheduler.run(self._tasks()):
-                self._take(finished)
+            for finished in scheduler.run(self._pending_tasks()):
+                self._collect(finished)
                 if cancel.is_set():
                     return
-                if (now := time.monotonic()) - reported >= _REPORT_SECONDS:
-                    reported = now
-                    left = sum(member.fits_left for member in self._members)
-                    seconds_left = pace.seconds_left(left)
-                    self._report(left, seconds_left)
+                if (now := time.monotonic()) - last_sent >= _PROGRESS_INTERVAL_SECONDS:
+                    last_sent = now
+                    fits_left = sum(progress.fits_left for progress in self._trials)
+                    seconds_left = pace.seconds_left(fits_left)
+                    self._send_progress(fits_left, seconds_left)
                     has_workers = scheduler.has_workers
                     if had_workers and not has_workers:
                         self._listener(Waiting())
@@ -124,77 +138,87 @@ class _Run:
                     if pace.compiling:  # Workers would only compile the same kernels again.
                         scheduler.compile_ahead()
                     else:
-                        scheduler.widen(left, seconds_left)
+                        scheduler.widen(fits_left, seconds_left)
 
-    def _tasks(self) -> Iterator[Task]:
-        """Final fits first, so that rules show early; then run by run, so that scores fill in together."""
-        families: dict[Any, list[int]] = {}
-        for at, trial in enumerate(self._study.trials):
-            families.setdefault((trial.setting, trial.pipeline.choices[0].candidates), []).append(at)
-        members = self._members
-        for setting, group in groupby(families, key=lambda family: family[0]):
-            together = [families[family] for family in group]
-            for family in together:
-                unfitted = [at for at in family if members[at].result.final is None]
-                for start in range(0, len(unfitted), _FINAL_FITS_AT_ONCE):
-                    yield Task(tuple(unfitted[start : start + _FINAL_FITS_AT_ONCE]), FINAL, 0)
+    def _pending_tasks(self) -> Iterator[Task]:
+        """The tasks still to do. Trials that share a setting and a first stage share a task.
+
+        Final fits first, so that rules show early; then run by run, so that scores fill in together.
+        """
+        by_first_stage: dict[Any, list[int]] = {}
+        for index, trial in enumerate(self._study.trials):
+            by_first_stage.setdefault((trial.setting, trial.pipeline.choices[0].candidates), []).append(index)
+        trials = self._trials
+        for setting, group in groupby(by_first_stage, key=lambda indices: indices[0]):
+            batches = [by_first_stage[indices] for indices in group]
+            for indices in batches:
+                unfitted = [index for index in indices if trials[index].result.final is None]
+                for start in range(0, len(unfitted), _MAX_FINAL_FITS_PER_TASK):
+                    yield Task(tuple(unfitted[start : start + _MAX_FINAL_FITS_PER_TASK]), FINAL, 0)
             for run in range(setting.runs):
                 for fold in range(setting.splitter.folds):
-                    for family in together:
-                        if due := tuple(
-                            at for at in family if members[at].is_open and not members[at].arrived[run, fold]
+                    for indices in batches:
+                        if pending := tuple(
+                            index
+                            for index in indices
+                            if trials[index].is_open and not trials[index].finished_folds[run, fold]
                         ):
-                            yield Task(due, run, fold)
+                            yield Task(pending, run, fold)
 
-    def _take(self, finished: list[Done]) -> None:
-        arrivals = [(self._members[at], outcome) for done in finished for at, outcome in done.outcomes]
+    def _collect(self, finished: list[Done]) -> None:
+        """Store the folds of finished tasks, and pass each outcome to its trial."""
+        arrivals = [(self._trials[index], outcome) for done in finished for index, outcome in done.outcomes]
         self._writer.folds.add(
-            (m.keys.folds, outcome) for m, outcome in arrivals if isinstance(outcome, FoldOutcome)
+            (progress.keys.folds, outcome)
+            for progress, outcome in arrivals
+            if isinstance(outcome, FoldOutcome)
         )
-        for member, outcome in arrivals:
-            if not member.is_open:
+        for progress, outcome in arrivals:
+            if not progress.is_open:
                 continue
             if isinstance(outcome, Failure):
-                member.fail(outcome)
+                progress.fail(outcome)
             elif isinstance(outcome, FinalFit):
                 try:
-                    member.add_final(outcome)
+                    progress.add_final(outcome)
                 except KimbalError as error:  # A plugin's model that cannot be saved.
-                    member.fail(Failure(error.cause, error.fix))
+                    progress.fail(Failure(error.cause, error.fix))
             else:
-                member.add_fold(outcome)
-        self._changed.update(at for done in finished for at, _ in done.outcomes)
+                progress.add_fold(outcome)
+        self._changed.update(index for done in finished for index, _ in done.outcomes)
 
-    def _report(self, left: int, seconds_left: float | None) -> None:
-        for at in self._changed:
-            self._members[at].refresh()
-        changed = {at: self._members[at].result for at in sorted(self._changed)}
+    def _send_progress(self, fits_left: int, seconds_left: float | None) -> None:
+        for index in self._changed:
+            self._trials[index].refresh()
+        changed = {index: self._trials[index].result for index in sorted(self._changed)}
         self._changed.clear()
-        self._listener(Progressed(self._study.fits - left, self._study.fits, seconds_left, changed))
+        self._listener(Progressed(self._study.fits - fits_left, self._study.fits, seconds_left, changed))
 
     def finish(self) -> RunRecord:
-        left = sum(member.fits_left for member in self._members)
-        for member in self._members:
-            member.refresh(stopping=True)
-        self._changed = set(range(len(self._members)))
-        self._report(left, 0.0)
-        record = self._snapshot() if left else self._judged(self._snapshot())
+        """Close every result, run `compare` and `expect`, and write the record and the pinned spec."""
+        fits_left = sum(progress.fits_left for progress in self._trials)
+        for progress in self._trials:
+            progress.refresh(stopping=True)
+        self._changed = set(range(len(self._trials)))
+        self._send_progress(fits_left, 0.0)
+        record = self._snapshot() if fits_left else self._with_verdicts(self._snapshot())
         failed = any(r.status == "failed" for r in record.results) or not all(
             e.holds for e in record.expectations
         )
-        status: Status = "cancelled" if left else "failed" if failed else "done"
-        record = replace(record, status=status, seconds=round(time.monotonic() - self._began, 3))
+        status: Status = "cancelled" if fits_left else "failed" if failed else "done"
+        record = replace(record, status=status, seconds=round(time.monotonic() - self._start_time, 3))
         self._pin.write(record)
         return self._writer.write_record(record)
 
-    def _judged(self, record: RunRecord) -> RunRecord:
+    def _with_verdicts(self, record: RunRecord) -> RunRecord:
+        """The record with the outcomes of `compare` and `expect`."""
         notes, first = list(record.notes), 0
         for number, experiment in enumerate(self._study.plan.experiments):
-            members = self._members[first : first + experiment.size]
+            trials = self._trials[first : first + experiment.size]
             record = replace(
                 record,
-                comparisons=(*record.comparisons, *verdicts.comparisons(number, experiment, members, notes)),
-                expectations=(*record.expectations, *verdicts.expectations(experiment, members, first)),
+                comparisons=(*record.comparisons, *verdicts.comparisons(number, experiment, trials, notes)),
+                expectations=(*record.expectations, *verdicts.expectations(experiment, trials, first)),
             )
             first += experiment.size
         return replace(record, notes=tuple(dict.fromkeys(notes)))

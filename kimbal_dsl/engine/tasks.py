@@ -9,7 +9,7 @@ import numpy as np
 
 from kimbal_dsl.engine.fitting import Fit, named_failure
 from kimbal_dsl.engine.linked import graph_diagnostics, node_labels
-from kimbal_dsl.engine.training import predict, scored, train
+from kimbal_dsl.engine.training import predict, train, with_truth
 from kimbal_dsl.language.order import FINISHED
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
@@ -21,9 +21,10 @@ from kimbal_dsl.store.linked import NodeLabels
 from kimbal_dsl.store.record import Failure, GraphDiagnostics
 from kimbal_dsl.table import Table
 
+# The `run` of a task that refits on all rows.
 FINAL = -1
 # Runs that start past this many folds keep no rules, or memory and disk would grow with every run.
-_FOLDS_WITH_RULES = 200
+_MAX_FOLDS_WITH_RULES = 200
 # What each worker is sent once: every trial's setting and pipeline, by position.
 Workload = tuple[tuple[Setting, Pipeline], ...]
 
@@ -38,7 +39,7 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FinalFit:
-    """`model` is None for a pipeline whose result is `table`. `resampled` says that its rows changed."""
+    """A refit on all rows. `model` is None if the output is `table`; `resampled` says its rows changed."""
 
     model: FittedPipeline | None
     table: Table
@@ -53,30 +54,36 @@ Outcome = FoldOutcome | FinalFit | Failure
 
 
 class Done(NamedTuple):
+    """A finished task: each trial's position with its outcome, and the time taken."""
+
     task: Task
     outcomes: list[tuple[int, Outcome]]
     seconds: float
 
 
 def perform(workload: Workload, tasks: list[Task]) -> list[Done]:
+    """Run a batch of tasks. This is what every executor calls."""
     registry()
     finished = []
     for task in tasks:
         start = time.perf_counter()
-        outcomes = list(_outcomes(workload, task))
+        outcomes = list(_run_task(workload, task))
         finished.append(Done(task, outcomes, time.perf_counter() - start))
     return finished
 
 
-def _outcomes(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
+def _run_task(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
+    """Train the task's pipelines together, and yield each trial's position with its outcome."""
     setting = workload[task.trials[0]][0]
     pipelines = [workload[trial][1] for trial in task.trials]
-    final = task.run == FINAL
-    training, test = (setting.splitter.rows, None) if final else setting.splitter.split(task.run, task.fold)
+    is_final = task.run == FINAL
+    training, test = (
+        (setting.splitter.rows, None) if is_final else setting.splitter.split(task.run, task.fold)
+    )
     # With a test file, the first run has the final fit's rows, and so scores that very model.
-    stream = task.run + (final or setting.splitter.test_rows is None)
+    stream = task.run + (is_final or setting.splitter.test_rows is None)
     seed = (setting.splitter.evaluation.seed, stream, task.fold)
-    for position, fit in train(setting, pipelines, training, seed, final or "rules" in setting.metrics):
+    for position, fit in train(setting, pipelines, training, seed, is_final or "rules" in setting.metrics):
         outcome: Outcome
         try:
             if fit.error:
@@ -98,13 +105,14 @@ def _final_fit(fit: Fit) -> FinalFit:
 
 
 def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> FoldOutcome:
+    """Predict a fold's test rows, and keep what scoring and the rule views need."""
     prediction = predict(setting, fit, rows)
-    held_out = scored(setting, fit, rows, prediction)
-    fired = None
-    keeps_rules = task.run * setting.splitter.folds < _FOLDS_WITH_RULES
+    held_out = with_truth(setting, fit, rows, prediction)
+    top_rules = None
+    keeps_rules = task.run * setting.splitter.folds < _MAX_FOLDS_WITH_RULES
     if keeps_rules and prediction.rule is not None and (rules := fit.product.rule_table()) is not None:
         table = setting.table if fit.graph is None else fit.graph.as_table()
-        fired = fold_rules(rules, table.schema)
+        top_rules = fold_rules(rules, table.schema)
     return FoldOutcome(
         task.run,
         task.fold,
@@ -113,7 +121,7 @@ def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> F
         held_out.proba,
         held_out.matched,
         held_out.rules,
-        fired,
+        top_rules,
         fit.notes,
         graph_diagnostics(fit, rows, held_out.y),
     )

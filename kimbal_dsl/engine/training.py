@@ -1,4 +1,4 @@
-"""Trains pipelines on some rows of a setting, choosing tuned values from those rows alone."""
+"""Trains pipelines on some rows of a setting, with nested cross-validation for any tuned values."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -18,32 +18,38 @@ from kimbal_dsl.plan.study import Setting
 def train(
     setting: Setting, pipelines: Sequence[Pipeline], rows: np.ndarray, seed: tuple[int, ...], inspected: bool
 ) -> Iterator[tuple[int, Fit]]:
-    """Each pipeline's position and its fit."""
-    picks = [_tuned(setting, p, rows, seed) if p.tuned else (0,) * len(p.choices) for p in pipelines]
-    chains = [_chain(pipeline, pick) for pipeline, pick in zip(pipelines, picks, strict=True)]
-    for position, fit in fit_chains(_start(setting, rows), chains, seed, inspected):
-        chosen = [
-            f"`tune` chose `{choice.candidate_texts[pick]}`."
-            for choice, pick in zip(pipelines[position].choices, picks[position], strict=True)
+    """Tune and fit each pipeline on `rows`, and yield its position and its fit."""
+    selections = [
+        _grid_search(setting, p, rows, seed) if p.tuned else (0,) * len(p.choices) for p in pipelines
+    ]
+    chains = [
+        _select_chain(pipeline, selected) for pipeline, selected in zip(pipelines, selections, strict=True)
+    ]
+    for position, fit in fit_chains(_initial_state(setting, rows), chains, seed, inspected):
+        tuning_notes = [
+            f"`tune` chose `{choice.candidate_texts[selected]}`."
+            for choice, selected in zip(pipelines[position].choices, selections[position], strict=True)
             if len(choice.candidates) > 1
         ]
-        yield position, replace(fit, notes=(*chosen, *fit.notes)) if chosen else fit
+        yield position, replace(fit, notes=(*tuning_notes, *fit.notes)) if tuning_notes else fit
 
 
-def _start(setting: Setting, rows: np.ndarray) -> Fit:
+def _initial_state(setting: Setting, rows: np.ndarray) -> Fit:
     """All that a pipeline is shown: the training rows or, of a graph, every node but only their labels."""
     if setting.links is not None:
-        return Fit.on_graph(Graph(setting.table, setting.links).knowing(rows))
+        return Fit.from_graph(Graph(setting.table, setting.links).knowing(rows))
     return Fit.start(setting.table if len(rows) == len(setting.table) else setting.table.take(rows))
 
 
 def predict(setting: Setting, fit: Fit, rows: np.ndarray) -> Prediction:
+    """Predict some rows of the setting's table, or nodes of its graph."""
     if fit.graph is not None:
         return fit.predict_nodes(rows)
     return fit.pipeline().predict(setting.table.X.take(rows, 0))
 
 
-def scored(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Prediction) -> Scored:
+def with_truth(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Prediction) -> Scored:
+    """A prediction for `rows` joined with their true labels: the input of every metric."""
     return Scored(
         setting.table.y[rows],
         prediction.labels,
@@ -54,33 +60,48 @@ def scored(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Prediction)
     )
 
 
-def _chain(pipeline: Pipeline, picks: tuple[int, ...]) -> Chain:
-    return tuple(choice.candidates[pick] for choice, pick in zip(pipeline.choices, picks, strict=True))
+def _select_chain(pipeline: Pipeline, selections: tuple[int, ...]) -> Chain:
+    """The pipeline's steps, with the selected candidate of each stage."""
+    return tuple(
+        choice.candidates[selected] for choice, selected in zip(pipeline.choices, selections, strict=True)
+    )
 
 
-def _tuned(setting: Setting, pipeline: Pipeline, rows: np.ndarray, seed: tuple[int, ...]) -> tuple[int, ...]:
-    """The best combination of candidates on the first metric; the first written wins a tie."""
+def _grid_search(
+    setting: Setting, pipeline: Pipeline, rows: np.ndarray, seed: tuple[int, ...]
+) -> tuple[int, ...]:
+    """Grid search by inner cross-validation on the first metric; the first written wins a tie.
+
+    Returns the position of the best candidate of each stage.
+    """
     combinations = list(product(*(range(len(choice.candidates)) for choice in pipeline.choices)))
     splitter, metric = setting.splitter.inside(rows), METRICS[setting.metrics[0]]
     if not splitter.folds:
         return combinations[0]
     setting = replace(setting, metrics=(metric.name,))
-    chains = [_chain(pipeline, combination) for combination in combinations]
+    chains = [_select_chain(pipeline, combination) for combination in combinations]
     classes = len(setting.table.schema.classes)
     tallies = {
-        at: Tally(setting.metrics, setting.table.y, classes, splitter.folds) for at in range(len(chains))
+        index: Tally(setting.metrics, setting.table.y, classes, splitter.folds)
+        for index in range(len(chains))
     }
     for fold in range(splitter.folds):
         training, test = splitter.split(0, fold)
-        for at, fit in fit_chains(_start(setting, training), chains, (*seed, fold), metric.name == "rules"):
+        for index, fit in fit_chains(
+            _initial_state(setting, training), chains, (*seed, fold), metric.name == "rules"
+        ):
             try:
                 if fit.error:
                     raise fit.error
-                if at in tallies:
-                    tallies[at].add(0, fold, test, scored(setting, fit, test, predict(setting, fit, test)))
+                if index in tallies:
+                    tallies[index].add(
+                        0, fold, test, with_truth(setting, fit, test, predict(setting, fit, test))
+                    )
             except Exception:  # If no candidate works, the first is chosen, and its fit names the fault.
-                tallies.pop(at, None)
-    means = {at: tally.estimates(with_intervals=False)[metric.name].mean for at, tally in tallies.items()}
+                tallies.pop(index, None)
+    means = {
+        index: tally.estimates(with_intervals=False)[metric.name].mean for index, tally in tallies.items()
+    }
     sign = 1 if metric.higher_is_better else -1
-    merits = {at: sign * mean for at, mean in means.items() if mean is not None}
-    return combinations[max(merits, key=merits.__getitem__, default=0)]
+    utilities = {index: sign * mean for index, mean in means.items() if mean is not None}
+    return combinations[max(utilities, key=utilities.__getitem__, default=0)]

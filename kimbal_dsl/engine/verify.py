@@ -18,7 +18,7 @@ from kimbal_dsl.reproduce.pinned_files import located
 from kimbal_dsl.reproduce.pinning import fit_text, software_of
 from kimbal_dsl.store.record import RunRecord
 
-_MOST_LISTED = 20
+_MAX_LISTED = 20
 
 
 @dataclass(frozen=True)
@@ -36,14 +36,16 @@ class Verification:
     def __str__(self) -> str:
         if self:
             lines = [f"Verified: {counted(self.checked, 'figure')} reproduced."]
-            lines += ["A version differs, and changes no figure:"] * bool(self.versions)
+            if self.versions:
+                lines.append("A version differs, and changes no figure:")
             return "\n".join([*lines, *(f"  {line}" for line in self.versions), *self.notes])
-        differ = counted(len(self.figures), "figure differs", "figures differ")
+        count_text = counted(len(self.figures), "figure differs", "figures differ")
         lines = [
-            f"Not verified: {differ}, of {self.checked:,}.",
-            *(f"  {f}" for f in self.figures[:_MOST_LISTED]),
+            f"Not verified: {count_text}, of {self.checked:,}.",
+            *(f"  {f}" for f in self.figures[:_MAX_LISTED]),
         ]
-        lines += [f"  and {len(self.figures) - _MOST_LISTED:,} more"] * (len(self.figures) > _MOST_LISTED)
+        if len(self.figures) > _MAX_LISTED:
+            lines.append(f"  and {len(self.figures) - _MAX_LISTED:,} more")
         if self.versions:
             lines += ["A version differs, which may be the cause:", *(f"  {line}" for line in self.versions)]
         elif not self.notes:
@@ -60,7 +62,9 @@ def verify(
     listener: Listener = lambda event: None,
     workers: Workers | None = None,
 ) -> Verification:
-    """Data that differs, or cannot be found, is a KimbalError before any work starts.
+    """Rerun a pinned spec and compare its figures with those that it pins.
+
+    Data that differs, or cannot be found, is a KimbalError before any work starts.
 
     `data` is a place to look for the files, or reads what came from memory. `within` widens each `==`.
     """
@@ -68,17 +72,17 @@ def verify(
         raise KimbalError(f"`{out}` holds the very results that are to be checked", "name another `--out`")
     if isinstance(data, Path) and not data.exists():
         raise KimbalError(f"there is no file or folder `{data}`", "check the path")
-    keys, fits = _header(source, "data"), _header(source, "fit")
+    keys, pinned_fits = _read_header(source, "data"), _read_header(source, "fit")
     if keys and not callable(data):
         raise KimbalError(
             "this spec ran on data that was held in memory", "pass it again: `kim.verify(path, data=graph)`"
         )
     text = located(source, data if isinstance(data, Path) else None)
     try:
-        study = _widened(prepare(text, data if callable(data) else None), within)
+        study = _with_tolerance(prepare(text, data if callable(data) else None), within)
     except SpecError as error:
         raise SpecError(error.source, [*_missing_plugins(source), *error.diagnostics]) from None
-    if not fits and not any(experiment.expectations for experiment in study.plan.experiments):
+    if not pinned_fits and not any(experiment.expectations for experiment in study.plan.experiments):
         raise KimbalError(
             f"`{source.name}` pins no figure",
             "give the `pinned.kim` in the folder of a run that has finished",
@@ -89,11 +93,11 @@ def verify(
         raise KeyboardInterrupt
     if keys and keys.keys() != {dataset.key for dataset in record.datasets}:
         raise KimbalError("the data differs from that which the spec was pinned on", "pass the same data")
-    return _judged(source, study, record, fits)
+    return _compare_with_pinned(source, study, record, pinned_fits)
 
 
-def _header(source: SpecText, kind: str) -> dict[str, str]:
-    """The comment lines `# KIND NAME VALUE` that pinning wrote."""
+def _read_header(source: SpecText, kind: str) -> dict[str, str]:
+    """Parse the pinned spec's comment lines `# KIND NAME VALUE` of one kind, as {name: value}."""
     name = {"version": r"\S+", "data": "[0-9a-f]{16}", "fit": "[0-9]{1,9}"}[kind]
     return dict(re.findall(rf"^\s*# {kind} ({name})(?: +(.*?))? *$", source.text, re.MULTILINE))
 
@@ -101,7 +105,7 @@ def _header(source: SpecText, kind: str) -> dict[str, str]:
 def _missing_plugins(source: SpecText) -> list[Diagnostic]:
     """A fault for each plugin that the spec was pinned with, and that adds no method here."""
     installed, faults = installed_versions(), []
-    for package, pinned in _header(source, "version").items():
+    for package, pinned in _read_header(source, "version").items():
         version, _, source_digest = pinned.partition(" ")
         if source_digest and package not in installed:  # Only a plugin's line has a digest too.
             cause = f"the spec was pinned with the plugin `{package}` {version}, which is not loaded here"
@@ -109,51 +113,70 @@ def _missing_plugins(source: SpecText) -> list[Diagnostic]:
     return faults
 
 
-def _widened(study: Study, within: float) -> Study:
+def _with_tolerance(study: Study, within: float) -> Study:
+    """The study with a tolerance of at least `within` on each `==` expectation."""
     if not within:
         return study
 
-    def wider(e: Expectation) -> Expectation:
-        return replace(e, within=max(e.within or 0, within)) if e.comparison.operator == "==" else e
+    def widen(expectation: Expectation) -> Expectation:
+        return (
+            replace(expectation, within=max(expectation.within or 0, within))
+            if expectation.comparison.operator == "=="
+            else expectation
+        )
 
     experiments = tuple(
-        replace(x, expectations=tuple(map(wider, x.expectations))) for x in study.plan.experiments
+        replace(experiment, expectations=tuple(map(widen, experiment.expectations)))
+        for experiment in study.plan.experiments
     )
     return replace(study, plan=replace(study.plan, experiments=experiments))
 
 
-def _judged(source: SpecText, study: Study, record: RunRecord, fits: dict[str, str]) -> Verification:
-    def difference(at: int, pinned: str, found: str) -> str:
-        result = record.results[at]
+def _compare_with_pinned(
+    source: SpecText, study: Study, record: RunRecord, pinned_fits: dict[str, str]
+) -> Verification:
+    """List the figures and versions in which the rerun differs from the pinned spec."""
+
+    def describe_difference(index: int, pinned: str, found: str) -> str:
+        result = record.results[index]
         outcome = f"it failed: {result.error}" if result.status == "failed" else f"found {found}"
-        return f"result {at + 1} ({result.data}: {result.label}): pinned {pinned}, {outcome}"
+        return f"result {index + 1} ({result.data}: {result.label}): pinned {pinned}, {outcome}"
 
     figures = [
-        difference(e.result, e.text, "no value" if e.found is None else f"{e.found:.6f}")
-        for e in record.expectations
-        if not e.holds
+        describe_difference(
+            expectation.result,
+            expectation.text,
+            "no value" if expectation.found is None else f"{expectation.found:.6f}",
+        )
+        for expectation in record.expectations
+        if not expectation.holds
     ]
     fitted = {
-        int(number) - 1: text for number, text in fits.items() if 0 < int(number) <= len(record.results)
+        int(number) - 1: text
+        for number, text in pinned_fits.items()
+        if 0 < int(number) <= len(record.results)
     }
     figures += [
-        difference(at, text, found)
-        for at, text in fitted.items()
-        if (found := fit_text(record.results[at])) != text
+        describe_difference(index, text, found)
+        for index, text in fitted.items()
+        if (found := fit_text(record.results[index])) != text
     ]
-    pinned, here = _header(source, "version"), software_of(record)
+    pinned, current = _read_header(source, "version"), software_of(record)
     versions = [
-        f"{name}: pinned {version}, here {here.get(name, 'none')}"
+        f"{name}: pinned {version}, here {current.get(name, 'none')}"
         for name, version in pinned.items()
-        if here.get(name) != version
+        if current.get(name) != version
     ]
     unhashed = {
-        t.source.label
-        for t in study.trials
-        if t.source.call.name is not IN_MEMORY and not t.source.options.sha256
+        trial.source.label
+        for trial in study.trials
+        if trial.source.call.name is not IN_MEMORY and not trial.source.options.sha256
     }
     notes = [f"`{label}` has no `sha256=`, so its contents were not checked." for label in sorted(unhashed)]
-    notes += ["The spec does not say which software it ran on."] * (not pinned)
-    if unpinned := len(record.results) - len({*fitted, *(e.result for e in record.expectations)}):
+    if not pinned:
+        notes.append("The spec does not say which software it ran on.")
+    if unpinned := len(record.results) - len(
+        {*fitted, *(expectation.result for expectation in record.expectations)}
+    ):
         notes.append(f"No figure is pinned for {counted(unpinned, 'result')} of {len(record.results):,}.")
     return Verification(len(record.expectations) + len(fitted), tuple(figures), tuple(versions), tuple(notes))

@@ -13,6 +13,8 @@ from kimbal_dsl.table import Schema
 
 @dataclass(frozen=True)
 class Source:
+    """One data source of `data`, with its options bound."""
+
     call: Call
     options: DataOptions
     label: str
@@ -34,6 +36,7 @@ class Choice:
         return self.candidates[0]
 
     def verify(self, schema: Schema) -> None:
+        """Raise a KimbalError if any candidate's parameters do not suit data of this schema."""
         for step in self.candidates:
             step.verify(schema)
 
@@ -43,7 +46,10 @@ class Choice:
 
 @dataclass(frozen=True)
 class Pipeline:
-    """`names` are those of the `let`s that it came through; `label` tells it from its experiment's others."""
+    """A chain of stages, the implied ones included.
+
+    `names` are those of the `let`s that it came through; `label` tells it from its experiment's others.
+    """
 
     choices: tuple[Choice, ...]
     names: tuple[str, ...] = ()
@@ -51,10 +57,12 @@ class Pipeline:
 
     @property
     def text(self) -> str:
+        """The stages as written, without the implied ones."""
         return " | ".join(str(choice) for choice in self.choices if not choice.implied)
 
     @property
     def swept(self) -> tuple[Argument, ...]:
+        """The arguments whose values a sweep chose."""
         return tuple(argument for choice in self.choices for argument in choice.swept)
 
     @property
@@ -69,12 +77,13 @@ class Pipeline:
 
     @property
     def predicts(self) -> bool:
+        """Whether it ends in a model or in labels for nodes, and not in a table."""
         return self.choices[-1].step.method.gives in FINISHED
 
 
 @dataclass(frozen=True)
 class Protocol:
-    """One setting of `eval`'s options."""
+    """An evaluation protocol: one setting of `eval`'s options, with the arguments that a sweep chose."""
 
     evaluation: Evaluation
     stage: Stage
@@ -87,6 +96,8 @@ class Protocol:
 
 @dataclass(frozen=True)
 class Expectation:
+    """One check of `expect`. `result` counts from 1, or is None for all; `within` widens `==`."""
+
     comparison: Comparison
     result: int | None
     within: float | None
@@ -94,7 +105,10 @@ class Expectation:
 
 @dataclass(frozen=True)
 class Experiment:
-    """`protocols` is empty without `eval`. `baseline` is a position in `pipelines`."""
+    """One statement: every pipeline, on every source, under every protocol.
+
+    `protocols` is empty without `eval`. `baseline` is a position in `pipelines`.
+    """
 
     sources: tuple[Source, ...]
     pipelines: tuple[Pipeline, ...]
@@ -113,6 +127,8 @@ class Experiment:
 
 @dataclass(frozen=True)
 class Plan:
+    """A checked spec with its experiments, before any data is read."""
+
     source: SpecText
     spec: Spec
     experiments: tuple[Experiment, ...]

@@ -26,10 +26,11 @@ from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import with_groups
 from kimbal_dsl.plan.model import Experiment, Pipeline, Plan, Protocol, Source
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, lacks_data, with_data
-from kimbal_dsl.profiling.leakage import giveaway_notes, repeat_notes
+from kimbal_dsl.profiling.leakage import duplicate_notes, leak_notes
 from kimbal_dsl.table import Table
 
-MOST_FITS = 10_000_000
+MAX_FITS = 10_000_000
+# The source name of data that came from memory. It is told from a file named `frame` by identity.
 IN_MEMORY = Word("frame")
 Reader = Callable[[DataOptions], Dataset]
 
@@ -49,11 +50,12 @@ class Setting:
 
     @property
     def runs(self) -> int:
+        """The repeats of cross-validation; 0 without `eval`."""
         return self.splitter.evaluation.runs if self.evaluated else 0
 
     @property
     def folds(self) -> int:
-        """Over all runs."""
+        """The number of folds over all runs."""
         return self.runs * self.splitter.folds
 
 
@@ -71,13 +73,15 @@ class Trial:
 
 @dataclass(frozen=True, eq=False)
 class Study:
+    """A plan with its data read, and a trial for each result."""
+
     plan: Plan
     trials: tuple[Trial, ...]
     notes: tuple[str, ...]
 
     @cached_property
     def fits(self) -> int:
-        """Each fold of each result, and its final fit."""
+        """The number of fits: each fold of each result, and its final fit."""
         return sum(trial.setting.folds + 1 for trial in self.trials)
 
 
@@ -98,22 +102,24 @@ def prepare(
     notes = []
     if data is None and lacks_data(spec):
         notes.append(f"The spec names no data, so it runs on the bundled `{DEFAULT_SAMPLE}` sample.")
-    plan = build_plan(with_data(spec, _name_of(data), target), faults)
-    loader = _Loader(text.folder, data if callable(data) else None, load, faults)
+    plan = build_plan(with_data(spec, _source_name(data), target), faults)
+    builder = _TrialBuilder(text.folder, data if callable(data) else None, load, faults)
     trials = [
-        trial for at, experiment in enumerate(plan.experiments) for trial in loader.trials(at, experiment)
+        trial
+        for number, experiment in enumerate(plan.experiments)
+        for trial in builder.trials(number, experiment)
     ]
     faults.raise_any()
-    study = Study(plan, tuple(trials), (*notes, *dict.fromkeys(loader.notes), *_cautions(trials)))
-    if study.fits > MOST_FITS:
+    study = Study(plan, tuple(trials), (*notes, *dict.fromkeys(builder.notes), *_leakage_notes(trials)))
+    if study.fits > MAX_FITS:
         raise KimbalError(
-            f"the plan has {study.fits:,} fits, and the limit is {MOST_FITS:,}", "lower `runs` or `cv`"
+            f"the plan has {study.fits:,} fits, and the limit is {MAX_FITS:,}", "lower `runs` or `cv`"
         )
     return study
 
 
-def _cautions(trials: list[Trial]) -> list[str]:
-    """What in the data would make the scores too good. Repeats matter where single rows are split."""
+def _leakage_notes(trials: list[Trial]) -> list[str]:
+    """Notes on target leakage and, where single rows are split, on duplicate rows."""
     sources = {trial.source: trial.dataset for trial in trials}
     split = {
         trial.source.label: trial.dataset
@@ -123,13 +129,14 @@ def _cautions(trials: list[Trial]) -> list[str]:
     notes = [
         f"{source.label}: {note}"
         for source, dataset in sources.items()
-        for note in giveaway_notes(dataset.giveaways, source.options.keep)
+        for note in leak_notes(dataset.leaky_columns, source.options.keep)
     ]
-    repeats = {label: dataset.repeated_rows for label, dataset in split.items()}
-    return [*dict.fromkeys(notes), *repeat_notes(repeats)]
+    duplicates = {label: dataset.repeated_rows for label, dataset in split.items()}
+    return [*dict.fromkeys(notes), *duplicate_notes(duplicates)]
 
 
-def _name_of(data: str | Path | Reader | None) -> Word | None:
+def _source_name(data: str | Path | Reader | None) -> Word | None:
+    """The word that stands for `data` in the spec: a sample's name, a quoted path or IN_MEMORY."""
     if data is None:
         return None
     if callable(data):
@@ -139,8 +146,8 @@ def _name_of(data: str | Path | Reader | None) -> Word | None:
     return Word(str(data)) if is_bare else Word(str(path.absolute()), quoted=True)
 
 
-class _Loader:
-    """Reads each source once, and reports its faults where the spec names it."""
+class _TrialBuilder:
+    """Builds trials. It reads each source once, and reports its faults where the spec names it."""
 
     def __init__(
         self, folder: Path, reader: Reader | None, load: Callable[..., Dataset], faults: Faults
@@ -150,22 +157,23 @@ class _Loader:
         self.notes: list[str] = []
 
     def trials(self, number: int, experiment: Experiment) -> list[Trial]:
-        found = []
+        """An experiment's trials, by source, then protocol, then pipeline."""
+        trials = []
         for source in experiment.sources:
             try:
                 dataset = self._read(source)
             except KimbalError as error:
                 self._faults.add(source.call, error.cause, error.fix)
                 continue
-            self._verify(experiment.pipelines, dataset, source)
+            self._check_pipelines(experiment.pipelines, dataset, source)
             for protocol in experiment.protocols or (None,):
                 try:
-                    setting = self._setting(source, dataset, protocol, experiment)
+                    setting = self._build_setting(source, dataset, protocol, experiment)
                 except KimbalError as error:
                     self._faults.add(protocol.stage if protocol else None, error.cause, error.fix)
                     continue
-                found += [Trial(number, source, dataset, protocol, setting, p) for p in experiment.pipelines]
-        return found
+                trials += [Trial(number, source, dataset, protocol, setting, p) for p in experiment.pipelines]
+        return trials
 
     def _read(self, source: Source) -> Dataset:
         name, options = source.call.name, source.options
@@ -177,7 +185,8 @@ class _Loader:
             )
         return self._datasets[name, options]
 
-    def _verify(self, pipelines: tuple[Pipeline, ...], dataset: Dataset, source: Source) -> None:
+    def _check_pipelines(self, pipelines: tuple[Pipeline, ...], dataset: Dataset, source: Source) -> None:
+        """Report each stage that needs links, content or columns which the data lacks."""
         schema = dataset.table.schema
         if dataset.links is not None:
             schema = dataset.links.schema_with_words(schema)
@@ -203,15 +212,19 @@ class _Loader:
                 except KimbalError as error:
                     self._faults.add(choice.call, error.cause, error.fix)
 
-    def _setting(
+    def _build_setting(
         self, source: Source, dataset: Dataset, protocol: Protocol | None, experiment: Experiment
     ) -> Setting:
-        given, tuned = protocol.evaluation if protocol else None, any(p.tuned for p in experiment.pipelines)
-        evaluation = with_groups(given, tuned, dataset, source.label, self.notes)
+        """Join a data set with its splitter and the rows of any test file."""
+        requested, tuned = (
+            protocol.evaluation if protocol else None,
+            any(p.tuned for p in experiment.pipelines),
+        )
+        evaluation = with_groups(requested, tuned, dataset, source.label, self.notes)
         table, test_rows = dataset.table, None
         rows = np.flatnonzero(table.y >= 0)
-        groups = _groups(dataset, evaluation.group) if evaluation.group else None
-        times = _times(dataset, evaluation.time, rows) if evaluation.time else None
+        groups = _group_ids(dataset, evaluation.group) if evaluation.group else None
+        times = _time_ranks(dataset, evaluation.time, rows) if evaluation.time else None
         if evaluation.test and dataset.links is not None:
             raise KimbalError(
                 "`test=` does not apply to linked data, whose test nodes must lie in the same graph",
@@ -238,18 +251,21 @@ class _Loader:
 
 
 def _needs_content(step: Step) -> bool:
+    """Whether the step, or one nested in it, learns from the nodes' columns or words."""
     nested = (value for _, value in step.values if isinstance(value, Step))
     return not needs_links(step.method) or any(map(_needs_content, nested))
 
 
-def _groups(dataset: Dataset, column: str) -> np.ndarray:
+def _group_ids(dataset: Dataset, column: str) -> np.ndarray:
+    """Each row's group for group k-fold, as an integer."""
     ranks = dataset.ranks(column).astype(np.int64)
     missing = np.flatnonzero(ranks < 0)
     ranks[missing] = ranks.max() + 1 + np.arange(len(missing))  # Each is a group of its own.
     return ranks
 
 
-def _times(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:
+def _time_ranks(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:
+    """Each row's rank in time. A missing time among `rows` is an error."""
     ranks = dataset.ranks(column, in_time=True).astype(np.int64)
     if missing := np.count_nonzero(ranks[rows] < 0):
         raise KimbalError(

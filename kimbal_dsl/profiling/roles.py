@@ -1,4 +1,4 @@
-"""Which columns are worth learning from, and whether the target holds classes."""
+"""Column roles (feature, identifier, constant, text), and checks that the target holds classes."""
 
 import re
 from collections.abc import Iterable
@@ -28,8 +28,10 @@ _OUTCOME_NAME = re.compile(
 )
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
 _NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]|null|\.", re.IGNORECASE)
-_FEW_VALUES = 20
-_MOST_NUMERIC_CLASSES = 50
+# A column with no more values than this is taken for a category.
+_LOW_CARDINALITY = 20
+# A target with more distinct numbers than this is taken for a measurement.
+_MAX_NUMERIC_CLASSES = 50
 # Completes "Left out as …".
 REASONS = {
     Role.FEATURE: "",
@@ -53,32 +55,36 @@ class NoClasses(KimbalError):
 
 
 def names_an_outcome(name: str) -> bool:
+    """Whether a column's name suggests a target, as `label` or `churned` does."""
     return bool(_OUTCOME_NAME.fullmatch(name))
 
 
 def names_an_id(name: str) -> bool:
+    """Whether a column's name suggests an identifier, as `order_id` or `patient` does."""
     return bool(_ID_NAME.search(name) or _PERSON_NAME.fullmatch(name))
 
 
 def names_rows(name: str) -> bool:
+    """Whether a column's name is that of a row index, as pandas and R write one."""
     return bool(_ROW_NAME.fullmatch(name))
 
 
 def names_a_date(name: str) -> bool:
+    """Whether a column's name suggests a date."""
     return bool(_DATE_NAME.search(name))
 
 
 def describe_columns(
     fields: list[Field], options: DataOptions, not_inputs: frozenset[str]
 ) -> list[ColumnReport]:
-    """Each column's kind, and whether it is used."""
-    asked_for = {*options.keep, *options.categorical, *options.numeric}
+    """Profile each column: its kind and role, after `drop=`, `keep=` and the file's own `@inputs`."""
+    requested = {*options.keep, *options.categorical, *options.numeric}
     reports = []
     for position, field in enumerate(fields):
-        kind, role = _judge(field, may_count_rows=position == 0 and len(fields) > 2)
+        kind, role = _infer_role(field, may_count_rows=position == 0 and len(fields) > 2)
         if field.name in options.drop:
             role = Role.DROPPED
-        elif field.name in asked_for:
+        elif field.name in requested:
             kind, role = field.kind, Role.FEATURE
         elif field.name in not_inputs:
             role = Role.NOT_AN_INPUT
@@ -89,13 +95,13 @@ def describe_columns(
         return reports
     # A constant is harmless, and lets a table with nothing else still give the classes' shares.
     return [
-        replace(one, used=True, reason="", role=Role.FEATURE) if one.role is Role.CONSTANT else one
-        for one in reports
+        replace(report, used=True, reason="", role=Role.FEATURE) if report.role is Role.CONSTANT else report
+        for report in reports
     ]
 
 
-def _judge(field: Field, may_count_rows: bool) -> tuple[str, Role]:
-    """The column's kind, and the reason to leave it out if there is one."""
+def _infer_role(field: Field, may_count_rows: bool) -> tuple[str, Role]:
+    """A column's kind and role, from its name and values."""
     cells = field.cells
     present = len(cells) - field.missing
     if not present:
@@ -106,23 +112,27 @@ def _judge(field: Field, may_count_rows: bool) -> tuple[str, Role]:
         return field.kind, Role.CONSTANT
     if _named_as_identifier(field, present):
         return "identifier", Role.IDENTIFIER
-    if may_count_rows and field.kind == NUMERIC and _counts_rows(cells):
+    if may_count_rows and field.kind == NUMERIC and _is_row_number(cells):
         return "identifier", Role.ROW_NUMBER
     if field.name == "column_1" and field.kind == NUMERIC and _holds_serial_numbers(cells):
         return "identifier", Role.IDENTIFIER
     if field.kind == NUMERIC and _holds_long_keys(field):
         return "identifier", Role.IDENTIFIER
     texts = field.categories or ()
-    if len(texts) > max(_FEW_VALUES, present / 2) or len(texts) == present >= 10:
+    if len(texts) > max(_LOW_CARDINALITY, present / 2) or len(texts) == present >= 10:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
         return ("text", Role.FREE_TEXT) if is_prose else ("identifier", Role.IDENTIFIER)
-    if len(texts) > max(_FEW_VALUES, present / 10) and _are_serials(texts) and not always_codes(field.name):
+    if (
+        len(texts) > max(_LOW_CARDINALITY, present / 10)
+        and _are_serials(texts)
+        and not always_codes(field.name)
+    ):
         return "identifier", Role.IDENTIFIER
     return field.kind, Role.FEATURE
 
 
 def _are_serials(texts: tuple[str, ...]) -> bool:
-    """One prefix and a number that counts from one or is long, as in `P1` or `BN0017` but not `E10`."""
+    """Whether all are one prefix and a serial number, as in `P1` or `BN0017` but not `E10`."""
     parts = [match.groups() for match in map(_SERIAL.fullmatch, texts) if match]
     if len(parts) < len(texts) or len({prefix for prefix, _ in parts}) > 1:
         return False
@@ -131,7 +141,7 @@ def _are_serials(texts: tuple[str, ...]) -> bool:
 
 
 def _named_as_identifier(field: Field, present: int) -> bool:
-    """An id may repeat, as a patient's does over visits; with only a few values it is a real category."""
+    """Whether it has an id's name and many whole values. With only a few it is a real category."""
     if not (names_rows(field.name) or names_an_id(field.name)):
         return False
     values = np.unique(field.cells[~np.isnan(field.cells)])
@@ -139,25 +149,25 @@ def _named_as_identifier(field: Field, present: int) -> bool:
         return False
     if names_rows(field.name):
         return len(values) == present
-    return len(values) > min(max(_FEW_VALUES, present / 100), present / 2)
+    return len(values) > min(max(_LOW_CARDINALITY, present / 100), present / 2)
 
 
 def _holds_long_keys(field: Field) -> bool:
-    """Many whole numbers of one length, ten digits or more, as those of cards and telephones are."""
+    """Whether it has many whole numbers of one length, ten digits or more, as card numbers are."""
     if field.cells[0] < 1e9 or named_as_codes(field.name) is False or np.fmin.reduce(field.cells) < 1e9:
         return False
     values = np.unique(field.cells[np.isfinite(field.cells)])
-    return len(values) > _FEW_VALUES and values[-1] < 10 * values[0] < 1e21 and not (values % 1).any()
+    return len(values) > _LOW_CARDINALITY and values[-1] < 10 * values[0] < 1e21 and not (values % 1).any()
 
 
 def _holds_serial_numbers(cells: np.ndarray) -> bool:
-    """Long whole numbers that hardly repeat, which is all that marks an id in a file with no header."""
+    """Whether it has long whole numbers that hardly repeat: all that marks an id without a header."""
     whole = len(cells) >= 50 and (cells == np.floor(cells)).all() and cells.min() >= 0
     return bool(whole and np.median(cells) >= 100_000 and len(np.unique(cells)) > 0.9 * len(cells))
 
 
-def _counts_rows(cells: np.ndarray) -> bool:
-    """Whether it rises by one, but for a few gaps. In a file sorted by class, that gives the class away."""
+def _is_row_number(cells: np.ndarray) -> bool:
+    """Whether it rises by one, but for a few gaps. In a file sorted by class, that leaks the class."""
     if len(cells) < 50 or not np.isfinite(cells).all() or (cells[1:50] <= cells[:49]).any():
         return False
     steps = np.diff(cells)
@@ -181,10 +191,10 @@ def merge_equal_numbers(labels: Field) -> Field:
 def without_gap_words(labels: Field) -> Field:
     """A rare `n/a` among the labels as missing. Left as a class, it would be the positive one."""
     texts = labels.categories or ()
-    gaps = [at for at, text in enumerate(texts) if _NO_LABEL.fullmatch(text)]
+    gaps = [code for code, text in enumerate(texts) if _NO_LABEL.fullmatch(text)]
     if not gaps or len(texts) - len(gaps) < 2 or np.isin(labels.cells, gaps).mean() > 0.05:
         return labels
-    kept = [text for at, text in enumerate(texts) if at not in gaps]
+    kept = [text for code, text in enumerate(texts) if code not in gaps]
     cells = recode(labels.cells, [kept.index(text) if text in kept else np.nan for text in texts])
     return Field(labels.name, CATEGORICAL, cells, tuple(kept))
 
@@ -196,15 +206,15 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
         cause, fix = "is empty", "fill it in"
     elif len(classes) == 1:
         cause, fix = f"has only one class, `{classes[0]}`", "add rows of another class"
-    elif not forced and _too_varied(classes, len(labels.cells)):
+    elif not forced and _has_too_many_classes(classes, len(labels.cells)):
         cause = f"has {len(classes):,} different values in {len(labels.cells):,} rows: too many for classes"
         fix = "group its values into classes"
     else:
         return
     sizes = {field.name: len(np.unique(field.cells[~np.isnan(field.cells)])) for field in others}
-    most = min(_FEW_VALUES, max(2, len(labels.cells) // 2))
+    max_classes = min(_LOW_CARDINALITY, max(2, len(labels.cells) // 2))
     likely = sorted(
-        (name for name, size in sizes.items() if 2 <= size <= most),
+        (name for name, size in sizes.items() if 2 <= size <= max_classes),
         key=lambda name: (not names_an_outcome(name), sizes[name]),
     )
     advice = f"{fix}, or name another column with `target=`"
@@ -212,12 +222,13 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
     raise NoClasses(f"the target `{labels.name}` {cause}", fix, tuple(likely))
 
 
-def _too_varied(classes: tuple[str, ...], rows: int) -> bool:
+def _has_too_many_classes(classes: tuple[str, ...], rows: int) -> bool:
+    """Whether the values look like a measurement or an id, and not like classes."""
     count = len(classes)
     numbers = [number for number in map(number_in, classes) if number is not None]
     if len(numbers) > count / 2 and not all(number.is_integer() for number in numbers):
-        return count > min(_FEW_VALUES, max(2, rows / 2))
-    return count > min(max(5, rows / 2), max(100, rows / 10)) or len(numbers) > _MOST_NUMERIC_CLASSES
+        return count > min(_LOW_CARDINALITY, max(2, rows / 2))
+    return count > min(max(5, rows / 2), max(100, rows / 10)) or len(numbers) > _MAX_NUMERIC_CLASSES
 
 
 def rarest(y: np.ndarray) -> int:

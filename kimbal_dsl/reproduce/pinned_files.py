@@ -25,11 +25,14 @@ from kimbal_dsl.reproduce.explicit import with_defaults
 from kimbal_dsl.store.layout import Layout
 from kimbal_dsl.store.record import RunRecord
 
-MARK = "# Pinned by kimbal."
+PINNED_MARK = "# Pinned by kimbal."
 
 
 class PinnedFiles:
-    """`unsaved` holds the keys of data sets that came from memory and have no file."""
+    """Gives a study's files portable names and hashes.
+
+    `unsaved` holds the keys of data sets that came from memory and have no file.
+    """
 
     def __init__(self, study: Study, record: RunRecord, layout: Layout, frame: RawTable | None) -> None:
         self._study, self._layout, self._folder = study, layout, study.plan.source.folder
@@ -40,49 +43,58 @@ class PinnedFiles:
         self.unsaved = keys if frame is None and _is_in_memory(study.trials[0]) else []
 
     def data_calls(self, experiment: int) -> Iterator[Call]:
+        """The pinned `data` call of each source of an experiment."""
         trials = {t.source.label: t for t in self._study.trials if t.experiment == experiment}
         return map(self._data_call, trials.values())
 
     def _data_call(self, trial: Trial) -> Call:
+        """The source with its portable name, target, positive class, hashes and defaults."""
         name, options, files = trial.source.call.name, trial.source.options, trial.dataset.files
         schema = trial.dataset.table.schema
-        given = {str(argument.key): argument.value for argument in trial.source.call.arguments}
+        values = {str(argument.key): argument.value for argument in trial.source.call.arguments}
         for key, text in (("target", schema.target), ("positive", schema.classes[schema.positive])):
             if len(text.splitlines()) == 1:
-                given.setdefault(key, Word.of(text))
+                values.setdefault(key, Word.of(text))
         edges = () if options.edges is None else (locate(options.edges, self._folder, quoted=True),)
         if options.edges is not None:
-            given["edges"] = self._name(Word(options.edges, quoted=True), *edges)
+            values["edges"] = self._portable_name(Word(options.edges, quoted=True), *edges)
         if not _is_in_memory(trial):
-            name = self._name(name, locate(name.text, self._folder, quoted=name.quoted))
+            name = self._portable_name(name, locate(name.text, self._folder, quoted=name.quoted))
         elif self._frame:
             name, files = Word(self._frame.name, quoted=True), (self._frame, *edges)
         if files:
-            given["sha256"] = self._hashes(files)
+            values["sha256"] = self._sha256_value(files)
         parameters = VERBS["data"].parameters
-        arguments = [Argument(Word(key), value) for key, value in given.items()]
+        arguments = [Argument(Word(key), value) for key, value in values.items()]
         return Call(name, with_defaults(arguments, parameters, {n: p.default for n, p in parameters.items()}))
 
     def eval_options(self, options: Sequence[Argument]) -> list[Argument]:
+        """The options of `eval`, with portable names and hashes for any `test=` files."""
         paths: list[Path] = []
 
-        def pinned(value: Value) -> Value:
+        def pin(value: Value) -> Value:
             if isinstance(value, List):
-                return List(tuple(map(pinned, value.items)))
+                return List(tuple(map(pin, value.items)))
             word = value if isinstance(value, Word) else Word(str(value))
             paths.append(locate_test(word.text, self._folder))
-            return self._name(replace(word, quoted=bool(Path(word.text).suffix)), paths[-1])
+            return self._portable_name(replace(word, quoted=bool(Path(word.text).suffix)), paths[-1])
 
-        kept = [replace(o, value=pinned(o.value)) if str(o.key) == "test" else o for o in options]
+        kept = [
+            replace(option, value=pin(option.value)) if str(option.key) == "test" else option
+            for option in options
+        ]
         kept = [option for option in kept if str(option.key) != "sha256"]
-        return [*kept, Argument(Word("sha256"), self._hashes(paths))] if paths else kept
+        return [*kept, Argument(Word("sha256"), self._sha256_value(paths))] if paths else kept
 
-    def _hashes(self, files: Sequence[Path]) -> Value:
+    def _sha256_value(self, files: Sequence[Path]) -> Value:
         hashes = tuple(Word(self._hash(file), quoted=True) for file in files)
         return List(hashes) if hashes[1:] else hashes[0]
 
-    def _name(self, written: Word, path: Path) -> Word:
-        """A path that stays under the spec's folder is kept; any other shrinks to the file's name."""
+    def _portable_name(self, written: Word, path: Path) -> Word:
+        """A name that says nothing of this machine.
+
+        A path that stays under the spec's folder is kept; any other shrinks to its shortest unique ending.
+        """
         if is_url(written.text):
             return Word(public_url(written.text), quoted=True)
         if not written.quoted and path != self._folder / written.text:
@@ -90,19 +102,21 @@ class PinnedFiles:
         path, relative = Path(os.path.abspath(path)), PurePath(os.path.expanduser(written.text))
         stays_under = relative.parts and not relative.anchor and ".." not in relative.parts
         endings = ("/".join(path.parts[-length:]) for length in range(1, len(path.parts)))
-        names = [*[relative.as_posix()] * bool(stays_under), *endings]
+        names = [relative.as_posix(), *endings] if stays_under else list(endings)
         name = next((name for name in names if self._paths.get(name, path) == path), names[-1])
         self._paths[name] = path
         return Word(name, quoted=True)
 
     def write_sources(self) -> None:
-        """The way from the run folder to each file, so that the pinned spec also runs where it lies."""
-        ways = {}
+        """Write each file's path from the run folder, so that the pinned spec also runs where it lies."""
+        relative_paths = {}
         for name, path in self._paths.items():
             with suppress(ValueError):  # There is none to another drive.
-                ways[name] = Path(os.path.relpath(path.resolve(), self._layout.path.resolve())).as_posix()
-        if ways:
-            write_text(self._layout.sources_file, json.dumps(ways, indent=2) + "\n")
+                relative_paths[name] = Path(
+                    os.path.relpath(path.resolve(), self._layout.path.resolve())
+                ).as_posix()
+        if relative_paths:
+            write_text(self._layout.sources_file, json.dumps(relative_paths, indent=2) + "\n")
         else:
             self._layout.sources_file.unlink(missing_ok=True)
 
@@ -112,7 +126,7 @@ def _is_in_memory(trial: Trial) -> bool:
 
 
 def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
-    """Columns that the run left out are saved empty: they may be the ones that name people."""
+    """Save in-memory data as Parquet. Unused columns are saved empty: they may be those that name people."""
     import pyarrow as pa
     import pyarrow.parquet as pq
 
@@ -134,49 +148,51 @@ def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
 def file_words(spec: Spec) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
     """Each name of a source, an `edges=` file or a `test=` file, with the arguments that stand beside it."""
 
-    def named(key: str, arguments: tuple[Argument, ...]) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
+    def words_for(key: str, arguments: tuple[Argument, ...]) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
         for value in (argument.value for argument in arguments if str(argument.key) == key):
             words = value.items if isinstance(value, List) else (value,)
             yield from ((word, arguments) for word in words if isinstance(word, Word))
 
     for stage in (stage for statement in spec.statements for stage in statement.stages):
         if stage.verb.text == "eval":
-            yield from named("test", stage.options)
+            yield from words_for("test", stage.options)
         for call in stage.items if stage.verb.text == "data" else ():
             if isinstance(call, Call):
                 yield call.name, call.arguments + stage.options
-                yield from named("edges", call.arguments + stage.options)
+                yield from words_for("edges", call.arguments + stage.options)
 
 
 def located(source: SpecText, place: Path | None = None) -> SpecText:
-    """A pinned spec, with the path of each file that does not lie where it says. Any other spec as it is.
+    """Resolve a pinned spec's files: write in the path of each that has moved. Other specs are unchanged.
 
     `place`, a folder or one of the files, is looked in first.
     """
-    if place is None and MARK not in source.text:
+    if place is None and PINNED_MARK not in source.text:
         return source
     try:
         spec = parse(source)
     except KimbalError:
         return source
-    layout, ways = Layout(source.folder), {}
+    layout, relative_paths = Layout(source.folder), {}
     with suppress(OSError, msgspec.DecodeError):
-        ways = msgspec.json.decode(layout.sources_file.read_bytes(), type=dict[str, str])
-    run_files = [layout.results_file, layout.data_file("").parent] if ways else []
+        relative_paths = msgspec.json.decode(layout.sources_file.read_bytes(), type=dict[str, str])
+    run_files = [layout.results_file, layout.data_file("").parent] if relative_paths else []
     words = {word.span: word for word, _ in file_words(spec) if word.quoted and not is_url(word.text)}
     text = source.text
     for span in sorted(filter(None, words), reverse=True):
         name = words[span].text
         names = (name, PurePath(name).name)
-        places = [source.folder / n for n in names if source.folder / n not in run_files]
-        places += [source.folder / ways[name]] if name in ways else []
-        places += map(Path, names)
+        candidates = [source.folder / n for n in names if source.folder / n not in run_files]
+        candidates += [source.folder / relative_paths[name]] if name in relative_paths else []
+        candidates += map(Path, names)
         if place is not None:
             is_the_file = place.name == names[1] or (
                 place.is_file() and len({w.text for w in words.values()}) == 1
             )
-            places = [*(place / n for n in names), *[place] * is_the_file, *places]
-        found = next((path for path in places if os.path.exists(path)), None)
+            if is_the_file:
+                candidates.insert(0, place)
+            candidates = [*(place / n for n in names), *candidates]
+        found = next((path for path in candidates if os.path.exists(path)), None)
         if found is not None and found != source.folder / name:
             text = f"{text[: span.start]}{Word(str(found.resolve()), quoted=True)}{text[span.end :]}"
     return replace(source, text=text)

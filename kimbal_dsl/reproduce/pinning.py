@@ -16,21 +16,22 @@ from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.explicit import explicit_statements, with_defaults
-from kimbal_dsl.reproduce.pinned_files import MARK, PinnedFiles
+from kimbal_dsl.reproduce.pinned_files import PINNED_MARK, PinnedFiles
 from kimbal_dsl.store.folder import is_tree
 from kimbal_dsl.store.layout import Layout
 from kimbal_dsl.store.record import Result, RunRecord
 
 # Sums differ in their last bits between processors; a prediction that changes moves a figure by far more.
-_WITHIN = Argument(Word("within"), Number.read("1e-6"))
+_TOLERANCE = Argument(Word("within"), Number.read("1e-6"))
 
 
 def software_of(record: RunRecord) -> dict[str, str]:
+    """The versions that a run used, with this machine's processor and system."""
     return record.versions | {"processor": platform.machine(), "system": platform.system()}
 
 
 def fit_text(result: Result) -> str:
-    """The figures of a result without `eval`, which `expect` cannot state.
+    """The value of a `# fit` line: the figures of a result without `eval`, which `expect` cannot state.
 
     `verify` compares this text with that of specs pinned earlier, which do not count a tree's leaves.
     """
@@ -40,8 +41,8 @@ def fit_text(result: Result) -> str:
     return f"seed {Evaluation().seed}, {sum(result.final.after.values())} rows{rules}"
 
 
-class Pin:
-    """Files are hashed when the run starts, as they may change while it goes on."""
+class PinnedSpec:
+    """Writer of `pinned.kim`. Files are hashed when the run starts, as they may change while it goes on."""
 
     def __init__(self, study: Study, record: RunRecord, layout: Layout, frame: RawTable | None) -> None:
         self._layout, self._experiments = layout, study.plan.experiments
@@ -49,50 +50,65 @@ class Pin:
         self._unsaved = files.unsaved
         experiments = iter(enumerate(self._experiments))
         self._statements = [
-            statement if statement.name else _pinned(statement, *next(experiments), files)
+            statement if statement.name else _pin_statement(statement, *next(experiments), files)
             for statement in explicit_statements(study.plan)
         ]
         if any(experiment.baseline is not None for experiment in self._experiments):
             self._rename_baselines()
         files.write_sources()
 
-    def _places(self) -> list[int]:
-        return [at for at, statement in enumerate(self._statements) if not statement.name]
+    def _experiment_positions(self) -> list[int]:
+        """The positions of the statements that are not `let`s."""
+        return [position for position, statement in enumerate(self._statements) if not statement.name]
 
     def _rename_baselines(self) -> None:
-        """Writing defaults out changes the text of a pipeline, by which a baseline may have been named."""
+        """Name each `baseline=` again, since writing defaults out changes the text that named it."""
         source = SpecText(str(Spec(tuple(self._statements))))
         rebuilt = build_plan(parse(source), Faults(source)).experiments
-        for at, before, after in zip(self._places(), self._experiments, rebuilt, strict=True):
+        for position, before, after in zip(
+            self._experiment_positions(), self._experiments, rebuilt, strict=True
+        ):
             if before.baseline is not None and after.baseline != before.baseline:
-                *stages, compare = self._statements[at].stages
+                *stages, compare = self._statements[position].stages
                 baseline = Argument(Word("baseline"), Word.of(after.pipelines[before.baseline].label))
                 options = tuple(
                     baseline if option.key == baseline.key else option for option in compare.options
                 )
-                self._statements[at] = Statement((*stages, replace(compare, options=options)))
+                self._statements[position] = Statement((*stages, replace(compare, options=options)))
 
     def write(self, record: RunRecord) -> None:
-        text = self._text(record, None)
+        """Write the file. If it would be too long for a spec, only each result's first metric is pinned."""
+        text = self._render(record, None)
         if len(text) > MOST_SPEC_CHARACTERS:
-            text = self._text(record, 1)
+            text = self._render(record, 1)
         write_text(self._layout.pinned_file, text)
 
-    def _text(self, record: RunRecord, most_metrics: int | None) -> str:
+    def _render(self, record: RunRecord, max_metrics: int | None) -> str:
         statements, first = list(self._statements), 0
-        unmet = {(record.results[e.result].experiment, e.text) for e in record.expectations if not e.holds}
-        for number, (at, experiment) in enumerate(zip(self._places(), self._experiments, strict=True)):
-            own = [
-                Stage(Word("expect"), (e.comparison,), _expect_options(e.result, e.within))
-                for e in experiment.expectations
+        unmet = {
+            (record.results[expectation.result].experiment, expectation.text)
+            for expectation in record.expectations
+            if not expectation.holds
+        }
+        for number, (position, experiment) in enumerate(
+            zip(self._experiment_positions(), self._experiments, strict=True)
+        ):
+            user_expectations = [
+                Stage(
+                    Word("expect"),
+                    (expectation.comparison,),
+                    _expect_options(expectation.result, expectation.within),
+                )
+                for expectation in experiment.expectations
                 # Figures pinned earlier give way to this run's, and a gate that failed would hide them.
-                if e.comparison.operator != "==" and (number, str(e.comparison)) not in unmet
+                if expectation.comparison.operator != "=="
+                and (number, str(expectation.comparison)) not in unmet
             ]
-            figures = _figures(record.results[first : first + experiment.size], most_metrics)
-            statements[at] = Statement((*statements[at].stages, *own, *figures))
+            scores = _score_expectations(record.results[first : first + experiment.size], max_metrics)
+            statements[position] = Statement((*statements[position].stages, *user_expectations, *scores))
             first += experiment.size
         header = [
-            f"{MARK} To check its figures, put this file beside its data",
+            f"{PINNED_MARK} To check its figures, put this file beside its data",
             "# and run `kimbal verify` on it.",
             *(f"# version {name} {version}" for name, version in software_of(record).items()),
             *(f"# data {key}" for key in self._unsaved),
@@ -105,7 +121,10 @@ class Pin:
         return "\n".join([*header, "", laid_out(Spec(tuple(statements)))])
 
 
-def _pinned(statement: Statement, number: int, experiment: Experiment, files: PinnedFiles) -> Statement:
+def _pin_statement(
+    statement: Statement, number: int, experiment: Experiment, files: PinnedFiles
+) -> Statement:
+    """An experiment with hashes on its files, every option of `eval` and `compare`, and no `expect`."""
     stages = []
     for stage in statement.stages:
         verb = VERBS[stage.verb.text]
@@ -123,19 +142,20 @@ def _pinned(statement: Statement, number: int, experiment: Experiment, files: Pi
 
 
 def _expect_options(result: int | None, within: float | None) -> tuple[Argument, ...]:
-    given = {"result": result, "within": within}
+    options = {"result": result, "within": within}
     return tuple(
-        Argument(Word(k), Number.read(repr(value))) for k, value in given.items() if value is not None
+        Argument(Word(name), Number.read(repr(value))) for name, value in options.items() if value is not None
     )
 
 
-def _figures(results: tuple[Result, ...], most_metrics: int | None) -> Iterator[Stage]:
+def _score_expectations(results: tuple[Result, ...], max_metrics: int | None) -> Iterator[Stage]:
+    """An `expect metric == mean` stage for each finished result."""
     for number, result in enumerate(results, 1):
-        figures = tuple(
+        scores = tuple(
             Comparison(Word(metric), "==", Number.read(f"{estimate.mean:.6f}".rstrip("0").rstrip(".")))
             for metric, estimate in result.metrics.items()
             if estimate.mean is not None and result.status == "done"
         )
-        if figures:
-            options = (*_expect_options(number if results[1:] else None, None), _WITHIN)
-            yield Stage(Word("expect"), figures[:most_metrics], options)
+        if scores:
+            options = (*_expect_options(number if results[1:] else None, None), _TOLERANCE)
+            yield Stage(Word("expect"), scores[:max_metrics], options)

@@ -27,10 +27,13 @@ if TYPE_CHECKING:
 
 
 class _Header(msgspec.Struct):
+    """The one field that `run.json` has in every format."""
+
     kimbal_run_format: int
 
 
 def is_run_folder(path: Path) -> bool:
+    """Whether it has a `run.json` that names a format."""
     try:
         msgspec.json.decode(Layout(path).record_file.read_bytes(), type=_Header)
     except (OSError, msgspec.DecodeError):
@@ -39,12 +42,14 @@ def is_run_folder(path: Path) -> bool:
 
 
 def load_model(path: Path) -> FittedPipeline:
+    """Load a fitted pipeline from a model file."""
     registry()  # Importing the methods is what makes their classes known.
     return serialization.load(path, FittedPipeline)
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[Path]:
+def _report_damage(path: Path) -> Iterator[Path]:
+    """Turn any error in reading `path` into a KimbalError that names it."""
     try:
         yield path
     except KimbalError:
@@ -66,14 +71,15 @@ def _decode_record(path: Path) -> RunRecord:
 
 
 class RunFolder(Layout):
-    """`record` is read once; during a live run, pass the results that events bring."""
+    """Reader of a run folder. `record` is read once; in a live run, pass the results that events bring."""
 
     @cached_property
     def record(self) -> RunRecord:
+        """`run.json`, migrated to today's format and validated."""
         if not self.record_file.is_file():
             refuse_other_kind(self.path, "a run")
             raise KimbalError(f"`{self.path}` is not a run folder", "name a folder that `kimbal run` wrote")
-        with _reading(self.record_file) as path:
+        with _report_damage(self.record_file) as path:
             record = _decode_record(path)
             for result in record.results:
                 size = len(result.classes)
@@ -89,7 +95,8 @@ class RunFolder(Layout):
 
     @property
     def spec(self) -> str:
-        with _reading(self.spec_file) as path:
+        """The spec's text, as it was given."""
+        with _report_damage(self.spec_file) as path:
             return path.read_text(encoding="utf-8")
 
     def data(self, result: Result) -> StoredData:
@@ -100,19 +107,20 @@ class RunFolder(Layout):
         return replace(data, table=data.links.table_with_words(data.table))
 
     def stored_data(self, result: Result) -> StoredData:
+        """The result's data set, as it was read."""
         registry()
         return serialization.load(self.data_file(self.record.datasets[result.dataset].key), StoredData)
 
     def model(self, result: Result) -> FittedPipeline:
-        """The fit on all rows."""
+        """Load the pipeline that was refitted on all rows."""
         if result.final is None or not result.final.has_model:
-            why = (
+            cause = (
                 "ends without a model"
                 if result.final
                 else f"has no model, as its status is `{result.status}`"
             )
             raise KimbalError(
-                f"`{result.pipeline}` {why}", "run a spec with a `mine` or `fit` stage to its end"
+                f"`{result.pipeline}` {cause}", "run a spec with a `mine` or `fit` stage to its end"
             )
         return load_model(self.model_folder(result) / "model.kimbal")
 
@@ -121,20 +129,20 @@ class RunFolder(Layout):
         return self.final_table(result) if result.final and result.final.resampled else None
 
     def final_table(self, result: Result) -> Table | None:
-        """Those rows, or the table that is the result of a pipeline without a model."""
+        """The final fit's resampled rows, or the output table of a pipeline without a model."""
         if result.final is None or not result.final.has_table:
             return None
         return serialization.load(self.model_folder(result) / "resampled.kimbal", Table)
 
     def folds(self, result: Result) -> "pd.DataFrame":
-        """Columns `run`, `fold`, `rows` and one for each metric."""
+        """Each fold's scores: columns `run`, `fold`, `rows` and one for each metric."""
         import pandas as pd
 
-        with _reading(self.scores_folder(result) / "folds.csv") as path:
+        with _report_damage(self.scores_folder(result) / "folds.csv") as path:
             return pd.read_csv(path, engine="pyarrow")
 
     def predictions(self, result: Result) -> "pd.DataFrame":
-        """Columns `run`, `fold`, `row`, `actual`, `prediction` and a `p_` column for each class."""
+        """Out-of-fold predictions: `run`, `fold`, `row`, `actual`, `prediction` and each class's `p_`."""
         return _read_parquet(self.scores_folder(result) / "predictions.parquet")
 
     def fold_rules(self, result: Result) -> TestedRules | None:
@@ -149,8 +157,8 @@ class RunFolder(Layout):
     def candidates(self, wanted: str | None = None, *, with_rules: bool = False) -> list[Result]:
         """The results that `wanted` may mean and that have a model; at least one."""
         results = self.record.results
-        found = list(results) if wanted is None else matching(results, wanted)
-        usable = [r for r in found if r.final and r.final.has_model and r.status != "failed"]
+        matches = list(results) if wanted is None else matching(results, wanted)
+        usable = [r for r in matches if r.final and r.final.has_model and r.status != "failed"]
         usable = [r for r in usable if not with_rules or shows_rules(r)]
         if not usable:
             subject = "no pipeline of this run has" if wanted is None else f"`{wanted}` has no"
@@ -173,22 +181,23 @@ def is_tree(result: Result) -> bool:
 def _read_parquet(path: Path) -> "pd.DataFrame":
     import pyarrow.parquet as pq
 
-    with _reading(path):
+    with _report_damage(path):
         return pq.ParquetFile(path).read().to_pandas(ignore_metadata=True)
 
 
 def matching(results: tuple[Result, ...], wanted: str) -> list[Result]:
+    """The results that a number (from 1), name or text picks; exact matches win over partial ones."""
     if wanted.isdecimal() and 1 <= int(wanted) <= len(results):
         return [results[int(wanted) - 1]]
-    squeezed = "".join(wanted.split())
+    compact = "".join(wanted.split())
     exact = [
-        r for r in results if squeezed in ("".join(text.split()) for text in (r.pipeline, r.label, *r.names))
+        r for r in results if compact in ("".join(text.split()) for text in (r.pipeline, r.label, *r.names))
     ]
-    found = exact or [r for r in results if squeezed in "".join(f"{r.data}|{r.pipeline}".split())]
-    if not found:
+    matches = exact or [r for r in results if compact in "".join(f"{r.data}|{r.pipeline}".split())]
+    if not matches:
         labels = listed(dict.fromkeys(result.label for result in results))
         raise KimbalError(
             f"the run has no pipeline `{wanted}`",
             f"give a number from 1 to {len(results)}, or one of {labels}",
         )
-    return found
+    return matches

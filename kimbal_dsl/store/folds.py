@@ -1,4 +1,4 @@
-"""Finished folds, stored as they end so that a run can resume."""
+"""The checkpoint store: folds are saved as they end, so that a run can resume."""
 
 import sqlite3
 import zlib
@@ -16,7 +16,11 @@ from kimbal_dsl.store.record import GraphDiagnostics
 
 @dataclass(frozen=True, eq=False)
 class FoldOutcome:
-    """A pipeline's predictions for one fold's test `rows`."""
+    """A pipeline's out-of-fold predictions: `labels` (n,) and `proba` (n, classes) for the test `rows`.
+
+    `matched` marks the rows that a rule matched, `rules` counts the model's rules, and `fired` holds the
+    leading ones. Each is None where it does not apply.
+    """
 
     run: int
     fold: int
@@ -33,12 +37,12 @@ class FoldOutcome:
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))
 
 
-def _array(_: type, parts: Any) -> np.ndarray:
-    dtype, shape, cells = parts
-    return np.frombuffer(cells, dtype).reshape(shape)
+def _decode_array(_: type, parts: Any) -> np.ndarray:
+    dtype, shape, buffer = parts
+    return np.frombuffer(buffer, dtype).reshape(shape)
 
 
-_DECODER = msgspec.msgpack.Decoder(FoldOutcome, dec_hook=_array)
+_DECODER = msgspec.msgpack.Decoder(FoldOutcome, dec_hook=_decode_array)
 
 
 class FoldStore:
@@ -62,6 +66,7 @@ class FoldStore:
         )
 
     def add(self, outcomes: Iterable[tuple[str, FoldOutcome]]) -> None:
+        """Store (cache key, outcome) pairs in one transaction, each with its CRC."""
         encoded = ((key, outcome, _ENCODER.encode(outcome)) for key, outcome in outcomes)
         with self._database:
             self._database.executemany(
@@ -70,7 +75,7 @@ class FoldStore:
             )
 
     def outcomes(self, key: str, runs: int) -> Iterator[FoldOutcome]:
-        """Those of the first `runs` runs, in order. A damaged one is passed over, and so computed again."""
+        """The folds of the first `runs` runs, in order. One that fails its CRC is skipped, to be redone."""
         query = "SELECT crc, outcome FROM folds WHERE key = ? AND run < ? ORDER BY run, fold"
         for crc, blob in self._database.execute(query, (key, runs)):
             if zlib.crc32(blob) == crc:

@@ -8,6 +8,8 @@ from kimbal_dsl.store.record import Result
 
 @dataclass(frozen=True)
 class Layout:
+    """The paths of the files in the run folder at `path`."""
+
     path: Path
 
     @property

@@ -1,4 +1,4 @@
-"""The labels that a final fit gave a graph's unlabelled nodes, and the files that hold them."""
+"""Predictions for a graph's unlabelled nodes, and their export as columns, NetworkX and GraphML."""
 
 import re
 from collections.abc import Iterator
@@ -26,7 +26,7 @@ LABELS_FILE = "nodes.kimbal"
 MAX_GRAPHML_ELEMENTS = 200_000
 # This many attributes of a node count as one more element.
 _ATTRIBUTES_PER_ELEMENT = 5
-_WHOLE = re.compile(r"0|-?[1-9][0-9]{0,17}")
+_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 _DECIMAL = re.compile(r"-?(0|[1-9][0-9]{0,14})(\.[0-9]+)?(e[-+]?[0-9]+)?")
 
 
@@ -49,6 +49,7 @@ class NodeLabels:
 
 
 def network_of(data: StoredData) -> Network:
+    """The data's graph; a KimbalError for a plain table."""
     if data.links is None:
         raise KimbalError(
             "this run is on a plain table, which has no nodes or links", "use a run on linked data"
@@ -64,7 +65,7 @@ def is_small_graph(data: StoredData) -> bool:
 
 
 def read_labels(folder: RunFolder, result: Result, data: StoredData) -> NodeLabels:
-    """Empty where the final fit had no node to label, or is not done yet."""
+    """Load the final fit's node predictions. Empty if it had no node to label, or is not done yet."""
     classes = len(data.table.schema.classes)
     if result.final is None or not result.final.labelled:
         return NodeLabels(np.zeros(0, np.int32), np.zeros((0, classes)), ())
@@ -76,35 +77,36 @@ def read_labels(folder: RunFolder, result: Result, data: StoredData) -> NodeLabe
 
 
 def labelled_rows(data: StoredData, labels: NodeLabels) -> np.ndarray:
+    """The row of each node that `labels` has a prediction for."""
     return np.flatnonzero(data.table.y < 0)[: len(labels.labels)]
 
 
 def label_columns(data: StoredData, labels: NodeLabels) -> dict[str, list[Any]]:
-    """`id`, `prediction`, a `p_` column for each class, and `why`."""
+    """The predictions as columns: `id`, `prediction`, a `p_` column for each class, and `why`."""
     ids, classes = network_of(data).ids, data.table.schema.classes
     return {
         "id": [ids[row] for row in labelled_rows(data, labels).tolist()],
         "prediction": [classes[label] for label in labels.labels.tolist()],
-        **{f"p_{name}": labels.proba[:, at].tolist() for at, name in enumerate(classes)},
+        **{f"p_{name}": labels.proba[:, index].tolist() for index, name in enumerate(classes)},
         "why": list(labels.reasons),
     }
 
 
 def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
-    """Each node has its own attributes, a `class`, the flag `predicted` and, if so, the CSV's columns."""
+    """The graph in NetworkX. A node has its attributes, `class`, `predicted` and any `label_columns`."""
     import networkx as nx
 
     network = network_of(data)
     graph = nx.DiGraph() if network.directed else nx.Graph()
     graph.add_nodes_from(network.ids)
     schema = data.table.schema
-    added = {"class", "predicted", "prediction", "why", *(f"p_{name}" for name in schema.classes)}
-    for column, texts in _own_columns(data).items():
-        own = f"{column} (given)" if column in added else column
-        nx.set_node_attributes(graph, _typed(dict(zip(network.ids, texts, strict=True))), own)
+    reserved = {"class", "predicted", "prediction", "why", *(f"p_{name}" for name in schema.classes)}
+    for column, texts in _node_columns(data).items():
+        attribute = f"{column} (given)" if column in reserved else column
+        nx.set_node_attributes(graph, _infer_types(dict(zip(network.ids, texts, strict=True))), attribute)
         if column == schema.target:
-            graph.graph["target"] = own
-    graph.add_nodes_from(zip(network.ids, _attributes(data, labels), strict=True))
+            graph.graph["target"] = attribute
+    graph.add_nodes_from(zip(network.ids, _class_attributes(data, labels), strict=True))
     links, name = network.links.matrix[: len(network), : len(network)].tocoo(), network.ids.__getitem__
     graph.add_weighted_edges_from(
         zip(map(name, links.row.tolist()), map(name, links.col.tolist()), links.data.tolist(), strict=True)
@@ -112,32 +114,37 @@ def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
     return graph
 
 
-def _own_columns(data: StoredData) -> dict[str, list[str]]:
+def _node_columns(data: StoredData) -> dict[str, list[str]]:
+    """Each column of the nodes as text, with "" for a missing cell."""
     table, network = data.table, network_of(data)
     columns = {name: network.cells_of(name) for name in network.attributes}
     for column, cells in zip(table.schema.columns, table.X.T, strict=True):
         names = column.categories
-        texts = ("" if one != one else names[int(one)] if names else text_of(one) for one in cells.tolist())
+        texts = (
+            "" if value != value else names[int(value)] if names else text_of(value)
+            for value in cells.tolist()
+        )
         columns.setdefault(column.name, list(texts))
     if table.schema.target != "class":
         columns[table.schema.target] = [(*table.schema.classes, "")[label] for label in table.y.tolist()]
     return columns
 
 
-def _typed(cells: dict[str, str]) -> dict[str, Any]:
-    """The filled cells, as numbers or flags if all of them are."""
+def _infer_types(cells: dict[str, str]) -> dict[str, Any]:
+    """The filled cells by node, as integers, floats or booleans if all of them parse as such."""
     cells = {node: text for node, text in cells.items() if text}
-    for fits, convert in (
-        (_WHOLE.fullmatch, int),
+    for matches, convert in (
+        (_INTEGER.fullmatch, int),
         (_DECIMAL.fullmatch, float),
         (("True", "False").__contains__, "True".__eq__),
     ):
-        if all(map(fits, cells.values())):
+        if all(map(matches, cells.values())):
             return {node: convert(text) for node, text in cells.items()}
     return cells
 
 
-def _attributes(data: StoredData, labels: NodeLabels) -> Iterator[dict[str, Any]]:
+def _class_attributes(data: StoredData, labels: NodeLabels) -> Iterator[dict[str, Any]]:
+    """For each node, the attributes that give its known or predicted class."""
     columns = label_columns(data, labels)
     del columns["id"]
     predicted = (dict(zip(columns, row, strict=True)) for row in zip(*columns.values(), strict=True))
@@ -151,6 +158,7 @@ def _attributes(data: StoredData, labels: NodeLabels) -> Iterator[dict[str, Any]
 
 
 def write_graphml(path: Path, data: StoredData, labels: NodeLabels) -> None:
+    """Write the labelled graph as GraphML, atomically."""
     import networkx as nx
 
     # XML has no way to write a control character.

@@ -1,4 +1,4 @@
-"""Results' figures, and which results lead on them."""
+"""Ranking of results by their mean scores."""
 
 from collections.abc import Sequence
 
@@ -7,23 +7,25 @@ from kimbal_dsl.store.record import Result
 
 
 def mean_of(result: Result, metric: str) -> float | None:
+    """The result's mean score on a metric, or None if it has none."""
     return result.metrics[metric].mean if metric in result.metrics else None
 
 
 def metrics_of(results: Sequence[Result]) -> list[str]:
+    """The names of the results' metrics, in order of first appearance."""
     return list(dict.fromkeys(name for result in results for name in result.metrics))
 
 
 def leaders(results: Sequence[Result], metric: str) -> list[Result]:
-    """Those with the best mean. Figures from part of the folds count only if no result is whole."""
+    """The results that tie for the best mean. Unfinished ones count only if none is finished."""
     scored = [result for result in results if mean_of(result, metric) is not None]
     scored = [result for result in scored if result.status == "done"] or scored
     sign = 1 if scored and METRICS[metric].higher_is_better else -1
-    merits = [round(sign * (mean_of(result, metric) or 0), 12) for result in scored]
-    best = max(merits, default=0)
-    return [result for result, merit in zip(scored, merits, strict=True) if merit == best]
+    utilities = [round(sign * (mean_of(result, metric) or 0), 12) for result in scored]
+    best = max(utilities, default=0)
+    return [result for result, utility in zip(scored, utilities, strict=True) if utility == best]
 
 
 def best_of(results: Sequence[Result]) -> Result:
-    """The best on the first metric; of equals, the first."""
+    """The best result on the first metric; of equals, the first."""
     return [*leaders(results, next(iter(metrics_of(results)), "")), *results][0]

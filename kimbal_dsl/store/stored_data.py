@@ -13,7 +13,7 @@ from kimbal_dsl.table import SYNTHETIC, Table
 @stored("data")
 @dataclass(frozen=True, eq=False)
 class StoredData:
-    """`row_numbers` counts each row's place among the source's data rows, from 1."""
+    """An encoded data set. `row_numbers` gives each row's place among the source's data rows, from 1."""
 
     table: Table
     row_numbers: np.ndarray
@@ -21,14 +21,14 @@ class StoredData:
 
     @classmethod
     def of(cls, dataset: Dataset) -> "StoredData":
-        places = np.arange(len(dataset.table)) if dataset.source_rows is None else dataset.source_rows
-        return cls(dataset.table, places.astype(np.int64) + 1, dataset.links)
+        positions = np.arange(len(dataset.table)) if dataset.source_rows is None else dataset.source_rows
+        return cls(dataset.table, positions.astype(np.int64) + 1, dataset.links)
 
     def removed_in(self, resampled: Table) -> np.ndarray:
         """The positions of the labelled rows that resampling took out."""
-        gone = self.table.y >= 0
-        gone[resampled.origin[resampled.origin[:, 0] != SYNTHETIC, 1]] = False
-        return np.flatnonzero(gone)
+        removed = self.table.y >= 0
+        removed[resampled.origin[resampled.origin[:, 0] != SYNTHETIC, 1]] = False
+        return np.flatnonzero(removed)
 
     def check(self) -> None:
         require(isinstance(self.table, Table), "table")

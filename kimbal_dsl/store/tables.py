@@ -17,14 +17,19 @@ from kimbal_dsl.core.text import spreadsheet_cell, spreadsheet_text
 from kimbal_dsl.rules.held_out import TestedRules
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folds import FoldOutcome
+from kimbal_dsl.store.ranking import metrics_of
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.table import ORIGIN_NAMES, Table
 
-MOST_RULES_IN_CSV = 10_000
+MAX_RULES_IN_CSV = 10_000
+# Predictions held in memory before they are written as one Parquet row group.
 _BATCH_ROWS = 100_000
+# What a fold costs beside its rows, in rows, so that a batch of tiny folds is bounded too.
+_FOLD_OVERHEAD_ROWS = 100
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
+    """Write a CSV atomically, with text escaped so that a spreadsheet runs none of it as a formula."""
     with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
         writer.writerow(map(spreadsheet_text, header))
@@ -32,13 +37,14 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 
 
 def write_results(path: Path, record: RunRecord) -> None:
-    metrics = list(dict.fromkeys(name for result in record.results for name in result.metrics))
-    parts = {"": "mean", "_std": "std", "_low": "low", "_high": "high"}
+    """Write `results.csv`: a row for each result, with each metric's mean, deviation and interval."""
+    metrics = metrics_of(record.results)
+    fields = {"": "mean", "_std": "std", "_low": "low", "_high": "high"}
     header = [
         "data",
         "pipeline",
         "status",
-        *(name + suffix for name in metrics for suffix in parts),
+        *(name + suffix for name in metrics for suffix in fields),
         "model",
         "scores",
     ]
@@ -47,7 +53,11 @@ def write_results(path: Path, record: RunRecord) -> None:
             result.data,
             result.pipeline,
             result.status,
-            *(getattr(result.metrics.get(name), part, None) for name in metrics for part in parts.values()),
+            *(
+                getattr(result.metrics.get(name), field, None)
+                for name in metrics
+                for field in fields.values()
+            ),
             f"models/{result.model_key}" if result.final else "",
             f"scores/{result.scores_key}" if result.folds_done else "",
         ]
@@ -57,27 +67,32 @@ def write_results(path: Path, record: RunRecord) -> None:
 
 
 def write_rules(path: Path, rules: RuleTable) -> None:
-    """Rules that rank together mostly have the same figures, which are formatted once for them all."""
-    top = rules.take(np.arange(min(len(rules), MOST_RULES_IN_CSV)))
+    """Write the first MAX_RULES_IN_CSV rules as CSV.
+
+    Rules that rank together mostly have equal statistics, which are formatted once for them all.
+    """
+    top = rules.take(np.arange(min(len(rules), MAX_RULES_IN_CSV)))
     conditions, _, items = top.used()
     top = replace(top, conditions=conditions, items=items)
     names = ["count", "support", "confidence", "lift", *(["weight"] if top.weight is not None else [])]
-    figures = [getattr(top, name) for name in names]
-    firsts = np.flatnonzero(np.diff([top.label, *figures], prepend=-1).any(0))
+    statistics = [getattr(top, name) for name in names]
+    group_starts = np.flatnonzero(np.diff([top.label, *statistics], prepend=-1).any(0))
     classes = [spreadsheet_cell(name) for name in top.schema.classes]
-    distinct = zip(*(column[firsts].tolist() for column in (top.label, *figures)), strict=True)
-    ends = [f",{classes[label]},{','.join(map(repr, numbers))}\r\n" for label, *numbers in distinct]
+    distinct = zip(*(column[group_starts].tolist() for column in (top.label, *statistics)), strict=True)
+    line_ends = [f",{classes[label]},{','.join(map(repr, numbers))}\r\n" for label, *numbers in distinct]
     cells = np.empty((len(top), 2), object)
-    cells[:, 1] = np.array(ends, object).repeat(np.diff(firsts, append=len(top)))
-    plain = all(spreadsheet_cell(text) == text for text in top.item_texts())
-    cells[:, 0] = top.conditions_texts() if plain else list(map(spreadsheet_cell, top.conditions_texts()))
+    cells[:, 1] = np.array(line_ends, object).repeat(np.diff(group_starts, append=len(top)))
+    needs_no_quoting = all(spreadsheet_cell(text) == text for text in top.item_texts())
+    cells[:, 0] = (
+        top.conditions_texts() if needs_no_quoting else list(map(spreadsheet_cell, top.conditions_texts()))
+    )
     with replacing(path) as partial:
         lines = [",".join(["conditions", "class", *names]), "\r\n", *cells.ravel().tolist()]
         partial.write_text("".join(lines), encoding="utf-8", newline="")
 
 
 def write_table(path: Path, table: Table) -> None:
-    """The rows in the user's own columns and values."""
+    """Write a table as CSV, decoded to the user's own columns and values."""
     from kimbal_dsl.datasets.frames import decode
 
     frame = decode(table)
@@ -90,48 +105,53 @@ def write_table(path: Path, table: Table) -> None:
 
 
 def write_origins(path: Path, table: Table, row_numbers: np.ndarray) -> None:
-    """A line for each resampled row. As a column of the table, it would give the class away."""
+    """Write each resampled row's provenance as CSV. As a column of the table, it would leak the class."""
     kinds, parents = table.origin[:, 0], table.origin[:, 1:]
-    first, second = np.where(parents >= 0, row_numbers[parents].astype(object), None).T
-    rows = zip((ORIGIN_NAMES[kind] for kind in kinds), first, second, strict=True)
+    numbers = row_numbers[parents].astype(object)
+    numbers[parents < 0] = None
+    rows = zip((ORIGIN_NAMES[kind] for kind in kinds), numbers[:, 0], numbers[:, 1], strict=True)
     write_csv(path, ["origin", "row", "partner"], rows)
 
 
 def write_fold_scores(path: Path, columns: dict[str, np.ndarray]) -> None:
+    """Write each fold's scores as CSV, with runs and folds counted from 1 and NaN as an empty cell."""
     numbered = columns | {"run": columns["run"] + 1, "fold": columns["fold"] + 1}
     rows = zip(*(column.tolist() for column in numbered.values()), strict=True)
     write_csv(path, list(numbered), ([None if cell != cell else cell for cell in row] for row in rows))
 
 
 def write_predictions(
-    folder: Path, outcomes: Iterable[FoldOutcome], table: Table, row_numbers: np.ndarray, given: int
+    folder: Path, outcomes: Iterable[FoldOutcome], table: Table, row_numbers: np.ndarray, n_data_rows: int
 ) -> None:
-    """Each fold's predictions, a batch at a time so that memory stays flat, and its leading rules.
+    """Write the out-of-fold predictions, in batches so that memory stays flat, and each fold's top rules.
 
-    Rows of `table` from `given` on are a test file's.
+    Rows of `table` from `n_data_rows` on are a test file's.
     """
     writer, folds, runs = None, [], 1
-    with replacing(folder / "predictions.parquet") as path, ExitStack() as closing:
+    with replacing(folder / "predictions.parquet") as path, ExitStack() as stack:
         for batch in _batches(outcomes):
-            part = _predictions(batch, table, row_numbers)
+            part = _predictions_table(batch, table, row_numbers)
             if writer is None:  # Probabilities seldom repeat, and looking for repeats is most of the cost.
-                repeating = part.column_names[: -len(table.schema.classes)]
-                writer = pq.ParquetWriter(path, part.schema, use_dictionary=repeating, write_statistics=False)
-                closing.enter_context(writer)
+                dictionary_columns = part.column_names[: -len(table.schema.classes)]
+                writer = pq.ParquetWriter(
+                    path, part.schema, use_dictionary=dictionary_columns, write_statistics=False
+                )
+                stack.enter_context(writer)
             writer.write_table(part)
             folds += [(outcome.fired, outcome.rows) for outcome in batch if outcome.fired]
             runs = max((outcome.run + 1 for outcome in batch if outcome.fired), default=runs)
-    test = table.take(np.arange(given, len(table))) if len(table) > given else None
+    test = table.take(np.arange(n_data_rows, len(table))) if len(table) > n_data_rows else None
     if folds:
         serialization.save(TestedRules.of(folds, runs, test), folder / "fold-rules.kimbal")
 
 
 def _batches(outcomes: Iterable[FoldOutcome]) -> Iterator[list[FoldOutcome]]:
+    """Consecutive folds in groups of about _BATCH_ROWS test rows."""
     batch: list[FoldOutcome] = []
     rows = 0
     for outcome in outcomes:
         batch.append(outcome)
-        rows += len(outcome.rows) + 100
+        rows += len(outcome.rows) + _FOLD_OVERHEAD_ROWS
         if rows >= _BATCH_ROWS:
             yield batch
             batch, rows = [], 0
@@ -139,33 +159,36 @@ def _batches(outcomes: Iterable[FoldOutcome]) -> Iterator[list[FoldOutcome]]:
         yield batch
 
 
-def _numbered(batch: list[FoldOutcome], lengths: list[int]) -> dict[str, np.ndarray]:
+def _run_and_fold_columns(batch: list[FoldOutcome], lengths: list[int]) -> dict[str, np.ndarray]:
+    """The `run` and `fold` of each test row, counted from 1."""
     return {
-        part: np.repeat([getattr(outcome, part) + 1 for outcome in batch], lengths)
-        for part in ("run", "fold")
+        name: np.repeat([getattr(outcome, name) + 1 for outcome in batch], lengths)
+        for name in ("run", "fold")
     }
 
 
-def _predictions(batch: list[FoldOutcome], table: Table, row_numbers: np.ndarray) -> pa.Table:
+def _predictions_table(batch: list[FoldOutcome], table: Table, row_numbers: np.ndarray) -> pa.Table:
     rows, labels, proba = (
         np.concatenate([getattr(o, part) for o in batch]) for part in ("rows", "labels", "proba")
     )
-    numbers = _numbered(batch, [len(outcome.rows) for outcome in batch]) | {"row": row_numbers[rows]}
-    classes = _arrow_text(table.schema.classes)
+    numbers = _run_and_fold_columns(batch, [len(outcome.rows) for outcome in batch]) | {
+        "row": row_numbers[rows]
+    }
+    classes = _to_arrow_strings(table.schema.classes)
     return pa.table(
-        {name: _arrow(cells) for name, cells in numbers.items()}
-        | {"actual": classes.take(_arrow(table.y[rows])), "prediction": classes.take(_arrow(labels))}
-        | {f"p_{name}": _arrow(proba[:, at]) for at, name in enumerate(table.schema.classes)}
+        {name: _to_arrow(cells) for name, cells in numbers.items()}
+        | {"actual": classes.take(_to_arrow(table.y[rows])), "prediction": classes.take(_to_arrow(labels))}
+        | {f"p_{name}": _to_arrow(proba[:, index]) for index, name in enumerate(table.schema.classes)}
     )
 
 
-def _arrow(cells: np.ndarray) -> pa.Array:
-    """`pa.array` would import pandas."""
+def _to_arrow(cells: np.ndarray) -> pa.Array:
+    """A numeric array as an Arrow array, from its buffer: `pa.array` would import pandas."""
     buffer = pa.py_buffer(np.ascontiguousarray(cells))
     return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [None, buffer])
 
 
-def _arrow_text(texts: Sequence[str]) -> pa.Array:
+def _to_arrow_strings(texts: Sequence[str]) -> pa.Array:
     encoded = [text.encode() for text in texts]
     offsets = np.cumsum([0, *map(len, encoded)], dtype=np.int32)
     return pa.StringArray.from_buffers(len(texts), pa.py_buffer(offsets), pa.py_buffer(b"".join(encoded)))

@@ -1,4 +1,4 @@
-"""Claims a run folder and fills it. Every file appears whole or not at all."""
+"""Locks a run folder and writes its files. Every file appears whole or not at all."""
 
 import shutil
 import sqlite3
@@ -27,11 +27,11 @@ from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.table import Table
 
 DEFAULT_HOME = Path("kimbal-runs")
-_LOCK = ".kimbal-lock"
+_LOCK_FILE = ".kimbal-lock"
 
 
 def fresh_folder(stem: str) -> Path:
-    """A new, empty folder for a run that was given none."""
+    """Create a timestamped folder under DEFAULT_HOME, for a run that was given none."""
     name = f"{stem}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
         path = DEFAULT_HOME / (name if attempt == 1 else f"{name}-{attempt}")
@@ -42,22 +42,22 @@ def fresh_folder(stem: str) -> Path:
                 break
         except OSError as error:
             if not path.exists():
-                raise _unwritable(path, error) from None
+                raise _unwritable_error(path, error) from None
     return path
 
 
-def _unwritable(path: Path, error: OSError) -> KimbalError:
+def _unwritable_error(path: Path, error: OSError) -> KimbalError:
     return KimbalError(f"cannot make the run folder `{path}`: {error.strerror}", "name another with `--out`")
 
 
 def check_claimable(path: Path) -> None:
-    """Refuse a place that holds anything but a kimbal run."""
+    """Raise a KimbalError unless the path is new, empty or an earlier run's folder."""
     fix = "give `--out` a new or empty folder, or that of an earlier run"
     if path.exists() and not path.is_dir():
         raise KimbalError(f"`{path}` is a file, not a run folder", fix)
     if not path.is_dir() or not any(path.iterdir()):
         return
-    if not ((path / _LOCK).exists() or Layout(path).folds_file.exists() or is_run_folder(path)):
+    if not ((path / _LOCK_FILE).exists() or Layout(path).folds_file.exists() or is_run_folder(path)):
         raise KimbalError(f"`{path}` holds files that are not a kimbal run's, so it is left alone", fix)
     if link := next((entry for entry in path.rglob("*") if entry.is_symlink()), None):
         raise KimbalError(f"`{link}` is a link, and a run writes only inside its own folder", fix)
@@ -65,8 +65,8 @@ def check_claimable(path: Path) -> None:
 
 @contextmanager
 def claim(path: Path) -> Iterator["RunWriter"]:
-    """The folder, for this run alone."""
-    lock = FileLock(path / _LOCK, timeout=0)
+    """Lock the folder for this run alone, and yield its writer. Disk errors become messages."""
+    lock = FileLock(path / _LOCK_FILE, timeout=0)
     try:
         check_claimable(path)
         path.mkdir(parents=True, exist_ok=True)
@@ -76,10 +76,13 @@ def claim(path: Path) -> Iterator["RunWriter"]:
             f"another run is using `{path}`", "wait for it to end, or name another `--out`"
         ) from None
     except OSError as error:
-        raise _unwritable(path, error) from None
+        raise _unwritable_error(path, error) from None
     try:
         for leftover in list(path.rglob(".*.partial")):
-            shutil.rmtree(leftover) if leftover.is_dir() else leftover.unlink()
+            if leftover.is_dir():
+                shutil.rmtree(leftover)
+            else:
+                leftover.unlink()
         with closing(FoldStore(Layout(path).folds_file)) as folds:
             yield RunWriter(Layout(path), folds)
     except (OSError, sqlite3.OperationalError) as error:
@@ -141,38 +144,41 @@ class RunWriter:
             self._locked_files.add(path)
 
     def begin(self, spec: str, record: RunRecord, data: dict[str, StoredData]) -> None:
+        """Write the spec, the data sets (by key) and the first record, before any fit."""
         spec = spec if spec.endswith("\n") else spec + "\n"
-        self._keep_earlier(spec, record)
+        self._archive_earlier_run(spec, record)
         self.layout.pinned_file.unlink(missing_ok=True)  # Its figures are another run's.
         write_text(self.layout.spec_file, spec)
-        for key, kept in data.items():
+        for key, dataset in data.items():
             if not _is_intact(path := self.layout.data_file(key)):
                 path.parent.mkdir(exist_ok=True)
-                serialization.save(kept, path)
+                serialization.save(dataset, path)
         self.write_record(record)
 
-    def _keep_earlier(self, spec: str, record: RunRecord) -> None:
-        """Set aside a run's summary, if this one does not repeat its results or would outdate its report."""
+    def _archive_earlier_run(self, spec: str, record: RunRecord) -> None:
+        """Copy the last run's summary to `earlier/N`, if this run would lose results or outdate a report."""
         layout = self.layout
         if not is_run_folder(layout.path):
             return
-        coming = {result.scores_key for result in record.results}
+        new_keys = {result.scores_key for result in record.results}
         with suppress(KimbalError):  # What cannot be read is kept too.
             earlier = RunFolder(layout.path)
             done = {result.scores_key for result in earlier.record.results if result.status == "done"}
-            same = done == coming and earlier.spec == spec
-            if same or (done <= coming and not layout.report_file.exists()):
+            same = done == new_keys and earlier.spec == spec
+            if same or (done <= new_keys and not layout.report_file.exists()):
                 return
         partial = layout.path / ".earlier.partial"
         partial.mkdir()
         for file in (layout.record_file, layout.results_file, layout.spec_file, layout.pinned_file):
             with suppress(FileNotFoundError, PermissionError):  # A spreadsheet may hold the CSV.
                 shutil.copyfile(file, partial / file.name)
-        shelves = layout.path / "earlier"
-        shelves.mkdir(exist_ok=True)
-        shelf = partial.rename(next(shelves / str(n) for n in count(1) if not (shelves / str(n)).exists()))
+        archives = layout.path / "earlier"
+        archives.mkdir(exist_ok=True)
+        archive = partial.rename(
+            next(archives / str(n) for n in count(1) if not (archives / str(n)).exists())
+        )
         with suppress(FileNotFoundError):
-            layout.report_file.rename(shelf / layout.report_file.name)
+            layout.report_file.rename(archive / layout.report_file.name)
 
     def write_record(self, record: RunRecord) -> RunRecord:
         """Write `results.csv` and `run.json`. Returns the record, with a note on each locked file."""
@@ -252,7 +258,10 @@ class RunWriter:
         table: Table,
         data: StoredData,
     ) -> None:
-        """`table` may go on with the rows of a test file, which are numbered from 1 again."""
+        """Write a result's fold scores and out-of-fold predictions.
+
+        `table` may go on with the rows of a test file, which are numbered from 1 again.
+        """
         folder = self.layout.scores_folder(result)
         folder.mkdir(parents=True, exist_ok=True)
         row_numbers = np.concatenate([data.row_numbers, np.arange(len(table) - len(data.table)) + 1])

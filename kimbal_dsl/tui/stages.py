@@ -13,19 +13,25 @@ from kimbal_dsl.views.results import protocol_text
 
 
 class StageState(NamedTuple):
+    """One line of the plan: a stage's status, its text, and what it found."""
+
     status: str
     text: str
     detail: str
 
 
 @lru_cache(4)
-def _written(spec: str) -> list[tuple[Stage, ...]]:
+def _experiment_stages(spec: str) -> list[tuple[Stage, ...]]:
+    """The stages of each experiment, as the spec's own text has them."""
     return [s.stages for s in parse_leniently(Faults(SpecText(spec))).statements if not s.name]
 
 
-def stage_states(spec: str, record: RunRecord, at: int) -> Iterator[StageState]:
-    """Every fold fits each method again, so those stages run until the last fold has ended."""
-    result = record.results[at]
+def stage_states(spec: str, record: RunRecord, index: int) -> Iterator[StageState]:
+    """Yield the state of each stage of one result, from `data` to `expect`.
+
+    Every fold fits each method again, so those stages run until the last fold has ended.
+    """
+    result = record.results[index]
     report = record.datasets[result.dataset].report
     used = sum(column.used for column in report.columns)
     sizes = [counted(report.rows, "row"), counted(used, "column")]
@@ -33,35 +39,37 @@ def stage_states(spec: str, record: RunRecord, at: int) -> Iterator[StageState]:
         sizes = [counted(report.rows, "node"), counted(report.graph["links"], "link")]
     classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
     yield StageState("done", f"data {result.data}", f"{', '.join(sizes)}; {classes}")
-    yield from _methods(result)
-    experiments = _written(spec)
+    yield from _method_states(result)
+    experiments = _experiment_stages(spec)
     for stage in experiments[result.experiment] if 0 <= result.experiment < len(experiments) else ():
         if stage.verb.text == "eval":
-            yield _evaluation(stage, result)
+            yield _eval_state(stage, result)
         elif stage.verb.text == "compare":
-            yield _comparison(stage, record, result)
+            yield _compare_state(stage, record, result)
         elif stage.verb.text == "expect":
-            yield _expectation(stage, record, at)
+            yield _expect_state(stage, record, index)
 
 
-def _methods(result: Result) -> Iterator[StageState]:
+def _method_states(result: Result) -> Iterator[StageState]:
     facts = result.final.facts if result.final else ()
-    broken = result.failure.stage if result.failure else None
-    for at, step in enumerate(result.steps):
-        status, details = str(result.status), _fact_texts(facts[at]) if at < len(facts) else []
-        if broken is not None:
-            status = "done" if at < broken else "failed" if at == broken else "waiting"
-        if result.final and result.final.rules is not None and at == _last_rule_stage(result):
+    failed_step = result.failure.stage if result.failure else None
+    for index, step in enumerate(result.steps):
+        status, details = str(result.status), _fact_texts(facts[index]) if index < len(facts) else []
+        if failed_step is not None:
+            status = "done" if index < failed_step else "failed" if index == failed_step else "waiting"
+        if result.final and result.final.rules is not None and index == _last_rule_stage(result):
             details.insert(0, counted(result.final.rules, "rule"))
         yield StageState(status, step.text, ", ".join(details))
 
 
 def _last_rule_stage(result: Result) -> int:
-    makers = (at for at, step in enumerate(result.steps) if step.verb in ("mine", "prune", "fit"))
-    return max(makers, default=-1)
+    """The position of the last stage that can change the number of rules, or -1."""
+    positions = (index for index, step in enumerate(result.steps) if step.verb in ("mine", "prune", "fit"))
+    return max(positions, default=-1)
 
 
 def _fact_texts(facts: dict[str, Any]) -> list[str]:
+    """A stage's non-zero numeric facts, as in `rows made 120`."""
     return [
         f"{name.replace('_', ' ')} {value:,}"
         if isinstance(value, int)
@@ -71,20 +79,26 @@ def _fact_texts(facts: dict[str, Any]) -> list[str]:
     ]
 
 
-def _evaluation(stage: Stage, result: Result) -> StageState:
+def _eval_state(stage: Stage, result: Result) -> StageState:
     status = "waiting" if result.status == "failed" else result.status
-    far = f"{result.folds_done:,} of {counted(result.folds, 'fold')}"
-    return StageState(status, str(stage), protocol_text(result) if status == "done" else far)
+    progress = f"{result.folds_done:,} of {counted(result.folds, 'fold')}"
+    return StageState(status, str(stage), protocol_text(result) if status == "done" else progress)
 
 
-def _comparison(stage: Stage, record: RunRecord, result: Result) -> StageState:
-    found = [compared for compared in record.comparisons if compared.experiment == result.experiment]
-    return StageState("done" if found else "waiting", str(stage), found[0].verdict.sentence if found else "")
+def _compare_state(stage: Stage, record: RunRecord, result: Result) -> StageState:
+    comparisons = [
+        comparison for comparison in record.comparisons if comparison.experiment == result.experiment
+    ]
+    return StageState(
+        "done" if comparisons else "waiting",
+        str(stage),
+        comparisons[0].verdict.sentence if comparisons else "",
+    )
 
 
-def _expectation(stage: Stage, record: RunRecord, at: int) -> StageState:
+def _expect_state(stage: Stage, record: RunRecord, index: int) -> StageState:
     texts = set(map(str, stage.items))
-    judged = [e for e in record.expectations if e.result == at and e.text in texts]
-    status = "waiting" if not judged else "done" if all(e.holds for e in judged) else "failed"
-    found = ", ".join("no value" if e.found is None else f"it is {e.found:.4g}" for e in judged)
-    return StageState(status, str(stage), found)
+    checked = [e for e in record.expectations if e.result == index and e.text in texts]
+    status = "waiting" if not checked else "done" if all(e.holds for e in checked) else "failed"
+    detail = ", ".join("no value" if e.found is None else f"it is {e.found:.4g}" for e in checked)
+    return StageState(status, str(stage), detail)

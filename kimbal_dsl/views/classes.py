@@ -1,4 +1,4 @@
-"""Figures for each class: what was predicted, and what resampling did."""
+"""Per-class tables: the confusion matrix, the classification report, and counts around resampling."""
 
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -9,15 +9,17 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.results import figure_text, numbers_text
 
-_MOST_LETTERS = 56
+# If the class names are longer than this in all, the confusion matrix numbers its columns.
+_MAX_HEADER_LENGTH = 56
 
 
 def confusion_counts(result: Result) -> np.ndarray:
-    """Held-out predictions summed over the runs, with a row for each true class; empty before any."""
+    """The confusion matrix, summed over the runs, with a row for each true class; empty before any fold."""
     return np.array(result.confusion, np.int64).reshape(len(result.confusion), len(result.confusion))
 
 
-def _summed(result: Result) -> str:
+def _summed_over_text(result: Result) -> str:
+    """The end of a title that says over how many folds or runs the counts are summed."""
     if result.folds_done < result.folds:
         return f", summed over {result.folds_done:,} of {result.folds:,} folds"
     runs = result.eval_options.runs if result.eval_options else 1
@@ -25,21 +27,23 @@ def _summed(result: Result) -> str:
 
 
 def confusion_grid(result: Result) -> Grid | None:
+    """The confusion matrix as a table; None before any fold."""
     if not result.confusion:
         return None
-    # Long names would not fit side by side, so then each column goes by its row's number.
-    numbered = sum(map(len, result.classes)) > _MOST_LETTERS
+    numbered = sum(map(len, result.classes)) > _MAX_HEADER_LENGTH
     rows = tuple(
         (f"{number}. {name}" if numbered else name, *(f"{cell:,}" for cell in row))
         for number, (name, row) in enumerate(zip(result.classes, result.confusion, strict=True), 1)
     )
     columns = range(1, len(rows) + 1)
     header = ("true \\ predicted", *(map(str, columns) if numbered else result.classes))
-    return Grid(header, rows, frozenset(columns), f"Confusion matrix of held-out rows{_summed(result)}")
+    return Grid(
+        header, rows, frozenset(columns), f"Confusion matrix of held-out rows{_summed_over_text(result)}"
+    )
 
 
-class ClassFigures(NamedTuple):
-    """A share is None where it would divide by no rows."""
+class ClassScores(NamedTuple):
+    """One class's support, true and false positives, and scores. A score is None if it would divide by 0."""
 
     rows: int
     found: int
@@ -49,32 +53,33 @@ class ClassFigures(NamedTuple):
     f1: float
 
 
-def class_figures(result: Result) -> dict[str, ClassFigures]:
-    """For each class that was tested or predicted."""
+def class_figures(result: Result) -> dict[str, ClassScores]:
+    """The classification report: scores for each class that was tested or predicted."""
     counts = confusion_counts(result)
     margins = (counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist())
     return {
-        name: ClassFigures(
+        name: ClassScores(
             actual,
-            right,
-            predicted - right,
-            right / actual if actual else None,
-            right / predicted if predicted else None,
-            2 * right / (actual + predicted),
+            correct,
+            predicted - correct,
+            correct / actual if actual else None,
+            correct / predicted if predicted else None,
+            2 * correct / (actual + predicted),
         )
-        for name, right, actual, predicted in zip(result.classes, *margins, strict=False)
+        for name, correct, actual, predicted in zip(result.classes, *margins, strict=False)
         if actual + predicted
     }
 
 
 def class_scores_grid(result: Result) -> Grid | None:
+    """The classification report as a table; None before any fold."""
     rows = tuple(
-        (name, *(f"{count:,}" for count in own[:3]), *(figure_text("", share) for share in own[3:]))
-        for name, own in class_figures(result).items()
+        (name, *(f"{count:,}" for count in scores[:3]), *(figure_text("", share) for share in scores[3:]))
+        for name, scores in class_figures(result).items()
     )
     header = ("class", "rows", "found", "false alarms", "recall", "precision", "f1")
     return (
-        Grid(header, rows, frozenset(range(1, 7)), f"Held-out rows by class{_summed(result)}")
+        Grid(header, rows, frozenset(range(1, 7)), f"Held-out rows by class{_summed_over_text(result)}")
         if rows
         else None
     )
@@ -100,17 +105,17 @@ def resampling_grid(result: Result) -> Grid | None:
     )
 
 
-def resamplings_grid(record: RunRecord, places: Sequence[int]) -> Grid | None:
-    """The same for several results, with a row for each different outcome and the results that had it."""
+def resamplings_grid(record: RunRecord, positions: Sequence[int]) -> Grid | None:
+    """Class counts around resampling for several results, with a row for each distinct outcome."""
     numbers: dict[tuple[str, ...], list[int]] = {}
-    for at in places:
-        result = record.results[at]
+    for index in positions:
+        result = record.results[index]
         if (final := result.final) and final.resampled:
             stages = [step.call_text for step in result.steps if step.verb == "resample"]
             changes = ", ".join(
                 f"{name} {before:,} → {final.after.get(name, 0):,}" for name, before in final.before.items()
             )
-            numbers.setdefault((" | ".join(stages), changes, f"{final.removed:,}"), []).append(at + 1)
-    rows = tuple((numbers_text(own), *outcome) for outcome, own in numbers.items())
+            numbers.setdefault((" | ".join(stages), changes, f"{final.removed:,}"), []).append(index + 1)
+    rows = tuple((numbers_text(group), *outcome) for outcome, group in numbers.items())
     header = ("#", "resample", "rows before → after", "removed")
     return Grid(header, rows, frozenset({3}), "Resampling all rows") if rows else None

@@ -8,47 +8,51 @@ from kimbal_dsl.core.errors import listed
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.datasets.dataset import Dataset
-from kimbal_dsl.profiling.leakage import giveaway_notes
+from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.profiling.report import ColumnReport, DataReport
 
-_COLUMNS_SHOWN = 200
+_MAX_COLUMNS = 200
 
 
 @dataclass(frozen=True)
 class Inspection:
+    """A data set's profile and leakage checks. `likely_targets` is set if the last column has no classes."""
+
     report: DataReport
-    giveaways: dict[str, str]
+    leaky_columns: dict[str, str]
     repeated_rows: int
     likely_targets: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, dataset: Dataset) -> Self:
-        return cls(dataset.report, dataset.giveaways, dataset.repeated_rows)
+        return cls(dataset.report, dataset.leaky_columns, dataset.repeated_rows)
 
     @property
     def ratio(self) -> float | None:
-        """Rows of the largest class for each row of the smallest."""
+        """The imbalance ratio: rows of the largest class for each row of the smallest."""
         counts = self.report.classes.values()
         return max(counts) / max(min(counts), 1) if counts else None
 
     @property
     def warnings(self) -> list[str]:
-        found = giveaway_notes(self.giveaways, ())
+        """Sentences on target leakage, duplicate rows and a missing target."""
+        warnings = leak_notes(self.leaky_columns, ())
         if self.repeated_rows:
-            found.append(
+            warnings.append(
                 f"Repeats of an earlier row, in the class and every column used: {self.repeated_rows:,}. "
                 "If they are copies of one case, they flatter the score: remove them, or use `group=`."
             )
         if self.likely_targets:
-            found.append(
+            warnings.append(
                 "The last column holds no classes, so name the one to predict with `--target`. "
                 f"Likeliest first: {listed(self.likely_targets)}."
             )
         elif not self.report.target:
-            found.append("No column holds classes, so there is nothing to predict. Add one that does.")
-        return found
+            warnings.append("No column holds classes, so there is nothing to predict. Add one that does.")
+        return warnings
 
     def as_json(self) -> dict[str, Any]:
+        """What `kimbal inspect --json` prints."""
         report = self.report
         return {
             "rows": report.rows,
@@ -70,27 +74,34 @@ class Inspection:
             "missing": column.missing,
             "used": column.used,
             "reason": column.reason,
-            "gives_away": column.name in self.giveaways,
+            "gives_away": column.name in self.leaky_columns,
         }
 
     def blocks(self) -> Iterator[Grid | str]:
+        """What `kimbal inspect` prints: tables and sentences, in reading order."""
         report = self.report
         used = sum(column.used for column in report.columns)
         words = report.graph["words"] if report.graph else 0
-        parts = [f"{used:,} of {counted(len(report.columns), 'column')}"] * bool(used or not words)
-        parts += [counted(words, "word")] * bool(words)
+        parts = []
+        if used or not words:
+            parts.append(f"{used:,} of {counted(len(report.columns), 'column')}")
+        if words:
+            parts.append(counted(words, "word"))
         yield f"{counted(report.rows, 'row')}; {' and '.join(parts)} used."
         rows = tuple(
-            (one.name, one.kind, f"{one.missing:,}", "yes" if one.used else f"no: {one.reason}")
-            for one in report.columns[:_COLUMNS_SHOWN]
+            (
+                column.name,
+                column.kind,
+                f"{column.missing:,}",
+                "yes" if column.used else f"no: {column.reason}",
+            )
+            for column in report.columns[:_MAX_COLUMNS]
         )
-        cut = (
-            f"The first {_COLUMNS_SHOWN} columns. --json lists all."
-            if len(rows) < len(report.columns)
-            else ""
+        truncation_note = (
+            f"The first {_MAX_COLUMNS} columns. --json lists all." if len(rows) < len(report.columns) else ""
         )
         if rows:
-            yield Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), note=cut)
+            yield Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), note=truncation_note)
         if report.classes:
             total = sum(report.classes.values())
             classes = tuple(

@@ -18,23 +18,26 @@ from kimbal_dsl.store.record import GraphDiagnostics, Result
 from kimbal_dsl.views.classes import class_figures, class_scores_grid
 from kimbal_dsl.views.results import result_name
 
-_NODES_SHOWN = 8
-_MOST_NEIGHBOURS = 200
-_MOST_IN_DETAIL = 2
-_MOST_SIDE_BY_SIDE = 6
-_MOST_ROWS = 20
+# Limits on what is shown: predicted nodes, a node's neighbors, tables of rounds, columns, and rows.
+_MAX_NODES = 8
+_MAX_NEIGHBORS = 200
+_MAX_ROUND_TABLES = 2
+_MAX_SIDE_BY_SIDE = 6
+_MAX_ROWS = 20
 
 
 def graph_blocks(graph: dict[str, Any] | None) -> list[Grid | str]:
-    """What `kimbal inspect` says of `DataReport.graph`."""
+    """The graph statistics of `DataReport.graph`, as a table between two sentences."""
     if not graph:
         return []
-    nodes = counted(graph["nodes"], "node") + f" ({graph['unlabelled']:,} to label)" * bool(
-        graph["unlabelled"]
-    )
+    nodes = counted(graph["nodes"], "node")
+    if graph["unlabelled"]:
+        nodes += f" ({graph['unlabelled']:,} to label)"
     parts = [nodes, counted(graph["links"], "link" if graph["directed"] else "undirected link")]
-    parts += [counted(graph["words"], "word")] * bool(graph["words"])
-    parts += [f"{counted(graph['ignored'], 'ignored node')} carrying links"] * bool(graph["ignored"])
+    if graph["words"]:
+        parts.append(counted(graph["words"], "word"))
+    if graph["ignored"]:
+        parts.append(f"{counted(graph['ignored'], 'ignored node')} carrying links")
     rows = tuple(
         (
             kind,
@@ -80,26 +83,37 @@ def rounds_of(result: Result) -> dict[str, tuple[float, ...]]:
 
 
 def rounds_grid(result: Result) -> Grid | None:
+    """Co-training's learning curves as a table; None for any other method."""
     if not (rounds := rounds_of(result)):
         return None
     header = ("round", "labelled", "right so far", "content finishes", "links finish")[: len(rounds)]
     rows = tuple(
-        (f"{number:.0f}", f"{share:.0%}", *("" if np.isnan(one) else f"{one:.3f}" for one in accuracies))
+        (
+            f"{number:.0f}",
+            f"{share:.0%}",
+            *("" if np.isnan(accuracy) else f"{accuracy:.3f}" for accuracy in accuracies),
+        )
         for number, share, *accuracies in zip(*rounds.values(), strict=True)
     )
-    title = "Co-training by round" + ", with accuracy on hidden labels" * ("adopted" in rounds)
+    title = "Co-training by round"
+    if "adopted" in rounds:
+        title += ", with accuracy on hidden labels"
     return Grid(header, rows, frozenset(range(len(header))), title)
 
 
 def weights_of(result: Result) -> dict[str, float]:
+    """The stacking weights of `pool`, by base learner; empty for any other method."""
     return _diagnostics(result).weights
 
 
 def weights_grid(result: Result) -> Grid | None:
+    """The stacking weights as a table."""
     if not (weights := weights_of(result)):
         return None
     rows = tuple((name, f"{weight:.2f}") for name, weight in weights.items())
-    title = "How far `pool` trusts each expert" + ", on average over the folds" * bool(result.folds)
+    title = "How far `pool` trusts each expert"
+    if result.folds:
+        title += ", on average over the folds"
     return Grid(("expert", "weight"), rows, frozenset({1}), title)
 
 
@@ -112,42 +126,55 @@ class NodeBrowser:
     def __init__(self, folder: RunFolder, result: Result) -> None:
         data = folder.stored_data(result)
         self._network, self._labels = network_of(data), read_labels(folder, result, data)
-        self._given, self._classes = data.table.y, data.table.schema.classes
+        self._y, self._classes = data.table.y, data.table.schema.classes
         first = labelled_rows(data, self._labels)
         self._rows = np.concatenate([first, np.setdiff1d(np.arange(len(data.table)), first)])
-        self._places = np.argsort(self._rows)
+        self._positions = np.argsort(self._rows)
         chosen = [step.method for step in result.steps if step.verb == "links"]
         self.kind = next((kind for kind in chosen if kind in KINDS), "direct")
 
     def __len__(self) -> int:
         return len(self._rows)
 
-    def cells(self, at: int) -> tuple[str, ...]:
-        row, labels = self._rows[at], self._labels
-        name, given = self._network.ids[row], self._given[row]
-        if at >= len(labels.labels):
-            return (name, self._classes[given], "given", "", "") if given >= 0 else (name, "", "none", "", "")
-        label = labels.labels[at]
-        return name, self._classes[label], "predicted", f"{labels.proba[at, label]:.2f}", labels.reasons[at]
+    def cells(self, position: int) -> tuple[str, ...]:
+        """The texts under `header` for one node."""
+        row, labels = self._rows[position], self._labels
+        name, known_label = self._network.ids[row], self._y[row]
+        if position >= len(labels.labels):
+            return (
+                (name, self._classes[known_label], "given", "", "")
+                if known_label >= 0
+                else (name, "", "none", "", "")
+            )
+        label = labels.labels[position]
+        return (
+            name,
+            self._classes[label],
+            "predicted",
+            f"{labels.proba[position, label]:.2f}",
+            labels.reasons[position],
+        )
 
     def find(self, text: str) -> np.ndarray:
         """The positions of the nodes whose id holds this text, in any letter case."""
         wanted = text.casefold()
         return np.sort(
-            self._places[[row for row, name in enumerate(self._network.ids) if wanted in name.casefold()]]
+            self._positions[[row for row, name in enumerate(self._network.ids) if wanted in name.casefold()]]
         )
 
-    def neighbours(self, at: int, kind: str = "") -> Grid:
+    def neighbours(self, position: int, kind: str = "") -> Grid:
         """A node's neighbours, heaviest first, by the result's own kind of link unless another is named."""
         kind = kind or self.kind
-        rows, weights = relation_of(self._network, kind).neighbours(self._rows[at])
-        shown = zip(self._places[rows[:_MOST_NEIGHBOURS]], weights, strict=False)
+        rows, weights = relation_of(self._network, kind).neighbours(self._rows[position])
+        shown = zip(self._positions[rows[:_MAX_NEIGHBORS]], weights, strict=False)
         title = f"{counted(len(rows), 'neighbour')} by {kind} links"
+        if len(rows) > _MAX_NEIGHBORS:
+            title += f", the first {_MAX_NEIGHBORS}"
         return Grid(
             ("neighbour", "class", "label", "weight"),
-            tuple((*self.cells(place)[:3], f"{weight:g}") for place, weight in shown),
+            tuple((*self.cells(neighbor)[:3], f"{weight:g}") for neighbor, weight in shown),
             frozenset({3}),
-            title + f", the first {_MOST_NEIGHBOURS}" * (len(rows) > _MOST_NEIGHBOURS),
+            title,
         )
 
 
@@ -164,30 +191,35 @@ def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
         yield from _side_by_side("How far `pool` trusts each expert", "expert", results, weights_of, "{:.2f}")
     else:
         grids = (make(result) for result in results.values() for make in (class_scores_grid, weights_grid))
-        yield from (grid for grid in grids if grid and len(grid.rows) <= _MOST_ROWS)
+        yield from (grid for grid in grids if grid and len(grid.rows) <= _MAX_ROWS)
     rounds = {name: grid for name, result in results.items() if (grid := rounds_grid(result))}
-    for name, grid in rounds.items() if len(rounds) <= _MOST_IN_DETAIL else ():
+    for name, grid in rounds.items() if len(rounds) <= _MAX_ROUND_TABLES else ():
         yield replace(grid, title=f"{grid.title}: {name}") if record.results[1:] else grid
     counts = []
     for name, result in results.items():
         if unreached := _diagnostics(result).unreached:
             text = f"{unreached:,.0f} a fold" if result.folds else f"{unreached:,.0f}"
             counts.append(f"{text} for {name}" if len(results) > 1 else text)
-    if 0 < len(counts) <= _MOST_SIDE_BY_SIDE:
+    if 0 < len(counts) <= _MAX_SIDE_BY_SIDE:
         yield f"Nodes that no known label could reach: {'; '.join(counts)}."
     if results and all(
         r.final and r.final.has_model and not r.final.labelled and not r.folds for r in results.values()
     ):
         yield from dict.fromkeys(
-            _nothing_to_label(record.datasets[r.dataset].report) for r in results.values()
+            _nothing_to_label_text(record.datasets[r.dataset].report) for r in results.values()
         )
-    yield from _labelled_nodes(folder, results.values())
+    yield from _predicted_node_blocks(folder, results.values())
 
 
-def _nothing_to_label(report: DataReport) -> str:
-    gapped = [one for one in report.columns if one.missing and one.used and one.kind != "text"]
+def _nothing_to_label_text(report: DataReport) -> str:
+    """Say that no node lacked a label, and suggest a column with gaps as the target."""
+    with_missing = [
+        column for column in report.columns if column.missing and column.used and column.kind != "text"
+    ]
     likely = min(
-        gapped, key=lambda one: (not names_an_outcome(one.name), one.kind, -one.missing), default=None
+        with_missing,
+        key=lambda column: (not names_an_outcome(column.name), column.kind, -column.missing),
+        default=None,
     )
     fix = "Leave some empty, or add `eval labelled=20%`."
     if likely:
@@ -197,35 +229,46 @@ def _nothing_to_label(report: DataReport) -> str:
 
 
 def _recalls(result: Result) -> dict[str, float]:
-    return {name: own.recall for name, own in class_figures(result).items() if own.recall is not None}
+    return {
+        name: scores.recall for name, scores in class_figures(result).items() if scores.recall is not None
+    }
 
 
 def _side_by_side(
-    title: str, corner: str, results: dict[str, Result], read: Callable[[Result], dict[str, float]], form: str
+    title: str,
+    row_header: str,
+    results: dict[str, Result],
+    get_values: Callable[[Result], dict[str, float]],
+    template: str,
 ) -> Iterator[Grid]:
-    columns = {name: figures for name, result in results.items() if (figures := read(result))}
+    """Yield a table with a column of values for each result, unless it would be empty or too large."""
+    columns = {name: figures for name, result in results.items() if (figures := get_values(result))}
     keys = dict.fromkeys(key for figures in columns.values() for key in figures)
-    if 0 < len(columns) <= _MOST_SIDE_BY_SIDE and len(keys) <= _MOST_ROWS:
+    if 0 < len(columns) <= _MAX_SIDE_BY_SIDE and len(keys) <= _MAX_ROWS:
         rows = tuple(
-            (key, *(form.format(one[key]) if key in one else "" for one in columns.values())) for key in keys
+            (key, *(template.format(values[key]) if key in values else "" for values in columns.values()))
+            for key in keys
         )
-        yield Grid((corner, *columns), rows, frozenset(range(1, len(columns) + 1)), title)
+        yield Grid((row_header, *columns), rows, frozenset(range(1, len(columns) + 1)), title)
 
 
-def _labelled_nodes(folder: RunFolder, results: Iterable[Result]) -> Iterator[Grid | str]:
+def _predicted_node_blocks(folder: RunFolder, results: Iterable[Result]) -> Iterator[Grid | str]:
+    """Where each final fit's node predictions are saved and, if there is one fit, the first few."""
     labelled = {r.model_key: r for r in results if r.final and r.final.labelled}.values()
     for result in labelled:
         assert result.final is not None
         if len(labelled) == 1:
             nodes = NodeBrowser(folder, result)
-            first = map(nodes.cells, range(min(result.final.labelled, len(nodes), _NODES_SHOWN)))
+            first = map(nodes.cells, range(min(result.final.labelled, len(nodes), _MAX_NODES)))
             yield Grid(
-                ("id", "prediction", "p", "why"), tuple((*one[:2], *one[3:]) for one in first), frozenset({2})
+                ("id", "prediction", "p", "why"),
+                tuple((*cells[:2], *cells[3:]) for cells in first),
+                frozenset({2}),
             )
-        place = folder.model_folder(result)
+        model_folder = folder.model_folder(result)
         subject = f" by {result_name(folder.record, result)}" if folder.record.results[1:] else ""
         request = f"run `kimbal export {shlex.quote(str(folder.path))} --to graphml`"
         yield (
-            f"Labelled {counted(result.final.labelled, 'node')}{subject}: {place / NODES_FILE}\n"
-            f"For Gephi: {place / GRAPH_FILE if (place / GRAPH_FILE).exists() else request}"
+            f"Labelled {counted(result.final.labelled, 'node')}{subject}: {model_folder / NODES_FILE}\n"
+            f"For Gephi: {model_folder / GRAPH_FILE if (model_folder / GRAPH_FILE).exists() else request}"
         )

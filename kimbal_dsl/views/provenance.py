@@ -5,38 +5,43 @@ from kimbal_dsl.core.text import counted
 from kimbal_dsl.store.record import DataRecord, RunRecord
 from kimbal_dsl.views.results import numbers_text, protocol_text
 
-_MOST_COLUMNS, _MOST_CLASSES, _MOST_PIPELINES = 30, 12, 40
+# How many the report lists before it counts the rest.
+_MAX_COLUMNS = 30
+_MAX_CLASSES = 12
+_MAX_PIPELINES = 40
 
 
 def data_text(dataset: DataRecord) -> str:
+    """Describe a data set's size, target and classes in a few sentences."""
     report = dataset.report
     used, total = sum(column.used for column in report.columns), max(sum(report.classes.values()), 1)
-    named = [f"`{name}` {rows:,} ({rows / total:.1%})" for name, rows in report.classes.items()]
-    if named[_MOST_CLASSES:]:
-        named[_MOST_CLASSES:] = [f"and {len(named) - _MOST_CLASSES} more"]
+    class_texts = [f"`{name}` {rows:,} ({rows / total:.1%})" for name, rows in report.classes.items()]
+    if class_texts[_MAX_CLASSES:]:
+        class_texts[_MAX_CLASSES:] = [f"and {len(class_texts) - _MAX_CLASSES} more"]
     size = counted(report.rows, "node" if report.graph else "row")
-    columns = f" and {counted(used, 'column')} to learn from" * bool(used)
-    positive = f" The positive class is `{report.positive}`." * (len(report.classes) == 2)
-    target = f"The target is `{report.target}`: {', '.join(named)}."
+    columns = f" and {counted(used, 'column')} to learn from" if used else ""
+    positive = f" The positive class is `{report.positive}`." if len(report.classes) == 2 else ""
+    target = f"The target is `{report.target}`: {', '.join(class_texts)}."
     return f"`{dataset.name}` has {size}{columns}. {target}{positive}"
 
 
 def columns_grid(dataset: DataRecord) -> Grid | None:
-    """Of many columns, those that were left out or have gaps come first."""
+    """The table of a data set's columns. Of many, those that were left out or have gaps come first."""
     columns = list(dataset.report.columns)
-    if columns[_MOST_COLUMNS:]:
+    if columns[_MAX_COLUMNS:]:
         columns.sort(key=lambda column: (column.used, -column.missing))
     rows = tuple(
         (c.name, c.kind, f"{c.missing:,}", "yes" if c.used else f"no: {c.reason}" if c.reason else "no")
-        for c in columns[:_MOST_COLUMNS]
+        for c in columns[:_MAX_COLUMNS]
     )
-    more = f"And {counted(len(columns) - len(rows), 'more column')}." * (len(rows) < len(columns))
+    more = f"And {counted(len(columns) - len(rows), 'more column')}." if len(rows) < len(columns) else ""
     return (
         Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), "Columns", more) if rows else None
     )
 
 
 def datasets_grid(record: RunRecord) -> Grid:
+    """A row for each data set, with its size and imbalance ratio."""
     rows = []
     for dataset in record.datasets:
         report = dataset.report
@@ -63,18 +68,21 @@ def protocols_grid(record: RunRecord) -> Grid:
     """How each result was evaluated, with its seed."""
     numbers: dict[str, list[int]] = {}
     for number, result in enumerate(record.results, 1):
-        text = protocol_text(result) + ", seed 0" * (result.evaluation is None)
+        text = protocol_text(result)
+        if result.eval_options is None:
+            text += ", seed 0"
         numbers.setdefault(text, []).append(number)
-    rows = tuple((numbers_text(own), text) for text, own in numbers.items())
+    rows = tuple((numbers_text(group), text) for text, group in numbers.items())
     return Grid(("#", "evaluation"), rows, title="Folds and seeds")
 
 
 def stages_grid(record: RunRecord) -> Grid:
+    """A row for each distinct pipeline, with its implied stages written out."""
     numbers: dict[str, list[int]] = {}
     for number, result in enumerate(record.results, 1):
         numbers.setdefault(" | ".join(result.stages), []).append(number)
-    rows = tuple((numbers_text(own), stages) for stages, own in numbers.items())[:_MOST_PIPELINES]
-    more = f"And {counted(len(numbers) - len(rows), 'more pipeline')}." * (len(rows) < len(numbers))
+    rows = tuple((numbers_text(group), stages) for stages, group in numbers.items())[:_MAX_PIPELINES]
+    more = f"And {counted(len(numbers) - len(rows), 'more pipeline')}." if len(rows) < len(numbers) else ""
     return Grid(("#", "stages"), rows, title="Stages, with the implied ones", note=more)
 
 

@@ -10,16 +10,21 @@ from kimbal_dsl.evaluation.tally import Estimate
 from kimbal_dsl.store.ranking import mean_of, metrics_of
 from kimbal_dsl.store.record import Compared, Result, RunRecord
 
-_MOST_NAMED, _LONGEST_SUBJECT = 3, 70
+# A note names this many results or data sets, and counts the rest.
+_MAX_NAMED = 3
+# Past this many characters, results go by their numbers.
+_MAX_SUBJECT_LENGTH = 70
 
 
 def figure_text(metric: str, value: float | None) -> str:
+    """Format a score: three decimals, a count for `rules`, or a dash for none."""
     if value is None:
         return "–"
     return f"{value:,.1f}".removesuffix(".0") if metric == "rules" else f"{value:.3f}"
 
 
 def estimate_text(metric: str, estimate: Estimate | None) -> str:
+    """Format a mean with its interval, as in `0.812 [0.790, 0.834]`."""
     if estimate is None or estimate.low is None:
         return figure_text(metric, estimate.mean if estimate else None)
     mean, low, high = (figure_text(metric, value) for value in (estimate.mean, estimate.low, estimate.high))
@@ -28,10 +33,10 @@ def estimate_text(metric: str, estimate: Estimate | None) -> str:
 
 def experiments_of(record: RunRecord) -> list[list[int]]:
     """The positions of each experiment's results."""
-    places: dict[int, list[int]] = {}
-    for at, result in enumerate(record.results):
-        places.setdefault(result.experiment, []).append(at)
-    return list(places.values())
+    positions: dict[int, list[int]] = {}
+    for index, result in enumerate(record.results):
+        positions.setdefault(result.experiment, []).append(index)
+    return list(positions.values())
 
 
 def protocol_text(result: Result) -> str:
@@ -52,50 +57,54 @@ def protocol_text(result: Result) -> str:
 
 
 def state_text(result: Result) -> str:
+    """The result's status, with its count of folds if it is part-way."""
     if result.status in ("running", "cancelled") and result.folds:
         return f"{result.status}, {result.folds_done}/{result.folds} folds"
     return result.status
 
 
-def scores_grid(record: RunRecord, places: Sequence[int]) -> Grid:
-    """The results at these positions, numbered as `--pipeline` takes them."""
-    results = [record.results[at] for at in places]
+def scores_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
+    """The score table of the results at these positions, numbered as `--pipeline` takes them."""
+    results = [record.results[index] for index in positions]
     metrics = metrics_of(results)
     unfinished = any(result.status != "done" for result in results)
-    header = ("#", "data", "pipeline", *metrics, *["status"] * unfinished)
-    rows = tuple(
-        (
-            str(at + 1),
-            r.data,
-            r.label,
-            *(estimate_text(m, r.metrics.get(m)) for m in metrics),
-            *[state_text(r)] * unfinished,
-        )
-        for at, r in zip(places, results, strict=True)
-    )
+    header = ["#", "data", "pipeline", *metrics]
+    rows = [
+        [str(index + 1), r.data, r.label, *(estimate_text(m, r.metrics.get(m)) for m in metrics)]
+        for index, r in zip(positions, results, strict=True)
+    ]
+    if unfinished:
+        header.append("status")
+        for row, result in zip(rows, results, strict=True):
+            row.append(state_text(result))
     title = protocol_text(results[0]) + ("; mean [95% interval]" if metrics else "")
-    return Grid(header, rows, frozenset([0, *range(3, 3 + len(metrics))]), title)
+    return Grid(tuple(header), tuple(map(tuple, rows)), frozenset([0, *range(3, 3 + len(metrics))]), title)
 
 
-def scores_order(record: RunRecord, places: Sequence[int], column: int, descending: bool) -> list[int]:
-    """The places sorted on a column of `scores_grid`. Results without that figure come last."""
+def scores_order(record: RunRecord, positions: Sequence[int], column: int, descending: bool) -> list[int]:
+    """The positions sorted on a column of `scores_grid`. Results without that figure come last."""
     results = record.results
-    name = ("#", "data", "pipeline", *metrics_of([results[at] for at in places]), "status")[column]
+    name = ("#", "data", "pipeline", *metrics_of([results[index] for index in positions]), "status")[column]
     if name == "#":
-        return sorted(places, reverse=descending)
+        return sorted(positions, reverse=descending)
     if name in ("data", "pipeline", "status"):
         part = "label" if name == "pipeline" else name
-        return sorted(places, key=lambda at: getattr(results[at], part).casefold(), reverse=descending)
-    means = {at: mean for at in places if (mean := mean_of(results[at], name)) is not None}
-    return sorted(means, key=means.__getitem__, reverse=descending) + [at for at in places if at not in means]
+        return sorted(
+            positions, key=lambda index: getattr(results[index], part).casefold(), reverse=descending
+        )
+    means = {index: mean for index in positions if (mean := mean_of(results[index], name)) is not None}
+    return sorted(means, key=means.__getitem__, reverse=descending) + [
+        index for index in positions if index not in means
+    ]
 
 
-def comparison_grid(compared: Compared) -> Grid:
-    verdict = compared.verdict
+def comparison_grid(comparison: Compared) -> Grid:
+    """The table of a significance test: each pipeline's mean, rank, wins and p-value."""
+    verdict = comparison.verdict
     rows = tuple(
         (
             standing.label,
-            figure_text(compared.metric, standing.mean),
+            figure_text(comparison.metric, standing.mean),
             f"{standing.rank:.2f}",
             "baseline"
             if standing.label == verdict.baseline
@@ -105,35 +114,36 @@ def comparison_grid(compared: Compared) -> Grid:
         for standing in sorted(verdict.standings, key=lambda standing: standing.rank)
     )
     scope = (
-        counted(len(compared.data), "data set")
-        if compared.data[1:]
-        else f"the folds of {', '.join(compared.data)}"
+        counted(len(comparison.data), "data set")
+        if comparison.data[1:]
+        else f"the folds of {', '.join(comparison.data)}"
     )
     title = f"{verdict.test[:1].upper()}{verdict.test[1:]} over {scope}" + (
-        f", {compared.setting}" if compared.setting else ""
+        f", {comparison.setting}" if comparison.setting else ""
     )
-    header = ("pipeline", compared.metric, "rank", "wins/ties/losses", "p")
+    header = ("pipeline", comparison.metric, "rank", "wins/ties/losses", "p")
     return Grid(header, rows, frozenset({1, 2, 3, 4}), title, verdict.sentence)
 
 
 def result_name(record: RunRecord, result: Result) -> str:
+    """The result's label, after its data set's name if the run has several."""
     return f"{result.data}: {result.label}" if record.datasets[1:] else result.label
 
 
 def notes_of(record: RunRecord) -> list[str]:
-    """Each note once, with all that it is about."""
-    on_data: dict[str, list[str]] = {}
+    """The run's notes as text: each once, with the data sets or results, and the fits, that it is about."""
+    datasets_by_note: dict[str, list[str]] = {}
     for dataset in record.datasets:
         for note in dataset.report.notes:
-            on_data.setdefault(note, []).append(dataset.name)
-    on_results: dict[str, list[tuple[str, Result]]] = {}
+            datasets_by_note.setdefault(note, []).append(dataset.name)
+    results_by_note: dict[str, list[tuple[str, Result]]] = {}
     for result in record.results:
         for scoped in result.scoped_notes:
-            on_results.setdefault(scoped.sentence, []).append((scoped.scope_text, result))
-    notes = [*record.notes, *(f"{_some(names)}: {note}" for note, names in on_data.items())]
-    for note, cases in on_results.items():
+            results_by_note.setdefault(scoped.sentence, []).append((scoped.scope_text, result))
+    notes = [*record.notes, *(f"{_join_names(names)}: {note}" for note, names in datasets_by_note.items())]
+    for note, cases in results_by_note.items():
         scope = cases[0][0] if len({scope for scope, _ in cases}) == 1 else "some fits"
-        subject = _subject(record, [result for _, result in cases])
+        subject = _subject_text(record, [result for _, result in cases])
         if subject and scope:
             notes.append(f"{subject}, in {scope}: {note}")
         elif scope:
@@ -144,12 +154,13 @@ def notes_of(record: RunRecord) -> list[str]:
 
 
 def failures_of(record: RunRecord) -> list[str]:
+    """A message for each distinct failure, and for each `expect` that does not hold."""
     by_error: dict[str, list[Result]] = {}
     for result in record.results:
         if result.status == "failed":
             by_error.setdefault(result.error, []).append(result)
     failures = [
-        f"{_subject(record, results) or result_name(record, results[0])} failed: {error}"
+        f"{_subject_text(record, results) or result_name(record, results[0])} failed: {error}"
         for error, results in by_error.items()
     ]
     for expected in record.expectations:
@@ -161,38 +172,39 @@ def failures_of(record: RunRecord) -> list[str]:
 
 
 def numbers_text(numbers: Sequence[int]) -> str:
-    """Rising numbers, as in `1–3, 7`."""
+    """Format rising numbers with ranges, as in `1–3, 7`."""
     runs = [[number for _, number in run] for _, run in groupby(enumerate(numbers), lambda n: n[1] - n[0])]
     return ", ".join(f"{run[0]}–{run[-1]}" if run[2:] else ", ".join(map(str, run)) for run in runs)
 
 
-def _subject(record: RunRecord, results: Sequence[Result]) -> str:
-    """By name or, where that is long, by their numbers in the table."""
-    named, chosen = _named(record, results), {id(result) for result in results}
-    if len(named) <= _LONGEST_SUBJECT:
+def _subject_text(record: RunRecord, results: Sequence[Result]) -> str:
+    """Refer to results by name or, where that is long, by their numbers in the table."""
+    named, chosen = _shortest_name(record, results), {id(result) for result in results}
+    if len(named) <= _MAX_SUBJECT_LENGTH:
         return named
-    numbers = [at for at, result in enumerate(record.results, 1) if id(result) in chosen]
+    numbers = [index for index, result in enumerate(record.results, 1) if id(result) in chosen]
     return f"{'pipelines' if numbers[1:] else 'pipeline'} {numbers_text(numbers)}"
 
 
-def _named(record: RunRecord, results: Sequence[Result]) -> str:
+def _shortest_name(record: RunRecord, results: Sequence[Result]) -> str:
     """The shortest true name for these results; nothing where the run has only one."""
     chosen = {id(result) for result in results}
     if len(chosen) == len(record.results):
         return "every pipeline" if len(chosen) > 1 else ""
     data, labels = dict.fromkeys(r.data for r in results), dict.fromkeys(r.label for r in results)
     if len(chosen) > 1 and sum(r.data in data for r in record.results) == len(chosen):
-        return _some(data)
+        return _join_names(data)
     if sum(r.label in labels for r in record.results) == len(chosen):
-        return _some(labels)
+        return _join_names(labels)
     if len(chosen) > 1 and sum(r.data in data and r.label in labels for r in record.results) == len(chosen):
-        return f"{_some(labels)} on {_some(data)}"
-    return _some(result_name(record, result) for result in results)
+        return f"{_join_names(labels)} on {_join_names(data)}"
+    return _join_names(result_name(record, result) for result in results)
 
 
-def _some(names: Iterable[str]) -> str:
-    every = list(dict.fromkeys(names))
-    if len(every) > _MOST_NAMED + 1:
-        every[_MOST_NAMED:] = [f"{len(every) - _MOST_NAMED} more"]
-    comma = "; " if any("," in name for name in every) else ", "
-    return f"{comma.join(every[:-1])} and {every[-1]}" if every[1:] else every[0]
+def _join_names(names: Iterable[str]) -> str:
+    """Join names as in `a, b and c`, or `a, b, c and 4 more`."""
+    distinct = list(dict.fromkeys(names))
+    if len(distinct) > _MAX_NAMED + 1:
+        distinct[_MAX_NAMED:] = [f"{len(distinct) - _MAX_NAMED} more"]
+    comma = "; " if any("," in name for name in distinct) else ", "
+    return f"{comma.join(distinct[:-1])} and {distinct[-1]}" if distinct[1:] else distinct[0]

@@ -6,7 +6,7 @@ from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.linked import rounds_of
 
-_NAMES = {"adopted": "right so far", "content": "content finishes", "links": "links finish"}
+_SERIES_NAMES = {"adopted": "right so far", "content": "content finishes", "links": "links finish"}
 
 
 def rounds_chart(result: Result) -> Chart | None:
@@ -15,11 +15,13 @@ def rounds_chart(result: Result) -> Chart | None:
     if not rounds:
         return None
     scored = "adopted" in rounds
-    names = _NAMES if scored else {"labelled": "labelled"}
-    series = tuple(Series(names[key], rounds["round"], rounds[key], hue=at) for at, key in enumerate(names))
+    names = _SERIES_NAMES if scored else {"labelled": "labelled"}
+    series = tuple(
+        Series(names[key], rounds["round"], rounds[key], hue=index) for index, key in enumerate(names)
+    )
     x = Axis.over("round", [0, 5, *rounds["round"]])
     y = Axis.over(
         "accuracy" if scored else "labelled", np.concatenate([s.y for s in series]), percent=not scored
     )
     caption = "A learner's line is the result if it labelled all the nodes left at that round's start."
-    return Chart("Co-training by round", x, y, series, caption * scored)
+    return Chart("Co-training by round", x, y, series, caption if scored else "")

@@ -11,19 +11,20 @@ from kimbal_dsl.views.results import estimate_text, figure_text, protocol_text, 
 
 
 def by_data(results: Sequence[Result]) -> dict[str, list[Result]]:
+    """Group results by the name of their data set."""
     groups: dict[str, list[Result]] = {}
     for result in results:
         groups.setdefault(result.data, []).append(result)
     return groups
 
 
-def _stressed(results: Sequence[Result], metric: str) -> list[Result]:
+def _best_to_highlight(results: Sequence[Result], metric: str) -> list[Result]:
     """The leaders among those evaluated alike. The smallest model is not the best, so `rules` has none."""
-    rivals: dict[Evaluation | None, list[Result]] = {}
+    by_protocol: dict[Evaluation | None, list[Result]] = {}
     for result in results if metric != "rules" else ():
-        rivals.setdefault(result.eval_options, []).append(result)
-    found = ((group, leaders(group, metric)) for group in rivals.values())
-    return [result for group, best in found if len(best) < len(group) for result in best]
+        by_protocol.setdefault(result.eval_options, []).append(result)
+    group_leaders = ((group, leaders(group, metric)) for group in by_protocol.values())
+    return [result for group, best in group_leaders if len(best) < len(group) for result in best]
 
 
 def is_crossed(results: Sequence[Result]) -> bool:
@@ -31,55 +32,58 @@ def is_crossed(results: Sequence[Result]) -> bool:
     return len(by_data(results)) > 1 and len({r.label for r in results}) > 1 and bool(metrics_of(results))
 
 
-def _protocol(results: Sequence[Result]) -> str:
+def _shared_protocol_text(results: Sequence[Result]) -> str:
+    """How the results were evaluated, if that was alike for all."""
     texts = list(dict.fromkeys(map(protocol_text, results)))
     return texts[0] if len(texts) == 1 else "evaluated as each pipeline's name says"
 
 
 def single_grid(result: Result) -> Grid:
-    """A row for each metric."""
+    """The score table of one result, with a row for each metric."""
     rows = tuple(
         (
             name,
-            figure_text(name, e.mean),
-            "–" if e.low is None else f"[{figure_text(name, e.low)}, {figure_text(name, e.high)}]",
+            figure_text(name, estimate.mean),
+            "–"
+            if estimate.low is None
+            else f"[{figure_text(name, estimate.low)}, {figure_text(name, estimate.high)}]",
         )
-        for name, e in result.metrics.items()
+        for name, estimate in result.metrics.items()
     )
     state = "" if result.status == "done" else f" ({state_text(result)})"
     title = f"Scores from {protocol_text(result)}{state}"
     return Grid(("metric", "mean", "95% interval"), rows, frozenset({1, 2}), title)
 
 
-def listed_grid(record: RunRecord, places: Sequence[int]) -> Grid:
+def listed_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
     """A row for each result, numbered as `--pipeline` takes it. What all of them share is in the title."""
-    results = [record.results[at] for at in places]
+    results = [record.results[index] for index in positions]
     metrics, groups = metrics_of(results), by_data(results)
-    names = {"#": [str(at + 1) for at in places]}
+    name_columns = {"#": [str(index + 1) for index in positions]}
     if len(groups) > 1:
-        names["data"] = [result.data for result in results]
+        name_columns["data"] = [result.data for result in results]
     if len(groups) < len(results) or len(groups) == 1:
-        names["pipeline"] = [result.label for result in results]
-    figures = {name: [estimate_text(name, r.metrics.get(name)) for r in results] for name in metrics}
+        name_columns["pipeline"] = [result.label for result in results]
+    score_columns = {name: [estimate_text(name, r.metrics.get(name)) for r in results] for name in metrics}
     if not metrics and any(r.final and r.final.rules is not None for r in results):
-        figures["rules"] = [figure_text("rules", r.final.rules if r.final else None) for r in results]
-    columns = names | figures
+        score_columns["rules"] = [figure_text("rules", r.final.rules if r.final else None) for r in results]
+    columns = name_columns | score_columns
     if any(result.status != "done" for result in results):
         columns["status"] = [state_text(result) for result in results]
     row_of = {id(result): row for row, result in enumerate(results)}
     strong = frozenset(
         (row_of[id(result)], column)
-        for column, metric in enumerate(metrics, len(names))
+        for column, metric in enumerate(metrics, len(name_columns))
         for group in groups.values()
-        for result in _stressed(group, metric)
+        for result in _best_to_highlight(group, metric)
     )
     subject = results[0].data if len(groups) == 1 else counted(len(groups), "data set")
-    subject = subject if "pipeline" in names else f"{results[0].pipeline} on {subject}"
+    subject = subject if "pipeline" in name_columns else f"{results[0].pipeline} on {subject}"
     return Grid(
         tuple(columns),
         tuple(zip(*columns.values(), strict=True)),
-        frozenset([0, *range(len(names), len(names) + len(figures))]),
-        f"{subject}: {_protocol(results)}" + "; mean [95% interval]" * bool(metrics),
+        frozenset([0, *range(len(name_columns), len(name_columns) + len(score_columns))]),
+        f"{subject}: {_shared_protocol_text(results)}" + ("; mean [95% interval]" if metrics else ""),
         strong=strong,
     )
 
@@ -91,13 +95,13 @@ def crossed_grid(results: Sequence[Result], metric: str) -> Grid:
     for row, (data, group) in enumerate(by_data(results).items()):
         cells = {result.label: _crossed_cell(result, metric) for result in group}
         rows.append((data, *(cells.get(label, "–") for label in labels)))
-        strong |= {(row, labels.index(result.label) + 1) for result in _stressed(group, metric)}
+        strong |= {(row, labels.index(result.label) + 1) for result in _best_to_highlight(group, metric)}
     has_partial = any(_is_partial(result, metric) for result in results)
     return Grid(
         ("data", *labels),
         tuple(rows),
         frozenset(range(1, len(labels) + 1)),
-        f"Mean {metric}: {_protocol(results)}",
+        f"Mean {metric}: {_shared_protocol_text(results)}",
         "* From only some of the folds." if has_partial else "",
         frozenset(strong),
     )

@@ -10,7 +10,7 @@ from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.tree import Word
 from kimbal_dsl.plan.grouping import repeating_identifier
 
-_CLASSES_SHOWN = 10
+_MAX_CLASSES = 10
 _PIPELINES = """\
 # A baseline: one decision tree on the rows as they are.
 let baseline = fit tree
@@ -27,31 +27,35 @@ let scorecard = mine boost
 
 
 def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: tuple[str, ...] = ()) -> str:
+    """A commented spec for the data, with leaky columns dropped. `guesses` are the candidate targets."""
     report = dataset.report
-    told = {name: how for name, how in dataset.giveaways.items() if name not in options.keep}
+    leaks = {name: how for name, how in dataset.leaky_columns.items() if name not in options.keep}
     classes = ", ".join(
-        f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:_CLASSES_SHOWN]
+        f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:_MAX_CLASSES]
     )
-    if (more := len(report.classes) - _CLASSES_SHOWN) > 0:
+    if (more := len(report.classes) - _MAX_CLASSES) > 0:
         classes += f" and {more:,} more"
-    remarks = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
+    comments = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
     if guesses:
-        remarks.append("The target is a guess, as the last column holds no classes: check `target=`.")
+        comments.append("The target is a guess, as the last column holds no classes: check `target=`.")
     if guesses[1:]:
-        remarks.append(f"Other columns that hold classes: {listed(guesses[1:])}.")
-    remarks += report.notes
-    dropped = tuple(told) if len(told) < len(dataset.table.schema.columns) else ()
+        comments.append(f"Other columns that hold classes: {listed(guesses[1:])}.")
+    comments += report.notes
+    dropped = tuple(leaks) if len(leaks) < len(dataset.table.schema.columns) else ()
     verb = "Dropped" if dropped else "Kept, for lack of others,"
-    remarks += [f"{verb} `{name}`, which may give the target away: {how}." for name, how in told.items()]
+    comments += [f"{verb} `{name}`, which may give the target away: {how}." for name, how in leaks.items()]
     if dropped:
-        remarks.append("If such a column is known before the outcome is, take it out of `drop=`.")
+        comments.append("If such a column is known before the outcome is, take it out of `drop=`.")
     options = replace(options, target=report.target, positive=report.positive, drop=(*options.drop, *dropped))
-    data = f"data {source}({_arguments(options)})"
-    experiment = _for_graph(data, report.graph["best"]) if report.graph else _for_table(data, dataset)
-    return f"{''.join(map(_comment, remarks))}\n{experiment}"
+    data = f"data {source}({_arguments_text(options)})"
+    experiment = (
+        _graph_experiment(data, report.graph["best"]) if report.graph else _table_experiment(data, dataset)
+    )
+    return f"{''.join(map(_comment, comments))}\n{experiment}"
 
 
-def _for_table(data: str, dataset: Dataset) -> str:
+def _table_experiment(data: str, dataset: Dataset) -> str:
+    """Four pipelines and their comparison, with folds and runs that suit the table's size."""
     report, group = dataset.report, repeating_identifier(dataset)
     folds = max(2, min(10 if report.rows <= 10_000 else 5, *report.classes.values()))
     runs = 3 if report.rows <= 2000 else 1
@@ -59,10 +63,9 @@ def _for_table(data: str, dataset: Dataset) -> str:
     if group:
         advice = f"`{group}` repeats, so `group=` keeps the rows that share it in one fold."
     grouped = f" group={Word.of(group)}" if group else ""
-    if dates := [one.name for one in report.columns if one.kind == "date"]:
-        advice += (
-            f" To test only on later rows, add `time={Word.of(dates[0])}`{' in its place' * bool(group)}."
-        )
+    if dates := [column.name for column in report.columns if column.kind == "date"]:
+        advice += f" To test only on later rows, add `time={Word.of(dates[0])}`"
+        advice += " in its place." if group else "."
     return (
         f"{_PIPELINES}\n{_comment('Each is scored on rows that it has not seen. ' + advice)}{data}\n"
         "| try baseline, kmeans_car, ksi_bagging, scorecard\n"
@@ -70,7 +73,8 @@ def _for_table(data: str, dataset: Dataset) -> str:
     )
 
 
-def _for_graph(data: str, links: str) -> str:
+def _graph_experiment(data: str, links: str) -> str:
+    """Four node classifiers and their comparison, on this kind of link."""
     return (
         "# Content alone, links alone, and two ways of joining them, each given a fifth of the labels.\n"
         "# To label the nodes that have no class, keep one method and delete the last two lines.\n"
@@ -79,16 +83,18 @@ def _for_graph(data: str, links: str) -> str:
     )
 
 
-def _arguments(options: DataOptions) -> str:
-    given = {name: value for name, value in asdict(options).items() if value not in (None, ())}
-    return ", ".join(f"{name}={_value(value)}" for name, value in given.items())
+def _arguments_text(options: DataOptions) -> str:
+    """The options that are set, as the arguments of `data`."""
+    values = {name: value for name, value in asdict(options).items() if value not in (None, ())}
+    return ", ".join(f"{name}={_value_text(value)}" for name, value in values.items())
 
 
-def _value(value: object) -> str:
+def _value_text(value: object) -> str:
     if isinstance(value, tuple):
-        return f"[{', '.join(map(_value, value))}]"
+        return f"[{', '.join(map(_value_text, value))}]"
     return str(Word.of(" ".join(value.splitlines()))) if isinstance(value, str) else str(value).lower()
 
 
 def _comment(text: str) -> str:
+    """Text wrapped into comment lines."""
     return "".join(f"# {line}\n" for line in wrap(one_line(text), 100))

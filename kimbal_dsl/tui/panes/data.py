@@ -23,10 +23,12 @@ from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
 from kimbal_dsl.views.classes import resampling_grid
 from kimbal_dsl.views.scatter import scatter_chart
 
-_BAR = 14
+_BAR_WIDTH = 14
 
 
 class DataPane(DeckedPane):
+    """The dashboard's Data tab."""
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._counts = LineTable(id="classes")
@@ -35,16 +37,16 @@ class DataPane(DeckedPane):
         yield self._counts
         yield Horizontal(first := Deck(Nodes()), Deck(Nodes(), beside=first))
 
-    def show(self, record: RunRecord, at: int) -> None:
-        result = record.results[at]
+    def show(self, record: RunRecord, index: int) -> None:
+        result = record.results[index]
         report = record.datasets[result.dataset].report
         grid = resampling_grid(result)
         counts = [result.final.before, result.final.after] if grid and result.final else [report.classes]
         self._counts.show(_class_rows(counts))
         self._counts.title(grid.title if grid else f"{result.data}: rows in each class")
-        fitted = (result.model_key, result.final is not None)
+        cache_key = (result.model_key, result.final is not None)
         views = {
-            "rows": View(partial(_scatter, self.job.folder, result), fitted),
+            "rows": View(partial(_scatter, self.job.folder, result), cache_key),
             "columns": View(partial(_column_blocks, report), result.dataset),
         }
         if report.graph and not any(column.used for column in report.columns):
@@ -58,17 +60,20 @@ class DataPane(DeckedPane):
 
 
 def _class_rows(counts: list[dict[str, int]]) -> Rows:
-    """Largest first, in the colours of the scatter."""
+    """The table of class counts, for one count or for before and after; largest first, as in the scatter."""
     names = sorted(counts[0], key=lambda name: -counts[0][name])
-    most = max(max(each.values(), default=0) for each in counts) or 1
-    totals = [sum(each.values()) or 1 for each in counts]
+    largest = max(max(by_class.values(), default=0) for by_class in counts) or 1
+    totals = [sum(by_class.values()) or 1 for by_class in counts]
 
-    def cells(at: int) -> list[Cell]:
-        ink = SERIES[at % len(SERIES)]
-        row: list[Cell] = [line(names[at], ink)]
-        for each, total in zip(counts, totals, strict=True):
-            rows = each.get(names[at], 0)
-            row += [f"{rows:,}", Text.assemble(bar(rows / most, _BAR, ink), (f" {rows / total:6.1%}", MUTED))]
+    def cells(index: int) -> list[Cell]:
+        color = SERIES[index % len(SERIES)]
+        row: list[Cell] = [line(names[index], color)]
+        for by_class, total in zip(counts, totals, strict=True):
+            rows = by_class.get(names[index], 0)
+            row += [
+                f"{rows:,}",
+                Text.assemble(bar(rows / largest, _BAR_WIDTH, color), (f" {rows / total:6.1%}", MUTED)),
+            ]
         return row
 
     header = ("class", "before", "", "after", "") if counts[1:] else ("class", "rows", "")
@@ -80,6 +85,7 @@ def _scatter(folder: RunFolder, result: Result) -> Chart | list[Block]:
 
 
 def _column_blocks(report: DataReport) -> list[Block]:
+    """The table of the data's columns, then the notes on reading it."""
     rows = tuple(
         (column.name, column.kind, f"{column.missing:,}", "yes" if column.used else f"no: {column.reason}")
         for column in report.columns
