@@ -78,7 +78,9 @@ def main() -> None:
         X = encode_like(pd.read_csv("clinic.csv"), schema)
         files = [Path("constant.kimbal"), *(folder.model_folder(r) / "model.kimbal" for r in results)]
         predictions = {file.as_posix(): load_model(file).predict(X) for file in files}
-        values = {name: [p.labels.tolist(), p.proba[:, 1].round(6).tolist()] for name, p in predictions.items()}
+        values = {
+            name: [p.labels.tolist(), p.proba[:, 1].round(6).tolist()] for name, p in predictions.items()
+        }
         lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in values.items()]
         Path("predictions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
 

@@ -1,9 +1,9 @@
 """What is printed when a run has ended."""
 
-import shlex
 from pathlib import Path
 
 from kimbal_dsl.cli.output import show, show_json, tell
+from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.views.results import failures_of, notes_of
@@ -16,7 +16,7 @@ _MAX_NOTES = 10
 def print_outcome(path: Path, *, as_json: bool = False) -> int:
     """Print the results, then what qualifies them, and give the run's exit status."""
     folder = RunFolder(path)
-    record, quoted = folder.record, shlex.quote(str(path))
+    record, quoted = folder.record, shell_quote(path)
     if as_json:
         show_json(run_json(folder))
     else:

@@ -10,6 +10,7 @@ import numpy as np
 from kimbal_dsl.engine.fitting import Fit, named_failure
 from kimbal_dsl.engine.linked import graph_diagnostics, node_labels
 from kimbal_dsl.engine.training import predict, train, with_truth
+from kimbal_dsl.evaluation.metrics import needs_rule_count
 from kimbal_dsl.language.order import FINISHED
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
@@ -83,7 +84,9 @@ def _run_task(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
     # With a test file, the first run has the final fit's rows, and so scores that very model.
     stream = task.run + (is_final or setting.splitter.test_rows is None)
     seed = (setting.splitter.evaluation.seed, stream, task.fold)
-    for position, fit in train(setting, pipelines, training, seed, is_final or "rules" in setting.metrics):
+    for position, fit in train(
+        setting, pipelines, training, seed, is_final or needs_rule_count(setting.metrics)
+    ):
         outcome: Outcome
         try:
             if fit.error:

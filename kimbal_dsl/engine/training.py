@@ -7,7 +7,7 @@ from itertools import product
 import numpy as np
 
 from kimbal_dsl.engine.fitting import Chain, Fit, fit_chains
-from kimbal_dsl.evaluation.metrics import METRICS, Scored
+from kimbal_dsl.evaluation.metrics import METRICS, Scored, needs_rule_count
 from kimbal_dsl.evaluation.tally import Tally
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.model import Prediction
@@ -56,7 +56,7 @@ def with_truth(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Predict
         prediction.proba,
         setting.table.schema.positive,
         None if prediction.rule is None else prediction.rule >= 0,
-        fit.product.rule_count() if "rules" in setting.metrics and fit.kind == "model" else None,
+        fit.product.rule_count() if needs_rule_count(setting.metrics) and fit.kind == "model" else None,
     )
 
 
@@ -88,7 +88,7 @@ def _grid_search(
     for fold in range(splitter.folds):
         training, test = splitter.split(0, fold)
         for index, fit in fit_chains(
-            _initial_state(setting, training), chains, (*seed, fold), metric.name == "rules"
+            _initial_state(setting, training), chains, (*seed, fold), metric.counts_rules
         ):
             try:
                 if fit.error:
@@ -102,6 +102,5 @@ def _grid_search(
     means = {
         index: tally.estimates(with_intervals=False)[metric.name].mean for index, tally in tallies.items()
     }
-    sign = 1 if metric.higher_is_better else -1
-    utilities = {index: sign * mean for index, mean in means.items() if mean is not None}
+    utilities = {index: metric.utility(mean) for index, mean in means.items() if mean is not None}
     return combinations[max(utilities, key=utilities.__getitem__, default=0)]

@@ -58,7 +58,9 @@ def _compare(
     means = means[np.ix_(rows, columns)]
     labels = tuple(experiment.pipelines[index].label for index in columns)
     baseline = None if experiment.baseline is None else columns.tolist().index(experiment.baseline)
-    test = Contest(metric, METRICS[metric].higher_is_better, labels, means.mean(0), baseline)
+    test = Contest(
+        metric, METRICS[metric].higher_is_better, labels, means.mean(0), baseline, METRICS[metric].ideal
+    )
     verdict = (
         test.on_data_sets(means)
         if len(rows) > 1

@@ -17,7 +17,7 @@ class Role(Enum):
     FREE_TEXT = "free_text"
     DROPPED = "dropped"
     NOT_AN_INPUT = "not_an_input"
-    GRAPH_STRUCTURE = "graph_structure"
+    GRAPH_METADATA = "graph_metadata"
 
 
 @dataclass(frozen=True)

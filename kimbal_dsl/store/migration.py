@@ -42,7 +42,7 @@ def migrate_record(content: bytes) -> RunRecord:
     try:
         for dataset in record["datasets"]:
             for column in dataset["report"]["columns"]:
-                column["role"] = _ROLES_BY_REASON.get(column["reason"], Role.GRAPH_STRUCTURE)
+                column["role"] = _ROLES_BY_REASON.get(column["reason"], Role.GRAPH_METADATA)
         record["results"] = [_migrate_result(result) for result in record["results"]]
     except (LookupError, TypeError, AttributeError) as error:
         raise ValueError(f"bad record: {error}") from error

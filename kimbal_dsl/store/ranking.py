@@ -20,8 +20,7 @@ def leaders(results: Sequence[Result], metric: str) -> list[Result]:
     """The results that tie for the best mean. Unfinished ones count only if none is finished."""
     scored = [result for result in results if mean_of(result, metric) is not None]
     scored = [result for result in scored if result.status == "done"] or scored
-    sign = 1 if scored and METRICS[metric].higher_is_better else -1
-    utilities = [round(sign * (mean_of(result, metric) or 0), 12) for result in scored]
+    utilities = [round(METRICS[metric].utility(mean_of(result, metric) or 0), 12) for result in scored]
     best = max(utilities, default=0)
     return [result for result, utility in zip(scored, utilities, strict=True) if utility == best]
 

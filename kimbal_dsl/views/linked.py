@@ -1,6 +1,5 @@
 """Linked data for the screen: a graph's figures, co-training by round, `pool`'s weights and each node."""
 
-import shlex
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import Any
@@ -8,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.core.text import counted
 from kimbal_dsl.graph.relations import KINDS, relation_of
 from kimbal_dsl.profiling.report import DataReport
@@ -267,7 +267,7 @@ def _predicted_node_blocks(folder: RunFolder, results: Iterable[Result]) -> Iter
             )
         model_folder = folder.model_folder(result)
         subject = f" by {result_name(folder.record, result)}" if folder.record.results[1:] else ""
-        request = f"run `kimbal export {shlex.quote(str(folder.path))} --to graphml`"
+        request = f"run `kimbal export {shell_quote(folder.path)} --to graphml`"
         yield (
             f"Labelled {counted(result.final.labelled, 'node')}{subject}: {model_folder / NODES_FILE}\n"
             f"For Gephi: {model_folder / GRAPH_FILE if (model_folder / GRAPH_FILE).exists() else request}"

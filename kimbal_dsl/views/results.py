@@ -6,6 +6,7 @@ from itertools import groupby
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.params import percent_text
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.evaluation.tally import Estimate
 from kimbal_dsl.store.ranking import mean_of, metrics_of
 from kimbal_dsl.store.record import Compared, Result, RunRecord
@@ -20,7 +21,9 @@ def figure_text(metric: str, value: float | None) -> str:
     """Format a score: three decimals, a count for `rules`, or a dash for none."""
     if value is None:
         return "–"
-    return f"{value:,.1f}".removesuffix(".0") if metric == "rules" else f"{value:.3f}"
+    if metric in METRICS and METRICS[metric].counts_rules:
+        return f"{value:,.1f}".removesuffix(".0")
+    return f"{value:.3f}"
 
 
 def estimate_text(metric: str, estimate: Estimate | None) -> str:

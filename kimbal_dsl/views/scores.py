@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import counted
+from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.evaluation.options import Evaluation
 from kimbal_dsl.store.ranking import leaders, mean_of, metrics_of
 from kimbal_dsl.store.record import Result, RunRecord
@@ -20,8 +21,10 @@ def by_data(results: Sequence[Result]) -> dict[str, list[Result]]:
 
 def _best_to_highlight(results: Sequence[Result], metric: str) -> list[Result]:
     """The leaders among those evaluated alike. The smallest model is not the best, so `rules` has none."""
+    if METRICS[metric].counts_rules:
+        return []
     by_protocol: dict[Evaluation | None, list[Result]] = {}
-    for result in results if metric != "rules" else ():
+    for result in results:
         by_protocol.setdefault(result.eval_options, []).append(result)
     group_leaders = ((group, leaders(group, metric)) for group in by_protocol.values())
     return [result for group, best in group_leaders if len(best) < len(group) for result in best]
