@@ -154,28 +154,20 @@ class RunFolder(Layout):
         """The result with this number (from 1), name or text; of several, the best on the first metric."""
         return best_of(self.candidates(wanted))
 
-    def candidates(self, wanted: str | None = None, *, with_rules: bool = False) -> list[Result]:
+    def candidates(self, wanted: str | None = None) -> list[Result]:
         """The results that `wanted` may mean and that have a model; at least one."""
         results = self.record.results
         matches = list(results) if wanted is None else matching(results, wanted)
         usable = [r for r in matches if r.final and r.final.has_model and r.status != "failed"]
-        usable = [r for r in usable if not with_rules or shows_rules(r)]
         if not usable:
-            subject = "no pipeline of this run has" if wanted is None else f"`{wanted}` has no"
-            what = "rules" if with_rules else "a model" if wanted is None else "model"
-            stage = "`mine` or `fit tree`" if with_rules else "`mine` or `fit`"
-            raise KimbalError(f"{subject} {what}", f"use a pipeline with a {stage} stage that ran to its end")
+            cause = "no pipeline of this run has a model" if wanted is None else f"`{wanted}` has no model"
+            raise KimbalError(cause, "use a pipeline with a `mine` or `fit` stage that ran to its end")
         return usable
 
 
-def shows_rules(result: Result) -> bool:
-    """Whether its model reads as rules: its own, or a tree's leaves."""
-    return result.final is not None and result.final.rules is not None
-
-
 def is_tree(result: Result) -> bool:
-    """Whether its rules are the leaves of `fit tree`."""
-    return shows_rules(result) and any((step.verb, step.method) == ("fit", "tree") for step in result.steps)
+    """Whether it ends in `fit tree`, whose leaves `--json` and pinned specs do not count as rules."""
+    return any((step.verb, step.method) == ("fit", "tree") for step in result.steps)
 
 
 def _read_parquet(path: Path) -> "pd.DataFrame":
