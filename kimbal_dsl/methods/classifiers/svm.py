@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Choice, Real
 from kimbal_dsl.core.serialization import require, require_array, stored
@@ -141,6 +142,7 @@ class _BinarySvc:
 
     def fit(self, train: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Fit to the rows `train`: the support vectors' rows, their dual coefficients and the intercept."""
+        raise_if_cancelled()
         inputs = self.X[train] if self._gram is None else self._gram[train].take(train, 1)
         svc = self._svc.fit(inputs, is_positive[train])
         return train[svc.support_], svc.dual_coef_[0], svc.intercept_[0]

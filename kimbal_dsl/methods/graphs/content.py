@@ -14,6 +14,7 @@ from kimbal_dsl.graph.network import Sparse
 from kimbal_dsl.graph.sparse_ops import multiply
 from kimbal_dsl.methods.graphs.graph import Graph, Labelling
 from kimbal_dsl.methods.model import softmax
+from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions
 from kimbal_dsl.table import Column
 
 if TYPE_CHECKING:
@@ -108,7 +109,7 @@ def _discretize(cells: np.ndarray, column: Column) -> tuple[np.ndarray, list[str
     sorted_cells = np.sort(cells)
     if len(values := np.unique(sorted_cells)) <= _N_BINS:
         return np.searchsorted(values, cells), [f"{column.name} = {value:g}" for value in values]
-    cuts = np.unique(sorted_cells[np.arange(1, _N_BINS) * len(cells) // _N_BINS])
+    cuts = sorted_cells[np.array(quantile_positions(sorted_cells, _N_BINS, "higher")) - 1]
     between = (f"{low:.4g} < {column.name} <= {high:.4g}" for low, high in pairwise(cuts))
     return np.searchsorted(cuts, cells), [
         f"{column.name} <= {cuts[0]:.4g}",

@@ -5,6 +5,7 @@ The constants were tuned on the graphs of docs/linked-data.md.
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.experts import (
     CONTENT_LEARNERS,
@@ -110,6 +111,7 @@ def _cross_val_predict(
     nodes = graph.known[has_spare_nodes[graph.y[graph.known]]]
     fold_scores, held_out = [], []
     for test in stratified_folds(graph.y[nodes], min(_N_FOLDS, len(nodes)), rng):
+        raise_if_cancelled()
         held_out.append(nodes[test])
         masked = graph.knowing(np.setdiff1d(graph.known, nodes[test]))
         scores = opinions(masked, DIFFUSION_LEARNER in names)

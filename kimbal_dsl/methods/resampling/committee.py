@@ -5,6 +5,7 @@ from typing import Annotated
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.classifiers.logistic import logistic
 from kimbal_dsl.methods.declare import Context, method
@@ -72,6 +73,7 @@ def ef_noise(table: Table, context: Context, parts: int = 5, vote: str = "majori
     fold_ids = stratified_fold_ids(table.y, parts, context.rng)
     min_errors = _CONSENSUS if vote == "consensus" else _MAJORITY
     for fold in range(min(parts, len(table))):
+        raise_if_cancelled()
         test = np.flatnonzero(fold_ids == fold)
         noisy[test] = ensemble.misclassifies(fold_ids != fold, test, min_errors)
     return sparing_classes(table, np.arange(len(table)), noisy, context)

@@ -4,6 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.table import Table
 
@@ -24,6 +25,7 @@ def filter_in_rounds(
     """
     rows, stalled_rounds = np.arange(len(table)), 0
     while stalled_rounds < _PATIENCE:
+        raise_if_cancelled()
         kept = rows[~sparing_classes(table, rows, find_noise(rows), context)]
         stalled_rounds = stalled_rounds + 1 if len(rows) - len(kept) < _MIN_REMOVED_SHARE * len(table) else 0
         rows = kept

@@ -5,6 +5,7 @@ Features and coefficients begin with the intercept, so rule `i` is feature `i + 
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective
 from kimbal_dsl.methods.scorecards.rule_search import RuleSearcher
 
@@ -24,6 +25,7 @@ def boost_rules(
     def try_candidates(index: int, start: np.ndarray, incumbent: np.ndarray | None, loss: float) -> float:
         """Make the best candidate feature `index` if it beats `loss`, and give the loss that stands."""
         nonlocal coef
+        raise_if_cancelled()
         features = all_features[: start.shape[1]]
         best_mask = features[index].copy()
         for rule in searcher.candidates(objective, start @ features, incumbent):
