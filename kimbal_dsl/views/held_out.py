@@ -84,16 +84,14 @@ def _estimate_from_folds(
     bits, signatures, general = top.bits(transformed), _signatures(top, top.schema), _generalizations(top)
     is_general = general == np.arange(len(top))
     class_bits = np.array([pack(table.y == label) for label in range(n_classes)])
-    sums, best = np.zeros((3, len(top))), np.zeros((2, n_classes))
+    sums = np.zeros((3, len(top)))  # For each rule: folds that found it, test rows matched, and those right.
+    best = np.zeros((2, n_classes))  # For each class's top rules: test rows matched, and those right.
     for fold, rows in map(tested.fold, range(len(tested))):
-        fold_bits, test = (
-            rule_bits(fold.conditions, fold.starts, fold.items, table.X),
-            np.zeros(len(table), bool),
-        )
+        fold_bits = rule_bits(fold.conditions, fold.starts, fold.items, table.X)
+        fold_signatures = _signatures(fold, table.schema)
+        counterpart = _match_counterparts(bits, signatures, fold_bits, fold_signatures)[general]
+        test = np.zeros(len(table), bool)
         test[rows] = True
-        counterpart = _match_counterparts(bits, signatures, fold_bits, _signatures(fold, table.schema))[
-            general
-        ]
         fold_bits, found = fold_bits & pack(test), counterpart >= 0
         matched = fold_bits[counterpart[found]]
         matched[~is_general[found]] &= bits[found & ~is_general]

@@ -9,6 +9,7 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Transform
+from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions
 from kimbal_dsl.sql.builder import SqlBuilder
 from kimbal_dsl.table import Schema, Table
 
@@ -66,9 +67,8 @@ def _bin_codes(table: Table, column: int) -> np.ndarray:
     known = ~np.isnan(cells)
     if not table.schema.categorical[column] and known.any():
         ordered = np.sort(cells[known])
-        cuts = np.unique(ordered[np.arange(1, _N_BINS) * len(ordered) // _N_BINS])
-        # A cut at the top would leave a two-valued column in one bin.
-        cells = np.searchsorted(cuts, cells) + ((cells == cuts[-1]) & (cuts[-1] == ordered[-1]))
+        bin_starts = ordered[quantile_positions(ordered, _N_BINS, "higher")]
+        cells = bin_starts.searchsorted(cells, "right")
     return np.where(known, cells + 1, 0).astype(np.int64)
 
 
