@@ -164,10 +164,12 @@ class Sampler(_SpecEstimator):
                 "a sampler takes `resample` stages alone", "use `kim.estimator` for a whole pipeline"
             )
         X = self._validate_X(X, reset=True)
-        table = self._train(experiment, X, y).table
+        fit = self._train(experiment, X, y)
+        table = fit.table
         self._origin = table.origin
         if isinstance(y, pd.Series):
-            first_rows = table.origin[:, 1]  # A synthetic row has the class of the row that it came from.
+            # A plugin's new rows have no parent, so each takes its label from an input row of its class.
+            first_rows = np.unique(fit.given.y, return_index=True)[1][table.y]
             return decode_like(table, X), y.iloc[first_rows].reset_index(drop=True)
         return decode_like(table, X), self.classes_[table.y]
 
