@@ -187,7 +187,7 @@ class Run:
         results = [
             r
             for r in self._files.record.results
-            if r.final and (not r.final.has_model or any(s.startswith("resample ") for s in r.stages))
+            if r.final and (not r.final.has_model or any(step.verb == "resample" for step in r.steps))
         ]
         return self._concat_frames(frame, results)
 

@@ -125,7 +125,7 @@ class Outline:
             rivals = [
                 r
                 for r in groups[result.data]
-                if (r.experiment, r.evaluation) == (result.experiment, result.evaluation)
+                if (r.experiment, r.eval_options) == (result.experiment, result.eval_options)
             ]
             if rivals[1:] and len(groups) <= _MAX_DATASETS_IN_DETAIL:
                 drawn = _best_results(rivals)

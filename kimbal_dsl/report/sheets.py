@@ -114,7 +114,7 @@ _SHEETS: dict[str, Callable[[Outline], Records]] = {
 
 def csv(outline: Outline, topic: str | None = None) -> str:
     """By default the scores; of a run without any, its rules or its resampling."""
-    unscored = () if any(r.evaluation for r in outline.record.results) else ("rules", "resampling")
+    unscored = () if any(r.eval_options for r in outline.record.results) else ("rules", "resampling")
     for name in [topic] if topic else [*unscored, "scores"]:
         if rows := list(_SHEETS[name](outline) if name in _SHEETS else ()):
             header = list(dict.fromkeys(key for row in rows for key in row))

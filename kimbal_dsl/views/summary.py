@@ -1,10 +1,7 @@
-"""A finished run in brief: what `kimbal run` prints, as text or as JSON."""
+"""A finished run in brief: what `kimbal run` prints."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any
-
-import msgspec
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.shell import shell_quote
@@ -123,29 +120,3 @@ def _leading_rules_block(view: ModelView, rules: RuleTable, command: str) -> Gri
         notes.append(f"These lead each class; `{command}` lists all.")
     spare = RULE_HEADER.index("support"), RULE_HEADER.index("lift")
     return replace(grid, note="\n".join(filter(None, notes)), spare=spare)
-
-
-def summary_json(folder: RunFolder) -> dict[str, Any]:
-    """What `kimbal run --json` prints."""
-    record = msgspec.to_builtins(folder.record)
-    shown = (
-        "data",
-        "pipeline",
-        "metrics",
-        "label",
-        "status",
-        "error",
-        "swept",
-        "folds",
-        "folds_done",
-        "classes",
-        "confusion",
-        "notes",
-        "final",
-        "trace",
-    )
-    return {
-        "folder": str(folder.path.absolute()),
-        "results": [{key: result[key] for key in shown} for result in record["results"]],
-        **{key: record[key] for key in ("status", "comparisons", "expectations", "notes")},
-    }
