@@ -12,7 +12,7 @@ from kimbal_dsl.profiling.report import Role
 NO_GROUPS = "none"
 # The share of rows that must repeat an identifier. Fewer are more likely slips than visits.
 _MIN_REPEAT_SHARE = 0.2
-# The distinct identifiers needed: one for each fold of the default `cv`.
+# With fewer distinct identifiers than this, the rows are not grouped.
 _MIN_GROUPS = 10
 
 

@@ -24,7 +24,7 @@ from kimbal_dsl.table import ORIGIN_NAMES, Table
 MAX_RULES_IN_CSV = 10_000
 # Predictions held in memory before they are written as one Parquet row group.
 _BATCH_ROWS = 100_000
-# What a fold costs beside its rows, in rows, so that a batch of tiny folds is bounded too.
+# Each fold counts as this many more rows, which bounds a batch of tiny folds too.
 _FOLD_OVERHEAD_ROWS = 100
 
 

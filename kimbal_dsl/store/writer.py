@@ -214,7 +214,6 @@ class RunWriter:
         """Write a final fit's folder. `fit.json` comes last, and so marks it as complete."""
         folder = self.layout.model_folder(result)
         folder.mkdir(parents=True, exist_ok=True)
-        locked_before = len(self._locked_files)
         if nodes:
             self._write_node_labels(folder, nodes, data)
         if final.has_table:
@@ -226,7 +225,7 @@ class RunWriter:
             if (rules := model.model.rule_table()) is not None:
                 with self._skip_if_locked(folder / "rules.csv") as path:
                     tables.write_rules(path, rules)
-        if len(self._locked_files) == locked_before:
+        if all(path.parent != folder for path in self._locked_files):
             write_text(folder / "fit.json", msgspec.json.encode(_FitFile(FORMAT, final)).decode())
         else:  # The next run then writes the skipped file.
             (folder / "fit.json").unlink(missing_ok=True)
