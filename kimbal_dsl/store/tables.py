@@ -74,8 +74,7 @@ def write_rules(path: Path, rules: RuleTable) -> None:
     top = rules.take(np.arange(min(len(rules), MAX_RULES_IN_CSV)))
     conditions, _, items = top.used()
     top = replace(top, conditions=conditions, items=items)
-    names = ["count", "support", "confidence", "lift", *(["weight"] if top.weight is not None else [])]
-    statistics = [getattr(top, name) for name in names]
+    names, statistics = zip(*top.statistics().items(), strict=True)
     group_starts = np.flatnonzero(np.diff([top.label, *statistics], prepend=-1).any(0))
     classes = [spreadsheet_cell(name) for name in top.schema.classes]
     distinct = zip(*(column[group_starts].tolist() for column in (top.label, *statistics)), strict=True)

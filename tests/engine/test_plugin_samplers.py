@@ -57,3 +57,13 @@ def test_a_run_with_such_a_sampler_scores_reports_and_lists_its_rows(kimbal, mon
     assert origins["origin"].tolist() == ["original"] * 145 + ["synthetic"] * 200
     assert origins["row"].dropna().tolist() == list(range(6, 151))
     assert pd.read_csv(file.with_name("removed.csv"))["row"].tolist() == [1, 2, 3, 4, 5]
+
+
+def test_a_sampler_gives_added_rows_their_own_class(monkeypatch):
+    def grow(table, context):
+        return Table.of(np.vstack([table.X, [[9.0]]]), np.append(table.y, table.y[0]), table.schema)
+
+    monkeypatch.setitem(registry(), "resample", dict(DECLARED["resample"]))
+    method("resample")(grow)
+    _, y = kim.sampler("grow").fit_resample(pd.DataFrame({"x": [0.5, 1, 2, 3]}), pd.Series(list("aabb")))
+    assert y.tolist() == list("aabba")
