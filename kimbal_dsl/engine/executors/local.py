@@ -10,6 +10,7 @@ from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any
 
+from numba.core import event as numba_events
 from threadpoolctl import threadpool_limits
 
 from kimbal_dsl.core.cancellation import FitCancelled, cancel_scope, raise_if_cancelled
@@ -28,6 +29,19 @@ def _queue_depth(task_seconds: float) -> int:
     return 2 if task_seconds < _MAX_PREFETCH_SECONDS else 1
 
 
+class _CompilerMonitor(numba_events.Listener):
+    """Polls the cancel flag before each of Numba's compiler passes, and counts those that are running."""
+
+    running_passes = 0
+
+    def on_start(self, event: Any) -> None:
+        self.running_passes += 1
+        raise_if_cancelled()
+
+    def on_end(self, event: Any) -> None:
+        self.running_passes = max(self.running_passes - 1, 0)
+
+
 class ThreadExecutor:
     """Runs batches on one thread of this process, so that the caller stays free to answer Ctrl-C.
 
@@ -42,6 +56,7 @@ class ThreadExecutor:
         self._workload = workload
         self._queue: queue.SimpleQueue[tuple[list[Task], Future[list[Done]]] | None] = queue.SimpleQueue()
         self._closed = threading.Event()
+        self._compiler = _CompilerMonitor()
         self._thread_limits = one_thread()
         self._thread = threading.Thread(target=self._serve, name="kimbal executor", daemon=True)
         self._thread.start()
@@ -57,7 +72,11 @@ class ThreadExecutor:
     def _serve(self) -> None:
         """The thread's loop: run queued batches until the executor is closed."""
         openmp_limited = False
-        with suppress(FitCancelled), cancel_scope(self._closed):
+        with (
+            suppress(FitCancelled),
+            cancel_scope(self._closed),
+            numba_events.install_listener("numba:run_pass", self._compiler),
+        ):
             while job := self._queue.get():
                 raise_if_cancelled()
                 tasks, future = job
@@ -73,7 +92,12 @@ class ThreadExecutor:
     def close(self) -> None:
         self._closed.set()
         self._queue.put(None)
-        self._thread.join(_JOIN_SECONDS)
+        # Wait out a compiler pass, however long: the process crashes if it exits while LLVM works.
+        while self._thread.is_alive():
+            was_compiling = self._compiler.running_passes
+            self._thread.join(_JOIN_SECONDS)
+            if not was_compiling and not self._compiler.running_passes:
+                break
         self._thread_limits.restore_original_limits()
 
 

@@ -9,8 +9,10 @@ import time
 from concurrent.futures import BrokenExecutor
 from contextlib import closing, suppress
 
+import numba
 import psutil
 import pytest
+from numba.extending import overload
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.thread_limits import ONE_THREAD
@@ -137,6 +139,36 @@ def test_closing_stops_a_fit_that_polls(monkeypatch):
     threads[0].join(60)
     assert len(threads) == 1 and not threads[0].is_alive()
     raise_if_cancelled()
+
+
+def test_closing_waits_for_a_compiler_pass_and_starts_no_other(monkeypatch):
+    compiling, resume, threads = threading.Event(), threading.Event(), []
+
+    def slow_to_type():
+        pass
+
+    @overload(slow_to_type)
+    def implement():
+        threads.append(threading.current_thread())
+        compiling.set()
+        resume.wait(60)
+        return lambda: 1
+
+    function = numba.njit(lambda: slow_to_type())
+    monkeypatch.setattr(local, "perform", lambda *_: function())
+    with closing(ThreadExecutor(())) as executor:
+        executor.submit([])
+        assert compiling.wait(60)
+        join, joins = threads[0].join, []
+
+        def resume_on_second_join(seconds):
+            joins.append(seconds)
+            if len(joins) == 2:
+                resume.set()
+                join(60)
+
+        monkeypatch.setattr(threads[0], "join", resume_on_second_join)
+    assert not threads[0].is_alive() and not function.signatures
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
