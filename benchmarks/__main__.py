@@ -8,7 +8,7 @@ import sys
 from importlib.metadata import version
 from pathlib import Path
 
-from kimbal_dsl.core.thread_limits import ONE_THREAD
+from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV
 
 SUITES = {
     "interfaces": "Whole processes",
@@ -44,7 +44,9 @@ if __name__ == "__main__":
     print(f"# Benchmark results\n\n`python -m benchmarks` prints this page.\n\n{machine()}")
     # Bytecode is part of an install, and a forced BLAS kernel would slow the peers.
     unwanted = ("PYTHONDONTWRITEBYTECODE", "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE")
-    environment = {name: value for name, value in os.environ.items() if name not in unwanted} | ONE_THREAD
+    environment = {
+        name: value for name, value in os.environ.items() if name not in unwanted
+    } | SINGLE_THREAD_ENV
     failed = False
     for suite in sys.argv[1:] or SUITES:
         print(f"\n## {SUITES[suite]}\n", flush=True)

@@ -25,7 +25,7 @@ from textual.widget import Widget
 from textual.widgets import DataTable
 
 from benchmarks.harness import Case, best_time, processor_seconds, report
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
@@ -54,7 +54,7 @@ def mine_rules(size: int) -> RunFolder:
     """The folder of a run that mines a little over `size` rules."""
     path = Path(_SCRATCH.name) / str(size)
     spec = SpecText(f"data german | mine car(mincount={MINCOUNT[size]}, minconf=60%)")
-    run_study(prepare(spec), path, workers=Workers(1))
+    run_study(prepare(spec), path, workers=ExecutorOptions(1))
     return RunFolder(path)
 
 
@@ -132,7 +132,7 @@ async def time_rules_tab(size: int) -> None:
     reading = best_time(lambda: RuleBrowser(mine_rules(size), mine_rules(size).record.results[0]).rules.lift)[
         0
     ]
-    app = Dashboard(Job.opened(mine_rules(size).path))
+    app = Dashboard(Job.from_folder(mine_rules(size).path))
     async with app.run_test(size=SIZE) as pilot:
         await pilot.pause(1)
         gc.freeze()  # As the command does.

@@ -18,7 +18,7 @@ from scipy import sparse
 
 from benchmarks.harness import Case, report
 from kimbal_dsl.datasets import loading
-from kimbal_dsl.graph.network import Network, Sparse
+from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph
@@ -43,11 +43,11 @@ def planted_partition(nodes: int, homophily: float = 0.4) -> tuple[np.ndarray, n
 
 def synthetic(nodes: int, homophily: float) -> Graph:
     y, sources, targets = planted_partition(nodes, homophily)
-    links = Sparse.of(sparse.coo_array((np.ones(len(sources)), (sources, targets)), (nodes, nodes)))
+    links = CSRMatrix.of(sparse.coo_array((np.ones(len(sources)), (sources, targets)), (nodes, nodes)))
     schema = Schema((), "class", tuple("abcde"), 0)
     return Graph(
         Table.of(np.empty((nodes, 0)), y, schema),
-        Network(tuple(map(str, range(nodes))), links, True, Sparse.empty(nodes), ()),
+        Network(tuple(map(str, range(nodes))), links, True, CSRMatrix.empty(nodes), ()),
     )
 
 
@@ -97,7 +97,9 @@ def cases() -> Iterator[Case]:
     }
     for name, make in inputs.items():
         whole = make()
-        graph = whole.knowing(np.flatnonzero(np.random.default_rng(1).random(len(whole)) < KNOWN_SHARE))
+        graph = whole.with_known_labels(
+            np.flatnonzero(np.random.default_rng(1).random(len(whole)) < KNOWN_SHARE)
+        )
         agree = partial(accuracies, whole.y[graph.unknown])
         peer = "scikit-network diffusion"
         yield Case(

@@ -16,7 +16,7 @@ from typing import Any
 
 from threadpoolctl import threadpool_limits
 
-from kimbal_dsl.core.thread_limits import ONE_THREAD
+from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV
 
 DATA = Path(os.environ.get("KIMBAL_BENCHMARK_DATA", Path(__file__).resolve().parents[2] / "shared" / "data"))
 
@@ -137,7 +137,7 @@ class Spent:
 def whole_process(words: Sequence[str | Path], folder: Path, **environment: str) -> Spent:
     """Run Python with these words, on one thread and with bytecode as an install has it."""
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
-    variables |= ONE_THREAD | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
+    variables |= SINGLE_THREAD_ENV | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
     # A child's own peak starts from its parent's size, so a small process stands between.
     launcher = (
         "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:]);"

@@ -23,7 +23,7 @@ from benchmarks.harness import Case, report
 from benchmarks.tables import made_table
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
 from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
-from kimbal_dsl.methods.neighbors.points import Space
+from kimbal_dsl.methods.neighbors.points import MetricSpace
 
 PEER_CPU_SECONDS = 30  # After which a slow peer is stopped.
 STOPPED = "peer stopped, so the ratio is a lower bound"
@@ -163,7 +163,7 @@ def neighbors_case(rows: int, width: int, algorithm: str) -> Case:
         return "same rows"
 
     def ours() -> np.ndarray:
-        return kneighbors_within(Space(table).points(), 5, rare).rows
+        return kneighbors_within(MetricSpace(table).points(), 5, rare).rows
 
     return Case("Neighbours of the rare rows", f"{rows:,} × {width}", ours, algorithm, peer, agree)
 
@@ -178,7 +178,7 @@ def kmeans_case(rows: int, width: int, k: int) -> Case:
     return Case(
         "K-means",
         f"{rows:,} × {width}, k = {k:,}",
-        lambda: kmeans(Space(table).points(), k, np.random.default_rng(0)).squared_distances.sum(),
+        lambda: kmeans(MetricSpace(table).points(), k, np.random.default_rng(0)).squared_distances.sum(),
         "KMeans",
         lambda: KMeans(k, random_state=0).fit(table.X).inertia_,
         agree,

@@ -1,5 +1,6 @@
 """All that a package needs to add a method; docs/extending.md shows how. These names are kept stable."""
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names, Real, Share
@@ -35,6 +36,7 @@ __all__ = [
     "Table",
     "Transform",
     "method",
+    "raise_if_cancelled",
     "require",
     "require_array",
     "stored",

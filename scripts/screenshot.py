@@ -6,7 +6,7 @@ import re
 import tempfile
 from pathlib import Path
 
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.tui.app import Dashboard
@@ -39,7 +39,7 @@ def main(target: Path = ROOT / "docs" / "dashboard.svg") -> None:
     os.environ.pop("NO_COLOR", None)
     study = prepare(SpecText.read(ROOT / "specs" / "headline.kim"))
     with tempfile.TemporaryDirectory() as scratch:
-        svg = asyncio.run(take_screenshot(Job.started(study, Path(scratch) / "headline", Workers(1))))
+        svg = asyncio.run(take_screenshot(Job.start(study, Path(scratch) / "headline", ExecutorOptions(1))))
     target.write_text(strip_external_references(svg), encoding="utf-8")
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import sparse
 
-from kimbal_dsl.graph.network import Network, Sparse
+from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.registry import registry
@@ -23,10 +23,10 @@ def archives(shared, tmp_path_factory):
 
 def _graph(links, y, words=None):
     y = np.asarray(y)
-    words = Sparse.empty(len(y)) if words is None else Sparse.of(sparse.csr_array(words))
+    words = CSRMatrix.empty(len(y)) if words is None else CSRMatrix.of(sparse.csr_array(words))
     vocabulary = tuple(f"w{index}" for index in range(words.width))
     network = Network(
-        tuple(map(str, range(len(y)))), Sparse.of(sparse.csr_array(links)), True, words, vocabulary
+        tuple(map(str, range(len(y)))), CSRMatrix.of(sparse.csr_array(links)), True, words, vocabulary
     )
     schema = Schema((), "class", tuple(f"c{label}" for label in range(y.max() + 1)), 0)
     return Graph(Table.of(np.empty((len(y), 0)), y, schema), network)

@@ -21,9 +21,9 @@ from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.params import Parameter
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.language.arguments import bind_arguments, expand_call, find_method
-from kimbal_dsl.language.diagnostics import Faults, SpecText
+from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
 from kimbal_dsl.language.reference import Topic, default_text, method_topic, verb_topic
-from kimbal_dsl.language.tree import Argument, Call, Stage, Statement, Word
+from kimbal_dsl.language.syntax_tree import Argument, Call, Stage, Statement, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
 
@@ -47,7 +47,7 @@ def _keyword_arguments(keywords: dict[str, Any], parameters: Parameters) -> tupl
 def _validate_stage(stage: Stage) -> Spec:
     """The one-stage spec. An error is raised here, with the message that its text would get."""
     spec = assemble([Statement((stage,))])
-    diagnostics = Faults(SpecText(str(spec)))
+    diagnostics = DiagnosticCollector(SpecText(str(spec)))
     [stage] = spec.statements[0].stages
     verb = stage.verb.text
     checks = [(verb, Call(stage.verb, stage.options), VERBS[verb].parameters)]
@@ -64,7 +64,7 @@ def _validate_stage(stage: Stage) -> Spec:
         for swept in expand_call(original, parameters, diagnostics):
             for call in expand_call(swept, parameters, diagnostics, tuning=verb in registry()):
                 bind_arguments(call.arguments, parameters, owner, diagnostics)
-    diagnostics.raise_any()
+    diagnostics.raise_if_any()
     return spec
 
 

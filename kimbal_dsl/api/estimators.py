@@ -12,17 +12,17 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 
 from kimbal_dsl.api.labels import LabeledRules
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.thread_limits import one_thread
+from kimbal_dsl.core.thread_limits import limit_thread_pools
 from kimbal_dsl.datasets.frames import decode_like, encode_like, encode_xy
-from kimbal_dsl.engine.fitting import Fit
+from kimbal_dsl.engine.fitting import FitState
 from kimbal_dsl.engine.training import train
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
-from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.splits import Splitter
-from kimbal_dsl.language.diagnostics import Faults, SpecText
+from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
 from kimbal_dsl.language.order import needs_links
-from kimbal_dsl.language.parser import parse_leniently
-from kimbal_dsl.language.tree import Spec
+from kimbal_dsl.language.parser import parse_with_recovery
+from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.build import build_plan
@@ -34,9 +34,9 @@ from kimbal_dsl.table import ORIGIN_NAMES
 @lru_cache(maxsize=256)
 def _plan_single_pipeline(text: str) -> Experiment:
     """The plan of a spec, which must be one pipeline for tables, without `data`."""
-    faults = Faults(SpecText(text))
-    plan = build_plan(parse_leniently(faults), faults)
-    faults.raise_any()
+    faults = DiagnosticCollector(SpecText(text))
+    plan = build_plan(parse_with_recovery(faults), faults)
+    faults.raise_if_any()
     experiment, *others = plan.experiments
     if others or experiment.pipelines[1:]:
         raise KimbalError(
@@ -56,7 +56,7 @@ def _is_numeric_array(value: Any, dimensions: int) -> bool:
 
 
 class _SpecEstimator(BaseEstimator):
-    def __init__(self, spec: str | Spec, random_state: Any = None) -> None:
+    def __init__(self, spec: str | SpecNode, random_state: Any = None) -> None:
         self.spec = spec
         self.random_state = random_state
 
@@ -77,7 +77,7 @@ class _SpecEstimator(BaseEstimator):
             validate_data(self, X, reset=reset, skip_check_array=True)
         return X
 
-    def _train(self, experiment: Experiment, X: Any, y: Any) -> Fit:
+    def _train(self, experiment: Experiment, X: Any, y: Any) -> FitState:
         """Fit the pipeline on all rows, and set `classes_` and `notes_`."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
@@ -86,15 +86,15 @@ class _SpecEstimator(BaseEstimator):
         if y.dtype.kind in "fc":
             check_classification_targets(y)
         table, self.classes_ = encode_xy(X, y)
-        for choice in experiment.pipelines[0].on_given_columns:
+        for choice in experiment.pipelines[0].choices_on_input_columns:
             choice.verify(table.schema)
-        splitter = Splitter(Evaluation(), table.y, np.arange(len(table)))
+        splitter = Splitter(EvaluationOptions(), table.y, np.arange(len(table)))
         setting = Setting(table, None, splitter, experiment.metrics or DEFAULT_METRICS, evaluated=False)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)
         seed_sequence = int(seed), 0, 0
-        with one_thread():
+        with limit_thread_pools():
             [(_, fit)] = train(setting, experiment.pipelines, splitter.rows, seed_sequence, inspected=True)
         if fit.error:
             raise fit.error
@@ -169,7 +169,7 @@ class Sampler(_SpecEstimator):
         self._origin = table.origin
         if isinstance(y, pd.Series):
             # A plugin's new rows have no parent, so each takes its label from an input row of its class.
-            first_rows = np.unique(fit.given.y, return_index=True)[1][table.y]
+            first_rows = np.unique(fit.input_table.y, return_index=True)[1][table.y]
             return decode_like(table, X), y.iloc[first_rows].reset_index(drop=True)
         return decode_like(table, X), self.classes_[table.y]
 
@@ -183,12 +183,12 @@ class Sampler(_SpecEstimator):
         )
 
 
-def estimator(spec: str | Spec, random_state: Any = None) -> Classifier:
+def estimator(spec: str | SpecNode, random_state: Any = None) -> Classifier:
     """A scikit-learn classifier for a pipeline such as `resample ksi | mine car`."""
     _plan_single_pipeline(str(spec))
     return Classifier(spec, random_state)
 
 
-def sampler(spec: str | Spec, random_state: Any = None) -> Sampler:
+def sampler(spec: str | SpecNode, random_state: Any = None) -> Sampler:
     """A sampler, such as `smote(k=5)`, that works in imbalanced-learn's pipelines."""
     return Sampler(spec, random_state)

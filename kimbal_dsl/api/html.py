@@ -21,7 +21,7 @@ def _escape(text: str) -> str:
 
 def _table_html(grid: Grid) -> str:
     def row_html(tag: str, cells: tuple[str, ...]) -> str:
-        sides = ("right" if i in grid.figures else "left" for i in range(len(cells)))
+        sides = ("right" if i in grid.numeric_columns else "left" for i in range(len(cells)))
         inner = "".join(
             f'<{tag} style="text-align:{s}">{_escape(c)}</{tag}>' for s, c in zip(sides, cells, strict=True)
         )

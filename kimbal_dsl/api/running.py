@@ -21,21 +21,21 @@ from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.frames import decode, from_frame, raw_table
 from kimbal_dsl.engine import verify as verification
 from kimbal_dsl.engine.events import Listener
-from kimbal_dsl.engine.executors.cluster import workers_for
+from kimbal_dsl.engine.executors.cluster import resolve_executor_options
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.language.tree import Spec
+from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.plan.study import Reader, prepare
-from kimbal_dsl.reproduce.pinned_files import located
+from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.linked import label_columns, read_labels, to_networkx
+from kimbal_dsl.store.node_labels import label_columns, read_labels, to_networkx
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.views.linked import rounds_of, weights_of
-from kimbal_dsl.views.results import failures_of, notes_of
+from kimbal_dsl.views.graphs import cotraining_rounds, stacking_weights
+from kimbal_dsl.views.results import failure_messages, note_messages
 from kimbal_dsl.views.summary import summary
 
-SpecLike = str | Spec | os.PathLike[str]
+SpecLike = str | SpecNode | os.PathLike[str]
 _MAX_NOTES_SHOWN = 10
 
 
@@ -44,7 +44,7 @@ def _read_spec(spec: SpecLike) -> SpecText:
     is_file = isinstance(spec, os.PathLike) or (
         isinstance(spec, str) and spec.endswith(".kim") and not {"|", "\n"} & set(spec)
     )
-    if not isinstance(spec, str | Spec | os.PathLike):
+    if not isinstance(spec, str | SpecNode | os.PathLike):
         raise KimbalError(f"a spec cannot be a {type(spec).__name__}", "give its text, its path or a Spec")
     return SpecText.read(Path(str(spec))) if is_file else SpecText(str(spec))
 
@@ -66,8 +66,10 @@ def run(
     KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`. `scheduler` is a Dask
     scheduler's address, or a Dask cluster or client.
     """
-    study = prepare(located(_read_spec(spec)), _data_source(data), None if target is None else str(target))
-    workers = workers_for(jobs, scheduler)
+    study = prepare(
+        resolve_pinned_files(_read_spec(spec)), _data_source(data), None if target is None else str(target)
+    )
+    workers = resolve_executor_options(jobs, scheduler)
     result = Run(Path(out or tempfile.mkdtemp(prefix="kimbal-")).absolute())
     if _is_graph(data):
         result._node_objects = {printable(str(node)): node for node in data}
@@ -92,7 +94,9 @@ def verify(
     """
     source = Path(data) if isinstance(data, str | os.PathLike) else _data_source(data)
     assert not isinstance(source, str)
-    return verification.verify(_read_spec(spec), source, within=within, workers=workers_for(jobs, scheduler))
+    return verification.verify(
+        _read_spec(spec), source, within=within, workers=resolve_executor_options(jobs, scheduler)
+    )
 
 
 def _data_source(data: Any) -> str | Path | Reader | None:
@@ -217,17 +221,17 @@ class Run:
     @cached_property
     def rounds(self) -> pd.DataFrame:
         """Co-training round by round: the share labelled and, with `eval`, accuracy on hidden labels."""
-        results = [result for result in self._files.record.results if rounds_of(result)]
+        results = [result for result in self._files.record.results if cotraining_rounds(result)]
         return self._concat_frames(
-            lambda result: pd.DataFrame(rounds_of(result)).astype({"round": int}), results
+            lambda result: pd.DataFrame(cotraining_rounds(result)).astype({"round": int}), results
         )
 
     @cached_property
     def weights(self) -> pd.DataFrame:
         """How far `pool` trusts each of its experts."""
-        results = [result for result in self._files.record.results if weights_of(result)]
+        results = [result for result in self._files.record.results if stacking_weights(result)]
         return self._concat_frames(
-            lambda r: pd.DataFrame(weights_of(r).items(), columns=["expert", "weight"]), results
+            lambda r: pd.DataFrame(stacking_weights(r).items(), columns=["expert", "weight"]), results
         )
 
     @cached_property
@@ -251,11 +255,11 @@ class Run:
 
     @property
     def notes(self) -> list[str]:
-        return notes_of(self._files.record)
+        return note_messages(self._files.record)
 
     @property
     def failures(self) -> list[str]:
-        return failures_of(self._files.record)
+        return failure_messages(self._files.record)
 
     def _scored_results(self) -> list[Result]:
         return [

@@ -10,18 +10,18 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.params import Kind, Name, Nested, Share
-from kimbal_dsl.language import parser, tree
+from kimbal_dsl.core.params import Name, Nested, ParameterKind, Share
+from kimbal_dsl.language import parser, syntax_tree
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.reference import to_literal
-from kimbal_dsl.language.tree import Argument, Call, List, Number, Statement, Value, Word
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, Number, Statement, Value, Word
 
 
-class Spec(tree.Spec):
+class Spec(syntax_tree.SpecNode):
     """A spec as a value: `a | b` joins stages, `str(spec)` is its text, and equal specs say the same."""
 
-    def __or__(self, other: "tree.Spec | str") -> "Spec":
-        if not isinstance(other, tree.Spec | str):
+    def __or__(self, other: "syntax_tree.SpecNode | str") -> "Spec":
+        if not isinstance(other, syntax_tree.SpecNode | str):
             return _reject_uncalled(other)
         (lets, left), (more_lets, right) = split_statements(self), split_statements(as_spec(other))
         if len(left) != 1 or len(right) != 1:
@@ -32,7 +32,7 @@ class Spec(tree.Spec):
         return as_spec(other) | self if isinstance(other, str) else _reject_uncalled(other)
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, tree.Spec) and self.statements == other.statements
+        return isinstance(other, syntax_tree.SpecNode) and self.statements == other.statements
 
     def __hash__(self) -> int:
         return hash(self.statements)
@@ -55,13 +55,13 @@ def parse(text: str) -> Spec:
 
 def as_spec(value: Any) -> Spec:
     """Coerce text or an AST to a `Spec`."""
-    if not isinstance(value, tree.Spec | str):
+    if not isinstance(value, syntax_tree.SpecNode | str):
         _reject_uncalled(value)
         raise KimbalError(f"a spec cannot be a {type(value).__name__}", "give its text, or build it")
-    return Spec(value.statements) if isinstance(value, tree.Spec) else parse(value)
+    return Spec(value.statements) if isinstance(value, syntax_tree.SpecNode) else parse(value)
 
 
-def split_statements(spec: tree.Spec) -> tuple[list[Statement], list[Statement]]:
+def split_statements(spec: syntax_tree.SpecNode) -> tuple[list[Statement], list[Statement]]:
     """The spec's `let`s, and its experiments."""
     return [s for s in spec.statements if s.name], [s for s in spec.statements if not s.name]
 
@@ -72,7 +72,7 @@ def assemble(statements: Iterable[Statement]) -> Spec:
     for statement in statements:
         if not (statement.name and statement in kept):
             kept.append(statement)
-    return parse(str(tree.Spec(tuple(kept))))
+    return parse(str(syntax_tree.SpecNode(tuple(kept))))
 
 
 @dataclass(frozen=True)
@@ -101,14 +101,16 @@ def single_call(value: Any, verb: str) -> Call:
     )
     match spec.statements:
         case (
-            Statement(stages=(tree.Stage(verb=stage_verb, items=(Call() as call,), options=()),), name=None),
+            Statement(
+                stages=(syntax_tree.Stage(verb=stage_verb, items=(Call() as call,), options=()),), name=None
+            ),
         ):
             if stage_verb.text == verb:
                 return call
     raise KimbalError(f"`{spec}` is not one `{verb}` call", f"give each as in `kim.{verb}.NAME(…)`")
 
 
-def python_to_ast(value: Any, kind: Kind | None) -> Value:
+def python_to_ast(value: Any, kind: ParameterKind | None) -> Value:
     """The AST node for a Python argument. `kind` is its parameter's type, if that is known."""
     if isinstance(value, np.generic):
         value = value.item()
@@ -116,7 +118,7 @@ def python_to_ast(value: Any, kind: Kind | None) -> Value:
         return Call(Word("tune"), tuple(Argument(None, python_to_ast(item, kind)) for item in value.values))
     if isinstance(value, os.PathLike):
         return make_word(os.fspath(value), quoted=True)
-    if isinstance(kind, Nested) and (isinstance(value, tree.Spec | str) or callable(value)):
+    if isinstance(kind, Nested) and (isinstance(value, syntax_tree.SpecNode | str) or callable(value)):
         call = single_call(value, kind.verb)
         return call if call.arguments else call.name
     if isinstance(value, str):

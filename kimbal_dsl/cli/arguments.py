@@ -49,22 +49,24 @@ def read_spec(arguments: Namespace) -> "SpecText":
 def prepare_study(arguments: Namespace) -> "Study":
     """Check the spec and load its data, for a command with the spec argument and the data flags."""
     from kimbal_dsl.plan.study import prepare
-    from kimbal_dsl.reproduce.pinned_files import located
+    from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 
-    return prepare(located(read_spec(arguments)), arguments.data, arguments.target)
+    return prepare(resolve_pinned_files(read_spec(arguments)), arguments.data, arguments.target)
 
 
-def add_force(parser: ArgumentParser) -> None:
+def add_force_flag(parser: ArgumentParser) -> None:
     parser.add_argument("--force", action="store_true", help="replace the file, whatever it holds")
 
 
-def add_pipeline(parser: ArgumentParser) -> None:
+def add_pipeline_flag(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--pipeline", help="its number in the results, its name or part of its text; else the best"
     )
 
 
-def name_choice(folder: "RunFolder", result: "Result", candidates: list["Result"], query: str | None) -> None:
+def report_selected_pipeline(
+    folder: "RunFolder", result: "Result", candidates: list["Result"], query: str | None
+) -> None:
     """Say on standard error which result was selected, and which other `candidates` `--pipeline` matched."""
     results, reason = folder.record.results, ""
     if len(candidates) > 1:

@@ -14,7 +14,7 @@ from kimbal_dsl.cli import commands
 from kimbal_dsl.cli.arguments import in_terminal
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.core.thread_limits import ONE_THREAD
+from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV
 from kimbal_dsl.core.version import VERSION
 
 # The order of commands in the help; others follow.
@@ -53,9 +53,9 @@ def _start_screen(parser: argparse.ArgumentParser) -> int:
         parser.print_help()
         return 0
     from kimbal_dsl.cli.outcome import print_outcome
-    from kimbal_dsl.tui.launch import start
+    from kimbal_dsl.tui.launch import open_start_screen
 
-    folder = start()
+    folder = open_start_screen()
     return print_outcome(folder) if folder else 0
 
 
@@ -88,7 +88,7 @@ def execute(argv: Sequence[str]) -> int:
 
 def main() -> NoReturn:
     """The entry point of the `kimbal` program."""
-    os.environ.update(ONE_THREAD)
+    os.environ.update(SINGLE_THREAD_ENV)
     gc.set_threshold(_GC_THRESHOLD)
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from kimbal_dsl.cli.arguments import add_pipeline, name_choice
+from kimbal_dsl.cli.arguments import add_pipeline_flag, report_selected_pipeline
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.outputs import begins_with
+from kimbal_dsl.core.outputs import file_starts_with
 
 if TYPE_CHECKING:
     from kimbal_dsl.methods.pipeline import FittedPipeline
@@ -31,30 +31,28 @@ class LoadedModel:
     @property
     def is_transductive(self) -> bool:
         """Whether it rests on one graph's links or word counts, which other rows do not have."""
-        from kimbal_dsl.methods.graphs.graph import Transductive
-
         graph = self.run[0].record.datasets[self.run[1].dataset].report.graph if self.run else None
-        return isinstance(self.pipeline.model, Transductive) or bool(graph and graph["words"])
+        return self.pipeline.model.is_transductive or bool(graph and graph["words"])
 
 
 def add_model_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
-    add_pipeline(parser)
+    add_pipeline_flag(parser)
 
 
 def is_model_file(path: Path) -> bool:
-    return path.is_file() and (path.suffix == ".kimbal" or begins_with(path, _STORED_MARK))
+    return path.is_file() and (path.suffix == ".kimbal" or file_starts_with(path, _STORED_MARK))
 
 
 def find_model(arguments: Namespace, keep: CandidateFilter | None = None) -> LoadedModel:
     """`keep` gives those of a run's candidates that suit the job; the best of them is taken."""
-    from kimbal_dsl.language.mistaken import refuse_other_kind
+    from kimbal_dsl.language.file_kinds import check_file_kind
     from kimbal_dsl.store.folder import RunFolder, load_model
-    from kimbal_dsl.store.ranking import best_of
+    from kimbal_dsl.store.ranking import best_result
 
     path = arguments.run
     if not path.is_dir() and not is_model_file(path):
-        refuse_other_kind(path, "a run")
+        check_file_kind(path, "a run")
         raise KimbalError(
             f"`{path}` is not a run folder or a model file" if path.exists() else f"there is no `{path}`",
             "name a run folder, or a file from `kimbal export --to model`",
@@ -63,7 +61,7 @@ def find_model(arguments: Namespace, keep: CandidateFilter | None = None) -> Loa
         folder = RunFolder(path)
         candidates = folder.candidates(arguments.pipeline)
         candidates = keep(folder, candidates) if keep else candidates
-        name_choice(folder, result := best_of(candidates), candidates, arguments.pipeline)
+        report_selected_pipeline(folder, result := best_result(candidates), candidates, arguments.pipeline)
         return LoadedModel(folder.model(result), (folder, result))
     if arguments.pipeline is not None:
         raise KimbalError("a model file holds one pipeline", "leave out `--pipeline`")

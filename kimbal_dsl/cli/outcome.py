@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from kimbal_dsl.cli.output import show, show_json, tell
+from kimbal_dsl.cli.output import print_blocks, print_json, print_message
 from kimbal_dsl.core.shell import shell_quote
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.views.results import failures_of, notes_of
+from kimbal_dsl.views.results import failure_messages, note_messages
 from kimbal_dsl.views.run_json import run_json
 from kimbal_dsl.views.summary import summary
 
@@ -18,18 +18,18 @@ def print_outcome(path: Path, *, as_json: bool = False) -> int:
     folder = RunFolder(path)
     record, quoted = folder.record, shell_quote(path)
     if as_json:
-        show_json(run_json(folder))
+        print_json(run_json(folder))
     else:
-        show(summary(folder))
-        tell("")
-    notes = notes_of(record)
+        print_blocks(summary(folder))
+        print_message("")
+    notes = note_messages(record)
     for note in notes[:_MAX_NOTES]:
-        tell(f"note: {note}")
+        print_message(f"note: {note}")
     if more := len(notes[_MAX_NOTES:]):
-        tell(f"note: `kimbal report {quoted}` has {counted(more, 'more note')}.")
-    for failure in failures_of(record):
-        tell(f"error: {failure}")
+        print_message(f"note: `kimbal report {quoted}` has {pluralize(more, 'more note')}.")
+    for failure in failure_messages(record):
+        print_message(f"error: {failure}")
     if record.exit_status == 130:
-        tell(f"The run stopped early; the same command with `--out {quoted}` resumes it.")
-    tell(f"Run folder: {path}")
+        print_message(f"The run stopped early; the same command with `--out {quoted}` resumes it.")
+    print_message(f"Run folder: {path}")
     return record.exit_status

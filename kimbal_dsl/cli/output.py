@@ -14,16 +14,16 @@ from kimbal_dsl.render.text_table import grid_lines, wrap_paragraphs
 _UNBOUNDED_WIDTH = 10_000
 
 
-def console(*, errors: bool = False) -> Console:
+def make_console(*, errors: bool = False) -> Console:
     """A Rich console for stdout or, with `errors`, stderr. It reads no markup, and never wraps in a pipe."""
     stream = sys.stderr if errors else sys.stdout
     width = None if stream.isatty() else _UNBOUNDED_WIDTH
     return Console(file=stream, markup=False, highlight=False, emoji=False, width=width)
 
 
-def show(blocks: Iterable[Grid | str]) -> None:
+def print_blocks(blocks: Iterable[Grid | str]) -> None:
     """Print tables and paragraphs to stdout. In a pipe or a file, a row is one line, with every column."""
-    stdout = console()
+    stdout = make_console()
     width = stdout.width if sys.stdout.isatty() else None
     styled = width is not None and stdout.color_system is not None and not stdout.legacy_windows
     for index, block in enumerate(blocks):
@@ -33,12 +33,12 @@ def show(blocks: Iterable[Grid | str]) -> None:
         sys.stdout.writelines(f"{line}\n" for line in lines)
 
 
-def show_json(value: Any) -> None:
+def print_json(value: Any) -> None:
     print(json.dumps(value, indent=2))
 
 
-def tell(text: str) -> None:
+def print_message(text: str) -> None:
     """Print a message to stderr, wrapped to the terminal."""
     sys.stdout.flush()  # Both streams may be going to one file.
-    width = console(errors=True).width if sys.stderr.isatty() else None
+    width = make_console(errors=True).width if sys.stderr.isatty() else None
     print("\n".join(wrap_paragraphs(text, width, "  ")), file=sys.stderr)

@@ -6,8 +6,8 @@ from typing import Self
 
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn
 
-from kimbal_dsl.cli.output import console
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.cli.output import make_console
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.engine.events import (
     COMPILING_NOTE,
     WAITING_NOTE,
@@ -25,7 +25,7 @@ class PlainProgress:
     """An event listener that draws a progress bar: live in a terminal, and a line now and then in a log."""
 
     def __init__(self) -> None:
-        self._console = console(errors=True)
+        self._console = make_console(errors=True)
         columns = (
             BarColumn(30),
             TextColumn("{task.fields[percent]:>3}%"),
@@ -48,7 +48,7 @@ class PlainProgress:
         match event:
             case Started(reused=reused):
                 if reused:
-                    self._console.print(f"Resuming: {counted(reused, 'fit')} already in the folder.")
+                    self._console.print(f"Resuming: {pluralize(reused, 'fit')} already in the folder.")
                 self._bar.start()
                 self._console.show_cursor()  # Hidden, it would stay so if the run were killed.
                 self._bar_started = True

@@ -5,7 +5,7 @@ from dataclasses import fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from kimbal_dsl.core.params import Flag, Names, parameters_of
+from kimbal_dsl.core.params import Flag, Names, declared_parameters
 from kimbal_dsl.io.options import DataOptions
 
 if TYPE_CHECKING:
@@ -27,7 +27,7 @@ _ROLE_FLAGS = (
 )
 
 
-def add_reading(parser: ArgumentParser) -> None:
+def add_reading_flags(parser: ArgumentParser) -> None:
     """Add the flags on how cells are read."""
     _add_flag_group(parser, "reading", _READING_FLAGS)
 
@@ -36,11 +36,11 @@ def add_source_flags(parser: ArgumentParser) -> None:
     """Add the DATA argument, with the flags on columns, links and reading."""
     parser.add_argument("data", metavar="DATA", help="a file, a folder of pages or a sample's name")
     _add_flag_group(parser, "columns and links", _ROLE_FLAGS)
-    add_reading(parser)
+    add_reading_flags(parser)
 
 
 def _add_flag_group(parser: ArgumentParser, title: str, names: tuple[str, ...]) -> None:
-    group, parameters = parser.add_argument_group(title), parameters_of(DataOptions)
+    group, parameters = parser.add_argument_group(title), declared_parameters(DataOptions)
     for name in names:
         kind = parameters[name].kind
         if isinstance(kind, Flag):
@@ -62,7 +62,7 @@ def _split_commas(text: str) -> list[str]:
 
 def reading_options(arguments: Namespace) -> DataOptions:
     """The `data` options that the flags set."""
-    parameters = parameters_of(DataOptions)
+    parameters = declared_parameters(DataOptions)
     values: dict[str, Any] = {}
     for name in (field.name for field in fields(DataOptions)):
         if isinstance(value := getattr(arguments, name, None), list):
@@ -85,19 +85,21 @@ def is_path(text: str) -> bool:
 def data_path(text: str) -> Path:
     """The file that a DATA argument names. A spec, a model file or a run folder is refused."""
     from kimbal_dsl.io.paths import locate
-    from kimbal_dsl.language.mistaken import refuse_other_kind
+    from kimbal_dsl.language.file_kinds import check_file_kind
 
     if is_path(text):
-        refuse_other_kind(Path(text), "a data file")
+        check_file_kind(Path(text), "a data file")
     return locate(text, Path(), quoted=is_path(text))
 
 
 def load_dataset(text: str, options: DataOptions) -> "Dataset":
     from kimbal_dsl.datasets.loading import load
-    from kimbal_dsl.profiling.roles import NoClasses
+    from kimbal_dsl.profiling.roles import NoClassesError
 
     data_path(text)  # Refuses a spec or a run that was given as data.
     try:
         return load(text, options, Path(), quoted=is_path(text))
-    except NoClasses as error:
-        raise NoClasses(error.cause, error.fix.replace("`target=`", "`--target`"), error.likely) from None
+    except NoClassesError as error:
+        raise NoClassesError(
+            error.cause, error.fix.replace("`target=`", "`--target`"), error.likely
+        ) from None

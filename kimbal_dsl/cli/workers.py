@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 from kimbal_dsl.cli.arguments import positive_int
 
 if TYPE_CHECKING:
-    from kimbal_dsl.engine.executors.scheduler import Workers
+    from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 
 
-def add_workers(parser: ArgumentParser) -> None:
+def add_executor_arguments(parser: ArgumentParser) -> None:
     """Add the `--jobs` and `--scheduler` arguments."""
     group = parser.add_mutually_exclusive_group()
     group.add_argument(
@@ -21,10 +21,10 @@ def add_workers(parser: ArgumentParser) -> None:
     )
 
 
-def workers(arguments: Namespace) -> "Workers":
+def executor_options_from(arguments: Namespace) -> "ExecutorOptions":
     """The executor options that `--jobs` and `--scheduler` ask for."""
-    from kimbal_dsl.engine.executors.cluster import workers_for
+    from kimbal_dsl.engine.executors.cluster import resolve_executor_options
 
     if arguments.scheduler is not None:
         logging.disable()  # Dask logs a traceback for each fault that kimbal reports in a sentence.
-    return workers_for(arguments.jobs, arguments.scheduler)
+    return resolve_executor_options(arguments.jobs, arguments.scheduler)

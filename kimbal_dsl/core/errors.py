@@ -30,7 +30,7 @@ class RunFailure(KimbalError):
     exit_status = 1
 
 
-def listed(names: Iterable[str]) -> str:
+def format_names(names: Iterable[str]) -> str:
     """Format names for a message: in backticks, and cut short where there are many."""
     all_names = list(names)
     shown = ", ".join(f"`{name}`" for name in all_names[:_MAX_LISTED_NAMES])
@@ -48,5 +48,5 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return (
         f"did you mean `{by_casefold[matches[0]]}`?"
         if matches
-        else f"choose from {listed(by_casefold.values())}"
+        else f"choose from {format_names(by_casefold.values())}"
     )

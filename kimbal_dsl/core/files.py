@@ -16,7 +16,7 @@ class FileLockedError(PermissionError):
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def atomic_write(path: Path) -> Iterator[Path]:
     """Atomic write: yield a scratch path beside `path`, which replaces it if the block raises nothing."""
     partial = path.with_name(f".{path.name}.{token_hex(4)}.partial")
     try:
@@ -39,5 +39,5 @@ def _replace_with_retries(source: Path, target: Path) -> None:
 
 def write_text(path: Path, text: str) -> None:
     """Write UTF-8 text atomically, with Unix line ends."""
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="\n")

@@ -7,15 +7,14 @@ from dataclasses import dataclass
 class Grid:
     """A table of formatted cells, which are plain text and never markup.
 
-    `figures` holds the indices of the numeric columns, which align right and are never cut. `strong` holds
-    the (row, column) of each bold cell. `spare` lists the optional columns, in the order in which they are
-    dropped where room is short. `note` goes under the table.
+    `numeric_columns` align right and are never cut. `bold_cells` holds (row, column) pairs.
+    `optional_columns` are dropped, in that order, where room is short. `note` goes under the table.
     """
 
     header: tuple[str, ...]
     rows: tuple[tuple[str, ...], ...]
-    figures: frozenset[int] = frozenset()
+    numeric_columns: frozenset[int] = frozenset()
     title: str = ""
     note: str = ""
-    strong: frozenset[tuple[int, int]] = frozenset()
-    spare: tuple[int, ...] = ()
+    bold_cells: frozenset[tuple[int, int]] = frozenset()
+    optional_columns: tuple[int, ...] = ()

@@ -6,18 +6,18 @@ from contextlib import suppress
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import replacing
+from kimbal_dsl.core.files import atomic_write
 
 # How much of an existing file is read to recognise it.
 _HEAD_BYTES = 1 << 16
 
 
-def same_first_line(content: bytes) -> bytes:
+def first_line_pattern(content: bytes) -> bytes:
     """A regular expression for files that begin with the same line as `content`, such as a header."""
     return re.escape(content.partition(b"\n")[0] + b"\n")
 
 
-def begins_with(path: Path, pattern: bytes) -> bool:
+def file_starts_with(path: Path, pattern: bytes) -> bool:
     """Whether the file's start matches this regular expression."""
     with path.open("rb") as file:
         return re.match(pattern, file.read(_HEAD_BYTES), re.DOTALL) is not None
@@ -44,13 +44,13 @@ def write_output(path: Path, content: bytes, description: str, pattern: bytes, *
             return
         if path.exists() and not path.is_file():
             raise KimbalError(f"`{path}` is not a plain file", "name a file with `--out`")
-        if path.exists() and path.stat().st_size and not force and not begins_with(path, pattern):
+        if path.exists() and path.stat().st_size and not force and not file_starts_with(path, pattern):
             raise KimbalError(
                 f"`{path}` exists and is not {description}, so it is left alone",
                 "name another file with `--out`, or add `--force` to replace it",
             )
         path.parent.mkdir(parents=True, exist_ok=True)
-        with replacing(Path(os.path.realpath(path))) as temporary:
+        with atomic_write(Path(os.path.realpath(path))) as temporary:
             temporary.write_bytes(content)
     except BrokenPipeError:
         raise

@@ -1,4 +1,4 @@
-"""Kinds of parameter. A function declares each of its own as `Annotated[type, Kind(...)] = default`."""
+"""Kinds of parameter. A function declares each of its own as `Annotated[type, Count(...)] = default`."""
 
 import inspect
 from collections.abc import Callable
@@ -6,20 +6,20 @@ from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
 from typing import Any, get_type_hints
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 
 
 class Percent(float):
     """A number that was written with `%`, already divided by 100."""
 
 
-def percent_text(share: float) -> str:
+def format_percent(share: float) -> str:
     """`0.1` as `10%`, with no rounding."""
     return f"{(Decimal(repr(float(share))) * 100).normalize():f}%"
 
 
 @dataclass(frozen=True)
-class Kind:
+class ParameterKind:
     """A parameter constraint: what it accepts, with `text` as its help.
 
     `words` are names such as `auto` that it takes beside its own values. `excludes` names a parameter that
@@ -55,7 +55,7 @@ class Kind:
 
 
 @dataclass(frozen=True)
-class Share(Kind):
+class Share(ParameterKind):
     """A fraction, written `10%` or `0.1`. `zero` admits 0%, and `whole` admits 100%.
 
     `count` names the parameter that takes a number of rows instead.
@@ -83,7 +83,7 @@ class Share(Kind):
 
 
 @dataclass(frozen=True)
-class Count(Kind):
+class Count(ParameterKind):
     """An integer from `least` to `most`, inclusive."""
 
     least: int = 1
@@ -100,7 +100,7 @@ class Count(Kind):
 
 
 @dataclass(frozen=True)
-class Real(Kind):
+class Real(ParameterKind):
     """A number above `above`, or from it where `inclusive`, and up to `most`."""
 
     above: float = 0.0
@@ -119,7 +119,7 @@ class Real(Kind):
 
 
 @dataclass(frozen=True)
-class Flag(Kind):
+class Flag(ParameterKind):
     """A boolean, written `true` or `false`."""
 
     def _describe_values(self) -> str:
@@ -132,13 +132,13 @@ class Flag(Kind):
 
 
 @dataclass(frozen=True)
-class Choice(Kind):
+class Choice(ParameterKind):
     """One of a fixed set of names."""
 
     choices: tuple[str, ...] = ()
 
     def _describe_values(self) -> str:
-        return f"one of {listed(self.choices)}"
+        return f"one of {format_names(self.choices)}"
 
     def _convert(self, name: str, value: object) -> str:
         if value in self.choices:
@@ -147,7 +147,7 @@ class Choice(Kind):
 
 
 @dataclass(frozen=True)
-class Name(Kind):
+class Name(ParameterKind):
     """A name or quoted text; a number arrives as it was written. `of` guides completion."""
 
     of: str = "name"
@@ -168,7 +168,7 @@ class Names(Name):
 
 
 @dataclass(frozen=True)
-class Nested(Kind):
+class Nested(ParameterKind):
     """A call of another method of `verb`, which arrives as a Step. Its default is the method's name.
 
     `takes`, where given, admits only the methods that take that kind of input.
@@ -187,11 +187,11 @@ class Parameter:
 
     name: str
     keyword: str
-    kind: Kind
+    kind: ParameterKind
     default: Any
 
 
-def parameters_of(function: Callable[..., Any]) -> dict[str, Parameter]:
+def declared_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:
     """The annotated parameters of a function or a dataclass, by name. A default of None means unset."""
     hints = get_type_hints(function, include_extras=True)
     parameters = {}

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import replacing
+from kimbal_dsl.core.files import atomic_write
 
 FORMAT = 1
 T = TypeVar("T")
@@ -61,7 +61,7 @@ def save(value: object, path: Path) -> None:
     """Write atomically. Equal values give equal bytes."""
     arrays: list[np.ndarray] = []
     tree = json.dumps({"format": FORMAT, "value": _encode(value, arrays)})
-    with replacing(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
+    with atomic_write(path) as temporary, zipfile.ZipFile(temporary, "w") as archive:
         archive.writestr(zipfile.ZipInfo("kimbal.json"), tree)
         for index, array in enumerate(arrays):
             with archive.open(f"{index}.npy", "w", force_zip64=True) as member:

@@ -19,18 +19,18 @@ def one_line(text: str) -> str:
     return printable(re.sub(r"[\t\r\n]+", " ", text))
 
 
-def spreadsheet_text(text: str) -> str:
+def escape_formula(text: str) -> str:
     """Escape a formula (CSV injection), so that a spreadsheet shows the cell as text."""
     starts_formula = text.lstrip().startswith(("=", "+", "-", "@")) and len(text) > 1
     return f"'{text}" if starts_formula and not _PLAIN_NUMBER.fullmatch(text) else text
 
 
-def spreadsheet_cell(text: str) -> str:
+def quote_csv_cell(text: str) -> str:
     """A CSV cell with formulas escaped, and quoted as the `csv` module would quote it."""
-    text = spreadsheet_text(text)
+    text = escape_formula(text)
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
 
 
-def counted(number: int, noun: str, plural: str = "") -> str:
+def pluralize(number: int, noun: str, plural: str = "") -> str:
     """Pluralize a count: `1 row`, `1,200 rows`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"

@@ -10,24 +10,24 @@ R = TypeVar("R")
 
 _MAX_THREADS = 4
 # A table gets a thread for every so many rows, so that a small one starts none.
-_ROWS_A_THREAD = 50_000
+_ROWS_PER_THREAD = 50_000
 
 
-def threads_for(n_rows: int) -> int:
+def thread_count(n_rows: int) -> int:
     """The number of threads for a table of this length."""
     n_cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(n_cpus, _MAX_THREADS, n_rows // _ROWS_A_THREAD))
+    return max(1, min(n_cpus, _MAX_THREADS, n_rows // _ROWS_PER_THREAD))
 
 
-def spread(function: Callable[[T], R], items: Iterable[T], n_rows: int) -> list[R]:
+def parallel_map(function: Callable[[T], R], items: Iterable[T], n_rows: int) -> list[R]:
     """Parallel map, in the items' order, on as many threads as a table of `n_rows` is worth."""
-    if (n_threads := threads_for(n_rows)) == 1:
+    if (n_threads := thread_count(n_rows)) == 1:
         return list(map(function, items))
     with ThreadPoolExecutor(n_threads) as pool:
         return list(pool.map(function, items))
 
 
-def shares(items: range, n_rows: int) -> list[range]:
+def split_for_threads(items: range, n_rows: int) -> list[range]:
     """Split `items` into even, contiguous chunks, one for each thread that a table of `n_rows` gets."""
-    n_threads = threads_for(n_rows)
+    n_threads = thread_count(n_rows)
     return [items[len(items) * i // n_threads : len(items) * (i + 1) // n_threads] for i in range(n_threads)]

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, suggest
-from kimbal_dsl.core.thread_pool import spread
+from kimbal_dsl.core.thread_pool import parallel_map
 from kimbal_dsl.datasets import notes
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.limits import check_shape
@@ -26,11 +26,11 @@ from kimbal_dsl.profiling.leakage import sentinel_notes
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.roles import (
     describe_columns,
+    is_date_name,
+    mask_missing_labels,
     merge_equal_numbers,
-    names_a_date,
-    rarest,
+    minority_class,
     require_classes,
-    without_gap_words,
 )
 from kimbal_dsl.schema.fields import (
     DATE,
@@ -43,7 +43,7 @@ from kimbal_dsl.schema.fields import (
 )
 from kimbal_dsl.schema.matrix import count_empty_rows, matrix
 from kimbal_dsl.schema.notes import remarks_on, stray_notes
-from kimbal_dsl.schema.ranks import Ranks
+from kimbal_dsl.schema.ranks import ColumnRanker
 from kimbal_dsl.table import Column, Schema, Table
 
 _SHEET_DAYS_TO_1950 = 18_264
@@ -55,7 +55,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     labels = read_categories(target, raw.columns.pop(target), missing_words(options.missing))
     merged, labels = [labels], merge_equal_numbers(labels)
     if options.missing is None:
-        labels = without_gap_words(labels)
+        labels = mask_missing_labels(labels)
     whole = _read_fields(raw, options)
     rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing and not keep_unlabelled else None
     empty = 0 if rows is None else count_empty_rows([labels, *whole])
@@ -78,7 +78,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     y = np.fmax(labels.cells, -1).astype(np.int32)
     classes = labels.categories or ()
     positive = (
-        rarest(y[y >= 0] if keep_unlabelled else y)
+        minority_class(y[y >= 0] if keep_unlabelled else y)
         if options.positive is None
         else _class_position(options.positive, classes, target)
     )
@@ -98,9 +98,9 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         rows_without_target=unlabelled,
         notes=(
             *raw.notes,
-            *([] if options.target or raw.target else notes.doubts_on_target(target, columns)),
-            *notes.doubts_on_classes(table),
-            *notes.left_out(columns, options, unlabelled),
+            *([] if options.target or raw.target else notes.target_notes(target, columns)),
+            *notes.tiny_class_notes(table),
+            *notes.unused_data_notes(columns, options, unlabelled),
             *stray_notes(used, raw),
             *remarks_on(field for field in fields if field.name not in options.drop),
             *sentinel_notes(table),
@@ -119,7 +119,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         )
         for field in fields
     } | {labels.name: labels}
-    return Dataset(table, report, Ranks(raw.title, every), source_rows=rows)
+    return Dataset(table, report, ColumnRanker(raw.title, every), source_rows=rows)
 
 
 def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
@@ -145,10 +145,10 @@ def _read_fields(raw: RawTable, options: DataOptions) -> list[Field]:
         # Small numbers under such names are flags and counts, as in `has_zip`.
         if always_codes(name) and np.fmax.reduce(field.cells) >= 100:
             return read_categories(name, column, missing)
-        may_be_dates = names_a_date(name) and np.fmax.reduce(field.cells) > _SHEET_DAYS_TO_1950
+        may_be_dates = is_date_name(name) and np.fmax.reduce(field.cells) > _SHEET_DAYS_TO_1950
         return (may_be_dates and numbers_as_dates(field, raw.style.dates)) or field
 
-    return spread(read, list(raw.columns), raw.rows)
+    return parallel_map(read, list(raw.columns), raw.rows)
 
 
 def columns_of(fields: Sequence[Field], raw: RawTable) -> tuple[Column, ...]:

@@ -10,14 +10,14 @@ import pandas as pd
 import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import columns_of, encode
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, Style, column_names, match_columns, missing_words
 from kimbal_dsl.parsing.arrow import is_text, wrapped
 from kimbal_dsl.parsing.spelling import text_of, tidy
-from kimbal_dsl.profiling.roles import rarest
+from kimbal_dsl.profiling.roles import minority_class
 from kimbal_dsl.schema.conform import encode_rows
 from kimbal_dsl.schema.fast_path import as_trained
 from kimbal_dsl.schema.fields import read_categories, read_field, read_numbers
@@ -77,7 +77,7 @@ def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
     named = isinstance(y, pd.Series) and y.name is not None and tidy(str(y.name))
     [wanted] = column_names([named or "class"])
     target = column_names([*(one.name for one in columns if one.name.startswith(wanted)), wanted])[-1]
-    schema = Schema(columns, target, tuple(map(text_of, labels)), rarest(codes))
+    schema = Schema(columns, target, tuple(map(text_of, labels)), minority_class(codes))
     return Table.of(cells, codes, schema), labels
 
 
@@ -89,7 +89,7 @@ def encode_like(X: Any, schema: Schema) -> np.ndarray:
     if isinstance(X, np.ndarray) or fitted_on_array:
         if len(given) != len(names):
             raise KimbalError(
-                f"X has {counted(len(given), 'column')}, but the model was trained on {len(names):,}",
+                f"X has {pluralize(len(given), 'column')}, but the model was trained on {len(names):,}",
                 "give the same columns, in the same order",
             )
         given = names
@@ -284,7 +284,7 @@ def _encode_labels(y: Any, rows: int) -> tuple[np.ndarray, np.ndarray]:
         y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
     if y.shape != (rows,):
         raise KimbalError(
-            f"X has {counted(rows, 'row')}, but y has shape {y.shape}", "give one label for each row"
+            f"X has {pluralize(rows, 'row')}, but y has shape {y.shape}", "give one label for each row"
         )
     try:
         codes, found = pd.factorize(y)

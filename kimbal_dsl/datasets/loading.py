@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.graphs.loading import load_linked
@@ -15,7 +15,7 @@ from kimbal_dsl.io.checksums import check_hashes
 from kimbal_dsl.io.formats import read, read_batches, unsuited_options
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import ending, locate, locate_test
-from kimbal_dsl.profiling.leakage import shared_rows
+from kimbal_dsl.profiling.leakage import count_shared_rows
 from kimbal_dsl.schema.conform import encode_batches, encode_labelled
 from kimbal_dsl.table import Schema, Table
 
@@ -26,7 +26,7 @@ _FOR_LINKS = ("id", "text", "edges", "site", "ignore")
 def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
     """Read and encode a source. A quoted name is a path from `base`; see `locate` for a bare one."""
     path = locate(name, base, quoted=quoted)
-    options = downloads.options_for(name, path, options)
+    options = downloads.apply_archive_hash(name, path, options)
     if is_linked(path, options):
         return load_linked(path, options, base)
     check_hashes((path,), options.sha256)
@@ -45,9 +45,9 @@ def load_test(
     own = options if path in like.files else _for_another(path, options)
     table, found = encode_labelled(read(path, _for_schema(own, schema)), schema, options.missing)
     if notes is not None:
-        if 2 * (shared := shared_rows(table, like.table)) > len(table):
+        if 2 * (shared := count_shared_rows(table, like.table)) > len(table):
             found.append(
-                f"{shared:,} of the {counted(len(table), 'test row')} in `{path.name}` are also "
+                f"{shared:,} of the {pluralize(len(table), 'test row')} in `{path.name}` are also "
                 "training rows. If they are the same cases, the score is too good: use other cases, or `cv=`."
             )
         notes += [note for note in found if note not in notes]

@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 
-from kimbal_dsl.core.errors import listed
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.errors import format_names
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.profiling.report import ColumnReport, Role
-from kimbal_dsl.profiling.roles import REASONS, names_an_outcome
+from kimbal_dsl.profiling.roles import REASONS, is_target_name
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.table import Table
 
@@ -15,15 +15,15 @@ _MAX_MERGES_SHOWN = 3
 _MAX_TINY_CLASS_ROWS = 3
 
 
-def doubts_on_target(target: str, columns: list[ColumnReport]) -> list[str]:
+def target_notes(target: str, columns: list[ColumnReport]) -> list[str]:
     """A note if the default target is not named like an outcome while other columns are."""
-    others = [column.name for column in columns if names_an_outcome(column.name)]
-    if not others or names_an_outcome(target):
+    others = [column.name for column in columns if is_target_name(column.name)]
+    if not others or is_target_name(target):
         return []
-    return [f"The target is the last column, `{target}`. If you meant {listed(others)}, set `target=`."]
+    return [f"The target is the last column, `{target}`. If you meant {format_names(others)}, set `target=`."]
 
 
-def doubts_on_classes(table: Table) -> list[str]:
+def tiny_class_notes(table: Table) -> list[str]:
     """A note on classes so small that they may be typing slips."""
     counts = table.rows_by_class_name
     tiny = [
@@ -32,7 +32,7 @@ def doubts_on_classes(table: Table) -> list[str]:
     if not tiny or len(counts) - len(tiny) < 2:
         return []
     return [
-        f"Classes with {_MAX_TINY_CLASS_ROWS} rows or fewer: {listed(tiny)}. "
+        f"Classes with {_MAX_TINY_CLASS_ROWS} rows or fewer: {format_names(tiny)}. "
         "G-mean is 0 if one is never found. "
         "If they are slips, mend them or name them in `missing=`."
     ]
@@ -54,11 +54,11 @@ def merge_notes(fields: list[Field]) -> list[str]:
 def role_note(columns: Sequence[ColumnReport], role: Role) -> str:
     """The note that names the columns which are left out for having this role."""
     names = [column.name for column in columns if column.role is role]
-    return f"Left out as {REASONS[role]}: {listed(names)}. `keep=` brings a column back."
+    return f"Left out as {REASONS[role]}: {format_names(names)}. `keep=` brings a column back."
 
 
-def left_out(columns: list[ColumnReport], options: DataOptions, unlabelled: int) -> list[str]:
+def unused_data_notes(columns: list[ColumnReport], options: DataOptions, unlabelled: int) -> list[str]:
     """Notes on the columns that were left out unasked, by role, and on the rows without a class."""
     roles = dict.fromkeys(c.role for c in columns if not c.used and c.name not in options.drop)
     notes = [role_note(columns, role) for role in roles]
-    return [*notes, f"Left out {counted(unlabelled, 'row')} with no class."] if unlabelled else notes
+    return [*notes, f"Left out {pluralize(unlabelled, 'row')} with no class."] if unlabelled else notes

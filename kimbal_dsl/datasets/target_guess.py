@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.profiling.roles import NoClasses, names_an_outcome
+from kimbal_dsl.profiling.roles import NoClassesError, is_target_name
 
 Load = Callable[[DataOptions], Dataset]
 # Shares of the rarest class are compared in steps of half of this.
@@ -21,7 +21,7 @@ def load_or_guess(load: Load, options: DataOptions) -> tuple[Dataset, tuple[str,
     """Load the data, guessing the target if need be. Also returns the candidates of a guess, best first."""
     try:
         return load(options), ()
-    except NoClasses as error:
+    except NoClassesError as error:
         candidates = [name for name in error.likely if name not in options.drop]
         if options.target or not candidates:
             raise
@@ -46,7 +46,7 @@ def _target_sort_key(name: str, cells: np.ndarray, rows: int) -> tuple[float, ..
         return (2,)
     share = counts.min() / counts.sum()
     return (
-        not names_an_outcome(name),
+        not is_target_name(name),
         counts.sum() < (1 - _MAX_MISSING_SHARE) * rows,
         counts.min() < _MIN_CLASS_ROWS,
         len(counts),

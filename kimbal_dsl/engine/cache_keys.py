@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kimbal_dsl.engine.software import foreign_methods, versions
+from kimbal_dsl.engine.software import external_methods, versions
 from kimbal_dsl.evaluation.metrics import needs_rule_count
 from kimbal_dsl.plan.study import Setting, Trial
 from kimbal_dsl.store.stored_data import StoredData
@@ -53,7 +53,7 @@ class CacheKeys:
         setting, pipeline = trial.setting, trial.pipeline
         steps = [choice.candidates for choice in pipeline.choices]
         tuning = (setting.metrics[0], split) if pipeline.tuned else None
-        software = versions(foreign_methods([pipeline]))
+        software = versions(external_methods([pipeline]))
         model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning)
         folds = _digest(model, split, needs_rule_count(setting.metrics))
         return cls(model, folds, _digest(folds, setting.runs, setting.metrics))

@@ -13,7 +13,7 @@ from kimbal_dsl.engine.events import Compiling, Listener
 _WINDOW = 60
 
 
-class Pace(numba_events.Listener):
+class EtaEstimator(numba_events.Listener):
     """ETA estimator. It listens to Numba, sends `Compiling` once, and starts afresh after each compilation.
 
     `compiling` says whether Numba was at work between the last two calls of `seconds_left`.
@@ -27,7 +27,7 @@ class Pace(numba_events.Listener):
         self._compiled_since_last_call = False
         self.compiling = False
 
-    def watching(self) -> AbstractContextManager[Any]:
+    def listen_to_numba(self) -> AbstractContextManager[Any]:
         """The context in which it hears of Numba's compilations."""
         return numba_events.install_listener("numba:compile", self)
 

@@ -7,11 +7,11 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.engine.cache_keys import CacheKeys
-from kimbal_dsl.engine.linked import mean_diagnostics
+from kimbal_dsl.engine.graph_outputs import mean_diagnostics
 from kimbal_dsl.engine.tasks import FinalFit
-from kimbal_dsl.evaluation.metrics import Scored
-from kimbal_dsl.evaluation.tally import Tally
-from kimbal_dsl.plan.model import Choice
+from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
+from kimbal_dsl.evaluation.metrics import HeldOutPredictions
+from kimbal_dsl.plan.model import StageChoice
 from kimbal_dsl.plan.study import Trial
 from kimbal_dsl.store.folds import FoldOutcome
 from kimbal_dsl.store.record import (
@@ -39,10 +39,10 @@ class TrialProgress:
     ) -> None:
         self.trial, self.keys, self._data, self._writer = trial, keys, data, writer
         setting, splitter = trial.setting, trial.setting.splitter
-        groups = splitter.tested_groups
+        groups = splitter.n_test_groups
         classes = len(setting.table.schema.classes)
-        self.tally = Tally(setting.metrics, setting.table.y, classes, splitter.folds, groups)
-        self.finished_folds = np.zeros((setting.runs, splitter.folds), np.bool_)
+        self.tally = ScoreAccumulator(setting.metrics, setting.table.y, classes, splitter.n_folds, groups)
+        self.finished_folds = np.zeros((setting.runs, splitter.n_folds), np.bool_)
         self.result = _initial_result(trial, keys, dataset)
         self._note_counts: Counter[str] = Counter()
         self._diagnostics: dict[tuple[int, int], GraphDiagnostics] = {}
@@ -70,12 +70,12 @@ class TrialProgress:
             self._diagnostics[outcome.run, outcome.fold] = outcome.diagnostics
         self.tally.add(outcome.run, outcome.fold, outcome.rows, self._with_truth(outcome))
 
-    def _with_truth(self, outcome: FoldOutcome) -> Scored:
+    def _with_truth(self, outcome: FoldOutcome) -> HeldOutPredictions:
         table = self.trial.setting.table
         y, positive = table.y[outcome.rows], table.schema.positive
-        return Scored(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
+        return HeldOutPredictions(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
 
-    def predictions(self) -> Iterator[tuple[np.ndarray, Scored]]:
+    def predictions(self) -> Iterator[tuple[np.ndarray, HeldOutPredictions]]:
         """Each stored fold's test rows, and what was predicted for them."""
         for outcome in self._writer.folds.outcomes(self.keys.folds, self.trial.setting.runs):
             yield outcome.rows, self._with_truth(outcome)
@@ -87,7 +87,7 @@ class TrialProgress:
             resampled=fit.resampled,
             before=self._data.table.rows_by_class_name,
             after=fit.table.rows_by_class_name,
-            removed=len(self._data.removed_in(fit.table)),
+            removed=len(self._data.removed_rows(fit.table)),
             rules=fit.model.model.rule_count() if fit.model else None,
             notes=fit.notes,
             facts=fit.facts,
@@ -129,7 +129,12 @@ class TrialProgress:
         if ended and self.tally.folds:
             setting = self.trial.setting
             self._writer.write_scores(
-                self.result, self.keys.folds, setting.runs, self.tally.by_fold(), setting.table, self._data
+                self.result,
+                self.keys.folds,
+                setting.runs,
+                self.tally.scores_by_fold(),
+                setting.table,
+                self._data,
             )
 
     def _fit_notes(self) -> list[Note]:
@@ -145,7 +150,7 @@ class TrialProgress:
         return notes
 
 
-def _stage_record(choice: Choice) -> StageRecord:
+def _stage_record(choice: StageChoice) -> StageRecord:
     step, arguments = choice.step, tuple(map(ArgumentRecord.from_argument, choice.call.arguments))
     return StageRecord(step.verb, step.name, arguments, step.method.takes, choice.implied)
 
@@ -165,7 +170,7 @@ def _initial_result(trial: Trial, keys: CacheKeys, dataset: int) -> Result:
         experiment=trial.experiment,
         dataset=dataset,
         classes=trial.setting.table.schema.classes,
-        eval_options=replace(splitter.evaluation, cv=splitter.folds) if protocol else None,
+        eval_options=replace(splitter.evaluation, cv=splitter.n_folds) if protocol else None,
         model_key=keys.model,
         scores_key=keys.scores,
         folds=trial.setting.folds,

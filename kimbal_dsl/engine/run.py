@@ -14,12 +14,12 @@ from typing import Any
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.engine import verdicts
 from kimbal_dsl.engine.cache_keys import CacheKeys, data_key, split_key
-from kimbal_dsl.engine.eta import Pace
+from kimbal_dsl.engine.eta import EtaEstimator
 from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Waiting
-from kimbal_dsl.engine.executors.scheduler import Scheduler, Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions, Scheduler
 from kimbal_dsl.engine.progress import TrialProgress
-from kimbal_dsl.engine.software import foreign_methods, versions
-from kimbal_dsl.engine.tasks import FINAL, Done, FinalFit, Task
+from kimbal_dsl.engine.software import external_methods, versions
+from kimbal_dsl.engine.tasks import FINAL, FinalFit, Task, TaskResult
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.pinning import PinnedSpec
@@ -37,7 +37,7 @@ def run_study(
     study: Study,
     folder: Path,
     listener: Listener = lambda event: None,
-    workers: Workers | None = None,
+    workers: ExecutorOptions | None = None,
     cancel: threading.Event | None = None,
     frame: RawTable | None = None,
 ) -> RunRecord:
@@ -50,7 +50,7 @@ def run_study(
     with claim(folder) as writer:
         run = _StudyRunner(study, writer, listener, frame)
         with _cancel_on_interrupt(cancel := cancel or threading.Event()):
-            run.execute(workers or Workers(), cancel)
+            run.execute(workers or ExecutorOptions(), cancel)
         record = run.finish()
     listener(Finished(record))
     return record
@@ -97,7 +97,7 @@ class _StudyRunner:
             )
         started = datetime.now(UTC).isoformat(timespec="seconds")
         name = Path(study.plan.source.name).name
-        software = versions(foreign_methods(trial.pipeline for trial in study.trials))
+        software = versions(external_methods(trial.pipeline for trial in study.trials))
         self._record = RunRecord(FORMAT, name, started, software, datasets, (), study.notes)
         writer.begin(
             study.plan.source.text,
@@ -112,16 +112,16 @@ class _StudyRunner:
         """The record with each trial's latest result."""
         return replace(self._record, results=tuple(progress.result for progress in self._trials))
 
-    def execute(self, workers: Workers, cancel: threading.Event) -> None:
+    def execute(self, workers: ExecutorOptions, cancel: threading.Event) -> None:
         """Resume from the folder, then run tasks until none is left or `cancel` is set."""
         for progress in self._trials:
             progress.resume()
         fits_left = sum(progress.fits_left for progress in self._trials)
         self._listener(Started(self._writer.layout.path, self._snapshot(), self._study.fits - fits_left))
         workload = tuple((trial.setting, trial.pipeline) for trial in self._study.trials)
-        pace = Pace(self._listener)
+        pace = EtaEstimator(self._listener)
         last_sent, had_workers = 0.0, True
-        with Scheduler(workload, workers) as scheduler, pace.watching():
+        with Scheduler(workload, workers) as scheduler, pace.listen_to_numba():
             for finished in scheduler.run(self._pending_tasks()):
                 self._collect(finished)
                 if cancel.is_set():
@@ -138,7 +138,7 @@ class _StudyRunner:
                     if pace.compiling:  # Workers would only compile the same kernels again.
                         scheduler.compile_ahead()
                     else:
-                        scheduler.widen(fits_left, seconds_left)
+                        scheduler.scale_up(fits_left, seconds_left)
 
     def _pending_tasks(self) -> Iterator[Task]:
         """The tasks still to do. Trials that share a setting and a first stage share a task.
@@ -156,7 +156,7 @@ class _StudyRunner:
                 for start in range(0, len(unfitted), _MAX_FINAL_FITS_PER_TASK):
                     yield Task(tuple(unfitted[start : start + _MAX_FINAL_FITS_PER_TASK]), FINAL, 0)
             for run in range(setting.runs):
-                for fold in range(setting.splitter.folds):
+                for fold in range(setting.splitter.n_folds):
                     for indices in batches:
                         if pending := tuple(
                             index
@@ -165,7 +165,7 @@ class _StudyRunner:
                         ):
                             yield Task(pending, run, fold)
 
-    def _collect(self, finished: list[Done]) -> None:
+    def _collect(self, finished: list[TaskResult]) -> None:
         """Store the folds of finished tasks, and pass each outcome to its trial."""
         arrivals = [(self._trials[index], outcome) for done in finished for index, outcome in done.outcomes]
         self._writer.folds.add(

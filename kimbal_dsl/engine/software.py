@@ -17,7 +17,7 @@ from kimbal_dsl.plan.model import Pipeline
 
 
 @cache
-def own_versions() -> dict[str, str]:
+def core_versions() -> dict[str, str]:
     """Versions of kimbal, Python and the numerical libraries, by name.
 
     Installs from git share a version number, so `kimbal-code` is a digest of the code that computes.
@@ -27,7 +27,7 @@ def own_versions() -> dict[str, str]:
     return {"kimbal": VERSION, "kimbal-code": code, "python": platform.python_version(), **libraries}
 
 
-def foreign_methods(pipelines: Iterable[Pipeline]) -> list[Method]:
+def external_methods(pipelines: Iterable[Pipeline]) -> list[Method]:
     """The methods in these pipelines that are not built in: those of plugins, scripts and notebooks."""
     steps = (step for pipeline in pipelines for choice in pipeline.choices for step in choice.candidates)
     methods = dict.fromkeys(method for step in steps for method in _nested_methods(step))
@@ -44,7 +44,7 @@ def _nested_methods(step: Step) -> Iterator[Method]:
 
 def versions(methods: Iterable[Method]) -> dict[str, str]:
     """Versions of kimbal, its libraries and the packages that these methods come from."""
-    return own_versions() | dict(map(_method_version, methods))
+    return core_versions() | dict(map(_method_version, methods))
 
 
 def installed_versions() -> dict[str, str]:

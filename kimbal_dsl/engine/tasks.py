@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kimbal_dsl.engine.fitting import Fit, named_failure
-from kimbal_dsl.engine.linked import graph_diagnostics, node_labels
+from kimbal_dsl.engine.fitting import FitState, to_user_error
+from kimbal_dsl.engine.graph_outputs import graph_diagnostics, node_labels
 from kimbal_dsl.engine.training import predict, train, with_truth
 from kimbal_dsl.evaluation.metrics import needs_rule_count
-from kimbal_dsl.language.order import FINISHED
+from kimbal_dsl.language.order import TERMINAL_OUTPUTS
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.plan.study import Setting
-from kimbal_dsl.rules.held_out import fold_rules
+from kimbal_dsl.rules.held_out import extract_fold_rules
 from kimbal_dsl.store.folds import FoldOutcome
-from kimbal_dsl.store.linked import NodeLabels
+from kimbal_dsl.store.node_labels import NodeLabels
 from kimbal_dsl.store.record import Failure, GraphDiagnostics
 from kimbal_dsl.table import Table
 
@@ -54,7 +54,7 @@ class FinalFit:
 Outcome = FoldOutcome | FinalFit | Failure
 
 
-class Done(NamedTuple):
+class TaskResult(NamedTuple):
     """A finished task: each trial's position with its outcome, and the time taken."""
 
     task: Task
@@ -62,14 +62,14 @@ class Done(NamedTuple):
     seconds: float
 
 
-def perform(workload: Workload, tasks: list[Task]) -> list[Done]:
+def run_tasks(workload: Workload, tasks: list[Task]) -> list[TaskResult]:
     """Run a batch of tasks. This is what every executor calls."""
     registry()
     finished = []
     for task in tasks:
         start = time.perf_counter()
         outcomes = list(_run_task(workload, task))
-        finished.append(Done(task, outcomes, time.perf_counter() - start))
+        finished.append(TaskResult(task, outcomes, time.perf_counter() - start))
     return finished
 
 
@@ -94,28 +94,28 @@ def _run_task(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
             else:
                 outcome = _final_fit(fit) if test is None else _fold_outcome(setting, task, fit, test)
         except Exception as error:
-            explained = named_failure("predicting", error)
+            explained = to_user_error("predicting", error)
             outcome = Failure(explained.cause, explained.fix)
         yield task.trials[position], outcome
 
 
-def _final_fit(fit: Fit) -> FinalFit:
+def _final_fit(fit: FitState) -> FinalFit:
     fit = fit.as_table()
-    resampled = not np.array_equal(fit.given.origin, fit.table.origin)
-    model = fit.pipeline() if fit.kind in FINISHED else None
+    resampled = not np.array_equal(fit.input_table.origin, fit.table.origin)
+    model = fit.pipeline() if fit.kind in TERMINAL_OUTPUTS else None
     diagnostics = graph_diagnostics(fit, np.arange(0), np.arange(0))
     return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), diagnostics)
 
 
-def _fold_outcome(setting: Setting, task: Task, fit: Fit, rows: np.ndarray) -> FoldOutcome:
+def _fold_outcome(setting: Setting, task: Task, fit: FitState, rows: np.ndarray) -> FoldOutcome:
     """Predict a fold's test rows, and keep what scoring and the rule views need."""
     prediction = predict(setting, fit, rows)
     held_out = with_truth(setting, fit, rows, prediction)
     top_rules = None
-    keeps_rules = task.run * setting.splitter.folds < _MAX_FOLDS_WITH_RULES
-    if keeps_rules and prediction.rule is not None and (rules := fit.product.rule_table()) is not None:
+    keeps_rules = task.run * setting.splitter.n_folds < _MAX_FOLDS_WITH_RULES
+    if keeps_rules and prediction.rule is not None and (rules := fit.output.rule_table()) is not None:
         table = setting.table if fit.graph is None else fit.graph.as_table()
-        top_rules = fold_rules(rules, table.schema)
+        top_rules = extract_fold_rules(rules, table.schema)
     return FoldOutcome(
         task.run,
         task.fold,

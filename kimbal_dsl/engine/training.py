@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 
-from kimbal_dsl.engine.fitting import Chain, Fit, fit_chains
-from kimbal_dsl.evaluation.metrics import METRICS, Scored, needs_rule_count
-from kimbal_dsl.evaluation.tally import Tally
+from kimbal_dsl.engine.fitting import Chain, FitState, fit_chains
+from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
+from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions, needs_rule_count
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.model import Pipeline
@@ -17,7 +17,7 @@ from kimbal_dsl.plan.study import Setting
 
 def train(
     setting: Setting, pipelines: Sequence[Pipeline], rows: np.ndarray, seed: tuple[int, ...], inspected: bool
-) -> Iterator[tuple[int, Fit]]:
+) -> Iterator[tuple[int, FitState]]:
     """Tune and fit each pipeline on `rows`, and yield its position and its fit."""
     selections = [
         _grid_search(setting, p, rows, seed) if p.tuned else (0,) * len(p.choices) for p in pipelines
@@ -34,29 +34,31 @@ def train(
         yield position, replace(fit, notes=(*tuning_notes, *fit.notes)) if tuning_notes else fit
 
 
-def _initial_state(setting: Setting, rows: np.ndarray) -> Fit:
+def _initial_state(setting: Setting, rows: np.ndarray) -> FitState:
     """All that a pipeline is shown: the training rows or, of a graph, every node but only their labels."""
     if setting.links is not None:
-        return Fit.from_graph(Graph(setting.table, setting.links).knowing(rows))
-    return Fit.start(setting.table if len(rows) == len(setting.table) else setting.table.take(rows))
+        return FitState.from_graph(Graph(setting.table, setting.links).with_known_labels(rows))
+    return FitState.start(setting.table if len(rows) == len(setting.table) else setting.table.take(rows))
 
 
-def predict(setting: Setting, fit: Fit, rows: np.ndarray) -> Prediction:
+def predict(setting: Setting, fit: FitState, rows: np.ndarray) -> Prediction:
     """Predict some rows of the setting's table, or nodes of its graph."""
     if fit.graph is not None:
         return fit.predict_nodes(rows)
     return fit.pipeline().predict(setting.table.X.take(rows, 0))
 
 
-def with_truth(setting: Setting, fit: Fit, rows: np.ndarray, prediction: Prediction) -> Scored:
+def with_truth(
+    setting: Setting, fit: FitState, rows: np.ndarray, prediction: Prediction
+) -> HeldOutPredictions:
     """A prediction for `rows` joined with their true labels: the input of every metric."""
-    return Scored(
+    return HeldOutPredictions(
         setting.table.y[rows],
         prediction.labels,
         prediction.proba,
         setting.table.schema.positive,
         None if prediction.rule is None else prediction.rule >= 0,
-        fit.product.rule_count() if needs_rule_count(setting.metrics) and fit.kind == "model" else None,
+        fit.output.rule_count() if needs_rule_count(setting.metrics) and fit.kind == "model" else None,
     )
 
 
@@ -75,17 +77,17 @@ def _grid_search(
     Returns the position of the best candidate of each stage.
     """
     combinations = list(product(*(range(len(choice.candidates)) for choice in pipeline.choices)))
-    splitter, metric = setting.splitter.inside(rows), METRICS[setting.metrics[0]]
-    if not splitter.folds:
+    splitter, metric = setting.splitter.inner_splitter(rows), METRICS[setting.metrics[0]]
+    if not splitter.n_folds:
         return combinations[0]
     setting = replace(setting, metrics=(metric.name,))
     chains = [_select_chain(pipeline, combination) for combination in combinations]
     classes = len(setting.table.schema.classes)
     tallies = {
-        index: Tally(setting.metrics, setting.table.y, classes, splitter.folds)
+        index: ScoreAccumulator(setting.metrics, setting.table.y, classes, splitter.n_folds)
         for index in range(len(chains))
     }
-    for fold in range(splitter.folds):
+    for fold in range(splitter.n_folds):
         training, test = splitter.split(0, fold)
         for index, fit in fit_chains(
             _initial_state(setting, training), chains, (*seed, fold), metric.counts_rules

@@ -9,9 +9,9 @@ import numpy as np
 
 from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.evaluation.metrics import METRICS, part_scores
-from kimbal_dsl.evaluation.significance import Contest, Verdict
-from kimbal_dsl.plan.model import Expectation, Experiment, Protocol
-from kimbal_dsl.store.record import Compared, ExpectationRecord
+from kimbal_dsl.evaluation.significance import SignificanceResult, SignificanceTest
+from kimbal_dsl.plan.model import EvalProtocol, Expectation, Experiment
+from kimbal_dsl.store.record import ComparisonRecord, ExpectationRecord
 
 # With a single split, the test rows are cut into this many blocks to measure their variance.
 _ROW_BLOCKS = 10
@@ -20,7 +20,7 @@ _ORDER_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<":
 
 def comparisons(
     number: int, experiment: Experiment, trials: Sequence[TrialProgress], notes: list[str]
-) -> Iterator[Compared]:
+) -> Iterator[ComparisonRecord]:
     """Yield a test for each metric under each protocol. What had to be left out is added to `notes`."""
     for protocol in experiment.protocols if experiment.compares else ():
         under_protocol = [trial for trial in trials if trial.trial.protocol is protocol]
@@ -41,11 +41,11 @@ def _mean_score(trial: TrialProgress, metric: str) -> float:
 def _compare(
     number: int,
     experiment: Experiment,
-    protocol: Protocol,
+    protocol: EvalProtocol,
     grid: list[list[TrialProgress]],
     metric: str,
     notes: list[str],
-) -> Compared | None:
+) -> ComparisonRecord | None:
     """Test one metric on a (data sets, pipelines) grid of trials; None if too few have a score."""
     means = np.array([[_mean_score(trial, metric) for trial in row] for row in grid])
     columns = np.flatnonzero(~np.isnan(means).all(0))
@@ -58,35 +58,35 @@ def _compare(
     means = means[np.ix_(rows, columns)]
     labels = tuple(experiment.pipelines[index].label for index in columns)
     baseline = None if experiment.baseline is None else columns.tolist().index(experiment.baseline)
-    test = Contest(
+    test = SignificanceTest(
         metric, METRICS[metric].higher_is_better, labels, means.mean(0), baseline, METRICS[metric].ideal
     )
     verdict = (
-        test.on_data_sets(means)
+        test.test_data_sets(means)
         if len(rows) > 1
         else _test_on_one_dataset(test, [grid[rows[0]][index] for index in columns])
     )
-    return Compared(
+    return ComparisonRecord(
         number, metric, protocol.label, tuple(grid[index][0].result.data for index in rows), verdict
     )
 
 
-def _test_on_one_dataset(test: Contest, trials: list[TrialProgress]) -> Verdict:
+def _test_on_one_dataset(test: SignificanceTest, trials: list[TrialProgress]) -> SignificanceResult:
     """The corrected resampled t-test over folds or, for a single split, a test over runs and rows."""
     splitter = trials[0].trial.setting.splitter
     scores = np.column_stack([_fold_scores(trial, test.metric) for trial in trials])
-    splits = (splitter.split(0, fold) for fold in range(splitter.folds))
+    splits = (splitter.split(0, fold) for fold in range(splitter.n_folds))
     n_train, n_test = np.sum([(len(training), len(testing)) for training, testing in splits], 0)
     # Nadeau and Bengio guess what runs share through their test rows, which fails when that is nearly all.
-    if splitter.folds == 1 and (len(scores) == 1 or n_test > n_train or not splitter.reshuffles):
-        blocks = splitter.blocks(_ROW_BLOCKS)
+    if splitter.n_folds == 1 and (len(scores) == 1 or n_test > n_train or not splitter.reshuffles):
+        blocks = splitter.stratified_blocks(_ROW_BLOCKS)
         by_block = np.column_stack([_block_scores(trial, test.metric, blocks) for trial in trials])
-        return test.on_runs_and_rows(
+        return test.test_runs_and_rows(
             _drop_nan_rows(scores), _drop_nan_rows(by_block), n_train / len(splitter.rows)
         )
     if not splitter.reshuffles:  # Further runs test the very same rows, so they add no evidence.
-        scores = scores.reshape(-1, splitter.folds, len(trials)).mean(0)
-    return test.on_folds(_drop_nan_rows(scores), n_test / n_train)
+        scores = scores.reshape(-1, splitter.n_folds, len(trials)).mean(0)
+    return test.test_folds(_drop_nan_rows(scores), n_test / n_train)
 
 
 def _drop_nan_rows(scores: np.ndarray) -> np.ndarray:
@@ -95,9 +95,9 @@ def _drop_nan_rows(scores: np.ndarray) -> np.ndarray:
 
 def _fold_scores(trial: TrialProgress, metric: str) -> np.ndarray:
     """The metric for each fold of each run, of shape (runs * folds,)."""
-    folds = trial.trial.setting.splitter.folds
-    if folds == 1 or not METRICS[metric].collapses:
-        return trial.tally.by_fold()[metric]
+    folds = trial.trial.setting.splitter.n_folds
+    if folds == 1 or not METRICS[metric].needs_jackknife:
+        return trial.tally.scores_by_fold()[metric]
     predictions = (scored for _, scored in trial.predictions())
     runs = range(trial.trial.setting.runs)
     return np.concatenate([part_scores(METRICS[metric], list(islice(predictions, folds))) for _ in runs])
@@ -138,7 +138,7 @@ def _holds(expectation: Expectation, mean: float) -> bool:
     if comparison.operator in _ORDER_OPERATORS:
         # Rounded, as a mean of equal figures can be off in its last bit.
         return _ORDER_OPERATORS[comparison.operator](round(mean, 12), bound.value)
-    within = _rounding_tolerance(bound.written) if expectation.within is None else expectation.within
+    within = _rounding_tolerance(bound.lexeme) if expectation.within is None else expectation.within
     return (abs(mean - bound.value) <= within + 1e-12) == (comparison.operator == "==")
 
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.engine.events import Listener
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.software import installed_versions
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
 from kimbal_dsl.plan.model import Expectation
 from kimbal_dsl.plan.study import IN_MEMORY, Reader, Study, prepare
-from kimbal_dsl.reproduce.pinned_files import located
+from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.reproduce.pinning import fit_text, software_of
 from kimbal_dsl.store.record import RunRecord
 
@@ -35,11 +35,11 @@ class Verification:
 
     def __str__(self) -> str:
         if self:
-            lines = [f"Verified: {counted(self.checked, 'figure')} reproduced."]
+            lines = [f"Verified: {pluralize(self.checked, 'figure')} reproduced."]
             if self.versions:
                 lines.append("A version differs, and changes no figure:")
             return "\n".join([*lines, *(f"  {line}" for line in self.versions), *self.notes])
-        count_text = counted(len(self.figures), "figure differs", "figures differ")
+        count_text = pluralize(len(self.figures), "figure differs", "figures differ")
         lines = [
             f"Not verified: {count_text}, of {self.checked:,}.",
             *(f"  {f}" for f in self.figures[:_MAX_LISTED]),
@@ -60,7 +60,7 @@ def verify(
     within: float = 0.0,
     out: Path | None = None,
     listener: Listener = lambda event: None,
-    workers: Workers | None = None,
+    workers: ExecutorOptions | None = None,
 ) -> Verification:
     """Rerun a pinned spec and compare its figures with those that it pins.
 
@@ -77,7 +77,7 @@ def verify(
         raise KimbalError(
             "this spec ran on data that was held in memory", "pass it again: `kim.verify(path, data=graph)`"
         )
-    text = located(source, data if isinstance(data, Path) else None)
+    text = resolve_pinned_files(source, data if isinstance(data, Path) else None)
     try:
         study = _with_tolerance(prepare(text, data if callable(data) else None), within)
     except SpecError as error:
@@ -178,5 +178,5 @@ def _compare_with_pinned(
     if unpinned := len(record.results) - len(
         {*fitted, *(expectation.result for expectation in record.expectations)}
     ):
-        notes.append(f"No figure is pinned for {counted(unpinned, 'result')} of {len(record.results):,}.")
+        notes.append(f"No figure is pinned for {pluralize(unpinned, 'result')} of {len(record.results):,}.")
     return Verification(len(record.expectations) + len(fitted), tuple(figures), tuple(versions), tuple(notes))

@@ -14,7 +14,7 @@ from kimbal_dsl.evaluation.intervals import Interval, IntervalMethod, MetricSamp
 
 
 @dataclass(frozen=True, eq=False)
-class Scored:
+class HeldOutPredictions:
     """Predictions for held-out rows: true `y` and predicted `labels` [rows], and `proba` [rows, classes].
 
     `matched` [rows] says whether a rule matched, and `rules` is the model's number of rules. Both are None
@@ -28,12 +28,14 @@ class Scored:
     matched: np.ndarray | None = None
     rules: int | None = None
 
-    def take(self, rows: np.ndarray) -> "Scored":
+    def take(self, rows: np.ndarray) -> "HeldOutPredictions":
         matched = None if self.matched is None else self.matched[rows]
-        return Scored(self.y[rows], self.labels[rows], self.proba[rows], self.positive, matched, self.rules)
+        return HeldOutPredictions(
+            self.y[rows], self.labels[rows], self.proba[rows], self.positive, matched, self.rules
+        )
 
     @classmethod
-    def concatenate(cls, parts: Sequence["Scored"]) -> "Scored":
+    def concatenate(cls, parts: Sequence["HeldOutPredictions"]) -> "HeldOutPredictions":
         """The parts' rows together. They come from several models, so there is no number of rules."""
         matched = [part.matched for part in parts if part.matched is not None]
         return cls(
@@ -74,11 +76,11 @@ class Metric:
     ideal: float | None = None  # If given, the nearest to it is best, as with a calibration slope.
     needs_two_classes: bool = False  # Rows of one class score NaN, without a call of the function.
     biased_in_folds: bool = False  # Small folds score too well, so its interval needs the pooled scores.
-    collapses: bool = False  # It is 0 on most small sets of rows, so `compare` takes jackknife values.
+    needs_jackknife: bool = False  # It is 0 on most small sets of rows, so `compare` takes jackknife values.
     counts_rules: bool = False  # A model's size: each fold's rules are counted, and it prints as a count.
 
     @property
-    def text(self) -> str:
+    def description(self) -> str:
         """The help text: the function's docstring."""
         return inspect.getdoc(self.function) or ""
 
@@ -92,7 +94,7 @@ class Metric:
         """Whether one run's predictions are kept for its interval."""
         return self.aggregation is Aggregation.POOLED or self.interval is intervals.bootstrap
 
-    def score(self, predictions: Scored) -> float:
+    def score(self, predictions: HeldOutPredictions) -> float:
         """The metric on these rows together."""
         if self.needs_two_classes and not (predictions.y != predictions.y[:1]).any():
             return np.nan
@@ -141,17 +143,19 @@ def needs_rule_count(names: Iterable[str]) -> bool:
     return any(METRICS[name].counts_rules for name in names)
 
 
-def part_scores(metric: Metric, parts: Sequence[Scored]) -> np.ndarray:
-    """The metric on each part of one run's rows; if it `collapses`, the part's jackknife pseudo-value."""
-    if not metric.collapses or len(parts) == 1:
+def part_scores(metric: Metric, parts: Sequence[HeldOutPredictions]) -> np.ndarray:
+    """The metric on each part of one run's rows; if it `needs_jackknife`, the part's pseudo-value."""
+    if not metric.needs_jackknife or len(parts) == 1:
         return np.array([metric.score(part) for part in parts])
     if metric.aggregation is Aggregation.CONFUSION:
         confusions = np.stack([part.confusion_matrix() for part in parts])
         total, positive = confusions.sum(0), parts[0].positive
         overall, left_out = metric.function(total, positive), metric.function(total - confusions, positive)
     else:
-        remainders = (Scored.concatenate([*parts[:i], *parts[i + 1 :]]) for i in range(len(parts)))
-        overall = metric.score(Scored.concatenate(parts))
+        remainders = (
+            HeldOutPredictions.concatenate([*parts[:i], *parts[i + 1 :]]) for i in range(len(parts))
+        )
+        overall = metric.score(HeldOutPredictions.concatenate(parts))
         left_out = np.array([metric.score(remainder) for remainder in remainders])
     return overall + (len(parts) - 1) * (left_out.mean() - left_out)
 
@@ -187,7 +191,7 @@ def _binary_or_macro(values: np.ndarray, confusion: np.ndarray, positive: int) -
     return _macro_average(values, confusion.sum(-1) + confusion.sum(-2) > 0)
 
 
-def _one_vs_rest(predictions: Scored, area: Callable[[np.ndarray, np.ndarray], float]) -> float:
+def _one_vs_rest(predictions: HeldOutPredictions, area: Callable[[np.ndarray, np.ndarray], float]) -> float:
     """The macro average of a function of `curve_counts`, over the classes that have a curve."""
     classes = predictions.proba.shape[1]
     areas = []
@@ -216,7 +220,7 @@ def balanced_accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
     return _macro_average(_safe_divide(correct, actual), actual > 0)
 
 
-@metric(Aggregation.CONFUSION, bounds=_UNIT, collapses=True, synonyms=("gm", "geometric_mean"))
+@metric(Aggregation.CONFUSION, bounds=_UNIT, needs_jackknife=True, synonyms=("gm", "geometric_mean"))
 def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The geometric mean of the classes' recalls: 0 if any class is always missed."""
     correct, actual, _ = _class_counts(confusion)
@@ -231,7 +235,7 @@ def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
     needs_two_classes=True,
     synonyms=("roc_auc", "auroc", "auc_roc", "roc", "c_statistic", "c_index", "concordance"),
 )
-def auc(predictions: Scored) -> float:
+def auc(predictions: HeldOutPredictions) -> float:
     """The area under the ROC curve: how often a positive row outscores a negative one."""
     return _one_vs_rest(
         predictions, lambda tp, fp: (fp[1:] - fp[:-1]) @ (tp[1:] + tp[:-1]) / (2 * tp[-1] * fp[-1])
@@ -246,7 +250,7 @@ def auc(predictions: Scored) -> float:
     biased_in_folds=True,
     synonyms=("average_precision", "ap", "auprc", "aupr", "auc_pr", "prc"),
 )
-def prauc(predictions: Scored) -> float:
+def prauc(predictions: HeldOutPredictions) -> float:
     """Average precision: the area under the precision-recall curve."""
     return _one_vs_rest(
         predictions, lambda tp, fp: ((tp[1:] - tp[:-1]) * tp[1:] / (tp + fp)[1:]).sum() / tp[-1]
@@ -313,7 +317,7 @@ def _brier_interval(sample: MetricSample) -> Interval:
     higher_is_better=False,
     synonyms=("brier_score_loss", "neg_brier"),
 )
-def brier(predictions: Scored) -> np.ndarray:
+def brier(predictions: HeldOutPredictions) -> np.ndarray:
     """The mean squared error of the probabilities; lower is better."""
     errors = predictions.proba.copy()
     errors[np.arange(len(errors)), predictions.y] -= 1
@@ -322,7 +326,7 @@ def brier(predictions: Scored) -> np.ndarray:
 
 
 @metric(Aggregation.ROW_MEAN, interval=intervals.wilson, bounds=_UNIT)
-def coverage(predictions: Scored) -> np.ndarray:
+def coverage(predictions: HeldOutPredictions) -> np.ndarray:
     """The share of rows that some rule matches."""
     return np.full(len(predictions.y), np.nan) if predictions.matched is None else predictions.matched
 
@@ -334,6 +338,6 @@ def coverage(predictions: Scored) -> np.ndarray:
     higher_is_better=False,
     counts_rules=True,
 )
-def rules(predictions: Scored) -> float:
+def rules(predictions: HeldOutPredictions) -> float:
     """The number of rules in the model."""
     return np.nan if predictions.rules is None else float(predictions.rules)

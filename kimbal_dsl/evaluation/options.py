@@ -7,7 +7,7 @@ from kimbal_dsl.core.params import Count, Name, Names, Share
 
 
 @dataclass(frozen=True)
-class Evaluation:
+class EvaluationOptions:
     """The options of `eval`."""
 
     cv: Annotated[int, Count("Folds in each run", least=2, most=100_000)] = 10

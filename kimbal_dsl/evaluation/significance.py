@@ -11,7 +11,7 @@ _TIE_TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
-class Standing:
+class RankingEntry:
     """One entry of a ranking: a pipeline against the baseline. `p` is adjusted for multiple comparisons.
 
     Wins, ties and losses count folds on one data set, and data sets across several.
@@ -27,7 +27,7 @@ class Standing:
 
 
 @dataclass(frozen=True)
-class Verdict:
+class SignificanceResult:
     """The result of a significance test. Field names are part of the run folder's format.
 
     `standings` are in the order written. `overall_p` is Friedman's; `critical_difference` is Nemenyi's.
@@ -35,7 +35,7 @@ class Verdict:
 
     test: str
     baseline: str
-    standings: tuple[Standing, ...]
+    standings: tuple[RankingEntry, ...]
     sentence: str
     overall_p: float | None = None
     critical_difference: float | None = None
@@ -91,7 +91,7 @@ def mean_ranks(utilities: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class Contest:
+class SignificanceTest:
     """A significance test of pipelines, whose `means` on one metric are given.
 
     Without a `baseline` index, the best is tested against the others. With an `ideal`, the nearest is best.
@@ -104,7 +104,7 @@ class Contest:
     baseline: int | None
     ideal: float | None = None
 
-    def on_folds(self, scores: np.ndarray, test_over_train: float) -> Verdict:
+    def test_folds(self, scores: np.ndarray, test_over_train: float) -> SignificanceResult:
         """Corrected resampled t-test on `scores` of shape [folds, pipelines]."""
 
         def p_value(challenger: int, reference: int) -> float:
@@ -114,7 +114,9 @@ class Contest:
             "corrected resampled t-test", scores, p_value if len(scores) > 1 else None
         )
 
-    def on_runs_and_rows(self, by_run: np.ndarray, by_block: np.ndarray, training_share: float) -> Verdict:
+    def test_runs_and_rows(
+        self, by_run: np.ndarray, by_block: np.ndarray, training_share: float
+    ) -> SignificanceResult:
         """Paired t-test for one split a run, on scores [runs, pipelines] and [blocks of rows, pipelines]."""
 
         def p_value(challenger: int, reference: int) -> float:
@@ -127,14 +129,14 @@ class Contest:
 
     def _test_one_data_set(
         self, test: str, scores: np.ndarray, p_value: Callable[[int, int], float] | None
-    ) -> Verdict:
+    ) -> SignificanceResult:
         """Test each pipeline against the baseline. `p_value` is None where the rows are too few."""
         utilities = self._utilities(scores)
         ranks = mean_ranks(self._utilities(self.means)[None])
         reference = self._baseline_index(ranks)
         if p_value is None or not len(scores):
             sentence = f"The test rows are too few to compare {self.metric}; use `cv=`, or more rows."
-            return Verdict(
+            return SignificanceResult(
                 test, self.labels[reference], self._ranking(utilities, ranks, reference, None), sentence
             )
         p_values = np.array([p_value(challenger, reference) for challenger in range(len(self.labels))])
@@ -142,9 +144,11 @@ class Contest:
         fold_signs = np.sign((utilities - utilities[:, [reference]]).mean(0))
         p_values[fold_signs != np.sign(ranks[reference] - ranks)] = 1
         ranking = self._ranking(utilities, ranks, reference, p_values)
-        return Verdict(test, self.labels[reference], ranking, self._conclusion(ranking, reference, ""))
+        return SignificanceResult(
+            test, self.labels[reference], ranking, self._conclusion(ranking, reference, "")
+        )
 
-    def on_data_sets(self, scores: np.ndarray) -> Verdict:
+    def test_data_sets(self, scores: np.ndarray) -> SignificanceResult:
         """Wilcoxon's test for two pipelines, else Friedman's, on `scores` of shape [data sets, pipelines]."""
         from scipy import stats
 
@@ -169,7 +173,7 @@ class Contest:
             stats.studentized_range.ppf(1 - ALPHA, n_pipelines, np.inf) / np.sqrt(2) * standard_error
         )
         sentence = self._conclusion(ranking, reference, f" across {n_sets} data sets")
-        return Verdict(test, self.labels[reference], ranking, sentence, overall_p, critical)
+        return SignificanceResult(test, self.labels[reference], ranking, sentence, overall_p, critical)
 
     def _utilities(self, scores: np.ndarray) -> np.ndarray:
         """The scores on a scale where higher is better."""
@@ -187,7 +191,7 @@ class Contest:
         reference: int,
         p_values: np.ndarray | None,
         min_p: float = 0.0,
-    ) -> tuple[Standing, ...]:
+    ) -> tuple[RankingEntry, ...]:
         """Each pipeline's entry, with Holm's correction applied to `p_values` and none left under `min_p`."""
         n_pipelines = len(self.labels)
         others = np.arange(n_pipelines) != reference
@@ -201,7 +205,7 @@ class Contest:
         differences = utilities - utilities[:, [reference]]
         wins, losses = (differences > _TIE_TOLERANCE).sum(0), (differences < -_TIE_TOLERANCE).sum(0)
         return tuple(
-            Standing(
+            RankingEntry(
                 label,
                 float(self.means[index]),
                 float(ranks[index]),
@@ -213,7 +217,7 @@ class Contest:
             for index, label in enumerate(self.labels)
         )
 
-    def _conclusion(self, ranking: tuple[Standing, ...], reference: int, scope: str) -> str:
+    def _conclusion(self, ranking: tuple[RankingEntry, ...], reference: int, scope: str) -> str:
         """The sentence that says which pipelines are better than the baseline, worse, or not told apart."""
         better: list[str] = []
         worse: list[str] = []

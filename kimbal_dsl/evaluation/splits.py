@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.methods.model_selection import NEVER_TESTED, stratified_fold_ids, stratified_holdout
 
 
@@ -19,7 +19,7 @@ class Splitter:
     table, and `test_rows` the rows of a separate test file.
     """
 
-    evaluation: Evaluation
+    evaluation: EvaluationOptions
     y: np.ndarray
     rows: np.ndarray
     groups: np.ndarray | None = None
@@ -38,7 +38,7 @@ class Splitter:
         return int(self._group_ids.max()) + 1
 
     @property
-    def tested_groups(self) -> int:
+    def n_test_groups(self) -> int:
         """The number of groups that the test rows come from; 0 where each row stands alone."""
         return self._n_groups if self.groups is not None and self.test_rows is None else 0
 
@@ -49,7 +49,7 @@ class Splitter:
         return self.evaluation.holdout if labeled_share is None else 1 - labeled_share
 
     @cached_property
-    def folds(self) -> int:
+    def n_folds(self) -> int:
         """The number of folds in each run: fewer than `cv` where the data cannot fill them."""
         if self.times is not None:
             _, fold_ids = self._time_series_split
@@ -70,7 +70,7 @@ class Splitter:
                 raise KimbalError(
                     f"`{column}` holds a single value, so it cannot split the rows", "name another column"
                 )
-        if not self.folds:
+        if not self.n_folds:
             raise KimbalError(
                 f"every `{self.evaluation.group}` occurs in the earliest rows, so none is new to test on",
                 "remove `group=` to test on their later rows, or `time=` to test on whole groups",
@@ -78,19 +78,19 @@ class Splitter:
         if not len(self.split(0, 0)[1]):
             raise KimbalError("no row is left to test on", "use `cv=`, or bring more rows of each class")
 
-    def inside(self, rows: np.ndarray) -> Self:
+    def inner_splitter(self, rows: np.ndarray) -> Self:
         """The inner cross-validation that `tune` runs on some training rows; it keeps groups and time too."""
         inner = replace(self.evaluation, cv=self.evaluation.inner, holdout=None, labelled=None, test=None)
         return replace(self, evaluation=inner, rows=rows, test_rows=None)
 
-    def blocks(self, count: int) -> np.ndarray:
+    def stratified_blocks(self, count: int) -> np.ndarray:
         """For each row of the table, one of `count` stratified blocks that are the same in every run.
 
         Significance tests compare scores block by block. A row that is never tested gets block 0.
         """
         rows = self.rows if self.reshuffles and self.evaluation.runs > 1 else self.split(0, 0)[1]
-        groups = self.groups if self.tested_groups else None
-        splitter = Splitter(Evaluation(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
+        groups = self.groups if self.n_test_groups else None
+        splitter = Splitter(EvaluationOptions(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
         block_ids = np.zeros(len(self.y), np.int64)
         block_ids[rows] = splitter._stratified_fold_ids(0)
         return block_ids
@@ -123,7 +123,7 @@ class Splitter:
         rng = np.random.default_rng((self.evaluation.seed, run))
         if self._test_share is None:
             # A single group fills no fold, but still needs a block.
-            return stratified_fold_ids(strata, max(self.folds, 1), rng)[self._group_ids]
+            return stratified_fold_ids(strata, max(self.n_folds, 1), rng)[self._group_ids]
         return stratified_holdout(strata, self._test_share, rng)[self._group_ids]
 
     @cached_property

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kimbal_dsl.core.text import printable, spreadsheet_cell
+from kimbal_dsl.core.text import printable, quote_csv_cell
 
 _TEXT = pa.large_string()
 
@@ -43,7 +43,7 @@ def escape_texts(values: Sequence[str], escape: Callable[[str], str]) -> pa.Arra
 
 def csv_cell(text: str) -> str:
     """Quoted where needed, and harmless in a terminal or a spreadsheet."""
-    return spreadsheet_cell(printable(text))
+    return quote_csv_cell(printable(text))
 
 
 def json_escape(text: str) -> str:

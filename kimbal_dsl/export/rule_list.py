@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from kimbal_dsl.core.text import one_line, printable, spreadsheet_text
+from kimbal_dsl.core.text import escape_formula, one_line, printable
 from kimbal_dsl.export.columns import (
     concatenate,
     csv_cell,
@@ -15,7 +15,7 @@ from kimbal_dsl.export.columns import (
     json_escape,
     text_array,
 )
-from kimbal_dsl.render.markup import markdown_text
+from kimbal_dsl.render.markup import escape_markdown
 from kimbal_dsl.rules.table import RuleTable
 
 # Rules formatted at once, which bounds the memory that millions take.
@@ -24,7 +24,7 @@ _MIN_COLUMN_WIDTH = 8
 _ESCAPES: dict[str, Callable[[str], str]] = {
     "csv": lambda text: printable(text).replace('"', '""'),
     "json": json_escape,
-    "md": markdown_text,
+    "md": escape_markdown,
     "text": one_line,
 }
 
@@ -41,7 +41,7 @@ def rule_lines(
     item_texts = rules.item_texts()
     escaped_items = text_array(map(escape, item_texts))
     # A spreadsheet would run a rule as a formula if its first condition looks like one.
-    prefixes = ["" if spreadsheet_text(text) == text else "'" for text in map(printable, item_texts)]
+    prefixes = ["" if escape_formula(text) == text else "'" for text in map(printable, item_texts)]
     formula_guards = text_array([*prefixes, ""])
     classes = text_array(map(csv_cell if form == "csv" else escape, rules.schema.classes))
     widths = [max(len(title), _MIN_COLUMN_WIDTH) for title in header]

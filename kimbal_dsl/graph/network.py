@@ -20,7 +20,7 @@ _MAX_WORD_CELLS = 100_000_000
 
 @stored("sparse")
 @dataclass(frozen=True, eq=False)
-class Sparse:
+class CSRMatrix:
     """A CSR matrix of positive numbers, in the one set of types that kernels take.
 
     `starts`, `columns` and `values` are SciPy's `indptr` (int32), `indices` (int32) and `data` (float32).
@@ -86,9 +86,9 @@ class Network:
     """
 
     ids: tuple[str, ...]
-    links: Sparse
+    links: CSRMatrix
     directed: bool
-    words: Sparse
+    words: CSRMatrix
     vocabulary: tuple[str, ...]
     attributes: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
 
@@ -101,19 +101,19 @@ class Network:
         names = np.frombuffer(texts.encode(errors="replace"), np.uint8)
         return [names, *self.links.arrays, *self.words.arrays, *chain(*self.attributes.values())]
 
-    def cells_of(self, attribute: str) -> list[str]:
+    def attribute_values(self, attribute: str) -> list[str]:
         """One attribute's text for each node."""
         data, offsets = self.attributes[attribute]
         text = data.tobytes()
         return [text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets.tolist())]
 
     @cached_property
-    def usual_weight(self) -> float:
+    def median_weight(self) -> float:
         """The median link weight, which stands for one link in whatever unit the weights have."""
         return float(np.quantile(self.links.values, 0.5, method="lower")) if len(self.links.values) else 1.0
 
     @cached_property
-    def derived(self) -> dict[Any, Any]:
+    def cache(self) -> dict[Any, Any]:
         """A cache of what is computed from the network, shared by folds and pipelines, and never pickled."""
         return {}
 
@@ -146,7 +146,7 @@ class Network:
         return replace(table, X=X, schema=self.schema_with_words(table.schema))
 
     def check(self) -> None:
-        require(isinstance(self.links, Sparse) and isinstance(self.words, Sparse), "network")
+        require(isinstance(self.links, CSRMatrix) and isinstance(self.words, CSRMatrix), "network")
         require(all(isinstance(texts, tuple) for texts in (self.ids, self.vocabulary)), "names")
         require(all(isinstance(text, str) for text in (*self.ids, *self.vocabulary)), "names")
         require(0 < len(self) <= len(self.links) == self.links.width, "links")

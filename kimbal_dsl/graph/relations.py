@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kimbal_dsl.graph.network import Network, Sparse
-from kimbal_dsl.graph.sparse_ops import connected_components, multiply
+from kimbal_dsl.graph.network import CSRMatrix, Network
+from kimbal_dsl.graph.sparse_ops import connected_components, csr_matmul
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-KINDS = ("direct", "cocite", "coupling", "two_step")
+LINK_KINDS = ("direct", "cocite", "coupling", "two_step")
 # What is left of a sum, as a share of the diagonal term taken out, is rounding error below this.
 _CANCELLATION = 1e-13
 
@@ -30,8 +30,8 @@ class Relation:
     never built, since one hub of 50,000 members would fill it with 2.5 billion weights.
     """
 
-    adjacency: Sparse
-    members: Sparse | None = None
+    adjacency: CSRMatrix
+    members: CSRMatrix | None = None
 
     def __len__(self) -> int:
         return len(self.adjacency)
@@ -45,12 +45,12 @@ class Relation:
     def _diagonal(self) -> np.ndarray:
         return self.adjacency.matrix.astype(np.float64).power(2).sum(1)[:, None]
 
-    def times(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+    def matmul(self, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
         """`W[rows] @ values`: each node's weighted sum of its neighbors' rows of `values` (n_nodes, k)."""
         if self.members is None:
-            return multiply(self.adjacency, values, rows)
+            return csr_matmul(self.adjacency, values, rows)
         values = values.astype(np.float64, copy=False)
-        sums = multiply(self.adjacency, multiply(self.members, values), rows)
+        sums = csr_matmul(self.adjacency, csr_matmul(self.members, values), rows)
         self_terms = self._diagonal * values if rows is None else self._diagonal[rows] * values.take(rows, 0)
         sums -= self_terms
         sums[np.abs(sums) <= _CANCELLATION * np.abs(self_terms)] = 0
@@ -58,7 +58,7 @@ class Relation:
 
     @cached_property
     def degrees(self) -> np.ndarray:
-        return self.times(np.ones((len(self), 1)))[:, 0]
+        return self.matmul(np.ones((len(self), 1)))[:, 0]
 
     @cached_property
     def components(self) -> np.ndarray:
@@ -73,7 +73,7 @@ class Relation:
         seeded[self.components[known]] = True
         return seeded[self.components]
 
-    def neighbours(self, node: int) -> tuple[np.ndarray, np.ndarray]:
+    def neighbors(self, node: int) -> tuple[np.ndarray, np.ndarray]:
         """One node's neighbors and their weights, heaviest first."""
         row = self.adjacency.matrix[[node]]
         if self.members is not None:
@@ -83,13 +83,13 @@ class Relation:
         return row.indices[order], row.data[order]
 
 
-def relation_of(network: Network, kind: str) -> Relation:
+def get_relation(network: Network, kind: str) -> Relation:
     """The cached relation of this kind. Nodes of an ignored class serve as hubs, but not as neighbors."""
     if not network.directed and kind != "direct":
         kind = "two_step"
-    if kind not in network.derived:
-        network.derived[kind] = _build_relation(network, kind)
-    return network.derived[kind]
+    if kind not in network.cache:
+        network.cache[kind] = _build_relation(network, kind)
+    return network.cache[kind]
 
 
 def _build_relation(network: Network, kind: str) -> Relation:
@@ -101,10 +101,10 @@ def _build_relation(network: Network, kind: str) -> Relation:
     n_nodes = len(network)
     if n_nodes < links.shape[0]:
         links = links[:n_nodes, :n_nodes] if kind == "direct" else links[:, :n_nodes]
-    return Relation(Sparse.of(links)) if kind == "direct" else _hub_relation(links)
+    return Relation(CSRMatrix.of(links)) if kind == "direct" else _hub_relation(links)
 
 
 def _hub_relation(members: "csr_array") -> Relation:
     """The relation of sharing a hub, from (n_hubs, n_nodes). Hubs that join no two nodes are dropped."""
     members = members[np.flatnonzero(np.diff(members.indptr) > 1)]
-    return Relation(Sparse.of(members.T), Sparse.of(members))
+    return Relation(CSRMatrix.of(members.T), CSRMatrix.of(members))

@@ -13,7 +13,7 @@ from numba import extending, types
 from numba.core import cgutils
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.network import CSRMatrix
 
 # Dense columns summed at once, in one vector.
 _SIMD_WIDTH = 8
@@ -24,7 +24,7 @@ _intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 
 def pad_columns(values: np.ndarray, dtype: Any) -> np.ndarray:
-    """A cache-aligned copy, zero-padded to a multiple of eight columns, which `multiply` need not copy."""
+    """A cache-aligned copy, zero-padded to a multiple of eight columns, which `csr_matmul` need not copy."""
     n_rows, width = len(values), -(-values.shape[1] // _SIMD_WIDTH) * _SIMD_WIDTH
     buffer = np.zeros(n_rows * width + _CACHE_LINE, dtype)
     start = -buffer.ctypes.data % _CACHE_LINE // buffer.itemsize
@@ -33,7 +33,7 @@ def pad_columns(values: np.ndarray, dtype: Any) -> np.ndarray:
     return copy
 
 
-def multiply(matrix: Sparse, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+def csr_matmul(matrix: CSRMatrix, values: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """`matrix[rows] @ values`, in the precision of `values`."""
     width = values.shape[1]
     if width % _SIMD_WIDTH or not values.flags.c_contiguous:
@@ -104,7 +104,7 @@ def _csr_matmul(
             _sum_rows(indices, weights, indptr[row], indptr[row + 1], values, column, sums, i)
 
 
-def connected_components(groups: Sparse, n_nodes: int, *, rows_are_nodes: bool) -> np.ndarray:
+def connected_components(groups: CSRMatrix, n_nodes: int, *, rows_are_nodes: bool) -> np.ndarray:
     """Connected components: for each node, the lowest node of its component.
 
     Each row of `groups` connects all its columns and, if `rows_are_nodes`, the node of the row's own number.

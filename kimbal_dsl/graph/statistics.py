@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.graph.network import Network
-from kimbal_dsl.graph.relations import KINDS, Relation, relation_of
+from kimbal_dsl.graph.relations import LINK_KINDS, Relation, get_relation
 from kimbal_dsl.table import Table
 
 
-def describe(network: Network, table: Table) -> dict[str, Any]:
+def graph_statistics(network: Network, table: Table) -> dict[str, Any]:
     """The graph's statistics, as JSON values.
 
     `chance` is the agreement of two labeled nodes drawn at random. `best` is the kind of link with the most
@@ -18,7 +18,7 @@ def describe(network: Network, table: Table) -> dict[str, Any]:
     known = np.flatnonzero(table.y >= 0)
     labels = np.zeros((len(table), len(table.schema.classes)))
     labels[known, table.y[known]] = 1
-    kinds = {kind: _relation_statistics(relation_of(network, kind), labels, known) for kind in KINDS}
+    kinds = {kind: _relation_statistics(get_relation(network, kind), labels, known) for kind in LINK_KINDS}
     counts = table.class_counts.astype(float)
     chance = float(counts @ (counts - 1) / (len(known) * (len(known) - 1)))
 
@@ -36,7 +36,7 @@ def describe(network: Network, table: Table) -> dict[str, Any]:
         "isolated": kinds["direct"]["isolated"],
         "kinds": kinds,
         "chance": chance,
-        "best": max(KINDS, key=usefulness),
+        "best": max(LINK_KINDS, key=usefulness),
     }
 
 
@@ -45,7 +45,7 @@ def _relation_statistics(relation: Relation, labels: np.ndarray, known: np.ndarr
 
     `labels` is one-hot, (n_nodes, n_classes), and zero for nodes that are not `known`.
     """
-    tallies = relation.times(labels, known)
+    tallies = relation.matmul(labels, known)
     total = tallies.sum()
     sizes = np.bincount(relation.components)
     return {

@@ -11,8 +11,8 @@ from pathlib import Path
 import pyarrow as pa
 from pyarrow import csv as arrow
 
-from kimbal_dsl.core.errors import KimbalError, listed
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.errors import KimbalError, format_names
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.delimited import arrow_options
 from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.io.options import DataOptions
@@ -82,7 +82,7 @@ class _Attribute:
         if at < 0:
             raise _Fault(
                 f"`{self.name}` has no value `{cell[:40]}`",
-                f"add it to the `@attribute`, or use {listed(self.values)}",
+                f"add it to the `@attribute`, or use {format_names(self.values)}",
             )
         return self.values[at]
 
@@ -99,7 +99,9 @@ def read_arff(path: Path, options: DataOptions, whole: pa.Buffer | None) -> Batc
     names = column_names(attribute.name for attribute in attributes)
     outputs = [find_column(name, names, title) for name in roles.get("output", ())]
     if outputs[1:] and options.target is None:
-        raise KimbalError(f"{title} has several outputs: {listed(outputs)}", "choose one with `target=`")
+        raise KimbalError(
+            f"{title} has several outputs: {format_names(outputs)}", "choose one with `target=`"
+        )
 
     inputs = set(roles.get("input", ()))
     unlisted = set(names) - inputs - set(outputs) if inputs and inputs <= set(names) else set()
@@ -246,7 +248,7 @@ def _dense(text: str, width: int) -> list[str]:
         raise _Fault("the row has a weight, which kimbal does not use", "remove the weights, or repeat rows")
     if len(cells) < width or any(cells[width:]):
         raise _Fault(
-            f"the row has {counted(len(cells), 'cell')} for {counted(width, 'attribute')}",
+            f"the row has {pluralize(len(cells), 'cell')} for {pluralize(width, 'attribute')}",
             "give a cell for each attribute, with `?` for a missing one",
         )
     return cells[:width]

@@ -5,7 +5,7 @@ import os
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.text import unreadable
 
 
@@ -26,7 +26,8 @@ def check_hashes(files: tuple[Path, ...], expected: tuple[str, ...]) -> None:
     """Raise unless each file has its expected hash. With no hashes, any files pass."""
     if expected and len(expected) != len(files):
         raise KimbalError(
-            f"`sha256=` lists {counted(len(expected), 'hash', 'hashes')} for {counted(len(files), 'file')}",
+            f"`sha256=` lists {pluralize(len(expected), 'hash', 'hashes')} "
+            f"for {pluralize(len(files), 'file')}",
             "give one hash for each file",
         )
     for path, pinned in zip(files, expected, strict=False):

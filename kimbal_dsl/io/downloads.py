@@ -14,7 +14,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.core.user_cache import user_cache_folder
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.options import DataOptions
@@ -47,7 +47,7 @@ class RemoteFile:
 
 
 _LINQS = "https://linqs-data.soe.ucsc.edu/public/lbc"
-NAMED = {
+NAMED_DATASETS = {
     "blood": RemoteFile(
         "https://archive.ics.uci.edu/ml/machine-learning-databases/blood-transfusion/transfusion.data",
         "blood.csv",
@@ -80,9 +80,9 @@ def cache_folder() -> Path:
 
 
 def _resolve_remote(name: str) -> RemoteFile:
-    """The remote file that an address or one of the NAMED sets stands for."""
-    if name in NAMED:
-        return NAMED[name]
+    """The remote file that an address or one of NAMED_DATASETS stands for."""
+    if name in NAMED_DATASETS:
+        return NAMED_DATASETS[name]
     url, _, member = name.partition("#")
     try:
         last = unquote(urlsplit(url).path).rpartition("/")[2]
@@ -92,7 +92,7 @@ def _resolve_remote(name: str) -> RemoteFile:
     return RemoteFile(url, file or "data", unquote(member))
 
 
-def fetched(name: str) -> Path:
+def downloaded_path(name: str) -> Path:
     """The cached path of an address or a named set. Raises if it has not been downloaded."""
     remote = _resolve_remote(name)
     if not (remote.folder / remote.file).is_file():
@@ -103,9 +103,9 @@ def fetched(name: str) -> Path:
     return _data_path(remote, remote.folder)
 
 
-def options_for(name: str, path: Path, options: DataOptions) -> DataOptions:
+def apply_archive_hash(name: str, path: Path, options: DataOptions) -> DataOptions:
     """The options without `sha256=`, if that matches the archive that `path` came from, as publishers' do."""
-    if len(options.sha256) == 1 and (is_url(name) or name in NAMED):
+    if len(options.sha256) == 1 and (is_url(name) or name in NAMED_DATASETS):
         remote = _resolve_remote(name)
         unpacked = path.is_relative_to(remote.folder / _UNPACKED_FOLDER)
         if unpacked and file_hash(remote.folder / remote.file) == options.sha256[0].lower():
@@ -122,7 +122,7 @@ def download(name: str, hashes: tuple[str, ...] = ()) -> bool:
     if (remote.folder / remote.file).is_file() and _matches_hash(remote, remote.folder, hashes):
         return False
     url = remote.url
-    if name in NAMED and (mirror := os.environ.get("KIMBAL_MIRROR")):
+    if name in NAMED_DATASETS and (mirror := os.environ.get("KIMBAL_MIRROR")):
         url = f"{mirror.rstrip('/')}/{url.rpartition('/')[2]}"
     cache_folder().mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(".partial", ".", cache_folder()) as scratch:
@@ -174,7 +174,8 @@ def _data_path(remote: RemoteFile, folder: Path) -> Path:
         f"`{remote.file}` holds {'several' if matches else 'no'} `{remote.member}`"
         if remote.member
         else f"`{remote.file}` holds {len(files):,} files",
-        f"end the address with `#` and a folder or one of {listed(name[1:] for name in matches or files)}",
+        f"end the address with `#` and a folder or "
+        f"one of {format_names(name[1:] for name in matches or files)}",
     )
 
 

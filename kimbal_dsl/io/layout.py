@@ -9,7 +9,7 @@ from itertools import accumulate, filterfalse, pairwise
 from operator import itemgetter
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import MISSING_WORDS, Row, column_names, missing_words, no_rows
@@ -99,12 +99,12 @@ def find_layout(
                 "`names=` names them, and `header=true` takes the first row."
             )
     if at:
-        notes.insert(0, f"Skipped {counted(at, unit)} above the table. `skip=` sets how many.")
+        notes.insert(0, f"Skipped {pluralize(at, unit)} above the table. `skip=` sets how many.")
     needed = _reach(given if is_header else top)
     if options.names:
         if not needed <= len(options.names) <= len(given):
             raise KimbalError(
-                f"`names=` has {counted(len(options.names), 'name')}, but {title} has {needed:,} columns",
+                f"`names=` has {pluralize(len(options.names), 'name')}, but {title} has {needed:,} columns",
                 "give one name for each column",
             )
         given = [*options.names, *[""] * (len(given) - len(options.names))]

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.io import downloads
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -31,7 +31,7 @@ def _samples() -> dict[str, Path]:
 def locate(name: str, base: Path, *, quoted: bool) -> Path:
     """A bare name is a sample, else that stem in a KIMBAL_DATA folder, a file under `base` or a download."""
     if downloads.is_url(name):
-        return downloads.fetched(name)
+        return downloads.downloaded_path(name)
     if quoted:
         return _existing(base / os.path.expanduser(name))
     if name in (samples := _samples()):
@@ -45,7 +45,7 @@ def locate(name: str, base: Path, *, quoted: bool) -> Path:
         found = [path for path in entries if name in (_stem(path), path.name)]
         if len(found) > 1:
             raise KimbalError(
-                f"`{name}` could be any of {listed(path.name for path in found)} in `{folder}`",
+                f"`{name}` could be any of {format_names(path.name for path in found)} in `{folder}`",
                 "write the path of one, in quotes",
             )
         if found:
@@ -53,12 +53,12 @@ def locate(name: str, base: Path, *, quoted: bool) -> Path:
         stems += map(_stem, entries)
     if os.path.isfile(base / name):
         return base / name
-    if name in downloads.NAMED:
-        return downloads.fetched(name)
+    if name in downloads.NAMED_DATASETS:
+        return downloads.downloaded_path(name)
     if beside := [path for path in _sources_in(base) if _stem(path) == name and path.suffix]:
         fix = f'for the file, write `"{beside[0].name}"`'
     else:
-        fix = suggest(name, [*sample_names(), *downloads.NAMED, *stems])
+        fix = suggest(name, [*sample_names(), *downloads.NAMED_DATASETS, *stems])
         fix += "" if fix.endswith("?") else ", or write a file's path in quotes"
     raise KimbalError(f"`{name}` is neither a bundled sample nor in a folder of KIMBAL_DATA", fix)
 

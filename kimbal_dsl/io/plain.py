@@ -11,7 +11,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.core.thread_pool import shares, spread
+from kimbal_dsl.core.thread_pool import parallel_map, split_for_threads
 from kimbal_dsl.io import scanner
 from kimbal_dsl.io.limits import LONGEST_LINE, check_shape
 from kimbal_dsl.io.raw import Irregular
@@ -120,14 +120,14 @@ class _Job:
         self.codes = np.empty((counts[CATEGORY][-1], self.rows[-1]), np.int16)
 
     def columns(self) -> list[pa.ChunkedArray] | None:
-        rows, parts = self.rows, shares(range(1, len(self.rows) - 1), self.rows[-1])
+        rows, parts = self.rows, split_for_threads(range(1, len(self.rows) - 1), self.rows[-1])
         # Threads start from the first block's categories, so that their codes mostly agree.
         first = _Words(len(self.kinds))
         texts = self._read(range(1), first)
         if self.mistaken:
             return None
         words = [first, *(deepcopy(first) for _ in parts[1:])]
-        for found in spread(lambda at: self._read(parts[at], words[at]), range(len(parts)), rows[-1]):
+        for found in parallel_map(lambda at: self._read(parts[at], words[at]), range(len(parts)), rows[-1]):
             texts += found
         if self.mistaken:
             return None

@@ -9,7 +9,7 @@ from typing import Self
 
 import pyarrow as pa
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing.arrow import strings
 from kimbal_dsl.parsing.spelling import LARGEST_EXACT, TRUTHS, Mark, folded, number_in, tidy
@@ -123,7 +123,9 @@ def match_columns(wanted: Iterable[str], names: Collection[str], title: str) -> 
             [name] if name in present else [one for one in alike.get(_name_key(name), ()) if one not in exact]
         )
         if matches[1:]:
-            raise KimbalError(f"`{name}` could be any of {listed(matches)} in {title}", "spell it exactly")
+            raise KimbalError(
+                f"`{name}` could be any of {format_names(matches)} in {title}", "spell it exactly"
+            )
         if matches:
             found[name] = matches[0]
     return found

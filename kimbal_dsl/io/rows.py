@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.layout import RULER, Layout, filled
 from kimbal_dsl.io.raw import RawTable, Row
 from kimbal_dsl.parsing.arrow import strings
@@ -62,8 +62,8 @@ def _is_footnote(text: str) -> bool:
 def _ragged(row: Row, layout: Layout, title: str) -> KimbalError:
     line, cells = row
     return KimbalError(
-        f"line {line:,} of {title} has {counted(len(cells), 'cell')}, "
-        f"but the table has {counted(layout.needed, 'column')}",
+        f"line {line:,} of {title} has {pluralize(len(cells), 'cell')}, "
+        f"but the table has {pluralize(layout.needed, 'column')}",
         "give each row a cell for every column, with double quotes round a cell that holds the separator; "
         "`delimiter=` names the separator, and `skip=` passes over lines above the header",
     )

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.io.layout import filled, find_layout
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import Batches, RawTable, Style, match_columns, no_rows, positions, row_places
@@ -76,7 +76,7 @@ def _require_values(unsaved: list[str], options: DataOptions, title: str, every_
     named = set(match_columns(options.keep if every_row else options.drop, unsaved, title).values())
     if needed := [name for name in unsaved if (name in named) == every_row]:
         raise KimbalError(
-            f"the formulas in {listed(needed)} of {title} have no saved values",
+            f"the formulas in {format_names(needed)} of {title} have no saved values",
             "open it in a spreadsheet and save it again, or leave such columns out with `drop=`",
         )
 
@@ -102,7 +102,7 @@ def _choose(
     chosen = next(sheet for sheet in sheets if 5 * sheet.height * sheet.width >= largest)
     others = [sheet.name for sheet in sheets if sheet is not chosen]
     return chosen, [
-        f"Read the sheet `{chosen.name}`. `sheet=` chooses another: {listed(others)}."
+        f"Read the sheet `{chosen.name}`. `sheet=` chooses another: {format_names(others)}."
     ] if others else []
 
 

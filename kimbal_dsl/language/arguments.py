@@ -7,9 +7,9 @@ from math import prod
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, suggest
-from kimbal_dsl.core.params import Kind, Name, Names, Nested, Parameter
-from kimbal_dsl.language.diagnostics import Faults
-from kimbal_dsl.language.tree import Argument, Call, List, Number, Value, Word
+from kimbal_dsl.core.params import Name, Names, Nested, Parameter, ParameterKind
+from kimbal_dsl.language.diagnostics import DiagnosticCollector
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, Number, Value, Word
 from kimbal_dsl.methods.declare import Method, Step
 from kimbal_dsl.methods.registry import registry
 
@@ -19,7 +19,7 @@ Parameters = dict[str, Parameter]
 
 
 def expand_call(
-    call: Call, parameters: Parameters, diagnostics: Faults, *, tuning: bool = False
+    call: Call, parameters: Parameters, diagnostics: DiagnosticCollector, *, tuning: bool = False
 ) -> list[Call]:
     """One call for each combination of the swept values or, if `tuning`, of the values in `tune(…)`."""
     choices = []
@@ -39,7 +39,9 @@ def expand_call(
     return [replace(call, arguments=arguments) for arguments in product(*choices)]
 
 
-def _expand_value(value: Value, kind: Kind, diagnostics: Faults, tuning: bool) -> Iterator[Value]:
+def _expand_value(
+    value: Value, kind: ParameterKind, diagnostics: DiagnosticCollector, tuning: bool
+) -> Iterator[Value]:
     """The alternatives that one value stands for; itself, if it is no sweep or `tune`."""
     if _is_tune(value):
         assert isinstance(value, Call)
@@ -67,12 +69,12 @@ def _is_tune(value: Value) -> bool:
     return isinstance(value, Call) and value.name.text == "tune"
 
 
-def _is_sweep(value: List, kind: Kind) -> bool:
+def _is_sweep(value: List, kind: ParameterKind) -> bool:
     """A list is a sweep, except that a parameter which takes a list needs a list of lists."""
     return not isinstance(kind, Names) or any(isinstance(item, List) for item in value.items)
 
 
-def find_method(verb: str, name: Word, diagnostics: Faults) -> Method | None:
+def find_method(verb: str, name: Word, diagnostics: DiagnosticCollector) -> Method | None:
     """The declared method, or None after a diagnostic."""
     methods = registry()
     if name.text in methods[verb]:
@@ -83,14 +85,14 @@ def find_method(verb: str, name: Word, diagnostics: Faults) -> Method | None:
     return None
 
 
-def bind_step(method: Method, call: Call, diagnostics: Faults) -> Step:
+def bind_step(method: Method, call: Call, diagnostics: DiagnosticCollector) -> Step:
     """The step of an expanded call. An invalid argument is reported, and left at its default."""
     values = bind_arguments(call.arguments, method.parameters, f"{method.verb} {method.name}", diagnostics)
     return Step.of(method.verb, method.name, **values)
 
 
 def bind_arguments(
-    arguments: tuple[Argument, ...], parameters: Parameters, owner: str, diagnostics: Faults
+    arguments: tuple[Argument, ...], parameters: Parameters, owner: str, diagnostics: DiagnosticCollector
 ) -> dict[str, Any]:
     """The valid arguments' Python values, by name. `owner` names the call in diagnostics."""
     values: dict[str, Any] = {}
@@ -120,7 +122,7 @@ def bind_arguments(
     return {name: value for name, value in values.items() if value is not None}
 
 
-def _convert_value(value: Value, parameter: Parameter, diagnostics: Faults) -> Any:
+def _convert_value(value: Value, parameter: Parameter, diagnostics: DiagnosticCollector) -> Any:
     """An AST value as the parameter's Python value, or KimbalError if it has the wrong type."""
     name, kind = parameter.name, parameter.kind
     if value == Word("tune") and not isinstance(kind, Name):
@@ -139,16 +141,16 @@ def _convert_value(value: Value, parameter: Parameter, diagnostics: Faults) -> A
     return kind.convert(name, _scalar(value, name, kind))
 
 
-def _scalar(value: Value, name: str, kind: Kind) -> str | float:
+def _scalar(value: Value, name: str, kind: ParameterKind) -> str | float:
     """The text or number in a literal."""
     if isinstance(value, Word):
         return value.text
     if isinstance(value, Number) and not isinstance(kind, Nested):
-        return value.written if isinstance(kind, Name) else value.value
+        return value.lexeme if isinstance(kind, Name) else value.value
     raise KimbalError(f"`{name}` takes {kind.describe()}", f"replace `{value}`, or quote it if it is a name")
 
 
-def _bind_nested_step(call: Call, name: str, kind: Nested, diagnostics: Faults) -> Step | None:
+def _bind_nested_step(call: Call, name: str, kind: Nested, diagnostics: DiagnosticCollector) -> Step | None:
     """The step of a method that is given as another's argument."""
     method = find_method(kind.verb, call.name, diagnostics)
     if method is None:

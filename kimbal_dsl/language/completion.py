@@ -11,8 +11,8 @@ from kimbal_dsl.core.params import Choice, Flag, Name, Nested, Parameter
 from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
 from kimbal_dsl.language.parser import grammar
 from kimbal_dsl.language.reference import Topic, all_topics, default_text
-from kimbal_dsl.language.syntax_faults import span_of
-from kimbal_dsl.language.tree import Span, Word
+from kimbal_dsl.language.syntax_errors import span_of
+from kimbal_dsl.language.syntax_tree import Span, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
 
@@ -23,7 +23,7 @@ _REST_OF_WORD = re.compile(r"[\w.\-]*")
 
 
 @dataclass(frozen=True)
-class Place:
+class WordContext:
     """One word and its syntactic context. `owner` is the title of the help topic whose parameters apply.
 
     `parameter` is the one that a key names or a value is for. `previous_keys` are those written before it.
@@ -39,7 +39,7 @@ class Place:
 
 
 @dataclass(frozen=True)
-class Names:
+class CompletionScope:
     """The completion scope: `sources` as a spec writes them, and the data's columns and classes.
 
     With `for_sources`, the columns and classes serve only a spec whose `named_sources` are those.
@@ -53,10 +53,10 @@ class Names:
 
 @dataclass(frozen=True)
 class Completion:
-    """A completion item: `text` replaces `span`, and `meaning` is shown beside it."""
+    """A completion item: `text` replaces `span`, and `description` is shown beside it."""
 
     text: str
-    meaning: str
+    description: str
     span: Span
 
 
@@ -78,7 +78,7 @@ def _topic_parameters(owner: str) -> dict[str, Parameter]:
     return VERBS[owner].parameters if owner in VERBS else {}
 
 
-def _callee_topic(context: Place) -> str:
+def _callee_topic(context: WordContext) -> str:
     """The help topic's title for a word that may be called; else empty."""
     if context.role == "call":
         return "data" if context.verb == "data" else f"{context.verb} {context.text}"
@@ -86,9 +86,9 @@ def _callee_topic(context: Place) -> str:
     return f"{kind.verb} {context.text}" if context.role == "value" and isinstance(kind, Nested) else ""
 
 
-def places(text: str) -> list[Place]:
+def analyze_words(text: str) -> list[WordContext]:
     """The context of each word in the text, in order."""
-    contexts: list[Place] = []
+    contexts: list[WordContext] = []
     stage: list[Token] = []
     for token in [*join_continued_lines(grammar().lex(text)), None]:
         if token is None or token.type in ("VBAR", "_BREAK"):
@@ -99,16 +99,16 @@ def places(text: str) -> list[Place]:
     return contexts
 
 
-def _analyze_stage(tokens: Sequence[Token]) -> Iterator[Place]:
+def _analyze_stage(tokens: Sequence[Token]) -> Iterator[WordContext]:
     """The context of each word in one stage's tokens."""
     if tokens and tokens[0].type == "LET":
-        yield Place(span_of(tokens[0]), "let", "verb")
-        yield from (Place(span_of(name), str(name), "let") for name in tokens[1:2])
+        yield WordContext(span_of(tokens[0]), "let", "verb")
+        yield from (WordContext(span_of(name), str(name), "let") for name in tokens[1:2])
         tokens = tokens[3:]
     if not tokens or tokens[0].type != "NAME":
         return
     verb = str(tokens[0])
-    yield (context := Place(span_of(tokens[0]), verb, "verb", verb))
+    yield (context := WordContext(span_of(tokens[0]), verb, "verb", verb))
     brackets = [_BracketScope(verb)]
     for index, token in enumerate(tokens[1:], 1):
         bracket, previous_type = brackets[-1], tokens[index - 1].type
@@ -132,7 +132,7 @@ def _analyze_stage(tokens: Sequence[Token]) -> Iterator[Place]:
             if role == "key":
                 bracket.parameter = _topic_parameters(bracket.owner).get(token)
             parameter = None if role == "call" else bracket.parameter
-            context = Place(
+            context = WordContext(
                 span_of(token), str(token), role, verb, bracket.owner, parameter, tuple(bracket.previous_keys)
             )
             if role == "key":
@@ -140,12 +140,12 @@ def _analyze_stage(tokens: Sequence[Token]) -> Iterator[Place]:
             yield context
 
 
-def named_sources(contexts: Sequence[Place]) -> tuple[str, ...]:
+def named_sources(contexts: Sequence[WordContext]) -> tuple[str, ...]:
     """The data sources as they are written, also in a `data` stage that does not parse yet."""
     return tuple(dict.fromkeys(p.text for p in contexts if (p.role, p.verb) == ("call", "data")))
 
 
-def explain(contexts: Sequence[Place], offset: int) -> Topic | None:
+def hover_help(contexts: Sequence[WordContext], offset: int) -> Topic | None:
     """Hover help for the word at this offset, or for the last one before it."""
     context = next((context for context in reversed(contexts) if context.span.start <= offset), None)
     if context is None:
@@ -164,24 +164,24 @@ def explain(contexts: Sequence[Place], offset: int) -> Topic | None:
     return topics.get(context.owner)
 
 
-def complete(text: str, offset: int, scope: Names) -> list[Completion]:
+def complete(text: str, offset: int, scope: CompletionScope) -> list[Completion]:
     """Completions of the word that ends at `offset`: prefix matches first, then substring matches."""
     line_start = text.rfind("\n", 0, offset) + 1
     line = text[line_start:offset]
     strings_end = max((span_of(t).end for t in grammar().lex(line) if t.type == "STRING"), default=0)
     prefix = match[0] if (match := _PARTIAL_WORD.search(line, strings_end)) else ""
     start = offset - len(prefix)
-    contexts = places(text[:start] + "x")
+    contexts = analyze_words(text[:start] + "x")
     if not contexts or contexts[-1].span.start != start:  # In a comment, or where no word can stand.
         return []
     rest = match[0] if (match := _REST_OF_WORD.match(text, offset)) else ""
     end = offset + len(rest)
     closer = '"' if prefix.startswith('"') else "=" if contexts[-1].role == "key" else None
     span = Span(start, end + (text[end : end + 1] == closer))
-    all_contexts = places(text)
+    all_contexts = analyze_words(text)
     lets = [context.text for context in all_contexts if context.role == "let"]
     if scope.for_sources not in (None, named_sources(all_contexts)):
-        scope = Names(scope.sources)
+        scope = CompletionScope(scope.sources)
     query = prefix.removeprefix('"').casefold()
     ranked = [
         (not word.lstrip('"').casefold().startswith(query), Completion(word, meaning, span))
@@ -195,7 +195,7 @@ def complete(text: str, offset: int, scope: Names) -> list[Completion]:
     ]
 
 
-def _candidates(context: Place, scope: Names, lets: list[str]) -> dict[str, str]:
+def _candidates(context: WordContext, scope: CompletionScope, lets: list[str]) -> dict[str, str]:
     """Every word that may stand in this context, with its description."""
     if context.role == "verb":
         return {name: verb.text for name, verb in VERBS.items()} | {"let": all_topics()["let"].text}
@@ -214,7 +214,7 @@ def _candidates(context: Place, scope: Names, lets: list[str]) -> dict[str, str]
     return dict(topic.members) if topic else {}
 
 
-def _value_candidates(context: Place, scope: Names, lets: list[str]) -> dict[str, str]:
+def _value_candidates(context: WordContext, scope: CompletionScope, lets: list[str]) -> dict[str, str]:
     """The values that the context's parameter takes, with their descriptions."""
     if context.parameter is None:
         return {}

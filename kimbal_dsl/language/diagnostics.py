@@ -7,11 +7,11 @@ from pathlib import Path
 from rich.cells import cell_len
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted, one_line, printable
-from kimbal_dsl.language.mistaken import refuse_other_kind
-from kimbal_dsl.language.tree import Node, Span
+from kimbal_dsl.core.text import one_line, pluralize, printable
+from kimbal_dsl.language.file_kinds import check_file_kind
+from kimbal_dsl.language.syntax_tree import Node, Span
 
-MOST_SPEC_CHARACTERS = 1_000_000
+MAX_SPEC_CHARACTERS = 1_000_000
 _MAX_SHOWN = 50
 _MAX_EXCERPT_WIDTH = 70  # Characters shown before, under and after the carets.
 
@@ -25,9 +25,9 @@ class SpecText:
     folder: Path = Path()
 
     def __post_init__(self) -> None:
-        if len(self.text) > MOST_SPEC_CHARACTERS:
+        if len(self.text) > MAX_SPEC_CHARACTERS:
             raise KimbalError(
-                f"`{self.name}` is longer than {MOST_SPEC_CHARACTERS:,} characters, the limit for a spec",
+                f"`{self.name}` is longer than {MAX_SPEC_CHARACTERS:,} characters, the limit for a spec",
                 "split it; if it is a data file, pass it with `--data`",
             )
         object.__setattr__(self, "text", re.sub(r"\r\n?", "\n", self.text))
@@ -35,10 +35,10 @@ class SpecText:
     @classmethod
     def read(cls, path: Path) -> "SpecText":
         if path.suffix != ".kim":
-            refuse_other_kind(path, "a spec")
+            check_file_kind(path, "a spec")
         try:
             with path.open(encoding="utf-8-sig") as file:
-                return cls(file.read(MOST_SPEC_CHARACTERS + 1), str(path), path.parent)
+                return cls(file.read(MAX_SPEC_CHARACTERS + 1), str(path), path.parent)
         except UnicodeDecodeError:
             raise KimbalError(f"`{path}` is not UTF-8 text", "save the spec as UTF-8") from None
         except OSError as error:
@@ -99,14 +99,14 @@ class SpecError(KimbalError):
         blocks = [diagnostic.render(self.source) for diagnostic in self.diagnostics[:_MAX_SHOWN]]
         if len(self.diagnostics) > 1:
             cut = f"; the first {_MAX_SHOWN} are shown" if len(self.diagnostics) > _MAX_SHOWN else ""
-            blocks.append(f"{counted(len(self.diagnostics), 'fault')}{cut}")
+            blocks.append(f"{pluralize(len(self.diagnostics), 'fault')}{cut}")
         return "\n\n".join(blocks)
 
     def message(self) -> str:
         return str(self)
 
 
-class Faults:
+class DiagnosticCollector:
     """Collects diagnostics so that one pass reports them all. A duplicate counts once."""
 
     def __init__(self, source: SpecText) -> None:
@@ -117,10 +117,10 @@ class Faults:
         self._unique[Diagnostic(where.span if isinstance(where, Node) else where, reason, fix)] = None
 
     @property
-    def diagnostics(self) -> list[Diagnostic]:
+    def in_source_order(self) -> list[Diagnostic]:
         return sorted(self._unique, key=lambda diagnostic: diagnostic.span or (0, 0))
 
-    def raise_any(self) -> None:
+    def raise_if_any(self) -> None:
         """Raise a SpecError if anything was reported."""
         if self._unique:
-            raise SpecError(self.source, self.diagnostics)
+            raise SpecError(self.source, self.in_source_order)

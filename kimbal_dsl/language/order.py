@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from kimbal_dsl.language.diagnostics import Faults
-from kimbal_dsl.language.tree import Word
+from kimbal_dsl.language.diagnostics import DiagnosticCollector
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import METHOD_VERBS, Method
 
 # The output types that predict, after which no stage can follow.
-FINISHED = ("model", "labelling")
+TERMINAL_OUTPUTS = ("model", "labelling")
 
 
-def check_stage_order(verbs: Sequence[Word], diagnostics: Faults) -> bool:
+def check_stage_order(verbs: Sequence[Word], diagnostics: DiagnosticCollector) -> bool:
     """Report verbs that are out of order or repeated; give True if there are none."""
     valid = True
     seen: dict[str, None] = {}
@@ -45,14 +45,14 @@ def needs_links(method: Method) -> bool:
     return method.takes == ("graph",)
 
 
-def check_stage_types(chain: Sequence[tuple[Word, Method]], diagnostics: Faults) -> None:
+def check_stage_types(chain: Sequence[tuple[Word, Method]], diagnostics: DiagnosticCollector) -> None:
     """Type check: report a method that cannot take what the one before it gives."""
     previous: Method | None = None
     for word, method in chain:
         input_type = previous.gives if previous else None
         current_name = f"`{method.verb} {method.name}`"
         previous_name = f"`{previous.verb} {previous.name}`" if previous else ""
-        if input_type in FINISHED:
+        if input_type in TERMINAL_OUTPUTS:
             fix = "remove one; to run both, name each with `let` and list them in `try`"
             diagnostics.add(
                 word, f"{current_name} cannot follow {previous_name}, which gives a finished model", fix

@@ -10,17 +10,17 @@ from typing import Any
 from lark import Lark, Token, Transformer, Tree, UnexpectedToken, v_args
 from lark.tree import Meta
 
-from kimbal_dsl.language.diagnostics import Diagnostic, Faults, SpecText
+from kimbal_dsl.language.diagnostics import Diagnostic, DiagnosticCollector, SpecText
 from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
-from kimbal_dsl.language.syntax_faults import describe_syntax_error, span_of
-from kimbal_dsl.language.tree import (
+from kimbal_dsl.language.syntax_errors import describe_syntax_error, span_of
+from kimbal_dsl.language.syntax_tree import (
     Argument,
     Call,
     Comparison,
     List,
     Number,
     Span,
-    Spec,
+    SpecNode,
     Stage,
     Statement,
     Word,
@@ -54,15 +54,15 @@ class _PassThroughPostLexer:
         return stream
 
 
-def parse(source: SpecText) -> Spec:
+def parse(source: SpecText) -> SpecNode:
     """The AST, or a SpecError with every syntax error."""
-    diagnostics = Faults(source)
-    spec = parse_leniently(diagnostics)
-    diagnostics.raise_any()
+    diagnostics = DiagnosticCollector(source)
+    spec = parse_with_recovery(diagnostics)
+    diagnostics.raise_if_any()
     return spec
 
 
-def parse_leniently(diagnostics: Faults) -> Spec:
+def parse_with_recovery(diagnostics: DiagnosticCollector) -> SpecNode:
     """Parse `diagnostics.source` with error recovery: stages with syntax errors are reported and left out."""
     recovered: list[Token] = []
     stage_tokens: list[Token] = []
@@ -79,7 +79,7 @@ def parse_leniently(diagnostics: Faults) -> Spec:
 
 
 def _recover_stage(
-    stage_tokens: list[Token], before: Token | None, after: Token | None, diagnostics: Faults
+    stage_tokens: list[Token], before: Token | None, after: Token | None, diagnostics: DiagnosticCollector
 ) -> list[Token]:
     """One stage's tokens or, after a diagnostic, an error token. `before` and `after` are its separators."""
     follows_bar = before is not None and before.type == "VBAR"
@@ -128,7 +128,7 @@ def _span(meta: Meta) -> Span:
 
 
 @v_args(meta=True)
-class _AstBuilder(Transformer[Token, Spec]):
+class _AstBuilder(Transformer[Token, SpecNode]):
     """Turns Lark's parse tree into the AST. Each method is named after its terminal or rule."""
 
     def NAME(self, token: Token) -> Word:
@@ -178,5 +178,5 @@ class _AstBuilder(Transformer[Token, Spec]):
         _, name, statement = children
         return replace(statement, name=name, span=_span(meta))
 
-    def start(self, meta: Meta, statements: Any) -> Spec:
-        return Spec(tuple(statements))
+    def start(self, meta: Meta, statements: Any) -> SpecNode:
+        return SpecNode(tuple(statements))

@@ -4,10 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, suggest
-from kimbal_dsl.core.params import Kind, Parameter, Share, percent_text
+from kimbal_dsl.core.params import Parameter, ParameterKind, Share, format_percent
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.language.synonyms import resolve_metric
-from kimbal_dsl.language.tree import Argument, Call, List, Number, Value, Word
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, Number, Value, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.methods.registry import registry
@@ -24,20 +24,20 @@ class Topic:
     members: tuple[tuple[str, str], ...] = ()
 
 
-def to_literal(value: Any, kind: Kind | None = None) -> Value:
+def to_literal(value: Any, kind: ParameterKind | None = None) -> Value:
     """A parameter's Python value as an AST node."""
     if isinstance(value, Step):
         return step_call(value)
     if isinstance(value, bool):
         return Word(str(value).lower())
     if isinstance(value, int | float):
-        return Number.read(percent_text(value) if isinstance(kind, Share) else repr(value))
+        return Number.read(format_percent(value) if isinstance(kind, Share) else repr(value))
     if isinstance(value, tuple | list):
         return List(tuple(to_literal(item, kind) for item in value))
     return Word.of(str(value))
 
 
-def written_out(values: dict[str, Any], parameters: dict[str, Parameter]) -> tuple[Argument, ...]:
+def explicit_arguments(values: dict[str, Any], parameters: dict[str, Parameter]) -> tuple[Argument, ...]:
     """Keyword arguments for every value that is set, less those that another one overrides."""
     set_values = {name: value for name, value in values.items() if value is not None}
     overridden = {parameters[name].kind.excludes for name in set_values}
@@ -50,7 +50,7 @@ def written_out(values: dict[str, Any], parameters: dict[str, Parameter]) -> tup
 
 def step_call(step: Step) -> Call:
     """The step as an AST call, with every default explicit."""
-    return Call(Word(step.name), written_out(dict(step.values), step.method.parameters))
+    return Call(Word(step.name), explicit_arguments(dict(step.values), step.method.parameters))
 
 
 def default_text(parameter: Parameter) -> str:
@@ -62,7 +62,7 @@ def verb_topic(name: str) -> Topic:
     verb = VERBS[name]
     members = {method.name: method.summary for method in registry().get(name, {}).values()}
     if name == "eval":
-        members = {metric.name: metric.text for metric in METRICS.values()}
+        members = {metric.name: metric.description for metric in METRICS.values()}
     return Topic(
         name, verb.text, verb.example, tuple(verb.parameters.values()), tuple(sorted(members.items()))
     )
@@ -78,7 +78,10 @@ def all_topics() -> dict[str, Topic]:
     topics = [
         *(verb_topic(name) for name in VERBS),
         *(method_topic(verb, name) for verb, methods in registry().items() for name in sorted(methods)),
-        *(Topic(f"eval {metric.name}", metric.text, f"eval {metric.name}") for metric in METRICS.values()),
+        *(
+            Topic(f"eval {metric.name}", metric.description, f"eval {metric.name}")
+            for metric in METRICS.values()
+        ),
         Topic("let", "Names a pipeline, for `try` to run.", "let paper = resample kmeans | mine car"),
         Topic(
             "tune",

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
 
-from kimbal_dsl.core.params import Count, Flag, Name, Parameter, Real, parameters_of
-from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.core.params import Count, Flag, Name, Parameter, Real, declared_parameters
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.io.options import DataOptions
 
 
@@ -40,7 +40,7 @@ class Verb:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        return parameters_of(self.options) if self.options else {}
+        return declared_parameters(self.options) if self.options else {}
 
 
 VERBS = {
@@ -67,7 +67,7 @@ VERBS = {
             7,
             "Scores each pipeline on rows that it never saw.",
             "eval gmean, auc cv=10 runs=20",
-            Evaluation,
+            EvaluationOptions,
         ),
         Verb("compare", 8, "Tests whether the pipelines differ.", "compare baseline=smote", CompareOptions),
         Verb("expect", 8, "Fails the run unless a figure holds.", "expect gmean >= 0.8", ExpectOptions, True),

@@ -8,7 +8,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from kimbal_dsl.core.params import Nested, Parameter, parameters_of
+from kimbal_dsl.core.params import Nested, Parameter, declared_parameters
 from kimbal_dsl.table import Schema, Table
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -47,7 +47,7 @@ class Method:
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
-        return parameters_of(self.function)
+        return declared_parameters(self.function)
 
     @property
     def text(self) -> str:

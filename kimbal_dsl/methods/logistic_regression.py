@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kimbal_dsl.methods.preprocessing.preprocessor import trusting_sklearn
+from kimbal_dsl.methods.preprocessing.preprocessor import skip_sklearn_validation
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -38,7 +38,7 @@ def fit_logistic_regression(
 
     if y.min() == y.max():
         return LogisticFit(y[:1], np.zeros((features.shape[1], 1)), np.zeros(1), converged=True)
-    with trusting_sklearn():
+    with skip_sklearn_validation():
         model = LogisticRegression(C=c, class_weight="balanced" if balance else None, max_iter=max_iter)
         model.fit(features, y)
     coef, intercept = model.coef_.T, model.intercept_

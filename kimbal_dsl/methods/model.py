@@ -58,6 +58,8 @@ class Model:
 
     # It does so on `Context.unsampled`, and after resampling needs only its classes reweighted.
     calibrates_itself: ClassVar[bool] = False
+    # It labels the nodes of its own graph, and no other rows.
+    is_transductive: ClassVar[bool] = False
 
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError

@@ -3,18 +3,18 @@
 from dataclasses import replace
 from pathlib import PurePath
 
-from kimbal_dsl.core.errors import listed, suggest
+from kimbal_dsl.core.errors import format_names, suggest
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS, METRICS
-from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.arguments import MAX_ALTERNATIVES, bind_arguments, expand_call
-from kimbal_dsl.language.diagnostics import Faults
+from kimbal_dsl.language.diagnostics import DiagnosticCollector
 from kimbal_dsl.language.order import check_stage_order
 from kimbal_dsl.language.synonyms import suggest_metric
-from kimbal_dsl.language.tree import Call, Comparison, Spec, Stage, Statement
+from kimbal_dsl.language.syntax_tree import Call, Comparison, SpecNode, Stage, Statement
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.plan.model import Expectation, Experiment, Pipeline, Plan, Protocol, Source
+from kimbal_dsl.plan.model import EvalProtocol, Expectation, Experiment, Pipeline, Plan, Source
 from kimbal_dsl.plan.pipelines import (
     PIPELINE_VERBS,
     PipelineExpander,
@@ -38,7 +38,7 @@ _EXCLUSIVE_OPTIONS = (
 )
 
 
-def build_plan(spec: Spec, diagnostics: Faults) -> Plan:
+def build_plan(spec: SpecNode, diagnostics: DiagnosticCollector) -> Plan:
     """As much of the plan as is valid. It may run only if `diagnostics` stays empty."""
     statements = [_drop_invalid_verbs(statement, diagnostics) for statement in spec.statements]
     expander = PipelineExpander([statement for statement in statements if statement.name], diagnostics)
@@ -49,8 +49,8 @@ def build_plan(spec: Spec, diagnostics: Faults) -> Plan:
             if sum(experiment.size for experiment in experiments) > MAX_ALTERNATIVES:
                 reason = f"the spec has more than {MAX_ALTERNATIVES:,} results, the limit"
                 diagnostics.add(statement, reason, "use fewer data sets, alternatives or swept values")
-                diagnostics.raise_any()
-    if not experiments and not diagnostics.diagnostics:
+                diagnostics.raise_if_any()
+    if not experiments and not diagnostics.in_source_order:
         fix = (
             "add a line `try NAME | eval gmean`"
             if statements
@@ -60,7 +60,7 @@ def build_plan(spec: Spec, diagnostics: Faults) -> Plan:
     return Plan(diagnostics.source, spec, tuple(experiments))
 
 
-def _drop_invalid_verbs(statement: Statement, diagnostics: Faults) -> Statement:
+def _drop_invalid_verbs(statement: Statement, diagnostics: DiagnosticCollector) -> Statement:
     """Report and drop the stages whose verb is unknown, or not allowed in a `let`."""
     valid = []
     for stage in statement.stages:
@@ -89,7 +89,9 @@ def _drop_invalid_verbs(statement: Statement, diagnostics: Faults) -> Statement:
     )
 
 
-def _build_experiment(statement: Statement, expander: PipelineExpander, diagnostics: Faults) -> Experiment:
+def _build_experiment(
+    statement: Statement, expander: PipelineExpander, diagnostics: DiagnosticCollector
+) -> Experiment:
     by_verb = {stage.verb.text: stage for stage in statement.stages}
     method_stages = [stage for stage in statement.stages if stage.verb.text in PIPELINE_VERBS]
     in_order = check_stage_order([stage.verb for stage in statement.stages], diagnostics)
@@ -132,7 +134,9 @@ def _build_experiment(statement: Statement, expander: PipelineExpander, diagnost
     return experiment
 
 
-def _check_final_stages(experiment: Experiment, by_verb: dict[str, Stage], diagnostics: Faults) -> None:
+def _check_final_stages(
+    experiment: Experiment, by_verb: dict[str, Stage], diagnostics: DiagnosticCollector
+) -> None:
     """Report a stage that lacks what it needs before it, or whose output nothing uses."""
     for verb in ("compare", "expect"):
         if verb in by_verb and "eval" not in by_verb:
@@ -154,7 +158,7 @@ def _check_final_stages(experiment: Experiment, by_verb: dict[str, Stage], diagn
             diagnostics.add(expectation.comparison, reason, f"give a number from 1 to {experiment.size}")
 
 
-def _build_sources(stage: Stage, diagnostics: Faults) -> tuple[Source, ...]:
+def _build_sources(stage: Stage, diagnostics: DiagnosticCollector) -> tuple[Source, ...]:
     """The sources of a `data` stage, with sweeps expanded."""
     parameters = VERBS["data"].parameters
     calls: list[Call] = []
@@ -185,7 +189,7 @@ def _source_labels(calls: list[Call]) -> list[str]:
     return labels
 
 
-def _metric_names(stage: Stage, diagnostics: Faults) -> list[str]:
+def _metric_names(stage: Stage, diagnostics: DiagnosticCollector) -> list[str]:
     """The known metrics of an `eval` stage; the default ones if it names none."""
     if not stage.items:
         return list(DEFAULT_METRICS)
@@ -200,7 +204,7 @@ def _metric_names(stage: Stage, diagnostics: Faults) -> list[str]:
     return [call.name.text for call in calls if call.name.text in METRICS]
 
 
-def _build_protocols(stage: Stage, diagnostics: Faults) -> tuple[Protocol, ...]:
+def _build_protocols(stage: Stage, diagnostics: DiagnosticCollector) -> tuple[EvalProtocol, ...]:
     """One protocol for each combination of `eval`'s swept options."""
     parameters = VERBS["eval"].parameters
     keys = {str(option.key): option.key for option in stage.options}
@@ -213,8 +217,8 @@ def _build_protocols(stage: Stage, diagnostics: Faults) -> tuple[Protocol, ...]:
         )
     options_call = Call(stage.verb, stage.options, span=stage.span)
     return tuple(
-        Protocol(
-            Evaluation(**bind_arguments(call.arguments, parameters, "eval", diagnostics)),
+        EvalProtocol(
+            EvaluationOptions(**bind_arguments(call.arguments, parameters, "eval", diagnostics)),
             stage,
             swept_arguments(options_call, call),
         )
@@ -223,7 +227,7 @@ def _build_protocols(stage: Stage, diagnostics: Faults) -> tuple[Protocol, ...]:
 
 
 def _resolve_baseline(
-    stage: Stage, name: str | None, pipelines: list[Pipeline] | None, diagnostics: Faults
+    stage: Stage, name: str | None, pipelines: list[Pipeline] | None, diagnostics: DiagnosticCollector
 ) -> int | None:
     """The index of the one pipeline that `baseline=` names; None if it is unset or invalid."""
     for item in stage.items:
@@ -247,7 +251,7 @@ def _resolve_baseline(
         return matches[0]
     node = next(option.value for option in stage.options if str(option.key) == "baseline")
     if matches:
-        labels = listed(f'"{pipelines[index].label}"' for index in matches)
+        labels = format_names(f'"{pipelines[index].label}"' for index in matches)
         diagnostics.add(node, f"`{name}` fits {len(matches)} pipelines", f"quote one in full: {labels}")
     else:
         diagnostics.add(
@@ -262,7 +266,7 @@ def _pipeline_aliases(pipeline: Pipeline, common: set[str]) -> set[str]:
     return {*pipeline.names, *(text for c in choices for text in (c.step.name, str(c.call), str(c)))}
 
 
-def _build_expectations(stage: Stage, diagnostics: Faults) -> list[Expectation]:
+def _build_expectations(stage: Stage, diagnostics: DiagnosticCollector) -> list[Expectation]:
     fix = "write, for example, `expect gmean >= 0.8`"
     if not stage.items:
         diagnostics.add(stage, "`expect` needs a comparison", f"{fix}; equality is `==`")

@@ -5,8 +5,8 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.datasets.dataset import Dataset
-from kimbal_dsl.evaluation.options import Evaluation
-from kimbal_dsl.language.tree import Word
+from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.profiling.report import Role
 
 NO_GROUPS = "none"
@@ -29,13 +29,13 @@ def repeating_identifier(dataset: Dataset) -> str | None:
 
 
 def with_groups(
-    requested: Evaluation | None, tuned: bool, dataset: Dataset, label: str, notes: list[str]
-) -> Evaluation:
+    requested: EvaluationOptions | None, tuned: bool, dataset: Dataset, label: str, notes: list[str]
+) -> EvaluationOptions:
     """The evaluation with `group` set to a repeating identifier, if the spec names none; adds to `notes`.
 
     `requested` is None without `eval`. Then, as with a test file, only `tune` splits the rows.
     """
-    evaluation = requested or Evaluation()
+    evaluation = requested or EvaluationOptions()
     if evaluation.group == NO_GROUPS:
         return replace(evaluation, group=None)
     scores_folds = requested is not None and not requested.test

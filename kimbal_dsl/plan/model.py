@@ -2,11 +2,11 @@
 
 from dataclasses import dataclass
 
-from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.language.order import FINISHED
-from kimbal_dsl.language.tree import Argument, Call, Comparison, Spec, Stage, Word
+from kimbal_dsl.language.order import TERMINAL_OUTPUTS
+from kimbal_dsl.language.syntax_tree import Argument, Call, Comparison, SpecNode, Stage, Word
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.table import Schema
 
@@ -21,7 +21,7 @@ class Source:
 
 
 @dataclass(frozen=True)
-class Choice:
+class StageChoice:
     """One alternative of one stage. It has several candidates if it is tuned, each with its text."""
 
     verb: Word
@@ -51,7 +51,7 @@ class Pipeline:
     `names` are those of the `let`s that it came through; `label` tells it from its experiment's others.
     """
 
-    choices: tuple[Choice, ...]
+    choices: tuple[StageChoice, ...]
     names: tuple[str, ...] = ()
     label: str = ""
 
@@ -66,7 +66,7 @@ class Pipeline:
         return tuple(argument for choice in self.choices for argument in choice.swept)
 
     @property
-    def on_given_columns(self) -> tuple[Choice, ...]:
+    def choices_on_input_columns(self) -> tuple[StageChoice, ...]:
         """The choices up to the first that changes the columns; later ones see what only fitting tells."""
         gives = [choice.step.method.gives for choice in self.choices]
         return self.choices[: gives.index("transform") + 1] if "transform" in gives else self.choices
@@ -78,14 +78,14 @@ class Pipeline:
     @property
     def predicts(self) -> bool:
         """Whether it ends in a model or in labels for nodes, and not in a table."""
-        return self.choices[-1].step.method.gives in FINISHED
+        return self.choices[-1].step.method.gives in TERMINAL_OUTPUTS
 
 
 @dataclass(frozen=True)
-class Protocol:
+class EvalProtocol:
     """An evaluation protocol: one setting of `eval`'s options, with the arguments that a sweep chose."""
 
-    evaluation: Evaluation
+    evaluation: EvaluationOptions
     stage: Stage
     swept: tuple[Argument, ...]
 
@@ -112,7 +112,7 @@ class Experiment:
 
     sources: tuple[Source, ...]
     pipelines: tuple[Pipeline, ...]
-    protocols: tuple[Protocol, ...] = ()
+    protocols: tuple[EvalProtocol, ...] = ()
     metrics: tuple[str, ...] = ()
     compares: bool = False
     baseline: int | None = None
@@ -130,5 +130,5 @@ class Plan:
     """A checked spec with its experiments, before any data is read."""
 
     source: SpecText
-    spec: Spec
+    spec: SpecNode
     experiments: tuple[Experiment, ...]

@@ -2,19 +2,19 @@
 
 from dataclasses import replace
 
-from kimbal_dsl.language.tree import Argument, Call, Spec, Stage, Statement, Word
+from kimbal_dsl.language.syntax_tree import Argument, Call, SpecNode, Stage, Statement, Word
 
 DEFAULT_SAMPLE = "breast"
 
 
-def lacks_data(spec: Spec) -> bool:
+def lacks_data(spec: SpecNode) -> bool:
     """Whether some experiment has no `data` stage."""
     return any(not s.name and all(stage.verb.text != "data" for stage in s.stages) for s in spec.statements)
 
 
-def with_data(spec: Spec, data: Word | None, target: str | None) -> Spec:
+def apply_data_overrides(spec: SpecNode, data: Word | None, target: str | None) -> SpecNode:
     """The spec with `data` and `target` overriding its own, and with a `data` stage in every experiment."""
-    return Spec(tuple(s if s.name else _override_statement(s, data, target) for s in spec.statements))
+    return SpecNode(tuple(s if s.name else _override_statement(s, data, target) for s in spec.statements))
 
 
 def _override_statement(statement: Statement, data: Word | None, target: str | None) -> Statement:

@@ -8,12 +8,12 @@ from math import prod
 
 from kimbal_dsl.core.errors import suggest
 from kimbal_dsl.language.arguments import MAX_ALTERNATIVES, bind_step, expand_call, find_method
-from kimbal_dsl.language.diagnostics import Faults
+from kimbal_dsl.language.diagnostics import DiagnosticCollector
 from kimbal_dsl.language.order import check_stage_order, check_stage_types, needs_links
-from kimbal_dsl.language.tree import Argument, Call, List, Span, Stage, Statement, Word
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, Span, Stage, Statement, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import METHOD_VERBS, Method, Step
-from kimbal_dsl.plan.model import Choice, Pipeline
+from kimbal_dsl.plan.model import Pipeline, StageChoice
 
 # Limits that stop a runaway spec before it is expanded.
 _MAX_STAGES = 50
@@ -21,7 +21,7 @@ _MAX_CANDIDATES = 1_000
 PIPELINE_VERBS = (*METHOD_VERBS, "try")
 
 
-def stage_calls(stage: Stage, diagnostics: Faults) -> list[Call]:
+def stage_calls(stage: Stage, diagnostics: DiagnosticCollector) -> list[Call]:
     """The stage's calls. Reports a stage that has none, or that holds a comparison."""
     if not stage.items:
         example = VERBS[stage.verb.text].example
@@ -50,7 +50,7 @@ def swept_arguments(original: Call, expanded: Call) -> tuple[Argument, ...]:
 class PipelineExpander:
     """Expands stages and `let` names. Methods give None where a reported error leaves the result unknown."""
 
-    def __init__(self, definitions: Sequence[Statement], diagnostics: Faults) -> None:
+    def __init__(self, definitions: Sequence[Statement], diagnostics: DiagnosticCollector) -> None:
         self._diagnostics = diagnostics
         self._definitions: dict[str, Statement] = {}
         self._expansions: dict[str, list[Pipeline] | None] = {}
@@ -135,7 +135,7 @@ class PipelineExpander:
             tuned = expand_call(call, method.parameters, self._diagnostics, tuning=True)
             if steps := tuple(bind_step(method, candidate, self._diagnostics) for candidate in tuned):
                 texts = tuple(f"{method.verb} {candidate}" for candidate in tuned)
-                choice = Choice(verb, call, steps, texts, swept_arguments(original, call))
+                choice = StageChoice(verb, call, steps, texts, swept_arguments(original, call))
                 yield Pipeline((choice,), label=str(choice))
 
     def _expand_try(self, stage: Stage) -> list[Pipeline] | None:
@@ -239,7 +239,7 @@ def number_duplicates(labels: Iterable[str]) -> list[str]:
 
 def _insert_implied_stages(pipeline: Pipeline) -> Pipeline:
     """Add the default `discretize`, `links` and `vote` stages where a method needs them."""
-    choices: list[Choice] = []
+    choices: list[StageChoice] = []
     for choice in pipeline.choices:
         method = choice.step.method
         if method.takes == ("items",) and not (choices and choices[-1].step.method.gives == "items"):
@@ -252,5 +252,7 @@ def _insert_implied_stages(pipeline: Pipeline) -> Pipeline:
     return replace(pipeline, choices=tuple(choices))
 
 
-def _implied_choice(verb: str, name: str) -> Choice:
-    return Choice(Word(verb), Call(Word(name)), (Step.of(verb, name),), (f"{verb} {name}",), implied=True)
+def _implied_choice(verb: str, name: str) -> StageChoice:
+    return StageChoice(
+        Word(verb), Call(Word(name)), (Step.of(verb, name),), (f"{verb} {name}",), implied=True
+    )

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets import loading as sources
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
@@ -17,15 +17,15 @@ from kimbal_dsl.graph.network import Network
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import locate_test, sample_names
-from kimbal_dsl.language.diagnostics import Faults, SpecText
+from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
 from kimbal_dsl.language.order import needs_links
-from kimbal_dsl.language.parser import parse_leniently
-from kimbal_dsl.language.tree import Word
+from kimbal_dsl.language.parser import parse_with_recovery
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import with_groups
-from kimbal_dsl.plan.model import Experiment, Pipeline, Plan, Protocol, Source
-from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, lacks_data, with_data
+from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
+from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, lacks_data
 from kimbal_dsl.profiling.leakage import duplicate_notes, leak_notes
 from kimbal_dsl.table import Table
 
@@ -56,7 +56,7 @@ class Setting:
     @property
     def folds(self) -> int:
         """The number of folds over all runs."""
-        return self.runs * self.splitter.folds
+        return self.runs * self.splitter.n_folds
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,7 +66,7 @@ class Trial:
     experiment: int
     source: Source
     dataset: Dataset
-    protocol: Protocol | None
+    protocol: EvalProtocol | None
     setting: Setting
     pipeline: Pipeline
 
@@ -97,19 +97,19 @@ def prepare(
     `data` replaces the spec's own: a path from the working folder, a bare name, or a function that reads it.
     `load` reads the sources that the spec names; an editor passes one that remembers them.
     """
-    faults = Faults(text)
-    spec = parse_leniently(faults)
+    faults = DiagnosticCollector(text)
+    spec = parse_with_recovery(faults)
     notes = []
     if data is None and lacks_data(spec):
         notes.append(f"The spec names no data, so it runs on the bundled `{DEFAULT_SAMPLE}` sample.")
-    plan = build_plan(with_data(spec, _source_name(data), target), faults)
+    plan = build_plan(apply_data_overrides(spec, _source_name(data), target), faults)
     builder = _TrialBuilder(text.folder, data if callable(data) else None, load, faults)
     trials = [
         trial
         for number, experiment in enumerate(plan.experiments)
         for trial in builder.trials(number, experiment)
     ]
-    faults.raise_any()
+    faults.raise_if_any()
     study = Study(plan, tuple(trials), (*notes, *dict.fromkeys(builder.notes), *_leakage_notes(trials)))
     if study.fits > MAX_FITS:
         raise KimbalError(
@@ -150,7 +150,7 @@ class _TrialBuilder:
     """Builds trials. It reads each source once, and reports its faults where the spec names it."""
 
     def __init__(
-        self, folder: Path, reader: Reader | None, load: Callable[..., Dataset], faults: Faults
+        self, folder: Path, reader: Reader | None, load: Callable[..., Dataset], faults: DiagnosticCollector
     ) -> None:
         self._folder, self._reader, self._load, self._faults = folder, reader, load, faults
         self._datasets: dict[tuple[Word, DataOptions], Dataset] = {}
@@ -191,7 +191,7 @@ class _TrialBuilder:
         if dataset.links is not None:
             schema = dataset.links.schema_with_words(schema)
         for pipeline in pipelines:
-            for choice in pipeline.on_given_columns:
+            for choice in pipeline.choices_on_input_columns:
                 method = choice.step.method
                 if needs_links(method) and dataset.links is None and not choice.implied:
                     self._faults.add(
@@ -213,7 +213,7 @@ class _TrialBuilder:
                     self._faults.add(choice.call, error.cause, error.fix)
 
     def _build_setting(
-        self, source: Source, dataset: Dataset, protocol: Protocol | None, experiment: Experiment
+        self, source: Source, dataset: Dataset, protocol: EvalProtocol | None, experiment: Experiment
     ) -> Setting:
         """Join a data set with its splitter and the rows of any test file."""
         requested, tuned = (
@@ -241,11 +241,11 @@ class _TrialBuilder:
         splitter = Splitter(evaluation, table.y, rows, groups, times, test_rows)
         if protocol:
             splitter.check()
-            if splitter.folds < evaluation.cv and not (
+            if splitter.n_folds < evaluation.cv and not (
                 evaluation.holdout or evaluation.labelled or evaluation.test
             ):
                 self.notes.append(
-                    f"`{source.label}` can fill only {splitter.folds} of the {evaluation.cv} folds."
+                    f"`{source.label}` can fill only {splitter.n_folds} of the {evaluation.cv} folds."
                 )
         return Setting(table, dataset.links, splitter, experiment.metrics or DEFAULT_METRICS, bool(protocol))
 
@@ -269,7 +269,7 @@ def _time_ranks(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:
     ranks = dataset.ranks(column, in_time=True).astype(np.int64)
     if missing := np.count_nonzero(ranks[rows] < 0):
         raise KimbalError(
-            f"`{column}` is empty in {counted(int(missing), 'row')}, which cannot be placed in time",
+            f"`{column}` is empty in {pluralize(int(missing), 'row')}, which cannot be placed in time",
             "fill or remove them",
         )
     return ranks

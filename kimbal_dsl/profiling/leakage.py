@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kimbal_dsl.core.errors import listed
+from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.io.raw import match_columns
 from kimbal_dsl.table import Table
 
@@ -69,7 +69,7 @@ def leak_notes(leaks: dict[str, str], kept: tuple[str, ...]) -> list[str]:
         for name in names[:_MAX_LEAK_NOTES]
     ]
     others = names[_MAX_LEAK_NOTES:]
-    return [*notes, f"{listed(others)} may give the target away too."] if others else notes
+    return [*notes, f"{format_names(others)} may give the target away too."] if others else notes
 
 
 def duplicate_notes(duplicates: dict[str, int]) -> list[str]:
@@ -91,7 +91,7 @@ def sentinel_notes(table: Table) -> list[str]:
             if np.count_nonzero(cells == extreme) > 1 and 2 * others.max() < abs(extreme):
                 columns_by_sentinel.setdefault(extreme, []).append(table.schema.columns[index].name)
     return [
-        f"{extreme:g} is read as a number in {listed(names)}, far from the others. "
+        f"{extreme:g} is read as a number in {format_names(names)}, far from the others. "
         "If it means a missing cell, name it in `missing=`."
         for extreme, names in columns_by_sentinel.items()
     ]
@@ -148,7 +148,7 @@ def count_duplicate_rows(table: Table) -> int:
     return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
 
-def shared_rows(test: Table, training: Table) -> int:
+def count_shared_rows(test: Table, training: Table) -> int:
     """Count the rows of `test` that equal one of `training`, which has the same schema."""
     return int(np.count_nonzero(np.isin(row_hashes(test), row_hashes(training))))
 

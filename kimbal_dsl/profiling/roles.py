@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import ROW_NAMES
 from kimbal_dsl.parsing.codes import always_codes, named_as_codes
@@ -46,7 +46,7 @@ REASONS = {
 }
 
 
-class NoClasses(KimbalError):
+class NoClassesError(KimbalError):
     """The target holds no classes. `likely` are the columns that might, best first."""
 
     def __init__(self, cause: str, fix: str, likely: tuple[str, ...] = ()) -> None:
@@ -54,22 +54,22 @@ class NoClasses(KimbalError):
         self.likely = likely
 
 
-def names_an_outcome(name: str) -> bool:
+def is_target_name(name: str) -> bool:
     """Whether a column's name suggests a target, as `label` or `churned` does."""
     return bool(_OUTCOME_NAME.fullmatch(name))
 
 
-def names_an_id(name: str) -> bool:
+def is_id_name(name: str) -> bool:
     """Whether a column's name suggests an identifier, as `order_id` or `patient` does."""
     return bool(_ID_NAME.search(name) or _PERSON_NAME.fullmatch(name))
 
 
-def names_rows(name: str) -> bool:
+def is_row_index_name(name: str) -> bool:
     """Whether a column's name is that of a row index, as pandas and R write one."""
     return bool(_ROW_NAME.fullmatch(name))
 
 
-def names_a_date(name: str) -> bool:
+def is_date_name(name: str) -> bool:
     """Whether a column's name suggests a date."""
     return bool(_DATE_NAME.search(name))
 
@@ -142,12 +142,12 @@ def _are_serials(texts: tuple[str, ...]) -> bool:
 
 def _named_as_identifier(field: Field, present: int) -> bool:
     """Whether it has an id's name and many whole values. With only a few it is a real category."""
-    if not (names_rows(field.name) or names_an_id(field.name)):
+    if not (is_row_index_name(field.name) or is_id_name(field.name)):
         return False
     values = np.unique(field.cells[~np.isnan(field.cells)])
     if (values != np.floor(values)).any():
         return False
-    if names_rows(field.name):
+    if is_row_index_name(field.name):
         return len(values) == present
     return len(values) > min(max(_LOW_CARDINALITY, present / 100), present / 2)
 
@@ -188,7 +188,7 @@ def merge_equal_numbers(labels: Field) -> Field:
     return Field(labels.name, CATEGORICAL, cells, tuple(spelling.values()))
 
 
-def without_gap_words(labels: Field) -> Field:
+def mask_missing_labels(labels: Field) -> Field:
     """A rare `n/a` among the labels as missing. Left as a class, it would be the positive one."""
     texts = labels.categories or ()
     gaps = [code for code, text in enumerate(texts) if _NO_LABEL.fullmatch(text)]
@@ -215,11 +215,11 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
     max_classes = min(_LOW_CARDINALITY, max(2, len(labels.cells) // 2))
     likely = sorted(
         (name for name, size in sizes.items() if 2 <= size <= max_classes),
-        key=lambda name: (not names_an_outcome(name), sizes[name]),
+        key=lambda name: (not is_target_name(name), sizes[name]),
     )
     advice = f"{fix}, or name another column with `target=`"
-    fix = f"{advice}; likely class columns: {listed(likely)}" if likely else advice
-    raise NoClasses(f"the target `{labels.name}` {cause}", fix, tuple(likely))
+    fix = f"{advice}; likely class columns: {format_names(likely)}" if likely else advice
+    raise NoClassesError(f"the target `{labels.name}` {cause}", fix, tuple(likely))
 
 
 def _has_too_many_classes(classes: tuple[str, ...], rows: int) -> bool:
@@ -231,7 +231,7 @@ def _has_too_many_classes(classes: tuple[str, ...], rows: int) -> bool:
     return count > min(max(5, rows / 2), max(100, rows / 10)) or len(numbers) > _MAX_NUMERIC_CLASSES
 
 
-def rarest(y: np.ndarray) -> int:
+def minority_class(y: np.ndarray) -> int:
     """The class with the fewest rows. A tie goes to the last, which is `1`, `yes` or `True`."""
     counts = np.bincount(y)
     return len(counts) - 1 - int(counts[::-1].argmin())

@@ -16,7 +16,7 @@ class Series:
     """One line or set of points; `x` and `y` have shape (n_points,).
 
     `mark` is how it is drawn: a `guide` is a faint reference line, and `synthetic` and `removed` are kinds of
-    points. `low` and `high` are the ends of error bars on `y`. `hue` is an index into the color cycle.
+    points. `low` and `high` are the ends of error bars on `y`. `color_index` indexes the color cycle.
     """
 
     name: str
@@ -25,7 +25,7 @@ class Series:
     mark: Mark = "line"
     low: np.ndarray | None = None
     high: np.ndarray | None = None
-    hue: int = 0
+    color_index: int = 0
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Axis:
     log: bool = False
 
     @classmethod
-    def over(cls, label: str, values: np.ndarray | list[float], *, percent: bool = False) -> "Axis":
+    def from_values(cls, label: str, values: np.ndarray | list[float], *, percent: bool = False) -> "Axis":
         """A linear axis that holds every finite value, with ticks at 1, 2 or 5 times a power of ten."""
         finite = np.asarray(values, np.float64)
         finite = finite[np.abs(finite) < _MAX_MAGNITUDE]
@@ -51,9 +51,9 @@ class Axis:
             magnitude * multiple for multiple in (1, 2, 5, 10) if (high - low) / (magnitude * multiple) <= 6
         )
         ticks = [step * index for index in range(floor(low / step + 1e-9), ceil(high / step - 1e-9) + 1)]
-        return cls(label, ticks[0], ticks[-1], tuple((tick, tick_text(tick, percent)) for tick in ticks))
+        return cls(label, ticks[0], ticks[-1], tuple((tick, format_tick(tick, percent)) for tick in ticks))
 
-    def share(self, values: np.ndarray | float) -> np.ndarray:
+    def normalize(self, values: np.ndarray | float) -> np.ndarray:
         """Normalize values to the axis: 0 at `low` and 1 at `high`."""
         scale = np.log if self.log else np.asarray
         return (scale(values) - scale(self.low)) / (scale(self.high) - scale(self.low))
@@ -70,6 +70,21 @@ class Chart:
     caption: str = ""
 
 
-def tick_text(value: float, percent: bool = False) -> str:
+def format_tick(value: float, percent: bool = False) -> str:
     """Format a tick label, with no trailing zeros."""
     return f"{value * 100:.10g}%" if percent else f"{value:,.10g}"
+
+
+@dataclass(frozen=True)
+class RankDiagram:
+    """Pipelines by mean rank, best first. Each of `groups` is the first and last index of a clique.
+
+    A clique is a run of pipelines that do not differ significantly.
+    """
+
+    title: str
+    labels: tuple[str, ...]
+    ranks: tuple[float, ...]
+    critical_difference: float
+    groups: tuple[tuple[int, int], ...]
+    caption: str

@@ -41,7 +41,7 @@ def fit_columns(grid: Grid, max_width: int, *, compact: bool = False) -> list[Wi
     word to make room.
     """
     natural = natural_widths(grid)
-    for optional in grid.spare:
+    for optional in grid.optional_columns:
         comfortable = {column: min(width, _COMFORTABLE_TEXT_WIDTH) for column, width in natural.items()}
         if total_width(comfortable) > max_width:
             del natural[optional]
@@ -52,7 +52,7 @@ def fit_columns(grid: Grid, max_width: int, *, compact: bool = False) -> list[Wi
             wrapping = [column for column in panel if panel[column] < natural[column]]
             if not wrapping:
                 break
-            panel[min(wrapping, key=lambda column: (column in grid.figures, panel[column]))] += 1
+            panel[min(wrapping, key=lambda column: (column in grid.numeric_columns, panel[column]))] += 1
     return panels
 
 
@@ -66,7 +66,7 @@ def _body_width(grid: Grid, column: int) -> int:
 
 
 def _min_width(grid: Grid, column: int, compact: bool) -> int:
-    if column not in grid.figures:
+    if column not in grid.numeric_columns:
         return _MIN_TEXT_WIDTH
     header_width = _MIN_HEADER_WIDTH
     if compact:
@@ -77,7 +77,7 @@ def _min_width(grid: Grid, column: int, compact: bool) -> int:
 
 def _split_into_panels(grid: Grid, widths: Widths, max_width: int) -> list[Widths]:
     """Each panel repeats the key columns: those before the first numeric one, which name the row."""
-    first_numeric = min(grid.figures - {0}, default=1)
+    first_numeric = min(grid.numeric_columns - {0}, default=1)
     keys = {column: width for column, width in widths.items() if column < first_numeric}
     panels = [dict(keys)]
     for column in sorted(widths.keys() - keys.keys()):

@@ -8,7 +8,7 @@ from math import ceil
 from typing import Any
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import one_line, printable, spreadsheet_text
+from kimbal_dsl.core.text import escape_formula, one_line, printable
 from kimbal_dsl.render.column_widths import GAP, Widths, fit_columns, natural_widths, wrap_cell
 
 # Only what could start markup is escaped, so that `age <= 40` and `blood_pressure` read well unrendered.
@@ -47,7 +47,7 @@ def code_spans(sentence: str) -> Iterator[tuple[str, bool]]:
             yield part, index % 2 == 1
 
 
-def markdown_text(text: str) -> str:
+def escape_markdown(text: str) -> str:
     """Escape text for Markdown, as one line."""
     return _MARKDOWN_SPECIAL.sub(r"\\\g<0>", one_line(text))
 
@@ -55,17 +55,18 @@ def markdown_text(text: str) -> str:
 def markdown_sentence(sentence: str) -> str:
     """Escape a sentence for Markdown, keeping its code spans."""
     parts = code_spans(one_line(sentence).strip())
-    return "".join(f"`{part}`" if code else markdown_text(part) for part, code in parts)
+    return "".join(f"`{part}`" if code else escape_markdown(part) for part, code in parts)
 
 
 def markdown_lines(grid: Grid) -> Iterator[str]:
     """The lines of a Markdown table, without the grid's title or note."""
-    yield f"| {' | '.join(map(markdown_text, grid.header))} |"
-    yield f"|{'|'.join('--:' if column in grid.figures else '---' for column in range(len(grid.header)))}|"
+    yield f"| {' | '.join(map(escape_markdown, grid.header))} |"
+    alignments = ("--:" if column in grid.numeric_columns else "---" for column in range(len(grid.header)))
+    yield f"|{'|'.join(alignments)}|"
     for row, values in enumerate(grid.rows):
         cells = (
-            f"**{cell}**" if (row, column) in grid.strong else cell
-            for column, cell in enumerate(map(markdown_text, values))
+            f"**{cell}**" if (row, column) in grid.bold_cells else cell
+            for column, cell in enumerate(map(escape_markdown, values))
         )
         yield f"| {' | '.join(cells)} |"
 
@@ -88,7 +89,7 @@ def latex_lines(grid: Grid) -> Iterator[str]:
     for widths in fit_columns(grid, _LATEX_WIDTH):
         wrap_widths = {column: width for column, width in widths.items() if width < natural[column]}
         column_specs = "".join(
-            _latex_column_spec(wrap_widths.get(column), column in grid.figures) for column in widths
+            _latex_column_spec(wrap_widths.get(column), column in grid.numeric_columns) for column in widths
         )
         for page in _paginate(grid, widths):
             yield from (r"\begin{table}[htbp]", r"\centering\footnotesize", rf"\caption{{{caption}}}")
@@ -99,9 +100,9 @@ def latex_lines(grid: Grid) -> Iterator[str]:
                 cells = (
                     _latex_cell(
                         values[column],
-                        (row, column) in grid.strong,
+                        (row, column) in grid.bold_cells,
                         wrap_widths.get(column),
-                        column in grid.figures,
+                        column in grid.numeric_columns,
                     )
                     for column in widths
                 )
@@ -147,7 +148,7 @@ def csv_text(header: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     """Format rows as CSV. Numbers keep every digit, and no text cell can run as a formula."""
     text = io.StringIO()
     csv.writer(text, lineterminator="\n").writerows(
-        [spreadsheet_text(printable(cell)) if isinstance(cell, str) else cell for cell in row]
+        [escape_formula(printable(cell)) if isinstance(cell, str) else cell for cell in row]
         for row in (header, *rows)
     )
     return text.getvalue()

@@ -76,10 +76,10 @@ def chart_svg(chart: Chart, width: int, height: int) -> Markup:
     margin = 14 if any(series.low is not None for series in chart.series) else 0
 
     def to_x(values: Any) -> Any:
-        return left + margin + chart.x.share(values).clip(0, 1) * (right - left - 2 * margin)
+        return left + margin + chart.x.normalize(values).clip(0, 1) * (right - left - 2 * margin)
 
     def to_y(values: Any) -> Any:
-        return bottom - chart.y.share(values).clip(0, 1) * (bottom - top)
+        return bottom - chart.y.normalize(values).clip(0, 1) * (bottom - top)
 
     for value, text in chart.y.ticks:
         add_path(svg, "rule", [(left, to_y(value)), (right, to_y(value))])
@@ -105,7 +105,7 @@ def chart_svg(chart: Chart, width: int, height: int) -> Markup:
             bars = zip(x, to_y(series.low[finite]), to_y(series.high[finite]), strict=True)
             add_path(
                 svg,
-                f"bar h{series.hue % _N_COLORS}",
+                f"bar h{series.color_index % _N_COLORS}",
                 *([(bar_x, low), (bar_x, high)] for bar_x, low, high in bars),
             )
         _draw_series(svg, series, x, to_y(series.y[finite]), _has_markers(series))
@@ -117,7 +117,7 @@ def thin_ticks(axis: Axis, length: float) -> list[tuple[float, str]]:
     min_spacing = CHAR_WIDTH * max(len(text) for _, text in axis.ticks) + 6
     kept = [axis.ticks[0]]
     for tick in axis.ticks[1:]:
-        if (axis.share(tick[0]) - axis.share(kept[-1][0])) * length >= min_spacing:
+        if (axis.normalize(tick[0]) - axis.normalize(kept[-1][0])) * length >= min_spacing:
             kept.append(tick)
     return kept
 
@@ -131,11 +131,11 @@ def swatch_svg(series: Series) -> Markup:
     if _has_markers(series):
         add_markers(
             svg,
-            f"dot h{series.hue % _N_COLORS}",
+            f"dot h{series.color_index % _N_COLORS}",
             [12],
             [6],
             3,
-            _MARKER_SHAPES[series.hue % len(_MARKER_SHAPES)],
+            _MARKER_SHAPES[series.color_index % len(_MARKER_SHAPES)],
         )
     elif series.mark not in ("line", "guide"):
         _draw_series(svg, series, [16], [6], False, radius=3.5)
@@ -152,14 +152,19 @@ def _draw_series(
     svg: Element, series: Series, x: Any, y: Any, with_markers: bool, radius: float = 2.2
 ) -> None:
     """Draw a series at pixel coordinates `x` and `y`."""
-    color, shape = f"h{series.hue % _N_COLORS}", _MARKER_SHAPES[series.hue % len(_MARKER_SHAPES)]
+    color, shape = (
+        f"h{series.color_index % _N_COLORS}",
+        _MARKER_SHAPES[series.color_index % len(_MARKER_SHAPES)],
+    )
     if not len(x):
         return
     match series.mark:
         case "guide":
             add_path(svg, "guide", list(zip(x, y, strict=True)))
         case "line":
-            dashed = series.hue // _N_COLORS % 2  # Tells a second round of the color cycle from the first.
+            dashed = (
+                series.color_index // _N_COLORS % 2
+            )  # Tells a second round of the color cycle from the first.
             add_path(svg, f"line {color} dashed" if dashed else f"line {color}", list(zip(x, y, strict=True)))
             if with_markers:
                 add_markers(svg, f"dot {color}", x, y, 3, shape)

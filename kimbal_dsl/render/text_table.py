@@ -38,8 +38,8 @@ def _row_lines(grid: Grid, row: int | None, widths: Widths, styled: bool) -> Ite
         padded = []
         for part, (column, width) in zip(parts, widths.items(), strict=True):
             padding = " " * (width - cell_len(part))
-            text = _bold(part) if styled and (row, column) in grid.strong else part
-            padded.append(padding + text if column in grid.figures else text + padding)
+            text = _bold(part) if styled and (row, column) in grid.bold_cells else part
+            padded.append(padding + text if column in grid.numeric_columns else text + padding)
         yield (" " * GAP).join(padded).rstrip()
 
 

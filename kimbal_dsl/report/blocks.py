@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.render.chart import Chart
+from kimbal_dsl.render.chart import Chart, RankDiagram
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.views.ranks import RankDiagram
 
 
 @dataclass(frozen=True, eq=False)
-class Table:
+class TableBlock:
     """A table in a report. `topic` is its name for `--table`; `shades` are heat-map values from 0 to 1."""
 
     topic: str
@@ -21,25 +20,25 @@ class Table:
 
 
 @dataclass(frozen=True)
-class Plots:
+class PlotsBlock:
     """Charts side by side, computed lazily, as only HTML draws them."""
 
     charts: Callable[[], Sequence[Chart | None]]
 
 
 @dataclass(frozen=True)
-class Intervals:
+class IntervalsBlock:
     """A forest plot: each result's mean and interval, on one axis for each metric."""
 
     results: Sequence[Result]
     metrics: Sequence[str]
 
 
-Block = Table | Plots | Intervals | RankDiagram | str
+Block = TableBlock | PlotsBlock | IntervalsBlock | RankDiagram | str
 
 
 @dataclass(frozen=True)
-class Part:
+class Subsection:
     """A subsection. `subject` is its heading, a data set or pipeline, and may be empty."""
 
     subject: str
@@ -49,9 +48,9 @@ class Part:
 @dataclass(frozen=True)
 class Section:
     title: str
-    parts: Sequence[Part]
+    parts: Sequence[Subsection]
 
 
-def tables(topic: str, *grids: Grid | str | None) -> list[Block]:
+def table_blocks(topic: str, *grids: Grid | str | None) -> list[Block]:
     """Wrap each grid as a table of this topic. Sentences pass through, and None is dropped."""
-    return [Table(topic, grid) if isinstance(grid, Grid) else grid for grid in grids if grid]
+    return [TableBlock(topic, grid) if isinstance(grid, Grid) else grid for grid in grids if grid]

@@ -5,16 +5,16 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.display import RiskCurve
 from kimbal_dsl.render.chart import Axis, Chart, Series
-from kimbal_dsl.report.blocks import Block, Plots, Table, tables
+from kimbal_dsl.report.blocks import Block, PlotsBlock, TableBlock, table_blocks
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views import classes
+from kimbal_dsl.views.graphs import NodeBrowser
 from kimbal_dsl.views.held_out import HELD_OUT_HEADER
-from kimbal_dsl.views.linked import NodeBrowser
 from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rules import append_columns, leading_rules
 
@@ -28,9 +28,9 @@ def model_blocks(view: ModelView, max_rows: int) -> list[Block]:
     main: Grid | str | None = view.table_head(max_rows, "kimbal rules")
     if main is None and view.rules is not None:
         main = _leading_rules_block(view, view.rules, max_rows)
-    blocks = tables("rules", *_attach_sentences([main, *view.display.details]))
+    blocks = table_blocks("rules", *_attach_sentences([main, *view.display.details]))
     if curve := view.display.curve:
-        blocks.append(Plots(lambda: [_risk_chart(curve)]))
+        blocks.append(PlotsBlock(lambda: [_risk_chart(curve)]))
     return blocks
 
 
@@ -42,7 +42,7 @@ def _leading_rules_block(view: ModelView, rules: RuleTable, max_rules: int) -> G
     notes = [grid.note]
     if len(shown) < len(rules):
         notes.append(
-            f"Shown are {counted(len(shown), 'rule')} that lead their classes, passing over any that only"
+            f"Shown are {pluralize(len(shown), 'rule')} that lead their classes, passing over any that only"
             " narrows an earlier one; `kimbal rules` lists all."
         )
     if held_out := view.held_out:
@@ -66,7 +66,7 @@ def nodes_grid(folder: RunFolder, result: Result) -> Grid:
     """The first of the nodes that the final fit labelled."""
     nodes, labelled = NodeBrowser(folder, result), result.final.labelled if result.final else 0
     rows = tuple((*cells[:2], *cells[3:]) for cells in map(nodes.cells, range(min(labelled, _MAX_NODES))))
-    title = f"{counted(labelled, 'node')} labelled by the final fit"
+    title = f"{pluralize(labelled, 'node')} labelled by the final fit"
     note = ""
     if labelled > _MAX_NODES:
         note = f"These are the first {_MAX_NODES}; the run folder's nodes.csv has all."
@@ -75,10 +75,10 @@ def nodes_grid(folder: RunFolder, result: Result) -> Grid:
 
 def class_tables(result: Result) -> list[Block]:
     """Each class's scores, and the confusion matrix."""
-    blocks = tables("classes", classes.class_scores_grid(result))
+    blocks = table_blocks("classes", classes.class_scores_grid(result))
     if (grid := classes.confusion_grid(result)) and len(grid.rows) <= _MAX_CLASSES:
         counts = classes.confusion_counts(result)
-        blocks.append(Table("confusion", grid, counts / np.maximum(counts.sum(1, keepdims=True), 1)))
+        blocks.append(TableBlock("confusion", grid, counts / np.maximum(counts.sum(1, keepdims=True), 1)))
     return blocks
 
 
@@ -87,7 +87,7 @@ def _risk_chart(curve: RiskCurve) -> Chart:
     threshold = Series("threshold", np.full(2, curve.threshold), ends, "guide")
     return Chart(
         curve.title,
-        Axis.over(curve.score_name, [*curve.scores, curve.threshold]),
-        Axis.over("risk", ends, percent=True),
+        Axis.from_values(curve.score_name, [*curve.scores, curve.threshold]),
+        Axis.from_values("risk", ends, percent=True),
         (Series("risk", curve.scores, curve.risks), threshold),
     )

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
-from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.render.markup import latex_lines, markdown_lines, markdown_sentence
-from kimbal_dsl.report.blocks import Table
+from kimbal_dsl.report.blocks import TableBlock
 from kimbal_dsl.report.outline import Outline
 
 
@@ -18,7 +18,7 @@ def _select_grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Gr
     topics = []
     for section in outline.sections():
         for part in section.parts:
-            for table in (block for block in part.blocks if isinstance(block, Table)):
+            for table in (block for block in part.blocks if isinstance(block, TableBlock)):
                 topics.append(table.topic)
                 if topic in (None, table.topic):
                     title = ". ".join(filter(None, [part.subject, table.grid.title]))
@@ -26,11 +26,11 @@ def _select_grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Gr
     if topic and topic not in topics:
         raise KimbalError(
             f"this report has no `{topic}` table",
-            f"choose from {listed(dict.fromkeys(topics))}, or name a result with `--pipeline`",
+            f"choose from {format_names(dict.fromkeys(topics))}, or name a result with `--pipeline`",
         )
 
 
-def markdown(outline: Outline, topic: str | None = None) -> str:
+def render_markdown(outline: Outline, topic: str | None = None) -> str:
     """Render the tables of `topic`, or all of them under section headings, as Markdown."""
     blocks, heading = [], ""
     for section, grid in _select_grids(outline, topic):
@@ -45,7 +45,7 @@ def markdown(outline: Outline, topic: str | None = None) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def latex(outline: Outline, topic: str | None = None) -> str:
+def render_latex(outline: Outline, topic: str | None = None) -> str:
     """Render the tables of `topic`, or all of them, as LaTeX floats."""
     floats = ("\n".join(latex_lines(grid)) for _, grid in _select_grids(outline, topic))
     return "\n\n".join([r"% Tables from kimbal. They need \usepackage{booktabs}.", *floats]) + "\n"

@@ -5,19 +5,25 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from kimbal_dsl.render.chart import Chart
-from kimbal_dsl.report.blocks import Block, Intervals, Part, Plots, Section, tables
+from kimbal_dsl.report.blocks import Block, IntervalsBlock, PlotsBlock, Section, Subsection, table_blocks
 from kimbal_dsl.report.details import class_tables, model_blocks, nodes_grid
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.ranking import best_of, metrics_of
+from kimbal_dsl.store.ranking import best_result, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views import classes, linked, provenance
+from kimbal_dsl.views import classes, graphs, provenance
 from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.model import ModelView, readable_results
 from kimbal_dsl.views.ranks import rank_diagram
-from kimbal_dsl.views.results import comparison_grid, experiments_of, result_name
+from kimbal_dsl.views.results import comparison_grid, group_by_experiment, result_name
 from kimbal_dsl.views.rounds import rounds_chart
 from kimbal_dsl.views.scatter import scatter_chart
-from kimbal_dsl.views.scores import by_data, crossed_grid, is_crossed, listed_grid, single_grid
+from kimbal_dsl.views.scores import (
+    can_pivot,
+    group_by_dataset,
+    pivot_grid,
+    result_list_grid,
+    single_result_grid,
+)
 from kimbal_dsl.views.sweeps import sweep_charts
 
 # With more data sets than this, none is shown in detail unless it is chosen.
@@ -60,8 +66,12 @@ class Outline:
         """Those of these results to show in detail."""
         if self.chosen:
             return [result for result in results if result is self.chosen]
-        groups = by_data(results)
-        return [best_of(group) for group in groups.values()] if len(groups) <= _MAX_DATASETS_IN_DETAIL else []
+        groups = group_by_dataset(results)
+        return (
+            [best_result(group) for group in groups.values()]
+            if len(groups) <= _MAX_DATASETS_IN_DETAIL
+            else []
+        )
 
     def readable(self) -> list[Result]:
         """The results whose models may be shown."""
@@ -78,7 +88,7 @@ class Outline:
 
     def _experiments(self) -> Iterator[tuple[str, list[int], list[Result]]]:
         """Each experiment's heading, and its results' positions with the results."""
-        experiments = experiments_of(self.record)
+        experiments = group_by_experiment(self.record)
         for number, positions in enumerate(experiments, 1):
             yield (
                 f"Experiment {number}" if experiments[1:] else "",
@@ -86,41 +96,47 @@ class Outline:
                 [self.record.results[i] for i in positions],
             )
 
-    def _score_parts(self) -> Iterator[Part]:
+    def _score_parts(self) -> Iterator[Subsection]:
         record = self.record
         if not record.results[1:]:
-            yield from (Part("", tables("scores", single_grid(r))) for r in record.results if r.metrics)
+            yield from (
+                Subsection("", table_blocks("scores", single_result_grid(r)))
+                for r in record.results
+                if r.metrics
+            )
             return
         for subject, positions, results in self._experiments():
-            metrics = metrics_of(results)
+            metrics = metric_names(results)
             blocks: list[Block] = []
-            if is_crossed(results):
-                blocks += tables("scores", *(crossed_grid(results, metric) for metric in metrics))
+            if can_pivot(results):
+                blocks += table_blocks("scores", *(pivot_grid(results, metric) for metric in metrics))
             else:
-                blocks += tables("scores", listed_grid(record, positions))
+                blocks += table_blocks("scores", result_list_grid(record, positions))
             if sweeps := sweep_charts(record, positions):
                 blocks += _limit_plots(sweeps)
-            elif metrics and 1 < len(results) <= _MAX_INTERVALS and not is_crossed(results):
-                blocks.append(Intervals(results, metrics[:3]))
-            yield Part(subject, blocks)
+            elif metrics and 1 < len(results) <= _MAX_INTERVALS and not can_pivot(results):
+                blocks.append(IntervalsBlock(results, metrics[:3]))
+            yield Subsection(subject, blocks)
 
-    def _comparison_parts(self) -> Iterator[Part]:
+    def _comparison_parts(self) -> Iterator[Subsection]:
         for subject, _, results in self._experiments():
             blocks: list[Block] = []
             for compared in self.record.comparisons:
                 if compared.experiment == results[0].experiment:
-                    blocks += tables("comparison", comparison_grid(compared))
+                    blocks += table_blocks("comparison", comparison_grid(compared))
                     blocks += filter(None, [rank_diagram(compared)])
-            yield Part(subject, blocks)
+            yield Subsection(subject, blocks)
 
-    def _prediction_parts(self) -> Iterator[Part]:
+    def _prediction_parts(self) -> Iterator[Subsection]:
         scored = [result for result in self.record.results if has_curves(result)]
-        groups = by_data(scored)
+        groups = group_by_dataset(scored)
         if len(groups) > _MAX_DATASETS_IN_DETAIL:
-            blocks: list[Block] = [Plots(partial(self._roc_by_dataset, list(groups.items())[:_MAX_CHARTS]))]
+            blocks: list[Block] = [
+                PlotsBlock(partial(self._roc_by_dataset, list(groups.items())[:_MAX_CHARTS]))
+            ]
             if len(groups) > _MAX_CHARTS:
                 blocks.append(f"These are the first {_MAX_CHARTS} data sets.")
-            yield Part("", blocks)
+            yield Subsection("", blocks)
         for result in self.featured(scored):
             rivals = [
                 r
@@ -129,14 +145,14 @@ class Outline:
             ]
             if rivals[1:] and len(groups) <= _MAX_DATASETS_IN_DETAIL:
                 drawn = _best_results(rivals)
-                blocks = [Plots(partial(curve_charts, self.folder, drawn))]
+                blocks = [PlotsBlock(partial(curve_charts, self.folder, drawn))]
                 if len(drawn) < len(rivals):
                     blocks.append(f"These are the {len(drawn)} best of {len(rivals)} pipelines.")
-                yield Part(result.data if len(groups) > 1 else "", blocks)
-                yield Part(self._result_heading(result), class_tables(result))
+                yield Subsection(result.data if len(groups) > 1 else "", blocks)
+                yield Subsection(self._result_heading(result), class_tables(result))
             else:
-                plots = Plots(partial(curve_charts, self.folder, [result]))
-                yield Part(self._result_heading(result), [plots, *class_tables(result)])
+                plots = PlotsBlock(partial(curve_charts, self.folder, [result]))
+                yield Subsection(self._result_heading(result), [plots, *class_tables(result)])
 
     def _roc_by_dataset(self, groups: list[tuple[str, list[Result]]]) -> list[Chart]:
         """A ROC chart for each data set, in which a pipeline keeps its color."""
@@ -146,7 +162,8 @@ class Outline:
             drawn = [result for result in results if result.label in labels[:_MAX_CURVES]]
             for chart in curve_charts(self.folder, drawn)[:1]:
                 series = (
-                    replace(s, hue=labels.index(s.name)) if s.name in labels else s for s in chart.series
+                    replace(s, color_index=labels.index(s.name)) if s.name in labels else s
+                    for s in chart.series
                 )
                 caption = "ROC curves of the held-out rows; the mean of the folds' curves."
                 if len(labels) > _MAX_CURVES:
@@ -154,68 +171,76 @@ class Outline:
                 charts.append(replace(chart, title=data, series=tuple(series), caption=caption))
         return charts
 
-    def _model_parts(self) -> Iterator[Part]:
+    def _model_parts(self) -> Iterator[Subsection]:
         readable = self.readable()
         featured = self.featured(readable)
         for result in featured:
-            yield Part(
+            yield Subsection(
                 self._result_heading(result),
                 model_blocks(ModelView.load(self.folder, result), self.max_rules),
             )
         if readable and not featured and not self.chosen:
-            yield Part(
+            yield Subsection(
                 "", ["With this many data sets, `kimbal report --pipeline N` shows one result's rules."]
             )
 
-    def _link_parts(self) -> Iterator[Part]:
+    def _link_parts(self) -> Iterator[Subsection]:
         record = self.record
         usable = [
             r for r in record.results if record.datasets[r.dataset].report.graph and r.status != "failed"
         ]
         for result in self.featured(usable):
             graph = record.datasets[result.dataset].report.graph
-            yield Part(self._dataset_heading(result.data), tables("links", *linked.graph_blocks(graph)))
-        for result in self.featured([r for r in usable if linked.rounds_of(r)]):
-            plot = Plots(partial(list, [rounds_chart(result)]))
-            yield Part(self._result_heading(result), [plot, *tables("links", linked.rounds_grid(result))])
-        for result in self.featured([r for r in usable if linked.weights_of(r)]):
-            yield Part(self._result_heading(result), tables("links", linked.weights_grid(result)))
+            yield Subsection(
+                self._dataset_heading(result.data), table_blocks("links", *graphs.graph_blocks(graph))
+            )
+        for result in self.featured([r for r in usable if graphs.cotraining_rounds(r)]):
+            plot = PlotsBlock(partial(list, [rounds_chart(result)]))
+            yield Subsection(
+                self._result_heading(result), [plot, *table_blocks("links", graphs.rounds_grid(result))]
+            )
+        for result in self.featured([r for r in usable if graphs.stacking_weights(r)]):
+            yield Subsection(self._result_heading(result), table_blocks("links", graphs.weights_grid(result)))
         for result in self.featured([r for r in usable if r.final and r.final.labelled]):
-            yield Part(self._result_heading(result), tables("links", nodes_grid(self.folder, result)))
+            yield Subsection(
+                self._result_heading(result), table_blocks("links", nodes_grid(self.folder, result))
+            )
 
-    def _data_parts(self) -> Iterator[Part]:
+    def _data_parts(self) -> Iterator[Subsection]:
         record = self.record
         if record.datasets[1:]:
-            yield Part("", tables("data", provenance.datasets_grid(record)))
+            yield Subsection("", table_blocks("data", provenance.datasets_grid(record)))
         usable = [result for result in record.results if result.status != "failed"] or record.results
         resampled = [result for result in usable if result.final and result.final.resampled]
         for result in self.featured(usable):
             dataset = record.datasets[result.dataset]
-            blocks = tables("data", provenance.data_text(dataset), provenance.columns_grid(dataset))
+            blocks = table_blocks("data", provenance.data_text(dataset), provenance.columns_grid(dataset))
             resampled_here = [r for r in resampled if r.data == result.data]
             drawn = (
                 result
                 if result in resampled_here or self.chosen or not resampled_here
-                else best_of(resampled_here)
+                else best_result(resampled_here)
             )
             if drawn not in resampled_here and not dataset.report.graph:
-                blocks.append(Plots(partial(self._scatter, drawn)))
-            yield Part(self._dataset_heading(dataset.name), blocks)
+                blocks.append(PlotsBlock(partial(self._scatter, drawn)))
+            yield Subsection(self._dataset_heading(dataset.name), blocks)
             if len({str(r.final and (r.final.after, r.final.removed)) for r in resampled_here}) > 1:
                 positions = [record.results.index(r) for r in resampled_here]
-                yield Part("", tables("resampling", classes.resamplings_grid(record, positions)))
+                yield Subsection("", table_blocks("resampling", classes.resamplings_grid(record, positions)))
             if drawn in resampled_here:
-                counts = tables("resampling", classes.resampling_grid(drawn))
-                yield Part(self._result_heading(drawn), [*counts, Plots(partial(self._scatter, drawn))])
+                counts = table_blocks("resampling", classes.resampling_grid(drawn))
+                yield Subsection(
+                    self._result_heading(drawn), [*counts, PlotsBlock(partial(self._scatter, drawn))]
+                )
 
     def _scatter(self, result: Result) -> list[Chart | None]:
         return [scatter_chart(self.folder, result)]
 
-    def _provenance_parts(self) -> Iterator[Part]:
+    def _provenance_parts(self) -> Iterator[Subsection]:
         record = self.record
-        yield Part(
+        yield Subsection(
             "",
-            tables(
+            table_blocks(
                 "versions",
                 provenance.protocols_grid(record),
                 provenance.stages_grid(record),
@@ -223,19 +248,19 @@ class Outline:
             ),
         )
 
-    def _all_result_parts(self) -> Iterator[Part]:
+    def _all_result_parts(self) -> Iterator[Subsection]:
         record = self.record
         for subject, positions, results in self._experiments():
-            if is_crossed(results):
-                yield Part(
+            if can_pivot(results):
+                yield Subsection(
                     subject,
-                    tables("scores", listed_grid(record, positions)),
+                    table_blocks("scores", result_list_grid(record, positions)),
                 )
 
 
 def _limit_plots(charts: list[Chart]) -> list[Block]:
     """The first charts, with a sentence if some are left out."""
-    blocks: list[Block] = [Plots(lambda: charts[:_MAX_CHARTS])]
+    blocks: list[Block] = [PlotsBlock(lambda: charts[:_MAX_CHARTS])]
     if len(charts) > _MAX_CHARTS:
         blocks.append(f"These are the first {_MAX_CHARTS} of {len(charts)} plots.")
     return blocks
@@ -245,5 +270,5 @@ def _best_results(results: list[Result]) -> list[Result]:
     """The best few, in the order written."""
     remaining = list(results)
     for _ in range(min(_MAX_CURVES, len(results))):
-        remaining.remove(best_of(remaining))
+        remaining.remove(best_result(remaining))
     return [result for result in results if result not in remaining]

@@ -5,12 +5,12 @@ import re
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.outputs import same_first_line, write_output
+from kimbal_dsl.core.outputs import first_line_pattern, write_output
 from kimbal_dsl.report import documents, sheets
+from kimbal_dsl.report.html_page import SIGNATURE, render_html
 from kimbal_dsl.report.outline import Outline
-from kimbal_dsl.report.page import SIGNATURE, report_html
-from kimbal_dsl.store.folder import RunFolder, matching
-from kimbal_dsl.store.ranking import best_of
+from kimbal_dsl.store.folder import RunFolder, find_results
+from kimbal_dsl.store.ranking import best_result
 
 _ENDINGS = {"html": ".html", "md": ".md", "latex": ".tex", "csv": ".csv"}
 _IMAGE_ENDINGS = frozenset(
@@ -35,7 +35,7 @@ _IMAGE_ENDINGS = frozenset(
     ]
 )
 _MARKDOWN_MARK = "<!-- Tables from kimbal. -->\n\n"
-_TABLES = {"md": documents.markdown, "latex": documents.latex, "csv": sheets.csv}
+_TABLES = {"md": documents.render_markdown, "latex": documents.render_latex, "csv": sheets.csv}
 
 
 def choose_format(requested: str | None, out: str | None) -> str:
@@ -68,9 +68,9 @@ def render(
     if table and form == "html":
         raise KimbalError("`--table` picks a table to export", "add `--format md`, `latex` or `csv`")
     try:
-        chosen = None if pipeline is None else best_of(matching(folder.record.results, pipeline))
+        chosen = None if pipeline is None else best_result(find_results(folder.record.results, pipeline))
         outline = Outline(folder, rules, chosen)
-        return report_html(outline) if form == "html" else _TABLES[form](outline, table)
+        return render_html(outline) if form == "html" else _TABLES[form](outline, table)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # Each file is checked as it is read, but edited ones can still disagree with each other.
         if isinstance(error, KimbalError) or os.environ.get("KIMBAL_DEBUG"):
@@ -94,6 +94,6 @@ def destination(folder: RunFolder, form: str, out: str | None) -> Path | None:
 def save(text: str, form: str, path: Path, *, force: bool) -> None:
     """Without `force`, only an earlier report of the same kind is replaced."""
     content = (_MARKDOWN_MARK + text if form == "md" else text).encode()
-    mark = re.escape(SIGNATURE.encode()) if form == "html" else same_first_line(content)
+    mark = re.escape(SIGNATURE.encode()) if form == "html" else first_line_pattern(content)
     what = "a kimbal report " + ("with these columns" if form == "csv" else "in this format")
     write_output(path, content, what, mark, force=force)

@@ -4,11 +4,11 @@ from collections.abc import Callable, Iterator
 from math import isnan
 from typing import Any
 
-from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.render.markup import csv_text
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.views.classes import class_figures
+from kimbal_dsl.views.classes import per_class_scores
 from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rules import leading_rules
 
@@ -53,7 +53,7 @@ def _comparison_records(outline: Outline) -> Records:
 def _class_records(outline: Outline) -> Records:
     for result, key_columns in _selected_results(outline):
         yield from (
-            key_columns | {"class": name} | row._asdict() for name, row in class_figures(result).items()
+            key_columns | {"class": name} | row._asdict() for name, row in per_class_scores(result).items()
         )
 
 
@@ -120,4 +120,4 @@ def csv(outline: Outline, topic: str | None = None) -> str:
             header = list(dict.fromkeys(key for row in rows for key in row))
             return csv_text(header, ([row.get(key) for key in header] for row in rows))
     present = [name for name, sheet in _SHEETS.items() if next(sheet(outline), None)]
-    raise KimbalError(f"this run has no `{topic}` table as CSV", f"choose from {listed(present)}")
+    raise KimbalError(f"this run has no `{topic}` table as CSV", f"choose from {format_names(present)}")

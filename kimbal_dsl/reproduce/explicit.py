@@ -5,11 +5,11 @@ from dataclasses import replace
 from itertools import count
 
 from kimbal_dsl.core.params import Nested, Parameter
-from kimbal_dsl.language.reference import step_call, written_out
-from kimbal_dsl.language.tree import Argument, Call, List, Span, Stage, Statement, Value, Word
+from kimbal_dsl.language.reference import explicit_arguments, step_call
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, Span, Stage, Statement, Value, Word
 from kimbal_dsl.methods.declare import METHOD_VERBS, Method, Step
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.plan.model import Choice, Pipeline, Plan
+from kimbal_dsl.plan.model import Pipeline, Plan, StageChoice
 from kimbal_dsl.plan.pipelines import PIPELINE_VERBS
 
 # Past this, a `let` for each pipeline would outgrow the limit on a spec's length.
@@ -25,7 +25,7 @@ def with_defaults(
     excluded = {parameters[name].kind.excludes for name in written}
     complete = {
         str(argument.key): argument
-        for argument in written_out(defaults, parameters)
+        for argument in explicit_arguments(defaults, parameters)
         if str(argument.key) not in excluded and parameters[str(argument.key)].kind.excludes not in written
     }
     for name, argument in written.items():
@@ -67,7 +67,7 @@ def _explicit_stage(stage: Stage) -> Stage:
     return Stage(stage.verb, tuple(calls))
 
 
-def _stage_of(choice: Choice) -> Stage:
+def _stage_of(choice: StageChoice) -> Stage:
     """One choice as a stage of its own, with its defaults written out."""
     call = (
         step_call(choice.step)

@@ -11,18 +11,18 @@ from pathlib import Path, PurePath
 import msgspec
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import replacing, write_text
+from kimbal_dsl.core.files import atomic_write, write_text
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.downloads import is_url, public_url
 from kimbal_dsl.io.paths import locate, locate_test
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.parser import parse
-from kimbal_dsl.language.tree import Argument, Call, List, Spec, Value, Word
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, SpecNode, Value, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.plan.study import IN_MEMORY, Study, Trial
 from kimbal_dsl.reproduce.explicit import with_defaults
-from kimbal_dsl.store.layout import Layout
+from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.record import RunRecord
 
 PINNED_MARK = "# Pinned by kimbal."
@@ -34,7 +34,7 @@ class PinnedFiles:
     `unsaved` holds the keys of data sets that came from memory and have no file.
     """
 
-    def __init__(self, study: Study, record: RunRecord, layout: Layout, frame: RawTable | None) -> None:
+    def __init__(self, study: Study, record: RunRecord, layout: RunLayout, frame: RawTable | None) -> None:
         self._study, self._layout, self._folder = study, layout, study.plan.source.folder
         self._paths: dict[str, Path] = {}
         self._hash = cache(file_hash)
@@ -140,12 +140,12 @@ def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
         for name, cells in frame.columns.items()
     }
     path = folder / f"frame-{key[:8]}.parquet"
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         pq.write_table(pa.table(columns), partial)
     return path
 
 
-def file_words(spec: Spec) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
+def file_words(spec: SpecNode) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
     """Each name of a source, an `edges=` file or a `test=` file, with the arguments that stand beside it."""
 
     def words_for(key: str, arguments: tuple[Argument, ...]) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
@@ -162,7 +162,7 @@ def file_words(spec: Spec) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
                 yield from words_for("edges", call.arguments + stage.options)
 
 
-def located(source: SpecText, place: Path | None = None) -> SpecText:
+def resolve_pinned_files(source: SpecText, place: Path | None = None) -> SpecText:
     """Resolve a pinned spec's files: write in the path of each that has moved. Other specs are unchanged.
 
     `place`, a folder or one of the files, is looked in first.
@@ -173,7 +173,7 @@ def located(source: SpecText, place: Path | None = None) -> SpecText:
         spec = parse(source)
     except KimbalError:
         return source
-    layout, relative_paths = Layout(source.folder), {}
+    layout, relative_paths = RunLayout(source.folder), {}
     with suppress(OSError, msgspec.DecodeError):
         relative_paths = msgspec.json.decode(layout.sources_file.read_bytes(), type=dict[str, str])
     run_files = [layout.results_file, layout.data_file("").parent] if relative_paths else []

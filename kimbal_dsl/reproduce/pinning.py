@@ -5,12 +5,21 @@ from collections.abc import Iterator
 from dataclasses import asdict, replace
 
 from kimbal_dsl.core.files import write_text
-from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.io.raw import RawTable
-from kimbal_dsl.language.diagnostics import MOST_SPEC_CHARACTERS, Faults, SpecText
-from kimbal_dsl.language.format import laid_out
+from kimbal_dsl.language.diagnostics import MAX_SPEC_CHARACTERS, DiagnosticCollector, SpecText
+from kimbal_dsl.language.formatter import format_ast
 from kimbal_dsl.language.parser import parse
-from kimbal_dsl.language.tree import Argument, Call, Comparison, Number, Spec, Stage, Statement, Word
+from kimbal_dsl.language.syntax_tree import (
+    Argument,
+    Call,
+    Comparison,
+    Number,
+    SpecNode,
+    Stage,
+    Statement,
+    Word,
+)
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
@@ -18,7 +27,7 @@ from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.explicit import explicit_statements, with_defaults
 from kimbal_dsl.reproduce.pinned_files import PINNED_MARK, PinnedFiles
 from kimbal_dsl.store.folder import is_tree
-from kimbal_dsl.store.layout import Layout
+from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.record import Result, RunRecord
 
 # Sums differ in their last bits between processors; a prediction that changes moves a figure by far more.
@@ -38,13 +47,13 @@ def fit_text(result: Result) -> str:
     if result.final is None:
         return "none"
     rules = "" if result.final.rules is None or is_tree(result) else f", {result.final.rules} rules"
-    return f"seed {Evaluation().seed}, {sum(result.final.after.values())} rows{rules}"
+    return f"seed {EvaluationOptions().seed}, {sum(result.final.after.values())} rows{rules}"
 
 
 class PinnedSpec:
     """Writer of `pinned.kim`. Files are hashed when the run starts, as they may change while it goes on."""
 
-    def __init__(self, study: Study, record: RunRecord, layout: Layout, frame: RawTable | None) -> None:
+    def __init__(self, study: Study, record: RunRecord, layout: RunLayout, frame: RawTable | None) -> None:
         self._layout, self._experiments = layout, study.plan.experiments
         files = PinnedFiles(study, record, layout, frame)
         self._unsaved = files.unsaved
@@ -63,8 +72,8 @@ class PinnedSpec:
 
     def _rename_baselines(self) -> None:
         """Name each `baseline=` again, since writing defaults out changes the text that named it."""
-        source = SpecText(str(Spec(tuple(self._statements))))
-        rebuilt = build_plan(parse(source), Faults(source)).experiments
+        source = SpecText(str(SpecNode(tuple(self._statements))))
+        rebuilt = build_plan(parse(source), DiagnosticCollector(source)).experiments
         for position, before, after in zip(
             self._experiment_positions(), self._experiments, rebuilt, strict=True
         ):
@@ -79,7 +88,7 @@ class PinnedSpec:
     def write(self, record: RunRecord) -> None:
         """Write the file. If it would be too long for a spec, only each result's first metric is pinned."""
         text = self._render(record, None)
-        if len(text) > MOST_SPEC_CHARACTERS:
+        if len(text) > MAX_SPEC_CHARACTERS:
             text = self._render(record, 1)
         write_text(self._layout.pinned_file, text)
 
@@ -118,7 +127,7 @@ class PinnedSpec:
                 if result.eval_options is None and result.status == "done"
             ),
         ]
-        return "\n".join([*header, "", laid_out(Spec(tuple(statements)))])
+        return "\n".join([*header, "", format_ast(SpecNode(tuple(statements)))])
 
 
 def _pin_statement(
@@ -131,7 +140,9 @@ def _pin_statement(
         if verb.name == "data":
             stage = Stage(stage.verb, tuple(files.data_calls(number)))
         elif verb.name == "eval":
-            options = with_defaults(files.eval_options(stage.options), verb.parameters, asdict(Evaluation()))
+            options = with_defaults(
+                files.eval_options(stage.options), verb.parameters, asdict(EvaluationOptions())
+            )
             stage = Stage(stage.verb, tuple(Call(Word(metric)) for metric in experiment.metrics), options)
         elif verb.name == "compare":
             defaults = {name: parameter.default for name, parameter in verb.parameters.items()}

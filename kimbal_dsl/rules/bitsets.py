@@ -7,17 +7,17 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.conditions import MISSING, NOT_EQUAL, Conditions
-from kimbal_dsl.rules.intrinsics import LANES, within
+from kimbal_dsl.rules.intrinsics import SIMD_WORDS, in_range_mask
 
 
-def condition_bits(conditions: Conditions, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
+def condition_bitsets(conditions: Conditions, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
     """Each condition's bitset of matching rows: (n_conditions, n_words).
 
     With `rows`, bit r stands for `X[rows[r]]`; -1 pads out the rest of a word, which stays clear.
     """
     rows = np.arange(len(X)) if rows is None else rows
     bits = np.empty((len(conditions), (len(rows) + 63) // 64), np.uint64)
-    tests = conditions.column, conditions.operator, *conditions.limits
+    tests = conditions.column, conditions.operator, *conditions.inclusive_bounds
     _evaluate_conditions(as_kernel_input(conditions, X), rows, *tests, np.zeros(64), bits)
     return bits
 
@@ -36,18 +36,18 @@ def as_kernel_input(conditions: Conditions, X: np.ndarray) -> np.ndarray:
 def aligned_words(*shape: int, clear: bool = True) -> np.ndarray:
     """A uint64 array that begins on a cache line. A vector that straddles two takes twice as long to read."""
     size = math.prod(shape)
-    words = (np.zeros if clear else np.empty)(size + LANES, np.uint64)
-    return words[-words.ctypes.data // 8 % LANES :][:size].reshape(shape)
+    words = (np.zeros if clear else np.empty)(size + SIMD_WORDS, np.uint64)
+    return words[-words.ctypes.data // 8 % SIMD_WORDS :][:size].reshape(shape)
 
 
-def pack(flags: np.ndarray, multiple: int = 1) -> np.ndarray:
+def pack_bits(flags: np.ndarray, multiple: int = 1) -> np.ndarray:
     """Pack one boolean a row into a bitset, padded with zeros to a `multiple` of words."""
     words = np.zeros(-(-len(flags) // (64 * multiple)) * multiple, np.uint64)
     words.view(np.uint8)[: (len(flags) + 7) // 8] = np.packbits(flags, bitorder="little")
     return words
 
 
-def unpack(words: np.ndarray, n_rows: int) -> np.ndarray:
+def unpack_bits(words: np.ndarray, n_rows: int) -> np.ndarray:
     """Unpack bitsets (..., n_words) into booleans (..., n_rows)."""
     return np.unpackbits(words.view(np.uint8), axis=-1, count=n_rows, bitorder="little").view(np.bool_)
 
@@ -65,7 +65,7 @@ def rows_by_class(y: np.ndarray, class_counts: np.ndarray) -> tuple[np.ndarray, 
     return rows, edges
 
 
-@kernel(_nrt=False)
+@kernel
 def _evaluate_conditions(
     X: np.ndarray,
     rows: np.ndarray,
@@ -93,9 +93,9 @@ def _evaluate_conditions(
                 while i < size and valid >> np.uint64(i):
                     cells[np.uint64(i)] = X[np.uint64(rows[np.uint64(first + i)]), np.uint64(loaded_column)]
                     i += 1
-            inside = within(cells, low[c], high[c])
+            inside = in_range_mask(cells, low[c], high[c])
             if operator[c] == NOT_EQUAL:
-                inside = within(cells, -np.inf, np.inf) & ~inside
+                inside = in_range_mask(cells, -np.inf, np.inf) & ~inside
             elif operator[c] == MISSING:
-                inside = ~within(cells, -np.inf, np.inf)
+                inside = ~in_range_mask(cells, -np.inf, np.inf)
             bits[c, word] = inside & valid

@@ -54,7 +54,7 @@ class Conditions:
     upper: np.ndarray
 
     @classmethod
-    def of(cls, tests: Iterable[tuple[float, ...]]) -> Self:
+    def from_tuples(cls, tests: Iterable[tuple[float, ...]]) -> Self:
         """From `(column, operator, value)`, with a fourth number for BETWEEN and no value for MISSING."""
         padded = np.array([(*test, 0, 0)[:4] for test in tests], np.float64).reshape(-1, 4)
         return cls.from_rows(padded)
@@ -74,7 +74,7 @@ class Conditions:
         )
 
     @cached_property
-    def limits(self) -> tuple[np.ndarray, np.ndarray]:
+    def inclusive_bounds(self) -> tuple[np.ndarray, np.ndarray]:
         """The least and greatest number that each condition names, both inclusive."""
         operator, value = self.operator, self.value
         low = np.where(operator >= EQUAL, value, np.nextafter(value, np.inf))

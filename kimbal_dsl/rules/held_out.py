@@ -8,15 +8,15 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable, starts_of
+from kimbal_dsl.rules.table import RuleTable, offsets_from_lengths
 from kimbal_dsl.table import Schema, Table
 
 # How many of the final rules get held-out metrics. A fold keeps twice as many, so that slipping a few ranks
 # does not lose one.
-MEASURED_RULES = 500
+MAX_EVALUATED_RULES = 500
 
 
-def leading(rules: RuleTable, n_rules: int) -> np.ndarray:
+def top_rules_per_class(rules: RuleTable, n_rules: int) -> np.ndarray:
     """Positions of each class's top-ranked rules: an equal share of `n_rules`, but at least a 25th of it."""
     per_class = max(n_rules // len(rules.totals), n_rules // 25)
     top = [np.flatnonzero(rules.label == label)[:per_class] for label in range(len(rules.totals))]
@@ -33,11 +33,11 @@ class FoldRules:
     label: np.ndarray
 
 
-def fold_rules(rules: RuleTable, schema: Schema) -> FoldRules | None:
+def extract_fold_rules(rules: RuleTable, schema: Schema) -> FoldRules | None:
     """Extract a fold's top rules, or None if they are on columns that the fold made and no other fit has."""
-    if len(rules) > 2 * MEASURED_RULES:
-        rules = rules.take(leading(rules, 2 * MEASURED_RULES))
-    conditions, starts, items = rules.used()
+    if len(rules) > 2 * MAX_EVALUATED_RULES:
+        rules = rules.take(top_rules_per_class(rules, 2 * MAX_EVALUATED_RULES))
+    conditions, starts, items = rules.compact_conditions()
     if rules.schema is not schema:
         column_index = {column: index for index, column in enumerate(schema.columns)}
         if not all(column in column_index for column in rules.schema.columns):
@@ -51,7 +51,7 @@ def fold_rules(rules: RuleTable, schema: Schema) -> FoldRules | None:
 
 @stored("tested-rules")
 @dataclass(frozen=True, eq=False)
-class TestedRules:
+class CrossValidatedRules:
     """Every fold's rules and test rows, concatenated.
 
     `bounds` (n_folds + 1, 3) says where each fold's conditions, rules and rows begin. `runs` is the number of
@@ -74,7 +74,7 @@ class TestedRules:
         sizes = [(0, 0, 0), *((len(fold.conditions), len(fold.label), len(rows)) for fold, rows in folds)]
         return cls(
             Conditions(*(np.concatenate([getattr(f.conditions, part) for f, _ in folds]) for part in parts)),
-            starts_of(np.concatenate([np.diff(fold.starts) for fold, _ in folds])),
+            offsets_from_lengths(np.concatenate([np.diff(fold.starts) for fold, _ in folds])),
             np.concatenate([fold.items for fold, _ in folds]),
             np.concatenate([fold.label for fold, _ in folds]),
             np.concatenate([rows for _, rows in folds]),

@@ -18,10 +18,10 @@ from kimbal_dsl.core.cpu_target import target_features
 intrinsic: Callable[..., Callable[..., Any]] = extending.intrinsic
 
 # Words in a vector: 512 bits on every target, as LLVM splits it where registers are narrower.
-LANES = 8
+SIMD_WORDS = 8
 _WORD = ir.IntType(64)
-_VECTOR = ir.VectorType(_WORD, LANES)
-_ZEROS = _VECTOR([0] * LANES)
+_VECTOR = ir.VectorType(_WORD, SIMD_WORDS)
+_ZEROS = _VECTOR([0] * SIMD_WORDS)
 
 
 def _call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -65,7 +65,7 @@ def lowest_bit(_: Any, word: Any) -> Any:
     return types.int64(types.uint64), codegen
 
 
-def _extract_plainly(word: np.uint64, mask: np.uint64) -> np.uint64:
+def _extract_bits_fallback(word: np.uint64, mask: np.uint64) -> np.uint64:
     """Parallel bit extract as a loop, for targets without BMI2."""
     one, packed, word = np.uint64(1), np.uint64(0), word & mask
     while word:
@@ -75,23 +75,23 @@ def _extract_plainly(word: np.uint64, mask: np.uint64) -> np.uint64:
 
 
 @intrinsic
-def extract(_: Any, word: Any, mask: Any) -> Any:
+def extract_bits(_: Any, word: Any, mask: Any) -> Any:
     """Parallel bit extract (PEXT): the bits of `word` under `mask`, packed together at the low end."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         if "bmi2" in target_features():
             return _call_llvm(builder, "llvm.x86.bmi.pext.64", _WORD, *args)
-        return context.compile_internal(builder, _extract_plainly, signature, args)
+        return context.compile_internal(builder, _extract_bits_fallback, signature, args)
 
     return types.uint64(types.uint64, types.uint64), codegen
 
 
 @intrinsic
-def count_common(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
+def popcount_and(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
     """Popcount of the AND of the runs of `size` words at `words[first]` and `words[second]`.
 
-    It reads up to LANES words past each run. It is quickest in `aligned` words, for runs that begin a
-    multiple of LANES apart.
+    It reads up to SIMD_WORDS words past each run. It is quickest in `aligned` words, for runs that begin a
+    multiple of SIMD_WORDS apart.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -99,26 +99,26 @@ def count_common(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
 
         def popcounts(index: Any) -> Any:
             a, b = (_load_vector(builder, data, builder.add(run, index)) for run in (first, second))
-            return _call_llvm(builder, f"llvm.ctpop.v{LANES}i64", _VECTOR, builder.and_(a, b))
+            return _call_llvm(builder, f"llvm.ctpop.v{SIMD_WORDS}i64", _VECTOR, builder.and_(a, b))
 
         def masked_popcounts(index: Any, n_words: Any) -> Any:
             inside = builder.icmp_signed(
-                "<", _VECTOR(list(range(LANES))), _broadcast(builder, n_words, LANES)
+                "<", _VECTOR(list(range(SIMD_WORDS))), _broadcast(builder, n_words, SIMD_WORDS)
             )
             return builder.select(inside, popcounts(index), _ZEROS)
 
         total = cgutils.alloca_once(builder, _VECTOR)
-        with builder.if_else(builder.icmp_signed("<=", size, _WORD(LANES))) as (short, long):
+        with builder.if_else(builder.icmp_signed("<=", size, _WORD(SIMD_WORDS))) as (short, long):
             with short:
                 builder.store(masked_popcounts(_WORD(0), size), total)
             with long:
-                head = builder.and_(builder.neg(first), _WORD(LANES - 1))
-                tail = builder.add(head, builder.and_(builder.sub(size, head), _WORD(-LANES)))
+                head = builder.and_(builder.neg(first), _WORD(SIMD_WORDS - 1))
+                tail = builder.add(head, builder.and_(builder.sub(size, head), _WORD(-SIMD_WORDS)))
                 ends = masked_popcounts(_WORD(0), head), masked_popcounts(tail, builder.sub(size, tail))
                 builder.store(builder.add(*ends), total)
-                with cgutils.for_range_slice(builder, head, tail, _WORD(LANES)) as (index, _):
+                with cgutils.for_range_slice(builder, head, tail, _WORD(SIMD_WORDS)) as (index, _):
                     builder.store(builder.add(builder.load(total), popcounts(index)), total)
-        return _call_llvm(builder, f"llvm.vector.reduce.add.v{LANES}i64", _WORD, builder.load(total))
+        return _call_llvm(builder, f"llvm.vector.reduce.add.v{SIMD_WORDS}i64", _WORD, builder.load(total))
 
     return types.int64(words, types.int64, types.int64, types.int64), codegen
 
@@ -127,7 +127,7 @@ def count_common(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
 def intersect(_: Any, seed: Any, block: Any, items: Any, begin: Any, end: Any, common: Any) -> Any:
     """Set `common` to the AND of `seed` and each `block[item]` of `items[begin:end]`; True if any bit is set.
 
-    `seed`, `common` and each row of `block` are LANES words.
+    `seed`, `common` and each row of `block` are SIMD_WORDS words.
     """
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -136,11 +136,11 @@ def intersect(_: Any, seed: Any, block: Any, items: Any, begin: Any, end: Any, c
         )
         product = cgutils.alloca_once_value(builder, _load_vector(builder, seed, _WORD(0)))
         with cgutils.for_range_slice(builder, args[3], args[4], _WORD(1)) as (k, _):
-            index = builder.mul(builder.sext(builder.load(builder.gep(items, [k])), _WORD), _WORD(LANES))
+            index = builder.mul(builder.sext(builder.load(builder.gep(items, [k])), _WORD), _WORD(SIMD_WORDS))
             builder.store(builder.and_(builder.load(product), _load_vector(builder, block, index)), product)
         builder.store(builder.load(product), _vector_pointer(builder, common, _WORD(0)), align=8)
         nonzero = builder.bitcast(
-            builder.icmp_unsigned("!=", builder.load(product), _ZEROS), ir.IntType(LANES)
+            builder.icmp_unsigned("!=", builder.load(product), _ZEROS), ir.IntType(SIMD_WORDS)
         )
         return builder.icmp_unsigned("!=", nonzero, nonzero.type(0))
 
@@ -148,7 +148,7 @@ def intersect(_: Any, seed: Any, block: Any, items: Any, begin: Any, end: Any, c
 
 
 @intrinsic
-def within(_: Any, cells: Any, low: Any, high: Any) -> Any:
+def in_range_mask(_: Any, cells: Any, low: Any, high: Any) -> Any:
     """A word with a bit for each of 64 numbers, set where it is from `low` to `high`."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -165,7 +165,7 @@ def within(_: Any, cells: Any, low: Any, high: Any) -> Any:
 
 
 @intrinsic
-def at_least(_: Any, words: Any, first: Any, minimum: Any) -> Any:
+def at_least_mask(_: Any, words: Any, first: Any, minimum: Any) -> Any:
     """A word with a bit for each of the 64 words from `first` on, set where it is `minimum` or more."""
 
     def codegen(context: Any, builder: Any, signature: Any, args: Any) -> Any:

@@ -6,6 +6,7 @@ encodes its parent and its condition.
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
 from kimbal_dsl.rules.table import RuleTable
@@ -30,6 +31,7 @@ def non_redundant_rules(rules: RuleTable) -> np.ndarray:
     scratch = np.empty((3, len(rules.conditions) + 2), np.int64)
     slots = max(_MIN_SLOTS, 1 << min(2 * len(rules.items), _MAX_FIRST_SLOTS).bit_length())
     while done < len(rules):
+        raise_if_cancelled()
         keys, is_terminal = np.zeros(slots, np.int64), np.zeros(slots + 1, np.bool_)
         rule, free_slots = 0, slots // 2
         while rule < len(rules) and free_slots >= 0:
@@ -50,7 +52,7 @@ def _implied_ranges(conditions: Conditions) -> tuple[np.ndarray, np.ndarray]:
     return low, np.where(conditions.operator == AT_MOST, edges[run + 1], index + 1)
 
 
-@kernel(_nrt=False)
+@kernel
 def _find_slot(keys: np.ndarray, key: int) -> int:
     """Linear probing: the slot of this key, or else the empty one that it would take."""
     slot = (key * _HASH_MULTIPLIER >> 32) & (len(keys) - 1)
@@ -59,7 +61,7 @@ def _find_slot(keys: np.ndarray, key: int) -> int:
     return slot
 
 
-@kernel(_nrt=False)
+@kernel
 def _filter_rules(
     starts: np.ndarray,
     items: np.ndarray,

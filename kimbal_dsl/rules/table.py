@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
+from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io import raw
-from kimbal_dsl.rules.bitsets import unpack
+from kimbal_dsl.rules.bitsets import unpack_bits
 from kimbal_dsl.rules.conditions import SYMBOLS, Conditions
-from kimbal_dsl.rules.matcher import Training, first_match, rule_bits
+from kimbal_dsl.rules.matcher import BitsetIndex, first_match, rule_bitsets
 from kimbal_dsl.table import Schema, Table
 
 if TYPE_CHECKING:
@@ -29,7 +29,7 @@ _BLOCK_RULES = 1 << 18
 _MAX_RULES_IN_REPR = 10
 
 
-def positions_of(names: str | Iterable[str], known: Sequence[str], noun: str) -> list[int]:
+def lookup_positions(names: str | Iterable[str], known: Sequence[str], noun: str) -> list[int]:
     """Where each name stands among the columns or classes, or a KimbalError."""
     wanted = [names] if isinstance(names, str) else list(names)
     found = raw.positions(wanted, known)
@@ -39,15 +39,15 @@ def positions_of(names: str | Iterable[str], known: Sequence[str], noun: str) ->
     return found
 
 
-def starts_of(lengths: np.ndarray) -> np.ndarray:
+def offsets_from_lengths(lengths: np.ndarray) -> np.ndarray:
     """CSR offsets: where each segment begins when they are laid end to end, and where the last one ends."""
     starts = np.zeros(len(lengths) + 1, np.int64)
     np.cumsum(lengths, out=starts[1:])
     return starts
 
 
-@kernel(_nrt=False)
-def copy_runs(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
+@kernel
+def copy_segments(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
     """Gather segments: `target[starts[i]:starts[i + 1]]` is filled from `source[begins[i]:]`."""
     for segment in range(len(begins)):
         read, write = begins[segment], starts[segment]
@@ -61,16 +61,20 @@ def _encode_condition(
 ) -> tuple[float, ...]:
     """A condition by names, as the numbers that `Conditions` keeps."""
     if isinstance(column, str):
-        [column] = positions_of(column, [c.name for c in schema.columns], "column")
+        [column] = lookup_positions(column, [c.name for c in schema.columns], "column")
     name, categories = schema.columns[column].name, schema.columns[column].categories
     symbols = SYMBOLS if categories is None else ("=", "!=", "is missing")
     if symbol not in symbols:
-        raise KimbalError(f"`{name}` cannot be tested with `{symbol}`", f"choose from {listed(symbols)}")
+        raise KimbalError(
+            f"`{name}` cannot be tested with `{symbol}`", f"choose from {format_names(symbols)}"
+        )
     n_values = {"between": 2, "is missing": 0}.get(symbol, 1)
     if len(values) != n_values:
-        raise KimbalError(f"`{symbol}` takes {counted(n_values, 'value')}", f"mend the condition on `{name}`")
+        raise KimbalError(
+            f"`{symbol}` takes {pluralize(n_values, 'value')}", f"mend the condition on `{name}`"
+        )
     numbers = [
-        positions_of(value, categories or (), "category")[0] if isinstance(value, str) else value
+        lookup_positions(value, categories or (), "category")[0] if isinstance(value, str) else value
         for value in values
     ]
     return column, SYMBOLS.index(symbol), *numbers
@@ -98,7 +102,7 @@ class RuleTable:
     weight: np.ndarray | None = None
 
     @classmethod
-    def measured(
+    def from_item_lists(
         cls,
         table: Table,
         conditions: Conditions,
@@ -110,10 +114,10 @@ class RuleTable:
         used, items = np.unique(np.array([i for rule in rules for i in rule], np.int64), return_inverse=True)
         conditions, items = conditions.take(used), items.astype(np.int32)
         starts, labels = (
-            starts_of(np.array([len(rule) for rule in rules], np.int64)),
+            offsets_from_lengths(np.array([len(rule) for rule in rules], np.int64)),
             np.array(label, np.int32),
         )
-        totals, counts = table.class_counts, Training.of(conditions, table).class_counts(starts, items)
+        totals, counts = table.class_counts, BitsetIndex.of(conditions, table).class_counts(starts, items)
         count, covered = counts[np.arange(len(labels)), labels], counts.sum(1, np.int32)
         confidence = count / np.maximum(covered, 1)
         return cls(
@@ -136,9 +140,9 @@ class RuleTable:
             encoded = (_encode_condition(schema, *condition) for condition in conditions)
             items.append([item_of.setdefault(condition, len(item_of)) for condition in encoded])
             labels.append(
-                positions_of(label, schema.classes, "class")[0] if isinstance(label, str) else label
+                lookup_positions(label, schema.classes, "class")[0] if isinstance(label, str) else label
             )
-        return cls.measured(table, Conditions.of(item_of), items, labels)
+        return cls.from_item_lists(table, Conditions.from_tuples(item_of), items, labels)
 
     def __len__(self) -> int:
         return len(self.label)
@@ -211,18 +215,18 @@ class RuleTable:
         texts = {rule: self.text(rule) if rule >= 0 else unmatched for rule in set(rules)}
         return [texts[rule] for rule in rules]
 
-    def runs(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def gather_items(self, positions: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The `starts` and `items` of the rules at these positions."""
         begins = self.starts[:-1][positions]
-        starts = starts_of(self.starts[1:][positions] - begins)
+        starts = offsets_from_lengths(self.starts[1:][positions] - begins)
         items = np.empty(starts[-1], np.int32)
-        copy_runs(self.items, begins, starts, items)
+        copy_segments(self.items, begins, starts, items)
         return starts, items
 
     def take(self, positions: np.ndarray | Sequence[int]) -> Self:
         """The rules at these positions, in that order."""
         positions = np.asarray(positions, np.int64)
-        starts, items = self.runs(positions)
+        starts, items = self.gather_items(positions)
         return replace(
             self,
             starts=starts,
@@ -236,21 +240,23 @@ class RuleTable:
 
     def covers(self, i: int, X: np.ndarray) -> np.ndarray:
         """For each row, whether it matches rule i."""
-        return unpack(self.take([i]).bits(X)[0], len(X))
+        return unpack_bits(self.take([i]).bits(X)[0], len(X))
 
     def bits(self, X: np.ndarray) -> np.ndarray:
         """For each rule, a bitset of the rows that match it. It takes rules × rows / 8 bytes."""
-        return rule_bits(*self.used(), X)
+        return rule_bitsets(*self.compact_conditions(), X)
 
     def class_counts(self, table: Table) -> np.ndarray:
         """For each rule, how many of the table's rows of each class match it."""
-        conditions, starts, items = self.used()
-        return Training.of(conditions, table).class_counts(starts, items)
+        conditions, starts, items = self.compact_conditions()
+        return BitsetIndex.of(conditions, table).class_counts(starts, items)
 
     def first_match(self, X: np.ndarray) -> np.ndarray:
         """Each row's first matching rule, or -1."""
         has_few_items = len(self.items) < len(X)
-        return first_match(*(self.used() if has_few_items else (self.conditions, self.starts, self.items)), X)
+        return first_match(
+            *(self.compact_conditions() if has_few_items else (self.conditions, self.starts, self.items)), X
+        )
 
     def filter(
         self,
@@ -269,9 +275,9 @@ class RuleTable:
         keep = self.confidence >= min_confidence
         if min_lift > 0:
             keep &= self.lift >= min_lift
-        if labels := positions_of(classes, self.schema.classes, "class"):
+        if labels := lookup_positions(classes, self.schema.classes, "class"):
             keep &= np.isin(np.arange(len(self.totals)), labels)[self.label]
-        for column in positions_of(columns, [column.name for column in self.schema.columns], "column"):
+        for column in lookup_positions(columns, [column.name for column in self.schema.columns], "column"):
             keep &= self._has_any_condition(self.conditions.column == column)
         tests, _, outcome = search.casefold().partition("→")
         if outcome.strip():
@@ -292,7 +298,7 @@ class RuleTable:
         }
         return pd.DataFrame(texts | self.statistics() | {"count": self.count.astype(np.int64)})
 
-    def used(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
+    def compact_conditions(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
         """The conditions, starts and items, without the conditions that no rule has."""
         used = np.zeros(len(self.conditions), np.bool_)
         used[self.items] = True

@@ -8,7 +8,7 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.bitsets import aligned_words, as_kernel_input
 from kimbal_dsl.rules.conditions import NOT_EQUAL, Conditions
-from kimbal_dsl.rules.intrinsics import LANES
+from kimbal_dsl.rules.intrinsics import SIMD_WORDS
 
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
 
@@ -33,7 +33,7 @@ class Transactions:
         class_edges, bounds = np.unique(class_edges), np.append(column_starts, len(conditions))
         items = np.empty(len(rows) * (len(columns) + 1), np.uint16 if len(conditions) < 2**16 else np.uint32)
         counts = np.zeros((len(class_edges) - 1, len(conditions) + 1), np.int32)
-        tests = columns, bounds, *conditions.limits
+        tests = columns, bounds, *conditions.inclusive_bounds
         scratch = np.empty(64), np.empty((len(columns), 64), np.int64)
         size = _encode_rows(as_kernel_input(conditions, X), rows, class_edges, tests, scratch, items, counts)
         return cls(items[:size], counts[:, 1:].T)
@@ -50,19 +50,19 @@ class Transactions:
 
     def to_blocks(self, n_words: int, positions: np.ndarray) -> np.ndarray:
         """The vertical layout, as `matcher.to_blocks` gives it, with condition i at `positions[i]`."""
-        blocks = aligned_words(-(-n_words // LANES), len(self.counts), LANES)
+        blocks = aligned_words(-(-n_words // SIMD_WORDS), len(self.counts), SIMD_WORDS)
         _set_bits(self.items, positions, blocks)
         return blocks
 
 
 def are_disjoint(conditions: Conditions) -> bool:
     """Whether the conditions of each column are ranges or values, in rising order, that share no row."""
-    (low, high), column = conditions.limits, conditions.column
+    (low, high), column = conditions.inclusive_bounds, conditions.column
     apart = (low[1:] > high[:-1]) | (column[1:] > column[:-1])
     return bool(apart.all() and (conditions.operator < NOT_EQUAL).all())
 
 
-@kernel(_nrt=False)
+@kernel
 def _encode_rows(
     X: np.ndarray,
     rows: np.ndarray,
@@ -109,7 +109,7 @@ def _encode_rows(
     return size
 
 
-@kernel(_nrt=False)
+@kernel
 def _renumber(items: np.ndarray, new_ids: np.ndarray, out: np.ndarray) -> int:
     """Write `new_ids[items]` to `out`, leaving out each -1, and return how many were written."""
     size = 0
@@ -118,12 +118,14 @@ def _renumber(items: np.ndarray, new_ids: np.ndarray, out: np.ndarray) -> int:
     return size
 
 
-@kernel(_nrt=False)
+@kernel
 def _set_bits(items: np.ndarray, positions: np.ndarray, blocks: np.ndarray) -> None:
-    """Set each occurrence's bit in `blocks` (n_blocks, n_conditions, LANES), which must start clear."""
+    """Set each occurrence's bit in `blocks` (n_blocks, n_conditions, SIMD_WORDS), which must start clear."""
     row = 0
     for item in items:
         if item:
             word = U(row >> 6)
-            blocks[word // U(LANES), U(positions[U(item) - U(1)]), word % U(LANES)] |= U(1) << U(row & 63)
+            blocks[word // U(SIMD_WORDS), U(positions[U(item) - U(1)]), word % U(SIMD_WORDS)] |= U(1) << U(
+                row & 63
+            )
         row += item == 0

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.errors import KimbalError, format_names, suggest
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.raw import RawTable, find_column, match_columns, missing_words, positions
 from kimbal_dsl.parsing.spelling import TRUTHS, text_of
 from kimbal_dsl.schema.fields import (
@@ -59,7 +59,7 @@ def encode_batches(
         notes += [*raw.notes, *stray_notes(list(strays.values()), raw), *remarks_on(remarked.values())]
         notes += _unseen_notes(unseen, done, schema)
     if empty:
-        notes.append(f"Predicted {counted(empty, 'row')} with no value in any column that the model uses.")
+        notes.append(f"Predicted {pluralize(empty, 'row')} with no value in any column that the model uses.")
 
 
 def _count_unseen(fields: list[Field]) -> Counter[str]:
@@ -69,7 +69,7 @@ def _count_unseen(fields: list[Field]) -> Counter[str]:
 def _unseen_notes(unseen: Counter[str], rows: int, schema: Schema) -> list[str]:
     return [
         f"`{column.name}` has a value that training lacked in {unseen[column.name]:,} of "
-        f"{counted(rows, 'row')}. The model knows {listed(column.categories or ())}."
+        f"{pluralize(rows, 'row')}. The model knows {format_names(column.categories or ())}."
         for column in schema.columns
         if unseen[column.name]
     ]
@@ -94,7 +94,7 @@ def encode_labelled(raw: RawTable, schema: Schema, missing: Sequence[str] | None
     known = ~np.isnan(y)
     X, notes = encode_rows(raw, schema, missing)
     if unlabelled := np.count_nonzero(~np.isnan(X[~known]).all(axis=1)):
-        notes.append(f"Left out {counted(int(unlabelled), 'row')} with no class.")
+        notes.append(f"Left out {pluralize(int(unlabelled), 'row')} with no class.")
     return Table.of(X[known], y[known], schema), [f"In {raw.title}: {note}" for note in (*raw.notes, *notes)]
 
 
@@ -102,7 +102,8 @@ def _conform(raw: RawTable, schema: Schema, missing: frozenset[str], insist: boo
     found = match_columns((column.name for column in schema.columns), raw.columns, raw.title)
     if absent := [column.name for column in schema.columns if column.name not in found]:
         raise KimbalError(
-            f"{raw.title} lacks {counted(len(absent), 'column')} that the model uses: {listed(absent)}",
+            f"{raw.title} lacks {pluralize(len(absent), 'column')} that the model uses: "
+            f"{format_names(absent)}",
             "give the columns that it was trained on, under the same names; a cell may be empty",
         )
     return [_like(column, raw, found[column.name], missing, insist) for column in schema.columns]

@@ -10,8 +10,8 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.core.errors import KimbalError, listed
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.errors import KimbalError, format_names
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.raw import USUAL, Style
 from kimbal_dsl.parsing import codes, dates
 from kimbal_dsl.parsing.arrow import floats_of, is_text, looked_up
@@ -34,7 +34,7 @@ class Stray:
         held = "dates" if kind == DATE else "numbers"
         return (
             f"`{name}` holds {held}, but {place} has `{self.text[:40]}`: "
-            f"{counted(self.count, 'such cell')} read as missing. "
+            f"{pluralize(self.count, 'such cell')} read as missing. "
             "If it means a value, write that instead."
         )
 
@@ -184,7 +184,7 @@ def _are_codes(name: str, cells: Distinct, numerals: Numerals, typed: bool) -> t
 def _unreadable(name: str, numerals: Numerals) -> tuple[str, ...]:
     if numerals.have_digits <= MANY_NUMBERS or numerals.word_share > 0.75:
         return ()
-    examples = listed(word[:20] for word in numerals.words[:3])
+    examples = format_names(word[:20] for word in numerals.words[:3])
     return (
         f"`{name}` is not read as numbers, since {numerals.word_share:.0%} of it is text such as {examples}. "
         "If it holds numbers, write them in one form, or let `numeric=` read such text as missing.",
@@ -214,7 +214,10 @@ def _as_numbers(
             "write the % sign in all of its cells, or in none",
         )
     if numerals.currencies[1:]:
-        doubt = f"`{name}` mixes the currencies {listed(numerals.currencies)}", "convert them all to one"
+        doubt = (
+            f"`{name}` mixes the currencies {format_names(numerals.currencies)}",
+            "convert them all to one",
+        )
     if numerals.is_bound.any():
         remarks.append(
             f"In `{name}`, a limit such as `{_first(cells, numerals.is_bound)}` is read as its number."

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.thread_pool import shares, spread
+from kimbal_dsl.core.thread_pool import parallel_map, split_for_threads
 from kimbal_dsl.io.raw import (
     RawTable,
 )
@@ -39,7 +39,7 @@ def matrix(
             has_infinity |= bool(np.isinf(block).any())
         return has_infinity
 
-    has_infinity = any(spread(fill, shares(range(0, rows, step), rows), rows))
+    has_infinity = any(parallel_map(fill, split_for_threads(range(0, rows, step), rows), rows))
     for field in fields:
         field.require_one_reading()
         if has_infinity and (infinite := np.isinf(field.cells)).any():

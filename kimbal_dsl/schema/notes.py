@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from kimbal_dsl.core.errors import listed
+from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.schema.fields import Field
 
@@ -21,6 +21,6 @@ def stray_notes(fields: Sequence[Field], raw: RawTable) -> list[str]:
 def remarks_on(fields: Iterable[Field]) -> list[str]:
     """The first few, since a wide table may give the same one on every column."""
     remarks = [(field.name, remark) for field in fields for remark in field.remarks]
-    more = listed(dict(remarks[_REMARKS_SHOWN:]))
+    more = format_names(dict(remarks[_REMARKS_SHOWN:]))
     shown = [remark for _, remark in remarks[:_REMARKS_SHOWN]]
     return [*shown, f"The like goes for {more}."] if more else shown

@@ -23,7 +23,7 @@ def _require_times(name: str, texts: tuple[str, ...]) -> None:
         )
 
 
-class Ranks:
+class ColumnRanker:
     """`Dataset.ranks`, as an object so that a data set can be sent to a worker."""
 
     def __init__(self, title: str, fields: dict[str, Field]) -> None:

@@ -10,14 +10,14 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from kimbal_dsl.core import serialization
-from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.evaluation.metrics import METRICS
-from kimbal_dsl.language.mistaken import refuse_other_kind
+from kimbal_dsl.language.file_kinds import check_file_kind
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.rules.held_out import TestedRules
-from kimbal_dsl.store.layout import Layout
-from kimbal_dsl.store.ranking import best_of
+from kimbal_dsl.rules.held_out import CrossValidatedRules
+from kimbal_dsl.store.layout import RunLayout
+from kimbal_dsl.store.ranking import best_result
 from kimbal_dsl.store.record import FORMAT, Result, RunRecord
 from kimbal_dsl.store.stored_data import StoredData
 from kimbal_dsl.table import Table
@@ -35,7 +35,7 @@ class _Header(msgspec.Struct):
 def is_run_folder(path: Path) -> bool:
     """Whether it has a `run.json` that names a format."""
     try:
-        msgspec.json.decode(Layout(path).record_file.read_bytes(), type=_Header)
+        msgspec.json.decode(RunLayout(path).record_file.read_bytes(), type=_Header)
     except (OSError, msgspec.DecodeError):
         return False
     return True
@@ -70,14 +70,14 @@ def _decode_record(path: Path) -> RunRecord:
     return msgspec.json.decode(content, type=RunRecord)
 
 
-class RunFolder(Layout):
+class RunFolder(RunLayout):
     """Reader of a run folder. `record` is read once; in a live run, pass the results that events bring."""
 
     @cached_property
     def record(self) -> RunRecord:
         """`run.json`, migrated to today's format and validated."""
         if not self.record_file.is_file():
-            refuse_other_kind(self.path, "a run")
+            check_file_kind(self.path, "a run")
             raise KimbalError(f"`{self.path}` is not a run folder", "name a folder that `kimbal run` wrote")
         with _report_damage(self.record_file) as path:
             record = _decode_record(path)
@@ -145,19 +145,19 @@ class RunFolder(Layout):
         """Out-of-fold predictions: `run`, `fold`, `row`, `actual`, `prediction` and each class's `p_`."""
         return _read_parquet(self.scores_folder(result) / "predictions.parquet")
 
-    def fold_rules(self, result: Result) -> TestedRules | None:
+    def fold_rules(self, result: Result) -> CrossValidatedRules | None:
         """The leading rules of each fold, once an evaluation of rules has ended."""
         path = self.scores_folder(result) / "fold-rules.kimbal"
-        return serialization.load(path, TestedRules) if path.is_file() else None
+        return serialization.load(path, CrossValidatedRules) if path.is_file() else None
 
     def choose(self, wanted: str | None = None) -> Result:
         """The result with this number (from 1), name or text; of several, the best on the first metric."""
-        return best_of(self.candidates(wanted))
+        return best_result(self.candidates(wanted))
 
     def candidates(self, wanted: str | None = None) -> list[Result]:
         """The results that `wanted` may mean and that have a model; at least one."""
         results = self.record.results
-        matches = list(results) if wanted is None else matching(results, wanted)
+        matches = list(results) if wanted is None else find_results(results, wanted)
         usable = [r for r in matches if r.final and r.final.has_model and r.status != "failed"]
         if not usable:
             cause = "no pipeline of this run has a model" if wanted is None else f"`{wanted}` has no model"
@@ -177,7 +177,7 @@ def _read_parquet(path: Path) -> "pd.DataFrame":
         return pq.ParquetFile(path).read().to_pandas(ignore_metadata=True)
 
 
-def matching(results: tuple[Result, ...], wanted: str) -> list[Result]:
+def find_results(results: tuple[Result, ...], wanted: str) -> list[Result]:
     """The results that a number (from 1), name or text picks; exact matches win over partial ones."""
     if wanted.isdecimal() and 1 <= int(wanted) <= len(results):
         return [results[int(wanted) - 1]]
@@ -187,7 +187,7 @@ def matching(results: tuple[Result, ...], wanted: str) -> list[Result]:
     ]
     matches = exact or [r for r in results if compact in "".join(f"{r.data}|{r.pipeline}".split())]
     if not matches:
-        labels = listed(dict.fromkeys(result.label for result in results))
+        labels = format_names(dict.fromkeys(result.label for result in results))
         raise KimbalError(
             f"the run has no pipeline `{wanted}`",
             f"give a number from 1 to {len(results)}, or one of {labels}",

@@ -7,7 +7,7 @@ from kimbal_dsl.store.record import Result
 
 
 @dataclass(frozen=True)
-class Layout:
+class RunLayout:
     """The paths of the files in the run folder at `path`."""
 
     path: Path

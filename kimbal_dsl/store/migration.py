@@ -13,7 +13,7 @@ import msgspec
 
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.parser import parse
-from kimbal_dsl.language.tree import Call
+from kimbal_dsl.language.syntax_tree import Call
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.profiling.report import Role
 from kimbal_dsl.store.record import ArgumentRecord, Failure, FinalRecord, Note, RunRecord, StageRecord

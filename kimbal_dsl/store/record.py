@@ -7,10 +7,10 @@ from msgspec import Meta
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Percent
-from kimbal_dsl.evaluation.options import Evaluation
-from kimbal_dsl.evaluation.significance import Verdict
-from kimbal_dsl.evaluation.tally import Estimate
-from kimbal_dsl.language.tree import Argument, Number
+from kimbal_dsl.evaluation.accumulator import Estimate
+from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.evaluation.significance import SignificanceResult
+from kimbal_dsl.language.syntax_tree import Argument, Number
 from kimbal_dsl.profiling.report import DataReport
 
 FORMAT = 2
@@ -197,7 +197,7 @@ class Result:
     experiment: int
     dataset: int
     classes: tuple[str, ...]
-    eval_options: Evaluation | None
+    eval_options: EvaluationOptions | None
     model_key: Key
     scores_key: Key
     folds: int
@@ -236,7 +236,7 @@ class Result:
 
 
 @dataclass(frozen=True)
-class Compared:
+class ComparisonRecord:
     """The significance test of `compare` on one metric.
 
     `setting` holds swept `eval` options; `data` names the data sets that count.
@@ -246,7 +246,7 @@ class Compared:
     metric: str
     setting: str
     data: tuple[str, ...]
-    verdict: Verdict
+    verdict: SignificanceResult
 
 
 @dataclass(frozen=True)
@@ -270,7 +270,7 @@ class RunRecord:
     datasets: tuple[DataRecord, ...]
     results: tuple[Result, ...]
     notes: tuple[str, ...] = ()
-    comparisons: tuple[Compared, ...] = ()
+    comparisons: tuple[ComparisonRecord, ...] = ()
     expectations: tuple[ExpectationRecord, ...] = ()
     status: Status = "running"
     seconds: float = 0.0

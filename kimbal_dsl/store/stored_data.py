@@ -24,7 +24,7 @@ class StoredData:
         positions = np.arange(len(dataset.table)) if dataset.source_rows is None else dataset.source_rows
         return cls(dataset.table, positions.astype(np.int64) + 1, dataset.links)
 
-    def removed_in(self, resampled: Table) -> np.ndarray:
+    def removed_rows(self, resampled: Table) -> np.ndarray:
         """The positions of the labelled rows that resampling took out."""
         removed = self.table.y >= 0
         removed[resampled.origin[resampled.origin[:, 0] != SYNTHETIC, 1]] = False

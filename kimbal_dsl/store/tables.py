@@ -12,12 +12,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from kimbal_dsl.core import serialization
-from kimbal_dsl.core.files import replacing
-from kimbal_dsl.core.text import spreadsheet_cell, spreadsheet_text
-from kimbal_dsl.rules.held_out import TestedRules
+from kimbal_dsl.core.files import atomic_write
+from kimbal_dsl.core.text import escape_formula, quote_csv_cell
+from kimbal_dsl.rules.held_out import CrossValidatedRules
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folds import FoldOutcome
-from kimbal_dsl.store.ranking import metrics_of
+from kimbal_dsl.store.ranking import metric_names
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.table import ORIGIN_NAMES, Table
 
@@ -30,15 +30,15 @@ _FOLD_OVERHEAD_ROWS = 100
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
     """Write a CSV atomically, with text escaped so that a spreadsheet runs none of it as a formula."""
-    with replacing(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
+    with atomic_write(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file)
-        writer.writerow(map(spreadsheet_text, header))
-        writer.writerows([spreadsheet_text(c) if isinstance(c, str) else c for c in row] for row in rows)
+        writer.writerow(map(escape_formula, header))
+        writer.writerows([escape_formula(c) if isinstance(c, str) else c for c in row] for row in rows)
 
 
 def write_results(path: Path, record: RunRecord) -> None:
     """Write `results.csv`: a row for each result, with each metric's mean, deviation and interval."""
-    metrics = metrics_of(record.results)
+    metrics = metric_names(record.results)
     fields = {"": "mean", "_std": "std", "_low": "low", "_high": "high"}
     header = [
         "data",
@@ -72,20 +72,20 @@ def write_rules(path: Path, rules: RuleTable) -> None:
     Rules that rank together mostly have equal statistics, which are formatted once for them all.
     """
     top = rules.take(np.arange(min(len(rules), MAX_RULES_IN_CSV)))
-    conditions, _, items = top.used()
+    conditions, _, items = top.compact_conditions()
     top = replace(top, conditions=conditions, items=items)
     names, statistics = zip(*top.statistics().items(), strict=True)
     group_starts = np.flatnonzero(np.diff([top.label, *statistics], prepend=-1).any(0))
-    classes = [spreadsheet_cell(name) for name in top.schema.classes]
+    classes = [quote_csv_cell(name) for name in top.schema.classes]
     distinct = zip(*(column[group_starts].tolist() for column in (top.label, *statistics)), strict=True)
     line_ends = [f",{classes[label]},{','.join(map(repr, numbers))}\r\n" for label, *numbers in distinct]
     cells = np.empty((len(top), 2), object)
     cells[:, 1] = np.array(line_ends, object).repeat(np.diff(group_starts, append=len(top)))
-    needs_no_quoting = all(spreadsheet_cell(text) == text for text in top.item_texts())
+    needs_no_quoting = all(quote_csv_cell(text) == text for text in top.item_texts())
     cells[:, 0] = (
-        top.conditions_texts() if needs_no_quoting else list(map(spreadsheet_cell, top.conditions_texts()))
+        top.conditions_texts() if needs_no_quoting else list(map(quote_csv_cell, top.conditions_texts()))
     )
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         lines = [",".join(["conditions", "class", *names]), "\r\n", *cells.ravel().tolist()]
         partial.write_text("".join(lines), encoding="utf-8", newline="")
 
@@ -97,10 +97,10 @@ def write_table(path: Path, table: Table) -> None:
     frame = decode(table)
     for name in frame.select_dtypes(exclude="number"):
         frame[name] = (
-            frame[name].astype("category").map(lambda value: spreadsheet_text(str(value)), na_action="ignore")
+            frame[name].astype("category").map(lambda value: escape_formula(str(value)), na_action="ignore")
         )
-    with replacing(path) as partial:
-        frame.rename(columns=spreadsheet_text).to_csv(partial, index=False)
+    with atomic_write(path) as partial:
+        frame.rename(columns=escape_formula).to_csv(partial, index=False)
 
 
 def write_origins(path: Path, table: Table, row_numbers: np.ndarray) -> None:
@@ -127,7 +127,7 @@ def write_predictions(
     Rows of `table` from `n_data_rows` on are a test file's.
     """
     writer, folds, runs = None, [], 1
-    with replacing(folder / "predictions.parquet") as path, ExitStack() as stack:
+    with atomic_write(folder / "predictions.parquet") as path, ExitStack() as stack:
         for batch in _batches(outcomes):
             part = _predictions_table(batch, table, row_numbers)
             if writer is None:  # Probabilities seldom repeat, and looking for repeats is most of the cost.
@@ -141,7 +141,7 @@ def write_predictions(
             runs = max((outcome.run + 1 for outcome in batch if outcome.fired), default=runs)
     test = table.take(np.arange(n_data_rows, len(table))) if len(table) > n_data_rows else None
     if folds:
-        serialization.save(TestedRules.of(folds, runs, test), folder / "fold-rules.kimbal")
+        serialization.save(CrossValidatedRules.of(folds, runs, test), folder / "fold-rules.kimbal")
 
 
 def _batches(outcomes: Iterable[FoldOutcome]) -> Iterator[list[FoldOutcome]]:

@@ -17,10 +17,10 @@ from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError, RunFailure
 from kimbal_dsl.core.files import FileLockedError, write_text
 from kimbal_dsl.methods.pipeline import FittedPipeline
-from kimbal_dsl.store import linked, tables
+from kimbal_dsl.store import node_labels, tables
 from kimbal_dsl.store.folder import RunFolder, is_run_folder
 from kimbal_dsl.store.folds import FoldStore
-from kimbal_dsl.store.layout import Layout
+from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.migration import migrate_final
 from kimbal_dsl.store.record import FORMAT, FinalRecord, Result, RunRecord
 from kimbal_dsl.store.stored_data import StoredData
@@ -30,7 +30,7 @@ DEFAULT_HOME = Path("kimbal-runs")
 _LOCK_FILE = ".kimbal-lock"
 
 
-def fresh_folder(stem: str) -> Path:
+def create_run_folder(stem: str) -> Path:
     """Create a timestamped folder under DEFAULT_HOME, for a run that was given none."""
     name = f"{stem}-{datetime.now():%Y%m%d-%H%M%S}"
     for attempt in count(1):
@@ -57,7 +57,7 @@ def check_claimable(path: Path) -> None:
         raise KimbalError(f"`{path}` is a file, not a run folder", fix)
     if not path.is_dir() or not any(path.iterdir()):
         return
-    if not ((path / _LOCK_FILE).exists() or Layout(path).folds_file.exists() or is_run_folder(path)):
+    if not ((path / _LOCK_FILE).exists() or RunLayout(path).folds_file.exists() or is_run_folder(path)):
         raise KimbalError(f"`{path}` holds files that are not a kimbal run's, so it is left alone", fix)
     if link := next((entry for entry in path.rglob("*") if entry.is_symlink()), None):
         raise KimbalError(f"`{link}` is a link, and a run writes only inside its own folder", fix)
@@ -83,15 +83,15 @@ def claim(path: Path) -> Iterator["RunWriter"]:
                 shutil.rmtree(leftover)
             else:
                 leftover.unlink()
-        with closing(FoldStore(Layout(path).folds_file)) as folds:
-            yield RunWriter(Layout(path), folds)
+        with closing(FoldStore(RunLayout(path).folds_file)) as folds:
+            yield RunWriter(RunLayout(path), folds)
     except (OSError, sqlite3.OperationalError) as error:
         cause = getattr(error, "strerror", None) or error
         fix = f"make room, then run again with `--out {path}`: finished folds are kept"
         raise RunFailure(f"cannot write to `{path}`: {cause}", fix) from error
     except sqlite3.DatabaseError as error:
         raise KimbalError(
-            f"`{Layout(path).folds_file}` is damaged ({error})", "delete it to compute afresh"
+            f"`{RunLayout(path).folds_file}` is damaged ({error})", "delete it to compute afresh"
         ) from None
     finally:
         lock.release()
@@ -129,7 +129,7 @@ def _is_intact(path: Path) -> bool:
 class RunWriter:
     """Writes the files of a run folder whose lock is held."""
 
-    def __init__(self, layout: Layout, folds: FoldStore) -> None:
+    def __init__(self, layout: RunLayout, folds: FoldStore) -> None:
         self.layout = layout
         self.folds = folds
         self._locked_files: set[Path] = set()
@@ -208,7 +208,7 @@ class RunWriter:
         final: FinalRecord,
         model: FittedPipeline | None,
         table: Table,
-        nodes: linked.NodeLabels | None,
+        nodes: node_labels.NodeLabels | None,
         data: StoredData,
     ) -> None:
         """Write a final fit's folder. `fit.json` comes last, and so marks it as complete."""
@@ -230,14 +230,14 @@ class RunWriter:
         else:  # The next run then writes the skipped file.
             (folder / "fit.json").unlink(missing_ok=True)
 
-    def _write_node_labels(self, folder: Path, nodes: linked.NodeLabels, data: StoredData) -> None:
-        serialization.save(nodes, folder / linked.LABELS_FILE)
-        columns = linked.label_columns(data, nodes)
-        with self._skip_if_locked(folder / linked.NODES_FILE) as path:
+    def _write_node_labels(self, folder: Path, nodes: node_labels.NodeLabels, data: StoredData) -> None:
+        serialization.save(nodes, folder / node_labels.LABELS_FILE)
+        columns = node_labels.label_columns(data, nodes)
+        with self._skip_if_locked(folder / node_labels.NODES_FILE) as path:
             tables.write_csv(path, list(columns), zip(*columns.values(), strict=True))
-        if linked.is_small_graph(data):
-            with self._skip_if_locked(folder / linked.GRAPH_FILE) as path:
-                linked.write_graphml(path, data, nodes)
+        if node_labels.is_small_graph(data):
+            with self._skip_if_locked(folder / node_labels.GRAPH_FILE) as path:
+                node_labels.write_graphml(path, data, nodes)
 
     def _write_resampled_csvs(self, folder: Path, table: Table, data: StoredData) -> None:
         with self._skip_if_locked(folder / "resampled.csv") as path:
@@ -245,7 +245,7 @@ class RunWriter:
         with self._skip_if_locked(folder / "origins.csv") as path:
             tables.write_origins(path, table, data.row_numbers)
         with self._skip_if_locked(folder / "removed.csv") as path:
-            removed = data.row_numbers[data.removed_in(table)]
+            removed = data.row_numbers[data.removed_rows(table)]
             tables.write_csv(path, ["row"], removed[:, None].tolist())
 
     def write_scores(

@@ -15,9 +15,9 @@ from textual.driver import Driver
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.plan.study import Study
-from kimbal_dsl.store.writer import fresh_folder
+from kimbal_dsl.store.writer import create_run_folder
 from kimbal_dsl.tui import theme
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job
@@ -48,12 +48,12 @@ class Dashboard(App[None]):
         Binding("ctrl+t", "switch_theme", show=False),
     ]
 
-    def __init__(self, job: Job | None = None, workers: Workers | None = None) -> None:
+    def __init__(self, job: Job | None = None, workers: ExecutorOptions | None = None) -> None:
         # With the terminal's own colours in use, NO_COLOR leaves none at all, where it would leave greys.
         super().__init__(ansi_color="NO_COLOR" in os.environ)
         self.job = self.shown_job = job
         self.buffer: Buffer | None = None
-        self._run_workers = workers or Workers()
+        self._run_workers = workers or ExecutorOptions()
         if not os.environ.get("KIMBAL_DEBUG"):
             # Textual prints a crash here with every local variable, and so with the user's data.
             self.error_console = Console(quiet=True)
@@ -114,7 +114,7 @@ class Dashboard(App[None]):
     def open_run(self, path: Path) -> None:
         """Show the run in this folder, live if it is the current job."""
         try:
-            self._show_job(self.job if self.job and self.job.folder.path == path else Job.opened(path))
+            self._show_job(self.job if self.job and self.job.folder.path == path else Job.from_folder(path))
         except KimbalError as error:
             self.notify_error(error)
 
@@ -135,11 +135,11 @@ class Dashboard(App[None]):
             if answer != "Cancel it":
                 return
             try:
-                path = folder or fresh_folder(Path(study.plan.source.name).stem.strip("<>"))
+                path = folder or create_run_folder(Path(study.plan.source.name).stem.strip("<>"))
             except KimbalError as error:
                 self.notify_error(error)
                 return
-            self.job = Job.started(study, path, self._run_workers, after=self.job)
+            self.job = Job.start(study, path, self._run_workers, after=self.job)
             self._show_job(self.job)
 
         if self.job and not self.job.state.ended:

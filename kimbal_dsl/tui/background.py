@@ -13,7 +13,7 @@ from kimbal_dsl.tui.job import as_user_error
 T = TypeVar("T")
 
 
-class Errand:
+class BackgroundWorker:
     """A background worker that runs one task at a time and keeps only the latest pending one.
 
     So typing fast queues nothing up. Its thread is a daemon: Textual's own workers would make quitting wait.
@@ -29,7 +29,7 @@ class Errand:
         self._pending: tuple[Callable[[], Any], Callable[[Any], object]] | None = None
         self._busy = False
 
-    def ask(self, task: Callable[[], T], on_result: Callable[[T], object]) -> None:
+    def submit(self, task: Callable[[], T], on_result: Callable[[T], object]) -> None:
         """Run `task` on a thread, then pass its result to `on_result` on the UI thread, unless superseded."""
         self._pending = (task, on_result)
         if not self._busy:

@@ -7,8 +7,8 @@ from typing import Self
 
 from kimbal_dsl.core.errors import KimbalError, RunFailure
 from kimbal_dsl.engine.events import Compiling, Event, Finished, Progressed, Started, Waiting
-from kimbal_dsl.engine.executors.scheduler import Workers
-from kimbal_dsl.engine.fitting import named_failure
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
+from kimbal_dsl.engine.fitting import to_user_error
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.store.folder import RunFolder
@@ -19,7 +19,7 @@ def as_user_error(error: Exception, activity: str) -> KimbalError:
     """Convert any exception to a `KimbalError` that names the activity. KIMBAL_DEBUG raises it instead."""
     if isinstance(error, KimbalError):
         return error
-    failure = named_failure(activity, error)
+    failure = to_user_error(activity, error)
     return RunFailure(failure.cause, failure.fix)
 
 
@@ -65,14 +65,14 @@ class Job:
         self._compiling = False  # Set from an executor's thread, which must not write `state`.
 
     @classmethod
-    def opened(cls, path: Path) -> Self:
+    def from_folder(cls, path: Path) -> Self:
         """Load a past run from its folder."""
         folder = RunFolder(path)
         state = JobState.from_final_record(folder.record)
         return cls(folder, folder.spec, state)
 
     @classmethod
-    def started(cls, study: Study, path: Path, workers: Workers, after: "Job | None" = None) -> Self:
+    def start(cls, study: Study, path: Path, workers: ExecutorOptions, after: "Job | None" = None) -> Self:
         """Start a study on a new thread, which first cancels the job `after` and waits for it."""
         job = cls(RunFolder(path), study.plan.source.text, JobState(total=study.fits), study)
         job._thread = threading.Thread(target=job._run, args=(study, workers, after), name="kimbal run")
@@ -90,7 +90,7 @@ class Job:
         if self._thread:
             self._thread.join()
 
-    def _run(self, study: Study, workers: Workers, after: "Job | None") -> None:
+    def _run(self, study: Study, workers: ExecutorOptions, after: "Job | None") -> None:
         if after:
             after.cancel()
             after.wait()

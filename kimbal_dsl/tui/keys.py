@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from rich.console import RenderableType
 from rich.table import Table
 
-from kimbal_dsl.tui.look import ACCENT, line, prose
+from kimbal_dsl.render.styles import ACCENT, styled_line, styled_prose
 
 KEYS = {
     "Start": {
@@ -57,7 +57,7 @@ def key_tables(first: str) -> Iterator[RenderableType]:
     ):
         table = Table.grid(padding=(0, 2))
         table.add_column(width=14)
-        table.add_row(line(section, "bold"))
+        table.add_row(styled_line(section, "bold"))
         for keys, description in KEYS[section].items():
-            table.add_row(line(keys, ACCENT), prose(description))
+            table.add_row(styled_line(keys, ACCENT), styled_prose(description))
         yield table

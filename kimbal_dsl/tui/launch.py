@@ -11,7 +11,7 @@ from pathlib import Path
 
 from kimbal_dsl.core.errors import RunFailure
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.tui.editing.buffer import Buffer, draft_path
 from kimbal_dsl.tui.job import Job, as_user_error
@@ -19,22 +19,22 @@ from kimbal_dsl.tui.job import Job, as_user_error
 _EXIT_SIGNALS = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
 
 
-def start() -> Path | None:
+def open_start_screen() -> Path | None:
     """Open the start screen. Returns None if no run was viewed."""
-    return _run_app(None, Workers())
+    return _run_app(None, ExecutorOptions())
 
 
-def watch(study: Study, folder: Path, workers: Workers) -> Path:
+def watch_run(study: Study, folder: Path, workers: ExecutorOptions) -> Path:
     """Run a study into `folder`, and show it live."""
-    return _run_app(Job.started(study, folder, workers), workers) or folder
+    return _run_app(Job.start(study, folder, workers), workers) or folder
 
 
-def show(folder: Path) -> Path:
+def open_run(folder: Path) -> Path:
     """Open a past run."""
-    return _run_app(Job.opened(folder), Workers()) or folder
+    return _run_app(Job.from_folder(folder), ExecutorOptions()) or folder
 
 
-def _run_app(job: Job | None, workers: Workers) -> Path | None:
+def _run_app(job: Job | None, workers: ExecutorOptions) -> Path | None:
     """Run the app until it quits or is signalled, then cancel the job and keep any unsaved text."""
     # Each full collection would walk all that the libraries made, with the screen and the run standing still.
     gc.freeze()

@@ -10,11 +10,11 @@ import numpy as np
 from rich.text import Text
 
 from kimbal_dsl.methods.display import Display
+from kimbal_dsl.render.styles import MUTED, SERIES_COLORS, styled_line
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.tui.look import MUTED, SERIES, line
-from kimbal_dsl.tui.widgets.table import Cell, Rows
+from kimbal_dsl.tui.widgets.table import Cell, RowSource
 from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rule_browser import RuleBrowser
 from kimbal_dsl.views.rules import RULE_HEADER, RULE_NUMERIC_COLUMNS, rule_cells
@@ -65,21 +65,25 @@ class RuleSource:
             in_percent = percent or (statistic in ("confidence", "support") and float(number) > 1)
             bound = float(f"{number}e-2" if in_percent else number)
             positions = positions[_COMPARISONS[test](getattr(rules, statistic)[positions], bound)]
-        return self.browser.order(*sorting, positions) if sorting else positions
+        return self.browser.sort_positions(*sorting, positions) if sorting else positions
 
-    def rows(self, positions: np.ndarray | None = None) -> Rows:
+    def rows(self, positions: np.ndarray | None = None) -> RowSource:
         """The rules at these positions, or all the rows."""
         if grid := self.display.table:
             shown = grid.rows if positions is None else tuple(grid.rows[i] for i in positions)
             if grid.header[:2] != RULE_HEADER[:2]:
-                return Rows.of(replace(grid, rows=shown))
+                return RowSource.from_grid(replace(grid, rows=shown))
             last = (len(grid.header) - 1,)
-            return Rows(grid.header, len(shown), lambda i: _style_row(shown[i]), grid.figures, None, last, 1)
+            return RowSource(
+                grid.header, len(shown), lambda i: _style_row(shown[i]), grid.numeric_columns, None, last, 1
+            )
         if self.browser is None:
-            return Rows()
+            return RowSource()
         rules = self.browser.rules
         count = len(rules if positions is None else positions)
-        return Rows(RULE_HEADER, count, partial(_rule_row, rules, positions), RULE_NUMERIC_COLUMNS, 1, (3, 4))
+        return RowSource(
+            RULE_HEADER, count, partial(_rule_row, rules, positions), RULE_NUMERIC_COLUMNS, 1, (3, 4)
+        )
 
 
 _IN_USE: WeakValueDictionary[object, RuleSource] = WeakValueDictionary()
@@ -87,13 +91,13 @@ _IN_USE: WeakValueDictionary[object, RuleSource] = WeakValueDictionary()
 
 def _style_row(cells: tuple[str, ...]) -> list[Cell]:
     """A rule's row, with its number and each `and` muted."""
-    conditions: Text = line(cells[1])
+    conditions: Text = styled_line(cells[1])
     conditions.highlight_words([" and "], MUTED)
-    return [line(cells[0], MUTED), conditions, *cells[2:]]
+    return [styled_line(cells[0], MUTED), conditions, *cells[2:]]
 
 
 def _rule_row(rules: RuleTable, positions: np.ndarray | None, row: int) -> list[Cell]:
     i = row if positions is None else int(positions[row])
     cells = _style_row(rule_cells(rules, i))
-    cells[2] = line(str(cells[2]), SERIES[int(rules.label[i] == rules.schema.positive)])
+    cells[2] = styled_line(str(cells[2]), SERIES_COLORS[int(rules.label[i] == rules.schema.positive)])
     return cells

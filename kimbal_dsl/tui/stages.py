@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, NamedTuple
 
-from kimbal_dsl.core.text import counted
-from kimbal_dsl.language.diagnostics import Faults, SpecText
-from kimbal_dsl.language.parser import parse_leniently
-from kimbal_dsl.language.tree import Stage
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
+from kimbal_dsl.language.parser import parse_with_recovery
+from kimbal_dsl.language.syntax_tree import Stage
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.results import protocol_text
 
@@ -23,7 +23,9 @@ class StageState(NamedTuple):
 @lru_cache(4)
 def _experiment_stages(spec: str) -> list[tuple[Stage, ...]]:
     """The stages of each experiment, as the spec's own text has them."""
-    return [s.stages for s in parse_leniently(Faults(SpecText(spec))).statements if not s.name]
+    return [
+        s.stages for s in parse_with_recovery(DiagnosticCollector(SpecText(spec))).statements if not s.name
+    ]
 
 
 def stage_states(spec: str, record: RunRecord, index: int) -> Iterator[StageState]:
@@ -34,9 +36,9 @@ def stage_states(spec: str, record: RunRecord, index: int) -> Iterator[StageStat
     result = record.results[index]
     report = record.datasets[result.dataset].report
     used = sum(column.used for column in report.columns)
-    sizes = [counted(report.rows, "row"), counted(used, "column")]
+    sizes = [pluralize(report.rows, "row"), pluralize(used, "column")]
     if report.graph:
-        sizes = [counted(report.rows, "node"), counted(report.graph["links"], "link")]
+        sizes = [pluralize(report.rows, "node"), pluralize(report.graph["links"], "link")]
     classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
     yield StageState("done", f"data {result.data}", f"{', '.join(sizes)}; {classes}")
     yield from _method_states(result)
@@ -58,7 +60,7 @@ def _method_states(result: Result) -> Iterator[StageState]:
         if failed_step is not None:
             status = "done" if index < failed_step else "failed" if index == failed_step else "waiting"
         if result.final and result.final.rules is not None and index == _last_rule_stage(result):
-            details.insert(0, counted(result.final.rules, "rule"))
+            details.insert(0, pluralize(result.final.rules, "rule"))
         yield StageState(status, step.text, ", ".join(details))
 
 
@@ -81,7 +83,7 @@ def _fact_texts(facts: dict[str, Any]) -> list[str]:
 
 def _eval_state(stage: Stage, result: Result) -> StageState:
     status = "waiting" if result.status == "failed" else result.status
-    progress = f"{result.folds_done:,} of {counted(result.folds, 'fold')}"
+    progress = f"{result.folds_done:,} of {pluralize(result.folds, 'fold')}"
     return StageState(status, str(stage), protocol_text(result) if status == "done" else progress)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views.results import figure_text, numbers_text
+from kimbal_dsl.views.results import numbers_text, score_text
 
 # If the class names are longer than this in all, the confusion matrix numbers its columns.
 _MAX_HEADER_LENGTH = 56
@@ -53,7 +53,7 @@ class ClassScores(NamedTuple):
     f1: float
 
 
-def class_figures(result: Result) -> dict[str, ClassScores]:
+def per_class_scores(result: Result) -> dict[str, ClassScores]:
     """The classification report: scores for each class that was tested or predicted."""
     counts = confusion_counts(result)
     margins = (counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist())
@@ -74,8 +74,8 @@ def class_figures(result: Result) -> dict[str, ClassScores]:
 def class_scores_grid(result: Result) -> Grid | None:
     """The classification report as a table; None before any fold."""
     rows = tuple(
-        (name, *(f"{count:,}" for count in scores[:3]), *(figure_text("", share) for share in scores[3:]))
-        for name, scores in class_figures(result).items()
+        (name, *(f"{count:,}" for count in scores[:3]), *(score_text("", share) for share in scores[3:]))
+        for name, scores in per_class_scores(result).items()
     )
     header = ("class", "rows", "found", "false alarms", "recall", "precision", "f1")
     return (

@@ -52,25 +52,26 @@ def curve_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
         return []
     ends = np.array([0.0, 1.0])
     roc = [
-        Series(name, np.append(0, _GRID), np.append(0, curves[0]), hue=index)
+        Series(name, np.append(0, _GRID), np.append(0, curves[0]), color_index=index)
         for index, (name, curves) in enumerate(lines.items())
     ]
     precision = [
-        Series(name, _GRID, curves[1], hue=index) for index, (name, curves) in enumerate(lines.items())
+        Series(name, _GRID, curves[1], color_index=index)
+        for index, (name, curves) in enumerate(lines.items())
     ]
     caption = f"Held-out rows{subject}; the mean of the folds' curves."
     return [
         Chart(
             "ROC curve",
-            Axis.over("false positive rate", ends),
-            Axis.over("true positive rate", ends),
+            Axis.from_values("false positive rate", ends),
+            Axis.from_values("true positive rate", ends),
             (*roc, Series("chance", ends, ends, "guide")),
             caption,
         ),
         Chart(
             "Precision-recall curve",
-            Axis.over("recall", ends),
-            Axis.over("precision", ends),
+            Axis.from_values("recall", ends),
+            Axis.from_values("precision", ends),
             (
                 *precision,
                 *(Series("chance", ends, np.full(2, prevalence), "guide") for prevalence in prevalences),

@@ -10,10 +10,10 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.pipeline import FittedPipeline
-from kimbal_dsl.rules.bitsets import pack
+from kimbal_dsl.rules.bitsets import pack_bits
 from kimbal_dsl.rules.conditions import EQUAL
-from kimbal_dsl.rules.held_out import MEASURED_RULES, FoldRules, TestedRules, leading
-from kimbal_dsl.rules.matcher import rule_bits
+from kimbal_dsl.rules.held_out import MAX_EVALUATED_RULES, CrossValidatedRules, FoldRules, top_rules_per_class
+from kimbal_dsl.rules.matcher import rule_bitsets
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
@@ -29,7 +29,7 @@ _BLOCK_WORDS = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
-class HeldOut:
+class HeldOutEstimates:
     """For each final rule, or NaN: the share of folds that `found` it, the test `rows` that it matched
     there in a run, and the share of them that had its class."""
 
@@ -47,7 +47,9 @@ class HeldOut:
         return {"found": self.found, "held_out_rows": self.rows, "held_out_confidence": self.confidence}
 
 
-def held_out(folder: RunFolder, result: Result, model: FittedPipeline | None = None) -> HeldOut | None:
+def estimate_held_out(
+    folder: RunFolder, result: Result, model: FittedPipeline | None = None
+) -> HeldOutEstimates | None:
     """None where the result has no rules, no finished evaluation, or no rules that folds have in common."""
     if result.final is None or result.final.rules is None or (tested := folder.fold_rules(result)) is None:
         return None
@@ -63,7 +65,7 @@ def held_out(folder: RunFolder, result: Result, model: FittedPipeline | None = N
     counts = rules.class_counts(Table.of(model.transform(table.X), table.y, rules.schema))
     rows, right = counts.sum(1).astype(np.float64), counts[np.arange(len(rules)), rules.label]
     note = "Held-out figures are counted on the test file, which the fit never saw."
-    return HeldOut(np.full(len(rules), np.nan), rows, _safe_divide(right, rows), (note,))
+    return HeldOutEstimates(np.full(len(rules), np.nan), rows, _safe_divide(right, rows), (note,))
 
 
 def _safe_divide(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
@@ -76,23 +78,27 @@ def _popcount(bits: np.ndarray) -> np.ndarray:
 
 
 def _estimate_from_folds(
-    rules: RuleTable, transformed: np.ndarray, table: Table, tested: TestedRules
-) -> HeldOut:
+    rules: RuleTable, transformed: np.ndarray, table: Table, tested: CrossValidatedRules
+) -> HeldOutEstimates:
     """Pool the leading rules' counterparts over the folds. `transformed` is X as the model sees it."""
-    measured = leading(rules, MEASURED_RULES) if len(rules) > MEASURED_RULES else np.arange(len(rules))
+    measured = (
+        top_rules_per_class(rules, MAX_EVALUATED_RULES)
+        if len(rules) > MAX_EVALUATED_RULES
+        else np.arange(len(rules))
+    )
     top, n_classes = rules.take(measured), len(rules.totals)
     bits, signatures, general = top.bits(transformed), _signatures(top, top.schema), _generalizations(top)
     is_general = general == np.arange(len(top))
-    class_bits = np.array([pack(table.y == label) for label in range(n_classes)])
+    class_bits = np.array([pack_bits(table.y == label) for label in range(n_classes)])
     sums = np.zeros((3, len(top)))  # For each rule: folds that found it, test rows matched, and those right.
     best = np.zeros((2, n_classes))  # For each class's top rules: test rows matched, and those right.
     for fold, rows in map(tested.fold, range(len(tested))):
-        fold_bits = rule_bits(fold.conditions, fold.starts, fold.items, table.X)
+        fold_bits = rule_bitsets(fold.conditions, fold.starts, fold.items, table.X)
         fold_signatures = _signatures(fold, table.schema)
         counterpart = _match_counterparts(bits, signatures, fold_bits, fold_signatures)[general]
         test = np.zeros(len(table), bool)
         test[rows] = True
-        fold_bits, found = fold_bits & pack(test), counterpart >= 0
+        fold_bits, found = fold_bits & pack_bits(test), counterpart >= 0
         matched = fold_bits[counterpart[found]]
         matched[~is_general[found]] &= bits[found & ~is_general]
         sums[:, found] += (
@@ -118,7 +124,7 @@ def _estimate_from_folds(
         notes.append(
             f"Only the best-ranked rules of each class, {len(measured):,} in all, have these figures."
         )
-    return HeldOut(estimates[0], estimates[1], estimates[2], tuple(notes))
+    return HeldOutEstimates(estimates[0], estimates[1], estimates[2], tuple(notes))
 
 
 def _signatures(rules: RuleTable | FoldRules, schema: Schema) -> np.ndarray:
@@ -142,7 +148,7 @@ def _generalizations(rules: RuleTable) -> np.ndarray:
     """
     if rules.weight is not None or len(rules) == 0:
         return np.arange(len(rules))
-    conditions, _, items = rules.used()
+    conditions, _, items = rules.compact_conditions()
     incidence = np.zeros((len(rules), len(conditions)), np.float32)
     incidence[np.repeat(np.arange(len(rules)), rules.length), items] = 1
     return ((incidence @ incidence.T == rules.length) & (rules.label[:, None] == rules.label)).argmax(1)

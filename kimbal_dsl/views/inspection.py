@@ -4,9 +4,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
-from kimbal_dsl.core.errors import listed
+from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.profiling.report import ColumnReport, DataReport
@@ -45,7 +45,7 @@ class Inspection:
         if self.likely_targets:
             warnings.append(
                 "The last column holds no classes, so name the one to predict with `--target`. "
-                f"Likeliest first: {listed(self.likely_targets)}."
+                f"Likeliest first: {format_names(self.likely_targets)}."
             )
         elif not self.report.target:
             warnings.append("No column holds classes, so there is nothing to predict. Add one that does.")
@@ -84,10 +84,10 @@ class Inspection:
         words = report.graph["words"] if report.graph else 0
         parts = []
         if used or not words:
-            parts.append(f"{used:,} of {counted(len(report.columns), 'column')}")
+            parts.append(f"{used:,} of {pluralize(len(report.columns), 'column')}")
         if words:
-            parts.append(counted(words, "word"))
-        yield f"{counted(report.rows, 'row')}; {' and '.join(parts)} used."
+            parts.append(pluralize(words, "word"))
+        yield f"{pluralize(report.rows, 'row')}; {' and '.join(parts)} used."
         rows = tuple(
             (
                 column.name,
@@ -112,7 +112,7 @@ class Inspection:
                 ("class", "rows", "share"), classes, frozenset({1, 2}), f"Target: {report.target}", note
             )
         if report.graph:
-            from kimbal_dsl.views.linked import graph_blocks
+            from kimbal_dsl.views.graphs import graph_blocks
 
             yield from graph_blocks(report.graph)
         yield from (*report.notes, *self.warnings)

@@ -7,13 +7,13 @@ from typing import Any, Self
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.display import Display
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.views.held_out import HeldOut, held_out
+from kimbal_dsl.views.held_out import HeldOutEstimates, estimate_held_out
 from kimbal_dsl.views.rules import RULE_HEADER, RULE_NUMERIC_COLUMNS, rule_cells
 
 
@@ -41,8 +41,8 @@ class ModelView:
         return display
 
     @cached_property
-    def held_out(self) -> HeldOut | None:
-        return held_out(*self.run, self.pipeline) if self.run else None
+    def held_out(self) -> HeldOutEstimates | None:
+        return estimate_held_out(*self.run, self.pipeline) if self.run else None
 
     @property
     def is_readable(self) -> bool:
@@ -54,7 +54,7 @@ class ModelView:
         """Says that these rules are not those of any one fold."""
         if self.run is None or self.rules is None:
             return ""
-        title, final = counted(len(self.rules), "rule"), self.run[1].final
+        title, final = pluralize(len(self.rules), "rule"), self.run[1].final
         if subtitle := self.display.rules_subtitle:
             title += f", {subtitle},"
         title += " from the final fit on all rows"

@@ -1,7 +1,7 @@
 """What a run was given and how it was made: its data, stages, seeds and versions."""
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.store.record import DataRecord, RunRecord
 from kimbal_dsl.views.results import numbers_text, protocol_text
 
@@ -18,8 +18,8 @@ def data_text(dataset: DataRecord) -> str:
     class_texts = [f"`{name}` {rows:,} ({rows / total:.1%})" for name, rows in report.classes.items()]
     if class_texts[_MAX_CLASSES:]:
         class_texts[_MAX_CLASSES:] = [f"and {len(class_texts) - _MAX_CLASSES} more"]
-    size = counted(report.rows, "node" if report.graph else "row")
-    columns = f" and {counted(used, 'column')} to learn from" if used else ""
+    size = pluralize(report.rows, "node" if report.graph else "row")
+    columns = f" and {pluralize(used, 'column')} to learn from" if used else ""
     positive = f" The positive class is `{report.positive}`." if len(report.classes) == 2 else ""
     target = f"The target is `{report.target}`: {', '.join(class_texts)}."
     return f"`{dataset.name}` has {size}{columns}. {target}{positive}"
@@ -34,7 +34,7 @@ def columns_grid(dataset: DataRecord) -> Grid | None:
         (c.name, c.kind, f"{c.missing:,}", "yes" if c.used else f"no: {c.reason}" if c.reason else "no")
         for c in columns[:_MAX_COLUMNS]
     )
-    more = f"And {counted(len(columns) - len(rows), 'more column')}." if len(rows) < len(columns) else ""
+    more = f"And {pluralize(len(columns) - len(rows), 'more column')}." if len(rows) < len(columns) else ""
     return (
         Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), "Columns", more) if rows else None
     )
@@ -82,7 +82,7 @@ def stages_grid(record: RunRecord) -> Grid:
     for number, result in enumerate(record.results, 1):
         numbers.setdefault(" | ".join(result.stages), []).append(number)
     rows = tuple((numbers_text(group), stages) for stages, group in numbers.items())[:_MAX_PIPELINES]
-    more = f"And {counted(len(numbers) - len(rows), 'more pipeline')}." if len(rows) < len(numbers) else ""
+    more = f"And {pluralize(len(numbers) - len(rows), 'more pipeline')}." if len(rows) < len(numbers) else ""
     return Grid(("#", "stages"), rows, title="Stages, with the implied ones", note=more)
 
 

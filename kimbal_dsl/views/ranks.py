@@ -1,27 +1,11 @@
 """The critical-difference diagram of a comparison across data sets."""
 
-from dataclasses import dataclass
-
 from kimbal_dsl.evaluation.significance import ALPHA
-from kimbal_dsl.store.record import Compared
+from kimbal_dsl.render.chart import RankDiagram
+from kimbal_dsl.store.record import ComparisonRecord
 
 
-@dataclass(frozen=True)
-class RankDiagram:
-    """Pipelines by mean rank, best first. Each of `groups` is the first and last index of a clique.
-
-    A clique is a run of pipelines that do not differ significantly.
-    """
-
-    title: str
-    labels: tuple[str, ...]
-    ranks: tuple[float, ...]
-    critical_difference: float
-    groups: tuple[tuple[int, int], ...]
-    caption: str
-
-
-def rank_diagram(compared: Compared) -> RankDiagram | None:
+def rank_diagram(compared: ComparisonRecord) -> RankDiagram | None:
     """None for one data set, and for two pipelines, which the signed-rank test judges."""
     verdict = compared.verdict
     critical = verdict.critical_difference

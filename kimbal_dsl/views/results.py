@@ -4,12 +4,12 @@ from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.params import percent_text
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.params import format_percent
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.evaluation.accumulator import Estimate
 from kimbal_dsl.evaluation.metrics import METRICS
-from kimbal_dsl.evaluation.tally import Estimate
-from kimbal_dsl.store.ranking import mean_of, metrics_of
-from kimbal_dsl.store.record import Compared, Result, RunRecord
+from kimbal_dsl.store.ranking import mean_score, metric_names
+from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
 
 # A note names this many results or data sets, and counts the rest.
 _MAX_NAMED = 3
@@ -17,7 +17,7 @@ _MAX_NAMED = 3
 _MAX_SUBJECT_LENGTH = 70
 
 
-def figure_text(metric: str, value: float | None) -> str:
+def score_text(metric: str, value: float | None) -> str:
     """Format a score: three decimals, a count for `rules`, or a dash for none."""
     if value is None:
         return "–"
@@ -29,12 +29,12 @@ def figure_text(metric: str, value: float | None) -> str:
 def estimate_text(metric: str, estimate: Estimate | None) -> str:
     """Format a mean with its interval, as in `0.812 [0.790, 0.834]`."""
     if estimate is None or estimate.low is None:
-        return figure_text(metric, estimate.mean if estimate else None)
-    mean, low, high = (figure_text(metric, value) for value in (estimate.mean, estimate.low, estimate.high))
+        return score_text(metric, estimate.mean if estimate else None)
+    mean, low, high = (score_text(metric, value) for value in (estimate.mean, estimate.low, estimate.high))
     return f"{mean} [{low}, {high}]"
 
 
-def experiments_of(record: RunRecord) -> list[list[int]]:
+def group_by_experiment(record: RunRecord) -> list[list[int]]:
     """The positions of each experiment's results."""
     positions: dict[int, list[int]] = {}
     for index, result in enumerate(record.results):
@@ -47,16 +47,16 @@ def protocol_text(result: Result) -> str:
     options = result.eval_options
     if options is None:
         return "fitted on all rows, not evaluated"
-    split = counted(options.cv, "fold")
+    split = pluralize(options.cv, "fold")
     if options.labelled:
-        split = f"{'a share' if 'labelled' in result.swept else percent_text(options.labelled)} labelled"
+        split = f"{'a share' if 'labelled' in result.swept else format_percent(options.labelled)} labelled"
     if options.holdout:
-        split = f"{'a share' if 'holdout' in result.swept else percent_text(options.holdout)} held out"
+        split = f"{'a share' if 'holdout' in result.swept else format_percent(options.holdout)} held out"
     columns = {"group": options.group, "time": options.time}
     split += " and".join(f" by {option} `{column}`" for option, column in columns.items() if column)
     if options.test:
         split = "a test file"
-    return f"{split} × {counted(options.runs, 'run')}, seed {options.seed}"
+    return f"{split} × {pluralize(options.runs, 'run')}, seed {options.seed}"
 
 
 def state_text(result: Result) -> str:
@@ -69,7 +69,7 @@ def state_text(result: Result) -> str:
 def scores_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
     """The score table of the results at these positions, numbered as `--pipeline` takes them."""
     results = [record.results[index] for index in positions]
-    metrics = metrics_of(results)
+    metrics = metric_names(results)
     unfinished = any(result.status != "done" for result in results)
     header = ["#", "data", "pipeline", *metrics]
     rows = [
@@ -87,7 +87,7 @@ def scores_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
 def scores_order(record: RunRecord, positions: Sequence[int], column: int, descending: bool) -> list[int]:
     """The positions sorted on a column of `scores_grid`. Results without that figure come last."""
     results = record.results
-    name = ("#", "data", "pipeline", *metrics_of([results[index] for index in positions]), "status")[column]
+    name = ("#", "data", "pipeline", *metric_names([results[index] for index in positions]), "status")[column]
     if name == "#":
         return sorted(positions, reverse=descending)
     if name in ("data", "pipeline", "status"):
@@ -95,19 +95,19 @@ def scores_order(record: RunRecord, positions: Sequence[int], column: int, desce
         return sorted(
             positions, key=lambda index: getattr(results[index], part).casefold(), reverse=descending
         )
-    means = {index: mean for index in positions if (mean := mean_of(results[index], name)) is not None}
+    means = {index: mean for index in positions if (mean := mean_score(results[index], name)) is not None}
     return sorted(means, key=means.__getitem__, reverse=descending) + [
         index for index in positions if index not in means
     ]
 
 
-def comparison_grid(comparison: Compared) -> Grid:
+def comparison_grid(comparison: ComparisonRecord) -> Grid:
     """The table of a significance test: each pipeline's mean, rank, wins and p-value."""
     verdict = comparison.verdict
     rows = tuple(
         (
             standing.label,
-            figure_text(comparison.metric, standing.mean),
+            score_text(comparison.metric, standing.mean),
             f"{standing.rank:.2f}",
             "baseline"
             if standing.label == verdict.baseline
@@ -117,7 +117,7 @@ def comparison_grid(comparison: Compared) -> Grid:
         for standing in sorted(verdict.standings, key=lambda standing: standing.rank)
     )
     scope = (
-        counted(len(comparison.data), "data set")
+        pluralize(len(comparison.data), "data set")
         if comparison.data[1:]
         else f"the folds of {', '.join(comparison.data)}"
     )
@@ -133,7 +133,7 @@ def result_name(record: RunRecord, result: Result) -> str:
     return f"{result.data}: {result.label}" if record.datasets[1:] else result.label
 
 
-def notes_of(record: RunRecord) -> list[str]:
+def note_messages(record: RunRecord) -> list[str]:
     """The run's notes as text: each once, with the data sets or results, and the fits, that it is about."""
     datasets_by_note: dict[str, list[str]] = {}
     for dataset in record.datasets:
@@ -156,7 +156,7 @@ def notes_of(record: RunRecord) -> list[str]:
     return list(dict.fromkeys(notes))
 
 
-def failures_of(record: RunRecord) -> list[str]:
+def failure_messages(record: RunRecord) -> list[str]:
     """A message for each distinct failure, and for each `expect` that does not hold."""
     by_error: dict[str, list[Result]] = {}
     for result in record.results:

@@ -58,7 +58,9 @@ class RuleBrowser:
             raise KimbalError(f"`{result.pipeline}` has no rules", "use `mine` or `fit tree`")
         self.rules = rules
 
-    def order(self, column: int, descending: bool = False, positions: np.ndarray | None = None) -> np.ndarray:
+    def sort_positions(
+        self, column: int, descending: bool = False, positions: np.ndarray | None = None
+    ) -> np.ndarray:
         """The positions, or all, sorted on a column of RULE_HEADER; conditions go by their number."""
         rules = self.rules
         positions = np.arange(len(rules)) if positions is None else positions
@@ -84,13 +86,13 @@ class RuleBrowser:
     def _transformed_X(self) -> np.ndarray:
         return self._view.pipeline.transform(self._data.table.X)
 
-    def covered(self, i: int) -> CoveredRows:
+    def covered_rows(self, i: int) -> CoveredRows:
         """The rows of the data, before any resampling, that rule i matches."""
         rules = self.rules
         tested = [rules.schema.columns[column].name for column in rules.conditions.column[rules.items_of(i)]]
         return CoveredRows(self._data, np.flatnonzero(rules.covers(i, self._transformed_X)), tested)
 
-    def figures(self, i: int) -> Grid:
+    def statistics_grid(self, i: int) -> Grid:
         """Rule i's statistics, each with what it means."""
         rules, final = self.rules, self._result.final
         label = rules.label[i]
@@ -113,7 +115,7 @@ class RuleBrowser:
         if rules.weight is not None:
             rows.append(("weight", f"{rules.weight[i]:+.3g}", "what a match adds to the vote"))
         if resampled:
-            y = self._data.table.y[self.covered(i).positions]
+            y = self._data.table.y[self.covered_rows(i).positions]
             right, matched = int((y == label).sum()), int((y >= 0).sum())
             share = f"{right / matched:.1%}" if matched else "–"
             rows.append(("as read", share, f"{right:,} of the {matched:,} matching original rows are {name}"))

@@ -31,7 +31,9 @@ def append_columns(grid: Grid, header: Sequence[str], cells: Iterable[tuple[str,
     """The grid with more numeric columns on its right."""
     rows = tuple(row + more for row, more in zip(grid.rows, cells, strict=True))
     added = range(len(grid.header), len(grid.header) + len(header))
-    return replace(grid, header=(*grid.header, *header), rows=rows, figures=grid.figures | set(added))
+    return replace(
+        grid, header=(*grid.header, *header), rows=rows, numeric_columns=grid.numeric_columns | set(added)
+    )
 
 
 def leading_rules(rules: RuleTable, max_rules: int) -> list[int]:

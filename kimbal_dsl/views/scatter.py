@@ -37,7 +37,7 @@ def scatter_chart(folder: RunFolder, result: Result, max_points: int = 3000) -> 
     if resampled is not None:
         if np.abs(table.origin[:, 1]).max() >= len(data.table):
             raise KimbalError(f"the resampled rows in `{folder.path}` are damaged", "run the spec again")
-        removed = data.table.take(data.removed_in(table))
+        removed = data.table.take(data.removed_rows(table))
         if table.schema != removed.schema and result.final and result.final.has_model:
             removed = Table.of(folder.model(result).transform(removed.X), removed.y, table.schema)
         if table.schema == removed.schema:
@@ -57,14 +57,14 @@ def scatter_chart(folder: RunFolder, result: Result, max_points: int = 3000) -> 
             if len(class_rows):
                 size = max(ceil(len(class_rows) * max_points / total), _MIN_SERIES_POINTS)
                 x, y = project(source.X[rng.permutation(class_rows)[:size]]).T
-                series.append(Series(f"{name}, {state}" if state else name, x, y, mark, hue=hue))
+                series.append(Series(f"{name}, {state}" if state else name, x, y, mark, color_index=hue))
     n_drawn = sum(len(s.x) for s in series)
     if n_drawn < total:
         remarks.append(f"A sample of {n_drawn:,} of the {total:,} rows, with more of the smallest groups.")
     return Chart(
         "Rows after resampling" if resampled else "Rows by class",
-        Axis.over(labels[0], np.concatenate([s.x for s in series] or [np.empty(0)])),
-        Axis.over(labels[1], np.concatenate([s.y for s in series] or [np.empty(0)])),
+        Axis.from_values(labels[0], np.concatenate([s.x for s in series] or [np.empty(0)])),
+        Axis.from_values(labels[1], np.concatenate([s.y for s in series] or [np.empty(0)])),
         tuple(series),
         " ".join(remarks),
     )

@@ -3,15 +3,15 @@
 from collections.abc import Sequence
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.evaluation.metrics import METRICS
-from kimbal_dsl.evaluation.options import Evaluation
-from kimbal_dsl.store.ranking import leaders, mean_of, metrics_of
+from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.store.ranking import best_results, mean_score, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views.results import estimate_text, figure_text, protocol_text, state_text
+from kimbal_dsl.views.results import estimate_text, protocol_text, score_text, state_text
 
 
-def by_data(results: Sequence[Result]) -> dict[str, list[Result]]:
+def group_by_dataset(results: Sequence[Result]) -> dict[str, list[Result]]:
     """Group results by the name of their data set."""
     groups: dict[str, list[Result]] = {}
     for result in results:
@@ -23,16 +23,20 @@ def _best_to_highlight(results: Sequence[Result], metric: str) -> list[Result]:
     """The leaders among those evaluated alike. The smallest model is not the best, so `rules` has none."""
     if METRICS[metric].counts_rules:
         return []
-    by_protocol: dict[Evaluation | None, list[Result]] = {}
+    by_protocol: dict[EvaluationOptions | None, list[Result]] = {}
     for result in results:
         by_protocol.setdefault(result.eval_options, []).append(result)
-    group_leaders = ((group, leaders(group, metric)) for group in by_protocol.values())
+    group_leaders = ((group, best_results(group, metric)) for group in by_protocol.values())
     return [result for group, best in group_leaders if len(best) < len(group) for result in best]
 
 
-def is_crossed(results: Sequence[Result]) -> bool:
+def can_pivot(results: Sequence[Result]) -> bool:
     """Whether several scored pipelines met several data sets."""
-    return len(by_data(results)) > 1 and len({r.label for r in results}) > 1 and bool(metrics_of(results))
+    return (
+        len(group_by_dataset(results)) > 1
+        and len({r.label for r in results}) > 1
+        and bool(metric_names(results))
+    )
 
 
 def _shared_protocol_text(results: Sequence[Result]) -> str:
@@ -41,15 +45,15 @@ def _shared_protocol_text(results: Sequence[Result]) -> str:
     return texts[0] if len(texts) == 1 else "evaluated as each pipeline's name says"
 
 
-def single_grid(result: Result) -> Grid:
+def single_result_grid(result: Result) -> Grid:
     """The score table of one result, with a row for each metric."""
     rows = tuple(
         (
             name,
-            figure_text(name, estimate.mean),
+            score_text(name, estimate.mean),
             "–"
             if estimate.low is None
-            else f"[{figure_text(name, estimate.low)}, {figure_text(name, estimate.high)}]",
+            else f"[{score_text(name, estimate.low)}, {score_text(name, estimate.high)}]",
         )
         for name, estimate in result.metrics.items()
     )
@@ -58,10 +62,10 @@ def single_grid(result: Result) -> Grid:
     return Grid(("metric", "mean", "95% interval"), rows, frozenset({1, 2}), title)
 
 
-def listed_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
+def result_list_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
     """A row for each result, numbered as `--pipeline` takes it. What all of them share is in the title."""
     results = [record.results[index] for index in positions]
-    metrics, groups = metrics_of(results), by_data(results)
+    metrics, groups = metric_names(results), group_by_dataset(results)
     name_columns = {"#": [str(index + 1) for index in positions]}
     if len(groups) > 1:
         name_columns["data"] = [result.data for result in results]
@@ -69,7 +73,7 @@ def listed_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
         name_columns["pipeline"] = [result.label for result in results]
     score_columns = {name: [estimate_text(name, r.metrics.get(name)) for r in results] for name in metrics}
     if not metrics and any(r.final and r.final.rules is not None for r in results):
-        score_columns["rules"] = [figure_text("rules", r.final.rules if r.final else None) for r in results]
+        score_columns["rules"] = [score_text("rules", r.final.rules if r.final else None) for r in results]
     columns = name_columns | score_columns
     if any(result.status != "done" for result in results):
         columns["status"] = [state_text(result) for result in results]
@@ -80,22 +84,22 @@ def listed_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
         for group in groups.values()
         for result in _best_to_highlight(group, metric)
     )
-    subject = results[0].data if len(groups) == 1 else counted(len(groups), "data set")
+    subject = results[0].data if len(groups) == 1 else pluralize(len(groups), "data set")
     subject = subject if "pipeline" in name_columns else f"{results[0].pipeline} on {subject}"
     return Grid(
         tuple(columns),
         tuple(zip(*columns.values(), strict=True)),
         frozenset([0, *range(len(name_columns), len(name_columns) + len(score_columns))]),
         f"{subject}: {_shared_protocol_text(results)}" + ("; mean [95% interval]" if metrics else ""),
-        strong=strong,
+        bold_cells=strong,
     )
 
 
-def crossed_grid(results: Sequence[Result], metric: str) -> Grid:
+def pivot_grid(results: Sequence[Result], metric: str) -> Grid:
     """One metric's means, with a row for each data set and a column for each pipeline."""
     labels = list(dict.fromkeys(result.label for result in results))
     rows, strong = [], set()
-    for row, (data, group) in enumerate(by_data(results).items()):
+    for row, (data, group) in enumerate(group_by_dataset(results).items()):
         cells = {result.label: _crossed_cell(result, metric) for result in group}
         rows.append((data, *(cells.get(label, "–") for label in labels)))
         strong |= {(row, labels.index(result.label) + 1) for result in _best_to_highlight(group, metric)}
@@ -112,11 +116,11 @@ def crossed_grid(results: Sequence[Result], metric: str) -> Grid:
 
 def _is_partial(result: Result, metric: str) -> bool:
     """Whether its mean comes from only some of the folds."""
-    return mean_of(result, metric) is not None and result.status != "done"
+    return mean_score(result, metric) is not None and result.status != "done"
 
 
 def _crossed_cell(result: Result, metric: str) -> str:
     if result.status == "failed":
         return "failed"
-    text = figure_text(metric, mean_of(result, metric))
+    text = score_text(metric, mean_score(result, metric))
     return f"{text}*" if _is_partial(result, metric) else text

@@ -3,11 +3,11 @@
 from dataclasses import asdict, replace
 from textwrap import wrap
 
-from kimbal_dsl.core.errors import listed
-from kimbal_dsl.core.text import counted, one_line
+from kimbal_dsl.core.errors import format_names
+from kimbal_dsl.core.text import one_line, pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.language.tree import Word
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.plan.grouping import repeating_identifier
 
 _MAX_CLASSES = 10
@@ -35,11 +35,11 @@ def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: 
     )
     if (more := len(report.classes) - _MAX_CLASSES) > 0:
         classes += f" and {more:,} more"
-    comments = [f"Predicts `{report.target}` from {counted(report.rows, 'row')}: {classes}."]
+    comments = [f"Predicts `{report.target}` from {pluralize(report.rows, 'row')}: {classes}."]
     if guesses:
         comments.append("The target is a guess, as the last column holds no classes: check `target=`.")
     if guesses[1:]:
-        comments.append(f"Other columns that hold classes: {listed(guesses[1:])}.")
+        comments.append(f"Other columns that hold classes: {format_names(guesses[1:])}.")
     comments += report.notes
     dropped = tuple(leaks) if len(leaks) < len(dataset.table.schema.columns) else ()
     verb = "Dropped" if dropped else "Kept, for lack of others,"

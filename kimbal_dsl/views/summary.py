@@ -7,13 +7,19 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.ranking import best_of, metrics_of
+from kimbal_dsl.store.ranking import best_result, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.model import ModelView, readable_results
-from kimbal_dsl.views.results import comparison_grid, experiments_of, protocol_text, state_text
+from kimbal_dsl.views.results import comparison_grid, group_by_experiment, protocol_text, state_text
 from kimbal_dsl.views.rules import RULE_HEADER, append_columns, leading_rules
-from kimbal_dsl.views.scores import by_data, crossed_grid, is_crossed, listed_grid, single_grid
+from kimbal_dsl.views.scores import (
+    can_pivot,
+    group_by_dataset,
+    pivot_grid,
+    result_list_grid,
+    single_result_grid,
+)
 
 # What a terminal shows before it points to the full list.
 _MAX_RULES = 12
@@ -25,7 +31,7 @@ _MAX_CLASSES = 12
 def summary(folder: RunFolder) -> Iterator[Grid | str]:
     """Tables and sentences, in reading order."""
     record = folder.record
-    for positions in experiments_of(record):
+    for positions in group_by_experiment(record):
         results = [record.results[i] for i in positions]
         yield from (
             _score_blocks(record, positions)
@@ -38,16 +44,16 @@ def summary(folder: RunFolder) -> Iterator[Grid | str]:
         yield from _resampling_blocks(folder, positions)
     yield from _model_blocks(folder)
     if any(dataset.report.graph for dataset in record.datasets):
-        from kimbal_dsl.views.linked import linked_summary
+        from kimbal_dsl.views.graphs import graph_summary
 
-        yield from linked_summary(folder)
+        yield from graph_summary(folder)
 
 
 def _single_result_blocks(record: RunRecord, result: Result) -> Iterator[Grid | str]:
     subject = f"{result.data}: {result.pipeline}"
     if result.metrics:
         yield subject
-        yield single_grid(result)
+        yield single_result_grid(result)
     else:
         yield f"{subject} ({protocol_text(result) if result.status == 'done' else state_text(result)})"
     linked = record.datasets[result.dataset].report.graph  # Its summary has the classes.
@@ -57,11 +63,11 @@ def _single_result_blocks(record: RunRecord, result: Result) -> Iterator[Grid | 
 
 def _score_blocks(record: RunRecord, positions: Sequence[int]) -> Iterator[Grid | str]:
     results = [record.results[i] for i in positions]
-    if len(results) > _MAX_LISTED_RESULTS and is_crossed(results):
-        yield from (crossed_grid(results, metric) for metric in metrics_of(results))
+    if len(results) > _MAX_LISTED_RESULTS and can_pivot(results):
+        yield from (pivot_grid(results, metric) for metric in metric_names(results))
         yield "The intervals are in the run folder's results.csv, and in its report."
     else:
-        yield listed_grid(record, positions)
+        yield result_list_grid(record, positions)
 
 
 def _resampling_blocks(folder: RunFolder, positions: Sequence[int]) -> Iterator[Grid | str]:
@@ -69,7 +75,7 @@ def _resampling_blocks(folder: RunFolder, positions: Sequence[int]) -> Iterator[
     record = folder.record
     results = [record.results[i] for i in positions]
     tables = [(i, r) for i, r in zip(positions, results, strict=True) if r.final and not r.final.has_model]
-    if tables or len(by_data(results)) == 1:
+    if tables or len(group_by_dataset(results)) == 1:
         grid = resamplings_grid(record, positions) if record.results[1:] else resampling_grid(results[0])
         if grid:
             yield grid
@@ -87,9 +93,9 @@ def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
     if not readable:
         return
     command = f"kimbal rules {shell_quote(folder.path)}"
-    result = best_of(readable)
+    result = best_result(readable)
     has_rules = result.final is not None and result.final.rules is not None
-    if len(by_data(readable)) > 1:
+    if len(group_by_dataset(readable)) > 1:
         yield f"`{command} --pipeline NAME` lists a pipeline's {'rules' if has_rules else 'model'}."
         return
     if results[1:]:
@@ -119,4 +125,4 @@ def _leading_rules_block(view: ModelView, rules: RuleTable, command: str) -> Gri
     if len(shown) < len(rules):
         notes.append(f"These lead each class; `{command}` lists all.")
     spare = RULE_HEADER.index("support"), RULE_HEADER.index("lift")
-    return replace(grid, note="\n".join(filter(None, notes)), spare=spare)
+    return replace(grid, note="\n".join(filter(None, notes)), optional_columns=spare)

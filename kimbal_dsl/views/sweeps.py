@@ -6,10 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kimbal_dsl.render.chart import Axis, Chart, Series, tick_text
-from kimbal_dsl.store.ranking import mean_of, metrics_of
+from kimbal_dsl.render.chart import Axis, Chart, Series, format_tick
+from kimbal_dsl.store.ranking import mean_score, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views.scores import by_data
+from kimbal_dsl.views.scores import group_by_dataset
 
 _MAX_TICKS = 8
 
@@ -18,7 +18,7 @@ def sweep_charts(record: RunRecord, positions: Sequence[int]) -> list[Chart]:
     """For each metric and data set of one experiment, a chart along the parameter with the most values."""
     results = [record.results[index] for index in positions]
     values: dict[str, set[float]] = defaultdict(set)
-    groups = by_data(results)
+    groups = group_by_dataset(results)
     for result in results:
         for parameter, value in result.swept.items():
             if not isinstance(value, str):
@@ -34,7 +34,7 @@ def sweep_charts(record: RunRecord, positions: Sequence[int]) -> list[Chart]:
         _sweep_chart(
             f"{metric} against {parameter}" + (f" on {data}" if len(groups) > 1 else ""), group, metric, x
         )
-        for metric in metrics_of(results)
+        for metric in metric_names(results)
         for data, group in groups.items()
     )
     return [chart for chart in charts if chart]
@@ -47,16 +47,16 @@ def _swept_axis(parameter: str, values: list[float], percent: bool) -> Axis:
     axis = Axis(parameter, low, high, (), log)
     ticks = [low]
     for value in values[1:]:
-        if axis.share(value) - axis.share(ticks[-1]) >= 1 / (_MAX_TICKS + 2):
+        if axis.normalize(value) - axis.normalize(ticks[-1]) >= 1 / (_MAX_TICKS + 2):
             ticks.append(value)
-    return Axis(parameter, low, high, tuple((value, tick_text(value, percent)) for value in ticks), log)
+    return Axis(parameter, low, high, tuple((value, format_tick(value, percent)) for value in ticks), log)
 
 
 def _sweep_chart(title: str, results: list[Result], metric: str, x: Axis) -> Chart | None:
     """One metric's chart, with a line for each set of results that differ only along `x`."""
     lines: dict[str, list[Result]] = defaultdict(list)
     for result in results:
-        if mean_of(result, metric) is not None:
+        if mean_score(result, metric) is not None:
             lines[_series_name(result, x.label)].append(result)
     series = [
         _sweep_series(name or metric, group, metric, x, hue)
@@ -66,19 +66,19 @@ def _sweep_chart(title: str, results: list[Result], metric: str, x: Axis) -> Cha
         return None
     y_values = np.concatenate([part for s in series for part in (s.y, s.low, s.high) if part is not None])
     caption = "Bars are 95% intervals." if any(s.low is not None for s in series) else ""
-    return Chart(title, x, Axis.over(metric, y_values), tuple(series), caption)
+    return Chart(title, x, Axis.from_values(metric, y_values), tuple(series), caption)
 
 
 def _sweep_series(name: str, results: list[Result], metric: str, x: Axis, hue: int) -> Series:
     """One line, with intervals if every point has one. A pipeline without the parameter is level."""
     if not isinstance(results[0].swept.get(x.label), int | float):
         level = np.full(2, results[0].metrics[metric].mean)
-        return Series(name, np.array([x.low, x.high]), level, hue=hue)
+        return Series(name, np.array([x.low, x.high]), level, color_index=hue)
     points = [(r.swept.get(x.label), e.mean, e.low, e.high) for r in results for e in [r.metrics[metric]]]
     table = np.array([point for point in points if isinstance(point[0], int | float)], np.float64)
     swept_values, mean, low, high = table[table[:, 0].argsort()].T
     if np.isnan(low).any():
-        return Series(name, swept_values, mean, hue=hue)
+        return Series(name, swept_values, mean, color_index=hue)
     return Series(name, swept_values, mean, "line", low, high, hue)
 
 

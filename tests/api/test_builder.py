@@ -124,3 +124,13 @@ def test_the_manuals_examples_run():
     assert len(kim.run(names["spec"]).results) == 4
     pairs = re.findall(r"^\| `(.*)` \| `(kim\..*)` \|$", manual, re.MULTILINE)
     assert pairs and [str(eval(code, names)) for _, code in pairs] == [text for text, _ in pairs]
+
+
+def test_the_cell_magic_keeps_a_windows_path_whole(tmp_path, monkeypatch):
+    shells = pytest.importorskip("IPython.core.interactiveshell")
+    monkeypatch.setenv("IPYTHONDIR", str(tmp_path))
+    monkeypatch.setattr("kimbal_dsl.core.shell.IS_WINDOWS", True)
+    shell = shells.InteractiveShell(user_module=type(inspect)("notebook"))
+    shell.run_line_magic("load_ext", "kimbal_dsl")
+    with pytest.raises(shells.UsageError, match=re.escape(r"C:\data\absent.csv")):
+        shell.run_cell_magic("kimbal", r"C:\data\absent.csv", "mine car")

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from kimbal_dsl.cli.main import command_names
-from kimbal_dsl.tui.library import Entry
+from kimbal_dsl.tui.catalog import CatalogEntry
 
 WRITERS = [
     *(("report", "r", "--format", form) for form in ("html", "md", "latex", "csv")),
@@ -90,7 +90,7 @@ def test_predict_takes_a_model_whose_columns_the_file_has(kimbal, clinic):
 def test_the_guessed_target_is_the_rare_outcome_everywhere(kimbal, clinic):
     spec = kimbal("new", "clinic.csv").out
     assert "target=came_back" in spec
-    assert Entry("data", Path("clinic.csv"), "clinic.csv").buffer().text == spec
+    assert CatalogEntry("data", Path("clinic.csv"), "clinic.csv").open_buffer().text == spec
     done = kimbal("inspect", "clinic.csv")
     assert done.status == 0 and "bmi" in done.out and "`--target`. Likeliest first: `came_back`" in done.out
     refusal = kimbal("inspect", "clinic.csv", "--target", "bmi").err

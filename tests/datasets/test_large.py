@@ -83,7 +83,7 @@ def made(rng, slips):
 @pytest.mark.parametrize("slips", [0, 1])
 def test_the_kernel_changes_no_result(read, monkeypatch, slips, files=50):
     monkeypatch.setattr(plain, "_BLOCK_BYTES", 700)
-    monkeypatch.setattr(thread_pool, "_ROWS_A_THREAD", 100)
+    monkeypatch.setattr(thread_pool, "_ROWS_PER_THREAD", 100)
     read_plain, taken = plain.read_plain, []
     monkeypatch.setattr(plain, "read_plain", lambda *given: taken.append(read_plain(*given)) or taken[-1])
 

@@ -15,8 +15,8 @@ from kimbal_dsl.engine.training import predict, train
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.linked import NodeLabels
-from kimbal_dsl.views.linked import NodeBrowser
+from kimbal_dsl.store.node_labels import NodeLabels
+from kimbal_dsl.views.graphs import NodeBrowser
 
 DATA = 'data "nodes.csv"(edges="links.csv")'
 PIPELINES = [
@@ -111,7 +111,7 @@ def test_rounds_and_weights_reach_the_run_folder_and_survive_a_resume(files):
     assert len(run.results) == 4 and not run.failures
     last = run.rounds.groupby("pipeline").last()
     assert last.labelled.tolist() == [1, 1]
-    assert last.adopted.tolist() == pytest.approx(
+    assert last.labeled_in_round.tolist() == pytest.approx(
         run.results.accuracy[run.results.pipeline.str.contains("cotrain")].tolist()
     )
     assert (run.weights.weight >= 0).all() and "links: cocite" in set(run.weights.expert)
@@ -176,7 +176,7 @@ def test_nodes_can_be_browsed_and_crafted_files_are_refused(files, tmp_path):
     nodes = NodeBrowser(folder, result)
     assert len(nodes) == 150 and nodes.cells(0)[::2][:2] == ("n120", "predicted")
     assert nodes.cells(nodes.find("N119")[0])[:3] == ("n119", files[119], "given")
-    assert "cocite" in nodes.neighbours(0).title
+    assert "cocite" in nodes.neighbors_grid(0).title
 
     serialization.save(
         NodeLabels(np.zeros(1, np.int32), np.ones((1, 3)), ("",)),

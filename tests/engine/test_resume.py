@@ -122,7 +122,7 @@ def test_only_what_is_missing_is_done_and_nothing_stale_is_served(tmp_path, monk
     assert count(options="group=age") == 1  # The fit on all rows.
     data.write_text(re.sub(r"\n30,", "\n31,", data.read_text(), count=1))
     assert [count(), count()] == [0, 4]
-    monkeypatch.setitem(software.own_versions(), "numpy", "0.1")
+    monkeypatch.setitem(software.core_versions(), "numpy", "0.1")
     assert count() == 0
     assert (folder / "earlier" / "1" / "pinned.kim").exists()
 

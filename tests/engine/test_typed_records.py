@@ -7,7 +7,7 @@ from kimbal_dsl.plugin import KimbalError, method
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import ArgumentRecord, Failure, Note
 from kimbal_dsl.tui.stages import stage_states
-from kimbal_dsl.views.results import notes_of
+from kimbal_dsl.views.results import note_messages
 
 
 def record_of(spec, folder):
@@ -52,4 +52,4 @@ def test_a_note_keeps_its_scope_whatever_its_words(monkeypatch, tmp_path):
         Note("In 1 of 2 folds: a quotation.", True, 0, 3),
         Note("A fold.", False, 3, 3),
     )
-    assert notes_of(record)[-1] == "In 3 of 3 folds: A fold."
+    assert note_messages(record)[-1] == "In 3 of 3 folds: A fold."

@@ -4,8 +4,8 @@ from imblearn import metrics as imbalanced
 from sklearn import metrics as sk
 
 import kimbal_dsl as kim
-from kimbal_dsl.evaluation.metrics import Scored
-from kimbal_dsl.evaluation.tally import Tally
+from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
+from kimbal_dsl.evaluation.metrics import HeldOutPredictions
 
 NAMES = "accuracy, balanced_accuracy, gmean, auc, prauc, f1, precision, recall, specificity, mcc, brier"
 
@@ -51,11 +51,11 @@ def test_metrics_equal_the_peers_on_the_same_predictions(data, positive):
 def noisy_model(rng, negatives, positives):
     y = np.repeat([0, 1], [negatives, positives])
     score = 1 / (1 + np.exp(-(rng.normal(size=len(y)) + 1.5 * y - 1)))
-    return Scored(y, (score > 0.5).astype(int), np.column_stack([1 - score, score]), 1)
+    return HeldOutPredictions(y, (score > 0.5).astype(int), np.column_stack([1 - score, score]), 1)
 
 
 def estimates(predictions, runs=1):
-    accumulator = Tally(("gmean", "recall", "auc", "prauc", "brier"), predictions.y, 2, 1)
+    accumulator = ScoreAccumulator(("gmean", "recall", "auc", "prauc", "brier"), predictions.y, 2, 1)
     for run in range(runs):
         accumulator.add(run, 0, np.arange(len(predictions.y)), predictions)
     return accumulator.estimates()
@@ -72,11 +72,13 @@ def test_intervals_cover_the_true_value_about_95_times_in_100():
 def test_cross_validation_of_noise_keeps_chance_within_its_intervals():
     rng, y, covered = np.random.default_rng(0), np.arange(120) < 20, []
     for _ in range(200):
-        X, accumulator = rng.normal(size=(120, 5)), Tally(("auc", "prauc"), y.astype(int), 2, 10)
+        X, accumulator = rng.normal(size=(120, 5)), ScoreAccumulator(("auc", "prauc"), y.astype(int), 2, 10)
         for fold in range(10):
             test = np.arange(120) % 10 == fold
             score = 1 / (1 + np.exp(X[test] @ (X[~test & ~y].mean(0) - X[~test & y].mean(0))))
-            predictions = Scored(y[test] * 1, (score > 0.5) * 1, np.column_stack([1 - score, score]), 1)
+            predictions = HeldOutPredictions(
+                y[test] * 1, (score > 0.5) * 1, np.column_stack([1 - score, score]), 1
+            )
             accumulator.add(0, fold, np.flatnonzero(test), predictions)
         auc, prauc = accumulator.estimates().values()
         covered.append((auc.low <= 0.5 <= auc.high, prauc.low <= y.mean() <= prauc.high))
@@ -88,8 +90,8 @@ def test_intervals_hold_with_many_small_classes(accuracy):
     rng, y, covered = np.random.default_rng(0), np.repeat(np.arange(40), 5), []
     for _ in range(60):
         predicted = np.where(rng.random(200) < accuracy, y, (y + rng.integers(1, 40, 200)) % 40)
-        accumulator = Tally(("accuracy",), y, 40, 1)
-        accumulator.add(0, 0, np.arange(200), Scored(y, predicted, np.eye(40)[predicted], 1))
+        accumulator = ScoreAccumulator(("accuracy",), y, 40, 1)
+        accumulator.add(0, 0, np.arange(200), HeldOutPredictions(y, predicted, np.eye(40)[predicted], 1))
         [estimate] = accumulator.estimates().values()
         covered.append(estimate.low <= accuracy <= estimate.high)
     assert np.mean(covered) >= 0.9
@@ -105,7 +107,7 @@ def test_more_runs_on_the_same_rows_do_not_narrow_an_interval():
 
 def test_a_perfect_score_on_three_rows_is_not_certain():
     y = np.repeat([0, 1], [30, 3])
-    estimate = estimates(Scored(y, y, np.eye(2)[y], 1))
+    estimate = estimates(HeldOutPredictions(y, y, np.eye(2)[y], 1))
     assert estimate["recall"].mean == estimate["auc"].mean == 1
     assert estimate["recall"].low < 0.6
     assert estimate["auc"].low < 0.9

@@ -8,9 +8,16 @@ from scipy import special, stats
 from sklearn import metrics as sk
 
 import kimbal_dsl as kim
-from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Scored, curve_counts, metric, part_scores
-from kimbal_dsl.evaluation.tally import Tally
-from kimbal_dsl.language.completion import Names, complete
+from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
+from kimbal_dsl.evaluation.metrics import (
+    METRICS,
+    Aggregation,
+    HeldOutPredictions,
+    curve_counts,
+    metric,
+    part_scores,
+)
+from kimbal_dsl.language.completion import CompletionScope, complete
 
 NAMES = ("separation", "surprise", "clearance", "enrichment", "steepness")
 
@@ -33,7 +40,7 @@ def declarations():
         """The negative predictive value."""
         return confusion[..., 1 - positive, 1 - positive] / confusion[..., 1 - positive].sum(-1)
 
-    @metric(bounds=(0, inf), needs_two_classes=True, collapses=True)
+    @metric(bounds=(0, inf), needs_two_classes=True, needs_jackknife=True)
     def enrichment(predictions):
         """The lift in the top fifth."""
         is_positive = (predictions.y == predictions.positive)[np.argsort(-risk(predictions))]
@@ -57,11 +64,11 @@ def risk(predictions):
 def calibrated_model(rng, rows):
     proba = special.expit(rng.normal(-1.5, 1.5, rows))
     y = (rng.random(rows) < proba).astype(int)
-    return Scored(y, (proba > 0.5).astype(int), np.column_stack([1 - proba, proba]), 1)
+    return HeldOutPredictions(y, (proba > 0.5).astype(int), np.column_stack([1 - proba, proba]), 1)
 
 
 def estimates(predictions, names=NAMES):
-    accumulator = Tally(names, predictions.y, 2, 1)
+    accumulator = ScoreAccumulator(names, predictions.y, 2, 1)
     accumulator.add(0, 0, np.arange(len(predictions.y)), predictions)
     return accumulator.estimates()
 
@@ -84,7 +91,9 @@ def test_it_is_in_help_completion_and_suggestions(kimbal):
     assert text in kimbal("help", "separation").out
     assert text in kimbal("help", "WidestGap").out
     typed = "fit tree | eval sepa"
-    assert [(c.text, c.meaning) for c in complete(typed, len(typed), Names())] == [("separation", text)]
+    assert [(c.text, c.description) for c in complete(typed, len(typed), CompletionScope())] == [
+        ("separation", text)
+    ]
     assert "did you mean `separation`?" in kimbal("check", "-e", "fit tree | eval widest_gap").err
 
 
@@ -115,7 +124,7 @@ def test_the_order_of_folds_does_not_matter_even_in_an_unfinished_run():
     folds = [(run, fold, np.arange(fold, 200, 3)) for run in range(2) for fold in range(3)][:-1]
     outcomes = []
     for order in (folds, folds[::-1]):
-        accumulator = Tally(NAMES, predictions.y, 2, 3)
+        accumulator = ScoreAccumulator(NAMES, predictions.y, 2, 3)
         for run, fold, rows in order:
             accumulator.add(run, fold, rows, predictions.take(rows))
         outcomes.append(accumulator.estimates())

@@ -5,11 +5,11 @@ from imblearn.metrics import geometric_mean_score
 from scipy import stats
 
 import kimbal_dsl as kim
-from kimbal_dsl.evaluation.significance import Contest, corrected_t_test, holm_correction, mean_ranks
+from kimbal_dsl.evaluation.significance import SignificanceTest, corrected_t_test, holm_correction, mean_ranks
 
 
 def significance_test(scores, baseline=None, higher=True):
-    return Contest("gmean", higher, tuple("abcdef"[: scores.shape[1]]), scores.mean(0), baseline)
+    return SignificanceTest("gmean", higher, tuple("abcdef"[: scores.shape[1]]), scores.mean(0), baseline)
 
 
 def test_without_overlap_the_corrected_test_is_the_paired_one():
@@ -27,7 +27,7 @@ def test_holm_on_a_worked_example():
 
 def test_friedman_ranks_and_the_critical_difference():
     scores = np.random.default_rng(1).random((14, 4)).round(1) + np.array([0, 0, 0.1, 0.8])
-    verdict = significance_test(scores).on_data_sets(scores)
+    verdict = significance_test(scores).test_data_sets(scores)
     assert mean_ranks(scores) == pytest.approx(stats.rankdata(-scores.round(9), axis=1).mean(0))
     assert verdict.overall_p == pytest.approx(stats.friedmanchisquare(*scores.round(9).T).pvalue)
     assert verdict.critical_difference == pytest.approx(1.25, abs=0.005)  # Demšar's value for 4 on 14.
@@ -36,25 +36,25 @@ def test_friedman_ranks_and_the_critical_difference():
 
 def test_equal_pipelines_are_seldom_told_apart():
     rng = np.random.default_rng(2)
-    sentences = [significance_test(s).on_data_sets(s).sentence for s in rng.random((60, 12, 5))]
-    sentences += [significance_test(s).on_folds(s, 0).sentence for s in rng.random((200, 20, 5))]
+    sentences = [significance_test(s).test_data_sets(s).sentence for s in rng.random((60, 12, 5))]
+    sentences += [significance_test(s).test_folds(s, 0).sentence for s in rng.random((200, 20, 5))]
     assert np.mean(["is better" in sentence for sentence in sentences]) <= 0.06
 
 
 def test_ties_and_lower_is_better():
     same = np.full((6, 3), 0.5)
-    assert "no detectable difference" in significance_test(same).on_data_sets(same).sentence
-    assert "no detectable difference" in significance_test(same).on_folds(same, 1 / 9).sentence
+    assert "no detectable difference" in significance_test(same).test_data_sets(same).sentence
+    assert "no detectable difference" in significance_test(same).test_folds(same, 1 / 9).sentence
     scores = np.random.default_rng(3).normal(0, 0.01, (20, 2)) + np.array([0.3, 0.1])
-    verdict = significance_test(scores, baseline=0, higher=False).on_folds(scores, 1 / 9)
+    verdict = significance_test(scores, baseline=0, higher=False).test_folds(scores, 1 / 9)
     assert verdict.sentence == "On gmean, `b` is better than `a`."
     assert (verdict.standings[1].wins, verdict.standings[1].losses) == (20, 0)
 
 
 def test_the_nearest_to_an_ideal_wins():
     scores = np.random.default_rng(3).normal(0, 0.01, (20, 3)) + np.array([0.6, 1.1, 1.5])
-    test = Contest("slope", True, ("a", "b", "c"), scores.mean(0), None, ideal=1.0)
-    assert test.on_folds(scores, 1 / 9).sentence == "On slope, `b` is better than `a` and `c`."
+    test = SignificanceTest("slope", True, ("a", "b", "c"), scores.mean(0), None, ideal=1.0)
+    assert test.test_folds(scores, 1 / 9).sentence == "On slope, `b` is better than `a` and `c`."
 
 
 def test_compare_in_a_spec_uses_the_folds_scores():
@@ -93,7 +93,7 @@ def test_runs_and_rows_keep_the_error_rate_where_most_rows_are_tested():
         # Equal pipelines, with luck that belongs to a run, to a block of rows and to both.
         scores = rng.normal(size=(10, 1, 2)) + rng.normal(size=(1, 10, 2)) + rng.normal(size=(10, 10, 2))
         verdicts.append(
-            significance_test(scores.mean(1)).on_runs_and_rows(scores.mean(1), scores.mean(0), 0.05)
+            significance_test(scores.mean(1)).test_runs_and_rows(scores.mean(1), scores.mean(0), 0.05)
         )
     assert np.mean(["is better" in verdict.sentence for verdict in verdicts]) <= 0.06
 

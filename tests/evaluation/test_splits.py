@@ -4,15 +4,15 @@ import numpy as np
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kimbal_dsl.evaluation.options import Evaluation
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.splits import Splitter
 
 labels = st.lists(st.integers(0, 3), min_size=8, max_size=60).map(np.array)
 
 
 def folds(y, groups=None, times=None, run=0, **options):
-    splitter = Splitter(Evaluation(**options), y, np.arange(len(y)), groups, times)
-    return [splitter.split(run, fold) for fold in range(splitter.folds)]
+    splitter = Splitter(EvaluationOptions(**options), y, np.arange(len(y)), groups, times)
+    return [splitter.split(run, fold) for fold in range(splitter.n_folds)]
 
 
 @given(labels, st.integers(2, 12), st.integers(0, 5))

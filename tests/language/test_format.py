@@ -6,9 +6,19 @@ from hypothesis import strategies as st
 
 import kimbal_dsl as kim
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.language.format import WIDTH, formatted
+from kimbal_dsl.language.formatter import LINE_WIDTH, format_source
 from kimbal_dsl.language.parser import grammar
-from kimbal_dsl.language.tree import Argument, Call, Comparison, List, Number, Spec, Stage, Statement, Word
+from kimbal_dsl.language.syntax_tree import (
+    Argument,
+    Call,
+    Comparison,
+    List,
+    Number,
+    SpecNode,
+    Stage,
+    Statement,
+    Word,
+)
 
 names = st.sampled_from(["a", "mine", "letter", "kr-vs-kp", "tuổi", "e5", "x.y", "a_rather_long_name"]).map(
     Word
@@ -41,11 +51,13 @@ items = st.builds(Call, words, arguments(values)) | st.builds(
 stages = st.builds(
     Stage, names, tuples_of(items, max_size=2), tuples_of(st.builds(Argument, names, values), max_size=2)
 )
-specs = st.builds(Spec, tuples_of(st.builds(Statement, tuples_of(stages, 1), names | st.none()), max_size=2))
+specs = st.builds(
+    SpecNode, tuples_of(st.builds(Statement, tuples_of(stages, 1), names | st.none()), max_size=2)
+)
 
 
 def fmt(text):
-    return formatted(SpecText(text))
+    return format_source(SpecText(text))
 
 
 def comments(text):
@@ -92,7 +104,7 @@ def test_long_stages_fit_a_mail():
     tidy = fmt(
         f'data "a.csv"(sha256="{"0" * 64}", drop=[{"column, " * 30}]) | mine car(minsup=[{"1%, " * 40}])'
     )
-    assert max(map(len, tidy.splitlines())) <= WIDTH
+    assert max(map(len, tidy.splitlines())) <= LINE_WIDTH
     assert not re.search(" $", tidy, re.MULTILINE)
 
 

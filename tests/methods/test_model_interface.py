@@ -14,7 +14,7 @@ import pandas as pd
 import pytest
 
 import kimbal_dsl as kim
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.methods.declare import DECLARED
 from kimbal_dsl.plugin import Display, Grid, KimbalError, Model, Prediction, RuleTable, method, stored
 from kimbal_dsl.table import Column, Schema, Table
@@ -52,7 +52,9 @@ def dashboard_shows(*steps):
     """Each step is keys to press, then texts to wait for."""
 
     async def look():
-        async with Dashboard(Job.opened(Path("run")), Workers(1)).run_test(size=(120, 40)) as pilot:
+        async with Dashboard(Job.from_folder(Path("run")), ExecutorOptions(1)).run_test(
+            size=(120, 40)
+        ) as pilot:
             user = User(pilot)
             for keys, texts in steps:
                 await user.press(*keys)

@@ -63,13 +63,13 @@ def test_data_and_target_override_the_specs_own(tmp_path):
 )
 def test_every_method_has_help_and_its_defaults_read_back(method):
     from kimbal_dsl.language.arguments import bind_step
-    from kimbal_dsl.language.diagnostics import Faults
+    from kimbal_dsl.language.diagnostics import DiagnosticCollector
     from kimbal_dsl.language.parser import parse
 
-    step, diagnostics = Step.of(method.verb, method.name), Faults(SpecText(""))
+    step, diagnostics = Step.of(method.verb, method.name), DiagnosticCollector(SpecText(""))
     for text in (method.example, f"{method.verb} {step_call(step)}"):
         [stage] = [s for s in parse(SpecText(text)).statements[0].stages if s.verb.text == method.verb]
         read = bind_step(method, stage.items[0], diagnostics)
-    assert diagnostics.diagnostics == []
+    assert diagnostics.in_source_order == []
     assert read == step
     assert method.summary.endswith(".")

@@ -12,8 +12,8 @@ import pytest
 import kimbal_dsl as kim
 from kimbal_dsl.cli.main import build_parser
 from kimbal_dsl.io.paths import SAMPLES
-from kimbal_dsl.language.diagnostics import Faults, SpecText
-from kimbal_dsl.language.parser import parse_leniently
+from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
+from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.plan.build import build_plan
 
 ROOT = Path(__file__).parents[2]
@@ -28,9 +28,9 @@ def blocks(page):
 
 
 def plan_faults(text):
-    faults = Faults(SpecText(text))
-    build_plan(parse_leniently(faults), faults)
-    return faults.diagnostics
+    faults = DiagnosticCollector(SpecText(text))
+    build_plan(parse_with_recovery(faults), faults)
+    return faults.in_source_order
 
 
 @pytest.fixture

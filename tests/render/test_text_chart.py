@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from kimbal_dsl.render.chart import Axis, Chart, Series
-from kimbal_dsl.tui.drawing import draw_chart
+from kimbal_dsl.render.text_chart import draw_chart
 
 UNIT = Axis("v", 0, 1, ((0, "0"), (0.5, "0.5"), (1, "1")))
 
@@ -25,7 +25,9 @@ def test_marks_stand_at_their_ticks():
 @given(st.lists(st.floats(width=32), max_size=20), st.integers(1, 90), st.integers(1, 25))
 def test_any_values_fit_any_box(mark, values, width, height):
     values = np.array(values)
-    chart = Chart("", Axis.over("x", values), UNIT, (Series("s", values, values, mark, values, values),))
+    chart = Chart(
+        "", Axis.from_values("x", values), UNIT, (Series("s", values, values, mark, values, values),)
+    )
     with np.errstate(all="ignore"):
         assert len(draw_chart(chart, width, height)) <= height
 

@@ -9,7 +9,7 @@ from rich.console import Console
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.render.column_widths import wrap_cell
 from kimbal_dsl.render.text_table import grid_lines
-from kimbal_dsl.tui.widgets.sheet import render_blocks
+from kimbal_dsl.tui.widgets.blocks import render_blocks
 
 
 @given(st.text("ab 漢_(|,", max_size=80), st.integers(2, 30))

@@ -9,7 +9,7 @@ import pytest
 import kimbal_dsl as kim
 from kimbal_dsl.io.paths import SAMPLES
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.language.format import WIDTH
+from kimbal_dsl.language.formatter import LINE_WIDTH
 from kimbal_dsl.language.reference import step_call
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.study import prepare
@@ -76,7 +76,7 @@ def test_a_mailed_spec_verifies_beside_its_data_until_a_cell_changes(kimbal, tmp
     kimbal("run", "-e", SPEC, "--data", clinic, "--target", "class", "--out", "run")
     text = (tmp_path / "run" / "pinned.kim").read_text()
     assert 'data "clinic.csv"(' in text and "seed=0" in text and "/" not in text
-    assert max(map(len, text.splitlines())) <= WIDTH
+    assert max(map(len, text.splitlines())) <= LINE_WIDTH
     assert kimbal("fmt", "--check", "run/pinned.kim").status == 0
     assert kimbal("verify", "run").out == "Verified: 2 figures reproduced.\n"
     assert kimbal("run", "run/pinned.kim").status == 0

@@ -5,7 +5,7 @@ import pytest
 
 from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.rules.bitsets import condition_bits, unpack
+from kimbal_dsl.rules.bitsets import condition_bitsets, unpack_bits
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL, Conditions
 from kimbal_dsl.rules.table import RuleTable
 
@@ -27,8 +27,8 @@ def clinic(table_of):
 
 @pytest.fixture
 def rules(clinic):
-    return RuleTable.measured(
-        clinic, Conditions.of(TESTS), [[0, 3], [1], [2, 4], [5], [0], []], [1, 0, 0, 0, 1, 0]
+    return RuleTable.from_item_lists(
+        clinic, Conditions.from_tuples(TESTS), [[0, 3], [1], [2, 4], [5], [0], []], [1, 0, 0, 0, 1, 0]
     )
 
 
@@ -81,8 +81,8 @@ def test_rows_with_too_few_columns_are_refused(rules):
 
 
 def test_an_unseen_category_is_unequal_and_a_missing_cell_is_not():
-    bits = condition_bits(Conditions.of(TESTS[3:5]), np.array([[0, -1], [0, np.nan]]))
-    assert unpack(bits, 2).tolist() == [[False, False], [True, False]]
+    bits = condition_bitsets(Conditions.from_tuples(TESTS[3:5]), np.array([[0, -1], [0, np.nan]]))
+    assert unpack_bits(bits, 2).tolist() == [[False, False], [True, False]]
 
 
 @pytest.mark.parametrize(
@@ -92,12 +92,14 @@ def test_the_matcher_equals_plain_comparisons(random_table, matches, rows, size)
     rng = np.random.default_rng(rows)
     table = random_table(rng, rows)
     width, classes = table.X.shape[1], len(table.class_counts)
-    conditions = Conditions.of(zip(*(rng.integers(top, size=60) for top in (width, 6, 3, 5)), strict=True))
+    conditions = Conditions.from_tuples(
+        zip(*(rng.integers(top, size=60) for top in (width, 6, 3, 5)), strict=True)
+    )
     chosen = [rng.integers(60, size=rng.integers(1 if size < 100 else 5, 8)) for _ in range(size)]
-    rules = RuleTable.measured(table, conditions, chosen, rng.integers(classes, size=size))
+    rules = RuleTable.from_item_lists(table, conditions, chosen, rng.integers(classes, size=size))
     single = np.array([matches(conditions, i, table.X) for i in range(60)])
     expected = np.array([single[rule].all(0) for rule in chosen], bool).reshape(size, rows)
-    assert np.array_equal(unpack(rules.bits(table.X), rows), expected)
+    assert np.array_equal(unpack_bits(rules.bits(table.X), rows), expected)
     assert np.array_equal(rules.class_counts(table), expected @ np.eye(classes)[table.y])
     assert np.array_equal(rules.first_match(table.X), np.vstack([~expected.any(0), expected]).argmax(0) - 1)
     assert all(np.array_equal(rules.covers(i, table.X), expected[i]) for i in range(min(size, 5)))

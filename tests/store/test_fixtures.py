@@ -15,7 +15,7 @@ import kimbal_dsl as kim
 from kimbal_dsl.core import serialization
 from kimbal_dsl.datasets.frames import encode_like
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.store import linked, record
+from kimbal_dsl.store import node_labels, record
 from kimbal_dsl.store.folder import load_model
 from kimbal_dsl.store.folds import FoldStore
 
@@ -51,7 +51,7 @@ def test_models_predict_as_they_did(home):
 
 def test_the_run_folder_opens_whole(home, kimbal):
     for file in home.rglob("*.kimbal"):
-        serialization.load(file, linked.NodeLabels if file.name == "nodes.kimbal" else object)
+        serialization.load(file, node_labels.NodeLabels if file.name == "nodes.kimbal" else object)
     run = kim.open_run(home / "run")
     for part in ("results", "folds", "predictions", "rules", "resampled", "comparisons", "nodes", "rounds"):
         assert len(getattr(run, part)), part

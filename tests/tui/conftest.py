@@ -10,7 +10,7 @@ from textual.errors import NoWidget
 from textual.strip import Strip
 from textual.widget import Widget
 
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare
@@ -90,7 +90,7 @@ def empty_folder(tmp_path, monkeypatch):
 def dashboard():
     @asynccontextmanager
     async def open_dashboard(job=None, size=(80, 24)):
-        app = Dashboard(job, Workers(1))
+        app = Dashboard(job, ExecutorOptions(1))
         try:
             async with app.run_test(size=size, notifications=True) as pilot:
                 yield User(pilot)
@@ -110,7 +110,7 @@ def finished(tmp_path_factory):
     def folder_of(spec):
         if spec not in folders:
             folders[spec] = tmp_path_factory.mktemp("run")
-            run_study(prepare(SpecText(spec)), folders[spec], workers=Workers(1))
+            run_study(prepare(SpecText(spec)), folders[spec], workers=ExecutorOptions(1))
         return folders[spec]
 
     return folder_of

@@ -2,12 +2,14 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from kimbal_dsl.language.completion import Names, complete, explain, places
-from kimbal_dsl.language.tree import Word
+from kimbal_dsl.language.completion import CompletionScope, analyze_words, complete, hover_help
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.tui.widgets.highlight import highlighted
+from kimbal_dsl.tui.widgets.highlight import highlight_spec
 
-NAMES = Names((Word("my data.csv", True), Word("pima")), ("age", "dose [mg]", "relapse"), ("no", "yes"))
+NAMES = CompletionScope(
+    (Word("my data.csv", True), Word("pima")), ("age", "dose [mg]", "relapse"), ("no", "yes")
+)
 
 
 def apply_completions(marked):
@@ -77,7 +79,7 @@ def test_every_method_and_parameter_is_offered_but_not_twice():
     ],
 )
 def test_help_is_on_the_word_at_the_cursor(typed, title):
-    assert explain(places(typed.replace("^", "")), typed.index("^")).title == title
+    assert hover_help(analyze_words(typed.replace("^", "")), typed.index("^")).title == title
 
 
 PIECES = 'let data mine car eval expect tune minsup x 5% " # ( ) [ ] , = | >= \\ \x1b é'.split()  # noqa: SIM905
@@ -85,10 +87,10 @@ PIECES = 'let data mine car eval expect tune minsup x 5% " # ( ) [ ] , = | >= \\
 
 @given(st.lists(st.sampled_from([*PIECES, " ", " ", "\n"]), max_size=14).map("".join))
 def test_any_text_can_be_coloured_completed_and_explained(text):
-    assert len(highlighted(text)) == len(text)
-    found = places(text)
+    assert len(highlight_spec(text)) == len(text)
+    found = analyze_words(text)
     for offset in range(len(text) + 1):
-        explain(found, offset)
+        hover_help(found, offset)
         assert all(
             0 <= c.span.start <= offset <= c.span.end <= len(text) for c in complete(text, offset, NAMES)
         )

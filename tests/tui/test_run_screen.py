@@ -9,14 +9,14 @@ import pandas as pd
 import pytest
 
 from kimbal_dsl.engine.executors import local
-from kimbal_dsl.engine.executors.scheduler import Workers
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.methods.display import risk_text
 from kimbal_dsl.plan.study import prepare
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.tui import job as jobs
+from kimbal_dsl.tui.catalog import EXAMPLES
 from kimbal_dsl.tui.job import Job
-from kimbal_dsl.tui.library import EXAMPLES
-from kimbal_dsl.views.scorecard import risk_text, scorecard
 
 RULES = "data pima | resample smote | mine car(minsup=5%) | eval gmean, auc cv=3"
 SWEEP = "data haberman, pima | mine car(minsup=[20%, 10%, 5%], balance=true) | eval gmean cv=3 | compare"
@@ -24,7 +24,7 @@ GRAPH = "data cora | fit wvrn, cotrain, pool | eval accuracy labelled=20%"
 
 
 def started(spec):
-    return Job.started(prepare(SpecText(spec)), Path("out"), Workers(1))
+    return Job.start(prepare(SpecText(spec)), Path("out"), ExecutorOptions(1))
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.kim")), ids=lambda path: path.stem)
@@ -51,7 +51,7 @@ async def test_the_start_screen_lists_runs_and_reopens(dashboard):
 async def test_a_finished_run_opens_as_it_looked_live(dashboard):
     async with dashboard(started(RULES)) as live:
         await live.sees("100%", "done in", "✓ eval", "confidence")
-        async with dashboard(Job.opened(Path("out"))) as user:
+        async with dashboard(Job.from_folder(Path("out"))) as user:
             await user.until(lambda: user.screen == live.screen)
 
 
@@ -63,7 +63,7 @@ async def test_scores_fill_in_and_cancelling_keeps_the_folds(dashboard, monkeypa
         held.wait(0.3 * (len(calls) > 1))
         return perform(workload, tasks)
 
-    monkeypatch.setattr(local, "perform", slowly)
+    monkeypatch.setattr(local, "run_tasks", slowly)
     async with dashboard(started("data iris | fit tree | eval accuracy runs=3000")) as user:
         await user.sees("Scores so far", " left", "● eval")
         await user.until(lambda: re.search(r"fit tree +[01]\.\d{3}", user.screen))
@@ -101,7 +101,7 @@ async def test_results_sort_and_plot(dashboard, finished):
     record = RunFolder(folder).record
     best = max(record.results, key=lambda result: result.metrics["gmean"].mean)
     score = best.metrics["gmean"]
-    async with dashboard(Job.opened(folder)) as user:
+    async with dashboard(Job.from_folder(folder)) as user:
         await user.press("2")
         await user.sees("↑ gmean", "minsup →", record.comparisons[0].verdict.sentence[:40])
         await user.click("gmean  ")
@@ -130,7 +130,7 @@ async def test_rules_sort_filter_and_show_their_rows(dashboard, finished):
     top = found.sort_values("count", ascending=False, kind="stable").iloc[0]
     data = pd.read_csv(Path(jobs.__file__).parents[1] / "io" / "samples" / "pima.csv")
     covered = data.query(top.conditions)
-    async with dashboard(Job.opened(folder.path)) as user:
+    async with dashboard(Job.from_folder(folder.path)) as user:
         await user.press("3")
         await user.sees(f"{len(frame):,} rules", f"{frame.conditions[0]} →"[:60])
         await user.sees("held out")
@@ -148,7 +148,7 @@ async def test_rules_sort_filter_and_show_their_rows(dashboard, finished):
 
 
 async def test_a_boosted_model_shows_as_its_scorecard(dashboard, finished):
-    async with dashboard(Job.opened(finished("data pima | mine boost"))) as user:
+    async with dashboard(Job.from_folder(finished("data pima | mine boost"))) as user:
         await user.press("3")
         await user.sees("Scorecard of", "points", "Predict tested_positive from a total")
         await user.press("v")
@@ -158,8 +158,9 @@ async def test_a_boosted_model_shows_as_its_scorecard(dashboard, finished):
 
 
 async def test_every_rule_and_every_band_of_a_scorecard_fits_a_small_screen(dashboard, finished):
-    job = Job.opened(finished("data pima | mine boost"))
-    card = scorecard(job.folder.model(job.folder.record.results[0]))
+    job = Job.from_folder(finished("data pima | mine boost"))
+    pipeline = job.folder.model(job.folder.record.results[0])
+    card = pipeline.model.card(pipeline.calibrate)
     async with dashboard(job) as user:
         await user.press("3")
         await user.sees("Predict tested_positive", card.rules[-1].conditions[:20])
@@ -172,7 +173,7 @@ async def test_every_rule_and_every_band_of_a_scorecard_fits_a_small_screen(dash
 
 
 async def test_a_tree_shows_as_its_leaves(dashboard, finished):
-    async with dashboard(Job.opened(finished("data pima | fit tree"))) as user:
+    async with dashboard(Job.from_folder(finished("data pima | fit tree"))) as user:
         await user.press("3")
         await user.sees("one for each leaf", "(or missing)", "confidence")
         await user.press("enter")
@@ -180,7 +181,7 @@ async def test_a_tree_shows_as_its_leaves(dashboard, finished):
 
 
 async def test_every_mean_shows_on_a_small_screen(dashboard, finished):
-    job = Job.opened(finished("data pima | fit tree, nb | eval gmean, auc, recall, precision cv=3"))
+    job = Job.from_folder(finished("data pima | fit tree, nb | eval gmean, auc, recall, precision cv=3"))
     async with dashboard(job) as user:
         await user.press("2")
         for result in job.folder.record.results:
@@ -191,7 +192,7 @@ async def test_every_mean_shows_on_a_small_screen(dashboard, finished):
 
 
 async def test_data_before_and_after_resampling(dashboard, finished):
-    async with dashboard(Job.opened(finished(RULES))) as user:
+    async with dashboard(Job.from_folder(finished(RULES))) as user:
         await user.press("4")
         await user.sees("tested_positive, synthetic", "+++")
         assert re.search(r"tested_positive +268 .* 500 ", user.screen)
@@ -200,7 +201,7 @@ async def test_data_before_and_after_resampling(dashboard, finished):
 
 
 async def test_linked_data(dashboard, finished):
-    async with dashboard(Job.opened(finished(GRAPH))) as user:
+    async with dashboard(Job.from_folder(finished(GRAPH))) as user:
         await user.press("4")
         await user.sees("neighbours by direct links")
         await user.press("slash", *"31336", "enter")
@@ -251,7 +252,7 @@ async def test_a_damaged_folder_is_a_message(dashboard, finished):
 
 
 async def test_every_tab_survives_any_size(dashboard, finished):
-    async with dashboard(Job.opened(finished(SWEEP))) as user:
+    async with dashboard(Job.from_folder(finished(SWEEP))) as user:
         for tab, text in zip("1234", ["Plan", "↑ gmean", "matching", "component"], strict=True):
             await user.press(tab)
             for size in [(20, 6), (160, 50)]:

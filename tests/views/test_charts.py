@@ -5,10 +5,10 @@ import pytest
 from sklearn.metrics import precision_recall_fscore_support
 
 from kimbal_dsl.cli.main import execute
-from kimbal_dsl.evaluation.significance import Standing, Verdict
+from kimbal_dsl.evaluation.significance import RankingEntry, SignificanceResult
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.record import Compared
-from kimbal_dsl.views.classes import class_figures
+from kimbal_dsl.store.record import ComparisonRecord
+from kimbal_dsl.views.classes import per_class_scores
 from kimbal_dsl.views.curves import curve_charts
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.rule_browser import RuleBrowser
@@ -37,7 +37,8 @@ def test_class_figures_match_scikit_learn(folder):
     frame = folder.predictions(result)
     expected = precision_recall_fscore_support(frame["actual"], frame["prediction"], labels=result.classes)
     actual = [
-        (scores.precision, scores.recall, scores.f1, scores.rows) for scores in class_figures(result).values()
+        (scores.precision, scores.recall, scores.f1, scores.rows)
+        for scores in per_class_scores(result).values()
     ]
     assert np.allclose(actual, np.transpose(expected))
 
@@ -64,9 +65,9 @@ def test_the_scatter_accounts_for_every_row(folder):
 def test_rules_sort_and_cover_their_counted_rows(folder):
     browser = RuleBrowser(folder, folder.record.results[1])
     rules = browser.rules
-    order = browser.order(RULE_HEADER.index("lift"), descending=True)
+    order = browser.sort_positions(RULE_HEADER.index("lift"), descending=True)
     assert order.tolist() == sorted(range(len(rules)), key=lambda index: -rules.lift[index])
-    rows = browser.covered(order[0])
+    rows = browser.covered_rows(order[0])
     classes = [rows.cells(index)[1] for index in range(len(rows))]
     assert len(rows) == rules.covered[order[0]]
     assert classes.count(rules.schema.classes[rules.label[order[0]]]) == rules.count[order[0]]
@@ -82,14 +83,14 @@ def test_leading_rules_show_each_class_and_none_narrows_another(folder):
 
 @pytest.mark.parametrize(("p", "groups"), [(0.01, ((0, 1), (1, 3))), (0.3, ((0, 3),))])
 def test_bars_join_ranks_within_the_critical_difference(p, groups):
-    standings = tuple(Standing(str(rank), 0, rank, 0, 0, 0, None) for rank in (3.4, 1.2, 2.2, 3.2))
-    compared = Compared(0, "auc", "", ("a", "b"), Verdict("", "", standings, "", p, 1.25))
+    standings = tuple(RankingEntry(str(rank), 0, rank, 0, 0, 0, None) for rank in (3.4, 1.2, 2.2, 3.2))
+    compared = ComparisonRecord(0, "auc", "", ("a", "b"), SignificanceResult("", "", standings, "", p, 1.25))
     assert rank_diagram(compared).groups == groups
 
 
 def test_a_rules_figures_include_the_held_out_ones(folder):
     browser = RuleBrowser(folder, folder.record.results[0])
-    assert {"confidence", "held out", "found"} <= {row[0] for row in browser.figures(0).rows}
+    assert {"confidence", "held out", "found"} <= {row[0] for row in browser.statistics_grid(0).rows}
 
 
 def test_covered_rows_show_dates_and_long_numbers_as_written(kimbal):
@@ -97,7 +98,7 @@ def test_covered_rows_show_dates_and_long_numbers_as_written(kimbal):
     Path("visits.csv").write_text("\n".join(map(",".join, [("seen", "sum", "y"), *rows])))
     assert kimbal("run", "-e", 'data "visits.csv"(keep=seen) | fit tree', "--out", "run").status == 0
     folder = RunFolder(Path("run"))
-    covered = RuleBrowser(folder, folder.record.results[0]).covered(0)
+    covered = RuleBrowser(folder, folder.record.results[0]).covered_rows(0)
     shown = dict(zip(covered.header, covered.cells(0), strict=True))
     seen, total, _ = rows[int(shown["row"]) - 1]
     assert (shown["seen"], shown["sum"]) == (seen, total.lstrip("0"))

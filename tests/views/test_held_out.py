@@ -4,14 +4,14 @@ import pytest
 
 import kimbal_dsl as kim
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.views.held_out import held_out
+from kimbal_dsl.views.held_out import estimate_held_out
 
 
 def figures(spec, frame, path):
     kim.run(spec, frame, out=path / "run", jobs=1)
     folder = RunFolder(path / "run")
     result = folder.record.results[0]
-    return folder.model(result).model.rule_table(), held_out(folder, result)
+    return folder.model(result).model.rule_table(), estimate_held_out(folder, result)
 
 
 def noisy(rows=600, seed=0):

@@ -13,13 +13,13 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import show, tell
+    from kimbal_dsl.cli.output import print_blocks, print_message
     from kimbal_dsl.core.grid import Grid
-    from kimbal_dsl.core.text import counted
+    from kimbal_dsl.core.text import pluralize
 
     study = prepare_study(arguments)
     for note in study.notes:
-        tell(f"note: {note}")
+        print_message(f"note: {note}")
     rows = tuple(
         (
             str(number),
@@ -34,11 +34,10 @@ def execute(arguments: Namespace) -> int:
     )
     cut = f" (the first {_MAX_LISTED} are listed)" if study.trials[_MAX_LISTED:] else ""
     folds = sum(trial.setting.folds for trial in study.trials)
-    size = (
-        f"{counted(len(study.trials), 'result')}{cut}, {counted(folds, 'fold')}, {counted(study.fits, 'fit')}"
-    )
+    results = pluralize(len(study.trials), "result")
+    size = f"{results}{cut}, {pluralize(folds, 'fold')}, {pluralize(study.fits, 'fit')}"
     tuning = ", besides those inside `tune`" if any(trial.pipeline.tuned for trial in study.trials) else ""
-    show(
+    print_blocks(
         [
             Grid(("#", "data", "pipeline", "eval", "folds"), rows, frozenset({0, 4})),
             f"The spec is sound: {size}{tuning}.",

@@ -6,10 +6,10 @@ from collections.abc import Callable
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from kimbal_dsl.cli.arguments import add_force
+from kimbal_dsl.cli.arguments import add_force_flag
 from kimbal_dsl.cli.models import MODEL_MARK, LoadedModel, add_model_arguments, find_model
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.outputs import same_first_line, write_output
+from kimbal_dsl.core.outputs import first_line_pattern, write_output
 
 _DEFAULT_FILES = {"model": "model.kimbal", "graphml": "graph.graphml"}
 # How an earlier export, which may be replaced, begins.
@@ -32,11 +32,11 @@ def configure(parser: ArgumentParser) -> None:
         metavar="FILE",
         help="where to write; else model.kimbal, graph.graphml, or for text standard output",
     )
-    add_force(parser)
+    add_force_flag(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.cli.output import print_message
 
     loaded, kind, out = find_model(arguments), arguments.to, arguments.out
     if loaded.is_transductive and kind in ("sql", "model"):
@@ -59,16 +59,16 @@ def execute(arguments: Namespace) -> int:
         return 0
     if kind == "sql":
         content = _SQL_MARK + content
-    mark = {"model": MODEL_MARK, "graphml": _GRAPH_MARK}.get(kind) or same_first_line(content)
+    mark = {"model": MODEL_MARK, "graphml": _GRAPH_MARK}.get(kind) or first_line_pattern(content)
     write_output(out, content, f"an earlier `kimbal export --to {kind}`", mark, force=arguments.force)
-    tell(f"Wrote {out}")
+    print_message(f"Wrote {out}")
     return 0
 
 
 def _export_bytes(loaded: LoadedModel, kind: str, table: str) -> bytes:
     from kimbal_dsl.core.serialization import save
     from kimbal_dsl.render.markup import csv_text
-    from kimbal_dsl.store.linked import label_columns, read_labels, write_graphml
+    from kimbal_dsl.store.node_labels import label_columns, read_labels, write_graphml
 
     if kind == "sql":
         return loaded.pipeline.to_sql(table).encode()

@@ -16,25 +16,25 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.cli.output import print_message
     from kimbal_dsl.io import downloads
     from kimbal_dsl.io.checksums import file_hash
 
     required = _required_downloads(arguments)
     if not required:
-        tell("The spec names nothing that has to be downloaded.")
+        print_message("The spec names nothing that has to be downloaded.")
     status = 0
     for name, hashes in required:
         shown = downloads.public_url(name)
         try:
-            tell(f"Fetching {shown}")
+            print_message(f"Fetching {shown}")
             state = "downloaded" if downloads.download(name, hashes) else "already in the cache"
-            path = downloads.fetched(name)
+            path = downloads.downloaded_path(name)
             print(printable(f"{shown}: {state}\n  {path}\n  sha256 {file_hash(path)}"), flush=True)
             if not hashes:
-                tell(f"note: nothing vouches for `{shown}`; `sha256=` in the spec would.")
+                print_message(f"note: nothing vouches for `{shown}`; `sha256=` in the spec would.")
         except KimbalError as error:
-            tell(error.message())
+            print_message(error.message())
             status = error.exit_status
     return status
 
@@ -44,17 +44,17 @@ def _required_downloads(arguments: Namespace) -> list[tuple[str, tuple[str, ...]
     from kimbal_dsl.io import downloads
     from kimbal_dsl.io.paths import locate
     from kimbal_dsl.language.parser import parse
-    from kimbal_dsl.language.tree import List, Word
+    from kimbal_dsl.language.syntax_tree import List, Word
     from kimbal_dsl.reproduce.pinned_files import file_words
 
     if (name := arguments.spec) is not None:
-        if downloads.is_url(name) or (name in downloads.NAMED and not Path(name).is_file()):
+        if downloads.is_url(name) or (name in downloads.NAMED_DATASETS and not Path(name).is_file()):
             return [(name, ())]
         arguments.spec = Path(name)
     source = read_spec(arguments)
     required = []
     for word, options in file_words(parse(source)):
-        needed = downloads.is_url(word.text) or (word.text in downloads.NAMED and not word.quoted)
+        needed = downloads.is_url(word.text) or (word.text in downloads.NAMED_DATASETS and not word.quoted)
         with suppress(KimbalError):
             needed &= locate(word.text, source.folder, quoted=word.quoted).is_relative_to(
                 downloads.cache_folder()

@@ -6,7 +6,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import replacing
+from kimbal_dsl.core.files import atomic_write
 from kimbal_dsl.core.text import printable
 
 
@@ -20,14 +20,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.language.diagnostics import SpecText
-    from kimbal_dsl.language.format import formatted
+    from kimbal_dsl.language.formatter import format_source
 
     if bool(arguments.specs) == (arguments.text is not None):
         raise KimbalError(
             "`fmt` takes either files or `-e TEXT`", "write, for example, `kimbal fmt study.kim`"
         )
     if arguments.text is not None:
-        text = formatted(SpecText(arguments.text))
+        text = format_source(SpecText(arguments.text))
         if arguments.check:
             return int(text.rstrip("\n") != arguments.text.rstrip("\n"))
         print(printable(text), end="")
@@ -36,7 +36,7 @@ def execute(arguments: Namespace) -> int:
     for path in arguments.specs:
         try:
             source = SpecText.read(path)
-            text = formatted(source)
+            text = format_source(source)
         except KimbalError as error:
             print(printable(error.message()), file=sys.stderr)
             status = error.exit_status
@@ -46,7 +46,7 @@ def execute(arguments: Namespace) -> int:
         if arguments.check:
             status = max(status, 1)
         else:
-            with replacing(path.resolve()) as partial:
+            with atomic_write(path.resolve()) as partial:
                 partial.write_text(text, encoding="utf-8", newline="\n")
                 shutil.copymode(path, partial)
         print(printable(f"{'Would reformat' if arguments.check else 'Reformatted'} {path}"), file=sys.stderr)

@@ -15,7 +15,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.main import build_parser, command_names
-    from kimbal_dsl.cli.output import show
+    from kimbal_dsl.cli.output import print_blocks
     from kimbal_dsl.language.reference import find_topics
     from kimbal_dsl.views.help import overview, reference_page, topic_blocks
 
@@ -29,9 +29,9 @@ def execute(arguments: Namespace) -> int:
             topics = [topic for topic in find_topics(name) if topic.title.split()[-1] == name]
             if topics:
                 print()
-            show(block for topic in topics for block in topic_blocks(topic))
+            print_blocks(block for topic in topics for block in topic_blocks(topic))
     elif name:
-        show(block for topic in find_topics(name) for block in topic_blocks(topic))
+        print_blocks(block for topic in find_topics(name) for block in topic_blocks(topic))
     else:
-        show(overview())
+        print_blocks(overview())
     return 0

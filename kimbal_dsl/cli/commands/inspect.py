@@ -13,18 +13,18 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import show, show_json
+    from kimbal_dsl.cli.output import print_blocks, print_json
     from kimbal_dsl.datasets.encode import describe_without_target
     from kimbal_dsl.datasets.loading import is_linked
     from kimbal_dsl.datasets.target_guess import load_or_guess
     from kimbal_dsl.io.formats import read
-    from kimbal_dsl.profiling.roles import NoClasses
+    from kimbal_dsl.profiling.roles import NoClassesError
     from kimbal_dsl.views.inspection import Inspection
 
     options = reading_options(arguments)
     try:
         inspection = Inspection.of(load_dataset(arguments.data, options))
-    except NoClasses as error:
+    except NoClassesError as error:
         if options.target:
             raise
         path, load = data_path(arguments.data), partial(load_dataset, arguments.data)
@@ -35,7 +35,7 @@ def execute(arguments: Namespace) -> int:
             report = describe_without_target(read(path, options), options)
             inspection = Inspection(report, {}, 0, load_or_guess(load, options)[1] if error.likely else ())
     if arguments.json:
-        show_json(inspection.as_json())
+        print_json(inspection.as_json())
     else:
-        show(inspection.blocks())
+        print_blocks(inspection.blocks())
     return 0

@@ -9,7 +9,7 @@ from functools import partial
 from itertools import count
 from pathlib import Path
 
-from kimbal_dsl.cli.arguments import add_force
+from kimbal_dsl.cli.arguments import add_force_flag
 from kimbal_dsl.cli.reading import add_source_flags, is_path, load_dataset, reading_options
 from kimbal_dsl.core.outputs import is_stream, write_output
 from kimbal_dsl.core.shell import shell_quote
@@ -23,20 +23,22 @@ def configure(parser: ArgumentParser) -> None:
         help="where to write it, or - for standard output; else DATA's name with .kim in the working folder, "
         "or standard output where that is redirected",
     )
-    add_force(parser)
+    add_force_flag(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.cli.output import print_message
     from kimbal_dsl.datasets.target_guess import load_or_guess
     from kimbal_dsl.io.downloads import is_url
-    from kimbal_dsl.language.tree import Word
+    from kimbal_dsl.language.syntax_tree import Word
     from kimbal_dsl.views.starter import starter_spec
 
     options = reading_options(arguments)
     dataset, guesses = load_or_guess(partial(load_dataset, arguments.data), options)
     if guesses:
-        tell(f"note: The last column holds no classes, so the target is `{guesses[0]}`. --target sets it.")
+        print_message(
+            f"note: The last column holds no classes, so the target is `{guesses[0]}`. --target sets it."
+        )
     path = _output_path(arguments)
     folder = path.parent if path and not is_stream(path) else Path()
 
@@ -62,7 +64,7 @@ def execute(arguments: Namespace) -> int:
     write_output(path, content, "this starter spec", re.escape(content) + rb"\Z", force=arguments.force)
     if not is_stream(path):
         print(text, end="")
-        tell(f"Wrote {path}. Next: kimbal run {shell_quote(path)}")
+        print_message(f"Wrote {path}. Next: kimbal run {shell_quote(path)}")
     return 0
 
 

@@ -15,7 +15,7 @@ def execute(arguments: Namespace) -> int:
 
     folder = arguments.run
     if in_terminal():
-        from kimbal_dsl.tui.launch import show
+        from kimbal_dsl.tui.launch import open_run
 
-        folder = show(folder)
+        folder = open_run(folder)
     return print_outcome(folder)

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from kimbal_dsl.cli.models import add_model_arguments, find_model, is_model_file
-from kimbal_dsl.cli.reading import add_reading, data_path, reading_options
+from kimbal_dsl.cli.reading import add_reading_flags, data_path, reading_options
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.shell import shell_quote
 
@@ -20,11 +20,11 @@ if TYPE_CHECKING:
 def configure(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
     parser.add_argument("data", metavar="DATA", help="a file with the columns that the model was trained on")
-    add_reading(parser)
+    add_reading_flags(parser)
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.cli.output import print_message
     from kimbal_dsl.datasets.loading import stream_rows
     from kimbal_dsl.export.predictions import prediction_csv
 
@@ -41,7 +41,7 @@ def execute(arguments: Namespace) -> int:
     rows = stream_rows(path, options, loaded.pipeline.schema, notes, loaded.pipeline.input_columns())
     sys.stdout.writelines(prediction_csv(loaded.pipeline, rows))
     for note in notes:
-        tell(note)
+        print_message(note)
     return 0
 
 
@@ -58,7 +58,7 @@ def _check_argument_order(run: Path, data: Path) -> None:
 
 def _match_file_columns(arguments: Namespace, folder: "RunFolder", results: list["Result"]) -> list["Result"]:
     """Those whose columns the file has; if none, those that come nearest, whose refusal helps most."""
-    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.cli.output import print_message
     from kimbal_dsl.io.formats import read_batches
     from kimbal_dsl.io.raw import match_columns
 
@@ -74,5 +74,7 @@ def _match_file_columns(arguments: Namespace, folder: "RunFolder", results: list
     best_share = max(shares.values())
     kept = [result for result in results if shares[result.dataset] == best_share]
     if best_share == 1 and len(kept) < len(results):
-        tell(f"`{path.name}` has the columns for {len(kept)} of the {len(results)} possible pipelines.")
+        print_message(
+            f"`{path.name}` has the columns for {len(kept)} of the {len(results)} possible pipelines."
+        )
     return kept

@@ -4,7 +4,7 @@ import sys
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from kimbal_dsl.cli.arguments import add_force, name_choice, positive_int
+from kimbal_dsl.cli.arguments import add_force_flag, positive_int, report_selected_pipeline
 
 _TOPICS = ("scores", "comparison", "classes", "confusion", "rules", "links", "resampling", "data", "versions")
 
@@ -19,7 +19,7 @@ def configure(parser: ArgumentParser) -> None:
         metavar="PATH",
         help="a file, a folder or -; else HTML goes in the run folder, and tables are printed",
     )
-    add_force(parser)
+    add_force_flag(parser)
     parser.add_argument("--table", choices=_TOPICS, metavar="NAME", help=f"only one of: {', '.join(_TOPICS)}")
     parser.add_argument("--pipeline", help="the result to show in detail, by number or name; else the best")
     parser.add_argument("--rules", type=positive_int, default=30, metavar="N", help="rules to show; else 30")
@@ -29,14 +29,17 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.core.outputs import is_stream
     from kimbal_dsl.core.text import one_line
     from kimbal_dsl.report.saving import choose_format, destination, render, save
-    from kimbal_dsl.store.folder import RunFolder, matching
-    from kimbal_dsl.store.ranking import best_of
+    from kimbal_dsl.store.folder import RunFolder, find_results
+    from kimbal_dsl.store.ranking import best_result
 
     folder = RunFolder(arguments.run)
     form = choose_format(arguments.format, arguments.out)
     text = render(folder, form, table=arguments.table, pipeline=arguments.pipeline, rules=arguments.rules)
-    if arguments.pipeline is not None and (found := matching(folder.record.results, arguments.pipeline))[1:]:
-        name_choice(folder, best_of(found), found, arguments.pipeline)
+    if (
+        arguments.pipeline is not None
+        and (found := find_results(folder.record.results, arguments.pipeline))[1:]
+    ):
+        report_selected_pipeline(folder, best_result(found), found, arguments.pipeline)
     if path := destination(folder, form, arguments.out):
         save(text, form, path, force=arguments.force)
         if not is_stream(path):

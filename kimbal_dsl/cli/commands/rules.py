@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from kimbal_dsl.cli.arguments import positive_int
 from kimbal_dsl.cli.models import add_model_arguments, find_model
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted, one_line
+from kimbal_dsl.core.text import one_line, pluralize
 
 if TYPE_CHECKING:
     import numpy as np
@@ -47,7 +47,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import tell
+    from kimbal_dsl.cli.output import print_message
     from kimbal_dsl.export.rule_list import rule_lines
     from kimbal_dsl.views.model import ModelView
 
@@ -73,9 +73,9 @@ def execute(arguments: Namespace) -> int:
             rule_lines(rules, positions, arguments.format, held_out.columns() if held_out else {})
         )
     if len(positions) < len(rules):
-        tell(f"Listed {len(positions):,} of {counted(len(rules), 'rule')}.")
+        print_message(f"Listed {len(positions):,} of {pluralize(len(rules), 'rule')}.")
     for note in held_out.notes if held_out else ():
-        tell(note)
+        print_message(note)
     return 0
 
 
@@ -91,7 +91,7 @@ def _require_readable(wanted: str | None, folder: "RunFolder", results: list["Re
 
 def _print_rules(view: "ModelView", rules: "RuleTable", positions: "np.ndarray") -> None:
     """The rules with all their statistics; before them, if none is left out, what else the model shows."""
-    from kimbal_dsl.cli.output import show
+    from kimbal_dsl.cli.output import print_blocks
     from kimbal_dsl.views.held_out import HELD_OUT_HEADER
     from kimbal_dsl.views.rules import append_columns
 
@@ -101,12 +101,12 @@ def _print_rules(view: "ModelView", rules: "RuleTable", positions: "np.ndarray")
     if view.held_out:
         grid = append_columns(grid, HELD_OUT_HEADER, map(view.held_out.cells, positions.tolist()))
     blocks = [view.display.table, *view.display.details] if len(positions) == len(rules) else []
-    show([*filter(None, blocks), grid])
+    print_blocks([*filter(None, blocks), grid])
 
 
 def _print_display(view: "ModelView", arguments: Namespace) -> None:
     """A model without rules. In CSV, JSON and Markdown, its table alone."""
-    from kimbal_dsl.cli.output import show, show_json
+    from kimbal_dsl.cli.output import print_blocks, print_json
     from kimbal_dsl.render.markup import csv_text, markdown_lines
 
     filters = "classes", "column", "min_confidence", "min_lift", "search"
@@ -116,13 +116,13 @@ def _print_display(view: "ModelView", arguments: Namespace) -> None:
     if table is not None:
         table = replace(table, rows=table.rows[: arguments.top])
     if arguments.format == "text":
-        show(filter(None, [table, *view.display.details]))
+        print_blocks(filter(None, [table, *view.display.details]))
     elif table is None:
         raise KimbalError("this model has no table to list", "leave out `--format`")
     elif arguments.format == "md":
         print("\n".join(markdown_lines(table)))
     elif arguments.format == "json":
-        show_json(records)
+        print_json(records)
     else:
         header = list(records[0] if records else table.header)
         sys.stdout.write(csv_text(header, ([record.get(name) for name in header] for record in records)))

@@ -3,7 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from kimbal_dsl.cli.workers import add_workers, workers
+from kimbal_dsl.cli.workers import add_executor_arguments, executor_options_from
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 
@@ -17,18 +17,20 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--out", type=Path, metavar="DIR", help="a folder to keep the rerun in, and to resume"
     )
-    add_workers(parser)
+    add_executor_arguments(parser)
 
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.plain import PlainProgress
     from kimbal_dsl.engine.verify import verify
     from kimbal_dsl.language.diagnostics import SpecText
-    from kimbal_dsl.store.layout import Layout
+    from kimbal_dsl.store.layout import RunLayout
 
     if not 0 <= arguments.within < float("inf"):
         raise KimbalError(f"`--within` cannot be {arguments.within}", "give a number such as 0.01")
-    source = SpecText.read(Layout(arguments.spec).pinned_file if arguments.spec.is_dir() else arguments.spec)
+    source = SpecText.read(
+        RunLayout(arguments.spec).pinned_file if arguments.spec.is_dir() else arguments.spec
+    )
     with PlainProgress() as progress:
         verification = verify(
             source,
@@ -36,7 +38,7 @@ def execute(arguments: Namespace) -> int:
             within=arguments.within,
             out=arguments.out,
             listener=progress,
-            workers=workers(arguments),
+            workers=executor_options_from(arguments),
         )
     print(printable(str(verification)))
     return 0 if verification else 1

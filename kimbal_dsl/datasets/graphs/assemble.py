@@ -8,19 +8,19 @@ import numpy as np
 import pyarrow as pa
 from scipy import sparse
 
-from kimbal_dsl.core.errors import KimbalError, listed, suggest
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.errors import KimbalError, format_names, suggest
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.graphs.words import count_words
-from kimbal_dsl.datasets.notes import doubts_on_target
-from kimbal_dsl.graph.network import Network, Sparse
-from kimbal_dsl.graph.statistics import describe
+from kimbal_dsl.datasets.notes import role_note, target_notes
+from kimbal_dsl.graph.network import CSRMatrix, Network
+from kimbal_dsl.graph.statistics import graph_statistics
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column, missing_words, positions
 from kimbal_dsl.parsing.arrow import is_text, letters_of, strings
 from kimbal_dsl.parsing.distinct import tidy_texts
-from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.profiling.report import DataReport, Role
 from kimbal_dsl.schema.fields import read_categories
 
 WRITTEN = "written by an earlier run"
@@ -46,7 +46,7 @@ class RawGraph:
     links: RawLinks
     roles: dict[str, str]
     text: tuple[str, ...] = ()
-    words: tuple[Sparse, tuple[str, ...]] | None = None
+    words: tuple[CSRMatrix, tuple[str, ...]] | None = None
     notes: tuple[str, ...] = ()
 
 
@@ -58,7 +58,7 @@ def require_distinct(ids: list[str], title: str) -> None:
         repeated = [name for name, times in Counter(ids).items() if times > 1]
         first = ids.index(repeated[0])
         raise KimbalError(
-            f"{title} repeats {counted(len(repeated), 'node id')}: `{repeated[0][:80]}` is in rows "
+            f"{title} repeats {pluralize(len(repeated), 'node id')}: `{repeated[0][:80]}` is in rows "
             f"{first + 1:,} and {ids.index(repeated[0], first + 1) + 1:,}",
             "keep one row for each node or, if these are not the ids, name their column with `id=`",
         )
@@ -98,9 +98,9 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         )
     prose = [one.name for one in dataset.report.columns if one.kind == "text" and one.name not in roles]
     text = [name for name in dict.fromkeys((*asked, *prose)) if name not in options.drop]
-    words, vocabulary = Sparse.empty(len(kept)), tuple[str, ...]()
+    words, vocabulary = CSRMatrix.empty(len(kept)), tuple[str, ...]()
     if graph.words:
-        words, vocabulary = Sparse.of(graph.words[0].matrix[kept]), graph.words[1]
+        words, vocabulary = CSRMatrix.of(graph.words[0].matrix[kept]), graph.words[1]
     elif text:
         words, vocabulary = count_words([columns[name] for name in text])
     links, notes = _link_matrix(graph.links, np.argsort(np.argsort(ignored, kind="stable")))
@@ -110,11 +110,11 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     ids = tuple(graph.ids[at] for at in kept.tolist())
     network = Network(ids, links, graph.links.directed, words, vocabulary, attributes)
     gapped = [one for one in dataset.report.columns if one.missing and one.name not in roles]
-    notes += [] if options.target else doubts_on_target(target, gapped)
+    notes += [] if options.target else target_notes(target, gapped)
     report = replace(
         _with_roles(dataset.report, roles, text, [*graph.notes, *notes]),
         rows=raw.rows,
-        graph=describe(network, dataset.table),
+        graph=graph_statistics(network, dataset.table),
     )
     return replace(dataset, report=report, links=network, source_rows=kept if ignored.any() else None)
 
@@ -137,11 +137,13 @@ def _ignored(raw: RawTable, target: str, options: DataOptions) -> np.ndarray:
             f"`ignore=` names `{unknown}`, which is no class of {raw.title}", suggest(unknown, classes)
         )
     if len(classes) - len(set(codes)) < 2:
-        raise KimbalError(f"`ignore=` leaves fewer than two of the classes {listed(classes)}", "ignore fewer")
+        raise KimbalError(
+            f"`ignore=` leaves fewer than two of the classes {format_names(classes)}", "ignore fewer"
+        )
     return np.isin(labels.cells, codes)
 
 
-def _link_matrix(links: RawLinks, place: np.ndarray) -> tuple[Sparse, list[str]]:
+def _link_matrix(links: RawLinks, place: np.ndarray) -> tuple[CSRMatrix, list[str]]:
     """Repeated links add up. `place` is each node's row."""
     weights = np.ones(len(links.sources), np.float32) if links.weights is None else links.weights
     loose = (links.sources < 0) | (links.targets < 0)
@@ -150,7 +152,7 @@ def _link_matrix(links: RawLinks, place: np.ndarray) -> tuple[Sparse, list[str]]
     ends = (place.astype(np.int32)[end[sound]] for end in (links.sources, links.targets))
     matrix = sparse.coo_array((weights[sound], tuple(ends)), (len(place), len(place))).tocsr()
     skipped = [
-        counted(int(mask.sum()), *nouns)
+        pluralize(int(mask.sum()), *nouns)
         for mask, nouns in (
             (loose, ("link to a missing node", "links to missing nodes")),
             (looped, ("self-link",)),
@@ -160,17 +162,17 @@ def _link_matrix(links: RawLinks, place: np.ndarray) -> tuple[Sparse, list[str]]
     notes = [f"Skipped {' and '.join(skipped)}."] if skipped else []
     if not sound.any():
         notes.append("No link joins two nodes.")
-    return Sparse.of(matrix if links.directed else matrix + matrix.T), notes
+    return CSRMatrix.of(matrix if links.directed else matrix + matrix.T), notes
 
 
 def _with_roles(report: DataReport, roles: dict[str, str], text: list[str], notes: list[str]) -> DataReport:
     columns = tuple(
-        replace(one, kind="text", used=True, reason="")
+        replace(one, kind="text", used=True, reason="", role=Role.FEATURE)
         if one.name in text
-        else replace(one, kind="identifier", reason=roles[one.name])
+        else replace(one, kind="identifier", reason=roles[one.name], role=Role.GRAPH_METADATA)
         if one.name in roles
         else one
         for one in report.columns
     )
-    kept = (note for note in report.notes if not note.startswith("Left out as free text"))
+    kept = (note for note in report.notes if note != role_note(report.columns, Role.FREE_TEXT))
     return replace(report, columns=columns, notes=(*kept, *notes))

@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.datasets.graphs.weights import link_weights
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
@@ -19,7 +19,7 @@ from kimbal_dsl.io.raw import RawTable, match_columns, positions
 from kimbal_dsl.io.text import check_unpacked_size, lines_of
 from kimbal_dsl.parsing.arrow import strings
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
-from kimbal_dsl.profiling.roles import names_rows
+from kimbal_dsl.profiling.roles import is_row_index_name
 
 _END_NAMES = (
     ("source", "target"),
@@ -72,7 +72,7 @@ def read_edges(path: Path, options: DataOptions, nodes: RawTable, key: str) -> E
     if len(written) < 2 or max(positions(written[:2], tidy_texts(nodes.columns[key]))) < 0:
         raise KimbalError(
             f"{table.title} has no columns `source` and `target`, and its first line, "
-            f"{listed(written)}, is no link between nodes of {nodes.title}",
+            f"{format_names(written)}, is no link between nodes of {nodes.title}",
             "give its columns those names, and `weight` to a column of weights",
         )
     names = re.split(r"[\s,;]+", next(filter(None, reversed(comments)), ""))
@@ -103,7 +103,7 @@ def _ends(names: list[str], title: str) -> list[str]:
 def _edges(table: RawTable, ends: list[str], directed: bool) -> Edges:
     """Gephi writes a column `Type`, which says whether links have a direction."""
     table = without_blank_rows(table)
-    others = [name for name in table.columns if name not in ends and not names_rows(name)]
+    others = [name for name in table.columns if name not in ends and not is_row_index_name(name)]
     typed = (Distinct.of(table.columns[name]).texts for name in others if name.lower() == "type")
     directed &= {text.lower() for text in chain(*typed)} - {""} != {"undirected"}
     weights, notes = link_weights(table, others)

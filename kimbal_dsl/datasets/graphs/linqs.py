@@ -9,11 +9,11 @@ import pyarrow as pa
 from scipy import sparse
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.graphs.assemble import RawGraph
 from kimbal_dsl.datasets.graphs.edges import Edges
 from kimbal_dsl.datasets.graphs.tables import join_tables
-from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.io.text import check_unpacked_size, lines_of
@@ -39,7 +39,7 @@ def read_linqs(content: Path, cites: Path, options: DataOptions) -> RawGraph:
     columns = {"id": pa.chunked_array([strings(ids)])}
     words = None
     if (cells.data > 0).all() and (cells.nnz < np.prod(cells.shape) / 2 or not (cells.data % 1).any()):
-        words = Sparse.of(cells), tuple(f"word_{at + 1}" for at in range(cells.shape[1]))
+        words = CSRMatrix.of(cells), tuple(f"word_{at + 1}" for at in range(cells.shape[1]))
     else:  # These are measurements, not counts.
         columns |= {
             f"x{at + 1}": pa.chunked_array([wrapped(column.copy())])
@@ -73,7 +73,7 @@ def _nodes(lines: list[tuple[int, str]], title: str) -> tuple[list[str], sparse.
         row = _numbers(rest, gap)
         if row is None or len(row) != width:
             raise KimbalError(
-                f"line {number:,} of {title} is not an id, {counted(width, 'number')} and a label",
+                f"line {number:,} of {title} is not an id, {pluralize(width, 'number')} and a label",
                 "give every line as many cells as the longest, with tabs between them",
             )
         ids.append(name.strip())

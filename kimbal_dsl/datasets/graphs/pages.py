@@ -12,7 +12,7 @@ import pyarrow as pa
 from selectolax.lexbor import LexborHTMLParser
 
 from kimbal_dsl.core.errors import KimbalError, suggest
-from kimbal_dsl.core.text import counted, printable
+from kimbal_dsl.core.text import pluralize, printable
 from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable
@@ -78,18 +78,20 @@ def read_pages(folder: Path, options: DataOptions) -> RawGraph:
         ids = [printable(page.file.relative_to(folder).as_posix()) for page in pages]
     cells = {"site": [page.site for page in pages], "text": texts, "class": [page.label for page in pages]}
     columns = {name: pa.chunked_array([column], pa.large_string()) for name, column in cells.items()}
-    notes = [f"Skipped {counted(outside, 'link')} to pages that are not in the data."] if outside else []
+    notes = [f"Skipped {pluralize(outside, 'link')} to pages that are not in the data."] if outside else []
     if skipped:
-        others = counted(len(skipped), "file or folder that is no page", "files or folders that are no pages")
+        others = pluralize(
+            len(skipped), "file or folder that is no page", "files or folders that are no pages"
+        )
         example = printable(skipped[0].relative_to(folder).as_posix())
         notes.append(f"Skipped {others}, such as `{example}`. To read a file, end its name in `.html`.")
     if garbled := [page.name for page, text in zip(pages, texts, strict=True) if "\ufffd" in text]:
         notes.append(
-            f"Bytes that did not decode broke words in {counted(len(garbled), 'page')}, such as "
+            f"Bytes that did not decode broke words in {pluralize(len(garbled), 'page')}, such as "
             f'`{garbled[0]}`. Name the pages\' encoding, as in `encoding="cp1252"`, or save them as UTF-8.'
         )
     if long := sum(page.file.stat().st_size > _MOST_PAGE_BYTES for page in pages):
-        notes.append(f"Read only the first {_MOST_PAGE_BYTES >> 20} MB of {counted(long, 'page')}.")
+        notes.append(f"Read only the first {_MOST_PAGE_BYTES >> 20} MB of {pluralize(long, 'page')}.")
     return RawGraph(
         RawTable(f"`{folder.name}`", columns, len(pages), "class"),
         ids,

@@ -16,7 +16,7 @@ from kimbal_dsl.io.raw import RawTable, find_column, positions
 from kimbal_dsl.io.rows import without_footer
 from kimbal_dsl.parsing.arrow import is_text, strings, to_numpy
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
-from kimbal_dsl.profiling.roles import names_an_id, names_rows
+from kimbal_dsl.profiling.roles import is_id_name, is_row_index_name
 
 _ID_NAMES = ("id", "node", "node_id", "nodeid")
 
@@ -51,13 +51,15 @@ def id_column(nodes: RawTable, options: DataOptions) -> str:
         return find_column(options.id, nodes.columns, nodes.title)
     target = options.target and find_column(options.target, nodes.columns, nodes.title)
     others = [name for name in nodes.columns if name != target]
-    first = others[1] if others[1:] and names_rows(others[0]) and _are_ids(nodes, others[1]) else others[0]
+    first = (
+        others[1] if others[1:] and is_row_index_name(others[0]) and _are_ids(nodes, others[1]) else others[0]
+    )
     return next((name for name in others if name.lower() in _ID_NAMES), first)
 
 
 def _are_ids(nodes: RawTable, name: str) -> bool:
     column = nodes.columns[name]
-    may_be = names_an_id(name) or name.lower() in ("name", "url")
+    may_be = is_id_name(name) or name.lower() in ("name", "url")
     return may_be and len(column.unique()) == len(column)
 
 

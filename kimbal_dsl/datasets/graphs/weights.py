@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, listed
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.io.raw import RawTable, match_columns, missing_words
 from kimbal_dsl.schema.fields import NUMERIC, Field, read_numbers
 
@@ -37,7 +37,7 @@ def link_weights(links: RawTable, names: list[str]) -> tuple[np.ndarray | None, 
     notes = [f"The links' weights are `{used}` in {title}."] if used and used not in sure else []
     if left := [name for name in names if name != used and name.lower() not in _ABOUT_LINKS]:
         notes.append(
-            f"Left out of {title}: {listed(left)}{'' if used else ', so every link weighs 1'}. "
+            f"Left out of {title}: {format_names(left)}{'' if used else ', so every link weighs 1'}. "
             "If one holds the weights, give it alone the name `weight`."
         )
     return weights, tuple(notes)

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from scipy import sparse
 
-from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.parsing.arrow import to_numpy
 
 _BETWEEN_WORDS = r"[^\pL\pM\pN]+"
@@ -16,7 +16,7 @@ _BETWEEN_WORDS = r"[^\pL\pM\pN]+"
 _UNSPACED = r"([\p{Han}\p{Hiragana}\p{Katakana}])"
 
 
-def count_words(columns: Sequence[pa.ChunkedArray]) -> tuple[Sparse, tuple[str, ...]]:
+def count_words(columns: Sequence[pa.ChunkedArray]) -> tuple[CSRMatrix, tuple[str, ...]]:
     """Each row's words, in lower case. A word of only one row says nothing of another, and is dropped."""
     cells = [column.cast(pa.large_string()).fill_null("") for column in columns]
     text = pc.binary_join_element_wise(*cells, pa.scalar(" ", pa.large_string())).combine_chunks()
@@ -35,4 +35,4 @@ def count_words(columns: Sequence[pa.ChunkedArray]) -> tuple[Sparse, tuple[str, 
     counts.sum_duplicates()
     shared = np.flatnonzero(np.bincount(counts.indices, minlength=len(found)) > 1).tolist()
     kept = sorted((at for at in shared if found[at]), key=found.__getitem__)
-    return Sparse.of(counts[:, kept].sorted_indices()), tuple(found[at] for at in kept)
+    return CSRMatrix.of(counts[:, kept].sorted_indices()), tuple(found[at] for at in kept)

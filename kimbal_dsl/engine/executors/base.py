@@ -3,7 +3,7 @@
 from concurrent.futures import Future
 from typing import Protocol
 
-from kimbal_dsl.engine.tasks import Done, Task
+from kimbal_dsl.engine.tasks import Task, TaskResult
 
 
 class Executor(Protocol):
@@ -21,7 +21,7 @@ class Executor(Protocol):
     def max_pending(self, task_seconds: float) -> int:
         """How many unfinished batches it should hold, if the next one starts with a task this long."""
 
-    def submit(self, tasks: list[Task]) -> Future[list[Done]]: ...
+    def submit(self, tasks: list[Task]) -> Future[list[TaskResult]]: ...
 
     def close(self) -> None:
         """Stop at once, dropping unfinished batches."""

@@ -8,7 +8,7 @@ from functools import cached_property, partial
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, RunFailure
-from kimbal_dsl.core.thread_limits import one_thread
+from kimbal_dsl.core.thread_limits import limit_thread_pools
 from kimbal_dsl.engine.executors.dask_client import (
     CONNECT_SECONDS,
     SAME_SOFTWARE_FIX,
@@ -17,9 +17,9 @@ from kimbal_dsl.engine.executors.dask_client import (
     connect,
     run_in_daemon_thread,
 )
-from kimbal_dsl.engine.executors.scheduler import Workers
-from kimbal_dsl.engine.software import foreign_methods, installed_versions, own_versions, versions
-from kimbal_dsl.engine.tasks import Done, Task, Workload, perform
+from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
+from kimbal_dsl.engine.software import core_versions, external_methods, installed_versions, versions
+from kimbal_dsl.engine.tasks import Task, TaskResult, Workload, run_tasks
 from kimbal_dsl.methods.registry import provider, registry
 
 # How often the scheduler is asked which workers it has.
@@ -30,7 +30,7 @@ _PENDING_BATCHES_PER_WORKER = 40
 _CLOSE_SECONDS = 1
 
 
-def workers_for(jobs: int | None, scheduler: Any) -> Workers:
+def resolve_executor_options(jobs: int | None, scheduler: Any) -> ExecutorOptions:
     """Validate the `jobs` and `scheduler` options. A scheduler is an address, a file or a Dask object.
 
     A cluster that cannot serve is refused here, before a run folder is made.
@@ -38,14 +38,14 @@ def workers_for(jobs: int | None, scheduler: Any) -> Workers:
     if jobs is not None and jobs < 1:
         raise KimbalError(f"`jobs` cannot be {jobs}", "give 1 or more, or leave it out")
     if scheduler is None:
-        return Workers(jobs)
+        return ExecutorOptions(jobs)
     if jobs is not None:
         raise KimbalError(
             "`jobs` and `scheduler` cannot both be given", "the cluster sets how many workers run"
         )
     with connect(scheduler) as client:
-        check_workers(client, list(client.nthreads()), own_versions())
-    return Workers(remote=partial(DaskExecutor, scheduler))
+        check_workers(client, list(client.nthreads()), core_versions())
+    return ExecutorOptions(remote=partial(DaskExecutor, scheduler))
 
 
 class PickledWorkload:
@@ -69,13 +69,13 @@ class PickledWorkload:
 
         registry()
         check_versions(get_worker().address, installed_versions(), self._required)
-        one_thread()
+        limit_thread_pools()
         return pickle.loads(self._pickled)
 
 
 def kimbal_batch(data: PickledWorkload, pickled_tasks: bytes) -> bytes:
     """Run a batch on a worker, and give its pickled results. Dask's dashboard shows this name."""
-    return pickle.dumps(perform(data.workload, pickle.loads(pickled_tasks)))
+    return pickle.dumps(run_tasks(data.workload, pickle.loads(pickled_tasks)))
 
 
 class DaskExecutor:
@@ -85,7 +85,7 @@ class DaskExecutor:
     retries_batches = True
 
     def __init__(self, scheduler: Any, workload: Workload) -> None:
-        foreign = foreign_methods(pipeline for _, pipeline in workload)
+        foreign = external_methods(pipeline for _, pipeline in workload)
         if local := next((method for method in foreign if not provider(method)), None):
             raise KimbalError(
                 f"`{local.verb} {local.name}` was declared in this process, so no worker has it",
@@ -140,16 +140,16 @@ class DaskExecutor:
             "start it again, then rerun with this run's folder as `--out`: finished folds are kept",
         )
 
-    def submit(self, tasks: list[Task]) -> Future[list[Done]]:
+    def submit(self, tasks: list[Task]) -> Future[list[TaskResult]]:
         try:
             remote = self._executor.submit(kimbal_batch, self._data, pickle.dumps(tasks))
         except Exception:  # Dask has several errors for a closed connection, with no common base.
             raise self._connection_lost() from None
-        future: Future[list[Done]] = Future()
+        future: Future[list[TaskResult]] = Future()
         remote.add_done_callback(partial(self._on_batch_done, future))
         return future
 
-    def _on_batch_done(self, future: Future[list[Done]], remote: Future[bytes]) -> None:
+    def _on_batch_done(self, future: Future[list[TaskResult]], remote: Future[bytes]) -> None:
         """Complete `future` with the batch's results, or with Dask's error in kimbal's terms."""
         from distributed import KilledWorker
 
@@ -164,7 +164,7 @@ class DaskExecutor:
         except BaseException as error:  # This runs on Dask's event loop, which must not wait for itself.
             run_in_daemon_thread(partial(self._diagnose, future, error))
 
-    def _diagnose(self, future: Future[list[Done]], error: BaseException) -> None:
+    def _diagnose(self, future: Future[list[TaskResult]], error: BaseException) -> None:
         """Fail `future`, naming the worker if the cause is one with no kimbal or another version."""
         try:
             self._poll_workers()

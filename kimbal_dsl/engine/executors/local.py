@@ -14,8 +14,8 @@ from numba.core import event as numba_events
 from threadpoolctl import threadpool_limits
 
 from kimbal_dsl.core.cancellation import FitCancelled, cancel_scope, raise_if_cancelled
-from kimbal_dsl.core.thread_limits import ONE_THREAD, one_thread
-from kimbal_dsl.engine.tasks import Done, Task, Workload, perform
+from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV, limit_thread_pools
+from kimbal_dsl.engine.tasks import Task, TaskResult, Workload, run_tasks
 
 _BATCH_SECONDS = 0.1
 # A second batch hides the trip to the worker, but a longer task than this waits for whoever is free.
@@ -54,18 +54,20 @@ class ThreadExecutor:
 
     def __init__(self, workload: Workload) -> None:
         self._workload = workload
-        self._queue: queue.SimpleQueue[tuple[list[Task], Future[list[Done]]] | None] = queue.SimpleQueue()
+        self._queue: queue.SimpleQueue[tuple[list[Task], Future[list[TaskResult]]] | None] = (
+            queue.SimpleQueue()
+        )
         self._closed = threading.Event()
         self._compiler = _CompilerMonitor()
-        self._thread_limits = one_thread()
+        self._thread_limits = limit_thread_pools()
         self._thread = threading.Thread(target=self._serve, name="kimbal executor", daemon=True)
         self._thread.start()
 
     def max_pending(self, task_seconds: float) -> int:
         return _queue_depth(task_seconds)
 
-    def submit(self, tasks: list[Task]) -> Future[list[Done]]:
-        future: Future[list[Done]] = Future()
+    def submit(self, tasks: list[Task]) -> Future[list[TaskResult]]:
+        future: Future[list[TaskResult]] = Future()
         self._queue.put((tasks, future))
         return future
 
@@ -84,7 +86,7 @@ class ThreadExecutor:
                     threadpool_limits(1, "openmp")  # This limit belongs to the thread that sets it.
                     openmp_limited = True
                 try:
-                    future.set_result(perform(self._workload, tasks))
+                    future.set_result(run_tasks(self._workload, tasks))
                 except (Exception, SystemExit) as error:
                     future.set_exception(error)
                 del job, future  # Else the results stay in memory while the thread waits.
@@ -121,7 +123,7 @@ class ProcessExecutor:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.DEVNULL,
-            env=os.environ | ONE_THREAD | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
+            env=os.environ | SINGLE_THREAD_ENV | {"PYTHONPATH": os.pathsep.join(map(str, sys.path))},
             start_new_session=True,
             creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
         )
@@ -129,7 +131,7 @@ class ProcessExecutor:
         self._receiver = ThreadPoolExecutor(1)
         self._ready = self._request(self._workload)
 
-    def _request(self, message: object) -> Future[list[Done]]:
+    def _request(self, message: object) -> Future[list[TaskResult]]:
         """Send a message without blocking, and give the future of the worker's reply."""
         self._sender.submit(self._send, pickle.dumps(message))
         return self._receiver.submit(self._receive)
@@ -138,7 +140,7 @@ class ProcessExecutor:
         self._process.stdin.write(message)
         self._process.stdin.flush()
 
-    def _receive(self) -> list[Done]:
+    def _receive(self) -> list[TaskResult]:
         try:
             reply = pickle.load(self._process.stdout)
         except (EOFError, OSError, pickle.UnpicklingError):
@@ -166,7 +168,7 @@ class ProcessExecutor:
     def max_pending(self, task_seconds: float) -> int:
         return self.n_workers * _queue_depth(task_seconds)
 
-    def submit(self, tasks: list[Task]) -> Future[list[Done]]:
+    def submit(self, tasks: list[Task]) -> Future[list[TaskResult]]:
         return self._request(tasks)
 
     def close(self) -> None:

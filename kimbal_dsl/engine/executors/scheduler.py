@@ -10,10 +10,11 @@ from typing import Self
 
 from kimbal_dsl.engine.executors.base import Executor
 from kimbal_dsl.engine.executors.local import ProcessExecutor, ThreadExecutor
-from kimbal_dsl.engine.software import foreign_methods
-from kimbal_dsl.engine.tasks import FINAL, Done, Failure, Task, Workload
+from kimbal_dsl.engine.software import external_methods
+from kimbal_dsl.engine.tasks import FINAL, Task, TaskResult, Workload
 from kimbal_dsl.methods.registry import provider
 from kimbal_dsl.plan.model import Pipeline
+from kimbal_dsl.store.record import Failure
 
 # The longest that the caller waits between chances to report progress or to cancel.
 _POLL_SECONDS = 0.1
@@ -28,7 +29,7 @@ _MAX_WARMUP_CELLS = 100_000
 
 
 @dataclass(frozen=True)
-class Workers:
+class ExecutorOptions:
     """Where a run's tasks go.
 
     `jobs` counts local processes, this one included; None lets the run decide. `remote` makes an executor
@@ -48,15 +49,15 @@ def _cpu_count() -> int:
 class Scheduler:
     """Batches tasks by their measured duration, and runs again those whose worker died."""
 
-    def __init__(self, workload: Workload, workers: Workers) -> None:
+    def __init__(self, workload: Workload, workers: ExecutorOptions) -> None:
         self._workload = workload
         self._executors: list[Executor] = [
             workers.remote(workload) if workers.remote else ThreadExecutor(workload)
         ]
         # A method that a script or a notebook declared exists in this process alone.
-        importable = all(map(provider, foreign_methods(pipeline for _, pipeline in workload)))
+        importable = all(map(provider, external_methods(pipeline for _, pipeline in workload)))
         self._n_jobs = workers.jobs if importable and not workers.remote else 1
-        self._pending: dict[Future[list[Done]], tuple[Executor, list[Task]]] = {}
+        self._pending: dict[Future[list[TaskResult]], tuple[Executor, list[Task]]] = {}
         self._n_pending: Counter[Executor] = Counter()
         self._queue: deque[Task] = deque()
         self._deaths: Counter[Task] = Counter()
@@ -100,7 +101,7 @@ class Scheduler:
             self._warmup.close()
             self._warmup = None
 
-    def widen(self, tasks_left: int, seconds_left: float | None) -> None:
+    def scale_up(self, tasks_left: int, seconds_left: float | None) -> None:
         """Scale up: start worker processes, if there are none yet and they would help."""
         if len(self._executors) > 1 or self._n_jobs == 1:
             return
@@ -114,7 +115,7 @@ class Scheduler:
         for _ in range(min(self._n_jobs, tasks_left) - 1):
             self._executors.append(ProcessExecutor(self._workload))
 
-    def run(self, tasks: Iterator[Task]) -> Iterator[list[Done]]:
+    def run(self, tasks: Iterator[Task]) -> Iterator[list[TaskResult]]:
         """Yield the newly finished tasks, often none, about ten times a second. Tasks are drawn lazily."""
         while True:
             for executor in self._executors:
@@ -156,7 +157,7 @@ class Scheduler:
             if time.monotonic() > deadline:
                 return
 
-    def _collect(self, future: Future[list[Done]]) -> list[Done]:
+    def _collect(self, future: Future[list[TaskResult]]) -> list[TaskResult]:
         """The results of a completed batch, whose durations are noted for later batches."""
         executor, batch = self._pending.pop(future)
         self._n_pending[executor] -= 1
@@ -171,15 +172,15 @@ class Scheduler:
                 self._fold_seconds[done.task.trials[0]] = done.seconds
         return results
 
-    def _retry(self, batch: list[Task], deaths: int) -> list[Done]:
+    def _retry(self, batch: list[Task], deaths: int) -> list[TaskResult]:
         """Queue a dead worker's tasks again, and give a failure for each that has had its last try."""
         cause = f"its worker died {_MAX_DEATHS} times, perhaps for lack of memory"
-        failure = Failure(f"{cause}\n  fix: run fewer workers at once")
+        failure = Failure(cause, "run fewer workers at once")
         failed = []
         for task in batch:
             self._deaths[task] += deaths
             if self._deaths[task] < _MAX_DEATHS:
                 self._queue.append(task)
             else:
-                failed.append(Done(task, [(trial, failure) for trial in task.trials], 0.0))
+                failed.append(TaskResult(task, [(trial, failure) for trial in task.trials], 0.0))
         return failed

@@ -41,7 +41,7 @@ def _read_requests(requests: BinaryIO, inbox: queue.SimpleQueue[Any]) -> None:
 def main() -> None:
     requests, replies = _detach_pipes()
     gc.set_threshold(_GC_THRESHOLD)
-    from kimbal_dsl.engine.tasks import perform
+    from kimbal_dsl.engine.tasks import run_tasks
     from kimbal_dsl.methods.registry import registry
 
     registry()
@@ -51,7 +51,7 @@ def main() -> None:
     tasks: Any = []  # The reply to no tasks tells the parent that the worker is ready.
     while True:
         try:
-            reply = pickle.dumps(perform(workload, tasks))
+            reply = pickle.dumps(run_tasks(workload, tasks))
         except Exception as error:
             error.add_note(traceback.format_exc())
             reply = pickle.dumps(error)

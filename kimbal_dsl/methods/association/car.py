@@ -8,14 +8,14 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Count, Flag, Names, Share
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.association.layout import PRUNE_ANY_CLASS, PRUNE_NONE, PRUNE_SAME_CLASS
-from kimbal_dsl.methods.association.mined import Mined, class_weights
+from kimbal_dsl.methods.association.mined_rules import MinedRules, class_weights
 from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleMiner
 from kimbal_dsl.methods.association.ranking import rank_rules
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.rules.table import positions_of
+from kimbal_dsl.rules.table import lookup_positions
 from kimbal_dsl.table import Schema, Table
 
 # Shares are read to this many decimals, so that 57% is exactly 57 in 100.
@@ -26,14 +26,14 @@ _RARE_REMEDY = "`mine car(balance=true)`, a `resample` stage such as `ksi`, or a
 def _column_indices(schema: Schema, names: Sequence[str] | None) -> tuple[int, ...]:
     """The sorted positions of the named columns."""
     known = [column.name for column in schema.columns]
-    return tuple(sorted(set(positions_of(names, known, "column")))) if names else ()
+    return tuple(sorted(set(lookup_positions(names, known, "column")))) if names else ()
 
 
 def _verify(schema: Schema, **parameters: Any) -> None:
     """Raise a KimbalError for constraints that name nothing in the schema or contradict each other."""
     required = _column_indices(schema, parameters.get("with_"))
     excluded = _column_indices(schema, parameters.get("without"))
-    positions_of(parameters.get("class_") or (), schema.classes, "class")
+    lookup_positions(parameters.get("class_") or (), schema.classes, "class")
     if both := set(required) & set(excluded):
         name = schema.columns[min(both)].name
         raise KimbalError(f"`{name}` is in both `with` and `without`", "keep it in one of them")
@@ -66,7 +66,7 @@ def car(
     with_: Annotated[tuple[str, ...] | None, Names("Columns that every rule must test.", of="column")] = None,
     without: Annotated[tuple[str, ...] | None, Names("Columns that no rule may test.", of="column")] = None,
     class_: Annotated[tuple[str, ...] | None, Names("The classes to find rules for.", of="class")] = None,
-) -> Mined:
+) -> MinedRules:
     """Find every class association rule that reaches `minsup` and `minconf`, with CAR-Miner.
 
     A set of conditions, at most one a column, gives one rule, for its most frequent class. Rules rank by
@@ -89,8 +89,9 @@ def car(
     if auto_maxlen is not None:
         context.facts["maxlen"] = auto_maxlen
         context.note(
-            f"Rules have at most {counted(auto_maxlen, 'condition')}, because longer ones pass the limit of "
-            f"{counted(limit, 'rule')}. Raise `minsup` or `limit` to get them."
+            f"Rules have at most {pluralize(auto_maxlen, 'condition')}, because longer ones pass "
+            "the limit of "
+            f"{pluralize(limit, 'rule')}. Raise `minsup` or `limit` to get them."
         )
     return mined
 
@@ -127,7 +128,7 @@ class _CarParameters(NamedTuple):
         """Each class's minimum support in rows, UNREACHABLE for a class that is absent or not asked for."""
         totals, scaled_minsup = table.class_counts.tolist(), round(self.minsup * 10**_DECIMALS)
         min_counts = np.full(len(totals), UNREACHABLE)
-        for label in positions_of(self.class_ or (), table.schema.classes, "class") or range(len(totals)):
+        for label in lookup_positions(self.class_ or (), table.schema.classes, "class") or range(len(totals)):
             if totals[label]:
                 n_rows = totals[label] if self.balance else len(table)
                 min_counts[label] = self.mincount or max(-(-scaled_minsup * n_rows // 10**_DECIMALS), 1)
@@ -136,7 +137,7 @@ class _CarParameters(NamedTuple):
 
 def _mine_from_sweep(
     items: Items, parameters: _CarParameters, pruning: int, context: Context
-) -> tuple[Mined, int | None] | None:
+) -> tuple[MinedRules, int | None] | None:
     """What `_mine` would give, filtered from one shared search at a sweep's lowest support.
 
     None where there is no sweep of support, or where filtering would give other rules.
@@ -176,9 +177,9 @@ def _mine_from_sweep(
 
 def _mine(
     items: Items, parameters: _CarParameters, min_counts: np.ndarray, pruning: int
-) -> tuple[Mined, int | None]:
+) -> tuple[MinedRules, int | None]:
     """The ranked rules, and the length that `maxlen=auto` had to stop at, or None."""
-    table, conditions, auto_maxlen = items.table, items.common(int(min_counts.min())), None
+    table, conditions, auto_maxlen = items.table, items.frequent_conditions(int(min_counts.min())), None
     if excluded := _column_indices(table.schema, parameters.without):
         conditions = conditions.take(np.flatnonzero(~np.isin(conditions.column, excluded)))
     weights = class_weights(table.class_counts, parameters.balance)
@@ -190,7 +191,7 @@ def _mine(
     maxlen = miner.n_columns if isinstance(parameters.maxlen, str) else parameters.maxlen
     batches = miner.mine(maxlen, pruning)
     if batches is None:
-        too_many = f"it passes its limit of {counted(parameters.limit, 'rule')}"
+        too_many = f"it passes its limit of {pluralize(parameters.limit, 'rule')}"
         if parameters.maxlen != "auto":
             raise KimbalError(
                 f"{too_many} at `maxlen={parameters.maxlen}`",
@@ -203,5 +204,7 @@ def _mine(
     target_classes = tuple(np.flatnonzero(min_counts < UNREACHABLE).tolist())
     remedy = "" if parameters.balance else _RARE_REMEDY
     index = miner.bitset_index()
-    mined = Mined(rules, table, parameters.balance, target_classes, index, maybe_first, rare_remedy=remedy)
+    mined = MinedRules(
+        rules, table, parameters.balance, target_classes, index, maybe_first, rare_remedy=remedy
+    )
     return mined, auto_maxlen

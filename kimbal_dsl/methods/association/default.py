@@ -2,15 +2,15 @@
 
 import numpy as np
 
-from kimbal_dsl.core.errors import listed
-from kimbal_dsl.methods.association.mined import Mined
+from kimbal_dsl.core.errors import format_names
+from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.declare import Context
 
 # Past this many rules, rows are matched against the short ones first.
 _MANY_RULES = 2_000
 
 
-def choose_default(mined: Mined, unmatched: np.ndarray, context: Context) -> tuple[int, np.ndarray]:
+def choose_default(mined: MinedRules, unmatched: np.ndarray, context: Context) -> tuple[int, np.ndarray]:
     """The default class and the class counts behind it, from the classes of the unmatched training rows."""
     totals = mined.table.class_counts
     counts = np.bincount(unmatched, minlength=len(totals)) if len(unmatched) else totals
@@ -21,7 +21,7 @@ def choose_default(mined: Mined, unmatched: np.ndarray, context: Context) -> tup
     return default, counts
 
 
-def unmatched_classes(mined: Mined) -> np.ndarray:
+def unmatched_classes(mined: MinedRules) -> np.ndarray:
     """The classes of the training rows that match no rule."""
     rules, table = mined.rules, mined.table
     # The short rules leave few rows for the long ones.
@@ -29,17 +29,21 @@ def unmatched_classes(mined: Mined) -> np.ndarray:
     for max_length, max_rules in ((2, _MANY_RULES), (1, 5 * _MANY_RULES)):
         if len(short_rules) > max_rules:
             short_rules = short_rules.take(np.flatnonzero(np.diff(short_rules.starts) <= max_length))
-    remaining = np.flatnonzero(mined.training.first_match(short_rules.starts, short_rules.items, table.X) < 0)
+    remaining = np.flatnonzero(
+        mined.bitset_index.first_match(short_rules.starts, short_rules.items, table.X) < 0
+    )
     if short_rules is not rules:
         remaining = remaining[rules.first_match(table.X[remaining]) < 0]
     return table.y[remaining]
 
 
-def _note_classes_without_rules(mined: Mined, default: int, context: Context) -> None:
+def _note_classes_without_rules(mined: MinedRules, default: int, context: Context) -> None:
     rules, names = mined.rules, mined.table.schema.classes
     if len(rules) == 0:
         context.note(f"No rule was found, so every row gets the same class. Try {mined.remedy}.")
         return
-    sought = [label for label in mined.sought or range(len(names)) if not mined.pruned or label != default]
+    sought = [
+        label for label in mined.target_classes or range(len(names)) if not mined.pruned or label != default
+    ]
     if lacking := [names[label] for label in sought if rules.totals[label] and label not in rules.label]:
-        context.note(f"No rule predicts {listed(lacking)}. Try {mined.rare_remedy or mined.remedy}.")
+        context.note(f"No rule predicts {format_names(lacking)}. Try {mined.rare_remedy or mined.remedy}.")

@@ -58,7 +58,7 @@ from kimbal_dsl.methods.association.occurrence_lists import (
     lists_to_bitsets,
 )
 from kimbal_dsl.methods.association.projection import pack_spans, plan_projection, project_bitsets
-from kimbal_dsl.rules.intrinsics import LANES, count_common
+from kimbal_dsl.rules.intrinsics import SIMD_WORDS, popcount_and
 
 # Roughly the words read in one call: a few hundredths of a second, since Ctrl-C waits for the kernel.
 _WORK_PER_CALL = 100_000_000
@@ -67,7 +67,7 @@ _MAX_SKIPPED = 1e15
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
 
 
-@kernel(_nrt=False)
+@kernel
 def eclat(
     item_info: np.ndarray,
     min_counts: np.ndarray,
@@ -157,7 +157,7 @@ def eclat(
                 begin, end = entry, bisect_entries(arena, entry, offset + support, end)
                 n_rows, entry = end - begin, end
             else:
-                n_rows = count_common(arena, parent_mask + begin, offset + begin, end - begin)
+                n_rows = popcount_and(arena, parent_mask + begin, offset + begin, end - begin)
             if n_rows == 0:
                 continue
             if pool_classes and n_rows < min_counts[label]:
@@ -173,8 +173,8 @@ def eclat(
             node_spans[n_spans, END] = end
             node_spans[n_spans, N_ROWS], n_spans = n_rows, n_spans + 1
         packed_width += (n_pooled + 63) >> 6
-        if packed_width > 2 * LANES:  # Long runs stay aligned.
-            packed_width = (packed_width + LANES - 1) & -LANES
+        if packed_width > 2 * SIMD_WORDS:  # Long runs stay aligned.
+            packed_width = (packed_width + SIMD_WORDS - 1) & -SIMD_WORDS
 
         # Project: build the node's conditional database, always for lists and where it pays for bitsets.
         n_candidates, projected, n_entries = n_siblings - first, use_lists, 0
@@ -226,7 +226,7 @@ def eclat(
                     entry, end = sibling_offset + covered, sibling_offset + candidates[j, SUPPORT]
                     n_rows = bisect_entries(arena, entry, end, node_spans[s, END]) - entry
                 else:
-                    n_rows = count_common(
+                    n_rows = popcount_and(
                         arena, mask + begin, sibling_offset + begin, node_spans[s, END] - begin
                     )
                 weight = n_rows * class_weights[U(label)]

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.association.default import choose_default, unmatched_classes
-from kimbal_dsl.methods.association.mined import Mined
+from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.decision_list import DecisionList
 from kimbal_dsl.methods.declare import Context, method
 
@@ -40,7 +40,7 @@ class FirstRule(DecisionList):
 
 
 @method("vote")
-def first(mined: Mined, context: Context) -> FirstRule:
+def first(mined: MinedRules, context: Context) -> FirstRule:
     """Give each row the class of the best-ranked rule that it matches.
 
     A row that matches none gets the commonest class among the training rows that matched none, or among
@@ -58,5 +58,5 @@ def first(mined: Mined, context: Context) -> FirstRule:
         rule = mined.first_match()
         unmatched, fired = table.y[rule < 0], np.flatnonzero(np.bincount(rule + 1)[1:]).astype(np.int32)
         exact_rules = fired[rules.count[fired] < rules.covered[fired]]
-        exact_counts = mined.training.class_counts(*rules.runs(exact_rules))
+        exact_counts = mined.bitset_index.class_counts(*rules.gather_items(exact_rules))
     return FirstRule(rules, *choose_default(mined, unmatched, context), exact_rules, exact_counts)

@@ -5,18 +5,19 @@ from typing import Annotated
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.params import Count
-from kimbal_dsl.core.text import counted
-from kimbal_dsl.methods.association.mined import Mined
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleMiner
 from kimbal_dsl.methods.association.ranking import fast_lexsort, rank_rules
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.rules.bitsets import condition_bits, unpack
+from kimbal_dsl.rules.bitsets import condition_bitsets, unpack_bits
 from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.coverage import greedy_set_cover
-from kimbal_dsl.rules.matcher import Training, to_blocks, valid_row_mask
-from kimbal_dsl.rules.table import RuleTable, starts_of
+from kimbal_dsl.rules.matcher import BitsetIndex, to_blocks, valid_row_mask
+from kimbal_dsl.rules.table import RuleTable, offsets_from_lengths
 from kimbal_dsl.table import Table
 
 # The most candidate rules of one class and length: the default `limit` of `mine car`.
@@ -35,7 +36,7 @@ def ila(
     limit: Annotated[
         int, Count("The most sets of conditions to try for one class and length.", most=10**10)
     ] = 20_000_000,
-) -> Mined:
+) -> MinedRules:
     """Cover each class with short rules that match no row of another class, by Tolun and Abu-Soud's ILA.
 
     For each class it takes the one-condition rule that covers most rows not yet covered, until none is
@@ -47,7 +48,7 @@ def ila(
     left to the default class. Where a length passes `limit`, the class keeps its shorter rules and a note
     says so.
     """
-    table, conditions = items.table, items.common(mincount)
+    table, conditions = items.table, items.frequent_conditions(mincount)
     max_length = len(table.schema.columns) if isinstance(maxlen, str) else maxlen
     rules: list[list[int]] = []
     labels: list[int] = []
@@ -57,16 +58,18 @@ def ila(
         if not finished:
             context.note(
                 f"Some rows of `{table.schema.classes[label]}` have no rule, because longer rules pass the "
-                f"limit of {counted(limit, 'set')} of conditions. Raise `limit`, or set `maxlen`."
+                f"limit of {pluralize(limit, 'set')} of conditions. Raise `limit`, or set `maxlen`."
             )
-    rule_table = RuleTable.measured(table, conditions, rules, labels)
+    rule_table = RuleTable.from_item_lists(table, conditions, rules, labels)
     remedies = []
     if mincount > 1:
         remedies.append("a lower `mincount`")
     if maxlen != "auto":
         remedies.append("a greater `maxlen`")
     remedy = ", or ".join([*remedies, "`mine car(balance=true)`, whose rules may make mistakes"])
-    return Mined(rule_table.take(np.lexsort([rule_table.length, -rule_table.count])), table, remedy=remedy)
+    return MinedRules(
+        rule_table.take(np.lexsort([rule_table.length, -rule_table.count])), table, remedy=remedy
+    )
 
 
 def _cover_class(
@@ -85,6 +88,7 @@ def _cover_class(
         schema=replace(table.schema, classes=("", ""), positive=0),
     )
     for length in range(1, max_length + 1):
+        raise_if_cancelled()
         if length == 3:  # Shorter rules are cheaper than this check, and leave it fewer rows.
             uncovered = uncovered[_is_separable(conditions, table.X[uncovered], one_vs_rest.take(negatives))]
         if len(uncovered) < min_count:
@@ -102,20 +106,20 @@ def _cover_class(
         candidates = found.items.reshape(-1, length)
         order = fast_lexsort([*candidates.T[::-1], *miner.conditions.column[candidates].T[::-1]])
         candidates, uncovered_bits = candidates[order], valid_row_mask(uncovered)
-        blocks = to_blocks(condition_bits(miner.conditions, table.X, uncovered))
+        blocks = to_blocks(condition_bitsets(miner.conditions, table.X, uncovered))
         selected = greedy_set_cover(blocks, uncovered_bits, candidates, found.count[order], min_count)
         rules += miner.positions[candidates[selected]].tolist()
-        uncovered = uncovered[unpack(uncovered_bits.ravel(), len(uncovered))]
+        uncovered = uncovered[unpack_bits(uncovered_bits.ravel(), len(uncovered))]
     return rules, True
 
 
 def _is_separable(conditions: Conditions, X: np.ndarray, negatives: Table) -> np.ndarray:
     """For each row of `X`, whether no row of `negatives` meets every condition that it does."""
-    index, separable = Training.of(conditions, negatives), np.empty(len(X), np.bool_)
+    index, separable = BitsetIndex.of(conditions, negatives), np.empty(len(X), np.bool_)
     step = max(_BLOCK_CELLS // max(len(conditions), 1), 64)
     for first in range(0, len(X), step):
         chunk = X[first : first + step]
-        met = unpack(condition_bits(conditions, chunk), len(chunk)).T
-        counts = index.class_counts(starts_of(met.sum(1)), met.nonzero()[1].astype(np.int32))
+        met = unpack_bits(condition_bitsets(conditions, chunk), len(chunk)).T
+        counts = index.class_counts(offsets_from_lengths(met.sum(1)), met.nonzero()[1].astype(np.int32))
         separable[first : first + step] = ~counts.any(1)
     return separable

@@ -5,14 +5,15 @@ from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.association import layout
 from kimbal_dsl.methods.association.eclat import eclat
 from kimbal_dsl.methods.association.occurrence_lists import allocate_lists
-from kimbal_dsl.rules.bitsets import aligned_words, condition_bits, pack, rows_by_class
+from kimbal_dsl.rules.bitsets import aligned_words, condition_bitsets, pack_bits, rows_by_class
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
-from kimbal_dsl.rules.intrinsics import LANES
-from kimbal_dsl.rules.matcher import Training, to_blocks
+from kimbal_dsl.rules.intrinsics import SIMD_WORDS
+from kimbal_dsl.rules.matcher import BitsetIndex, to_blocks
 from kimbal_dsl.rules.transactions import Transactions, are_disjoint
 from kimbal_dsl.table import Table
 
@@ -100,7 +101,7 @@ class RuleMiner:
             self._database = Transactions.of(conditions.take(order), table.X, rows, self._class_edges)
             counts = self._database.counts
         else:
-            self._database = condition_bits(conditions, table.X, rows)
+            self._database = condition_bitsets(conditions, table.X, rows)
             counts = np.add.reduceat(
                 np.bitwise_count(self._database), self._class_edges[self._present_classes], 1, np.int64
             )
@@ -112,7 +113,7 @@ class RuleMiner:
                 self._database = self._database[frequent]
         self.positions, self.item_conditions = np.unique(order[frequent], return_inverse=True)
         self.conditions, self.constraints = conditions.take(self.positions), constraints
-        self._rows, self._all_rows, self._n_rows = rows, pack(rows >= 0, LANES), len(table)
+        self._rows, self._all_rows, self._n_rows = rows, pack_bits(rows >= 0, SIMD_WORDS), len(table)
         self._moves = np.empty((len(self._all_rows) + 1, 2), np.int64) if wide else None
         self._item_info = _build_item_info(
             self.conditions.column[self.item_conditions], constraints.required_columns
@@ -120,13 +121,13 @@ class RuleMiner:
         self.n_columns = int(self._item_info[-1, layout.COLUMN]) + 1
         self._max_overlap = _max_overlap(self.conditions)
 
-    def bitset_index(self) -> Training:
+    def bitset_index(self) -> BitsetIndex:
         """The frequent conditions' bitsets on the training rows, for pruning and voting to reuse."""
         if isinstance(self._database, Transactions):
             blocks = self._database.to_blocks(len(self._all_rows), self.item_conditions)
         else:
             blocks = to_blocks(self._database)
-        return Training(self.conditions, self._rows, self._class_edges, blocks)
+        return BitsetIndex(self.conditions, self._rows, self._class_edges, blocks)
 
     def mine(self, maxlen: int, pruning: int) -> list[RuleBatch] | None:
         """The rules of up to `maxlen` conditions, or None if they pass the limit.
@@ -182,6 +183,7 @@ class RuleMiner:
         state, batches, batch_size = np.zeros(layout.N_STATE_FIELDS, np.int64), [], _FIRST_BATCH
         stream = np.empty(0, np.int32)
         while state[layout.DEPTH] >= 0:
+            raise_if_cancelled()
             size = batch_size + n_items + too_deep + 1
             if len(stream) < size + 3 * n_items + too_deep:  # Else the last batch left enough of it.
                 stream = np.empty(8 * size, np.int32)

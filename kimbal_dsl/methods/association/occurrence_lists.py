@@ -21,7 +21,7 @@ from kimbal_dsl.methods.association.layout import (
     TARGET_BIT,
 )
 from kimbal_dsl.rules.bitsets import aligned_words
-from kimbal_dsl.rules.intrinsics import at_least, lowest_bit, prefetch
+from kimbal_dsl.rules.intrinsics import at_least_mask, lowest_bit, prefetch
 from kimbal_dsl.rules.transactions import Transactions
 
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
@@ -62,7 +62,7 @@ def allocate_lists(
     return arena, OccurrenceLists(transactions.items, starts.astype(np.uint64), layers[:-1], sizes, touched)
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def bisect_entries(arena: np.ndarray, low: int, high: int, word: int) -> int:
     """Binary search of `arena[low:high]` for the first entry whose row is in this word or a later one."""
     bound = U(word) << _WORD_SHIFT
@@ -74,7 +74,7 @@ def bisect_entries(arena: np.ndarray, low: int, high: int, word: int) -> int:
     return low
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def deliver_occurrences(arena: np.ndarray, lists: OccurrenceLists, layer: int, spans: np.ndarray) -> int:
     """Append each row to the lists of its later items, and return the number of entries added.
 
@@ -97,7 +97,7 @@ def deliver_occurrences(arena: np.ndarray, lists: OccurrenceLists, layer: int, s
     return n_entries
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def collect_frequent(
     lists: OccurrenceLists, layer: int, min_count: int, siblings: np.ndarray, candidates: np.ndarray
 ) -> int:
@@ -108,10 +108,10 @@ def collect_frequent(
     sizes, touched = lists.sizes, lists.touched
     n_candidates = sibling = 0
     for first in range(0, len(sizes) >> 6, 64):
-        blocks = at_least(touched, first, 1)
+        blocks = at_least_mask(touched, first, 1)
         while blocks:
             block, blocks = first + lowest_bit(blocks), blocks & (blocks - U(1))
-            frequent, touched[U(block)] = at_least(sizes, block * 64, min_count), 0
+            frequent, touched[U(block)] = at_least_mask(sizes, block * 64, min_count), 0
             while frequent:
                 item, frequent = block * 64 + lowest_bit(frequent), frequent & (frequent - U(1))
                 sibling = bisect_siblings(siblings, sibling, item)
@@ -124,7 +124,7 @@ def collect_frequent(
     return n_candidates
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def bitsets_are_cheaper(
     nodes: np.ndarray, item_info: np.ndarray, density: float, width: int, n_spans: int, levels_left: int
 ) -> bool:
@@ -147,7 +147,7 @@ def bitsets_are_cheaper(
     return bitset_cost < list_cost
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def lists_to_bitsets(arena: np.ndarray, nodes: np.ndarray, free: int, width: int) -> None:
     """Write each node's list as a bitset of `width` words, from `arena[free]` on, and update its OFFSET."""
     for w in range(len(nodes) * width):
@@ -161,7 +161,7 @@ def lists_to_bitsets(arena: np.ndarray, nodes: np.ndarray, free: int, width: int
             arena[target + word], last_word = bits, word
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def bisect_siblings(siblings: np.ndarray, low: int, item: int) -> int:
     """Binary search from `low` for the first sibling whose item is this one or a later one."""
     high = len(siblings)

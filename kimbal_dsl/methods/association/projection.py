@@ -4,12 +4,12 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.association.layout import BEGIN, END, LABEL, N_ROWS, N_SPAN_FIELDS, OFFSET, TARGET_BIT
-from kimbal_dsl.rules.intrinsics import at_least, extract, lowest_bit, popcount
+from kimbal_dsl.rules.intrinsics import at_least_mask, extract_bits, lowest_bit, popcount
 
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def pack_spans(spans: np.ndarray, n_spans: int, pooled_label: int) -> int:
     """Rewrite `spans[:n_spans]` in place for rows packed end to end, and return their new number.
 
@@ -34,7 +34,7 @@ def pack_spans(spans: np.ndarray, n_spans: int, pooled_label: int) -> int:
     return n_packed
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def plan_projection(arena: np.ndarray, mask: int, spans: np.ndarray, moves: np.ndarray) -> int:
     """Write (source word, target bit) to `moves` for each nonzero word of the mask, and return their number.
 
@@ -44,7 +44,7 @@ def plan_projection(arena: np.ndarray, mask: int, spans: np.ndarray, moves: np.n
     for s in range(len(spans)):
         bit, end = spans[s, TARGET_BIT], spans[s, END]
         for first in range(spans[s, BEGIN], end, 64):
-            nonzero = at_least(arena, mask + first, 1) & ~U(0) >> U(
+            nonzero = at_least_mask(arena, mask + first, 1) & ~U(0) >> U(
                 first + 64 - end if first + 64 > end else 0
             )
             while nonzero:
@@ -54,7 +54,7 @@ def plan_projection(arena: np.ndarray, mask: int, spans: np.ndarray, moves: np.n
     return n_moves
 
 
-@kernel(_nrt=False, no_cpython_wrapper=True)
+@kernel(no_cpython_wrapper=True)
 def project_bitsets(
     arena: np.ndarray, mask: int, moves: np.ndarray, candidates: np.ndarray, free: int, width: int
 ) -> None:
@@ -70,6 +70,6 @@ def project_bitsets(
         candidates[j, OFFSET] = target
         for k in range(len(moves)):
             w, bit = moves[k, 0], moves[k, 1]
-            packed = extract(arena[U(source + w)], arena[U(mask + w)])
+            packed = extract_bits(arena[U(source + w)], arena[U(mask + w)])
             arena[U(target + (bit >> 6))] |= packed << U(bit & 63)
             arena[U(target + (bit >> 6) + 1)] |= packed >> U(1) >> U(63 - (bit & 63))

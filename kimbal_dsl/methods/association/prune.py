@@ -6,14 +6,14 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Count
-from kimbal_dsl.methods.association.mined import Mined, class_weights
+from kimbal_dsl.methods.association.mined_rules import MinedRules, class_weights
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.rules.coverage import database_coverage
 from kimbal_dsl.rules.redundancy import non_redundant_rules
 
 
 @method("prune")
-def redundant(mined: Mined, context: Context) -> Mined:
+def redundant(mined: MinedRules, context: Context) -> MinedRules:
     """Drop each rule that a more general rule equals or beats in rank.
 
     A rule is more general if its conditions are among the other's, or looser: `age > 40` is looser than
@@ -25,11 +25,11 @@ def redundant(mined: Mined, context: Context) -> Mined:
 
 @method("prune", example="prune coverage(times=4)")
 def coverage(
-    mined: Mined,
+    mined: MinedRules,
     context: Context,
     *,
     times: Annotated[int, Count("How many kept rules must match a training row before it is set aside.")] = 1,
-) -> Mined:
+) -> MinedRules:
     """Keep only the rules needed to cover the training rows, as CBA's M1 does.
 
     Going down the ranks, a rule stays if it gets right a row that is not yet set aside; the rows that it
@@ -39,19 +39,19 @@ def coverage(
     `times` above 1 is CMAR's repeated cover, meant for `vote weighted` and `vote chi2`. That list is not
     cut short.
     """
-    selected, covering_rule = database_coverage(mined.rules, mined.training, times)
+    selected, covering_rule = database_coverage(mined.rules, mined.bitset_index, times)
     if times == 1 and len(selected):
         selected = selected[: _prefix_errors(mined, selected, covering_rule).argmin() + 1]
     return replace(mined.take(selected), pruned=True)
 
 
-def _prefix_errors(mined: Mined, selected: np.ndarray, covering_rule: np.ndarray) -> np.ndarray:
+def _prefix_errors(mined: MinedRules, selected: np.ndarray, covering_rule: np.ndarray) -> np.ndarray:
     """The weighted training error of each prefix of `selected` with its best default class, less a constant.
 
     `covering_rule` has the rule that decides each row of the bitset index, or -1.
     """
     totals = mined.table.class_counts
-    row_edges = mined.training.class_edges * 64
+    row_edges = mined.bitset_index.class_edges * 64
     label = mined.rules.label[selected]
     correct, default_correct = np.zeros(len(selected)), np.zeros(len(selected))
     for class_index, weight in enumerate(class_weights(totals, mined.balanced).tolist()):

@@ -8,7 +8,7 @@ from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.association.layout import COUNT, COVERED, LENGTH, N_RULES, RULE_LABEL
 from kimbal_dsl.methods.association.miner import RuleBatch, RuleMiner
 from kimbal_dsl.rules.intrinsics import prefetch
-from kimbal_dsl.rules.table import RuleTable, copy_runs
+from kimbal_dsl.rules.table import RuleTable, copy_segments
 from kimbal_dsl.table import Table
 
 # Keys shorter than this go to `np.lexsort` itself.
@@ -55,7 +55,7 @@ def rank_rules(
     return RuleTable(table.schema, conditions, starts, items, *columns), maybe_first
 
 
-@kernel(_nrt=False)
+@kernel
 def _group_ties(
     stats: np.ndarray,
     stats_confidence: np.ndarray,
@@ -81,7 +81,7 @@ def _group_ties(
     return n_rules, n_items
 
 
-@kernel(_nrt=False)
+@kernel
 def _decode_stream(
     stream: np.ndarray,
     stats_offset: int,
@@ -117,7 +117,7 @@ def _decode_stream(
             items[U(position + k)] = path[U(k)]
 
 
-@kernel(_nrt=False)
+@kernel
 def _expand_stats(
     stats: np.ndarray,
     stats_confidence: np.ndarray,
@@ -153,11 +153,11 @@ def _restore_column_order(
         keys = np.zeros((-(-np.diff(bounds).max() // (63 // bits)), stop - first), np.int64)
         _sort_items(item_conditions, bounds, chunk, bits, keys)
         order = fast_lexsort([*keys[::-1], group_ends[first:stop]])
-        copy_runs(chunk.copy(), bounds[order], bounds, chunk)
+        copy_segments(chunk.copy(), bounds[order], bounds, chunk)
         codes[first:stop] = codes[first:stop][order]
 
 
-@kernel(_nrt=False)
+@kernel
 def _sort_items(
     item_conditions: np.ndarray, starts: np.ndarray, items: np.ndarray, bits: int, keys: np.ndarray
 ) -> None:

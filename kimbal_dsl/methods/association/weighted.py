@@ -10,11 +10,11 @@ import numpy as np
 from kimbal_dsl.core.params import Share
 from kimbal_dsl.core.serialization import require, stored
 from kimbal_dsl.methods.association.default import choose_default, unmatched_classes
-from kimbal_dsl.methods.association.mined import Mined
+from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.decision_list import PRIOR_ROWS, RulesWithDefault
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Prediction
-from kimbal_dsl.rules.votes import LAST, add_ballots
+from kimbal_dsl.rules.votes import LAST_RULE, sum_weighted_votes
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 
 # Weights are whole points, so that their sum is the same in any order, here and in SQL.
@@ -51,7 +51,7 @@ class WeightedVote(RulesWithDefault):
         fallback = (self.default_counts + PRIOR_ROWS * prior) / (self.default_counts.sum() + PRIOR_ROWS)
         labels, rule = np.empty(len(X), np.int32), np.empty(len(X), np.int32)
         proba = np.empty((len(X), len(totals)))
-        for rows, sums in add_ballots(self.rules, *self._votes, X):
+        for rows, sums in sum_weighted_votes(self.rules, *self._votes, X):
             winner, rule[rows] = _winners(sums)
             points, right, wrong = sums[..., _POINTS], sums[..., _RIGHT], sums[..., _WRONG]
             total_points, error_rates = points.sum(0), wrong / other_rows[:, None]
@@ -63,7 +63,7 @@ class WeightedVote(RulesWithDefault):
 
     def explain(self, X: np.ndarray) -> list[str]:
         reasons, default = [], self.default_reason
-        for _, sums in add_ballots(self.rules, *self._votes, X):
+        for _, sums in sum_weighted_votes(self.rules, *self._votes, X):
             strongest, points = _winners(sums)[1].tolist(), sums[..., _POINTS]
             texts = {rule: self.rules.text(rule) for rule in set(strongest) if rule >= 0}
             shares = points.max(0) / np.maximum(points.sum(0), 1)
@@ -93,10 +93,10 @@ class WeightedVote(RulesWithDefault):
 def _winners(sums: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each row's class with the most points, and that class's strongest rule or -1."""
     winner = sums[..., _POINTS].argmax(0)
-    return winner, sums[winner, np.arange(len(winner)), LAST].astype(np.int32) - 1
+    return winner, sums[winner, np.arange(len(winner)), LAST_RULE].astype(np.int32) - 1
 
 
-def _build_vote(mined: Mined, weight: np.ndarray, context: Context) -> WeightedVote:
+def _build_vote(mined: MinedRules, weight: np.ndarray, context: Context) -> WeightedVote:
     """The model with these rule weights, rounded to whole points."""
     scale = min(_POINTS_PER_UNIT, _MAX_POINTS / max(weight.sum(), 1))
     rules = replace(mined.rules, weight=np.maximum(np.rint(weight * scale), 1) / _POINTS_PER_UNIT)
@@ -104,7 +104,7 @@ def _build_vote(mined: Mined, weight: np.ndarray, context: Context) -> WeightedV
 
 
 @method("vote")
-def weighted(mined: Mined, context: Context) -> WeightedVote:
+def weighted(mined: MinedRules, context: Context) -> WeightedVote:
     """Let every rule that matches a row vote for its class, with more weight for a surer rule.
 
     A rule's weight is its confidence, to four decimals. The greatest sum wins, and the earlier class on a
@@ -117,7 +117,7 @@ def weighted(mined: Mined, context: Context) -> WeightedVote:
 
 @method("vote", example="vote chi2(level=1%)")
 def chi2(
-    mined: Mined,
+    mined: MinedRules,
     context: Context,
     *,
     level: Annotated[float, Share("The significance level at which a rule must favour its class.")] = 0.05,

@@ -8,7 +8,7 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
 from kimbal_dsl.methods.trees.classifiers import BaggingModel
 from kimbal_dsl.methods.trees.discretized import grow_in_original_units
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
@@ -35,9 +35,9 @@ def _fit_forest(table: Table, n_trees: int, min_samples_leaf: int, context: Cont
     """A random forest: scikit-learn's trees on bootstrap samples of the preprocessed table."""
     from sklearn.tree import DecisionTreeClassifier
 
-    preprocessor = Design.of(table)
+    preprocessor = Preprocessor.fit(table)
     # scikit-learn splits in single precision, which centering keeps fine enough for dates and large codes.
-    X = np.hstack([preprocessor.standardised(table.X), preprocessor.indicators(table.X)], dtype=np.float32)
+    X = np.hstack([preprocessor.standardize(table.X), preprocessor.one_hot(table.X)], dtype=np.float32)
     X = np.asfortranarray(X)
     # RandomForestClassifier fits these same trees, but spends as long again on copying and checking each.
     estimator = DecisionTreeClassifier(
@@ -47,16 +47,16 @@ def _fit_forest(table: Table, n_trees: int, min_samples_leaf: int, context: Cont
     )
     has_missing = bool(np.isnan(X).any())  # It learns of missing values only by checking its input.
     sklearn_trees = []
-    with trusting_sklearn():
+    with skip_sklearn_validation():
         for _ in range(n_trees):
             raise_if_cancelled()
             bootstrap = context.rng.integers(len(table), size=len(table))
             sample_weight = np.bincount(bootstrap, minlength=len(table)).astype(np.float64)
             sklearn_trees.append(estimator.fit(X, table.y, sample_weight, check_input=has_missing).tree_)
-    return _as_trees(sklearn_trees, preprocessor, table)
+    return _convert_sklearn_trees(sklearn_trees, preprocessor, table)
 
 
-def _as_trees(sklearn_trees: list[Any], preprocessor: Design, table: Table) -> Trees:
+def _convert_sklearn_trees(sklearn_trees: list[Any], preprocessor: Preprocessor, table: Table) -> Trees:
     """Convert scikit-learn's `tree_` objects to `Trees`, on the table's own columns and units.
 
     Nodes are renumbered so that the roots come first and siblings are adjacent.
@@ -85,7 +85,7 @@ def _as_trees(sklearn_trees: list[Any], preprocessor: Design, table: Table) -> T
     column[split_nodes] = np.concatenate([preprocessor.numeric, preprocessor.columns])[feature]
     child[split_nodes] = first_child
     scale = np.concatenate([preprocessor.scale, np.zeros(len(preprocessor.codes))])[feature]
-    thresholds = np.concatenate([preprocessor.centre, preprocessor.codes])[feature] + threshold * scale
+    thresholds = np.concatenate([preprocessor.center, preprocessor.codes])[feature] + threshold * scale
     # Digits past single precision are noise, which would show in reasons as 0.4999999983.
     precision = 10.0 ** np.floor(5 - np.log10(np.where(is_indicator, 1, scale))).clip(-300, 300)
     # An infinite threshold separates present values from missing ones.

@@ -8,19 +8,19 @@ import numpy as np
 
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.methods.classifiers.scores import DesignModel
+from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Prediction
-from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
 from kimbal_dsl.table import Schema, Table
 
 # Fewer rows are searched by brute force, which spares building a k-d tree.
 _MIN_ROWS_FOR_TREE = 2000
 
 
-@stored("knn")
+@stored("knn", preprocessor="design")
 @dataclass(frozen=True, eq=False)
-class KNeighborsModel(DesignModel):
+class KNeighborsModel(PreprocessedModel):
     """The preprocessed training `rows` and their `labels`, of which the nearest `k` vote."""
 
     k: int
@@ -35,16 +35,16 @@ class KNeighborsModel(DesignModel):
         return KNeighborsClassifier(self.k, algorithm=algorithm).fit(self.rows, self.labels)
 
     def predict(self, X: np.ndarray) -> Prediction:
-        proba = np.empty((0, self.classes))
+        proba = np.empty((0, self.n_classes))
         if len(X):  # scikit-learn refuses an empty array.
-            with trusting_sklearn():
-                proba = self._classifier.predict_proba(self.design.apply(X))
-        return self.prediction(proba, proba)
+            with skip_sklearn_validation():
+                proba = self._classifier.predict_proba(self.preprocessor.apply(X))
+        return self.make_prediction(proba, proba)
 
     def check_input(self, schema: Schema) -> None:
         super().check_input(schema)
         require_array(self.labels, np.int32, (None,), "labels")
-        require_array(self.rows, np.float64, (len(self.labels), self.design.width), "rows")
+        require_array(self.rows, np.float64, (len(self.labels), self.preprocessor.n_features_out), "rows")
         require(np.array_equal(np.unique(self.labels), np.flatnonzero(self.present)), "labels")
         require(
             isinstance(self.k, int) and 1 <= self.k <= len(self.rows) and np.isfinite(self.rows).all(), "rows"
@@ -61,7 +61,7 @@ def knn(
     """
     if k > len(table):
         context.note("`knn` has fewer training rows than neighbours, so all of them vote.")
-    preprocessor = Design.of(table)
+    preprocessor = Preprocessor.fit(table)
     return KNeighborsModel(
         preprocessor, table.class_counts > 0, min(k, len(table)), preprocessor.apply(table.X), table.y
     )

@@ -8,7 +8,7 @@ from kimbal_dsl.core.params import Flag, Real
 from kimbal_dsl.methods.classifiers.logistic_model import LogisticModel
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.logistic_regression import fit_logistic_regression
-from kimbal_dsl.methods.preprocessing.preprocessor import Design
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor
 from kimbal_dsl.table import Table
 
 InversePenalty = Annotated[float, Real("How closely to fit; smaller is smoother", most=1e6)]
@@ -26,7 +26,7 @@ def logistic(
     As for `svm` and `knn`, numbers are standardised, an empty cell takes its column's mean, and each of a
     column's 64 commonest categories gets an indicator. All of that is fitted on the training rows.
     """
-    preprocessor, counts = Design.of(table), table.class_counts
+    preprocessor, counts = Preprocessor.fit(table), table.class_counts
     features, present = preprocessor.apply(table.X), counts > 0
     fit = fit_logistic_regression(features, table.y, c=c, balance=balance, max_iter=_MAX_ITER)
     if not fit.converged:

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.serialization import require_array, stored
-from kimbal_dsl.methods.classifiers.scores import DesignModel
+from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.display import Calibrate, Display, risk_text
 from kimbal_dsl.methods.model import Prediction, softmax
 from kimbal_dsl.parsing.dates import date_text
@@ -18,9 +18,9 @@ from kimbal_dsl.table import Column, Schema
 _MAX_REASONS = 3
 
 
-@stored("logistic", prior_correction="prior")
+@stored("logistic", prior_correction="prior", preprocessor="design")
 @dataclass(frozen=True, eq=False)
-class LogisticModel(DesignModel):
+class LogisticModel(PreprocessedModel):
     """`weights` is preprocessed columns × present classes; the class with the highest logit wins.
 
     `prior_correction` moves the logits of a balanced fit back to the table's class mix.
@@ -31,19 +31,19 @@ class LogisticModel(DesignModel):
     prior_correction: np.ndarray
 
     def predict(self, X: np.ndarray) -> Prediction:
-        logits = self.design.apply(X) @ self.weights + self.intercept
-        return self.prediction(logits, softmax(logits + self.prior_correction))
+        logits = self.preprocessor.apply(X) @ self.weights + self.intercept
+        return self.make_prediction(logits, softmax(logits + self.prior_correction))
 
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
         """The intercept, then the coefficients in the columns' own units, from the strongest down."""
-        design, (names, weights, intercept) = self.design, self._contrasts(schema)
+        design, (names, weights, intercept) = self.preprocessor, self._contrasts(schema)
         n_numeric = len(design.numeric)
         numeric = [schema.columns[column] for column in design.numeric]
         coefficients = weights.copy()
         coefficients[:n_numeric] /= design.scale[:, None]
-        intercept = intercept - design.centre @ coefficients[:n_numeric]
+        intercept = intercept - design.center @ coefficients[:n_numeric]
         terms = [*map(_numeric_term, numeric), *self._indicator_terms(schema)]
-        means = list(map(_mean_text, numeric, design.centre.tolist()))
+        means = list(map(_mean_text, numeric, design.center.tolist()))
         is_binary = len(names) == 1
         headings = ["coefficient"] if is_binary else names
         rows = [("intercept", *(f"{value:+.4g}" for value in intercept), *("",) * (3 if is_binary else 1))]
@@ -65,7 +65,7 @@ class LogisticModel(DesignModel):
                     "class": name,
                     "coefficient": float(coefficients[i, k]),
                     "per_sd": float(weights[i, k]) if is_numeric else None,
-                    "mean": float(design.centre[i]) if is_numeric else None,
+                    "mean": float(design.center[i]) if is_numeric else None,
                 }
                 for k, name in enumerate(names)
             ]
@@ -79,7 +79,7 @@ class LogisticModel(DesignModel):
     def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
         """The terms that moved each row furthest toward its class, from a row of means."""
         names, weights, _ = self._contrasts(schema)
-        features = self.design.apply(X)
+        features = self.preprocessor.apply(X)
         winner = (features @ self.weights + self.intercept).argmax(1)
         classes = [schema.classes[label] for label in np.flatnonzero(self.present)]
         if len(names) == 1:
@@ -87,7 +87,7 @@ class LogisticModel(DesignModel):
             toward = contributions * np.where(winner == classes.index(names[0]), 1, -1)[:, None]
         else:
             toward = contributions = features * (weights - weights.mean(1, keepdims=True)).T[winner]
-        numeric = [schema.columns[column].name for column in self.design.numeric]
+        numeric = [schema.columns[column].name for column in self.preprocessor.numeric]
         indicators = self._indicator_terms(schema)
         terms = np.array(
             [[*(f"{name} {side} average" for name in numeric), *indicators] for side in ("below", "above")],
@@ -119,8 +119,8 @@ class LogisticModel(DesignModel):
         return sql.case([(first_wins, sql.label(labels[0]))], sql.label(labels[1]))
 
     def _logit_sql(self, sql: SqlBuilder, weights: np.ndarray, intercept: float) -> SqlExpression:
-        design, n_numeric = self.design, len(self.design.numeric)
-        numeric = zip(design.numeric, weights[:n_numeric] / design.scale, design.centre, strict=True)
+        design, n_numeric = self.preprocessor, len(self.preprocessor.numeric)
+        numeric = zip(design.numeric, weights[:n_numeric] / design.scale, design.center, strict=True)
         terms = [sql.scale(sql.cell(column, mean), slope, mean) for column, slope, mean in numeric if slope]
         if len(design.columns):
             pairs = zip(design.columns, design.codes, strict=True)
@@ -142,18 +142,18 @@ class LogisticModel(DesignModel):
         return [names[positive]], self.weights @ signs, self.intercept @ signs
 
     def _indicator_terms(self, schema: Schema) -> list[str]:
-        pairs = zip(self.design.columns.tolist(), self.design.codes.tolist(), strict=True)
+        pairs = zip(self.preprocessor.columns.tolist(), self.preprocessor.codes.tolist(), strict=True)
         return [condition_text(schema.columns[column], EQUAL, code, 0) for column, code in pairs]
 
     def _reading_guide(self, schema: Schema, calibrate: Calibrate) -> list[str]:
         """Sentences on how the coefficients make a decision."""
         guide = "Add the intercept and each coefficient times its column; an empty cell counts as the mean."
-        if len(self.design.columns):
+        if len(self.preprocessor.columns):
             guide += " A category's term is 1 where it holds, and 0 in an empty cell or for any other."
-        if self.classes != 2:
+        if self.n_classes != 2:
             return [f"{guide} The class with the highest score wins."]
         label = np.flatnonzero(self.present)[self._positive_position(schema)]
-        at_threshold = self.prediction(np.zeros((1, 2)), softmax(self.prior_correction[None])).proba
+        at_threshold = self.make_prediction(np.zeros((1, 2)), softmax(self.prior_correction[None])).proba
         return [
             f"{guide} `per SD` is the coefficient for one standard deviation.",
             f"Predict {schema.classes[label]} where the sum is above 0, "
@@ -162,9 +162,9 @@ class LogisticModel(DesignModel):
 
     def check_input(self, schema: Schema) -> None:
         super().check_input(schema)
-        require_array(self.weights, np.float64, (self.design.width, self.classes), "weights")
-        require_array(self.intercept, np.float64, (self.classes,), "intercept")
-        require_array(self.prior_correction, np.float64, (self.classes,), "prior")
+        require_array(self.weights, np.float64, (self.preprocessor.n_features_out, self.n_classes), "weights")
+        require_array(self.intercept, np.float64, (self.n_classes,), "intercept")
+        require_array(self.prior_correction, np.float64, (self.n_classes,), "prior")
 
 
 def _numeric_term(column: Column) -> str:

@@ -7,21 +7,21 @@ import numpy as np
 
 from kimbal_dsl.core.params import Real
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.methods.classifiers.scores import DesignModel
+from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.graphs.content import bayes
-from kimbal_dsl.methods.graphs.graph import Graph, Labelling
+from kimbal_dsl.methods.graphs.content import content_naive_bayes
+from kimbal_dsl.methods.graphs.graph import Graph, Labeling
 from kimbal_dsl.methods.model import Prediction, softmax
-from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
 from kimbal_dsl.table import Schema, Table
 
 # Keeps the density of a column that is constant within a class finite.
 _MIN_VARIANCE = 1e-9
 
 
-@stored("bayes", log_likelihoods="log_shares")
+@stored("bayes", log_likelihoods="log_shares", preprocessor="design")
 @dataclass(frozen=True, eq=False)
-class NaiveBayesModel(DesignModel):
+class NaiveBayesModel(PreprocessedModel):
     """Gaussian and categorical naive Bayes. Each array has a row for each class.
 
     `means` and `variances` have a column for each numeric column, and `log_likelihoods` for each category.
@@ -33,8 +33,8 @@ class NaiveBayesModel(DesignModel):
     log_likelihoods: np.ndarray
 
     def predict(self, X: np.ndarray) -> Prediction:
-        scores = self.design.indicators(X) @ self.log_likelihoods.T + self.log_prior
-        numbers = self.design.standardised(X)
+        scores = self.preprocessor.one_hot(X) @ self.log_likelihoods.T + self.log_prior
+        numbers = self.preprocessor.standardize(X)
         missing, precisions = np.isnan(numbers), 1 / self.variances
         numbers[missing] = 0
         constants = np.square(self.means) * precisions + np.log(self.variances)
@@ -42,16 +42,16 @@ class NaiveBayesModel(DesignModel):
             numbers @ (self.means * precisions).T
             - (np.square(numbers) @ precisions.T + ~missing @ constants.T) / 2
         )
-        return self.prediction(scores, softmax(scores))
+        return self.make_prediction(scores, softmax(scores))
 
     def check_input(self, schema: Schema) -> None:
         super().check_input(schema)
-        require_array(self.log_prior, np.float64, (self.classes,), "prior")
+        require_array(self.log_prior, np.float64, (self.n_classes,), "prior")
         for array in (self.means, self.variances):
-            require_array(array, np.float64, (self.classes, len(self.design.numeric)), "class means")
+            require_array(array, np.float64, (self.n_classes, len(self.preprocessor.numeric)), "class means")
         require((self.variances > 0).all(), "variances")
         require_array(
-            self.log_likelihoods, np.float64, (self.classes, len(self.design.columns)), "class shares"
+            self.log_likelihoods, np.float64, (self.n_classes, len(self.preprocessor.columns)), "class shares"
         )
 
 
@@ -61,31 +61,29 @@ def nb(
     context: Context,
     *,
     alpha: Annotated[float, Real("The count added to every category or word")] = 1.0,
-) -> NaiveBayesModel | Labelling:
+) -> NaiveBayesModel | Labeling:
     """scikit-learn's naive Bayes: Gaussian for numbers, and smoothed counts for categories.
 
     An empty cell or an unseen category counts for no class. On linked data it is our own, which is
     also multinomial on the nodes' words; it uses no links.
     """
-    return bayes(data, alpha) if isinstance(data, Graph) else _fit_table(data, alpha)
+    return content_naive_bayes(data, alpha) if isinstance(data, Graph) else _fit_table(data, alpha)
 
 
 def _fit_table(table: Table, alpha: float) -> NaiveBayesModel:
     from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
-    preprocessor, counts = Design.of(table), table.class_counts
+    preprocessor, counts = Preprocessor.fit(table), table.class_counts
     present = counts > 0
     means, variances = np.zeros((2, present.sum(), len(preprocessor.numeric)))
     log_likelihoods = np.zeros((present.sum(), len(preprocessor.columns)))
-    with trusting_sklearn():
+    with skip_sklearn_validation():
         if len(preprocessor.numeric):
-            gaussian = GaussianNB().fit(
-                _impute_by_class(preprocessor.standardised(table.X), table.y), table.y
-            )
+            gaussian = GaussianNB().fit(_impute_by_class(preprocessor.standardize(table.X), table.y), table.y)
             means, variances = gaussian.theta_, np.maximum(gaussian.var_, _MIN_VARIANCE)
         if len(preprocessor.columns):
             log_likelihoods = np.log(
-                MultinomialNB().fit(preprocessor.indicators(table.X), table.y).feature_count_ + alpha
+                MultinomialNB().fit(preprocessor.one_hot(table.X), table.y).feature_count_ + alpha
             )
     for column in np.unique(preprocessor.columns):  # One column's categories share a distribution.
         categories = preprocessor.columns == column

@@ -10,12 +10,12 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Choice, Real
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.calibration import fit_sigmoid
+from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.classifiers.logistic import Balance, InversePenalty
-from kimbal_dsl.methods.classifiers.scores import DesignModel
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Prediction, softmax
 from kimbal_dsl.methods.model_selection import stratified_folds
-from kimbal_dsl.methods.preprocessing.preprocessor import Design, trusting_sklearn
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
 from kimbal_dsl.table import Schema, Table
 
 # Fitting takes time that grows with the square of the rows.
@@ -52,9 +52,9 @@ def _decision_function(X: np.ndarray, vectors: np.ndarray, gamma: float, dual_co
     return np.concatenate([_kernel_matrix(block, vectors, norms, gamma) @ dual_coef for block in blocks])
 
 
-@stored("svm", support_vectors="vectors", dual_coef="weights")
+@stored("svm", support_vectors="vectors", dual_coef="weights", preprocessor="design")
 @dataclass(frozen=True, eq=False)
-class SvmModel(DesignModel):
+class SvmModel(PreprocessedModel):
     """One-vs-rest support vector machines; `gamma` is 0 for the linear kernel.
 
     `dual_coef` is support vectors × classes. `sigmoids` is 2 × classes: the slope and intercept of Platt
@@ -68,19 +68,21 @@ class SvmModel(DesignModel):
     sigmoids: np.ndarray
 
     def predict(self, X: np.ndarray) -> Prediction:
-        features = self.design.apply(X)
+        features = self.preprocessor.apply(X)
         margins = _decision_function(features, self.support_vectors, self.gamma, self.dual_coef)
         margins += self.intercept
         log_odds = margins * self.sigmoids[0] + self.sigmoids[1]
-        return self.prediction(margins, softmax(-np.logaddexp(0, -log_odds)))
+        return self.make_prediction(margins, softmax(-np.logaddexp(0, -log_odds)))
 
     def check_input(self, schema: Schema) -> None:
         super().check_input(schema)
         require(isinstance(self.gamma, float) and self.gamma >= 0, "kernel")
-        require_array(self.support_vectors, np.float64, (None, self.design.width), "support vectors")
-        require_array(self.dual_coef, np.float64, (len(self.support_vectors), self.classes), "weights")
-        require_array(self.intercept, np.float64, (self.classes,), "intercept")
-        require_array(self.sigmoids, np.float64, (2, self.classes), "calibration")
+        require_array(
+            self.support_vectors, np.float64, (None, self.preprocessor.n_features_out), "support vectors"
+        )
+        require_array(self.dual_coef, np.float64, (len(self.support_vectors), self.n_classes), "weights")
+        require_array(self.intercept, np.float64, (self.n_classes,), "intercept")
+        require_array(self.sigmoids, np.float64, (2, self.n_classes), "calibration")
 
 
 @method("fit", example="fit svm(c=10, balance=true)")
@@ -102,18 +104,18 @@ def svm(
     if len(table) > _MAX_ROWS:
         fix = "put `resample undersample` first, or use `fit logistic`"
         raise KimbalError(f"it takes up to {_MAX_ROWS:,} rows, and these are {len(table):,}", fix)
-    preprocessor, present = Design.of(table), table.class_counts > 0
+    preprocessor, present = Preprocessor.fit(table), table.class_counts > 0
     X = preprocessor.apply(table.X)
     if kernel == "linear":
         gamma = 0.0
     elif isinstance(gamma, str):
-        gamma = 1 / (preprocessor.width * X.var() or 1)  # scikit-learn's "scale".
+        gamma = 1 / (preprocessor.n_features_out * X.var() or 1)  # scikit-learn's "scale".
     solver = _BinarySvc(X, float(gamma), c, balance)
     labels = np.flatnonzero(present)
     binary = len(labels) == 2
     dual_coef, intercept = np.zeros((len(X), len(labels))), np.zeros(len(labels))
     sigmoids = np.zeros((2, len(labels)))
-    with trusting_sklearn():
+    with skip_sklearn_validation():
         for index in [1] if binary else range(len(labels)):
             is_positive = table.y == labels[index]
             support, coef, intercept[index] = solver.fit(np.arange(len(X)), is_positive)

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.graph.sparse_ops import pad_columns
 from kimbal_dsl.methods.graphs.graph import Graph
@@ -37,7 +38,7 @@ _N_GIBBS_SAMPLES = 2000
 
 
 @dataclass(frozen=True, eq=False)
-class Vote:
+class RelationalClassifier:
     """A fitted relational classifier: its `form`, `matrix` (n_classes, n_classes) and `bias` (n_classes,)."""
 
     form: int
@@ -45,9 +46,9 @@ class Vote:
     bias: np.ndarray
 
 
-def infer(
+def collective_inference(
     graph: Graph,
-    classifier: Vote,
+    classifier: RelationalClassifier,
     inference: str,
     rows: np.ndarray,
     start: np.ndarray,
@@ -67,6 +68,7 @@ def infer(
     else:
         solver = _SequentialInference(graph, rows, start, start_is_content, inference == "gibbs", rng)
     for iteration in range(solver.max_steps):
+        raise_if_cancelled()
         if not solver.step(classifier, iteration):
             break
     return solver.result()
@@ -83,20 +85,20 @@ class _RelaxationLabeling:
 
     def __init__(self, graph: Graph, rows: np.ndarray, start: np.ndarray, start_votes: bool) -> None:
         self._relation, self._known_tallies = unlabeled_subgraph(graph, rows)
-        self._start, self._start_votes, self._n_classes = start, start_votes, graph.classes
-        initial = np.broadcast_to(start if start_votes else 0.0, (len(rows), graph.classes))
+        self._start, self._start_votes, self._n_classes = start, start_votes, graph.n_classes
+        initial = np.broadcast_to(start if start_votes else 0.0, (len(rows), graph.n_classes))
         self._beliefs = pad_columns(initial, self._known_tallies.dtype)
         self._totals = np.empty_like(self._known_tallies)
         # With hubs there is one block, since each block would sum every hub again.
         size = _BLOCK_NODES if self._relation.members is None else len(rows)
         self._blocks = np.split(np.arange(len(rows)), range(size, len(rows), size))
 
-    def step(self, classifier: Vote, iteration: int) -> int:
+    def step(self, classifier: RelationalClassifier, iteration: int) -> int:
         """Update every node once, and return how many probabilities moved by `_TOLERANCE` or more."""
         n_moved, step_size = 0, _DECAY**iteration
         for rows in self._blocks:
             part = slice(rows[0], rows[-1] + 1)
-            tallies = self._relation.times(self._beliefs, rows)
+            tallies = self._relation.matmul(self._beliefs, rows)
             known_tallies, beliefs = self._known_tallies[part], self._beliefs[part]
             if classifier.form != MEAN:
                 n_moved += _relaxation_step(
@@ -142,15 +144,15 @@ class _SequentialInference:
         self.max_steps = _BURN_IN + _N_GIBBS_SAMPLES if sampling else _MAX_ICA_SWEEPS
         self._relation, self._sampling, self._rng = graph.relation, sampling, rng
         self._rows, self._order = rows, rng.permutation(len(rows))
-        self._proba = np.broadcast_to(start, (len(rows), graph.classes)).copy()
+        self._proba = np.broadcast_to(start, (len(rows), graph.n_classes)).copy()
         self._sums = np.zeros_like(self._proba)
         self._labels = graph.y.copy()
         if start_is_content:
             self._labels[rows] = self._proba.argmax(1)
         hubs = self._relation.adjacency if self._relation.members is None else self._relation.members
-        self._totals = hubs.matrix @ graph.with_labels(self._labels).beliefs()
+        self._totals = hubs.matrix @ graph.with_labels(self._labels).label_distributions()
 
-    def step(self, classifier: Vote, iteration: int) -> int:
+    def step(self, classifier: RelationalClassifier, iteration: int) -> int:
         """Sweep over the nodes once. Returns 0 only when ICA has converged."""
         draws = self._rng.random(len(self._rows) if self._sampling else 0)
         n_changed = _sequential_sweep(

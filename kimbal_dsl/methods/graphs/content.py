@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from kimbal_dsl.graph.network import Sparse
-from kimbal_dsl.graph.sparse_ops import multiply
-from kimbal_dsl.methods.graphs.graph import Graph, Labelling
+from kimbal_dsl.graph.network import CSRMatrix
+from kimbal_dsl.graph.sparse_ops import csr_matmul
+from kimbal_dsl.methods.graphs.graph import Graph, Labeling
 from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions
 from kimbal_dsl.table import Column
@@ -31,21 +31,21 @@ _MAX_Z_SCORE = 4
 
 
 @dataclass(frozen=True, eq=False)
-class Content:
+class ContentFeatures:
     """A document-term matrix: `counts` is nodes × `terms`, each a word, a category or a bin of a number.
 
     The bins come after the first `n_discrete` terms, and `numbers` holds their columns again, standardised.
     """
 
-    counts: Sparse
+    counts: CSRMatrix
     terms: tuple[str, ...]
     n_discrete: int
     numbers: np.ndarray
 
     @cached_property
-    def presence(self) -> Sparse:
+    def binary_counts(self) -> CSRMatrix:
         """`counts`, binarised."""
-        return Sparse(
+        return CSRMatrix(
             self.counts.starts, self.counts.columns, np.ones_like(self.counts.values), self.counts.width
         )
 
@@ -64,18 +64,18 @@ class Content:
         return sparse.hstack([rows, sparse.csr_array(self.numbers / np.sqrt(self.numbers.shape[1]))], "csr")
 
 
-def content_of(graph: Graph) -> Content:
+def get_content_features(graph: Graph) -> ContentFeatures:
     """The graph's content features, which are cached on its network."""
-    if "content" not in graph.network.derived:
-        graph.network.derived["content"] = _vectorize(graph)
-    return graph.network.derived["content"]
+    if "content" not in graph.network.cache:
+        graph.network.cache["content"] = _vectorize(graph)
+    return graph.network.cache["content"]
 
 
-def _vectorize(graph: Graph) -> Content:
+def _vectorize(graph: Graph) -> ContentFeatures:
     """Build the features. Terms run: words, bag-of-words columns, categories and flags, bins of numbers."""
     network, X, columns = graph.network, graph.nodes.X, graph.nodes.schema.columns
     if not columns:
-        return Content(network.words, network.vocabulary, len(network.vocabulary), X)
+        return ContentFeatures(network.words, network.vocabulary, len(network.vocabulary), X)
     from scipy import sparse
 
     numeric = ~graph.nodes.schema.categorical
@@ -90,12 +90,12 @@ def _vectorize(graph: Graph) -> Content:
         codes, names = _discretize(cells[present], columns[index])
         starts = np.append(0, np.cumsum(present)).astype(np.int32)
         blocks.append(
-            Sparse(starts, codes.astype(np.int32), np.ones(len(codes), np.float32), len(names)).matrix
+            CSRMatrix(starts, codes.astype(np.int32), np.ones(len(codes), np.float32), len(names)).matrix
         )
         terms += names
         n_bin_terms += len(names) if continuous[index] else 0
-    return Content(
-        Sparse.of(sparse.hstack(blocks, "csr")),
+    return ContentFeatures(
+        CSRMatrix.of(sparse.hstack(blocks, "csr")),
         tuple(terms),
         len(terms) - n_bin_terms,
         _standardize(X[:, continuous]),
@@ -130,25 +130,29 @@ def _standardize(numbers: np.ndarray) -> np.ndarray:
 
 def log_prior(graph: Graph) -> np.ndarray:
     """The log of each class's share of the known nodes; -inf for a class with none."""
-    return np.log(graph.prior, out=np.full(graph.classes, -np.inf), where=graph.prior > 0)
+    return np.log(graph.prior, out=np.full(graph.n_classes, -np.inf), where=graph.prior > 0)
 
 
-def bayes(
+def content_naive_bayes(
     graph: Graph, alpha: float = 1.0, *, tempered: bool = False, soft_labels: np.ndarray | None = None
-) -> Labelling:
+) -> Labeling:
     """Naive Bayes: multinomial for words and categories, and Gaussian for numbers.
 
     `tempered` takes only the presence of terms, and divides by the root of their number so as to be less
     sure. With `soft_labels` for the unknown nodes (nodes × classes), it learns from those too, as in EM.
     """
-    content = content_of(graph)
-    counts = content.presence if tempered else content.counts
+    content = get_content_features(graph)
+    counts = content.binary_counts if tempered else content.counts
     rows = graph.known if soft_labels is None else slice(None)
-    memberships = np.eye(graph.classes)[graph.y[rows]] if soft_labels is None else graph.beliefs(soft_labels)
+    memberships = (
+        np.eye(graph.n_classes)[graph.y[rows]]
+        if soft_labels is None
+        else graph.label_distributions(soft_labels)
+    )
     term_counts = (counts.matrix[rows].T @ memberships)[: content.n_discrete] + alpha
-    log_likelihoods = np.zeros((counts.width, graph.classes))
+    log_likelihoods = np.zeros((counts.width, graph.n_classes))
     log_likelihoods[: content.n_discrete] = np.log(term_counts / term_counts.sum(0))
-    scores = multiply(counts, log_likelihoods, graph.unknown)
+    scores = csr_matmul(counts, log_likelihoods, graph.unknown)
     scores += log_prior(graph) if soft_labels is None else np.log(memberships.mean(0) + 1e-12)
     if content.numbers.size:
         scores += _gaussian_log_likelihoods(
@@ -156,7 +160,7 @@ def bayes(
         )
     if tempered:
         scores /= np.sqrt(np.maximum(np.diff(counts.starts)[graph.unknown], 1))[:, None]
-    return Labelling.of(graph, softmax(scores), uses_content=True)
+    return Labeling.of(graph, softmax(scores), uses_content=True)
 
 
 def _gaussian_log_likelihoods(train: np.ndarray, memberships: np.ndarray, test: np.ndarray) -> np.ndarray:

@@ -5,11 +5,18 @@ from typing import Annotated, Any
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Choice, Nested, Share
 from kimbal_dsl.methods.declare import Context, Step
-from kimbal_dsl.methods.graphs.content import bayes
-from kimbal_dsl.methods.graphs.graph import Graph, Labelling, Rounds, label_by, quiet
+from kimbal_dsl.methods.graphs.content import content_naive_bayes
+from kimbal_dsl.methods.graphs.graph import (
+    CoTrainingHistory,
+    Graph,
+    Labeling,
+    child_context,
+    fit_predict_nodes,
+)
 from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.table import Schema
 
@@ -34,7 +41,7 @@ def cotrain(
     links: Annotated[Step, Nested("The learner of their links", takes="graph")] = "wvrn",  # type: ignore[assignment]
     step: Annotated[float, Share("The share of the unknown nodes that each learner labels in a round")] = 0.1,
     combine: Annotated[str, Choice("How a round's nodes are chosen", choices=("turns", "product"))] = "turns",
-) -> Labelling:
+) -> Labeling:
     """Co-training: a content learner and a link learner each label the nodes they are surest of, and retrain.
 
     Rounds go on until no node is left. `combine=turns` is the paper's method; where both learners pick one
@@ -45,18 +52,19 @@ def cotrain(
     """
     n_unknown = len(graph.unknown)
     quota = max(1, round(step * n_unknown))
-    labels, proba = np.full(n_unknown, -1, np.int32), np.zeros((n_unknown, graph.classes))
+    labels, proba = np.full(n_unknown, -1, np.int32), np.zeros((n_unknown, graph.n_classes))
     adopted, by_links = np.zeros(n_unknown, np.int32), np.zeros(n_unknown, np.bool_)
     guesses: list[np.ndarray] = []
     y = graph.y.copy()
     while len(remaining := np.flatnonzero(labels < 0)):
+        raise_if_cancelled()
         current = graph.with_labels(y.copy())
         if combine == "product" and content.name == "nb":
-            content_view = bayes(current, tempered=True, **content.keywords)
+            content_view = content_naive_bayes(current, tempered=True, **content.keywords)
         else:
-            content_view = label_by(content, current, quiet(context))
-        link_view = label_by(links, current, quiet(context))
-        guesses.append(np.tile(labels.astype(np.min_scalar_type(-graph.classes)), (2, 1)))
+            content_view = fit_predict_nodes(content, current, child_context(context))
+        link_view = fit_predict_nodes(links, current, child_context(context))
+        guesses.append(np.tile(labels.astype(np.min_scalar_type(-graph.n_classes)), (2, 1)))
         guesses[-1][:, remaining] = content_view.labels, link_view.labels
         if combine == "product":
             picks, combined = _select_by_product(graph.prior, content_view, link_view, quota)
@@ -68,23 +76,23 @@ def cotrain(
         labels[chosen], proba[chosen] = combined.labels[picks], combined.proba[picks]
         adopted[chosen] = len(guesses)
         y[graph.unknown[chosen]] = labels[chosen]
-    rounds = Rounds(
+    rounds = CoTrainingHistory(
         adopted,
         by_links if combine == "turns" else None,
         np.array(guesses).reshape(len(guesses), 2, n_unknown),
     )
-    return Labelling(graph, labels, proba, True, (graph.kind,), rounds)
+    return Labeling(graph, labels, proba, True, (graph.kind,), rounds)
 
 
-def _uncertainty(labeling: Labelling) -> np.ndarray:
+def _uncertainty(labeling: Labeling) -> np.ndarray:
     """Each node's probability of the other classes, which still ranks nodes after its own rounds to 1."""
     others = np.arange(labeling.proba.shape[1]) != labeling.labels[:, None]
     return (labeling.proba * others).sum(1)
 
 
 def _select_by_turns(
-    content_view: Labelling, link_view: Labelling, quota: int, rng: np.random.Generator
-) -> tuple[np.ndarray, Labelling, np.ndarray]:
+    content_view: Labeling, link_view: Labeling, quota: int, rng: np.random.Generator
+) -> tuple[np.ndarray, Labeling, np.ndarray]:
     """Each view selects its `quota` most confident nodes, and the more confident view labels them.
 
     Returns their positions among the unknown nodes, the combined labeling, and whether each node's label is
@@ -93,7 +101,7 @@ def _select_by_turns(
     """
     uncertainties = np.array([_uncertainty(content_view), _uncertainty(link_view)])
     if not link_view.uses_content:
-        uncertainties[1, ~link_view.graph.reached] = np.inf
+        uncertainties[1, ~link_view.graph.reachable] = np.inf
     shuffled = rng.permutation(uncertainties.shape[1])
     for uncertainty in uncertainties:
         uncertainty[shuffled[np.argsort(uncertainty[shuffled], kind="stable")[quota:]]] = np.inf
@@ -107,14 +115,14 @@ def _select_by_turns(
 
 
 def _select_by_product(
-    prior: np.ndarray, content_view: Labelling, link_view: Labelling, quota: int
-) -> tuple[np.ndarray, Labelling]:
+    prior: np.ndarray, content_view: Labeling, link_view: Labeling, quota: int
+) -> tuple[np.ndarray, Labeling]:
     """Select the most confident nodes by the product of the views, stratified by class, `2 * quota` in all.
 
     If that gives fewer than `quota`, the most confident others fill in. Returns their positions among the
     unknown nodes, and the combined labeling.
     """
-    combined = Labelling.of(
+    combined = Labeling.of(
         content_view.graph, content_view.proba * (link_view.proba + _SMOOTHING) / (prior + _SMOOTHING)
     )
     order = np.argsort(_uncertainty(combined), kind="stable")

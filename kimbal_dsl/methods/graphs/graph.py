@@ -10,7 +10,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import stored
 from kimbal_dsl.graph.network import Network
-from kimbal_dsl.graph.relations import Relation, relation_of
+from kimbal_dsl.graph.relations import Relation, get_relation
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.methods.pipeline import Constant
@@ -43,7 +43,7 @@ class Graph:
         return self.nodes.y
 
     @property
-    def classes(self) -> int:
+    def n_classes(self) -> int:
         """The number of classes."""
         return len(self.nodes.schema.classes)
 
@@ -62,19 +62,19 @@ class Graph:
 
     @property
     def relation(self) -> Relation:
-        return relation_of(self.network, self.kind)
+        return get_relation(self.network, self.kind)
 
     @cached_property
-    def reached(self) -> np.ndarray:
+    def reachable(self) -> np.ndarray:
         """For each unknown node, whether a path leads to it from a known one."""
         return self.relation.reachable_from(self.y >= 0)[self.unknown]
 
-    def along(self, kind: str) -> Self:
+    def with_link_kind(self, kind: str) -> Self:
         """The same graph with another kind of link."""
         return replace(self, kind=kind)
 
     @property
-    def is_thinly_labelled(self) -> bool:
+    def has_few_labels(self) -> bool:
         return len(self.known) < _FEW_LABELS_SHARE * len(self)
 
     @property
@@ -84,50 +84,50 @@ class Graph:
     def with_labels(self, y: np.ndarray) -> Self:
         return replace(self, nodes=replace(self.nodes, y=y))
 
-    def knowing(self, rows: np.ndarray) -> Self:
+    def with_known_labels(self, rows: np.ndarray) -> Self:
         """The same graph with only the labels at `rows` known."""
         y = np.full(len(self), -1, np.int32)
         y[rows] = self.y[rows]
         return self.with_labels(y)
 
-    def beliefs(self, unknown: np.ndarray | float = 0.0) -> np.ndarray:
+    def label_distributions(self, unknown: np.ndarray | float = 0.0) -> np.ndarray:
         """Class probabilities, (n_nodes, n_classes): one-hot for known nodes, and `unknown` for the rest."""
-        proba = np.zeros((len(self), self.classes))
+        proba = np.zeros((len(self), self.n_classes))
         proba[self.known, self.y[self.known]] = 1
         proba[self.unknown] = unknown
         return proba
 
     def as_table(self) -> Table:
         """Every node, as table methods see it: its columns, then counts of its words."""
-        if "cells" not in self.network.derived:
+        if "cells" not in self.network.cache:
             wide = self.network.table_with_words(self.nodes)
-            self.network.derived["cells"] = wide.X, wide.schema
-        X, schema = self.network.derived["cells"]
+            self.network.cache["cells"] = wide.X, wide.schema
+        X, schema = self.network.cache["cells"]
         return replace(self.nodes, X=X, schema=schema)
 
-    def blocks(self, rows: np.ndarray) -> list[np.ndarray]:
+    def row_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         """Split `rows` into chunks, so that few are copied from `as_table` at once."""
         width = len(self.nodes.schema.columns) + len(self.network.word_columns)
         return np.array_split(rows, len(rows) * width // _CELLS_PER_BLOCK + 1)
 
 
 @dataclass(frozen=True, eq=False)
-class Rounds:
+class CoTrainingHistory:
     """The history of co-training, for each unknown node.
 
-    - `adopted`: (n_unknown,), the round, from 1, that labeled it.
+    - `labeled_in_round`: (n_unknown,), the round, from 1, that labeled it.
     - `by_links`: (n_unknown,), whether the link learner did; None where the two decided together.
-    - `guesses`: (n_rounds, 2, n_unknown), its label had the content learner, or the link learner, been left
+    - `view_predictions`: (n_rounds, 2, n_unknown), its label had the content or the link learner been left
       to label all the rest in that round.
     """
 
-    adopted: np.ndarray
+    labeled_in_round: np.ndarray
     by_links: np.ndarray | None
-    guesses: np.ndarray
+    view_predictions: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
-class Labelling:
+class Labeling:
     """Predicted `labels` (n_unknown,) and `proba` (n_unknown, n_classes), in the order of `graph.unknown`.
 
     `uses_content` and `kinds` (of link) say what it drew on, so that explanations cite nothing else.
@@ -138,42 +138,44 @@ class Labelling:
     proba: np.ndarray
     uses_content: bool = False
     kinds: tuple[str, ...] = ()
-    rounds: Rounds | None = None
+    rounds: CoTrainingHistory | None = None
 
     @classmethod
     def of(
         cls, graph: Graph, proba: np.ndarray, *, uses_content: bool = False, kinds: tuple[str, ...] = ()
     ) -> Self:
         """Normalize `proba`, and give each node its likeliest class; a tie goes to the commoner one."""
-        proba = proba / (proba @ np.ones((graph.classes, 1)))
+        proba = proba / (proba @ np.ones((graph.n_classes, 1)))
         return cls(
             graph, (proba + _TIE_BREAK * graph.prior).argmax(1).astype(np.int32), proba, uses_content, kinds
         )
 
-    def at(self, rows: np.ndarray) -> Prediction:
+    def prediction_for(self, rows: np.ndarray) -> Prediction:
         """The prediction for these node numbers, which must be unknown nodes."""
         positions = np.searchsorted(self.graph.unknown, rows)
         return Prediction(self.labels[positions], self.proba[positions])
 
 
-def label_by(step: Step, graph: Graph, context: Context) -> Labelling:
+def fit_predict_nodes(step: Step, graph: Graph, context: Context) -> Labeling:
     """Run any `fit` method on a graph. One for tables learns from the known nodes' content."""
     present = np.flatnonzero(graph.prior)
     if "graph" in step.method.takes and len(present) > 1:
         return step(graph, context)
     if not len(graph.unknown):
-        return Labelling.of(graph, np.zeros((0, graph.classes)), uses_content=True)
+        return Labeling.of(graph, np.zeros((0, graph.n_classes)), uses_content=True)
     model: Model
     if len(present) > 1:
         table = graph.as_table()
         model = step(table.take(graph.known), context)
     else:
-        table, model = graph.nodes, Constant(present[0], graph.classes)
-    prediction = joined(model.predict(table.X.take(rows, 0)) for rows in graph.blocks(graph.unknown))
-    return Labelling(graph, prediction.labels, prediction.proba, uses_content=True)
+        table, model = graph.nodes, Constant(present[0], graph.n_classes)
+    prediction = concatenate_predictions(
+        model.predict(table.X.take(rows, 0)) for rows in graph.row_chunks(graph.unknown)
+    )
+    return Labeling(graph, prediction.labels, prediction.proba, uses_content=True)
 
 
-def joined(predictions: Iterable[Prediction]) -> Prediction:
+def concatenate_predictions(predictions: Iterable[Prediction]) -> Prediction:
     """Concatenate the predictions for consecutive chunks of rows."""
     parts = list(predictions)
     labels = np.concatenate([part.labels for part in parts])
@@ -184,12 +186,12 @@ def joined(predictions: Iterable[Prediction]) -> Prediction:
     )
 
 
-def quiet(context: Context) -> Context:
+def child_context(context: Context) -> Context:
     """A child context with its own seed, whose notes are dropped: they would not hold for the result."""
     return Context((*context.seed, int(context.rng.integers(2**31))), inspected=False)
 
 
-def note_unreached(context: Context, reached: np.ndarray, fallback: str) -> None:
+def note_unreachable(context: Context, reached: np.ndarray, fallback: str) -> None:
     """Record how many unknown nodes have no path to a known one, and note that they got `fallback`."""
     context.facts["unreached"] = int(np.count_nonzero(~reached))
     if not reached.all():
@@ -198,8 +200,10 @@ def note_unreached(context: Context, reached: np.ndarray, fallback: str) -> None
 
 @stored("transductive")
 @dataclass(frozen=True)
-class Transductive(Model):
+class TransductiveModel(Model):
     """Stands for the model of a graph method, which labels the nodes that it was shown and no others."""
+
+    is_transductive = True
 
     def predict(self, X: np.ndarray) -> Prediction:
         raise KimbalError(

@@ -10,7 +10,7 @@ def direct(graph: Graph, context: Context) -> Graph:
 
     Repeated links, and links both ways, add up. This is implied when a spec has no `links` stage.
     """
-    return graph.along("direct")
+    return graph.with_link_kind("direct")
 
 
 @method("links")
@@ -20,13 +20,13 @@ def cocite(graph: Graph, context: Context) -> Graph:
     It suits web pages, where an index lists pages of one kind. Nodes of a class named in `ignore=` still
     count as the node that links.
     """
-    return graph.along("cocite")
+    return graph.with_link_kind("cocite")
 
 
 @method("links")
 def coupling(graph: Graph, context: Context) -> Graph:
     """Two nodes are neighbours if both link to the same node."""
-    return graph.along("coupling")
+    return graph.with_link_kind("coupling")
 
 
 @method("links")
@@ -35,4 +35,4 @@ def two_step(graph: Graph, context: Context) -> Graph:
 
     In an undirected graph, `cocite` and `coupling` are the same as this.
     """
-    return graph.along("two_step")
+    return graph.with_link_kind("two_step")

@@ -7,15 +7,15 @@ import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.experts import (
+from kimbal_dsl.methods.graphs.base_learners import (
     CONTENT_LEARNERS,
     DIFFUSION_LEARNER,
     PATTERN_LEARNER,
     PROPAGATION_LEARNERS,
+    base_learner_scores,
     link_learners,
-    opinions,
 )
-from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
+from kimbal_dsl.methods.graphs.graph import Graph, Labeling, note_unreachable
 from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.model_selection import stratified_folds
@@ -39,7 +39,7 @@ _MIN_CITED_WEIGHT = 0.1
 
 
 @graph_method()
-def pool(graph: Graph, context: Context) -> Labelling:
+def pool(graph: Graph, context: Context) -> Labeling:
     """Learns how far to trust content and each kind of link, and shows those weights. Start with this one.
 
     Its experts are naive Bayes and logistic regression on content; `wvrn` on direct, co-cited and coupled
@@ -53,7 +53,7 @@ def pool(graph: Graph, context: Context) -> Labelling:
     `consistency` as an expert, and leans towards trusting direct links, the more so the fewer the labels.
     """
     link_kinds = link_learners(graph)
-    few_labels = graph.is_thinly_labelled and len(graph.known) < _FEW_LABELS
+    few_labels = graph.has_few_labels and len(graph.known) < _FEW_LABELS
     names = [*link_kinds, PATTERN_LEARNER]
     if graph.has_content:
         names = [*CONTENT_LEARNERS, *PROPAGATION_LEARNERS, *names]
@@ -69,28 +69,28 @@ def pool(graph: Graph, context: Context) -> Labelling:
         prior[DIFFUSION_LEARNER] = scarcity / 2 if graph.has_content else 1
     elif not graph.has_content or not len(y):
         prior["links: direct"] = 1
-    weights, intercepts = np.array([prior.get(name, 0) for name in names], float), np.zeros(graph.classes)
+    weights, intercepts = np.array([prior.get(name, 0) for name in names], float), np.zeros(graph.n_classes)
     if len(y):
         weights, intercepts = _fit_meta_learner(out_of_fold, y, weights, scarcity)
     else:
         context.note("Too few labels are known to learn `pool`'s weights, so it used fixed ones.")
     context.facts["weights"] = dict(zip(names, weights.tolist(), strict=True))
 
-    scores = np.zeros((len(graph.unknown), graph.classes)) + np.where(graph.prior > 0, intercepts, -np.inf)
+    scores = np.zeros((len(graph.unknown), graph.n_classes)) + np.where(graph.prior > 0, intercepts, -np.inf)
     if len(graph.unknown):
-        for name, learner_scores in opinions(graph, few_labels).items():
+        for name, learner_scores in base_learner_scores(graph, few_labels).items():
             scores += weights[names.index(name)] * learner_scores
     proba = softmax(scores)
     if not graph.has_content:
-        reached = np.any([graph.along(kind).reached for kind in link_kinds.values()], 0)
+        reached = np.any([graph.with_link_kind(kind).reachable for kind in link_kinds.values()], 0)
         proba[~reached] = graph.prior
-        note_unreached(context, reached, "the classes' shares")
+        note_unreachable(context, reached, "the classes' shares")
     cited = {
         link_kinds.get(name, "direct")
         for name, weight in zip(names, weights, strict=True)
         if weight >= _MIN_CITED_WEIGHT and name not in CONTENT_LEARNERS
     }
-    return Labelling.of(
+    return Labeling.of(
         graph,
         proba,
         uses_content=graph.has_content,
@@ -107,14 +107,14 @@ def _cross_val_predict(
     """
     has_spare_nodes = graph.nodes.class_counts > 1
     if has_spare_nodes.sum() < 2:
-        return np.zeros((len(names), 0, graph.classes)), np.zeros(0, np.int32)
+        return np.zeros((len(names), 0, graph.n_classes)), np.zeros(0, np.int32)
     nodes = graph.known[has_spare_nodes[graph.y[graph.known]]]
     fold_scores, held_out = [], []
     for test in stratified_folds(graph.y[nodes], min(_N_FOLDS, len(nodes)), rng):
         raise_if_cancelled()
         held_out.append(nodes[test])
-        masked = graph.knowing(np.setdiff1d(graph.known, nodes[test]))
-        scores = opinions(masked, DIFFUSION_LEARNER in names)
+        masked = graph.with_known_labels(np.setdiff1d(graph.known, nodes[test]))
+        scores = base_learner_scores(masked, DIFFUSION_LEARNER in names)
         positions = np.searchsorted(masked.unknown, nodes[test])
         fold_scores.append([scores[name][positions] for name in names])
         if sum(map(len, held_out)) >= _ENOUGH_OUT_OF_FOLD_NODES:

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.params import Flag
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.graph import Graph, Labelling
+from kimbal_dsl.methods.graphs.graph import Graph, Labeling
 from kimbal_dsl.methods.model import softmax
 
 Rebalance = Annotated[bool, Flag("Undo the pull of averaging towards one class, where it shows")]
@@ -31,7 +31,7 @@ _LOGIT_SCALE = 3.0
 _MATCHING_STEPS = 50
 
 
-def rebalanced(labeling: Labelling, context: Context) -> Labelling:
+def correct_for_prior(labeling: Labeling, context: Context) -> Labeling:
     """Prior correction: divide the probabilities by the power of the prior that validates best.
 
     Known nodes are voted on as if they were unknown. The labeling is returned as it is unless the gain is
@@ -41,7 +41,7 @@ def rebalanced(labeling: Labelling, context: Context) -> Labelling:
     if not len(graph.unknown):
         return labeling
     validation = _validation_nodes(graph)
-    votes = graph.relation.times(graph.beliefs(labeling.proba), validation)
+    votes = graph.relation.matmul(graph.label_distributions(labeling.proba), validation)
     has_votes = votes.any(1)
     factors = [np.where(graph.prior > 0, graph.prior, 1) ** -power for power in _POWERS]
     correct = np.array(
@@ -52,18 +52,18 @@ def rebalanced(labeling: Labelling, context: Context) -> Labelling:
     standard_error = np.sqrt((correct[best] != correct[0]).sum())
     if gain <= _MIN_GAIN * standard_error or _lacks_homophily(graph):
         return labeling
-    proba = labeling.proba * np.where(graph.reached[:, None], factors[best], 1)
+    proba = labeling.proba * np.where(graph.reachable[:, None], factors[best], 1)
     return _rebalanced_labeling(labeling, proba, context)
 
 
-def unswamped(labeling: Labelling, context: Context) -> Labelling | None:
+def normalize_class_mass(labeling: Labeling, context: Context) -> Labeling | None:
     """Class mass normalization of each connected component that has collapsed to one class, or None.
 
     With few labels, a random walk forgets its start before it meets one, so all nodes get nearly the same
     probabilities. Their differences from the mean then serve as logits.
     """
     graph = labeling.graph
-    if not graph.is_thinly_labelled or _lacks_homophily(graph):
+    if not graph.has_few_labels or _lacks_homophily(graph):
         return None
     proba, collapsed = labeling.proba.copy(), False
     unknown_components = graph.relation.components[graph.unknown]
@@ -72,7 +72,7 @@ def unswamped(labeling: Labelling, context: Context) -> Labelling | None:
     large = np.intersect1d(
         np.flatnonzero(np.bincount(unknown_components) >= _MIN_COMPONENT_NODES), known_components
     )
-    counts = np.zeros((len(large), graph.classes))
+    counts = np.zeros((len(large), graph.n_classes))
     inside = np.isin(known_components, large)
     np.add.at(counts, (np.searchsorted(large, known_components[inside]), graph.y[graph.known[inside]]), 1)
     starts, stops = np.searchsorted(unknown_components[order], [large, large + 1])
@@ -102,7 +102,7 @@ def _match_class_shares(shares: np.ndarray, scores: np.ndarray) -> np.ndarray:
 def _lacks_homophily(graph: Graph) -> bool:
     """Whether known nodes are clearly no more like their known neighbors than like any other node."""
     validation = _validation_nodes(graph)
-    tallies = graph.relation.times(graph.beliefs(), validation)
+    tallies = graph.relation.matmul(graph.label_distributions(), validation)
     tallies, y = tallies[has_votes := tallies.any(1)], graph.y[validation[has_votes]]
     if not len(y):
         return False
@@ -115,7 +115,7 @@ def _validation_nodes(graph: Graph) -> np.ndarray:
     return graph.known[:: len(graph.known) // _MAX_SAMPLE + 1]
 
 
-def _rebalanced_labeling(labeling: Labelling, proba: np.ndarray, context: Context) -> Labelling:
+def _rebalanced_labeling(labeling: Labeling, proba: np.ndarray, context: Context) -> Labeling:
     """The labeling with these probabilities instead, and a note that says so."""
     context.note("The vote leant towards common classes, so it was rebalanced; `rebalance=false` stops that.")
-    return Labelling.of(labeling.graph, proba, uses_content=labeling.uses_content, kinds=labeling.kinds)
+    return Labeling.of(labeling.graph, proba, uses_content=labeling.uses_content, kinds=labeling.kinds)

@@ -7,10 +7,23 @@ import numpy as np
 
 from kimbal_dsl.core.params import Choice, Nested
 from kimbal_dsl.methods.declare import Context, Step, method
-from kimbal_dsl.methods.graphs.collective import COSINE, LOG_COUNTS, LOG_SHARES, MEAN, Vote, infer
+from kimbal_dsl.methods.graphs.collective import (
+    COSINE,
+    LOG_COUNTS,
+    LOG_SHARES,
+    MEAN,
+    RelationalClassifier,
+    collective_inference,
+)
 from kimbal_dsl.methods.graphs.content import log_prior
-from kimbal_dsl.methods.graphs.graph import Graph, Labelling, label_by, note_unreached, quiet
-from kimbal_dsl.methods.graphs.rebalance import Rebalance, rebalanced, unswamped
+from kimbal_dsl.methods.graphs.graph import (
+    Graph,
+    Labeling,
+    child_context,
+    fit_predict_nodes,
+    note_unreachable,
+)
+from kimbal_dsl.methods.graphs.rebalance import Rebalance, correct_for_prior, normalize_class_mass
 from kimbal_dsl.methods.logistic_regression import fit_logistic_regression
 
 Inference = Annotated[
@@ -26,7 +39,7 @@ _NLB_C = 10.0
 
 def graph_method(
     example: str = "", **options: Any
-) -> Callable[[Callable[..., Labelling]], Callable[..., Labelling]]:
+) -> Callable[[Callable[..., Labeling]], Callable[..., Labeling]]:
     """`@method` for a `fit` that takes a graph and labels its unknown nodes."""
     return method("fit", takes=("graph",), gives="labelling", example=example, **options)
 
@@ -39,7 +52,7 @@ def wvrn(
     inference: Inference = "relax",
     start: Start = "prior",
     rebalance: Rebalance = True,
-) -> Labelling:
+) -> Labeling:
     """The weighted-vote relational neighbour: a node's probabilities are the mean of its neighbours'.
 
     It assumes that linked nodes share a class, and uses no content unless `start` names a learner.
@@ -57,13 +70,13 @@ def wvrn(
     labelling = _classify_collectively(graph, context, _mean_vote, inference, start)
     if not rebalance or inference != "relax":
         return labelling
-    return unswamped(labelling, context) or rebalanced(labelling, context)
+    return normalize_class_mass(labelling, context) or correct_for_prior(labelling, context)
 
 
 @graph_method()
 def cdrn(
     graph: Graph, context: Context, *, inference: Inference = "relax", start: Start = "prior"
-) -> Labelling:
+) -> Labeling:
     """The class-distribution relational neighbour: a node takes the class with a neighbourhood like its own.
 
     Likeness is the cosine with each class's mean shares of neighbours' classes. As with `nbc` and `nlb`,
@@ -76,7 +89,7 @@ def cdrn(
 @graph_method()
 def nbc(
     graph: Graph, context: Context, *, inference: Inference = "relax", start: Start = "prior"
-) -> Labelling:
+) -> Labeling:
     """Network-only Bayes: naive Bayes on the classes of a node's neighbours.
 
     A link of the median weight counts as one, and counts are smoothed by adding one. With few labels or many
@@ -88,7 +101,7 @@ def nbc(
 @graph_method()
 def nlb(
     graph: Graph, context: Context, *, inference: Inference = "relax", start: Start = "prior"
-) -> Labelling:
+) -> Labeling:
     """The network-only link-based classifier: logistic regression on the shares of neighbours' classes.
 
     With few labels, relaxation drifts towards the commonest class, and `inference=iterative` does better.
@@ -98,62 +111,68 @@ def nlb(
 
 
 def _classify_collectively(
-    graph: Graph, context: Context, fit_vote: Callable[[Graph], Vote], inference: str, start: Step | str
-) -> Labelling:
+    graph: Graph,
+    context: Context,
+    fit_vote: Callable[[Graph], RelationalClassifier],
+    inference: str,
+    start: Step | str,
+) -> Labeling:
     """Collective classification: fit a relational classifier, then infer all reachable nodes together."""
     uses_content = isinstance(start, Step)
     proba = (
-        label_by(start, graph, quiet(context)).proba
+        fit_predict_nodes(start, graph, child_context(context)).proba
         if isinstance(start, Step)
         else np.tile(graph.prior, (len(graph.unknown), 1))
     )
-    reached = graph.reached
-    note_unreached(context, reached, "their content's prediction" if uses_content else "the classes' shares")
+    reached = graph.reachable
+    note_unreachable(
+        context, reached, "their content's prediction" if uses_content else "the classes' shares"
+    )
     if reached.any():
         initial = proba[reached] if uses_content else graph.prior
-        proba[reached] = infer(
+        proba[reached] = collective_inference(
             graph, fit_vote(graph), inference, graph.unknown[reached], initial, uses_content, context.rng
         )
-    return Labelling.of(graph, proba, uses_content=uses_content, kinds=(graph.kind,))
+    return Labeling.of(graph, proba, uses_content=uses_content, kinds=(graph.kind,))
 
 
-def _mean_vote(graph: Graph) -> Vote:
+def _mean_vote(graph: Graph) -> RelationalClassifier:
     """wvRN: the weighted mean of the neighbours' probabilities."""
-    return Vote(MEAN, np.eye(graph.classes), np.zeros(graph.classes))
+    return RelationalClassifier(MEAN, np.eye(graph.n_classes), np.zeros(graph.n_classes))
 
 
 def _training_set(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     """For known nodes with a known neighbour: the weight of their links to each class, and their labels."""
-    neighbor_counts = graph.relation.times(graph.beliefs(), graph.known)
+    neighbor_counts = graph.relation.matmul(graph.label_distributions(), graph.known)
     has_known_neighbor = neighbor_counts.sum(1) > 0
     return neighbor_counts[has_known_neighbor], graph.y[graph.known][has_known_neighbor]
 
 
-def _cosine_vote(graph: Graph) -> Vote:
+def _cosine_vote(graph: Graph) -> RelationalClassifier:
     """cdRN: the cosine with each class's mean distribution of neighbours' classes."""
     neighbor_counts, y = _training_set(graph)
-    centroids = (neighbor_counts / neighbor_counts.sum(1, keepdims=True)).T @ np.eye(graph.classes)[y]
+    centroids = (neighbor_counts / neighbor_counts.sum(1, keepdims=True)).T @ np.eye(graph.n_classes)[y]
     unseen = np.flatnonzero(~centroids.any(0) & (graph.prior > 0))
     centroids[unseen, unseen] = 1  # Failing any evidence, a class links to its own kind.
-    return Vote(
-        COSINE, centroids / np.maximum(np.linalg.norm(centroids, axis=0), 1e-300), np.zeros(graph.classes)
+    return RelationalClassifier(
+        COSINE, centroids / np.maximum(np.linalg.norm(centroids, axis=0), 1e-300), np.zeros(graph.n_classes)
     )
 
 
-def _bayes_vote(graph: Graph) -> Vote:
+def _bayes_vote(graph: Graph) -> RelationalClassifier:
     """nBC: multinomial naive Bayes on neighbours' classes, smoothed by one link of the median weight."""
     neighbor_counts, y = _training_set(graph)
     if not len(y):
         return _mean_vote(graph)
-    unit_weight = graph.network.usual_weight ** (1 if graph.relation.members is None else 2)
-    counts = neighbor_counts.T @ np.eye(graph.classes)[y] + unit_weight
-    return Vote(LOG_COUNTS, np.log(counts / counts.sum(0)) / unit_weight, log_prior(graph))
+    unit_weight = graph.network.median_weight ** (1 if graph.relation.members is None else 2)
+    counts = neighbor_counts.T @ np.eye(graph.n_classes)[y] + unit_weight
+    return RelationalClassifier(LOG_COUNTS, np.log(counts / counts.sum(0)) / unit_weight, log_prior(graph))
 
 
-def _logistic_vote(graph: Graph) -> Vote:
+def _logistic_vote(graph: Graph) -> RelationalClassifier:
     """nLB: logistic regression on the distribution of neighbours' classes."""
     neighbor_counts, y = _training_set(graph)
     if len(np.unique(y)) < 2:
         return _mean_vote(graph)
     fit = fit_logistic_regression(neighbor_counts / neighbor_counts.sum(1, keepdims=True), y, c=_NLB_C)
-    return Vote(LOG_SHARES, *fit.for_all_classes(graph.classes))
+    return RelationalClassifier(LOG_SHARES, *fit.for_all_classes(graph.n_classes))

@@ -3,9 +3,9 @@
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.graph.relations import Relation
-from kimbal_dsl.graph.sparse_ops import multiply, pad_columns
+from kimbal_dsl.graph.sparse_ops import csr_matmul, pad_columns
 from kimbal_dsl.methods.graphs.graph import Graph
 
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
@@ -22,26 +22,28 @@ def unlabeled_subgraph(graph: Graph, rows: np.ndarray) -> tuple[Relation, np.nda
     if relation.members is None:
         adjacency, known_tallies = _split_links(relation.adjacency, rows, new_ids, graph)
         return Relation(adjacency), known_tallies
-    adjacency = Sparse.of(relation.adjacency.matrix[rows])
+    adjacency = CSRMatrix.of(relation.adjacency.matrix[rows])
     # A hub of other unknown nodes takes them all for the first of `rows`, but none of `rows` reads it.
     members, known_tallies = _split_links(relation.members, np.arange(len(relation.members)), new_ids, graph)
-    return Relation(adjacency, members), multiply(adjacency, known_tallies)
+    return Relation(adjacency, members), csr_matmul(adjacency, known_tallies)
 
 
 def _split_links(
-    links: Sparse, rows: np.ndarray, new_ids: np.ndarray, graph: Graph
-) -> tuple[Sparse, np.ndarray]:
+    links: CSRMatrix, rows: np.ndarray, new_ids: np.ndarray, graph: Graph
+) -> tuple[CSRMatrix, np.ndarray]:
     """Split `links[rows]` into a CSR matrix of the unknown columns and class tallies of the known ones."""
     lengths = np.diff(links.starts).take(rows)
     indptr, max_entries = np.zeros(len(rows) + 1, np.int32), int(lengths.sum())
     indices, weights = np.empty(max_entries, np.int32), np.empty(max_entries, np.float32)
-    known_tallies = pad_columns(np.zeros((len(rows), graph.classes), np.bool_), graph.relation.precision)
+    known_tallies = pad_columns(np.zeros((len(rows), graph.n_classes), np.bool_), graph.relation.precision)
     scratch = np.empty(lengths.max(initial=0), np.int64)
     _split_entries(*links.arrays, rows, new_ids, scratch, indptr, indices, weights, known_tallies)
-    return Sparse(indptr, indices[: indptr[-1]], weights[: indptr[-1]], int(new_ids.max()) + 1), known_tallies
+    return CSRMatrix(
+        indptr, indices[: indptr[-1]], weights[: indptr[-1]], int(new_ids.max()) + 1
+    ), known_tallies
 
 
-@kernel(_nrt=False)
+@kernel
 def _split_entries(
     indptr: np.ndarray,
     indices: np.ndarray,

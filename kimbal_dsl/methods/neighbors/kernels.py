@@ -12,7 +12,7 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.neighbors.simd import (
     BLOCK_ROWS,
-    LANES,
+    SIMD_WIDTH,
     box_in_radius,
     rows_in_radius,
     squared_distance_simd,
@@ -34,7 +34,7 @@ _LEAF = -1
 _IDENTICAL_LEAF = -2
 
 
-class Boxes(NamedTuple):
+class KDTree(NamedTuple):
     """A k-d tree. Node i holds `order[start:end]`, and its corners are rows 2i and 2i + 1 of `corners`.
 
     `cells32` is the cells in that order, as float32, padded. A node's children are `child` and `child + 1`.
@@ -46,7 +46,7 @@ class Boxes(NamedTuple):
     cells32: np.ndarray
 
 
-def build_boxes(cells: np.ndarray) -> Boxes:
+def build_kd_tree(cells: np.ndarray) -> KDTree:
     """Build the k-d tree of `cells`, of shape (rows, columns)."""
     rows, width = cells.shape
     order, buffer, bounds = np.arange(rows), np.empty(rows, np.int64), np.empty((2, width))
@@ -54,10 +54,10 @@ def build_boxes(cells: np.ndarray) -> Boxes:
     nodes, corners = np.empty((max_nodes, 4), np.int64), np.empty((2 * max_nodes, width), np.float32)
     cells32 = np.zeros((rows + BLOCK_ROWS, width), np.float32)
     n_nodes = _split_nodes(cells, order, nodes, corners, cells32, buffer, bounds)
-    return Boxes(order, nodes[:n_nodes], corners[: 2 * n_nodes], cells32)
+    return KDTree(order, nodes[:n_nodes], corners[: 2 * n_nodes], cells32)
 
 
-@kernel(_nrt=False)
+@kernel
 def _split_nodes(
     cells: np.ndarray,
     order: np.ndarray,
@@ -141,8 +141,8 @@ def _squared_distance(
     return total
 
 
-@kernel(_nrt=False)
-def measure_pairs(
+@kernel
+def paired_distances_kernel(
     X: np.ndarray,
     rows: np.ndarray,
     Y: np.ndarray,
@@ -172,8 +172,8 @@ def _insert_neighbor(rows: np.ndarray, squared: np.ndarray, query: int, row: int
     return slot < k
 
 
-@kernel(_nrt=False)
-def scan(
+@kernel
+def brute_force_search(
     queries: np.ndarray,
     excluded: np.ndarray,
     cells: np.ndarray,
@@ -198,8 +198,8 @@ def scan(
         rows[query, 0], squared[query, 0] = nearest, min_distance
 
 
-@kernel(_nrt=False)
-def search(
+@kernel
+def kd_tree_search(
     queries: np.ndarray,
     query_order: np.ndarray,
     excluded: np.ndarray,
@@ -225,8 +225,8 @@ def search(
     width, k = cells.shape[1], rows.shape[1]
     radius_row, error_row = width, width + 1
     error_factor = 1 + _TOLERANCE * (width + 4)
-    for first in range(0, len(query_order), LANES):
-        for lane in range(LANES):
+    for first in range(0, len(query_order), SIMD_WIDTH):
+        for lane in range(SIMD_WIDTH):
             in_use = first + lane < len(query_order)
             query = query_order[first + lane if in_use else first]
             size = 1e-30
@@ -269,10 +269,10 @@ def search(
                             lanes[radius_row, lane] = radius * radius
 
 
-def scratch(tree: Boxes) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def allocate_search_buffers(tree: KDTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Allocate the lanes, stack and masks that the tree search works in. The lanes start on a cache line."""
-    size = (tree.cells32.shape[1] + 2) * LANES
+    size = (tree.cells32.shape[1] + 2) * SIMD_WIDTH
     memory = np.empty(size + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4
-    lanes = memory[start : start + size].reshape(-1, LANES)
+    lanes = memory[start : start + size].reshape(-1, SIMD_WIDTH)
     return lanes, np.empty(len(tree.nodes) + 1, np.int64), np.empty(BLOCK_ROWS, np.int64)

@@ -5,9 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
-from kimbal_dsl.methods.neighbors.kernels import measure_pairs, scan, scratch, search
+from kimbal_dsl.methods.neighbors.kernels import (
+    allocate_search_buffers,
+    brute_force_search,
+    kd_tree_search,
+    paired_distances_kernel,
+)
 from kimbal_dsl.methods.neighbors.points import Points
-from kimbal_dsl.methods.neighbors.simd import LANES
+from kimbal_dsl.methods.neighbors.simd import SIMD_WIDTH
 
 # Among this few references, putting the queries in tree order costs more than it saves.
 _MAX_UNORDERED_REFERENCES = 512
@@ -46,15 +51,15 @@ def kneighbors(
     n_complete, n_numeric = references.n_complete, references.n_numeric
     n_comparisons = len(queries) * references.values.size
     if len(references) <= _MAX_BRUTE_FORCE_REFERENCES or n_comparisons <= _MAX_BRUTE_FORCE_COMPARISONS:
-        scan(queries.values, excluded, references.values, n_complete, n_numeric, *neighbors)
+        brute_force_search(queries.values, excluded, references.values, n_complete, n_numeric, *neighbors)
         return neighbors
     order = queries.kd_tree.order if len(references) > _MAX_UNORDERED_REFERENCES else np.arange(len(queries))
     kd_tree = references.kd_tree
-    step = LANES * (1 + _COMPARISONS_PER_CALL // (LANES * references.values.size + 1))
-    index = references.values, *kd_tree, n_complete, n_numeric, max_leaves, *scratch(kd_tree)
+    step = SIMD_WIDTH * (1 + _COMPARISONS_PER_CALL // (SIMD_WIDTH * references.values.size + 1))
+    index = references.values, *kd_tree, n_complete, n_numeric, max_leaves, *allocate_search_buffers(kd_tree)
     for start in range(0, len(order), step):
         raise_if_cancelled()
-        search(queries.values, order[start : start + step], excluded, *index, *neighbors)
+        kd_tree_search(queries.values, order[start : start + step], excluded, *index, *neighbors)
     return neighbors
 
 
@@ -71,20 +76,20 @@ def paired_squared_distances(
     """The squared distance from `points` at `rows[i]` to `others` at `other_rows[i]`, for each i."""
     squared_distances = np.empty(len(rows))
     rows, other_rows = (np.ascontiguousarray(indices, np.int64) for indices in (rows, other_rows))
-    measure_pairs(
+    paired_distances_kernel(
         points.values, rows, others.values, other_rows, points.n_complete, points.n_numeric, squared_distances
     )
     return squared_distances
 
 
-class NeighbourLists:
+class NeighborCache:
     """A lazy cache of each point's `n_cached` nearest neighbors, which answers queries within any subset."""
 
     def __init__(self, points: Points, n_cached: int) -> None:
         self._points, self._n_cached = points, n_cached
         self._cache = np.full((len(points), min(n_cached, len(points) - 1)), -1)
 
-    def among(self, allowed: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
+    def kneighbors_in_subset(self, allowed: np.ndarray, rows: np.ndarray, k: int) -> np.ndarray:
         """Indices, as rows × k, of the nearest other points in the mask `allowed`, which must hold `k`.
 
         A row with too few allowed neighbors in the cache gets a new search.

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.neighbors.kernels import Boxes, build_boxes
+from kimbal_dsl.methods.neighbors.kernels import KDTree, build_kd_tree
 from kimbal_dsl.table import Table
 
 # The kinds of column, in the order that they have in `Points`.
@@ -27,7 +27,7 @@ class Points:
     """Scaled rows, with their columns reordered so that each kind is searched by its own loop.
 
     The first `n_numeric` columns are numbers, of which the first `n_complete` have no NaN; the rest
-    are categories. Only points that come from one Space can be compared.
+    are categories. Only points that come from one MetricSpace can be compared.
     """
 
     values: np.ndarray
@@ -46,11 +46,11 @@ class Points:
         return Points(values, self.n_complete, self.n_numeric)
 
     @cached_property
-    def kd_tree(self) -> Boxes:
-        return build_boxes(self.values)
+    def kd_tree(self) -> KDTree:
+        return build_kd_tree(self.values)
 
 
-class Space:
+class MetricSpace:
     """A min-max scaler fitted on one table, which gives that table's rows as `Points`."""
 
     def __init__(self, table: Table) -> None:

@@ -12,7 +12,7 @@ from kimbal_dsl.methods.neighbors.points import Points
 _MAX_MEDOID_CANDIDATES = 32  # Trying only so many members a round keeps a large cluster's cost linear.
 _MAX_ITER = 20
 _TOLERANCE = 1e-3  # The relative fall in summed distance under which K-medoids stops.
-_BLOCK = 2000  # The most points that Ward's method clusters at once, as it holds all their pairs.
+_MAX_BLOCK_POINTS = 2000  # The most points that Ward's method clusters at once, as it holds all their pairs.
 
 
 def kmeans_prototypes(points: Points, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -79,7 +79,7 @@ def ward_prototypes(points: Points, k: int, rng: np.random.Generator) -> np.ndar
 
 def _compact_blocks(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
     """Bisecting K-means: split `rows` into compact groups, each small enough to measure all its pairs."""
-    if len(rows) <= _BLOCK:
+    if len(rows) <= _MAX_BLOCK_POINTS:
         yield rows
         return
     in_second = kmeans(points.take(rows), 2, rng).labels > 0

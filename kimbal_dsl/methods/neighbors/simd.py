@@ -11,7 +11,7 @@ from numba.extending import intrinsic
 from kimbal_dsl.core.cpu_target import target_features
 
 # Queries that are searched together, one in each lane of a float32 vector.
-LANES = 32
+SIMD_WIDTH = 32
 # References tested at once: as many as the compile target's registers can hold the sums of.
 BLOCK_ROWS = 4 if "avx512f" in target_features() else 2
 
@@ -24,8 +24,8 @@ def _make_radius_test(rows: int, box: bool = False) -> Any:
     `masks` gets each row's own bits. `lanes` has a row for each column, then one of squared radii.
     Written as LLVM vectors, since Numba's own loops would keep the sums in memory instead of in registers.
     """
-    vector = ir.VectorType(ir.FloatType(), LANES)
-    zero, one = vector([0.0] * LANES), vector([1.0] * LANES)
+    vector = ir.VectorType(ir.FloatType(), SIMD_WIDTH)
+    zero, one = vector([0.0] * SIMD_WIDTH), vector([1.0] * SIMD_WIDTH)
 
     def codegen(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
         lanes, cells, masks = (
@@ -42,7 +42,7 @@ def _make_radius_test(rows: int, box: bool = False) -> Any:
         def reference_cell(offset: int, j: Any) -> Any:
             j = builder.add(j, builder.mul(width, width.type(offset)))
             single = builder.insert_element(zero, builder.load(builder.gep(first, [j])), ir.IntType(32)(0))
-            return builder.shuffle_vector(single, zero, ir.VectorType(ir.IntType(32), LANES)(None))
+            return builder.shuffle_vector(single, zero, ir.VectorType(ir.IntType(32), SIMD_WIDTH)(None))
 
         def maximum(a: Any, b: Any) -> Any:
             return builder.select(builder.fcmp_ordered(">", a, b), a, b)
@@ -67,7 +67,9 @@ def _make_radius_test(rows: int, box: bool = False) -> Any:
                     )
                     builder.store(added, total)
         in_radius = (builder.fcmp_ordered("<=", builder.load(total), query_column(width)) for total in totals)
-        bits = [builder.zext(builder.bitcast(each, ir.IntType(LANES)), ir.IntType(64)) for each in in_radius]
+        bits = [
+            builder.zext(builder.bitcast(each, ir.IntType(SIMD_WIDTH)), ir.IntType(64)) for each in in_radius
+        ]
         for offset, mask in enumerate(bits):
             builder.store(mask, builder.gep(masks.data, [width.type(offset)]))
         return reduce(builder.or_, bits)

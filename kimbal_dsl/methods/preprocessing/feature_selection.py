@@ -54,7 +54,8 @@ def select(
     columns = table.schema.columns
     n_kept = (len(columns) + 1) // 2 if isinstance(k, str) else k
     scores = [
-        information(_bin_codes(table, i), table.y, len(table.schema.classes)) for i in range(len(columns))
+        mutual_information(_bin_codes(table, i), table.y, len(table.schema.classes))
+        for i in range(len(columns))
     ]
     kept = np.sort(np.argsort(-np.array(scores), kind="stable")[:n_kept])
     context.facts["kept"] = [columns[i].name for i in kept]
@@ -72,7 +73,7 @@ def _bin_codes(table: Table, column: int) -> np.ndarray:
     return np.where(known, cells + 1, 0).astype(np.int64)
 
 
-def information(values: np.ndarray, y: np.ndarray, n_classes: int) -> float:
+def mutual_information(values: np.ndarray, y: np.ndarray, n_classes: int) -> float:
     """Mutual information in nats, with Miller and Madow's correction for its bias."""
     joint = np.bincount(values * n_classes + y, minlength=(values.max() + 1) * n_classes).reshape(
         -1, n_classes

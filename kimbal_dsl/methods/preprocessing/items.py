@@ -35,9 +35,9 @@ class Items:
     @cached_property
     def conditions(self) -> Conditions:
         """Every item, in column and value order."""
-        return self.common(0)
+        return self.frequent_conditions(0)
 
-    def common(self, min_count: int) -> Conditions:
+    def frequent_conditions(self, min_count: int) -> Conditions:
         """The items that may be frequent: all that match `min_count` rows, and some that match fewer."""
         # A row of a block is the column, the operator, the value and the upper bound.
         blocks = [np.empty((0, 4))]

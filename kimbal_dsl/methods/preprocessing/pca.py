@@ -9,7 +9,7 @@ from kimbal_dsl.core.params import Count, Share
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Transform
-from kimbal_dsl.methods.preprocessing.preprocessor import Design
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor
 from kimbal_dsl.table import Column, Schema, Table
 
 
@@ -19,7 +19,7 @@ class PCATransform(Transform):
     """A fitted PCA: preprocess, subtract `mean`, and project on `axes` (features × components)."""
 
     schema: Schema
-    preprocessor: Design
+    preprocessor: Preprocessor
     mean: np.ndarray
     axes: np.ndarray
 
@@ -28,11 +28,11 @@ class PCATransform(Transform):
 
     def check_input(self, schema: Schema) -> None:
         require(isinstance(self.schema, Schema) and not self.schema.categorical.any(), "components")
-        require(isinstance(self.preprocessor, Design), "encoding")
+        require(isinstance(self.preprocessor, Preprocessor), "encoding")
         self.preprocessor.check_input(schema)
-        require_array(self.mean, np.float64, (self.preprocessor.width,), "means")
+        require_array(self.mean, np.float64, (self.preprocessor.n_features_out,), "means")
         require_array(
-            self.axes, np.float64, (self.preprocessor.width, len(self.schema.columns)), "components"
+            self.axes, np.float64, (self.preprocessor.n_features_out, len(self.schema.columns)), "components"
         )
 
 
@@ -63,7 +63,7 @@ def pca(
     Columns are encoded as for `fit logistic`. Rules on components are hard to read; `select` keeps the
     columns as they are.
     """
-    preprocessor = Design.of(table)
+    preprocessor = Preprocessor.fit(table)
     X = preprocessor.apply(table.X)
     mean = X.mean(0)
     X -= mean

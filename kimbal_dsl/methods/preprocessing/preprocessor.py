@@ -16,9 +16,9 @@ _MAX_Z_SCORE = 1e12  # Standardized values are clipped to this, so that an extre
 _MAX_MAGNITUDE = 1e100  # Past this, a sum of squares could overflow.
 
 
-@stored("design")
+@stored("design", center="centre")
 @dataclass(frozen=True, eq=False)
-class Design:
+class Preprocessor:
     """Standard scaling and mean imputation of the `numeric` columns, then one-hot encoding of the rest.
 
     Indicator i says that column `columns[i]` holds the category `codes[i]`. Only a column's most frequent
@@ -26,13 +26,13 @@ class Design:
     """
 
     numeric: np.ndarray
-    centre: np.ndarray
+    center: np.ndarray
     scale: np.ndarray
     columns: np.ndarray
     codes: np.ndarray
 
     @classmethod
-    def of(cls, table: Table) -> Self:
+    def fit(cls, table: Table) -> Self:
         """Fit the means, standard deviations and categories on the training rows."""
         numeric = np.flatnonzero(~table.schema.categorical)
         values = table.X.take(numeric, 1)
@@ -56,38 +56,38 @@ class Design:
         return cls(numeric, centre, np.where(varies, scale, 1.0), *np.concatenate(indicators, axis=1))
 
     @property
-    def width(self) -> int:
+    def n_features_out(self) -> int:
         """The number of output features."""
         return len(self.numeric) + len(self.columns)
 
-    def standardised(self, X: np.ndarray) -> np.ndarray:
+    def standardize(self, X: np.ndarray) -> np.ndarray:
         """The z-scores of the numeric columns, with missing values still NaN."""
         numbers = X.take(self.numeric, 1)
-        numbers -= self.centre
+        numbers -= self.center
         numbers /= self.scale
         return numbers.clip(-_MAX_Z_SCORE, _MAX_Z_SCORE, out=numbers)
 
-    def indicators(self, X: np.ndarray) -> np.ndarray:
+    def one_hot(self, X: np.ndarray) -> np.ndarray:
         """The one-hot encoding of the categorical columns, as booleans."""
         return X.take(self.columns, 1) == self.codes
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         """The feature matrix, with no NaN: the z-scores, then the indicators."""
-        numbers = self.standardised(X)
+        numbers = self.standardize(X)
         numbers[np.isnan(numbers)] = 0
-        return np.hstack([numbers, self.indicators(X)]) if len(self.columns) else numbers
+        return np.hstack([numbers, self.one_hot(X)]) if len(self.columns) else numbers
 
     def check_input(self, schema: Schema) -> None:
         for array in (self.numeric, self.columns):
             require_array(array, np.int64, (None,), "encoded columns")
             require(((array >= 0) & (array < len(schema.columns))).all(), "encoded columns")
         require_array(self.codes, np.int64, self.columns.shape, "encoded categories")
-        for array in (self.centre, self.scale):
+        for array in (self.center, self.scale):
             require_array(array, np.float64, self.numeric.shape, "column scales")
 
 
 @contextmanager
-def trusting_sklearn() -> Iterator[None]:
+def skip_sklearn_validation() -> Iterator[None]:
     """Turn off scikit-learn's input validation, which kimbal has already done, and its warnings."""
     from sklearn import config_context
 

@@ -4,11 +4,12 @@ from typing import Annotated
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.neighbors.nearest import kneighbors, kneighbors_within
-from kimbal_dsl.methods.neighbors.points import Points, Space
-from kimbal_dsl.methods.resampling.filtering import commonest, sparing_classes, without
+from kimbal_dsl.methods.neighbors.points import MetricSpace, Points
+from kimbal_dsl.methods.resampling.filtering import drop_rows, keep_classes_nonempty, majority_vote
 from kimbal_dsl.table import Table
 
 Clean = Annotated[str, Choice("Which classes lose rows: all but the smallest, or all", ("larger", "all"))]
@@ -29,7 +30,7 @@ def tomek(table: Table, context: Context, *, clean: Clean = "larger") -> Table:
     It tidies the border and does not balance the classes. The smallest class is spared unless all are of
     one size, so `resample smote | resample tomek` cleans every class. No class is emptied.
     """
-    points, linked = Space(table).points(), np.zeros(len(table), np.bool_)
+    points, linked = MetricSpace(table).points(), np.zeros(len(table), np.bool_)
     # One end of every link lies outside the largest class.
     ends = np.flatnonzero(table.y != table.class_counts.argmax())
     others = kneighbors_within(points, 1, ends).rows.ravel()
@@ -54,7 +55,7 @@ def enn(
     `agree=all` is imbalanced-learn's default. `agree=most` is Wilson's rule (1972), and removes less: a row
     stays if its class is the commonest among its neighbours. Classes are spared as by `tomek`.
     """
-    removed = _enn_mask(table, Space(table).points(), _removable_mask(table, clean), k, agree)
+    removed = _enn_mask(table, MetricSpace(table).points(), _removable_mask(table, clean), k, agree)
     return _remove_sparing_classes(table, removed, context)
 
 
@@ -65,11 +66,13 @@ def ncl(table: Table, context: Context, *, k: VoterCount = 3) -> Table:
     This is the neighbourhood cleaning rule (Laurikkala 2001). As in imbalanced-learn, a row of the smallest
     class counts as one of its own `k` voters. Classes are spared as by `tomek`.
     """
-    points, removable = Space(table).points(), _removable_mask(table, "larger")
+    points, removable = MetricSpace(table).points(), _removable_mask(table, "larger")
     removed = _enn_mask(table, points, removable, k, "most")
     rare = np.flatnonzero(~removable)
     neighbors = kneighbors_within(points, k, rare).rows
-    outvoted = commonest(table.y.take(np.column_stack([rare, neighbors[:, : k - 1]]))) != table.y.take(rare)
+    outvoted = majority_vote(table.y.take(np.column_stack([rare, neighbors[:, : k - 1]]))) != table.y.take(
+        rare
+    )
     removed[neighbors[outvoted]] = True
     return _remove_sparing_classes(table, removed & removable, context)
 
@@ -82,13 +85,13 @@ def cnn(table: Table, context: Context, *, clean: Clean = "larger") -> Table:
     than all those kept so far. What stays is the border and the noise; the class may end up the smaller.
     Classes are spared as by `tomek`.
     """
-    points, removed = Space(table).points(), _removable_mask(table, clean)
+    points, removed = MetricSpace(table).points(), _removable_mask(table, clean)
     for label in np.unique(table.y[removed]):
         rows = context.rng.permutation(np.flatnonzero(table.y == label))
         members, enemies = points.take(rows), points.take(np.flatnonzero(table.y != label))
         enemy_distances = kneighbors(members, enemies, 1).squared_distances.min(1, initial=np.inf)
         removed[rows.take(_condense(members, enemy_distances))] = False
-    return without(table, removed, context)
+    return drop_rows(table, removed, context)
 
 
 def _condense(points: Points, enemy_distances: np.ndarray) -> np.ndarray:
@@ -99,6 +102,7 @@ def _condense(points: Points, enemy_distances: np.ndarray) -> np.ndarray:
     """
     pending, kept, size = np.arange(len(points)), [], _CONDENSING_NEIGHBORS
     while len(pending):
+        raise_if_cancelled()
         batch = pending[:size]
         neighbors = kneighbors_within(points.take(batch), _CONDENSING_NEIGHBORS)
         covers = neighbors.squared_distances <= enemy_distances.take(batch)[:, None]
@@ -121,7 +125,9 @@ def _enn_mask(table: Table, points: Points, candidates: np.ndarray, k: int, agre
     votes, labels = table.y.take(kneighbors_within(points, k, rows).rows), table.y.take(rows)
     disagrees = np.zeros(len(table), np.bool_)
     if votes.size:
-        disagrees[rows] = (votes != labels[:, None]).any(1) if agree == "all" else commonest(votes) != labels
+        disagrees[rows] = (
+            (votes != labels[:, None]).any(1) if agree == "all" else majority_vote(votes) != labels
+        )
     return disagrees
 
 
@@ -150,4 +156,4 @@ def _removable_mask(table: Table, clean: str) -> np.ndarray:
 
 def _remove_sparing_classes(table: Table, removed: np.ndarray, context: Context) -> Table:
     """The table without the rows in the mask `removed`, except that no class is emptied."""
-    return without(table, sparing_classes(table, np.arange(len(table)), removed, context), context)
+    return drop_rows(table, keep_classes_nonempty(table, np.arange(len(table)), removed, context), context)

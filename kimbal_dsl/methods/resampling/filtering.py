@@ -9,7 +9,7 @@ from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.table import Table
 
 # A noise filter gives the mask of the rows to remove.
-Filter = Callable[[Table, Context], np.ndarray]
+NoiseFilter = Callable[[Table, Context], np.ndarray]
 
 # IPF's stopping rule (Sáez et al. 2015): this many rounds in a row, each removing under this share of rows.
 _PATIENCE = 3
@@ -26,7 +26,7 @@ def filter_in_rounds(
     rows, stalled_rounds = np.arange(len(table)), 0
     while stalled_rounds < _PATIENCE:
         raise_if_cancelled()
-        kept = rows[~sparing_classes(table, rows, find_noise(rows), context)]
+        kept = rows[~keep_classes_nonempty(table, rows, find_noise(rows), context)]
         stalled_rounds = stalled_rounds + 1 if len(rows) - len(kept) < _MIN_REMOVED_SHARE * len(table) else 0
         rows = kept
     removed = np.ones(len(table), np.bool_)
@@ -34,7 +34,7 @@ def filter_in_rounds(
     return removed
 
 
-def commonest(votes: np.ndarray) -> np.ndarray:
+def majority_vote(votes: np.ndarray) -> np.ndarray:
     """Majority vote: the commonest class in each row of `votes` (rows × voters). The first wins a tie."""
     winner, max_count = np.zeros((2, len(votes)), np.int64)
     for label in np.flatnonzero(np.bincount(votes.ravel())):
@@ -44,7 +44,7 @@ def commonest(votes: np.ndarray) -> np.ndarray:
     return winner
 
 
-def sparing_classes(table: Table, rows: np.ndarray, noisy: np.ndarray, context: Context) -> np.ndarray:
+def keep_classes_nonempty(table: Table, rows: np.ndarray, noisy: np.ndarray, context: Context) -> np.ndarray:
     """The mask `noisy` over `rows`, cleared for each class that it would remove whole, with a note."""
     y = table.y.take(rows)
     emptied = np.bincount(y[~noisy], minlength=len(table.schema.classes)).take(y) == 0
@@ -55,7 +55,7 @@ def sparing_classes(table: Table, rows: np.ndarray, noisy: np.ndarray, context: 
     return noisy & ~emptied
 
 
-def without(table: Table, removed: np.ndarray, context: Context) -> Table:
+def drop_rows(table: Table, removed: np.ndarray, context: Context) -> Table:
     """Drop the rows of the mask `removed`, and count them in the context's facts."""
     classes = table.schema.classes
     counts = np.bincount(table.y[removed], minlength=len(classes)).tolist()

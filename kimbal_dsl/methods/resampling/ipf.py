@@ -7,10 +7,10 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model_selection import stratified_fold_ids
-from kimbal_dsl.methods.resampling.filtering import filter_in_rounds, without
-from kimbal_dsl.methods.resampling.quotas import Ratio
-from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote
-from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.methods.resampling.filtering import drop_rows, filter_in_rounds
+from kimbal_dsl.methods.resampling.sampling_strategy import Ratio
+from kimbal_dsl.methods.resampling.smote import NeighborCount, smote
+from kimbal_dsl.methods.trees.grower import TreeGrower
 from kimbal_dsl.table import Table
 
 Parts = Annotated[
@@ -39,7 +39,7 @@ def ipf(table: Table, context: Context, *, parts: Parts = 9, vote: Vote = "major
     more than two classes, most trees must also agree on one other class. `parts=auto` takes a part for
     every 10 rows of the largest class, from 9 to 25: smaller parts give coarser trees, which remove more.
     """
-    return without(table, ipf_noise(table, context, parts, vote), context)
+    return drop_rows(table, ipf_noise_mask(table, context, parts, vote), context)
 
 
 @method("resample")
@@ -47,7 +47,7 @@ def smote_ipf(
     table: Table,
     context: Context,
     *,
-    k: NeighbourCount = 5,
+    k: NeighborCount = 5,
     ratio: Ratio = 1.0,
     parts: Parts = 9,
     vote: Vote = "majority",
@@ -56,9 +56,11 @@ def smote_ipf(
     return ipf(smote(table, context, k=k, ratio=ratio), context, parts=parts, vote=vote)
 
 
-def ipf_noise(table: Table, context: Context, parts: int | str = 9, vote: str = "majority") -> np.ndarray:
+def ipf_noise_mask(
+    table: Table, context: Context, parts: int | str = 9, vote: str = "majority"
+) -> np.ndarray:
     """The mask of the rows that IPF removes."""
-    grower = Grower(table)
+    grower = TreeGrower(table)
     if isinstance(parts, int):
         max_parts = parts
     else:
@@ -74,7 +76,7 @@ def ipf_noise(table: Table, context: Context, parts: int | str = 9, vote: str = 
         part_ids = np.full(len(table), -1)  # Rows that were removed are in no part.
         part_ids[rows] = stratified_fold_ids(table.y.take(rows), n_parts, context.rng)
         trees = grower.grow_on_parts(part_ids)
-        votes = trees.counts.argmax(1).take(trees.leaves(table.X))
+        votes = trees.counts.argmax(1).take(trees.leaf_indices(table.X))
         wrong = votes != table.y
         min_errors = n_parts if vote == "consensus" else n_parts // 2 + 1
         noisy = (wrong.sum(0, np.uint8).take(rows) >= min_errors) & wrong[part_ids.take(rows), rows]

@@ -6,10 +6,10 @@ import numpy as np
 
 from kimbal_dsl.core.params import Choice
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.neighbors.points import Space
+from kimbal_dsl.methods.neighbors.points import MetricSpace
 from kimbal_dsl.methods.neighbors.prototypes import kmeans_prototypes, kmedoids_prototypes, ward_prototypes
-from kimbal_dsl.methods.resampling.filtering import without
-from kimbal_dsl.methods.resampling.quotas import Ratio, undersampling_targets
+from kimbal_dsl.methods.resampling.filtering import drop_rows
+from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, undersampling_targets
 from kimbal_dsl.table import Table
 
 _PROTOTYPE_SELECTORS = {
@@ -38,9 +38,9 @@ def kmeans(
     splits a class of over 2,000 rows into compact blocks, and merges within those. Where repeated rows leave
     too few clusters, rows drawn at random make up the number.
     """
-    space, removed = Space(table), np.zeros(len(table), np.bool_)
+    space, removed = MetricSpace(table), np.zeros(len(table), np.bool_)
     for rows, n_kept in undersampling_targets(table, ratio):
         prototypes = _PROTOTYPE_SELECTORS[cluster](space.points(rows), n_kept, context.rng)
         others = context.rng.permutation(np.delete(rows, prototypes))
         removed[others[n_kept - len(prototypes) :]] = True
-    return without(table, removed, context)
+    return drop_rows(table, removed, context)

@@ -8,12 +8,12 @@ import numpy as np
 from kimbal_dsl.core.params import Choice, Count, Flag
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
-from kimbal_dsl.methods.neighbors.points import Space
-from kimbal_dsl.methods.resampling.committee import ef_noise, inffc_noise
-from kimbal_dsl.methods.resampling.filtering import Filter, without
-from kimbal_dsl.methods.resampling.ipf import Parts, ipf_noise
-from kimbal_dsl.methods.resampling.quotas import Ratio, class_deficits
-from kimbal_dsl.methods.resampling.smote import NeighbourCount, smote_pairs
+from kimbal_dsl.methods.neighbors.points import MetricSpace
+from kimbal_dsl.methods.resampling.ensemble_filters import ef_noise_mask, inffc_noise_mask
+from kimbal_dsl.methods.resampling.filtering import NoiseFilter, drop_rows
+from kimbal_dsl.methods.resampling.ipf import Parts, ipf_noise_mask
+from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, class_deficits
+from kimbal_dsl.methods.resampling.smote import NeighborCount, smote_pairs
 from kimbal_dsl.methods.resampling.synthesis import apportion, interpolate
 from kimbal_dsl.table import ORIGINAL, Table
 
@@ -31,7 +31,7 @@ def ksi(
         str, Choice("Even the classes over the whole table, or in each cluster", ("global", "cluster"))
     ] = "global",
     ratio: Ratio = 1.0,
-    neighbours: NeighbourCount = 15,
+    neighbours: NeighborCount = 15,
     filter: Annotated[str, Choice("The noise filter", ("ipf", "inffc", "ef"))] = "ipf",
     parts: Parts = "auto",
     scope: Annotated[
@@ -50,7 +50,7 @@ def ksi(
     Every class but the largest counts as rare. If one has no usable cluster, the table is treated as a single
     cluster. A table that needs no new rows is left as it is.
     """
-    space = Space(table)
+    space = MetricSpace(table)
     clusters = _cluster_labels(table, space, k, context)
     counts = _cluster_class_counts(table, clusters)
     n_new = _synthetic_counts(counts, balance, ratio)
@@ -62,7 +62,9 @@ def ksi(
         batches.append(smote_pairs(table, space, rows, n_new[cluster, label], n_neighbors, context))
     oversampled = interpolate(table, batches, context)
 
-    noise_filter: Filter = {"inffc": inffc_noise, "ef": ef_noise}.get(filter, partial(ipf_noise, parts=parts))
+    noise_filter: NoiseFilter = {"inffc": inffc_noise_mask, "ef": ef_noise_mask}.get(
+        filter, partial(ipf_noise_mask, parts=parts)
+    )
     resampled_clusters, removed = np.flatnonzero(n_new.any(1)), np.zeros(len(oversampled), np.bool_)
     if scope == "cluster":
         row_clusters = np.concatenate([clusters, *(clusters.take(batch.seeds) for batch in batches)])
@@ -75,10 +77,10 @@ def ksi(
         sizes = table.class_counts
         removed &= (oversampled.origin[:, 0] != ORIGINAL) | (sizes == sizes.max()).take(oversampled.y)
     context.facts.update(k=len(counts), clusters_resampled=len(resampled_clusters))
-    return without(oversampled, removed, context)
+    return drop_rows(oversampled, removed, context)
 
 
-def _cluster_labels(table: Table, space: Space, k: int | str, context: Context) -> np.ndarray:
+def _cluster_labels(table: Table, space: MetricSpace, k: int | str, context: Context) -> np.ndarray:
     """Each row's K-means cluster, or all zeros where clustering would leave a rare class without SMOTE."""
     single_cluster, sizes = np.zeros(len(table), np.int64), table.class_counts
     rare = (sizes > 0) & (sizes < sizes.max())

@@ -3,8 +3,8 @@
 import numpy as np
 
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.resampling.filtering import without
-from kimbal_dsl.methods.resampling.quotas import Ratio, oversampling_targets, undersampling_targets
+from kimbal_dsl.methods.resampling.filtering import drop_rows
+from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets, undersampling_targets
 from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
 from kimbal_dsl.table import Table
 
@@ -19,7 +19,7 @@ def undersample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
     for rows, n_kept in undersampling_targets(table, ratio):
         removed[rows] = True
         removed[context.rng.choice(rows, n_kept, replace=False, shuffle=False)] = False
-    return without(table, removed, context)
+    return drop_rows(table, removed, context)
 
 
 @method("resample", example="resample oversample(ratio=50%)")

@@ -5,26 +5,26 @@ from typing import Annotated
 import numpy as np
 
 from kimbal_dsl.core.params import Count
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
-from kimbal_dsl.methods.neighbors.points import Space
-from kimbal_dsl.methods.resampling.quotas import Ratio, oversampling_targets
+from kimbal_dsl.methods.neighbors.points import MetricSpace
+from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets
 from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
 from kimbal_dsl.table import Table
 
-NeighbourCount = Annotated[int, Count("How many nearest rows of its class a row may pair with", most=1000)]
+NeighborCount = Annotated[int, Count("How many nearest rows of its class a row may pair with", most=1000)]
 
 
 @method("resample", example="resample smote(k=5)")
-def smote(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: Ratio = 1.0) -> Table:
+def smote(table: Table, context: Context, *, k: NeighborCount = 5, ratio: Ratio = 1.0) -> Table:
     """Grow each class to the size of the largest, with new rows on the lines between its neighbours.
 
     Distances use min-max scaled numbers, count 1 for each unequal category, and skip missing cells. A new
     row takes its categories from the nearer of its two parents. A small class uses the neighbours that it
     has, and a class of one row is copied.
     """
-    space = Space(table)
+    space = MetricSpace(table)
     batches = [
         smote_pairs(table, space, rows, n_new, k, context)
         for rows, n_new in oversampling_targets(table, ratio)
@@ -34,7 +34,7 @@ def smote(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: Ratio
 
 def smote_pairs(
     table: Table,
-    space: Space,
+    space: MetricSpace,
     rows: np.ndarray,
     n_new: int,
     k: int,
@@ -57,7 +57,12 @@ def smote_pairs(
 
 
 def same_class_neighbors(
-    table: Table, space: Space, rows: np.ndarray, k: int, context: Context, queries: np.ndarray | None = None
+    table: Table,
+    space: MetricSpace,
+    rows: np.ndarray,
+    k: int,
+    context: Context,
+    queries: np.ndarray | None = None,
 ) -> np.ndarray:
     """The `k` nearest among `rows` of each of them, or of those at `queries`, as indices into `rows`.
 
@@ -68,6 +73,6 @@ def same_class_neighbors(
         context.note(f"Class `{name}` has one training row, so it was copied.")
         return np.zeros((1, 1), np.int64)
     if len(rows) <= k:
-        available = counted(len(rows) - 1, "neighbour")
+        available = pluralize(len(rows) - 1, "neighbour")
         context.note(f"Class `{name}` has few rows, so SMOTE used {available} instead of {k}.")
     return kneighbors_within(space.points(rows), k, queries).rows

@@ -7,9 +7,9 @@ import numpy as np
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
-from kimbal_dsl.methods.neighbors.points import Points, Space
-from kimbal_dsl.methods.resampling.quotas import Ratio, oversampling_targets
-from kimbal_dsl.methods.resampling.smote import NeighbourCount, same_class_neighbors, smote_pairs
+from kimbal_dsl.methods.neighbors.points import MetricSpace, Points
+from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets
+from kimbal_dsl.methods.resampling.smote import NeighborCount, same_class_neighbors, smote_pairs
 from kimbal_dsl.methods.resampling.synthesis import Pairs, apportion, interpolate, sample_evenly
 from kimbal_dsl.table import Table
 
@@ -19,7 +19,7 @@ def borderline(
     table: Table,
     context: Context,
     *,
-    k: NeighbourCount = 5,
+    k: NeighborCount = 5,
     m: Annotated[int, Count("How many neighbours say if a row is on the border", least=2, most=1000)] = 10,
     ratio: Ratio = 1.0,
 ) -> Table:
@@ -28,7 +28,7 @@ def borderline(
     A row is on the border if at least half of its `m` nearest rows, but not all, are of other classes.
     Our choices: `m` stays below the size of the class, and a class with no such row gets plain SMOTE.
     """
-    space, batches = Space(table), []
+    space, batches = MetricSpace(table), []
     points = space.points()
     for rows, n_new in oversampling_targets(table, ratio):
         other_share = _other_class_share(table, points, rows, m)
@@ -43,13 +43,13 @@ def borderline(
 
 
 @method("resample", example="resample adasyn(k=5)")
-def adasyn(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: Ratio = 1.0) -> Table:
+def adasyn(table: Table, context: Context, *, k: NeighborCount = 5, ratio: Ratio = 1.0) -> Table:
     """Apply SMOTE most from the rows that have most neighbours of other classes (He et al. 2008).
 
     It spends its rows on the hardest cases, mislabelled ones among them. Our choices: the shares are
     rounded so that the class reaches its size exactly, and a class with no such neighbour gets plain SMOTE.
     """
-    space, batches = Space(table), []
+    space, batches = MetricSpace(table), []
     points = space.points()
     for rows, n_new in oversampling_targets(table, ratio):
         other_share, seeds = _other_class_share(table, points, rows, k), None
@@ -63,7 +63,7 @@ def adasyn(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: Rati
 
 
 @method("resample", example="resample safe_level(k=5)")
-def safe_level(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: Ratio = 1.0) -> Table:
+def safe_level(table: Table, context: Context, *, k: NeighborCount = 5, ratio: Ratio = 1.0) -> Table:
     """Apply SMOTE with each new row nearer the safer of its parents (Bunkhumpornpat et al. 2009).
 
     A row's safe level is the share of its `k` nearest rows that are of its class. A pair with one level of 0
@@ -72,7 +72,7 @@ def safe_level(table: Table, context: Context, *, k: NeighbourCount = 5, ratio: 
     Our choices: pairs are drawn until the class reaches its size, a new row lies on the line between its
     parents, and a class with no safe row gets plain SMOTE.
     """
-    space, batches = Space(table), []
+    space, batches = MetricSpace(table), []
     points = space.points()
     for rows, n_new in oversampling_targets(table, ratio):
         level = 1 - _other_class_share(table, points, rows, k)

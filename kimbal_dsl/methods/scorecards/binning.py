@@ -9,7 +9,7 @@ import numpy as np
 from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions, round_threshold
 from kimbal_dsl.methods.preprocessing.items import VALUES, Items
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL
-from kimbal_dsl.rules.table import starts_of
+from kimbal_dsl.rules.table import offsets_from_lengths
 from kimbal_dsl.table import Table
 
 _MAX_BINS = 32  # Quantile bins of a numeric column that `discretize` has not cut.
@@ -17,7 +17,7 @@ _MAX_CATEGORIES = 1000  # A column's most frequent categories, which get a code 
 
 
 @dataclass(frozen=True, eq=False)
-class Coding:
+class BinMapper:
     """A bin mapper. Each column has increasing `points`: thresholds if it is `ordered`, else categories.
 
     Code 0 is a missing value. Code i is the bin that ends at point i - 1, inclusive, or that category. The
@@ -28,7 +28,7 @@ class Coding:
     ordered: np.ndarray
 
     @classmethod
-    def of(cls, data: Table | Items, sample: np.ndarray) -> Self:
+    def fit(cls, data: Table | Items, sample: np.ndarray) -> Self:
         """Fit the bins: the cut points of `discretize` if it ran, else quantiles of the rows in `sample`."""
         if isinstance(data, Items):
             table, cut_points = data.table, data.cut_points
@@ -52,11 +52,11 @@ class Coding:
         return type(self)([self.points[column] for column in columns], self.ordered[columns])
 
     @cached_property
-    def starts(self) -> np.ndarray:
+    def offsets(self) -> np.ndarray:
         """Each column's offset in a histogram of all columns' codes, and then that histogram's length."""
-        return starts_of(np.array([len(points) + 2 for points in self.points]))
+        return offsets_from_lengths(np.array([len(points) + 2 for points in self.points]))
 
-    def codes(self, X: np.ndarray) -> np.ndarray:
+    def transform(self, X: np.ndarray) -> np.ndarray:
         """The bin codes of `X`, transposed: int16, columns × rows."""
         codes = np.empty(X.shape[::-1], np.int16)
         for column, (points, values) in enumerate(zip(self.points, X.T, strict=True)):

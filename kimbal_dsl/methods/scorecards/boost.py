@@ -4,7 +4,7 @@ from typing import Annotated
 
 import numpy as np
 
-from kimbal_dsl.core.params import Count, Real, Share, percent_text
+from kimbal_dsl.core.params import Count, Real, Share, format_percent
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.scorecards.decision import (
@@ -68,7 +68,7 @@ def boost(
         flagged_share = cross_val_flagged_share(data, real, recall, rules, maxlen, context.rng)
         needed = intercept_to_win(totals, intercepts, positive)
         intercepts[positive] = intercept_for_recall(needed, real.y == positive, recall, flagged_share)
-        basis = f"set for a recall of {percent_text(recall)}"
+        basis = f"set for a recall of {format_percent(recall)}"
 
     # A model's probabilities are those of the table it was given; the pipeline undoes this shift.
     prior_shift = np.log(np.where(present, table.class_counts / np.maximum(real.class_counts, 1), 1.0))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.display import Display, RiskCurve, risk_text
 
 
@@ -72,7 +72,7 @@ def _points_grid(card: Card) -> Grid:
     if card.intercepts:
         rows.append(("", "every row", *(f"{p:+d}" if p else "" for p in card.intercepts), ""))
     header = ("#", "conditions", *(card.scored_classes if card.intercepts else ("points",)), "rows")
-    title = f"Scorecard of {counted(len(card.rules), 'rule')}: add the points of each that matches"
+    title = f"Scorecard of {pluralize(len(card.rules), 'rule')}: add the points of each that matches"
     return Grid(header, tuple(rows), frozenset({0, *range(2, len(header))}), title)
 
 

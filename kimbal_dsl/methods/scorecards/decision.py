@@ -14,7 +14,7 @@ from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.model_selection import stratified_fold_ids
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.scorecards.training import fit_rule_ensemble
-from kimbal_dsl.rules.bitsets import unpack
+from kimbal_dsl.rules.bitsets import unpack_bits
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Table
 
@@ -28,7 +28,7 @@ _RECALL_FOLDS = 4
 
 def total_points(rules: RuleTable, points: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Classes × rows: the sum of `points` (rules × classes) over the rules that each row matches."""
-    return points.T.astype(np.float64) @ unpack(rules.bits(X), len(X))
+    return points.T.astype(np.float64) @ unpack_bits(rules.bits(X), len(X))
 
 
 def calibrate_totals(

@@ -8,8 +8,8 @@ Binned rows are columns × rows. The constants were tuned on the development tab
 import numpy as np
 
 from kimbal_dsl.methods.model import softmax
-from kimbal_dsl.methods.scorecards.binning import Coding
-from kimbal_dsl.methods.scorecards.forest import forest_shares
+from kimbal_dsl.methods.scorecards.binning import BinMapper
+from kimbal_dsl.methods.scorecards.forest import extra_trees_proba
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective, logits_to_proba
 
 _N_SYNTHETIC = 4000
@@ -49,14 +49,14 @@ def balanced_weights(y: np.ndarray) -> np.ndarray:
 
 
 def synthetic_samples(
-    bin_mapper: Coding, binned: np.ndarray, y: np.ndarray, rng: np.random.Generator
+    bin_mapper: BinMapper, binned: np.ndarray, y: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Real rows, each moved along the difference of two others, with a few categories from one of those."""
     rows = balanced_sample(y, _N_SYNTHETIC, rng)
     base, first, second = (
         binned.take(order, 1) for order in (rows, rng.permutation(rows), rng.permutation(rows))
     )
-    noise, top_bin = rng.random(base.shape, np.float32), np.diff(bin_mapper.starts)[:, None] - 1
+    noise, top_bin = rng.random(base.shape, np.float32), np.diff(bin_mapper.offsets)[:, None] - 1
     moved = (base + np.float32(_MUTATION_FACTOR) * (first - second) + noise).astype(np.int16)
     none_missing = (base > 0) & (first > 0) & (second > 0)
     moved = np.where(none_missing, moved.clip(1, top_bin.astype(np.int16)), base)
@@ -64,7 +64,7 @@ def synthetic_samples(
 
 
 def soft_labels(
-    bin_mapper: Coding,
+    bin_mapper: BinMapper,
     binned: np.ndarray,
     y: np.ndarray,
     objective: LogisticObjective,
@@ -78,7 +78,7 @@ def soft_labels(
     undoes any bias to one class. An `oversampled` table has near copies, so no row of it is truly held out.
     """
     n_real = len(y)
-    log_proba = np.log(forest_shares(binned, y, bin_mapper.ordered, synthetic, rng))
+    log_proba = np.log(extra_trees_proba(binned, y, bin_mapper.ordered, synthetic, rng))
     forest = log_proba if len(objective.target) > 1 else log_proba[1:] - log_proba[:1]
     inputs = _kernel_inputs(bin_mapper, np.hstack([binned, synthetic]), n_real)
     kernel = _kernel_logits(inputs, y, objective.target, objective.sample_weight, rng)
@@ -147,14 +147,14 @@ def _kernel_logits(
     return logits.clip(-_MAX_LOGIT, _MAX_LOGIT)
 
 
-def _kernel_inputs(bin_mapper: Coding, binned: np.ndarray, n_real: int) -> np.ndarray:
+def _kernel_inputs(bin_mapper: BinMapper, binned: np.ndarray, n_real: int) -> np.ndarray:
     """Features × rows: each ordered column's standardised rank, and an indicator for each common category.
 
     Ranks and frequencies are those of the first `n_real` rows. A missing cell takes the mean rank.
     """
     features = [np.empty((0, binned.shape[1]))]
     max_indicators = max(_MAX_KERNEL_INPUTS // len(binned), 4)
-    for bins, ordered, n_bins in zip(binned, bin_mapper.ordered, np.diff(bin_mapper.starts), strict=True):
+    for bins, ordered, n_bins in zip(binned, bin_mapper.ordered, np.diff(bin_mapper.offsets), strict=True):
         counts = np.bincount(bins[:n_real], minlength=n_bins)
         if ordered:
             ranks, known_counts = counts.cumsum() - counts / 2, counts * (np.arange(n_bins) > 0)

@@ -15,7 +15,7 @@ _MAX_UNSPLIT_ROWS = 3  # A node with no more rows is a leaf.
 _RANDOM_POOL_SIZE = 1 << 14  # Uniform numbers, drawn once; each tree reads them from a random offset.
 
 
-def forest_shares(
+def extra_trees_proba(
     codes: np.ndarray, y: np.ndarray, ordered: np.ndarray, queries: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Class probabilities, as classes × rows: out-of-bag for the rows of `codes`, then for the `queries`.

@@ -5,7 +5,7 @@ A rule is an array of tests × 4, as `split_search` describes.
 
 import numpy as np
 
-from kimbal_dsl.methods.scorecards.binning import Coding
+from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective, logits_to_proba
 from kimbal_dsl.methods.scorecards.split_search import find_best_tests, match_rule
 
@@ -24,14 +24,14 @@ _MIN_GAIN_RATIO = 1.001
 class RuleSearcher:
     """Searches one set of binned rows (columns × rows) for rules of at most `max_length` tests."""
 
-    def __init__(self, bin_mapper: Coding, binned: np.ndarray, max_length: int) -> None:
+    def __init__(self, bin_mapper: BinMapper, binned: np.ndarray, max_length: int) -> None:
         self._bin_mapper, self._max_length = bin_mapper, max_length
         self._binned = np.ascontiguousarray(binned)
-        self._histogram_index = np.ascontiguousarray(binned.T + bin_mapper.starts[:-1], np.uint32)
+        self._histogram_index = np.ascontiguousarray(binned.T + bin_mapper.offsets[:-1], np.uint32)
         n_columns, n_rows = binned.shape
         # The kernels allocate nothing, so their buffers are made once, here.
         self._mask, self._matched_rows = np.empty(n_rows, np.uint8), np.empty(n_rows, np.int64)
-        self._histogram = np.empty(bin_mapper.starts[-1], np.complex128)
+        self._histogram = np.empty(bin_mapper.offsets[-1], np.complex128)
         self._gains, self._tests = np.empty(2 * n_columns), np.empty((2 * n_columns, 4), np.int64)
         self._derivatives, self._hessian_sum = np.empty(n_rows, np.complex128), 0.0
 
@@ -103,7 +103,7 @@ class RuleSearcher:
         """The gains of each column's two best tests at this position of the rule, which go into `_tests`."""
         find_best_tests(
             self._histogram_index,
-            self._bin_mapper.starts,
+            self._bin_mapper.offsets,
             self._bin_mapper.ordered,
             self.match(rule, position),
             self._derivatives,

@@ -11,7 +11,7 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.display import Calibrate, Display, risk_text
 from kimbal_dsl.methods.model import Model, Prediction, softmax
 from kimbal_dsl.methods.scorecards.card import Card, CardRule, RiskBand, display_card
-from kimbal_dsl.rules.bitsets import unpack
+from kimbal_dsl.rules.bitsets import unpack_bits
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema
@@ -151,7 +151,7 @@ class Scorecard(Model):
 
     def _match_rules(self, X: np.ndarray) -> np.ndarray:
         """Whether each rule matches each row, as rules × rows."""
-        return unpack(self.rules.bits(X), len(X))
+        return unpack_bits(self.rules.bits(X), len(X))
 
     def _decide(self, fired: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Each row's class, its totals, and its strongest rule, which is the first that fired."""

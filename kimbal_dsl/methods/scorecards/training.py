@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kimbal_dsl.methods.preprocessing.feature_selection import information
+from kimbal_dsl.methods.preprocessing.feature_selection import mutual_information
 from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.methods.scorecards.binning import Coding
+from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.scorecards.boosting import boost_rules
 from kimbal_dsl.methods.scorecards.distillation import (
     balanced_sample,
@@ -20,7 +20,7 @@ from kimbal_dsl.methods.scorecards.distillation import (
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective
 from kimbal_dsl.methods.scorecards.rule_search import RuleSearcher
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable, starts_of
+from kimbal_dsl.rules.table import RuleTable, offsets_from_lengths
 from kimbal_dsl.table import Table
 
 # Rules are chosen on at most so many rows and columns, which bounds the time of a fit.
@@ -62,11 +62,13 @@ class RuleEnsemble:
         strength = np.ptp(points, axis=1)
         order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
         points, rules = points[order], [self.rules[index] for index in order]
-        starts = starts_of(np.array([len(rule) for rule in rules], np.int64))
-        conditions = Conditions.of(condition for rule in rules for condition in rule)
+        starts = offsets_from_lengths(np.array([len(rule) for rule in rules], np.int64))
+        conditions = Conditions.from_tuples(condition for rule in rules for condition in rule)
         items = [range(starts[index], starts[index + 1]) for index in range(len(rules))]
         weight = strength[order] if points.shape[1] == 2 else points.max(1)
-        rule_table = RuleTable.measured(table, conditions, items, points.argmax(1), weight.astype(np.float64))
+        rule_table = RuleTable.from_item_lists(
+            table, conditions, items, points.argmax(1), weight.astype(np.float64)
+        )
         return rule_table, points
 
 
@@ -82,8 +84,8 @@ def fit_rule_ensemble(
     y = y[rows]
 
     binning_rows = balanced_sample(y, min(np.bincount(y).max() * len(present), _BINNING_ROWS), rng)
-    bin_mapper = Coding.of(data, rows[binning_rows])
-    binned = bin_mapper.codes(table.X[rows])
+    bin_mapper = BinMapper.fit(data, rows[binning_rows])
+    binned = bin_mapper.transform(table.X[rows])
     columns = _top_features(binned, y)
     bin_mapper, binned = bin_mapper.take(columns), binned[columns]
 
@@ -130,5 +132,5 @@ def _top_features(binned: np.ndarray, y: np.ndarray) -> np.ndarray:
     """The columns to make rules from: of a very wide table, the top ones by mutual information."""
     if len(binned) <= _MAX_COLUMNS:
         return np.arange(len(binned))
-    scores = [information(bins.astype(np.int64), y, int(y.max()) + 1) for bins in binned]
+    scores = [mutual_information(bins.astype(np.int64), y, int(y.max()) + 1) for bins in binned]
     return np.sort(np.argsort(-np.array(scores), kind="stable")[:_MAX_COLUMNS])

@@ -13,7 +13,7 @@ from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.trees.discretized import grow_in_original_units
-from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.methods.trees.grower import TreeGrower
 from kimbal_dsl.methods.trees.model import BaseTreeModel, TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
@@ -38,7 +38,7 @@ class BaggingModel(BaseTreeModel):
         step = 1 + _MAX_BLOCK_VALUES // (len(self.trees.roots) * len(self.trees.schema.classes))
         for start in range(0, max(len(X), 1), step):
             rows = X[start : start + step]
-            leaves = self.trees.leaves(rows)
+            leaves = self.trees.leaf_indices(rows)
             yield rows, leaves, self._node_proba.take(leaves, 0)
 
     def predict(self, X: np.ndarray) -> Prediction:
@@ -80,7 +80,7 @@ def tree(
     """
 
     def grow(table: Table) -> Trees:
-        return Grower(table).grow([np.ones(len(table), np.int64)], pruned=prune)
+        return TreeGrower(table).grow([np.ones(len(table), np.int64)], pruned=prune)
 
     trees = grow_in_original_units(data, grow)
     context.facts["leaves"] = int(np.count_nonzero(trees.column == LEAF))
@@ -103,6 +103,6 @@ def bagging(
         n_rows = len(table)
         bootstraps = ((context.rng.random(n_rows) * n_rows).astype(np.int64) for _ in range(trees))
         weights = (np.bincount(sample, minlength=n_rows) for sample in bootstraps)
-        return Grower(table).grow(weights, pruned=False)
+        return TreeGrower(table).grow(weights, pruned=False)
 
     return BaggingModel(grow_in_original_units(data, grow))

@@ -11,7 +11,7 @@ from kimbal_dsl.methods.trees.nodes import Trees
 from kimbal_dsl.table import Table
 
 
-class Grower:
+class TreeGrower:
     """Sorts a table's columns once, then grows any number of trees on weighted subsets of its rows."""
 
     def __init__(self, table: Table) -> None:

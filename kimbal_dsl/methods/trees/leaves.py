@@ -8,9 +8,9 @@ import numpy as np
 
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import PathConditions, extend_path, path_condition_text
-from kimbal_dsl.rules.bitsets import pack
+from kimbal_dsl.rules.bitsets import pack_bits
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable, starts_of
+from kimbal_dsl.rules.table import RuleTable, offsets_from_lengths
 from kimbal_dsl.table import Schema, Table
 
 
@@ -57,7 +57,7 @@ class LeafRules(RuleTable):
         return cls(
             tree.schema,
             _LeafConditions(column.astype(np.int32), operator.astype(np.int8), value, upper, or_missing > 0),
-            starts_of(np.array([len(items_by_leaf[leaf]) for leaf in leaves], np.int64)),
+            offsets_from_lengths(np.array([len(items_by_leaf[leaf]) for leaf in leaves], np.int64)),
             np.array([item for leaf in leaves for item in items_by_leaf[leaf]], np.int32),
             counts.argmax(1).astype(np.int32),
             count,
@@ -72,19 +72,19 @@ class LeafRules(RuleTable):
         return replace(super().take(positions), node=self.node[np.asarray(positions, np.int64)])
 
     def bits(self, X: np.ndarray) -> np.ndarray:
-        reached = self.tree.leaves(X)[0]
-        return np.array([pack(reached == node) for node in self.node], np.uint64)
+        reached = self.tree.leaf_indices(X)[0]
+        return np.array([pack_bits(reached == node) for node in self.node], np.uint64)
 
     def class_counts(self, table: Table) -> np.ndarray:
         counts, labeled = np.zeros_like(self.tree.counts), table.y >= 0
-        np.add.at(counts, (self.tree.leaves(table.X)[0][labeled], table.y[labeled]), 1)
+        np.add.at(counts, (self.tree.leaf_indices(table.X)[0][labeled], table.y[labeled]), 1)
         return counts[self.node]
 
     def first_match(self, X: np.ndarray) -> np.ndarray:
         rule_of_node = np.full(len(self.tree.column), -1, np.int32)
         nodes, firsts = np.unique(self.node, return_index=True)
         rule_of_node[nodes] = firsts
-        return rule_of_node[self.tree.leaves(X)[0]]
+        return rule_of_node[self.tree.leaf_indices(X)[0]]
 
 
 def _leaf_paths(tree: Trees) -> Iterator[tuple[int, PathConditions]]:

@@ -35,7 +35,7 @@ class TreeModel(BaseTreeModel):
     """One tree. A leaf predicts its commonest class, and of equally common ones the first."""
 
     def predict(self, X: np.ndarray) -> Prediction:
-        counts = self.trees.counts.take(self.trees.leaves(X)[0], 0)
+        counts = self.trees.counts.take(self.trees.leaf_indices(X)[0], 0)
         # One more row, of the table's class mix, ranks a large pure leaf above a small one.
         smoothed = counts + self.trees.counts[0] / self.trees.counts[0].sum()
         return Prediction(counts.argmax(1).astype(np.int32), smoothed / smoothed.sum(1, keepdims=True))
@@ -57,7 +57,7 @@ class TreeModel(BaseTreeModel):
         trees, parents = self.trees, self.trees.parents()
         cache: dict[tuple[int, bytes], str] = {}
         reasons = []
-        for leaf, row, is_missing in zip(trees.leaves(X)[0].tolist(), X, np.isnan(X), strict=True):
+        for leaf, row, is_missing in zip(trees.leaf_indices(X)[0].tolist(), X, np.isnan(X), strict=True):
             if (key := (leaf, is_missing.tobytes())) not in cache:
                 label = trees.schema.classes[trees.counts[leaf].argmax()]
                 cache[key] = f"{describe_path(trees, parents, leaf, row)} → {label}"

@@ -31,7 +31,7 @@ class Trees:
     missing: np.ndarray
     counts: np.ndarray
 
-    def leaves(self, X: np.ndarray) -> np.ndarray:
+    def leaf_indices(self, X: np.ndarray) -> np.ndarray:
         """The index of the leaf that each row reaches, as trees × rows; scikit-learn's `apply`."""
         leaves = np.empty((len(self.roots), len(X)), np.int64)
         X = np.require(X, np.float64, ["C", "W"])

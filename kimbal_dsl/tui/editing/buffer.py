@@ -8,11 +8,11 @@ from pathlib import Path
 from typing import Self
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import replacing, write_text
+from kimbal_dsl.core.files import atomic_write, write_text
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.parser import parse
 from kimbal_dsl.plan.model import Plan
-from kimbal_dsl.plan.overrides import with_data
+from kimbal_dsl.plan.overrides import apply_data_overrides
 
 DRAFT_SUFFIX = ".draft"
 
@@ -56,7 +56,7 @@ class Buffer:
     def from_plan(cls, plan: Plan) -> Self:
         """Open the plan's file, or a new one if it has none or `--data` or `--target` changed the spec."""
         source = plan.source
-        unchanged = with_data(parse(source), None, None) == plan.spec
+        unchanged = apply_data_overrides(parse(source), None, None) == plan.spec
         if unchanged and os.path.isfile(source.name):
             return cls.open(Path(source.name))
         stem = Path(source.name).stem if source.name.endswith(".kim") else "untitled"
@@ -82,7 +82,7 @@ class Buffer:
         """Write the text to `path` atomically, keeping the file's mode, and delete the draft."""
         try:
             target = path.resolve()  # A link stays a link.
-            with replacing(target) as partial:
+            with atomic_write(target) as partial:
                 partial.write_text(self.text, encoding="utf-8", newline="\n")
                 if target.exists():
                     shutil.copymode(target, partial)

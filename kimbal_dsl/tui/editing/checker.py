@@ -10,13 +10,13 @@ from kimbal_dsl.datasets import loading
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, locate, sample_names
-from kimbal_dsl.language.completion import Names, named_sources, places
-from kimbal_dsl.language.diagnostics import Diagnostic, Faults, SpecError, SpecText
-from kimbal_dsl.language.parser import parse_leniently
-from kimbal_dsl.language.tree import Word
+from kimbal_dsl.language.completion import CompletionScope, analyze_words, named_sources
+from kimbal_dsl.language.diagnostics import Diagnostic, DiagnosticCollector, SpecError, SpecText
+from kimbal_dsl.language.parser import parse_with_recovery
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE
 from kimbal_dsl.plan.study import Study, prepare
-from kimbal_dsl.reproduce.pinned_files import file_words, located
+from kimbal_dsl.reproduce.pinned_files import file_words, resolve_pinned_files
 from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH
 
 # The modification time and size of each of some files.
@@ -32,7 +32,7 @@ class CheckResult:
     text: str
     faults: tuple[Diagnostic, ...]
     study: Study | None
-    names: Names
+    names: CompletionScope
 
 
 def _file_signature(*paths: Path) -> FileSignature:
@@ -54,14 +54,14 @@ class SpecChecker:
     def __init__(self) -> None:
         self._cache: dict[tuple[Path, DataOptions], tuple[FileSignature, Dataset]] = {}
         self._loaded_this_check: dict[tuple[Path, DataOptions], tuple[FileSignature, Dataset]] = {}
-        self._names_by_source: dict[str, Names] = {}  # Of each source, as it was last read.
+        self._names_by_source: dict[str, CompletionScope] = {}  # Of each source, as it was last read.
 
     def check(self, spec: SpecText) -> CheckResult:
         """Prepare the spec, and collect its faults instead of raising them."""
         self._loaded_this_check = {}
         study, faults = None, []
         try:
-            study = prepare(located(spec), load=self._load)
+            study = prepare(resolve_pinned_files(spec), load=self._load)
         except SpecError as error:
             rewritten = error.source.text != spec.text  # A pinned spec's paths were rewritten.
             faults = [replace(fault, span=None) if rewritten else fault for fault in error.diagnostics]
@@ -76,19 +76,21 @@ class SpecChecker:
         )
         return CheckResult(spec.text, tuple(faults), study, names)
 
-    def _completion_names(self, spec: SpecText) -> Names:
+    def _completion_names(self, spec: SpecText) -> CompletionScope:
         """The sources, columns and classes to offer as completions, even if the spec does not parse."""
-        source_texts = named_sources(places(spec.text[:MAX_HIGHLIGHT_LENGTH]))
-        stage = parse_leniently(Faults(SpecText(f"data {', '.join(source_texts) or DEFAULT_SAMPLE}")))
+        source_texts = named_sources(analyze_words(spec.text[:MAX_HIGHLIGHT_LENGTH]))
+        stage = parse_with_recovery(
+            DiagnosticCollector(SpecText(f"data {', '.join(source_texts) or DEFAULT_SAMPLE}"))
+        )
         known = []
         for word, _ in file_words(stage):
             if word.text not in self._names_by_source:
                 with suppress(KimbalError):
                     self._load(word.text, DataOptions(), spec.folder, quoted=word.quoted)
-            known.append(self._names_by_source.get(word.text, Names()))
+            known.append(self._names_by_source.get(word.text, CompletionScope()))
         columns = dict.fromkeys(name for names in known for name in names.columns)
         classes = dict.fromkeys(name for names in known for name in names.classes)
-        return Names(list_sources(spec.folder), tuple(columns), tuple(classes), source_texts)
+        return CompletionScope(list_sources(spec.folder), tuple(columns), tuple(classes), source_texts)
 
     def _load(self, name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:
         """Load a data set, from the cache if its files are unchanged, and record its names."""
@@ -101,14 +103,14 @@ class SpecChecker:
                 # Columns are wanted most while `target=` is still missing or half typed.
                 with suppress(KimbalError):
                     format_options = DataOptions(sheet=options.sheet, encoding=options.encoding)
-                    self._names_by_source[name] = Names(
+                    self._names_by_source[name] = CompletionScope(
                         columns=_read_header(path, format_options, _file_signature(path))
                     )
                 raise
         self._loaded_this_check[path, options] = (_file_signature(*dataset.files), dataset)
         report = dataset.report
         columns = (*(column.name for column in report.columns), report.target)
-        self._names_by_source[name] = Names(columns=columns, classes=tuple(report.classes))
+        self._names_by_source[name] = CompletionScope(columns=columns, classes=tuple(report.classes))
         return dataset
 
 

@@ -15,7 +15,7 @@ class Pane(Container):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("z", "zoom", "Zoom")]
 
     @dataclass
-    class Picked(Message):
+    class ResultSelected(Message):
         """Posted when the user selects a result; `index` is its index in the record."""
 
         index: int
@@ -28,7 +28,7 @@ class Pane(Container):
         """Draw the result at `index`. Called on the visible tab when the record or selection changes."""
         raise NotImplementedError
 
-    def enter(self) -> None:
+    def focus_content(self) -> None:
         """Focus the tab's main widget."""
         self.query("LineTable").first().focus()
 

@@ -10,17 +10,26 @@ from textual.containers import VerticalScroll
 from textual.widget import Widget
 from textual.widgets import Static
 
-from kimbal_dsl.core.text import counted, one_line
-from kimbal_dsl.store.ranking import metrics_of
+from kimbal_dsl.core.text import one_line, pluralize
+from kimbal_dsl.render.styles import (
+    BAD,
+    MUTED,
+    STATUS_ICONS,
+    WARN,
+    status_label,
+    styled_line,
+    styled_prose,
+    text_bar,
+)
+from kimbal_dsl.store.ranking import metric_names
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.tui.job import Job
-from kimbal_dsl.tui.look import BAD, MUTED, STATUS, WARN, bar, line, marked, prose
 from kimbal_dsl.tui.panes.pane import Pane
 from kimbal_dsl.tui.stages import StageState, stage_states
-from kimbal_dsl.tui.widgets.highlight import highlighted
+from kimbal_dsl.tui.widgets.highlight import highlight_spec
 from kimbal_dsl.tui.widgets.rule_list import RuleList
-from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
-from kimbal_dsl.views.results import failures_of, figure_text, notes_of
+from kimbal_dsl.tui.widgets.table import Cell, LineTable, RowSource
+from kimbal_dsl.views.results import failure_messages, note_messages, score_text
 
 _MAX_NOTES = 200
 _MAX_NOTE_LINES = 8
@@ -32,7 +41,7 @@ _BAR_WIDTH = 10
 class ProgressPane(Pane):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._scores, self._plan = LineTable(id="scores", picks=True), LineTable(id="plan")
+        self._scores, self._plan = LineTable(id="scores", always_show_cursor=True), LineTable(id="plan")
         self._notes = Static()
         self._notes_box = VerticalScroll(self._notes, id="notes", classes="box")
         self._rules = RuleList(job.folder, sortable=False)
@@ -46,20 +55,20 @@ class ProgressPane(Pane):
         yield from (self._scores, self._plan, self._notes_box, self._rules)
 
     def show(self, record: RunRecord, index: int) -> None:
-        metrics = metrics_of(record.results)
+        metrics = metric_names(record.results)
         header = ("#", "data", "pipeline", *metrics, "folds")
         figures = frozenset([0, *range(3, len(header))])
         cells = partial(_score_cells, record, metrics)
         minor = () if record.datasets[1:] else (1,)
-        self._scores.show(Rows(header, len(record.results), cells, figures, None, minor), index)
-        self._scores.title("Scores" if self.job.state.ended else "Scores so far")
+        self._scores.show(RowSource(header, len(record.results), cells, figures, None, minor), index)
+        self._scores.set_title("Scores" if self.job.state.ended else "Scores so far")
 
         stages = list(stage_states(self.job.spec, record, index))
         if stages != self._stages:
             self._stages = stages
-            rows = [(_stage_name(s.status, s.text), line(s.detail, MUTED)) for s in stages]
-            self._plan.show(Rows(("", ""), len(rows), rows.__getitem__, wide=1))
-        self._plan.title(f"Plan of pipeline {index + 1}" if record.results[1:] else "Plan")
+            rows = [(_stage_name(s.status, s.text), styled_line(s.detail, MUTED)) for s in stages]
+            self._plan.show(RowSource(("", ""), len(rows), rows.__getitem__, stretch_column=1))
+        self._plan.set_title(f"Plan of pipeline {index + 1}" if record.results[1:] else "Plan")
         self._show_notes(record)
         result = record.results[index]
         self._rule_count = result.final.rules if result.final else 0
@@ -106,30 +115,33 @@ class ProgressPane(Pane):
 
     def _show_notes(self, record: RunRecord) -> None:
         reused = self.job.state.reused
-        resumed = [f"Resumed: the folder already held {counted(reused, 'fit')}."] if reused else []
-        failures, notes = messages = failures_of(record), resumed + notes_of(record)
+        resumed = [f"Resumed: the folder already held {pluralize(reused, 'fit')}."] if reused else []
+        failures, notes = messages = failure_messages(record), resumed + note_messages(record)
         if messages == self._messages:
             return
         self._messages = messages
-        lines = [Text.assemble(marked("failed"), " ", prose(text, BAD)) for text in failures[:_MAX_NOTES]]
-        lines += [Text.assemble(("! ", WARN), prose(text)) for text in notes[:_MAX_NOTES]]
+        lines = [
+            Text.assemble(status_label("failed"), " ", styled_prose(text, BAD))
+            for text in failures[:_MAX_NOTES]
+        ]
+        lines += [Text.assemble(("! ", WARN), styled_prose(text)) for text in notes[:_MAX_NOTES]]
         self._notes.update(Text("\n").join(lines))
         counts = ((len(failures), "failure"), (len(notes), "note"))
-        self._notes_box.border_title = ", ".join(counted(*count) for count in counts if count[0])
+        self._notes_box.border_title = ", ".join(pluralize(*count) for count in counts if count[0])
         self._note_texts = lines
 
-    @on(LineTable.Moved, "#scores")
+    @on(LineTable.CursorMoved, "#scores")
     def _pick_result(self) -> None:
-        self.post_message(self.Picked(self._scores.cursor))
+        self.post_message(self.ResultSelected(self._scores.cursor))
 
-    @on(LineTable.Chosen)
-    async def _open_tab(self, event: LineTable.Chosen) -> None:
+    @on(LineTable.RowActivated)
+    async def _open_tab(self, event: LineTable.RowActivated) -> None:
         await self.run_action(f"screen.tab({'3 Rules' if event.table is self._rules else '2 Results'!r})")
 
 
 @lru_cache(64)
 def _stage_name(status: str, text: str) -> Text:
-    return Text.assemble(marked(status), " ", highlighted(one_line(text)))
+    return Text.assemble(status_label(status), " ", highlight_spec(one_line(text)))
 
 
 def _score_cells(record: RunRecord, metrics: Sequence[str], index: int) -> list[Cell]:
@@ -139,7 +151,7 @@ def _score_cells(record: RunRecord, metrics: Sequence[str], index: int) -> list[
     share = result.folds_done / result.folds if result.folds else float(result.status == "done")
     count = f"{result.folds_done:>{len(f'{result.folds:,}')},}/{result.folds:,}" if result.folds else "–"
     folds = Text.assemble(
-        bar(share, _BAR_WIDTH, STATUS[result.status][1]), f" {count} ", marked(result.status)
+        text_bar(share, _BAR_WIDTH, STATUS_ICONS[result.status][1]), f" {count} ", status_label(result.status)
     )
-    scores = (line(figure_text(name, mean), "bold") for name, mean in zip(metrics, means, strict=True))
-    return [line(str(index + 1), MUTED), result.data, result.label, *scores, folds]
+    scores = (styled_line(score_text(name, mean), "bold") for name, mean in zip(metrics, means, strict=True))
+    return [styled_line(str(index + 1), MUTED), result.data, result.label, *scores, folds]

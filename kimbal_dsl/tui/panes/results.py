@@ -14,21 +14,21 @@ from textual.widgets import Static
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.render.column_widths import GAP
+from kimbal_dsl.render.styles import ACCENT, BAD, MUTED, styled_error, styled_line, styled_prose
+from kimbal_dsl.render.text_chart import draw_rank_diagram
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.record import Compared, Result, RunRecord
-from kimbal_dsl.tui.background import Errand
-from kimbal_dsl.tui.drawing import draw_rank_diagram
+from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
+from kimbal_dsl.tui.background import BackgroundWorker
 from kimbal_dsl.tui.job import Job
-from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, fault, line, prose
-from kimbal_dsl.tui.panes.decked import DeckedPane
-from kimbal_dsl.tui.widgets.deck import Deck, View
-from kimbal_dsl.tui.widgets.sheet import Block
-from kimbal_dsl.tui.widgets.table import Cell, LineTable, Rows
+from kimbal_dsl.tui.panes.switcher_pane import SwitcherPane
+from kimbal_dsl.tui.widgets.blocks import Block
+from kimbal_dsl.tui.widgets.table import Cell, LineTable, RowSource
+from kimbal_dsl.tui.widgets.view_switcher import View, ViewSwitcher
 from kimbal_dsl.views.classes import class_scores_grid, confusion_grid
 from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
-from kimbal_dsl.views.scores import single_grid
+from kimbal_dsl.views.scores import single_result_grid
 from kimbal_dsl.views.sweeps import sweep_charts
 
 _MAX_MATRIX_CLASSES = 20
@@ -40,23 +40,25 @@ _FRAME_WIDTH = 3
 _MIN_NAME_WIDTH = 20
 
 
-class ResultsPane(DeckedPane):
+class ResultsPane(SwitcherPane):
     """The scores of the selected result's experiment only, as others may have other metrics."""
 
     def __init__(self, job: Job) -> None:
         super().__init__(job)
-        self._table = LineTable(id="results", sortable=True, picks=True)
+        self._table = LineTable(id="results", sortable=True, always_show_cursor=True)
         self._verdict = Static(id="verdict")
         self._shown: tuple[RunRecord, int] | None = None
         self._row_order: list[int] = []
-        self._views_worker = Errand(
-            self, lambda error: self.offer({"error": View(lambda: [fault(error)], 0)}), deliver_stale=True
+        self._views_worker = BackgroundWorker(
+            self,
+            lambda error: self.set_views({"error": View(lambda: [styled_error(error)], 0)}),
+            deliver_stale=True,
         )
 
     def compose(self) -> ComposeResult:
         yield self._table
         yield self._verdict
-        yield Horizontal(first := Deck(), Deck(beside=first))
+        yield Horizontal(first := ViewSwitcher(), ViewSwitcher(beside=first))
 
     def show(self, record: RunRecord, selected: int) -> None:
         self._shown = (record, selected)
@@ -73,47 +75,48 @@ class ResultsPane(DeckedPane):
         full_grid, grid = grid, _drop_intervals(grid, self.app.size.width, single_dataset)
         rows = dict(zip(indices, grid.rows, strict=True))
         self._table.show(
-            Rows(
+            RowSource(
                 grid.header,
                 len(order),
                 lambda row: _style_scores(grid, rows[order[row]]),
-                grid.figures,
+                grid.numeric_columns,
                 None,
                 (1,) if single_dataset else (),  # The data column.
             ),
             order.index(selected),
         )
-        self._table.title(grid.title)
+        self._table.set_title(grid.title)
         n_others = len(record.results) - len(indices)
         self._table.border_subtitle = (
-            line(f"[ ] reach {n_others:,} more, of other experiments") if n_others else None
+            styled_line(f"[ ] reach {n_others:,} more, of other experiments") if n_others else None
         )
         comparisons = [
             compared for compared in record.comparisons if compared.experiment == result.experiment
         ]
-        verdict = prose(result.error, BAD) if result.error else self._verdict_text(comparisons, grid)
+        verdict = styled_prose(result.error, BAD) if result.error else self._verdict_text(comparisons, grid)
         self._verdict.display = bool(verdict)
         self._verdict.update(verdict)
-        self._views_worker.ask(
-            partial(self._build_views, record, indices, result, comparisons, grid != full_grid), self.offer
+        self._views_worker.submit(
+            partial(self._build_views, record, indices, result, comparisons, grid != full_grid),
+            self.set_views,
         )
 
     def on_resize(self) -> None:
         if self._shown:
             self.show(*self._shown)
 
-    def _verdict_text(self, comparisons: list[Compared], grid: Grid) -> Text:
+    def _verdict_text(self, comparisons: list[ComparisonRecord], grid: Grid) -> Text:
         """The significance test's verdict on the metric that the table is sorted by, else on the first."""
         metric = grid.header[(self._table.sorting or (0,))[0]]
         matching = [compared for compared in comparisons if compared.metric == metric] or comparisons
-        return prose(matching[0].verdict.sentence, ACCENT) if matching else Text()
+        return styled_prose(matching[0].verdict.sentence, ACCENT) if matching else Text()
 
     def _build_views(
         self,
         record: RunRecord,
         indices: list[int],
         result: Result,
-        comparisons: list[Compared],
+        comparisons: list[ComparisonRecord],
         intervals_dropped: bool,
     ) -> dict[str, View]:
         """One result's plots and tables, by name. Intervals dropped from the table get a view."""
@@ -131,22 +134,22 @@ class ResultsPane(DeckedPane):
                 version = (result.scores_key, has_curves(result))
                 views[name] = View(partial(_curve_chart, self.job.folder, result, chart_index), version)
         if intervals_dropped:
-            views["intervals"] = View(lambda: [single_grid(result)], result)
+            views["intervals"] = View(lambda: [single_result_grid(result)], result)
         return views
 
-    @on(LineTable.Moved)
+    @on(LineTable.CursorMoved)
     def _select_cursor_row(self) -> None:
-        self.post_message(self.Picked(self._row_order[self._table.cursor]))
+        self.post_message(self.ResultSelected(self._row_order[self._table.cursor]))
 
-    @on(LineTable.Sorted)
+    @on(LineTable.SortChanged)
     def _sort_rows(self) -> None:
         if self._shown:
             self.show(*self._shown)
-            self.post_message(self.Picked(self._row_order[0]))
+            self.post_message(self.ResultSelected(self._row_order[0]))
 
-    @on(LineTable.Chosen)
+    @on(LineTable.RowActivated)
     def _focus_views(self) -> None:
-        self.query_one(Deck).enter()
+        self.query_one(ViewSwitcher).focus_content()
 
 
 def _drop_intervals(grid: Grid, width: int, single_dataset: bool) -> Grid:
@@ -155,9 +158,9 @@ def _drop_intervals(grid: Grid, width: int, single_dataset: bool) -> Grid:
 
     def column_width(column: int) -> int:
         widest = max(cell_len(grid.header[column]) + 1, *map(cell_len, columns[column]))
-        return GAP + (widest if column in grid.figures else min(widest, _MIN_NAME_WIDTH))
+        return GAP + (widest if column in grid.numeric_columns else min(widest, _MIN_NAME_WIDTH))
 
-    for metric in sorted(grid.figures - {0}, reverse=True):
+    for metric in sorted(grid.numeric_columns - {0}, reverse=True):
         if (
             _FRAME_WIDTH
             + sum(column_width(column) for column in range(len(columns)) if column != 1 or not single_dataset)
@@ -169,14 +172,14 @@ def _drop_intervals(grid: Grid, width: int, single_dataset: bool) -> Grid:
 
 def _style_scores(grid: Grid, row: Sequence[str]) -> list[Cell]:
     """Style a row of scores: each mean bold, and its interval muted."""
-    cells: list[Cell] = [line(row[0], MUTED), *row[1:]]
-    for column in grid.figures - {0}:
+    cells: list[Cell] = [styled_line(row[0], MUTED), *row[1:]]
+    for column in grid.numeric_columns - {0}:
         mean, space, interval = row[column].partition(" ")
-        cells[column] = line(mean, "bold") + line(space + interval, MUTED)
+        cells[column] = styled_line(mean, "bold") + styled_line(space + interval, MUTED)
     return cells
 
 
-def _comparison_blocks(comparisons: list[Compared]) -> list[Block]:
+def _comparison_blocks(comparisons: list[ComparisonRecord]) -> list[Block]:
     blocks: list[Block] = []
     for compared in comparisons:
         diagram = rank_diagram(compared)
@@ -190,14 +193,14 @@ def _comparison_blocks(comparisons: list[Compared]) -> list[Block]:
 def _confusion_blocks(result: Result) -> list[Block]:
     if not result.confusion:
         reason = "No fold has a score." if result.folds else "The spec has no `eval`, so nothing is scored."
-        return [prose(reason, MUTED)]
+        return [styled_prose(reason, MUTED)]
     matrix = confusion_grid(result) if len(result.classes) <= _MAX_MATRIX_CLASSES else None
     return [matrix and _compact_matrix(matrix), class_scores_grid(result)]
 
 
 def _compact_matrix(matrix: Grid) -> Grid:
     """Make a confusion matrix's diagonal bold, and number its columns if the class names are too wide."""
-    matrix = replace(matrix, strong=frozenset((index, index + 1) for index in range(len(matrix.rows))))
+    matrix = replace(matrix, bold_cells=frozenset((index, index + 1) for index in range(len(matrix.rows))))
     if len("  ".join(matrix.header)) <= _MAX_MATRIX_WIDTH:
         return matrix
     numbers = [str(index + 1) for index in range(len(matrix.rows))]
@@ -210,4 +213,6 @@ def _curve_chart(folder: RunFolder, result: Result, chart_index: int) -> Chart |
     if charts := curve_charts(folder, [result]):
         return charts[chart_index]
     unfinished = result.status in ("waiting", "running")
-    return [line("Curves are drawn when its last fold ends." if unfinished else "It has no curve.", MUTED)]
+    return [
+        styled_line("Curves are drawn when its last fold ends." if unfinished else "It has no curve.", MUTED)
+    ]

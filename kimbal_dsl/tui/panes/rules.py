@@ -13,18 +13,18 @@ from textual.widgets import Input
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.core.text import counted
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.render.styles import styled_line
 from kimbal_dsl.store.record import RunRecord
-from kimbal_dsl.tui.background import Errand
+from kimbal_dsl.tui.background import BackgroundWorker
 from kimbal_dsl.tui.job import Job
-from kimbal_dsl.tui.look import line
-from kimbal_dsl.tui.panes.decked import DeckedPane
+from kimbal_dsl.tui.panes.switcher_pane import SwitcherPane
 from kimbal_dsl.tui.rule_source import RuleSource
-from kimbal_dsl.tui.widgets.deck import Deck, View
+from kimbal_dsl.tui.widgets.blocks import Block
 from kimbal_dsl.tui.widgets.rule_list import RuleList
-from kimbal_dsl.tui.widgets.search import Search
-from kimbal_dsl.tui.widgets.sheet import Block
-from kimbal_dsl.tui.widgets.table import LineTable, Rows
+from kimbal_dsl.tui.widgets.search import SearchBox
+from kimbal_dsl.tui.widgets.table import LineTable, RowSource
+from kimbal_dsl.tui.widgets.view_switcher import View, ViewSwitcher
 from kimbal_dsl.views.rule_browser import CoveredRows, RuleBrowser
 
 # In a lower deck, a table shows only when enlarged.
@@ -35,7 +35,7 @@ _LIST_OVERHEAD = 3
 _DETAILS_OVERHEAD = 4
 
 
-class RulesPane(DeckedPane):
+class RulesPane(SwitcherPane):
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("slash", "search", "Search"),
         Binding("f", "next_class", "Class"),
@@ -45,11 +45,11 @@ class RulesPane(DeckedPane):
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._list = RuleList(job.folder, sortable=True)
-        self._search = Search(self._list, "words, joined by `and`   -> class   conf>90%   lift>2")
+        self._search = SearchBox(self._list, "words, joined by `and`   -> class   conf>90%   lift>2")
         self._covered = LineTable(id="covered")
         self._filter_worker, self._rows_worker = (
-            Errand(self, self._list.fail),
-            Errand(self, self._show_rows_error),
+            BackgroundWorker(self, self._list.fail),
+            BackgroundWorker(self, self._show_rows_error),
         )
         self._positions: np.ndarray | None = None
         self._label = ""
@@ -57,7 +57,7 @@ class RulesPane(DeckedPane):
     def compose(self) -> ComposeResult:
         yield self._search
         yield self._list
-        yield Container(Deck(), self._covered, id="details")
+        yield Container(ViewSwitcher(), self._covered, id="details")
 
     def show(self, record: RunRecord, index: int) -> None:
         self._list.open(record.results[index])
@@ -86,12 +86,12 @@ class RulesPane(DeckedPane):
             self._update_details()
 
     @on(Input.Changed)
-    @on(LineTable.Sorted)
+    @on(LineTable.SortChanged)
     def _apply_filters(self) -> None:
         if (source := self._list.source) and source.browser:
             self._list.border_subtitle = "working…"
             work = partial(source.select, self._search.value, self._label, self._list.sorting)
-            self._filter_worker.ask(work, partial(self._show_selection, source))
+            self._filter_worker.submit(work, partial(self._show_selection, source))
 
     def _show_selection(self, source: RuleSource, positions: np.ndarray) -> None:
         if self._list.source is None or source.result.model_key != self._list.source.result.model_key:
@@ -101,12 +101,12 @@ class RulesPane(DeckedPane):
         found = f"{len(positions):,} of {len(source.browser.rules):,}"
         if self._label:
             found += f", for {self._label}"
-        self._list.border_subtitle = line(found) if is_filtered else None
+        self._list.border_subtitle = styled_line(found) if is_filtered else None
         self._list.show(source.rows(positions), 0)
         self.refresh_bindings()
         self._update_details()
 
-    @on(LineTable.Moved, "#rules")
+    @on(LineTable.CursorMoved, "#rules")
     def _update_details(self) -> None:
         source, row = self._list.source, self._list.cursor
         if source is None:
@@ -119,12 +119,12 @@ class RulesPane(DeckedPane):
         if browser and row < min(self._list.rows.count, len(browser.rules)):
             index = row if self._positions is None else int(self._positions[row])
             views["rule"] = View(partial(_statistics_blocks, browser, index), (source, index))
-            self._rows_worker.ask(partial(browser.covered, index), partial(self._show_rows, index))
+            self._rows_worker.submit(partial(browser.covered_rows, index), partial(self._show_rows, index))
         else:
             if browser or not views:
                 views["rule"] = View(list, None)
-            self._rows_worker.ask(str, self._show_no_rows)
-        self.offer(views)
+            self._rows_worker.submit(str, self._show_no_rows)
+        self.set_views(views)
 
     def _details_fit(self, source: RuleSource) -> bool:
         """Whether the tables of the model's details have room under its list."""
@@ -135,16 +135,16 @@ class RulesPane(DeckedPane):
         return self.screen.maximized is not None or room >= needed
 
     def _show_rows(self, index: int, rows: CoveredRows) -> None:
-        self._covered.empty = "None of the rows as they were read."
-        self._covered.title(f"Rule {index + 1:,} covers {counted(len(rows), 'row')} of the data")
+        self._covered.placeholder = "None of the rows as they were read."
+        self._covered.set_title(f"Rule {index + 1:,} covers {pluralize(len(rows), 'row')} of the data")
         header = rows.header[:_MAX_COLUMNS]
         whole = frozenset(range(len(header)))  # Nothing is cut: the table scrolls sideways.
-        self._covered.show(Rows(header, len(rows), lambda row: rows.cells(row)[: len(header)], whole), 0)
+        self._covered.show(RowSource(header, len(rows), lambda row: rows.cells(row)[: len(header)], whole), 0)
 
     def _show_no_rows(self, why: str) -> None:
-        self._covered.empty = why
-        self._covered.title("Rows")
-        self._covered.show(Rows())
+        self._covered.placeholder = why
+        self._covered.set_title("Rows")
+        self._covered.show(RowSource())
 
     def _show_rows_error(self, error: KimbalError) -> None:
         self._show_no_rows(f"✗ {error}")
@@ -161,14 +161,14 @@ class RulesPane(DeckedPane):
 
     def action_view(self, step: int) -> None:
         """Show the next view; or enlarge the deck, where the model's table leaves it little room."""
-        deck = self.query_one(Deck)
+        deck = self.query_one(ViewSwitcher)
         if deck.outer_size.height < _MIN_DECK_HEIGHT:
-            self.enlarge(deck)
+            self.maximize_switcher(deck)
         else:
             super().action_view(step)
 
     def action_search(self) -> None:
-        self._search.begin()
+        self._search.activate()
 
     def action_next_class(self) -> None:
         """Filter by the next class. The positive one comes first."""
@@ -178,32 +178,32 @@ class RulesPane(DeckedPane):
             self._label = cycle[(cycle.index(self._label) + 1) % len(cycle)]
             self._apply_filters()
 
-    @on(LineTable.Chosen, "#rules")
+    @on(LineTable.RowActivated, "#rules")
     def _open_rows(self) -> None:
         if self._list.source is None or self._list.source.browser is None:
             return
         self.screen.minimize()
         self.add_class("-rows")
-        self.query_one(Deck).pick("rule")
+        self.query_one(ViewSwitcher).activate("rule")
         self._covered.focus()
 
     def action_back(self) -> None:
         """Close the covered rows or, if they are closed, clear the filters."""
         if self.has_class("-rows"):
             self.remove_class("-rows")
-            self.query_one(Deck).pick("")
+            self.query_one(ViewSwitcher).activate("")
             self._list.focus()
         else:
             self._label = ""
-            self._search.action_drop()
+            self._search.action_clear_query()
             self._apply_filters()
 
-    def enter(self) -> None:
+    def focus_content(self) -> None:
         (self._covered if self.has_class("-rows") else self._list).focus()
 
 
 def _statistics_blocks(browser: RuleBrowser, index: int) -> list[Block]:
     """A small box shows only the first few, so the statistics from held-out rows follow the confidence."""
-    grid = browser.figures(index)
+    grid = browser.statistics_grid(index)
     rows = sorted(grid.rows, key=lambda row: row[0] not in ("confidence", "held out", "found"))
     return [replace(grid, header=("",) * len(grid.header), rows=tuple(rows))]

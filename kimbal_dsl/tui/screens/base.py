@@ -11,10 +11,10 @@ from textual.widgets import Static
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.plan.study import Study
+from kimbal_dsl.render.styles import styled_line
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job
 from kimbal_dsl.tui.keys import key_tables
-from kimbal_dsl.tui.look import line
 from kimbal_dsl.tui.screens.dialogs import HelpDialog
 
 # For screens on which letters are not typed as text.
@@ -56,7 +56,7 @@ class FullScreen(Screen[None]):
     @staticmethod
     def header_line(*middle: Widget) -> Horizontal:
         """The top line: the program's name, these widgets, and `#subject` for the screen to fill."""
-        return Horizontal(Static(line("kimbal"), id="brand"), *middle, Static(id="subject"), id="top")
+        return Horizontal(Static(styled_line("kimbal"), id="brand"), *middle, Static(id="subject"), id="top")
 
     def action_keys(self) -> None:
         """Open the help page."""

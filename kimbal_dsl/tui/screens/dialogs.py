@@ -12,7 +12,7 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from kimbal_dsl.tui.look import MUTED, line, prose
+from kimbal_dsl.render.styles import MUTED, styled_line, styled_prose
 
 
 class ChoiceDialog(ModalScreen[str]):
@@ -31,7 +31,7 @@ class ChoiceDialog(ModalScreen[str]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_subtitle = "esc goes back"
-            yield Static(prose(self._question))
+            yield Static(styled_prose(self._question))
             with Horizontal():
                 for answer in self._answers:
                     yield Button(
@@ -59,7 +59,7 @@ class SaveAsDialog(ModalScreen[str]):
     def compose(self) -> ComposeResult:
         with Vertical(classes="dialog") as box:
             box.border_title, box.border_subtitle = "Save as", "enter saves · esc goes back"
-            yield Input(line(self._suggested).plain, compact=True)
+            yield Input(styled_line(self._suggested).plain, compact=True)
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
@@ -76,7 +76,10 @@ class HelpDialog(ModalScreen[None]):
 
     def compose(self) -> ComposeResult:
         with VerticalScroll(classes="dialog page") as box:
-            box.border_title, box.border_subtitle = line(self._heading), line("↑↓ scroll · esc closes", MUTED)
+            box.border_title, box.border_subtitle = (
+                styled_line(self._heading),
+                styled_line("↑↓ scroll · esc closes", MUTED),
+            )
             yield from map(Static, self._blocks)
 
     def on_click(self, event: events.Click) -> None:

@@ -13,20 +13,29 @@ from textual.timer import Timer
 from textual.widgets import OptionList, Static, TextArea
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import counted
-from kimbal_dsl.language.completion import explain
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.language.completion import hover_help
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecText
-from kimbal_dsl.language.format import formatted
+from kimbal_dsl.language.formatter import format_source
 from kimbal_dsl.language.reference import Topic, default_text
-from kimbal_dsl.tui.background import Errand
+from kimbal_dsl.render.styles import (
+    ACCENT,
+    BAD,
+    MUTED,
+    WARN,
+    status_label,
+    styled_error,
+    styled_line,
+    styled_prose,
+)
+from kimbal_dsl.tui.background import BackgroundWorker
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.editing.checker import CheckResult, SpecChecker
 from kimbal_dsl.tui.keys import key_tables
-from kimbal_dsl.tui.look import ACCENT, BAD, MUTED, WARN, fault, line, marked, prose
 from kimbal_dsl.tui.screens.base import FullScreen
 from kimbal_dsl.tui.screens.dialogs import ChoiceDialog, HelpDialog, SaveAsDialog
 from kimbal_dsl.tui.widgets.footer import KeyFooter
-from kimbal_dsl.tui.widgets.highlight import highlighted
+from kimbal_dsl.tui.widgets.highlight import highlight_spec
 from kimbal_dsl.tui.widgets.spec_area import CompletionMenu, SpecArea
 
 # How long typing must pause before the draft is saved and the spec is checked.
@@ -59,7 +68,7 @@ class EditorScreen(FullScreen):
         self._completion_menu = CompletionMenu()
         self.area = SpecArea(buffer.text, self._completion_menu)
         self._checker = SpecChecker()
-        self._check_worker = Errand(self, self._show_error)
+        self._check_worker = BackgroundWorker(self, self._show_error)
         self._faults: tuple[Diagnostic, ...] = ()
         self._debounce_timer: Timer | None = None
         self._topic = _DEFAULT_TOPIC
@@ -101,18 +110,20 @@ class EditorScreen(FullScreen):
         """Show the file's path and whether it is saved."""
         buffer = self.buffer
         state = (
-            line("● unsaved", WARN) if buffer.unsaved else line("new" if buffer.is_new else "saved", MUTED)
+            styled_line("● unsaved", WARN)
+            if buffer.unsaved
+            else styled_line("new" if buffer.is_new else "saved", MUTED)
         )
-        self.area.border_title = line(str(buffer.path))
+        self.area.border_title = styled_line(str(buffer.path))
         self.query_one("#subject", Static).update(state)
 
     def _check(self) -> None:
         buffer = self.buffer
-        self._check_worker.ask(lambda: self._checker.check(buffer.spec), self._show_check)
+        self._check_worker.submit(lambda: self._checker.check(buffer.spec), self._show_check)
 
     def _show_error(self, error: KimbalError) -> None:
-        self.query_one("#check-box").border_title = marked("failed", "not checked")
-        self.query_one("#check", Static).update(fault(error))
+        self.query_one("#check-box").border_title = status_label("failed", "not checked")
+        self.query_one("#check", Static).update(styled_error(error))
 
     def _show_check(self, result: CheckResult) -> None:
         """Show a check's result unless the text has changed since, and start a run that waited for it."""
@@ -122,7 +133,9 @@ class EditorScreen(FullScreen):
         self._faults, study = result.faults, result.study
         self.area.underline(result.faults)
         title = (
-            marked("done", "ready to run") if study else marked("failed", counted(len(self._faults), "fault"))
+            status_label("done", "ready to run")
+            if study
+            else status_label("failed", pluralize(len(self._faults), "fault"))
         )
         self.query_one("#check-box").border_title = title
         self.query_one("#check", Static).update(Text("\n").join(self._check_lines(result)))
@@ -139,24 +152,26 @@ class EditorScreen(FullScreen):
         if study := result.study:
             folds = sum(trial.setting.folds for trial in study.trials)
             sizes = {"result": len(study.trials), "fold": folds, "fit": study.fits}
-            yield line(", ".join(counted(size, noun) for noun, size in sizes.items()))
-            yield from (prose(note, WARN) for note in study.notes)
+            yield styled_line(", ".join(pluralize(size, noun) for noun, size in sizes.items()))
+            yield from (styled_prose(note, WARN) for note in study.notes)
             for label, report in {trial.source.label: trial.dataset.report for trial in study.trials}.items():
                 classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
-                yield line(f"{label}: {counted(report.rows, 'row')}; {report.target}: {classes}", MUTED)
+                yield styled_line(
+                    f"{label}: {pluralize(report.rows, 'row')}; {report.target}: {classes}", MUTED
+                )
         for diagnostic in result.faults[:_MAX_FAULTS_SHOWN]:
             row, column = self.area.location_of(diagnostic.span.start if diagnostic.span else 0)
-            position = line(f"{row + 1}:{column + 1} " if diagnostic.span else "", BAD)
+            position = styled_line(f"{row + 1}:{column + 1} " if diagnostic.span else "", BAD)
             yield Text.assemble(
                 position,
-                prose(diagnostic.reason),
-                prose(f" → {diagnostic.fix}" if diagnostic.fix else "", MUTED),
+                styled_prose(diagnostic.reason),
+                styled_prose(f" → {diagnostic.fix}" if diagnostic.fix else "", MUTED),
             )
 
     @on(TextArea.SelectionChanged)
     def _show_help(self) -> None:
-        self._topic = topic = explain(self.area.places, self.area.cursor_index) or _DEFAULT_TOPIC
-        self.query_one("#help-box").border_title = line(topic.title)
+        self._topic = topic = hover_help(self.area.places, self.area.cursor_index) or _DEFAULT_TOPIC
+        self.query_one("#help-box").border_title = styled_line(topic.title)
         self.query_one("#help", Static).update(Text("\n\n").join(_help_blocks(topic)))
 
     @on(OptionList.OptionSelected)
@@ -177,7 +192,7 @@ class EditorScreen(FullScreen):
         """Format the spec as `kimbal fmt` does; one undo takes it back."""
         area = self.area
         try:
-            text = formatted(SpecText(area.text))
+            text = format_source(SpecText(area.text))
         except KimbalError as error:
             self.dashboard.notify_error(KimbalError(f"cannot tidy: {error.cause}", error.fix))
             return
@@ -247,7 +262,7 @@ class EditorScreen(FullScreen):
 def _help_blocks(topic: Topic) -> Iterator[Text]:
     """A topic's summary, example, parameters and details, in that order: a small screen shows the first."""
     summary, *details = (" ".join(paragraph.split()) for paragraph in topic.text.split("\n\n"))
-    yield Text.assemble(prose(summary), "\n", highlighted(topic.example))
+    yield Text.assemble(styled_prose(summary), "\n", highlight_spec(topic.example))
     entries = [
         *topic.members,
         *(
@@ -257,7 +272,7 @@ def _help_blocks(topic: Topic) -> Iterator[Text]:
     ]
     if entries:
         yield Text("\n").join(
-            Text.assemble(line(name, f"bold {ACCENT}"), " ", prose(description, MUTED))
+            Text.assemble(styled_line(name, f"bold {ACCENT}"), " ", styled_prose(description, MUTED))
             for name, description in entries
         )
-    yield from map(prose, details)
+    yield from map(styled_prose, details)

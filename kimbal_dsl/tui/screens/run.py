@@ -9,11 +9,11 @@ from textual.containers import Container
 from textual.widgets import Static
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.render.styles import MUTED, styled_error, styled_line
 from kimbal_dsl.store.record import RunRecord
-from kimbal_dsl.tui.background import Errand
+from kimbal_dsl.tui.background import BackgroundWorker
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.job import Job, JobState, as_user_error
-from kimbal_dsl.tui.look import MUTED, fault, line
 from kimbal_dsl.tui.panes.pane import Pane
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
 from kimbal_dsl.tui.widgets.footer import KeyFooter
@@ -78,11 +78,13 @@ class RunScreen(FullScreen):
         yield KeyFooter()
 
     async def on_mount(self) -> None:
-        self.query_one("#subject", Static).update(line(self.job.folder.path.absolute().name, MUTED))
+        self.query_one("#subject", Static).update(styled_line(self.job.folder.path.absolute().name, MUTED))
         self._poll_timer = self.set_interval(_POLL_SECONDS, self._poll)
         await self._open_tab()
         self._poll()
-        Errand(self, self._show_error).ask(self.job.wait, lambda _: self._poll())  # The end shows at once.
+        BackgroundWorker(self, self._show_error).submit(
+            self.job.wait, lambda _: self._poll()
+        )  # The end shows at once.
 
     def on_screen_resume(self) -> None:
         self.dashboard.shown_job = self.job
@@ -105,7 +107,7 @@ class RunScreen(FullScreen):
         self._draw_pane()
 
     def _show_error(self, error: KimbalError) -> None:
-        self._error_line.update(fault(error))
+        self._error_line.update(styled_error(error))
         self._error_line.display = True
 
     def _draw_pane(self) -> None:
@@ -119,9 +121,10 @@ class RunScreen(FullScreen):
         label = self.query_one("#selected", Static)
         label.display = len(record.results) > 1 and self._tabs.active in _TABS[2:]
         if label.display:
-            position = line(f"pipeline {self.selected + 1} of {len(record.results):,}  ", MUTED)
+            position = styled_line(f"pipeline {self.selected + 1} of {len(record.results):,}  ", MUTED)
             label.update(
-                position + line(result_name(record, record.results[self.selected]), "bold"), layout=False
+                position + styled_line(result_name(record, record.results[self.selected]), "bold"),
+                layout=False,
             )
         try:
             pane.show(record, self.selected)
@@ -141,10 +144,10 @@ class RunScreen(FullScreen):
             pane.display = name == tab
         self._drawn.pop(self._panes[tab], None)
         self._draw_pane()
-        self._panes[tab].enter()
+        self._panes[tab].focus_content()
 
-    @on(Pane.Picked)
-    def _select_result(self, event: Pane.Picked) -> None:
+    @on(Pane.ResultSelected)
+    def _select_result(self, event: Pane.ResultSelected) -> None:
         self.selected = event.index
         self._draw_pane()
 

@@ -15,16 +15,16 @@ from textual.widgets.option_list import Option
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.language.diagnostics import SpecError
 from kimbal_dsl.plan.study import prepare
-from kimbal_dsl.reproduce.pinned_files import located
+from kimbal_dsl.render.styles import MUTED, WARN, status_label, styled_error, styled_line
+from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.tui.background import Errand
+from kimbal_dsl.tui.background import BackgroundWorker
+from kimbal_dsl.tui.catalog import CatalogEntry, list_entries
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.library import Entry, list_entries
-from kimbal_dsl.tui.look import MUTED, WARN, fault, line, marked
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
 from kimbal_dsl.tui.widgets.footer import KeyFooter
-from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlighted
-from kimbal_dsl.views.results import figure_text, result_name
+from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlight_spec
+from kimbal_dsl.views.results import result_name, score_text
 
 # By kind of entry: the heading, and the text if there is none. With no such text, the section is hidden.
 _SECTIONS = {
@@ -73,13 +73,15 @@ class StartScreen(FullScreen):
 
     def __init__(self) -> None:
         super().__init__()
-        self._entries: dict[int, Entry] = {}
-        self._list_worker = Errand(self, lambda error: self.dashboard.notify_error(error))
-        self._open_worker = Errand(self, self._open_failed)
-        self._preview_worker = Errand(self, lambda error: self._show_preview((fault(error), Text())))
+        self._entries: dict[int, CatalogEntry] = {}
+        self._list_worker = BackgroundWorker(self, lambda error: self.dashboard.notify_error(error))
+        self._open_worker = BackgroundWorker(self, self._open_failed)
+        self._preview_worker = BackgroundWorker(
+            self, lambda error: self._show_preview((styled_error(error), Text()))
+        )
 
     def compose(self) -> ComposeResult:
-        yield self.header_line(Static(line("honest scores and readable rules", MUTED), id="motto"))
+        yield self.header_line(Static(styled_line("honest scores and readable rules", MUTED), id="motto"))
         with Horizontal():
             yield EntryList(classes="box")
             with Vertical():
@@ -88,14 +90,14 @@ class StartScreen(FullScreen):
         yield KeyFooter()
 
     def on_screen_resume(self) -> None:
-        self._list_worker.ask(list_entries, self._show_entries)
+        self._list_worker.submit(list_entries, self._show_entries)
 
     @property
-    def entry(self) -> Entry | None:
+    def entry(self) -> CatalogEntry | None:
         """The highlighted entry."""
         return self._entries.get(self.query_one(EntryList).highlighted or 0)
 
-    def _show_entries(self, entries: list[Entry]) -> None:
+    def _show_entries(self, entries: list[CatalogEntry]) -> None:
         """Rebuild the list by section, keeping the highlight on the same entry."""
         previous, job = self.entry, self.dashboard.job
         options: list[Option] = []
@@ -104,25 +106,25 @@ class StartScreen(FullScreen):
             members = [entry for entry in entries if entry.kind == kind]
             if not (members or placeholder):
                 continue
-            options.append(Option(Text("\n" if options else "") + line(title, "bold"), disabled=True))
+            options.append(Option(Text("\n" if options else "") + styled_line(title, "bold"), disabled=True))
             for entry in members:
                 live = job and not job.state.ended and job.folder.path == entry.path
                 self._entries[len(options)] = entry
                 options.append(Option(_entry_label(replace(entry, state="running") if live else entry)))
             if not members:
-                options.append(Option(line(f"  {placeholder}", MUTED), disabled=True))
+                options.append(Option(styled_line(f"  {placeholder}", MUTED), disabled=True))
         matches = (
             index for index, entry in self._entries.items() if previous and entry.path == previous.path
         )
         self.query_one(EntryList).set_options(options).highlighted = next(matches, min(self._entries))
-        self.query_one("#subject", Static).update(line(f"{Path.cwd().name}/", MUTED))
+        self.query_one("#subject", Static).update(styled_line(f"{Path.cwd().name}/", MUTED))
         self._request_preview()
 
     @on(OptionList.OptionHighlighted)
     def _request_preview(self) -> None:
         if entry := self.entry:
-            self.query_one("#preview-box").border_title = line(entry.name)
-            self._preview_worker.ask(lambda: _load_preview(entry), self._show_preview)
+            self.query_one("#preview-box").border_title = styled_line(entry.name)
+            self._preview_worker.submit(lambda: _load_preview(entry), self._show_preview)
 
     def _show_preview(self, texts: tuple[Text, Text]) -> None:
         self.query_one("#preview", Static).update(texts[0])
@@ -139,7 +141,7 @@ class StartScreen(FullScreen):
 
     def action_edit(self) -> None:
         if entry := self.entry:
-            self._open_worker.ask(entry.buffer, self.dashboard.edit)
+            self._open_worker.submit(entry.open_buffer, self.dashboard.edit)
 
     def action_new(self) -> None:
         self.dashboard.edit(Buffer.new("untitled", ""))
@@ -148,7 +150,9 @@ class StartScreen(FullScreen):
         if self.entry and self.entry.kind == "run":
             self._open_entry()
         elif entry := self.entry:
-            self._open_worker.ask(lambda: prepare(located(entry.buffer().spec)), self.dashboard.run_study)
+            self._open_worker.submit(
+                lambda: prepare(resolve_pinned_files(entry.open_buffer().spec)), self.dashboard.run_study
+            )
 
     def _open_failed(self, error: KimbalError) -> None:
         """Handle a failure to open or run. A faulty spec opens in the editor, where it can be mended."""
@@ -158,24 +162,26 @@ class StartScreen(FullScreen):
             self.dashboard.notify_error(error)
 
 
-def _entry_label(entry: Entry) -> Text:
+def _entry_label(entry: CatalogEntry) -> Text:
     if entry.state == "draft":
-        return Text.assemble("  ", line(entry.name), line(" unsaved", WARN))
-    return Text.assemble(marked(entry.state) if entry.state else " ", " ", line(entry.name))
+        return Text.assemble("  ", styled_line(entry.name), styled_line(" unsaved", WARN))
+    return Text.assemble(status_label(entry.state) if entry.state else " ", " ", styled_line(entry.name))
 
 
-def _load_preview(entry: Entry) -> tuple[Text, Text]:
+def _load_preview(entry: CatalogEntry) -> tuple[Text, Text]:
     """The entry's highlighted spec and, for a run, its scores."""
     if entry.kind == "data":
-        return line("Enter reads this file and opens a starter spec that fits it.", MUTED), Text()
+        return styled_line("Enter reads this file and opens a starter spec that fits it.", MUTED), Text()
     lines = []
     if entry.kind == "run":
         record = RunFolder(entry.path).record
         for result in record.results[:_MAX_RESULTS_PREVIEWED]:
             scores = "  ".join(
-                f"{name} {figure_text(name, estimate.mean)}" for name, estimate in result.metrics.items()
+                f"{name} {score_text(name, estimate.mean)}" for name, estimate in result.metrics.items()
             )
-            lines.append(Text.assemble(marked(result.status), " ", line(result_name(record, result))))
+            lines.append(
+                Text.assemble(status_label(result.status), " ", styled_line(result_name(record, result)))
+            )
             if scores:
-                lines.append(line(f"  {scores}", MUTED))
-    return highlighted(entry.buffer().text[:MAX_HIGHLIGHT_LENGTH].rstrip()), Text("\n").join(lines)
+                lines.append(styled_line(f"  {scores}", MUTED))
+    return highlight_spec(entry.open_buffer().text[:MAX_HIGHLIGHT_LENGTH].rstrip()), Text("\n").join(lines)

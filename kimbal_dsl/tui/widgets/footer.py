@@ -7,7 +7,7 @@ from rich.text import Text
 from textual import events
 from textual.widget import Widget
 
-from kimbal_dsl.tui.look import ACCENT
+from kimbal_dsl.render.styles import ACCENT
 from kimbal_dsl.tui.widgets.tab_bar import label_at
 
 _ALWAYS_SHOWN = 2  # Help and quit, which come last.

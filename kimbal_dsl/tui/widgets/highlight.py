@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.language.completion import Place, places
+from kimbal_dsl.language.completion import WordContext, analyze_words
 from kimbal_dsl.language.parser import grammar
-from kimbal_dsl.language.syntax_faults import span_of
-from kimbal_dsl.tui.look import MUTED
+from kimbal_dsl.language.syntax_errors import span_of
+from kimbal_dsl.render.styles import MUTED
 
 _TOKEN_STYLES = {"COMMENT": f"italic {MUTED}", "STRING": "green", "NUMBER": "yellow", "VBAR": MUTED}
 _ROLE_STYLES = {"verb": "bold magenta", "let": "bold blue", "call": "blue", "key": "cyan"}
@@ -16,10 +16,10 @@ _ROLE_STYLES = {"verb": "bold magenta", "let": "bold blue", "call": "blue", "key
 MAX_HIGHLIGHT_LENGTH = 20_000
 
 
-def highlighted(text: str, known_places: Sequence[Place] | None = None) -> Text:
+def highlight_spec(text: str, known_places: Sequence[WordContext] | None = None) -> Text:
     """Highlight a spec, keeping its character offsets. `known_places` saves parsing it again."""
     styled, start = Text(printable(text)), text[:MAX_HIGHLIGHT_LENGTH]
-    for place in places(start) if known_places is None else known_places:
+    for place in analyze_words(start) if known_places is None else known_places:
         if style := _ROLE_STYLES.get(place.role):
             styled.stylize(style, *place.span)
     for token in grammar().lex(start, dont_ignore=True):

@@ -8,9 +8,9 @@ from textual.binding import Binding, BindingType
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.tui.background import Errand
+from kimbal_dsl.tui.background import BackgroundWorker
 from kimbal_dsl.tui.rule_source import RuleSource
-from kimbal_dsl.tui.widgets.table import LineTable, Rows
+from kimbal_dsl.tui.widgets.table import LineTable, RowSource
 
 _NO_RULES = "This pipeline has no rules. Those with `mine` or `fit tree` do."
 
@@ -22,11 +22,11 @@ class RuleList(LineTable):
         """Posted when `source` has changed, perhaps to None."""
 
     def __init__(self, folder: RunFolder, *, sortable: bool) -> None:
-        super().__init__(id="rules", sortable=sortable, picks=sortable)
+        super().__init__(id="rules", sortable=sortable, always_show_cursor=sortable)
         self.source: RuleSource | None = None
         self._folder, self._allows_sorting = folder, sortable
         self._key: tuple[str, ...] | None = None
-        self._loader = Errand(self, self.fail)
+        self._loader = BackgroundWorker(self, self.fail)
 
     def open(self, result: Result) -> None:
         """Start loading the result's model, unless it is the one shown."""
@@ -43,14 +43,14 @@ class RuleList(LineTable):
         if previous is None or key[:2] != previous[:2]:
             self._clear(empty_reason or "Loading…")
         if empty_reason:
-            self._loader.ask(_no_op, lambda _: None)
+            self._loader.submit(_no_op, lambda _: None)
         else:
-            self._loader.ask(partial(RuleSource.load, self._folder, result), self._show_source)
+            self._loader.submit(partial(RuleSource.load, self._folder, result), self._show_source)
 
     def _clear(self, why: str) -> None:
-        self.source, self.empty, self.border_subtitle = None, why, None
-        self.title("Rules")
-        self.show(Rows(), 0)
+        self.source, self.placeholder, self.border_subtitle = None, why, None
+        self.set_title("Rules")
+        self.show(RowSource(), 0)
         self.post_message(self.Opened(self))
 
     def _show_source(self, source: RuleSource | None) -> None:
@@ -58,14 +58,14 @@ class RuleList(LineTable):
             self._clear(_NO_RULES)
         elif self.source:  # The same rules: the cursor and the order stay.
             self.source = source
-            self.post_message(self.Moved(self))
+            self.post_message(self.CursorMoved(self))
         else:
             self.source = source
-            self.empty = "No rule matches." if source.browser else ""
+            self.placeholder = "No rule matches." if source.browser else ""
             self.sortable = (
                 self._allows_sorting and source.browser is not None and source.display.table is None
             )
-            self.title(source.title)
+            self.set_title(source.title)
             self.show(source.rows(), 0)
             self.post_message(self.Opened(self))
 

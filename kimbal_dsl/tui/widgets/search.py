@@ -7,12 +7,12 @@ from textual.widget import Widget
 from textual.widgets import Input
 
 
-class Search(Input):
+class SearchBox(Input):
     """A search input. `results` is the widget that gets the focus when the user leaves it."""
 
     BINDINGS: ClassVar[list[BindingType]] = [
         Binding("enter,down", "confirm", "Keep"),
-        Binding("escape", "drop", "Clear"),
+        Binding("escape", "clear_query", "Clear"),
     ]
 
     def __init__(self, results: Widget, placeholder: str) -> None:
@@ -21,7 +21,7 @@ class Search(Input):
         self.cursor_blink = False
         self._results = results
 
-    def begin(self) -> None:
+    def activate(self) -> None:
         """Show the box and focus it."""
         self.screen.minimize()
         self.display = True
@@ -32,7 +32,7 @@ class Search(Input):
         self.screen.set_focus(self._results)
         self.display = bool(self.value)
 
-    def action_drop(self) -> None:
+    def action_clear_query(self) -> None:
         """Clear the query, hide the box and focus the results."""
         self.value = ""
         self.action_confirm()

@@ -10,10 +10,10 @@ from textual.geometry import Offset
 from textual.widgets import OptionList, TextArea
 from textual.widgets.text_area import Location
 
-from kimbal_dsl.language.completion import Completion, Names, Place, complete, places
+from kimbal_dsl.language.completion import Completion, CompletionScope, WordContext, analyze_words, complete
 from kimbal_dsl.language.diagnostics import Diagnostic
-from kimbal_dsl.tui.look import BAD, MUTED, line
-from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlighted
+from kimbal_dsl.render.styles import BAD, MUTED, styled_line
+from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlight_spec
 
 _MAX_COMPLETIONS = 200
 # The menu's size, in lines and cells.
@@ -29,22 +29,22 @@ class SpecArea(TextArea):
     BINDINGS: ClassVar[list[BindingType]] = [Binding("tab,ctrl+@,ctrl+space", "complete", "Complete")]
 
     def __init__(self, text: str, menu: CompletionMenu) -> None:
-        self._names = Names()
+        self._names = CompletionScope()
         self._menu = menu
         self._completions: list[Completion] = []
         self._faults: Sequence[Diagnostic] = ()
-        self._highlight_cache: tuple[str, list[Place], Sequence[Text]] | None = None
+        self._highlight_cache: tuple[str, list[WordContext], Sequence[Text]] | None = None
         self._enter_accepts = False
         self._typing = False
         super().__init__(text, show_line_numbers=True, highlight_cursor_line=False)
         self.cursor_blink = False
 
-    def _highlight(self) -> tuple[str, list[Place], Sequence[Text]]:
+    def _highlight(self) -> tuple[str, list[WordContext], Sequence[Text]]:
         """The text, its parsed places and its highlighted lines, cached until the text changes."""
         if self._highlight_cache is None:
             text = self.text
-            parsed = places(text[:MAX_HIGHLIGHT_LENGTH])
-            styled = highlighted(text, parsed)
+            parsed = analyze_words(text[:MAX_HIGHLIGHT_LENGTH])
+            styled = highlight_spec(text, parsed)
             for fault in self._faults:
                 if fault.span:
                     styled.stylize(f"underline {BAD}", *fault.span)
@@ -52,7 +52,7 @@ class SpecArea(TextArea):
         return self._highlight_cache
 
     @property
-    def places(self) -> list[Place]:
+    def places(self) -> list[WordContext]:
         return self._highlight()[1]
 
     def update_suggestion(self) -> None:
@@ -105,7 +105,7 @@ class SpecArea(TextArea):
         text = self.text
         return complete(text, self.cursor_index, self._names) if len(text) <= MAX_HIGHLIGHT_LENGTH else []
 
-    def set_completion_names(self, names: Names) -> None:
+    def set_completion_names(self, names: CompletionScope) -> None:
         """Set the names to complete. They come from a check, which may end after the key that needed them."""
         previous, self._names = self._names, names
         if self._typing and not self._completions and names != previous:
@@ -141,10 +141,12 @@ class SpecArea(TextArea):
         menu.display = bool(completions)
         if not completions:
             return
-        words = [line(completion.text, "bold") for completion in self._completions]
+        words = [styled_line(completion.text, "bold") for completion in self._completions]
         widest = max(word.cell_len for word in words)
         rows = [
-            Text.assemble(word, " " * (widest + 2 - word.cell_len), line(completion.meaning, MUTED))
+            Text.assemble(
+                word, " " * (widest + 2 - word.cell_len), styled_line(completion.description, MUTED)
+            )
             for word, completion in zip(words, self._completions, strict=True)
         ]
         menu.set_options(rows).highlighted = 0

@@ -5,12 +5,12 @@ from datetime import timedelta
 from rich.text import Text
 from textual.widget import Widget
 
+from kimbal_dsl.render.styles import MUTED, STATUS_ICONS, status_label, text_bar
 from kimbal_dsl.tui.job import JobState
-from kimbal_dsl.tui.look import MUTED, STATUS, bar, marked
 
 
 def _status_and_message(state: JobState, stopping: bool) -> tuple[str, str]:
-    """A key of `STATUS`, and the message to show beside its icon."""
+    """A key of `STATUS_ICONS`, and the message to show beside its icon."""
     if state.error:
         return "failed", "stopped by an error"
     if state.ended and state.record:
@@ -39,7 +39,7 @@ class StatusLine(Widget):
     def render(self) -> Text:
         state = self._state
         status, message = _status_and_message(state, self._stopping)
-        summary = marked(status, message)
+        summary = status_label(status, message)
         summary.align("right", 23)
         total = f"{state.total:,}"
         suffix = Text.assemble(
@@ -48,4 +48,4 @@ class StatusLine(Widget):
             summary,
         )
         width = max(self.size.width - suffix.cell_len, 0)
-        return bar(state.done / max(state.total, 1), width, STATUS[status][1]) + suffix
+        return text_bar(state.done / max(state.total, 1), width, STATUS_ICONS[status][1]) + suffix

@@ -7,12 +7,12 @@ from textual import events
 from textual.message import Message
 from textual.widget import Widget
 
-from kimbal_dsl.tui.look import ACCENT, MUTED, line
+from kimbal_dsl.render.styles import ACCENT, MUTED, styled_line
 
 
 def tab_label(name: str, active: str) -> Text:
     """The label of a tab, highlighted if it is the active one."""
-    return line(f" {name} ", f"bold reverse {ACCENT}" if name == active else MUTED)
+    return styled_line(f" {name} ", f"bold reverse {ACCENT}" if name == active else MUTED)
 
 
 def label_at(labels: Iterable[tuple[str, Text]], x: int) -> str | None:

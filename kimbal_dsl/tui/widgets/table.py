@@ -23,7 +23,7 @@ from textual.strip import Strip
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line
 from kimbal_dsl.render.column_widths import GAP
-from kimbal_dsl.tui.look import line
+from kimbal_dsl.render.styles import styled_line
 
 Cell = str | Text
 # Text is not cut to fewer cells than this, doubled if the table has to scroll sideways in any case.
@@ -34,24 +34,24 @@ _ROWS_CACHED = 512
 
 
 @dataclass(frozen=True)
-class Rows:
+class RowSource:
     """A lazy row source: `cells(row)` is called only for rows in view. A `Text` cell must be printable.
 
-    The numeric columns, `figures`, align right and are never cut. Column `wide` stretches to fill the table.
-    The optional columns, `minor`, are dropped in order where text would get under `text_share` of the width.
+    `numeric_columns` align right and are never cut. `stretch_column` fills the table.
+    `optional_columns` are dropped in order where text would get under `text_share` of the width.
     """
 
     header: tuple[str, ...] = ()
     count: int = 0
     cells: Callable[[int], Sequence[Cell]] = lambda row: ()
-    figures: frozenset[int] = frozenset()
-    wide: int | None = None
-    minor: tuple[int, ...] = ()
+    numeric_columns: frozenset[int] = frozenset()
+    stretch_column: int | None = None
+    optional_columns: tuple[int, ...] = ()
     text_share: float = 0.55
 
     @classmethod
-    def of(cls, grid: Grid) -> "Rows":
-        return cls(grid.header, len(grid.rows), grid.rows.__getitem__, grid.figures)
+    def from_grid(cls, grid: Grid) -> "RowSource":
+        return cls(grid.header, len(grid.rows), grid.rows.__getitem__, grid.numeric_columns)
 
 
 class LineTable(ScrollView, can_focus=True):
@@ -80,22 +80,24 @@ class LineTable(ScrollView, can_focus=True):
         def control(self) -> "LineTable":
             return self.table
 
-    class Moved(Event):
+    class CursorMoved(Event):
         """Posted when the user moves the cursor to another row."""
 
-    class Chosen(Event):
+    class RowActivated(Event):
         """Posted when the user activates a row, with Enter or a double click."""
 
-    class Sorted(Event):
+    class SortChanged(Event):
         """Posted when `sorting` has changed. The owner answers by showing rows in that order."""
 
-    def __init__(self, *, id: str | None = None, sortable: bool = False, picks: bool = False) -> None:
-        """With `picks`, the cursor stays marked without the focus, as other boxes follow it."""
+    def __init__(
+        self, *, id: str | None = None, sortable: bool = False, always_show_cursor: bool = False
+    ) -> None:
+        """With `always_show_cursor`, the cursor stays marked without the focus, as other boxes follow it."""
         super().__init__(id=id, classes="box")
-        self.rows = Rows()
+        self.rows = RowSource()
         self.cursor = 0
-        self.empty = ""  # The text shown when there are no rows.
-        self._always_show_cursor = picks
+        self.placeholder = ""  # The text shown when there are no rows.
+        self._always_show_cursor = always_show_cursor
         self.sorting: tuple[int, bool] | None = None  # The column, and whether it descends.
         self.sortable = sortable
         self._title = ""
@@ -103,7 +105,7 @@ class LineTable(ScrollView, can_focus=True):
         self._natural_widths: list[int] = []
         self._widths: dict[int, int] = {}
 
-    def show(self, rows: Rows, cursor: int | None = None) -> None:
+    def show(self, rows: RowSource, cursor: int | None = None) -> None:
         """Replace the rows. The cursor stays where it is unless `cursor` is given."""
         if rows.header != self.rows.header:
             self.sorting = None
@@ -115,10 +117,10 @@ class LineTable(ScrollView, can_focus=True):
         self._fit_columns()
         self.move_cursor(self.cursor if cursor is None else cursor, reveal=cursor not in (None, self.cursor))
 
-    def title(self, text: str) -> None:
+    def set_title(self, text: str) -> None:
         """Set the title in the border."""
         if text != self._title:
-            self._title, self.border_title = text, line(text)
+            self._title, self.border_title = text, styled_line(text)
 
     @property
     def _header_height(self) -> int:
@@ -136,12 +138,12 @@ class LineTable(ScrollView, can_focus=True):
         self.refresh()
 
     @staticmethod
-    def _cached_row_texts(rows: Rows) -> Callable[[int], list[Text]]:
+    def _cached_row_texts(rows: RowSource) -> Callable[[int], list[Text]]:
         """A cached function from a row's index to its cells as `Text`."""
 
         @lru_cache(_ROWS_CACHED)
         def texts(row: int) -> list[Text]:
-            return [cell if isinstance(cell, Text) else line(cell) for cell in rows.cells(row)]
+            return [cell if isinstance(cell, Text) else styled_line(cell) for cell in rows.cells(row)]
 
         return texts
 
@@ -163,12 +165,12 @@ class LineTable(ScrollView, can_focus=True):
         """Set the widths: drop optional columns, then stretch one column or shrink the text columns."""
         self._measure_view()
         widths, available = dict(enumerate(self._natural_widths)), self.scrollable_content_region.width
-        text_columns = [column for column in widths if column not in self.rows.figures]
+        text_columns = [column for column in widths if column not in self.rows.numeric_columns]
 
         def free_width() -> int:
             return available - sum(widths.values()) - GAP * len(widths)
 
-        for column in self.rows.minor:
+        for column in self.rows.optional_columns:
             squeezed = (
                 free_width() < 0
                 and max((widths[text] for text in text_columns), default=0) + free_width()
@@ -177,8 +179,8 @@ class LineTable(ScrollView, can_focus=True):
             if squeezed and column != (self.sorting or (None,))[0]:
                 del widths[column]
                 text_columns = [text for text in text_columns if text != column]
-        if free_width() > 0 and self.rows.wide is not None:
-            widths[self.rows.wide] += free_width()
+        if free_width() > 0 and self.rows.stretch_column is not None:
+            widths[self.rows.stretch_column] += free_width()
         elif free_width() < 0:
             room = sum(widths[column] for column in text_columns) + free_width()
             # A table that must scroll sideways in any case may as well be legible.
@@ -228,7 +230,7 @@ class LineTable(ScrollView, can_focus=True):
         else:
             style = base + self.get_component_rich_style("table--empty")
             show_placeholder = not self.rows.count and y == self._header_height
-            strip = Strip([Segment(f" {one_line(self.empty)}" if show_placeholder else "", style)])
+            strip = Strip([Segment(f" {one_line(self.placeholder)}" if show_placeholder else "", style)])
         if self.virtual_size.width > left + width and row < self.rows.count:
             # A number that the edge cuts must not pass for a whole one.
             return Strip.join(
@@ -241,7 +243,7 @@ class LineTable(ScrollView, can_focus=True):
         if self.sorting and self.sorting[0] == column:
             arrow = "▾" if self.sorting[1] else "▴"
         name = one_line(self.rows.header[column])
-        return Text(arrow + name if column in self.rows.figures else name + arrow)
+        return Text(arrow + name if column in self.rows.numeric_columns else name + arrow)
 
     def _render_cells(self, texts: Sequence[Text], mark: str, style: Style) -> Strip:
         """Render one line: the cursor mark, then each cell cut and padded to its column."""
@@ -249,16 +251,16 @@ class LineTable(ScrollView, can_focus=True):
         for column, width in self._widths.items():
             cell = texts[column].copy()
             cell.truncate(width, overflow="ellipsis")
-            cell.align("right" if column in self.rows.figures else "left", width)
+            cell.align("right" if column in self.rows.numeric_columns else "left", width)
             row.append_text(cell).append(" " * GAP)
         return Strip(row.render(self.app.console)).apply_style(style)
 
     def _select_row(self, row: int) -> None:
-        """Move the cursor for the user, and post `Moved` if it changed rows."""
+        """Move the cursor for the user, and post `CursorMoved` if it changed rows."""
         previous = self.cursor
         self.move_cursor(row)
         if self.cursor != previous:
-            self.post_message(self.Moved(self))
+            self.post_message(self.CursorMoved(self))
 
     def action_step(self, rows: int) -> None:
         self._select_row(self.cursor + rows)
@@ -274,7 +276,7 @@ class LineTable(ScrollView, can_focus=True):
 
     def action_choose(self) -> None:
         if self.rows.count:
-            self.post_message(self.Chosen(self))
+            self.post_message(self.RowActivated(self))
 
     def check_action(self, action: str, parameters: tuple[object, ...]) -> bool:
         return self.sortable or action not in ("sort_next", "reverse_sort")
@@ -289,10 +291,12 @@ class LineTable(ScrollView, can_focus=True):
     def _sort(self, column: int) -> None:
         """Sort by a column, or reverse if already so. Numeric columns but the first start descending."""
         current, descending = self.sorting or (0, False)
-        descending = not descending if column == current else column in self.rows.figures and column > 0
+        descending = (
+            not descending if column == current else column in self.rows.numeric_columns and column > 0
+        )
         self.sorting = (column, descending)
         self.refresh()
-        self.post_message(self.Sorted(self))
+        self.post_message(self.SortChanged(self))
 
     def on_click(self, event: events.Click) -> None:
         if (offset := event.get_content_offset(self)) is None:

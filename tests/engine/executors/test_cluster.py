@@ -62,8 +62,8 @@ def logged(function, mark):
             threading.Event().wait()
         return function(*args)
     return call
-if cluster.perform.__name__ == "perform":  # Dask loads this file several times.
-    cluster.registry, cluster.perform = logged(cluster.registry, "D"), logged(cluster.perform, "b")
+if cluster.run_tasks.__name__ == "run_tasks":  # Dask loads this file several times.
+    cluster.registry, cluster.run_tasks = logged(cluster.registry, "D"), logged(cluster.run_tasks, "b")
 """
 
 

@@ -15,7 +15,7 @@ import pytest
 from numba.extending import overload
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
-from kimbal_dsl.core.thread_limits import ONE_THREAD
+from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV
 from kimbal_dsl.engine.executors import local, scheduler
 from kimbal_dsl.engine.executors.local import ProcessExecutor, ThreadExecutor
 from kimbal_dsl.engine.tasks import Task
@@ -70,7 +70,7 @@ def test_later_stages_are_compiled_ahead_in_one_other_process(monkeypatch):
         (SPEC, None),
     ]:
         workload = tuple((trial.setting, trial.pipeline) for trial in prepare(SpecText(spec)).trials)
-        with scheduler.Scheduler(workload, scheduler.Workers(jobs)) as opened:
+        with scheduler.Scheduler(workload, scheduler.ExecutorOptions(jobs)) as opened:
             opened.compile_ahead()
             opened.compile_ahead()
     assert [[pipeline.text for _, pipeline in work] for work in started] == [["mine car"]]
@@ -92,7 +92,9 @@ seen = []
 kim.run("data iris | resample look | fit knn | eval cv=2", jobs=1)
 assert {n for api, n in seen[0] if api == "blas"} <= {1} == {n for _, n in seen[-1]}, seen
 """
-    subprocess.run([sys.executable, "-c", code], env=os.environ | dict.fromkeys(ONE_THREAD, "2"), check=True)
+    subprocess.run(
+        [sys.executable, "-c", code], env=os.environ | dict.fromkeys(SINGLE_THREAD_ENV, "2"), check=True
+    )
 
 
 def test_figures_are_identical_for_one_and_two_jobs(kimbal):
@@ -131,7 +133,7 @@ def test_closing_stops_a_fit_that_polls(monkeypatch):
             raise_if_cancelled()
             time.sleep(0.001)
 
-    monkeypatch.setattr(local, "perform", endless_fit)
+    monkeypatch.setattr(local, "run_tasks", endless_fit)
     with closing(ThreadExecutor(())) as executor:
         executor.submit([])
         executor.submit([])

@@ -251,7 +251,7 @@ def test_fast_lexsort_equals_numpys():
 def test_bit_extraction_for_processors_without_the_instruction():
     from numba import njit
 
-    extract = njit(intrinsics._extract_plainly)
+    extract = njit(intrinsics._extract_bits_fallback)
     for word, mask in np.random.default_rng(0).integers(0, 2**64, (100, 2), np.uint64):
         kept = [int(word) >> i & 1 for i in range(64) if int(mask) >> i & 1]
         assert extract(word, mask) == sum(bit << i for i, bit in enumerate(kept))
@@ -304,7 +304,7 @@ def test_occurrence_lists_give_what_bitsets_give(seed, table_of, monkeypatch):
         mined = car(items, prediction_only_context() if seed % 2 else Context(), **parameters)
         rules = mined.rules
         found.append(
-            (rules.starts, rules.items, rules.label, rules.count, rules.covered, mined.training.blocks)
+            (rules.starts, rules.items, rules.label, rules.count, rules.covered, mined.bitset_index.blocks)
         )
     assert all(map(np.array_equal, *found))
 

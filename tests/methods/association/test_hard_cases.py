@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 import kimbal_dsl as kim
-from kimbal_dsl.engine.fitting import Fit, fit_chains
+from kimbal_dsl.engine.fitting import FitState, fit_chains
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.store import tables
@@ -21,7 +21,9 @@ def fit_pipeline(table, miner, prune, vote, level=1.0, **parameters):
     steps = [Step.of("discretize", "auto"), Step.of("mine", miner, **parameters)]
     if PRUNES[prune] is not None:
         steps.append(Step.of("prune", prune.split()[0], **PRUNES[prune]))
-    _, fit = next(fit_chains(Fit.start(table), [(*steps, Step.of("vote", vote, level=level))], (0,), True))
+    _, fit = next(
+        fit_chains(FitState.start(table), [(*steps, Step.of("vote", vote, level=level))], (0,), True)
+    )
     assert fit.error is None
     return fit
 
@@ -37,10 +39,10 @@ def test_the_default_comes_from_the_unmatched_rows(table_of, miner, prune, vote)
     fit = fit_pipeline(
         table_of({"x": list("aabbb"), "y": ["no"] * 4 + ["yes"]}), miner, prune, vote, minconf=0.9
     )
-    assert rule_summaries(fit.product.rules) == [("x = a → no", 2, 1)]
+    assert rule_summaries(fit.output.rules) == [("x = a → no", 2, 1)]
     assert fit.facts[-1]["default"] == {"class": "no", "count": 2, "rows": 3}
     # Two rows in the training mix are added to the three.
-    assert np.allclose(fit.product.predict(np.array([[1.0]])).proba, [[3.6 / 5, 1.4 / 5]])
+    assert np.allclose(fit.output.predict(np.array([[1.0]])).proba, [[3.6 / 5, 1.4 / 5]])
 
 
 @every_miner
@@ -51,14 +53,14 @@ def test_the_default_may_be_the_rare_class(table_of, miner, prune, vote):
         table_of({"x": list("aaaabbb"), "y": ["no"] * 5 + ["yes"] * 2}), miner, prune, vote, minconf=0.9
     )
     assert fit.facts[-1]["default"] == {"class": "yes", "count": 2, "rows": 3}
-    assert fit.product.explain(np.array([[1.0]])) == ["no rule matched → yes"]
+    assert fit.output.explain(np.array([[1.0]])) == ["no rule matched → yes"]
 
 
 @every_prune
 @pytest.mark.parametrize("vote", ["first", "weighted"])
 def test_repeated_rows_count_in_a_rule(table_of, prune, vote):
     fit = fit_pipeline(table_of({"x": ["c"] * 4, "y": ["no", "yes", "yes", "yes"]}), "car", prune, vote)
-    assert rule_summaries(fit.product.rules) == [("x = c → yes", 3, 0.75)]
+    assert rule_summaries(fit.output.rules) == [("x = c → yes", 3, 0.75)]
 
 
 @every_miner
@@ -67,13 +69,13 @@ def test_repeated_rows_count_in_a_rule(table_of, prune, vote):
 def test_repeated_rows_count_in_every_decision(table_of, miner, prune, vote):
     """ILA has no rule for rows that disagree, and χ² none for a rule that matches all: the default counts."""
     fit = fit_pipeline(table_of({"x": ["c"] * 4, "y": ["no", "yes", "yes", "yes"]}), miner, prune, vote)
-    prediction = fit.product.predict(np.zeros((1, 1)))
+    prediction = fit.output.predict(np.zeros((1, 1)))
     assert prediction.labels.tolist() == [1] and np.allclose(prediction.proba, [[0.25, 0.75]])
     fit = fit_pipeline(
         table_of({"x": list("ccccdd"), "y": ["no"] + ["yes"] * 3 + ["no"] * 2}), miner, prune, vote
     )
-    assert ("x = d → no", 2, 1) in rule_summaries(fit.product.rules)
-    assert fit.product.predict(np.array([[0.0], [1.0]])).labels.tolist() == [1, 0]
+    assert ("x = d → no", 2, 1) in rule_summaries(fit.output.rules)
+    assert fit.output.predict(np.array([[0.0], [1.0]])).labels.tolist() == [1, 0]
 
 
 def test_repeated_rows_count_in_a_scorecard():
@@ -92,8 +94,8 @@ def test_the_rare_class_is_predicted_or_named(shared, table_of, miner, prune, vo
     fit = fit_pipeline(
         table, miner, prune, vote, level=0.05, mincount=100 if miner == "car" else 20, maxlen=3
     )
-    assert len(fit.product.rules) and 0 not in fit.product.rules.label
-    if (fit.product.predict(table.X).labels == 0).any():
+    assert len(fit.output.rules) and 0 not in fit.output.rules.label
+    if (fit.output.predict(table.X).labels == 0).any():
         assert fit.facts[-1]["default"]["class"] == "bad"
     else:
         (note,) = fit.notes
@@ -116,7 +118,7 @@ def test_the_rules_file_is_what_the_csv_module_writes(table_of, tmp_path, name, 
     rng = np.random.default_rng(0)
     columns = {column: rng.choice(["a", "b", "c"], 60) for column in ("u", name, "v")}
     table = table_of(columns | {"y": rng.choice(["-no", 'yes, "so"'], 60)})
-    rules = fit_pipeline(table, "car", "none", vote, minsup=minsup).product.rules
+    rules = fit_pipeline(table, "car", "none", vote, minsup=minsup).output.rules
     frame = rules.to_frame()
     tables.write_rules(tmp_path / "rules.csv", rules)
     tables.write_csv(tmp_path / "plain.csv", frame.columns, frame.astype(object).values.tolist())

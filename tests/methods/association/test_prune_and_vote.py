@@ -9,7 +9,7 @@ from scipy.stats import chi2_contingency
 import kimbal_dsl as kim
 from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.engine.fitting import Fit, fit_chains
+from kimbal_dsl.engine.fitting import FitState, fit_chains
 from kimbal_dsl.methods.association.car import car
 from kimbal_dsl.methods.association.first import first
 from kimbal_dsl.methods.association.prune import coverage, redundant
@@ -209,12 +209,12 @@ def test_skipping_is_exact_for_every_follower_alone_together_and_in_sweeps(rando
         picked = rng.permutation(len(endings))[: rng.integers(1, 3)]
         chains = [(discretizer, miner, *endings[index]) for miner in miners for index in picked]
         X = np.vstack([table.X, rng.permuted(table.X, axis=0)])
-        for index, fit in fit_chains(Fit.start(table), chains, (0,), inspected=False):
+        for index, fit in fit_chains(FitState.start(table), chains, (0,), inspected=False):
             plain = table
             for each in chains[index]:
                 plain = each(plain, Context())
-            assert np.array_equal(fit.product.predict(X).proba, plain.predict(X).proba), seed
-            assert fit.product.explain(X) == plain.explain(X), seed
+            assert np.array_equal(fit.output.predict(X).proba, plain.predict(X).proba), seed
+            assert fit.output.explain(X) == plain.explain(X), seed
 
 
 def test_coverage_may_need_a_rule_that_a_general_one_of_another_class_outranks(table_of):

@@ -17,9 +17,9 @@ from sklearn.svm import SVC
 
 import kimbal_dsl as kim
 from kimbal_dsl.datasets.frames import encode_xy
-from kimbal_dsl.methods.classifiers.forest import _as_trees
-from kimbal_dsl.methods.preprocessing.feature_selection import information
-from kimbal_dsl.methods.preprocessing.preprocessor import Design
+from kimbal_dsl.methods.classifiers.forest import _convert_sklearn_trees
+from kimbal_dsl.methods.preprocessing.feature_selection import mutual_information
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor
 from kimbal_dsl.methods.trees.classifiers import BaggingModel
 
 
@@ -97,10 +97,10 @@ def test_a_converted_forest_votes_as_scikit_learns_does():
     frame, y = mixed_table(3, 0, 800)
     table, _ = encode_xy(frame, y)
     train = table.take(np.arange(400))
-    preprocessor = Design.of(train)
-    cells = np.hstack([preprocessor.standardised(table.X), preprocessor.indicators(table.X)])
+    preprocessor = Preprocessor.fit(train)
+    cells = np.hstack([preprocessor.standardize(table.X), preprocessor.one_hot(table.X)])
     theirs = RandomForestClassifier(20, random_state=0).fit(cells[:400], train.y)
-    trees = _as_trees([tree.tree_ for tree in theirs.estimators_], preprocessor, train)
+    trees = _convert_sklearn_trees([tree.tree_ for tree in theirs.estimators_], preprocessor, train)
     trees.check()
     assert BaggingModel(trees).predict(table.X[400:]).proba == pytest.approx(
         theirs.predict_proba(cells[400:])
@@ -130,4 +130,6 @@ def test_select_prefers_informative_columns_to_noise_with_many_values():
     [selection] = kim.estimator("reduce select | fit tree").fit(frame, y).pipeline_.transforms
     assert [column.name for column in selection.schema.columns] == ["flag", "gap", "middle"]
     values = rng.integers(0, 4, 500)
-    assert information(values, y.astype(int), 2) == pytest.approx(mutual_info_score(values, y) - 3 / 1000)
+    assert mutual_information(values, y.astype(int), 2) == pytest.approx(
+        mutual_info_score(values, y) - 3 / 1000
+    )

@@ -8,11 +8,11 @@ from scipy.special import softmax
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import MultinomialNB
 
-from kimbal_dsl.graph.network import Sparse
+from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs import collective
-from kimbal_dsl.methods.graphs.experts import opinions
-from kimbal_dsl.methods.graphs.graph import Graph, label_by
+from kimbal_dsl.methods.graphs.base_learners import base_learner_scores
+from kimbal_dsl.methods.graphs.graph import Graph, fit_predict_nodes
 from kimbal_dsl.table import Column
 
 RELATIONAL = ("wvrn", "cdrn", "nbc", "nlb")
@@ -26,7 +26,7 @@ def accuracy(labeling, y):
 def reference_classifier(name, graph, weights):
     """The method as a function of one node's tally, written from its definition."""
     link = np.median(graph.network.links.values) ** (1 if graph.kind == "direct" else 2)
-    tallies = (weights @ graph.beliefs())[graph.known] / link
+    tallies = (weights @ graph.label_distributions())[graph.known] / link
     y, tallies = graph.y[graph.known][tallies.any(1)], tallies[tallies.any(1)]
     shares = tallies / tallies.sum(1, keepdims=True)
     means = np.array([shares[y == label].mean(0) for label in range(3)])
@@ -45,11 +45,11 @@ def reference_classifier(name, graph, weights):
 @pytest.mark.parametrize("kind", ["direct", "cocite"])
 @pytest.mark.parametrize("name", RELATIONAL)
 def test_relaxation_is_its_definition(planted, fit, name, kind):
-    graph = planted(120, degree=5)[0].along(kind)
-    weights = graph.relation.times(np.eye(len(graph)))
+    graph = planted(120, degree=5)[0].with_link_kind(kind)
+    weights = graph.relation.matmul(np.eye(len(graph)))
     vote, beliefs = (
         reference_classifier(name, graph, weights),
-        graph.beliefs(graph.prior if name == "wvrn" else 0.0),
+        graph.label_distributions(graph.prior if name == "wvrn" else 0.0),
     )
     for step in range(99):
         old, tallies = beliefs.copy(), weights @ beliefs
@@ -58,8 +58,8 @@ def test_relaxation_is_its_definition(planted, fit, name, kind):
             beliefs[node] += 0.99**step * (new / new.sum() - old[node])
         if np.abs(beliefs - old).max() < 1e-4:
             break
-    expected = beliefs[graph.unknown][graph.reached]
-    assert fit(graph, name).proba[graph.reached] == pytest.approx(
+    expected = beliefs[graph.unknown][graph.reachable]
+    assert fit(graph, name).proba[graph.reachable] == pytest.approx(
         expected / expected.sum(1)[:, None], abs=2e-3
     )
 
@@ -67,17 +67,17 @@ def test_relaxation_is_its_definition(planted, fit, name, kind):
 @pytest.mark.parametrize("kind", ["direct", "cocite"])
 @pytest.mark.parametrize("name", ["wvrn", "nbc"])
 def test_ica_ends_where_no_label_would_change(planted, fit, name, kind):
-    graph = planted(120, degree=5)[0].along(kind)
-    weights = graph.relation.times(np.eye(len(graph)))
+    graph = planted(120, degree=5)[0].with_link_kind(kind)
+    weights = graph.relation.matmul(np.eye(len(graph)))
     labeling, vote = fit(graph, name, inference="iterative"), reference_classifier(name, graph, weights)
-    tallies = (weights @ graph.beliefs(np.eye(3)[labeling.labels]))[graph.unknown]
-    expected = np.array([vote(tally) / vote(tally).sum() for tally in tallies[graph.reached]])
-    assert np.mean(np.isclose(labeling.proba[graph.reached], expected).all(1)) > 0.85  # But for ties.
+    tallies = (weights @ graph.label_distributions(np.eye(3)[labeling.labels]))[graph.unknown]
+    expected = np.array([vote(tally) / vote(tally).sum() for tally in tallies[graph.reachable]])
+    assert np.mean(np.isclose(labeling.proba[graph.reachable], expected).all(1)) > 0.85  # But for ties.
 
 
 @pytest.mark.parametrize("kind", ["direct", "two_step"])
 def test_gibbs_sampling_of_the_vote_averages_to_the_harmonic_function(planted, fit, kind):
-    graph = planted(100)[0].along(kind)
+    graph = planted(100)[0].with_link_kind(kind)
     assert fit(graph, "wvrn", inference="gibbs").proba == pytest.approx(
         fit(graph, "harmonic").proba, abs=0.06
     )
@@ -98,7 +98,7 @@ def test_rebalancing_frees_rare_classes_and_says_so(planted, fit):
 
 def with_few_labels(graph, y, counts):
     known = np.concatenate([np.flatnonzero(y == label)[:count] for label, count in enumerate(counts)])
-    return graph.with_labels(y.astype(np.int32)).knowing(known)
+    return graph.with_labels(y.astype(np.int32)).with_known_labels(known)
 
 
 @pytest.mark.parametrize("counts", [(2, 1, 1), (7, 4, 1)])
@@ -147,7 +147,9 @@ def test_the_unit_of_the_weights_changes_nothing(planted, graph_of, fit, name, k
         graph.network.words.matrix,
         with_few_labels(graph, y, counts).y,
     )
-    usual, *others = (fit(graph_of(links * unit, y, words).along(kind), name) for unit in (1, 2**-36, 2**36))
+    usual, *others = (
+        fit(graph_of(links * unit, y, words).with_link_kind(kind), name) for unit in (1, 2**-36, 2**36)
+    )
     for other in others:
         assert other.proba == pytest.approx(usual.proba, abs=1e-3)
 
@@ -163,7 +165,7 @@ def test_harmonic_and_consistency_agree_with_networkx(planted, fit, seed, alpha)
     else:
         ours = fit(graph, "consistency", alpha=alpha)
         theirs = nx.node_classification.local_and_global_consistency(peer, alpha, 2000)
-    assert np.array_equal(ours.labels[graph.reached], np.array(theirs)[graph.unknown][graph.reached])
+    assert np.array_equal(ours.labels[graph.reachable], np.array(theirs)[graph.unknown][graph.reachable])
 
 
 @pytest.mark.parametrize("length", [100, 1500])
@@ -197,7 +199,7 @@ def test_an_unreachable_node_gets_its_content_or_the_prior(graph_of, fit, name):
 def test_odd_graphs_get_sound_probabilities(graph_of, fit, name, links, y):
     graph = graph_of(links, y, np.eye(6, 3))
     for kind in ("direct", "cocite"):
-        labeling = fit(graph.along(kind), name)
+        labeling = fit(graph.with_link_kind(kind), name)
         assert labeling.proba.sum(1) == pytest.approx(1) and (labeling.proba >= 0).all()
         assert set(labeling.labels) <= set(y) - {-1}
 
@@ -216,7 +218,7 @@ def test_nb_on_numbers_and_categories_is_near_the_table_method(planted, fit):
     X = np.column_stack([numbers, np.where(rng.random(len(y)) < 0.3, y, rng.integers(3, size=len(y)))])
     columns = (*map(Column, "abc"), Column("d", ("x", "y", "z")))
     nodes = replace(graph.nodes, X=X, schema=replace(graph.nodes.schema, columns=columns))
-    graph = Graph(nodes, replace(graph.network, words=Sparse.empty(len(y)), vocabulary=()))
+    graph = Graph(nodes, replace(graph.network, words=CSRMatrix.empty(len(y)), vocabulary=()))
     expected = fit(nodes.take(graph.known), "nb").predict(X[graph.unknown])
     assert np.mean(fit(graph, "nb").labels == expected.labels) > 0.95
 
@@ -225,14 +227,14 @@ def test_each_learner_labels_its_surest_nodes_in_the_first_round(planted, fit):
     graph = planted(degree=6)[0]
     quota = round(0.1 * len(graph.unknown))
     surest = [np.argsort(-fit(graph, name).proba.max(1))[:quota] for name in ("nb", "wvrn")]
-    assert set(np.flatnonzero(fit(graph, "cotrain").rounds.adopted == 1)) == {*surest[0], *surest[1]}
+    assert set(np.flatnonzero(fit(graph, "cotrain").rounds.labeled_in_round == 1)) == {*surest[0], *surest[1]}
 
 
 @pytest.mark.parametrize("combine", ["turns", "product"])
 @pytest.mark.parametrize(("content", "links"), [("nb", "wvrn"), ("logistic", "nbc"), ("forest", "harmonic")])
 def test_cotraining_takes_any_two_learners_and_beats_content(planted, fit, content, links, combine):
     graph, y = planted(600, telling=0.5)
-    alone = accuracy(label_by(Step.of("fit", content), graph, Context()), y)
+    alone = accuracy(fit_predict_nodes(Step.of("fit", content), graph, Context()), y)
     together = fit(graph, "cotrain", content=Step.of("fit", content), links=links, combine=combine)
     assert accuracy(together, y) > alone
 
@@ -240,7 +242,7 @@ def test_cotraining_takes_any_two_learners_and_beats_content(planted, fit, conte
 @pytest.mark.parametrize("seed", range(3))
 def test_pool_keeps_up_with_content_where_links_are_random(planted, fit, seed):
     graph, y = planted(3000, homophily=0, telling=0.3, seed=seed)
-    context, found = Context(), opinions(graph)
+    context, found = Context(), base_learner_scores(graph)
     best = max(
         np.mean(found[name].argmax(1) == y[graph.unknown]) for name in ("content: bayes", "content: logistic")
     )

@@ -6,12 +6,12 @@ from sklearn.cluster import KMeans
 
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
 from kimbal_dsl.methods.neighbors.nearest import kneighbors
-from kimbal_dsl.methods.neighbors.points import Space
+from kimbal_dsl.methods.neighbors.points import MetricSpace
 from tests.tables import random_table, table_of
 
 
 def points_of(X, levels=None):
-    return Space(table_of(X, np.zeros(len(X), int), levels)).points()
+    return MetricSpace(table_of(X, np.zeros(len(X), int), levels)).points()
 
 
 @pytest.mark.parametrize("k", [2, 20, 600])
@@ -30,7 +30,7 @@ def test_a_center_has_means_and_commonest_categories():
 
 @pytest.mark.parametrize("seed", range(20))
 def test_each_row_lies_with_its_nearest_center(seed):
-    points = Space(random_table(seed)).points()
+    points = MetricSpace(random_table(seed)).points()
     clusters, again = (kmeans(points, 1 + seed, np.random.default_rng(seed)) for _ in range(2))
     assert len(clusters.centers) == min(1 + seed, len(points))
     np.testing.assert_array_equal(clusters.labels, kneighbors(points, clusters.centers, 1).rows[:, 0])

@@ -4,12 +4,12 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import minmax_scale
 
 from kimbal_dsl.methods.neighbors.nearest import (
-    NeighbourLists,
+    NeighborCache,
     kneighbors,
     kneighbors_within,
     paired_squared_distances,
 )
-from kimbal_dsl.methods.neighbors.points import Space
+from kimbal_dsl.methods.neighbors.points import MetricSpace
 from tests.tables import random_table, table_of
 
 
@@ -37,12 +37,12 @@ def test_equals_brute_force_ties_included(seed, monkeypatch):
     monkeypatch.setattr(
         "kimbal_dsl.methods.neighbors.nearest._MAX_BRUTE_FORCE_COMPARISONS", 10**9 * (seed % 3 == 0)
     )
-    assert_exact(Space(random_table(seed)).points(), 1 + seed % 7)
+    assert_exact(MetricSpace(random_table(seed)).points(), 1 + seed % 7)
 
 
 @pytest.mark.parametrize("seed", range(10))
 def test_any_queries_against_any_references(seed):
-    points = Space(random_table(seed, 900)).points()
+    points = MetricSpace(random_table(seed, 900)).points()
     queries, references = np.split(np.random.default_rng(seed).permutation(900), [130])
     expected = all_distances(points)[queries][:, references].argsort(1, kind="stable")[:, :4]
     np.testing.assert_array_equal(kneighbors(points.take(queries), points.take(references), 4).rows, expected)
@@ -55,20 +55,20 @@ def test_any_queries_against_any_references(seed):
 def test_differences_that_float32_cannot_hold(spread):
     X = 0.7 + np.random.default_rng(0).normal(size=(800, 3)) * spread
     X[0], X[1] = 0, 1
-    assert_exact(Space(table_of(X, np.zeros(800, int))).points(), 5)
+    assert_exact(MetricSpace(table_of(X, np.zeros(800, int))).points(), 5)
 
 
 def test_equals_scikit_learn_on_clean_numbers():
     X = np.random.default_rng(0).normal(size=(3000, 20)) * np.arange(1, 21)
     distances, rows = NearestNeighbors(n_neighbors=5).fit(minmax_scale(X)).kneighbors()
-    actual = kneighbors_within(Space(table_of(X, np.zeros(3000, int))).points(), 5)
+    actual = kneighbors_within(MetricSpace(table_of(X, np.zeros(3000, int))).points(), 5)
     np.testing.assert_array_equal(actual.rows, rows)
     np.testing.assert_allclose(actual.squared_distances, distances**2)
 
 
 def test_distances_by_hand():
     X = [[0, -1e308, 7], [3, 0, 7], [np.nan, 1e308, 7], [np.nan, np.nan, np.nan]]
-    actual = kneighbors_within(Space(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
+    actual = kneighbors_within(MetricSpace(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
     assert actual.rows.tolist() == [[1, 2, 3]]
     assert actual.squared_distances.tolist() == [[1.25, 2, 2]]
 
@@ -77,12 +77,14 @@ def test_distances_by_hand():
 def test_a_constant_column_changes_no_distance(constant):
     X = random_table(1, 200, missing=0.3).X
     wider = np.column_stack([X, np.full(200, constant)])
-    actual = [kneighbors_within(Space(table_of(values, [0] * 200)).points(), 3) for values in (X, wider)]
+    actual = [
+        kneighbors_within(MetricSpace(table_of(values, [0] * 200)).points(), 3) for values in (X, wider)
+    ]
     assert all(map(np.array_equal, *actual))
 
 
 def test_nothing_to_find():
-    space = Space(random_table(0, 30))
+    space = MetricSpace(random_table(0, 30))
     assert kneighbors_within(space.points(np.arange(1)), 5).rows.shape == (1, 0)
     assert kneighbors(space.points(), space.points(np.arange(0)), 5).rows.shape == (30, 0)
     assert kneighbors(space.points(np.arange(0)), space.points(), 5).rows.shape == (0, 5)
@@ -90,16 +92,16 @@ def test_nothing_to_find():
 
 @pytest.mark.parametrize("share", [0.1, 0.8])
 def test_lists_give_the_neighbors_in_a_subset(share):
-    points = Space(random_table(2, 700)).points()
+    points = MetricSpace(random_table(2, 700)).points()
     allowed, rows = np.random.default_rng(0).random(700) < share, np.arange(700)
     rankings = kneighbors_within(points, 699).rows
     expected = [ranked[allowed[ranked]][:3] for ranked in rankings]
-    np.testing.assert_array_equal(NeighbourLists(points, 6).among(allowed, rows, 3), expected)
+    np.testing.assert_array_equal(NeighborCache(points, 6).kneighbors_in_subset(allowed, rows, 3), expected)
 
 
 @pytest.mark.parametrize("seed", range(5))
 def test_pairs_and_the_scan_agree_with_the_search(seed):
-    points = Space(random_table(seed, 200)).points()
+    points = MetricSpace(random_table(seed, 200)).points()
     few = points.take(np.arange(5))
     searched, scanned = kneighbors(points, few, 2), kneighbors(points, few, 1)
     np.testing.assert_array_equal(scanned.rows, searched.rows[:, :1])

@@ -10,7 +10,7 @@ from sklearn.preprocessing import minmax_scale
 import kimbal_dsl as kim
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.neighbors import prototypes
-from kimbal_dsl.methods.resampling.committee import noise_scores
+from kimbal_dsl.methods.resampling.ensemble_filters import noise_scores
 from kimbal_dsl.table import COPIED
 from tests.methods.resampling.cases import SAMPLERS
 from tests.tables import table_of
@@ -100,14 +100,14 @@ def test_cnn_keeps_few_rows_that_classify_all():
 @pytest.mark.parametrize("name", ["kmeans", "kmedoids", "hierarchical"])
 @pytest.mark.parametrize("block", [2000, 20])
 def test_each_far_group_gives_its_middle_row(name, block, monkeypatch):
-    monkeypatch.setattr(prototypes, "_BLOCK", block)
+    monkeypatch.setattr(prototypes, "_MAX_BLOCK_POINTS", block)
     groups = (np.arange(6)[:, None] * 1000 + np.arange(-3, 4)).ravel()
     result = SAMPLERS[name](table_of([*groups, *range(6)], [0] * 42 + [1] * 6), Context())
     assert result.X[:6, 0].tolist() == list(range(0, 6000, 1000))
 
 
 def test_more_blocks_than_clusters(monkeypatch):
-    monkeypatch.setattr(prototypes, "_BLOCK", 10)
+    monkeypatch.setattr(prototypes, "_MAX_BLOCK_POINTS", 10)
     for X in (np.arange(303), np.zeros(303)):
         result = SAMPLERS["hierarchical"](table_of(X, [0] * 300 + [1] * 3), Context())
         assert result.class_counts.tolist() == [3, 3]

@@ -7,10 +7,9 @@ from sklearn.metrics import recall_score, roc_auc_score
 from sklearn.model_selection import LeaveOneOut, cross_val_predict
 
 import kimbal_dsl as kim
-from kimbal_dsl.methods.scorecards.binning import Coding
+from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.scorecards.distillation import balanced_weights, soft_labels
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective
-from kimbal_dsl.views.scorecard import scorecard
 
 
 def sample(seed, rows):
@@ -41,7 +40,7 @@ def test_risks_are_true_to_the_real_class_mix(text):
 )
 def test_the_card_is_the_model(text):
     model, X = fit(text), sample(1, 500)[0]
-    card = scorecard(model.pipeline_)
+    card = model.pipeline_.model.card(model.pipeline_.calibrate)
     assert len(card.rules) == 5 and model.rules_.length.max() <= 2
     totals = sum(X.eval(rule.conditions) * rule.points[0] for rule in card.rules)
     assert (model.predict(X) == (totals >= card.threshold)).all()
@@ -112,7 +111,7 @@ def test_the_model_that_suits_the_table_gets_more_blend_weight(shape, classes):
     objective = LogisticObjective(
         (y == np.arange(classes == 2, classes)[:, None]) * 1.0, balanced_weights(y), 0.0
     )
-    bin_mapper = Coding([np.arange(31.0)] * 6, np.ones(6, bool))
+    bin_mapper = BinMapper([np.arange(31.0)] * 6, np.ones(6, bool))
     _, forest_weight = soft_labels(bin_mapper, binned, y, objective, binned[:, :80], rng, oversampled=False)
     assert forest_weight < 0.35 if shape == "slope" else forest_weight > 0.65
 

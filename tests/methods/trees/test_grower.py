@@ -4,13 +4,13 @@ from scipy.special import xlogy
 from scipy.stats import beta
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.methods.trees.grower import TreeGrower
 from kimbal_dsl.methods.trees.nodes import LEAF
 from tests.tables import random_table, table_of
 
 
 def grow(table, pruned, weight=None):
-    trees = Grower(table).grow([np.ones(len(table), int) if weight is None else weight], pruned=pruned)
+    trees = TreeGrower(table).grow([np.ones(len(table), int) if weight is None else weight], pruned=pruned)
     trees.check()
     return trees
 
@@ -65,7 +65,7 @@ def test_every_unpruned_split_has_the_best_gain(seed):
         gains = [gain for j in range(table.X.shape[1]) for gain, _, _ in splits(rows, j)]
         if trees.column[node] == LEAF:
             assert not gains or len(set(rows.y)) == 1
-            assert (trees.leaves(rows.X) == node).all()
+            assert (trees.leaf_indices(rows.X) == node).all()
         else:
             assert gain_of(trees, node, rows) == pytest.approx(max(gains), abs=1e-5)
 
@@ -126,13 +126,13 @@ def test_a_threshold_is_short_and_separates(low, high, cut):
 
 def test_rows_without_a_class_are_refused():
     with pytest.raises(KimbalError, match="without a class"):
-        Grower(table_of([1, 2, 3], [0, 1, -1]))
+        TreeGrower(table_of([1, 2, 3], [0, 1, -1]))
 
 
 def test_trees_on_parts_equal_trees_on_masks():
     table = random_table(5, 700)
     part = np.random.default_rng(0).integers(-1, 4, len(table))
-    on_parts = Grower(table).grow_on_parts(part)
-    on_masks = Grower(table).grow((part == index for index in range(4)), pruned=True)
+    on_parts = TreeGrower(table).grow_on_parts(part)
+    on_masks = TreeGrower(table).grow((part == index for index in range(4)), pruned=True)
     for name in ("roots", "column", "value", "child", "missing", "counts"):
         np.testing.assert_array_equal(getattr(on_parts, name), getattr(on_masks, name))

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 import kimbal_dsl as kim
-from kimbal_dsl.rules.bitsets import unpack
+from kimbal_dsl.rules.bitsets import unpack_bits
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.views.rule_browser import RuleBrowser
 
@@ -50,12 +50,14 @@ def test_the_printed_leaves_are_the_tree(kimbal, tmp_path, stage):
 
     folder = RunFolder(tmp_path / "r")
     browser = RuleBrowser(folder, folder.record.results[0])
-    assert all(list(browser.covered(at).positions) == list(np.flatnonzero(h)) for at, h in enumerate(held))
+    assert all(
+        list(browser.covered_rows(at).positions) == list(np.flatnonzero(h)) for at, h in enumerate(held)
+    )
     texts = list(rules.conditions.str.removeprefix("'"))
     assert list(kim.open_run("r").rules.conditions) == texts
     data, leaves = folder.data(folder.record.results[0]).table, browser.rules
     assert (leaves.first_match(data.X) == held.argmax(0)).all()
-    assert (unpack(leaves.bits(data.X), len(data)) == held).all()
+    assert (unpack_bits(leaves.bits(data.X), len(data)) == held).all()
     assert (leaves.class_counts(data).max(1) == right).all()
     estimator = kim.estimator(stage).fit(frame, y)
     assert len(estimator.rules_) == estimator.pipeline_.model.rule_count()

@@ -5,10 +5,10 @@ from dataclasses import dataclass, field
 
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.parser import grammar, parse
-from kimbal_dsl.language.tree import Argument, Call, List, Node, Spec, Stage, Statement
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, Node, SpecNode, Stage, Statement
 
 # Mail programs leave lines of this length alone.
-WIDTH = 78
+LINE_WIDTH = 78
 _INDENT = "  "
 
 
@@ -28,7 +28,7 @@ class _Chunk:
     trailing_comment: str = ""
 
 
-def formatted(source: SpecText) -> str:
+def format_source(source: SpecText) -> str:
     """Format source text; raises SpecError if it does not parse."""
     text = source.text
     statements = [_statement_chunks(statement) for statement in parse(source).statements]
@@ -63,7 +63,7 @@ def _attach_comments(text: str, statements: list[list[_Chunk]]) -> None:
             previous, breaks = token, 0
 
 
-def laid_out(spec: Spec) -> str:
+def format_ast(spec: SpecNode) -> str:
     """Format an AST, with an empty line between statements unless both are `let`s."""
     lines: list[str] = []
     for index, statement in enumerate(spec.statements):
@@ -79,19 +79,19 @@ def _break_lines(chunks: list[_Chunk]) -> list[str]:
     has_comments = any(chunk.leading_comments for chunk in chunks[1:]) or any(
         chunk.trailing_comment for chunk in chunks[:-1]
     )
-    is_multiline = has_comments or len(single_line) > WIDTH
+    is_multiline = has_comments or len(single_line) > LINE_WIDTH
     lines: list[str] = []
     line_ended = True
     for chunk in chunks:
         lines += [comment if chunk.opens_stage else _INDENT + comment for comment in chunk.leading_comments]
         # An item moves to the next line whole, unless it would not fit there either.
-        needed = chunk.item_width if len(_INDENT) + chunk.item_width <= WIDTH else len(chunk.text)
+        needed = chunk.item_width if len(_INDENT) + chunk.item_width <= LINE_WIDTH else len(chunk.text)
         if chunk.opens_stage and (is_multiline or line_ended):
             lines.append(chunk.text)
         elif (
             line_ended
             or chunk.leading_comments
-            or (is_multiline and len(lines[-1] + chunk.separator) + max(needed, len(chunk.text)) > WIDTH)
+            or (is_multiline and len(lines[-1] + chunk.separator) + max(needed, len(chunk.text)) > LINE_WIDTH)
         ):
             lines.append(_INDENT + chunk.text)
         else:

@@ -14,10 +14,10 @@ from textual.widgets import Static
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.render.chart import Chart
-from kimbal_dsl.tui.background import Errand
-from kimbal_dsl.tui.drawing import draw_chart
-from kimbal_dsl.tui.look import MUTED, fault, line
-from kimbal_dsl.tui.widgets.sheet import render_blocks
+from kimbal_dsl.render.styles import MUTED, styled_error, styled_line
+from kimbal_dsl.render.text_chart import draw_chart
+from kimbal_dsl.tui.background import BackgroundWorker
+from kimbal_dsl.tui.widgets.blocks import render_blocks
 from kimbal_dsl.tui.widgets.tab_bar import label_at, tab_label
 
 # In a lower plot, the caption moves to the border.
@@ -55,14 +55,16 @@ class Plot(Widget, can_focus=True):
         self.refresh()
 
     def on_resize(self) -> None:
-        if self.chart and self.display and isinstance(self.parent, Deck):
-            self.parent.border_subtitle = None if self._caption_fits else line(self.chart.caption) or None
+        if self.chart and self.display and isinstance(self.parent, ViewSwitcher):
+            self.parent.border_subtitle = (
+                None if self._caption_fits else styled_line(self.chart.caption) or None
+            )
 
     def render(self) -> Text:
         if self.chart is None:
             return Text()
         width, height = self.size
-        caption = line(self.chart.caption, MUTED) if self._caption_fits else Text()
+        caption = styled_line(self.chart.caption, MUTED) if self._caption_fits else Text()
         below = list(caption.wrap(self.app.console, width))[:2] if caption else []
         lines = [*draw_chart(self.chart, width, height - len(below)), *below]
         for text in lines:
@@ -70,7 +72,7 @@ class Plot(Widget, can_focus=True):
         return Text("\n", no_wrap=True).join(lines)
 
 
-class Deck(Widget):
+class ViewSwitcher(Widget):
     """A view switcher. `bodies` are extra widgets that a `View` can name.
 
     It shows the first view until the user chooses. One that stands `beside` another avoids that one's view.
@@ -82,10 +84,10 @@ class Deck(Widget):
         Binding("left,h", "step(-1)", show=False),
     ]
 
-    def __init__(self, *bodies: Widget, beside: "Deck | None" = None) -> None:
+    def __init__(self, *bodies: Widget, beside: "ViewSwitcher | None" = None) -> None:
         super().__init__(id="second" if beside else None, classes="box switcher")
         self._left = beside
-        self._right: Deck | None = None
+        self._right: ViewSwitcher | None = None
         if beside:
             beside._right = self
         self._text = Static()
@@ -96,7 +98,7 @@ class Deck(Widget):
         self._requested = ""
         self._loaded: tuple[str, object] | None = None
         self._labels: dict[str, Text] = {}
-        self._worker = Errand(self, self._show_error)
+        self._worker = BackgroundWorker(self, self._show_error)
 
     def compose(self) -> ComposeResult:
         for body in self._bodies:
@@ -113,12 +115,12 @@ class Deck(Widget):
             return names[(names.index(taken) + 1) % len(names)]
         return names[0] if names else ""
 
-    def offer(self, views: dict[str, View]) -> None:
+    def set_views(self, views: dict[str, View]) -> None:
         """Replace the views, by name."""
         self._views = views
         self._update_view()
 
-    def pick(self, name: str) -> None:
+    def activate(self, name: str) -> None:
         """Switch to this view; "" returns to the default."""
         self._requested = name
         self._update_view()
@@ -128,7 +130,7 @@ class Deck(Widget):
     def action_step(self, direction: int) -> None:
         """Switch to the next (1) or previous (-1) view."""
         if names := [name for name in self._views if not self._left or name != self._left.active]:
-            self.pick(names[(names.index(self.active) + direction) % len(names)])
+            self.activate(names[(names.index(self.active) + direction) % len(names)])
 
     def on_resize(self) -> None:
         self._update_view()
@@ -141,7 +143,7 @@ class Deck(Widget):
         view = self._views[name]
         if self._loaded != (name, view.version):
             self._loaded = (name, view.version)
-            self._worker.ask(view.load, lambda content: self._show_content(content, view.body))
+            self._worker.submit(view.load, lambda content: self._show_content(content, view.body))
 
     def _update_tabs(self, name: str) -> None:
         """Put the tabs in the border, dropping the first ones until this one and the next are in view."""
@@ -169,22 +171,22 @@ class Deck(Widget):
             for other in self._bodies:
                 other.display = other is body
             if had_focus:
-                self.enter()
+                self.focus_content()
         if body is self._text_scroll:
             self._text.update(render_blocks(content))
         else:
             body.show(content)
 
-    def enter(self) -> None:
+    def focus_content(self) -> None:
         """Focus the widget on show."""
         body = next(body for body in self._bodies if body.display)
         next(widget for widget in [body, *body.query("*")] if widget.can_focus and widget.display).focus()
 
     def _show_error(self, error: KimbalError) -> None:
-        self._show_content([fault(error)])
+        self._show_content([styled_error(error)])
 
     def on_click(self, event: events.Click) -> None:
         x, y = event.screen_offset - self.region.offset
         if y == 0 and (name := label_at(self._labels.items(), x - _TITLE_START)):
-            self.pick(name)
-            self.enter()
+            self.activate(name)
+            self.focus_content()

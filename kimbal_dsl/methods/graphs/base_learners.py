@@ -5,12 +5,12 @@ Their names are shown to users. The constants were tuned on the graphs of docs/l
 
 import numpy as np
 
-from kimbal_dsl.graph.relations import relation_of
-from kimbal_dsl.graph.sparse_ops import multiply
+from kimbal_dsl.graph.relations import get_relation
+from kimbal_dsl.graph.sparse_ops import csr_matmul
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.content import bayes, content_of
-from kimbal_dsl.methods.graphs.diffusion import diffused
+from kimbal_dsl.methods.graphs.content import content_naive_bayes, get_content_features
 from kimbal_dsl.methods.graphs.graph import Graph
+from kimbal_dsl.methods.graphs.label_propagation import label_spreading_scores
 from kimbal_dsl.methods.graphs.relational import wvrn
 from kimbal_dsl.methods.logistic_regression import fit_logistic_regression
 from kimbal_dsl.methods.model import softmax
@@ -38,33 +38,35 @@ def link_learners(graph: Graph) -> dict[str, str]:
     return {f"links: {kind}": kind for kind in kinds}
 
 
-def opinions(graph: Graph, with_diffusion: bool = False) -> dict[str, np.ndarray]:
+def base_learner_scores(graph: Graph, with_diffusion: bool = False) -> dict[str, np.ndarray]:
     """Fit every base learner to the known nodes: its log scores for the unknown ones, by its name."""
     probas: dict[str, np.ndarray] = {}
-    beliefs = graph.beliefs(graph.prior)
+    beliefs = graph.label_distributions(graph.prior)
     if graph.has_content:
-        content = bayes(graph, tempered=True).proba, _logistic_proba(graph)
-        beliefs = graph.beliefs(sum(content) / len(content))
+        content = content_naive_bayes(graph, tempered=True).proba, _logistic_proba(graph)
+        beliefs = graph.label_distributions(sum(content) / len(content))
         propagated = _propagate(graph, beliefs)
         # In effect, a round of co-training.
-        refitted = bayes(graph, tempered=True, soft_labels=propagated).proba
+        refitted = content_naive_bayes(graph, tempered=True, soft_labels=propagated).proba
         probas |= zip(CONTENT_LEARNERS, content, strict=True)
         probas |= zip(
-            PROPAGATION_LEARNERS, (propagated, _propagate(graph, graph.beliefs(refitted))), strict=True
+            PROPAGATION_LEARNERS,
+            (propagated, _propagate(graph, graph.label_distributions(refitted))),
+            strict=True,
         )
     probas[PATTERN_LEARNER] = _link_pattern_proba(graph, beliefs)
     scores = {name: np.log(proba + _PROBA_FLOOR) for name, proba in probas.items()}
     for name, kind in link_learners(graph).items():
-        proba = wvrn(graph.along(kind), Context(), rebalance=False).proba
+        proba = wvrn(graph.with_link_kind(kind), Context(), rebalance=False).proba
         scores[name] = np.log((proba + _PROBA_FLOOR) / (graph.prior + _PROBA_FLOOR))
     if with_diffusion:
-        scores[DIFFUSION_LEARNER] = _diffusion_scores(graph.along("direct"))
+        scores[DIFFUSION_LEARNER] = _diffusion_scores(graph.with_link_kind("direct"))
     return scores
 
 
 def _diffusion_scores(graph: Graph) -> np.ndarray:
     """Label spreading with class mass normalisation, as log scores scaled so that slight gaps count."""
-    mass = np.maximum(diffused(graph, _DIFFUSION_ALPHA, Context()), 0)
+    mass = np.maximum(label_spreading_scores(graph, _DIFFUSION_ALPHA, Context()), 0)
     mass /= np.maximum(graph.relation.degrees[graph.unknown] @ mass, 1e-300)
     scores = np.log(mass / np.maximum(mass.sum(1, keepdims=True), 1e-300) + _PROBA_FLOOR)
     scores -= scores.mean(1, keepdims=True)
@@ -73,21 +75,21 @@ def _diffusion_scores(graph: Graph) -> np.ndarray:
 
 def _logistic_proba(graph: Graph) -> np.ndarray:
     """Logistic regression on TF-IDF content, with the classes weighed equally."""
-    features = content_of(graph).tfidf
+    features = get_content_features(graph).tfidf
     fit = fit_logistic_regression(features[graph.known], graph.y[graph.known], c=_LOGISTIC_C, balance=True)
-    coef, intercept = fit.for_all_classes(graph.classes)
+    coef, intercept = fit.for_all_classes(graph.n_classes)
     return softmax((features @ coef)[graph.unknown] + intercept)
 
 
 def _propagate(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
     """Personalised PageRank: all nodes' `beliefs`, mixed repeatedly with their direct neighbours' mean."""
-    relation = relation_of(graph.network, "direct")
+    relation = get_relation(graph.network, "direct")
     degrees = relation.degrees[:, None]
     linked = degrees > 0
     neighbor_weight = np.divide(_PROPAGATION_ALPHA, degrees, out=np.zeros(linked.shape), where=linked)
     restart, propagated = beliefs * (1 - _PROPAGATION_ALPHA * linked), beliefs
     for _ in range(_PROPAGATION_STEPS):
-        propagated = relation.times(propagated) * neighbor_weight + restart
+        propagated = relation.matmul(propagated) * neighbor_weight + restart
     return propagated[graph.unknown]
 
 
@@ -96,12 +98,12 @@ def _link_pattern_proba(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
 
     It is the one base learner that gains from heterophily: links that join unlike nodes.
     """
-    scores = np.zeros((len(graph.unknown), graph.classes))
-    one_hot = np.eye(graph.classes)[graph.y[graph.known]]
+    scores = np.zeros((len(graph.unknown), graph.n_classes))
+    one_hot = np.eye(graph.n_classes)[graph.y[graph.known]]
     links = graph.network.links
     # Links may name nodes that are outside the table, and nothing is believed of those.
-    padded = np.vstack([beliefs, np.zeros((len(links) - len(graph), graph.classes))])
-    directions = [multiply(links, padded)]
+    padded = np.vstack([beliefs, np.zeros((len(links) - len(graph), graph.n_classes))])
+    directions = [csr_matmul(links, padded)]
     if graph.network.directed:
         directions.append(links.matrix.T @ padded)
     for neighbor_counts in (direction[: len(graph)] for direction in directions):

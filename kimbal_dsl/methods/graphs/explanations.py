@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.graph.network import Sparse
-from kimbal_dsl.methods.graphs.content import content_of
-from kimbal_dsl.methods.graphs.graph import Labelling
+from kimbal_dsl.graph.network import CSRMatrix
+from kimbal_dsl.methods.graphs.content import get_content_features
+from kimbal_dsl.methods.graphs.graph import Labeling
 
 # How many terms and neighbors an explanation names.
 _MAX_TERMS = 3
@@ -22,7 +22,7 @@ _NEIGHBOR_PHRASES = {
 }
 
 
-def reasons(labeling: Labelling) -> list[str]:
+def explain_nodes(labeling: Labeling) -> list[str]:
     """An explanation for each unknown node. It cites given labels only, never those that a method added."""
     parts = [_content_texts(labeling)] if labeling.uses_content else []
     parts += [_neighbor_texts(labeling, kind) for kind in labeling.kinds]
@@ -38,15 +38,17 @@ def reasons(labeling: Labelling) -> list[str]:
         learners = ["links" if by_links else "content" for by_links in rounds.by_links.tolist()]
     return [
         f"labelled in round {number} by {learner}; {sentence}"
-        for number, learner, sentence in zip(rounds.adopted.tolist(), learners, sentences, strict=True)
+        for number, learner, sentence in zip(
+            rounds.labeled_in_round.tolist(), learners, sentences, strict=True
+        )
     ]
 
 
-def _fallback_texts(labeling: Labelling) -> Iterator[str]:
+def _fallback_texts(labeling: Labeling) -> Iterator[str]:
     """For each unknown node, what to say if it has no indicative term and no labeled neighbor."""
     reached = np.zeros(len(labeling.labels), np.bool_)
     for kind in labeling.kinds:
-        reached |= labeling.graph.along(kind).reached
+        reached |= labeling.graph.with_link_kind(kind).reachable
     unreached_text = (
         "no telling word"
         if labeling.uses_content
@@ -58,15 +60,17 @@ def _fallback_texts(labeling: Labelling) -> Iterator[str]:
     )
 
 
-def _content_texts(labeling: Labelling) -> Iterator[str]:
+def _content_texts(labeling: Labeling) -> Iterator[str]:
     """For each unknown node, its terms that best indicate its predicted class, or "".
 
     A term scores its smoothed log ratio of document frequencies, in the class against the others, times the
     root of its frequency in the class.
     """
     graph = labeling.graph
-    content, sizes = content_of(graph), graph.nodes.class_counts
-    class_frequency = content.presence.matrix[graph.known].T @ np.eye(graph.classes)[graph.y[graph.known]]
+    content, sizes = get_content_features(graph), graph.nodes.class_counts
+    class_frequency = (
+        content.binary_counts.matrix[graph.known].T @ np.eye(graph.n_classes)[graph.y[graph.known]]
+    )
     frequency = class_frequency.sum(1, keepdims=True)
     smoothing = 2 * (frequency + 1) / (len(graph.known) + 2)
     log_ratio = np.log(
@@ -83,11 +87,11 @@ def _content_texts(labeling: Labelling) -> Iterator[str]:
     )
 
 
-def _neighbor_texts(labeling: Labelling, kind: str) -> Iterator[str]:
+def _neighbor_texts(labeling: Labeling, kind: str) -> Iterator[str]:
     """For each unknown node, the weight of known neighbors in its class, and in any class that has more."""
-    graph = labeling.graph.along(kind)
-    classes, known = graph.nodes.schema.classes, graph.beliefs()
-    tallies = graph.relation.times(known, graph.unknown)
+    graph = labeling.graph.with_link_kind(kind)
+    classes, known = graph.nodes.schema.classes, graph.label_distributions()
+    tallies = graph.relation.matmul(known, graph.unknown)
     predicted_weights = tallies[np.arange(len(tallies)), labeling.labels]
     n_named = _MAX_NEIGHBORS if kind == "direct" else 0
     examples = _top_names(labeling, graph.relation.adjacency, known, graph.network.ids, n_named)
@@ -104,7 +108,7 @@ def _neighbor_texts(labeling: Labelling, kind: str) -> Iterator[str]:
 
 
 def _top_names(
-    labeling: Labelling, entries: Sparse, scores: np.ndarray, names: Sequence[str], k: int
+    labeling: Labeling, entries: CSRMatrix, scores: np.ndarray, names: Sequence[str], k: int
 ) -> Iterator[str]:
     """For each unknown node, the names of the `k` columns in its row that score highest for its class."""
     best = np.full((len(labeling.labels), k), -1)

@@ -6,7 +6,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.shell import shell_quote
 
 
-def refuse_other_kind(path: Path, expected: str) -> None:
+def check_file_kind(path: Path, expected: str) -> None:
     """Raise if the path is clearly not what is `expected`: `a spec`, `a data file` or `a run`."""
     from kimbal_dsl.io.paths import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
 

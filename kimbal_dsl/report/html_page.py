@@ -12,19 +12,25 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from kimbal_dsl.core.text import counted, one_line, printable
+from kimbal_dsl.core.text import one_line, pluralize, printable
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.render.chart import Chart, Series
 from kimbal_dsl.render.markup import code_spans
 from kimbal_dsl.render.svg import chart_svg, swatch_svg
-from kimbal_dsl.report.blocks import Intervals, Plots, Table
-from kimbal_dsl.report.diagrams import forest_plot_svg, rank_diagram_svg
+from kimbal_dsl.render.svg_diagrams import forest_plot_svg, rank_diagram_svg
+from kimbal_dsl.report.blocks import IntervalsBlock, PlotsBlock, TableBlock
 from kimbal_dsl.report.outline import Outline
-from kimbal_dsl.store.ranking import best_of, metrics_of
+from kimbal_dsl.store.ranking import best_result, metric_names
 from kimbal_dsl.store.record import RunRecord
-from kimbal_dsl.views.results import estimate_text, experiments_of, failures_of, notes_of, result_name
-from kimbal_dsl.views.scores import by_data
+from kimbal_dsl.views.results import (
+    estimate_text,
+    failure_messages,
+    group_by_experiment,
+    note_messages,
+    result_name,
+)
+from kimbal_dsl.views.scores import group_by_dataset
 
 # What tells a report, which may be replaced, from somebody's file.
 SIGNATURE = (
@@ -47,16 +53,16 @@ class Figure:
     size: tuple[int, int]
 
 
-def report_html(outline: Outline) -> str:
+def render_html(outline: Outline) -> str:
     """Render the whole report from its template."""
     record, spec = outline.record, outline.folder.spec
     environment = Environment(
         autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True, finalize=_sanitize
     )
     environment.filters["sentence"] = _sentence_html
-    environment.tests["table"] = lambda block: isinstance(block, Table)
-    environment.tests["plots"] = lambda block: isinstance(block, Plots)
-    environment.tests["intervals"] = lambda block: isinstance(block, Intervals)
+    environment.tests["table"] = lambda block: isinstance(block, TableBlock)
+    environment.tests["plots"] = lambda block: isinstance(block, PlotsBlock)
+    environment.tests["intervals"] = lambda block: isinstance(block, IntervalsBlock)
     package = files("kimbal_dsl.report")
     page = environment.from_string((package / "report.html.j2").read_text(encoding="utf-8")).render(
         version=VERSION,
@@ -64,13 +70,13 @@ def report_html(outline: Outline) -> str:
         title=_title(spec, record),
         byline=_byline(record),
         warning=_incomplete_warning(record),
-        failures=failures_of(record),
+        failures=failure_messages(record),
         findings=list(_findings(record)),
         only_result=record.results[0] if len(record.results) == 1 else None,
-        metric_descriptions={name: METRICS[name].text for name in metrics_of(record.results)},
+        metric_descriptions={name: METRICS[name].description for name in metric_names(record.results)},
         spec=spec.replace("\r\n", "\n").strip().split("\n"),
         pinned=_read_pinned_spec(outline),
-        notes=notes_of(record),
+        notes=note_messages(record),
         sections=outline.sections(),
         figures=_group_figures,
         chart_svg=chart_svg,
@@ -105,7 +111,7 @@ def _title(spec: str, record: RunRecord) -> str:
         return one_line(heading[1].strip())
     pipelines = len({(result.experiment, result.label) for result in record.results})
     if len(record.datasets) != 1:
-        return f"{counted(pipelines, 'pipeline')} on {counted(len(record.datasets), 'data set')}"
+        return f"{pluralize(pipelines, 'pipeline')} on {pluralize(len(record.datasets), 'data set')}"
     [dataset] = record.datasets
     if all(result.final and not result.final.has_model for result in record.results):
         return f"Preparing {dataset.name}"
@@ -120,7 +126,7 @@ def _byline(record: RunRecord) -> list[str]:
     duration = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
     items = [] if record.spec_name.startswith("<") else [record.spec_name]
     items.append(f"{datetime.fromisoformat(record.started):%Y-%m-%d %H:%M %Z}")
-    items.append(counted(len(record.results), "result"))
+    items.append(pluralize(len(record.results), "result"))
     if seconds:
         items.append(f"took {duration}")
     return items
@@ -131,7 +137,7 @@ def _incomplete_warning(record: RunRecord) -> str:
     done = sum(result.folds_done for result in record.results)
     folds = sum(result.folds for result in record.results)
     if record.status == "cancelled":
-        progress = f" after {done:,} of {counted(folds, 'fold')}" if folds else ""
+        progress = f" after {done:,} of {pluralize(folds, 'fold')}" if folds else ""
         return f"This run was stopped{progress}. Unfinished results are scored on the folds that had ended."
     if record.status in ("running", "waiting"):
         return "This run had not ended when the report was made: it was still going, or had been killed."
@@ -146,13 +152,13 @@ def _findings(record: RunRecord) -> Iterator[str]:
         if len(comparison.data) == 1 and len(record.datasets) > 1:
             prefix += f"{comparison.data[0]}: "
         verdicts.append(prefix + comparison.verdict.sentence)
-    for indices in experiments_of(record):
+    for indices in group_by_experiment(record):
         results = [record.results[index] for index in indices]
         scored = [result for result in results if result.status == "done" and result.metrics]
         compared = any(comparison.experiment == results[0].experiment for comparison in record.comparisons)
-        same_evaluation = all(result.evaluation == results[0].evaluation for result in scored)
-        if len(scored) > 1 and same_evaluation and not compared and len(by_data(results)) == 1:
-            best, metric = best_of(scored), metrics_of(scored)[0]
+        same_evaluation = all(result.eval_options == results[0].eval_options for result in scored)
+        if len(scored) > 1 and same_evaluation and not compared and len(group_by_dataset(results)) == 1:
+            best, metric = best_result(scored), metric_names(scored)[0]
             verdicts.append(
                 f"Of {len(scored)} pipelines, `{result_name(record, best)}` led on {metric} with"
                 f" {estimate_text(metric, best.metrics.get(metric))}. The lead was not tested, and the best"
@@ -167,7 +173,7 @@ def _findings(record: RunRecord) -> Iterator[str]:
         yield f"The spec's expectations hold: {listing}."
 
 
-def _intervals_svg(block: Intervals) -> Markup:
+def _intervals_svg(block: IntervalsBlock) -> Markup:
     """Draw the forest plot, naming rows by pipeline or, if there is only one, by data set."""
     results = block.results
     several_pipelines = len({result.label for result in results}) > 1
@@ -180,7 +186,7 @@ def _intervals_svg(block: Intervals) -> Markup:
     return forest_plot_svg(names, estimates)
 
 
-def _group_figures(plots: Plots) -> Iterator[Figure]:
+def _group_figures(plots: PlotsBlock) -> Iterator[Figure]:
     """Group neighboring charts that have the same legend and caption into figures."""
     charts = [chart for chart in plots.charts() if chart]
     if not charts:
@@ -193,7 +199,7 @@ def _group_figures(plots: Plots) -> Iterator[Figure]:
 
     def figure_key(chart: Chart) -> tuple[Any, ...]:
         entries = [series for series in legend(chart) if series.mark != "guide"]
-        return chart.caption, [(series.name, series.hue, series.mark) for series in entries]
+        return chart.caption, [(series.name, series.color_index, series.mark) for series in entries]
 
     for _, group in groupby(charts, figure_key):
         members = list(group)

@@ -6,9 +6,8 @@ from itertools import groupby
 import numpy as np
 from rich.text import Text
 
-from kimbal_dsl.render.chart import Axis, Chart, Series
-from kimbal_dsl.tui.look import FAINT, MUTED, SERIES, line
-from kimbal_dsl.views.ranks import RankDiagram
+from kimbal_dsl.render.chart import Axis, Chart, RankDiagram, Series
+from kimbal_dsl.render.styles import FAINT, MUTED, SERIES_COLORS, styled_line
 
 _BRAILLE_BLANK = 0x2800
 # The bit of each dot in a braille character, by row and column.
@@ -25,19 +24,19 @@ _TALL_HEIGHT = 14
 
 def _marker(series: Series) -> str:
     shapes = _MARKERS[series.mark]
-    return shapes[series.hue % len(shapes)]
+    return shapes[series.color_index % len(shapes)]
 
 
 def _series_style(series: Series) -> str:
     if series.mark == "guide":
         return MUTED
-    color = SERIES[series.hue % len(SERIES)]
+    color = SERIES_COLORS[series.color_index % len(SERIES_COLORS)]
     return f"bold reverse {color}" if series.mark == "removed" else color
 
 
 def _quantize(axis: Axis, values: np.ndarray | float, n_steps: int) -> np.ndarray:
     """Quantize values to integer positions from 0 to `n_steps` - 1 along the axis."""
-    return np.rint(np.clip(np.nan_to_num(axis.share(values)), 0, 1) * (n_steps - 1)).astype(np.int64)
+    return np.rint(np.clip(np.nan_to_num(axis.normalize(values)), 0, 1) * (n_steps - 1)).astype(np.int64)
 
 
 class _Canvas:
@@ -74,11 +73,11 @@ class _Canvas:
                 self._draw_polyline(np.array([bar_x, bar_x]), np.array([low, high]), style, 2)
         if series.mark == "line" and len(x) > _MAX_MARKERS:
             # One marker tells it from other lines, at a place that differs from theirs.
-            marked = np.array([] if single_line else [len(x) * (2 + series.hue % 7) // 10], np.int64)
+            marked = np.array([] if single_line else [len(x) * (2 + series.color_index % 7) // 10], np.int64)
             x, y = x[marked], y[marked]
         if series.mark in ("points", "synthetic"):
             x, y = self._keep_densest(x, y)
-        if series.mark == "points" and series.hue == 0:  # The largest class needs the finest marks.
+        if series.mark == "points" and series.color_index == 0:  # The largest class needs the finest marks.
             self._set_dots(x, y, style)
         elif series.mark != "guide":
             self._glyphs[y // 4, x // 2], self._styles[y // 4, x // 2] = _marker(series), style
@@ -122,7 +121,7 @@ class _Canvas:
 def _legend_entry(series: Series, single_line: bool) -> Text:
     unmarked = single_line and series.mark == "line" and len(series.x) > _MAX_MARKERS
     return Text.assemble(
-        ("⠤" if unmarked else _marker(series), _series_style(series)), " ", line(series.name)
+        ("⠤" if unmarked else _marker(series), _series_style(series)), " ", styled_line(series.name)
     )
 
 
@@ -149,14 +148,14 @@ def draw_chart(chart: Chart, width: int, height: int) -> list[Text]:
     columns = width - margin - 2 - (legend_width if legend_beside else 0)
     rows = height - len(legend_below) - (4 if tall else 3)
     if columns < 8 or rows < 2:
-        return [line("No room for the plot: press z, then v.", MUTED)]
+        return [styled_line("No room for the plot: press z, then v.", MUTED)]
 
     canvas = _Canvas(chart, columns, rows)
     for series in sorted(chart.series, key=lambda series: series.mark != "guide"):
         canvas.draw_series(series, single_line=single_line)
     y_ticks = _y_tick_labels(chart.y, canvas, rows)
-    x_label = line(f"{chart.x.label} →", MUTED)
-    lines = [Text.assemble(line(f"↑ {chart.y.label}", MUTED), *(() if tall else ("   ", x_label)))]
+    x_label = styled_line(f"{chart.x.label} →", MUTED)
+    lines = [Text.assemble(styled_line(f"↑ {chart.y.label}", MUTED), *(() if tall else ("   ", x_label)))]
     for index, row in enumerate(canvas.rows()):
         edge = (f"{y_ticks.get(index, ''):>{margin}} ", MUTED), ("┤" if index in y_ticks else "│", FAINT)
         lines.append(
@@ -187,18 +186,20 @@ def _x_axis_lines(ticks: list[tuple[int, str]], indent: int, width: int) -> list
         start = max(min(indent + column - len(text) // 2, indent + width - len(text)), 0)
         if not labels or start > len(labels):
             axis_line[column], labels = "┬", labels.ljust(start) + text
-    return [line(" " * (indent - 1) + "└" + "".join(axis_line), FAINT), line(labels, MUTED)]
+    return [styled_line(" " * (indent - 1) + "└" + "".join(axis_line), FAINT), styled_line(labels, MUTED)]
 
 
 def draw_rank_diagram(diagram: RankDiagram, width: int = 20) -> Text:
     """Critical-difference diagram: a row for each pipeline, with a bar through those that are tied."""
-    lines = [line(diagram.title, "bold")]
+    lines = [styled_line(diagram.title, "bold")]
     for row, (label, rank) in enumerate(zip(diagram.labels, diagram.ranks, strict=True)):
         position = round((rank - 1) / (len(diagram.ranks) - 1) * (width - 1))
         bars = (_group_bar(row, first, last) for first, last in diagram.groups)
-        scale = ("─" * position, FAINT), ("●", SERIES[0]), ("─" * (width - 1 - position), FAINT)
-        lines.append(Text.assemble(*scale, f" {rank:.2f} ", ("".join(bars), SERIES[1]), " ", line(label)))
-    return Text("\n").join([*lines, line(diagram.caption, MUTED)])
+        scale = ("─" * position, FAINT), ("●", SERIES_COLORS[0]), ("─" * (width - 1 - position), FAINT)
+        lines.append(
+            Text.assemble(*scale, f" {rank:.2f} ", ("".join(bars), SERIES_COLORS[1]), " ", styled_line(label))
+        )
+    return Text("\n").join([*lines, styled_line(diagram.caption, MUTED)])
 
 
 def _group_bar(row: int, first: int, last: int) -> str:

@@ -10,9 +10,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.loading import load
 from kimbal_dsl.datasets.target_guess import load_or_guess
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.language.tree import Word
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.layout import Layout
+from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.writer import DEFAULT_HOME
 from kimbal_dsl.tui.editing.buffer import DRAFT_SUFFIX, Buffer, draft_path
 from kimbal_dsl.tui.editing.checker import list_sources
@@ -24,7 +24,7 @@ _MAX_STATUSES_READ = 200
 
 
 @dataclass(frozen=True)
-class Entry:
+class CatalogEntry:
     """An item on the start screen. `state` is a run's status, or `draft` for a spec with unsaved text."""
 
     kind: Literal["spec", "data", "example", "run"]
@@ -32,7 +32,7 @@ class Entry:
     name: str
     state: str = ""
 
-    def buffer(self) -> Buffer:
+    def open_buffer(self) -> Buffer:
         """Open the entry's spec for editing. Anything but a spec becomes a new file in this folder."""
         if self.kind == "data":
             return Buffer.new(self.name.partition(".")[0] or "untitled", _starter_text(self.name))
@@ -71,7 +71,7 @@ def _read_status(path: Path) -> str:
     return status if status in ("done", "failed") else "cancelled"
 
 
-def list_entries() -> list[Entry]:
+def list_entries() -> list[CatalogEntry]:
     """List the specs, the data files, the examples, and the runs from newest to oldest."""
     here = _list_folder(Path())
     files = (
@@ -81,17 +81,22 @@ def list_entries() -> list[Entry]:
     )
     specs = dict.fromkeys(path for path in files if path.suffix == ".kim")
     data = (word.text for word in list_sources(Path()) if word.quoted)
-    runs = [path for path in [*here, *_list_folder(DEFAULT_HOME)] if os.path.isfile(Layout(path).record_file)]
-    runs.sort(key=lambda path: Layout(path).record_file.stat().st_mtime, reverse=True)
+    runs = [
+        path for path in [*here, *_list_folder(DEFAULT_HOME)] if os.path.isfile(RunLayout(path).record_file)
+    ]
+    runs.sort(key=lambda path: RunLayout(path).record_file.stat().st_mtime, reverse=True)
     return [
         *(
-            Entry("spec", path, str(path), "draft" if os.path.exists(draft_path(path)) else "")
+            CatalogEntry("spec", path, str(path), "draft" if os.path.exists(draft_path(path)) else "")
             for path in specs
         ),
-        *(Entry("data", Path(name), name) for name in data if not name.lower().endswith(".txt")),
-        *(Entry("example", path, path.stem.partition("-")[2]) for path in sorted(EXAMPLES.glob("*.kim"))),
+        *(CatalogEntry("data", Path(name), name) for name in data if not name.lower().endswith(".txt")),
         *(
-            Entry("run", path, path.name, _read_status(path) if index < _MAX_STATUSES_READ else "")
+            CatalogEntry("example", path, path.stem.partition("-")[2])
+            for path in sorted(EXAMPLES.glob("*.kim"))
+        ),
+        *(
+            CatalogEntry("run", path, path.name, _read_status(path) if index < _MAX_STATUSES_READ else "")
             for index, path in enumerate(runs)
         ),
     ]

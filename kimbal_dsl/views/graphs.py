@@ -8,14 +8,14 @@ import numpy as np
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.shell import shell_quote
-from kimbal_dsl.core.text import counted
-from kimbal_dsl.graph.relations import KINDS, relation_of
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.graph.relations import LINK_KINDS, get_relation
 from kimbal_dsl.profiling.report import DataReport
-from kimbal_dsl.profiling.roles import names_an_outcome
+from kimbal_dsl.profiling.roles import is_target_name
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.linked import GRAPH_FILE, NODES_FILE, labelled_rows, network_of, read_labels
+from kimbal_dsl.store.node_labels import GRAPH_FILE, NODES_FILE, predicted_rows, read_labels, require_network
 from kimbal_dsl.store.record import GraphDiagnostics, Result
-from kimbal_dsl.views.classes import class_figures, class_scores_grid
+from kimbal_dsl.views.classes import class_scores_grid, per_class_scores
 from kimbal_dsl.views.results import result_name
 
 # Limits on what is shown: predicted nodes, a node's neighbors, tables of rounds, columns, and rows.
@@ -30,14 +30,14 @@ def graph_blocks(graph: dict[str, Any] | None) -> list[Grid | str]:
     """The graph statistics of `DataReport.graph`, as a table between two sentences."""
     if not graph:
         return []
-    nodes = counted(graph["nodes"], "node")
+    nodes = pluralize(graph["nodes"], "node")
     if graph["unlabelled"]:
         nodes += f" ({graph['unlabelled']:,} to label)"
-    parts = [nodes, counted(graph["links"], "link" if graph["directed"] else "undirected link")]
+    parts = [nodes, pluralize(graph["links"], "link" if graph["directed"] else "undirected link")]
     if graph["words"]:
-        parts.append(counted(graph["words"], "word"))
+        parts.append(pluralize(graph["words"], "word"))
     if graph["ignored"]:
-        parts.append(f"{counted(graph['ignored'], 'ignored node')} carrying links")
+        parts.append(f"{pluralize(graph['ignored'], 'ignored node')} carrying links")
     rows = tuple(
         (
             kind,
@@ -62,7 +62,7 @@ def _diagnostics(result: Result) -> GraphDiagnostics:
     return result.final.diagnostics if result.final and not result.folds else result.diagnostics
 
 
-def rounds_of(result: Result) -> dict[str, tuple[float, ...]]:
+def cotraining_rounds(result: Result) -> dict[str, tuple[float, ...]]:
     """Co-training's `round` and the share `labelled` by its end; with `eval`, three held-out accuracies.
 
     `adopted` is that of the labels given so far. `content` and `links` are what the whole result would be
@@ -84,7 +84,7 @@ def rounds_of(result: Result) -> dict[str, tuple[float, ...]]:
 
 def rounds_grid(result: Result) -> Grid | None:
     """Co-training's learning curves as a table; None for any other method."""
-    if not (rounds := rounds_of(result)):
+    if not (rounds := cotraining_rounds(result)):
         return None
     header = ("round", "labelled", "right so far", "content finishes", "links finish")[: len(rounds)]
     rows = tuple(
@@ -101,14 +101,14 @@ def rounds_grid(result: Result) -> Grid | None:
     return Grid(header, rows, frozenset(range(len(header))), title)
 
 
-def weights_of(result: Result) -> dict[str, float]:
+def stacking_weights(result: Result) -> dict[str, float]:
     """The stacking weights of `pool`, by base learner; empty for any other method."""
     return _diagnostics(result).weights
 
 
 def weights_grid(result: Result) -> Grid | None:
     """The stacking weights as a table."""
-    if not (weights := weights_of(result)):
+    if not (weights := stacking_weights(result)):
         return None
     rows = tuple((name, f"{weight:.2f}") for name, weight in weights.items())
     title = "How far `pool` trusts each expert"
@@ -125,13 +125,13 @@ class NodeBrowser:
 
     def __init__(self, folder: RunFolder, result: Result) -> None:
         data = folder.stored_data(result)
-        self._network, self._labels = network_of(data), read_labels(folder, result, data)
+        self._network, self._labels = require_network(data), read_labels(folder, result, data)
         self._y, self._classes = data.table.y, data.table.schema.classes
-        first = labelled_rows(data, self._labels)
+        first = predicted_rows(data, self._labels)
         self._rows = np.concatenate([first, np.setdiff1d(np.arange(len(data.table)), first)])
         self._positions = np.argsort(self._rows)
         chosen = [step.method for step in result.steps if step.verb == "links"]
-        self.kind = next((kind for kind in chosen if kind in KINDS), "direct")
+        self.kind = next((kind for kind in chosen if kind in LINK_KINDS), "direct")
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -162,12 +162,12 @@ class NodeBrowser:
             self._positions[[row for row, name in enumerate(self._network.ids) if wanted in name.casefold()]]
         )
 
-    def neighbours(self, position: int, kind: str = "") -> Grid:
+    def neighbors_grid(self, position: int, kind: str = "") -> Grid:
         """A node's neighbours, heaviest first, by the result's own kind of link unless another is named."""
         kind = kind or self.kind
-        rows, weights = relation_of(self._network, kind).neighbours(self._rows[position])
+        rows, weights = get_relation(self._network, kind).neighbors(self._rows[position])
         shown = zip(self._positions[rows[:_MAX_NEIGHBORS]], weights, strict=False)
-        title = f"{counted(len(rows), 'neighbour')} by {kind} links"
+        title = f"{pluralize(len(rows), 'neighbour')} by {kind} links"
         if len(rows) > _MAX_NEIGHBORS:
             title += f", the first {_MAX_NEIGHBORS}"
         return Grid(
@@ -178,7 +178,7 @@ class NodeBrowser:
         )
 
 
-def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
+def graph_summary(folder: RunFolder) -> Iterator[Grid | str]:
     """What `kimbal run` prints of a run on graphs, after its scores. Tables too wide are left out."""
     record = folder.record
     results = {
@@ -188,7 +188,9 @@ def linked_summary(folder: RunFolder) -> Iterator[Grid | str]:
     }
     if len(results) > 1:
         yield from _side_by_side("Recall of each class", "class", results, _recalls, "{:.3f}")
-        yield from _side_by_side("How far `pool` trusts each expert", "expert", results, weights_of, "{:.2f}")
+        yield from _side_by_side(
+            "How far `pool` trusts each expert", "expert", results, stacking_weights, "{:.2f}"
+        )
     else:
         grids = (make(result) for result in results.values() for make in (class_scores_grid, weights_grid))
         yield from (grid for grid in grids if grid and len(grid.rows) <= _MAX_ROWS)
@@ -218,19 +220,19 @@ def _nothing_to_label_text(report: DataReport) -> str:
     ]
     likely = min(
         with_missing,
-        key=lambda column: (not names_an_outcome(column.name), column.kind, -column.missing),
+        key=lambda column: (not is_target_name(column.name), column.kind, -column.missing),
         default=None,
     )
     fix = "Leave some empty, or add `eval labelled=20%`."
     if likely:
-        fix = f"To fill in the {counted(likely.missing, 'gap')} in `{likely.name}`, "
+        fix = f"To fill in the {pluralize(likely.missing, 'gap')} in `{likely.name}`, "
         fix += f'write `target="{likely.name}"`. For a score, add `eval labelled=20%`.'
     return f"Every node has a label in the target, `{report.target}`, so none was predicted. {fix}"
 
 
 def _recalls(result: Result) -> dict[str, float]:
     return {
-        name: scores.recall for name, scores in class_figures(result).items() if scores.recall is not None
+        name: scores.recall for name, scores in per_class_scores(result).items() if scores.recall is not None
     }
 
 
@@ -269,6 +271,6 @@ def _predicted_node_blocks(folder: RunFolder, results: Iterable[Result]) -> Iter
         subject = f" by {result_name(folder.record, result)}" if folder.record.results[1:] else ""
         request = f"run `kimbal export {shell_quote(folder.path)} --to graphml`"
         yield (
-            f"Labelled {counted(result.final.labelled, 'node')}{subject}: {model_folder / NODES_FILE}\n"
+            f"Labelled {pluralize(result.final.labelled, 'node')}{subject}: {model_folder / NODES_FILE}\n"
             f"For Gephi: {model_folder / GRAPH_FILE if (model_folder / GRAPH_FILE).exists() else request}"
         )

@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kimbal_dsl.engine.fitting import Fit
-from kimbal_dsl.methods.graphs.graph import Labelling
-from kimbal_dsl.methods.graphs.reasons import reasons
-from kimbal_dsl.store.linked import NodeLabels
+from kimbal_dsl.engine.fitting import FitState
+from kimbal_dsl.methods.graphs.explanations import explain_nodes
+from kimbal_dsl.methods.graphs.graph import Labeling
+from kimbal_dsl.store.node_labels import NodeLabels
 from kimbal_dsl.store.record import CotrainingCurves, GraphDiagnostics
 
 
-def graph_diagnostics(fit: Fit, test_rows: np.ndarray, y_true: np.ndarray) -> GraphDiagnostics | None:
+def graph_diagnostics(fit: FitState, test_rows: np.ndarray, y_true: np.ndarray) -> GraphDiagnostics | None:
     """A fit's stacking weights, unreached nodes and learning curves; None for a fit on a plain table."""
     if fit.graph is None:
         return None
@@ -20,22 +20,22 @@ def graph_diagnostics(fit: Fit, test_rows: np.ndarray, y_true: np.ndarray) -> Gr
     return GraphDiagnostics(facts.get("weights", {}), unreached, _cotraining_curves(fit, test_rows, y_true))
 
 
-def _cotraining_curves(fit: Fit, test_rows: np.ndarray, y_true: np.ndarray) -> CotrainingCurves:
+def _cotraining_curves(fit: FitState, test_rows: np.ndarray, y_true: np.ndarray) -> CotrainingCurves:
     """The curves are scored here, because the method must never see the labels of `test_rows`."""
-    if fit.kind != "labelling" or (rounds := fit.product.rounds) is None or not len(rounds.guesses):
+    if fit.kind != "labelling" or (rounds := fit.output.rounds) is None or not len(rounds.view_predictions):
         return CotrainingCurves()
-    numbers = range(1, len(rounds.guesses) + 1)
-    labelled = tuple(float(np.mean(rounds.adopted <= number)) for number in numbers)
+    numbers = range(1, len(rounds.view_predictions) + 1)
+    labelled = tuple(float(np.mean(rounds.labeled_in_round <= number)) for number in numbers)
     if not len(test_rows):
         return CotrainingCurves(labelled)
-    positions = np.searchsorted(fit.product.graph.unknown, test_rows)
-    is_correct, adopted = fit.product.labels[positions] == y_true, rounds.adopted[positions]
+    positions = np.searchsorted(fit.output.graph.unknown, test_rows)
+    is_correct, adopted = fit.output.labels[positions] == y_true, rounds.labeled_in_round[positions]
     return CotrainingCurves(
         labelled,
         right=tuple(float(np.mean(is_correct & (adopted <= number))) for number in numbers),
         tested=tuple(float(np.mean(adopted <= number)) for number in numbers),
-        content=tuple((rounds.guesses[:, 0, positions] == y_true).mean(1).tolist()),
-        links=tuple((rounds.guesses[:, 1, positions] == y_true).mean(1).tolist()),
+        content=tuple((rounds.view_predictions[:, 0, positions] == y_true).mean(1).tolist()),
+        links=tuple((rounds.view_predictions[:, 1, positions] == y_true).mean(1).tolist()),
     )
 
 
@@ -57,19 +57,19 @@ def _mean_curve(curves: Sequence[tuple[float, ...]]) -> tuple[float, ...]:
     return tuple(np.mean(padded, 0).tolist()) if padded else ()
 
 
-def node_labels(fit: Fit) -> NodeLabels | None:
+def node_labels(fit: FitState) -> NodeLabels | None:
     """The final fit's class for each node that has none. A model of rules gives those as its reason."""
     graph = fit.graph
     if graph is None or not len(graph.unknown) or fit.kind not in ("model", "labelling"):
         return None
     if fit.kind == "labelling":
-        return NodeLabels(fit.product.labels, fit.product.proba, tuple(reasons(fit.product)))
+        return NodeLabels(fit.output.labels, fit.output.proba, tuple(explain_nodes(fit.output)))
     prediction = fit.predict_nodes(graph.unknown)
-    if fit.product.rule_table() is None:
-        explanations = reasons(Labelling(graph, prediction.labels, prediction.proba, uses_content=True))
+    if fit.output.rule_table() is None:
+        explanations = explain_nodes(Labeling(graph, prediction.labels, prediction.proba, uses_content=True))
     else:
         pipeline, X = fit.pipeline(), graph.as_table().X
         explanations = [
-            text for rows in graph.blocks(graph.unknown) for text in pipeline.explain(X.take(rows, 0))
+            text for rows in graph.row_chunks(graph.unknown) for text in pipeline.explain(X.take(rows, 0))
         ]
     return NodeLabels(prediction.labels, prediction.proba, tuple(explanations))

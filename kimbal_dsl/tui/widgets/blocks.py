@@ -10,7 +10,7 @@ from rich.text import Text
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line
 from kimbal_dsl.render.column_widths import GAP, Widths, fit_columns, wrap_cell
-from kimbal_dsl.tui.look import MUTED, line, prose
+from kimbal_dsl.render.styles import MUTED, styled_line, styled_prose
 
 Block = Grid | Text | str | None
 # Every row is rendered, in view or not. Longer tables belong in a `LineTable`.
@@ -32,11 +32,11 @@ class _GridRenderable:
 
 def _rich_table(grid: Grid, widths: Widths) -> Table:
     def cell(text: str, column: int, style: str) -> Text:
-        return Text("\n").join(line(part, style) for part in wrap_cell(one_line(text), widths[column]))
+        return Text("\n").join(styled_line(part, style) for part in wrap_cell(one_line(text), widths[column]))
 
     table = Table(box=None, padding=(0, GAP, 0, 0), pad_edge=False, show_header=any(grid.header))
     for column, width in widths.items():
-        numeric = column in grid.figures
+        numeric = column in grid.numeric_columns
         justify: JustifyMethod = "right" if numeric else "left"
         # In a box too narrow for even one panel, Rich shrinks the columns that may wrap first.
         header = cell(grid.header[column], column, MUTED)
@@ -44,7 +44,7 @@ def _rich_table(grid: Grid, widths: Widths) -> Table:
     for row, cells in enumerate(grid.rows):
         table.add_row(
             *(
-                cell(cells[column], column, "bold" if (row, column) in grid.strong else "")
+                cell(cells[column], column, "bold" if (row, column) in grid.bold_cells else "")
                 for column in widths
             )
         )
@@ -54,12 +54,12 @@ def _rich_table(grid: Grid, widths: Widths) -> Table:
 def _grid_renderables(grid: Grid) -> Iterator[RenderableType]:
     """The title, the first rows, a count of the rest, and the note."""
     if grid.title:
-        yield prose(grid.title, "bold")
+        yield styled_prose(grid.title, "bold")
     yield _GridRenderable(replace(grid, rows=grid.rows[:_MAX_ROWS]))
     if len(grid.rows) > _MAX_ROWS:
-        yield line(f"and {len(grid.rows) - _MAX_ROWS:,} more", MUTED)
+        yield styled_line(f"and {len(grid.rows) - _MAX_ROWS:,} more", MUTED)
     if grid.note:
-        yield prose(grid.note, MUTED)
+        yield styled_prose(grid.note, MUTED)
 
 
 def render_blocks(blocks: Iterable[Block]) -> Group:
@@ -71,5 +71,5 @@ def render_blocks(blocks: Iterable[Block]) -> Group:
         if isinstance(block, Grid):
             parts += _grid_renderables(block)
         else:
-            parts.append(prose(block) if isinstance(block, str) else block)
+            parts.append(styled_prose(block) if isinstance(block, str) else block)
     return Group(*parts)

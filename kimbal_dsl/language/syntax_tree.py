@@ -27,10 +27,10 @@ class Node:
 
 @dataclass(frozen=True)
 class Number(Node):
-    """A numeric literal. `written` keeps its digits and any `%`."""
+    """A numeric literal. `lexeme` keeps its digits and any `%`."""
 
     value: float
-    written: str = field(compare=False)
+    lexeme: str = field(compare=False)
 
     @classmethod
     def read(cls, written: str, span: Span | None = None) -> "Number":
@@ -45,7 +45,7 @@ class Number(Node):
         return cls(value, written, span=span)
 
     def __str__(self) -> str:
-        return self.written
+        return self.lexeme
 
 
 @dataclass(frozen=True)
@@ -135,7 +135,7 @@ class Statement(Node):
 
 
 @dataclass(frozen=True)
-class Spec:
+class SpecNode:
     """The root of the AST."""
 
     statements: tuple[Statement, ...]

@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from kimbal_dsl.rules.matcher import Training
+from kimbal_dsl.rules.matcher import BitsetIndex
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Table
 
@@ -24,11 +24,11 @@ def class_weights(class_counts: np.ndarray, balanced: bool) -> np.ndarray:
 
 
 @dataclass(frozen=True, eq=False)
-class Mined:
+class MinedRules:
     """Mined rules in rank order, with their training rows.
 
     - `balanced`: the classes weigh the same.
-    - `sought`: the classes that were mined for, or None for all.
+    - `target_classes`: the classes that were mined for, or None for all.
     - `miner_index`: the bitset index that the miner built.
     - `maybe_first`: (n_rules,), false for some rules that can never be the first to match. It holds only
       until a rule is dropped.
@@ -41,29 +41,29 @@ class Mined:
     rules: RuleTable
     table: Table
     balanced: bool = False
-    sought: tuple[int, ...] | None = None
-    miner_index: Training | None = None
+    target_classes: tuple[int, ...] | None = None
+    miner_index: BitsetIndex | None = None
     maybe_first: np.ndarray | None = None
     pruned: bool = False
     remedy: str = "a lower `minsup` or `minconf`"
     rare_remedy: str = ""
 
-    def take(self, positions: np.ndarray) -> "Mined":
+    def take(self, positions: np.ndarray) -> "MinedRules":
         """With only the rules at these rising positions."""
         return replace(self, rules=self.rules.take(positions))
 
     def first_match(self) -> np.ndarray:
         """Each training row's first matching rule, or -1."""
         if self.maybe_first is None or len(self.maybe_first) != len(self.rules) or self.maybe_first.all():
-            return self.training.first_match(self.rules.starts, self.rules.items, self.table.X)
+            return self.bitset_index.first_match(self.rules.starts, self.rules.items, self.table.X)
         candidates = np.flatnonzero(self.maybe_first)
         return np.append(candidates, -1)[
-            self.training.first_match(*self.rules.runs(candidates), self.table.X)
+            self.bitset_index.first_match(*self.rules.gather_items(candidates), self.table.X)
         ]
 
     @cached_property
-    def training(self) -> Training:
+    def bitset_index(self) -> BitsetIndex:
         """The bitset index of the rules' conditions on the training rows, reusing the miner's if it can."""
         if self.miner_index is not None and self.miner_index.conditions is self.rules.conditions:
             return self.miner_index
-        return Training.of(self.rules.conditions, self.table)
+        return BitsetIndex.of(self.rules.conditions, self.table)

@@ -8,7 +8,7 @@ from math import isfinite
 import numpy as np
 
 from kimbal_dsl.evaluation.intervals import CV_VARIANCE_INFLATION, MetricSample
-from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric, Scored
+from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, HeldOutPredictions, Metric
 
 
 @dataclass(frozen=True)
@@ -44,13 +44,13 @@ class _RunPool:
         self._always_pools = any(metric.pools_runs for metric in metrics)
         self._retains_rows = any(metric.retains_rows for metric in metrics)
         self._folds_per_run = folds_per_run
-        self._pending: dict[int, dict[int, Scored]] = {}
+        self._pending: dict[int, dict[int, HeldOutPredictions]] = {}
         self._skipped: set[int] = set()
         self._first_run: int | None = None
-        self._first_folds: dict[int, Scored] = {}
+        self._first_folds: dict[int, HeldOutPredictions] = {}
         self.scores: dict[int, dict[str, float]] = {}  # By finished run, then by metric.
 
-    def add(self, run: int, fold: int, predictions: Scored, has_two_classes: bool) -> None:
+    def add(self, run: int, fold: int, predictions: HeldOutPredictions, has_two_classes: bool) -> None:
         if self._retains_rows:
             if self._first_run is None or run < self._first_run:
                 self._first_run, self._first_folds = run, {}
@@ -73,15 +73,15 @@ class _RunPool:
             return self.scores[run][metric.name]
         return metric.score(_concatenate_folds(self._pending[run]))
 
-    def first_run(self) -> Scored:
+    def first_run(self) -> HeldOutPredictions:
         return _concatenate_folds(self._first_folds)
 
 
-def _concatenate_folds(folds: dict[int, Scored]) -> Scored:
-    return Scored.concatenate([folds[fold] for fold in sorted(folds)])
+def _concatenate_folds(folds: dict[int, HeldOutPredictions]) -> HeldOutPredictions:
+    return HeldOutPredictions.concatenate([folds[fold] for fold in sorted(folds)])
 
 
-class Tally:
+class ScoreAccumulator:
     """Score accumulator of a repeated cross-validation, with `folds` in each run.
 
     `y` holds the classes of all rows. `groups` is the number of independent groups that the rows form,
@@ -101,7 +101,7 @@ class Tally:
         self._records = array("d")
         self._record_width = 3 + 2 * len(metrics)
 
-    def add(self, run: int, fold: int, rows: np.ndarray, predictions: Scored) -> None:
+    def add(self, run: int, fold: int, rows: np.ndarray, predictions: HeldOutPredictions) -> None:
         """Record one fold. `rows` are the indices of its test rows."""
         confusion = predictions.confusion_matrix()
         record: list[float] = [run, fold, len(rows)]
@@ -129,7 +129,7 @@ class Tally:
         """The confusion matrix, summed over all runs."""
         return sum(self._confusions.values(), np.zeros((self._classes, self._classes), np.int64))
 
-    def by_fold(self) -> dict[str, np.ndarray]:
+    def scores_by_fold(self) -> dict[str, np.ndarray]:
         """Columns `run`, `fold`, `rows` and each metric, in order of run and fold."""
         folds = self._fold_scores()
         counts = {"run": folds.run, "fold": folds.fold, "rows": folds.rows}

@@ -6,34 +6,34 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array
 from kimbal_dsl.methods.model import Model, Prediction
-from kimbal_dsl.methods.preprocessing.preprocessor import Design
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor
 from kimbal_dsl.table import Schema
 
 
 @dataclass(frozen=True, eq=False)
-class DesignModel(Model):
+class PreprocessedModel(Model):
     """A model on preprocessed columns.
 
-    `design` is the fitted preprocessor, which makes the design matrix. `present` is the mask of the classes
+    `preprocessor` makes the design matrix. `present` is the mask of the classes
     seen in training, and a subclass's arrays have an entry for each of those alone.
     """
 
-    design: Design
+    preprocessor: Preprocessor
     present: np.ndarray
 
-    def prediction(self, scores: np.ndarray, proba: np.ndarray) -> Prediction:
+    def make_prediction(self, scores: np.ndarray, proba: np.ndarray) -> Prediction:
         """A prediction over all classes, from arrays of rows × present classes. The highest score wins."""
         full_proba = np.zeros((len(proba), len(self.present)))
         full_proba[:, self.present] = proba
         return Prediction(np.flatnonzero(self.present).astype(np.int32)[scores.argmax(1)], full_proba)
 
     def check_input(self, schema: Schema) -> None:
-        require(isinstance(self.design, Design), "encoding")
-        self.design.check_input(schema)
+        require(isinstance(self.preprocessor, Preprocessor), "encoding")
+        self.preprocessor.check_input(schema)
         require_array(self.present, np.bool_, (len(schema.classes),), "classes")
         require(self.present.any(), "classes")
 
     @property
-    def classes(self) -> int:
+    def n_classes(self) -> int:
         """The number of classes seen in training."""
         return int(self.present.sum())

@@ -10,7 +10,7 @@ import numpy as np
 
 from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.files import replacing
+from kimbal_dsl.core.files import atomic_write
 from kimbal_dsl.core.serialization import require, require_array
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.graph.network import Network
@@ -48,7 +48,7 @@ class NodeLabels:
         require(((self.labels >= 0) & (self.labels < self.proba.shape[1])).all(), "labels")
 
 
-def network_of(data: StoredData) -> Network:
+def require_network(data: StoredData) -> Network:
     """The data's graph; a KimbalError for a plain table."""
     if data.links is None:
         raise KimbalError(
@@ -59,7 +59,7 @@ def network_of(data: StoredData) -> Network:
 
 def is_small_graph(data: StoredData) -> bool:
     """Whether the graph is small enough for every run to write it as GraphML."""
-    network = network_of(data)
+    network = require_network(data)
     per_node = 1 + (len(data.table.schema.columns) + len(network.attributes)) // _ATTRIBUTES_PER_ELEMENT
     return per_node * len(network) + len(network.links.columns) <= MAX_GRAPHML_ELEMENTS
 
@@ -76,16 +76,16 @@ def read_labels(folder: RunFolder, result: Result, data: StoredData) -> NodeLabe
     return labels
 
 
-def labelled_rows(data: StoredData, labels: NodeLabels) -> np.ndarray:
+def predicted_rows(data: StoredData, labels: NodeLabels) -> np.ndarray:
     """The row of each node that `labels` has a prediction for."""
     return np.flatnonzero(data.table.y < 0)[: len(labels.labels)]
 
 
 def label_columns(data: StoredData, labels: NodeLabels) -> dict[str, list[Any]]:
     """The predictions as columns: `id`, `prediction`, a `p_` column for each class, and `why`."""
-    ids, classes = network_of(data).ids, data.table.schema.classes
+    ids, classes = require_network(data).ids, data.table.schema.classes
     return {
-        "id": [ids[row] for row in labelled_rows(data, labels).tolist()],
+        "id": [ids[row] for row in predicted_rows(data, labels).tolist()],
         "prediction": [classes[label] for label in labels.labels.tolist()],
         **{f"p_{name}": labels.proba[:, index].tolist() for index, name in enumerate(classes)},
         "why": list(labels.reasons),
@@ -96,7 +96,7 @@ def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
     """The graph in NetworkX. A node has its attributes, `class`, `predicted` and any `label_columns`."""
     import networkx as nx
 
-    network = network_of(data)
+    network = require_network(data)
     graph = nx.DiGraph() if network.directed else nx.Graph()
     graph.add_nodes_from(network.ids)
     schema = data.table.schema
@@ -116,8 +116,8 @@ def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
 
 def _node_columns(data: StoredData) -> dict[str, list[str]]:
     """Each column of the nodes as text, with "" for a missing cell."""
-    table, network = data.table, network_of(data)
-    columns = {name: network.cells_of(name) for name in network.attributes}
+    table, network = data.table, require_network(data)
+    columns = {name: network.attribute_values(name) for name in network.attributes}
     for column, cells in zip(table.schema.columns, table.X.T, strict=True):
         names = column.categories
         texts = (
@@ -163,5 +163,5 @@ def write_graphml(path: Path, data: StoredData, labels: NodeLabels) -> None:
 
     # XML has no way to write a control character.
     text = "".join(f"{line}\n" for line in nx.generate_graphml(to_networkx(data, labels), prettyprint=False))
-    with replacing(path) as partial:
+    with atomic_write(path) as partial:
         partial.write_text(f'<?xml version="1.0" encoding="utf-8"?>\n{printable(text)}', encoding="utf-8")

@@ -4,7 +4,7 @@ from lark import Token
 
 from kimbal_dsl.language.diagnostics import Diagnostic
 from kimbal_dsl.language.lexer import CLOSERS, OPENERS
-from kimbal_dsl.language.tree import Span
+from kimbal_dsl.language.syntax_tree import Span
 from kimbal_dsl.language.verbs import VERBS
 
 _QUOTES = "\"'“”„‘’"

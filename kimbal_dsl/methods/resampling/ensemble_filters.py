@@ -10,15 +10,15 @@ from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.classifiers.logistic import logistic
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model_selection import stratified_fold_ids
-from kimbal_dsl.methods.neighbors.nearest import NeighbourLists
-from kimbal_dsl.methods.neighbors.points import Space
+from kimbal_dsl.methods.neighbors.nearest import NeighborCache
+from kimbal_dsl.methods.neighbors.points import MetricSpace
 from kimbal_dsl.methods.resampling.filtering import (
-    commonest,
+    drop_rows,
     filter_in_rounds,
-    sparing_classes,
-    without,
+    keep_classes_nonempty,
+    majority_vote,
 )
-from kimbal_dsl.methods.trees.grower import Grower
+from kimbal_dsl.methods.trees.grower import TreeGrower
 from kimbal_dsl.table import Table
 
 # The k of the nearest-neighbours voter, and that of INFFC's noise score (Sáez et al. 2016).
@@ -48,7 +48,7 @@ def ef(
     Our choices: the classifiers are a pruned C4.5 tree, 3 nearest neighbours, and logistic regression on at
     most 20,000 of the rows. No class is emptied.
     """
-    return without(table, ef_noise(table, context, parts, vote), context)
+    return drop_rows(table, ef_noise_mask(table, context, parts, vote), context)
 
 
 @method("resample")
@@ -61,10 +61,10 @@ def inffc(table: Table, context: Context) -> Table:
 
     Our choices: a row is never its own neighbour, and no class is emptied.
     """
-    return without(table, inffc_noise(table, context), context)
+    return drop_rows(table, inffc_noise_mask(table, context), context)
 
 
-def ef_noise(table: Table, context: Context, parts: int = 5, vote: str = "majority") -> np.ndarray:
+def ef_noise_mask(table: Table, context: Context, parts: int = 5, vote: str = "majority") -> np.ndarray:
     """The mask of the rows that the ensemble filter removes."""
     noisy = np.zeros(len(table), np.bool_)
     if len(table) <= 2 * _VOTING_NEIGHBORS:
@@ -76,10 +76,10 @@ def ef_noise(table: Table, context: Context, parts: int = 5, vote: str = "majori
         raise_if_cancelled()
         test = np.flatnonzero(fold_ids == fold)
         noisy[test] = ensemble.misclassifies(fold_ids != fold, test, min_errors)
-    return sparing_classes(table, np.arange(len(table)), noisy, context)
+    return keep_classes_nonempty(table, np.arange(len(table)), noisy, context)
 
 
-def inffc_noise(table: Table, context: Context) -> np.ndarray:
+def inffc_noise_mask(table: Table, context: Context) -> np.ndarray:
     """The mask of the rows that INFFC removes."""
     ensemble = _FilterEnsemble(table, context)
     previous_size = -1
@@ -99,7 +99,9 @@ def inffc_noise(table: Table, context: Context) -> np.ndarray:
         neighbors = np.zeros((len(table), _SCORING_NEIGHBORS), np.int64)
         queries = np.flatnonzero(suspect)
         for _ in range(2):  # A score reads the neighbours of a suspect, and theirs.
-            neighbors[queries] = ensemble.neighbor_lists.among(remaining, queries, _SCORING_NEIGHBORS)
+            neighbors[queries] = ensemble.neighbor_lists.kneighbors_in_subset(
+                remaining, queries, _SCORING_NEIGHBORS
+            )
             queries = np.unique(neighbors[queries])
         return (noise_scores(table.y, neighbors, suspect) > 0).take(rows)
 
@@ -121,20 +123,22 @@ class _FilterEnsemble:
     """The three classifiers, which can be fitted to any of a table's rows with no new sort or search."""
 
     def __init__(self, table: Table, context: Context) -> None:
-        space = Space(table)
+        space = MetricSpace(table)
         self._table, self._scaled = table, replace(table, X=space.scaled())
-        self._grower, self._shuffled_rows = Grower(table), context.rng.permutation(len(table))
-        self.neighbor_lists = NeighbourLists(space.points(), 2 * _SCORING_NEIGHBORS)
+        self._grower, self._shuffled_rows = TreeGrower(table), context.rng.permutation(len(table))
+        self.neighbor_lists = NeighborCache(space.points(), 2 * _SCORING_NEIGHBORS)
 
     def misclassifies(self, train_mask: np.ndarray, rows: np.ndarray, min_errors: int) -> np.ndarray:
         """Whether at least `min_errors` classifiers, fitted to `train_mask`, get each of `rows` wrong."""
         y = self._table.y
         tree = self._grower.grow([train_mask], pruned=True)
-        tree_labels = tree.counts.argmax(1).take(tree.leaves(self._table.X.take(rows, 0))[0])
+        tree_labels = tree.counts.argmax(1).take(tree.leaf_indices(self._table.X.take(rows, 0))[0])
         errors = (np.stack([tree_labels, self._predict_logistic(train_mask, rows)]) != y.take(rows)).sum(0)
         undecided = errors == min_errors - 1  # The neighbours cost most, so they vote only where it decides.
-        votes = y.take(self.neighbor_lists.among(train_mask, rows[undecided], _VOTING_NEIGHBORS))
-        errors[undecided] += commonest(votes) != y.take(rows[undecided])
+        votes = y.take(
+            self.neighbor_lists.kneighbors_in_subset(train_mask, rows[undecided], _VOTING_NEIGHBORS)
+        )
+        errors[undecided] += majority_vote(votes) != y.take(rows[undecided])
         return errors >= min_errors
 
     def _predict_logistic(self, train_mask: np.ndarray, rows: np.ndarray) -> np.ndarray:

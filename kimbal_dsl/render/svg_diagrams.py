@@ -8,7 +8,7 @@ import numpy as np
 from markupsafe import Markup
 
 from kimbal_dsl.core.text import one_line
-from kimbal_dsl.render.chart import Axis
+from kimbal_dsl.render.chart import Axis, RankDiagram
 from kimbal_dsl.render.column_widths import wrap_cell
 from kimbal_dsl.render.svg import (
     CHAR_WIDTH,
@@ -19,7 +19,6 @@ from kimbal_dsl.render.svg import (
     thin_ticks,
     to_markup,
 )
-from kimbal_dsl.views.ranks import RankDiagram
 
 # In pixels.
 _WIDTH = 800.0
@@ -54,16 +53,16 @@ def forest_plot_svg(names: Sequence[str], estimates: Mapping[str, np.ndarray]) -
     panel_width = (_WIDTH - left) / len(estimates)
     for panel, (metric, values) in enumerate(estimates.items()):
         axis, start, length = (
-            Axis.over(metric, values.ravel()),
+            Axis.from_values(metric, values.ravel()),
             left + panel * panel_width + 22,
             panel_width - 44,
         )
         add_element(svg, "text", "name middle heavy", metric, x=start + length / 2, y=12.0)
         for value, text in thin_ticks(axis, length):
-            x = start + float(axis.share(value)) * length
+            x = start + float(axis.normalize(value)) * length
             add_path(svg, "rule", [(x, 22), (x, bottom)])
             add_element(svg, "text", "tick middle", text, x=x, y=bottom + 15)
-        for (mean, low, high), y in zip(start + axis.share(values) * length, centers, strict=True):
+        for (mean, low, high), y in zip(start + axis.normalize(values) * length, centers, strict=True):
             if np.isfinite(low + high):
                 add_path(svg, "line h0", [(low, y), (high, y)])
             if np.isfinite(mean):

@@ -4,13 +4,14 @@ from typing import Annotated
 
 import numpy as np
 
+from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.params import Share
 from kimbal_dsl.graph.relations import Relation
 from kimbal_dsl.graph.sparse_ops import pad_columns
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.graph import Graph, Labelling, note_unreached
-from kimbal_dsl.methods.graphs.rebalance import Rebalance, unswamped
+from kimbal_dsl.methods.graphs.graph import Graph, Labeling, note_unreachable
+from kimbal_dsl.methods.graphs.rebalance import Rebalance, normalize_class_mass
 from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.methods.graphs.subgraph import unlabeled_subgraph
 
@@ -24,7 +25,7 @@ _CONSISTENCY_TOLERANCE = 1e-4
 
 
 @graph_method()
-def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = False) -> Labelling:
+def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = False) -> Labeling:
     """Zhu's harmonic function: the exact point at which `wvrn` would come to rest.
 
     A node's probability of a class is the chance that a random walk from it meets that class first. Labels
@@ -35,17 +36,17 @@ def harmonic(graph: Graph, context: Context, *, rebalance: Rebalance = False) ->
     and that happens, a note says so. `rebalance=true`, which is ours, then goes by how each node differs from
     the mean, and leans towards the known classes' shares.
     """
-    rows = graph.unknown[graph.reached]
-    scores = np.zeros((len(graph.unknown), graph.classes))
+    rows = graph.unknown[graph.reachable]
+    scores = np.zeros((len(graph.unknown), graph.n_classes))
     if len(rows):
         solution = _conjugate_gradient(
             *unlabeled_subgraph(graph, rows), graph.relation.degrees[rows], 1.0, _HARMONIC_TOLERANCE, context
         )
-        scores[graph.reached] = solution[:, : graph.classes]
+        scores[graph.reachable] = solution[:, : graph.n_classes]
     labeling = _scores_to_labeling(graph, context, scores)
     if rebalance:
-        return unswamped(labeling, context) or labeling
-    if unswamped(labeling, Context()):
+        return normalize_class_mass(labeling, context) or labeling
+    if normalize_class_mass(labeling, Context()):
         context.note("With so few labels one class took nearly every node; `rebalance=true` undoes that.")
     return labeling
 
@@ -58,34 +59,34 @@ def consistency(
     alpha: Annotated[
         float, Share("How much a node takes from its neighbours, against its own label", whole=False)
     ] = 0.9,
-) -> Labelling:
+) -> Labeling:
     """Zhou's local and global consistency, which spreads labels but lets known ones be outvoted.
 
     It solves `F = αSF + (1−α)Y`, with S the links scaled by the roots of their ends' degrees. Zhou and
     NetworkX set `alpha=0.99`; run to convergence, that favours the commonest class, so our default is lower.
     A node that no known label can reach gets the classes' shares.
     """
-    return _scores_to_labeling(graph, context, diffused(graph, alpha, context))
+    return _scores_to_labeling(graph, context, label_spreading_scores(graph, alpha, context))
 
 
-def diffused(graph: Graph, alpha: float, context: Context) -> np.ndarray:
+def label_spreading_scores(graph: Graph, alpha: float, context: Context) -> np.ndarray:
     """Label spreading's class scores, (n_unknown, n_classes). Each row is right up to a factor."""
     degrees = graph.relation.degrees
-    scores = graph.beliefs() * np.sqrt(degrees[:, None])
+    scores = graph.label_distributions() * np.sqrt(degrees[:, None])
     if len(graph.unknown):
         scores = _conjugate_gradient(
             graph.relation, scores, degrees, alpha, _CONSISTENCY_TOLERANCE * (1 - alpha), context
         )
-    return scores.take(graph.unknown, 0)[:, : graph.classes]
+    return scores.take(graph.unknown, 0)[:, : graph.n_classes]
 
 
-def _scores_to_labeling(graph: Graph, context: Context, scores: np.ndarray) -> Labelling:
+def _scores_to_labeling(graph: Graph, context: Context, scores: np.ndarray) -> Labeling:
     """Normalize scores (n_unknown, n_classes). A node with none gets the prior, and a note says so."""
     scores = np.maximum(scores, 0)
     reached = scores.sum(1) > _NEGLIGIBLE
     scores[~reached] = graph.prior
-    note_unreached(context, reached, "the classes' shares")
-    return Labelling.of(graph, scores, kinds=(graph.kind,))
+    note_unreachable(context, reached, "the classes' shares")
+    return Labeling.of(graph, scores, kinds=(graph.kind,))
 
 
 def _conjugate_gradient(
@@ -107,9 +108,10 @@ def _conjugate_gradient(
     rho = np.vdot(residual, direction)
     flat = [array.ravel() for array in (degrees, direction, residual, solution)]
     for _ in range(_MAX_ITERATIONS):
+        raise_if_cancelled()
         if _has_converged(residual, degrees, solution, tolerance):
             return solution
-        rho = _conjugate_gradient_step(relation.times(direction).ravel(), alpha, rho, *flat)
+        rho = _conjugate_gradient_step(relation.matmul(direction).ravel(), alpha, rho, *flat)
     context.note(f"The labels had not settled after {_MAX_ITERATIONS:,} steps, so distant nodes' are rough.")
     return solution
 
