@@ -111,7 +111,7 @@ def test_rounds_and_weights_reach_the_run_folder_and_survive_a_resume(files):
     assert len(run.results) == 4 and not run.failures
     last = run.rounds.groupby("pipeline").last()
     assert last.labelled.tolist() == [1, 1]
-    assert last.labeled_in_round.tolist() == pytest.approx(
+    assert last.adopted.tolist() == pytest.approx(
         run.results.accuracy[run.results.pipeline.str.contains("cotrain")].tolist()
     )
     assert (run.weights.weight >= 0).all() and "links: cocite" in set(run.weights.expert)

@@ -56,7 +56,7 @@ async def test_a_finished_run_opens_as_it_looked_live(dashboard):
 
 
 async def test_scores_fill_in_and_cancelling_keeps_the_folds(dashboard, monkeypatch):
-    perform, held, calls = local.perform, threading.Event(), []
+    perform, held, calls = local.run_tasks, threading.Event(), []
 
     def slowly(workload, tasks):
         calls.append(tasks)

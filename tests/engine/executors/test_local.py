@@ -157,7 +157,7 @@ def test_closing_waits_for_a_compiler_pass_and_starts_no_other(monkeypatch):
         return lambda: 1
 
     function = numba.njit(lambda: slow_to_type())
-    monkeypatch.setattr(local, "perform", lambda *_: function())
+    monkeypatch.setattr(local, "run_tasks", lambda *_: function())
     with closing(ThreadExecutor(())) as executor:
         executor.submit([])
         assert compiling.wait(60)
