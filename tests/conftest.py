@@ -1,3 +1,4 @@
+import os
 import sysconfig
 from pathlib import Path
 from types import SimpleNamespace
@@ -6,6 +7,10 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from kimbal_dsl.cli.main import execute
+from kimbal_dsl.core.user_cache import user_cache_folder
+
+# Kernels stay in the one cache, which prunes itself, even where a test moves KIMBAL_CACHE or the home folder.
+os.environ.setdefault("NUMBA_CACHE_DIR", str(user_cache_folder()))
 
 pytest_plugins = ["tests.graph_fixtures", "tests.process_fixtures", "tests.rule_fixtures"]
 

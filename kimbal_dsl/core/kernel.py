@@ -1,53 +1,23 @@
-"""Numba compilation, set up once for every kernel.
+"""The `@kernel` decorator: `numba.njit` with kimbal's options and its own cache folder.
 
-Kernels are serial and release the GIL; parallelism lives above them. Numba's cache does not notice a
-change in another file, so kernels that call each other share a file. A kernel is plain loops over numbers:
-no comprehension, inner function or hashing of text.
+Kernels are serial and release the GIL; parallelism lives above them.
 """
 
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar, overload
 
 import numba
-from numba.core.caching import FunctionCache
-from numba.core.compiler import Compiler
-from numba.core.runtime import rtsys
-from numba.core.sigutils import normalize_signature
+
+from kimbal_dsl.core import kernel_cache
+from kimbal_dsl.core.cpu_target import config
 
 F = TypeVar("F", bound=Callable[..., Any])
-_IDLE_PASSES = ("InlineClosureLikes", "NopythonRewrites")
 
-
-class _Compiler(Compiler):
-    """Without the passes for closures and array expressions, which take 6% of the time to find none."""
-
-    def define_pipelines(self) -> Any:
-        (pipeline,) = super().define_pipelines()
-        pipeline.passes = [entry for entry in pipeline.passes if entry[0].__name__ not in _IDLE_PASSES]
-        pipeline.finalize()
-        return [pipeline]
-
-
-class _Cache(FunctionCache):
-    """A damaged file or a full disk only means compiling again."""
-
-    def load_overload(self, signature: Any, context: Any) -> Any:
-        """Numba's own first imports all that it could compile, SciPy's algebra included: 0.2 s a process."""
-        rtsys.initialize(context)
-        try:
-            compiled = self._load_overload(signature, context)
-        except Exception:
-            with suppress(OSError):
-                self.flush()
-            return None
-        # Two processes that save different signatures at the same moment can pick the same file.
-        return compiled if compiled and compiled.signature.args == normalize_signature(signature)[0] else None
-
-    def save_overload(self, signature: Any, compiled: Any) -> None:
-        with suppress(OSError):
-            super().save_overload(signature, compiled)
+_CACHE_DIR_LOCK = threading.Lock()
 
 
 @overload
@@ -55,11 +25,47 @@ def kernel(function: F, /) -> F: ...
 @overload
 def kernel(**options: Any) -> Callable[[F], F]: ...
 def kernel(function: Any = None, /, **options: Any) -> Any:
-    """Compile on first use and keep the result on disk. Options go to `numba.njit`."""
+    """Compile on first use, and keep the result on disk if possible. Options go to `numba.njit`."""
     if function is None:
         return partial(kernel, **options)
-    options = dict(nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
-    compiled: Any = numba.njit(function, pipeline_class=_Compiler, **options)
-    with suppress(RuntimeError):  # No cache folder is writable.
-        compiled._cache = _Cache(function)
-    return compiled
+    njit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
+    if not config.DISABLE_JIT:
+        with _CACHE_DIR_LOCK, suppress(RuntimeError):  # Numba raises it if it finds no writable folder.
+            if folder := kernel_cache.folder_for(function.__module__, function.__qualname__):
+                dispatcher = _with_cache_dir(folder, partial(njit, cache=True))
+                # If it cannot write there, Numba falls back on `__pycache__`, which can be stale.
+                if (files := Path(dispatcher.stats.cache_path)).is_relative_to(folder):
+                    # Numba calls this method for each new signature, from Python or from another kernel.
+                    dispatcher.compile = partial(_load_or_compile, dispatcher, dispatcher.compile, files)
+                    return dispatcher
+    return njit()
+
+
+def _with_cache_dir(folder: Path, decorate: Callable[[], Any]) -> Any:
+    """Call `decorate` with Numba's cache set to `folder`. Only functions decorated meanwhile are affected."""
+    previous = config.CACHE_DIR
+    config.CACHE_DIR = str(folder)
+    try:
+        return decorate()
+    finally:
+        config.CACHE_DIR = previous
+
+
+def _load_or_compile(dispatcher: Any, compile_: Callable[[Any], Any], folder: Path, signature: Any) -> Any:
+    """`Dispatcher.compile`, with any fault of the cache in `folder` turned into compiling again."""
+    argument_types = tuple(getattr(signature, "args", signature))
+    if argument_types in dispatcher.signatures:
+        return compile_(signature)
+    misses = dispatcher.stats.cache_misses.total()
+    if not kernel_cache.is_intact(folder):
+        kernel_cache.clear(folder)
+    with suppress(OSError):  # The disk is full. The kernel is compiled by then, and stays in memory.
+        compile_(signature)
+    if argument_types not in dispatcher.signatures:
+        # Two processes that save different signatures at the same moment can pick the same file.
+        kernel_cache.clear(folder)
+        with suppress(OSError):
+            compile_(signature)
+    if dispatcher.stats.cache_misses.total() > misses:
+        kernel_cache.write_checksum(folder)
+    return compile_(signature)
