@@ -1,11 +1,17 @@
 """The executor for a Dask cluster. Workers get the data over the network, and touch no disk of ours."""
 
+import operator
 import pickle
+import pkgutil
 import time
 import warnings
+from collections.abc import Callable
 from concurrent.futures import BrokenExecutor, CancelledError, Future, wait
-from functools import cached_property, partial
+from functools import partial, reduce
+from io import BytesIO
 from typing import Any
+from uuid import uuid4
+from weakref import WeakKeyDictionary
 
 from kimbal_dsl.core.errors import KimbalError, RunFailure
 from kimbal_dsl.core.thread_limits import limit_thread_pools
@@ -29,6 +35,9 @@ _POLL_SECONDS = 0.5
 _PENDING_BATCHES_PER_WORKER = 40
 _CLOSE_SECONDS = 1
 
+# On a worker: each unpickled workload, for as long as Dask keeps its data there.
+_workloads: WeakKeyDictionary[BytesIO, Workload] = WeakKeyDictionary()
+
 
 def resolve_executor_options(jobs: int | None, scheduler: Any) -> ExecutorOptions:
     """Validate the `jobs` and `scheduler` options. A scheduler is an address, a file or a Dask object.
@@ -48,34 +57,21 @@ def resolve_executor_options(jobs: int | None, scheduler: Any) -> ExecutorOption
     return ExecutorOptions(remote=partial(DaskExecutor, scheduler))
 
 
-class PickledWorkload:
-    """A workload as bytes, which Dask passes on without looking inside, and the versions that it needs."""
+def batch_runner(data: BytesIO) -> Callable[[bytes], bytes]:
+    """On a worker: the function from a batch's pickled tasks to its pickled results.
 
-    def __init__(self, pickled: bytes, required: dict[str, str]) -> None:
-        self._pickled = pickled
-        self._required = required
+    `data` is a pickle of the required versions and the pickled workload. Dask may pick a worker that has
+    only just joined, so each checks its own versions before it unpickles the workload, once.
+    """
+    from distributed import get_worker
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return PickledWorkload, (self._pickled, self._required)
-
-    def __sizeof__(self) -> int:
-        """For Dask's memory accounts: the bytes, and as much again once they are unpickled."""
-        return 2 * len(self._pickled)
-
-    @cached_property
-    def workload(self) -> Workload:
-        """Unpickled once on each worker. Dask may pick one that has just joined, so it checks itself."""
-        from distributed import get_worker
-
+    if data not in _workloads:
+        required, pickled_workload = pickle.loads(data.getvalue())
         registry()
-        check_versions(get_worker().address, installed_versions(), self._required)
+        check_versions(get_worker().address, installed_versions(), required)
         limit_thread_pools()
-        return pickle.loads(self._pickled)
-
-
-def kimbal_batch(data: PickledWorkload, pickled_tasks: bytes) -> bytes:
-    """Run a batch on a worker, and give its pickled results. Dask's dashboard shows this name."""
-    return pickle.dumps(run_tasks(data.workload, pickle.loads(pickled_tasks)))
+        _workloads[data] = pickle.loads(pickled_workload)
+    return lambda tasks: pickle.dumps(run_tasks(_workloads[data], pickle.loads(tasks)))
 
 
 class DaskExecutor:
@@ -97,10 +93,9 @@ class DaskExecutor:
         self._executor = self._client.get_executor(pure=False)
         self._threads: dict[str, int] = {}  # Of each worker whose software has been checked.
         # As a task, unlike scattered data, it is made again if every worker that held it dies.
+        data = pickle.dumps((self._versions, pickle.dumps(workload)))
         with warnings.catch_warnings(action="ignore"):  # Dask warns of large arguments.
-            self._data = self._client.submit(
-                PickledWorkload, pickle.dumps(workload), self._versions, pure=False
-            )
+            self._data = self._client.submit(BytesIO, data, key=f"kimbal-data-{uuid4().hex}")
         self._start_poll()
         wait([self._poll], CONNECT_SECONDS)
 
@@ -141,8 +136,13 @@ class DaskExecutor:
         )
 
     def submit(self, tasks: list[Task]) -> Future[list[TaskResult]]:
+        # This is `batch_runner(data)(tasks)` in the standard library's names alone. A worker that lacks
+        # kimbal then fails the task, and is named; one that cannot unpickle a task dies without a word.
+        arguments = [f"{__name__}:{batch_runner.__name__}", self._data, pickle.dumps(tasks)]
         try:
-            remote = self._executor.submit(kimbal_batch, self._data, pickle.dumps(tasks))
+            remote = self._executor.submit(
+                reduce, operator.call, arguments, pkgutil.resolve_name, key=f"kimbal-{uuid4().hex}"
+            )
         except Exception:  # Dask has several errors for a closed connection, with no common base.
             raise self._connection_lost() from None
         future: Future[list[TaskResult]] = Future()

@@ -1,7 +1,9 @@
 import json
+import pickle
 import socket
 import subprocess
 import sys
+from io import BytesIO
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -9,7 +11,7 @@ import pytest
 
 import kimbal_dsl as kim
 from kimbal_dsl.engine.events import Progressed
-from kimbal_dsl.engine.executors.cluster import PickledWorkload, kimbal_batch
+from kimbal_dsl.engine.executors.cluster import batch_runner
 
 pytest.importorskip("distributed")
 SPEC = "data haberman | resample smote, ksi | fit bagging | eval gmean, auc runs=10"
@@ -100,6 +102,14 @@ def test_a_worker_with_another_version_is_named(start, scheduler, worker):
     assert run.returncode == 2 and "has kimbal version 0.0.1" in err and "Traceback" not in err
 
 
+def test_a_worker_that_joins_without_kimbal_is_named(start, scheduler, worker):
+    run = start("run", "-e", SPEC, "--scheduler", scheduler.address)
+    assert "No worker is connected" in run.stderr.readline()
+    worker("bare", "import sys; sys.modules['kimbal_dsl'] = None")
+    _, err = run.communicate(timeout=60)
+    assert run.returncode == 2 and "has no kimbal" in err and "Traceback" not in err
+
+
 @pytest.mark.parametrize(("listens", "said"), [(False, "nothing listens"), (True, "no scheduler answered")])
 def test_an_unreachable_scheduler_is_named_and_leaves_no_folder(start, tmp_path, listens, said):
     with socket.socket() as unused:
@@ -149,4 +159,4 @@ def test_an_adaptive_cluster_grows_from_no_workers(tmp_path):
 def test_a_worker_refuses_data_that_needs_other_versions(monkeypatch):
     monkeypatch.setattr("distributed.get_worker", lambda: SimpleNamespace(address="tcp://127.0.0.1:1"))
     with pytest.raises(kim.KimbalError, match="another version of numpy"):
-        kimbal_batch(PickledWorkload(b"", {"numpy": "0.1"}), b"")
+        batch_runner(BytesIO(pickle.dumps(({"numpy": "0.1"}, b""))))
