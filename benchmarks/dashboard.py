@@ -28,7 +28,7 @@ from benchmarks.harness import Case, best_time, processor_seconds, report
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.tui.app import Dashboard
 from kimbal_dsl.tui.job import Job
@@ -54,7 +54,7 @@ def mine_rules(size: int) -> RunFolder:
     """The folder of a run that mines a little over `size` rules."""
     path = Path(_SCRATCH.name) / str(size)
     spec = SpecText(f"data german | mine car(mincount={MINCOUNT[size]}, minconf=60%)")
-    run_study(prepare(spec), path, workers=ExecutorOptions(1))
+    run_study(prepare_study(spec), path, workers=ExecutorOptions(1))
     return RunFolder(path)
 
 

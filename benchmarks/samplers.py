@@ -22,7 +22,7 @@ import kimbal_dsl as kim
 from benchmarks.harness import Case, report
 from benchmarks.tables import made_table
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
-from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
+from kimbal_dsl.methods.neighbors.nearest import kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import MetricSpace
 
 PEER_CPU_SECONDS = 30  # After which a slow peer is stopped.
@@ -163,7 +163,7 @@ def neighbors_case(rows: int, width: int, algorithm: str) -> Case:
         return "same rows"
 
     def ours() -> np.ndarray:
-        return kneighbors_within(MetricSpace(table).points(), 5, rare).rows
+        return kneighbors_excluding_self(MetricSpace(table).points(), 5, rare).rows
 
     return Case("Neighbours of the rare rows", f"{rows:,} × {width}", ours, algorithm, peer, agree)
 

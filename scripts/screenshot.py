@@ -8,7 +8,7 @@ from pathlib import Path
 
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.tui.app import Dashboard
 from kimbal_dsl.tui.job import Job
 
@@ -37,7 +37,7 @@ def strip_external_references(svg: str) -> str:
 
 def main(target: Path = ROOT / "docs" / "dashboard.svg") -> None:
     os.environ.pop("NO_COLOR", None)
-    study = prepare(SpecText.read(ROOT / "specs" / "headline.kim"))
+    study = prepare_study(SpecText.read(ROOT / "specs" / "headline.kim"))
     with tempfile.TemporaryDirectory() as scratch:
         svg = asyncio.run(take_screenshot(Job.start(study, Path(scratch) / "headline", ExecutorOptions(1))))
     target.write_text(strip_external_references(svg), encoding="utf-8")

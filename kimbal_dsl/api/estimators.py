@@ -27,7 +27,7 @@ from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
-from kimbal_dsl.plan.study import Setting
+from kimbal_dsl.plan.study import TrainingSetup
 from kimbal_dsl.table import ORIGIN_NAMES
 
 
@@ -89,7 +89,7 @@ class _SpecEstimator(BaseEstimator):
         for choice in experiment.pipelines[0].choices_on_input_columns:
             choice.verify(table.schema)
         splitter = Splitter(EvaluationOptions(), table.y, np.arange(len(table)))
-        setting = Setting(table, None, splitter, experiment.metrics or DEFAULT_METRICS, evaluated=False)
+        setting = TrainingSetup(table, None, splitter, experiment.metrics or DEFAULT_METRICS, evaluated=False)
         seed = self.random_state
         if not isinstance(seed, int | np.integer):
             seed = check_random_state(seed).randint(2**31 - 1)

@@ -26,7 +26,7 @@ from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.syntax_tree import SpecNode
-from kimbal_dsl.plan.study import Reader, prepare
+from kimbal_dsl.plan.study import Reader, prepare_study
 from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.node_labels import label_columns, read_labels, to_networkx
@@ -66,7 +66,7 @@ def run(
     KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`. `scheduler` is a Dask
     scheduler's address, or a Dask cluster or client.
     """
-    study = prepare(
+    study = prepare_study(
         resolve_pinned_files(_read_spec(spec)), _data_source(data), None if target is None else str(target)
     )
     workers = resolve_executor_options(jobs, scheduler)

@@ -34,7 +34,7 @@ def add_spec_argument(parser: ArgumentParser) -> None:
     spec.add_argument("-e", dest="text", metavar="TEXT", help="the spec itself")
 
 
-def add_data_flags(parser: ArgumentParser) -> None:
+def add_data_override_flags(parser: ArgumentParser) -> None:
     parser.add_argument("--data", help="a file or a sample's name, in place of the spec's data")
     parser.add_argument("--target", metavar="COLUMN", help="the column to predict, in place of the spec's")
 
@@ -48,10 +48,10 @@ def read_spec(arguments: Namespace) -> "SpecText":
 
 def prepare_study(arguments: Namespace) -> "Study":
     """Check the spec and load its data, for a command with the spec argument and the data flags."""
-    from kimbal_dsl.plan.study import prepare
+    from kimbal_dsl.plan.study import prepare_study
     from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 
-    return prepare(resolve_pinned_files(read_spec(arguments)), arguments.data, arguments.target)
+    return prepare_study(resolve_pinned_files(read_spec(arguments)), arguments.data, arguments.target)
 
 
 def add_force_flag(parser: ArgumentParser) -> None:

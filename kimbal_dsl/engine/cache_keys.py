@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kimbal_dsl.engine.software import external_methods, versions
+from kimbal_dsl.engine.software import external_methods, software_versions
 from kimbal_dsl.evaluation.metrics import needs_rule_count
-from kimbal_dsl.plan.study import Setting, Trial
+from kimbal_dsl.plan.study import TrainingSetup, Trial
 from kimbal_dsl.store.stored_data import StoredData
 
 
@@ -31,7 +31,7 @@ def data_key(data: StoredData) -> str:
     )
 
 
-def split_key(setting: Setting) -> str:
+def split_key(setting: TrainingSetup) -> str:
     """The digest of all that decides the train/test splits, but for the number of runs."""
     splitter, table = setting.splitter, setting.table
     test = () if splitter.test_rows is None else (table.X[splitter.test_rows], table.y[splitter.test_rows])
@@ -53,7 +53,7 @@ class CacheKeys:
         setting, pipeline = trial.setting, trial.pipeline
         steps = [choice.candidates for choice in pipeline.choices]
         tuning = (setting.metrics[0], split) if pipeline.tuned else None
-        software = versions(external_methods([pipeline]))
+        software = software_versions(external_methods([pipeline]))
         model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning)
         folds = _digest(model, split, needs_rule_count(setting.metrics))
         return cls(model, folds, _digest(folds, setting.runs, setting.metrics))

@@ -18,7 +18,7 @@ from kimbal_dsl.engine.eta import EtaEstimator
 from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Waiting
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions, Scheduler
 from kimbal_dsl.engine.progress import TrialProgress
-from kimbal_dsl.engine.software import external_methods, versions
+from kimbal_dsl.engine.software import external_methods, software_versions
 from kimbal_dsl.engine.tasks import FINAL, FinalFit, Task, TaskResult
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.plan.study import Study
@@ -97,7 +97,7 @@ class _StudyRunner:
             )
         started = datetime.now(UTC).isoformat(timespec="seconds")
         name = Path(study.plan.source.name).name
-        software = versions(external_methods(trial.pipeline for trial in study.trials))
+        software = software_versions(external_methods(trial.pipeline for trial in study.trials))
         self._record = RunRecord(FORMAT, name, started, software, datasets, (), study.notes)
         writer.begin(
             study.plan.source.text,

@@ -12,7 +12,7 @@ from types import CodeType
 from kimbal_dsl.core.source_digest import INTERFACE_LAYERS, package_files, source_digest
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.methods.declare import Method, Step
-from kimbal_dsl.methods.registry import is_built_in, provider, registry
+from kimbal_dsl.methods.registry import is_built_in, providing_package, registry
 from kimbal_dsl.plan.model import Pipeline
 
 
@@ -42,15 +42,15 @@ def _nested_methods(step: Step) -> Iterator[Method]:
             yield from _nested_methods(value)
 
 
-def versions(methods: Iterable[Method]) -> dict[str, str]:
+def software_versions(methods: Iterable[Method]) -> dict[str, str]:
     """Versions of kimbal, its libraries and the packages that these methods come from."""
     return core_versions() | dict(map(_method_version, methods))
 
 
 def installed_versions() -> dict[str, str]:
     """Versions of kimbal, its libraries and every installed plugin."""
-    return versions(
-        method for methods in registry().values() for method in methods.values() if provider(method)
+    return software_versions(
+        method for methods in registry().values() for method in methods.values() if providing_package(method)
     )
 
 
@@ -60,7 +60,7 @@ def _method_version(method: Method) -> tuple[str, str]:
 
     A plugin changes under one version number while it is being written, so its source counts too.
     """
-    if package := provider(method):
+    if package := providing_package(method):
         top_module = sys.modules[method.function.__module__.partition(".")[0]]
         files = [
             file

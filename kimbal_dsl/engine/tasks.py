@@ -15,7 +15,7 @@ from kimbal_dsl.language.order import TERMINAL_OUTPUTS
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.model import Pipeline
-from kimbal_dsl.plan.study import Setting
+from kimbal_dsl.plan.study import TrainingSetup
 from kimbal_dsl.rules.held_out import extract_fold_rules
 from kimbal_dsl.store.folds import FoldOutcome
 from kimbal_dsl.store.node_labels import NodeLabels
@@ -27,7 +27,7 @@ FINAL = -1
 # Runs that start past this many folds keep no rules, or memory and disk would grow with every run.
 _MAX_FOLDS_WITH_RULES = 200
 # What each worker is sent once: every trial's setting and pipeline, by position.
-Workload = tuple[tuple[Setting, Pipeline], ...]
+Workload = tuple[tuple[TrainingSetup, Pipeline], ...]
 
 
 class Task(NamedTuple):
@@ -107,7 +107,7 @@ def _final_fit(fit: FitState) -> FinalFit:
     return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), diagnostics)
 
 
-def _fold_outcome(setting: Setting, task: Task, fit: FitState, rows: np.ndarray) -> FoldOutcome:
+def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.ndarray) -> FoldOutcome:
     """Predict a fold's test rows, and keep what scoring and the rule views need."""
     prediction = predict(setting, fit, rows)
     held_out = with_truth(setting, fit, rows, prediction)

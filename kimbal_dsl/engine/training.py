@@ -12,13 +12,20 @@ from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions, needs_rul
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.model import Pipeline
-from kimbal_dsl.plan.study import Setting
+from kimbal_dsl.plan.study import TrainingSetup
 
 
 def train(
-    setting: Setting, pipelines: Sequence[Pipeline], rows: np.ndarray, seed: tuple[int, ...], inspected: bool
+    setting: TrainingSetup,
+    pipelines: Sequence[Pipeline],
+    rows: np.ndarray,
+    seed: tuple[int, ...],
+    inspected: bool,
 ) -> Iterator[tuple[int, FitState]]:
-    """Tune and fit each pipeline on `rows`, and yield its position and its fit."""
+    """Fit each pipeline on `rows`, tuning first where it asks; yield its position and its fit.
+
+    `inspected` says that the models will be shown or their rules counted, not only used to predict.
+    """
     selections = [
         _grid_search(setting, p, rows, seed) if p.tuned else (0,) * len(p.choices) for p in pipelines
     ]
@@ -34,14 +41,14 @@ def train(
         yield position, replace(fit, notes=(*tuning_notes, *fit.notes)) if tuning_notes else fit
 
 
-def _initial_state(setting: Setting, rows: np.ndarray) -> FitState:
-    """All that a pipeline is shown: the training rows or, of a graph, every node but only their labels."""
+def _initial_state(setting: TrainingSetup, rows: np.ndarray) -> FitState:
+    """The training rows or, for a graph, all nodes with the labels outside `rows` hidden."""
     if setting.links is not None:
         return FitState.from_graph(Graph(setting.table, setting.links).with_known_labels(rows))
     return FitState.start(setting.table if len(rows) == len(setting.table) else setting.table.take(rows))
 
 
-def predict(setting: Setting, fit: FitState, rows: np.ndarray) -> Prediction:
+def predict(setting: TrainingSetup, fit: FitState, rows: np.ndarray) -> Prediction:
     """Predict some rows of the setting's table, or nodes of its graph."""
     if fit.graph is not None:
         return fit.predict_nodes(rows)
@@ -49,7 +56,7 @@ def predict(setting: Setting, fit: FitState, rows: np.ndarray) -> Prediction:
 
 
 def with_truth(
-    setting: Setting, fit: FitState, rows: np.ndarray, prediction: Prediction
+    setting: TrainingSetup, fit: FitState, rows: np.ndarray, prediction: Prediction
 ) -> HeldOutPredictions:
     """A prediction for `rows` joined with their true labels: the input of every metric."""
     return HeldOutPredictions(
@@ -70,7 +77,7 @@ def _select_chain(pipeline: Pipeline, selections: tuple[int, ...]) -> Chain:
 
 
 def _grid_search(
-    setting: Setting, pipeline: Pipeline, rows: np.ndarray, seed: tuple[int, ...]
+    setting: TrainingSetup, pipeline: Pipeline, rows: np.ndarray, seed: tuple[int, ...]
 ) -> tuple[int, ...]:
     """Grid search by inner cross-validation on the first metric; the first written wins a tie.
 

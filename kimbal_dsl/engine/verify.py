@@ -13,7 +13,7 @@ from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.software import installed_versions
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
 from kimbal_dsl.plan.model import Expectation
-from kimbal_dsl.plan.study import IN_MEMORY, Reader, Study, prepare
+from kimbal_dsl.plan.study import IN_MEMORY, Reader, Study, prepare_study
 from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.reproduce.pinning import fit_text, software_of
 from kimbal_dsl.store.record import RunRecord
@@ -79,7 +79,7 @@ def verify(
         )
     text = resolve_pinned_files(source, data if isinstance(data, Path) else None)
     try:
-        study = _with_tolerance(prepare(text, data if callable(data) else None), within)
+        study = _with_tolerance(prepare_study(text, data if callable(data) else None), within)
     except SpecError as error:
         raise SpecError(error.source, [*_missing_plugins(source), *error.diagnostics]) from None
     if not pinned_fits and not any(experiment.expectations for experiment in study.plan.experiments):

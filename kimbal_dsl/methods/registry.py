@@ -29,7 +29,7 @@ def is_built_in(method: Method) -> bool:
     return method.function.__module__.startswith(f"{methods.__name__}.")
 
 
-def provider(method: Method) -> tuple[str, str] | None:
+def providing_package(method: Method) -> tuple[str, str] | None:
     """The name and version of the package whose entry point added this method."""
     return _PROVIDERS.get(method)
 

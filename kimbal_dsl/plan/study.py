@@ -36,7 +36,7 @@ Reader = Callable[[DataOptions], Dataset]
 
 
 @dataclass(frozen=True, eq=False)
-class Setting:
+class TrainingSetup:
     """A data set under one protocol: what all of its pipelines share, and all that a worker needs of it.
 
     Rows of a `test=` file follow the data set's own in `table`.
@@ -67,7 +67,7 @@ class Trial:
     source: Source
     dataset: Dataset
     protocol: EvalProtocol | None
-    setting: Setting
+    setting: TrainingSetup
     pipeline: Pipeline
 
 
@@ -85,7 +85,7 @@ class Study:
         return sum(trial.setting.folds + 1 for trial in self.trials)
 
 
-def prepare(
+def prepare_study(
     text: SpecText,
     data: str | Path | Reader | None = None,
     target: str | None = None,
@@ -214,7 +214,7 @@ class _TrialBuilder:
 
     def _build_setting(
         self, source: Source, dataset: Dataset, protocol: EvalProtocol | None, experiment: Experiment
-    ) -> Setting:
+    ) -> TrainingSetup:
         """Join a data set with its splitter and the rows of any test file."""
         requested, tuned = (
             protocol.evaluation if protocol else None,
@@ -247,7 +247,9 @@ class _TrialBuilder:
                 self.notes.append(
                     f"`{source.label}` can fill only {splitter.n_folds} of the {evaluation.cv} folds."
                 )
-        return Setting(table, dataset.links, splitter, experiment.metrics or DEFAULT_METRICS, bool(protocol))
+        return TrainingSetup(
+            table, dataset.links, splitter, experiment.metrics or DEFAULT_METRICS, bool(protocol)
+        )
 
 
 def _needs_content(step: Step) -> bool:

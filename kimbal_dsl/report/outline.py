@@ -12,7 +12,7 @@ from kimbal_dsl.store.ranking import best_result, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views import classes, graphs, provenance
 from kimbal_dsl.views.curves import curve_charts, has_curves
-from kimbal_dsl.views.model import ModelView, readable_results
+from kimbal_dsl.views.model import ModelView, interpretable_results
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, group_by_experiment, result_name
 from kimbal_dsl.views.rounds import rounds_chart
@@ -75,7 +75,7 @@ class Outline:
 
     def readable(self) -> list[Result]:
         """The results whose models may be shown."""
-        return readable_results(self.folder, [self.chosen] if self.chosen else self.record.results)
+        return interpretable_results(self.folder, [self.chosen] if self.chosen else self.record.results)
 
     def _dataset_heading(self, name: str) -> str:
         """Empty if the run has no other."""

@@ -5,7 +5,7 @@ import numpy as np
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.intrinsics import SIMD_WORDS, intersect, lowest_bit, popcount
-from kimbal_dsl.rules.matcher import BitsetIndex, valid_row_mask
+from kimbal_dsl.rules.matcher import BitsetIndex, non_padding_bits
 from kimbal_dsl.rules.table import RuleTable
 
 # Rules times blocks in one call of the kernel, which Ctrl-C has to wait for.
@@ -19,7 +19,7 @@ def database_coverage(rules: RuleTable, index: BitsetIndex, times: int) -> tuple
     A row is covered once `times` selected rules have matched it. Returns the selected rules' positions and,
     for each of `index.rows`, the rule that completed its cover, or -1.
     """
-    blocks, uncovered, class_edges = index.blocks, valid_row_mask(index.rows), index.class_edges
+    blocks, uncovered, class_edges = index.blocks, non_padding_bits(index.rows), index.class_edges
     selected, covering_rule = np.zeros(len(rules), np.bool_), np.full(len(index.rows), -1, np.int32)
     covers_needed, step = np.full(len(index.rows), times), _MATCHES_PER_CALL // len(blocks) + 1
     for first in range(0, len(rules), step):

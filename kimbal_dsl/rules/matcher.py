@@ -51,7 +51,7 @@ class BitsetIndex:
 
     def class_counts(self, starts: np.ndarray, items: np.ndarray) -> np.ndarray:
         """How many rows of each class each rule matches: (n_rules, n_classes)."""
-        present, valid = np.flatnonzero(np.diff(self.class_edges)), valid_row_mask(self.rows)
+        present, valid = np.flatnonzero(np.diff(self.class_edges)), non_padding_bits(self.rows)
         counts = np.zeros((len(starts) - 1, len(self.class_edges) - 1), np.int32)
         step = max(_WORDS_PER_CALL // max(valid.size, 1), 1)
         for first in range(0, len(counts), step):
@@ -84,7 +84,7 @@ def rows_per_chunk(conditions: Conditions, max_rows: int) -> int:
 def rule_bitsets(conditions: Conditions, starts: np.ndarray, items: np.ndarray, X: np.ndarray) -> np.ndarray:
     """Each rule's bitset of matching rows: (n_rules, n_words)."""
     words = _match_all(
-        to_blocks(condition_bitsets(conditions, X)), valid_row_mask(np.arange(len(X))), starts, items
+        to_blocks(condition_bitsets(conditions, X)), non_padding_bits(np.arange(len(X))), starts, items
     )
     return np.ascontiguousarray(words[:, : (len(X) + 63) // 64])
 
@@ -107,7 +107,7 @@ def _assign_first_match(
     while first < n_rules and len(rows):
         if blocks is None:
             blocks = to_blocks(condition_bitsets(conditions, X, rows))
-        unmatched, found, valid = valid_row_mask(rows), np.full(len(rows), -1, np.int32), rows >= 0
+        unmatched, found, valid = non_padding_bits(rows), np.full(len(rows), -1, np.int32), rows >= 0
         n_unmatched = int(np.count_nonzero(valid))
         step = len(conditions) + 1024
         min_rules_to_repack = 16 * len(conditions)
@@ -161,7 +161,7 @@ def to_blocks(bits: np.ndarray) -> np.ndarray:
     return blocks
 
 
-def valid_row_mask(rows: np.ndarray) -> np.ndarray:
+def non_padding_bits(rows: np.ndarray) -> np.ndarray:
     """The bits that stand for a row and not for padding: (n_blocks, SIMD_WORDS)."""
     return pack_bits(rows >= 0, SIMD_WORDS).reshape(-1, SIMD_WORDS)
 

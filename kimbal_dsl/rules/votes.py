@@ -7,7 +7,7 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.bitsets import condition_bitsets
 from kimbal_dsl.rules.intrinsics import SIMD_WORDS, intersect, lowest_bit
-from kimbal_dsl.rules.matcher import rows_per_chunk, to_blocks, valid_row_mask
+from kimbal_dsl.rules.matcher import non_padding_bits, rows_per_chunk, to_blocks
 from kimbal_dsl.rules.table import RuleTable
 
 # A rule's vote is this many numbers, which are summed.
@@ -33,7 +33,7 @@ def sum_weighted_votes(
     size = rows_per_chunk(rules.conditions, _MAX_SUMS // n_classes)
     for start in range(0, len(X), size):
         rows = np.arange(start, min(start + size, len(X)))
-        blocks, valid = to_blocks(condition_bitsets(rules.conditions, X, rows)), valid_row_mask(rows)
+        blocks, valid = to_blocks(condition_bitsets(rules.conditions, X, rows)), non_padding_bits(rows)
         sums, step = np.zeros((n_classes, len(rows), _VOTE_SIZE + 1)), _MATCHES_PER_CALL // len(blocks)
         for first in range(0, len(order), step):
             _accumulate_votes(

@@ -82,14 +82,14 @@ class ModelView:
         return [dict(zip(table.header, row, strict=True)) for row in table.rows]
 
 
-def readable_results(folder: RunFolder, results: Sequence[Result]) -> list[Result]:
+def interpretable_results(folder: RunFolder, results: Sequence[Result]) -> list[Result]:
     """Those with rules or, if there are none, those whose models show something else."""
     finals = [(r, r.final) for r in results if r.final and r.final.has_model and r.status != "failed"]
     with_rules = [result for result, final in finals if final.rules is not None]
-    return with_rules or [result for result, _ in finals if _is_readable(folder, result)]
+    return with_rules or [result for result, _ in finals if _is_interpretable(folder, result)]
 
 
-def _is_readable(folder: RunFolder, result: Result) -> bool:
+def _is_interpretable(folder: RunFolder, result: Result) -> bool:
     try:
         return ModelView.load(folder, result).is_readable
     except KimbalError:  # Such as the model of a plugin that is absent. The scores can still be shown.

@@ -10,7 +10,7 @@ from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.ranking import best_result, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
-from kimbal_dsl.views.model import ModelView, readable_results
+from kimbal_dsl.views.model import ModelView, interpretable_results
 from kimbal_dsl.views.results import comparison_grid, group_by_experiment, protocol_text, state_text
 from kimbal_dsl.views.rules import RULE_HEADER, append_columns, leading_rules
 from kimbal_dsl.views.scores import (
@@ -89,7 +89,7 @@ def _resampling_blocks(folder: RunFolder, positions: Sequence[int]) -> Iterator[
 def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
     """The best readable model. Across data sets there is no best, so the command that shows any."""
     results = folder.record.results
-    readable = readable_results(folder, results)
+    readable = interpretable_results(folder, results)
     if not readable:
         return
     command = f"kimbal rules {shell_quote(folder.path)}"

@@ -7,7 +7,7 @@ import pytest
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 
 PIECES = [
     *"'\"{}[](),;|%@?=#\\ \t\n\r\0-.09é“",
@@ -60,9 +60,9 @@ def test_damaged_data(read, name):
 
 @pytest.mark.parametrize("spec", SPECS)
 def test_damaged_specs(spec):
-    assert prepare(SpecText(spec)).trials
+    assert prepare_study(SpecText(spec)).trials
     for text in damaged(spec, 0, 200):
         try:
-            prepare(SpecText(text))
+            prepare_study(SpecText(text))
         except KimbalError as error:
             assert error.message().strip()

@@ -13,7 +13,7 @@ from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.engine.training import predict, train
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.node_labels import NodeLabels
 from kimbal_dsl.views.graphs import NodeBrowser
@@ -56,7 +56,7 @@ def files(planted, tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("pipeline", PIPELINES)
 def test_changing_every_hidden_label_changes_no_prediction(files, pipeline):
-    [trial] = prepare(SpecText(f"{DATA} | {pipeline} | eval accuracy labelled=30%")).trials
+    [trial] = prepare_study(SpecText(f"{DATA} | {pipeline} | eval accuracy labelled=30%")).trials
     known, hidden = trial.setting.splitter.split(0, 0)
     y = trial.setting.table.y.copy()
     y[hidden] = (y[hidden] + 1) % 3

@@ -16,13 +16,13 @@ from kimbal_dsl.methods.declare import DECLARED, method
 from kimbal_dsl.methods.model import Model
 from kimbal_dsl.methods.pipeline import Constant
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 
 PIPELINE = "resample ksi(k=auto) | mine car(minsup=10%, minconf=60%)"
 
 
 def sample(name):
-    return decode(prepare(SpecText(f"data {name} | fit tree")).trials[0].dataset.table)
+    return decode(prepare_study(SpecText(f"data {name} | fit tree")).trials[0].dataset.table)
 
 
 @pytest.fixture

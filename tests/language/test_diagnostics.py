@@ -1,12 +1,12 @@
 import pytest
 
 from kimbal_dsl.language.diagnostics import SpecError, SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 
 
 def diagnose(text):
     with pytest.raises(SpecError) as caught:
-        prepare(SpecText(text))
+        prepare_study(SpecText(text))
     return [
         (text[slice(*d.span)] if d.span else None, f"{d.reason}; {d.fix}") for d in caught.value.diagnostics
     ]

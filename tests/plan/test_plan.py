@@ -4,11 +4,11 @@ from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.reference import step_call
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 
 
 def trials(text, **overrides):
-    return prepare(SpecText(text), **overrides).trials
+    return prepare_study(SpecText(text), **overrides).trials
 
 
 def test_the_plan_is_the_cross_product_in_the_order_written():

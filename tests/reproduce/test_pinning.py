@@ -12,7 +12,7 @@ from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.formatter import LINE_WIDTH
 from kimbal_dsl.language.reference import step_call
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.reproduce.explicit import explicit_statements
 
 SPEC = "fit tree | eval gmean, auc cv=3"
@@ -36,7 +36,7 @@ def edit(path, old, new):
 
 
 def pipelines(text):
-    return [trial.pipeline for trial in prepare(SpecText(text)).trials]
+    return [trial.pipeline for trial in prepare_study(SpecText(text)).trials]
 
 
 @pytest.mark.parametrize(
@@ -50,7 +50,7 @@ def pipelines(text):
     ],
 )
 def test_writing_out_keeps_every_step_and_implies_none(text):
-    study = prepare(SpecText(text))
+    study = prepare_study(SpecText(text))
     after = pipelines("\n".join(map(str, explicit_statements(study.plan))))
     assert [[c.candidates for c in p.choices] for p in after] == [
         [c.candidates for c in trial.pipeline.choices] for trial in study.trials
@@ -61,13 +61,13 @@ def test_writing_out_keeps_every_step_and_implies_none(text):
 
 
 def test_every_methods_defaults_can_be_written_out():
-    cora = prepare(SpecText("data cora | fit nb")).trials[0].dataset
+    cora = prepare_study(SpecText("data cora | fit nb")).trials[0].dataset
     for verb, methods in registry().items():
         for name in methods:
             rest = {"links": "| fit wvrn"}.get(verb, "")
             text = f"data cora | {'mine car |' * (verb in ('prune', 'vote'))} {verb} {name} {rest}"
-            plan = prepare(SpecText(text), load=lambda *_, **__: cora).plan
-            again = prepare(SpecText(str(*explicit_statements(plan))), load=lambda *_, **__: cora).plan
+            plan = prepare_study(SpecText(text), load=lambda *_, **__: cora).plan
+            again = prepare_study(SpecText(str(*explicit_statements(plan))), load=lambda *_, **__: cora).plan
             [before], [after] = (p.experiments[0].pipelines for p in (plan, again))
             assert [c.step for c in before.choices] == [c.step for c in after.choices]
 
@@ -185,4 +185,4 @@ def test_verify_never_trusts_stored_results_or_an_empty_pin(kimbal):
 
 def test_a_baseline_is_named_by_what_sets_it_apart():
     spec = "resample kmeans, none | discretize none | mine car | eval auc | compare baseline=none"
-    assert prepare(SpecText(spec)).plan.experiments[0].baseline == 1
+    assert prepare_study(SpecText(spec)).plan.experiments[0].baseline == 1

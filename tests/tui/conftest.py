@@ -13,7 +13,7 @@ from textual.widget import Widget
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.tui.app import Dashboard
 
 TIMEOUT_SECONDS = 120  # A first run compiles.
@@ -110,7 +110,7 @@ def finished(tmp_path_factory):
     def folder_of(spec):
         if spec not in folders:
             folders[spec] = tmp_path_factory.mktemp("run")
-            run_study(prepare(SpecText(spec)), folders[spec], workers=ExecutorOptions(1))
+            run_study(prepare_study(SpecText(spec)), folders[spec], workers=ExecutorOptions(1))
         return folders[spec]
 
     return folder_of

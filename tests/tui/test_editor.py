@@ -2,7 +2,7 @@ from pathlib import Path
 
 from kimbal_dsl.datasets import loading
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.editing.checker import SpecChecker
 
@@ -145,8 +145,8 @@ def test_saving_keeps_a_link_and_the_mode():
 def test_editing_a_run_keeps_the_data_that_it_was_given():
     Path("a.kim").write_text("fit tree")
     spec = SpecText.read(Path("a.kim"))
-    assert Buffer.from_plan(prepare(spec).plan).path == Path("a.kim")
-    buffer = Buffer.from_plan(prepare(spec, "pima").plan)
+    assert Buffer.from_plan(prepare_study(spec).plan).path == Path("a.kim")
+    buffer = Buffer.from_plan(prepare_study(spec, "pima").plan)
     assert (buffer.path, buffer.text) == (Path("a-2.kim"), "data pima | fit tree\n")
 
 

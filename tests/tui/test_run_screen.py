@@ -12,7 +12,7 @@ from kimbal_dsl.engine.executors import local
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.methods.display import risk_text
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.tui import job as jobs
 from kimbal_dsl.tui.catalog import EXAMPLES
@@ -24,12 +24,12 @@ GRAPH = "data cora | fit wvrn, cotrain, pool | eval accuracy labelled=20%"
 
 
 def started(spec):
-    return Job.start(prepare(SpecText(spec)), Path("out"), ExecutorOptions(1))
+    return Job.start(prepare_study(SpecText(spec)), Path("out"), ExecutorOptions(1))
 
 
 @pytest.mark.parametrize("path", sorted(EXAMPLES.glob("*.kim")), ids=lambda path: path.stem)
 def test_every_example_is_sound(path):
-    assert prepare(SpecText.read(path)).fits > 1
+    assert prepare_study(SpecText.read(path)).fits > 1
 
 
 async def test_the_start_screen_lists_runs_and_reopens(dashboard):

@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from kimbal_dsl.cli.arguments import add_data_flags, add_spec_argument, prepare_study
+from kimbal_dsl.cli.arguments import add_data_override_flags, add_spec_argument, prepare_study
 
 _MAX_LISTED = 100
 
 
 def configure(parser: ArgumentParser) -> None:
     add_spec_argument(parser)
-    add_data_flags(parser)
+    add_data_override_flags(parser)
 
 
 def execute(arguments: Namespace) -> int:

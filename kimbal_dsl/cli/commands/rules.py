@@ -51,12 +51,12 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.export.rule_list import rule_lines
     from kimbal_dsl.views.model import ModelView
 
-    loaded = find_model(arguments, partial(_require_readable, arguments.pipeline))
+    loaded = find_model(arguments, partial(_keep_interpretable_results, arguments.pipeline))
     view = ModelView(loaded.pipeline, loaded.run)
     if not view.is_readable:
         raise KimbalError("this model has no rules", _READABLE_STAGES)
     if (rules := view.rules) is None:
-        _print_display(view, arguments)
+        _print_model_without_rules(view, arguments)
         return 0
     positions = rules.filter(
         classes=arguments.classes,
@@ -79,10 +79,13 @@ def execute(arguments: Namespace) -> int:
     return 0
 
 
-def _require_readable(wanted: str | None, folder: "RunFolder", results: list["Result"]) -> list["Result"]:
-    from kimbal_dsl.views.model import readable_results
+def _keep_interpretable_results(
+    wanted: str | None, folder: "RunFolder", results: list["Result"]
+) -> list["Result"]:
+    """The results whose models have rules, leaves or coefficients; an error if there is none."""
+    from kimbal_dsl.views.model import interpretable_results
 
-    if readable := readable_results(folder, results):
+    if readable := interpretable_results(folder, results):
         return readable
     folder.model(results[0])  # If it cannot be loaded, that is the cause.
     subject = "no pipeline of this run has" if wanted is None else f"`{wanted}` has no"
@@ -104,7 +107,7 @@ def _print_rules(view: "ModelView", rules: "RuleTable", positions: "np.ndarray")
     print_blocks([*filter(None, blocks), grid])
 
 
-def _print_display(view: "ModelView", arguments: Namespace) -> None:
+def _print_model_without_rules(view: "ModelView", arguments: Namespace) -> None:
     """A model without rules. In CSV, JSON and Markdown, its table alone."""
     from kimbal_dsl.cli.output import print_blocks, print_json
     from kimbal_dsl.render.markup import csv_text, markdown_lines

@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from kimbal_dsl.cli.arguments import add_data_flags, add_spec_argument, in_terminal, prepare_study
+from kimbal_dsl.cli.arguments import add_data_override_flags, add_spec_argument, in_terminal, prepare_study
 from kimbal_dsl.cli.workers import add_executor_arguments, executor_options_from
 
 
 def configure(parser: ArgumentParser) -> None:
     add_spec_argument(parser)
-    add_data_flags(parser)
+    add_data_override_flags(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help="the run folder; a run resumes what it holds")
     add_executor_arguments(parser)
     parser.add_argument("--plain", action="store_true", help="a progress bar instead of the dashboard")

@@ -24,9 +24,9 @@ from kimbal_dsl.engine.executors.dask_client import (
     run_in_daemon_thread,
 )
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
-from kimbal_dsl.engine.software import core_versions, external_methods, installed_versions, versions
+from kimbal_dsl.engine.software import core_versions, external_methods, installed_versions, software_versions
 from kimbal_dsl.engine.tasks import Task, TaskResult, Workload, run_tasks
-from kimbal_dsl.methods.registry import provider, registry
+from kimbal_dsl.methods.registry import providing_package, registry
 
 # How often the scheduler is asked which workers it has.
 _POLL_SECONDS = 0.5
@@ -82,13 +82,13 @@ class DaskExecutor:
 
     def __init__(self, scheduler: Any, workload: Workload) -> None:
         foreign = external_methods(pipeline for _, pipeline in workload)
-        if local := next((method for method in foreign if not provider(method)), None):
+        if local := next((method for method in foreign if not providing_package(method)), None):
             raise KimbalError(
                 f"`{local.verb} {local.name}` was declared in this process, so no worker has it",
                 "put it in a package with an entry point, and install that on the workers",
             )
         self._scheduler = scheduler
-        self._versions = versions(foreign)
+        self._versions = software_versions(foreign)
         self._client = connect(scheduler)
         self._executor = self._client.get_executor(pure=False)
         self._threads: dict[str, int] = {}  # Of each worker whose software has been checked.

@@ -11,7 +11,12 @@ _MANY_RULES = 2_000
 
 
 def choose_default(mined: MinedRules, unmatched: np.ndarray, context: Context) -> tuple[int, np.ndarray]:
-    """The default class and the class counts behind it, from the classes of the unmatched training rows."""
+    """The default class, for rows that no rule matches, and its class counts.
+
+    It is the commonest class among the unmatched training rows, relative to class size if balanced, or among
+    all rows if none is unmatched. It is recorded in `context.facts`, with a note on classes that have no
+    rule.
+    """
     totals = mined.table.class_counts
     counts = np.bincount(unmatched, minlength=len(totals)) if len(unmatched) else totals
     default = int((counts / np.maximum(totals, 1) if mined.balanced and len(unmatched) else counts).argmax())
@@ -21,7 +26,7 @@ def choose_default(mined: MinedRules, unmatched: np.ndarray, context: Context) -
     return default, counts
 
 
-def unmatched_classes(mined: MinedRules) -> np.ndarray:
+def unmatched_row_labels(mined: MinedRules) -> np.ndarray:
     """The classes of the training rows that match no rule."""
     rules, table = mined.rules, mined.table
     # The short rules leave few rows for the long ones.

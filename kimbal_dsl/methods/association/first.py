@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.methods.association.default import choose_default, unmatched_classes
+from kimbal_dsl.methods.association.default import choose_default, unmatched_row_labels
 from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.decision_list import DecisionList
 from kimbal_dsl.methods.declare import Context, method
@@ -53,7 +53,7 @@ def first(mined: MinedRules, context: Context) -> FirstRule:
     n_classes = len(table.class_counts)
     exact_rules, exact_counts = np.empty(0, np.int32), np.empty((0, n_classes), np.int32)
     if n_classes == 2:
-        unmatched = unmatched_classes(mined)
+        unmatched = unmatched_row_labels(mined)
     else:
         rule = mined.first_match()
         unmatched, fired = table.y[rule < 0], np.flatnonzero(np.bincount(rule + 1)[1:]).astype(np.int32)

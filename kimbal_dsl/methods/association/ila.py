@@ -16,7 +16,7 @@ from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.rules.bitsets import condition_bitsets, unpack_bits
 from kimbal_dsl.rules.conditions import Conditions
 from kimbal_dsl.rules.coverage import greedy_set_cover
-from kimbal_dsl.rules.matcher import BitsetIndex, to_blocks, valid_row_mask
+from kimbal_dsl.rules.matcher import BitsetIndex, non_padding_bits, to_blocks
 from kimbal_dsl.rules.table import RuleTable, offsets_from_lengths
 from kimbal_dsl.table import Table
 
@@ -105,7 +105,7 @@ def _cover_class(
             continue
         candidates = found.items.reshape(-1, length)
         order = fast_lexsort([*candidates.T[::-1], *miner.conditions.column[candidates].T[::-1]])
-        candidates, uncovered_bits = candidates[order], valid_row_mask(uncovered)
+        candidates, uncovered_bits = candidates[order], non_padding_bits(uncovered)
         blocks = to_blocks(condition_bitsets(miner.conditions, table.X, uncovered))
         selected = greedy_set_cover(blocks, uncovered_bits, candidates, found.count[order], min_count)
         rules += miner.positions[candidates[selected]].tolist()

@@ -9,7 +9,7 @@ import numpy as np
 
 from kimbal_dsl.core.params import Share
 from kimbal_dsl.core.serialization import require, stored
-from kimbal_dsl.methods.association.default import choose_default, unmatched_classes
+from kimbal_dsl.methods.association.default import choose_default, unmatched_row_labels
 from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.decision_list import PRIOR_ROWS, RulesWithDefault
 from kimbal_dsl.methods.declare import Context, method
@@ -39,7 +39,7 @@ class WeightedVote(RulesWithDefault):
 
     @cached_property
     def _votes(self) -> tuple[np.ndarray, np.ndarray]:
-        """The rules from weakest to strongest, and each one's points with their right and wrong parts."""
+        """Rule positions from weakest to strongest; and (points, right, wrong) in table order."""
         rules, points = self.rules, self.points
         per_row = points / (rules.covered + PRIOR_ROWS)
         votes = np.column_stack([points, per_row * rules.count, per_row * (rules.covered - rules.count)])
@@ -100,7 +100,7 @@ def _build_vote(mined: MinedRules, weight: np.ndarray, context: Context) -> Weig
     """The model with these rule weights, rounded to whole points."""
     scale = min(_POINTS_PER_UNIT, _MAX_POINTS / max(weight.sum(), 1))
     rules = replace(mined.rules, weight=np.maximum(np.rint(weight * scale), 1) / _POINTS_PER_UNIT)
-    return WeightedVote(rules, *choose_default(mined, unmatched_classes(mined), context))
+    return WeightedVote(rules, *choose_default(mined, unmatched_row_labels(mined), context))
 
 
 @method("vote")

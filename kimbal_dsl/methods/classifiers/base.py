@@ -28,6 +28,7 @@ class PreprocessedModel(Model):
         return Prediction(np.flatnonzero(self.present).astype(np.int32)[scores.argmax(1)], full_proba)
 
     def check_input(self, schema: Schema) -> None:
+        """Validate the stored fields against the schema of the rows that it will be given."""
         require(isinstance(self.preprocessor, Preprocessor), "encoding")
         self.preprocessor.check_input(schema)
         require_array(self.present, np.bool_, (len(schema.classes),), "classes")

@@ -161,6 +161,7 @@ class LogisticModel(PreprocessedModel):
         ]
 
     def check_input(self, schema: Schema) -> None:
+        """Validate the stored fields against the schema of the rows that it will be given."""
         super().check_input(schema)
         require_array(self.weights, np.float64, (self.preprocessor.n_features_out, self.n_classes), "weights")
         require_array(self.intercept, np.float64, (self.n_classes,), "intercept")

@@ -45,6 +45,7 @@ class NaiveBayesModel(PreprocessedModel):
         return self.make_prediction(scores, softmax(scores))
 
     def check_input(self, schema: Schema) -> None:
+        """Validate the stored fields against the schema of the rows that it will be given."""
         super().check_input(schema)
         require_array(self.log_prior, np.float64, (self.n_classes,), "prior")
         for array in (self.means, self.variances):

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.neighbors.nearest import kneighbors, kneighbors_within
+from kimbal_dsl.methods.neighbors.nearest import kneighbors, kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import Points
 
 _TOLERANCE = 1e-3  # The relative fall in inertia under which Lloyd's algorithm stops.
@@ -83,7 +83,7 @@ def _reject_close_draws(
     points: Points, batch: np.ndarray, squared_distances: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """Rejection sampling: drop the draws that earlier ones of the batch would have made unlikely."""
-    neighbors = kneighbors_within(points.take(batch), _REJECTION_NEIGHBORS)
+    neighbors = kneighbors_excluding_self(points.take(batch), _REJECTION_NEIGHBORS)
     earlier = neighbors.rows < np.arange(len(batch))[:, None]
     to_earlier = neighbors.squared_distances.min(1, where=earlier, initial=np.inf)
     return batch[to_earlier >= squared_distances[batch] * rng.random(len(batch))]

@@ -63,7 +63,7 @@ def kneighbors(
     return neighbors
 
 
-def kneighbors_within(points: Points, k: int, rows: np.ndarray | None = None) -> Neighbors:
+def kneighbors_excluding_self(points: Points, k: int, rows: np.ndarray | None = None) -> Neighbors:
     """The `k` nearest other points of each point, or only of those at `rows`."""
     if rows is None:
         return kneighbors(points, points, k, np.arange(len(points)))
@@ -95,7 +95,7 @@ class NeighborCache:
         A row with too few allowed neighbors in the cache gets a new search.
         """
         uncached = rows[self._cache[rows, 0] < 0]
-        self._cache[uncached] = kneighbors_within(self._points, self._n_cached, uncached).rows
+        self._cache[uncached] = kneighbors_excluding_self(self._points, self._n_cached, uncached).rows
         cached = self._cache.take(rows, 0)
         usable = allowed.take(cached)
         ranks = usable.cumsum(1, np.int16)

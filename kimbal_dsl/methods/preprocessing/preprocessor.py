@@ -78,6 +78,7 @@ class Preprocessor:
         return np.hstack([numbers, self.one_hot(X)]) if len(self.columns) else numbers
 
     def check_input(self, schema: Schema) -> None:
+        """Validate the stored fields against the schema of the rows that it will be given."""
         for array in (self.numeric, self.columns):
             require_array(array, np.int64, (None,), "encoded columns")
             require(((array >= 0) & (array < len(schema.columns))).all(), "encoded columns")

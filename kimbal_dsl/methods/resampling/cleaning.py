@@ -7,7 +7,7 @@ import numpy as np
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.neighbors.nearest import kneighbors, kneighbors_within
+from kimbal_dsl.methods.neighbors.nearest import kneighbors, kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import MetricSpace, Points
 from kimbal_dsl.methods.resampling.filtering import drop_rows, keep_classes_nonempty, majority_vote
 from kimbal_dsl.table import Table
@@ -33,10 +33,10 @@ def tomek(table: Table, context: Context, *, clean: Clean = "larger") -> Table:
     points, linked = MetricSpace(table).points(), np.zeros(len(table), np.bool_)
     # One end of every link lies outside the largest class.
     ends = np.flatnonzero(table.y != table.class_counts.argmax())
-    others = kneighbors_within(points, 1, ends).rows.ravel()
+    others = kneighbors_excluding_self(points, 1, ends).rows.ravel()
     other_class = table.y.take(others) != table.y.take(ends)
     ends, others = ends[other_class], others[other_class]
-    mutual = kneighbors_within(points, 1, others).rows.ravel() == ends
+    mutual = kneighbors_excluding_self(points, 1, others).rows.ravel() == ends
     linked[ends[mutual]] = linked[others[mutual]] = True
     return _remove_sparing_classes(table, linked & _removable_mask(table, clean), context)
 
@@ -69,7 +69,7 @@ def ncl(table: Table, context: Context, *, k: VoterCount = 3) -> Table:
     points, removable = MetricSpace(table).points(), _removable_mask(table, "larger")
     removed = _enn_mask(table, points, removable, k, "most")
     rare = np.flatnonzero(~removable)
-    neighbors = kneighbors_within(points, k, rare).rows
+    neighbors = kneighbors_excluding_self(points, k, rare).rows
     outvoted = majority_vote(table.y.take(np.column_stack([rare, neighbors[:, : k - 1]]))) != table.y.take(
         rare
     )
@@ -104,7 +104,7 @@ def _condense(points: Points, enemy_distances: np.ndarray) -> np.ndarray:
     while len(pending):
         raise_if_cancelled()
         batch = pending[:size]
-        neighbors = kneighbors_within(points.take(batch), _CONDENSING_NEIGHBORS)
+        neighbors = kneighbors_excluding_self(points.take(batch), _CONDENSING_NEIGHBORS)
         covers = neighbors.squared_distances <= enemy_distances.take(batch)[:, None]
         # A point waits if an earlier one of the batch covers it, or might do so beyond the end of its list.
         earlier = neighbors.rows < np.arange(len(batch))[:, None]
@@ -122,7 +122,7 @@ def _enn_mask(table: Table, points: Points, candidates: np.ndarray, k: int, agre
     """Edited nearest neighbors: the mask of the `candidates` whose `k` neighbors go against their class."""
     min_agreeing = k if agree == "all" else k // 2 + 1
     rows = np.flatnonzero(candidates & ~_screen_safe_rows(table, points, k, min_agreeing))
-    votes, labels = table.y.take(kneighbors_within(points, k, rows).rows), table.y.take(rows)
+    votes, labels = table.y.take(kneighbors_excluding_self(points, k, rows).rows), table.y.take(rows)
     disagrees = np.zeros(len(table), np.bool_)
     if votes.size:
         disagrees[rows] = (

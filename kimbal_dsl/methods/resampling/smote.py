@@ -7,7 +7,7 @@ import numpy as np
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
+from kimbal_dsl.methods.neighbors.nearest import kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import MetricSpace
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets
 from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
@@ -75,4 +75,4 @@ def same_class_neighbors(
     if len(rows) <= k:
         available = pluralize(len(rows) - 1, "neighbour")
         context.note(f"Class `{name}` has few rows, so SMOTE used {available} instead of {k}.")
-    return kneighbors_within(space.points(rows), k, queries).rows
+    return kneighbors_excluding_self(space.points(rows), k, queries).rows

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.neighbors.nearest import kneighbors_within
+from kimbal_dsl.methods.neighbors.nearest import kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import MetricSpace, Points
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets
 from kimbal_dsl.methods.resampling.smote import NeighborCount, same_class_neighbors, smote_pairs
@@ -93,7 +93,7 @@ def safe_level(table: Table, context: Context, *, k: NeighborCount = 5, ratio: R
 def _other_class_share(table: Table, points: Points, rows: np.ndarray, k: int) -> np.ndarray:
     """For each of `rows`, the share of its `k` nearest rows that are of another class."""
     k = min(k, max(len(rows) - 1, 1))  # Or a tiny class would seem surrounded, however far off it lay.
-    return (table.y.take(kneighbors_within(points, k, rows).rows) != table.y[rows[0]]).mean(1)
+    return (table.y.take(kneighbors_excluding_self(points, k, rows).rows) != table.y[rows[0]]).mean(1)
 
 
 def _note_fallback(table: Table, rows: np.ndarray, condition: str, context: Context) -> None:

@@ -175,4 +175,5 @@ class Scorecard(Model):
         require(not self.is_binary or not self.points[:, 1 - self.rules.schema.positive].any(), "points")
 
     def check_input(self, schema: Schema) -> None:
+        """Validate the stored fields against the schema of the rows that it will be given."""
         self.rules.check_input(schema)

@@ -25,6 +25,7 @@ class BaseTreeModel(Model):
         require(isinstance(self.trees, Trees), "trees")
 
     def check_input(self, schema: Schema) -> None:
+        """Validate the stored fields against the schema of the rows that it will be given."""
         fitted = self.trees.schema
         require(schema.columns == fitted.columns and schema.classes == fitted.classes, "tree columns")
 

@@ -15,7 +15,7 @@ from kimbal_dsl.language.diagnostics import Diagnostic, DiagnosticCollector, Spe
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE
-from kimbal_dsl.plan.study import Study, prepare
+from kimbal_dsl.plan.study import Study, prepare_study
 from kimbal_dsl.reproduce.pinned_files import file_words, resolve_pinned_files
 from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH
 
@@ -61,7 +61,7 @@ class SpecChecker:
         self._loaded_this_check = {}
         study, faults = None, []
         try:
-            study = prepare(resolve_pinned_files(spec), load=self._load)
+            study = prepare_study(resolve_pinned_files(spec), load=self._load)
         except SpecError as error:
             rewritten = error.source.text != spec.text  # A pinned spec's paths were rewritten.
             faults = [replace(fault, span=None) if rewritten else fault for fault in error.diagnostics]

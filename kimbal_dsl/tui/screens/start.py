@@ -14,7 +14,7 @@ from textual.widgets.option_list import Option
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.language.diagnostics import SpecError
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.render.styles import MUTED, WARN, status_label, styled_error, styled_line
 from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.store.folder import RunFolder
@@ -151,7 +151,8 @@ class StartScreen(FullScreen):
             self._open_entry()
         elif entry := self.entry:
             self._open_worker.submit(
-                lambda: prepare(resolve_pinned_files(entry.open_buffer().spec)), self.dashboard.run_study
+                lambda: prepare_study(resolve_pinned_files(entry.open_buffer().spec)),
+                self.dashboard.run_study,
             )
 
     def _open_failed(self, error: KimbalError) -> None:

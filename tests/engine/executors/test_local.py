@@ -20,14 +20,14 @@ from kimbal_dsl.engine.executors import local, scheduler
 from kimbal_dsl.engine.executors.local import ProcessExecutor, ThreadExecutor
 from kimbal_dsl.engine.tasks import Task
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from tests.processes import survivors, workers_of
 
 SPEC = "data haberman | resample ksi | mine car | eval gmean, auc"
 
 
 def test_a_worker_process_computes_what_this_one_does():
-    [trial] = prepare(SpecText(SPEC)).trials
+    [trial] = prepare_study(SpecText(SPEC)).trials
     found = []
     for kind in (ThreadExecutor, ProcessExecutor):
         executor = kind(((trial.setting, trial.pipeline),))
@@ -38,7 +38,7 @@ def test_a_worker_process_computes_what_this_one_does():
 
 
 def test_a_worker_killed_halfway_through_its_answer_is_replaced(monkeypatch):
-    [trial] = prepare(SpecText("data pima | fit tree | eval auc cv=2")).trials
+    [trial] = prepare_study(SpecText("data pima | fit tree | eval auc cv=2")).trials
     executor, load = ProcessExecutor(((trial.setting, trial.pipeline),)), pickle.load
     tasks = [Task((0,), run, 0) for run in range(200)]  # Their answer is more than a pipe holds.
     executor.submit([]).result(300)
@@ -69,7 +69,7 @@ def test_later_stages_are_compiled_ahead_in_one_other_process(monkeypatch):
         ("data iris | resample ksi", 2),
         (SPEC, None),
     ]:
-        workload = tuple((trial.setting, trial.pipeline) for trial in prepare(SpecText(spec)).trials)
+        workload = tuple((trial.setting, trial.pipeline) for trial in prepare_study(SpecText(spec)).trials)
         with scheduler.Scheduler(workload, scheduler.ExecutorOptions(jobs)) as opened:
             opened.compile_ahead()
             opened.compile_ahead()

@@ -9,7 +9,7 @@ from kimbal_dsl.core import serialization
 from kimbal_dsl.datasets.frames import encode_xy
 from kimbal_dsl.engine.fitting import FitState, fit_chains
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.plan.study import prepare
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.store.folder import load_model
 
 
@@ -29,7 +29,7 @@ def make_mixed_data(rows=300, shares=(0.6, 0.3, 0.1), seed=0):
 
 
 def fit_pipeline(pipeline, table, seed=0):
-    [trial] = prepare(SpecText(f"data iris | {pipeline}")).trials
+    [trial] = prepare_study(SpecText(f"data iris | {pipeline}")).trials
     chain = tuple(choice.step for choice in trial.pipeline.choices)
     [(_, fit)] = fit_chains(FitState.start(table), [chain], (seed,), inspected=True)
     assert fit.error is None

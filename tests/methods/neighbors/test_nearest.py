@@ -6,7 +6,7 @@ from sklearn.preprocessing import minmax_scale
 from kimbal_dsl.methods.neighbors.nearest import (
     NeighborCache,
     kneighbors,
-    kneighbors_within,
+    kneighbors_excluding_self,
     paired_squared_distances,
 )
 from kimbal_dsl.methods.neighbors.points import MetricSpace
@@ -27,7 +27,7 @@ def assert_exact(points, k):
     distances = all_distances(points)
     np.fill_diagonal(distances, np.inf)
     expected = distances.argsort(1, kind="stable")[:, : min(k, len(points) - 1)]
-    actual = kneighbors_within(points, k)
+    actual = kneighbors_excluding_self(points, k)
     np.testing.assert_array_equal(actual.rows, expected)
     np.testing.assert_allclose(actual.squared_distances, np.take_along_axis(distances, expected, 1))
 
@@ -47,7 +47,7 @@ def test_any_queries_against_any_references(seed):
     expected = all_distances(points)[queries][:, references].argsort(1, kind="stable")[:, :4]
     np.testing.assert_array_equal(kneighbors(points.take(queries), points.take(references), 4).rows, expected)
     np.testing.assert_array_equal(
-        kneighbors_within(points, 3, queries).rows, kneighbors_within(points, 3).rows[queries]
+        kneighbors_excluding_self(points, 3, queries).rows, kneighbors_excluding_self(points, 3).rows[queries]
     )
 
 
@@ -61,14 +61,14 @@ def test_differences_that_float32_cannot_hold(spread):
 def test_equals_scikit_learn_on_clean_numbers():
     X = np.random.default_rng(0).normal(size=(3000, 20)) * np.arange(1, 21)
     distances, rows = NearestNeighbors(n_neighbors=5).fit(minmax_scale(X)).kneighbors()
-    actual = kneighbors_within(MetricSpace(table_of(X, np.zeros(3000, int))).points(), 5)
+    actual = kneighbors_excluding_self(MetricSpace(table_of(X, np.zeros(3000, int))).points(), 5)
     np.testing.assert_array_equal(actual.rows, rows)
     np.testing.assert_allclose(actual.squared_distances, distances**2)
 
 
 def test_distances_by_hand():
     X = [[0, -1e308, 7], [3, 0, 7], [np.nan, 1e308, 7], [np.nan, np.nan, np.nan]]
-    actual = kneighbors_within(MetricSpace(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
+    actual = kneighbors_excluding_self(MetricSpace(table_of(X, [0] * 4, {0: 4})).points(), 3, np.array([0]))
     assert actual.rows.tolist() == [[1, 2, 3]]
     assert actual.squared_distances.tolist() == [[1.25, 2, 2]]
 
@@ -78,14 +78,15 @@ def test_a_constant_column_changes_no_distance(constant):
     X = random_table(1, 200, missing=0.3).X
     wider = np.column_stack([X, np.full(200, constant)])
     actual = [
-        kneighbors_within(MetricSpace(table_of(values, [0] * 200)).points(), 3) for values in (X, wider)
+        kneighbors_excluding_self(MetricSpace(table_of(values, [0] * 200)).points(), 3)
+        for values in (X, wider)
     ]
     assert all(map(np.array_equal, *actual))
 
 
 def test_nothing_to_find():
     space = MetricSpace(random_table(0, 30))
-    assert kneighbors_within(space.points(np.arange(1)), 5).rows.shape == (1, 0)
+    assert kneighbors_excluding_self(space.points(np.arange(1)), 5).rows.shape == (1, 0)
     assert kneighbors(space.points(), space.points(np.arange(0)), 5).rows.shape == (30, 0)
     assert kneighbors(space.points(np.arange(0)), space.points(), 5).rows.shape == (0, 5)
 
@@ -94,7 +95,7 @@ def test_nothing_to_find():
 def test_lists_give_the_neighbors_in_a_subset(share):
     points = MetricSpace(random_table(2, 700)).points()
     allowed, rows = np.random.default_rng(0).random(700) < share, np.arange(700)
-    rankings = kneighbors_within(points, 699).rows
+    rankings = kneighbors_excluding_self(points, 699).rows
     expected = [ranked[allowed[ranked]][:3] for ranked in rankings]
     np.testing.assert_array_equal(NeighborCache(points, 6).kneighbors_in_subset(allowed, rows, 3), expected)
 
