@@ -24,8 +24,14 @@ _CACHE_DIR_LOCK = threading.Lock()
 def kernel(function: F, /) -> F: ...
 @overload
 def kernel(**options: Any) -> Callable[[F], F]: ...
-def kernel(function: Any = None, /, **options: Any) -> Any:
-    """Compile on first use, and keep the result on disk if possible. Options go to `numba.njit`."""
+def kernel(function: Any = None, /, *, allocates: bool = True, **options: Any) -> Any:
+    """Compile on first use, and keep the result on disk if possible. Options go to `numba.njit`.
+
+    A kernel that makes no array can say `allocates=False` to go without reference counts, which otherwise
+    add about 15% to rule mining and 70% to K-means.
+    """
+    if not allocates:
+        options["_nrt"] = False  # Despite its name, Numba documents this option, under `register_jitable`.
     if function is None:
         return partial(kernel, **options)
     njit = partial(numba.njit, function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)

@@ -42,14 +42,14 @@ def _eight(typing: Any, text: Any, at: Any) -> Any:
     return int64(text, int64), build
 
 
-@kernel
+@kernel(allocates=False)
 def _is(eight: int, byte: int) -> int:
     """The lowest bit set is the top one of the first of the eight that is this byte."""
     apart = np.uint64(eight ^ byte * _EACH_BYTE)
     return np.int64(apart - np.uint64(_EACH_BYTE) & ~apart) & _TOP_BITS  # type: ignore[return-value]
 
 
-@kernel
+@kernel(allocates=False)
 def scan(
     text: np.ndarray,
     rows: tuple[int, int],
@@ -168,7 +168,7 @@ def scan(
     return left if at == len(text) else IRREGULAR
 
 
-@kernel
+@kernel(allocates=False)
 def _long_decimal(text: np.ndarray, start: int, whole: int, digits: int, decimals: int) -> float:
     """`whole / 10**decimals` rightly rounded, by adding the exact remainder's share. NaN if in doubt."""
     if decimals >= len(_POWERS) or digits - decimals > _EXACT_DIGITS:
@@ -188,7 +188,7 @@ def _long_decimal(text: np.ndarray, start: int, whole: int, digits: int, decimal
     return value if value == quotient + rest * (1 - 1e-9) else np.nan
 
 
-@kernel
+@kernel(allocates=False)
 def _halves(value: float) -> tuple[float, float]:
     """Two numbers of 26 bits that add up to it."""
     scaled = value * (2.0**27 + 1)
@@ -196,7 +196,7 @@ def _halves(value: float) -> tuple[float, float]:
     return high, value - high
 
 
-@kernel
+@kernel(allocates=False)
 def _same(one: np.ndarray, start: int, other: np.ndarray, other_start: int, size: int) -> bool:
     while size >= 8:
         if _eight(one, start) != _eight(other, other_start):

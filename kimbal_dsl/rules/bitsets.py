@@ -65,7 +65,7 @@ def rows_by_class(y: np.ndarray, class_counts: np.ndarray) -> tuple[np.ndarray, 
     return rows, edges
 
 
-@kernel
+@kernel(allocates=False)
 def _evaluate_conditions(
     X: np.ndarray,
     rows: np.ndarray,

@@ -166,7 +166,7 @@ def non_padding_bits(rows: np.ndarray) -> np.ndarray:
     return pack_bits(rows >= 0, SIMD_WORDS).reshape(-1, SIMD_WORDS)
 
 
-@kernel
+@kernel(allocates=False)
 def _match(
     blocks: np.ndarray,
     unmatched: np.ndarray,

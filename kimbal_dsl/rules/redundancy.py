@@ -52,7 +52,7 @@ def _implied_ranges(conditions: Conditions) -> tuple[np.ndarray, np.ndarray]:
     return low, np.where(conditions.operator == AT_MOST, edges[run + 1], index + 1)
 
 
-@kernel
+@kernel(allocates=False)
 def _find_slot(keys: np.ndarray, key: int) -> int:
     """Linear probing: the slot of this key, or else the empty one that it would take."""
     slot = (key * _HASH_MULTIPLIER >> 32) & (len(keys) - 1)
@@ -61,7 +61,7 @@ def _find_slot(keys: np.ndarray, key: int) -> int:
     return slot
 
 
-@kernel
+@kernel(allocates=False)
 def _filter_rules(
     starts: np.ndarray,
     items: np.ndarray,

@@ -46,7 +46,7 @@ def offsets_from_lengths(lengths: np.ndarray) -> np.ndarray:
     return starts
 
 
-@kernel
+@kernel(allocates=False)
 def copy_segments(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, target: np.ndarray) -> None:
     """Gather segments: `target[starts[i]:starts[i + 1]]` is filled from `source[begins[i]:]`."""
     for segment in range(len(begins)):

@@ -62,7 +62,7 @@ def are_disjoint(conditions: Conditions) -> bool:
     return bool(apart.all() and (conditions.operator < NOT_EQUAL).all())
 
 
-@kernel
+@kernel(allocates=False)
 def _encode_rows(
     X: np.ndarray,
     rows: np.ndarray,
@@ -109,7 +109,7 @@ def _encode_rows(
     return size
 
 
-@kernel
+@kernel(allocates=False)
 def _renumber(items: np.ndarray, new_ids: np.ndarray, out: np.ndarray) -> int:
     """Write `new_ids[items]` to `out`, leaving out each -1, and return how many were written."""
     size = 0
@@ -118,7 +118,7 @@ def _renumber(items: np.ndarray, new_ids: np.ndarray, out: np.ndarray) -> int:
     return size
 
 
-@kernel
+@kernel(allocates=False)
 def _set_bits(items: np.ndarray, positions: np.ndarray, blocks: np.ndarray) -> None:
     """Set each occurrence's bit in `blocks` (n_blocks, n_conditions, SIMD_WORDS), which must start clear."""
     row = 0

@@ -67,7 +67,7 @@ _MAX_SKIPPED = 1e15
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
 
 
-@kernel
+@kernel(allocates=False)
 def eclat(
     item_info: np.ndarray,
     min_counts: np.ndarray,

@@ -62,7 +62,7 @@ def allocate_lists(
     return arena, OccurrenceLists(transactions.items, starts.astype(np.uint64), layers[:-1], sizes, touched)
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def bisect_entries(arena: np.ndarray, low: int, high: int, word: int) -> int:
     """Binary search of `arena[low:high]` for the first entry whose row is in this word or a later one."""
     bound = U(word) << _WORD_SHIFT
@@ -74,7 +74,7 @@ def bisect_entries(arena: np.ndarray, low: int, high: int, word: int) -> int:
     return low
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def deliver_occurrences(arena: np.ndarray, lists: OccurrenceLists, layer: int, spans: np.ndarray) -> int:
     """Append each row to the lists of its later items, and return the number of entries added.
 
@@ -97,7 +97,7 @@ def deliver_occurrences(arena: np.ndarray, lists: OccurrenceLists, layer: int, s
     return n_entries
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def collect_frequent(
     lists: OccurrenceLists, layer: int, min_count: int, siblings: np.ndarray, candidates: np.ndarray
 ) -> int:
@@ -124,7 +124,7 @@ def collect_frequent(
     return n_candidates
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def bitsets_are_cheaper(
     nodes: np.ndarray, item_info: np.ndarray, density: float, width: int, n_spans: int, levels_left: int
 ) -> bool:
@@ -147,7 +147,7 @@ def bitsets_are_cheaper(
     return bitset_cost < list_cost
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def lists_to_bitsets(arena: np.ndarray, nodes: np.ndarray, free: int, width: int) -> None:
     """Write each node's list as a bitset of `width` words, from `arena[free]` on, and update its OFFSET."""
     for w in range(len(nodes) * width):
@@ -161,7 +161,7 @@ def lists_to_bitsets(arena: np.ndarray, nodes: np.ndarray, free: int, width: int
             arena[target + word], last_word = bits, word
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def bisect_siblings(siblings: np.ndarray, low: int, item: int) -> int:
     """Binary search from `low` for the first sibling whose item is this one or a later one."""
     high = len(siblings)

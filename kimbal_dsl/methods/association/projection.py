@@ -9,7 +9,7 @@ from kimbal_dsl.rules.intrinsics import at_least_mask, extract_bits, lowest_bit,
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def pack_spans(spans: np.ndarray, n_spans: int, pooled_label: int) -> int:
     """Rewrite `spans[:n_spans]` in place for rows packed end to end, and return their new number.
 
@@ -34,7 +34,7 @@ def pack_spans(spans: np.ndarray, n_spans: int, pooled_label: int) -> int:
     return n_packed
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def plan_projection(arena: np.ndarray, mask: int, spans: np.ndarray, moves: np.ndarray) -> int:
     """Write (source word, target bit) to `moves` for each nonzero word of the mask, and return their number.
 
@@ -54,7 +54,7 @@ def plan_projection(arena: np.ndarray, mask: int, spans: np.ndarray, moves: np.n
     return n_moves
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(allocates=False, no_cpython_wrapper=True)
 def project_bitsets(
     arena: np.ndarray, mask: int, moves: np.ndarray, candidates: np.ndarray, free: int, width: int
 ) -> None:

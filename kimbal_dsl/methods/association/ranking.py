@@ -55,7 +55,7 @@ def rank_rules(
     return RuleTable(table.schema, conditions, starts, items, *columns), maybe_first
 
 
-@kernel
+@kernel(allocates=False)
 def _group_ties(
     stats: np.ndarray,
     stats_confidence: np.ndarray,
@@ -81,7 +81,7 @@ def _group_ties(
     return n_rules, n_items
 
 
-@kernel
+@kernel(allocates=False)
 def _decode_stream(
     stream: np.ndarray,
     stats_offset: int,
@@ -117,7 +117,7 @@ def _decode_stream(
             items[U(position + k)] = path[U(k)]
 
 
-@kernel
+@kernel(allocates=False)
 def _expand_stats(
     stats: np.ndarray,
     stats_confidence: np.ndarray,
@@ -157,7 +157,7 @@ def _restore_column_order(
         codes[first:stop] = codes[first:stop][order]
 
 
-@kernel
+@kernel(allocates=False)
 def _sort_items(
     item_conditions: np.ndarray, starts: np.ndarray, items: np.ndarray, bits: int, keys: np.ndarray
 ) -> None:

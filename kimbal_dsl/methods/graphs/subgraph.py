@@ -43,7 +43,7 @@ def _split_links(
     ), known_tallies
 
 
-@kernel
+@kernel(allocates=False)
 def _split_entries(
     indptr: np.ndarray,
     indices: np.ndarray,

@@ -57,7 +57,7 @@ def build_kd_tree(cells: np.ndarray) -> KDTree:
     return KDTree(order, nodes[:n_nodes], corners[: 2 * n_nodes], cells32)
 
 
-@kernel
+@kernel(allocates=False)
 def _split_nodes(
     cells: np.ndarray,
     order: np.ndarray,
@@ -141,7 +141,7 @@ def _squared_distance(
     return total
 
 
-@kernel
+@kernel(allocates=False)
 def paired_distances_kernel(
     X: np.ndarray,
     rows: np.ndarray,
@@ -172,7 +172,7 @@ def _insert_neighbor(rows: np.ndarray, squared: np.ndarray, query: int, row: int
     return slot < k
 
 
-@kernel
+@kernel(allocates=False)
 def brute_force_search(
     queries: np.ndarray,
     excluded: np.ndarray,
@@ -198,7 +198,7 @@ def brute_force_search(
         rows[query, 0], squared[query, 0] = nearest, min_distance
 
 
-@kernel
+@kernel(allocates=False)
 def kd_tree_search(
     queries: np.ndarray,
     query_order: np.ndarray,

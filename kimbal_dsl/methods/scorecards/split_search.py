@@ -10,7 +10,7 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 
 
-@kernel
+@kernel(allocates=False)
 def match_rule(binned: np.ndarray, rule: np.ndarray, skip_test: int, mask: np.ndarray) -> None:
     """Set `mask` for the rows of `binned` (columns × rows) that pass every test but `skip_test`."""
     for row in range(len(mask)):
@@ -23,7 +23,7 @@ def match_rule(binned: np.ndarray, rule: np.ndarray, skip_test: int, mask: np.nd
                 mask[row] &= (bins[row] >= low) & (bins[row] <= high) & (bins[row] != skip)
 
 
-@kernel
+@kernel(allocates=False)
 def find_best_tests(
     histogram_index: np.ndarray,
     starts: np.ndarray,
