@@ -1,4 +1,4 @@
-"""Escapes users' text for terminals and spreadsheets, and words counts."""
+"""Escapes users' text for terminals and spreadsheets, and pluralizes counts."""
 
 import re
 
@@ -15,7 +15,7 @@ def printable(text: str) -> str:
 
 
 def one_line(text: str) -> str:
-    """Printable text that fits one cell of a table."""
+    """Printable text with each run of tabs and line breaks replaced by one space."""
     return printable(re.sub(r"[\t\r\n]+", " ", text))
 
 

@@ -39,7 +39,10 @@ _EXCLUSIVE_OPTIONS = (
 
 
 def build_plan(spec: SpecNode, diagnostics: DiagnosticCollector) -> Plan:
-    """As much of the plan as is valid. It may run only if `diagnostics` stays empty."""
+    """As much of the plan as is valid. It may run only if `diagnostics` stays empty.
+
+    A spec with more than `MAX_ALTERNATIVES` results is refused at once.
+    """
     statements = [_drop_invalid_verbs(statement, diagnostics) for statement in spec.statements]
     expander = PipelineExpander([statement for statement in statements if statement.name], diagnostics)
     experiments: list[Experiment] = []
@@ -229,7 +232,7 @@ def _build_protocols(stage: Stage, diagnostics: DiagnosticCollector) -> tuple[Ev
 def _resolve_baseline(
     stage: Stage, name: str | None, pipelines: list[Pipeline] | None, diagnostics: DiagnosticCollector
 ) -> int | None:
-    """The index of the one pipeline that `baseline=` names; None if it is unset or invalid."""
+    """Check the `compare` stage, and give its baseline's position; None if that is unset or invalid."""
     for item in stage.items:
         diagnostics.add(
             item, "`compare` takes no calls", f"write `compare baseline={item}`, or `compare` alone"

@@ -33,6 +33,7 @@ class StageChoice:
 
     @property
     def step(self) -> Step:
+        """The first candidate, which is the only one unless the stage is tuned."""
         return self.candidates[0]
 
     def verify(self, schema: Schema) -> None:
@@ -67,7 +68,7 @@ class Pipeline:
 
     @property
     def choices_on_input_columns(self) -> tuple[StageChoice, ...]:
-        """The choices up to the first that changes the columns; later ones see what only fitting tells."""
+        """The choices that see the data's own columns: up to and including the first transform."""
         gives = [choice.step.method.gives for choice in self.choices]
         return self.choices[: gives.index("transform") + 1] if "transform" in gives else self.choices
 

@@ -173,7 +173,7 @@ class Scheduler:
         return results
 
     def _retry(self, batch: list[Task], deaths: int) -> list[TaskResult]:
-        """Queue a dead worker's tasks again, and give a failure for each that has had its last try."""
+        """Add `deaths` to each task's count, and queue it again or, at the limit, return its failure."""
         cause = f"its worker died {_MAX_DEATHS} times, perhaps for lack of memory"
         failure = Failure(cause, "run fewer workers at once")
         failed = []

@@ -90,7 +90,7 @@ class RunScreen(FullScreen):
         self.dashboard.shown_job = self.job
 
     def _poll(self) -> None:
-        """Redraw if the job has a new state."""
+        """Show any new job state; stop polling at its end, and quit if the command was refused."""
         previous, state = self._state, self.job.state
         if state is previous:
             return
