@@ -2,12 +2,14 @@
 
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self, get_args
 
 import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.parsing.dates import ORDERS
+from kimbal_dsl.parsing.missing import MISSING_WORDS
+from kimbal_dsl.parsing.precision import MAX_DECIMALS
 from kimbal_dsl.parsing.spelling import Mark
 
 # A row's provenance, in the first column of `Table.origin`.
@@ -15,6 +17,53 @@ ORIGINAL = 0
 COPIED = 1
 SYNTHETIC = 2
 ORIGIN_NAMES = ("original", "copied", "synthetic")
+
+
+# How the training source held a column's cells.
+Storage = Literal["text", "number", "boolean", "timestamp", "duration"]
+# Ways of writing a number that a plain cast does not read: `1,200`, `1,5`, `$38`, `(38)` or `38-`,
+# `>35` or `90+`, `12%`, `70 kg` and `08:30`; and `other`, such as a typographic minus.
+Notation = Literal[
+    "thousands", "decimal_comma", "currency", "accounting", "limit", "percent", "unit", "clock", "other"
+]
+# How dates were written: ISO 8601, other text, a spreadsheet's day numbers, or digits such as 20240331.
+DateForm = Literal["iso", "text", "serial", "digits"]
+
+
+@stored("column format")
+@dataclass(frozen=True)
+class ColumnFormat:
+    """How a column's cells are parsed. It is inferred once, in training, and applied to all later rows.
+
+    - `missing`: the words and numbers that mean no value. An empty cell always does.
+    - `decimal`: the decimal mark, where the training cells or `decimal=` showed one.
+    - `notations`: those that the training cells used, each with an example.
+    - `stray_words`: some of the other words that stood among numbers or dates, and were read as missing.
+    - `decimals`: the stored precision; see `parsing/precision.py`.
+    - `date_order`: that of day, month and year, where the cells or `dates=` showed one.
+    - `spellings`: each other spelling in the training cells, with the category that it stands for.
+    """
+
+    storage: Storage = "text"
+    missing: tuple[str, ...] = MISSING_WORDS
+    decimal: Mark | None = None
+    notations: tuple[tuple[Notation, str], ...] = ()
+    stray_words: tuple[str, ...] = ()
+    decimals: int | None = None
+    date_form: DateForm | None = None
+    date_order: str | None = None
+    spellings: tuple[tuple[str, str], ...] = ()
+
+    def check(self) -> None:
+        pairs = (*self.notations, *self.spellings)
+        texts = (*self.missing, *self.stray_words, *(text for pair in pairs for text in pair))
+        require(all(len(pair) == 2 for pair in pairs), "column format")
+        require(all(isinstance(text, str) for text in texts), "column format")
+        require(self.storage in get_args(Storage) and self.decimal in (None, ".", ","), "column format")
+        require(all(notation in get_args(Notation) for notation, _ in self.notations), "number format")
+        require(self.decimals in (None, *range(MAX_DECIMALS + 1)), "precision")
+        require(self.date_form in (None, *get_args(DateForm)), "date format")
+        require(self.date_order in (None, *ORDERS), "date format")
 
 
 @stored("column")
@@ -25,6 +74,10 @@ class Column:
     The numbers of a column that `is_date` are days since 1970. `unit` is what they were written with,
     such as `kg` or `%`, so that new rows in another are not taken for the same. `written` is the
     source's own header, where `name` has tidied it.
+
+    An ordinal column has `order`, its categories from least to greatest, and no `categories`: methods see
+    its cells as numbers, the positions in `order`, and so cut along it. An unseen category is missing.
+    `format` is None in a column that no source holds, and in files of release 0.1.0: use `Schema.formats`.
     """
 
     name: str
@@ -32,6 +85,8 @@ class Column:
     is_date: bool = False
     unit: str = ""
     written: str = field(default="", compare=False)
+    order: tuple[str, ...] | None = None
+    format: ColumnFormat | None = field(default=None, compare=False)
 
     def check(self) -> None:
         require(
@@ -41,6 +96,9 @@ class Column:
             ),
             "column",
         )
+        require(all(isinstance(text, str) for text in self.order or ()), "order of categories")
+        require(self.order is None or (self.order and self.categories is None), "order of categories")
+        require(self.format is None or isinstance(self.format, ColumnFormat), "column format")
 
 
 @stored("schema")
@@ -48,7 +106,7 @@ class Column:
 class Schema:
     """The user's names for what the arrays hold. `positive` is a position in `classes`.
 
-    `missing`, `decimal` and `dates` keep how the source was read, so that new rows are read alike.
+    `missing`, `decimal` and `dates` are the source's own, for the target and any column without a format.
     """
 
     columns: tuple[Column, ...]
@@ -65,10 +123,18 @@ class Schema:
         return np.array([column.categories is not None for column in self.columns], dtype=np.bool_)
 
     @cached_property
+    def formats(self) -> tuple[ColumnFormat, ...]:
+        """Each column's format."""
+        missing = MISSING_WORDS if self.missing is None else self.missing
+        default = ColumnFormat(missing=missing, decimal=self.decimal, date_order=self.dates)
+        return tuple(column.format or default for column in self.columns)
+
+    @cached_property
     def is_plain(self) -> bool:
         """Whether every column holds bare numbers."""
         return not any(
-            column.categories is not None or column.is_date or column.unit for column in self.columns
+            column.categories is not None or column.order or column.is_date or column.unit
+            for column in self.columns
         )
 
     @cached_property

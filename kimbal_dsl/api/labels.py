@@ -6,7 +6,8 @@ from typing import Any, Self
 import numpy as np
 import pandas as pd
 
-from kimbal_dsl.io.raw import match_columns, positions
+from kimbal_dsl.io.raw import match_columns
+from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.record import RunRecord

@@ -12,16 +12,10 @@ from kimbal_dsl.datasets import notes
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import (
-    RawTable,
-    find_column,
-    match_columns,
-    missing_words,
-    no_rows,
-    positions,
-    tidy_name,
-)
+from kimbal_dsl.io.raw import RawTable, find_column, match_columns, no_rows, tidy_name
 from kimbal_dsl.parsing.codes import always_codes
+from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.leakage import sentinel_notes
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.roles import (
@@ -120,6 +114,14 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         for field in fields
     } | {labels.name: labels}
     return Dataset(table, report, ColumnRanker(raw.title, every), source_rows=rows)
+
+
+def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list[str]]:
+    """Infer and encode every column, as the estimator does: the columns, their matrix, and warnings."""
+    missing = missing_words(None)
+    fields = [read_field(name, column, missing, raw.typed) for name, column in raw.columns.items()]
+    remarks = remarks_on(field for field in fields if field.categories is None)
+    return columns_of(fields, raw), matrix(fields, raw.rows, raw), [*stray_notes(fields, raw), *remarks]
 
 
 def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:

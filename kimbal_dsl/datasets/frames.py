@@ -12,17 +12,17 @@ import pyarrow as pa
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
-from kimbal_dsl.datasets.encode import columns_of, encode
+from kimbal_dsl.datasets.encode import encode, encode_features
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import RawTable, Style, column_names, match_columns, missing_words
+from kimbal_dsl.io.raw import RawTable, Style, column_names, match_columns
 from kimbal_dsl.parsing.arrow import is_text, wrapped
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import text_of, tidy
 from kimbal_dsl.profiling.roles import minority_class
 from kimbal_dsl.schema.conform import encode_rows
 from kimbal_dsl.schema.fast_path import as_trained
-from kimbal_dsl.schema.fields import read_categories, read_field, read_numbers
-from kimbal_dsl.schema.matrix import matrix, require_finite
-from kimbal_dsl.schema.notes import remarks_on, stray_notes
+from kimbal_dsl.schema.fields import read_categories, read_numbers
+from kimbal_dsl.schema.matrix import require_finite
 from kimbal_dsl.table import SYNTHETIC, Column, Schema, Table
 
 _NUMBER_KINDS = "fiu"
@@ -69,11 +69,8 @@ def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
         columns = tuple(map(Column, _names(X))) if isinstance(X, pd.DataFrame) else _positional(X.shape[1])
         cells = _number_matrix(X, columns)
     else:
-        raw, missing = raw_table(X, "X"), missing_words(None)
-        fields = [read_field(name, column, missing, raw.typed) for name, column in raw.columns.items()]
-        remarks = remarks_on(field for field in fields if field.categories is None)
-        _warn([*stray_notes(fields, raw), *remarks])
-        columns, cells = columns_of(fields, raw), matrix(fields, len(X), raw)
+        columns, cells, notes = encode_features(raw_table(X, "X"))
+        _warn(notes)
     named = isinstance(y, pd.Series) and y.name is not None and tidy(str(y.name))
     [wanted] = column_names([named or "class"])
     target = column_names([*(one.name for one in columns if one.name.startswith(wanted)), wanted])[-1]

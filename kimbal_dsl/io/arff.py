@@ -23,13 +23,13 @@ from kimbal_dsl.io.raw import (
     Style,
     column_names,
     find_column,
-    missing_words,
-    positions,
     row_places,
     text_batches,
 )
 from kimbal_dsl.io.text import below, count_byte, lines_of
 from kimbal_dsl.parsing.distinct import without
+from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import tidy
 
 _QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""

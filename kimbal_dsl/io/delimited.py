@@ -39,7 +39,6 @@ from kimbal_dsl.io.raw import (
     Row,
     Style,
     match_columns,
-    missing_words,
     row_places,
     text_batches,
 )
@@ -47,6 +46,7 @@ from kimbal_dsl.io.rows import repeats_header, table_rows
 from kimbal_dsl.io.text import below, byte_stream, count_byte, lines_of
 from kimbal_dsl.parsing.arrow import letters_of
 from kimbal_dsl.parsing.codes import always_codes
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import Mark
 
 _BLOCK_BYTES = 1 << 20

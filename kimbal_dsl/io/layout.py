@@ -12,8 +12,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import MISSING_WORDS, Row, column_names, missing_words, no_rows
+from kimbal_dsl.io.raw import Row, column_names, no_rows
 from kimbal_dsl.parsing.dates import is_date
+from kimbal_dsl.parsing.missing import MISSING_WORDS, missing_words
 from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, is_gap_word, number_readings, tidy
 
 RULER = re.compile(r"[-+=:| ]*(---|===)[-+=:| ]*")  # As database clients draw under a header.

@@ -12,10 +12,8 @@ import pyarrow as pa
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing.arrow import strings
-from kimbal_dsl.parsing.spelling import LARGEST_EXACT, TRUTHS, Mark, folded, number_in, tidy
+from kimbal_dsl.parsing.spelling import Mark, tidy
 
-_SHEET_ERRORS = ("#N/A", "#NULL!", "#DIV/0!", "#VALUE!", "#REF!", "#NAME?", "#NUM!")
-MISSING_WORDS = ("?", "NA", "<null>", "NULL", "\\N", "NaN", "nan", "NaT", "<NA>", *_SHEET_ERRORS)
 ROW_NAMES = "row_names"
 CELLS_A_BATCH = 1 << 17
 _MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
@@ -56,6 +54,8 @@ class RawTable:
     A column of strings, or a dictionary of them, may turn out to be numbers, dates or categories. Any other
     type is taken at its word. `typed` says that the source could have held numbers and categories as such,
     so that a dictionary is categorical and whole numbers kept as text are codes, unless declared `numeric`.
+    Such a dictionary's values are declared categories: none is a missing word or another's spelling, and if
+    its type is `ordered` they stand in their order.
     `places(rows)` says where rows stand in the source, such as `line 12`; it may read the file again.
     `header` holds the names as they were written.
     """
@@ -146,42 +146,10 @@ def no_rows(title: str) -> KimbalError:
     return KimbalError(f"{title} has no rows", "give the columns' names, then a row for each case")
 
 
-def positions(texts: Sequence[str], known: Sequence[str]) -> list[int]:
-    """Each text's place in `known`, or -1. If need be, `1.0` finds `1`, and `YES` or `true` finds `Yes`.
-
-    `501` finds `00501`, unless the known codes differ in length, so that their zeros tell them apart.
-    """
-    exact = {text: position for position, text in enumerate(known)}
-    if all(text in exact for text in texts):
-        return [exact[text] for text in texts]
-    digits = [text for text in known if text.isdecimal()]
-    zeros_count = len(set(map(len, digits))) > 1 and any(text[0] == "0" != text for text in digits)
-    truths = TRUTHS | {"t": "1", "f": "0"}
-    is_flag = sorted(truths.get(text.lower(), text) for text in known) == ["0", "1"]
-
-    def meaning(text: str) -> float | str:
-        text = tidy(text)
-        text = truths.get(folded(text).lower(), text) if is_flag else text
-        if (number := number_in(text)) is None or abs(number) >= LARGEST_EXACT:
-            return folded(text)
-        return text.removesuffix(".0") if zeros_count else number
-
-    loose: dict[float | str, int] = {}
-    for text, position in exact.items():
-        key = meaning(text)
-        loose[key] = -1 if key in loose else position
-    return [exact[text] if text in exact else loose.get(meaning(text), -1) for text in texts]
-
-
 def row_places(rows: Iterable[tuple[int, object]], wanted: Sequence[int], unit: str) -> list[str]:
     """For `RawTable.places`. Each of `rows` has its number first."""
     numbers = [number for number, _ in islice(rows, max(wanted, default=-1) + 1)]
     return [f"{unit} {numbers[row]:,}" if row < len(numbers) else f"row {row + 1:,}" for row in wanted]
-
-
-def missing_words(given: Iterable[str] | None) -> frozenset[str]:
-    """The user's words or the usual ones. An empty cell is always missing."""
-    return frozenset(("", *map(tidy, MISSING_WORDS if given is None else given)))
 
 
 def text_batches(rows: Iterator[Row], names: list[str]) -> Iterator[pa.RecordBatch]:

@@ -16,11 +16,12 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.io.layout import filled, find_layout
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import Batches, RawTable, Style, match_columns, no_rows, positions, row_places
+from kimbal_dsl.io.raw import Batches, RawTable, Style, match_columns, no_rows, row_places
 from kimbal_dsl.io.rows import table_rows
 from kimbal_dsl.io.styles import check_size, special_columns
 from kimbal_dsl.io.text import damaged
 from kimbal_dsl.parsing.arrow import strings, wrapped
+from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.spelling import LARGEST_EXACT, text_of, tidy
 
 _HEAD_ROWS = 200

@@ -12,7 +12,7 @@ from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.io import raw
+from kimbal_dsl.parsing import matching
 from kimbal_dsl.rules.bitsets import unpack_bits
 from kimbal_dsl.rules.conditions import SYMBOLS, Conditions
 from kimbal_dsl.rules.matcher import BitsetIndex, first_match, rule_bitsets
@@ -32,7 +32,7 @@ _MAX_RULES_IN_REPR = 10
 def lookup_positions(names: str | Iterable[str], known: Sequence[str], noun: str) -> list[int]:
     """Where each name stands among the columns or classes, or a KimbalError."""
     wanted = [names] if isinstance(names, str) else list(names)
-    found = raw.positions(wanted, known)
+    found = matching.positions(wanted, known)
     if -1 in found:
         name = wanted[found.index(-1)]
         raise KimbalError(f"there is no {noun} `{name}`", suggest(name, known))

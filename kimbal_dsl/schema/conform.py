@@ -8,7 +8,9 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.io.raw import RawTable, find_column, match_columns, missing_words, positions
+from kimbal_dsl.io.raw import RawTable, find_column, match_columns
+from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import TRUTHS, text_of
 from kimbal_dsl.schema.fields import (
     DATE,

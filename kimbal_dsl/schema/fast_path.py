@@ -7,8 +7,8 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import compute
 
-from kimbal_dsl.io.raw import missing_words
 from kimbal_dsl.parsing.arrow import to_numpy
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.table import Column, Schema
 

@@ -7,7 +7,7 @@ from typing import NewType
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.io.raw import missing_words
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.rules.conditions import MISSING
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.sql.cells import TABLE_ALIAS, SqlCell

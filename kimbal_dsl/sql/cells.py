@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.io.raw import positions
+from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL
 from kimbal_dsl.sql.syntax import float_literal, identifier, string_list, string_literal
 from kimbal_dsl.table import Column

@@ -13,7 +13,7 @@ import kimbal_dsl as kim
 from kimbal_dsl.datasets.frames import from_frame
 from kimbal_dsl.io import delimited, plain
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import positions
+from kimbal_dsl.parsing.matching import positions
 
 rng = np.random.default_rng(0)
 ROWS = 600

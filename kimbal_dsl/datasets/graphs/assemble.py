@@ -17,9 +17,11 @@ from kimbal_dsl.datasets.notes import role_note, target_notes
 from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.graph.statistics import graph_statistics
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import RawTable, find_column, missing_words, positions
+from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.parsing.arrow import is_text, letters_of, strings
 from kimbal_dsl.parsing.distinct import tidy_texts
+from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.report import DataReport, Role
 from kimbal_dsl.schema.fields import read_categories
 

@@ -15,10 +15,11 @@ from kimbal_dsl.datasets.graphs.weights import link_weights
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import COMPANION_ENDINGS, TEXT_ENDINGS, ending
-from kimbal_dsl.io.raw import RawTable, match_columns, positions
+from kimbal_dsl.io.raw import RawTable, match_columns
 from kimbal_dsl.io.text import check_unpacked_size, lines_of
 from kimbal_dsl.parsing.arrow import strings
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
+from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.profiling.roles import is_row_index_name
 
 _END_NAMES = (

@@ -12,10 +12,11 @@ from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks, require_dist
 from kimbal_dsl.datasets.graphs.edges import Edges, read_edges, without_blank_rows
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import RawTable, find_column, positions
+from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.io.rows import without_footer
 from kimbal_dsl.parsing.arrow import is_text, strings, to_numpy
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
+from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.profiling.roles import is_id_name, is_row_index_name
 
 _ID_NAMES = ("id", "node", "node_id", "nodeid")

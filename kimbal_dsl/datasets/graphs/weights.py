@@ -5,7 +5,8 @@ from collections.abc import Iterable
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, format_names
-from kimbal_dsl.io.raw import RawTable, match_columns, missing_words
+from kimbal_dsl.io.raw import RawTable, match_columns
+from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.schema.fields import NUMERIC, Field, read_numbers
 
 _SURE = ("weight", "weights", "edge_weight", "link_weight")
