@@ -12,7 +12,7 @@ from kimbal_dsl.core.user_cache import user_cache_folder
 # Kernels stay in the one cache, which prunes itself, even where a test moves KIMBAL_CACHE or the home folder.
 os.environ.setdefault("NUMBA_CACHE_DIR", str(user_cache_folder()))
 
-pytest_plugins = ["tests.graph_fixtures", "tests.process_fixtures", "tests.rule_fixtures"]
+pytest_plugins = ["tests.databases", "tests.graph_fixtures", "tests.process_fixtures", "tests.rule_fixtures"]
 
 # Seeded, and without a deadline because a first call may compile.
 settings.register_profile(
