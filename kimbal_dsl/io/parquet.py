@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
-from pyarrow.parquet import ParquetFile
 
 from kimbal_dsl.io import limits
 from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.paths import PARQUET_ENDINGS
 from kimbal_dsl.io.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names
 from kimbal_dsl.io.text import damaged
 from kimbal_dsl.parsing.arrow import strings
@@ -19,7 +19,14 @@ _ROWS_AT_ONCE = 1 << 18
 _PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
+def is_parquet_folder(path: Path) -> bool:
+    """Whether it is a folder that holds one table in Parquet files, as Spark and Dask write."""
+    return path.is_dir() and any(file.suffix.lower() in PARQUET_ENDINGS for file in path.rglob("*"))
+
+
 def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
+    from pyarrow.parquet import ParquetFile
+
     title = f"`{path.name}`"
     with _blaming(path):
         file = ParquetFile(path, pre_buffer=False, buffer_size=1 << 16)
