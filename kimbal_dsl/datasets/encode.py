@@ -38,6 +38,7 @@ from kimbal_dsl.schema.fields import (
 from kimbal_dsl.schema.matrix import count_empty_rows, matrix
 from kimbal_dsl.schema.notes import remarks_on, stray_notes
 from kimbal_dsl.schema.ranks import ColumnRanker
+from kimbal_dsl.schema.record import with_format
 from kimbal_dsl.table import Column, Schema, Table
 
 _SHEET_DAYS_TO_1950 = 18_264
@@ -119,7 +120,10 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
 def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list[str]]:
     """Infer and encode every column, as the estimator does: the columns, their matrix, and warnings."""
     missing = missing_words(None)
-    fields = [read_field(name, column, missing, raw.typed) for name, column in raw.columns.items()]
+    fields = [
+        with_format(read_field(name, column, missing, raw.typed), column, missing, raw.style)
+        for name, column in raw.columns.items()
+    ]
     remarks = remarks_on(field for field in fields if field.categories is None)
     return columns_of(fields, raw), matrix(fields, raw.rows, raw), [*stray_notes(fields, raw), *remarks]
 
@@ -137,6 +141,9 @@ def _read_fields(raw: RawTable, options: DataOptions) -> list[Field]:
 
     def read(name: str) -> Field:
         column = raw.columns.pop(name)
+        return with_format(infer(name, column), column, missing, raw.style)
+
+    def infer(name: str, column: Any) -> Field:
         if name in numeric or (name in raw.numeric and name not in categorical):
             return read_numbers(name, column, missing, raw.style, None, insist=True)
         if name in categorical:
@@ -159,10 +166,12 @@ def columns_of(fields: Sequence[Field], raw: RawTable) -> tuple[Column, ...]:
     return tuple(
         Column(
             one.name,
-            ("",) if one.categories == () else one.categories,
+            None if one.ordered else ("",) if one.categories == () else one.categories,
             one.kind == DATE,
             one.unit,
             written.get(one.name, ""),
+            one.categories if one.ordered else None,
+            one.format,
         )
         for one in fields
     )

@@ -11,6 +11,7 @@ from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.raw import RawTable, find_column, match_columns
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.missing import missing_words
+from kimbal_dsl.parsing.precision import restore_decimals
 from kimbal_dsl.parsing.spelling import TRUTHS, text_of
 from kimbal_dsl.schema.fields import (
     DATE,
@@ -113,6 +114,10 @@ def _conform(raw: RawTable, schema: Schema, missing: frozenset[str], insist: boo
 
 def _like(column: Column, raw: RawTable, name: str, missing: frozenset[str], insist: bool) -> Field:
     cells = raw.columns[name]
+    if column.order:
+        field = read_categories(column.name, cells, missing, exact=True)
+        ranks = [np.nan if code < 0 else code for code in positions(field.categories or (), column.order)]
+        return Field(column.name, NUMERIC, recode(field.cells, ranks))
     if column.categories is not None:
         field = read_categories(column.name, cells, missing, exact=True)
         codes = positions(field.categories or (), column.categories)
@@ -128,6 +133,8 @@ def _like(column: Column, raw: RawTable, name: str, missing: frozenset[str], ins
         field = read_numbers(column.name, cells, missing, raw.style, column.unit, insist=True)
     if column.is_date and field.kind == NUMERIC:
         field = numbers_as_dates(field, raw.style.dates) or field
+    if column.format:
+        field = replace(field, cells=restore_decimals(field.cells, column.format.decimals))
     unit = "" if column.unit == "%" else column.unit
     held, fix = f"numbers in {unit}" if unit else "numbers", "write those there, or leave the cells empty"
     if field.categories and field.stray:

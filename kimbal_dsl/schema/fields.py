@@ -18,6 +18,7 @@ from kimbal_dsl.parsing.arrow import floats_of, is_text, looked_up
 from kimbal_dsl.parsing.distinct import Distinct
 from kimbal_dsl.parsing.numerals import MANY_NUMBERS, Numerals, plain_numbers
 from kimbal_dsl.parsing.spelling import CLOCK, LARGEST_EXACT, measure_in, number_in, text_of
+from kimbal_dsl.table import ColumnFormat
 
 NUMERIC, CATEGORICAL, DATE = "numeric", "categorical", "date"
 
@@ -58,6 +59,8 @@ class Field:
     unit: str = ""
     remarks: tuple[str, ...] = ()
     order: str | None = None
+    ordered: bool = False
+    format: ColumnFormat | None = None
 
     def require_one_reading(self) -> None:
         if self.doubt:
