@@ -32,13 +32,16 @@ class SqlBuilder:
     it changes probabilities in some other way.
     """
 
-    def __init__(self, schema: Schema, log_odds_shift: float | None = 0.0) -> None:
+    def __init__(
+        self, schema: Schema, log_odds_shift: float | None = 0.0, dialect: str | None = None
+    ) -> None:
         names = Counter(column.name.lower() for column in schema.columns)
         if repeated := next((name for name, count in names.items() if count > 1), None):
             raise KimbalError(
                 f"SQL ignores case, and two columns are named `{repeated}`", "rename one and run again"
             )
         self.schema = schema
+        self._dialect = dialect
         self._log_odds_shift = log_odds_shift
         self._cells = [SqlCell(column, missing_words(schema.missing)) for column in schema.columns]
         self._taken_names = {name.casefold() for name in (schema.target, *(c.name for c in schema.columns))}

@@ -10,6 +10,7 @@ from kimbal_dsl.cli.arguments import add_force_flag
 from kimbal_dsl.cli.models import MODEL_MARK, LoadedModel, add_model_arguments, find_model
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.outputs import first_line_pattern, write_output
+from kimbal_dsl.sql import DIALECT_NAMES
 
 _DEFAULT_FILES = {"model": "model.kimbal", "graphml": "graph.graphml"}
 # How an earlier export, which may be replaced, begins.
@@ -27,6 +28,11 @@ def configure(parser: ArgumentParser) -> None:
     )
     parser.add_argument("--table", default="data", help="the table that the SQL reads (default: data)")
     parser.add_argument(
+        "--dialect",
+        choices=DIALECT_NAMES,
+        help="the database that runs the SQL (default: one statement for SQLite, DuckDB and PostgreSQL)",
+    )
+    parser.add_argument(
         "--out",
         type=Path,
         metavar="FILE",
@@ -39,6 +45,8 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import print_message
 
     loaded, kind, out = find_model(arguments), arguments.to, arguments.out
+    if arguments.dialect and kind != "sql":
+        raise KimbalError(f"`--dialect` does not apply to `--to {kind}`", "leave it out, or use `--to sql`")
     if loaded.is_transductive and kind in ("sql", "model"):
         raise KimbalError(
             "this pipeline labels the nodes of its own graph, so it has no model for other rows",
