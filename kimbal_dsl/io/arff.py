@@ -1,296 +1,253 @@
-"""Reads Weka's ARFF, dense or sparse, and KEEL's dialect of it, whose headers the libraries refuse."""
+"""Reads Weka's ARFF, dense or sparse, and KEEL's dialect of it, whose headers the libraries refuse.
 
+A block of lines becomes one array of tokens. Each attribute takes its own from there, and decodes them.
+"""
+
+import gzip
 import re
-from collections.abc import Iterable, Iterator
-from contextlib import suppress
-from dataclasses import dataclass, field
-from datetime import datetime
-from functools import partial
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from itertools import islice
 from pathlib import Path
 
+import numpy as np
 import pyarrow as pa
-from pyarrow import csv as arrow
 
 from kimbal_dsl.core.errors import KimbalError, format_names
-from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.io.delimited import arrow_options
-from kimbal_dsl.io.limits import check_shape
-from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import (
-    Batches,
-    RawTable,
-    Row,
-    Style,
-    column_names,
-    find_column,
-    row_places,
-    text_batches,
+from kimbal_dsl.io import limits
+from kimbal_dsl.io.arff_syntax import (
+    ArffHeader,
+    Attribute,
+    at_line,
+    dense_tokens,
+    parse_header,
+    sparse_tokens,
+    strptime_format,
+    unquote,
 )
-from kimbal_dsl.io.text import below, count_byte, lines_of
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.raw import Batches, RawTable, Style, column_names, find_column, row_places
+from kimbal_dsl.io.text import is_packed, lines_of
+from kimbal_dsl.parsing.arrow import letters_of, strings, to_numpy, wrapped
 from kimbal_dsl.parsing.distinct import without
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import tidy
 
-_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
-_CELL = re.compile(rf"""\s*+({_QUOTED}|(?!['"])[^,]*+)\s*+(,|%.*|$)""")
-_WORD = re.compile(rf"{_QUOTED}|\S+")
-_ENTRY = re.compile(rf"""\s*+(\d{{1,9}})\s++({_QUOTED}|(?!['"])[^,]++)\s*+(?:,|$)""", re.ASCII)
-_ATTRIBUTE = re.compile(rf"({_QUOTED}|[^\s{{]+)\s*(\{{.*\}}|[a-z]+)(.*)", re.IGNORECASE)
-_KEYWORD = re.compile(r"@([a-z]+)\s*(.*)", re.IGNORECASE)
-_GAPS = ("?", "<null>")
-_ESCAPES = {"n": "\n", "t": "\t", "r": "\r"}
-_JAVA_DATE = {
-    "yyyy": "%Y",
-    "yy": "%y",
-    "MMMM": "%B",
-    "MMM": "%b",
-    "MM": "%m",
-    "M": "%m",
-    "dd": "%d",
-    "d": "%d",
-}
-_JAVA_DATE |= {"HH": "%H", "hh": "%I", "mm": "%M", "ss": "%S", "SSS": "%f", "a": "%p", "Z": "%z", "EEE": "%a"}
-
-
-class _Fault(Exception):
-    """What is wrong with a line, and the fix."""
-
-
-@dataclass
-class _Attribute:
-    """`kind` is numeric, nominal, string or date. `spellings` maps each cell seen to its declared value."""
-
-    name: str
-    kind: str
-    values: tuple[str, ...] = ()
-    date_format: str = ""
-    spellings: dict[str, str] = field(default_factory=dict)
-
-    @property
-    def unwritten(self) -> str:
-        """The value of a cell that a sparse row leaves out."""
-        return "0" if self.kind == "numeric" else self.values[0] if self.values else ""
-
-    def declared(self, cell: str) -> str:
-        if self.date_format:
-            try:
-                return datetime.strptime(cell, self.date_format).isoformat()
-            except (ValueError, re.error):
-                return cell
-        [at] = positions([tidy(cell)], self.values)
-        if at < 0:
-            raise _Fault(
-                f"`{self.name}` has no value `{cell[:40]}`",
-                f"add it to the `@attribute`, or use {format_names(self.values)}",
-            )
-        return self.values[at]
+# The tokens for a missing cell, in ARFF and in KEEL.
+_MISSING_TOKENS = frozenset(("?", "<null>"))
+# A batch ends at this many characters or cells, so that neither long nor sparse rows take much memory.
+_BATCH_CHARACTERS = 1 << 21
+_BATCH_CELLS = 1 << 23
+# A row whose commas are all separators: it has no brace or comment, and no comma or escape in quotes.
+_PLAIN_CELL = r"""(?:[^,'"%{}]*|[ \t]*(?:'[^,'\\]*'|"[^,"\\]*")[ \t]*)"""
+_PLAIN_ROW = rf"^{_PLAIN_CELL}(?:,{_PLAIN_CELL})*\s*$"
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
 def is_arff(path: Path, options: DataOptions) -> bool:
-    _, first = next(_content(path, options), (0, ""))
+    """Whether a text file starts as ARFF does, whatever its ending."""
+    _, first = next(_content_lines(path, options), (0, ""))
     return re.match(r"@(relation|attribute)\b", first, re.IGNORECASE) is not None
 
 
-def read_arff(path: Path, options: DataOptions, whole: pa.Buffer | None) -> Batches:
-    """`whole` is all of its text, unless it is to be streamed."""
+def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
+    """Open the file. The limits on its size apply unless `every_row` is to be streamed."""
     title = f"`{path.name}`"
-    attributes, roles, start = _header(_content(path, options), title)
-    names = column_names(attribute.name for attribute in attributes)
-    outputs = [find_column(name, names, title) for name in roles.get("output", ())]
+    header = parse_header(_content_lines(path, options), title)
+    names = column_names(attribute.name for attribute in header.attributes)
+    outputs = [find_column(name, names, title) for name in header.outputs]
     if outputs[1:] and options.target is None:
         raise KimbalError(
             f"{title} has several outputs: {format_names(outputs)}", "choose one with `target=`"
         )
-
-    inputs = set(roles.get("input", ()))
-    unlisted = set(names) - inputs - set(outputs) if inputs and inputs <= set(names) else set()
-    kinds = {name: attribute.kind for name, attribute in zip(names, attributes, strict=True)}
-    first = RawTable(
+    if not every_row:
+        _check_size(path, options, header)
+    inputs = set(header.inputs)
+    unlisted = set(names) - inputs if inputs and inputs <= set(names) else set()
+    attributes = dict(zip(names, header.attributes, strict=True))
+    start = RawTable(
         title,
         {},
         0,
         outputs[0] if outputs else None,
         typed=True,
         style=Style.of(options, "."),
-        places=lambda rows: row_places(_content(path, options, start), rows, "line"),
-        numeric=frozenset(name for name in names if kinds[name] == "numeric"),
+        places=lambda rows: row_places(_content_lines(path, options, header.data_line), rows, "line"),
+        numeric=frozenset(name for name in names if attributes[name].kind == "numeric"),
         not_inputs=frozenset(unlisted | set(outputs)),
     )
-    batches = (
-        _with_categories(batch, kinds)
-        for batch in text_batches(_rows(path, options, attributes, start), names)
-    )
-    return Batches(
-        first, batches, at_once=partial(_at_once, whole, start, dict(zip(names, attributes, strict=True)))
-    )
+    blocks = _blocks(_content_lines(path, options, header.data_line), len(names))
+    missing = missing_words(options.missing) | _MISSING_TOKENS
+    return Batches(start, (_parse_block(*block, attributes, missing, title) for block in blocks))
 
 
-def _at_once(
-    whole: pa.Buffer, start: int, attributes: dict[str, _Attribute]
-) -> dict[str, pa.ChunkedArray] | None:
-    """Arrow reads dense rows that have no comment or escape, and only values that are declared."""
-    from pyarrow import compute
-
-    body, columns = below(whole, start), {}
-    if any(count_byte(body, mark) for mark in '{%"\\') or any(one.date_format for one in attributes.values()):
-        return None
-    with suppress(pa.ArrowInvalid):
-        table = arrow.read_csv(pa.BufferReader(body), **arrow_options(list(attributes), ",", "'", 1 << 23))
-        for (name, attribute), cells in zip(attributes.items(), table.columns, strict=True):
-            cells = compute.ascii_trim_whitespace(cells.combine_chunks())
-            cells = without(cells, frozenset(_GAPS))
-            if attribute.kind == "nominal":
-                cells = cells.dictionary_encode()
-                if not {"", *attribute.values}.issuperset(cells.dictionary.to_pylist()):
-                    return None
-            elif any(count_byte(cells.buffers()[2], mark) for mark in "'\n"):
-                return None
-            columns[name] = pa.chunked_array([cells])
-        return columns
-    return None
-
-
-def _with_categories(batch: pa.RecordBatch, kinds: dict[str, str]) -> pa.RecordBatch:
-    columns = [
-        column.dictionary_encode() if kind == "nominal" else column
-        for column, kind in zip(batch.columns, kinds.values(), strict=True)
-    ]
-    return pa.RecordBatch.from_arrays(columns, list(kinds))
-
-
-def _content(path: Path, options: DataOptions, after: int = 0) -> Iterator[tuple[int, str]]:
-    for number, line in enumerate(lines_of(path, options.encoding), 1):
-        if number > after and (text := line.strip()) and not text.startswith("%"):
+def _content_lines(path: Path, options: DataOptions, after: int = 0) -> Iterator[tuple[int, str]]:
+    """The number and text of each line below `after` that is neither blank nor a comment."""
+    for number, line in enumerate(islice(lines_of(path, options.encoding), after, None), after + 1):
+        if (text := line.strip()) and text[0] != "%":
             yield number, text
 
 
-def _header(
-    lines: Iterable[tuple[int, str]], title: str
-) -> tuple[list[_Attribute], dict[str, list[str]], int]:
-    """The attributes, KEEL's inputs and outputs, and the line of `@data`."""
-    statements: list[tuple[int, str, list[str]]] = []
+def _check_size(path: Path, options: DataOptions, header: ArffHeader) -> None:
+    """Count the rows before any is parsed: two bytes, `{}`, can stand for a row of any width."""
+    title, width = f"`{path.name}`", len(header.attributes)
+    if not is_packed(path) and path.stat().st_size * width <= 2 * limits.MOST_CELLS:
+        return
+    size = line_ends = 0
+    with (gzip.open if is_packed(path) else open)(path, "rb") as file:
+        while block := file.read(_BATCH_CHARACTERS):
+            line_ends += block.count(b"\n") + block.count(b"\r")
+            size += len(block)
+            if is_packed(path):
+                limits.check_unpacked(title, size)
+    if line_ends * width > limits.MOST_CELLS:
+        rows = islice(_content_lines(path, options, header.data_line), limits.MOST_CELLS // width + 1)
+        limits.check_shape(title, sum(1 for _ in rows), width)
+
+
+def _blocks(lines: Iterator[tuple[int, str]], width: int) -> Iterator[tuple[list[int], list[str]]]:
+    """The line numbers and texts of each batch. There is always a first, to carry the columns' names."""
+    numbers: list[int] = []
+    texts: list[str] = []
+    size, max_rows = 0, max(1, _BATCH_CELLS // width)
     for number, text in lines:
-        if found := _KEYWORD.match(text):
-            statements.append((number, found[1].lower(), [found[2]]))
-            if found[1].lower() == "data":
-                break
-        elif statements:
-            statements[-1][2].append(text)  # A long list of values may go on over several lines.
-    else:
-        raise KimbalError(f"{title} has no `@data` line", "put one between the attributes and the rows")
-    check_shape(title, 0, sum(keyword == "attribute" for _, keyword, _ in statements))
-    attributes, roles = [], {}
-    for line, keyword, parts in statements:
+        if size >= _BATCH_CHARACTERS or len(texts) == max_rows:
+            yield numbers, texts
+            numbers, texts, size = [], [], 0
+        numbers.append(number)
+        texts.append(text)
+        size += len(text)
+    yield numbers, texts
+
+
+def _parse_block(
+    numbers: list[int],
+    lines: list[str],
+    attributes: dict[str, Attribute],
+    missing: frozenset[str],
+    title: str,
+) -> pa.RecordBatch:
+    tokens, index = _tokenize(numbers, lines, list(attributes.values()), title)
+    columns = []
+    for attribute, rows in zip(attributes.values(), index.T, strict=True):
+        cells = tokens.take(wrapped(np.ascontiguousarray(rows)))
+        if attribute.kind == "nominal":
+            codes = _decode(cells, _nominal_decoder(attribute, missing), numbers, title).cast(pa.int32())
+            columns.append(pa.DictionaryArray.from_arrays(codes, strings(attribute.values), safe=False))
+        elif attribute.date_pattern:
+            decoder, arrow_type = _date_decoder(attribute, missing)
+            columns.append(_decode(cells, decoder, numbers, title).view(arrow_type))
+        else:
+            columns.append(_decode_text(cells))
+    return pa.RecordBatch.from_arrays(columns, list(attributes))
+
+
+def _tokenize(
+    numbers: list[int], lines: list[str], attributes: list[Attribute], title: str
+) -> tuple[pa.Array, np.ndarray]:
+    """The tokens of these rows, and each cell's position among them, of shape (rows, columns).
+
+    Plain rows are split at their commas all at once. The others go through the lexer.
+    """
+    from pyarrow import compute
+
+    width, texts = len(attributes), strings(lines)
+    is_plain = compute.match_substring_regex(texts, _PLAIN_ROW).cast(pa.uint8())
+    split = compute.split_pattern(texts, ",")
+    offsets = to_numpy(split.offsets, np.int32, 0)
+    index = offsets[:-1, None] + np.arange(width, dtype=np.int32)
+    other_rows = np.flatnonzero((to_numpy(is_plain, np.uint8, 0) == 0) | (np.diff(offsets) != width))
+    if not len(other_rows):
+        return split.values, index
+    tokens = list(map(_sparse_default, attributes))
+    index[other_rows] = defaults = offsets[-1] + np.arange(width, dtype=np.int32)
+    for row in other_rows.tolist():
         try:
-            if keyword == "attribute":
-                attributes.append(_attribute(" ".join(parts)))
-            elif keyword.removesuffix("s") in ("input", "output"):
-                roles[keyword.removesuffix("s")] = [tidy(name) for name in _cells(" ".join(parts)) if name]
-            elif keyword not in ("relation", "data"):
-                raise _Fault(f"`@{keyword[:40]}` is not a keyword", "write `@attribute NAME TYPE`")
-        except _Fault as fault:
-            raise _located(fault, line, title) from None
-    if not attributes:
-        raise KimbalError(f"{title} declares no attribute", "give an `@attribute` line for each column")
-    return attributes, roles, number
+            if lines[row].startswith("{"):
+                columns, found = sparse_tokens(lines[row], width)
+                index[row, columns] = defaults[: len(found)] + len(tokens)
+            else:
+                found = dense_tokens(lines[row], width, attributes[-1].values)
+                index[row] += len(tokens)
+        except KimbalError as error:
+            raise at_line(error, numbers[row], title) from None
+        tokens += found
+    return pa.concat_arrays([split.values, strings(tokens)]), index
 
 
-def _attribute(text: str) -> _Attribute:
-    if not (found := _ATTRIBUTE.match(text)):
-        raise _Fault("the attribute has no name or no type", "write `@attribute NAME TYPE`")
-    name, kind, rest = _unquoted(found[1]), found[2], found[3].strip()
-    if kind.startswith("{"):
-        return _Attribute(name, "nominal", tuple(tidy(value) for value in _cells(kind[1:-1])))
-    if kind.lower() in ("numeric", "real", "integer"):
-        return _Attribute(name, "numeric")
-    if kind.lower() == "string":
-        return _Attribute(name, "string")
-    if kind.lower() == "date":
-        pattern = re.sub(
-            r"'([^']*)'|([a-zA-Z])\2*",
-            lambda part: _JAVA_DATE.get(part[0], part[1] or part[0]),
-            _unquoted(rest),
-        )
-        return _Attribute(name, "date", date_format=pattern)
-    raise _Fault(
-        f"`{name}` has the type `{kind[:40]}`",
-        "use `numeric`, `string`, `date` or a list of values in braces, and quote a name that has spaces",
-    )
+def _sparse_default(attribute: Attribute) -> str:
+    """The token of a cell that a sparse row leaves out: zero, or the first nominal value."""
+    if attribute.values:
+        return "'" + attribute.values[0].replace("\\", "\\\\") + "'"
+    return "0" if attribute.kind == "numeric" else "?"
 
 
-def _rows(path: Path, options: DataOptions, attributes: list[_Attribute], start: int) -> Iterator[Row]:
-    unwritten = [attribute.unwritten for attribute in attributes]
-    checked = [(at, one) for at, one in enumerate(attributes) if one.values or one.date_format]
-    gaps = dict.fromkeys((*missing_words(options.missing), *_GAPS), "")
-    for _, attribute in checked:
-        attribute.spellings = {value: value for value in attribute.values} | gaps
-    for line, text in _content(path, options, start):
+def _decode_text(tokens: pa.Array) -> pa.Array:
+    """Numbers and strings as text, which keeps their spelling, with null for a missing cell."""
+    from pyarrow import compute
+
+    content = letters_of(tokens)[0].tobytes()
+    if b" " in content or b"\t" in content:
+        tokens = compute.ascii_trim_whitespace(tokens)
+    if b"?" in content or b"<" in content or not np.diff(letters_of(tokens)[1]).all():
+        tokens = without(tokens, _MISSING_TOKENS)
+    if b"'" in content or b'"' in content:
+        return strings([unquote(token or "") for token in tokens.to_pylist()])
+    return tokens
+
+
+def _decode(
+    tokens: pa.Array, decoder: Callable[[str], int | None], numbers: list[int], title: str
+) -> pa.Array:
+    """The int64 that `decoder` gives for each token. It sees each distinct token once."""
+    encoded, values = tokens.dictionary_encode(), []
+    for code, token in enumerate(encoded.dictionary.to_pylist()):
         try:
-            cells = _sparse(text, unwritten) if text.startswith("{") else _dense(text, len(attributes))
-            for at, attribute in checked:
-                if cells[at] not in attribute.spellings:
-                    attribute.spellings[cells[at]] = attribute.declared(cells[at])
-                cells[at] = attribute.spellings[cells[at]]
-        except _Fault as fault:
-            raise _located(fault, line, f"`{path.name}`") from None
-        yield (
-            line,
-            ["" if cell in _GAPS else cell for cell in cells] if "?" in text or "<" in text else cells,
-        )
+            token = token.strip()
+            values.append(None if token in _MISSING_TOKENS else decoder(tidy(unquote(token))))
+        except KimbalError as error:
+            raise at_line(error, numbers[encoded.indices.to_pylist().index(code)], title) from None
+    present = np.array([value is not None for value in values], np.bool_)
+    return wrapped(np.array([value or 0 for value in values], np.int64), present).take(encoded.indices)
 
 
-def _dense(text: str, width: int) -> list[str]:
-    cells = _cells(text)
-    if len(cells) == 1 < width:
-        cells = list(map(_unquoted, _WORD.findall(text)))
-    if len(cells) == width + 1 and cells[-1].startswith("{"):
-        raise _Fault("the row has a weight, which kimbal does not use", "remove the weights, or repeat rows")
-    if len(cells) < width or any(cells[width:]):
-        raise _Fault(
-            f"the row has {pluralize(len(cells), 'cell')} for {pluralize(width, 'attribute')}",
-            "give a cell for each attribute, with `?` for a missing one",
-        )
-    return cells[:width]
+def _nominal_decoder(attribute: Attribute, missing: frozenset[str]) -> Callable[[str], int | None]:
+    """From a text to its position among the declared values. Only an undeclared word can be missing."""
+    codes = {value: code for code, value in enumerate(attribute.values) if value}
 
-
-def _sparse(text: str, unwritten: list[str]) -> list[str]:
-    cells, inner, at = unwritten.copy(), text[1:-1].strip(), 0
-    while at < len(inner) or not text.endswith("}"):
-        entry = _ENTRY.match(inner, at)
-        if not entry or int(entry[1]) >= len(cells) or entry[2].rstrip().endswith("}"):
-            raise _Fault(
-                "the sparse row cannot be read",
-                f"write `{{position value, ...}}`, with positions from 0 to {len(cells) - 1} and no weight",
+    def decode(text: str) -> int | None:
+        if text in codes or text in missing:
+            return codes.get(text)
+        [code] = positions([text], attribute.values)
+        if code < 0:
+            raise KimbalError(
+                f"`{attribute.name}` has no value `{text[:40]}`",
+                f"add it to the `@attribute`, or use {format_names(attribute.values)}",
             )
-        cells[int(entry[1])], at = _unquoted(entry[2].strip()), entry.end()
-    return cells
+        return code
+
+    return decode
 
 
-def _cells(text: str) -> list[str]:
-    if "'" not in text and '"' not in text:
-        return [cell.strip() for cell in text.partition(" %")[0].split(",")]
-    cells, at = [], 0
-    while found := _CELL.match(text, at):
-        cells.append(_unquoted(found[1].strip()))
-        if found[1][:1] not in ("'", '"') and " %" in found[1]:
-            return [*cells[:-1], found[1].partition(" %")[0].strip()]
-        if found[2] != ",":
-            return cells
-        at = found.end()
-    if not cells and all(word[0] not in "'\"" or word[0] == word[-1] for word in _WORD.findall(text)):
-        return [text]  # Its cells may be parted by spaces.
-    raise _Fault("a quote is not closed where its cell ends", "close it, and write `\\'` for a quote inside")
+def _date_decoder(
+    attribute: Attribute, missing: frozenset[str]
+) -> tuple[Callable[[str], int | None], pa.DataType]:
+    """From a text to microseconds, and their type: a timestamp in UTC, or a time if it has no date."""
+    date_format = strptime_format(attribute.date_pattern)
+    is_time = not re.search("%[YymbBdj]", date_format)
 
+    def decode(text: str) -> int | None:
+        if text in missing:
+            return None
+        try:
+            moment = datetime.strptime(text, date_format)
+        except (ValueError, re.error):
+            raise KimbalError(
+                f"`{text[:40]}` does not fit `{attribute.date_pattern}`, the format of `{attribute.name}`",
+                "correct the date or the format, or write `?` for a missing date",
+            ) from None
+        elapsed = moment.replace(tzinfo=moment.tzinfo or UTC) - _EPOCH
+        return (elapsed % timedelta(days=1) if is_time else elapsed) // timedelta(microseconds=1)
 
-def _unquoted(text: str) -> str:
-    if len(text) < 2 or text[0] not in "'\"" or text[0] != text[-1]:
-        return text
-    inner = text[1:-1]
-    return (
-        re.sub(r"\\(.)", lambda escape: _ESCAPES.get(escape[1], escape[1]), inner) if "\\" in inner else inner
-    )
-
-
-def _located(fault: _Fault, line: int, title: str) -> KimbalError:
-    return KimbalError(f"line {line:,} of {title}: {fault.args[0]}", fault.args[1])
+    return decode, pa.time64("us") if is_time else pa.timestamp("us")

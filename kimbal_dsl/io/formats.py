@@ -87,9 +87,9 @@ def _open(path: Path, options: DataOptions, every_row: bool, trained: Mark | Non
             f"`{path.name}` is not in a format that kimbal reads",
             "save it as .csv, .tsv, .arff, .xlsx or .parquet; text may be gzipped",
         )
-    whole = None if every_row else whole_text(path, options.encoding)
     if is_arff(path, options) or ending(path) == ".arff":
-        return read_arff(path, options, whole)
+        return read_arff(path, options, every_row)
+    whole = None if every_row else whole_text(path, options.encoding)
     return read_delimited(path, options, whole, trained)
 
 
