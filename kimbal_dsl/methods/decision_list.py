@@ -24,6 +24,9 @@ class RulesWithDefault(Model):
     default: int
     default_counts: np.ndarray
 
+    def input_columns(self) -> list[int]:
+        return self.rules.tested_columns()
+
     def rule_table(self) -> RuleTable:
         return self.rules
 

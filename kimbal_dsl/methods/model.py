@@ -22,8 +22,8 @@ class Transform:
     def apply(self, X: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def input_columns(self) -> list[int] | None:
-        """The positions of the only columns that `apply` reads; None for all."""
+    def input_columns(self, outputs: list[int]) -> list[int] | None:
+        """The rising positions of the input columns that these output columns depend on; None for all."""
         return None
 
     def to_sql(self, sql: SqlBuilder) -> None:
@@ -63,6 +63,13 @@ class Model:
 
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError
+
+    def input_columns(self) -> list[int] | None:
+        """The rising positions of the columns that `predict` and `explain` depend on; None for all.
+
+        New rows may lack the others, whose cells are then NaN. The list may be empty.
+        """
+        return None
 
     def rule_table(self) -> RuleTable | None:
         """The model as rules, if it has any. Folds ask only if `Prediction.rule` is set."""

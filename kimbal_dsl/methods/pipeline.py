@@ -25,6 +25,9 @@ class Constant(Model):
         proba[:, self.label] = 1
         return Prediction(np.full(len(X), self.label, np.int32), proba)
 
+    def input_columns(self) -> list[int]:
+        return []
+
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
         return sql.label(self.label)
 
@@ -53,9 +56,12 @@ class FittedPipeline:
         """The schema of the rows as the model sees them."""
         return self.transforms[-1].schema if self.transforms else self.schema
 
-    def input_columns(self) -> list[int] | None:
-        """The positions of the only columns that new rows need; None for all."""
-        return self.transforms[0].input_columns() if self.transforms else None
+    def input_columns(self) -> list[int]:
+        """The rising positions in `schema` of the columns that new rows need. The others change no result."""
+        needed = self.model.input_columns()
+        for transform in reversed(self.transforms):
+            needed = transform.input_columns(_positions_or_all(needed, transform.schema))
+        return _positions_or_all(needed, self.schema)
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         """The rows as the model and its rules see them."""
@@ -113,3 +119,7 @@ class FittedPipeline:
             self.calibration.check_classes(len(schema.classes))
         if self.reweighting is not None:
             require_array(self.reweighting, np.float64, (len(schema.classes),), "class weights")
+
+
+def _positions_or_all(positions: list[int] | None, schema: Schema) -> list[int]:
+    return list(range(len(schema.columns))) if positions is None else sorted(set(map(int, positions)))

@@ -178,6 +178,10 @@ class RuleTable:
         i = i + len(self.label) if i < 0 else i
         return self.items[self.starts[i] : self.starts[i + 1]]
 
+    def tested_columns(self) -> list[int]:
+        """The rising positions of the columns that any rule tests."""
+        return np.unique(self.conditions.column[self._used_conditions()]).tolist()
+
     def conditions_text(self, i: int) -> str:
         """`glucose > 127 and age > 28`."""
         return " and ".join(map(self._condition_text, self.items_of(i).tolist())) or ALWAYS
@@ -300,9 +304,14 @@ class RuleTable:
 
     def compact_conditions(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
         """The conditions, starts and items, without the conditions that no rule has."""
+        used = self._used_conditions()
+        return self.conditions.take(used), self.starts, (np.cumsum(used, dtype=np.int32) - 1)[self.items]
+
+    def _used_conditions(self) -> np.ndarray:
+        """The mask of the conditions that some rule has."""
         used = np.zeros(len(self.conditions), np.bool_)
         used[self.items] = True
-        return self.conditions.take(used), self.starts, (np.cumsum(used, dtype=np.int32) - 1)[self.items]
+        return used
 
     @cached_property
     def _condition_text(self) -> Callable[[int], str]:

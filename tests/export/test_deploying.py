@@ -163,3 +163,64 @@ def test_predict_counts_values_that_training_lacked(kimbal, tmp_path):
     done = kimbal("predict", "r", "new.csv")
     assert (done.status, len(done.out.splitlines())) == (0, 4)
     assert "`sex` has a value that training lacked in 2 of 3 rows" in done.err
+
+
+@pytest.fixture
+def wide(tmp_path):
+    """`dose` alone decides the outcome."""
+    rng = np.random.default_rng(2)
+    wide = pd.DataFrame({"site": rng.choice(["n", "s"], 300), "age": rng.integers(20, 80, 300)})
+    wide["dose"] = rng.integers(0, 10, 300)
+    wide["outcome"] = np.where(wide["dose"] > 6, "bad", "fine")
+    wide.to_csv(tmp_path / "train.csv", index=False)
+    return wide
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "fit tree",
+        "fit bagging",
+        "mine car | prune coverage | vote weighted",
+        "reduce select(k=2) | fit tree",
+        "reduce select(k=1) | discretize quantile | fit nb",
+    ],
+)
+def test_predict_needs_only_the_tested_columns(kimbal, fit, wide, text):
+    fit(text)
+    whole = kimbal("predict", "run", "train.csv")
+    wide[["dose"]].to_csv("least.csv", index=False)
+    wide.assign(site="unseen", age="old").to_csv("spoilt.csv", index=False)
+    for name in ("least.csv", "spoilt.csv"):
+        found = kimbal("predict", "run", name)
+        assert (found.status, found.out, found.err) == (0, whole.out, whole.err)
+    wide[["site"]].to_csv("short.csv", index=False)
+    refused = kimbal("predict", "run", "short.csv")
+    assert refused.status and "`dose`" in refused.err and "`age`" not in refused.err
+
+
+def test_a_model_that_tests_no_column_predicts_every_row_of_any_file(kimbal, fit, wide):
+    wide.assign(outcome=["bad"] * 5 + ["fine"] * 295)[["site", "outcome"]].to_csv("train.csv", index=False)
+    fit("fit tree")
+    whole = kimbal("predict", "run", "train.csv")
+    assert [row["why"] for row in rows_of(whole.out)] == ["every row → fine"] * 300
+    assert whole.err == ""
+    wide[["age", "dose"]].to_csv("other.csv", index=False)
+    wide[["age", "dose"]].to_parquet("other.parquet")
+    for name in ("other.csv", "other.parquet"):
+        found = kimbal("predict", "run", name)
+        assert (found.status, found.out, found.err) == (0, whole.out, "")
+
+
+def test_the_tested_columns_choose_among_data_sets(kimbal, fit, wide):
+    other = wide[["age"]].assign(height=wide["dose"], ward=wide["site"], outcome=wide["age"] > 60)
+    other.to_csv("other.csv", index=False)
+    text = 'data "train.csv", "other.csv" | fit tree'
+    assert kimbal("run", "-e", text, "--out", "run", "--jobs", 1).status == 0
+    for columns, tested in ((["dose"], "dose"), (["age"], "age"), (["age", "dose"], "dose")):
+        wide[columns].to_csv("new.csv", index=False)
+        assert all(row["why"].startswith(tested) for row in rows_of(kimbal("predict", "run", "new.csv").out))
+    # The other data set's model could run on these, but they are not its rows.
+    wide[["age", "site"]].to_csv("new.csv", index=False)
+    refused = kimbal("predict", "run", "new.csv")
+    assert refused.status and "`dose`" in refused.err

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def configure(parser: ArgumentParser) -> None:
     add_model_arguments(parser)
-    parser.add_argument("data", metavar="DATA", help="a file with the columns that the model was trained on")
+    parser.add_argument("data", metavar="DATA", help="a file with the columns that the model tests")
     add_reading_flags(parser)
 
 
@@ -57,24 +57,43 @@ def _check_argument_order(run: Path, data: Path) -> None:
 
 
 def _match_file_columns(arguments: Namespace, folder: "RunFolder", results: list["Result"]) -> list["Result"]:
-    """Those whose columns the file has; if none, those that come nearest, whose refusal helps most."""
+    """Of the results on several data sets, those on the data sets that the file fits.
+
+    It fits those whose every column it has. Failing that, of those that it shares most columns with, it fits
+    those whose best model tests no other. If it fits none, the nearest are kept, whose refusal helps most.
+    """
     from kimbal_dsl.cli.output import print_message
-    from kimbal_dsl.io.formats import read_batches
-    from kimbal_dsl.io.raw import match_columns
+    from kimbal_dsl.store.ranking import best_result
 
     reports = {result.dataset: folder.record.datasets[result.dataset].report for result in results}
     if len(reports) == 1 or not (path := data_path(arguments.data)).is_file():  # A pipe is read only once.
         return results
-    shares = dict.fromkeys(reports, 0.0)
+    found, absent = {}, {}
     for dataset, report in reports.items():
         names = tuple(column.name for column in report.columns if column.used)
-        options = replace(reading_options(arguments), target=report.target, keep=names)
-        if names and (raw := next(read_batches(path, options), None)) is not None:
-            shares[dataset] = len(match_columns(names, raw.columns, raw.title)) / len(names)
-    best_share = max(shares.values())
-    kept = [result for result in results if shares[result.dataset] == best_share]
-    if best_share == 1 and len(kept) < len(results):
+        found[dataset] = _columns_in_file(arguments, names, report.target)
+        absent[dataset] = set(names) - found[dataset]
+    fitting = [dataset for dataset in reports if found[dataset] and not absent[dataset]]
+    most_found = max(map(len, found.values()))
+    nearest = [dataset for dataset in reports if len(found[dataset]) == most_found]
+    if not fitting:
+        for dataset in nearest:
+            model = folder.model(best_result([result for result in results if result.dataset == dataset]))
+            if found[dataset].issuperset(model.schema.columns[i].name for i in model.input_columns()):
+                fitting.append(dataset)
+    kept = [result for result in results if result.dataset in (fitting or nearest)]
+    if fitting and len(kept) < len(results):
         print_message(
             f"`{path.name}` has the columns for {len(kept)} of the {len(results)} possible pipelines."
         )
     return kept
+
+
+def _columns_in_file(arguments: Namespace, names: tuple[str, ...], target: str) -> set[str]:
+    """Those of a data set's column names that the file has."""
+    from kimbal_dsl.io.formats import read_batches
+    from kimbal_dsl.io.raw import match_columns
+
+    options = replace(reading_options(arguments), target=target, keep=names)
+    raw = next(read_batches(data_path(arguments.data), options), None) if names else None
+    return set() if raw is None else set(match_columns(names, raw.columns, raw.title))

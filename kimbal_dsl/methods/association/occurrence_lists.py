@@ -52,7 +52,10 @@ class OccurrenceLists(NamedTuple):
 def allocate_lists(
     transactions: Transactions, rows: np.ndarray, maxlen: int, offset: int
 ) -> tuple[np.ndarray, OccurrenceLists]:
-    """An arena that holds, from `offset` on, the root's list of all rows and then the empty layers."""
+    """An arena that holds, from `offset` on, the root's list of all rows and then the empty layers.
+
+    `rows` has an entry for each bit of a bitset, negative where the bit has no row.
+    """
     row_bits, n_blocks = np.flatnonzero(rows >= 0), len(transactions.counts) // 64 + 1
     starts = np.cumsum(np.append([0, 0], transactions.counts.sum(1)))
     layers = offset + len(row_bits) + starts[-1] * np.arange(min(maxlen, _MAX_LAYERS) + 1)

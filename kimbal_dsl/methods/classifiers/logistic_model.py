@@ -34,6 +34,9 @@ class LogisticModel(PreprocessedModel):
         logits = self.preprocessor.apply(X) @ self.weights + self.intercept
         return self.make_prediction(logits, softmax(logits + self.prior_correction))
 
+    def input_columns(self) -> list[int]:
+        return self.preprocessor.source_columns(self.weights)
+
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
         """The intercept, then the coefficients in the columns' own units, from the strongest down."""
         design, (names, weights, intercept) = self.preprocessor, self._contrasts(schema)

@@ -27,11 +27,11 @@ class Selection(Transform):
     def apply(self, X: np.ndarray) -> np.ndarray:
         return X.take(self.kept, 1)
 
-    def input_columns(self) -> list[int]:
-        return self.kept.tolist()
+    def input_columns(self, outputs: list[int]) -> list[int]:
+        return self.kept[outputs].tolist()
 
     def to_sql(self, sql: SqlBuilder) -> None:
-        sql.keep_columns(self.input_columns(), self.schema)
+        sql.keep_columns(self.kept.tolist(), self.schema)
 
     def check_input(self, schema: Schema) -> None:
         """Validate the stored fields against the schema of the rows that it will be given."""

@@ -134,6 +134,9 @@ class Discretizer(Transform):
     def apply(self, X: np.ndarray) -> np.ndarray:
         return bin_indices(X, self.points, self.exact)
 
+    def input_columns(self, outputs: list[int]) -> list[int]:
+        return outputs
+
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and len(self.points) == len(self.schema.columns), "bins")
         for points, column in zip(self.points, self.schema.columns, strict=True):

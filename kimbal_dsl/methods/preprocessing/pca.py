@@ -26,6 +26,9 @@ class PCATransform(Transform):
     def apply(self, X: np.ndarray) -> np.ndarray:
         return (self.preprocessor.apply(X) - self.mean) @ self.axes
 
+    def input_columns(self, outputs: list[int]) -> list[int]:
+        return self.preprocessor.source_columns(self.axes[:, outputs])
+
     def check_input(self, schema: Schema) -> None:
         """Validate the stored fields against the schema of the rows that it will be given."""
         require(isinstance(self.schema, Schema) and not self.schema.categorical.any(), "components")

@@ -60,6 +60,10 @@ class Preprocessor:
         """The number of output features."""
         return len(self.numeric) + len(self.columns)
 
+    def source_columns(self, weights: np.ndarray) -> list[int]:
+        """The rising positions of the input columns with a weight in `weights` (features × outputs)."""
+        return np.unique(np.concatenate([self.numeric, self.columns])[weights.any(1)]).tolist()
+
     def standardize(self, X: np.ndarray) -> np.ndarray:
         """The z-scores of the numeric columns, with missing values still NaN."""
         numbers = X.take(self.numeric, 1)

@@ -67,6 +67,9 @@ class Scorecard(Model):
         labels, totals, strongest = (np.concatenate(parts, -1) for parts in zip(*blocks, strict=True))
         return Prediction(labels, self.probabilities(totals), strongest)
 
+    def input_columns(self) -> list[int]:
+        return self.rules.tested_columns()
+
     def rule_table(self) -> RuleTable:
         return self.rules
 

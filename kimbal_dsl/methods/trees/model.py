@@ -21,6 +21,9 @@ class BaseTreeModel(Model):
 
     trees: Trees
 
+    def input_columns(self) -> list[int]:
+        return np.unique(self.trees.column[self.trees.column != LEAF]).tolist()
+
     def check(self) -> None:
         require(isinstance(self.trees, Trees), "trees")
 

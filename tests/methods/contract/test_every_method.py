@@ -1,5 +1,7 @@
 """What every method promises. A newly declared method is tested here with no further change."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -72,6 +74,22 @@ def test_a_saved_model_predicts_and_explains_the_same(pipeline, tmp_path):
     assert np.array_equal(loaded.predict(table.X).proba, model.predict(table.X).proba)
     assert loaded.explain(table.X[:20]) == model.explain(table.X[:20])
     assert loaded.predict(table.X[:0]).proba.shape == (0, 3)
+
+
+@pytest.mark.parametrize("informative", [True, False])
+def test_the_columns_that_a_model_does_not_ask_for_change_nothing(pipeline, informative):
+    X, y = make_mixed_data()
+    new, _ = encode_xy(X.assign(flat=X["noise"])[["flat", *X]], y)
+    constant = np.arange(new.X.shape[1]) == 0 if informative else True
+    model = fit_pipeline(pipeline, replace(new, X=np.where(constant, 1.0, new.X))).pipeline()
+    needed = model.input_columns()
+    if model.model.rule_table() is not None and "pca" not in pipeline and "discretize none" not in pipeline:
+        assert 0 not in needed
+    blanked = np.full_like(new.X, np.nan)
+    blanked[:, needed] = new.X[:, needed]
+    assert np.array_equal(model.predict(blanked).proba, model.predict(new.X).proba)
+    assert np.array_equal(model.predict(blanked).labels, model.predict(new.X).labels)
+    assert model.explain(blanked) == model.explain(new.X)
 
 
 def shuffled_auc(pipeline):
