@@ -89,9 +89,12 @@ class FittedPipeline:
     def display(self) -> Display:
         return self.model.display(self.model_schema, self.calibrate)
 
-    def to_sql(self, table: str = "data") -> str:
-        """One SELECT of every column of `table`, any that the model adds, and `prediction`."""
-        sql = SqlBuilder(self.schema, self._log_odds_shift())
+    def to_sql(self, table: str = "data", dialect: str | None = None) -> str:
+        """One SELECT of every column of `table`, any that the model adds, and `prediction`.
+
+        `dialect` is as in `kimbal export --dialect`; None is SQL for SQLite, DuckDB and PostgreSQL alike.
+        """
+        sql = SqlBuilder(self.schema, self._log_odds_shift(), dialect)
         for transform in self.transforms:
             transform.to_sql(sql)
         return sql.statement(self.model.to_sql(sql), table)
