@@ -95,7 +95,7 @@ def data_path(text: str) -> Path:
 def load_dataset(text: str, options: DataOptions) -> "Dataset":
     """Load the file, folder or sample that a DATA argument names."""
     from kimbal_dsl.datasets.loading import load
-    from kimbal_dsl.profiling.roles import NoClassesError
+    from kimbal_dsl.profiling.target import NoClassesError
 
     data_path(text)  # Refuses a spec or a run that was given as data.
     try:

@@ -10,6 +10,7 @@ import numpy as np
 from kimbal_dsl.graph.network import Network
 from kimbal_dsl.profiling import leakage
 from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.profiling.target import TargetGuess
 from kimbal_dsl.table import Table
 
 
@@ -27,6 +28,7 @@ class Dataset:
     `ranks(column)` serves `group=` and `time=`. For any column of the source, used or not, it gives each
     row of `table` the position of its value among the column's sorted values, or -1 where it is missing.
     `source_rows` is each row's position among the source's data rows, where some were dropped.
+    `target_guess` is set where the target is the last column by default, and that looks wrong.
     """
 
     table: Table
@@ -35,6 +37,7 @@ class Dataset:
     files: tuple[Path, ...] = ()
     source_rows: np.ndarray | None = None
     links: Network | None = None
+    target_guess: TargetGuess | None = None
 
     @cached_property
     def leaky_columns(self) -> dict[str, str]:

@@ -16,16 +16,15 @@ from kimbal_dsl.io.raw import RawTable, find_column, match_columns, no_rows, tid
 from kimbal_dsl.parsing.codes import always_codes
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.missing import missing_words
-from kimbal_dsl.profiling.leakage import sentinel_notes
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.roles import (
     describe_columns,
     is_date_name,
     mask_missing_labels,
     merge_equal_numbers,
-    minority_class,
-    require_classes,
 )
+from kimbal_dsl.profiling.sentinels import sentinel_notes
+from kimbal_dsl.profiling.target import minority_class, require_classes, review_default_target
 from kimbal_dsl.schema.fields import (
     DATE,
     NUMERIC,
@@ -54,8 +53,11 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     whole = _read_fields(raw, options)
     rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing and not keep_unlabelled else None
     empty = 0 if rows is None else count_empty_rows([labels, *whole])
+    inputs = [field for field in whole if field.name not in options.drop]
+    is_default = not (options.target or raw.target or keep_unlabelled or target in options.categorical)
+    guess = review_default_target(labels, inputs) if is_default else None
     labels = labels if rows is None else labels.take(rows)
-    require_classes(labels, whole, forced=target in options.categorical)
+    require_classes(labels, inputs, forced=target in options.categorical)
     fields = whole if rows is None else [field.take(rows) for field in whole]
 
     columns = describe_columns(fields, options, raw.not_inputs)
@@ -93,7 +95,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         rows_without_target=unlabelled,
         notes=(
             *raw.notes,
-            *([] if options.target or raw.target else notes.target_notes(target, columns)),
+            *([guess.note] if guess else []),
             *notes.tiny_class_notes(table),
             *notes.unused_data_notes(columns, options, unlabelled),
             *stray_notes(used, raw),
@@ -114,7 +116,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         )
         for field in fields
     } | {labels.name: labels}
-    return Dataset(table, report, ColumnRanker(raw.title, every), source_rows=rows)
+    return Dataset(table, report, ColumnRanker(raw.title, every), source_rows=rows, target_guess=guess)
 
 
 def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list[str]]:

@@ -18,7 +18,7 @@ from kimbal_dsl.io.raw import RawTable, Style, column_names, match_columns
 from kimbal_dsl.parsing.arrow import is_text, wrapped
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import text_of, tidy
-from kimbal_dsl.profiling.roles import minority_class
+from kimbal_dsl.profiling.target import minority_class
 from kimbal_dsl.schema.conform import encode_rows
 from kimbal_dsl.schema.fast_path import as_trained
 from kimbal_dsl.schema.fields import read_categories, read_numbers

@@ -6,21 +6,13 @@ from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.profiling.report import ColumnReport, Role
-from kimbal_dsl.profiling.roles import REASONS, is_target_name
+from kimbal_dsl.profiling.roles import REASONS
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.table import Table
 
 _MAX_MERGES_SHOWN = 3
 # A class with no more rows than this, and at most 1% of all, may be a typing slip.
 _MAX_TINY_CLASS_ROWS = 3
-
-
-def target_notes(target: str, columns: list[ColumnReport]) -> list[str]:
-    """A note if the default target is not named like an outcome while other columns are."""
-    others = [column.name for column in columns if is_target_name(column.name)]
-    if not others or is_target_name(target):
-        return []
-    return [f"The target is the last column, `{target}`. If you meant {format_names(others)}, set `target=`."]
 
 
 def tiny_class_notes(table: Table) -> list[str]:

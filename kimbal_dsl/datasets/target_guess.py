@@ -1,54 +1,29 @@
-"""Which column to predict, where the last one holds no classes."""
+"""Loads data with a guessed target, where the last column does not look like one."""
 
 from collections.abc import Callable
 from dataclasses import replace
 
-import numpy as np
-
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.profiling.roles import NoClassesError, is_target_name
+from kimbal_dsl.profiling.target import NoClassesError, TargetGuess
 
-Load = Callable[[DataOptions], Dataset]
-# Shares of the rarest class are compared in steps of half of this.
-_RARE_SHARE = 0.25
-# A likely target has this many rows in its rarest class, and at most this share of missing cells.
-_MIN_CLASS_ROWS = 5
-_MAX_MISSING_SHARE = 0.2
+Loader = Callable[[DataOptions], Dataset]
 
 
-def load_or_guess(load: Load, options: DataOptions) -> tuple[Dataset, tuple[str, ...]]:
-    """Load the data, guessing the target if need be. Also returns the candidates of a guess, best first."""
+def load_or_guess(load: Loader, options: DataOptions) -> tuple[Dataset, TargetGuess | None]:
+    """The data with its likeliest target, and the guess if there was one to make."""
     try:
-        return load(options), ()
+        dataset = load(options)
     except NoClassesError as error:
-        candidates = [name for name in error.likely if name not in options.drop]
-        if options.target or not candidates:
+        if options.target or not error.likely:
             raise
-    first = load(replace(options, target=candidates[0]))
-    table = first.table
-    cells = {column.name: table.X[:, index] for index, column in enumerate(table.schema.columns)}
-    cells[candidates[0]] = np.where(table.y >= 0, table.y, np.nan)
-    rows = first.report.rows
-    ranked = sorted(
-        (name for name in candidates if name in cells), key=lambda n: _target_sort_key(n, cells[n], rows)
-    )
-    return first if ranked[0] == candidates[0] else load(replace(options, target=ranked[0])), tuple(ranked)
+        return load(replace(options, target=error.likely.candidates[0])), error.likely
+    return review_target(dataset, load, options)
 
 
-def _target_sort_key(name: str, cells: np.ndarray, rows: int) -> tuple[float, ...]:
-    """Lower for a likelier target: named like one, mostly filled, with two classes of which one is rare.
-
-    Shares are compared coarsely: of two columns that go together, the earlier is more often the cause.
-    """
-    counts = np.unique(cells[~np.isnan(cells)], return_counts=True)[1]
-    if len(counts) < 2:
-        return (2,)
-    share = counts.min() / counts.sum()
-    return (
-        not is_target_name(name),
-        counts.sum() < (1 - _MAX_MISSING_SHARE) * rows,
-        counts.min() < _MIN_CLASS_ROWS,
-        len(counts),
-        int(share / _RARE_SHARE * 2),
-    )
+def review_target(dataset: Dataset, load: Loader, options: DataOptions) -> tuple[Dataset, TargetGuess | None]:
+    """The data, loaded again if another column is clearly the target, and the guess if there was one."""
+    guess = dataset.target_guess
+    if guess is None or guess.candidates[0] == guess.last_column:
+        return dataset, None
+    return load(replace(options, target=guess.candidates[0])) if guess.is_clear else dataset, guess

@@ -1,4 +1,4 @@
-"""Checks for target leakage, duplicate rows and sentinel values."""
+"""Checks for target leakage and duplicate rows."""
 
 import numpy as np
 
@@ -20,8 +20,6 @@ _MIN_MISSINGNESS_ACCURACY = 0.9
 # A column that is filled in one class only is a leak if chance would do that more rarely than this.
 _MAX_P_VALUE = 1e-9
 _MAX_LEAK_NOTES = 3
-# 99 to 999999, and their negatives.
-_SENTINELS = [sign * (10**digits - 1) for sign in (1, -1) for digits in range(2, 7)]
 
 
 def find_leaky_columns(table: Table) -> dict[str, str]:
@@ -77,24 +75,6 @@ def duplicate_notes(duplicates: dict[str, int]) -> list[str]:
     counts = ", ".join(f"{count:,} in `{label}`" for label, count in duplicates.items() if count)
     advice = "If they are copies of one case, they flatter the score: remove them, or use `group=`."
     return [f"Rows that repeat an earlier one: {counts}. {advice}"] if counts else []
-
-
-def sentinel_notes(table: Table) -> list[str]:
-    """Notes on sentinel values: survey tools write a missing cell as nines, far from the real values."""
-    sample = table.X[:: 1 + len(table) // _MIN_ROWS_PER_CLASS // 10]
-    low, high = np.fmin.reduce(sample), np.fmax.reduce(sample)
-    columns_by_sentinel: dict[float, list[str]] = {}
-    for extremes in (low, high):
-        for index in np.flatnonzero(np.isin(extremes, _SENTINELS) & ~table.schema.categorical & (low < high)):
-            cells, extreme = sample[:, index], extremes[index]
-            others = np.abs(cells[(cells != extreme) & ~np.isnan(cells)])
-            if np.count_nonzero(cells == extreme) > 1 and 2 * others.max() < abs(extreme):
-                columns_by_sentinel.setdefault(extreme, []).append(table.schema.columns[index].name)
-    return [
-        f"{extreme:g} is read as a number in {format_names(names)}, far from the others. "
-        "If it means a missing cell, name it in `missing=`."
-        for extreme, names in columns_by_sentinel.items()
-    ]
 
 
 def _sample_by_class(table: Table, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,6 +1,6 @@
 """The profile of a data set: its size, classes and columns, and notes on how it was read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import Enum
 from typing import Any
 
@@ -22,9 +22,11 @@ class Role(Enum):
 
 @dataclass(frozen=True)
 class ColumnReport:
-    """The profile of one column. `kind` is numeric, categorical, date, text or identifier.
+    """The profile of one column. `kind` is numeric, categorical, ordered, date, text or identifier.
 
     `reason` tells the user why a column is unused. It is only shown: code asks `role`.
+    `order` has an ordered column's categories, least first. `notations` maps each way of writing a number
+    that is not plain, such as `thousands`, to an example.
     """
 
     name: str
@@ -33,6 +35,9 @@ class ColumnReport:
     used: bool
     reason: str
     role: Role
+    order: tuple[str, ...] | None = None
+    unit: str = ""
+    notations: dict[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

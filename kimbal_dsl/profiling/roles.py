@@ -1,12 +1,10 @@
-"""Column roles (feature, identifier, constant, text), and checks that the target holds classes."""
+"""Column roles (feature, identifier, constant, text)."""
 
 import re
-from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import ROW_NAMES
 from kimbal_dsl.parsing.codes import always_codes, named_as_codes
@@ -22,16 +20,10 @@ _PERSON_NAME = re.compile(
 )
 _SERIAL = re.compile(r"(\D+)(\d{1,18})")
 _ROW_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
-_OUTCOME_NAME = re.compile(
-    r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
-    re.IGNORECASE,
-)
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
 _NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]|null|\.", re.IGNORECASE)
 # A column with no more values than this is taken for a category.
 _LOW_CARDINALITY = 20
-# A target with more distinct numbers than this is taken for a measurement.
-_MAX_NUMERIC_CLASSES = 50
 # Completes "Left out as …".
 REASONS = {
     Role.FEATURE: "",
@@ -44,19 +36,6 @@ REASONS = {
     Role.DROPPED: "named in `drop=`",
     Role.NOT_AN_INPUT: "not among the file's `@inputs`",
 }
-
-
-class NoClassesError(KimbalError):
-    """The target holds no classes. `likely` are the columns that might, best first."""
-
-    def __init__(self, cause: str, fix: str, likely: tuple[str, ...] = ()) -> None:
-        super().__init__(cause, fix)
-        self.likely = likely
-
-
-def is_target_name(name: str) -> bool:
-    """Whether a column's name suggests a target, as `label` or `churned` does."""
-    return bool(_OUTCOME_NAME.fullmatch(name))
 
 
 def is_id_name(name: str) -> bool:
@@ -88,9 +67,7 @@ def describe_columns(
             kind, role = field.kind, Role.FEATURE
         elif field.name in not_inputs:
             role = Role.NOT_AN_INPUT
-        reports.append(
-            ColumnReport(field.name, kind, field.missing, role is Role.FEATURE, REASONS[role], role)
-        )
+        reports.append(_column_report(field, kind, role))
     if any(report.used for report in reports):
         return reports
     # A constant is harmless, and lets a table with nothing else still give the classes' shares.
@@ -98,6 +75,21 @@ def describe_columns(
         replace(report, used=True, reason="", role=Role.FEATURE) if report.role is Role.CONSTANT else report
         for report in reports
     ]
+
+
+def _column_report(field: Field, kind: str, role: Role) -> ColumnReport:
+    order = field.categories if field.ordered else None
+    return ColumnReport(
+        field.name,
+        "ordered" if order and kind == CATEGORICAL else kind,
+        field.missing,
+        role is Role.FEATURE,
+        REASONS[role],
+        role,
+        order,
+        field.unit,
+        dict(field.format.notations) if field.format else {},
+    )
 
 
 def _infer_role(field: Field, may_count_rows: bool) -> tuple[str, Role]:
@@ -197,41 +189,3 @@ def mask_missing_labels(labels: Field) -> Field:
     kept = [text for code, text in enumerate(texts) if code not in gaps]
     cells = recode(labels.cells, [kept.index(text) if text in kept else np.nan for text in texts])
     return Field(labels.name, CATEGORICAL, cells, tuple(kept))
-
-
-def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> None:
-    """Refuse a target with under two classes or, unless `forced`, one that is a measurement or an id."""
-    classes = labels.categories or ()
-    if not classes:
-        cause, fix = "is empty", "fill it in"
-    elif len(classes) == 1:
-        cause, fix = f"has only one class, `{classes[0]}`", "add rows of another class"
-    elif not forced and _has_too_many_classes(classes, len(labels.cells)):
-        cause = f"has {len(classes):,} different values in {len(labels.cells):,} rows: too many for classes"
-        fix = "group its values into classes"
-    else:
-        return
-    sizes = {field.name: len(np.unique(field.cells[~np.isnan(field.cells)])) for field in others}
-    max_classes = min(_LOW_CARDINALITY, max(2, len(labels.cells) // 2))
-    likely = sorted(
-        (name for name, size in sizes.items() if 2 <= size <= max_classes),
-        key=lambda name: (not is_target_name(name), sizes[name]),
-    )
-    advice = f"{fix}, or name another column with `target=`"
-    fix = f"{advice}; likely class columns: {format_names(likely)}" if likely else advice
-    raise NoClassesError(f"the target `{labels.name}` {cause}", fix, tuple(likely))
-
-
-def _has_too_many_classes(classes: tuple[str, ...], rows: int) -> bool:
-    """Whether the values look like a measurement or an id, and not like classes."""
-    count = len(classes)
-    numbers = [number for number in map(number_in, classes) if number is not None]
-    if len(numbers) > count / 2 and not all(number.is_integer() for number in numbers):
-        return count > min(_LOW_CARDINALITY, max(2, rows / 2))
-    return count > min(max(5, rows / 2), max(100, rows / 10)) or len(numbers) > _MAX_NUMERIC_CLASSES
-
-
-def minority_class(y: np.ndarray) -> int:
-    """The class with the fewest rows. A tie goes to the last, which is `1`, `yes` or `True`."""
-    counts = np.bincount(y)
-    return len(counts) - 1 - int(counts[::-1].argmin())

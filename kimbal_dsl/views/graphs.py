@@ -11,7 +11,7 @@ from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.graph.relations import LINK_KINDS, get_relation
 from kimbal_dsl.profiling.report import DataReport
-from kimbal_dsl.profiling.roles import is_target_name
+from kimbal_dsl.profiling.target import is_target_name
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.node_labels import GRAPH_FILE, NODES_FILE, predicted_rows, read_labels, require_network
 from kimbal_dsl.store.record import GraphDiagnostics, Result

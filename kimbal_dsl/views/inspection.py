@@ -1,7 +1,7 @@
 """How a source was read: what `kimbal inspect` prints, as text or as JSON."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Self
 
 from kimbal_dsl.core.errors import format_names
@@ -10,22 +10,29 @@ from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.profiling.report import ColumnReport, DataReport
+from kimbal_dsl.profiling.target import TargetGuess
+from kimbal_dsl.views.columns import column_grid
 
 _MAX_COLUMNS = 200
 
 
 @dataclass(frozen=True)
 class Inspection:
-    """A data set's profile and leakage checks. `likely_targets` is set if the last column has no classes."""
+    """A data set's profile and leakage checks. `guess` is set if the default target looks wrong."""
 
     report: DataReport
     leaky_columns: dict[str, str]
     repeated_rows: int
-    likely_targets: tuple[str, ...] = ()
+    guess: TargetGuess | None = None
 
     @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        return cls(dataset.report, dataset.leaky_columns, dataset.repeated_rows)
+    def of(cls, dataset: Dataset, guess: TargetGuess | None = None) -> Self:
+        # A run's note on the target names `target=`; `warnings` has one that names the flag.
+        run_note = guess.note if guess else None
+        report = replace(
+            dataset.report, notes=tuple(note for note in dataset.report.notes if note != run_note)
+        )
+        return cls(report, dataset.leaky_columns, dataset.repeated_rows, guess)
 
     @property
     def ratio(self) -> float | None:
@@ -42,11 +49,8 @@ class Inspection:
                 f"Repeats of an earlier row, in the class and every column used: {self.repeated_rows:,}. "
                 "If they are copies of one case, they flatter the score: remove them, or use `group=`."
             )
-        if self.likely_targets:
-            warnings.append(
-                "The last column holds no classes, so name the one to predict with `--target`. "
-                f"Likeliest first: {format_names(self.likely_targets)}."
-            )
+        if self.guess:
+            warnings.append(_guess_text(self.guess, self.report.target))
         elif not self.report.target:
             warnings.append("No column holds classes, so there is nothing to predict. Add one that does.")
         return warnings
@@ -63,6 +67,7 @@ class Inspection:
             "ratio": self.ratio,
             "rows_without_target": report.rows_without_target,
             "repeated_rows": self.repeated_rows,
+            "likely_targets": list(self.guess.candidates) if self.guess else [],
             "notes": [*report.notes, *self.warnings],
             **({"graph": report.graph} if report.graph else {}),
         }
@@ -75,6 +80,9 @@ class Inspection:
             "used": column.used,
             "reason": column.reason,
             "gives_away": column.name in self.leaky_columns,
+            "order": column.order and list(column.order),
+            "unit": column.unit or None,
+            "notations": column.notations,
         }
 
     def blocks(self) -> Iterator[Grid | str]:
@@ -88,20 +96,10 @@ class Inspection:
         if words:
             parts.append(pluralize(words, "word"))
         yield f"{pluralize(report.rows, 'row')}; {' and '.join(parts)} used."
-        rows = tuple(
-            (
-                column.name,
-                column.kind,
-                f"{column.missing:,}",
-                "yes" if column.used else f"no: {column.reason}",
-            )
-            for column in report.columns[:_MAX_COLUMNS]
-        )
-        truncation_note = (
-            f"The first {_MAX_COLUMNS} columns. --json lists all." if len(rows) < len(report.columns) else ""
-        )
-        if rows:
-            yield Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), note=truncation_note)
+        if report.columns:
+            is_cut = len(report.columns) > _MAX_COLUMNS
+            note = f"The first {_MAX_COLUMNS} columns. --json lists all." if is_cut else ""
+            yield column_grid(report.columns[:_MAX_COLUMNS], note=note)
         if report.classes:
             total = sum(report.classes.values())
             classes = tuple(
@@ -116,3 +114,14 @@ class Inspection:
 
             yield from graph_blocks(report.graph)
         yield from (*report.notes, *self.warnings)
+
+
+def _guess_text(guess: TargetGuess, shown_target: str) -> str:
+    """Say why the last column looks wrong, and how to name the target."""
+    candidates = f"Likeliest first: {format_names(guess.candidates)}."
+    if guess.is_clear and shown_target:
+        return (
+            f"The target is a guess, as {guess.reason}. A run takes the last column unless `target=` names "
+            f"another; here, use `--target`. {candidates}"
+        )
+    return f"As {guess.reason}, name the column to predict with `--target`. {candidates}"

@@ -3,6 +3,7 @@
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.store.record import DataRecord, RunRecord
+from kimbal_dsl.views.columns import column_grid
 from kimbal_dsl.views.results import numbers_text, protocol_text
 
 # How many the report lists before it counts the rest.
@@ -30,14 +31,9 @@ def columns_grid(dataset: DataRecord) -> Grid | None:
     columns = list(dataset.report.columns)
     if columns[_MAX_COLUMNS:]:
         columns.sort(key=lambda column: (column.used, -column.missing))
-    rows = tuple(
-        (c.name, c.kind, f"{c.missing:,}", "yes" if c.used else f"no: {c.reason}" if c.reason else "no")
-        for c in columns[:_MAX_COLUMNS]
-    )
-    more = f"And {pluralize(len(columns) - len(rows), 'more column')}." if len(rows) < len(columns) else ""
-    return (
-        Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), "Columns", more) if rows else None
-    )
+    n_hidden = len(columns) - _MAX_COLUMNS
+    more = f"And {pluralize(n_hidden, 'more column')}." if n_hidden > 0 else ""
+    return column_grid(columns[:_MAX_COLUMNS], "Columns", more) if columns else None
 
 
 def datasets_grid(record: RunRecord) -> Grid:
@@ -87,4 +83,5 @@ def stages_grid(record: RunRecord) -> Grid:
 
 
 def versions_grid(record: RunRecord) -> Grid:
+    """The versions of kimbal and its libraries that made the run."""
     return Grid(tuple(record.versions), (tuple(record.versions.values()),), title="Versions")

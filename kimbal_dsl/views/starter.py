@@ -9,6 +9,7 @@ from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.plan.grouping import repeating_identifier
+from kimbal_dsl.profiling.target import TargetGuess
 
 _MAX_CLASSES = 10
 _PIPELINES = """\
@@ -26,8 +27,10 @@ let scorecard = mine boost
 """
 
 
-def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: tuple[str, ...] = ()) -> str:
-    """A commented spec for the data, with leaky columns dropped. `guesses` are the candidate targets."""
+def starter_spec(
+    source: Word, options: DataOptions, dataset: Dataset, guess: TargetGuess | None = None
+) -> str:
+    """A commented spec for the data, with leaky columns dropped."""
     report = dataset.report
     leaks = {name: how for name, how in dataset.leaky_columns.items() if name not in options.keep}
     classes = ", ".join(
@@ -36,10 +39,10 @@ def starter_spec(source: Word, options: DataOptions, dataset: Dataset, guesses: 
     if (more := len(report.classes) - _MAX_CLASSES) > 0:
         classes += f" and {more:,} more"
     comments = [f"Predicts `{report.target}` from {pluralize(report.rows, 'row')}: {classes}."]
-    if guesses:
-        comments.append("The target is a guess, as the last column holds no classes: check `target=`.")
-    if guesses[1:]:
-        comments.append(f"Other columns that hold classes: {format_names(guesses[1:])}.")
+    if guess and guess.note not in report.notes:
+        comments.append(f"The target is a guess, as {guess.reason}: check `target=`.")
+        if others := guess.candidates[1:]:
+            comments.append(f"Other columns that hold classes: {format_names(others)}.")
     comments += report.notes
     dropped = tuple(leaks) if len(leaks) < len(dataset.table.schema.columns) else ()
     verb = "Dropped" if dropped else "Kept, for lack of others,"

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from kimbal_dsl.cli.arguments import add_force_flag
 from kimbal_dsl.cli.reading import add_source_flags, is_path, load_dataset, reading_options
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.core.outputs import is_stream, write_output
 from kimbal_dsl.core.shell import shell_quote
 
@@ -34,10 +35,15 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.views.starter import starter_spec
 
     options = reading_options(arguments)
-    dataset, guesses = load_or_guess(partial(load_dataset, arguments.data), options)
-    if guesses:
+    dataset, guess = load_or_guess(partial(load_dataset, arguments.data), options)
+    if guess and not guess.is_clear:
+        raise KimbalError(
+            f"the target is unclear: {guess.reason}",
+            f"name the column to predict with `--target`; likeliest first: {format_names(guess.candidates)}",
+        )
+    if guess:
         print_message(
-            f"note: The last column holds no classes, so the target is `{guesses[0]}`. --target sets it."
+            f"note: The target is `{dataset.report.target}`, as {guess.reason}. `--target` sets it."
         )
     path = _output_path(arguments)
     folder = path.parent if path and not is_stream(path) else Path()
@@ -55,7 +61,7 @@ def execute(arguments: Namespace) -> int:
         else Word(arguments.data)
     )
     options = replace(options, edges=options.edges and relative_to_spec(options.edges))
-    text = starter_spec(source, options, dataset, guesses)
+    text = starter_spec(source, options, dataset, guess)
     if path is None:
         print(text, end="")
         return 0

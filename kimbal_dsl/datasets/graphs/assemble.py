@@ -13,7 +13,7 @@ from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.graphs.words import count_words
-from kimbal_dsl.datasets.notes import role_note, target_notes
+from kimbal_dsl.datasets.notes import role_note
 from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.graph.statistics import graph_statistics
 from kimbal_dsl.io.options import DataOptions
@@ -23,6 +23,7 @@ from kimbal_dsl.parsing.distinct import tidy_texts
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.report import DataReport, Role
+from kimbal_dsl.profiling.target import is_target_name
 from kimbal_dsl.schema.fields import read_categories
 
 WRITTEN = "written by an earlier run"
@@ -111,14 +112,23 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     attributes = {name: _as_text(cells) for name, cells in columns.items() if name not in held}
     ids = tuple(graph.ids[at] for at in kept.tolist())
     network = Network(ids, links, graph.links.directed, words, vocabulary, attributes)
-    gapped = [one for one in dataset.report.columns if one.missing and one.name not in roles]
-    notes += [] if options.target else target_notes(target, gapped)
+    notes += [] if options.target else _target_notes(dataset.report, roles)
     report = replace(
         _with_roles(dataset.report, roles, text, [*graph.notes, *notes]),
         rows=raw.rows,
         graph=graph_statistics(network, dataset.table),
     )
     return replace(dataset, report=report, links=network, source_rows=kept if ignored.any() else None)
+
+
+def _target_notes(report: DataReport, roles: dict[str, str]) -> list[str]:
+    """A note if another column than the default target looks like labels: named so, and with gaps."""
+    partly_filled = (column.name for column in report.columns if column.missing and column.name not in roles)
+    others = list(filter(is_target_name, partly_filled))
+    if not others or is_target_name(report.target):
+        return []
+    advice = f"If you meant {format_names(others)}, set `target=`."
+    return [f"The target is the last column, `{report.target}`. {advice}"]
 
 
 def _as_text(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
