@@ -1,193 +1,157 @@
 """Reads text whose cells are parted by commas, semicolons, tabs, bars or runs of spaces.
 
-`plain` reads a large regular file, and Arrow any other regular one. Python's `csv` reads the rest, and finds
-the line that a message names.
-
-Arrow is given no Python stream, buffer or callback: its threads outlive a failed read, and would hang or
-abort the interpreter on its way out.
+A whole read and a stream are the same pass over the same blocks of lines.
 """
 
-import sys
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
-from pyarrow import csv as arrow
 
-from kimbal_dsl.io.dialect import (
-    DELIMITERS,
-    SPACES,
-    find_delimiter,
-    find_mark,
-    given_delimiter,
-    head_lines,
-    head_rows,
-    holds_rows,
-    split_rows,
-)
-from kimbal_dsl.io.layout import Layout, find_layout
+from kimbal_dsl.io import limits
+from kimbal_dsl.io.csv_parser import count_cells, normalize, parse_columns, parse_rows, unclosed_quote
+from kimbal_dsl.io.dialect import given_delimiter, sniff_decimal, sniff_delimiter
+from kimbal_dsl.io.layout import HEAD_ROWS, Layout, find_layout, modal_width
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import (
-    Batches,
-    Irregular,
-    RawTable,
-    Row,
-    Style,
-    match_columns,
-    row_places,
-    text_batches,
-)
-from kimbal_dsl.io.rows import repeats_header, table_rows
-from kimbal_dsl.io.text import below, byte_stream, count_byte, lines_of
-from kimbal_dsl.parsing.arrow import letters_of
-from kimbal_dsl.parsing.codes import always_codes
-from kimbal_dsl.parsing.missing import missing_words
+from kimbal_dsl.io.raw import Batches, RawTable, Row, Style, text_batch
+from kimbal_dsl.io.rows import RowFilter
+from kimbal_dsl.io.text import check_unpacked_size, is_packed, lines_of, text_blocks
 from kimbal_dsl.parsing.spelling import Mark
 
-_BLOCK_BYTES = 1 << 20
-_TAIL_BYTES = 1 << 12
-# Bytes. Loading Numba costs more than the kernel saves on a smaller file, but a run has loaded it already.
-_WORTH_A_KERNEL, _WORTH_NUMBA = 1 << 20, 1 << 25
+# Characters that are parsed at a time, which bounds a stream's memory.
+_BLOCK_SIZE = 1 << 20
+# A wide table gets larger blocks, since Arrow has a fixed cost for each column of each block.
+_BLOCK_SIZE_PER_COLUMN = 1 << 10
+# Characters after which the head ends, once it has `_MIN_HEAD_LINES`.
+_MAX_HEAD_SIZE = 1 << 20
+# Enough for a title, a header and some rows to compare them with.
+_MIN_HEAD_LINES = 10
+# Characters that a whole read takes before it measures the file, so that smaller files are read only once.
+_UNCHECKED_SIZE = 1 << 26
 
 
-def read_delimited(
-    path: Path, options: DataOptions, whole: pa.Buffer | None, trained: Mark | None
-) -> Batches:
-    """`whole` is all of its text, unless it is to be streamed."""
+def read_delimited(path: Path, options: DataOptions, streaming: bool, trained: Mark | None) -> Batches:
+    """Open a text table. `trained` is the decimal mark for a file whose numbers show none."""
     title, skip = f"`{path.name}`", options.skip or 0
-    head = head_lines(lines_of(path, options.encoding), skip)
-    delimiter = given_delimiter(options) or find_delimiter(head, skip)
-    rows = head_rows(head, delimiter, skip) or list(split_rows(head[skip:], delimiter, skip, title))
-    layout = find_layout(rows, options, title, every_row=whole is None)
+    head = _read_head(path, options.encoding, skip)
+    delimiter = given_delimiter(options) or sniff_delimiter(head, skip)
+    text = normalize("".join(head[skip:]), delimiter)
+    limits.check_shape(title, 0, modal_width(count_cells(text, delimiter))[0])
+    rows, unfinished = parse_rows(text, delimiter, skip + 1, title)
+    if unfinished and not rows:
+        raise unclosed_quote(skip + 1, title)
+    layout = find_layout(rows, options, title, streaming)
     body = [cells for line, cells in rows if line >= layout.start]
-    style = Style.of(options, find_mark(body, delimiter, trained))
-    file = _File(path, title, options, delimiter, layout, style)
-    start = RawTable(title, {}, 0, style=style, notes=layout.notes, places=file.places, header=layout.written)
-    return Batches(
-        start, file.batches(whole is None), layout.unnamed, True, partial(file.at_once, whole, body)
+    style = Style.of(options, sniff_decimal(body, delimiter, trained))
+    reader = _BodyReader(path, title, options.encoding, delimiter, layout)
+    row_filter = RowFilter(layout, title)
+    start = RawTable(
+        title, {}, 0, style=style, notes=layout.notes, places=reader.places, header=layout.written
     )
+    batches = (batch for batch, _ in reader.read(row_filter, check_size=not streaming))
+    return Batches(start, batches, layout.unnamed, has_footer=True, final_notes=row_filter.notes)
 
 
-def arrow_options(names: list[str], delimiter: str, quote: str, block: int, skip: int = 0) -> dict[str, Any]:
-    """For Arrow to read every cell as text, which is all that keeps its spelling."""
-    return {
-        "read_options": arrow.ReadOptions(
-            use_threads=False, block_size=max(block, 1024 * len(names)), skip_rows=skip, column_names=names
-        ),
-        "parse_options": arrow.ParseOptions(
-            delimiter=delimiter, quote_char=quote or False, newlines_in_values=bool(quote)
-        ),
-        "convert_options": arrow.ConvertOptions(
-            column_types=dict.fromkeys(names, pa.string()), null_values=[""], strings_can_be_null=True
-        ),
-    }
+def _read_head(path: Path, encoding: str | None, skip: int) -> list[str]:
+    """The first lines, from which the dialect and the layout are inferred."""
+    head, size = list[str](), 0
+    for line in lines_of(path, encoding):
+        head.append(line)
+        size += len(line)
+        if len(head) - skip >= (_MIN_HEAD_LINES if size > _MAX_HEAD_SIZE else HEAD_ROWS):
+            break
+    return head
 
 
-@dataclass
-class _File:
+@dataclass(frozen=True)
+class _BodyReader:
+    """Reads the rows under the header."""
+
     path: Path
     title: str
-    options: DataOptions
+    encoding: str | None
     delimiter: str
     layout: Layout
-    style: Style
-    has_a_line_a_row: bool = False
 
-    def at_once(self, whole: pa.Buffer, head: list[list[str]]) -> dict[str, pa.ChunkedArray] | None:
-        if len(self.layout.names) < 2:
-            return None
-        body = self._without_footnotes(below(whole, self.layout.start - 1))
-        for read in (partial(self._by_kernel, head=head), self._by_arrow):
-            with suppress(pa.ArrowInvalid, Irregular):
-                columns = read(body)
-                if repeats_header(columns, self.layout, self.title):
-                    return None
-                self.has_a_line_a_row = read != self._by_arrow
-                return dict(zip(self.layout.names, columns, strict=True))
-        return None
-
-    def _without_footnotes(self, body: pa.Buffer) -> pa.Buffer:
-        """Nor the end of its last line."""
-        tail = body[max(len(body) - _TAIL_BYTES, 0) :].to_pybytes()
-        lines = tail.splitlines(keepends=True)
-        marks = {ord(self.delimiter), ord('"')}
-        while lines[1:] and (
-            not (last := lines[-1].strip(b"\r\n")) or (last.split()[1:] and marks.isdisjoint(last))
-        ):
-            lines.pop()
-        return body[: len(body) - len(tail) + len(b"".join(lines).rstrip(b"\r\n"))]
-
-    def _by_kernel(self, body: pa.Buffer, head: list[list[str]]) -> list[pa.ChunkedArray]:
-        options, names = self.options, self.layout.names
-        if len(body) < (_WORTH_A_KERNEL if "numba" in sys.modules else _WORTH_NUMBA):
-            raise Irregular
-        if self.delimiter not in DELIMITERS and (self.delimiter != SPACES or count_byte(body, "\t")):
-            raise Irregular
-        from kimbal_dsl.io.plain import read_plain
-
-        named = (options.target or names[-1], options.id or "", *options.categorical, *options.text)
-        spelled = set(match_columns(named, names, self.title).values())
-        may_be_numbers = [name not in spelled and not always_codes(name) for name in names]
-        head = [cells for cells in head if len(cells) == len(names)]
-        missing = missing_words(options.missing)
-        return read_plain(body, self.title, head, may_be_numbers, self.delimiter, self.style.mark, missing)
-
-    def _by_arrow(self, body: pa.Buffer) -> list[pa.ChunkedArray]:
-        if self.delimiter == SPACES:
-            raise Irregular
-        quote = '"' if count_byte(body, '"') else ""
-        options = arrow_options(self.layout.names, self.delimiter, quote, 8 * _BLOCK_BYTES)
-        table = arrow.read_csv(pa.BufferReader(body), **options)
-        return self._as_csv_reads(table).columns if quote else table.columns
-
-    def _as_csv_reads(self, table: Any) -> Any:
-        """Arrow takes a quote after a space for text, and lets a stray quote swallow rows."""
-        from pyarrow import compute
-
-        for at, column in enumerate(table.columns):
-            data = b"".join(letters_of(chunk)[0].tobytes() for chunk in getattr(column, "chunks", [column]))
-            if b'"' in data and compute.any(compute.match_substring_regex(column, '^ +"')).as_py():
-                raise Irregular
-            if b"\r" in data:
-                column = compute.replace_substring_regex(column, "\r\n?", "\n")
-                table = table.set_column(at, table.schema.names[at], column)
-            if b"\n" in data or b"\r" in data:
-                broken = column.filter(compute.match_substring(column, "\n")).to_pylist()
-                may_be_open = at == table.num_columns - 1 and "\n" in (column[-1].as_py() or "")
-                if may_be_open or any(holds_rows(cell, self.delimiter, table.num_columns) for cell in broken):
-                    raise Irregular
-        return table
-
-    def batches(self, try_arrow: bool) -> Iterator[pa.RecordBatch]:
-        """`csv` takes over where Arrow gives up."""
-        done, names = 0, self.layout.names
-        if try_arrow and self.options.encoding is None and self.delimiter != SPACES and names[1:]:
-            options = arrow_options(names, self.delimiter, '"', _BLOCK_BYTES, self.layout.start - 1)
-            with (
-                suppress(pa.ArrowInvalid, Irregular),
-                arrow.open_csv(byte_stream(self.path), **options) as file,
+    def read(
+        self, row_filter: RowFilter, check_size: bool = False
+    ) -> Iterator[tuple[pa.RecordBatch, Sequence[int]]]:
+        """Each block's rows, with the line on which each starts. There is at least one batch."""
+        names, first_line, unfinished, size = self.layout.names, self.layout.start, "", 0
+        for block in self._blocks():
+            size += len(block)
+            if check_size and size > min(_UNCHECKED_SIZE, limits.MOST_UNPACKED_BYTES):
+                self._check_size()
+                check_size = False
+            text = normalize(unfinished + block, self.delimiter)
+            batch, lines = parse_columns(text, names, self.delimiter), _line_numbers(text, first_line)
+            first_line, start = lines.stop, lines.start
+            if (
+                batch is not None
+                and (row_lines := _row_lines(batch, text, lines))
+                and row_filter.keeps(batch)
             ):
-                for batch in map(self._as_csv_reads, file):
-                    if repeats_header(batch.columns, self.layout, self.title):
-                        raise Irregular
-                    yield batch
-                    done += len(batch)
-                if done:
-                    return
-        yield from text_batches(islice(self._rows(), done, None), names)
+                unfinished = ""
+                if row_lines[-1] < lines[-1]:
+                    row_filter.blank_line = lines[-1]
+                yield batch, row_lines
+                continue
+            rows, unfinished = parse_rows(text, self.delimiter, start, self.title, len(names))
+            first_line -= unfinished.count("\n")
+            if len(unfinished) > limits.LONGEST_LINE:
+                break
+            if kept := list(row_filter.filter(rows)):
+                yield _to_batch(kept, names)
+        if unfinished:
+            raise unclosed_quote(first_line, self.title)
+        row_filter.finish()
+        if not row_filter.last_row:
+            yield _to_batch([], names)
 
     def places(self, rows: Sequence[int]) -> list[str]:
-        if self.has_a_line_a_row:
-            return [f"line {self.layout.start + row:,}" for row in rows]
-        return row_places(self._rows(), rows, "line")
+        """For `RawTable.places`. It reads the file again, so that a stream need keep no line numbers."""
+        wanted, found = set(rows), {}
+        lines = (line for _, lines in self.read(RowFilter(self.layout, self.title)) for line in lines)
+        for row, line in enumerate(islice(lines, max(wanted, default=-1) + 1)):
+            if row in wanted:
+                found[row] = f"line {line:,}"
+        return [found.get(row, f"row {row + 1:,}") for row in rows]
 
-    def _rows(self) -> Iterator[Row]:
-        skip = self.layout.start - 1
-        lines = islice(lines_of(self.path, self.options.encoding), skip, None)
-        rows = split_rows(lines, self.delimiter, skip, self.title, len(self.layout.names))
-        return table_rows(rows, self.layout, self.title)
+    def _blocks(self) -> Iterator[str]:
+        size = max(_BLOCK_SIZE, _BLOCK_SIZE_PER_COLUMN * len(self.layout.names))
+        return text_blocks(self.path, self.encoding, size, skip=self.layout.start - 1)
+
+    def _check_size(self) -> None:
+        """Refuse a file that is past a limit, by counting its lines and delimiters without keeping them."""
+        if not is_packed(self.path) and self.path.stat().st_size <= limits.MOST_CELLS:
+            return
+        check_unpacked_size(self.path)
+        n_lines, n_delimiters, n_columns = 0, 0, len(self.layout.names)
+        for block in self._blocks():
+            n_lines += block.count("\n")
+            n_delimiters += block.count(self.delimiter)
+            # Blank lines inflate one count, and quoted delimiters the other.
+            n_rows = min(n_lines, n_delimiters // (n_columns - 1)) if n_columns > 1 else n_lines
+            limits.check_shape(self.title, n_rows, n_columns)
+
+
+def _line_numbers(text: str, first_line: int) -> range:
+    return range(first_line, first_line + text.count("\n"))
+
+
+def _row_lines(batch: pa.RecordBatch, text: str, lines: range) -> Sequence[int]:
+    """The line of each of the batch's rows. Empty unless each row has exactly one line."""
+    if "\n" in (batch.column(batch.num_columns - 1)[-1].as_py() or ""):
+        return ()
+    if len(batch) == len(lines):
+        return lines
+    if batch.num_columns == 1:  # There an empty line is a missing cell.
+        return ()
+    filled = [number for number, line in zip(lines, text.split("\n"), strict=False) if line]
+    return filled if len(filled) == len(batch) else ()
+
+
+def _to_batch(rows: list[Row], names: list[str]) -> tuple[pa.RecordBatch, list[int]]:
+    return text_batch([cells for _, cells in rows], names), [line for line, _ in rows]

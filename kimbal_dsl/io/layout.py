@@ -18,8 +18,14 @@ from kimbal_dsl.parsing.missing import MISSING_WORDS, missing_words
 from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, is_gap_word, number_readings, tidy
 
 RULER = re.compile(r"[-+=:| ]*(---|===)[-+=:| ]*")  # As database clients draw under a header.
-_MOST_ROWS_ABOVE = 50
-_ROWS_JUDGED, _COLUMNS_JUDGED = 100, 60
+# Rows from the top of a file or a sheet that `find_layout` is given.
+HEAD_ROWS = 200
+# Rows from the top among which the header is looked for.
+_MAX_PREAMBLE_ROWS = 50
+# Rows from the end of the head that show what each column holds.
+_SAMPLE_ROWS = 100
+# Columns from each side that are sampled, so that a wide table costs no more.
+_SAMPLE_COLUMNS = 60
 
 
 @dataclass(frozen=True)
@@ -37,7 +43,7 @@ class Layout:
     notes: tuple[str, ...]
 
     @cached_property
-    def words(self) -> frozenset[str]:
+    def header_words(self) -> frozenset[str]:
         """The header's names, by which to find it again. Numbers would not tell it from a case."""
         names = frozenset(cell.strip().lower() for cell in self.written) - {""}
         return frozenset() if all(map(_is_value, names)) else names
@@ -47,10 +53,10 @@ def filled(cells: Sequence[str]) -> int:
     return sum(map(bool, map(str.strip, cells)))
 
 
-def usual_width(rows: Iterable[Sequence[str]]) -> tuple[int, int]:
+def modal_width(widths: Iterable[int]) -> tuple[int, int]:
     """The commonest number of cells above one, and how many rows have it."""
-    widths = Counter(len(cells) for cells in rows if len(cells) > 1)
-    return widths.most_common(1)[0] if widths else (1, 0)
+    counts = Counter(width for width in widths if width > 1)
+    return counts.most_common(1)[0] if counts else (1, 0)
 
 
 def find_layout(
@@ -61,12 +67,12 @@ def find_layout(
         (line, cells) for line, cells in head if line > (options.skip or 0) and any(map(str.strip, cells))
     ]
     rulers = [
-        line for line, cells in rows[:_MOST_ROWS_ABOVE] if all(map(RULER.fullmatch, filter(None, cells)))
+        line for line, cells in rows[:_MAX_PREAMBLE_ROWS] if all(map(RULER.fullmatch, filter(None, cells)))
     ]
     rows = [row for row in rows if row[0] not in rulers]
     if not rows:
         raise no_rows(title)
-    width = usual_width(cells for _, cells in rows)[0]
+    width = modal_width(len(cells) for _, cells in rows)[0]
     check_shape(title, 0, width)
     body = _Body([cells for _, cells in rows if len(cells) == width], options)
     at, is_header = _top_row(rows, body, options)
@@ -167,8 +173,8 @@ class _Body:
 
     def __init__(self, rows: list[list[str]], options: DataOptions) -> None:
         self._gaps = {*missing_words(options.missing), *MISSING_WORDS}
-        width, rows = len(rows[0]) if rows else 0, rows[-_ROWS_JUDGED:]
-        edges = range(min(width, _COLUMNS_JUDGED)), range(max(width - _COLUMNS_JUDGED, 0), width)
+        width, rows = len(rows[0]) if rows else 0, rows[-_SAMPLE_ROWS:]
+        edges = range(min(width, _SAMPLE_COLUMNS)), range(max(width - _SAMPLE_COLUMNS, 0), width)
         self.span = max(map(filled, rows), default=1)
         self._numeric: list[int] = []
         self._words: dict[int, Counter[str]] = {}
@@ -228,7 +234,7 @@ def _counts_up(numbers: list[str]) -> bool:
 
 def _top_row(rows: list[Row], body: _Body, options: DataOptions) -> tuple[int, bool | None]:
     """Which row the table starts with, and whether that is its header."""
-    top = [cells for _, cells in rows[: 1 if options.skip is not None else _MOST_ROWS_ABOVE]]
+    top = [cells for _, cells in rows[: 1 if options.skip is not None else _MAX_PREAMBLE_ROWS]]
     wanted = {options.target or "", *options.keep, *options.drop, *options.categorical}
     named = {tidy(name).casefold() for name in wanted if name and not _is_value(name)}
     best, most, first_case = None, 0, None

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from itertools import islice
 from typing import Self
@@ -77,18 +77,13 @@ class RawTable:
 class Batches:
     """An opened file. `start` is its table without columns.
 
-    `at_once()` gives the whole columns, where there is a quicker way to them than through the batches.
-    """
+    `final_notes()` says what was skipped, once the batches have been read."""
 
     start: RawTable
     batches: Iterable[pa.RecordBatch]
     unnamed: frozenset[str] = frozenset()
     has_footer: bool = False
-    at_once: Callable[[], dict[str, pa.ChunkedArray] | None] = lambda: None
-
-
-class Irregular(Exception):
-    """A quick reader would not read this as `csv` does."""
+    final_notes: Callable[[], tuple[str, ...]] = tuple
 
 
 def tidy_name(name: object) -> str:
@@ -152,10 +147,7 @@ def row_places(rows: Iterable[tuple[int, object]], wanted: Sequence[int], unit: 
     return [f"{unit} {numbers[row]:,}" if row < len(numbers) else f"row {row + 1:,}" for row in wanted]
 
 
-def text_batches(rows: Iterator[Row], names: list[str]) -> Iterator[pa.RecordBatch]:
-    """Rows of text as Arrow's columns. There is always a first batch, to carry the names."""
-    size, first = max(64, CELLS_A_BATCH // len(names)), True
-    while (some := [cells for _, cells in islice(rows, size)]) or first:
-        columns = zip(*some, strict=True) if some else [()] * len(names)
-        yield pa.RecordBatch.from_arrays(list(map(strings, columns)), names)
-        first = False
+def text_batch(rows: list[list[str]], names: list[str]) -> pa.RecordBatch:
+    """Rows of text as string columns, with null for an empty cell."""
+    columns = zip(*rows, strict=True) if rows else [()] * len(names)
+    return pa.RecordBatch.from_arrays(list(map(strings, columns)), names)

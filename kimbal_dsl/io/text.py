@@ -1,62 +1,45 @@
-"""A text file, plain or gzipped, line by line."""
+"""Decodes a text file, plain or gzipped."""
 
 import gzip
+import io
 import os
-import re
 import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-import numpy as np
 import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.io import limits
 
+# Bytes that are unpacked at a time, to measure a gzipped file.
 _BLOCK_BYTES = 1 << 18
-_UNCHECKED_BYTES = 1 << 29
 
 
-def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
-    """Each line, ending in `\\n` however it ended in the file. Joined files have a byte-order mark each."""
+def text_blocks(path: Path, encoding: str | None, block_size: int, skip: int = 0) -> Iterator[str]:
+    """The text after `skip` lines, about `block_size` characters at a time.
+
+    A block is whole lines, each ending in `\\n` however it ended in the file.
+    """
     opener = gzip.open if is_packed(path) else open
     with decoding(path, encoding), opener(path, "rt", encoding=encoding or "utf-8") as file:
-        while line := file.readline(limits.LONGEST_LINE + 1):
-            if len(line) > limits.LONGEST_LINE:
+        for _ in range(skip):
+            file.readline(limits.LONGEST_LINE + 1)
+        while block := file.read(block_size) + file.readline(limits.LONGEST_LINE + 1):
+            if len(block) > limits.LONGEST_LINE and max(map(len, block.split("\n"))) > limits.LONGEST_LINE:
                 raise KimbalError(
                     f"`{path.name}` has a line of over {limits.LONGEST_LINE:,} characters",
                     "give a table with a line for each row",
                 )
-            yield line.removeprefix("\ufeff")
+            yield block if block.endswith("\n") else block + "\n"
 
 
-def whole_text(path: Path, encoding: str | None) -> pa.Buffer:
-    """All of it as UTF-8, in memory that is Arrow's own."""
-    if encoding is None and not is_packed(path):
-        with pa.memory_map(str(path)) as mapped:
-            return mapped.read_buffer()
-    text, checked = pa.BufferOutputStream(), False
-    with decoding(path, encoding), byte_stream(path) as packed:
-        next(lines_of(path, encoding), None)  # Python refuses a codec that is not for text.
-        stream = pa.transcoding_input_stream(packed, encoding or "utf-8", "utf-8")
-        while block := stream.read_buffer(_BLOCK_BYTES):
-            text.write(block)
-            if not checked and text.tell() > min(_UNCHECKED_BYTES, limits.MOST_UNPACKED_BYTES):
-                check_unpacked_size(path)
-                checked = True
-    return text.getvalue()
-
-
-def below(text: pa.Buffer, lines: int) -> pa.Buffer:
-    """What follows its first lines."""
-    found = re.match(rb"(?:[^\r\n]*+(?:\r\n?|\n|\Z)){%d}+" % lines, text)
-    return text[found.end() if found else 0 :]
-
-
-def count_byte(text: pa.Buffer, letter: str) -> int:
-    letters, starts = np.frombuffer(text, np.uint8), range(0, len(text), _BLOCK_BYTES)
-    return sum(int(np.count_nonzero(letters[at : at + _BLOCK_BYTES] == ord(letter))) for at in starts)
+def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
+    """Each line, ending in `\\n`, without the byte-order mark that each of several joined files has."""
+    for block in text_blocks(path, encoding, io.DEFAULT_BUFFER_SIZE):
+        for line in block.split("\n")[:-1]:
+            yield line.removeprefix("\ufeff") + "\n"
 
 
 @contextmanager
@@ -83,16 +66,12 @@ def damaged(path: Path) -> KimbalError:
     )
 
 
-def byte_stream(path: Path) -> pa.NativeFile:
-    return pa.input_stream(path, "gzip" if is_packed(path) else None)
-
-
 def check_unpacked_size(path: Path) -> None:
     """Unpack without keeping anything, since the size that gzip records wraps round at 4 GB."""
     if not is_packed(path):
         return
     size, block = 0, bytearray(_BLOCK_BYTES)
-    with byte_stream(path) as stream:
+    with pa.input_stream(path, "gzip") as stream:
         while got := stream.readinto(block):
             size += got
             limits.check_unpacked(f"`{path.name}`", size)

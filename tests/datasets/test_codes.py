@@ -11,7 +11,6 @@ import pytest
 
 import kimbal_dsl as kim
 from kimbal_dsl.datasets.frames import from_frame
-from kimbal_dsl.io import delimited, plain
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing.matching import positions
 
@@ -56,12 +55,8 @@ def as_arff(frame):
     return f"@relation r\n{top}@data\n{frame.to_csv(index=False, header=False)}"
 
 
-@pytest.mark.parametrize("form", ["csv", "kernel", "semicolons", "xlsx", "parquet", "arff", "frame"])
-def test_codes_and_quantities_are_told_apart(read, monkeypatch, form):
-    if form == "kernel":
-        monkeypatch.setattr(delimited, "_WORTH_A_KERNEL", 0)
-        monkeypatch.setattr(delimited._File, "_by_arrow", None)
-        monkeypatch.setattr(plain, "_BLOCK_BYTES", 2000)
+@pytest.mark.parametrize("form", ["csv", "semicolons", "xlsx", "parquet", "arff", "frame"])
+def test_codes_and_quantities_are_told_apart(read, form):
     savers = {"xlsx": as_workbook, "parquet": pd.DataFrame.to_parquet, "arff": as_arff}
     if form in savers:
         data = read(savers[form](FRAME), f"a.{form}")

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks, require_distinct
 from kimbal_dsl.datasets.graphs.edges import Edges, read_edges, without_blank_rows
+from kimbal_dsl.io.footer import without_footer
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column
-from kimbal_dsl.io.rows import without_footer
 from kimbal_dsl.parsing.arrow import is_text, strings, to_numpy
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
 from kimbal_dsl.parsing.matching import positions
