@@ -1,10 +1,12 @@
 """Pipelines as scikit-learn classifiers and imbalanced-learn samplers."""
 
+from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
+from scipy import sparse
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
@@ -13,7 +15,16 @@ from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d,
 from kimbal_dsl.api.labels import LabeledRules
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.thread_limits import limit_thread_pools
-from kimbal_dsl.datasets.frames import decode_like, encode_like, encode_xy
+from kimbal_dsl.datasets.frames import RowEncoder, decode_like, encode_xy
+from kimbal_dsl.datasets.frames.containers import (
+    as_dense,
+    as_frame,
+    as_series,
+    header_of,
+    in_container_of,
+    is_series,
+    take_labels,
+)
 from kimbal_dsl.engine.fitting import FitState
 from kimbal_dsl.engine.training import train
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
@@ -24,7 +35,6 @@ from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.language.verbs import VERBS
-from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
 from kimbal_dsl.plan.study import TrainingSetup
@@ -62,27 +72,47 @@ class _SpecEstimator(BaseEstimator):
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = tags.input_tags.string = tags.target_tags.required = True
+        tags.input_tags.allow_nan = tags.input_tags.string = tags.input_tags.sparse = True
+        tags.target_tags.required = True
         return tags
 
     def _validate_X(self, X: Any, *, reset: bool) -> Any:
-        """A DataFrame as it is, since its columns are matched by name; anything else as an array."""
-        if reset and _is_numeric_array(X, 2):
-            self.n_features_in_ = X.shape[1]
-            self.__dict__.pop("feature_names_in_", None)
-            return X
-        if not isinstance(X, pd.DataFrame):
-            X = check_array(X, dtype=None, ensure_all_finite=False, estimator=self)
-        if reset or not isinstance(X, pd.DataFrame):
-            validate_data(self, X, reset=reset, skip_check_array=True)
+        """`X` as an eager frame, an array or a sparse matrix. With `reset`, note its columns for a new fit.
+
+        A frame's columns are matched by name later, so scikit-learn's check of their order is left out.
+        """
+        if (frame := as_frame(X)) is not None:
+            if reset:
+                self._set_features(frame.shape[1], header_of(frame))
+            return frame
+        if not _is_numeric_array(X, 2):
+            X = X if sparse.issparse(X) and X.ndim == 2 else as_dense(X)
+            X = check_array(X, accept_sparse=True, dtype=None, ensure_all_finite=False, estimator=self)
+        if reset:
+            self._set_features(X.shape[1], [])
+        elif hasattr(self, "feature_names_in_") or X.shape[1] != self.n_features_in_:
+            validate_data(self, X, reset=False, skip_check_array=True)  # For its warning or its error.
         return X
+
+    def _set_features(self, count: int, names: list[Any]) -> None:
+        """Set `n_features_in_`, and `feature_names_in_` if the columns are named by text."""
+        is_text = {isinstance(name, str) for name in names}
+        if len(is_text) > 1:
+            raise KimbalError(
+                "some columns of X are named by text, and some are not",
+                "name them all by text: `X.columns = X.columns.astype(str)`",
+            )
+        self.n_features_in_ = count
+        self.__dict__.pop("feature_names_in_", None)
+        if is_text == {True}:
+            self.feature_names_in_ = np.array(names, object)
 
     def _train(self, experiment: Experiment, X: Any, y: Any) -> FitState:
         """Fit the pipeline on all rows, and set `classes_` and `notes_`."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
-        if not isinstance(y, pd.Series) and not _is_numeric_array(y, 1):
-            y = column_or_1d(y, warn=True)
+        if not _is_numeric_array(y, 1):
+            y = as_series(y) if is_series(y) else column_or_1d(y, warn=True)
         if y.dtype.kind in "fc":
             check_classification_targets(y)
         table, self.classes_ = encode_xy(X, y)
@@ -114,6 +144,8 @@ class Classifier(ClassifierMixin, _SpecEstimator):
         if not experiment.pipelines[0].predicts:
             raise KimbalError("the spec ends without a model", "add `mine` or `fit`, or use `kim.sampler`")
         self.pipeline_ = self._train(experiment, self._validate_X(X, reset=True), y).pipeline()
+        by_name = hasattr(self, "feature_names_in_")
+        self._encoder = RowEncoder(self.pipeline_.schema, self.pipeline_.input_columns(), by_name)
         return self
 
     @property
@@ -125,27 +157,22 @@ class Classifier(ClassifierMixin, _SpecEstimator):
             raise AttributeError("this model has no rules; a `mine` or `fit tree` stage gives them")
         return LabeledRules(rules, self.classes_)
 
-    def _encode(self, X: Any) -> np.ndarray:
-        check_is_fitted(self)
-        X = self._validate_X(X, reset=False)
-        by_position = isinstance(X, pd.DataFrame) and not hasattr(self, "feature_names_in_")
-        return encode_like(X.to_numpy() if by_position else X, self.pipeline_.schema)
-
-    def _predict(self, X: Any) -> Prediction:
-        encoded = self._encode(X)
-        return self.pipeline_.predict(encoded)
+    def _encode_blocks(self, X: Any) -> Iterator[np.ndarray]:
+        check_is_fitted(self, "pipeline_")
+        return self._encoder.encode_blocks(self._validate_X(X, reset=False))
 
     def predict(self, X: Any) -> np.ndarray:
-        labels = self._predict(X).labels
-        return self.classes_[labels]
+        """Each row's class, of shape (rows,)."""
+        labels = [self.pipeline_.predict(block).labels for block in self._encode_blocks(X)]
+        return self.classes_[np.concatenate(labels)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        return self._predict(X).proba
+        """Probabilities of shape (rows, classes), in the order of `classes_`."""
+        return np.concatenate([self.pipeline_.predict(block).proba for block in self._encode_blocks(X)])
 
     def explain(self, X: Any) -> list[str]:
         """Why each row gets its class."""
-        encoded = self._encode(X)
-        return self.pipeline_.explain(encoded)
+        return [reason for block in self._encode_blocks(X) for reason in self.pipeline_.explain(block)]
 
 
 class Sampler(_SpecEstimator):
@@ -163,15 +190,16 @@ class Sampler(_SpecEstimator):
             raise KimbalError(
                 "a sampler takes `resample` stages alone", "use `kim.estimator` for a whole pipeline"
             )
-        X = self._validate_X(X, reset=True)
-        fit = self._train(experiment, X, y)
-        table = fit.table
+        rows = as_dense(self._validate_X(X, reset=True))
+        fit = self._train(experiment, rows, y)
+        table, source = fit.table, fit.input_table
         self._origin = table.origin
-        if isinstance(y, pd.Series):
+        resampled = in_container_of(X, decode_like(table, rows, source))
+        if is_series(y):
             # A plugin's new rows have no parent, so each takes its label from an input row of its class.
-            first_rows = np.unique(fit.input_table.y, return_index=True)[1][table.y]
-            return decode_like(table, X), y.iloc[first_rows].reset_index(drop=True)
-        return decode_like(table, X), self.classes_[table.y]
+            first_rows = np.array([(source.y == label).argmax() for label in range(len(self.classes_))])
+            return resampled, take_labels(y, first_rows[table.y])
+        return resampled, in_container_of(y, self.classes_[table.y])
 
     @property
     def origins_(self) -> pd.DataFrame:

@@ -3,10 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Self
 
+import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from kimbal_dsl.io.raw import match_columns
+from kimbal_dsl.datasets.frames.reading import names_of
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.rules.table import RuleTable
@@ -41,7 +42,7 @@ class LabeledRules:
 
 
 def original_labels(record: RunRecord, data: Any) -> dict[str, Any]:
-    """For each class that a DataFrame or a NetworkX graph held as something other than text, that value."""
+    """For each class that a frame or a NetworkX graph held as something other than text, that value."""
     labels: dict[str, Any] = {}
     for report in (dataset.report for dataset in record.datasets):
         values = [value for value in _distinct_values(data, report.target) if not isinstance(value, str)]
@@ -52,11 +53,11 @@ def original_labels(record: RunRecord, data: Any) -> dict[str, Any]:
 
 
 def _distinct_values(data: Any, target: str) -> Sequence[Any]:
-    """The distinct values of a DataFrame's column, or of a graph's node attribute."""
+    """The distinct values of a frame's column, or of a graph's node attribute."""
     if isinstance(data, pd.DataFrame):
-        names = list(map(str, data.columns))
-        name = match_columns([target], names, "the DataFrame").get(target)
-        return [] if name is None else data.iloc[:, names.index(name)].dropna().unique().tolist()
+        return data.iloc[:, names_of(data).index(target)].dropna().unique().tolist()
+    if isinstance(data, nw.DataFrame):
+        return data[:, names_of(data).index(target)].drop_nulls().unique().to_list()
     targets = (
         value for _, values in data.nodes(data=True) for key, value in values.items() if str(key) == target
     )

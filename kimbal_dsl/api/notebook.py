@@ -25,7 +25,7 @@ def register(shell: Any) -> None:
     def kimbal(line: str, cell: str) -> Run:
         """Run the cell as a spec: `%%kimbal [DATA] [--target COLUMN] [--as NAME] [--out DIR] [--jobs N]`.
 
-        DATA is a variable that holds a DataFrame or a graph; else a path or a sample's name.
+        DATA is a variable that holds a frame of any library or a graph; else a path or a sample's name.
         `--as` keeps the Run in a variable.
         """
         from IPython.core.error import UsageError

@@ -18,7 +18,9 @@ from kimbal_dsl.api.labels import original_labels, restore_labels
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.datasets.dataset import Dataset
-from kimbal_dsl.datasets.frames import decode, from_frame, raw_table
+from kimbal_dsl.datasets.frames import decode, from_frame
+from kimbal_dsl.datasets.frames.containers import Frame, as_frame
+from kimbal_dsl.datasets.frames.reading import read_frame
 from kimbal_dsl.engine import verify as verification
 from kimbal_dsl.engine.events import Listener
 from kimbal_dsl.engine.executors.cluster import resolve_executor_options
@@ -61,11 +63,13 @@ def run(
 ) -> "Run":
     """Run a spec, given as text, as a Spec or as the path of a .kim file.
 
-    `data` is a DataFrame, a NetworkX graph, a path or a sample's name; it and `target` replace the spec's
-    own. Without `out`, the run folder is a temporary one that lasts as long as the Run. A fault raises
-    KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`. `scheduler` is a Dask
-    scheduler's address, or a Dask cluster or client.
+    `data` is a pandas, polars or Arrow table, a NetworkX graph, a path or a sample's name; it and `target`
+    replace the spec's own. Without `out`, the run folder is a temporary one that lasts as long as the Run.
+    A fault raises KimbalError; a pipeline or an `expect` that fails is listed in `Run.failures`.
+    `scheduler` is a Dask scheduler's address, or a Dask cluster or client.
     """
+    frame = as_frame(data)
+    data = data if frame is None else frame  # A lazy frame is collected only once.
     study = prepare_study(
         resolve_pinned_files(_read_spec(spec)), _data_source(data), None if target is None else str(target)
     )
@@ -75,8 +79,8 @@ def run(
         result._node_objects = {printable(str(node)): node for node in data}
     if out is None:
         weakref.finalize(result, shutil.rmtree, result.folder, ignore_errors=True)
-    frame = raw_table(data, "the DataFrame") if isinstance(data, pd.DataFrame) else None
-    record = run_study(study, result.folder, on_event or (lambda event: None), workers, frame=frame)
+    raw = None if frame is None else read_frame(frame)
+    record = run_study(study, result.folder, on_event or (lambda event: None), workers, frame=raw)
     if record.status == "cancelled":
         raise KeyboardInterrupt
     if frame is not None or _is_graph(data):
@@ -89,8 +93,8 @@ def verify(
 ) -> verification.Verification:
     """Rerun a pinned spec. The answer is true if its figures are reproduced, and prints what differs.
 
-    `data` is the data file or its folder, or the graph that the run was given. Data that is not what was
-    pinned raises KimbalError.
+    `data` is the data file or its folder, or the frame or graph that the run was given. Data that is not
+    what was pinned raises KimbalError.
     """
     source = Path(data) if isinstance(data, str | os.PathLike) else _data_source(data)
     assert not isinstance(source, str)
@@ -103,15 +107,15 @@ def _data_source(data: Any) -> str | Path | Reader | None:
     """A name or path as it is; for data in memory, the function that reads it."""
     if data is None or isinstance(data, str | Path):
         return data
-    if isinstance(data, pd.DataFrame):
-        return partial(_read_frame, data)
+    if (frame := as_frame(data)) is not None:
+        return partial(_load_frame, frame)
     if _is_graph(data):
         from kimbal_dsl.datasets.graphs.loading import from_networkx
 
         return partial(from_networkx, data)
     raise KimbalError(
         f"`data` cannot be a {type(data).__name__}",
-        "pass a DataFrame, a NetworkX graph, a path or a sample's name",
+        "pass a pandas, polars or Arrow table, a NetworkX graph, a path or a sample's name",
     )
 
 
@@ -120,12 +124,12 @@ def _is_graph(data: Any) -> bool:
     return networkx is not None and isinstance(data, networkx.Graph)
 
 
-def _read_frame(frame: pd.DataFrame, options: DataOptions) -> Dataset:
+def _load_frame(frame: Frame, options: DataOptions) -> Dataset:
     if options.edges is None:
         return from_frame(frame, options)
     from kimbal_dsl.datasets.graphs.loading import from_nodes
 
-    return from_nodes(raw_table(frame, "the DataFrame"), options, Path())
+    return from_nodes(read_frame(frame), options, Path())
 
 
 def open_run(folder: str | os.PathLike[str]) -> "Run":

@@ -60,13 +60,14 @@ def test_each_dtype_goes_in_and_comes_back(kind):
     X = pd.DataFrame({7: column, "other": list("pqp")}).set_axis([5, 5, 1])
     table, _ = encode_xy(X, Y)
     table.check()
-    assert (table.schema.columns[0].name, table.schema.columns[0].categories) == ("7", categories)
+    first = table.schema.columns[0]
+    assert (first.name, first.order if kind == "bins" else first.categories) == ("7", categories)
     assert_array_equal(table.X[:, 0], cells)
     assert_array_equal(encode_like(X.iloc[1:, ::-1], table.schema), table.X[1:])
     assert_array_equal(from_frame(X.assign(y=Y), DataOptions(keep=("7",))).table.X, table.X)
 
     grown = with_synthetic(table, table.X[::-1])
-    back = decode_like(grown, X)
+    back = decode_like(grown, X, table)
     pd.testing.assert_frame_equal(back[:3], X.reset_index(drop=True))
     assert_array_equal(encode_like(back, table.schema), grown.X)
 
@@ -129,14 +130,16 @@ def test_a_float_array_is_not_copied_unless_read_only():
     ],
 )
 def test_arrays_come_back_as_arrays(X, new, expected):
-    back = decode_like(with_synthetic(encode_xy(X, Y)[0], [new]), X)
+    table, _ = encode_xy(X, Y)
+    back = decode_like(with_synthetic(table, [new]), X, table)
     assert_array_equal(back[3], expected, strict=True)
     assert back[:3].tolist() == X.tolist()
 
 
 def test_integers_become_floats_only_when_they_must():
     X = pd.DataFrame({"a": [1, 2, 3], "b": [1, 2, 3], "c": pd.array([1, 2, 3], "Int64")})
-    back = decode_like(with_synthetic(encode_xy(X, Y)[0], [[2, 2.5, 2.5]]), X)
+    table, _ = encode_xy(X, Y)
+    back = decode_like(with_synthetic(table, [[2, 2.5, 2.5]]), X, table)
     assert back.dtypes.astype(str).tolist() == ["int64", "float64", "Float64"]
     assert back.iloc[3].tolist() == [2, 2.5, 2.5]
 

@@ -1,0 +1,179 @@
+"""`X` and `y` as the estimator and the sampler take them, encoded into arrays."""
+
+import warnings
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property, lru_cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.datasets.encode import encode_features
+from kimbal_dsl.datasets.frames.containers import Dense, as_array, as_dense, as_series, header_of, is_series
+from kimbal_dsl.datasets.frames.numeric import (
+    NO_GRID,
+    count_column_decimals,
+    number_matrix,
+    restore_column_decimals,
+)
+from kimbal_dsl.datasets.frames.reading import names_of, positional_names, raw_table, select_columns
+from kimbal_dsl.io.raw import column_names, match_columns, numbered
+from kimbal_dsl.parsing.spelling import text_of, tidy
+from kimbal_dsl.profiling.target import minority_class
+from kimbal_dsl.schema.conform import encode_rows
+from kimbal_dsl.table import Column, ColumnFormat, Schema, Table
+
+# Cells of a sparse matrix that are made dense at a time for predicting: 32 MB.
+_DENSE_BLOCK_CELLS = 1 << 22
+
+
+def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
+    """Every column of `X` as a Table, and the user's own label for each of its classes."""
+    X = as_dense(X)
+    if 0 in X.shape:
+        raise KimbalError(f"X is empty: its shape is {X.shape}", "give at least one column and two rows")
+    y = as_series(y) if is_series(y) else as_array(y)
+    labels, codes = _encode_labels(y, len(X))
+    if (cells := number_matrix(X)) is None:
+        columns, cells, notes = encode_features(raw_table(X, "X"))
+        _warn(notes)
+    else:
+        decimals = count_column_decimals(cells)
+        header = None if isinstance(X, np.ndarray) else tuple(map(str, header_of(X)))
+        columns = _number_columns(header, tuple(decimals.tolist()))
+        cells = restore_column_decimals(cells, decimals)
+    y_name = tidy(str(y.name)) if isinstance(y, pd.Series) and y.name is not None else ""
+    [wanted] = column_names([y_name or "class"])
+    alike = [column.name for column in columns if column.name.startswith(wanted)]
+    target = column_names([*alike, wanted])[-1]
+    schema = Schema(columns, target, tuple(map(text_of, labels)), minority_class(codes))
+    return Table.of(cells, codes, schema), labels
+
+
+@lru_cache(maxsize=4)  # Cross-validation and searches fit on the same columns again and again.
+def _number_columns(header: tuple[str, ...] | None, decimals: tuple[int, ...]) -> tuple[Column, ...]:
+    """The columns that `encode_features` infers from plain numbers. An array has no `header`."""
+    names = positional_names(len(decimals)) if header is None else column_names(header)
+    formats = {n: ColumnFormat("number", decimals=None if n == NO_GRID else n) for n in set(decimals)}
+    return tuple(
+        Column(name, written="" if name == written else written, format=formats[count])
+        for name, written, count in zip(names, map(str.strip, header or names), decimals, strict=True)
+    )
+
+
+def encode_like(X: Any, schema: Schema) -> np.ndarray:
+    """New rows in a fitted schema: a frame's columns by name, an array's by position."""
+    return RowEncoder(schema).encode(as_dense(X))
+
+
+@dataclass(frozen=True, eq=False)
+class RowEncoder:
+    """Encodes new rows as float64 of shape (rows, columns of `schema`).
+
+    Only the columns at `needed` are read, or all if that is None; what the others hold is undefined.
+    A frame's columns are found by name unless `by_name` is false; an array's always by position.
+    """
+
+    schema: Schema
+    needed: Sequence[int] | None = None
+    by_name: bool = True
+
+    def encode_blocks(self, X: Any) -> Iterator[np.ndarray]:
+        """All rows in order: a sparse matrix a block at a time, and anything else at once."""
+        if not sparse.issparse(X):
+            yield self.encode(X)
+            return
+        X, step = X.tocsr(), max(1, _DENSE_BLOCK_CELLS // X.shape[1])
+        for start in range(0, X.shape[0], step):
+            yield self.encode(X[start : start + step].toarray(), start)
+
+    def encode(self, X: Dense, first_row: int = 0) -> np.ndarray:
+        """The rows of `X`, which messages count from `first_row`."""
+        positions = self._find_columns(X)
+        if positions is None and self._decimals is not None and (cells := number_matrix(X)) is not None:
+            return restore_column_decimals(cells, self._decimals)
+        raw = select_columns(X, "X", self._training_positions if positions is None else positions)
+        raw = replace(raw, places=lambda rows: numbered([first_row + row for row in rows]))
+        cells, notes = encode_rows(raw, self._needed_schema)
+        _warn(notes)
+        if len(self._training_positions) == len(self._names):
+            return cells
+        widened = np.full((len(X), len(self._names)), np.nan)
+        widened[:, list(self._training_positions.values())] = cells
+        return widened
+
+    def _find_columns(self, X: Dense) -> dict[str, int] | None:
+        """The position in `X` of each needed column that it has; None if all stand as in training."""
+        if isinstance(X, np.ndarray) or not self.by_name:
+            if X.shape[1] != len(self._names):
+                raise KimbalError(
+                    f"X has {pluralize(X.shape[1], 'column')}, "
+                    f"but the model was trained on {len(self._names):,}",
+                    "give the same columns, in the same order",
+                )
+            return None
+        if header_of(X) == self._names or (given := names_of(X)) == self._names:
+            return None
+        position = {name: j for j, name in enumerate(given)}
+        found = match_columns(self._names, given, "X")
+        return {name: position[found[name]] for name in self._training_positions if name in found}
+
+    @cached_property
+    def _names(self) -> list[str]:
+        return [column.name for column in self.schema.columns]
+
+    @cached_property
+    def _training_positions(self) -> dict[str, int]:
+        needed = range(len(self._names)) if self.needed is None else sorted(self.needed)
+        return {self._names[j]: j for j in needed}
+
+    @cached_property
+    def _needed_schema(self) -> Schema:
+        return replace(
+            self.schema, columns=tuple(self.schema.columns[j] for j in self._training_positions.values())
+        )
+
+    @cached_property
+    def _decimals(self) -> np.ndarray | None:
+        """Each needed column's stored precision; None unless all of them were plain numbers in training."""
+        schema, plain = self._needed_schema, ColumnFormat("number")
+        if not schema.is_plain or any(replace(f, decimals=None) != plain for f in set(schema.formats)):
+            return None
+        decimals = np.full(len(self._names), NO_GRID)
+        decimals[list(self._training_positions.values())] = [f.decimals or NO_GRID for f in schema.formats]
+        return decimals
+
+
+def _encode_labels(y: pd.Series | np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:
+    """The sorted labels, and each row's position among them."""
+    y = y[:, 0] if y.ndim == 2 and y.shape[1] == 1 else y
+    if y.shape != (rows,):
+        raise KimbalError(
+            f"X has {pluralize(rows, 'row')}, but y has shape {y.shape}", "give one label for each row"
+        )
+    try:
+        codes, found = pd.factorize(y)
+        labels, order = np.unique(np.asarray(found), return_inverse=True)
+    except TypeError:
+        raise KimbalError(
+            "the labels in y are of several types", "make them all text or all numbers"
+        ) from None
+    if codes.min() < 0:
+        raise KimbalError(
+            f"y has no label (NaN) in row {codes.argmin() + 1:,}", "leave out rows without a label"
+        )
+    if labels.dtype.kind == "f" and np.isinf(labels).any():
+        row = np.isinf(np.asarray(y, np.float64)).argmax() + 1
+        raise KimbalError(f"y has an infinite value (inf) in row {row:,}", "give that row its class")
+    if len(labels) < 2:
+        raise KimbalError(f"y has only one class, `{text_of(labels[0])}`", "add rows of another class")
+    return labels, order.astype(np.int32).take(codes)
+
+
+def _warn(notes: list[str]) -> None:
+    for note in notes:
+        warnings.warn(note, stacklevel=4)

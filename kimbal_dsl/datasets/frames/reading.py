@@ -1,0 +1,155 @@
+"""A frame or an array as a RawTable, with the types that it declares."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.datasets.encode import encode
+from kimbal_dsl.datasets.frames.containers import Dense, Frame, as_frame, header_of
+from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.raw import RawTable, Style, column_names
+from kimbal_dsl.parsing.spelling import text_of
+
+FRAME_TITLE = "the DataFrame"
+# From this many columns, making a pandas Series of each costs more than copying the floats as one block.
+_WIDE_FRAME_COLUMNS = 200
+# The name that Arrow gives to an unnamed pandas index.
+_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
+
+
+def from_frame(data: Any, options: DataOptions) -> Dataset:
+    """A frame of any library, read as a file would be."""
+    if (frame := as_frame(data)) is None:
+        raise KimbalError(f"the data is a `{type(data).__name__}`", "give a DataFrame or a file's path")
+    if options.target is not None:
+        options = replace(options, target=str(options.target).strip())
+    return encode(replace(read_frame(frame), style=Style.of(options, ".")), options)
+
+
+def read_frame(frame: Frame) -> RawTable:
+    """A frame that is a data set. A pandas index is not a column, even where Arrow has made it one."""
+    raw = raw_table(frame, FRAME_TITLE)
+    columns = {name: cells for name, cells in raw.columns.items() if not _PANDAS_INDEX.fullmatch(name)}
+    return replace(raw, columns=columns)
+
+
+def raw_table(X: Dense, title: str, names: Sequence[str] | None = None) -> RawTable:
+    """Every column, under its own name unless `names` are given."""
+    return select_columns(X, title, {name: j for j, name in enumerate(names or names_of(X))})
+
+
+def select_columns(X: Dense, title: str, positions: Mapping[str, int]) -> RawTable:
+    """The columns at these positions, under these names. No other is converted."""
+    columns = zip(positions, _columns_at(X, list(positions.values())), strict=True)
+    is_array = isinstance(X, np.ndarray)
+    return RawTable(
+        title,
+        {name: to_arrow(name, cells) for name, cells in columns},
+        len(X),
+        typed=not isinstance(X, np.ndarray) or X.dtype == object,
+        header=[] if is_array else header_of(X),
+    )
+
+
+def names_of(X: Dense) -> list[str]:
+    """A distinct, tidy name for each column."""
+    return positional_names(X.shape[1]) if isinstance(X, np.ndarray) else column_names(header_of(X))
+
+
+def positional_names(count: int) -> list[str]:
+    return [f"x{position}" for position in range(count)]
+
+
+def _columns_at(X: Dense, positions: list[int]) -> Iterator[Any]:
+    if isinstance(X, np.ndarray):
+        return (X[:, j] for j in positions)
+    if isinstance(X, nw.DataFrame):
+        names = X.columns
+        return (X.get_column(names[j]) for j in positions)
+    if len(positions) >= _WIDE_FRAME_COLUMNS:
+        X = X.iloc[:, positions]
+        is_float = (X.dtypes == np.float64).to_numpy()
+        floats, others = iter(X.loc[:, is_float].to_numpy().T), X.loc[:, ~is_float].items()
+        return (next(floats) if flag else next(others)[1] for flag in is_float)
+    if positions == list(range(X.shape[1])):
+        return (series for _, series in X.items())
+    return (X.iloc[:, j] for j in positions)
+
+
+def to_arrow(name: str, cells: pd.Series | nw.Series | np.ndarray) -> pa.ChunkedArray:
+    """One column in the Arrow type that it declares. NaN is null, and declared categories are text."""
+    column = _from_narwhals(name, cells) if isinstance(cells, nw.Series) else _from_pandas(name, cells)
+    return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
+
+
+def _from_pandas(name: str, cells: pd.Series | np.ndarray) -> pa.Array | pa.ChunkedArray:
+    dtype = cells.dtype
+    values: Any = cells
+    if isinstance(cells, pd.Series):
+        values = cells.values if isinstance(dtype, np.dtype) else cells.array
+    if dtype.kind == "c":
+        raise KimbalError(f"Complex data not supported: `{name}` holds complex numbers", "give real numbers")
+    if isinstance(dtype, pd.CategoricalDtype):
+        codes = pa.array(values.codes, mask=values.codes < 0)
+        return _dictionary(codes, dtype.categories.tolist(), bool(dtype.ordered))
+    if isinstance(dtype, pd.PeriodDtype):
+        values = values.to_timestamp()
+    elif isinstance(dtype, pd.SparseDtype):
+        values = np.asarray(values)
+    elif dtype.kind == "S" and isinstance(dtype, np.dtype):
+        values = values.astype(str)
+    elif dtype.kind in "fiu" and isinstance(dtype, np.dtype):
+        # Arrow lacks long doubles and the other byte order.
+        values = values.astype(np.float64 if dtype.itemsize > 8 else dtype.newbyteorder("="), copy=False)
+    try:
+        column = pa.array(values, from_pandas=True)
+    except (pa.ArrowException, TypeError, ValueError, OverflowError):
+        return _as_text(values)
+    return _normalize_type(name, column)
+
+
+def _from_narwhals(name: str, series: nw.Series) -> pa.Array | pa.ChunkedArray:
+    if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # polars has these, and Arrow does not.
+        return _from_pandas(name, pd.Series(series.to_list(), dtype=object))
+    return _normalize_type(name, series.to_arrow())
+
+
+def _normalize_type(name: str, column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+    """The column in one of the flat types that a RawTable holds."""
+    kind = column.type
+    if pa.types.is_dictionary(kind):
+        whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+        return _dictionary(whole.indices.cast(pa.int32()), whole.dictionary.to_pylist(), kind.ordered)
+    if pa.types.is_floating(kind):
+        return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
+    if pa.types.is_string_view(kind):
+        return column.cast(pa.large_string())
+    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "pandas.period":
+        return _from_pandas(name, pd.Series(kind.to_pandas_dtype().__from_arrow__(column)))
+    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_nested(kind):
+        return _as_text(column.to_pylist())
+    return column
+
+
+def _dictionary(codes: pa.Array, categories: list[Any], ordered: bool) -> pa.DictionaryArray:
+    """Declared categories as distinct texts, the only kind of dictionary that Parquet gives back."""
+    texts = [None if category is None else text_of(category) for category in categories]
+    position = {text: j for j, text in enumerate(dict.fromkeys(text for text in texts if text is not None))}
+    if len(position) < len(texts):
+        codes = pa.array([None if text is None else position[text] for text in texts], pa.int32()).take(codes)
+    return pa.DictionaryArray.from_arrays(
+        codes, pa.array(list(position), pa.string()), ordered=ordered, safe=False
+    )
+
+
+def _as_text(values: Any) -> pa.Array:
+    """Values of several types, or of one that no model can use, are read by their text."""
+    return pa.array([None if pd.isna(value) is True else text_of(value) for value in values], pa.string())
