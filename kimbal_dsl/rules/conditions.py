@@ -1,5 +1,6 @@
 """Tests on the cells of an encoded table, in the user's own names and units."""
 
+import math
 from collections.abc import Iterable
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,22 +28,59 @@ def number_text(number: float) -> str:
     return text_of(float(number))
 
 
+def value_text(column: Column, value: float) -> str:
+    """An encoded cell as the user would write it: a category's name, a date or a number; "" if missing."""
+    if math.isnan(value):
+        return ""
+    if column.categories is not None:
+        return column.categories[int(value)]
+    if column.order is not None:
+        return column.order[round(min(max(value, 0), len(column.order) - 1))]
+    return date_text(value) if column.is_date else number_text(value)
+
+
+def ordinal_span(order: tuple[str, ...], above: float, at_most: float) -> range:
+    """The positions in `order` with `above < position <= at_most`. Either bound may be infinite."""
+    start, stop = (math.floor(min(max(bound, -1), len(order) - 1)) + 1 for bound in (above, at_most))
+    return range(start, stop)
+
+
 def condition_text(column: Column, operator: int, value: float, upper: float) -> str:
-    """`glucose > 127`, `28 < age <= 41`, `odor = foul` or `insulin is missing`."""
+    """`glucose > 127`, `28 < age <= 41`, `odor = foul`, `grade <= C` or `insulin is missing`."""
     if operator == MISSING:
         return f"{column.name} is missing"
-    if column.categories is not None:
-        return f"{column.name} {SYMBOLS[operator]} {column.categories[int(value)]}"
-    to_text = date_text if column.is_date else number_text
+    if column.order is not None and operator in (AT_MOST, ABOVE, BETWEEN):
+        above, at_most = (-math.inf, value) if operator == AT_MOST else (value, upper)
+        span = ordinal_span(column.order, above, math.inf if operator == ABOVE else at_most)
+        return _ordinal_condition_text(column.name, column.order, span)
     if operator == BETWEEN:
-        return f"{to_text(value)} < {column.name} <= {to_text(upper)}"
-    return f"{column.name} {SYMBOLS[operator]} {to_text(value)}"
+        return f"{value_text(column, value)} < {column.name} <= {value_text(column, upper)}"
+    return f"{column.name} {SYMBOLS[operator]} {value_text(column, value)}"
+
+
+def _ordinal_condition_text(name: str, order: tuple[str, ...], span: range) -> str:
+    """The shortest comparison that holds for exactly the categories at `span`."""
+
+    def bound(position: int) -> str:
+        """Quoted where its own sign would run into the comparison's, as in `age > "<20"`."""
+        category = order[position]
+        return f'"{category}"' if any(sign in category for sign in "<>=≤≥") else category
+
+    if not span:
+        return f"{name} > {bound(-1)}"
+    if len(span) == 1:
+        return f"{name} = {order[span.start]}"
+    if span.start == 0:
+        return f"{name} <= {bound(span[-1])}"
+    if span.stop == len(order):
+        return f"{name} > {bound(span.start - 1)}"
+    return f"{bound(span.start - 1)} < {name} <= {bound(span[-1])}"
 
 
 @stored("conditions")
 @dataclass(frozen=True, eq=False)
 class Conditions:
-    """Conditions in parallel arrays. Each compares `column` with `value`, a number or a category's code.
+    """Conditions in parallel arrays. Each compares `column` with `value`, a number or a category's position.
 
     BETWEEN is `value < x <= upper`; the other operators ignore `upper`. A missing cell matches only
     MISSING, and a category unseen in training matches only NOT_EQUAL.

@@ -73,9 +73,9 @@ def _encode_condition(
         raise KimbalError(
             f"`{symbol}` takes {pluralize(n_values, 'value')}", f"mend the condition on `{name}`"
         )
+    known = categories or schema.columns[column].order or ()
     numbers = [
-        lookup_positions(value, categories or (), "category")[0] if isinstance(value, str) else value
-        for value in values
+        lookup_positions(value, known, "category")[0] if isinstance(value, str) else value for value in values
     ]
     return column, SYMBOLS.index(symbol), *numbers
 
@@ -130,8 +130,9 @@ class RuleTable:
     ) -> Self:
         """From (conditions, class) pairs in rank order, with their statistics counted on `table`.
 
-        A condition is like `("age", ">", 60)`, `("age", "between", 40, 60)`, `("sex", "=", "f")` or
-        `("dose", "is missing")`. A column, category or class is its name or its position.
+        A condition is like `("age", ">", 60)`, `("age", "between", 40, 60)`, `("sex", "=", "f")`,
+        `("grade", "<=", "C")` or `("dose", "is missing")`. A column, category or class is its name or its
+        position.
         """
         schema = table.schema
         item_of: dict[tuple[float, ...], int] = {}

@@ -14,7 +14,7 @@ from kimbal_dsl.core.files import atomic_write
 from kimbal_dsl.core.serialization import require, require_array
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.graph.network import Network
-from kimbal_dsl.parsing.spelling import text_of
+from kimbal_dsl.rules.conditions import value_text
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.store.stored_data import StoredData
@@ -119,12 +119,7 @@ def _node_columns(data: StoredData) -> dict[str, list[str]]:
     table, network = data.table, require_network(data)
     columns = {name: network.attribute_values(name) for name in network.attributes}
     for column, cells in zip(table.schema.columns, table.X.T, strict=True):
-        names = column.categories
-        texts = (
-            "" if value != value else names[int(value)] if names else text_of(value)
-            for value in cells.tolist()
-        )
-        columns.setdefault(column.name, list(texts))
+        columns.setdefault(column.name, [value_text(column, cell) for cell in cells.tolist()])
     if table.schema.target != "class":
         columns[table.schema.target] = [(*table.schema.classes, "")[label] for label in table.y.tolist()]
     return columns

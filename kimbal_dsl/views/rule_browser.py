@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.grid import Grid
-from kimbal_dsl.parsing.dates import date_text
+from kimbal_dsl.rules.conditions import value_text
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.store.stored_data import StoredData
@@ -23,8 +23,9 @@ class CoveredRows:
         schema = data.table.schema
         self._order = sorted(range(len(schema.columns)), key=lambda i: schema.columns[i].name not in tested)
         self.header = ("row", schema.target, *(schema.columns[i].name for i in self._order))
+        is_text = [bool(column.categories or column.order) for column in schema.columns]
         self.numeric_columns = frozenset(
-            [0, *(position for position, i in enumerate(self._order, 2) if not schema.categorical[i])]
+            [0, *(position for position, i in enumerate(self._order, 2) if not is_text[i])]
         )
 
     def __len__(self) -> int:
@@ -40,11 +41,9 @@ class CoveredRows:
 
 
 def _cell_text(column: Column, cell: float) -> str:
-    if np.isnan(cell):
-        return ""
-    if column.categories is not None:
-        return column.categories[int(cell)]
-    return date_text(cell) if column.is_date else f"{cell:.15g}"
+    """As `value_text`, without the last digits of a number, which arithmetic may have disturbed."""
+    is_number = column.categories is None and column.order is None and not column.is_date
+    return f"{cell:.15g}" if is_number and not np.isnan(cell) else value_text(column, cell)
 
 
 class RuleBrowser:

@@ -10,7 +10,7 @@ from kimbal_dsl.methods.preprocessing.pca import principal_axes
 from kimbal_dsl.render.chart import Axis, Chart, Mark, Series
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.table import ORIGINAL, SYNTHETIC, Table
+from kimbal_dsl.table import ORIGINAL, SYNTHETIC, Column, Table
 
 # These three bound the size of the PCA, and so its time.
 _MAX_FEATURES = 300
@@ -20,6 +20,7 @@ _MAX_FIT_ROWS = 2000
 _MAX_Z_SCORE = 6  # Unclipped, one outlier would squeeze every other row into a dot.
 _MIN_SERIES_POINTS = 60  # Sampling leaves a series at least so many, so that a rare class still shows.
 _MAX_CLASSES = 8  # With more, the smallest classes share one series.
+_MAX_TICKS = 7  # On an axis of ordered categories; as many as a numeric axis has.
 
 
 def scatter_chart(folder: RunFolder, result: Result, max_points: int = 3000) -> Chart | None:
@@ -46,7 +47,7 @@ def scatter_chart(folder: RunFolder, result: Result, max_points: int = 3000) -> 
             remarks.append("Removed rows are not drawn, since the pipeline changes the columns.")
     rng = np.random.default_rng(0)
     originals = groups[0][2] if len(groups[0][2]) > 2 else np.arange(len(table))
-    labels, project = _fit_projection(table.take(rng.permutation(originals)[:_MAX_FIT_ROWS]))
+    axes, project = _fit_projection(table.take(rng.permutation(originals)[:_MAX_FIT_ROWS]))
     total = sum(len(rows) for _, _, rows in groups)
     series = []
     for mark, source, rows in groups:
@@ -63,11 +64,19 @@ def scatter_chart(folder: RunFolder, result: Result, max_points: int = 3000) -> 
         remarks.append(f"A sample of {n_drawn:,} of the {total:,} rows, with more of the smallest groups.")
     return Chart(
         "Rows after resampling" if resampled else "Rows by class",
-        Axis.from_values(labels[0], np.concatenate([s.x for s in series] or [np.empty(0)])),
-        Axis.from_values(labels[1], np.concatenate([s.y for s in series] or [np.empty(0)])),
+        _axis(axes[0], np.concatenate([s.x for s in series] or [np.empty(0)])),
+        _axis(axes[1], np.concatenate([s.y for s in series] or [np.empty(0)])),
         tuple(series),
         " ".join(remarks),
     )
+
+
+def _axis(column: Column, values: np.ndarray) -> Axis:
+    """The axis for a plotted column. The ticks of an ordinal one are its categories, evenly thinned."""
+    if column.order is None:
+        return Axis.from_values(column.name, values)
+    ticks = tuple(enumerate(column.order))[:: ceil(len(column.order) / _MAX_TICKS)]
+    return Axis(column.name, -0.5, len(column.order) - 0.5, ticks)
 
 
 def _group_by_class(table: Table, rows: np.ndarray, sizes: np.ndarray) -> list[tuple[str, np.ndarray]]:
@@ -78,15 +87,15 @@ def _group_by_class(table: Table, rows: np.ndarray, sizes: np.ndarray) -> list[t
     return [*groups, ("other classes", rows[(y >= 0) & ~np.isin(y, largest)])]
 
 
-def _fit_projection(sample: Table) -> tuple[list[str], Callable[[np.ndarray], np.ndarray]]:
-    """The two axis labels, and a function from rows to their plot coordinates (rows × 2).
+def _fit_projection(sample: Table) -> tuple[list[Column], Callable[[np.ndarray], np.ndarray]]:
+    """The two plotted columns, and a function from rows to their plot coordinates (rows × 2).
 
-    Two complete numeric columns are drawn as they are, and anything else by its first two principal
-    components. Unlike `reduce pca`, this bounds the number of features and clips outliers.
+    Two complete numeric or ordinal columns are drawn as they are, and anything else by its first two
+    principal components. Unlike `reduce pca`, this bounds the number of features and clips outliers.
     """
     schema = sample.schema
     if len(schema.columns) == 2 and not schema.categorical.any() and np.isfinite(sample.X).all():
-        return [column.name for column in schema.columns], np.nan_to_num
+        return list(schema.columns), np.nan_to_num
     columns, levels = _select_features(sample)
     scale = np.maximum(np.abs(np.nan_to_num(sample.X[:, columns])).max(0), 1e-300)
 
@@ -107,8 +116,8 @@ def _fit_projection(sample: Table) -> tuple[list[str], Callable[[np.ndarray], np
     top = axes[: len(columns), :2]
     top = top * np.where(top.sum(0) < 0, -1, 1)  # So that most features grow along each axis.
     shares = variances[:2] / max(variances.sum(), 1e-300)
-    labels = [f"component {i} ({share:.0%} of variance)" for i, share in enumerate(shares, 1)]
-    return labels, lambda X: standardize(X) @ top
+    components = [Column(f"component {i} ({share:.0%} of variance)") for i, share in enumerate(shares, 1)]
+    return components, lambda X: standardize(X) @ top
 
 
 def _select_features(sample: Table) -> tuple[np.ndarray, np.ndarray]:

@@ -10,7 +10,7 @@ from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.display import Calibrate, Display, risk_text
 from kimbal_dsl.methods.model import Prediction, softmax
 from kimbal_dsl.parsing.dates import date_text
-from kimbal_dsl.rules.conditions import EQUAL, condition_text
+from kimbal_dsl.rules.conditions import EQUAL, condition_text, value_text
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Column, Schema
 
@@ -153,6 +153,8 @@ class LogisticModel(PreprocessedModel):
         guide = "Add the intercept and each coefficient times its column; an empty cell counts as the mean."
         if len(self.preprocessor.columns):
             guide += " A category's term is 1 where it holds, and 0 in an empty cell or for any other."
+        if any(column.order for column in schema.columns):
+            guide += " A step is from one ordered category to the next."
         if self.n_classes != 2:
             return [f"{guide} The class with the highest score wins."]
         label = np.flatnonzero(self.present)[self._positive_position(schema)]
@@ -172,11 +174,15 @@ class LogisticModel(PreprocessedModel):
 
 
 def _numeric_term(column: Column) -> str:
+    if column.order is not None:
+        return f"{column.name} (steps above {column.order[0]})"
     unit = "days since 1970" if column.is_date else column.unit
     return f"{column.name} ({unit})" if unit else column.name
 
 
 def _mean_text(column: Column, mean: float) -> str:
+    if column.order is not None:
+        return f"near {value_text(column, mean)}"
     return date_text(round(mean)) if column.is_date else f"{mean:.6g}"
 
 

@@ -15,6 +15,7 @@ from kimbal_dsl.graph.sparse_ops import csr_matmul
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling
 from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions
+from kimbal_dsl.rules.conditions import BETWEEN, condition_text, value_text
 from kimbal_dsl.table import Column
 
 if TYPE_CHECKING:
@@ -79,7 +80,8 @@ def _vectorize(graph: Graph) -> ContentFeatures:
     from scipy import sparse
 
     numeric = ~graph.nodes.schema.categorical
-    binary = numeric & ((X == 0) | (X == 1) | np.isnan(X)).all(0)
+    ordinal = np.array([column.order is not None for column in columns])
+    binary = numeric & ~ordinal & ((X == 0) | (X == 1) | np.isnan(X)).all(0)
     as_words = binary if binary.sum() >= _MIN_BAG_OF_WORDS_COLUMNS else np.zeros_like(binary)
     terms = [*network.vocabulary, *(columns[index].name for index in np.flatnonzero(as_words))]
     blocks = [network.words.matrix, sparse.csr_array((X == 1)[:, as_words], dtype=np.float32)]
@@ -108,8 +110,12 @@ def _discretize(cells: np.ndarray, column: Column) -> tuple[np.ndarray, list[str
         return cells, [f"{column.name} = {category}" for category in column.categories]
     sorted_cells = np.sort(cells)
     if len(values := np.unique(sorted_cells)) <= _N_BINS:
-        return np.searchsorted(values, cells), [f"{column.name} = {value:g}" for value in values]
+        texts = (value_text(column, value) if column.order else f"{value:g}" for value in values)
+        return np.searchsorted(values, cells), [f"{column.name} = {text}" for text in texts]
     cuts = sorted_cells[np.array(quantile_positions(sorted_cells, _N_BINS, "higher")) - 1]
+    if column.order:
+        bins = pairwise([-np.inf, *cuts, np.inf])
+        return np.searchsorted(cuts, cells), [condition_text(column, BETWEEN, *edges) for edges in bins]
     between = (f"{low:.4g} < {column.name} <= {high:.4g}" for low, high in pairwise(cuts))
     return np.searchsorted(cuts, cells), [
         f"{column.name} <= {cuts[0]:.4g}",

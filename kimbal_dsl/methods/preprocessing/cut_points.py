@@ -86,6 +86,13 @@ def uniform_thresholds(values: np.ndarray, bins: int) -> np.ndarray:
     return np.array(sorted(thresholds))
 
 
+def ordinal_thresholds(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
+    """Rising thresholds on whole `values`, made whole, and without those that would leave a bin empty."""
+    whole = np.floor(thresholds)
+    positions, first = np.unique(values.searchsorted(whole, "right"), return_index=True)
+    return whole[first[(positions > 0) & (positions < len(values))]]
+
+
 def mdlp_positions(
     values: np.ndarray, labels: np.ndarray, n_classes: int, min_bin_size: int
 ) -> tuple[np.ndarray, int, float]:

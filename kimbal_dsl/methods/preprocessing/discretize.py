@@ -10,6 +10,7 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.cut_points import (
     mdlp_positions,
+    ordinal_thresholds,
     quantile_positions,
     thresholds_at,
     uniform_thresholds,
@@ -44,7 +45,12 @@ def _sorted_columns_with_labels(table: Table) -> Iterator[tuple[int, np.ndarray,
 
 def _make_items(table: Table, cuts: dict[int, np.ndarray], style: str = BINS) -> Items:
     """The discretized table, from the cut points of each numeric column by its index."""
-    return Items(table, [cuts.get(column) for column in range(len(table.schema.columns))], style)
+    cut_points = [cuts.get(index) for index in range(len(table.schema.columns))]
+    for index, column in enumerate(table.schema.columns):
+        if column.order:
+            values = np.unique(table.X[:, index])
+            cut_points[index] = ordinal_thresholds(values[~np.isnan(values)], cuts[index])
+    return Items(table, cut_points, style)
 
 
 def _quantile_cut_points(table: Table, bins: int) -> dict[int, np.ndarray]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.model import Transform
-from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, Conditions, number_text
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, Conditions, ordinal_span, value_text
 from kimbal_dsl.table import Column, Schema, Table
 
 # How a numeric column becomes items.
@@ -67,7 +67,7 @@ class Items:
             for column, edges in enumerate(self.cut_points)
         )
         columns = tuple(
-            column if edges is None else Column(column.name, _bin_labels(edges, exact))
+            column if edges is None else _binned_column(column, edges, exact)
             for column, edges in zip(schema.columns, points, strict=True)
         )
         return Discretizer(replace(schema, columns=columns), points, exact)
@@ -113,12 +113,20 @@ def bin_indices(X: np.ndarray, cut_points: Sequence[np.ndarray | None], exact: b
     return binned
 
 
-def _bin_labels(points: np.ndarray, exact: bool) -> tuple[str, ...]:
-    texts = [number_text(point) for point in points]
+def _binned_column(column: Column, points: np.ndarray, exact: bool) -> Column:
+    """The same column with its bins as its categories."""
+    return replace(column, categories=_bin_labels(column, points, exact), order=None, is_date=False)
+
+
+def _bin_labels(column: Column, points: np.ndarray, exact: bool) -> tuple[str, ...]:
+    texts = [value_text(column, point) for point in points.tolist()]
     if exact:
         return tuple(texts)
     if not texts:
         return ("any",)
+    if (order := column.order) is not None:
+        spans = (ordinal_span(order, *edges) for edges in pairwise([-np.inf, *points, np.inf]))
+        return tuple(f"{order[s[0]]} to {order[s[-1]]}" if len(s) > 1 else order[s[0]] for s in spans)
     return (f"up to {texts[0]}", *(f"({low}, {high}]" for low, high in pairwise(texts)), f"over {texts[-1]}")
 
 

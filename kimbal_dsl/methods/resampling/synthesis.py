@@ -24,7 +24,9 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
 
     A category comes from the nearer parent, or from the seed if the partner is of another class. A cell that
     one parent lacks comes from the nearer too, so cells are missing as often as they were. A row that is its
-    own partner is copied. A parent that an earlier stage made stands for its own row of the data set.
+    own partner is copied. An ordered category is interpolated, then rounded to the nearest one.
+
+    `origin` names rows of the data set, so for a parent that an earlier stage made, it names that one's seed.
     """
     context.facts["rows_made"] = n_new = sum(len(batch.seeds) for batch in batches)
     if not n_new:
@@ -38,6 +40,8 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
     _fill_synthetic_rows(
         X[: len(table)], X[len(table) :], y, origin, table.schema.categorical, seeds, partners, gaps
     )
+    ordinal = [index for index, column in enumerate(table.schema.columns) if column.order]
+    X[len(table) :, ordinal] = np.rint(X[len(table) :, ordinal])
     return Table(X, y, table.schema, origin)
 
 
