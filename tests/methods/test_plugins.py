@@ -1,4 +1,5 @@
 import json
+import os
 import re
 import subprocess
 import sys
@@ -35,7 +36,7 @@ def test_the_manuals_plugin_installs_and_runs_beside_broken_ones(start, tmp_path
         (info := site / f"{name}-1.dist-info").mkdir()
         (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
         (info / "entry_points.txt").write_text(f"[kimbal.methods]\n{name} = {name}\n")
-    env = {"PYTHONPATH": str(site)}
+    env = {"PYTHONPATH": os.pathsep.join(filter(None, [str(site), os.environ.get("PYTHONPATH")]))}
 
     out, err = finished(start("run", "-e", SPEC, "--out", "run", "--json", env=env))
     slight, prior, drowned, _ = (r["metrics"]["accuracy"]["mean"] for r in json.loads(out)["results"])
