@@ -24,6 +24,8 @@ _MAX_NEGATIVE_CODES = 3
 _MIN_GAP_IN_STEPS = 3
 # Beside this many other values, a negative code may instead show by being commoner than any of them.
 _MIN_VALUES_BESIDE_SPIKE = 20
+# A negative number of another form, such as -1000, is a code if this share of the cells hold it.
+_MIN_UNUSUAL_SHARE = 0.02
 _MAX_COLUMNS_SHOWN = 8
 _MAX_NOTES = 3
 
@@ -38,6 +40,12 @@ def sentinel_notes(table: Table) -> list[str]:
     if others := [name for _, names in groups[_MAX_NOTES:] for name in names]:
         notes.append(f"There may be such codes in {format_names(others)} too.")
     return notes
+
+
+def missing_argument(names: list[str], values: list[str]) -> str:
+    """The `missing=` of a spec that blanks these values in these columns alone."""
+    items = (f"{name}: {value}".replace('"', '\\"') for name in names for value in values)
+    return 'missing=["' + '", "'.join(items) + '"]'
 
 
 def find_sentinels(table: Table) -> dict[str, tuple[float, ...]]:
@@ -80,20 +88,20 @@ def _isolated_negatives(values: np.ndarray, counts: np.ndarray) -> np.ndarray:
     is_spike = (
         len(others) >= _MIN_VALUES_BESIDE_SPIKE and counts[is_negative].min() > counts[~is_negative].max()
     )
-    # Codes are written the same each time, which the tail of a real quantity is not.
-    recurs = counts[is_negative].min() > 1
-    is_code = np.isin(-negatives, (*range(1, 10), *_NINES)).all() or len(negatives) == 1
-    return is_negative & ((is_far or is_spike) and recurs and is_code)
+    # The tail of a real quantity can look the same, so codes must recur, and be usual ones or common.
+    fewest = counts[is_negative].min()
+    is_usual = np.isin(-negatives, (*range(1, 10), *_NINES)).all()
+    is_common = len(negatives) == 1 and fewest >= _MIN_UNUSUAL_SHARE * counts.sum()
+    return is_negative & ((is_far or is_spike) and fewest > 1 and (is_usual or is_common))
 
 
 def _note(codes: tuple[float, ...], names: list[str]) -> str:
     texts = [f"{code:.10g}" for code in codes]
-    items = [f"{name}: {text}" for name in names[:_MAX_COLUMNS_SHOWN] for text in texts]
-    argument = ", ".join(f"'{item}'" if '"' in item else f'"{item}"' for item in items)
+    argument = missing_argument(names[:_MAX_COLUMNS_SHOWN], texts)
     reading = "are read as numbers" if codes[1:] else "is read as a number"
     meaning = "they mean" if codes[1:] else "it means"
     more = ", and likewise for the rest" if names[_MAX_COLUMNS_SHOWN:] else ""
     return (
         f"{', '.join(texts)} {reading} in {format_names(names)}, apart from the other values. "
-        f"If {meaning} a missing cell, add `missing=[{argument}]`{more}."
+        f"If {meaning} a missing cell, add `{argument}`{more}."
     )

@@ -4,12 +4,14 @@ import re
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from typing import NamedTuple
 
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.parsing.spelling import number_in
 from kimbal_dsl.schema.fields import DATE, Field
+from kimbal_dsl.table import Table
 
 _TARGET_NAME = re.compile(
     r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
@@ -31,9 +33,17 @@ _MIN_CLASS_ROWS = 5
 # Of two binary columns, the rarer is clearly the outcome if its minority share is in this range,
 # and the other's is above the range and `_RARITY_MARGIN` times as large.
 _RARE_SHARES = (0.02, 0.25)
-_RARITY_MARGIN = 1.5
+_RARITY_MARGIN = 2
 # Distinct values are first counted in this many rows, which spares most columns a full sort.
 _HEAD_ROWS = 1000
+
+
+class _Values(NamedTuple):
+    """A column's cells: numbers, or positions in `categories`, with NaN where missing."""
+
+    name: str
+    cells: np.ndarray
+    categories: tuple[str, ...] | None
 
 
 class Plausibility(IntEnum):
@@ -109,10 +119,10 @@ def review_default_target(labels: Field, others: Iterable[Field]) -> TargetGuess
     """A guess at the target if the last column, `labels`, looks wrong. All fields hold every row."""
     if is_target_name(labels.name):
         return None
-    last = _candidate(labels, _MAX_NUMERIC_CLASSES)
+    last = _candidate(_Values(labels.name, labels.cells, labels.categories), _MAX_NUMERIC_CLASSES)
     if last is None:
         return None
-    likely = [other for other in _rank(others) if other.plausibility is not Plausibility.UNLIKELY]
+    likely = [other for other in _rank(_values_of(others)) if other.plausibility is not Plausibility.UNLIKELY]
     if last.plausibility is Plausibility.UNLIKELY and likely:
         # A few categories, such as a region, are no better a target than a count, such as a score.
         is_clear = _stands_out(likely) and (
@@ -129,6 +139,19 @@ def review_default_target(labels: Field, others: Iterable[Field]) -> TargetGuess
     return TargetGuess(last.name, "is not named like an outcome", _names(candidates), stays)
 
 
+def other_binary_targets(table: Table) -> tuple[str, ...]:
+    """The binary features, likeliest target first. Empty if the target is named like an outcome."""
+    schema = table.schema
+    if is_target_name(schema.target):
+        return ()
+    features = _rank(
+        _Values(column.name, table.X[:, index], column.categories or column.order)
+        for index, column in enumerate(schema.columns)
+        if not column.is_date
+    )
+    return _names([feature for feature in features if feature.plausibility is Plausibility.BINARY])
+
+
 def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> None:
     """Refuse a target with under two classes or, unless `forced`, one that is a measurement or an id."""
     classes = labels.categories or ()
@@ -142,7 +165,7 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
     else:
         return
     fix, guess = f"{fix}, or name another column with `target=`", None
-    if ranked := _rank(others):
+    if ranked := _rank(_values_of(others)):
         guess = TargetGuess(labels.name, "holds no classes", _names(ranked), _stands_out(ranked))
         fix += f"; likely class columns: {format_names(guess.candidates)}"
     raise NoClassesError(f"the target `{labels.name}` {cause}", fix, guess)
@@ -157,10 +180,14 @@ def _has_too_many_classes(classes: tuple[str, ...], n_rows: int) -> bool:
     return len(classes) > max_classes or len(numbers) > _MAX_NUMERIC_CLASSES
 
 
-def _rank(fields: Iterable[Field]) -> list[Candidate]:
+def _values_of(fields: Iterable[Field]) -> list[_Values]:
+    return [_Values(field.name, field.cells, field.categories) for field in fields if field.kind != DATE]
+
+
+def _rank(columns: Iterable[_Values]) -> list[Candidate]:
     """The columns that could be read as classes, likeliest first."""
     candidates = (
-        _candidate(field, min(_MAX_CANDIDATE_CLASSES, max(2, len(field.cells) // 2))) for field in fields
+        _candidate(column, min(_MAX_CANDIDATE_CLASSES, max(2, len(column.cells) // 2))) for column in columns
     )
     return sorted(
         filter(None, candidates),
@@ -188,15 +215,15 @@ def _stands_out(ranked: list[Candidate]) -> bool:
     )
 
 
-def _candidate(field: Field, max_classes: int) -> Candidate | None:
-    """Judge a column by its values. None for a date, a constant, or over `max_classes` distinct values."""
-    if field.kind == DATE or len(np.unique(field.cells[:_HEAD_ROWS])) > max_classes + 1:
+def _candidate(column: _Values, max_classes: int) -> Candidate | None:
+    """Judge a column by its values. None for a constant, or over `max_classes` distinct values."""
+    if len(np.unique(column.cells[:_HEAD_ROWS])) > max_classes + 1:
         return None
-    values, counts = np.unique(field.cells[~np.isnan(field.cells)], return_counts=True)
+    values, counts = np.unique(column.cells[~np.isnan(column.cells)], return_counts=True)
     if not 2 <= len(values) <= max_classes:
         return None
-    numbers = _as_numbers(field, values)
-    missing_share = 1 - counts.sum() / len(field.cells)
+    numbers = _as_numbers(column, values)
+    missing_share = 1 - counts.sum() / len(column.cells)
     objection = ""
     if missing_share > _MAX_MISSING_SHARE:
         objection = f"is empty in {missing_share:.0%} of the rows"
@@ -212,14 +239,14 @@ def _candidate(field: Field, max_classes: int) -> Candidate | None:
         plausibility = Plausibility.BINARY
     else:
         plausibility = Plausibility.MULTICLASS
-    return Candidate(field.name, plausibility, len(values), counts.min() / counts.sum(), objection)
+    return Candidate(column.name, plausibility, len(values), counts.min() / counts.sum(), objection)
 
 
-def _as_numbers(field: Field, values: np.ndarray) -> tuple[float, ...]:
-    """The numbers behind a field's distinct cells, sorted; empty if any is a word."""
-    if field.categories is None:
+def _as_numbers(column: _Values, values: np.ndarray) -> tuple[float, ...]:
+    """The numbers behind a column's distinct cells, sorted; empty if any is a word."""
+    if column.categories is None:
         return tuple(values.tolist())
-    parsed = [number_in(field.categories[int(code)]) for code in values]
+    parsed = [number_in(column.categories[int(code)]) for code in values]
     numbers = sorted(number for number in parsed if number is not None)
     return tuple(numbers) if len(numbers) == len(parsed) else ()
 

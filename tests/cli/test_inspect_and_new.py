@@ -1,5 +1,7 @@
+import csv
 import json
 import sys
+from itertools import permutations
 from pathlib import Path
 
 import pytest
@@ -105,3 +107,76 @@ def test_a_run_notes_giveaways_and_repeats(kimbal, clinic, source, protocol, giv
 def test_new_counts_the_classes_that_it_does_not_list(kimbal, tmp_path):
     (tmp_path / "t.csv").write_text("x,y\n" + "".join(f"{at % 7},c{at % 12}\n" for at in range(120)))
     assert "and 2 more." in kimbal("new", "t.csv").out.replace("\n# ", " ")
+
+
+ROWS = range(120)
+COLUMNS = {
+    "age": [20 + row * 7 % 41 for row in ROWS],
+    "left": ["Yes" if row % 5 == 0 else "No" for row in ROWS],
+    "overtime": ["Yes" if row % 7 < 2 else "No" for row in ROWS],
+    "sex": ["fm"[row // 3 % 2] for row in ROWS],
+    "region": ["nsew"[row // 2 % 4] for row in ROWS],
+    "years": [row * 7 % 12 for row in ROWS],
+    "inquiries": [row % 3 if row % 10 == 1 or row == 0 else "" for row in ROWS],
+    "grade": [3 + row % 7 for row in ROWS],
+    "outcome": [row // 7 % 2 for row in ROWS],
+}
+
+
+def write_columns(*names, **others):
+    columns = {name: COLUMNS[name] for name in names} | others
+    with open("t.csv", "w", newline="") as file:
+        csv.writer(file).writerows([columns, *zip(*columns.values(), strict=True)])
+
+
+@pytest.mark.parametrize(
+    ("last", "objection"), [("years", "looks like a count"), ("inquiries", "is empty in")]
+)
+def test_the_target_is_chosen_by_its_values(kimbal, last, objection):
+    for names in permutations(["age", "left", "sex"]):
+        write_columns(*names, "region", last)
+        written = kimbal("new", "t.csv")
+        assert "target=left" in written.out and objection in written.err
+    found = json.loads(kimbal("inspect", "t.csv", "--json").out)
+    assert (found["target"], found["likely_targets"][0], found["rows"]) == ("left", "left", 120)
+    as_run = load("t.csv", DataOptions(), Path(), quoted=True).report
+    assert as_run.target == last and objection in as_run.notes[0] and "`left`" in as_run.notes[0]
+
+
+@pytest.mark.parametrize(
+    ("names", "candidates"),
+    [
+        (("overtime", "left", "years"), "`left`, `overtime`, `years`"),
+        (("age", "region", "years"), "`region`, `years`"),
+        (("outcome", "age", "region"), "`outcome`, `region`"),
+    ],
+)
+def test_an_unclear_target_is_asked_for(kimbal, names, candidates):
+    write_columns(*names)
+    refusal = kimbal("new", "t.csv", "--out", "t.kim")
+    assert refusal.status == 2 and "`--target`" in refusal.err and candidates in refusal.err
+    assert not Path("t.kim").exists()
+    assert f"`--target`. Likeliest first: {candidates}" in kimbal("inspect", "t.csv").out
+    assert f"target={names[-1]}" in kimbal("new", "t.csv", "--target", names[-1]).out
+
+
+@pytest.mark.parametrize(
+    "names", [("age", "years"), ("left", "grade"), ("sex", "region"), ("outcome", "left")]
+)
+def test_a_last_column_that_suits_stays_the_target(kimbal, names):
+    write_columns(*names)
+    written = kimbal("new", "t.csv")
+    assert f"target={names[-1]}" in written.out
+    assert (f"such as `{names[0]}`, name it with `--target`" in written.err) == (names[0] != "age")
+
+
+def test_inspect_shows_orders_units_and_number_formats(kimbal):
+    bands = [f"{row % 3 * 5}-{row % 3 * 5 + 4}" for row in ROWS]
+    mass, paid = ([form.format(age * 100) for age in COLUMNS["age"]] for form in ("{} kg", "${:,}"))
+    write_columns("age", band=bands, mass=mass, paid=paid, y=COLUMNS["left"])
+    age, band, mass, paid = json.loads(kimbal("inspect", "t.csv", "--json").out)["columns"]
+    assert (age["order"], age["unit"], age["notations"]) == (None, None, {})
+    assert (band["kind"], band["order"]) == ("ordered", ["0-4", "5-9", "10-14"])
+    assert mass["unit"] == "kg" and set(paid["notations"]) == {"currency", "thousands"}
+    shown = kimbal("inspect", "t.csv").out
+    assert all(text in shown for text in ("0-4 < 5-9 < 10-14", "kg, as in ", "as in $"))

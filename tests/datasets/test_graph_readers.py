@@ -1,3 +1,4 @@
+import gzip
 import socket
 from pathlib import Path
 
@@ -385,3 +386,90 @@ def test_a_link_from_the_root_stays_in_its_site(load):
     pairs = {(f"home/{site}/index.html", f"topic/{site}/deep/p.html") for site in "uv"}
     found = links_of(load(files | {"web/index.html": ""}, "web"))
     assert set(found) == pairs | {pair[::-1] for pair in pairs}
+
+
+def graphml(keys, body, edgedefault="directed", namespace=' xmlns="http://graphml.graphdrawing.org/xmlns"'):
+    return f'<graphml{namespace}>{keys}<graph edgedefault="{edgedefault}">{body}</graph></graphml>'
+
+
+KIND_KEY = '<key id="k" for="node" attr.name="kind" attr.type="string"/>'
+XML_NODES = (
+    '<node id="a"><data key="k">x</data></node><node id="b"><data key="k">y</data></node><node id="c"/>'
+)
+XML_EDGE = '<edge source="a" target="b"/>'
+
+
+@pytest.mark.parametrize("kind", ["string", "double", "int", "boolean"])
+@pytest.mark.parametrize("default", ["<default/>", "<default> </default>"])
+def test_an_empty_graphml_default_is_no_value(load, kind, default):
+    keys = f'<key id="k" for="node" attr.name="kind" attr.type="{kind}">{default}</key>'
+    dataset = load({"g.graphml": graphml(keys, XML_NODES.replace(">x<", ">0<").replace(">y<", ">1<"))})
+    assert dataset.table.y.tolist() == [0, 1, -1]
+
+
+@pytest.mark.parametrize("domain", ['for="all"', ""])
+def test_graphml_defaults_for_all_apply_to_nodes_and_links(load, domain):
+    keys = (
+        f'<key id="k" {domain} attr.name="kind" attr.type="string"><default>x</default></key>'
+        f'<key id="w" {domain} attr.name="weight" attr.type="double"><default>2</default></key>'
+    )
+    edges = XML_EDGE + '<edge source="b" target="c"><data key="w">5</data></edge>'
+    dataset = load({"g.graphml": graphml(keys, XML_NODES + edges)})
+    assert dataset.table.y.tolist() == [0, 1, 0] and links_of(dataset) == {("a", "b"): 2, ("b", "c"): 5}
+    assert not dataset.report.notes
+
+
+@pytest.mark.parametrize(
+    ("edgedefault", "first", "second"),
+    [
+        ("directed", "", 'directed="false"'),
+        ("undirected", 'directed="true"', ""),
+        ("directed", "", 'directed="0"'),
+    ],
+)
+def test_graphml_may_mix_directions(load, edgedefault, first, second):
+    edges = f'<edge source="a" target="b" {first}/><edge id="e" source="b" target="c" {second}/>'
+    dataset = load({"g.graphml": graphml(KIND_KEY, XML_NODES + edges, edgedefault)})
+    assert links_of(dataset) == {("a", "b"): 1, ("b", "c"): 1, ("c", "b"): 1}
+    assert "1 undirected link" in dataset.report.notes[0]
+
+
+def test_nested_graphml_is_one_graph_with_or_without_a_namespace(load):
+    body = f'<node id="g"><graph edgedefault="directed">{XML_NODES}{XML_EDGE}</graph></node>'
+    dataset = load({"g.graphml.gz": gzip.compress(graphml(KIND_KEY, body, namespace="").encode())})
+    assert dataset.links.ids == ("g", "a", "b", "c") and links_of(dataset) == {("a", "b"): 1}
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        (graphml(KIND_KEY, XML_NODES + "<hyperedge/>"), "hyperedges"),
+        (graphml(KIND_KEY.replace("string", "int"), XML_NODES), "does not fit its `<key>`.*'x'"),
+        (graphml(KIND_KEY, XML_NODES + '<edge source="a"/>'), "without its id, source or target"),
+        ("<html><p/></html>", "is not GraphML"),
+    ],
+)
+def test_bad_graphml_names_the_cause(load, text, cause):
+    with pytest.raises(KimbalError, match=cause):
+        load({"g.graphml": text})
+
+
+def labelled_nodes(labels):
+    rows = "".join(f"{node},{label}\n" for node, label in enumerate(labels))
+    return {"nodes.csv": f"id,label\n{rows}", "links.csv": "source,target\n0,1\n"}
+
+
+@pytest.mark.parametrize(("classes", "word"), [(["ok", "fraud"], "unknown"), (["0", "1"], "-1")])
+def test_a_word_for_no_label_is_not_learnt_in_silence(load, classes, word):
+    advice = f'missing=["label: {word}"]'
+    assert advice in load(labelled_nodes(classes * 8 + [word] * 4)).report.notes[-1]
+    files = labelled_nodes(classes * 4 + [word] * 12)
+    with pytest.raises(KimbalError) as refusal:
+        load(files)
+    assert advice in refusal.value.fix
+    assert load(files, categorical=("label",)).report.classes[word] == 12
+    assert load(files, missing=(word,)).report.classes == dict.fromkeys(classes, 4)
+
+
+def test_minus_one_is_a_class_beside_one_other(load):
+    assert not load(labelled_nodes(["-1"] * 12 + ["1"] * 4)).report.notes

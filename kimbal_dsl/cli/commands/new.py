@@ -32,6 +32,7 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.datasets.target_guess import load_or_guess
     from kimbal_dsl.io.downloads import is_url
     from kimbal_dsl.language.syntax_tree import Word
+    from kimbal_dsl.profiling.target import other_binary_targets
     from kimbal_dsl.views.starter import starter_spec
 
     options = reading_options(arguments)
@@ -44,6 +45,11 @@ def execute(arguments: Namespace) -> int:
     if guess:
         print_message(
             f"note: The target is `{dataset.report.target}`, as {guess.reason}. `--target` sets it."
+        )
+    elif not options.target and not dataset.links and (others := other_binary_targets(dataset.table)):
+        print_message(
+            f"note: The target is `{dataset.report.target}`. "
+            f"To predict another column, such as {format_names(others)}, name it with `--target`."
         )
     path = _output_path(arguments)
     folder = path.parent if path and not is_stream(path) else Path()

@@ -1,4 +1,4 @@
-"""From what any reader of linked data found to a Dataset."""
+"""Builds a Dataset from what any graph reader gives."""
 
 from collections import Counter
 from dataclasses import dataclass, replace
@@ -12,6 +12,7 @@ from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import encode
+from kimbal_dsl.datasets.graphs.labels import check_unlabelled_class, target_notes
 from kimbal_dsl.datasets.graphs.words import count_words
 from kimbal_dsl.datasets.notes import role_note
 from kimbal_dsl.graph.network import CSRMatrix, Network
@@ -23,16 +24,17 @@ from kimbal_dsl.parsing.distinct import tidy_texts
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.report import DataReport, Role
-from kimbal_dsl.profiling.target import is_target_name
 from kimbal_dsl.schema.fields import read_categories
 
-WRITTEN = "written by an earlier run"
-_MOST_BELIEFS = 100_000_000
+# The reason shown for a column that a run added to the graph that it wrote.
+ADDED_BY_RUN = "written by an earlier run"
+# Node classifiers hold a probability for each node and class.
+_MAX_PROBABILITIES = 100_000_000
 
 
 @dataclass(frozen=True, eq=False)
 class RawLinks:
-    """Each link's ends as positions among the nodes, or -1 for an end that names no node."""
+    """An edge list: each link's endpoints as positions among the nodes, or -1 for an unknown id."""
 
     sources: np.ndarray
     targets: np.ndarray
@@ -42,23 +44,28 @@ class RawLinks:
 
 @dataclass(frozen=True, eq=False)
 class RawGraph:
-    """`nodes` declares its target. `roles` says what its columns are for that are not content."""
+    """What every graph reader gives. `nodes` declares its target.
+
+    `metadata` maps the columns that are no features, such as the id, to the reason shown for them.
+    `text` names columns of free text. `words` is a ready document-term matrix, with its vocabulary.
+    """
 
     nodes: RawTable
     ids: list[str]
     links: RawLinks
-    roles: dict[str, str]
+    metadata: dict[str, str]
     text: tuple[str, ...] = ()
     words: tuple[CSRMatrix, tuple[str, ...]] | None = None
     notes: tuple[str, ...] = ()
 
 
-def require_distinct(ids: list[str], title: str) -> None:
+def require_unique_ids(ids: list[str], title: str) -> None:
+    """Refuse an empty or repeated node id."""
     distinct = set(ids)
     if "" in distinct:
         raise KimbalError(f"node {ids.index('') + 1:,} of {title} has no id", "give every node an id")
     if len(distinct) < len(ids):
-        repeated = [name for name, times in Counter(ids).items() if times > 1]
+        repeated = [name for name, count in Counter(ids).items() if count > 1]
         first = ids.index(repeated[0])
         raise KimbalError(
             f"{title} repeats {pluralize(len(repeated), 'node id')}: `{repeated[0][:80]}` is in rows "
@@ -68,76 +75,89 @@ def require_distinct(ids: list[str], title: str) -> None:
 
 
 def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
+    """Encode the nodes as a table, and join their words and links to it.
+
+    Nodes of the classes in `ignore=` are left out of the table, and come last in the adjacency matrix.
+    """
     raw = graph.nodes
-    if not raw.rows:
-        raise KimbalError(f"{raw.title} has no nodes", "give at least two, with labels")
-    spelled = partial(find_column, names=raw.columns, title=raw.title)
-    target = spelled(options.target or raw.target or "")
-    named, keep, drop = (tuple(map(spelled, names)) for names in (options.text, options.keep, options.drop))
-    options = replace(options, text=named, keep=keep, drop=drop)
-    if target in (*options.text, *graph.text) or graph.roles.get(target, WRITTEN) != WRITTEN:
-        raise KimbalError(
-            f"`{target}` cannot be both the target and an id or text", "name the labels with `target=`"
-        )
-    ignored = _ignored(raw, target, options)
-    kept = np.flatnonzero(~ignored)
-    columns = {name: one.take(kept) if ignored.any() else one for name, one in raw.columns.items()}
-    roles = {name: role for name, role in graph.roles.items() if name not in (*options.keep, target)}
-    asked = dict.fromkeys((*graph.text, *options.text))
+    options, target = _resolve_names(graph, options)
+    is_ignored = _ignored_nodes(raw, target, options)
+    kept = np.flatnonzero(~is_ignored)
+    columns = {name: cells.take(kept) if is_ignored.any() else cells for name, cells in raw.columns.items()}
+    metadata = {name: why for name, why in graph.metadata.items() if name not in (*options.keep, target)}
+    named_text = (*graph.text, *options.text)
+    not_features = (*options.drop, *metadata, *(name for name in named_text if name not in options.keep))
     dataset = encode(
         replace(raw, columns=dict(columns), rows=len(kept)),
-        replace(
-            options,
-            target=target,
-            drop=(*options.drop, *roles, *(name for name in asked if name not in options.keep)),
-        ),
+        replace(options, target=target, drop=not_features),
         keep_unlabelled=True,
     )
-    if len(kept) * (classes := len(dataset.report.classes)) > _MOST_BELIEFS:
+    report = dataset.report
+    if len(kept) * len(report.classes) > _MAX_PROBABILITIES:
         raise KimbalError(
-            f"{raw.title} has {len(kept):,} nodes in {classes:,} classes, "
-            f"and the limit for their product is {_MOST_BELIEFS:,}",
+            f"{raw.title} has {len(kept):,} nodes in {len(report.classes):,} classes, "
+            f"and the limit for their product is {_MAX_PROBABILITIES:,}",
             "merge the rare classes, or use part of the graph",
         )
-    prose = [one.name for one in dataset.report.columns if one.kind == "text" and one.name not in roles]
-    text = [name for name in dict.fromkeys((*asked, *prose)) if name not in options.drop]
+    label_notes = [] if target in options.categorical else check_unlabelled_class(report)
+    label_notes += [] if options.target else target_notes(report, metadata)
+
+    prose = [
+        column.name for column in report.columns if column.kind == "text" and column.name not in metadata
+    ]
+    text = [name for name in dict.fromkeys((*named_text, *prose)) if name not in options.drop]
     words, vocabulary = CSRMatrix.empty(len(kept)), tuple[str, ...]()
     if graph.words:
         words, vocabulary = CSRMatrix.of(graph.words[0].matrix[kept]), graph.words[1]
     elif text:
         words, vocabulary = count_words([columns[name] for name in text])
-    links, notes = _link_matrix(graph.links, np.argsort(np.argsort(ignored, kind="stable")))
-    held = {target, *graph.roles, *graph.text, *options.drop}
-    held |= {one.name for one in dataset.table.schema.columns if not one.is_date and not one.unit}
-    attributes = {name: _as_text(cells) for name, cells in columns.items() if name not in held}
-    ids = tuple(graph.ids[at] for at in kept.tolist())
+    links, link_notes = _adjacency_matrix(graph.links, np.argsort(np.argsort(is_ignored, kind="stable")))
+
+    # Exported GraphML needs the text of the columns that the table cannot give back as they were.
+    without_text = {target, *graph.metadata, *graph.text, *options.drop}
+    without_text |= {
+        column.name
+        for column in dataset.table.schema.columns
+        if not (column.is_date or column.unit or column.order)
+    }
+    attributes = {name: _string_buffers(cells) for name, cells in columns.items() if name not in without_text}
+    ids = tuple(graph.ids[row] for row in kept.tolist())
     network = Network(ids, links, graph.links.directed, words, vocabulary, attributes)
-    notes += [] if options.target else _target_notes(dataset.report, roles)
     report = replace(
-        _with_roles(dataset.report, roles, text, [*graph.notes, *notes]),
+        _graph_report(report, metadata, text, [*graph.notes, *link_notes, *label_notes]),
         rows=raw.rows,
         graph=graph_statistics(network, dataset.table),
     )
-    return replace(dataset, report=report, links=network, source_rows=kept if ignored.any() else None)
+    return replace(dataset, report=report, links=network, source_rows=kept if is_ignored.any() else None)
 
 
-def _target_notes(report: DataReport, roles: dict[str, str]) -> list[str]:
-    """A note if another column than the default target looks like labels: named so, and with gaps."""
-    partly_filled = (column.name for column in report.columns if column.missing and column.name not in roles)
-    others = list(filter(is_target_name, partly_filled))
-    if not others or is_target_name(report.target):
-        return []
-    advice = f"If you meant {format_names(others)}, set `target=`."
-    return [f"The target is the last column, `{report.target}`. {advice}"]
+def _resolve_names(graph: RawGraph, options: DataOptions) -> tuple[DataOptions, str]:
+    """The options with columns named as the source names them, and the target."""
+    raw = graph.nodes
+    if not raw.rows:
+        raise KimbalError(f"{raw.title} has no nodes", "give at least two, with labels")
+    resolve = partial(find_column, names=raw.columns, title=raw.title)
+    target = resolve(options.target or raw.target or "")
+    text, keep, drop, categorical = (
+        tuple(map(resolve, names))
+        for names in (options.text, options.keep, options.drop, options.categorical)
+    )
+    if target in (*text, *graph.text) or graph.metadata.get(target, ADDED_BY_RUN) != ADDED_BY_RUN:
+        raise KimbalError(
+            f"`{target}` cannot be both the target and an id or text", "name the labels with `target=`"
+        )
+    return replace(options, text=text, keep=keep, drop=drop, categorical=categorical), target
 
 
-def _as_text(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+def _string_buffers(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
+    """A column's text as Arrow lays it out: UTF-8 bytes and offsets."""
     texts = column.combine_chunks() if is_text(column) else strings(tidy_texts(column))
-    letters, ends = letters_of(texts.fill_null(""))
-    return letters.copy(), ends.astype(np.int64)
+    utf8, offsets = letters_of(texts.fill_null(""))
+    return utf8.copy(), offsets.astype(np.int64)
 
 
-def _ignored(raw: RawTable, target: str, options: DataOptions) -> np.ndarray:
+def _ignored_nodes(raw: RawTable, target: str, options: DataOptions) -> np.ndarray:
+    """The mask of the nodes whose class `ignore=` names."""
     if not options.ignore:
         return np.zeros(raw.rows, np.bool_)
     labels = read_categories(target, raw.columns[target], missing_words(options.missing))
@@ -155,36 +175,37 @@ def _ignored(raw: RawTable, target: str, options: DataOptions) -> np.ndarray:
     return np.isin(labels.cells, codes)
 
 
-def _link_matrix(links: RawLinks, place: np.ndarray) -> tuple[CSRMatrix, list[str]]:
-    """Repeated links add up. `place` is each node's row."""
+def _adjacency_matrix(links: RawLinks, node_rows: np.ndarray) -> tuple[CSRMatrix, list[str]]:
+    """The weighted adjacency matrix, and notes. Repeated links add up. `node_rows` is each node's row."""
     weights = np.ones(len(links.sources), np.float32) if links.weights is None else links.weights
-    loose = (links.sources < 0) | (links.targets < 0)
-    looped = ~loose & (links.sources == links.targets)
-    sound = ~loose & ~looped & (weights > 0)
-    ends = (place.astype(np.int32)[end[sound]] for end in (links.sources, links.targets))
-    matrix = sparse.coo_array((weights[sound], tuple(ends)), (len(place), len(place))).tocsr()
-    skipped = [
-        pluralize(int(mask.sum()), *nouns)
-        for mask, nouns in (
-            (loose, ("link to a missing node", "links to missing nodes")),
-            (looped, ("self-link",)),
-        )
-        if mask.any()
-    ]
+    is_dangling = (links.sources < 0) | (links.targets < 0)
+    is_self_loop = ~is_dangling & (links.sources == links.targets)
+    is_kept = ~is_dangling & ~is_self_loop & (weights > 0)
+    endpoints = tuple(node_rows.astype(np.int32)[nodes[is_kept]] for nodes in (links.sources, links.targets))
+    matrix = sparse.coo_array((weights[is_kept], endpoints), (len(node_rows), len(node_rows))).tocsr()
+    skipped = []
+    if n_dangling := int(is_dangling.sum()):
+        skipped.append(pluralize(n_dangling, "link to a missing node", "links to missing nodes"))
+    if n_self_loops := int(is_self_loop.sum()):
+        skipped.append(pluralize(n_self_loops, "self-link"))
     notes = [f"Skipped {' and '.join(skipped)}."] if skipped else []
-    if not sound.any():
+    if not is_kept.any():
         notes.append("No link joins two nodes.")
     return CSRMatrix.of(matrix if links.directed else matrix + matrix.T), notes
 
 
-def _with_roles(report: DataReport, roles: dict[str, str], text: list[str], notes: list[str]) -> DataReport:
-    columns = tuple(
-        replace(one, kind="text", used=True, reason="", role=Role.FEATURE)
-        if one.name in text
-        else replace(one, kind="identifier", reason=roles[one.name], role=Role.GRAPH_METADATA)
-        if one.name in roles
-        else one
-        for one in report.columns
-    )
+def _graph_report(
+    report: DataReport, metadata: dict[str, str], text: list[str], notes: list[str]
+) -> DataReport:
+    """The table's report as a graph's: text is used, and metadata is shown with its own reason."""
+    columns = []
+    for column in report.columns:
+        if column.name in text:
+            column = replace(column, kind="text", used=True, reason="", role=Role.FEATURE)
+        elif column.name in metadata:
+            column = replace(
+                column, kind="identifier", reason=metadata[column.name], role=Role.GRAPH_METADATA
+            )
+        columns.append(column)
     kept = (note for note in report.notes if note != role_note(report.columns, Role.FREE_TEXT))
-    return replace(report, columns=columns, notes=(*kept, *notes))
+    return replace(report, columns=tuple(columns), notes=(*kept, *notes))

@@ -22,7 +22,8 @@ from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.profiling.roles import is_row_index_name
 
-_END_NAMES = (
+# The usual names of the source and target columns.
+_ENDPOINT_NAMES = (
     ("source", "target"),
     ("from", "to"),
     ("src", "dst"),
@@ -31,17 +32,19 @@ _END_NAMES = (
     ("FromNodeId", "ToNodeId"),
     ("node1", "node2"),
 )
-# `#ai` may be a node.
+# A comment mark needs a space or a column name after it, since `#ai` may be a node.
 _COMMENT = re.compile(r"[#%]+(\s|$|(?=source\W|src\W|FromNodeId))|\s*$", re.IGNORECASE)
+# How SNAP's and KONECT's comments call a graph undirected.
 _UNDIRECTED = re.compile(r"undirected graph|sym\b", re.IGNORECASE)
-_WITH_DICT = re.compile(r"([^{]+?)[ \t,;]\{('.*)?\}\s*")
-_ENTRY = re.compile(r"'([^']+)': (?:np\.\w+\()?('[^']*'|[^,)]*)")
-_MOST_COMMENTS = 1000
+# A line of NetworkX's `write_edgelist`, and one entry of its dict.
+_NETWORKX_LINE = re.compile(r"([^{]+?)[ \t,;]\{('.*)?\}\s*")
+_DICT_ENTRY = re.compile(r"'([^']+)': (?:np\.\w+\()?('[^']*'|[^,)]*)")
+_MAX_COMMENT_LINES = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Edges:
-    """The ids at each link's ends, as they were written."""
+    """An edge list: the ids of each link's endpoints, as they were written."""
 
     title: str
     sources: pa.ChunkedArray
@@ -51,68 +54,73 @@ class Edges:
     notes: tuple[str, ...] = ()
 
 
-def read_edges(path: Path, options: DataOptions, nodes: RawTable, key: str) -> Edges:
-    """A file names its columns, in a header or its last comment, or else its first line is a link."""
-    comments, first = _opening(path, options.encoding)
+def read_edges(path: Path, options: DataOptions, nodes: RawTable, id_name: str) -> Edges:
+    """Read the links between `nodes`, whose ids are in the column `id_name`.
+
+    A header or the last leading comment names the columns; otherwise the first line must be a link.
+    """
+    comments, first_line = _leading_comments(path, options.encoding)
     directed = not any(map(_UNDIRECTED.match, comments))
-    if comments and not first:
-        return _edges(_table(path, {"source": [], "target": []}), ["source", "target"], directed)
-    if _WITH_DICT.fullmatch(first):
-        return _edges(_with_dicts(path, options.encoding), ["source", "target"], directed)
-    reading = DataOptions(
+    if comments and not first_line:
+        return _edge_list(_text_table(path, {"source": [], "target": []}), ["source", "target"], directed)
+    if _NETWORKX_LINE.fullmatch(first_line):
+        return _edge_list(_read_networkx_edgelist(path, options.encoding), ["source", "target"], directed)
+    file_options = DataOptions(
         encoding=options.encoding,
         decimal=options.decimal,
-        categorical=tuple(chain(*_END_NAMES)),
+        categorical=tuple(chain(*_ENDPOINT_NAMES)),
         header=True,
         skip=len(comments) or None,
     )
-    table = read(path, reading, footer=False)
-    if ends := _ends(list(table.columns), table.title):
-        return _edges(table, ends, directed)
-    written = list(table.columns)
-    if len(written) < 2 or max(positions(written[:2], tidy_texts(nodes.columns[key]))) < 0:
+    table = read(path, file_options, footer=False)
+    if endpoints := _endpoint_columns(list(table.columns), table.title):
+        return _edge_list(table, endpoints, directed)
+    first_row = list(table.columns)
+    if len(first_row) < 2 or max(positions(first_row[:2], tidy_texts(nodes.columns[id_name]))) < 0:
         raise KimbalError(
             f"{table.title} has no columns `source` and `target`, and its first line, "
-            f"{format_names(written)}, is no link between nodes of {nodes.title}",
+            f"{format_names(first_row)}, is no link between nodes of {nodes.title}",
             "give its columns those names, and `weight` to a column of weights",
         )
     names = re.split(r"[\s,;]+", next(filter(None, reversed(comments)), ""))
-    if len(names) != len(written) or not (ends := _ends(names, table.title)):
-        ends = ["source", "target"]
-        names = [*ends, *(f"column_{at + 1}" for at in range(2, len(written)))]
-    return _edges(
-        read(path, replace(reading, header=False, names=tuple(names)), footer=False), ends, directed
+    if len(names) != len(first_row) or not (endpoints := _endpoint_columns(names, table.title)):
+        endpoints = ["source", "target"]
+        names = [*endpoints, *(f"column_{index + 1}" for index in range(2, len(first_row)))]
+    return _edge_list(
+        read(path, replace(file_options, header=False, names=tuple(names)), footer=False), endpoints, directed
     )
 
 
-def _opening(path: Path, encoding: str | None) -> tuple[list[str], str]:
-    """What a text file's first comments say, and the line after them."""
+def _leading_comments(path: Path, encoding: str | None) -> tuple[list[str], str]:
+    """A text file's leading comments without their marks, and the line after them."""
     comments: list[str] = []
     is_text = ending(path) in (*TEXT_ENDINGS, *COMPANION_ENDINGS) and path.is_file()
-    for line in islice(lines_of(path, encoding), _MOST_COMMENTS) if is_text else ():
+    for line in islice(lines_of(path, encoding), _MAX_COMMENT_LINES) if is_text else ():
         if not (mark := _COMMENT.match(line)):
             return comments if any(comments) else [], line
         comments.append(line[mark.end() :].strip())
-    return comments if any(comments) and len(comments) < _MOST_COMMENTS else [], ""
+    return comments if any(comments) and len(comments) < _MAX_COMMENT_LINES else [], ""
 
 
-def _ends(names: list[str], title: str) -> list[str]:
-    found = (list(match_columns(pair, names, title).values()) for pair in _END_NAMES)
+def _endpoint_columns(names: list[str], title: str) -> list[str]:
+    """The names of the source and target columns; empty if there is no usual pair."""
+    found = (list(match_columns(pair, names, title).values()) for pair in _ENDPOINT_NAMES)
     return next((pair for pair in found if len(pair) == 2), [])
 
 
-def _edges(table: RawTable, ends: list[str], directed: bool) -> Edges:
-    """Gephi writes a column `Type`, which says whether links have a direction."""
-    table = without_blank_rows(table)
-    others = [name for name in table.columns if name not in ends and not is_row_index_name(name)]
-    typed = (Distinct.of(table.columns[name]).texts for name in others if name.lower() == "type")
-    directed &= {text.lower() for text in chain(*typed)} - {""} != {"undirected"}
+def _edge_list(table: RawTable, endpoints: list[str], directed: bool) -> Edges:
+    """A table of links as an edge list. Gephi's column `Type` can call them undirected."""
+    table = drop_blank_rows(table)
+    others = [name for name in table.columns if name not in endpoints and not is_row_index_name(name)]
+    link_types = (Distinct.of(table.columns[name]).texts for name in others if name.lower() == "type")
+    directed &= {text.lower() for text in chain(*link_types)} - {""} != {"undirected"}
     weights, notes = link_weights(table, others)
-    sources, targets = (table.columns[end] for end in ends)
+    sources, targets = (table.columns[end] for end in endpoints)
     return Edges(table.title, sources, targets, weights, directed, (*table.notes, *notes))
 
 
-def without_blank_rows(raw: RawTable) -> RawTable:
+def drop_blank_rows(raw: RawTable) -> RawTable:
+    """Drop the rows in which every cell is null."""
     if not all(column.null_count for column in raw.columns.values()):
         return raw
     kept = np.flatnonzero(np.any([column.is_valid().to_numpy() for column in raw.columns.values()], 0))
@@ -121,30 +129,33 @@ def without_blank_rows(raw: RawTable) -> RawTable:
     )
 
 
-def _with_dicts(path: Path, encoding: str | None) -> RawTable:
-    """NetworkX's lines, such as `1 2 {'weight': 3}`. Their Python is matched, never run."""
+def _read_networkx_edgelist(path: Path, encoding: str | None) -> RawTable:
+    """Read NetworkX's lines, such as `1 2 {'weight': 3}`. Their Python is matched, never run."""
     columns = defaultdict[str, list[str]](list)
-    for row, cells in enumerate(_dict_rows(path, encoding)):
+    for row, cells in enumerate(_networkx_rows(path, encoding)):
         for name, cell in cells.items():
             columns[name] += [""] * (row - len(columns[name])) + [cell]
-    return _table(path, columns)
+    return _text_table(path, columns)
 
 
-def _dict_rows(path: Path, encoding: str | None) -> Iterator[dict[str, str]]:
+def _networkx_rows(path: Path, encoding: str | None) -> Iterator[dict[str, str]]:
     check_unpacked_size(path)
     for number, line in enumerate(lines_of(path, encoding), 1):
         if _COMMENT.match(line):
             continue
-        parts = _WITH_DICT.fullmatch(line)
-        if not parts or len(ends := parts[1].split(line[parts.end(1)])) != 2:
+        parts = _NETWORKX_LINE.fullmatch(line)
+        if not parts or len(endpoints := parts[1].split(line[parts.end(1)])) != 2:
             raise KimbalError(
                 f"line {number:,} of `{path.name}` is not two ids and their link's attributes",
                 'write it with `write_edgelist(graph, path, delimiter="\\t")` if ids have spaces',
             )
-        yield dict(_ENTRY.findall(parts[2] or ""), source=ends[0], target=ends[1])
+        yield dict(_DICT_ENTRY.findall(parts[2] or ""), source=endpoints[0], target=endpoints[1])
 
 
-def _table(path: Path, columns: dict[str, list[str]]) -> RawTable:
+def _text_table(path: Path, columns: dict[str, list[str]]) -> RawTable:
+    """Columns of text as a table. Short ones are padded with empty cells."""
     rows = len(columns["source"])
-    filled = {name: strings(cells + [""] * (rows - len(cells))) for name, cells in columns.items()}
-    return RawTable(f"`{path.name}`", {name: pa.chunked_array([one]) for name, one in filled.items()}, rows)
+    padded = {name: strings(cells + [""] * (rows - len(cells))) for name, cells in columns.items()}
+    return RawTable(
+        f"`{path.name}`", {name: pa.chunked_array([cells]) for name, cells in padded.items()}, rows
+    )

@@ -8,7 +8,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.graphs.assemble import RawGraph, assemble
 from kimbal_dsl.datasets.graphs.edges import read_edges
-from kimbal_dsl.datasets.graphs.linqs import ENDING, linqs_files, read_linqs
+from kimbal_dsl.datasets.graphs.linqs import LINQS_SUFFIX, linqs_files, read_linqs
 from kimbal_dsl.datasets.graphs.tables import id_column, join_tables, read_tables
 from kimbal_dsl.io.checksums import check_hashes
 from kimbal_dsl.io.options import DataOptions
@@ -27,43 +27,45 @@ def load_linked(path: Path, options: DataOptions, base: Path) -> Dataset:
 
 
 def from_networkx(graph: Any, options: DataOptions) -> Dataset:
+    """A NetworkX graph, whose nodes' attributes are the columns."""
     from kimbal_dsl.datasets.graphs.networkx_graphs import read_networkx
 
-    _refuse(options, "a NetworkX graph", "id", "edges", "site")
+    _reject_options(options, "a NetworkX graph", "id", "edges", "site")
     return assemble(read_networkx(graph, "the graph"), options)
 
 
 def from_nodes(nodes: RawTable, options: DataOptions, base: Path) -> Dataset:
     """A table of nodes that is already in memory."""
-    path, key = _edges_file(nodes.title, options, base), id_column(nodes, options)
+    path, id_name = _edges_file(nodes.title, options, base), id_column(nodes, options)
     try:
-        edges = read_edges(path, options, nodes, key)
+        edges = read_edges(path, options, nodes, id_name)
     except OSError as error:
         raise unreadable(path, error) from None
-    return assemble(join_tables(nodes, key, edges), options)
+    return assemble(join_tables(nodes, id_name, edges), options)
 
 
 def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...], RawGraph]:
+    """The files that were read, and the graph in them."""
     title = f"`{path.name}`"
-    if path.is_dir() and (inside := [file for file in sorted(path.iterdir()) if ending(file) == ".content"]):
-        if inside[1:]:
-            raise KimbalError(f"{title} holds {len(inside)} graphs", f'name one, such as `"{inside[0]}"`')
-        path = inside[0]
+    if path.is_dir() and (graphs := [file for file in sorted(path.iterdir()) if ending(file) == ".content"]):
+        if graphs[1:]:
+            raise KimbalError(f"{title} holds {len(graphs)} graphs", f'name one, such as `"{graphs[0]}"`')
+        path = graphs[0]
     if path.is_dir():
         from kimbal_dsl.datasets.graphs.pages import read_pages
 
-        _refuse(options, "a folder of pages", "id", "edges")
+        _reject_options(options, "a folder of pages", "id", "edges")
         check_hashes((path,), options.sha256)
         return (path,), read_pages(path, options)
-    _refuse(options, title, "site")
+    _reject_options(options, title, "site")
     if ending(path) == ".graphml":
-        from kimbal_dsl.datasets.graphs.networkx_graphs import read_graphml
+        from kimbal_dsl.datasets.graphs.graphml import read_graphml
 
-        _refuse(options, title, "id", "edges")
+        _reject_options(options, title, "id", "edges")
         check_hashes((path,), options.sha256)
         return (path,), read_graphml(path)
-    if ENDING.search(path.name):
-        _refuse(options, title, "id", "edges")
+    if LINQS_SUFFIX.search(path.name):
+        _reject_options(options, title, "id", "edges")
         check_hashes(files := linqs_files(path), options.sha256)
         return files, read_linqs(*files, options)
     check_hashes(files := (path, _edges_file(title, options, base)), options.sha256)
@@ -71,6 +73,7 @@ def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...
 
 
 def _edges_file(title: str, options: DataOptions, base: Path) -> Path:
+    """The file that `edges=` names. Without it, the other options for linked data are an error."""
     if options.edges is None:
         given = next(name for name in ("id", "text", "site", "ignore") if getattr(options, name))
         raise KimbalError(
@@ -80,7 +83,8 @@ def _edges_file(title: str, options: DataOptions, base: Path) -> Path:
     return locate(options.edges, base, quoted=True)
 
 
-def _refuse(options: DataOptions, what: str, *names: str) -> None:
+def _reject_options(options: DataOptions, source: str, *names: str) -> None:
+    """Raise if any of these options is set, as they mean nothing for this kind of source."""
     for name in names:
         if getattr(options, name):
-            raise KimbalError(f"`{name}=` does not apply to {what}", f"remove `{name}=`")
+            raise KimbalError(f"`{name}=` does not apply to {source}", f"remove `{name}=`")

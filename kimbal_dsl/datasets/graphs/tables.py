@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks, require_distinct
-from kimbal_dsl.datasets.graphs.edges import Edges, read_edges, without_blank_rows
+from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks, require_unique_ids
+from kimbal_dsl.datasets.graphs.edges import Edges, drop_blank_rows, read_edges
 from kimbal_dsl.io.footer import without_footer
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
@@ -23,26 +23,29 @@ _ID_NAMES = ("id", "node", "node_id", "nodeid")
 
 
 def read_tables(path: Path, edges: Path, options: DataOptions) -> RawGraph:
+    """Read a file of nodes, and the file of their links."""
     nodes = read(path, options, footer=False)
-    key = id_column(nodes, options)
-    if pa.types.is_floating(nodes.columns[key].type) and options.id is None:
-        # Read as a number, `1.10` has lost its zero.
-        nodes = read(path, replace(options, id=key), footer=False)
-    links = read_edges(edges, options, nodes, key)
-    return join_tables(_without_totals(nodes, key, links), key, links)
+    id_name = id_column(nodes, options)
+    if pa.types.is_floating(nodes.columns[id_name].type) and options.id is None:
+        # Read as a number, `1.10` has unknown_sources its zero.
+        nodes = read(path, replace(options, id=id_name), footer=False)
+    links = read_edges(edges, options, nodes, id_name)
+    return join_tables(_drop_footer(nodes, id_name, links), id_name, links)
 
 
-def _without_totals(nodes: RawTable, key: str, edges: Edges) -> RawTable:
+def _drop_footer(nodes: RawTable, id_name: str, edges: Edges) -> RawTable:
     """A last row that looks like a total or a footnote is a node if a link names it."""
-    above = without_footer(nodes)
-    last = tidy_texts(nodes.columns[key][above.rows :]) if above.rows < nodes.rows else []
+    body = without_footer(nodes)
+    last = tidy_texts(nodes.columns[id_name][body.rows :]) if body.rows < nodes.rows else []
     names = [name for name in last if name]
-    linked = names and any((_places(end, names)[0] >= 0).any() for end in (edges.sources, edges.targets))
-    return nodes if linked else above
+    linked = names and any(
+        (_node_positions(endpoints, names)[0] >= 0).any() for endpoints in (edges.sources, edges.targets)
+    )
+    return nodes if linked else body
 
 
 def id_column(nodes: RawTable, options: DataOptions) -> str:
-    """The one that `id=` names, else one with a name such as `id`, else the first but for row numbers."""
+    """The id column: that of `id=`, else one named like `id`, else the first that is no row index."""
     if not nodes.rows or len(nodes.columns) < 2:
         raise KimbalError(
             f"{nodes.title} has no nodes with an id and a label",
@@ -53,44 +56,55 @@ def id_column(nodes: RawTable, options: DataOptions) -> str:
     target = options.target and find_column(options.target, nodes.columns, nodes.title)
     others = [name for name in nodes.columns if name != target]
     first = (
-        others[1] if others[1:] and is_row_index_name(others[0]) and _are_ids(nodes, others[1]) else others[0]
+        others[1]
+        if others[1:] and is_row_index_name(others[0]) and _holds_ids(nodes, others[1])
+        else others[0]
     )
     return next((name for name in others if name.lower() in _ID_NAMES), first)
 
 
-def _are_ids(nodes: RawTable, name: str) -> bool:
+def _holds_ids(nodes: RawTable, name: str) -> bool:
+    """Whether a column is named like an id and has no repeats."""
     column = nodes.columns[name]
-    may_be = is_id_name(name) or name.lower() in ("name", "url")
-    return may_be and len(column.unique()) == len(column)
+    is_named_so = is_id_name(name) or name.lower() in ("name", "url")
+    return is_named_so and len(column.unique()) == len(column)
 
 
-def join_tables(nodes: RawTable, key: str, edges: Edges) -> RawGraph:
-    nodes = without_blank_rows(nodes)
-    ids = tidy_texts(nodes.columns[key])
-    require_distinct(ids, nodes.title)
-    (sources, lost), (targets, more) = (_places(end, ids) for end in (edges.sources, edges.targets))
+def join_tables(nodes: RawTable, id_name: str, edges: Edges) -> RawGraph:
+    """Match the links' endpoints to the ids in `id_name`. Few matches get a note, and none an error."""
+    nodes = drop_blank_rows(nodes)
+    ids = tidy_texts(nodes.columns[id_name])
+    require_unique_ids(ids, nodes.title)
+    (sources, unknown_sources), (targets, unknown_targets) = (
+        _node_positions(endpoints, ids) for endpoints in (edges.sources, edges.targets)
+    )
     links = RawLinks(sources, targets, edges.weights, edges.directed)
-    joined, notes = np.count_nonzero((sources >= 0) & (targets >= 0)), edges.notes
-    if ids and joined < 0.8 * len(sources):
-        cause = f"`{(lost or more or [''])[0][:60]}` is no id in `{key}`, which has such as `{ids[0][:60]}`"
+    n_matched, notes = np.count_nonzero((sources >= 0) & (targets >= 0)), edges.notes
+    if ids and n_matched < 0.8 * len(sources):
+        example = (unknown_sources or unknown_targets or [""])[0]
+        cause = f"`{example[:60]}` is no id in `{id_name}`, which has such as `{ids[0][:60]}`"
         fix = "write the same ids in both files, or name the nodes' id column with `id=`"
-        if not joined:
+        if not n_matched:
             raise KimbalError(f"no link in {edges.title} matches two nodes of {nodes.title}: {cause}", fix)
         notes += (
-            f"Only {joined:,} of {len(sources):,} links match two nodes: {cause}. To mend that, {fix}.",
+            f"Only {n_matched:,} of {len(sources):,} links match two nodes: {cause}. To mend that, {fix}.",
         )
-    target = nodes.target or [name for name in nodes.columns if name != key][-1]
-    return RawGraph(replace(nodes, target=target), ids, links, {key: "the node id"}, notes=notes)
+    target = nodes.target or [name for name in nodes.columns if name != id_name][-1]
+    return RawGraph(replace(nodes, target=target), ids, links, {id_name: "the node id"}, notes=notes)
 
 
-def _places(ends: pa.ChunkedArray, ids: list[str]) -> tuple[np.ndarray, list[str]]:
-    """Each end's position in `ids` or -1, and the names that are not there."""
-    places = np.full(len(ends), -1, np.int32)
-    if is_text(ends):
-        places = to_numpy(pc.index_in(ends, value_set=strings(ids).cast(ends.type)), np.int32, -1)
-    if not (rows := np.flatnonzero(places < 0)).size:
-        return places, []
-    others = Distinct.of(ends.take(rows))
+def _node_positions(endpoints: pa.ChunkedArray, ids: list[str]) -> tuple[np.ndarray, list[str]]:
+    """Each endpoint's position in `ids` or -1, and the names that are not there."""
+    node_rows = np.full(len(endpoints), -1, np.int32)
+    if is_text(endpoints):
+        node_rows = to_numpy(
+            pc.index_in(endpoints, value_set=strings(ids).cast(endpoints.type)), np.int32, -1
+        )
+    if not (rows := np.flatnonzero(node_rows < 0)).size:
+        return node_rows, []
+    others = Distinct.of(endpoints.take(rows))
     found = positions(others.texts, ids)
-    places[rows] = np.append(found, -1)[others.codes]
-    return places, [text for text, place in zip(others.texts, found, strict=True) if text and place < 0]
+    node_rows[rows] = np.append(found, -1)[others.codes]
+    return node_rows, [
+        text for text, position in zip(others.texts, found, strict=True) if text and position < 0
+    ]
