@@ -7,11 +7,13 @@ from typing import NewType
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.rules.conditions import MISSING
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.sql.cells import TABLE_ALIAS, SqlCell
-from kimbal_dsl.sql.syntax import float_literal, identifier, join_balanced, string_literal
+from kimbal_dsl.sql.cells import SqlCell
+from kimbal_dsl.sql.engines import find_dialect
+from kimbal_dsl.sql.source import SourceColumn
+from kimbal_dsl.sql.statement import Statement
+from kimbal_dsl.sql.syntax import case_when, float_literal, join_balanced
 from kimbal_dsl.table import Schema
 
 # Opaque outside this package: pass one back to the builder, and do nothing else with it.
@@ -29,7 +31,8 @@ class SqlBuilder:
 
     `schema` describes the columns after the transforms so far; `column` arguments are positions in it.
     `log_odds_shift` is what the pipeline adds to the model's log odds of the positive class, or None if
-    it changes probabilities in some other way.
+    it changes probabilities in some other way. `dialect` is a name that `--dialect` takes, or None for SQL
+    that SQLite, DuckDB and PostgreSQL all run.
     """
 
     def __init__(
@@ -41,12 +44,18 @@ class SqlBuilder:
                 f"SQL ignores case, and two columns are named `{repeated}`", "rename one and run again"
             )
         self.schema = schema
-        self._dialect = dialect
+        self._dialect = find_dialect(dialect)
+        self._statement = Statement(self._dialect)
         self._log_odds_shift = log_odds_shift
-        self._cells = [SqlCell(column, missing_words(schema.missing)) for column in schema.columns]
+        self._cells = [
+            SqlCell(SourceColumn(column, schema.formats[position], position, self._statement))
+            for position, column in enumerate(schema.columns)
+        ]
+        self._source_cells = self._cells
         self._taken_names = {name.casefold() for name in (schema.target, *(c.name for c in schema.columns))}
-        self._inner_columns: list[str] = []
-        self._outer_columns: list[str] = []
+        self._outputs: dict[str, str] = {}
+        # The branches of each CASE so far, the last with no test, for a dialect that cannot nest them.
+        self._flat_cases: dict[str, list[tuple[list[str], str]]] = {}
 
     def keep_columns(self, columns: Sequence[int], schema: Schema) -> None:
         """For a transform: later steps see only these columns, which `schema` describes."""
@@ -57,7 +66,7 @@ class SqlBuilder:
 
     def label(self, label: int) -> SqlExpression:
         """The name of the class at this position."""
-        return SqlExpression(string_literal(self.schema.classes[label]))
+        return SqlExpression(self._dialect.string(self.schema.classes[label]))
 
     def number(self, value: float) -> SqlExpression:
         """A literal: an integer stays one, and a float keeps every bit."""
@@ -65,10 +74,7 @@ class SqlBuilder:
 
     def cell(self, column: int, fill: float) -> SqlExpression:
         """A numeric column's value, or `fill` where it is missing."""
-        cell = self._cells[column]
-        return SqlExpression(
-            f"CASE WHEN {cell.is_present()} THEN {cell.numeric_value()} ELSE {float_literal(fill)} END"
-        )
+        return SqlExpression(f"COALESCE({self._cells[column].value()}, {float_literal(fill)})")
 
     # Tests
 
@@ -80,7 +86,7 @@ class SqlBuilder:
         return self.condition(column, MISSING)
 
     def is_present(self, column: int) -> SqlExpression:
-        return SqlExpression(self._cells[column].is_present())
+        return SqlExpression(f"{self._cells[column].value()} IS NOT NULL")
 
     def at_least(self, left: SqlExpression, right: SqlExpression) -> SqlExpression:
         return SqlExpression(f"{left} >= {right}")
@@ -120,7 +126,9 @@ class SqlBuilder:
         needs_cast = weights.dtype.kind == "i" and abs(weights).sum() >= _MAX_INT32_POINTS
         terms = []
         for i in np.flatnonzero(weights).tolist():
-            weight = f"CAST({weights[i]} AS BIGINT)" if needs_cast else self.number(weights[i])
+            weight: str = self.number(weights[i])
+            if needs_cast:
+                weight = self._dialect.transpile("CAST(arg0 AS BIGINT)", weight)
             terms.append(SqlExpression(f"CASE WHEN {tests[i]} THEN {weight} ELSE 0 END"))
         return self.add(terms)
 
@@ -130,31 +138,42 @@ class SqlBuilder:
         self, branches: Sequence[tuple[SqlExpression, SqlExpression]], otherwise: SqlExpression
     ) -> SqlExpression:
         """The outcome of the first (test, outcome) pair whose test holds."""
-        lines = "".join(f"\n    WHEN {test} THEN {outcome}" for test, outcome in branches)
-        return SqlExpression(f"CASE{lines}\n    ELSE {otherwise} END") if branches else otherwise
+        if self._dialect.can_nest_case or not branches:
+            return SqlExpression(case_when(branches, otherwise))
+        flat = [
+            ([*outer, *inner], leaf)
+            for outer, outcome in (*(([test], outcome) for test, outcome in branches), ([], otherwise))
+            for inner, leaf in self._flat_cases.get(outcome, [([], outcome)])
+        ]
+        expression = case_when([(" AND ".join(tests), leaf) for tests, leaf in flat[:-1]], flat[-1][1])
+        self._flat_cases[expression] = flat
+        return SqlExpression(expression)
 
     def argmax(self, scores: Sequence[SqlExpression], outcomes: Sequence[SqlExpression]) -> SqlExpression:
         """The outcome with the greatest score, the first on a tie. Each score is computed once."""
-        columns = ",\n    ".join(f"{score} AS s{i}" for i, score in enumerate(scores))
+        layer = self._statement.next_layer()
+        totals = [
+            self._statement.define(layer, f"score{layer}_{i}", score, is_number=True)
+            for i, score in enumerate(scores)
+        ]
         # A score that no later one beats, where each earlier one was beaten, is the first of the greatest.
         branches = []
         for i, outcome in enumerate(outcomes[:-1]):
-            unbeaten = [f"s.s{i} >= s.s{later}" for later in range(i + 1, len(outcomes))]
+            unbeaten = [f"{totals[i]} >= {later}" for later in totals[i + 1 :]]
             branches.append((SqlExpression(join_balanced(unbeaten, " AND ")), outcome))
-        return SqlExpression(
-            f"(SELECT {self.case(branches, outcomes[-1])}\n  FROM (SELECT\n    {columns}) AS s)"
-        )
+        return self.case(branches, outcomes[-1])
 
     # The statement
 
     def add_column(self, name: str, value: SqlExpression) -> SqlExpression:
         """Add an output column, and return a reference to it for the risk and the prediction to use.
 
-        `name` is a lower-case word that SQL does not reserve. `value` cannot refer to another added column.
+        `name` is a lower-case word that SQL does not reserve.
         """
-        name = self._unused_name(name)
-        self._inner_columns.append(f"{value} AS {name}")
-        return SqlExpression(name)
+        layer = self._statement.next_layer()
+        reference = self._statement.define(layer, f"output{len(self._outputs)}", value)
+        self._outputs[self._unused_name(name)] = reference
+        return SqlExpression(reference)
 
     def add_risk(
         self, score: SqlExpression, slope: float, intercept: float, *, bounded: bool = False
@@ -173,18 +192,15 @@ class SqlBuilder:
                 f"CASE WHEN {exponent} > {_MAX_EXPONENT} THEN 0 WHEN {exponent} < -{_MAX_EXPONENT} THEN 1"
                 f"\n    ELSE {risk} END"
             )
-        self._outer_columns.append(f"{risk} AS {self._unused_name('risk')}")
+        self._outputs[self._unused_name("risk")] = risk
 
     def statement(self, prediction: SqlExpression, table: str) -> str:
         """The SELECT of every column of `table`, then the added columns, then `prediction`."""
-        source = f"{'.'.join(map(identifier, table.split('.')))} AS {TABLE_ALIAS}"
-        if self._inner_columns:
-            inner = ",\n    ".join(self._inner_columns)
-            source = f"(SELECT {TABLE_ALIAS}.*,\n    {inner}\n  FROM {source}) AS {TABLE_ALIAS}"
-        outer = ",\n  ".join([*self._outer_columns, f"{prediction} AS {self._unused_name('prediction')}"])
-        return f"SELECT {TABLE_ALIAS}.*,\n  {outer}\nFROM {source};\n"
+        for cell in self._source_cells:
+            cell.define()
+        return self._statement.select(self._outputs | {self._unused_name("prediction"): prediction}, table)
 
     def _unused_name(self, name: str) -> str:
-        while name in self._taken_names:
+        while name in self._taken_names or name in self._outputs:
             name = f"kimbal_{name}"
         return name

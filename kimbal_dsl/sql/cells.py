@@ -1,129 +1,65 @@
-"""Conditions as SQL that reads a cell as `predict` does, even in a table loaded raw from a CSV file."""
+"""Conditions on a cell that is parsed once, into the number that `predict` would give the model."""
 
 import re
-from collections import defaultdict
-from collections.abc import Collection
-from dataclasses import dataclass
-from functools import cached_property
 
-from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.parsing.matching import positions
-from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL
-from kimbal_dsl.sql.syntax import float_literal, identifier, string_list, string_literal
-from kimbal_dsl.table import Column
+from kimbal_dsl.parsing.precision import stored_range
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING
+from kimbal_dsl.sql.categories import category_code
+from kimbal_dsl.sql.numbers import number_value
+from kimbal_dsl.sql.source import SourceColumn
+from kimbal_dsl.sql.statement import CELL_LAYER
+from kimbal_dsl.sql.syntax import float_literal
+from kimbal_dsl.sql.times import date_value, duration_value
 
-TABLE_ALIAS = "t"
-_NUMBER = re.compile(r"[+-]?\d+(\.\d*)?", re.ASCII)
-_COMPARISONS = {
-    AT_MOST: ("<=", float.__le__),
-    ABOVE: (">", float.__gt__),
-    EQUAL: ("=", float.__eq__),
-    NOT_EQUAL: ("<>", float.__ne__),
-}
-# A table may keep yes and no as booleans or, as SQLite does, as numbers.
-_BOOLEAN_SPELLINGS = ("true", "false", "1", "0", "1.0", "0.0")
+# PostgreSQL cuts a name at 63 bytes.
+_MAX_NAME_LENGTH = 40
 
 
-@dataclass(frozen=True, eq=False)
 class SqlCell:
-    """A column's cell. `missing` are the words that mean no value.
+    """A column's parsed cell: a number, a category's code, or NULL if it is missing."""
 
-    Tests hold no CASE or NULLIF: with them, DuckDB takes minutes to plan 10,000 rules.
-    """
+    def __init__(self, source: SourceColumn) -> None:
+        self._source = source
+        words = re.findall(r"[a-z0-9]+", source.column.name.lower())
+        self._name = "_".join([f"c{source.position}", *words])[:_MAX_NAME_LENGTH]
+        self._is_used = False
+        self._tested_values: set[float] = set()
 
-    column: Column
-    missing: Collection[str]
+    def value(self) -> str:
+        self._is_used = True
+        return self._source.statement.reference(CELL_LAYER, self._name)
 
     def condition(self, operator: int, value: float = 0.0, upper: float = 0.0) -> str:
         """The test of one condition. It is never true of a missing cell, but for MISSING."""
+        cell = self.value()
         if operator == MISSING:
-            return f"({self._reference} IS NULL OR NOT ({self.is_present()}))"
-        self._require_plain()
-        if (categories := self.column.categories) is not None:
-            if self._has_numeric_categories:
-                equal = f"{self._reference} = {string_literal(categories[int(value)])}"
-                return equal if operator == EQUAL else f"NOT ({equal}) AND {self.is_present()}"
-            spellings = self._spellings[int(value)]
-            if operator == EQUAL:
-                return f"{self._as_text} IN {string_list(spellings)}"
-            return f"{self._as_text} NOT IN {string_list((*spellings, *self._missing_words))}"
-        bounds = [(ABOVE, value), (AT_MOST, upper)] if operator == BETWEEN else [(operator, value)]
-        tests = [
-            f"{self._as_number} {_COMPARISONS[side][0]} {float_literal(bound)}" for side, bound in bounds
-        ]
-        for sentinel, is_not_sentinel in self._missing_sentinels():
-            if all(_COMPARISONS[side][1](sentinel, float(bound)) for side, bound in bounds):
-                tests.append(is_not_sentinel)
-        return " AND ".join(tests)
+            return f"{cell} IS NULL"
+        if operator == BETWEEN:
+            return f"{self.condition(ABOVE, value)} AND {self.condition(AT_MOST, upper)}"
+        self._tested_values.add(float(value))
+        if self._source.column.categories is not None:
+            return f"{cell} {'=' if operator == EQUAL else '<>'} {int(value)}"
+        low, high = map(float_literal, stored_range(float(value), self._source.format.decimals))
+        if operator in (AT_MOST, ABOVE):
+            return f"{cell} {'<=' if operator == AT_MOST else '>'} {high}"
+        if low == high:
+            return f"{cell} {'=' if operator == EQUAL else '<>'} {low}"
+        return f"{cell} {'BETWEEN' if operator == EQUAL else 'NOT BETWEEN'} {low} AND {high}"
 
-    def is_present(self) -> str:
-        if self.column.categories is not None or self.column.is_date:
-            return f"{self._as_text} NOT IN {string_list(self._missing_words)}"
-        return " AND ".join(is_not_sentinel for _, is_not_sentinel in self._missing_sentinels())
+    def define(self) -> None:
+        """Add the parsing to the statement, if the cell is used. Call it after the last condition."""
+        if self._is_used:
+            self._source.statement.define(CELL_LAYER, self._name, self._parse(), is_number=True)
 
-    def numeric_value(self) -> str:
-        """The cell as a double; meaningful only where it `is_present`."""
-        self._require_plain()
-        return self._as_number
-
-    def _require_plain(self) -> None:
-        """Refuse dates and numbers with a unit."""
-        if self.column.is_date:
-            raise KimbalError(
-                f"the model tests the dates in `{self.column.name}`, "
-                "which SQL cannot do alike in every database",
-                "replace them with a number, such as an age in days, and run again; "
-                "or use `--to model` with `kimbal predict`",
-            )
-        if self.column.unit:
-            raise KimbalError(
-                f"the model tests `{self.column.name}`, which was written with `{self.column.unit}`, "
-                "and SQL cannot tell how a table holds such numbers",
-                "write them as plain numbers, and run again; or use `--to model` with `kimbal predict`",
-            )
-
-    @property
-    def _reference(self) -> str:
-        # Without the table's alias, SQLite would take an absent column's name for a string.
-        return f"{TABLE_ALIAS}.{identifier(self.column.written or self.column.name)}"
-
-    @property
-    def _as_number(self) -> str:
-        return f"CAST({self._reference} AS DOUBLE PRECISION)"
-
-    @property
-    def _as_text(self) -> str:
-        return f"TRIM(CAST({self._reference} AS VARCHAR))"
-
-    def _missing_sentinels(self) -> list[tuple[float, str]]:
-        """Each number that a missing cell may read as, and the test that the cell is not such a one.
-
-        SQLite casts a word or an empty text to 0, and then finds the two unequal. Others refuse the cast.
-        """
-        codes = sorted({float(word) for word in self.missing if _NUMBER.fullmatch(word)})
-        is_not_word = f"({self._as_number} <> 0 OR {self._as_number} = {self._reference})"
-        return [
-            (0.0, is_not_word),
-            *((code, f"{self._as_number} <> {float_literal(code)}") for code in codes),
-        ]
-
-    @cached_property
-    def _missing_words(self) -> list[str]:
-        """The words for a missing cell that are not also categories."""
-        return sorted(set(self.missing).difference(self.column.categories or ()))
-
-    @cached_property
-    def _has_numeric_categories(self) -> bool:
-        """Categories that are numbers are not compared as text, as the table may hold 1 as 1.0."""
-        return all(map(_NUMBER.fullmatch, self.column.categories or ()))
-
-    @cached_property
-    def _spellings(self) -> dict[int, list[str]]:
-        """Each category's letter cases, written out because SQLite's LOWER knows only ASCII."""
-        categories = self.column.categories or ()
-        forms = [form for c in categories for form in (c, c.lower(), c.upper(), c.capitalize(), c.title())]
-        forms += _BOOLEAN_SPELLINGS
-        spellings: dict[int, list[str]] = defaultdict(list)
-        for form, category in zip(forms, positions(forms, categories), strict=True):
-            spellings[category].append(form)
-        return spellings
+    def _parse(self) -> str:
+        source, column, record = self._source, self._source.column, self._source.format
+        if column.order:
+            return category_code(source, range(len(column.order)))
+        if column.categories is not None:
+            return category_code(source, set(map(int, self._tested_values)))
+        if column.is_date:
+            return date_value(source)
+        if record.storage == "duration":
+            return duration_value(source)
+        is_flag = record.decimals == 0 and all(0 <= value <= 1 for value in self._tested_values)
+        return number_value(source, is_flag=is_flag)

@@ -61,7 +61,7 @@ def execute(arguments: Namespace) -> int:
         raise KimbalError(f"`{out}` is already there", "name another file with `--out`, or add `--force`")
     if out is not None and out.exists() and out.resolve().is_relative_to(arguments.run.resolve()):
         raise KimbalError(f"`{out}` is part of what is being exported", "name another file")
-    content = _export_bytes(loaded, kind, arguments.table)
+    content = _export_bytes(loaded, kind, arguments.table, arguments.dialect)
     if out is None:
         sys.stdout.write(content.decode())
         return 0
@@ -73,13 +73,13 @@ def execute(arguments: Namespace) -> int:
     return 0
 
 
-def _export_bytes(loaded: LoadedModel, kind: str, table: str) -> bytes:
+def _export_bytes(loaded: LoadedModel, kind: str, table: str, dialect: str | None) -> bytes:
     from kimbal_dsl.core.serialization import save
     from kimbal_dsl.render.markup import csv_text
     from kimbal_dsl.store.node_labels import label_columns, read_labels, write_graphml
 
     if kind == "sql":
-        return loaded.pipeline.to_sql(table).encode()
+        return loaded.pipeline.to_sql(table, dialect).encode()
     if kind == "model":
         return _capture_file(lambda path: save(loaded.pipeline, path))
     if loaded.run is None or (data := loaded.run[0].stored_data(loaded.run[1])).links is None:

@@ -1,0 +1,108 @@
+"""A categorical cell as its category's code, by the spellings that `predict` knows."""
+
+import unicodedata
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from math import isfinite
+from typing import TypeVar
+
+from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.spelling import LARGEST_EXACT, TRUTHS, number_in
+from kimbal_dsl.sql.source import SourceColumn
+from kimbal_dsl.sql.statement import CLEANED_LAYER
+from kimbal_dsl.sql.syntax import case_when, float_literal
+
+Key = TypeVar("Key")
+
+UNSEEN = -1
+# Two passes close a gap of up to four spaces.
+_SINGLE_SPACES = [("  ", " ")] * 2
+
+
+def category_code(source: SourceColumn, tested: Collection[int]) -> str:
+    """The position in the column's categories or order; NULL if missing.
+
+    Other categories than those `tested` may be UNSEEN. In an ordinal column, an unseen one is NULL.
+    """
+    column, dialect = source.column, source.dialect
+    known = column.order or column.categories or ()
+    exact = {text: code for code, text in enumerate(known)}
+    exact = {text: exact[category] for text, category in source.format.spellings if category in exact} | exact
+    variants = _case_variants([*exact, *TRUTHS, "t", "f"])
+    variants += [f"{text}." for text in variants if not text.endswith(".")]
+    variants += [f"{text}.0" for text in known if text.isdecimal()]
+    codes = dict(zip(variants, positions(variants, known), strict=True)) | exact
+
+    by_key = _group_by_code(_lower_case_keys(codes, known).items(), tested)
+    by_number = _group_by_code(_number_codes(known).items(), tested)
+    keys = {key for group in by_key.values() for key in group}
+    missing = [text for text in source.missing if text not in exact]
+    if by_number:
+        missing += [text for text in ("NaN", "nan") if text not in exact]  # As engines write a float's NaN.
+    by_text = _group_by_code(
+        [(text, code) for text, code in codes.items() if not (text.isascii() and text.lower() in keys)],
+        tested,
+    )
+
+    branches = [(f"{source.text} IS NULL", "NULL"), *source.text_in(missing, "NULL")]
+    for code, texts in by_text.items():
+        branches += source.text_in(texts, str(code))
+    if by_key:
+        key = source.define(CLEANED_LAYER, "lower", dialect.replace(f"LOWER({source.text})", _SINGLE_SPACES))
+        branches += [(f"{key} IN {dialect.strings(texts)}", str(code)) for code, texts in by_key.items()]
+    missing_numbers = [number for number in map(_finite_number, missing) if number is not None]
+    if by_number or missing_numbers:
+        plain = case_when([dialect.plain_number(source.text, source.text)])
+        number = source.define(CLEANED_LAYER, "number", plain)
+        branches += [(f"{number} = {float_literal(value)}", "NULL") for value in missing_numbers]
+        branches += [
+            (f"{number} = {float_literal(values[0])}", str(code)) for code, values in by_number.items()
+        ]
+    return case_when(branches, "NULL" if column.order else str(UNSEEN))
+
+
+def _case_variants(texts: Iterable[str]) -> list[str]:
+    """Each text in its usual letter cases, composed and decomposed, with and without a closing full stop."""
+    variants = (
+        unicodedata.normalize(form, recase(stem))
+        for text in texts
+        for stem in (text, text.removesuffix("."))
+        for recase in (str, str.lower, str.upper, str.capitalize, str.title)
+        for form in ("NFC", "NFD")
+    )
+    return list(dict.fromkeys(variants))
+
+
+def _lower_case_keys(codes: dict[str, int], known: Sequence[str]) -> dict[str, int]:
+    """The lower-case spellings that stand for one category in any letter case, as `a` beside `A` does not."""
+    cases = defaultdict(set)
+    for text, code in codes.items():
+        cases[" ".join(text.lower().split())].add(code)
+    keys = list(cases)
+    for recase in (str, str.upper, str.title):
+        for key, code in zip(keys, positions(list(map(recase, keys)), known), strict=True):
+            cases[key].add(code)
+    return {key: found.pop() for key, found in cases.items() if len(found) == 1}
+
+
+def _number_codes(known: Sequence[str]) -> dict[float, int]:
+    """The numbers that stand for a category however they are written, as 6.0 does for `6`."""
+    numbers = [number for number in map(_finite_number, [*known, "0", "1"]) if number is not None]
+    codes = positions([f"{number:.17e}" for number in numbers], known)
+    flags = positions(["0", "1"], known) if len(known) == 2 else [UNSEEN, UNSEEN]
+    found = dict(zip(numbers, codes, strict=True))
+    return found if UNSEEN in flags or "0" in known else found | {0.0: flags[0], 1.0: flags[1]}
+
+
+def _finite_number(text: str) -> float | None:
+    """The number that `text` spells, if a double tells it from its neighbours."""
+    number = number_in(text)
+    return number if number is not None and isfinite(number) and abs(number) < LARGEST_EXACT else None
+
+
+def _group_by_code(pairs: Iterable[tuple[Key, int]], tested: Collection[int]) -> dict[int, list[Key]]:
+    groups = defaultdict(list)
+    for key, code in pairs:
+        if code in tested:
+            groups[code].append(key)
+    return dict(sorted(groups.items()))

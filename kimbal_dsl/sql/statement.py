@@ -1,0 +1,93 @@
+"""A SELECT whose intermediate values are computed once for each row, and stay out of its output.
+
+Every reference is qualified by an alias, so no other column of the table can be taken for one of them.
+`Dialect.layout` chooses the shape:
+
+- `lateral`: a lateral join for each layer of values.
+- `json`: the same through JSON_TABLE, for numbers only; other values are written out at each use.
+- `nested`: a derived table for each layer, and `* EXCLUDE` at the end.
+- `subquery`: each output column is a correlated subquery over the layers.
+"""
+
+import re
+from collections import defaultdict
+
+from kimbal_dsl.sql.dialect import TABLE_ALIAS, Dialect, select_list
+
+# Layers. A value may refer only to the table and to values of earlier layers.
+TEXT_LAYER = 0
+CLEANED_LAYER = 1
+PARTS_LAYER = 2
+CELL_LAYER = 3
+
+_VALUES_ALIAS = "v"
+_VALUE_REFERENCE = re.compile(rf"\b{_VALUES_ALIAS}\.(\w+)")
+
+
+class Statement:
+    """Collects named values, then writes the SELECT."""
+
+    def __init__(self, dialect: Dialect) -> None:
+        self.dialect = dialect
+        self._layers: dict[int, dict[str, str]] = defaultdict(dict)
+        self._column_joins: list[str] = []
+
+    def source_column(self, name: str) -> str:
+        """A reference to a column of the table."""
+        reference, join = self.dialect.source_column(name, f"n{len(self._column_joins)}")
+        if join:
+            self._column_joins.append(join)
+        return reference
+
+    def reference(self, layer: int, name: str) -> str:
+        """How later layers and the output refer to a value, which may be defined afterwards."""
+        layout = self.dialect.layout
+        if layout == "nested":
+            return f"{TABLE_ALIAS}.kimbal_{name}"
+        return f"{_VALUES_ALIAS}.{name}" if layout == "subquery" else f"{_VALUES_ALIAS}{layer}.{name}"
+
+    def define(self, layer: int, name: str, value: str, *, is_number: bool = False) -> str:
+        """Name a value, and return what stands for it. `name` is a lower-case word, used once."""
+        if self.dialect.layout == "json" and not is_number:
+            return f"({value})"
+        self._layers[layer][name] = value
+        return self.reference(layer, name)
+
+    def next_layer(self) -> int:
+        """A layer that can refer to every cell, and to all that is defined so far."""
+        return max([CELL_LAYER, *self._layers]) + 1
+
+    def select(self, outputs: dict[str, str], table: str) -> str:
+        """The SELECT of every column of `table`, then `outputs`. A dot in `table` follows a schema."""
+        source = f"{'.'.join(map(self.dialect.identifier, table.split('.')))} AS {TABLE_ALIAS}"
+        layers, star = sorted(self._layers.items()), f"{TABLE_ALIAS}.*"
+        if self.dialect.layout == "subquery":
+            outputs = {name: self._subquery(value) for name, value in outputs.items()}
+        elif self.dialect.layout == "nested":
+            for _, values in layers:
+                # The values come first: of two columns with one name, DuckDB renames the second.
+                columns = select_list({f"kimbal_{name}": value for name, value in values.items()})
+                source = f"(SELECT{columns},\n  {star}\nFROM {source}) AS {TABLE_ALIAS}"
+            if layers:
+                star += f" EXCLUDE ({', '.join(f'kimbal_{name}' for _, values in layers for name in values)})"
+        else:
+            joins = [self.dialect.lateral_join(values, f"{_VALUES_ALIAS}{layer}") for layer, values in layers]
+            source = "\n".join([source, *self._column_joins, *joins])
+        return f"SELECT {star},{select_list(outputs)}\nFROM {source};\n"
+
+    def _subquery(self, output: str) -> str:
+        """`output` over derived tables of only the values that it needs."""
+        defined = {name for values in self._layers.values() for name in values}
+        needed = defined.intersection(_VALUE_REFERENCE.findall(output))
+        selects = []
+        for _, values in sorted(self._layers.items(), reverse=True):
+            if computed := {name: value for name, value in values.items() if name in needed}:
+                defined.difference_update(values)
+                passed = {name: f"{_VALUES_ALIAS}.{name}" for name in sorted(needed & defined)}
+                selects.append(select_list(computed | passed))
+                needed = defined.intersection(_VALUE_REFERENCE.findall(selects[-1]))
+        source = ""
+        for columns in reversed(selects):
+            # DISTINCT keeps the planner from copying each expression to every place that uses it.
+            source = f"\nFROM (SELECT DISTINCT{columns}{source}) AS {_VALUES_ALIAS}"
+        return f"(SELECT {output}{source})" if source else output
