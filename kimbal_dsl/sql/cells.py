@@ -61,5 +61,6 @@ class SqlCell:
             return date_value(source)
         if record.storage == "duration":
             return duration_value(source)
-        is_flag = record.decimals == 0 and all(0 <= value <= 1 for value in self._tested_values)
+        may_be_whole = record.decimals == 0 or column.format is None
+        is_flag = may_be_whole and all(0 <= value <= 1 for value in self._tested_values)
         return number_value(source, is_flag=is_flag)

@@ -16,10 +16,11 @@ from kimbal_dsl.sql.dialect import COLLAPSE_ZEROS, MASK_DIGITS, Replacements
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import CLEANED_LAYER, PARTS_LAYER
 from kimbal_dsl.sql.syntax import case_when, float_literal
+from kimbal_dsl.table import Notation
 
 _LIMITS = ("<", "<=", ">", ">=", "~", "≤", "≥")
 _TYPOGRAPHIC = {"−": "-", "–": "-", "’": "'", "\u00a0": " ", "\u202f": " ", "\u2009": " "}
-_CURRENCY = re.compile(r"rs\.|[^\d\s.,'()<>=~≤≥%+-]+")
+_CURRENCY = re.compile(r"Rs\.|[^\d\s.,'’()<>=~≤≥%+−–-]+")
 
 
 def number_value(source: SourceColumn, *, is_flag: bool) -> str:
@@ -33,7 +34,8 @@ def number_value(source: SourceColumn, *, is_flag: bool) -> str:
     if record.decimal == ",":
         source.require_named_dialect(f"`{column.name}`, which was written with decimal commas")
     # PostgreSQL cannot cast a boolean to a double, and the portable dialect cannot ask for the type.
-    is_plain, plain = dialect.plain_number(text if is_flag and not dialect.name else source.cell, text)
+    is_by_text = is_flag and record.decimals == 0 and dialect.name is None
+    is_plain, plain = dialect.plain_number(text if is_by_text else source.cell, text)
     if record.decimal == ",":
         is_plain += f" AND NOT ({dialect.is_text(source.cell)} AND {text} LIKE '%.%')"
     if column.unit == "%":
@@ -95,7 +97,7 @@ class _NumberFormat:
 
     decimal: str
     unit: str
-    notations: dict[str, str]
+    notations: dict[Notation, str]
 
     @property
     def separator(self) -> str:
@@ -104,9 +106,7 @@ class _NumberFormat:
 
     @cached_property
     def currency(self) -> str:
-        found = _CURRENCY.search(
-            _replace(self.notations.get("currency", "").lower(), [*_TYPOGRAPHIC.items()])
-        )
+        found = _CURRENCY.search(self.notations.get("currency", ""))
         return found[0] if found else ""
 
     @cached_property
@@ -115,7 +115,7 @@ class _NumberFormat:
         examples = "".join(self.notations.values())
         replacements = [(old, new) for old, new in _TYPOGRAPHIC.items() if old in examples]
         if self.currency:
-            replacements.append((self.currency, "C"))
+            replacements.append((self.currency.lower(), "C"))
         if self.unit not in ("", "%"):
             plural = [(f"{self.unit}s", "U")] if len(self.unit) > 1 else []
             replacements += [*plural, (self.unit, "U"), ("U.", "U")]
@@ -123,8 +123,8 @@ class _NumberFormat:
 
     @cached_property
     def _separators(self) -> list[str]:
-        example = _replace(self.notations.get("thousands", ""), self.to_cleaned)
-        return [self.separator, *(gap for gap in " '" if re.search(rf"\d{gap}\d", example))]
+        examples = _replace(";".join(self.notations.values()), self.to_cleaned)
+        return [self.separator, *(gap for gap in " '" if re.search(rf"\d{gap}\d", examples))]
 
     @cached_property
     def to_shape(self) -> Replacements:
@@ -149,7 +149,7 @@ class _NumberFormat:
     @cached_property
     def factors(self) -> dict[str, float]:
         """Each shape that is a number, and what its digits are multiplied by: ±1, ±0.01 or 0."""
-        one, money = f"1{self.decimal}0", self.currency.upper().replace("RS", "Rs").replace("Đ", "đ")
+        one, money = f"1{self.decimal}0", self.currency
         texts = [one]
         if money:
             texts += [money + one, one + money, f"{money}-{one}", f"{money}({one})"]
