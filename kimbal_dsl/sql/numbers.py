@@ -11,7 +11,7 @@ from functools import cached_property, reduce
 from math import isfinite
 
 from kimbal_dsl.parsing.precision import stored_range
-from kimbal_dsl.parsing.spelling import CLOCK, TRUTHS, measure_in, number_in
+from kimbal_dsl.parsing.spelling import CLOCK, TRUTHS, measure_in, number_in, number_readings
 from kimbal_dsl.sql.dialect import COLLAPSE_ZEROS, MASK_DIGITS, Replacements
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import CLEANED_LAYER, PARTS_LAYER
@@ -106,7 +106,9 @@ class _NumberFormat:
 
     @cached_property
     def currency(self) -> str:
-        found = _CURRENCY.search(self.notations.get("currency", ""))
+        """The sign or code in the examples, such as `$` or `USD`."""
+        amounts = [text for text in self.notations.values() if number_readings(text) != (None, None)]
+        found = _CURRENCY.search(re.sub(r"\d[eE]", "", " ".join(amounts)))
         return found[0] if found else ""
 
     @cached_property
