@@ -113,7 +113,7 @@ class _SpecEstimator(BaseEstimator):
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
         if not _is_numeric_array(y, 1):
             y = as_series(y) if is_series(y) else column_or_1d(y, warn=True)
-        if y.dtype.kind in "fc":
+        if y.dtype.kind in "fc" and not pd.isna(y).any():  # `encode_xy` names the row of a gap.
             check_classification_targets(y)
         table, self.classes_ = encode_xy(X, y)
         for choice in experiment.pipelines[0].choices_on_input_columns:
@@ -195,7 +195,7 @@ class Sampler(_SpecEstimator):
         table, source = fit.table, fit.input_table
         self._origin = table.origin
         resampled = in_container_of(X, decode_like(table, rows, source))
-        if is_series(y):
+        if is_series(y) or as_frame(y) is not None:
             # A plugin's new rows have no parent, so each takes its label from an input row of its class.
             first_rows = np.array([(source.y == label).argmax() for label in range(len(self.classes_))])
             return resampled, take_labels(y, first_rows[table.y])

@@ -93,8 +93,8 @@ def verify(
 ) -> verification.Verification:
     """Rerun a pinned spec. The answer is true if its figures are reproduced, and prints what differs.
 
-    `data` is the data file or its folder, or the frame or graph that the run was given. Data that is not
-    what was pinned raises KimbalError.
+    `data` is the data file or its folder, or the graph that the run was given; if it is not what was pinned,
+    that raises KimbalError. A frame is read in place of the saved one, and judged by the figures alone.
     """
     source = Path(data) if isinstance(data, str | os.PathLike) else _data_source(data)
     assert not isinstance(source, str)

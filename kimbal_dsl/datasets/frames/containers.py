@@ -95,8 +95,17 @@ def as_series(y: Any) -> pd.Series:
     return values.to_pandas().rename(name)
 
 
+def take_rows(X: Dense, rows: np.ndarray) -> Dense:
+    """The rows at these positions. A pandas frame gets a new index."""
+    if isinstance(X, pd.DataFrame):
+        return X.take(rows).reset_index(drop=True)
+    return X.take(rows, 0) if isinstance(X, np.ndarray) else X[rows]
+
+
 def take_labels(y: Any, rows: np.ndarray) -> Any:
-    """The labels at these positions of a series, in its own library and dtype."""
+    """The labels at these positions of a series or a one-column frame, in its own library and dtype."""
+    if (frame := as_frame(y)) is not None:
+        return in_container_of(y, take_rows(frame, rows))
     if isinstance(y, pd.Series):
         return y.iloc[rows].reset_index(drop=True)
     if isinstance(y, pa.Array | pa.ChunkedArray):

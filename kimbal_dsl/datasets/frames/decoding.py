@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from kimbal_dsl.datasets.frames.containers import Dense
+from kimbal_dsl.datasets.frames.containers import Dense, take_rows
 from kimbal_dsl.datasets.frames.reading import to_arrow
 from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.table import SYNTHETIC, Column, Table
@@ -46,7 +46,7 @@ def decode_like(resampled: Table, X: Dense, source: Table) -> Dense:
     is_synthetic = resampled.origin[:, 0] == SYNTHETIC
     rows = np.where(is_synthetic, 0, resampled.origin[:, 1])
     if not is_synthetic.any():
-        return _take_rows(X, rows)
+        return take_rows(X, rows)
     synthetic = resampled.X[is_synthetic]
     if isinstance(X, pd.DataFrame) and set(X.dtypes) == {np.dtype(np.float64)}:
         cells = _merge_numbers(X.to_numpy(), rows, is_synthetic, synthetic)
@@ -61,12 +61,6 @@ def decode_like(resampled: Table, X: Dense, source: Table) -> Dense:
     if isinstance(X, np.ndarray):
         return result.to_numpy(object).astype(X.dtype.kind if X.dtype.kind in "US" else X.dtype)
     return result
-
-
-def _take_rows(X: Dense, rows: np.ndarray) -> Dense:
-    if isinstance(X, pd.DataFrame):
-        return X.take(rows).reset_index(drop=True)
-    return X.take(rows, 0) if isinstance(X, np.ndarray) else X[rows]
 
 
 def _merge_numbers(X: np.ndarray, rows: np.ndarray, is_synthetic: np.ndarray, new: np.ndarray) -> np.ndarray:

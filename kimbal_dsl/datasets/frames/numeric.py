@@ -3,22 +3,20 @@
 Going through Arrow column by column takes longer than a small fit, and copies a large array twice.
 """
 
-from collections.abc import Iterator
-
 import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.datasets.frames.containers import Dense
-from kimbal_dsl.parsing.precision import MAX_DECIMALS, restore_decimals
+from kimbal_dsl.parsing.precision import MAX_DECIMALS
 
 # In place of a count of decimals, for a column that lies on no grid.
 NO_GRID = -1
-# Cells worked on at a time, so that temporary arrays stay in the processor's cache.
-_BLOCK_CELLS = 1 << 15
-# Rows on which every grid is tried. Nearly all wrong ones fail there, which spares a pass over the rest.
-_SCREEN_ROWS = 8
-_SCALES = 10.0 ** np.arange(MAX_DECIMALS + 1)
+# Rows checked between revisions of the columns' grids. Few, so that measured numbers are ruled out early.
+_BLOCK_ROWS = 32
+# Ten to the power of each count of decimals. NaN, which restores nothing, stands for 0 and for NO_GRID.
+_SCALES = np.array([np.nan, *10.0 ** np.arange(1, MAX_DECIMALS + 1), np.nan])
 
 
 def number_matrix(X: Dense) -> np.ndarray | None:
@@ -38,51 +36,76 @@ def number_matrix(X: Dense) -> np.ndarray | None:
 
 def count_column_decimals(cells: np.ndarray) -> np.ndarray:
     """`precision.count_decimals` of each column, with NO_GRID for None."""
-    possible = _on_grid(cells[:_SCREEN_ROWS, None], _SCALES[:, None])  # Of shape (grids, columns).
-    decimals = np.full(cells.shape[1], NO_GRID)
-    while len(columns := np.flatnonzero(possible.any(axis=0))):
-        fewest = possible[:, columns].argmax(axis=0)
-        fits = np.ones(len(columns), np.bool_)
-        for _, block in _blocks(cells, columns):
-            fits &= _on_grid(block, _SCALES[fewest])
-            if not fits.any():
-                break
-        decimals[columns[fits]] = fewest[fits]
-        possible[fewest, columns] = False
-        possible[:, columns[fits]] = False
+    decimals = np.zeros(cells.shape[1], np.int64)
+    _count_decimals(cells, decimals, np.empty(len(decimals)), np.empty(len(decimals), np.int64))
     return decimals
 
 
 def restore_column_decimals(cells: np.ndarray, decimals: np.ndarray) -> np.ndarray:
     """`precision.restore_decimals` of each column. `cells` is copied only if a number changes."""
-    restored = cells
-    if not len(columns := np.flatnonzero(decimals > 0)):
+    scales = _SCALES[decimals]
+    if decimals.max() <= 0 or not _restore_decimals(cells, scales, cells[:0]):
         return cells
-    counts = decimals[columns]
-    for rows, block in _blocks(cells, columns):
-        with np.errstate(over="ignore"):
-            points = np.rint(block * _SCALES[counts]) / _SCALES[counts]
-            is_near = (points != block) & (points.astype(np.float32) == block.astype(np.float32))
-        if is_near.any():
-            restored = cells.copy() if restored is cells else restored
-            for count in np.unique(counts).tolist():
-                restored[rows, columns[counts == count]] = restore_decimals(block[:, counts == count], count)
+    restored = np.empty_like(cells)
+    _restore_decimals(cells, scales, restored)
     return restored
 
 
-def _blocks(cells: np.ndarray, columns: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    step = max(1, _BLOCK_CELLS // len(columns))
-    for start in range(0, len(cells), step):
-        rows = slice(start, start + step)
-        yield rows, cells[rows] if len(columns) == cells.shape[1] else cells[rows].take(columns, axis=1)
+@kernel(inline="always")
+def _grid_point(value: float, scale: float) -> tuple[float, float]:
+    """The nearest multiple of `1 / scale`, and its float32 image unless that is too coarse to tell it."""
+    point = np.rint(value * scale) / scale
+    image = np.float64(np.float32(point))
+    return point, image if abs(image - point) * scale < 0.49 else point
 
 
-def _on_grid(block: np.ndarray, scales: np.ndarray) -> np.ndarray:
-    """Whether all cells along the first axis are NaN, multiples of `1 / scales`, or their float32 images."""
-    with np.errstate(over="ignore", invalid="ignore"):
-        points = np.rint(block * scales) / scales
-        fits = points == block
-        if fits.all():
-            return np.ones(fits.shape[1:], np.bool_)
-        is_image = (points.astype(np.float32) == block) & (np.abs(points - block) < 0.49 / scales)
-    return (fits | is_image | np.isnan(block)).all(axis=0)
+@kernel(inline="always")
+def _is_off_grid(value: float, scale: float) -> bool:
+    point, image = _grid_point(value, scale)
+    return (value != point) & (value != image) & (value == value)
+
+
+@kernel(allocates=False)
+def _count_decimals(cells: np.ndarray, decimals: np.ndarray, scales: np.ndarray, misses: np.ndarray) -> None:
+    """Raise `decimals` from 0 until each column lies on its grid. `scales` and `misses` are work space."""
+    rows, columns = cells.shape
+    scales[:] = 1.0
+    open_columns = columns
+    for start in range(0, rows, _BLOCK_ROWS):
+        stop = min(rows, start + _BLOCK_ROWS)
+        misses[:] = 0
+        for i in range(start, stop):
+            for j in range(columns):
+                misses[j] += _is_off_grid(cells[i, j], scales[j])
+        for j in range(columns):
+            while misses[j] and decimals[j] != NO_GRID:
+                if decimals[j] == MAX_DECIMALS:
+                    decimals[j] = NO_GRID
+                    open_columns -= 1
+                    break
+                decimals[j] += 1
+                scales[j] *= 10
+                # The earlier rows too: a float32 image on one grid may be too coarse for a finer one.
+                i = stop - 1
+                while i >= 0 and not _is_off_grid(cells[i, j], scales[j]):
+                    i -= 1
+                misses[j] = i >= 0
+        if not open_columns:
+            return
+
+
+@kernel(allocates=False)
+def _restore_decimals(cells: np.ndarray, scales: np.ndarray, restored: np.ndarray) -> bool:
+    """Fill `restored`. If that has no rows, only say whether any number would change."""
+    for i in range(len(cells)):
+        changes = 0
+        for j in range(cells.shape[1]):
+            value = cells[i, j]
+            point, image = _grid_point(value, scales[j])
+            is_rounded = (value != point) & (min(point, image) <= value) & (value <= max(point, image))
+            changes += is_rounded
+            if len(restored):
+                restored[i, j] = point if is_rounded else value
+        if changes and not len(restored):
+            return True
+    return False

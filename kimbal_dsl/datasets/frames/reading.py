@@ -16,6 +16,7 @@ from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.frames.containers import Dense, Frame, as_frame, header_of
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, Style, column_names
+from kimbal_dsl.parsing.arrow import strings, wrapped
 from kimbal_dsl.parsing.spelling import text_of
 
 FRAME_TITLE = "the DataFrame"
@@ -85,7 +86,7 @@ def _columns_at(X: Dense, positions: list[int]) -> Iterator[Any]:
 
 
 def to_arrow(name: str, cells: pd.Series | nw.Series | np.ndarray) -> pa.ChunkedArray:
-    """One column in the Arrow type that it declares. NaN is null, and declared categories are text."""
+    """One column in the Arrow type that it declares. Declared categories are text."""
     column = _from_narwhals(name, cells) if isinstance(cells, nw.Series) else _from_pandas(name, cells)
     return column if isinstance(column, pa.ChunkedArray) else pa.chunked_array([column])
 
@@ -98,7 +99,7 @@ def _from_pandas(name: str, cells: pd.Series | np.ndarray) -> pa.Array | pa.Chun
     if dtype.kind == "c":
         raise KimbalError(f"Complex data not supported: `{name}` holds complex numbers", "give real numbers")
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = pa.array(values.codes, mask=values.codes < 0)
+        codes = wrapped(np.ascontiguousarray(values.codes), values.codes >= 0)
         return _dictionary(codes, dtype.categories.tolist(), bool(dtype.ordered))
     if isinstance(dtype, pd.PeriodDtype):
         values = values.to_timestamp()
@@ -107,8 +108,9 @@ def _from_pandas(name: str, cells: pd.Series | np.ndarray) -> pa.Array | pa.Chun
     elif dtype.kind == "S" and isinstance(dtype, np.dtype):
         values = values.astype(str)
     elif dtype.kind in "fiu" and isinstance(dtype, np.dtype):
-        # Arrow lacks long doubles and the other byte order.
-        values = values.astype(np.float64 if dtype.itemsize > 8 else dtype.newbyteorder("="), copy=False)
+        # Arrow lacks long doubles and the other byte order, and cannot compute with half floats.
+        is_odd_float = dtype.kind == "f" and dtype.itemsize not in (4, 8)
+        return wrapped(np.ascontiguousarray(values, np.float64 if is_odd_float else dtype.newbyteorder("=")))
     try:
         column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
@@ -141,15 +143,16 @@ def _normalize_type(name: str, column: pa.Array | pa.ChunkedArray) -> pa.Array |
 
 def _dictionary(codes: pa.Array, categories: list[Any], ordered: bool) -> pa.DictionaryArray:
     """Declared categories as distinct texts, the only kind of dictionary that Parquet gives back."""
-    texts = [None if category is None else text_of(category) for category in categories]
-    position = {text: j for j, text in enumerate(dict.fromkeys(text for text in texts if text is not None))}
-    if len(position) < len(texts):
+    if set(map(type, categories)) != {str} or len(set(categories)) < len(categories):
+        texts = [None if category is None else text_of(category) for category in categories]
+        categories = list(dict.fromkeys(text for text in texts if text is not None))
+        position = {text: j for j, text in enumerate(categories)}
         codes = pa.array([None if text is None else position[text] for text in texts], pa.int32()).take(codes)
     return pa.DictionaryArray.from_arrays(
-        codes, pa.array(list(position), pa.string()), ordered=ordered, safe=False
+        codes, pa.array(categories, pa.string()), ordered=ordered, safe=False
     )
 
 
 def _as_text(values: Any) -> pa.Array:
     """Values of several types, or of one that no model can use, are read by their text."""
-    return pa.array([None if pd.isna(value) is True else text_of(value) for value in values], pa.string())
+    return strings(["" if pd.isna(value) is True else text_of(value) for value in values])
