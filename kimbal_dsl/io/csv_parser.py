@@ -24,7 +24,8 @@ _MASK = "\0"
 
 def normalize(text: str, delimiter: str) -> str:
     """Remove what Arrow would misread: spaces before an opening quote, runs of whitespace, NULs and BOMs."""
-    text = text.replace(_MASK, "").replace("\ufeff", "")
+    if _MASK in text or "\ufeff" in text:
+        text = text.replace(_MASK, "").replace("\ufeff", "")
     if delimiter == WHITESPACE:
         masked, quoted = _mask_quoted(text.replace("\t", " "), delimiter)
         while "  " in masked:
@@ -33,12 +34,12 @@ def normalize(text: str, delimiter: str) -> str:
     return _unmask(*_mask_quoted(text, delimiter)) if '"' in text and ' "' in text else text
 
 
-def parse_columns(text: str, names: list[str], delimiter: str, quote: str = '"') -> pa.RecordBatch | None:
+def parse_columns(text: str, names: list[str], delimiter: str) -> pa.RecordBatch | None:
     """Parse rectangular text into string columns, or give None if it is ragged or has no row.
 
     Empty lines are skipped, and empty cells are null. Cells stay text, to keep their spelling.
     """
-    dialect = csv.ParseOptions(delimiter=delimiter, quote_char=quote, newlines_in_values=True)
+    dialect = csv.ParseOptions(delimiter=delimiter, newlines_in_values=True)
     try:
         batches = _read_csv(text, names, dialect, null_values=[""]).combine_chunks().to_batches()
     except pa.ArrowInvalid:

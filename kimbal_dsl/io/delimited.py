@@ -5,11 +5,13 @@ A whole read and a stream are the same pass over the same blocks of lines.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
 from pathlib import Path
+from typing import NamedTuple
 
+import numpy as np
 import pyarrow as pa
 
+from kimbal_dsl.core.thread_pool import prefetch_map
 from kimbal_dsl.io import limits
 from kimbal_dsl.io.csv_parser import count_cells, normalize, parse_columns, parse_rows, unclosed_quote
 from kimbal_dsl.io.dialect import given_delimiter, sniff_decimal, sniff_delimiter
@@ -65,6 +67,18 @@ def _read_head(path: Path, encoding: str | None, skip: int) -> list[str]:
     return head
 
 
+class _Block(NamedTuple):
+    """Whole lines of text. `batch` holds their cells if each line is one full row, or is empty.
+
+    `row_lines` then gives each row's line, from 0.
+    """
+
+    text: str
+    n_lines: int
+    batch: pa.RecordBatch | None
+    row_lines: np.ndarray
+
+
 @dataclass(frozen=True)
 class _BodyReader:
     """Reads the rows under the header."""
@@ -77,47 +91,51 @@ class _BodyReader:
 
     def read(
         self, row_filter: RowFilter, check_size: bool = False
-    ) -> Iterator[tuple[pa.RecordBatch, Sequence[int]]]:
+    ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
         """Each block's rows, with the line on which each starts. There is at least one batch."""
-        names, first_line, unfinished, size = self.layout.names, self.layout.start, "", 0
-        for block in self._blocks():
-            size += len(block)
+        names, next_line, unfinished, size = self.layout.names, self.layout.start, "", 0
+        for block in prefetch_map(self._parse_block, self._blocks()):
+            size += len(block.text)
             if check_size and size > min(_UNCHECKED_SIZE, limits.MOST_UNPACKED_BYTES):
                 self._check_size()
                 check_size = False
-            text = normalize(unfinished + block, self.delimiter)
-            batch, lines = parse_columns(text, names, self.delimiter), _line_numbers(text, first_line)
-            first_line, start = lines.stop, lines.start
-            if (
-                batch is not None
-                and (row_lines := _row_lines(batch, text, lines))
-                and row_filter.keeps(batch)
-            ):
-                unfinished = ""
-                if row_lines[-1] < lines[-1]:
-                    row_filter.blank_line = lines[-1]
-                yield batch, row_lines
+            first_line, next_line = next_line - unfinished.count("\n"), next_line + block.n_lines
+            if block.batch is not None and not unfinished and row_filter.keeps(block.batch):
+                if block.row_lines[-1] < block.n_lines - 1:
+                    row_filter.blank_line = next_line - 1
+                yield block.batch, first_line + block.row_lines
                 continue
-            rows, unfinished = parse_rows(text, self.delimiter, start, self.title, len(names))
-            first_line -= unfinished.count("\n")
-            if len(unfinished) > limits.LONGEST_LINE:
-                break
+            text = normalize(unfinished + block.text, self.delimiter)
+            rows, unfinished = parse_rows(text, self.delimiter, first_line, self.title, len(names))
             if kept := list(row_filter.filter(rows)):
                 yield _to_batch(kept, names)
+            if len(unfinished) > limits.LONGEST_LINE:
+                break
         if unfinished:
-            raise unclosed_quote(first_line, self.title)
+            raise unclosed_quote(next_line - unfinished.count("\n"), self.title)
         row_filter.finish()
         if not row_filter.last_row:
             yield _to_batch([], names)
 
     def places(self, rows: Sequence[int]) -> list[str]:
         """For `RawTable.places`. It reads the file again, so that a stream need keep no line numbers."""
-        wanted, found = set(rows), {}
-        lines = (line for _, lines in self.read(RowFilter(self.layout, self.title)) for line in lines)
-        for row, line in enumerate(islice(lines, max(wanted, default=-1) + 1)):
-            if row in wanted:
-                found[row] = f"line {line:,}"
+        found, offset = dict[int, str](), 0
+        for _, lines in self.read(RowFilter(self.layout, self.title)) if len(rows) else ():
+            found |= {row: f"line {lines[row - offset]:,}" for row in rows if 0 <= row - offset < len(lines)}
+            offset += len(lines)
+            if offset > max(rows):
+                break
         return [found.get(row, f"row {row + 1:,}") for row in rows]
+
+    def _parse_block(self, text: str) -> _Block:
+        normalized = normalize(text, self.delimiter)
+        batch, n_lines = parse_columns(normalized, self.layout.names, self.delimiter), text.count("\n")
+        row_lines = np.arange(n_lines)
+        if batch is not None and len(batch) < n_lines and batch.num_columns > 1:
+            # In a single column, an empty line is a missing cell.
+            row_lines = np.flatnonzero(list(map(len, normalized.split("\n"))))
+        is_regular = batch is not None and len(batch) == len(row_lines) and not _ends_in_open_quote(batch)
+        return _Block(text, n_lines, batch if is_regular else None, row_lines)
 
     def _blocks(self) -> Iterator[str]:
         size = max(_BLOCK_SIZE, _BLOCK_SIZE_PER_COLUMN * len(self.layout.names))
@@ -137,21 +155,9 @@ class _BodyReader:
             limits.check_shape(self.title, n_rows, n_columns)
 
 
-def _line_numbers(text: str, first_line: int) -> range:
-    return range(first_line, first_line + text.count("\n"))
+def _ends_in_open_quote(batch: pa.RecordBatch) -> bool:
+    return "\n" in (batch.column(batch.num_columns - 1)[-1].as_py() or "")
 
 
-def _row_lines(batch: pa.RecordBatch, text: str, lines: range) -> Sequence[int]:
-    """The line of each of the batch's rows. Empty unless each row has exactly one line."""
-    if "\n" in (batch.column(batch.num_columns - 1)[-1].as_py() or ""):
-        return ()
-    if len(batch) == len(lines):
-        return lines
-    if batch.num_columns == 1:  # There an empty line is a missing cell.
-        return ()
-    filled = [number for number, line in zip(lines, text.split("\n"), strict=False) if line]
-    return filled if len(filled) == len(batch) else ()
-
-
-def _to_batch(rows: list[Row], names: list[str]) -> tuple[pa.RecordBatch, list[int]]:
-    return text_batch([cells for _, cells in rows], names), [line for line, _ in rows]
+def _to_batch(rows: list[Row], names: list[str]) -> tuple[pa.RecordBatch, np.ndarray]:
+    return text_batch([cells for _, cells in rows], names), np.array([line for line, _ in rows])
