@@ -40,7 +40,8 @@ def read_delimited(path: Path, options: DataOptions, streaming: bool, trained: M
     head = _read_head(path, options.encoding, skip)
     delimiter = given_delimiter(options) or sniff_delimiter(head, skip)
     text = normalize("".join(head[skip:]), delimiter)
-    limits.check_shape(title, 0, modal_width(count_cells(text, delimiter))[0])
+    if len(text) > limits.MOST_COLUMNS:
+        limits.check_shape(title, 0, modal_width(count_cells(text, delimiter))[0])
     rows, unfinished = parse_rows(text, delimiter, skip + 1, title)
     if unfinished and not rows:
         raise unclosed_quote(skip + 1, title)

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, filterfalse, pairwise
 from operator import itemgetter
+from typing import NamedTuple
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
@@ -30,8 +31,9 @@ _SAMPLE_COLUMNS = 60
 
 @dataclass(frozen=True)
 class Layout:
-    """`written` is the header as it stands, empty where there is none. Rows begin at line `start`.
+    """Where a table stands in its source, and what its columns are called.
 
+    `written` is the header as it stands, empty where there is none. Rows begin at line `start`.
     A row must have `needed` cells. `unnamed` columns are dropped if they turn out to be empty.
     """
 
@@ -50,6 +52,7 @@ class Layout:
 
 
 def filled(cells: Sequence[str]) -> int:
+    """The number of cells that are not blank."""
     return sum(map(bool, map(str.strip, cells)))
 
 
@@ -60,9 +63,12 @@ def modal_width(widths: Iterable[int]) -> tuple[int, int]:
 
 
 def find_layout(
-    head: Sequence[Row], options: DataOptions, title: str, every_row: bool, unit: str = "line"
+    head: Sequence[Row], options: DataOptions, title: str, streaming: bool, unit: str = "line"
 ) -> Layout:
-    """`unit` is what messages call the numbers of `head`'s rows."""
+    """Infer the header and the first row from a source's first `HEAD_ROWS` rows.
+
+    Rows that are `streaming` are to be predicted. `unit` is what messages call the numbers of `head`'s rows.
+    """
     rows = [
         (line, cells) for line, cells in head if line > (options.skip or 0) and any(map(str.strip, cells))
     ]
@@ -74,9 +80,9 @@ def find_layout(
         raise no_rows(title)
     width = modal_width(len(cells) for _, cells in rows)[0]
     check_shape(title, 0, width)
-    body = _Body([cells for _, cells in rows if len(cells) == width], options)
-    at, is_header = _top_row(rows, body, options)
-    line, top = rows[at]
+    body = _BodySample([cells for _, cells in rows if len(cells) == width], options)
+    index, is_header = _find_first_row(rows, body, options)
+    line, top = rows[index]
     if is_header is None:
         raise KimbalError(
             f"{unit} {line:,} of {title} could be the names of the columns or the first case",
@@ -85,17 +91,23 @@ def find_layout(
     written, start, notes = (top if is_header else []), line, []
     if is_header:
         start, given = _line_after(line, head), top
-        below = [cells for _, cells in rows[at + 1 :]]
+        below = [cells for _, cells in rows[index + 1 :]]
         if start in rulers:
             start = _line_after(start, head)
-        elif len(below) > 3 and body.holds_units(below[0], every_row and not _joined(top, below[0])):
-            start, given = _line_after(rows[at + 1][0], head), _joined(top, below[0]) or top
+        elif len(below) > 3 and body.holds_units(
+            below[0], streaming and not _merge_header_rows(top, below[0])
+        ):
+            start, given = _line_after(rows[index + 1][0], head), _merge_header_rows(top, below[0]) or top
             if given is top:
-                notes.append(f"Skipped {unit} {rows[at + 1][0]:,}, which holds units or a second header.")
+                notes.append(f"Skipped {unit} {rows[index + 1][0]:,}, which holds units or a second header.")
             if below[1][0].startswith('{"ImportId"'):  # Qualtrics writes a third.
-                start = _line_after(rows[at + 2][0], head)
-        elif at and rows[at - 1][0] == line - 1 and (joined := _joined(rows[at - 1][1], top)):
-            at, given = at - 1, joined
+                start = _line_after(rows[index + 2][0], head)
+        elif (
+            index
+            and rows[index - 1][0] == line - 1
+            and (joined := _merge_header_rows(rows[index - 1][1], top))
+        ):
+            index, given = index - 1, joined
         elif _starts_with_row_names(top, below):
             written = given = ["", *top]
     else:
@@ -105,9 +117,9 @@ def find_layout(
                 "There is no header, so the columns are `column_1` and so on. "
                 "`names=` names them, and `header=true` takes the first row."
             )
-    if at:
-        notes.insert(0, f"Skipped {pluralize(at, unit)} above the table. `skip=` sets how many.")
-    needed = _reach(given if is_header else top)
+    if index:
+        notes.insert(0, f"Skipped {pluralize(index, unit)} above the table. `skip=` sets how many.")
+    needed = _filled_width(given if is_header else top)
     if options.names:
         if not needed <= len(options.names) <= len(given):
             raise KimbalError(
@@ -115,30 +127,29 @@ def find_layout(
                 "give one name for each column",
             )
         given = [*options.names, *[""] * (len(given) - len(options.names))]
-    names = column_names(given) if any(given) else [f"column_{at + 1}" for at in range(len(given))]
+    names = column_names(given) if any(given) else [f"column_{column + 1}" for column in range(len(given))]
     shown = given if any(given) else top
     unnamed = frozenset(name for name, cell in zip(names, shown, strict=True) if not tidy(cell))
     return Layout(names, written, start, needed, unnamed, tuple(notes))
 
 
-def _joined(upper: list[str], lower: list[str]) -> list[str] | None:
+def _merge_header_rows(upper: list[str], lower: list[str]) -> list[str] | None:
     """The names in a header of two rows with merged cells. None if either row names every column."""
     upper, lower = ([cell.strip() for cell in cells] for cells in (upper, lower))
     if len(upper) != len(lower) or filled(upper) < 2:
         return None
-    used = [at for at, pair in enumerate(zip(upper, lower, strict=True)) if any(pair)]
-    if any(len({cells[at] for at in used} - {""}) == len(used) for cells in (upper, lower)):
+    used = [column for column, pair in enumerate(zip(upper, lower, strict=True)) if any(pair)]
+    if any(len({cells[column] for column in used} - {""}) == len(used) for cells in (upper, lower)):
         return None
-    groups = list(accumulate(upper, _carried))
-    sizes, copies = Counter(groups[at] for at in used), Counter(lower)
-    return [
-        own if not name or (own and sizes[own] == 1) else name if copies[name] == 1 else f"{group} {name}"
-        for own, group, name in zip(upper, groups, lower, strict=True)
-    ]
+    groups = list(accumulate(upper, lambda group, cell: cell or group))
+    group_sizes, name_counts = Counter(groups[column] for column in used), Counter(lower)
 
+    def merge(above: str, group: str, name: str) -> str:
+        if not name or (above and group_sizes[above] == 1):
+            return above
+        return name if name_counts[name] == 1 else f"{group} {name}"
 
-def _carried(last: str, cell: str) -> str:
-    return cell or last
+    return list(map(merge, upper, groups, lower))
 
 
 def _line_after(line: int, head: Sequence[Row]) -> int:
@@ -146,9 +157,9 @@ def _line_after(line: int, head: Sequence[Row]) -> int:
     return next((later for later, _ in head if later > line), line + 1)
 
 
-def _reach(cells: Sequence[str]) -> int:
+def _filled_width(cells: Sequence[str]) -> int:
     """How many cells there are up to the last that is filled."""
-    return next((len(cells) - at for at, cell in enumerate(reversed(cells)) if cell.strip()), 0)
+    return next((len(cells) - n_empty for n_empty, cell in enumerate(reversed(cells)) if cell.strip()), 0)
 
 
 def _starts_with_row_names(header: list[str], below: list[list[str]]) -> bool:
@@ -158,110 +169,140 @@ def _starts_with_row_names(header: list[str], below: list[list[str]]) -> bool:
         and all(len(cells) == len(header) + 1 for cells in below)
         and any(cells[-1].strip() for cells in below)
         and len({cells[0] for cells in below}) == len(below) > 1
-        and ([cells[0] for cells in below[:2]] == ["1", "2"] or not any(_is_value(one[0]) for one in below))
+        and ([cells[0] for cells in below[:2]] == ["1", "2"] or not any(_is_value(row[0]) for row in below))
     )
 
 
 def _is_value(cell: str) -> bool:
+    """Whether it is a number or a date."""
     if PLAIN_NUMBER.fullmatch(cell):
         return True
     return not cell.isalpha() and (number_readings(cell) != (None, None) or is_date(cell))
 
 
-class _Body:
+class _Evidence(NamedTuple):
+    """How a row compares with the columns below it.
+
+    In numeric columns it has `numbers` and `n_words` other cells. In categorical ones, `n_known` of its cells
+    occur below and `n_new` do not.
+    """
+
+    numbers: list[str]
+    n_words: int
+    n_known: int
+    n_new: int
+
+
+class _BodySample:
     """What the columns hold further down, against which a row near the top is judged."""
 
     def __init__(self, rows: list[list[str]], options: DataOptions) -> None:
-        self._gaps = {*missing_words(options.missing), *MISSING_WORDS}
+        self._missing = {*missing_words(options.missing), *MISSING_WORDS}
         width, rows = len(rows[0]) if rows else 0, rows[-_SAMPLE_ROWS:]
         edges = range(min(width, _SAMPLE_COLUMNS)), range(max(width - _SAMPLE_COLUMNS, 0), width)
-        self.span = max(map(filled, rows), default=1)
+        self.max_filled = max(map(filled, rows), default=1)
         self._numeric: list[int] = []
-        self._words: dict[int, Counter[str]] = {}
-        self._copies = Counter(map(tuple, rows))
-        for at in sorted({*edges[0], *edges[1]}):
-            counts = Counter(filterfalse(self._gaps.__contains__, map(str.strip, map(itemgetter(at), rows))))
-            values = sum(count for cell, count in counts.items() if _is_value(cell))
-            if values and 2 * values >= counts.total():
-                self._numeric.append(at)
-            elif 2 * (len(counts) - 1) <= counts.total():
-                self._words[at] = counts
+        self._categories: dict[int, Counter[str]] = {}
+        self._row_counts = Counter(map(tuple, rows))
+        for column in sorted({*edges[0], *edges[1]}):
+            cells = map(str.strip, map(itemgetter(column), rows))
+            counts = Counter(filterfalse(self._missing.__contains__, cells))
+            total = counts.total()
+            n_values = accumulate(count for cell, count in counts.items() if _is_value(cell))
+            if any(2 * so_far >= total for so_far in n_values):
+                self._numeric.append(column)
+            elif 2 * (len(counts) - 1) <= total:
+                self._categories[column] = counts
 
-    def _signs(self, cells: list[str]) -> tuple[list[str], int, int, int]:
-        """In numeric columns, its numbers and its count of words; in others, its known and new words."""
-        given = {at: cell for at, written in enumerate(cells) if (cell := written.strip()) not in self._gaps}
-        over_numbers = [given[at] for at in self._numeric if at in given]
+    def _compare(self, cells: list[str]) -> _Evidence:
+        given = {
+            column: cell for column, cell in enumerate(map(str.strip, cells)) if cell not in self._missing
+        }
+        over_numbers = [given[column] for column in self._numeric if column in given]
         numbers = list(filter(_is_value, over_numbers))
-        own = self._copies[tuple(cells)]
-        known = [counts[given[at]] > own for at, counts in self._words.items() if at in given]
-        return numbers, len(over_numbers) - len(numbers), sum(known), len(known) - sum(known)
+        n_copies = self._row_counts[tuple(cells)]  # The row may itself be in the sample.
+        is_known = [
+            counts[given[column]] > n_copies for column, counts in self._categories.items() if column in given
+        ]
+        return _Evidence(numbers, len(over_numbers) - len(numbers), sum(is_known), is_known.count(False))
 
     def is_header(self, cells: list[str]) -> bool | None:
-        """None if there is no telling."""
-        numbers, words, known, new = self._signs(cells)
-        if words:
-            return len(numbers) + known <= words + new or (not known and len(set(cells)) == len(cells))
+        """Whether a row names the columns. None if there is no telling."""
+        numbers, n_words, n_known, n_new = self._compare(cells)
+        if n_words:
+            return len(numbers) + n_known <= n_words + n_new or (
+                not n_known and len(set(cells)) == len(cells)
+            )
         if not numbers:
-            return known <= new
-        counting = len(numbers) > 1 and _counts_up(numbers)
-        if not new:
+            return n_known <= n_new
+        is_consecutive = len(numbers) > 1 and _are_consecutive(numbers)
+        if not n_new:
             return (
-                counting
-                and not known
+                is_consecutive
+                and not n_known
                 and len(numbers) > 2
                 and numbers[0] in ("0", "1")
                 and len(numbers) == len(cells)
             )
-        if known >= new or len(set(numbers)) < len(numbers):
+        if n_known >= n_new or len(set(numbers)) < len(numbers):
             return False
-        return True if counting or new > len(numbers) else None
+        return True if is_consecutive or n_new > len(numbers) else None
 
-    def holds_units(self, cells: list[str], surely: bool) -> bool:
-        """A case to predict may have words for all its numbers, but hardly different ones."""
-        numbers, words, known, _ = self._signs(cells)
-        over_numbers = {cells[at].strip() for at in self._numeric if at < len(cells)} - self._gaps
-        if surely and sum(not is_gap_word(cell) for cell in over_numbers) < 2:
+    def holds_units(self, cells: list[str], strict: bool) -> bool:
+        """Whether a row has only words over the numbers, and no known category.
+
+        `strict` asks for two different words, since a case to predict may have one for all its numbers.
+        """
+        numbers, n_words, n_known, _ = self._compare(cells)
+        over_numbers = {
+            cells[column].strip() for column in self._numeric if column < len(cells)
+        } - self._missing
+        if strict and sum(not is_gap_word(cell) for cell in over_numbers) < 2:
             return False
-        return words > 0 and not numbers and not known
+        return n_words > 0 and not numbers and not n_known
 
 
-def _counts_up(numbers: list[str]) -> bool:
+def _are_consecutive(numbers: list[str]) -> bool:
     """Whether they could be names such as 0, 1, 2 or 2019, 2020."""
     return all(number.isdecimal() and len(number) < 10 for number in numbers) and all(
         int(after) - int(before) == 1 for before, after in pairwise(numbers)
     )
 
 
-def _top_row(rows: list[Row], body: _Body, options: DataOptions) -> tuple[int, bool | None]:
+def _find_first_row(rows: list[Row], body: _BodySample, options: DataOptions) -> tuple[int, bool | None]:
     """Which row the table starts with, and whether that is its header."""
     top = [cells for _, cells in rows[: 1 if options.skip is not None else _MAX_PREAMBLE_ROWS]]
     wanted = {options.target or "", *options.keep, *options.drop, *options.categorical}
     named = {tidy(name).casefold() for name in wanted if name and not _is_value(name)}
-    best, most, first_case = None, 0, None
-    for at, cells in enumerate(top):
+    best, best_size, first_case = None, 0, None
+    for index, cells in enumerate(top):
         names = {tidy(cell).casefold() for cell in cells} - {""}
         if options.header is not False and not options.names and len(named & names) > 1:
-            return at, True
+            return index, True
         size = len(names) + (not cells[0].strip() and len(names) > 1)
-        remark = cells[0].lstrip().startswith(("#", "sep=")) and len(cells) != body.span
-        if remark or (filled(cells) == 1 and body.span > 1 and (cells[0].strip() or body.span > 2)):
+        remark = cells[0].lstrip().startswith(("#", "sep=")) and len(cells) != body.max_filled
+        if remark or (
+            filled(cells) == 1 and body.max_filled > 1 and (cells[0].strip() or body.max_filled > 2)
+        ):
             continue
         verdict = False if options.header is False else body.is_header(cells)
         verdict = True if verdict is None and named & names else verdict
-        if verdict and size > most:
-            best, most = at, size
-        if verdict and size >= body.span:
+        if verdict and size > best_size:
+            best, best_size = index, size
+        if verdict and size >= body.max_filled:
             break
         # Export details such as `Rows,306` may look like a case, but are narrower than the table.
-        if not verdict and (filled(cells) > 2 or filled(cells) >= body.span):
-            first_case = at, verdict
+        if not verdict and (filled(cells) > 2 or filled(cells) >= body.max_filled):
+            first_case = index, verdict
             break
-    if best is not None and (2 * most >= body.span or first_case is None):
+    if best is not None and (2 * best_size >= body.max_filled or first_case is None):
         return best, True
-    at = first_case[0] if first_case else 0
-    while at and filled(top[at - 1]) > 1 and len(top[at - 1]) == len(top[at]) and at - 1 != best:
-        at -= 1  # Cases with many empty cells.
+    index = first_case[0] if first_case else 0
+    while (
+        index and filled(top[index - 1]) > 1 and len(top[index - 1]) == len(top[index]) and index - 1 != best
+    ):
+        index -= 1  # Cases with many empty cells.
     if options.header is not None:
-        return at, options.header
+        return index, options.header
     verdict = first_case[1] if first_case else body.is_header(top[0])
-    return at, False if verdict is None and options.names else verdict
+    return index, False if verdict is None and options.names else verdict

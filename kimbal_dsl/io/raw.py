@@ -14,7 +14,9 @@ from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing.arrow import strings
 from kimbal_dsl.parsing.spelling import Mark, tidy
 
+# The name of an unnamed first column, where R and pandas write their index.
 ROW_NAMES = "row_names"
+# Cells in a streamed batch, which bounds its memory.
 CELLS_A_BATCH = 1 << 17
 _MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
@@ -44,12 +46,13 @@ USUAL = Style()
 
 
 def numbered(rows: Sequence[int]) -> list[str]:
+    """`RawTable.places` for a source that has no lines."""
     return [f"row {row + 1:,}" for row in rows]
 
 
 @dataclass(frozen=True, eq=False)
 class RawTable:
-    """`title` names the source in messages, and `target` is the column that it declares, if any.
+    """A source's columns as read. `title` names it in messages, and `target` is the one that it declares.
 
     A column of strings, or a dictionary of them, may turn out to be numbers, dates or categories. Any other
     type is taken at its word. `typed` says that the source could have held numbers and categories as such,
@@ -87,6 +90,7 @@ class Batches:
 
 
 def tidy_name(name: object) -> str:
+    """A column's name with its whitespace and Unicode form normalised."""
     return " ".join(tidy(str(name)).split())
 
 
@@ -115,7 +119,9 @@ def match_columns(wanted: Iterable[str], names: Collection[str], title: str) -> 
             alike.setdefault(_name_key(name), []).append(name)
     for name in exact:
         matches = (
-            [name] if name in present else [one for one in alike.get(_name_key(name), ()) if one not in exact]
+            [name]
+            if name in present
+            else [other for other in alike.get(_name_key(name), ()) if other not in exact]
         )
         if matches[1:]:
             raise KimbalError(
@@ -132,6 +138,7 @@ def _name_key(name: str) -> str:
 
 
 def find_column(name: str, names: Collection[str], title: str) -> str:
+    """`match_columns` for one name, which the source must have."""
     if (found := match_columns([name], names, title).get(name)) is None:
         raise KimbalError(f"{title} has no column `{name}`", suggest(name, names))
     return found

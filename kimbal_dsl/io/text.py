@@ -44,7 +44,7 @@ def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
 
 @contextmanager
 def decoding(path: Path, encoding: str | None) -> Iterator[None]:
-    """Says in our words why a file gave no text."""
+    """Turn a failure to decompress or decode into a KimbalError."""
     try:
         yield
     except UnicodeError:
@@ -61,6 +61,7 @@ def decoding(path: Path, encoding: str | None) -> Iterator[None]:
 
 
 def damaged(path: Path) -> KimbalError:
+    """The error for a file that its format's library cannot read."""
     return KimbalError(
         f"`{path.name}` is damaged, cut short, or not what its ending says", "copy or download it again"
     )
@@ -82,6 +83,7 @@ def is_packed(path: Path) -> bool:
 
 
 def unreadable(path: Path, error: OSError) -> KimbalError:
+    """The error for a failed read. Decompressors raise an OSError without a number."""
     if error.errno:
         return KimbalError(
             f"`{path}` cannot be read: {os.strerror(error.errno)}", "check the path and its permissions"
