@@ -141,7 +141,7 @@ def _merge_header_rows(upper: list[str], lower: list[str]) -> list[str] | None:
     used = [column for column, pair in enumerate(zip(upper, lower, strict=True)) if any(pair)]
     if any(len({cells[column] for column in used} - {""}) == len(used) for cells in (upper, lower)):
         return None
-    groups = list(accumulate(upper, lambda group, cell: cell or group))
+    groups = list(accumulate(upper, _fill_forward))
     group_sizes, name_counts = Counter(groups[column] for column in used), Counter(lower)
 
     def merge(above: str, group: str, name: str) -> str:
@@ -150,6 +150,10 @@ def _merge_header_rows(upper: list[str], lower: list[str]) -> list[str] | None:
         return name if name_counts[name] == 1 else f"{group} {name}"
 
     return list(map(merge, upper, groups, lower))
+
+
+def _fill_forward(last: str, cell: str) -> str:
+    return cell or last
 
 
 def _line_after(line: int, head: Sequence[Row]) -> int:
