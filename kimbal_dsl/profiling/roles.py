@@ -18,12 +18,17 @@ _PERSON_NAME = re.compile(
     r"|mã[\W_](số|bn|bệnh nhân|kh|khách hàng)",
     re.IGNORECASE,
 )
+# A prefix and a serial number.
 _SERIAL = re.compile(r"(\D+)(\d{1,18})")
-_ROW_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
+_ROW_INDEX_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
 _DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
 _NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]|null|\.", re.IGNORECASE)
 # A column with no more values than this is taken for a category.
 _LOW_CARDINALITY = 20
+# Fewer rows than this cannot show that numbers count them or never repeat.
+_MIN_ROWS_FOR_KEYS = 50
+# The smallest number of ten digits, from which whole numbers of one length are keys.
+_MIN_LONG_KEY = 1e9
 # Completes "Left out as …".
 REASONS = {
     Role.FEATURE: "",
@@ -45,7 +50,7 @@ def is_id_name(name: str) -> bool:
 
 def is_row_index_name(name: str) -> bool:
     """Whether a column's name is that of a row index, as pandas and R write one."""
-    return bool(_ROW_NAME.fullmatch(name))
+    return bool(_ROW_INDEX_NAME.fullmatch(name))
 
 
 def is_date_name(name: str) -> bool:
@@ -78,6 +83,7 @@ def describe_columns(
 
 
 def _column_report(field: Field, kind: str, role: Role) -> ColumnReport:
+    """A field's profile, with its order, unit and number format."""
     order = field.categories if field.ordered else None
     return ColumnReport(
         field.name,
@@ -95,30 +101,30 @@ def _column_report(field: Field, kind: str, role: Role) -> ColumnReport:
 def _infer_role(field: Field, may_count_rows: bool) -> tuple[str, Role]:
     """A column's kind and role, from its name and values."""
     cells = field.cells
-    present = len(cells) - field.missing
-    if not present:
+    n_present = len(cells) - field.missing
+    if not n_present:
         return field.kind, Role.EMPTY
     if field.kind == DATE:
         return DATE, Role.DATE
-    if present == len(cells) and cells[0] == cells[-1] and cells.min() == cells.max():
+    if n_present == len(cells) and cells[0] == cells[-1] and cells.min() == cells.max():
         return field.kind, Role.CONSTANT
-    if _named_as_identifier(field, present):
+    if _is_named_identifier(field, n_present):
         return "identifier", Role.IDENTIFIER
-    if may_count_rows and field.kind == NUMERIC and _is_row_number(cells):
-        return "identifier", Role.ROW_NUMBER
-    if field.name == "column_1" and field.kind == NUMERIC and _holds_serial_numbers(cells):
-        return "identifier", Role.IDENTIFIER
-    if field.kind == NUMERIC and _holds_long_keys(field):
-        return "identifier", Role.IDENTIFIER
+    if field.kind == NUMERIC:
+        if may_count_rows and _is_row_number(cells):
+            return "identifier", Role.ROW_NUMBER
+        if _holds_long_keys(field) or (field.name == "column_1" and _holds_serial_numbers(cells)):
+            return "identifier", Role.IDENTIFIER
+        return NUMERIC, Role.FEATURE
     texts = field.categories or ()
-    if len(texts) > max(_LOW_CARDINALITY, present / 2) or len(texts) == present >= 10:
+    is_declared = field.ordered
+    is_mostly_unique = len(texts) > max(_LOW_CARDINALITY, n_present / 2) or len(texts) == n_present >= 10
+    if is_mostly_unique and not is_declared:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
         return ("text", Role.FREE_TEXT) if is_prose else ("identifier", Role.IDENTIFIER)
-    if (
-        len(texts) > max(_LOW_CARDINALITY, present / 10)
-        and _are_serials(texts)
-        and not always_codes(field.name)
-    ):
+    # R declares its subjects' ids as factors, so serial numbers count even where they are declared.
+    is_many = len(texts) > max(_LOW_CARDINALITY, n_present / 10)
+    if is_many and _are_serials(texts) and not always_codes(field.name):
         return "identifier", Role.IDENTIFIER
     return field.kind, Role.FEATURE
 
@@ -132,7 +138,7 @@ def _are_serials(texts: tuple[str, ...]) -> bool:
     return int(first) % 100 == 1 or len(first) > 3 or (len(first) == 3 and first[0] == "0")
 
 
-def _named_as_identifier(field: Field, present: int) -> bool:
+def _is_named_identifier(field: Field, n_present: int) -> bool:
     """Whether it has an id's name and many whole values. With only a few it is a real category."""
     if not (is_row_index_name(field.name) or is_id_name(field.name)):
         return False
@@ -140,13 +146,15 @@ def _named_as_identifier(field: Field, present: int) -> bool:
     if (values != np.floor(values)).any():
         return False
     if is_row_index_name(field.name):
-        return len(values) == present
-    return len(values) > min(max(_LOW_CARDINALITY, present / 100), present / 2)
+        return len(values) == n_present
+    return len(values) > min(max(_LOW_CARDINALITY, n_present / 100), n_present / 2)
 
 
 def _holds_long_keys(field: Field) -> bool:
     """Whether it has many whole numbers of one length, ten digits or more, as card numbers are."""
-    if field.cells[0] < 1e9 or named_as_codes(field.name) is False or np.fmin.reduce(field.cells) < 1e9:
+    if field.cells[0] < _MIN_LONG_KEY or np.fmin.reduce(field.cells) < _MIN_LONG_KEY:
+        return False
+    if named_as_codes(field.name) is False:  # Named as a quantity, such as `revenue`.
         return False
     values = np.unique(field.cells[np.isfinite(field.cells)])
     return len(values) > _LOW_CARDINALITY and values[-1] < 10 * values[0] < 1e21 and not (values % 1).any()
@@ -154,13 +162,14 @@ def _holds_long_keys(field: Field) -> bool:
 
 def _holds_serial_numbers(cells: np.ndarray) -> bool:
     """Whether it has long whole numbers that hardly repeat: all that marks an id without a header."""
-    whole = len(cells) >= 50 and (cells == np.floor(cells)).all() and cells.min() >= 0
+    whole = len(cells) >= _MIN_ROWS_FOR_KEYS and (cells == np.floor(cells)).all() and cells.min() >= 0
     return bool(whole and np.median(cells) >= 100_000 and len(np.unique(cells)) > 0.9 * len(cells))
 
 
 def _is_row_number(cells: np.ndarray) -> bool:
     """Whether it rises by one, but for a few gaps. In a file sorted by class, that leaks the class."""
-    if len(cells) < 50 or not np.isfinite(cells).all() or (cells[1:50] <= cells[:49]).any():
+    head = cells[:_MIN_ROWS_FOR_KEYS]
+    if len(head) < _MIN_ROWS_FOR_KEYS or (head[1:] <= head[:-1]).any() or not np.isfinite(cells).all():
         return False
     steps = np.diff(cells)
     return bool((steps >= 1).all() and (steps == 1).mean() >= 0.8)

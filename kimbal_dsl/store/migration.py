@@ -58,6 +58,7 @@ def migrate_final(content: bytes) -> FinalRecord:
 
 
 def _migrate_result(result: Json) -> Json:
+    """One result, with typed records beside the texts that they are parsed from."""
     steps = _parse_stages(result["stages"], result["pipeline"])
     return result | {
         "steps": steps,
@@ -90,6 +91,7 @@ def _parse_stages(texts: list[str], pipeline: str) -> list[StageRecord]:
 
 @lru_cache(1024)
 def _parse_stage(text: str, implied: bool) -> StageRecord:
+    """One stage, such as `fit tree(depth=3)`, parsed as a spec."""
     try:
         [statement] = parse(SpecText(text)).statements
         [stage] = statement.stages
@@ -119,11 +121,14 @@ def _parse_failure(text: str, steps: list[StageRecord]) -> Failure | None:
     if not text:
         return None
     cause, _, fix = text.partition("\n  fix: ")
-    named = (i for i, step in enumerate(steps) if cause.startswith(f"`{step.verb} {step.method}`"))
-    return Failure(cause, fix, next(named, None))
+    positions = (
+        index for index, step in enumerate(steps) if cause.startswith(f"`{step.verb} {step.method}`")
+    )
+    return Failure(cause, fix, next(positions, None))
 
 
 def _parse_note(text: str, result: Json) -> Note:
+    """A note began with where it arose, such as `In 3 of 10 folds:`."""
     folds = result["folds_done"]
     if scope := _NOTE_SCOPE.match(text):
         in_final_fit = bool(scope[1] or scope[2])
@@ -134,6 +139,7 @@ def _parse_note(text: str, result: Json) -> Note:
 
 
 def _parse_trace(trace: Json) -> Json:
+    """A trace held named series, among which were a stack's weights, each as `weight of NAME`."""
     weights = {
         name.removeprefix(_WEIGHT_PREFIX): values[0]
         for name, values in trace.items()

@@ -32,7 +32,7 @@ def starter_spec(
 ) -> str:
     """A commented spec for the data, with leaky columns dropped."""
     report = dataset.report
-    leaks = {name: how for name, how in dataset.leaky_columns.items() if name not in options.keep}
+    leaks = {name: reason for name, reason in dataset.leaky_columns.items() if name not in options.keep}
     classes = ", ".join(
         f"`{name}` ({count:,})" for name, count in list(report.classes.items())[:_MAX_CLASSES]
     )
@@ -46,7 +46,9 @@ def starter_spec(
     comments += report.notes
     dropped = tuple(leaks) if len(leaks) < len(dataset.table.schema.columns) else ()
     verb = "Dropped" if dropped else "Kept, for lack of others,"
-    comments += [f"{verb} `{name}`, which may give the target away: {how}." for name, how in leaks.items()]
+    comments += [
+        f"{verb} `{name}`, which may give the target away: {reason}." for name, reason in leaks.items()
+    ]
     if dropped:
         comments.append("If such a column is known before the outcome is, take it out of `drop=`.")
     options = replace(options, target=report.target, positive=report.positive, drop=(*options.drop, *dropped))
@@ -93,6 +95,7 @@ def _arguments_text(options: DataOptions) -> str:
 
 
 def _value_text(value: object) -> str:
+    """An option's value as a spec writes it."""
     if isinstance(value, tuple):
         return f"[{', '.join(map(_value_text, value))}]"
     return str(Word.of(" ".join(value.splitlines()))) if isinstance(value, str) else str(value).lower()
