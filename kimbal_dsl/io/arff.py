@@ -3,7 +3,6 @@
 A block of lines becomes one array of tokens. Each attribute takes its own from there, and decodes them.
 """
 
-import gzip
 import re
 from collections.abc import Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -27,8 +26,8 @@ from kimbal_dsl.io.arff_syntax import (
 )
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import Batches, RawTable, Style, column_names, find_column, row_places
-from kimbal_dsl.io.text import is_packed, lines_of
-from kimbal_dsl.parsing.arrow import letters_of, strings, to_numpy, wrapped
+from kimbal_dsl.io.text import check_unpacked_size, is_packed, lines_of, text_blocks
+from kimbal_dsl.parsing.arrow import letters_of, spelled, strings, to_numpy, wrapped
 from kimbal_dsl.parsing.distinct import without
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.missing import missing_words
@@ -36,12 +35,17 @@ from kimbal_dsl.parsing.spelling import tidy
 
 # The tokens for a missing cell, in ARFF and in KEEL.
 _MISSING_TOKENS = frozenset(("?", "<null>"))
-# A batch ends at this many characters or cells, so that neither long nor sparse rows take much memory.
-_BATCH_CHARACTERS = 1 << 21
-_BATCH_CELLS = 1 << 23
-# A row whose commas are all separators: it has no brace or comment, and no comma or escape in quotes.
-_PLAIN_CELL = r"""(?:[^,'"%{}]*|[ \t]*(?:'[^,'\\]*'|"[^,"\\]*")[ \t]*)"""
-_PLAIN_ROW = rf"^{_PLAIN_CELL}(?:,{_PLAIN_CELL})*\s*$"
+# Characters that are parsed at a time.
+_BLOCK_CHARACTERS = 1 << 21
+# More for each column of a wide table, since each batch costs a few calls for every column.
+_BLOCK_CHARACTERS_PER_COLUMN = 1 << 10
+# The most cells in a batch, since a block of sparse rows can stand for any number.
+_BATCH_CELLS = 1 << 24
+# What may stand round a row, with the byte-order mark that each of several joined files has.
+_BLANKS = " \t\f\v\xa0\ufeff"
+# A plain row has no brace, comment or escape, and its only single quotes are pairs round whole cells.
+_PLAIN_CELL = r"""(?:[^,'"%{}]*|[ \t]*(?:'[^'\\]*'|"[^,'"\\]*")[ \t]*)"""
+_PLAIN_ROW = rf"^{_PLAIN_CELL}(?:,{_PLAIN_CELL})*$"
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -77,7 +81,7 @@ def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
         numeric=frozenset(name for name in names if attributes[name].kind == "numeric"),
         not_inputs=frozenset(unlisted | set(outputs)),
     )
-    blocks = _blocks(_content_lines(path, options, header.data_line), len(names))
+    blocks = _row_blocks(path, options, header)
     missing = missing_words(options.missing) | _MISSING_TOKENS
     return Batches(start, (_parse_block(*block, attributes, missing, title) for block in blocks))
 
@@ -91,89 +95,109 @@ def _content_lines(path: Path, options: DataOptions, after: int = 0) -> Iterator
 
 def _check_size(path: Path, options: DataOptions, header: ArffHeader) -> None:
     """Count the rows before any is parsed: two bytes, `{}`, can stand for a row of any width."""
-    title, width = f"`{path.name}`", len(header.attributes)
-    if not is_packed(path) and path.stat().st_size * width <= 2 * limits.MOST_CELLS:
-        return
-    size = line_ends = 0
-    with (gzip.open if is_packed(path) else open)(path, "rb") as file:
-        while block := file.read(_BATCH_CHARACTERS):
-            line_ends += block.count(b"\n") + block.count(b"\r")
-            size += len(block)
-            if is_packed(path):
-                limits.check_unpacked(title, size)
-    if line_ends * width > limits.MOST_CELLS:
-        rows = islice(_content_lines(path, options, header.data_line), limits.MOST_CELLS // width + 1)
-        limits.check_shape(title, sum(1 for _ in rows), width)
+    check_unpacked_size(path)
+    rows, width = 0, len(header.attributes)
+    if is_packed(path) or path.stat().st_size * width > 2 * limits.MOST_CELLS:
+        for numbers, _ in _row_blocks(path, options, header):
+            limits.check_shape(f"`{path.name}`", rows := rows + len(numbers), width)
 
 
-def _blocks(lines: Iterator[tuple[int, str]], width: int) -> Iterator[tuple[list[int], list[str]]]:
-    """The line numbers and texts of each batch. There is always a first, to carry the columns' names."""
-    numbers: list[int] = []
-    texts: list[str] = []
-    size, max_rows = 0, max(1, _BATCH_CELLS // width)
-    for number, text in lines:
-        if size >= _BATCH_CHARACTERS or len(texts) == max_rows:
-            yield numbers, texts
-            numbers, texts, size = [], [], 0
-        numbers.append(number)
-        texts.append(text)
-        size += len(text)
-    yield numbers, texts
+def _row_blocks(
+    path: Path, options: DataOptions, header: ArffHeader
+) -> Iterator[tuple[np.ndarray, pa.Array]]:
+    """The line numbers and texts of each batch's rows. A file without rows gives one empty batch."""
+    from pyarrow import compute
+
+    width, first_line, is_empty = len(header.attributes), header.data_line + 1, True
+    size, max_rows = max(_BLOCK_CHARACTERS, _BLOCK_CHARACTERS_PER_COLUMN * width), _BATCH_CELLS // width
+    for block in text_blocks(path, options.encoding, size, header.data_line):
+        lines = compute.utf8_trim(compute.split_pattern(strings([block]), "\n").values, _BLANKS)
+        letters, ends = letters_of(lines)
+        rows = np.flatnonzero(np.diff(ends))
+        rows = rows[letters[ends[rows]] != ord("%")]
+        for start in range(0, len(rows), max_rows):
+            batch = rows[start : start + max_rows]
+            yield first_line + batch, lines.take(wrapped(batch))
+            is_empty = False
+        first_line += len(lines) - 1
+    if is_empty:
+        yield np.empty(0, np.intp), strings([])
 
 
 def _parse_block(
-    numbers: list[int],
-    lines: list[str],
+    numbers: np.ndarray,
+    lines: pa.Array,
     attributes: dict[str, Attribute],
     missing: frozenset[str],
     title: str,
 ) -> pa.RecordBatch:
     tokens, index = _tokenize(numbers, lines, list(attributes.values()), title)
     columns = []
-    for attribute, rows in zip(attributes.values(), index.T, strict=True):
-        cells = tokens.take(wrapped(np.ascontiguousarray(rows)))
+    for attribute, rows in zip(attributes.values(), index, strict=True):
+        cells = tokens.take(wrapped(rows))
         if attribute.kind == "nominal":
-            codes = _decode(cells, _nominal_decoder(attribute, missing), numbers, title).cast(pa.int32())
+            codes = _decode(cells, _nominal_decoder(attribute, missing), np.int32, numbers, title)
             columns.append(pa.DictionaryArray.from_arrays(codes, strings(attribute.values), safe=False))
         elif attribute.date_pattern:
             decoder, arrow_type = _date_decoder(attribute, missing)
-            columns.append(_decode(cells, decoder, numbers, title).view(arrow_type))
+            columns.append(_decode(cells, decoder, np.int64, numbers, title).view(arrow_type))
         else:
             columns.append(_decode_text(cells))
     return pa.RecordBatch.from_arrays(columns, list(attributes))
 
 
 def _tokenize(
-    numbers: list[int], lines: list[str], attributes: list[Attribute], title: str
+    numbers: np.ndarray, lines: pa.Array, attributes: list[Attribute], title: str
 ) -> tuple[pa.Array, np.ndarray]:
-    """The tokens of these rows, and each cell's position among them, of shape (rows, columns).
+    """The tokens of these rows, and each cell's position among them, of shape (columns, rows).
 
     Plain rows are split at their commas all at once. The others go through the lexer.
     """
-    from pyarrow import compute
-
-    width, texts = len(attributes), strings(lines)
-    is_plain = compute.match_substring_regex(texts, _PLAIN_ROW).cast(pa.uint8())
-    split = compute.split_pattern(texts, ",")
-    offsets = to_numpy(split.offsets, np.int32, 0)
-    index = offsets[:-1, None] + np.arange(width, dtype=np.int32)
-    other_rows = np.flatnonzero((to_numpy(is_plain, np.uint8, 0) == 0) | (np.diff(offsets) != width))
-    if not len(other_rows):
-        return split.values, index
-    tokens = list(map(_sparse_default, attributes))
-    index[other_rows] = defaults = offsets[-1] + np.arange(width, dtype=np.int32)
-    for row in other_rows.tolist():
+    width = len(attributes)
+    pieces, first_piece, is_plain = _split_at_commas(lines, width)
+    index = first_piece + 2 * np.arange(width, dtype=np.int32)[:, None]
+    if is_plain.all():
+        return pieces, index
+    other_rows, tokens = np.flatnonzero(~is_plain), list(map(_sparse_default, attributes))
+    defaults = len(pieces) + np.arange(width, dtype=np.int32)
+    index[:, other_rows] = defaults[:, None]
+    for row, line in zip(other_rows.tolist(), lines.take(wrapped(other_rows)).to_pylist(), strict=True):
         try:
-            if lines[row].startswith("{"):
-                columns, found = sparse_tokens(lines[row], width)
-                index[row, columns] = defaults[: len(found)] + len(tokens)
+            if line.startswith("{"):
+                columns, found = sparse_tokens(line, width)
+                index[columns, row] = defaults[: len(found)] + len(tokens)
             else:
-                found = dense_tokens(lines[row], width, attributes[-1].values)
-                index[row] += len(tokens)
+                found = dense_tokens(line, width)
+                index[:, row] += len(tokens)
         except KimbalError as error:
             raise at_line(error, numbers[row], title) from None
         tokens += found
-    return pa.concat_arrays([split.values, strings(tokens)]), index
+    return pa.concat_arrays([pieces, strings(tokens)]), index
+
+
+def _split_at_commas(lines: pa.Array, width: int) -> tuple[pa.Array, np.ndarray, np.ndarray]:
+    """Cut lines at the commas outside single quotes, without a copy.
+
+    Returns the pieces, which are by turns a token and a comma within a line; the position of each line's
+    first piece; and the mask of the plain rows of `width` cells, the only ones whose pieces are their tokens.
+    """
+    from pyarrow import compute
+
+    letters, ends = letters_of(lines)
+    content, is_comma = letters.tobytes(), letters == ord(",")
+    is_plain = np.ones(len(lines), np.bool_)
+    if any(mark in content for mark in b"'\"%{}"):
+        matches = compute.match_substring_regex(lines, _PLAIN_ROW).cast(pa.uint8())
+        is_plain = to_numpy(matches, np.uint8, 0) > 0
+    if b"'" in content:
+        is_comma &= ~np.logical_xor.accumulate((letters == ord("'")) & is_plain.repeat(np.diff(ends)))
+    commas = np.flatnonzero(is_comma).astype(np.int32)
+    commas_before = np.searchsorted(commas, ends).astype(np.int32)
+    cuts = np.concatenate([commas.repeat(2), ends])
+    cuts[1 : 2 * len(commas) : 2] += 1
+    cuts.sort(kind="stable")  # Merges the two sorted runs in one pass.
+    first_piece = 2 * commas_before[:-1] + np.arange(len(lines), dtype=np.int32)
+    return spelled(letters, cuts), first_piece, is_plain & (np.diff(commas_before) == width - 1)
 
 
 def _sparse_default(attribute: Attribute) -> str:
@@ -198,9 +222,9 @@ def _decode_text(tokens: pa.Array) -> pa.Array:
 
 
 def _decode(
-    tokens: pa.Array, decoder: Callable[[str], int | None], numbers: list[int], title: str
+    tokens: pa.Array, decoder: Callable[[str], int | None], dtype: type, numbers: np.ndarray, title: str
 ) -> pa.Array:
-    """The int64 that `decoder` gives for each token. It sees each distinct token once."""
+    """The integer that `decoder` gives for each token. It sees each distinct token once."""
     encoded, values = tokens.dictionary_encode(), []
     for code, token in enumerate(encoded.dictionary.to_pylist()):
         try:
@@ -209,7 +233,7 @@ def _decode(
         except KimbalError as error:
             raise at_line(error, numbers[encoded.indices.to_pylist().index(code)], title) from None
     present = np.array([value is not None for value in values], np.bool_)
-    return wrapped(np.array([value or 0 for value in values], np.int64), present).take(encoded.indices)
+    return wrapped(np.array([value or 0 for value in values], dtype), present).take(encoded.indices)
 
 
 def _nominal_decoder(attribute: Attribute, missing: frozenset[str]) -> Callable[[str], int | None]:

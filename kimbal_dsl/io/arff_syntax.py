@@ -16,8 +16,8 @@ from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.parsing.spelling import tidy
 
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
-# A quote or `%` inside a word is text, as in `O'Brien` and `12%`.
-_UNQUOTED = r"""[^\s,'"%{}][^\s,{}]*+"""
+# A quote inside a word is text, as in `O'Brien`. So is a `%` that ends a cell, as in `12%`.
+_UNQUOTED = r"""[^\s,'"%{}][^\s,%{}]*+(?:%(?=\s*+(?:[,}]|$)))?"""
 # A token, a brace, a comma, a comment, or a quote that is not closed at a token's end.
 _LEXEME = re.compile(rf"{_UNQUOTED}|[,{{}}]|(?:{_QUOTED})(?![^\s,%{{}}])|%.*|['\"]")
 _STATEMENT = re.compile(r"@([a-z]+)\s*(.*)", re.IGNORECASE)
@@ -128,7 +128,10 @@ def _parse_values(lexemes: list[str]) -> tuple[str, ...]:
     if "}" not in lexemes:
         raise KimbalError("the list of values is not closed", "end it with `}`")
     lexemes = lexemes[: lexemes.index("}")]
-    words, phrases = [word for word in lexemes if word != ","], _between_commas(lexemes)
+    words = [word for word in lexemes if word != ","]
+    phrases = _between_commas(lexemes)
+    if any(word[0] in "'\"" for word in set(words) - set(phrases)):
+        phrases = []  # Spaces part a quoted value from its neighbour, so they part all.
     return tuple(dict.fromkeys(_values(phrases + words if "," in lexemes else words + phrases)))
 
 
@@ -152,8 +155,8 @@ def strptime_format(pattern: str) -> str:
     return re.sub(r"'(?:[^']|'')*'|%|([a-zA-Z])\1*", translate, pattern)
 
 
-def dense_tokens(line: str, width: int, last_values: tuple[str, ...]) -> list[str]:
-    """The `width` tokens of a dense row. `last_values` are those that the last attribute declares."""
+def dense_tokens(line: str, width: int) -> list[str]:
+    """The `width` tokens of a dense row."""
     lexemes = _lex(line)
     if len(lexemes) == 2 * width - 1 and lexemes[1::2].count(",") == lexemes.count(",") == width - 1:
         tokens = lexemes[::2]
@@ -162,9 +165,6 @@ def dense_tokens(line: str, width: int, last_values: tuple[str, ...]) -> list[st
         words = [word for word in lexemes if word != ","]
         if len(tokens) < width and all(tokens[:-1]) and (len(words) == width or len(tokens) == 1):
             tokens = words
-    last = tokens[width - 1] if len(tokens) >= width else ""
-    if "%" in last[:-1] and last[0] not in "'\"" and last not in last_values:
-        return [*tokens[: width - 1], last.partition("%")[0]]  # A comment touches the last cell.
     if lexemes[-3:-2] == ["{"] and lexemes[-1] == "}" and len(lexemes) > width + 2:
         raise _weight_error()
     if len(tokens) < width or any(tokens[width:]):

@@ -3,15 +3,10 @@
 import csv
 import datetime
 import gzip
-import io
 import unicodedata
-from dataclasses import replace
 
 import numpy as np
-import openpyxl
-import pandas as pd
 import pytest
-import xlwt
 from numpy.testing import assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
@@ -21,23 +16,7 @@ from kimbal_dsl.io import limits
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing.dates import date_text
 from kimbal_dsl.table import Schema
-
-HEADER = ["tuổi", "income", "town", "relapse"]
-ROWS = [
-    [
-        str(20 + i * 7 % 31),
-        f"{900 + i * 313.25:.2f}",
-        ("Huế", "Hà Nội", "Vinh")[i % 3],
-        "no" if i % 4 else "yes",
-    ]
-    for i in range(24)
-]
-
-
-def written(rows=ROWS, header=HEADER, **dialect):
-    text = io.StringIO()
-    csv.writer(text, lineterminator="\n", **dialect).writerows([header, *rows] if header else rows)
-    return text.getvalue()
+from tests.io.clinic import BODY, CLEAN, HEADER, ROWS, TOP, assert_same, written
 
 
 def incomes(spell, **dialect):
@@ -48,19 +27,6 @@ def european(pay):
     return f"{pay:,.2f}".translate(str.maketrans(",.", ".,"))
 
 
-def assert_same(ours, clean):
-    assert (replace(ours.table.schema, decimal=None), ours.report.rows) == (
-        clean.table.schema,
-        clean.report.rows,
-    )
-    assert_array_equal(ours.table.X, clean.table.X)
-    assert_array_equal(ours.table.y, clean.table.y)
-
-
-CLEAN = written()
-TOP, BODY = CLEAN.split("\n", 1)
-ARFF = "% A comment\n@RELATION r\n@attribute tuổi integer [0,99]\n@attribute 'income' real\n"
-ARFF += "@attribute town {Huế,'Hà Nội',Vinh}\n@attribute relapse{yes, no}\n@data\n"
 FORMS = {
     "tabs": written(delimiter="\t"),
     "bars": written(delimiter="|"),
@@ -91,12 +57,6 @@ FORMS = {
     "trailing separators": CLEAN.replace("\n", ",,\n"),
     "trailing separators below": TOP + "\n" + BODY.replace("\n", ",\n"),
     "header again": CLEAN.replace("yes\n", f"yes\n{TOP}\n", 1),
-    "ARFF": ARFF + BODY.replace("Hà Nội", "'Hà Nội'"),
-    "sparse ARFF": ARFF
-    + "".join(
-        f"{{0 {age}, 1 {pay}" + ("" if town == "Huế" else f', 2 "{town}"') + f", 3 {y}}}\n"
-        for age, pay, town, y in ROWS
-    ),
 }
 
 
@@ -124,31 +84,6 @@ def test_no_header(read):
     assert read(BODY).report.target == "column_4"
     assert_same(read(BODY, names=tuple(HEADER)), read(CLEAN))
     assert read("0,1,2\n5,7,0\n6,9,1\n8,2,0\n").report.target == "2"
-
-
-def test_workbooks_and_parquet(read, tmp_path):
-    book = openpyxl.Workbook()
-    book.active.append(["About this file"])
-    sheet = book.create_sheet("Cases")
-    for row in [
-        [],
-        [None, "Clinic"],
-        [None, *HEADER],
-        *([None, int(a), float(b), c, d] for a, b, c, d in ROWS),
-    ]:
-        sheet.append(row)
-    book.save(saved := io.BytesIO())
-    clean = read(CLEAN)
-    for options in ({}, {"sheet": "cases"}, {"sheet": "2"}):
-        assert_same(read(saved.getvalue(), "a.xlsx", **options), clean)
-    sheet["C9"] = "lost"
-    book.save(saved := io.BytesIO())
-    assert "row 9 has `lost`" in read(saved.getvalue(), "a.xlsx").report.notes[-1]
-    frame = pd.read_csv(io.StringIO(CLEAN)).set_axis([i * i for i in range(24)])
-    assert_same(read(frame.to_parquet(), "a.parquet"), clean)
-    for name, content in [("a.xlsx", saved.getvalue()), ("a.parquet", frame.to_parquet())]:
-        with pytest.raises(KimbalError, match="damaged"):
-            read(content[:-30], name)
 
 
 @pytest.mark.parametrize(
@@ -240,33 +175,6 @@ def test_training_settles_only_what_new_rows_leave_open(read, tmp_path, trained,
     (tmp_path / "new.csv").write_text(new)
     [X] = stream_rows(tmp_path / "new.csv", DataOptions(), load(tmp_path / "schema", Schema), [])
     assert X[0, 0] == wanted
-
-
-def saved_workbook(path, rows):
-    if path.suffix != ".xls":
-        pd.DataFrame(map(pd.Series, rows)).to_excel(str(path), header=False, index=False)
-        return path.read_bytes()
-    book = xlwt.Workbook()
-    sheet, as_date = book.add_sheet("Cases"), xlwt.easyxf(num_format_str="DD/MM/YYYY")
-    for row, cells in enumerate(rows):
-        for column, cell in enumerate(cells):
-            sheet.write(row, column, cell, *[as_date] * isinstance(cell, datetime.date))
-    book.save(path)
-    return path.read_bytes()
-
-
-@pytest.mark.parametrize("name", ["a.xlsx", "a.xls", "a.ods"])
-def test_each_kind_of_workbook(read, tmp_path, name):
-    header = ["seen", *HEADER]
-    rows = [[datetime.date(2024, 1 + int(a) % 12, 2), int(a), float(b), c, d] for a, b, c, d in ROWS]
-    rows[3][2], rows[4][2] = None, 1.234
-    content = saved_workbook(tmp_path / name, [["Clinic"], header, *rows])
-    clean = read(written(rows, header), keep=("seen",))
-    assert_same(read(content, name, keep=("seen",)), clean)
-    assert_array_equal(read(content, name, keep=("seen",), decimal="comma").table.X, clean.table.X)
-    for size in range(0, len(content) // 2, 97):
-        with pytest.raises(KimbalError, match="damaged"):
-            read(content[:size], name)
 
 
 @pytest.mark.parametrize(("reused", "noted"), [(4, False), (6, True)])
