@@ -16,7 +16,7 @@ Key = TypeVar("Key")
 
 UNSEEN = -1
 # Two passes close a gap of up to four spaces.
-_SINGLE_SPACES = [("  ", " ")] * 2
+_SINGLE_SPACES = [("\u00a0", " "), ("  ", " "), ("  ", " ")]
 
 
 def category_code(source: SourceColumn, tested: Collection[int]) -> str:
@@ -26,11 +26,13 @@ def category_code(source: SourceColumn, tested: Collection[int]) -> str:
     """
     column, dialect = source.column, source.dialect
     known = column.order or column.categories or ()
-    exact = {text: code for code, text in enumerate(known)}
-    exact = {text: exact[category] for text, category in source.format.spellings if category in exact} | exact
+    exact = _recorded_codes(source, known)
     variants = _case_variants([*exact, *TRUTHS, "t", "f"])
     variants += [f"{text}." for text in variants if not text.endswith(".")]
-    variants += [f"{text}.0" for text in known if text.isdecimal()]
+    # A float's text, and the two ways in which a spreadsheet guards leading zeros.
+    variants += [
+        form for text in known if text.isdecimal() for form in (f"{text}.0", f'="{text}"', f"'{text}")
+    ]
     codes = dict(zip(variants, positions(variants, known), strict=True)) | exact
 
     by_key = _group_by_code(_lower_case_keys(codes, known).items(), tested)
@@ -48,7 +50,8 @@ def category_code(source: SourceColumn, tested: Collection[int]) -> str:
     for code, texts in by_text.items():
         branches += source.text_in(texts, str(code))
     if by_key:
-        key = source.define(CLEANED_LAYER, "lower", dialect.replace(f"LOWER({source.text})", _SINGLE_SPACES))
+        lower = dialect.replace(f"LOWER({source.text})", _SINGLE_SPACES)
+        key = source.define(CLEANED_LAYER, "lower", f"TRIM({lower})")
         branches += [(f"{key} IN {dialect.strings(texts)}", str(code)) for code, texts in by_key.items()]
     missing_numbers = [number for number in map(_finite_number, missing) if number is not None]
     if by_number or missing_numbers:
@@ -59,6 +62,19 @@ def category_code(source: SourceColumn, tested: Collection[int]) -> str:
             (f"{number} = {float_literal(values[0])}", str(code)) for code, values in by_number.items()
         ]
     return case_when(branches, "NULL" if column.order else str(UNSEEN))
+
+
+def _recorded_codes(source: SourceColumn, known: Sequence[str]) -> dict[str, int]:
+    """The code of each category and of each spelling that training saw, trimmed as SQL trims the cell."""
+    codes: dict[str, int] = {}
+    for code, category in enumerate(known):
+        if codes.setdefault(category.strip(), code) != code:
+            raise source.refusal(
+                f"`{source.column.name}`, whose `{category}` differs from another category only in spaces",
+                "merge or rename them, and run again",
+            )
+    spellings = ((text.strip(), category.strip()) for text, category in source.format.spellings)
+    return {text: codes[category] for text, category in spellings if category in codes} | codes
 
 
 def _case_variants(texts: Iterable[str]) -> list[str]:

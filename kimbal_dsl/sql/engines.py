@@ -158,7 +158,10 @@ class MySQL(_RegexDialect):
 
     def text(self, cell: str) -> str:
         spaces = f"[{''.join(map(chr, _WHITE_SPACE))}]+"
-        exact = f"CONVERT({cell} USING utf8mb4) COLLATE utf8mb4_bin"
+        # The text of a BIT(1) is a raw byte.
+        bits = f"CASE HEX(CONCAT({cell})) WHEN '00' THEN '0' WHEN '01' THEN '1'"
+        text = f"{bits} ELSE CONVERT({cell} USING utf8mb4) END"
+        exact = f"CONVERT({text} USING utf8mb4) COLLATE utf8mb4_bin"
         return f"REGEXP_REPLACE({exact}, {self.string(f'^{spaces}|{spaces}$')}, '')"
 
     def concat(self, *parts: str) -> str:

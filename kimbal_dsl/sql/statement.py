@@ -88,6 +88,6 @@ class Statement:
                 needed = defined.intersection(_VALUE_REFERENCE.findall(selects[-1]))
         source = ""
         for columns in reversed(selects):
-            # DISTINCT keeps the planner from copying each expression to every place that uses it.
-            source = f"\nFROM (SELECT DISTINCT{columns}{source}) AS {_VALUES_ALIAS}"
+            # LIMIT keeps the planner from copying each expression to every place that uses it.
+            source = f"\nFROM (SELECT{columns}{source}\nLIMIT 1) AS {_VALUES_ALIAS}"
         return f"(SELECT {output}{source})" if source else output

@@ -198,6 +198,8 @@ def test_flags_are_read_however_a_table_keeps_them(database, training, cells):
         (("00501", "02134"), [501, 2134, 7]),
         (("01", "1", "2"), ["01", "1", "1.0", "001", "2.0"]),
         (("1.1", "1.10", "2.5"), ["1.1", "1.10", "1.100", "2.50"]),
+        (("007", "008"), ['="007"', "'008", "8"]),
+        (("east", "far west"), ["east\u00a0", "far\u00a0west"]),
         (("Na", "K"), ["Na", "NA", "na", "k"]),
     ],
 )
@@ -205,6 +207,18 @@ def test_sql_knows_the_spellings_that_predict_does(database, categories, cells):
     schema = schema_of(Column("x", categories, format=ColumnFormat()))
     for dialect in dialects_for(database):
         assert answers(database, cell_sql(schema, dialect), cells) == predicted(schema, cells)
+
+
+@pytest.mark.parametrize("database", ["mysql"], indirect=True)
+@pytest.mark.parametrize("training", [[0, 1], ["no", "yes"]])
+def test_a_bit_is_a_flag(database, training):
+    database.load({"x": [True, False]}, types={"x": "BIT(1)"})
+    assert database.query(cell_sql(trained_on(training), "mysql"))["prediction"].tolist() == [1, 0]
+
+
+def test_categories_that_differ_only_in_spaces_are_refused():
+    with pytest.raises(KimbalError, match=r"`x`.*only in spaces"):
+        cell_sql(schema_of(Column("x", ("a", "a "))), "duckdb")
 
 
 def test_a_declared_category_is_not_missing(database):
