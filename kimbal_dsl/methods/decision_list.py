@@ -24,9 +24,6 @@ class RulesWithDefault(Model):
     default: int
     default_counts: np.ndarray
 
-    def input_columns(self) -> list[int]:
-        return self.rules.tested_columns()
-
     def rule_table(self) -> RuleTable:
         return self.rules
 
@@ -71,6 +68,12 @@ class DecisionList(RulesWithDefault):
         counts = self.class_counts(rule)
         counts += rules.totals * (PRIOR_ROWS / rules.totals.sum())
         return Prediction(labels, counts / counts.sum(axis=1, keepdims=True), rule)
+
+    def input_columns(self) -> list[int] | None:
+        """The columns that the rules test; all, in a subclass that reads the rows in a way of its own."""
+        readers = ("predict", "explain", "explain_with_schema")
+        is_overridden = any(getattr(type(self), name) is not getattr(DecisionList, name) for name in readers)
+        return None if is_overridden else self.rules.tested_columns()
 
     def class_counts(self, rule: np.ndarray) -> np.ndarray:
         """The training rows of each class that these rules match, as len(rule) × classes; -1 is the default.

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kimbal_dsl.core.params import Nested, Parameter, declared_parameters
+from kimbal_dsl.methods.preprocessing.ordinal import round_ordinal_cells
 from kimbal_dsl.table import Schema, Table
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -127,7 +128,9 @@ class Step:
             self.method.verify(schema, **self.keywords)
 
     def __call__(self, data: Any, context: "Context") -> Any:
-        return self.method.function(data, context, **self.keywords)
+        product = self.method.function(data, context, **self.keywords)
+        # A plugin's sampler may take an ordered category for any other number.
+        return round_ordinal_cells(product) if isinstance(product, Table) else product
 
 
 @dataclass

@@ -16,7 +16,17 @@ import pytest
 import kimbal_dsl as kim
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.methods.declare import DECLARED
-from kimbal_dsl.plugin import Display, Grid, KimbalError, Model, Prediction, RuleTable, method, stored
+from kimbal_dsl.plugin import (
+    DecisionList,
+    Display,
+    Grid,
+    KimbalError,
+    Model,
+    Prediction,
+    RuleTable,
+    method,
+    stored,
+)
 from kimbal_dsl.table import Column, Schema, Table
 from kimbal_dsl.tui.app import Dashboard
 from kimbal_dsl.tui.job import Job
@@ -108,6 +118,20 @@ class AnyRule(Model):
 
     def to_sql(self, sql):
         return sql.case([(sql.any_of(sql.rule_tests(self.rules)), sql.label(1))], sql.label(0))
+
+
+def test_a_decision_list_needs_its_rules_columns_unless_it_reads_rows_itself():
+    class Plain(DecisionList):
+        pass
+
+    class Vetoed(DecisionList):
+        def predict(self, X):
+            return super().predict(np.where(X[:, :1] > 0, X, np.nan))
+
+    table = Table.of(np.eye(2), np.arange(2), Schema((Column("a"), Column("b")), "y", ("no", "yes"), 1))
+    rules = RuleTable.from_conditions(table, [([("b", ">", 0)], "yes")])
+    assert Plain.from_rules(rules, table).input_columns() == [1]
+    assert Vetoed.from_rules(rules, table).input_columns() is None
 
 
 def test_a_model_with_its_own_display_and_sql(kimbal, patients, declared_methods):

@@ -61,6 +61,9 @@ class WeightedVote(RulesWithDefault):
             proba[rows] = np.where(total_points > 0, mass / np.maximum(total_points, 1), fallback[:, None]).T
         return Prediction(labels, proba, rule)
 
+    def input_columns(self) -> list[int]:
+        return self.rules.tested_columns()
+
     def explain(self, X: np.ndarray) -> list[str]:
         reasons, default = [], self.default_reason
         for _, sums in sum_weighted_votes(self.rules, *self._votes, X):

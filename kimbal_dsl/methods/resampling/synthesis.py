@@ -8,6 +8,7 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.declare import Context
+from kimbal_dsl.methods.preprocessing.ordinal import round_ordinal_cells
 from kimbal_dsl.table import COPIED, SYNTHETIC, Table
 
 
@@ -40,9 +41,7 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
     _fill_synthetic_rows(
         X[: len(table)], X[len(table) :], y, origin, table.schema.categorical, seeds, partners, gaps
     )
-    ordinal = [index for index, column in enumerate(table.schema.columns) if column.order]
-    X[len(table) :, ordinal] = np.rint(X[len(table) :, ordinal])
-    return Table(X, y, table.schema, origin)
+    return round_ordinal_cells(Table(X, y, table.schema, origin))
 
 
 @kernel

@@ -1,6 +1,7 @@
 """Every method takes an ordered category as its position, and shows it by name."""
 
 import re
+from dataclasses import replace
 from itertools import product
 
 import numpy as np
@@ -9,6 +10,8 @@ import pytest
 from kimbal_dsl.core import serialization
 from kimbal_dsl.engine.fitting import FitState, fit_chains
 from kimbal_dsl.language.diagnostics import SpecText
+from kimbal_dsl.methods.declare import DECLARED, method
+from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.store.folder import load_model
 from kimbal_dsl.table import Column, Schema, Table
@@ -59,6 +62,14 @@ def test_bins_are_named_by_their_categories_and_none_is_empty(call, bins):
     assert model.model_schema.columns[0].categories == bins
     assert set(range(len(bins))) <= set(model.transform(table.X)[:, 0])
     assert {f"grade = {name}" for name in bins} <= {row[0] for row in model.display().table.rows}
+
+
+def test_a_plugins_sampler_cannot_leave_cells_between_or_beyond_the_categories(monkeypatch):
+    monkeypatch.setitem(DECLARED, "resample", dict(registry()["resample"]))
+    method("resample", name="stretch")(lambda table, context: replace(table, X=table.X * 1.4 - 0.8))
+    table, fit = fit_graded("resample stretch | fit tree")
+    moved = dict(zip(table.X[:, 0], fit.table.X[:, 0], strict=True))
+    assert [moved[position] for position in (0, 1, 4, 8)] == [0, 1, 5, 9]
 
 
 def test_a_logistic_coefficient_is_for_one_step():
