@@ -444,8 +444,8 @@ def test_nested_graphml_is_one_graph_with_or_without_a_namespace(load):
     ("text", "cause"),
     [
         (graphml(KIND_KEY, XML_NODES + "<hyperedge/>"), "hyperedges"),
-        (graphml(KIND_KEY.replace("string", "int"), XML_NODES), "does not fit its `<key>`.*'x'"),
-        (graphml(KIND_KEY, XML_NODES + '<edge source="a"/>'), "without its id, source or target"),
+        (graphml(KIND_KEY.replace("string", "int"), XML_NODES), "declared `int`, but has the value `x`"),
+        (graphml(KIND_KEY, XML_NODES + '<edge source="a"/>'), "without its `target`"),
         ("<html><p/></html>", "is not GraphML"),
     ],
 )
@@ -473,3 +473,37 @@ def test_a_word_for_no_label_is_not_learnt_in_silence(load, classes, word):
 
 def test_minus_one_is_a_class_beside_one_other(load):
     assert not load(labelled_nodes(["-1"] * 12 + ["1"] * 4)).report.notes
+
+
+YED = (
+    '<node id="{0}"><data key="g"><y:ShapeNode xmlns:y="http://www.yworks.com/xml/graphml">'
+    '<y:Geometry x="{0}.5" y="2"/><y:NodeLabel>{1}</y:NodeLabel><y:Shape type="ellipse"/>'
+    "</y:ShapeNode></data></node>"
+)
+
+
+@pytest.mark.parametrize("kind", [nx.Graph, nx.DiGraph, nx.MultiGraph, nx.MultiDiGraph, "yEd"])
+def test_graphml_reads_as_networkx_reads_it(load, kind):
+    if kind == "yEd":
+        nodes = "".join(YED.format(node, "xy"[node % 2]) for node in range(6))
+        text = graphml(
+            '<key id="g" for="node" yfiles.type="nodegraphics"/>', nodes + '<edge source="0" target="1"/>'
+        )
+    else:
+        rng, graph = np.random.default_rng(0), kind()
+        for node in range(30):
+            values = {
+                "n": node % 7,
+                "size": node / 4,
+                "flag": node % 3 == 0,
+                "hue": "rgb"[node % 3],
+                "k": node % 2,
+            }
+            graph.add_node(
+                node, **{name: value for name, value in values.items() if not node or rng.random() < 0.8}
+            )
+        graph.add_weighted_edges_from(rng.integers(1, 12, (60, 3)).tolist())
+        text = "\n".join(nx.generate_graphml(graph))
+    found, expected = load({"g.graphml": text}), from_networkx(nx.parse_graphml(text), DataOptions())
+    assert found.report == expected.report and links_of(found) == links_of(expected)
+    np.testing.assert_array_equal(found.table.X, expected.table.X)

@@ -16,7 +16,6 @@ from kimbal_dsl.datasets.graphs.labels import check_unlabelled_class, target_not
 from kimbal_dsl.datasets.graphs.words import count_words
 from kimbal_dsl.datasets.notes import role_note
 from kimbal_dsl.graph.network import CSRMatrix, Network
-from kimbal_dsl.graph.statistics import graph_statistics
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.parsing.arrow import is_text, letters_of, strings
@@ -79,6 +78,8 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
 
     Nodes of the classes in `ignore=` are left out of the table, and come last in the adjacency matrix.
     """
+    from kimbal_dsl.graph.statistics import graph_statistics  # It loads Numba, which a table does not need.
+
     raw = graph.nodes
     options, target = _resolve_names(graph, options)
     is_ignored = _ignored_nodes(raw, target, options)

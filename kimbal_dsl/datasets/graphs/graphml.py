@@ -1,10 +1,11 @@
-"""Reads GraphML. The document is first rewritten into the subset that NetworkX's reader gets right."""
+"""Reads GraphML. NetworkX's own reader misreads defaults, and refuses mixed directions."""
 
 import gzip
-import warnings
 import zlib
-from dataclasses import replace
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 from xml.etree import ElementTree
 from xml.etree.ElementTree import Element
 
@@ -16,38 +17,62 @@ from kimbal_dsl.datasets.graphs.assemble import RawGraph
 from kimbal_dsl.datasets.graphs.networkx_graphs import read_networkx
 from kimbal_dsl.io.text import check_unpacked_size, is_packed
 
-_NAMESPACE = "{http://graphml.graphdrawing.org/xmlns}"
-_XML_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+Attributes = dict[str, Any]
+
+_BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
+# By `attr.type`. Any other type is text.
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    "int": int,
+    "integer": int,
+    "long": int,
+    "float": float,
+    "double": float,
+    "boolean": lambda text: _BOOLEANS[text.strip().lower()],
+}
+
+
+@dataclass(frozen=True)
+class _Key:
+    """A `<key>`, which declares an attribute for a `domain`: node, edge, graph or all."""
+
+    name: str
+    type: str
+    domain: str
+    default: str
 
 
 def read_graphml(path: Path) -> RawGraph:
     """The file's first graph, with the nodes and edges of any graphs nested in it."""
     title = f"`{path.name}`"
-    root, graph = _parse(path, title)
-    if graph.find(f".//{_NAMESPACE}hyperedge") is not None:
-        raise KimbalError(f"{title} has hyperedges", "export it with edges that each join two nodes")
-    _flatten(graph)
-    required = {f"{_NAMESPACE}node": {"id"}, f"{_NAMESPACE}edge": {"source", "target"}}
-    if any(required.get(item.tag, set()) - item.attrib.keys() for item in graph):
-        raise KimbalError(
-            f"{title} has a node or an edge without its id, source or target", "export it again"
-        )
-    _apply_keys(root, graph)
-    notes = _unify_directions(graph)
-    try:
-        with warnings.catch_warnings(action="ignore"):  # On ports, which only say where an edge is drawn.
-            parsed = nx.parse_graphml(ElementTree.tostring(root, encoding="unicode"))
-    except (nx.NetworkXError, ValueError, KeyError, TypeError, RecursionError) as error:
-        raise KimbalError(
-            f"{title} has a value that does not fit its `<key>`: {str(error)[:100]}",
-            "mend the value or the key's `attr.type`, or export the file again",
-        ) from None
-    raw = read_networkx(parsed, title)
-    return replace(raw, notes=(*raw.notes, *notes))
+    keys, element = _parse(path, title)
+    nodes = [(_required(node, "id", title), _attributes(node, keys, title)) for node in element.iter("node")]
+    edges, is_directed = [], []
+    for subgraph in element.iter("graph"):
+        by_default = subgraph.get("edgedefault") == "directed"
+        for edge in subgraph.iterfind("edge"):
+            source, target = _required(edge, "source", title), _required(edge, "target", title)
+            edges.append((source, target, _attributes(edge, keys, title)))
+            is_directed.append(_BOOLEANS.get(edge.get("directed", "").lower(), by_default))
+    domains = {"node": [node[-1] for node in nodes], "edge": [edge[-1] for edge in edges]}
+    for key in keys.values():
+        _fill_default(key, domains, title)
+
+    directed = any(is_directed) if edges else element.get("edgedefault") == "directed"
+    graph = nx.MultiDiGraph() if directed else nx.MultiGraph()
+    graph.graph.update(_attributes(element, keys, title))
+    graph.add_nodes_from(nodes)
+    graph.add_edges_from(edges)
+    two_way = [edge for edge, one_way in zip(edges, is_directed, strict=True) if directed and not one_way]
+    graph.add_edges_from((target, source, values) for source, target, values in two_way if source != target)
+    raw = read_networkx(graph, title)
+    if not two_way:
+        return raw
+    note = f"Among directed links, {pluralize(len(two_way), 'undirected link')} became one each way."
+    return replace(raw, notes=(*raw.notes, note))
 
 
-def _parse(path: Path, title: str) -> tuple[Element, Element]:
-    """The root and its first graph. Tags without a namespace get GraphML's."""
+def _parse(path: Path, title: str) -> tuple[dict[str, _Key], Element]:
+    """The keys by their ids, and the first `<graph>`. Tags lose their namespaces."""
     check_unpacked_size(path)
     damaged = KimbalError(f"{title} is damaged or is not GraphML", "export it again")
     try:
@@ -56,63 +81,81 @@ def _parse(path: Path, title: str) -> tuple[Element, Element]:
     except (ElementTree.ParseError, ValueError, LookupError, EOFError, zlib.error):
         raise damaged from None
     for element in root.iter():
-        if not element.tag.startswith("{"):
-            element.tag = _NAMESPACE + element.tag
-    if (graph := root.find(f"{_NAMESPACE}graph")) is None:
+        element.tag = element.tag.rpartition("}")[2]
+    if (graph := root.find("graph")) is None:
         raise damaged
-    return root, graph
+    if graph.find(".//hyperedge") is not None:
+        raise KimbalError(f"{title} has hyperedges", "export it with edges that each join two nodes")
+    keys = {
+        key.get("id", ""): _Key(
+            key.get("attr.name") or key.get("yfiles.type") or key.get("id", ""),
+            key.get("attr.type", "string"),
+            key.get("for", "all"),
+            key.findtext("default", "").strip(),
+        )
+        for key in root.iterfind("key")
+    }
+    return keys, graph
 
 
-def _flatten(graph: Element) -> None:
-    """Move nested graphs' nodes and edges up into `graph`. Each edge keeps its own graph's direction."""
-    for subgraph in graph.iter(f"{_NAMESPACE}graph"):
-        default = "true" if subgraph.get("edgedefault") == "directed" else "false"
-        for edge in subgraph.iterfind(f"{_NAMESPACE}edge"):
-            edge.attrib.setdefault("directed", default)
-    nodes, edges = list(graph.iter(f"{_NAMESPACE}node")), list(graph.iter(f"{_NAMESPACE}edge"))
-    for node in nodes:
-        node.attrib.pop("yfiles.foldertype", None)
-        node[:] = node.findall(f"{_NAMESPACE}data")
-    graph[:] = [*graph.findall(f"{_NAMESPACE}data"), *nodes, *edges]
+def _required(element: Element, name: str, title: str) -> str:
+    """An XML attribute that GraphML demands."""
+    if (value := element.get(name)) is None:
+        raise KimbalError(f"{title} has a `<{element.tag}>` without its `{name}`", "export it again")
+    return value
 
 
-def _apply_keys(root: Element, graph: Element) -> None:
-    """Write each key's default into the nodes and edges that lack it. An empty default is none."""
-    for data in graph.iter(f"{_NAMESPACE}data"):
-        if data.text and data.text.isspace():
-            data.text = None
-    for key in root.findall(f"{_NAMESPACE}key"):
-        key_id, domain = key.get("id", ""), key.get("for", "all")
-        key.attrib.setdefault("attr.name", key_id)
-        default = key.findtext(f"{_NAMESPACE}default", "").strip()
-        key[:] = []
-        if not default:
-            continue
-        groups = [graph.findall(_NAMESPACE + tag) for tag in ("node", "edge") if domain in (tag, "all")]
-        lacking = [[item for item in group if not _has_data(item, key_id)] for group in groups]
-        is_used = [len(some) < len(group) for some, group in zip(lacking, groups, strict=True)]
-        for items, used in zip(lacking, is_used, strict=True):
-            # A weight that only edges set would be a constant column of the nodes, and their last.
-            for item in items if used or not any(is_used) else ():
-                data = Element(f"{_NAMESPACE}data", key=key_id)
-                data.text = default
-                item.insert(len(item) if used else 0, data)
+def _attributes(element: Element, keys: dict[str, _Key], title: str) -> Attributes:
+    """The values in an element's `<data>`, by name."""
+    attributes: Attributes = {}
+    for data in element.findall("data"):
+        if (key := keys.get(key_id := _required(data, "key", title))) is None:
+            raise KimbalError(f"{title} uses the undeclared key `{key_id[:60]}`", "export it again")
+        if len(data):
+            attributes |= _yed_attributes(data)
+        else:
+            attributes[key.name] = _value(data.text or "", key, title)
+    return attributes
 
 
-def _has_data(item: Element, key_id: str) -> bool:
-    return any(data.get("key") == key_id for data in item)
+def _value(text: str, key: _Key, title: str) -> Any:
+    """Text as the key's type; None if it is blank."""
+    try:
+        return _PARSERS.get(key.type, str)(text) if text.strip() else None
+    except (ValueError, KeyError):
+        raise KimbalError(
+            f"`{key.name}` in {title} is declared `{key.type}`, but has the value `{text[:60]}`",
+            "mend the value, or the key's `attr.type`",
+        ) from None
 
 
-def _unify_directions(graph: Element) -> list[str]:
-    """Give all edges one kind: in a mixed graph, an undirected edge becomes one each way. Returns notes."""
-    edges = graph.findall(f"{_NAMESPACE}edge")
-    undirected = [edge for edge in edges if not _XML_BOOLEANS.get(edge.attrib.pop("directed").lower(), True)]
-    if edges:
-        graph.set("edgedefault", "undirected" if len(undirected) == len(edges) else "directed")
-    if len(undirected) in (0, len(edges)):
-        return []
-    for edge in undirected:
-        source, target = edge.get("source", ""), edge.get("target", "")
-        if source != target:
-            ElementTree.SubElement(graph, edge.tag, source=target, target=source).extend(edge)
-    return [f"Among directed links, {pluralize(len(undirected), 'undirected link')} became one each way."]
+def _yed_attributes(data: Element) -> Attributes:
+    """What yEd draws: the position, the shape and the label, under the names that NetworkX gives them."""
+    attributes: Attributes = {}
+    if (generic := data.find("GenericNode")) is not None:
+        attributes["shape_type"] = generic.get("configuration")
+    if (geometry := data.find("*/Geometry")) is not None:
+        attributes |= {"x": geometry.get("x"), "y": geometry.get("y")}
+    if (shape := data.find("*/Shape")) is not None:
+        attributes["shape_type"] = shape.get("type")
+    for label in (*data.findall("*/NodeLabel"), *data.findall("*/EdgeLabel"))[:1]:
+        attributes["label"] = label.text
+    return attributes
+
+
+def _fill_default(key: _Key, domains: dict[str, list[Attributes]], title: str) -> None:
+    """Give a key's default to the nodes and edges that lack a value. An empty default is none.
+
+    A key for all applies only where it is used: a weight that edges set is no column of the nodes.
+    """
+    groups = [items for domain, items in domains.items() if key.default and key.domain in (domain, "all")]
+    users = [items for items in groups if any(key.name in attributes for attributes in items)]
+    for items in users or groups:
+        default = _value(key.default, key, title)
+        for attributes in items:
+            if users:
+                attributes.setdefault(key.name, default)
+            else:  # A constant comes first, since the last attribute is the default target.
+                ordered = {key.name: default, **attributes}
+                attributes.clear()
+                attributes.update(ordered)
