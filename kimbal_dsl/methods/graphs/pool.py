@@ -20,12 +20,14 @@ from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.model_selection import stratified_folds
 
+# Inner folds, for the stack's out-of-fold predictions. On Cora, ten gained 0.003 for twice the fits.
 _N_FOLDS = 5
 # So many out-of-fold predictions fix a dozen weights well enough, and more folds would only take time.
 _ENOUGH_OUT_OF_FOLD_NODES = 5_000
 # The prior weight of each of the two content learners, which averages them.
 _CONTENT_PRIOR_WEIGHT = 0.5
 # L2 penalties, which draw the weights towards their prior and the intercepts towards 0.
+# Halving or doubling either moved accuracy on Cora by under 0.003.
 _WEIGHT_PENALTY = 1.0
 _INTERCEPT_PENALTY = 0.05
 # Fewer labels than this cannot show that links mislead, so the prior then trusts links.

@@ -10,7 +10,7 @@ from kimbal_dsl.methods.neighbors.nearest import kneighbors, paired_squared_dist
 from kimbal_dsl.methods.neighbors.points import Points
 
 _MAX_MEDOID_CANDIDATES = 32  # Trying only so many members a round keeps a large cluster's cost linear.
-_MAX_ITER = 20
+_MAX_ITER = 20  # Rounds of K-medoids, which bounds its time where it converges slowly.
 _TOLERANCE = 1e-3  # The relative fall in summed distance under which K-medoids stops.
 _MAX_BLOCK_POINTS = 2000  # The most points that Ward's method clusters at once, as it holds all their pairs.
 

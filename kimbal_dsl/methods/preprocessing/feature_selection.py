@@ -13,7 +13,7 @@ from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions
 from kimbal_dsl.sql.builder import SqlBuilder
 from kimbal_dsl.table import Schema, Table
 
-_N_BINS = 10
+_N_BINS = 10  # A number is cut into deciles for its mutual information.
 
 
 @stored("selection")
