@@ -1,4 +1,4 @@
-"""Reading and encoding a file, beside a peer that only reads it. Numba is loaded, as it is in a run."""
+"""Reading and encoding a file, beside a peer that only reads it."""
 
 import subprocess
 import sys
@@ -7,7 +7,6 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
-import numba  # noqa: F401
 import numpy as np
 import pandas as pd
 import pyarrow as pa
@@ -36,7 +35,7 @@ print([line.split()[1] for line in open("/proc/self/status") if line.startswith(
 """
 
 
-def made_file(folder: Path, kind: str, rows: int) -> Path:
+def write_csv(folder: Path, kind: str, rows: int) -> Path:
     """Twenty columns: decimals, whole numbers, words and the class."""
     rng, (decimals, whole, bound, gaps) = np.random.default_rng(0), _KINDS[kind]
     columns = [rng.normal(size=rows).round(4) for _ in range(decimals)]
@@ -53,12 +52,12 @@ def made_file(folder: Path, kind: str, rows: int) -> Path:
 
 
 def peak_megabytes(imports: str, work: str, path: Path) -> float:
-    """Of a fresh process, on Linux."""
+    """The peak resident memory of a fresh process that does `work` on `path`. Linux only."""
     script = _PEAK.format(imports=imports, work=work)
     return int(subprocess.check_output([sys.executable, "-c", script, path])) / 1024
 
 
-def reading(path: Path, name: str) -> Case:
+def csv_case(path: Path, name: str) -> Case:
     def agree(ours: Dataset, theirs: pd.DataFrame) -> str:
         for cells, (_, column) in zip(ours.table.X.T, theirs.items(), strict=False):
             is_text = column.dtype.kind == "O"
@@ -67,7 +66,7 @@ def reading(path: Path, name: str) -> Case:
         if sys.platform != "linux":
             return "same cells"
         mine = peak_megabytes(
-            "import numba; from kimbal_dsl.datasets.loading import *",
+            "from kimbal_dsl.datasets.loading import *",
             "load(sys.argv[1], DataOptions(), Path(), quoted=True)",
             path,
         )
@@ -81,7 +80,8 @@ def reading(path: Path, name: str) -> Case:
 
 
 def other_forms(folder: Path) -> Iterator[Case]:
-    frame = pd.read_csv(made_file(folder, "mixed", 100_000))
+    """One table in other dialects and formats, and a wide one."""
+    frame = pd.read_csv(write_csv(folder, "mixed", 100_000))
     wide = pd.DataFrame(np.random.default_rng(0).normal(size=(100, 20_000)).round(3)).add_prefix("x")
     european = {"sep": ";", "decimal": ","}
     kinds = (
@@ -116,7 +116,7 @@ def cases() -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         for kind in _KINDS:
             for rows in (100_000, 1_000_000):
-                yield reading(made_file(Path(folder), kind, rows), f"{rows:,} × 20, {kind}")
+                yield csv_case(write_csv(Path(folder), kind, rows), f"{rows:,} × 20, {kind}")
         yield from other_forms(Path(folder))
 
 

@@ -1,13 +1,13 @@
 """Arrow's CSV reader, and the normalising that lets it read loosely written text.
 
-Every `text` here is whole lines, each ending in a line feed.
+Every `text` here is whole lines, each ending in a line feed, and has been through `normalize`.
 
 Arrow is given no Python stream, buffer or callback: its threads outlive a failed read, and would hang or
 abort the interpreter on its way out.
 """
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import chain, islice, zip_longest
 
 import pyarrow as pa
@@ -20,6 +20,8 @@ from kimbal_dsl.io.raw import Row
 WHITESPACE = " "
 # Stands for a quoted cell in masked text. `normalize` has removed the text's own.
 _MASK = "\0"
+# The pattern of a quoted cell after its opening quote, in which `""` is a quote.
+_QUOTED_REST = r'[^"]*+(?:""[^"]*+)*+"?'
 
 
 def normalize(text: str, delimiter: str) -> str:
@@ -31,7 +33,10 @@ def normalize(text: str, delimiter: str) -> str:
         while "  " in masked:
             masked = masked.replace("  ", " ")
         return _unmask(masked.replace("\n ", "\n").replace(" \n", "\n").lstrip(" "), quoted)
-    return _unmask(*_mask_quoted(text, delimiter)) if '"' in text and ' "' in text else text
+    cell_start = rf"[{re.escape(delimiter)}\n]"
+    if '"' in text and ' "' in text and re.search(f'{cell_start} +"', f"\n{text}"):
+        return "".join(re.split(f'({cell_start}) *+("{_QUOTED_REST})', f"\n{text}"))[1:]
+    return text
 
 
 def parse_columns(text: str, names: list[str], delimiter: str) -> pa.RecordBatch | None:
@@ -67,17 +72,37 @@ def parse_rows(
     n_closed = len(quoted) - unfinished.count(_MASK)
     dialect = csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False)
     table = _read_csv(_unmask(one_column, quoted[:n_closed]) or "\n", ["cell"], dialect, null_values=[])
-    cells, quoted_cells = iter(table.column(0).to_pylist()), iter(quoted)
-    rows, number = [], first_line
-    for line in lines:
+    cells, rows = iter(table.column(0).to_pylist()), []
+    for number, line in _number_rows(lines, quoted, delimiter, first_line, n_columns, title):
         row = list(islice(cells, line.count(delimiter) + 1))
         rows.append((number, row if line else []))
-        row_quoted = list(islice(quoted_cells, line.count(_MASK)))
-        n_breaks = "".join(row_quoted).count("\n")
-        if n_breaks and _has_stray_quote(line, row_quoted, delimiter, n_columns):
-            raise unclosed_quote(number, title)
-        number += 1 + n_breaks
-    return rows, _unmask(unfinished, quoted_cells)
+    return rows, _unmask(unfinished, quoted[n_closed:])
+
+
+def find_row_lines(text: str, delimiter: str, n_columns: int) -> list[int]:
+    """The line, from 0, on which each row starts that is not empty. There are none if a quote is stray."""
+    masked, quoted = _mask_quoted(text, delimiter)
+    rows = _number_rows(masked.split("\n")[:-1], quoted, delimiter, 0, n_columns, "")
+    try:
+        return [number for number, line in rows if line]
+    except KimbalError:
+        return []
+
+
+def _number_rows(
+    masked_rows: list[str], quoted: list[str], delimiter: str, first_line: int, n_columns: int, title: str
+) -> Iterator[tuple[int, str]]:
+    """Each masked row after the number of its first line. A stray quote is an error."""
+    number, quoted_cells = first_line, iter(quoted)
+    for masked in masked_rows:
+        yield number, masked
+        if _MASK in masked:
+            cells = list(islice(quoted_cells, masked.count(_MASK)))
+            n_breaks = "".join(cells).count("\n")
+            if n_breaks and _has_stray_quote(masked, cells, delimiter, n_columns):
+                raise unclosed_quote(number, title)
+            number += n_breaks
+        number += 1
 
 
 def unclosed_quote(line: int, title: str) -> KimbalError:
@@ -91,24 +116,27 @@ def _has_stray_quote(masked: str, quoted: list[str], delimiter: str, n_columns: 
 
     It is if the closing quote stands inside a cell, or if each of three or more lines is a full row.
     """
-    after_quotes = (text.partition(delimiter)[0].strip() for text in masked.split(_MASK)[1:])
-    if any("\n" in cell and after for cell, after in zip(quoted, after_quotes, strict=True)):
-        return True
+    for cell, after in zip(quoted, masked.split(_MASK)[1:], strict=True):
+        if "\n" in cell and after.partition(delimiter)[0].strip():
+            return True
+    if n_columns <= 2 or delimiter not in "".join(quoted):
+        return False
     text = _unmask(masked, (cell if "\n" in cell else "" for cell in quoted))
     if f"{delimiter} " not in masked:
         text = text.replace(f"{delimiter} ", "")  # Punctuation, since this file's delimiters have no space.
     lines = text.split("\n")
-    return n_columns > 2 and len(lines) > 2 and all(line.count(delimiter) == n_columns - 1 for line in lines)
+    return len(lines) > 2 and all(line.count(delimiter) == n_columns - 1 for line in lines)
 
 
 def _mask_quoted(text: str, delimiter: str) -> tuple[str, list[str]]:
-    """The text with `_MASK` for each quoted cell and the spaces before it, and those cells.
+    """The text with `_MASK` for each quoted cell, and those cells.
 
     A quote that is never closed takes the rest of the text.
     """
     if '"' not in text:
         return text, []
-    parts = re.split(rf'(?<![^{re.escape(delimiter)}\n]) *+("[^"]*+(?:""[^"]*+)*+"?)', text)
+    # The quote comes before the lookbehind, since `re` finds a literal prefix far faster.
+    parts = re.split(rf'("(?<![^{re.escape(delimiter)}\n]"){_QUOTED_REST})', text)
     return _MASK.join(parts[::2]), parts[1::2]
 
 

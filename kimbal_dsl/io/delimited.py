@@ -13,7 +13,14 @@ import pyarrow as pa
 
 from kimbal_dsl.core.thread_pool import prefetch_map
 from kimbal_dsl.io import limits
-from kimbal_dsl.io.csv_parser import count_cells, normalize, parse_columns, parse_rows, unclosed_quote
+from kimbal_dsl.io.csv_parser import (
+    count_cells,
+    find_row_lines,
+    normalize,
+    parse_columns,
+    parse_rows,
+    unclosed_quote,
+)
 from kimbal_dsl.io.dialect import given_delimiter, sniff_decimal, sniff_delimiter
 from kimbal_dsl.io.layout import HEAD_ROWS, Layout, find_layout, modal_width
 from kimbal_dsl.io.options import DataOptions
@@ -69,15 +76,16 @@ def _read_head(path: Path, encoding: str | None, skip: int) -> list[str]:
 
 
 class _Block(NamedTuple):
-    """Whole lines of text. `batch` holds their cells if each line is one full row, or is empty.
+    """Whole lines of text. `batch` holds their cells if they are full rows and empty lines.
 
-    `row_lines` then gives each row's line, from 0.
+    `row_lines` then gives each row's first line, from 0.
     """
 
     text: str
     n_lines: int
     batch: pa.RecordBatch | None
     row_lines: np.ndarray
+    ends_blank: bool
 
 
 @dataclass(frozen=True)
@@ -102,7 +110,7 @@ class _BodyReader:
                 check_size = False
             first_line, next_line = next_line - unfinished.count("\n"), next_line + block.n_lines
             if block.batch is not None and not unfinished and row_filter.keeps(block.batch):
-                if block.row_lines[-1] < block.n_lines - 1:
+                if block.ends_blank:
                     row_filter.blank_line = next_line - 1
                 yield block.batch, first_line + block.row_lines
                 continue
@@ -132,11 +140,12 @@ class _BodyReader:
         normalized = normalize(text, self.delimiter)
         batch, n_lines = parse_columns(normalized, self.layout.names, self.delimiter), text.count("\n")
         row_lines = np.arange(n_lines)
-        if batch is not None and len(batch) < n_lines and batch.num_columns > 1:
-            # In a single column, an empty line is a missing cell.
-            row_lines = np.flatnonzero(list(map(len, normalized.split("\n"))))
-        is_regular = batch is not None and len(batch) == len(row_lines) and not _ends_in_open_quote(batch)
-        return _Block(text, n_lines, batch if is_regular else None, row_lines)
+        if batch is not None and (len(batch) < n_lines or _ends_in_line_break(batch)):
+            row_lines = np.array(find_row_lines(normalized, self.delimiter, batch.num_columns))
+            # In a single column, an empty line is a missing cell, which Arrow has skipped.
+            if len(batch) != len(row_lines) or batch.num_columns == 1:
+                batch = None
+        return _Block(text, n_lines, batch, row_lines, normalized.endswith("\n\n"))
 
     def _blocks(self) -> Iterator[str]:
         size = max(_BLOCK_SIZE, _BLOCK_SIZE_PER_COLUMN * len(self.layout.names))
@@ -156,8 +165,9 @@ class _BodyReader:
             limits.check_shape(self.title, n_rows, n_columns)
 
 
-def _ends_in_open_quote(batch: pa.RecordBatch) -> bool:
-    return "\n" in (batch.column(batch.num_columns - 1)[-1].as_py() or "")
+def _ends_in_line_break(batch: pa.RecordBatch) -> bool:
+    """As it does where the last quote is still open, which Arrow lets pass."""
+    return (batch.column(batch.num_columns - 1)[-1].as_py() or "").endswith("\n")
 
 
 def _to_batch(rows: list[Row], names: list[str]) -> tuple[pa.RecordBatch, np.ndarray]:

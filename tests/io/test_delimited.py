@@ -163,3 +163,14 @@ def test_reading_loads_neither_pandas_nor_numba(tmp_path):
         "assert not {'pandas', 'numba'} & set(sys.modules)"
     )
     subprocess.run([sys.executable, "-c", script, tmp_path / "t.csv"], check=True)
+
+
+def test_a_stream_that_is_abandoned_lets_the_interpreter_exit(tmp_path):
+    (tmp_path / "t.csv").write_text(HEADER + BODY * 2000)
+    script = (
+        "import pathlib, sys; from kimbal_dsl.io import delimited, formats, options\n"
+        "delimited._BLOCK_SIZE = 5000\n"
+        "stream = formats.read_batches(pathlib.Path(sys.argv[1]), options.DataOptions())\n"
+        "next(stream)"
+    )
+    subprocess.run([sys.executable, "-c", script, tmp_path / "t.csv"], check=True, timeout=60)
