@@ -68,7 +68,8 @@ def parse_rows(
     """
     masked, quoted = _mask_quoted(text, delimiter)
     *lines, unfinished = masked.split("\n")
-    one_column = re.sub(f"{re.escape(delimiter)} *", "\n", masked[: len(masked) - len(unfinished)])
+    one_column = re.sub(f"{re.escape(delimiter)} +", "\n", masked.removesuffix(unfinished))
+    one_column = one_column.replace(delimiter, "\n")
     n_closed = len(quoted) - unfinished.count(_MASK)
     dialect = csv.ParseOptions(delimiter=delimiter, newlines_in_values=True, ignore_empty_lines=False)
     table = _read_csv(_unmask(one_column, quoted[:n_closed]) or "\n", ["cell"], dialect, null_values=[])

@@ -103,7 +103,7 @@ class _BodyReader:
     ) -> Iterator[tuple[pa.RecordBatch, np.ndarray]]:
         """Each block's rows, with the line on which each starts. There is at least one batch."""
         names, next_line, unfinished, size = self.layout.names, self.layout.start, "", 0
-        for block in prefetch_map(self._parse_block, self._blocks()):
+        for block in prefetch_map(self._parse_block, _align_to_rows(self._blocks())):
             size += len(block.text)
             if check_size and size > min(_UNCHECKED_SIZE, limits.MOST_UNPACKED_BYTES):
                 self._check_size()
@@ -163,6 +163,22 @@ class _BodyReader:
             # Blank lines inflate one count, and quoted delimiters the other.
             n_rows = min(n_lines, n_delimiters // (n_columns - 1)) if n_columns > 1 else n_lines
             limits.check_shape(self.title, n_rows, n_columns)
+
+
+def _align_to_rows(blocks: Iterator[str]) -> Iterator[str]:
+    """Move a block's last lines to the next if a quote seems open there. A wrong guess costs only time."""
+    carried = ""
+    for block in blocks:
+        text = carried + block
+        end, n_quotes = len(text), text.count('"') if '"' in text else 0
+        while n_quotes % 2:
+            start = text.rfind("\n", 0, text.rfind('"', 0, end)) + 1
+            end, n_quotes = start, n_quotes - text.count('"', start, end)
+        end = end if 2 * end > len(text) else len(text)
+        yield text[:end]
+        carried = text[end:]
+    if carried:
+        yield carried
 
 
 def _ends_in_line_break(batch: pa.RecordBatch) -> bool:

@@ -65,7 +65,8 @@ def locate(name: str, base: Path, *, quoted: bool) -> Path:
 
 def locate_test(name: str, base: Path) -> Path:
     """The file of `test=`, whose value is a path if it could be one."""
-    return locate(name, base, quoted=os.path.isfile(base / name) or bool(Path(name).suffix))
+    is_folder = os.path.isdir(base / name) and name not in sample_names()
+    return locate(name, base, quoted=is_folder or os.path.isfile(base / name) or bool(Path(name).suffix))
 
 
 def _existing(path: Path) -> Path:
