@@ -12,7 +12,7 @@ from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.sql.cells import SqlCell
 from kimbal_dsl.sql.engines import find_dialect
 from kimbal_dsl.sql.source import SourceColumn
-from kimbal_dsl.sql.statement import Statement
+from kimbal_dsl.sql.statement import SelectStatement
 from kimbal_dsl.sql.syntax import case_when, float_literal, join_balanced
 from kimbal_dsl.table import Schema
 
@@ -45,7 +45,7 @@ class SqlBuilder:
             )
         self.schema = schema
         self._dialect = find_dialect(dialect)
-        self._statement = Statement(self._dialect)
+        self._statement = SelectStatement(self._dialect)
         self._log_odds_shift = log_odds_shift
         self._cells = [
             SqlCell(SourceColumn(column, schema.formats[position], position, self._statement))

@@ -35,7 +35,7 @@ class Dialect:
     name: ClassVar[str | None] = None
     # sqlglot's name for the grammar.
     grammar: ClassVar[str] = "postgres"
-    # How `Statement` computes a value once for each row; see there.
+    # How `SelectStatement` computes a value once for each row; see there.
     layout: ClassVar[str] = "subquery"
     can_nest_case: ClassVar[bool] = True
 
@@ -121,10 +121,14 @@ class Dialect:
 
     # Joins
 
-    def source_column(self, name: str, alias: str) -> tuple[str, str | None]:
-        """A reference to the table's column `name`, and any join, named `alias`, that it needs."""
+    def source_column(self, name: str) -> str:
+        """A reference to the table's column with this name, a Python string."""
         # Without the table's alias, SQLite would take an absent column's name for a string.
-        return f"{TABLE_ALIAS}.{self.identifier(name)}", None
+        return f"{TABLE_ALIAS}.{self.identifier(name)}"
+
+    def source_joins(self, names: Sequence[str]) -> list[str]:
+        """The joins that `source_column` needs for these names."""
+        return []
 
     def lateral_join(self, values: dict[str, str], alias: str) -> str:
         """A join that gives each row these named values."""

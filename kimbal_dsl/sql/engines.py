@@ -1,6 +1,7 @@
 """The named dialects: each engine's own functions for what `Dialect` asks."""
 
 import re
+from collections.abc import Sequence
 
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.sql.dialect import TABLE_ALIAS, Dialect, select_list
@@ -124,25 +125,39 @@ class Postgres(_RegexDialect):
         seconds = self.double(f"EXTRACT(EPOCH FROM CAST({text} AS INTERVAL))")
         return f"CAST(PG_TYPEOF({cell}) AS TEXT) = 'interval'", seconds
 
-    def source_column(self, name: str, alias: str) -> tuple[str, str | None]:
-        """`Age` if the table has it, else `age`, as a table made without quotes names it.
+    def source_column(self, name: str) -> str:
+        is_folded = _ascii_lower(name) == name
+        return f"{TABLE_ALIAS if is_folded else 'any_case'}.{self.identifier(name)}"
+
+    def source_joins(self, names: Sequence[str]) -> list[str]:
+        """Finds `Age` if the table has it, else `age`, as a table made without quotes names it.
 
         A name that a subquery lacks is looked up in the ones before it, and the planner drops those unused.
         """
-        lower = name.encode().lower().decode()  # PostgreSQL folds only ASCII.
-        if lower == name:
-            return super().source_column(name, alias)
-        exact, folded, row = self.identifier(name), self.identifier(lower), f"(SELECT {TABLE_ALIAS}.*) AS r"
-        error = f"CAST(CAST({self.string(f'the table has no column {name}')} AS TEXT) AS INTEGER)"
-        return f"{alias}.cell", (
-            f"CROSS JOIN LATERAL (SELECT as_written.cell FROM (SELECT {error} AS {folded}) AS if_absent,"
-            f"\n  LATERAL (SELECT {folded} AS {exact} FROM {row}) AS lower_case,"
-            f"\n  LATERAL (SELECT {exact} AS cell FROM {row}) AS as_written) AS {alias}"
+        errors, folded, exact = {}, {}, {}
+        for name in names:
+            written, lower = self.identifier(name), self.identifier(_ascii_lower(name))
+            if written != lower:
+                message = self.string(f"the table has no column {name}")
+                errors[lower] = f"CAST(CAST({message} AS TEXT) AS INTEGER)"
+                folded[written], exact[written] = lower, written
+        row = f"(SELECT {TABLE_ALIAS}.*) AS r"
+        join = (
+            f"CROSS JOIN LATERAL (SELECT as_written.* FROM (SELECT{select_list(errors)}) AS if_absent,"
+            f"\nLATERAL (SELECT{select_list(folded)} FROM {row}) AS lower_case,"
+            f"\nLATERAL (SELECT{select_list(exact)} FROM {row}) AS as_written) AS any_case"
         )
+        return [join] if exact else []
 
     def lateral_join(self, values: dict[str, str], alias: str) -> str:
         # OFFSET keeps the planner from copying each expression to every place that uses it.
-        return f"CROSS JOIN LATERAL (SELECT{select_list(values)}\n  OFFSET 0) AS {alias}"
+        # A point has no hash, which keeps it from caching the join: its key would have a column for each
+        # reference to a value, and fail past 1,664 of them.
+        return (
+            f"CROSS JOIN (SELECT POINT(0, 0) AS p OFFSET 0) AS {alias}_no_cache"
+            f"\nCROSS JOIN LATERAL (SELECT{select_list(values)}"
+            f"\n  WHERE {alias}_no_cache.p IS NOT NULL OFFSET 0) AS {alias}"
+        )
 
 
 class MySQL(_RegexDialect):
@@ -321,6 +336,11 @@ def find_dialect(name: str | None) -> Dialect:
     if name not in _DIALECTS:
         raise KimbalError(f"there is no SQL dialect `{name}`", suggest(str(name), [*filter(None, _DIALECTS)]))
     return _DIALECTS[name]()
+
+
+def _ascii_lower(name: str) -> str:
+    """A name as PostgreSQL folds it."""
+    return name.encode().lower().decode()
 
 
 def _refuse_in_name(name: str, marks: tuple[str, ...], engine: str) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.sql.dialect import Dialect
-from kimbal_dsl.sql.statement import TEXT_LAYER, Statement
+from kimbal_dsl.sql.statement import TEXT_LAYER, SelectStatement
 from kimbal_dsl.table import Column, ColumnFormat
 
 _USE_PREDICT = "use `--to model` with `kimbal predict`"
@@ -19,7 +19,7 @@ class SourceColumn:
     column: Column
     format: ColumnFormat
     position: int
-    statement: Statement
+    statement: SelectStatement
 
     @property
     def dialect(self) -> Dialect:

@@ -24,20 +24,18 @@ _VALUES_ALIAS = "v"
 _VALUE_REFERENCE = re.compile(rf"\b{_VALUES_ALIAS}\.(\w+)")
 
 
-class Statement:
+class SelectStatement:
     """Collects named values, then writes the SELECT."""
 
     def __init__(self, dialect: Dialect) -> None:
         self.dialect = dialect
         self._layers: dict[int, dict[str, str]] = defaultdict(dict)
-        self._column_joins: list[str] = []
+        self._source_names: list[str] = []
 
     def source_column(self, name: str) -> str:
         """A reference to a column of the table."""
-        reference, join = self.dialect.source_column(name, f"n{len(self._column_joins)}")
-        if join:
-            self._column_joins.append(join)
-        return reference
+        self._source_names.append(name)
+        return self.dialect.source_column(name)
 
     def reference(self, layer: int, name: str) -> str:
         """How later layers and the output refer to a value, which may be defined afterwards."""
@@ -72,7 +70,7 @@ class Statement:
                 star += f" EXCLUDE ({', '.join(f'kimbal_{name}' for _, values in layers for name in values)})"
         else:
             joins = [self.dialect.lateral_join(values, f"{_VALUES_ALIAS}{layer}") for layer, values in layers]
-            source = "\n".join([source, *self._column_joins, *joins])
+            source = "\n".join([source, *self.dialect.source_joins(self._source_names), *joins])
         return f"SELECT {star},{select_list(outputs)}\nFROM {source};\n"
 
     def _subquery(self, output: str) -> str:

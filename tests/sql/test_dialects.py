@@ -86,6 +86,19 @@ def test_postgres_finds_a_name_with_or_without_quotes(database):
         database.query(scorecard_sql("postgres"))
 
 
+@pytest.mark.parametrize(("n_columns", "n_tests"), [(2, 2000), (300, 300)])
+def test_a_model_with_many_tests_or_columns_runs(database, n_columns, n_tests):
+    X = np.random.default_rng(0).integers(3, size=(200, n_columns))
+    names = [f"X{column}" for column in range(n_columns)]
+    database.load({"id": np.arange(200), **dict(zip(names, X.T, strict=True))})
+    for dialect in dialects_for(database):
+        sql = SqlBuilder(Schema(tuple(map(Column, names)), "y", ("no", "yes"), 1), dialect=dialect)
+        tests = [sql.condition(test % n_columns, ABOVE, 1) for test in range(n_tests)]
+        total = sql.add_column("points", sql.sum_where(tests, np.ones(n_tests, np.int64)))
+        result = database.query(sql.statement(total, "data")).sort_values("id")
+        assert result["prediction"].tolist() == ((X > 1).sum(axis=1) * n_tests // n_columns).tolist()
+
+
 @pytest.mark.parametrize("dialect", DIALECT_NAMES)
 def test_every_dialect_parses_as_one_select(dialect):
     money = ColumnFormat(decimal=",", notations=(("currency", "1,5 €"),), missing=("999",))
