@@ -257,7 +257,29 @@ def test_an_offset_is_applied(database):
     assert answers(database, cell_sql(trained_on(MOMENTS), database.dialect), cells) == [1, 1.5]
 
 
-@pytest.mark.parametrize("cell", ["31/03/2024", "2024-02-30", "45382"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["31/03/2024", "1/2/2024", "05/6/1999", "7/12/2001 08:30", "NA"],
+        ["3/31/24", "12/1/70", "1/2/68 23:59:59"],
+        ["31.03.2024", "01.02.24"],
+    ],
+)
+def test_dates_that_end_in_the_year_are_read_in_the_order_of_training(database, cells):
+    schema = trained_on(cells)
+    sql = cell_sql(schema, database.dialect)
+    assert answers(database, sql, cells) == predicted(schema, cells)
+    assert answers(database, sql, [date(1970, 2, 1)]) == [31]
+    with pytest.raises(Exception, match=f"{STOPPED}|out of range"):
+        answers(database, sql, ["13/13/2024"])
+
+
+def test_dates_with_the_names_of_months_are_refused():
+    with pytest.raises(KimbalError, match="dates in `x`"):
+        cell_sql(trained_on(["31 Mar 2024", "1 Apr 2024"]), "duckdb")
+
+
+@pytest.mark.parametrize("cell", ["31/03/2024", "2024-02-30", "45382", "2024-03-31 03:00 PM"])
 def test_another_date_stops_the_query(database, cell):
     with pytest.raises(Exception, match=f"{STOPPED}|out of range"):
         answers(database, cell_sql(trained_on(MOMENTS), database.dialect), [cell])

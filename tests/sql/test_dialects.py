@@ -102,7 +102,8 @@ def test_a_model_with_many_tests_or_columns_runs(database, n_columns, n_tests):
 @pytest.mark.parametrize("dialect", DIALECT_NAMES)
 def test_every_dialect_parses_as_one_select(dialect):
     money = ColumnFormat(decimal=",", notations=(("currency", "1,5 €"),), missing=("999",))
-    columns = (Column("Cost", format=money), Column("seen", is_date=True), Column("size", order=("1", "L")))
+    seen = Column("seen", is_date=True, format=ColumnFormat(date_form="text", date_order="dmy"))
+    columns = (Column("Cost", format=money), seen, Column("size", order=("1", "L")))
     sql = SqlBuilder(Schema(columns, "y", ("no", "yes"), 1), dialect=dialect)
     large = sql.sum_where([sql.is_missing(0)], np.array([2**40]))
     every_kind = sql.statement(sql.add([large, *(sql.cell(column, 0) for column in range(3))]), "a.b")
