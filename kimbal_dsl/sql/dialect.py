@@ -96,8 +96,15 @@ class Dialect:
 
     def plain_number(self, cell: str, text: str) -> tuple[str, str]:
         """The test that the cell is a number as a program writes it, but not NaN; and then its double."""
+        # Most numbers are digits round a point, which is much quicker to see than a shape.
+        unsigned = f"CASE WHEN {text} LIKE '-%' THEN SUBSTR({text}, 2) ELSE {text} END"
+        is_simple = f"TRIM({unsigned}, '0123456789') IN ('', '.') AND {text} NOT IN ('', '.', '-', '-.')"
+        return f"({is_simple} OR {self.has_plain_shape(text)})", self.double(cell)
+
+    def has_plain_shape(self, text: str) -> str:
+        """Whether `text` is digits with any sign, decimal point and exponent."""
         shape = self.replace(f"LOWER({text})", [*MASK_DIGITS, *COLLAPSE_ZEROS, ("+", "-")])
-        return f"{shape} IN {self.strings(_PLAIN_SHAPES)}", self.double(cell)
+        return f"{shape} IN {self.strings(_PLAIN_SHAPES)}"
 
     def epoch_seconds(self, text: str) -> str | None:
         """An ISO 8601 date or time in seconds since 1970, in UTC unless it has an offset.

@@ -311,8 +311,7 @@ class TransactSQL(Dialect):
         return f"CAST(SQL_VARIANT_PROPERTY({cell}, 'BaseType') AS VARCHAR(20)) LIKE '%char'"
 
     def plain_number(self, cell: str, text: str) -> tuple[str, str]:
-        is_plain, _ = super().plain_number(cell, text)
-        return is_plain, f"COALESCE(TRY_CAST({cell} AS FLOAT), TRY_CAST({text} AS FLOAT))"
+        return self.has_plain_shape(text), f"COALESCE(TRY_CAST({cell} AS FLOAT), TRY_CAST({text} AS FLOAT))"
 
     def epoch_seconds(self, text: str) -> str:
         return f"DATEDIFF_BIG(MICROSECOND, '1970-01-01', TRY_CAST({text} AS DATETIMEOFFSET)) / 1e6"
