@@ -14,14 +14,23 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.encode import encode_features
 from kimbal_dsl.datasets.frames.containers import Dense, as_array, as_dense, as_series, header_of, is_series
+from kimbal_dsl.datasets.frames.known_categories import category_positions
 from kimbal_dsl.datasets.frames.numeric import (
     NO_GRID,
     count_column_decimals,
+    is_plain_dtype,
     number_matrix,
     restore_column_decimals,
 )
-from kimbal_dsl.datasets.frames.reading import names_of, positional_names, raw_table, select_columns
+from kimbal_dsl.datasets.frames.reading import (
+    names_of,
+    pandas_columns,
+    positional_names,
+    raw_table,
+    select_columns,
+)
 from kimbal_dsl.io.raw import column_names, match_columns, numbered
+from kimbal_dsl.parsing.missing import MISSING_WORDS
 from kimbal_dsl.parsing.spelling import text_of, tidy
 from kimbal_dsl.profiling.target import minority_class
 from kimbal_dsl.schema.conform import encode_rows
@@ -94,17 +103,37 @@ class RowEncoder:
     def encode(self, X: Dense, first_row: int = 0) -> np.ndarray:
         """The rows of `X`, which messages count from `first_row`."""
         positions = self._find_columns(X)
-        if positions is None and self._decimals is not None and (cells := number_matrix(X)) is not None:
+        is_plain = positions is None and len(self._plain_numbers) == len(self._training_positions)
+        if is_plain and (cells := number_matrix(X)) is not None:
             return restore_column_decimals(cells, self._decimals)
-        raw = select_columns(X, "X", self._training_positions if positions is None else positions)
-        raw = replace(raw, places=lambda rows: numbered([first_row + row for row in rows]))
-        cells, notes = encode_rows(raw, self._needed_schema)
-        _warn(notes)
-        if len(self._training_positions) == len(self._names):
-            return cells
-        widened = np.full((len(X), len(self._names)), np.nan)
-        widened[:, list(self._training_positions.values())] = cells
-        return widened
+        positions = self._training_positions if positions is None else positions
+        cells, unread = self._read_unparsed(X, positions)
+        if unread:
+            raw = select_columns(X, "X", {name: positions[name] for name in unread if name in positions})
+            raw = replace(raw, places=lambda rows: numbered([first_row + row for row in rows]))
+            columns = tuple(self.schema.columns[j] for j in unread.values())
+            parsed, notes = encode_rows(raw, replace(self.schema, columns=columns))
+            _warn(notes)
+            if len(unread) == len(self._names):
+                return parsed
+            cells[:, list(unread.values())] = parsed
+        return cells
+
+    def _read_unparsed(self, X: Dense, positions: dict[str, int]) -> tuple[np.ndarray, dict[str, int]]:
+        """The matrix with the columns that need no parsing filled in, and the other needed columns."""
+        unread, shape = dict(self._training_positions), (len(X), len(self._names))
+        if not isinstance(X, pd.DataFrame):
+            return np.full(shape, np.nan), unread
+        by_column = np.full(shape[::-1], np.nan)
+        for name, series in zip(positions, pandas_columns(X, list(positions.values())), strict=True):
+            column, values = self.schema.columns[unread[name]], None
+            if categories := column.categories or column.order:
+                values = category_positions(series, categories)
+            elif name in self._plain_numbers and is_plain_dtype(series.dtype):
+                values = None if np.isinf(series.values).any() else series.values
+            if values is not None:
+                by_column[unread.pop(name)] = values
+        return restore_column_decimals(np.ascontiguousarray(by_column.T), self._decimals), unread
 
     def _find_columns(self, X: Dense) -> dict[str, int] | None:
         """The position in `X` of each needed column that it has; None if all stand as in training."""
@@ -132,20 +161,28 @@ class RowEncoder:
         return {self._names[j]: j for j in needed}
 
     @cached_property
-    def _needed_schema(self) -> Schema:
-        return replace(
-            self.schema, columns=tuple(self.schema.columns[j] for j in self._training_positions.values())
-        )
+    def _plain_numbers(self) -> dict[str, int]:
+        """The needed columns that held numbers of a numeric type, none of which meant a missing cell."""
+        formats = self.schema.formats
+        return {
+            name: j
+            for name, j in self._training_positions.items()
+            if _is_bare(self.schema.columns[j])
+            and formats[j].storage == "number"
+            and set(formats[j].missing) <= set(MISSING_WORDS)
+        }
 
     @cached_property
-    def _decimals(self) -> np.ndarray | None:
-        """Each needed column's stored precision; None unless all of them were plain numbers in training."""
-        schema, plain = self._needed_schema, ColumnFormat("number")
-        if not schema.is_plain or any(replace(f, decimals=None) != plain for f in set(schema.formats)):
-            return None
+    def _decimals(self) -> np.ndarray:
+        """The stored precision of each of `_plain_numbers`, and NO_GRID for every other column."""
         decimals = np.full(len(self._names), NO_GRID)
-        decimals[list(self._training_positions.values())] = [f.decimals or NO_GRID for f in schema.formats]
+        for j in self._plain_numbers.values():
+            decimals[j] = self.schema.formats[j].decimals or NO_GRID
         return decimals
+
+
+def _is_bare(column: Column) -> bool:
+    return column.categories is None and not (column.order or column.is_date or column.unit)
 
 
 def _encode_labels(y: pd.Series | np.ndarray, rows: int) -> tuple[np.ndarray, np.ndarray]:

@@ -19,13 +19,18 @@ _BLOCK_ROWS = 32
 _SCALES = np.array([np.nan, *10.0 ** np.arange(1, MAX_DECIMALS + 1), np.nan])
 
 
+def is_plain_dtype(dtype: object) -> bool:
+    """Whether it is one of NumPy's own types of real number."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
+
+
 def number_matrix(X: Dense) -> np.ndarray | None:
     """`X` as C-ordered float64, which may be its own memory. None unless it holds only numbers and NaN."""
     if isinstance(X, nw.DataFrame):
         is_plain = all(dtype.is_float() or dtype.is_integer() for dtype in X.schema.dtypes())
     else:
         dtypes = set(X.dtypes.values) if isinstance(X, pd.DataFrame) else {X.dtype}
-        is_plain = all(isinstance(dtype, np.dtype) and dtype.kind in "fiu" for dtype in dtypes)
+        is_plain = all(map(is_plain_dtype, dtypes))
     if not is_plain:
         return None
     # A read-only array would make every kernel compile a second time.

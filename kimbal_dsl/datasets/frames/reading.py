@@ -80,9 +80,16 @@ def _columns_at(X: Dense, positions: list[int]) -> Iterator[Any]:
         is_float = (X.dtypes == np.float64).to_numpy()
         floats, others = iter(X.loc[:, is_float].to_numpy().T), X.loc[:, ~is_float].items()
         return (next(floats) if flag else next(others)[1] for flag in is_float)
-    if positions == list(range(X.shape[1])):
-        return (series for _, series in X.items())
-    return (X.iloc[:, j] for j in positions)
+    return pandas_columns(X, positions)
+
+
+def pandas_columns(frame: pd.DataFrame, positions: list[int]) -> Iterator[pd.Series]:
+    """The columns at these positions."""
+    header = header_of(frame)
+    if frame.columns.is_unique and set(map(type, header)) == {str}:
+        return (frame[header[j]] for j in positions)  # Twice as quick as `iloc`.
+    columns = [series for _, series in frame.items()]
+    return (columns[j] for j in positions)
 
 
 def to_arrow(name: str, cells: pd.Series | nw.Series | np.ndarray) -> pa.ChunkedArray:
