@@ -16,7 +16,7 @@ from kimbal_dsl.io import limits
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.parquet_folder import is_parquet_folder as is_parquet_folder
 from kimbal_dsl.io.parquet_folder import list_files, partition_columns
-from kimbal_dsl.io.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names
+from kimbal_dsl.io.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names, no_rows
 from kimbal_dsl.io.text import damaged
 from kimbal_dsl.parsing.arrow import strings, to_numpy, wrapped
 from kimbal_dsl.parsing.spelling import text_of
@@ -36,6 +36,8 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
     """
     title, notes = f"`{path.name}`", []
     files, others = list_files(path) if path.is_dir() else ([path], [])
+    if not files:
+        raise no_rows(title)
     if others:
         notes.append(f"Read the Parquet files of {title}, and not {format_names(f.name for f in others)}.")
     schema = _common_schema(files, title, every_row)

@@ -26,7 +26,10 @@ _VERSIONED_TABLES = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "
 
 def is_parquet_folder(path: Path) -> bool:
     """Whether it is a folder that holds one table in Parquet files."""
-    files = list(_visible_files(path)) if path.is_dir() else []
+    if not path.is_dir():
+        return False
+    if not (files := list(_visible_files(path))):
+        return (path / "_SUCCESS").exists()  # All that Spark writes of a partitioned table without rows.
     return not any(ending(file) in _LINKED_ENDINGS for file in files) and any(map(_is_parquet, files))
 
 

@@ -141,3 +141,9 @@ def test_the_limit_counts_all_files_by_their_footers(tmp_path, clinic, monkeypat
     with pytest.raises(KimbalError, match="more cells than the limit"):
         parquet.read_parquet(folder, DataOptions(), every_row=False)
     assert sum(batch.rows for batch in formats.read_batches(folder, DataOptions())) == 24
+
+
+def test_a_folder_with_only_sparks_marker_has_no_rows(tmp_path):
+    (tmp_path / "_SUCCESS").touch()
+    with pytest.raises(KimbalError, match="has no rows"):
+        read_raw(tmp_path)
