@@ -7,10 +7,12 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.datasets.frames import decode, decode_like, encode_like, encode_xy, from_frame
+from kimbal_dsl.datasets.encode import encode_features
+from kimbal_dsl.datasets.frames import decode, decode_like, encode_like, encode_xy, from_frame, raw_table
 from kimbal_dsl.datasets.loading import load
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import SAMPLES
+from kimbal_dsl.schema.conform import encode_rows
 from kimbal_dsl.table import SYNTHETIC, Table
 
 nan = np.nan
@@ -200,3 +202,35 @@ def test_short_cuts_give_the_codes_that_pandas_does(dtype, odd):
 def test_a_frame_takes_the_order_of_its_dates():
     frame = pd.DataFrame({"x": ["1/2/70", "2/1/70"], "y": ["a", "b"]})
     assert from_frame(frame, DataOptions(keep=("x",), dates="mdy")).table.X[:, 0].tolist() == [1, 31]
+
+
+def record_of(column):
+    """Every field, even those that `==` leaves out. The order of the missing words means nothing."""
+    return vars(column) | {"format": vars(column.format) | {"missing": set(column.format.missing)}}
+
+
+def numbers_of_every_precision(seed, rows):
+    """Columns of 0 to 9 decimals and of many sizes; some have gaps, or a late cell with more decimals."""
+    rng = np.random.default_rng(seed)
+    columns = [
+        np.round(rng.normal(size=rows) * 10.0 ** rng.integers(-2, 7), rng.integers(10)) for _ in range(40)
+    ]
+    X = np.column_stack([*columns, rng.normal(size=rows), np.zeros(rows), np.arange(rows) % 2])
+    X[rng.integers(rows, size=9), rng.integers(40, size=9)] = nan
+    X[-1, :8] += 0.001
+    return X
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("dtypes", [("f8", "f8"), ("f4", "f8"), ("f8", "f4"), ("f4", "f4"), ("i8", "f4")])
+def test_the_short_cut_for_numbers_gives_the_record_and_cells_of_the_one_path(seed, dtypes):
+    numbers = numbers_of_every_precision(seed, rows := [5, 70, 2000][seed % 3])
+    X = (np.nan_to_num(numbers) if dtypes[0] == "i8" else numbers).astype(dtypes[0])
+    new = np.vstack([numbers, numbers * (1 + 1e-8), numbers / 3]).astype(dtypes[1])
+    if seed % 2:
+        X, new = (pd.DataFrame(cells).add_prefix("dose  ") for cells in (X, new))
+    table, _ = encode_xy(X, np.arange(rows) % 2)
+    columns, cells, _ = encode_features(raw_table(X, "X"))
+    assert list(map(record_of, table.schema.columns)) == list(map(record_of, columns))
+    assert_array_equal(table.X, cells)
+    assert_array_equal(encode_like(new, table.schema), encode_rows(raw_table(new, "X"), table.schema)[0])
