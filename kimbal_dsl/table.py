@@ -42,6 +42,7 @@ class ColumnFormat:
     - `decimals`: the stored precision; see `parsing/precision.py`.
     - `date_order`: that of day, month and year, where the cells or `dates=` showed one.
     - `spellings`: each other spelling in the training cells, with the category that it stands for.
+    - `is_flag`: whether the numbers were all 0 or 1, so that words such as `yes` and `false` stand for them.
     """
 
     storage: Storage = "text"
@@ -53,6 +54,7 @@ class ColumnFormat:
     date_form: DateForm | None = None
     date_order: str | None = None
     spellings: tuple[tuple[str, str], ...] = ()
+    is_flag: bool = False
 
     def check(self) -> None:
         pairs = (*self.notations, *self.spellings)

@@ -19,6 +19,7 @@ _ROLE_FLAGS = (
     "keep",
     "categorical",
     "numeric",
+    "ordered",
     "edges",
     "id",
     "text",

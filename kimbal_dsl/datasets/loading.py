@@ -14,6 +14,7 @@ from kimbal_dsl.io import downloads
 from kimbal_dsl.io.checksums import check_hashes
 from kimbal_dsl.io.formats import read, read_batches, unsuited_options
 from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.io.parquet_folder import is_parquet_folder
 from kimbal_dsl.io.paths import ending, locate, locate_test
 from kimbal_dsl.profiling.leakage import count_shared_rows
 from kimbal_dsl.schema.conform import encode_batches, encode_labelled
@@ -34,7 +35,9 @@ def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Datase
 
 
 def is_linked(path: Path, options: DataOptions) -> bool:
-    return path.is_dir() or ending(path) in _LINKED_ENDINGS or any(getattr(options, n) for n in _FOR_LINKS)
+    """Whether the source is a graph, as against one table."""
+    is_graph_folder = path.is_dir() and not is_parquet_folder(path)
+    return is_graph_folder or ending(path) in _LINKED_ENDINGS or any(getattr(options, n) for n in _FOR_LINKS)
 
 
 def load_test(
@@ -42,8 +45,8 @@ def load_test(
 ) -> Table:
     """A second file's labelled rows in `like`'s schema. What the user should know is added to `notes`."""
     path, schema = locate_test(name, base), like.table.schema
-    own = options if path in like.files else _for_another(path, options)
-    table, found = encode_labelled(read(path, _for_schema(own, schema)), schema, options.missing)
+    test_options = options if path in like.files else _for_other_file(path, options)
+    table, found = encode_labelled(read(path, _for_schema(test_options, schema)), schema, options.missing)
     if notes is not None:
         if 2 * (shared := count_shared_rows(table, like.table)) > len(table):
             found.append(
@@ -61,12 +64,12 @@ def stream_rows(
 
     Columns whose positions are not among the `needed` are left missing, so the file may lack them.
     """
-    wanted = schema if needed is None else replace(schema, columns=tuple(schema.columns[at] for at in needed))
-    options = _for_schema(options, wanted)
-    for cells in encode_batches(read_batches(path, options, schema.decimal), wanted, options.missing, notes):
+    wanted = schema if needed is None else replace(schema, columns=tuple(schema.columns[j] for j in needed))
+    batches = read_batches(path, _for_schema(options, wanted), schema.decimal)
+    for cells in encode_batches(batches, wanted, options.missing, notes):
         if needed is not None:
-            cells, own = np.full((len(cells), len(schema.columns)), np.nan), cells
-            cells[:, needed] = own
+            cells, parsed = np.full((len(cells), len(schema.columns)), np.nan), cells
+            cells[:, needed] = parsed
         yield cells
 
 
@@ -75,10 +78,10 @@ def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
     categorical = tuple(column.name for column in schema.columns if column.categories is not None)
     names = tuple(column.name for column in schema.columns)
     missing = schema.missing if options.missing is None else options.missing
-    options = replace(options, missing=missing, dates=options.dates or schema.dates)
+    options = replace(options, missing=missing)
     return replace(options, target=schema.target, categorical=categorical, keep=names, drop=())
 
 
-def _for_another(path: Path, options: DataOptions) -> DataOptions:
+def _for_other_file(path: Path, options: DataOptions) -> DataOptions:
     """The options that carry over to a second file, which may be in another format."""
     return replace(options, **{name: getattr(DataOptions, name) for name in unsuited_options(path)})

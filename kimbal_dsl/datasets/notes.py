@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.options import DataOptions
+from kimbal_dsl.parsing.spelling import tidy
 from kimbal_dsl.profiling.report import ColumnReport, Role
 from kimbal_dsl.profiling.roles import REASONS
 from kimbal_dsl.schema.fields import Field
@@ -32,15 +33,16 @@ def tiny_class_notes(table: Table) -> list[str]:
 
 def merge_notes(fields: list[Field]) -> list[str]:
     """A note for each column in which spellings of a category were merged."""
-    return [
-        f"In `{field.name}`, "
-        + ", ".join(
-            f"`{text[:40]}` is read as `{usual[:40]}`" for text, usual in field.merged[:_MAX_MERGES_SHOWN]
-        )
-        + (", and so on." if field.merged[_MAX_MERGES_SHOWN:] else ".")
-        for field in fields
-        if field.merged
-    ]
+    notes = []
+    for field in fields:
+        spellings = field.column.format.spellings if field.column.format else ()
+        # Unicode forms and invisible marks would look the same on both sides.
+        merged = [(text, category) for text, category in spellings if tidy(text) != category]
+        if merged:
+            shown = (f"`{text[:40]}` is read as `{usual[:40]}`" for text, usual in merged[:_MAX_MERGES_SHOWN])
+            ending = ", and so on." if len(merged) > _MAX_MERGES_SHOWN else "."
+            notes.append(f"In `{field.name}`, {', '.join(shown)}{ending}")
+    return notes
 
 
 def role_note(columns: Sequence[ColumnReport], role: Role) -> str:

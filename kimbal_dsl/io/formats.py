@@ -14,7 +14,8 @@ from kimbal_dsl.io.delimited import read_delimited
 from kimbal_dsl.io.footer import TAIL_ROWS, without_footer
 from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.parquet import is_parquet_folder, read_parquet
+from kimbal_dsl.io.parquet import read_parquet
+from kimbal_dsl.io.parquet_folder import is_parquet_folder
 from kimbal_dsl.io.paths import COMPANION_ENDINGS, PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, ending
 from kimbal_dsl.io.raw import Batches, RawTable
 from kimbal_dsl.io.text import unreadable

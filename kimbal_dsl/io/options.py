@@ -20,7 +20,12 @@ class DataOptions:
     keep: Annotated[NameList, Names("Columns to use although they would be left out", "column")] = ()
     categorical: Annotated[NameList, Names("Numeric columns to read as categories", "column")] = ()
     numeric: Annotated[NameList, Names("Columns to read as numbers, whatever else they hold", "column")] = ()
-    missing: Annotated[NameList | None, Names("The words that mean a missing cell", "word")] = None
+    ordered: Annotated[
+        NameList, Names("Columns of ordered categories, as `grade` or `size: S < M < L`", "column")
+    ] = ()
+    missing: Annotated[
+        NameList | None, Names("The words that mean a missing cell; `bp: 999` adds one for a column", "word")
+    ] = None
     sheet: Annotated[str | None, Name("The sheet of a workbook", "sheet name")] = None
     encoding: Annotated[str | None, Name("The text encoding; else UTF-8", "codec name")] = None
     delimiter: Annotated[

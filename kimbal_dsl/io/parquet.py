@@ -14,7 +14,6 @@ import pyarrow as pa
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.io import limits
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.parquet_folder import is_parquet_folder as is_parquet_folder
 from kimbal_dsl.io.parquet_folder import list_files, partition_columns
 from kimbal_dsl.io.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names, no_rows
 from kimbal_dsl.io.text import damaged

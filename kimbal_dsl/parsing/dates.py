@@ -1,23 +1,25 @@
-"""Dates written as text, read as days since 1970."""
+"""Dates written as text or as numbers, read as days since 1970."""
 
+import math
 import re
-from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
-from itertools import compress, repeat, takewhile
-from typing import NamedTuple, cast
+from functools import cached_property
 
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import floats_of, is_text, looked_up
-from kimbal_dsl.parsing.distinct import MANY, Distinct, without
+from kimbal_dsl.parsing.arrow import looked_up
+from kimbal_dsl.parsing.distinct import Distinct
+from kimbal_dsl.parsing.spelling import number_readings
 
 ORDERS = ("ymd", "dmy", "mdy")
-_SECONDS_A_DAY = 86_400
-_TICKS_A_SECOND = {"s": 1, "ms": 10**3, "us": 10**6, "ns": 10**9}
-_SHEET_DAYS_TO_1970 = 25_569
+SECONDS_PER_DAY = 86_400
+# A spreadsheet's day numbers for 1910, 1970 and 2100.
+_MIN_SERIAL = 3_653
+_EPOCH_SERIAL = 25_569
+MAX_SERIAL = 73_051
 _MONTHS = "january february march april may june july august september october november december"
-_MONTH_NUMBERS = {name[:size]: at for at, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
+_MONTH_NUMBERS = {name[:size]: number for number, name in enumerate(_MONTHS.split(), 1) for size in (3, 4, 9)}
 _PART = r"(\d{4}|\d\d?|[a-z]{3,9})(?:st|nd|rd|th)?"
 _DATE = re.compile(
     rf"(?:(?:mon|tue|wed|thu|fri|sat|sun)[a-z]*,? )?{_PART}([-/. ]|\. ){_PART}(?:(?:\2|,? ){_PART})?"
@@ -28,122 +30,104 @@ _RUN_TOGETHER = re.compile(r"(\d\d?)([A-Za-z]{3})(\d{4}|\d\d)(?:[: ](\d.*))?")  
 _SHORT_MONTH = re.compile(r"[A-Z][a-z][a-z]-\d\d")  # As a spreadsheet shows a month.
 _WITH_TIME = re.compile(r"\S+ \d\d?:\S+( [AaPp][Mm])?")
 
-Doubt = tuple[str, str] | None  # The cause and the fix.
-Ways = dict[str, list[float]]
+# Hardly anyone writes a short year first, except with hyphens.
+_MAY_START_WITH_YEAR = re.compile(r"\d\d-\d\d-\d\d\b")
+_DIGIT_DATES = (re.compile(r"((?:19|20)..)(0.|1[012])(..)"), re.compile(r"(..)(..)((?:19|20)..)"))
 
 
-class Dates(NamedTuple):
-    """`order` is the one order of day, month and year that fits, if the others do not."""
+class DateReadings:
+    """Each distinct value's day under each of ORDERS: `days` has shape (3, values), with NaN for no date.
 
-    days: np.ndarray
-    doubt: Doubt = None
-    order: str | None = None
+    Numbers are read as a spreadsheet's day numbers, or as digits such as 20240331.
+    """
+
+    def __init__(self, distinct: Distinct, is_missing: np.ndarray) -> None:
+        self.distinct = distinct
+        self.days = _days_and_times(distinct)
+        unread = np.flatnonzero(np.isnan(self.days).all(axis=0) & ~is_missing)
+        texts = distinct.texts_at(unread)
+        self.days[:, unread] = _stack([_number_days(text) or days_by_order(text) for text in texts])
+        self.days[:, is_missing] = np.nan
+        self.is_date = ~np.isnan(self.days).all(axis=0)
+        self.is_missing = is_missing.copy()
+        self.is_missing[unread] = [text.startswith("0000-00") for text in texts]  # MySQL's zero date.
+
+    @cached_property
+    def is_ambiguous(self) -> np.ndarray:
+        """The mask of the values whose day depends on the order."""
+        ymd, dmy, mdy = self.days
+        ambiguous = np.abs(dmy - mdy) > 0
+        others = np.flatnonzero((np.abs(ymd - np.fmin(dmy, mdy)) > 0) & ~ambiguous)
+        ambiguous[others] = [bool(_MAY_START_WITH_YEAR.match(t)) for t in self.distinct.texts_at(others)]
+        return ambiguous
+
+    def fitting_orders(self) -> list[str]:
+        """The orders in which every date can be read, without `ymd` where it is far-fetched."""
+        fits = ~np.isnan(self.days[:, self.is_date]).any(axis=1)
+        orders = [order for order, fit in zip(ORDERS, fits, strict=True) if fit]
+        if fits[0] and orders[1:] and not any(map(_MAY_START_WITH_YEAR.match, self.distinct.sample)):
+            return orders if self._agree(orders) else orders[1:]
+        return orders
+
+    def infer_order(self, preferred: str | None) -> str | None:
+        """`preferred` if it fits, else the order that the values show, if they show one."""
+        if preferred and not np.isnan(self.values(preferred)[self.is_date]).any():
+            return preferred
+        orders = self.fitting_orders()
+        is_settled = len(orders) == 1 or (orders and self._agree(orders) and self.is_ambiguous.any())
+        return orders[0] if is_settled else None
+
+    def values(self, order: str | None) -> np.ndarray:
+        """Each value's day in this order or, without one, in the likeliest that fits that value."""
+        if order:
+            return self.days[ORDERS.index(order)]
+        ymd, dmy, mdy = self.days
+        return np.where(np.isnan(dmy), np.where(np.isnan(mdy), ymd, mdy), dmy)
+
+    def _agree(self, orders: list[str]) -> bool:
+        first, *others = map(self.values, orders)
+        return all(np.array_equal(first, other, equal_nan=True) for other in others)
 
 
 def is_date(text: str) -> bool:
-    return bool(_parts(text)) and any(_days(text, order) is not None for order in ORDERS)
+    """Whether the text is a date in some order. A bare number is not."""
+    return not all(map(math.isnan, days_by_order(text)))
 
 
-def days_of(column: pa.ChunkedArray) -> np.ndarray:
-    """Arrow's own dates, times and durations."""
-    column = column.cast(pa.timestamp("ms")) if pa.types.is_date(column.type) else column
-    return floats_of(column.cast(pa.int64())) / _TICKS_A_SECOND[column.type.unit] / _SECONDS_A_DAY
+def _stack(days: list[tuple[float, ...]]) -> np.ndarray:
+    return np.array(days, np.float64).reshape(-1, len(ORDERS)).T
 
 
-def written(name: str, cells: Distinct, missing: frozenset[str], order: str | None) -> Dates | None:
-    """Each distinct value's day, if all but a few cells are dates."""
-    if not any(map(is_date, cells.sample)):
+def _number_days(text: str) -> tuple[float, ...] | None:
+    """As `days_by_order`, for a text that is a number; None for any other."""
+    point, comma = number_readings(text)
+    if (number := comma if point is None else point) is None:
         return None
-    if found := _by_day_and_time(name, cells, missing, order):
-        return found
-    dated = present = np.array([text not in missing and text[:7] != "0000-00" for text in cells.texts])
-    if not (ways := readings(texts := list(compress(cells.texts, dated)), order)):
-        dated = present & np.array(list(map(is_date, cells.texts)))
-        rows = cells.counts[present].sum()
-        if not dated.any() or cells.counts[present & ~dated].sum() > max(0.1 * rows, rows > 4):
-            return None
-        ways = readings(texts := list(compress(cells.texts, dated)), order)
-    found, days = _chosen(name, texts, ways), np.full(len(dated), np.nan)
-    days[dated] = found.days
-    return found._replace(days=days)
+    if _MIN_SERIAL < number < MAX_SERIAL:
+        return (number - _EPOCH_SERIAL,) * len(ORDERS)
+    digits = f"{number:08.0f}" if number >= 1e6 and number.is_integer() else ""
+    found = next(filter(None, (pattern.fullmatch(digits) for pattern in _DIGIT_DATES)), None)
+    return days_by_order("/".join(found.groups()) if found else "")
 
 
-def numbered(name: str, cells: np.ndarray, order: str | None) -> Dates | None:
-    """A spreadsheet's day numbers from 1910 to 2100, or dates that are written as eight digits."""
-    values = np.unique(cells[~np.isnan(cells)])
-    if not len(values) or 3_653 < values[0] <= values[-1] < 73_051:
-        return Dates(cells - _SHEET_DAYS_TO_1970)
-    if values[0] < 1e6 or values[-1] >= 1e8 or (values % 1).any():
-        return None
-    for pattern in (r"((?:19|20)..)(..)(..)", r"(..)(..)((?:19|20)..)"):
-        texts = [re.sub(pattern, r"\1/\2/\3", f"{value:08.0f}") for value in values]
-        if ways := readings(texts, order):
-            found = _chosen(name, texts, ways)
-            return found._replace(days=np.append(found.days, np.nan)[np.searchsorted(values, cells)])
-    return None
-
-
-def _by_day_and_time(name: str, cells: Distinct, missing: frozenset[str], order: str | None) -> Dates | None:
-    """Many moments have few days and few times of day, so those are read apart."""
+def _days_and_times(distinct: Distinct) -> np.ndarray:
+    """Many timestamps have few days and few times of day, so those are parsed apart. NaN for the rest."""
     from pyarrow import compute
 
-    if len(cells.values) <= MANY or not is_text(cells.values):
-        return None
-    if not all(text in missing or _WITH_TIME.fullmatch(text) for text in cells.sample):
-        return None
-    halves = compute.split_pattern(without(cells.values, missing), " ", max_splits=1)
-    if compute.min(compute.list_value_length(halves)).as_py() != 2:
-        return None
-    day, time = (Distinct.of(pa.chunked_array([compute.list_element(halves, at)])) for at in (0, 1))
-    ways, hours = readings(day.texts, order), [_days(f"1970-01-01 {text}", "ymd") for text in time.texts]
-    if not ways or None in hours:
-        return None
-    found = _chosen(name, day.texts, ways)
-    seconds = np.round(looked_up(np.array(hours), time.codes) * _SECONDS_A_DAY, 6)
-    return found._replace(days=(looked_up(found.days, day.codes) * _SECONDS_A_DAY + seconds) / _SECONDS_A_DAY)
-
-
-def _chosen(name: str, texts: list[str], ways: Ways) -> Dates:
-    if not ways:
-        one, other = (
-            next((text for text in texts if _days(text, order) is None), texts[0]) for order in ("mdy", "dmy")
-        )
-        cause = f"the dates in `{name}` are in several orders, as in `{one}` and `{other}`"
-        days = [next(iter(readings([text]).values()))[0] for text in texts]
-        return Dates(np.array(days), (cause, "write them all in one form, such as 2024-03-31"))
-    (order, days), *others = ways.items()
-    if not others:
-        return Dates(np.array(days), None, order or None)
-    example = next(text for text, one, other in zip(texts, days, others[0][1], strict=True) if one != other)
-    cause = f"the dates in `{name}`, such as `{example}`, could have the day or the month first"
-    return Dates(
-        np.array(days),
-        (cause, "say which with `dates=dmy` or `dates=mdy`, or `dates=ymd` if the year is first"),
-    )
-
-
-def readings(texts: Sequence[str], order: str | None = None) -> Ways:
-    """Each different way to read all of these as dates, by its order, or by "" if orders agree on it.
-
-    `order` settles those that have several.
-    """
-    ways: Ways = {}
-    for tried in ORDERS:
-        days = list(takewhile(lambda day: day is not None, map(_days, texts, repeat(tried))))
-        if days and len(days) == len(texts):
-            ways[tried] = cast("list[float]", days)
-    if order in ways:
-        return {order: ways[order]}
-    if len(ways) > 1 and not any(re.match(r"\d\d-\d\d-\d\d\b|\d{4}", text) for text in texts):
-        ways.pop("ymd", None)  # Hardly anyone writes a short year first, except with hyphens.
-    same = [tried for tried, days in ways.items() if list(ways.values()).count(days) > 1]
-    return {"" if tried in same else tried: days for tried, days in ways.items()}
+    if not distinct.is_large_text or not any(map(_WITH_TIME.fullmatch, distinct.sample)):
+        return np.full((len(ORDERS), len(distinct.values)), np.nan)
+    halves = compute.extract_regex(distinct.values, r"^(?P<day>\S+) (?P<time>\d\d?:.+)$").flatten()
+    day, time = (Distinct.of(pa.chunked_array([half])) for half in halves)
+    fractions = np.array([days_by_order(f"1970-01-01 {text}")[0] for text in time.texts])
+    seconds = np.round(looked_up(fractions, time.codes) * SECONDS_PER_DAY, 6)
+    days = np.array([looked_up(row, day.codes) for row in _stack(list(map(days_by_order, day.texts)))])
+    return (days * SECONDS_PER_DAY + seconds) / SECONDS_PER_DAY
 
 
 def date_text(days: float) -> str:
     """A threshold on days since 1970, to the second below, and without the time at midnight."""
     try:
-        moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * _SECONDS_A_DAY, 3) // 1)
+        moment = datetime(1970, 1, 1) + timedelta(seconds=round(days * SECONDS_PER_DAY, 3) // 1)
     except (OverflowError, ValueError):
         return f"day {days:g}"
     return moment.isoformat(" ").removesuffix(" 00:00:00")
@@ -159,20 +143,27 @@ def _parts(text: str) -> re.Match[str] | None:
     return _DATE.fullmatch(text)
 
 
-def _days(text: str, order: str) -> float | None:
-    if not (found := _parts(text)) or not (date := _date(found, order)):
-        return None
+def days_by_order(text: str) -> tuple[float, ...]:
+    """The text's day under each of ORDERS, or NaN."""
+    if not (found := _parts(text)):
+        return (math.nan,) * len(ORDERS)
+    dates = [_iso_date(found, order) for order in ORDERS]
+    days = {date: _days(date, found) if date else math.nan for date in set(dates)}
+    return tuple(map(days.__getitem__, dates))
+
+
+def _days(date: str, found: re.Match[str]) -> float:
     hour, rest, half, zone = found.group(5, 6, 7, 8)
     if half:
         hour = int(hour) % 12 + 12 * (half.lower() == "pm")
     try:
         moment = datetime.fromisoformat(f"{date}T{hour or 0:0>2}{rest or ''}{(zone or '').upper()}")
     except ValueError:
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / _SECONDS_A_DAY
+        return math.nan
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_PER_DAY
 
 
-def _date(found: re.Match[str], order: str) -> str | None:
+def _iso_date(found: re.Match[str], order: str) -> str | None:
     """The date in ISO's form. A four-digit year or a month's name fixes its own place."""
     first, gap, second, third = found.group(1, 2, 3, 4)
     named = [part.isalpha() for part in (first, second, third or "")]

@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 from itertools import pairwise
 
+from kimbal_dsl.parsing.codes import find_number_like_code
 from kimbal_dsl.parsing.spelling import measure_in, number_in
 
 _RANGE = re.compile(r"(.*?\d.*?) ?(?:[-–—]|\bto\b|\.\.) ?<? ?(\D{0,4}\d.*)")
@@ -20,7 +21,7 @@ _MIN_BANDS = 3
 
 def natural_sort(texts: Sequence[str]) -> list[str]:
     """Natural sort: numbers by value, bands by their limits, and other text so that `A2` precedes `A10`."""
-    if all(number_in(text) is not None for text in texts):
+    if all(number_in(text) is not None for text in texts) and not find_number_like_code(texts):
         return sorted(texts, key=float)
 
     def key(text: str) -> list[str | tuple[int, str]]:

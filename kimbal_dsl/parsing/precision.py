@@ -9,9 +9,11 @@ import numpy as np
 
 # float32 holds about seven significant digits, so finer grids cannot be recovered from it.
 MAX_DECIMALS = 7
+_GRIDS = np.arange(MAX_DECIMALS + 1)[:, np.newaxis]
+_TRIAL_CELLS = 32
 
 
-def _float32_image(points: np.ndarray, decimals: int) -> np.ndarray:
+def _float32_image(points: np.ndarray, decimals: int | np.ndarray) -> np.ndarray:
     """Each grid point as float32 stores it; the point itself where that is too coarse to tell it."""
     with np.errstate(over="ignore", invalid="ignore"):
         image = points.astype(np.float32).astype(np.float64)
@@ -23,7 +25,9 @@ def restore_decimals(values: np.ndarray, decimals: int | None) -> np.ndarray:
     if not decimals:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
-        points = np.round(values, decimals)
+        points = values.round(decimals)
+    if not ((points < values) | (points > values)).any():
+        return values
     image = _float32_image(points, decimals)
     is_rounded = (np.minimum(points, image) <= values) & (values <= np.maximum(points, image))
     return np.where(is_rounded, points, values)
@@ -49,17 +53,15 @@ def stored_range(value: float, decimals: int | None) -> tuple[float, float]:
 
 def count_decimals(values: np.ndarray) -> int | None:
     """The fewest decimals that write every number, stored as float32 or not; None past MAX_DECIMALS."""
-    rest = values[np.isfinite(values)]
-    for decimals in range(MAX_DECIMALS + 1):
-        # Most columns fail on their first few cells, which spares a pass over all of them.
-        if _on_grid(rest[:64], decimals) and _on_grid(rest, decimals):
-            return decimals
-    return None
+    # Most grids fail on the first few cells, which are tried on all of them at once.
+    candidates = np.flatnonzero(_is_on_grid(values[:_TRIAL_CELLS], _GRIDS).all(axis=1)).tolist()
+    return next((decimals for decimals in candidates if _is_on_grid(values, decimals).all()), None)
 
 
-def _on_grid(values: np.ndarray, decimals: int) -> bool:
+def _is_on_grid(values: np.ndarray, decimals: int | np.ndarray) -> np.ndarray:
+    """The mask of the values that are grid points, their float32 images, or not finite."""
+    scale = 10.0**decimals
     with np.errstate(over="ignore", invalid="ignore"):
-        points = np.round(values, decimals)
-    return np.array_equal(points, values) or bool(
-        ((points == values) | (_float32_image(points, decimals) == values)).all()
-    )
+        points = np.rint(values * scale) / scale
+    is_exact = (points == values) | ~np.isfinite(values)
+    return is_exact if is_exact.all() else is_exact | (_float32_image(points, decimals) == values)

@@ -25,6 +25,7 @@ _NO_MONEY = re.compile(rf"{_MONEY} *-|- *{_MONEY}")  # How accountants write zer
 _MEASURE = re.compile(r"(?:([<>]=?|[≤≥~]) ?)?(.*?\d ?%?)(\+)? ?((?:[^\W\d_]|°)[\w/°^ .:]{0,20}?)?\.?")
 _GAP = re.compile(r"n[/.]?a\.?|null|\\N|[-–—.]+|#[a-z/0]+[!?]?", re.IGNORECASE)
 _TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))? ?([ap]m)?", re.IGNORECASE)
+_MAGNITUDES = {"k": 1e3, "m": 1e6, "b": 1e9, "bn": 1e9}
 TRUTHS = {"yes": "1", "true": "1", "y": "1", "no": "0", "false": "0", "n": "0"}
 
 
@@ -111,12 +112,16 @@ def _in_brackets(text: str) -> bool:
 
 
 class Measure(NamedTuple):
-    """`point` and `comma` are as `number_readings` gives them. A limit such as `<5` `is_bound`."""
+    """`point` and `comma` are as `number_readings` gives them. A limit such as `<5` `is_bound`.
+
+    `multiplier` is what the unit stands for if it is a magnitude: 1,000 in `30k`.
+    """
 
     point: float | None
     comma: float | None
     unit: str = ""
     is_bound: bool = False
+    multiplier: float = 1.0
 
 
 def measure_in(text: str) -> Measure | None:
@@ -131,4 +136,7 @@ def measure_in(text: str) -> Measure | None:
     if not parts or (readings := number_readings(parts[2].strip())) == (None, None):
         return None
     unit = "%" if "%" in parts[2] else (parts[4] or "").lower()
-    return Measure(*readings, unit.removesuffix("s") if len(unit) > 2 else unit, bool(parts[1] or parts[3]))
+    unit = unit.removesuffix("s") if len(unit) > 2 else unit
+    # Without a currency, `5m` may be metres and `300 K` kelvins.
+    is_magnitude = unit in _MAGNITUDES and (re.search(_MONEY, text) or re.search(r"\d( ?k|K)", text))
+    return Measure(*readings, unit, bool(parts[1] or parts[3]), _MAGNITUDES[unit] if is_magnitude else 1.0)

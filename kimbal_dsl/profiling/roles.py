@@ -8,9 +8,8 @@ import numpy as np
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import ROW_NAMES
 from kimbal_dsl.parsing.codes import always_codes, named_as_codes
-from kimbal_dsl.parsing.spelling import number_in
 from kimbal_dsl.profiling.report import ColumnReport, Role
-from kimbal_dsl.schema.fields import CATEGORICAL, DATE, NUMERIC, Field, recode
+from kimbal_dsl.schema.fields import CATEGORICAL, DATE, NUMERIC, Field
 
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_])|[a-z]I[dD]$")
 _PERSON_NAME = re.compile(
@@ -21,8 +20,6 @@ _PERSON_NAME = re.compile(
 # A prefix and a serial number.
 _SERIAL = re.compile(r"(\D+)(\d{1,18})")
 _ROW_INDEX_NAME = re.compile(rf"{ROW_NAMES}|rownames|Unnamed: 0(\.\d+)?|index|row", re.IGNORECASE)
-_DATE_NAME = re.compile(r"(?i:(^|[\W_])(date|ngày|dob)($|[\W_]))|[a-z]Date$")
-_NO_LABEL = re.compile(r"#?n[/.]a\.?|#[a-z/0]+[!?]|null|\.", re.IGNORECASE)
 # A column with no more values than this is taken for a category.
 _LOW_CARDINALITY = 20
 # Fewer rows than this cannot show that numbers count them or never repeat.
@@ -51,11 +48,6 @@ def is_id_name(name: str) -> bool:
 def is_row_index_name(name: str) -> bool:
     """Whether a column's name is that of a row index, as pandas and R write one."""
     return bool(_ROW_INDEX_NAME.fullmatch(name))
-
-
-def is_date_name(name: str) -> bool:
-    """Whether a column's name suggests a date."""
-    return bool(_DATE_NAME.search(name))
 
 
 def describe_columns(
@@ -93,8 +85,8 @@ def _column_report(field: Field, kind: str, role: Role) -> ColumnReport:
         REASONS[role],
         role,
         order,
-        field.unit,
-        dict(field.format.notations) if field.format else {},
+        field.column.unit,
+        dict(field.column.format.notations) if field.column.format else {},
     )
 
 
@@ -117,7 +109,7 @@ def _infer_role(field: Field, may_count_rows: bool) -> tuple[str, Role]:
             return "identifier", Role.IDENTIFIER
         return NUMERIC, Role.FEATURE
     texts = field.categories or ()
-    is_declared = field.ordered
+    is_declared = field.ordered or field.declared
     is_mostly_unique = len(texts) > max(_LOW_CARDINALITY, n_present / 2) or len(texts) == n_present >= 10
     if is_mostly_unique and not is_declared:
         is_prose = sum(" " in text for text in texts) > len(texts) / 2
@@ -173,28 +165,3 @@ def _is_row_number(cells: np.ndarray) -> bool:
         return False
     steps = np.diff(cells)
     return bool((steps >= 1).all() and (steps == 1).mean() >= 0.8)
-
-
-def merge_equal_numbers(labels: Field) -> Field:
-    """Labels `1` and `1.0` as one class, under the shorter spelling. `01` is another."""
-    texts = labels.categories or ()
-    if not texts or any(number_in(text) is None for text in texts):
-        return labels
-    values = [text if re.fullmatch(r"0\d+|\d{16,}", text) else float(text) for text in texts]
-    spelling: dict[float | str, str] = {}
-    for value, text in zip(values, texts, strict=True):
-        spelling[value] = min(spelling.get(value, text), text, key=len)
-    position = {value: code for code, value in enumerate(spelling)}
-    cells = recode(labels.cells, [position[value] for value in values])
-    return Field(labels.name, CATEGORICAL, cells, tuple(spelling.values()))
-
-
-def mask_missing_labels(labels: Field) -> Field:
-    """A rare `n/a` among the labels as missing. Left as a class, it would be the positive one."""
-    texts = labels.categories or ()
-    gaps = [code for code, text in enumerate(texts) if _NO_LABEL.fullmatch(text)]
-    if not gaps or len(texts) - len(gaps) < 2 or np.isin(labels.cells, gaps).mean() > 0.05:
-        return labels
-    kept = [text for code, text in enumerate(texts) if code not in gaps]
-    cells = recode(labels.cells, [kept.index(text) if text in kept else np.nan for text in texts])
-    return Field(labels.name, CATEGORICAL, cells, tuple(kept))

@@ -1,6 +1,5 @@
-"""New rows in a schema that was fitted before."""
+"""Encodes new rows in a schema that was fitted before."""
 
-from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -9,99 +8,93 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.io.raw import RawTable, find_column, match_columns
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.cells import Cells
+from kimbal_dsl.parsing.dates import is_date
 from kimbal_dsl.parsing.missing import missing_words
-from kimbal_dsl.parsing.precision import restore_decimals
-from kimbal_dsl.parsing.spelling import TRUTHS, text_of
-from kimbal_dsl.schema.fields import (
-    DATE,
-    NUMERIC,
-    Field,
-    numbers_as_dates,
-    read_categories,
-    read_numbers,
-    recode,
-)
+from kimbal_dsl.parsing.spelling import TRUTHS, is_gap_word, number_in
+from kimbal_dsl.schema.apply import mismatch, missing_words_of, parse_cells, parse_column
+from kimbal_dsl.schema.fields import Field, UnreadCells
+from kimbal_dsl.schema.hints import MissingValues
+from kimbal_dsl.schema.infer_numbers import are_stray
+from kimbal_dsl.schema.inference import MAX_STRAY_WORDS
 from kimbal_dsl.schema.matrix import count_empty_rows, matrix
-from kimbal_dsl.schema.notes import remarks_on, stray_notes
-from kimbal_dsl.table import Column, Schema, Table
+from kimbal_dsl.schema.notes import column_notes, unparseable_notes, unseen_notes
+from kimbal_dsl.table import Column, ColumnFormat, Schema, Table
 
 
 def encode_rows(
     raw: RawTable, schema: Schema, missing: Sequence[str] | None = None
 ) -> tuple[np.ndarray, list[str]]:
-    """Every row in `schema`'s columns, found by name, and notes on cells that could not be read."""
-    fields = _conform(raw, schema, missing_words(missing), insist=False)
-    return matrix(fields, raw.rows, raw), [*stray_notes(fields, raw), *remarks_on(fields)]
+    """Every row in `schema`'s columns, found by name, and notes on cells that could not be read.
+
+    `missing` replaces the missing words of training.
+    """
+    fields = [parser.parse(raw) for parser in _parsers(raw, schema, missing)]
+    notes = [*unparseable_notes(fields, raw), *column_notes(fields)]
+    notes += unseen_notes((field for field in fields if field.ordered), raw.rows)
+    return matrix(fields, raw.rows, raw), notes
 
 
 def encode_batches(
     batches: Iterable[RawTable], schema: Schema, missing: Sequence[str] | None, notes: list[str]
 ) -> Iterator[np.ndarray]:
     """As `encode_rows`, batch by batch. The notes are added at the end, one for each column."""
-    strays: dict[str, Field] = {}
-    unseen: Counter[str] = Counter()
-    remarked: dict[str, Field] = {}
-    raw, done, empty = None, 0, 0
+    parsers, totals = None, list[Field]()
+    raw, n_done, n_empty = None, 0, 0
     for raw in batches:
-        fields = _conform(raw, schema, missing_words(missing), insist=done > 0)
-        unseen += _count_unseen(fields)
-        empty += count_empty_rows(fields)
-        remarked = {field.name: field for field in fields if field.remarks} | remarked
-        for field in fields:
-            if field.stray:
-                earlier = strays.get(field.name, replace(field, stray=None)).stray
-                stray = earlier or replace(field.stray, row=done + field.stray.row, count=0)
-                strays[field.name] = replace(
-                    field, stray=replace(stray, count=stray.count + field.stray.count)
-                )
+        parsers = parsers or _parsers(raw, schema, missing)
+        fields = [parser.parse(raw) for parser in parsers]
+        totals = [_add(*pair, n_done) for pair in zip(totals, fields, strict=True)] if totals else fields
+        n_empty += count_empty_rows(fields)
         if raw.rows:
-            yield matrix(fields, raw.rows, raw, range(done, done + raw.rows))
-        done += raw.rows
+            yield matrix(fields, raw.rows, raw, range(n_done, n_done + raw.rows))
+        n_done += raw.rows
     if raw:
-        notes += [*raw.notes, *stray_notes(list(strays.values()), raw), *remarks_on(remarked.values())]
-        notes += _unseen_notes(unseen, done, schema)
-    if empty:
-        notes.append(f"Predicted {pluralize(empty, 'row')} with no value in any column that the model uses.")
+        notes += [*raw.notes, *unparseable_notes(totals, raw), *column_notes(totals)]
+        notes += unseen_notes(totals, n_done)
+    if n_empty:
+        notes.append(
+            f"Predicted {pluralize(n_empty, 'row')} with no value in any column that the model uses."
+        )
 
 
-def _count_unseen(fields: list[Field]) -> Counter[str]:
-    return Counter({one.name: int((one.cells == -1).sum()) for one in fields if one.categories is not None})
+def _add(total: Field, batch: Field, first_row: int) -> Field:
+    """A column's counts and notes so far, with those of another batch."""
 
+    def add(earlier: UnreadCells | None, later: UnreadCells | None) -> UnreadCells | None:
+        if earlier and later:
+            return replace(earlier, count=earlier.count + later.count)
+        return earlier or (later and replace(later, row=first_row + later.row))
 
-def _unseen_notes(unseen: Counter[str], rows: int, schema: Schema) -> list[str]:
-    return [
-        f"`{column.name}` has a value that training lacked in {unseen[column.name]:,} of "
-        f"{pluralize(rows, 'row')}. The model knows {format_names(column.categories or ())}."
-        for column in schema.columns
-        if unseen[column.name]
-    ]
+    unparseable, unseen = add(total.unparseable, batch.unparseable), add(total.unseen, batch.unseen)
+    return Field(total.column, batch.cells, unparseable, unseen, notes=total.notes or batch.notes)
 
 
 def encode_labelled(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> tuple[Table, list[str]]:
     """The labelled rows of a second source in the first one's schema, and notes on how it was read."""
-    column = raw.columns[find_column(schema.target, raw.columns, raw.title)] if raw.rows else None
-    labels = None if column is None else read_categories(schema.target, column, missing_words(missing))
-    if not labels or not labels.categories:
+    y = np.empty(0)
+    if raw.rows:
+        name = find_column(schema.target, raw.columns, raw.title)
+        words = missing_words(schema.missing) | MissingValues(missing, raw.columns, raw.title).given(name)
+        target = Column(schema.target, schema.classes, format=ColumnFormat(missing=tuple(words)))
+        labels = parse_column(target, raw.columns[name])
+        if labels.unseen:
+            raise KimbalError(
+                f"{raw.title} has the class `{labels.unseen.text}`, which the training data lacks",
+                suggest(labels.unseen.text, schema.classes),
+            )
+        y = labels.cells
+    if not (known := ~np.isnan(y)).any():
         raise KimbalError(
             f"{raw.title} has no row with a `{schema.target}`", "test on rows whose class is known"
         )
-    codes = positions(labels.categories, schema.classes)
-    if -1 in codes:
-        unknown = labels.categories[codes.index(-1)]
-        raise KimbalError(
-            f"{raw.title} has the class `{unknown}`, which the training data lacks",
-            suggest(unknown, schema.classes),
-        )
-    y = recode(labels.cells, codes)
-    known = ~np.isnan(y)
-    X, notes = encode_rows(raw, schema, missing)
+    X, notes = encode_rows(raw, schema)
     if unlabelled := np.count_nonzero(~np.isnan(X[~known]).all(axis=1)):
         notes.append(f"Left out {pluralize(int(unlabelled), 'row')} with no class.")
     return Table.of(X[known], y[known], schema), [f"In {raw.title}: {note}" for note in (*raw.notes, *notes)]
 
 
-def _conform(raw: RawTable, schema: Schema, missing: frozenset[str], insist: bool) -> list[Field]:
+def _parsers(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> list["_ColumnParser"]:
     found = match_columns((column.name for column in schema.columns), raw.columns, raw.title)
     if absent := [column.name for column in schema.columns if column.name not in found]:
         raise KimbalError(
@@ -109,44 +102,95 @@ def _conform(raw: RawTable, schema: Schema, missing: frozenset[str], insist: boo
             f"{format_names(absent)}",
             "give the columns that it was trained on, under the same names; a cell may be empty",
         )
-    return [_like(column, raw, found[column.name], missing, insist) for column in schema.columns]
+    given = MissingValues(missing, raw.columns, raw.title)
+    return [
+        _ColumnParser(column, format, found[column.name], raw, schema, given)
+        for column, format in zip(schema.columns, schema.formats, strict=True)
+    ]
 
 
-def _like(column: Column, raw: RawTable, name: str, missing: frozenset[str], insist: bool) -> Field:
-    cells = raw.columns[name]
-    if column.order:
-        field = read_categories(column.name, cells, missing, exact=True)
-        ranks = [np.nan if code < 0 else code for code in positions(field.categories or (), column.order)]
-        return Field(column.name, NUMERIC, recode(field.cells, ranks))
-    if column.categories is not None:
-        field = read_categories(column.name, cells, missing, exact=True)
-        codes = positions(field.categories or (), column.categories)
-        return replace(field, cells=recode(field.cells, codes), categories=column.categories)
-    field = read_numbers(column.name, cells, missing, raw.style, column.unit)
-    if field.categories and all(
-        text.lower() in TRUTHS for text in field.categories if text not in ("0", "1")
-    ):
-        ones = [float(TRUTHS.get(text.lower(), text)) for text in field.categories]
-        remark = f"In `{column.name}`, yes and true are read as 1, and no and false as 0."
-        field = Field(column.name, NUMERIC, recode(field.cells, ones), remarks=(remark,))
-    elif field.categories and insist:
-        field = read_numbers(column.name, cells, missing, raw.style, column.unit, insist=True)
-    if column.is_date and field.kind == NUMERIC:
-        field = numbers_as_dates(field, raw.style.dates) or field
-    if column.format:
-        field = replace(field, cells=restore_decimals(field.cells, column.format.decimals))
-    unit = "" if column.unit == "%" else column.unit
-    held, fix = f"numbers in {unit}" if unit else "numbers", "write those there, or leave the cells empty"
-    if field.categories and field.stray:
-        found = f"`{field.stray.text[:40]}`"
-    elif column.is_date != (field.kind == DATE):
-        found = "dates" if field.kind == DATE else "numbers"
-    elif field.unit == "%" != column.unit:
-        found, fix = "percentages", "write them as in training, without the % sign: 12% as either 12 or 0.12"
-    elif column.unit == "%" != field.unit and (large := np.abs(field.cells) > 1).any():
-        held, found = "percentages", f"`{text_of(field.cells[large.argmax()])}`"
-        fix = "write the % sign, or a fraction such as 0.12"
-    else:
-        return field
-    held = "dates" if column.is_date else held
-    raise KimbalError(f"`{column.name}` held {held} in training, but in {raw.title} it has {found}", fix)
+class _ColumnParser:
+    """A column's record under one source's dialect and flags, for all of that source's batches."""
+
+    def __init__(
+        self,
+        column: Column,
+        format: ColumnFormat,
+        name: str,
+        raw: RawTable,
+        schema: Schema,
+        given: MissingValues,
+    ) -> None:
+        self.name, self.is_first_batch, self.has_record = name, True, column.format is not None
+        style = raw.style
+        has_other_dialect = not raw.typed and style.mark not in (None, schema.decimal or ".")
+        mark = style.mark if style.mark_given or has_other_dialect else format.decimal or style.mark
+        order = style.dates or format.date_order or schema.dates
+        if (mark, order) != (format.decimal, format.date_order):
+            format = replace(format, decimal=mark, date_order=order)
+        self.format = format
+        self.column = column if format is column.format else replace(column, format=format)
+        self.plain_first = mark == "," and style.mark == "." and "thousands" not in dict(format.notations)
+        self.missing = missing_words_of(self.column)
+        if given.general is not None:
+            self.missing = self.missing - missing_words(schema.missing) | {""}
+        self.missing |= given.given(name)
+
+    def parse(self, raw: RawTable) -> Field:
+        cells, notes = Cells(raw.columns[self.name], self.missing), list[str]()
+        is_numeric = not (self.column.categories or self.column.order or self.column.is_date)
+        if self.is_first_batch and self.column.is_date and not raw.typed:
+            notes = self._take_date_order(cells, raw.title)
+        column = self.column
+        if is_numeric and not self.has_record:
+            column = replace(column, format=self._format_without_record(cells))
+        field = parse_cells(column, cells, raw.title, self.plain_first)
+        field.require_one_reading()
+        if self.is_first_batch and field.unparseable:
+            self._require_same_kind(field, cells, raw.title)
+        self.is_first_batch &= not raw.rows
+        return replace(field, notes=(*notes, *field.notes)) if notes else field
+
+    def _take_date_order(self, cells: Cells, title: str) -> list[str]:
+        """The order of dates is part of a file's dialect: its first rows may show another than training's."""
+        if cells.type not in ("text", "number") or cells.iso_days is not None:
+            return []
+        trained, order = self.format.date_order, cells.dates.infer_order(self.format.date_order)
+        if order in (None, trained):
+            return []
+        self.column = replace(self.column, format=replace(self.format, date_order=order))
+        note = (
+            f"The dates in `{self.column.name}` of {title} are read as {order}, since {trained} does not fit."
+        )
+        return [note] if trained else []
+
+    def _format_without_record(self, cells: Cells) -> ColumnFormat:
+        """Release 0.1.0 kept no record of flags and durations, and knew them by the new cells."""
+        if cells.type == "duration":
+            return replace(self.format, storage="duration")
+        if cells.type != "text" or cells.plain_numbers:
+            return self.format
+        words = {text.lower() for text in cells.distinct.texts if text not in cells.missing}
+        return replace(self.format, is_flag=words <= {*TRUTHS, "0", "1"})
+
+    def _require_same_kind(self, field: Field, cells: Cells, title: str) -> None:
+        """Refuse a column that starts with mostly other things than training had, such as another unit."""
+        distinct, known = cells.distinct, self.format.stray_words
+        n_parsed = len(cells) - field.missing
+        if n_parsed and len(known) == MAX_STRAY_WORDS:
+            return  # Training had more words than its record holds.
+        is_parsed = np.zeros(len(distinct.values) + 1, np.bool_)
+        is_parsed[distinct.codes[~np.isnan(field.cells)]] = True
+        unread = np.flatnonzero(~is_parsed[:-1] & ~cells.is_missing)
+        missing_numbers = {number_in(word) for word in cells.missing} - {None}
+        counts = {
+            text: count
+            for text, count in zip(distinct.texts_at(unread), distinct.counts[unread], strict=True)
+            if not (text in known or is_gap_word(text) or number_in(text) in missing_numbers)
+        }
+        n_unread = sum(counts.values())
+        if not counts or (n_parsed and are_stray(list(counts), n_unread / (n_unread + n_parsed))):
+            return
+        example = next(iter(counts))
+        found = "dates" if is_date(example) else f"`{example[:40]}`"
+        raise KimbalError(*mismatch(self.column, title, found))

@@ -6,17 +6,14 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.thread_pool import parallel_map, split_for_threads
-from kimbal_dsl.io.raw import (
-    RawTable,
-)
-from kimbal_dsl.schema.fields import (
-    Field,
-)
+from kimbal_dsl.io.raw import RawTable
+from kimbal_dsl.schema.fields import Field
 
-_CELLS_A_BLOCK = 1 << 16
+_CELLS_PER_BLOCK = 1 << 16
 
 
 def count_empty_rows(fields: list[Field]) -> int:
+    """The number of rows that are missing in every field."""
     rows = np.flatnonzero(np.isnan(fields[0].cells) if fields else [])
     for field in fields[1:]:
         rows = rows[np.isnan(field.cells[rows])]
@@ -28,7 +25,7 @@ def matrix(
 ) -> np.ndarray:
     """The fields side by side, filled in blocks that stay in the processor's cache."""
     X = np.empty((rows, len(fields)))
-    step = max(2048, _CELLS_A_BLOCK // max(1, len(fields)))
+    step = max(2048, _CELLS_PER_BLOCK // max(1, len(fields)))
 
     def fill(starts: range) -> bool:
         has_infinity = False
@@ -49,6 +46,7 @@ def matrix(
 
 
 def require_finite(name: str, cells: np.ndarray) -> None:
+    """Refuse a column with an infinite value."""
     if (infinite := np.isinf(cells)).any():
         raise _infinite(name, f"row {infinite.argmax() + 1:,}")
 

@@ -33,7 +33,7 @@ class ColumnRanker:
         field = self.fields[find_column(name, self.fields, self.title)]
         if in_time:
             field.require_one_reading()
-            _require_times(field.name, field.categories or ())
+            _require_times(field.name, () if field.ordered else field.categories or ())
         present = ~np.isnan(field.cells)
         ranks = np.full(len(present), -1, np.int64)
         ranks[present] = np.unique(field.cells[present], return_inverse=True)[1]

@@ -3,7 +3,7 @@
 import re
 from itertools import product
 
-from kimbal_dsl.parsing.dates import readings
+from kimbal_dsl.parsing.dates import days_by_order
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import CLEANED_LAYER, PARTS_LAYER
 from kimbal_dsl.sql.syntax import case_when, float_literal
@@ -38,7 +38,8 @@ def date_value(source: SourceColumn) -> str:
     parsed = f"({dialect.epoch_seconds(iso)}) / {_SECONDS_A_DAY}"
     days = source.define(PARTS_LAYER, "days", case_when([*is_missing, (is_iso, parsed)]))
     for word in _with_digits(source.missing):
-        is_missing += [(f"{days} = {float_literal(day)}", "NULL") for [day] in readings([word]).values()]
+        missing_days = sorted({day for day in days_by_order(word) if day == day})
+        is_missing += [(f"{days} = {float_literal(day)}", "NULL") for day in missing_days]
     return case_when([*is_missing, (f"{days} IS NOT NULL", days), (dialect.has_digit(text), source.fail())])
 
 

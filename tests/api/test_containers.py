@@ -76,6 +76,7 @@ def test_columns_are_matched_by_name_whatever_the_library(visits, convert):
 def test_declared_categories_keep_their_levels_and_order(visits, convert):
     X, y = visits
     columns = kim.estimator("fit tree").fit(convert(X), y).pipeline_.schema.columns
+    assert set(columns[2].categories) == {"NA", "EU", "AS"}
     assert columns[3].order == tuple(SIZES)
 
 
@@ -203,6 +204,17 @@ def test_predicting_needs_only_the_columns_that_the_model_uses(visits, convert):
     assert model.predict(convert(X.assign(age="unknown"))).tolist() == y
     with pytest.raises(kim.KimbalError, match="`dose`"):
         model.predict(convert(X.drop(columns="dose")))
+
+
+def test_durations_are_read_in_any_unit_and_never_confused_with_numbers():
+    seconds = np.arange(ROWS) * 60
+    y, waits = seconds > 5000, pd.DataFrame({"wait": pd.to_timedelta(seconds, unit="s")})
+    model = kim.estimator("fit tree").fit(waits, y)
+    assert_array_equal(model.predict(pl.from_pandas(waits).cast(pl.Duration("ns"))), y)
+    with pytest.raises(kim.KimbalError, match="wait"):
+        model.predict(pd.DataFrame({"wait": seconds}))
+    with pytest.raises(kim.KimbalError, match="wait"):
+        model.fit(pd.DataFrame({"wait": seconds}), y).predict(waits)
 
 
 def test_periods_are_their_first_days_in_pandas_and_in_arrow():

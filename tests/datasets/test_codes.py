@@ -70,8 +70,8 @@ def test_codes_and_quantities_are_told_apart(read, form):
             assert [column.categories[int(cell)] for cell in cells] == CODES[column.name]
         else:
             assert cells.tolist() == list(map(float, QUANTITIES[column.name])), column.name
-    noted = {note.split("`")[1] for note in data.report.notes}
-    assert noted == {"home", "reason", "kind", "late", "mes", "glucose", "pay", "rounded", "mostly_none"}
+    noted = {name for name in FRAME if f"`{name}`" in " ".join(data.report.notes)}
+    assert noted == {*CODES, *QUANTITIES} - {"temperature"}
 
 
 def test_the_choice_can_be_overruled(read):

@@ -15,7 +15,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.frames import decode, encode_like, encode_xy
 from kimbal_dsl.datasets.loading import stream_rows
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.parsing import dates, distinct, numerals
+from kimbal_dsl.parsing import distinct
 
 HEADER = ["age", "balance", "smoker", "ward", "relapse"]
 ROWS = [
@@ -115,8 +115,7 @@ def test_an_export_reads_as_the_clean_file(read, predict, monkeypatch, form):
     assert_same(data, clean)
     assert_array_equal(predict(data, FORMS[form])[0], clean.table.X)
     assert_array_equal(predict(data, CLEAN)[0], clean.table.X)
-    for module in (dates, distinct, numerals):
-        monkeypatch.setattr(module, "MANY", 5)
+    monkeypatch.setattr(distinct, "MANY", 5)
     assert_same(read(FORMS[form]), clean)
 
 
@@ -141,7 +140,7 @@ def test_what_has_no_one_reading_is_refused(read, text, message):
             respelled("age", lambda age: f"{age} years" if age % 2 else f"{12 * age} months"),
             "not read as numbers",
         ),
-        (respelled("age", lambda age: f"{age / 10}k" if age % 3 else str(age)), "not read as numbers"),
+        (respelled("age", lambda age: f"{age / 10}k" if age % 3 else str(age)), "`2.0k` is read as 2000"),
         (respelled("age", lambda age: "999" if age < 25 else str(age)), "999 is read as a number in `age`"),
         (FORMS["limits"], "a limit such as `<20`"),
     ],
@@ -207,8 +206,7 @@ DAYS = [datetime.datetime(2023, 12, 20, 7) + datetime.timedelta(hours=53 * at) f
     "form", ["%Y%m%d", "%d%m%Y", "%d%b%Y:%H:%M:%S", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"]
 )
 def test_dates_come_back_as_dates(read, monkeypatch, form, many):
-    for module in (dates, distinct, numerals):
-        monkeypatch.setattr(module, "MANY", many)
+    monkeypatch.setattr(distinct, "MANY", many)
     rows = [["NA", 0], *([day.strftime(form), at % 2] for at, day in enumerate(DAYS))]
     back = decode(read(written(rows, ["visit_date", "y"]), keep=("visit_date",)).table)["visit_date"]
     assert back[1:].tolist() == [day if "%M" in form else day.replace(hour=0) for day in DAYS]

@@ -108,6 +108,13 @@ DECLARED = "@relation r\n@attribute answer {'?',Yes,yes}\n@attribute region {NA,
 DECLARED += "'?',NA\n?,EU\nYes,NA\nyes,AS\nyes,EU\n'?',AS\nYes,?\n"
 
 
+def test_declared_values_are_never_missing_or_merged(read):
+    table = read(DECLARED, "a.arff").table
+    assert table.rows_by_class_name == {"AS": 2, "EU": 2, "NA": 2}
+    assert sorted(table.schema.columns[0].categories) == ["?", "Yes", "yes"]
+    assert np.isnan(table.X[:, 0]).tolist() == [False, True, False, False, False, False]
+
+
 def test_the_user_can_call_a_declared_value_missing(read):
     assert read(DECLARED, "a.arff", missing=("NA",)).table.schema.classes == ("AS", "EU")
 

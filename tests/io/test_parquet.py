@@ -1,9 +1,11 @@
 """Parquet files and folders keep the types that their writers declared."""
 
+import datetime
 import io
 import json
 import subprocess
 import sys
+from decimal import Decimal
 
 import pandas as pd
 import pyarrow as pa
@@ -12,8 +14,9 @@ import pytest
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.io import formats, limits, parquet
+from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.parquet import is_parquet_folder
+from kimbal_dsl.io.parquet_folder import is_parquet_folder
 from tests.io.clinic import CLEAN, assert_same
 
 SIZES = ["S", "M", "XL", "L"]
@@ -81,6 +84,29 @@ def test_an_order_that_was_not_saved_is_not_made_up(tmp_path):
     assert not raw.columns["size"].type.ordered and "`ordered=`" in raw.notes[0]
 
 
+def test_declared_categories(read):
+    frame = pd.DataFrame({"cyl": [4, 6, 8, 4], "region": ["NA", "EU"] * 2}, dtype="category")
+    schema = read(frame.to_parquet(), "a.parquet").table.schema
+    assert (schema.columns[0].categories, schema.classes) == (("4", "6", "8"), ("EU", "NA"))
+
+
+def test_periods_times_and_decimals_read_as_their_text(read):
+    frame = pd.DataFrame(
+        {
+            "quarter": pd.PeriodIndex(["2023Q4", None, "2024Q2", "1969Q1"], freq="Q"),
+            "start": [datetime.time(8, 30), datetime.time(17), None, datetime.time(0, 15)],
+            "rate": [Decimal("0.3"), Decimal("1234.57"), Decimal("-0.07"), None],
+            "y": list("abab"),
+        }
+    )
+    text = "quarter,start,rate,y\n2023-10-01,08:30,0.3,a\n,17:00,1234.57,b\n2024-04-01,,-0.07,a\n"
+    text += "1969-01-01,00:15,,b\n"
+    assert_same(
+        read(frame.to_parquet(), "a.parquet", keep=("quarter",)),
+        read(text, keep=("quarter",), numeric=("start",)),
+    )
+
+
 def test_periods_are_dates_before_pandas_is_imported(tmp_path):
     frame = pd.DataFrame({"month": pd.period_range("2024-01", periods=4, freq="M"), "y": list("abab")})
     frame.assign(x=[1.5, 2, 4, 3]).to_parquet(tmp_path / "a.parquet")
@@ -141,6 +167,18 @@ def test_the_limit_counts_all_files_by_their_footers(tmp_path, clinic, monkeypat
     with pytest.raises(KimbalError, match="more cells than the limit"):
         parquet.read_parquet(folder, DataOptions(), every_row=False)
     assert sum(batch.rows for batch in formats.read_batches(folder, DataOptions())) == 24
+
+
+def test_commands_take_a_folder_and_pin_it(kimbal, tmp_path, clinic):
+    folder = write_folder(tmp_path / "table", pd.concat([clinic] * 2), "town")
+    report = json.loads(kimbal("inspect", "table", "--json").out)
+    assert (report["rows"], report["target"]) == (48, "relapse")
+    assert 'data "table"' in kimbal("new", "table").out
+    (tmp_path / "a.kim").write_text(f'data "table"(sha256="{file_hash(folder)}") | fit tree | eval gmean')
+    assert kimbal("run", "a.kim", "--out", "run").status == 0
+    assert len(kimbal("predict", "run", "table").out.splitlines()) == 49
+    next(folder.glob("town=Vinh/*.parquet")).unlink()
+    assert "the data differs" in kimbal("run", "a.kim", "--out", "again").err
 
 
 def test_a_folder_with_only_sparks_marker_has_no_rows(tmp_path):

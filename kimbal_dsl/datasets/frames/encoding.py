@@ -18,6 +18,7 @@ from kimbal_dsl.datasets.frames.known_categories import category_positions
 from kimbal_dsl.datasets.frames.numeric import (
     NO_GRID,
     count_column_decimals,
+    find_flags,
     is_plain_dtype,
     number_matrix,
     restore_column_decimals,
@@ -53,7 +54,9 @@ def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
     else:
         decimals = count_column_decimals(cells)
         header = None if isinstance(X, np.ndarray) else tuple(map(str, header_of(X)))
-        columns = _number_columns(header, tuple(decimals.tolist()))
+        columns = _number_columns(
+            header, tuple(decimals.tolist()), tuple(find_flags(cells, decimals).tolist())
+        )
         cells = restore_column_decimals(cells, decimals)
     y_name = tidy(str(y.name)) if isinstance(y, pd.Series) and y.name is not None else ""
     [wanted] = column_names([y_name or "class"])
@@ -64,13 +67,21 @@ def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
 
 
 @lru_cache(maxsize=4)  # Cross-validation and searches fit on the same columns again and again.
-def _number_columns(header: tuple[str, ...] | None, decimals: tuple[int, ...]) -> tuple[Column, ...]:
+def _number_columns(
+    header: tuple[str, ...] | None, decimals: tuple[int, ...], flags: tuple[bool, ...]
+) -> tuple[Column, ...]:
     """The columns that `encode_features` infers from plain numbers. An array has no `header`."""
     names = positional_names(len(decimals)) if header is None else column_names(header)
-    formats = {n: ColumnFormat("number", decimals=None if n == NO_GRID else n) for n in set(decimals)}
+    kinds = list(zip(decimals, flags, strict=True))
+    formats = {
+        (count, is_flag): ColumnFormat(
+            "number", decimals=None if count == NO_GRID else count, is_flag=is_flag
+        )
+        for count, is_flag in set(kinds)
+    }
     return tuple(
-        Column(name, written="" if name == written else written, format=formats[count])
-        for name, written, count in zip(names, map(str.strip, header or names), decimals, strict=True)
+        Column(name, written="" if name == written else written, format=formats[kind])
+        for name, written, kind in zip(names, map(str.strip, header or names), kinds, strict=True)
     )
 
 

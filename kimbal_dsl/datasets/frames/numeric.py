@@ -46,6 +46,13 @@ def count_column_decimals(cells: np.ndarray) -> np.ndarray:
     return decimals
 
 
+def find_flags(cells: np.ndarray, decimals: np.ndarray) -> np.ndarray:
+    """The mask of the columns whose numbers are all 0 or 1."""
+    if not (is_whole := decimals == 0).any():
+        return is_whole
+    return is_whole & (np.fmin.reduce(cells) >= 0) & (np.fmax.reduce(cells) <= 1)
+
+
 def restore_column_decimals(cells: np.ndarray, decimals: np.ndarray) -> np.ndarray:
     """`precision.restore_decimals` of each column. `cells` is copied only if a number changes."""
     scales = _SCALES[decimals]

@@ -23,7 +23,7 @@ from kimbal_dsl.parsing.distinct import tidy_texts
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.report import DataReport, Role
-from kimbal_dsl.schema.fields import read_categories
+from kimbal_dsl.schema.infer import read_categories
 
 # The reason shown for a column that a run added to the graph that it wrote.
 ADDED_BY_RUN = "written by an earlier run"

@@ -7,7 +7,8 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.io.raw import RawTable, match_columns
 from kimbal_dsl.parsing.missing import missing_words
-from kimbal_dsl.schema.fields import NUMERIC, Field, read_numbers
+from kimbal_dsl.schema.fields import NUMERIC, Field
+from kimbal_dsl.schema.infer import read_numbers
 
 # Columns that hold weights: certainly; if they are numbers from 0 up; and if they are no times either.
 _WEIGHT_NAMES = ("weight", "weights", "edge_weight", "link_weight")
@@ -68,7 +69,7 @@ def _looks_like_time(field: Field) -> bool:
 def _validated_weights(field: Field, title: str) -> np.ndarray:
     """The cells as weights in range. A link without a weight weighs 1."""
     field.require_one_reading()
-    if field.kind != NUMERIC or field.stray:
+    if field.kind != NUMERIC or field.unparseable:
         raise KimbalError(
             f"not every `{field.name}` in {title} is a number", "write numbers, or leave cells empty"
         )
