@@ -9,7 +9,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.rules.conditions import MISSING
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.sql.cells import SqlCell
+from kimbal_dsl.sql.cells import SqlCell, cell_names
 from kimbal_dsl.sql.engines import find_dialect
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import SelectStatement
@@ -47,8 +47,9 @@ class SqlBuilder:
         self._dialect = find_dialect(dialect)
         self._statement = SelectStatement(self._dialect)
         self._log_odds_shift = log_odds_shift
+        aliases = cell_names([column.name for column in schema.columns])
         self._cells = [
-            SqlCell(SourceColumn(column, schema.formats[position], position, self._statement))
+            SqlCell(SourceColumn(column, schema.formats[position], aliases[position], self._statement))
             for position, column in enumerate(schema.columns)
         ]
         self._source_cells = self._cells
@@ -153,7 +154,7 @@ class SqlBuilder:
         """The outcome with the greatest score, the first on a tie. Each score is computed once."""
         layer = self._statement.next_layer()
         totals = [
-            self._statement.define(layer, f"score{layer}_{i}", score, is_number=True)
+            self._statement.define(layer, f"class{i}__score{layer}", score, is_number=True)
             for i, score in enumerate(scores)
         ]
         # A score that no later one beats, where each earlier one was beaten, is the first of the greatest.
@@ -171,7 +172,7 @@ class SqlBuilder:
         `name` is a lower-case word that SQL does not reserve.
         """
         layer = self._statement.next_layer()
-        reference = self._statement.define(layer, f"output{len(self._outputs)}", value)
+        reference = self._statement.define(layer, f"{self._unused_name(name)}__sum", value)
         self._outputs[self._unused_name(name)] = reference
         return SqlExpression(reference)
 

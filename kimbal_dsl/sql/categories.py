@@ -1,4 +1,4 @@
-"""A categorical cell as its category's code, by the spellings that `predict` knows."""
+"""A categorical cell as its category's name or code, by the spellings that `predict` knows."""
 
 import unicodedata
 from collections import defaultdict
@@ -9,20 +9,40 @@ from typing import TypeVar
 from kimbal_dsl.parsing.matching import positions
 from kimbal_dsl.parsing.spelling import LARGEST_EXACT, TRUTHS, number_in
 from kimbal_dsl.sql.source import SourceColumn
-from kimbal_dsl.sql.statement import CLEANED_LAYER
-from kimbal_dsl.sql.syntax import case_when, float_literal
+from kimbal_dsl.sql.syntax import case_of, case_when, comparison_literal
 
 Key = TypeVar("Key")
 
 UNSEEN = -1
 # Two passes close a gap of up to four spaces.
 _SINGLE_SPACES = [("\u00a0", " "), ("  ", " "), ("  ", " ")]
+# What a rule sees for a category that no rule names.
+_OTHER = "(other)"
+# Up to this many untested categories are listed, to spare their cells the search for other spellings.
+_MAX_LISTED_CATEGORIES = 50
 
 
-def category_code(source: SourceColumn, tested: Collection[int]) -> str:
-    """The position in the column's categories or order; NULL if missing.
+def category_literals(source: SourceColumn) -> dict[int, str]:
+    """What stands in SQL for each code and for UNSEEN: the name, or the code if names could collide."""
+    column, dialect = source.column, source.dialect
+    names = dict(enumerate(column.order or column.categories or ())) | {UNSEEN: _OTHER}
+    if column.order:
+        return {code: str(code) for code in names} | {UNSEEN: "NULL"}
+    if dialect.can_compare_names and len(set(map(_collation_key, names.values()))) == len(names):
+        return {code: dialect.string(name) for code, name in names.items()}
+    return {code: str(code) for code in names}
 
-    Other categories than those `tested` may be UNSEEN. In an ordinal column, an unseen one is NULL.
+
+def _collation_key(name: str) -> str:
+    """The name without case, accents or spaces."""
+    letters = unicodedata.normalize("NFKD", name.casefold())
+    return "".join(letter for letter in letters if not (unicodedata.combining(letter) or letter.isspace()))
+
+
+def category_value(source: SourceColumn, literals: dict[int, str], tested: Collection[int]) -> str:
+    """The cell's entry in `literals`; NULL if missing. Other categories than those `tested` are UNSEEN.
+
+    A cell written exactly as a category is settled first, so that only odd cells are trimmed and cleaned.
     """
     column, dialect = source.column, source.dialect
     known = column.order or column.categories or ()
@@ -41,27 +61,29 @@ def category_code(source: SourceColumn, tested: Collection[int]) -> str:
     missing = [text for text in source.missing if text not in exact]
     if by_number:
         missing += [text for text in ("NaN", "nan") if text not in exact]  # As engines write a float's NaN.
+    others = [name for code, name in enumerate(known) if code not in tested]
     by_text = _group_by_code(
         [(text, code) for text, code in codes.items() if not (text.isascii() and text.lower() in keys)],
         tested,
     )
 
-    branches = [(f"{source.text} IS NULL", "NULL"), *source.text_in(missing, "NULL")]
-    for code, texts in by_text.items():
-        branches += source.text_in(texts, str(code))
-    if by_key:
-        lower = dialect.replace(f"LOWER({source.text})", _SINGLE_SPACES)
-        key = source.define(CLEANED_LAYER, "lower", f"TRIM({lower})")
-        branches += [(f"{key} IN {dialect.strings(texts)}", str(code)) for code, texts in by_key.items()]
+    untrimmed, text = dialect.untrimmed_text(source.cell), dialect.text(source.cell)
+    branches = [(f"{untrimmed} = {dialect.string(known[code])}", literals[code]) for code in sorted(tested)]
+    if others:
+        branches.append(
+            (f"{untrimmed} IN {dialect.strings(others[:_MAX_LISTED_CATEGORIES])}", literals[UNSEEN])
+        )
+    is_missing = f" OR {text} IN {dialect.strings(missing)}" if missing else ""
+    branches.append((f"{source.cell} IS NULL{is_missing}", "NULL"))
+    branches += [(f"{text} IN {dialect.strings(texts)}", literals[code]) for code, texts in by_text.items()]
+
     missing_numbers = [number for number in map(_finite_number, missing) if number is not None]
-    if by_number or missing_numbers:
-        plain = case_when([dialect.plain_number(source.text, source.text)])
-        number = source.define(CLEANED_LAYER, "number", plain)
-        branches += [(f"{number} = {float_literal(value)}", "NULL") for value in missing_numbers]
-        branches += [
-            (f"{number} = {float_literal(values[0])}", str(code)) for code, values in by_number.items()
-        ]
-    return case_when(branches, "NULL" if column.order else str(UNSEEN))
+    numbers = [([comparison_literal(value)], "NULL") for value in missing_numbers]
+    numbers += [([comparison_literal(values[0])], literals[code]) for code, values in by_number.items()]
+    as_number = case_of(case_when([dialect.plain_number(text, text)]), numbers, literals[UNSEEN])
+    lower = f"TRIM({dialect.replace(f'LOWER({text})', _SINGLE_SPACES)})"
+    spellings = [(list(map(dialect.string, texts)), literals[code]) for code, texts in by_key.items()]
+    return case_when(branches, case_of(lower, spellings, as_number))
 
 
 def _recorded_codes(source: SourceColumn, known: Sequence[str]) -> dict[str, int]:

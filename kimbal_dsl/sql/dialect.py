@@ -38,6 +38,8 @@ class Dialect:
     # How `SelectStatement` computes a value once for each row; see there.
     layout: ClassVar[str] = "subquery"
     can_nest_case: ClassVar[bool] = True
+    # False where the usual collation takes different texts for equal, so that categories need codes.
+    can_compare_names: ClassVar[bool] = True
 
     def transpile(self, template: str, *arguments: str) -> str:
         """`template`, in DuckDB's SQL, for this engine and with `arg0`, `arg1` and so on filled in."""
@@ -69,6 +71,11 @@ class Dialect:
 
     # Text
 
+    def untrimmed_text(self, cell: str) -> str:
+        """The cell as text that compares by its exact characters. It costs less than `text`."""
+        # In SQLite, a bare cast would keep the column's collation.
+        return f"CAST({cell} AS TEXT) || ''"
+
     def text(self, cell: str) -> str:
         """The cell as text without white space round it, which compares by its exact characters."""
         return f"TRIM(CAST({cell} AS TEXT), ' \t')"
@@ -93,6 +100,13 @@ class Dialect:
 
     def double(self, value: str) -> str:
         return self.transpile("CAST(arg0 AS DOUBLE)", value)
+
+    def stored_number(self, cell: str) -> tuple[str, str] | None:
+        """The test that the cell's type is numeric, and then its double, or NULL unless it is finite.
+
+        It is a shortcut past the cell's text. None where the dialect has none.
+        """
+        return None
 
     def plain_number(self, cell: str, text: str) -> tuple[str, str]:
         """The test that the cell is a number as a program writes it, but not NaN; and then its double."""

@@ -29,6 +29,10 @@ class SQLite(Dialect):
     def is_text(self, cell: str) -> str:
         return f"TYPEOF({cell}) = 'text'"
 
+    def stored_number(self, cell: str) -> tuple[str, str]:
+        # Zero times infinity is NULL.
+        return f"TYPEOF({cell}) IN ('integer', 'real')", f"{self.double(cell)} + 0 * {cell}"
+
     def plain_number(self, cell: str, text: str) -> tuple[str, str]:
         # Compared with a number, text becomes one only if all of it is one. Text of a REAL has 15 digits.
         value = self.double(f"CASE WHEN {self.is_text(cell)} THEN {text} ELSE {cell} END")
@@ -53,6 +57,9 @@ class _RegexDialect(Dialect):
 
     def string(self, text: str) -> str:
         return self._quote(text)
+
+    def untrimmed_text(self, cell: str) -> str:
+        return self.transpile("CAST(arg0 AS TEXT)", cell)
 
     def text(self, cell: str) -> str:
         return self.transpile(f"TRIM(CAST(arg0 AS TEXT), {_WHITE_SPACE_BY_CHR})", cell)
@@ -82,6 +89,11 @@ class DuckDB(_RegexDialect):
 
     def is_text(self, cell: str) -> str:
         return f"(TYPEOF({cell}) = 'VARCHAR' OR TYPEOF({cell}) LIKE 'ENUM%')"
+
+    def stored_number(self, cell: str) -> tuple[str, str]:
+        number = f"TRY_CAST({cell} AS DOUBLE)"
+        is_number = f"TYPEOF({cell}) IN ('TINYINT', 'SMALLINT', 'INTEGER', 'BIGINT', 'FLOAT', 'DOUBLE')"
+        return is_number, f"CASE WHEN ISFINITE({number}) THEN {number} END"
 
     def _stored_double(self, cell: str, text: str) -> str:
         is_float = f"TYPEOF({cell}) IN ('FLOAT', 'DOUBLE')"
@@ -165,18 +177,21 @@ class MySQL(_RegexDialect):
 
     name = grammar = "mysql"
     layout = "json"
+    can_compare_names = False
 
     def string(self, text: str) -> str:
         if "\\" in text or not text.isprintable():
             return f"_utf8mb4 X'{text.encode().hex()}'"
         return self._quote(text) if text.isascii() else f"_utf8mb4 {self._quote(text)}"
 
-    def text(self, cell: str) -> str:
-        spaces = f"[{''.join(map(chr, _WHITE_SPACE))}]+"
+    def untrimmed_text(self, cell: str) -> str:
         # The text of a BIT(1) is a raw byte.
         bits = f"CASE HEX(CONCAT({cell})) WHEN '00' THEN '0' WHEN '01' THEN '1'"
         text = f"{bits} ELSE CONVERT({cell} USING utf8mb4) END"
-        exact = f"CONVERT({text} USING utf8mb4) COLLATE utf8mb4_bin"
+        return f"CONVERT({text} USING utf8mb4) COLLATE utf8mb4_bin"
+
+    def text(self, cell: str) -> str:
+        exact, spaces = self.untrimmed_text(cell), f"[{''.join(map(chr, _WHITE_SPACE))}]+"
         return f"REGEXP_REPLACE({exact}, {self.string(f'^{spaces}|{spaces}$')}, '')"
 
     def concat(self, *parts: str) -> str:
@@ -290,11 +305,15 @@ class TransactSQL(Dialect):
     layout = "lateral"
     # It allows ten levels.
     can_nest_case = False
+    can_compare_names = False
 
     def string(self, text: str) -> str:
         # A backslash before a line break would be taken for a continuation, and both dropped.
         parts = [f"N{self._quote(part)}" for part in re.split(r"(?<=\\)(?=[\r\n])", text)]
         return self.concat(*parts) if parts[1:] else parts[0]
+
+    def untrimmed_text(self, cell: str) -> str:
+        return f"CONVERT(NVARCHAR(4000), {cell}, 126) COLLATE Latin1_General_BIN2"
 
     def text(self, cell: str) -> str:
         spaces = " + ".join(f"NCHAR({code})" for code in _WHITE_SPACE)

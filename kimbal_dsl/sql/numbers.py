@@ -38,12 +38,14 @@ def number_value(source: SourceColumn, *, is_flag: bool) -> str:
     is_plain, plain = dialect.plain_number(text if is_by_text else source.cell, text)
     if record.decimal == ",":
         is_plain += f" AND NOT ({dialect.is_text(source.cell)} AND {text} LIKE '%.%')"
+    stored = dialect.stored_number(source.cell)
+    shortcut = [stored] if stored and column.unit != "%" else []
     if column.unit == "%":
         plain = f"CASE WHEN ABS({plain}) <= 1 THEN {plain} ELSE {source.fail()} END"
 
     # Other missing words need no mention, as they have no digit.
     missing = [word for word in source.missing if re.search(r"\d", word) or word.lower() in TRUTHS]
-    branches = [*source.text_in(missing, "NULL"), (is_plain, plain)]
+    branches = [*shortcut, *source.text_in(missing, "NULL"), (is_plain, plain)]
     if record.notations or column.unit or record.decimal == ",":
         branches += _formatted_branches(source)
     for digit in "01":
@@ -51,8 +53,8 @@ def number_value(source: SourceColumn, *, is_flag: bool) -> str:
         branches.append((f"LOWER({text}) IN {dialect.strings(words)}", digit))
     value = case_when([*branches, (dialect.has_digit(text), source.fail())])
     codes = [code for code in map(number_in, source.missing) if code is not None and isfinite(code)]
-    for stored in sorted({bound for code in codes for bound in stored_range(code, record.decimals)}):
-        value = f"NULLIF({value}, {float_literal(stored)})"
+    for number in sorted({bound for code in codes for bound in stored_range(code, record.decimals)}):
+        value = f"NULLIF({value}, {float_literal(number)})"
     return value
 
 

@@ -14,11 +14,11 @@ _USE_PREDICT = "use `--to model` with `kimbal predict`"
 
 @dataclass(frozen=True, eq=False)
 class SourceColumn:
-    """`position` is the column's in the training data. Nothing enters `statement` until it is asked for."""
+    """`name` is the parsed cell's, from `cell_names`. Nothing enters `statement` until it is asked for."""
 
     column: Column
     format: ColumnFormat
-    position: int
+    name: str
     statement: SelectStatement
 
     @property
@@ -41,7 +41,7 @@ class SourceColumn:
 
     def define(self, layer: int, role: str, value: str) -> str:
         """Name a step in parsing this column."""
-        return self.statement.define(layer, f"{role}{self.position}", value)
+        return self.statement.define(layer, f"{self.name}__{role}", value)
 
     def text_in(self, texts: list[str], outcome: str) -> list[tuple[str, str]]:
         """The branch of a CASE for a cell that is one of `texts`; no branch if there are none."""

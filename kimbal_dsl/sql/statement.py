@@ -20,8 +20,11 @@ CLEANED_LAYER = 1
 PARTS_LAYER = 2
 CELL_LAYER = 3
 
+_CELLS_COMMENT = "/* Each tested cell, read as kimbal reads it. NULL is a missing value. */"
+_SCORE_COMMENT = "/* The score. A missing value passes no test but IS NULL. */"
+
 _VALUES_ALIAS = "v"
-_VALUE_REFERENCE = re.compile(rf"\b{_VALUES_ALIAS}\.(\w+)")
+_VALUE_REFERENCE = re.compile(rf"\b{_VALUES_ALIAS}\.\W?(\w+)")
 
 
 class SelectStatement:
@@ -42,12 +45,21 @@ class SelectStatement:
         layout = self.dialect.layout
         if layout == "nested":
             return f"{TABLE_ALIAS}.kimbal_{name}"
-        return f"{_VALUES_ALIAS}.{name}" if layout == "subquery" else f"{_VALUES_ALIAS}{layer}.{name}"
+        return f"{_VALUES_ALIAS}{'' if layout == 'subquery' else layer}.{self._alias(name)}"
+
+    def _alias(self, name: str) -> str:
+        """`name`, quoted unless a double underscore shows that it is no reserved word."""
+        return name if "__" in name else self.dialect.identifier(name)
+
+    def _aliased(self, values: dict[str, str]) -> dict[str, str]:
+        return {self._alias(name): value for name, value in values.items()}
 
     def define(self, layer: int, name: str, value: str, *, is_number: bool = False) -> str:
         """Name a value, and return what stands for it. `name` is a lower-case word, used once."""
         if self.dialect.layout == "json" and not is_number:
             return f"({value})"
+        if layer >= CELL_LAYER and not self._layers[layer]:
+            value = f"{_CELLS_COMMENT if layer == CELL_LAYER else _SCORE_COMMENT}\n  {value}"
         self._layers[layer][name] = value
         return self.reference(layer, name)
 
@@ -69,7 +81,10 @@ class SelectStatement:
             if layers:
                 star += f" EXCLUDE ({', '.join(f'kimbal_{name}' for _, values in layers for name in values)})"
         else:
-            joins = [self.dialect.lateral_join(values, f"{_VALUES_ALIAS}{layer}") for layer, values in layers]
+            joins = [
+                self.dialect.lateral_join(self._aliased(values), f"{_VALUES_ALIAS}{layer}")
+                for layer, values in layers
+            ]
             source = "\n".join([source, *self.dialect.source_joins(self._source_names), *joins])
         return f"SELECT {star},{select_list(outputs)}\nFROM {source};\n"
 
@@ -81,8 +96,8 @@ class SelectStatement:
         for _, values in sorted(self._layers.items(), reverse=True):
             if computed := {name: value for name, value in values.items() if name in needed}:
                 defined.difference_update(values)
-                passed = {name: f"{_VALUES_ALIAS}.{name}" for name in sorted(needed & defined)}
-                selects.append(select_list(computed | passed))
+                passed = {name: f"{_VALUES_ALIAS}.{self._alias(name)}" for name in sorted(needed & defined)}
+                selects.append(select_list(self._aliased(computed | passed)))
                 needed = defined.intersection(_VALUE_REFERENCE.findall(selects[-1]))
         source = ""
         for columns in reversed(selects):
