@@ -55,6 +55,8 @@ class SqlBuilder:
         self._source_cells = self._cells
         self._taken_names = {name.casefold() for name in (schema.target, *(c.name for c in schema.columns))}
         self._outputs: dict[str, str] = {}
+        # The results of `sum_where` that are integers.
+        self._integer_sums: set[str] = set()
         # The branches of each CASE so far, the last with no test, for a dialect that cannot nest them.
         self._flat_cases: dict[str, list[tuple[list[str], str]]] = {}
 
@@ -131,7 +133,10 @@ class SqlBuilder:
             if needs_cast:
                 weight = self._dialect.transpile("CAST(arg0 AS BIGINT)", weight)
             terms.append(SqlExpression(f"CASE WHEN {tests[i]} THEN {weight} ELSE 0 END"))
-        return self.add(terms)
+        total = self.add(terms)
+        if weights.dtype.kind == "i":
+            self._integer_sums.add(total)
+        return total
 
     # Choices
 
@@ -171,9 +176,12 @@ class SqlBuilder:
 
         `name` is a lower-case word that SQL does not reserve.
         """
-        layer = self._statement.next_layer()
-        reference = self._statement.define(layer, f"{self._unused_name(name)}__sum", value)
-        self._outputs[self._unused_name(name)] = reference
+        name, statement = self._unused_name(name), self._statement
+        if value in self._integer_sums:
+            reference = statement.define_integer(f"{name}__sum", value)
+        else:
+            reference = statement.define(statement.next_layer(), f"{name}__sum", value)
+        self._outputs[name] = reference
         return SqlExpression(reference)
 
     def add_risk(

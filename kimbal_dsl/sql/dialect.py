@@ -30,7 +30,7 @@ def _transpile(template: str, dialect: str) -> str:
 
 
 class Dialect:
-    """The portable dialect, which has no regular expressions, type tests, dates or lateral joins."""
+    """The portable dialect, which has no regular expressions, type tests, dates or LATERAL."""
 
     name: ClassVar[str | None] = None
     # sqlglot's name for the grammar.
@@ -154,6 +154,14 @@ class Dialect:
     def lateral_join(self, values: dict[str, str], alias: str) -> str:
         """A join that gives each row these named values."""
         return f"CROSS JOIN LATERAL (SELECT{select_list(values)}) AS {alias}"
+
+    def integer_join(self, value: str, alias: str) -> str:
+        """A lateral join of one integer, by the only table function that the three engines share."""
+        return f"""CROSS JOIN JSON_EACH(JSON('{{"n":' || {value} || '}}')) AS {alias}"""
+
+    def joined_integer(self, alias: str) -> str:
+        """The value of an `integer_join`."""
+        return f"CAST(CAST({alias}.value AS TEXT) AS BIGINT)"
 
 
 def select_list(values: dict[str, str]) -> str:

@@ -49,6 +49,12 @@ class SQLite(Dialect):
         # The error for a bad JSON path quotes the path.
         return f"JSON_EXTRACT('0', {self.concat(self.string(message), text)})"
 
+    def integer_join(self, value: str, alias: str) -> str:
+        return f"CROSS JOIN JSON_EACH({value}) AS {alias}"
+
+    def joined_integer(self, alias: str) -> str:
+        return f"{alias}.value"
+
 
 class _RegexDialect(Dialect):
     """An engine with regular expressions and lateral joins."""

@@ -6,7 +6,8 @@ Every reference is qualified by an alias, so no other column of the table can be
 - `lateral`: a lateral join for each layer of values.
 - `json`: the same through JSON_TABLE, for numbers only; other values are written out at each use.
 - `nested`: a derived table for each layer, and `* EXCLUDE` at the end.
-- `subquery`: each output column is a correlated subquery over the layers.
+- `subquery`: each output column is a correlated subquery over the layers. An integer that outputs share is
+  joined through JSON_EACH instead; a double is not, as SQLite would round it to 15 digits.
 """
 
 import re
@@ -22,6 +23,7 @@ CELL_LAYER = 3
 
 _CELLS_COMMENT = "/* Each tested cell, read as kimbal reads it. NULL is a missing value. */"
 _SCORE_COMMENT = "/* The score. A missing value passes no test but IS NULL. */"
+_JOIN_COMMENT = "/* This join adds no rows: it lets the outputs share one score. */"
 
 _VALUES_ALIAS = "v"
 _VALUE_REFERENCE = re.compile(rf"\b{_VALUES_ALIAS}\.\W?(\w+)")
@@ -34,6 +36,8 @@ class SelectStatement:
         self.dialect = dialect
         self._layers: dict[int, dict[str, str]] = defaultdict(dict)
         self._source_names: list[str] = []
+        # By alias, the integers that the `subquery` layout joins to the table.
+        self._shared_integers: dict[str, str] = {}
 
     def source_column(self, name: str) -> str:
         """A reference to a column of the table."""
@@ -63,6 +67,13 @@ class SelectStatement:
         self._layers[layer][name] = value
         return self.reference(layer, name)
 
+    def define_integer(self, name: str, value: str) -> str:
+        """As `define` in the next layer, for an integer that is never NULL and that several outputs use."""
+        if self.dialect.layout != "subquery":
+            return self.define(self.next_layer(), name, value)
+        self._shared_integers[name] = f"{_SCORE_COMMENT}\n  {value}"
+        return self.dialect.joined_integer(name)
+
     def next_layer(self) -> int:
         """A layer that can refer to every cell, and to all that is defined so far."""
         return max([CELL_LAYER, *self._layers]) + 1
@@ -73,6 +84,8 @@ class SelectStatement:
         layers, star = sorted(self._layers.items()), f"{TABLE_ALIAS}.*"
         if self.dialect.layout == "subquery":
             outputs = {name: self._subquery(value) for name, value in outputs.items()}
+            for alias, value in self._shared_integers.items():
+                source += f"\n{_JOIN_COMMENT}\n{self.dialect.integer_join(self._subquery(value), alias)}"
         elif self.dialect.layout == "nested":
             for _, values in layers:
                 # The values come first: of two columns with one name, DuckDB renames the second.
@@ -103,4 +116,4 @@ class SelectStatement:
         for columns in reversed(selects):
             # LIMIT keeps the planner from copying each expression to every place that uses it.
             source = f"\nFROM (SELECT{columns}{source}\nLIMIT 1) AS {_VALUES_ALIAS}"
-        return f"(SELECT {output}{source})" if source else output
+        return f"(SELECT\n  {output}{source})" if source else output

@@ -142,3 +142,78 @@ def test_the_command_takes_a_dialect(kimbal, database):
     result = database.query(kimbal("export", "run", "--to", "sql", "--dialect", database.dialect).out)
     assert result["prediction"].tolist() == result["y"].tolist()
     assert "--to sql" in kimbal("export", "run", "--to", "model", "--dialect", database.dialect).err
+
+
+def test_the_command_suggests_a_dialect_only_where_none_is_named(kimbal):
+    assert kimbal("run", "-e", "data iris | fit tree", "--out", "run").status == 0
+    portable = kimbal("export", "run", "--to", "sql")
+    assert "--dialect" in portable.err and portable.out.startswith("SELECT")
+    assert "--dialect" not in kimbal("export", "run", "--to", "sql", "--dialect", "sqlite").err
+
+
+@pytest.mark.parametrize("dialect", [None, "sqlite", "postgres"])
+def test_rules_are_written_once_and_in_the_users_words(dialect):
+    columns = (
+        Column("Status", ("no account", "overdrawn")),
+        Column("months"),
+        Column("code", ("a", "A")),
+        Column("size", order=("S", "M", "L")),
+    )
+    sql = SqlBuilder(Schema(columns, "y", ("no", "yes"), 1), dialect=dialect)
+    conditions = [(0, EQUAL, 0), (1, ABOVE, 8), (1, ABOVE, 0.1), (2, EQUAL, 1), (3, ABOVE, 1.5)]
+    tests = [sql.condition(*condition) for condition in conditions]
+    points = sql.add_column("points", sql.sum_where(tests, np.ones(len(tests), np.int64)))
+    sql.add_risk(points, 1.0, 0.0)
+    text = sql.statement(points, "data").replace('"', "")
+    for rule in (
+        "status = 'no account'",
+        "months > 8",
+        "months > 0.1e0",
+        "code = 1 /* A */",
+        "size > 1.5 /* M */",
+    ):
+        assert text.count(f".{rule} THEN") == 1
+
+
+def test_a_name_in_a_comment_stays_a_comment(database):
+    order = (*AWKWARD, "*/ OR 1 = 1 /*", "!50000 x")
+    database.load({"id": list(range(len(order))), "x": order})
+    for dialect in dialects_for(database):
+        sql = SqlBuilder(Schema((Column("x", order=order),), "y", ("no", "yes"), 1), dialect=dialect)
+        branches = [(sql.condition(0, EQUAL, code), sql.number(code)) for code in range(len(order))]
+        result = database.query(sql.statement(sql.case(branches, sql.number(-1)), "data"))
+        assert result["prediction"].tolist() == result["id"].tolist()
+
+
+def test_columns_with_like_or_reserved_names_stay_apart(database):
+    names = [
+        "a b",
+        "a_b",
+        "a b 1",
+        "a_b__text",
+        "order",
+        "true",
+        "value",
+        "1",
+        "c1",
+        "年",
+        "月",
+        "points sum",
+    ]
+    database.load({name: [position] for position, name in enumerate(names)})
+    for dialect in dialects_for(database):
+        sql = SqlBuilder(Schema(tuple(map(Column, names)), "y", ("no", "yes"), 1), dialect=dialect)
+        tests = [sql.condition(position, EQUAL, position) for position in range(len(names))]
+        total = sql.add_column("points", sql.sum_where(tests, np.ones(len(names), np.int64)))
+        assert database.query(sql.statement(total, "data"))["prediction"].tolist() == [len(names)]
+
+
+@pytest.mark.parametrize("database", ["sqlite", "mysql"], indirect=True)
+def test_a_columns_collation_merges_no_categories(database):
+    types = {"x": "TEXT COLLATE NOCASE"} if database.dialect == "sqlite" else None
+    database.load({"x": ["Na", "NA", "K"]}, types=types)
+    for dialect in dialects_for(database):
+        column = Column("x", ("K", "Na"), format=ColumnFormat())
+        sql = SqlBuilder(Schema((column,), "y", ("no", "yes"), 1), dialect=dialect)
+        outcome = sql.case([(sql.condition(0, EQUAL, 1), sql.label(1))], sql.label(0))
+        assert database.query(sql.statement(outcome, "data"))["prediction"].tolist() == ["yes", "no", "no"]
