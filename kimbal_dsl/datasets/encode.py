@@ -153,6 +153,11 @@ class _FieldReader:
         return replace(self._options, keep=(*self._options.keep, *self._orders))
 
     def read_target(self, name: str) -> Field:
+        """The target, as classes."""
+        if name in self._orders:
+            raise KimbalError(
+                f"`ordered=` names the target, `{name}`, but classes have no order", "remove it"
+            )
         array, uses_default_words = self._raw.columns.pop(name), self.missing.general is None
         return read_labels(name, array, self.missing.words(name), self._hints(name), uses_default_words)
 

@@ -1,6 +1,8 @@
 """Casts a text column of plain numbers with Arrow: the usual case, and the quickest."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +14,8 @@ from kimbal_dsl.parsing.spelling import Mark
 _ZERO, _POINT, _SPACE = b"0. "
 # A cast is slow to fail, so a longer column is first tried on this many cells.
 _TRIAL_ROWS = 256
-# The offsets of an Arrow `string` array are 32-bit.
-_MAX_STRING_BYTES = 2**31 - 1
+# Cells are cast so many at a time, which keeps the temporary arrays in the processor's cache.
+_BLOCK_ROWS = 1 << 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,37 +32,49 @@ class PlainNumbers:
 
 def cast_plain_numbers(column: pa.ChunkedArray, missing: frozenset[str]) -> PlainNumbers | None:
     """The column's numbers, or None unless every cell is a plain number or one of the `missing` words."""
-    if column.null_count == len(column):
-        return PlainNumbers(np.full(len(column), np.nan), None, False)
-    if len(column) > 4 * _TRIAL_ROWS and not cast_plain_numbers(column.slice(0, _TRIAL_ROWS), missing):
-        return None
-    if column.num_chunks > 1 and column.nbytes > _MAX_STRING_BYTES:
-        column = column.cast(pa.large_string())
-    texts = column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    values, signs = np.empty(len(column)), set[str]()
+    is_long = len(column) > 4 * _TRIAL_ROWS
+    starts = [0, *range(_TRIAL_ROWS, len(column), _BLOCK_ROWS)] if is_long else [0]
+    for start, end in pairwise([*starts, len(column)]):
+        block = column.slice(start, end - start) if is_long else column
+        texts = block.chunk(0) if block.num_chunks == 1 else block.combine_chunks()
+        if (numbers := _cast_block(texts, missing, signs)) is None or {".", ","} <= signs:
+            return None
+        values[start:end] = numbers
+    mark: Mark | None = "," if "," in signs else "." if "." in signs else None
+    may_be_codes = "007" in signs or {"1.10", "1.9"} <= signs or ("12E3" in signs and not mark)
+    return PlainNumbers(values, mark, may_be_codes)
+
+
+def _cast_block(texts: pa.Array, missing: frozenset[str], signs: set[str]) -> np.ndarray | float | None:
+    """Cast some cells, or give None. Their decimal marks and their `_code_signs` are added to `signs`."""
+    if texts.null_count == len(texts):
+        return np.nan
     data, offsets = letters_of(texts)
     if len(data) and data.min() <= _SPACE:
         from pyarrow import compute
 
         data, offsets = letters_of(texts := compute.ascii_trim_whitespace(texts))
     if not len(data):
-        return PlainNumbers(np.full(len(column), np.nan), None, False)
-    lengths, last = offsets[1:] - offsets[:-1], data.take(offsets[1:] - 1)
-    is_number = (last - _ZERO < 10) & (lengths > 0)
+        return np.nan
+    last = data.take(offsets[1:] - 1)
+    is_number = (last - _ZERO < 10) & (offsets[1:] > offsets[:-1])
     if texts.null_count:
         is_number &= _validity(texts)
-    if np.count_nonzero(is_number) < len(texts) - texts.null_count:
+    n_numbers = np.count_nonzero(is_number)
+    if n_numbers < len(texts) - texts.null_count:
         words = texts.take(wrapped(np.flatnonzero(~is_number))).unique()
         if len(words) > 4 * len(missing) or not missing.issuperset(tidy_texts(words)):
             return None
     written = data.tobytes()
-    mark: Mark | None = "," if b"," in written else "." if b"." in written else None
-    if mark == "," and b"." in written:
-        return None
-    may_be_codes = _may_be_codes(data, offsets, last, mark) or (not mark and b"e" in written.lower())
-    if mark == ",":
+    signs.update(mark for mark in ".," if mark.encode() in written)
+    if b"e" in written or b"E" in written:
+        signs.add("12E3")
+    signs.update(_code_signs(data, offsets, last, "." in signs))
+    if "," in signs:
         data = np.frombuffer(written.replace(b",", b"."), np.uint8)
     try:
-        return PlainNumbers(floats_of(spelled(data, offsets, is_number)), mark, may_be_codes)
+        return floats_of(spelled(data, offsets, is_number if n_numbers < len(texts) else None))
     except pa.ArrowInvalid:
         return None
 
@@ -71,16 +85,14 @@ def _validity(array: pa.Array) -> np.ndarray:
     return bits[array.offset :].view(np.bool_)
 
 
-def _may_be_codes(data: np.ndarray, offsets: np.ndarray, last: np.ndarray, mark: Mark | None) -> bool:
-    """Whether a cell has a leading zero, or one ends like `1.10` and another like `1.9`."""
+def _code_signs(data: np.ndarray, offsets: np.ndarray, last: np.ndarray, has_point: bool) -> Iterator[str]:
+    """Which of these forms some cell has: a leading zero (`007`), or an ending like `1.10` or `1.9`."""
     starts, ends = offsets[:-1], offsets[1:]
     rows = (data.take(starts, mode="clip") == _ZERO).nonzero()[0]
     second = starts.take(rows) + 1
     if ((data.take(second, mode="clip") - _ZERO < 10) & (second < ends.take(rows))).any():
-        return True
-    if mark != ".":
-        return False
-    ends_in_zero = ends[last == _ZERO]
-    if not (data.take(ends_in_zero - 3, mode="clip") == _POINT).any():
-        return False
-    return bool((data.take(ends - 2, mode="clip") == _POINT).any())
+        yield "007"
+    if has_point and (data.take(ends[last == _ZERO] - 3, mode="clip") == _POINT).any():
+        yield "1.10"
+    if has_point and (data.take(ends - 2, mode="clip") == _POINT).any():
+        yield "1.9"

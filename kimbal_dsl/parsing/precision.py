@@ -5,10 +5,14 @@ float32 image is read as the point. That keeps the order of numbers, so SQL can 
 threshold.
 """
 
+from collections.abc import Iterator
+
 import numpy as np
 
 # float32 holds about seven significant digits, so finer grids cannot be recovered from it.
 MAX_DECIMALS = 7
+# Long columns are checked in blocks, which keeps the temporary arrays in the processor's cache.
+_BLOCK_ROWS = 1 << 15
 _GRIDS = np.arange(MAX_DECIMALS + 1)[:, np.newaxis]
 _TRIAL_CELLS = 32
 
@@ -25,9 +29,9 @@ def restore_decimals(values: np.ndarray, decimals: int | None) -> np.ndarray:
     if not decimals:
         return values
     with np.errstate(over="ignore", invalid="ignore"):
+        if not any((np.abs(block.round(decimals) - block) > 0).any() for block in _blocks(values)):
+            return values
         points = values.round(decimals)
-    if not ((points < values) | (points > values)).any():
-        return values
     image = _float32_image(points, decimals)
     is_rounded = (np.minimum(points, image) <= values) & (values <= np.maximum(points, image))
     return np.where(is_rounded, points, values)
@@ -55,7 +59,14 @@ def count_decimals(values: np.ndarray) -> int | None:
     """The fewest decimals that write every number, stored as float32 or not; None past MAX_DECIMALS."""
     # Most grids fail on the first few cells, which are tried on all of them at once.
     candidates = np.flatnonzero(_is_on_grid(values[:_TRIAL_CELLS], _GRIDS).all(axis=1)).tolist()
-    return next((decimals for decimals in candidates if _is_on_grid(values, decimals).all()), None)
+    for decimals in candidates:
+        if all(_is_on_grid(block, decimals).all() for block in _blocks(values)):
+            return decimals
+    return None
+
+
+def _blocks(values: np.ndarray) -> Iterator[np.ndarray]:
+    return (values[start : start + _BLOCK_ROWS] for start in range(0, len(values), _BLOCK_ROWS))
 
 
 def _is_on_grid(values: np.ndarray, decimals: int | np.ndarray) -> np.ndarray:

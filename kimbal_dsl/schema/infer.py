@@ -109,7 +109,7 @@ def _infer_by_values(name: str, cells: Cells, hints: Hints) -> Inference:
 
 def _too_long(numbers: np.ndarray) -> bool:
     """Whether floats would merge some of these whole numbers."""
-    return bool((np.abs(numbers) >= LARGEST_EXACT).any())
+    return bool(max(np.fmax.reduce(numbers, initial=0), -np.fmin.reduce(numbers, initial=0)) >= LARGEST_EXACT)
 
 
 def _infer_by_name(column: Column, cells: Cells, hints: Hints) -> Inference | None:
