@@ -139,7 +139,7 @@ class _ColumnParser:
     def parse(self, raw: RawTable) -> Field:
         cells, notes = Cells(raw.columns[self.name], self.missing), list[str]()
         is_numeric = not (self.column.categories or self.column.order or self.column.is_date)
-        if self.is_first_batch and self.column.is_date and not raw.typed:
+        if self.is_first_batch and self.column.is_date and not (raw.typed and self.format.date_order):
             notes = self._take_date_order(cells, raw.title)
         column = self.column
         if is_numeric and not self.has_record:

@@ -66,7 +66,8 @@ def _match_file_columns(arguments: Namespace, folder: "RunFolder", results: list
     from kimbal_dsl.store.ranking import best_result
 
     reports = {result.dataset: folder.record.datasets[result.dataset].report for result in results}
-    if len(reports) == 1 or not (path := data_path(arguments.data)).is_file():  # A pipe is read only once.
+    path = data_path(arguments.data)
+    if len(reports) == 1 or not (path.is_file() or path.is_dir()):  # A pipe is read only once.
         return results
     found, absent = {}, {}
     for dataset, report in reports.items():

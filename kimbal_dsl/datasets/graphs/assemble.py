@@ -21,8 +21,8 @@ from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.parsing.arrow import is_text, letters_of, strings
 from kimbal_dsl.parsing.distinct import tidy_texts
 from kimbal_dsl.parsing.matching import positions
-from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.report import DataReport, Role
+from kimbal_dsl.schema.hints import MissingValues
 from kimbal_dsl.schema.infer import read_categories
 
 # The reason shown for a column that a run added to the graph that it wrote.
@@ -161,7 +161,8 @@ def _ignored_nodes(raw: RawTable, target: str, options: DataOptions) -> np.ndarr
     """The mask of the nodes whose class `ignore=` names."""
     if not options.ignore:
         return np.zeros(raw.rows, np.bool_)
-    labels = read_categories(target, raw.columns[target], missing_words(options.missing))
+    missing = MissingValues(options.missing, raw.columns, raw.title).words(target)
+    labels = read_categories(target, raw.columns[target], missing)
     classes = labels.categories or ()
     codes = positions(options.ignore, classes)
     if -1 in codes:
