@@ -14,8 +14,8 @@ from kimbal_dsl.parsing.precision import stored_range
 from kimbal_dsl.parsing.spelling import CLOCK, TRUTHS, measure_in, number_in, number_readings
 from kimbal_dsl.sql.dialect import COLLAPSE_ZEROS, MASK_DIGITS, Replacements
 from kimbal_dsl.sql.source import SourceColumn
-from kimbal_dsl.sql.statement import CLEANED_LAYER, PARTS_LAYER
-from kimbal_dsl.sql.syntax import case_when, float_literal
+from kimbal_dsl.sql.statement import CLEANED_LAYER, MASKED_LAYER, PARTS_LAYER
+from kimbal_dsl.sql.syntax import case_when, comparison_literal
 from kimbal_dsl.table import Notation
 
 _LIMITS = ("<", "<=", ">", ">=", "~", "≤", "≥")
@@ -51,11 +51,15 @@ def number_value(source: SourceColumn, *, is_flag: bool) -> str:
     for digit in "01":
         words = [word for word in TRUTHS if TRUTHS[word] == digit and (is_flag or word in ("true", "false"))]
         branches.append((f"LOWER({text}) IN {dialect.strings(words)}", digit))
-    value = case_when([*branches, (dialect.has_digit(text), source.fail())])
     codes = [code for code in map(number_in, source.missing) if code is not None and isfinite(code)]
-    for number in sorted({bound for code in codes for bound in stored_range(code, record.decimals)}):
-        value = f"NULLIF({value}, {float_literal(number)})"
-    return value
+    if stored_codes := sorted({bound for code in codes for bound in stored_range(code, record.decimals)}):
+        # Flat, as a NULLIF for each code would nest too deep for SQLite's parser.
+        listed = ", ".join(map(comparison_literal, stored_codes))
+        branches = [
+            (test, f"CASE WHEN {value} NOT IN ({listed}) THEN {value} END" if value != "NULL" else value)
+            for test, value in branches
+        ]
+    return case_when([*branches, (dialect.has_digit(text), source.fail())])
 
 
 def _formatted_branches(source: SourceColumn) -> list[tuple[str, str]]:
@@ -70,7 +74,10 @@ def _formatted_branches(source: SourceColumn) -> list[tuple[str, str]]:
         )
     cleaned = dialect.replace(f"LOWER({source.text})", number_format.to_cleaned)
     cleaned = source.define(CLEANED_LAYER, "cleaned", cleaned)
-    shape = source.define(PARTS_LAYER, "shape", dialect.replace(cleaned, number_format.to_shape))
+    # In two steps, as SQLite's parser before 3.46 overflows on some 25 nested calls.
+    steps, half = number_format.to_shape, len(number_format.to_shape) // 2
+    masked = source.define(MASKED_LAYER, "masked", dialect.replace(cleaned, steps[:half]))
+    shape = source.define(PARTS_LAYER, "shape", dialect.replace(masked, steps[half:]))
     digits = source.define(PARTS_LAYER, "digits", dialect.replace(cleaned, number_format.to_digits))
 
     # `0,125` has the shape of thousands, but is a fraction with the other decimal mark.

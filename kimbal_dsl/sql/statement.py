@@ -18,8 +18,9 @@ from kimbal_dsl.sql.dialect import TABLE_ALIAS, Dialect, select_list
 # Layers. A value may refer only to the table and to values of earlier layers.
 TEXT_LAYER = 0
 CLEANED_LAYER = 1
-PARTS_LAYER = 2
-CELL_LAYER = 3
+MASKED_LAYER = 2
+PARTS_LAYER = 3
+CELL_LAYER = 4
 
 _CELLS_COMMENT = "/* Each tested cell, read as kimbal reads it. NULL is a missing value. */"
 _SCORE_COMMENT = "/* The score. A missing value passes no test but IS NULL. */"

@@ -102,6 +102,22 @@ def test_formatted_numbers_are_read_from_text_and_from_numbers(database, form):
         assert answers(database, cell_sql(schema, dialect), numbers) == numbers
 
 
+@pytest.mark.parametrize("database", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("form", [*PORTABLE_NUMBERS, *OTHER_NUMBERS])
+def test_parsing_under_a_score_is_shallow_enough_for_sqlite(database, form):
+    cells = (PORTABLE_NUMBERS | OTHER_NUMBERS)[form]
+    schema = trained_on(cells, missing=tuple(map(str, range(900, 940))))
+    expected = [value > 0.5 for value in predicted(schema, cells)]
+    for dialect in dialects_for(database, form in PORTABLE_NUMBERS):
+        sql = SqlBuilder(schema, dialect=dialect)
+        points = sql.add_column("points", sql.sum_where([sql.condition(0, ABOVE, 0.5)], np.array([1])))
+        database.load({"x": cells})
+        assert database.query(sql.statement(points, "data"))["prediction"].tolist() == expected
+        sql = SqlBuilder(schema, dialect=dialect)
+        winner = sql.argmax([sql.number(0.5), sql.cell(0, 0)], [sql.number(0), sql.number(1)])
+        assert answers(database, sql.statement(winner, "data"), cells) == expected
+
+
 @pytest.mark.parametrize("form", OTHER_NUMBERS)
 def test_without_a_dialect_the_refusal_names_the_column_and_the_flag(form):
     with pytest.raises(KimbalError, match="`x`") as refusal:

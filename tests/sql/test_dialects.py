@@ -125,7 +125,7 @@ def test_a_deep_tree_is_one_case_for_sql_server():
     assert outcome.count("CASE") == 1
     with closing(sqlite3.connect(":memory:")) as database:
         for x in range(21):
-            assert database.execute(f"SELECT {outcome} FROM (SELECT {x} AS x) AS v3").fetchone() == (x,)
+            assert database.execute(f"SELECT {outcome} FROM (SELECT {x} AS x) AS v4").fetchone() == (x,)
 
 
 def test_an_unknown_dialect_is_refused():
