@@ -62,6 +62,8 @@ def execute(arguments: Namespace) -> int:
     if out is not None and out.exists() and out.resolve().is_relative_to(arguments.run.resolve()):
         raise KimbalError(f"`{out}` is part of what is being exported", "name another file")
     content = _export_bytes(loaded, kind, arguments.table, arguments.dialect)
+    if kind == "sql" and arguments.dialect is None:
+        print_message("Name your database with `--dialect` for faster, and often shorter, SQL.")
     if out is None:
         sys.stdout.write(content.decode())
         return 0
