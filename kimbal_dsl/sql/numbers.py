@@ -38,13 +38,12 @@ def number_value(source: SourceColumn, *, is_flag: bool) -> str:
     is_plain, plain = dialect.plain_number(text if is_by_text else source.cell, text)
     if record.decimal == ",":
         is_plain += f" AND NOT ({dialect.is_text(source.cell)} AND {text} LIKE '%.%')"
-    stored = dialect.stored_number(source.cell)
-    shortcut = [stored] if stored and column.unit != "%" else []
     if column.unit == "%":
         plain = f"CASE WHEN ABS({plain}) <= 1 THEN {plain} ELSE {source.fail()} END"
 
     # Other missing words need no mention, as they have no digit.
     missing = [word for word in source.missing if re.search(r"\d", word) or word.lower() in TRUTHS]
+    shortcut = [source.stored_number] if source.stored_number else []
     branches = [*shortcut, *source.text_in(missing, "NULL"), (is_plain, plain)]
     if record.notations or column.unit or record.decimal == ",":
         branches += _formatted_branches(source)

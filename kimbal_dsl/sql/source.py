@@ -31,8 +31,18 @@ class SourceColumn:
         return self.statement.source_column(self.column.written or self.column.name)
 
     @cached_property
+    def stored_number(self) -> tuple[str, str] | None:
+        """`Dialect.stored_number`, where a number in the table is the column's value as it stands."""
+        is_special = self.column.is_date or self.column.unit == "%" or self.format.storage == "duration"
+        return None if is_special else self.dialect.stored_number(self.cell)
+
+    @cached_property
     def text(self) -> str:
-        return self.define(TEXT_LAYER, "text", self.dialect.text(self.cell))
+        """A number's or a time's trimmed text. It is NULL for a `stored_number`, which spares the parsing."""
+        text = self.dialect.text(self.cell)
+        if self.stored_number:
+            text = f"CASE WHEN NOT {self.stored_number[0]} THEN {text} END"
+        return self.define(TEXT_LAYER, "text", text)
 
     @cached_property
     def missing(self) -> list[str]:
