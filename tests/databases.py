@@ -9,12 +9,14 @@ import uuid
 from contextlib import ExitStack, closing, contextmanager
 from datetime import date, timedelta
 from decimal import Decimal
+from importlib import import_module
 from urllib.parse import urlsplit
 
 import pyarrow as pa
 import pytest
 
 DIALECTS = ("sqlite", "duckdb", "postgres", "mysql")
+DRIVERS = {"sqlite": "sqlite3", "duckdb": "duckdb", "postgres": "psycopg", "mysql": "pymysql"}
 SERVER_VARIABLES = {"postgres": "KIMBAL_TEST_POSTGRES", "mysql": "KIMBAL_TEST_MYSQL"}
 LOOPBACK = ("127.0.0.1", "::1")
 
@@ -40,6 +42,11 @@ class Database:
         self.connection = connection
         # A DuckDB cursor is another connection, without this one's settings.
         self.cursor = connection if dialect == "duckdb" else connection.cursor()
+
+    @property
+    def error(self):
+        """The class of the errors that the engine reports."""
+        return import_module(DRIVERS[self.dialect]).Error
 
     def quote(self, name):
         mark = "`" if self.dialect == "mysql" else '"'
