@@ -10,7 +10,7 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.parsing.dates import ORDERS
 from kimbal_dsl.parsing.missing import MISSING_WORDS
 from kimbal_dsl.parsing.precision import MAX_DECIMALS
-from kimbal_dsl.parsing.spelling import Mark
+from kimbal_dsl.parsing.spelling import DecimalMark
 
 # A row's provenance, in the first column of `Table.origin`.
 ORIGINAL = 0
@@ -47,7 +47,7 @@ class ColumnFormat:
 
     storage: Storage = "text"
     missing: tuple[str, ...] = MISSING_WORDS
-    decimal: Mark | None = None
+    decimal: DecimalMark | None = None
     notations: tuple[tuple[Notation, str], ...] = ()
     stray_words: tuple[str, ...] = ()
     decimals: int | None = None
@@ -116,7 +116,7 @@ class Schema:
     classes: tuple[str, ...]
     positive: int
     missing: tuple[str, ...] | None = None
-    decimal: Mark | None = None
+    decimal: DecimalMark | None = None
     dates: str | None = None
 
     @cached_property

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from kimbal_dsl.datasets.frames.reading import names_of
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.spelling import text_of
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.record import RunRecord
@@ -47,7 +47,7 @@ def original_labels(record: RunRecord, data: Any) -> dict[str, Any]:
     for report in (dataset.report for dataset in record.datasets):
         values = [value for value in _distinct_values(data, report.target) if not isinstance(value, str)]
         classes = list(report.classes)
-        found = zip(positions(list(map(text_of, values)), classes), values, strict=True)
+        found = zip(match_categories(list(map(text_of, values)), classes), values, strict=True)
         labels |= {classes[label]: value for label, value in found if label >= 0}
     return labels
 

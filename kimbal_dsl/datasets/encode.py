@@ -13,7 +13,7 @@ from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column, match_columns, no_rows, tidy_name
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.roles import describe_columns
@@ -23,7 +23,7 @@ from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.schema.hints import Hints, MissingValues, ordered_columns
 from kimbal_dsl.schema.infer import read_field
 from kimbal_dsl.schema.labels import read_labels
-from kimbal_dsl.schema.matrix import count_empty_rows, matrix
+from kimbal_dsl.schema.matrix import count_empty_rows, stack_columns
 from kimbal_dsl.schema.notes import column_notes, unparseable_notes
 from kimbal_dsl.schema.ranks import ColumnRanker
 from kimbal_dsl.table import Column, Schema, Table
@@ -78,7 +78,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     schema = Schema(
         _columns(used, raw), target, classes, positive, reader.missing.general, decimal, date_order
     )
-    table = Table.of(matrix(used, len(y), raw, rows), y, schema)
+    table = Table.of(stack_columns(used, len(y), raw, rows), y, schema)
 
     unlabelled = raw.rows - n_empty - len(y)
     report = DataReport(
@@ -116,7 +116,7 @@ def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list
     missing, hints = missing_words(None), Hints(typed=raw.typed, style=raw.style)
     fields = [read_field(name, array, missing, hints) for name, array in raw.columns.items()]
     warnings = [*unparseable_notes(fields, raw), *column_notes(f for f in fields if f.categories is None)]
-    return _columns(fields, raw), matrix(fields, raw.rows, raw), warnings
+    return _columns(fields, raw), stack_columns(fields, raw.rows, raw), warnings
 
 
 def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
@@ -217,7 +217,7 @@ def _resolve_names(raw: RawTable, options: DataOptions, allow_one_column: bool) 
 
 
 def _class_position(name: str, classes: tuple[str, ...], target: str) -> int:
-    [position] = positions([name], classes)
+    [position] = match_categories([name], classes)
     if position < 0:
         raise KimbalError(f"the target `{target}` has no class `{name}`", suggest(name, classes))
     return position

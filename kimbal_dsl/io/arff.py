@@ -25,11 +25,11 @@ from kimbal_dsl.io.arff_syntax import (
     unquote,
 )
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import Batches, RawTable, Style, column_names, find_column, row_places
-from kimbal_dsl.io.text import check_unpacked_size, is_packed, lines_of, text_blocks
-from kimbal_dsl.parsing.arrow import letters_of, spelled, strings, to_numpy, wrapped
-from kimbal_dsl.parsing.distinct import without
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.io.raw import Batches, CellDialect, RawTable, column_names, find_column, row_places
+from kimbal_dsl.io.text import check_unpacked_size, is_gzipped, read_lines, text_blocks
+from kimbal_dsl.parsing.arrow import from_numpy, text_array, text_buffers, text_from_buffers, to_numpy
+from kimbal_dsl.parsing.distinct import mask_missing_words
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import tidy
 
@@ -76,7 +76,7 @@ def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
         0,
         outputs[0] if outputs else None,
         typed=True,
-        style=Style.of(options, "."),
+        style=CellDialect.of(options, "."),
         places=lambda rows: row_places(_content_lines(path, options, header.data_line), rows, "line"),
         numeric=frozenset(name for name in names if attributes[name].kind == "numeric"),
         not_inputs=frozenset(unlisted | set(outputs)),
@@ -88,7 +88,7 @@ def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
 
 def _content_lines(path: Path, options: DataOptions, after: int = 0) -> Iterator[tuple[int, str]]:
     """The number and text of each line below `after` that is neither blank nor a comment."""
-    for number, line in enumerate(islice(lines_of(path, options.encoding), after, None), after + 1):
+    for number, line in enumerate(islice(read_lines(path, options.encoding), after, None), after + 1):
         if (text := line.strip()) and text[0] != "%":
             yield number, text
 
@@ -97,7 +97,7 @@ def _check_size(path: Path, options: DataOptions, header: ArffHeader) -> None:
     """Count the rows before any is parsed: two bytes, `{}`, can stand for a row of any width."""
     check_unpacked_size(path)
     rows, width = 0, len(header.attributes)
-    if is_packed(path) or path.stat().st_size * width > 2 * limits.MOST_CELLS:
+    if is_gzipped(path) or path.stat().st_size * width > 2 * limits.MAX_CELLS:
         for numbers, _ in _row_blocks(path, options, header):
             limits.check_shape(f"`{path.name}`", rows := rows + len(numbers), width)
 
@@ -111,17 +111,17 @@ def _row_blocks(
     width, first_line, is_empty = len(header.attributes), header.data_line + 1, True
     size, max_rows = max(_BLOCK_CHARACTERS, _BLOCK_CHARACTERS_PER_COLUMN * width), _BATCH_CELLS // width
     for block in text_blocks(path, options.encoding, size, header.data_line):
-        lines = compute.utf8_trim(compute.split_pattern(strings([block]), "\n").values, _BLANKS)
-        letters, ends = letters_of(lines)
+        lines = compute.utf8_trim(compute.split_pattern(text_array([block]), "\n").values, _BLANKS)
+        letters, ends = text_buffers(lines)
         rows = np.flatnonzero(np.diff(ends))
         rows = rows[letters[ends[rows]] != ord("%")]
         for start in range(0, len(rows), max_rows):
             batch = rows[start : start + max_rows]
-            yield first_line + batch, lines.take(wrapped(batch))
+            yield first_line + batch, lines.take(from_numpy(batch))
             is_empty = False
         first_line += len(lines) - 1
     if is_empty:
-        yield np.empty(0, np.intp), strings([])
+        yield np.empty(0, np.intp), text_array([])
 
 
 def _parse_block(
@@ -134,10 +134,10 @@ def _parse_block(
     tokens, index = _tokenize(numbers, lines, list(attributes.values()), title)
     columns = []
     for attribute, rows in zip(attributes.values(), index, strict=True):
-        cells = tokens.take(wrapped(rows))
+        cells = tokens.take(from_numpy(rows))
         if attribute.kind == "nominal":
             codes = _decode(cells, _nominal_decoder(attribute, missing), np.int32, numbers, title)
-            columns.append(pa.DictionaryArray.from_arrays(codes, strings(attribute.values), safe=False))
+            columns.append(pa.DictionaryArray.from_arrays(codes, text_array(attribute.values), safe=False))
         elif attribute.date_pattern:
             decoder, arrow_type = _date_decoder(attribute, missing)
             columns.append(_decode(cells, decoder, np.int64, numbers, title).view(arrow_type))
@@ -161,7 +161,7 @@ def _tokenize(
     other_rows, tokens = np.flatnonzero(~is_plain), list(map(_sparse_default, attributes))
     defaults = len(pieces) + np.arange(width, dtype=np.int32)
     index[:, other_rows] = defaults[:, None]
-    for row, line in zip(other_rows.tolist(), lines.take(wrapped(other_rows)).to_pylist(), strict=True):
+    for row, line in zip(other_rows.tolist(), lines.take(from_numpy(other_rows)).to_pylist(), strict=True):
         try:
             if line.startswith("{"):
                 columns, found = sparse_tokens(line, width)
@@ -172,7 +172,7 @@ def _tokenize(
         except KimbalError as error:
             raise at_line(error, numbers[row], title) from None
         tokens += found
-    return pa.concat_arrays([pieces, strings(tokens)]), index
+    return pa.concat_arrays([pieces, text_array(tokens)]), index
 
 
 def _split_at_commas(lines: pa.Array, width: int) -> tuple[pa.Array, np.ndarray, np.ndarray]:
@@ -183,7 +183,7 @@ def _split_at_commas(lines: pa.Array, width: int) -> tuple[pa.Array, np.ndarray,
     """
     from pyarrow import compute
 
-    letters, ends = letters_of(lines)
+    letters, ends = text_buffers(lines)
     content, is_comma = letters.tobytes(), letters == ord(",")
     is_plain = np.ones(len(lines), np.bool_)
     if any(mark in content for mark in b"'\"%{}"):
@@ -197,7 +197,7 @@ def _split_at_commas(lines: pa.Array, width: int) -> tuple[pa.Array, np.ndarray,
     cuts[1 : 2 * len(commas) : 2] += 1
     cuts.sort(kind="stable")  # Merges the two sorted runs in one pass.
     first_piece = 2 * commas_before[:-1] + np.arange(len(lines), dtype=np.int32)
-    return spelled(letters, cuts), first_piece, is_plain & (np.diff(commas_before) == width - 1)
+    return text_from_buffers(letters, cuts), first_piece, is_plain & (np.diff(commas_before) == width - 1)
 
 
 def _sparse_default(attribute: Attribute) -> str:
@@ -211,13 +211,13 @@ def _decode_text(tokens: pa.Array) -> pa.Array:
     """Numbers and strings as text, which keeps their spelling, with null for a missing cell."""
     from pyarrow import compute
 
-    content = letters_of(tokens)[0].tobytes()
+    content = text_buffers(tokens)[0].tobytes()
     if b" " in content or b"\t" in content:
         tokens = compute.ascii_trim_whitespace(tokens)
-    if b"?" in content or b"<" in content or not np.diff(letters_of(tokens)[1]).all():
-        tokens = without(tokens, _MISSING_TOKENS)
+    if b"?" in content or b"<" in content or not np.diff(text_buffers(tokens)[1]).all():
+        tokens = mask_missing_words(tokens, _MISSING_TOKENS)
     if b"'" in content or b'"' in content:
-        return strings([unquote(token or "") for token in tokens.to_pylist()])
+        return text_array([unquote(token or "") for token in tokens.to_pylist()])
     return tokens
 
 
@@ -233,7 +233,7 @@ def _decode(
         except KimbalError as error:
             raise at_line(error, numbers[encoded.indices.to_pylist().index(code)], title) from None
     present = np.array([value is not None for value in values], np.bool_)
-    return wrapped(np.array([value or 0 for value in values], dtype), present).take(encoded.indices)
+    return from_numpy(np.array([value or 0 for value in values], dtype), present).take(encoded.indices)
 
 
 def _nominal_decoder(attribute: Attribute, missing: frozenset[str]) -> Callable[[str], int | None]:
@@ -243,7 +243,7 @@ def _nominal_decoder(attribute: Attribute, missing: frozenset[str]) -> Callable[
     def decode(text: str) -> int | None:
         if text in codes or text in missing:
             return codes.get(text)
-        [code] = positions([text], attribute.values)
+        [code] = match_categories([text], attribute.values)
         if code < 0:
             raise KimbalError(
                 f"`{attribute.name}` has no value `{text[:40]}`",

@@ -24,10 +24,10 @@ from kimbal_dsl.io.csv_parser import (
 from kimbal_dsl.io.dialect import given_delimiter, sniff_decimal, sniff_delimiter
 from kimbal_dsl.io.layout import HEAD_ROWS, Layout, find_layout, modal_width
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import Batches, RawTable, Row, Style, text_batch
+from kimbal_dsl.io.raw import Batches, CellDialect, RawTable, Row, text_batch
 from kimbal_dsl.io.rows import RowFilter
-from kimbal_dsl.io.text import check_unpacked_size, is_packed, lines_of, text_blocks
-from kimbal_dsl.parsing.spelling import Mark
+from kimbal_dsl.io.text import check_unpacked_size, is_gzipped, read_lines, text_blocks
+from kimbal_dsl.parsing.spelling import DecimalMark
 
 # Characters that are parsed at a time, which bounds a stream's memory.
 _BLOCK_SIZE = 1 << 20
@@ -41,20 +41,20 @@ _MIN_HEAD_LINES = 10
 _UNCHECKED_SIZE = 1 << 26
 
 
-def read_delimited(path: Path, options: DataOptions, streaming: bool, trained: Mark | None) -> Batches:
+def read_delimited(path: Path, options: DataOptions, streaming: bool, trained: DecimalMark | None) -> Batches:
     """Open a text table. `trained` is the decimal mark for a file whose numbers show none."""
     title, skip = f"`{path.name}`", options.skip or 0
     head = _read_head(path, options.encoding, skip)
     delimiter = given_delimiter(options) or sniff_delimiter(head, skip)
     text = normalize("".join(head[skip:]), delimiter)
-    if len(text) > limits.MOST_COLUMNS:
+    if len(text) > limits.MAX_COLUMNS:
         limits.check_shape(title, 0, modal_width(count_cells(text, delimiter))[0])
     rows, unfinished = parse_rows(text, delimiter, skip + 1, title)
     if unfinished and not rows:
         raise unclosed_quote(skip + 1, title)
     layout = find_layout(rows, options, title, streaming)
     body = [cells for line, cells in rows if line >= layout.start]
-    style = Style.of(options, sniff_decimal(body, delimiter, trained))
+    style = CellDialect.of(options, sniff_decimal(body, delimiter, trained))
     reader = _BodyReader(path, title, options.encoding, delimiter, layout)
     row_filter = RowFilter(layout, title)
     start = RawTable(
@@ -67,7 +67,7 @@ def read_delimited(path: Path, options: DataOptions, streaming: bool, trained: M
 def _read_head(path: Path, encoding: str | None, skip: int) -> list[str]:
     """The first lines, from which the dialect and the layout are inferred."""
     head, size = list[str](), 0
-    for line in lines_of(path, encoding):
+    for line in read_lines(path, encoding):
         head.append(line)
         size += len(line)
         if len(head) - skip >= (_MIN_HEAD_LINES if size > _MAX_HEAD_SIZE else HEAD_ROWS):
@@ -105,7 +105,7 @@ class _BodyReader:
         names, next_line, unfinished, size = self.layout.names, self.layout.start, "", 0
         for block in prefetch_map(self._parse_block, _align_to_rows(self._blocks())):
             size += len(block.text)
-            if check_size and size > min(_UNCHECKED_SIZE, limits.MOST_UNPACKED_BYTES):
+            if check_size and size > min(_UNCHECKED_SIZE, limits.MAX_UNPACKED_BYTES):
                 self._check_size()
                 check_size = False
             first_line, next_line = next_line - unfinished.count("\n"), next_line + block.n_lines
@@ -118,7 +118,7 @@ class _BodyReader:
             rows, unfinished = parse_rows(text, self.delimiter, first_line, self.title, len(names))
             if kept := list(row_filter.filter(rows)):
                 yield _to_batch(kept, names)
-            if len(unfinished) > limits.LONGEST_LINE:
+            if len(unfinished) > limits.MAX_LINE_LENGTH:
                 break
         if unfinished:
             raise unclosed_quote(next_line - unfinished.count("\n"), self.title)
@@ -153,7 +153,7 @@ class _BodyReader:
 
     def _check_size(self) -> None:
         """Refuse a file that is past a limit, by counting its lines and delimiters without keeping them."""
-        if not is_packed(self.path) and self.path.stat().st_size <= limits.MOST_CELLS:
+        if not is_gzipped(self.path) and self.path.stat().st_size <= limits.MAX_CELLS:
             return
         check_unpacked_size(self.path)
         n_lines, n_delimiters, n_columns = 0, 0, len(self.layout.names)

@@ -7,7 +7,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.io.csv_parser import WHITESPACE, count_cells, normalize
 from kimbal_dsl.io.layout import modal_width
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.parsing.spelling import Mark, measure_in
+from kimbal_dsl.parsing.spelling import DecimalMark, parse_measure
 
 # On a tie the first wins, so the comma, which may also be a decimal mark, comes last.
 _DELIMITERS = ("\t", ";", "|", ",")
@@ -51,11 +51,11 @@ def sniff_delimiter(head: list[str], skip: int) -> str:
     return best if share else ","
 
 
-def sniff_decimal(rows: list[list[str]], delimiter: str, trained: Mark | None) -> Mark | None:
+def sniff_decimal(rows: list[list[str]], delimiter: str, trained: DecimalMark | None) -> DecimalMark | None:
     """The decimal mark that most numbers show, else training's. None where `1.234` could mean either."""
     cells = (cell for cells in rows for cell in cells if "," in cell or "." in cell)
     sample = islice(cells, _DECIMAL_SAMPLE_SIZE)
-    readings = {cell: found[:2] for cell in sample if (found := measure_in(cell.strip()))}
+    readings = {cell: found[:2] for cell in sample if (found := parse_measure(cell.strip()))}
     if lead := sum((comma is None) - (point is None) for point, comma in readings.values()):
         return "." if lead > 0 else ","
     commas = any("," in cell for cell in readings)

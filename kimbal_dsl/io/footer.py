@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from kimbal_dsl.io.raw import RawTable
-from kimbal_dsl.parsing.arrow import floats_of, is_text
+from kimbal_dsl.parsing.arrow import is_text, to_float64
 from kimbal_dsl.parsing.distinct import tidy_texts
-from kimbal_dsl.parsing.spelling import measure_in, text_of, tidy
+from kimbal_dsl.parsing.spelling import parse_measure, text_of, tidy
 
 _TOTAL = re.compile(
     r"((grand|sub) ?)?totals?|sum|average|mean|tổng( cộng| số)?|cộng"
@@ -46,7 +46,7 @@ def without_footer(
             continue
         name, word = first
         if _TOTAL.fullmatch(word.rstrip(": ")):
-            is_labelled = all(measure_in(text) or word == text for _, text in cells)
+            is_labelled = all(parse_measure(text) or word == text for _, text in cells)
         else:
             is_labelled = word.count(" ") > 2 and len(raw.columns) > 2 and next(cells, None) is None
         if table.occurs_above(word, name, row) if is_labelled else not table.holds_sums(row):
@@ -82,7 +82,7 @@ class _Tail:
             window = column[start:row]
             if text != "0" and text in tidy_texts(window[:_LOOKUP_ROWS]):
                 return False
-            if measure_in(text):
+            if parse_measure(text):
                 totals[name] = total = self._numbers(column[row : row + 1])[0]
                 numbers = self._numbers(window)
                 n_outliers += not (numbers <= total).any() or not (numbers >= total).any()
@@ -113,13 +113,13 @@ class _Tail:
         """The cells as floats, with NaN for words and gaps."""
         if self.raw.style.mark == "." or not is_text(cells):
             with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
-                return floats_of(cells)
+                return to_float64(cells)
         texts = tidy_texts(cells)
         numbers = {text: self._number(text) for text in set(texts)}
         return np.array([numbers[text] for text in texts], np.float64)
 
     def _number(self, text: str) -> float:
-        if (measure := measure_in(text)) is None:
+        if (measure := parse_measure(text)) is None:
             return np.nan
         readings = (measure.comma, measure.point) if self.raw.style.mark == "," else measure[:2]
         return next((number for number in readings if number is not None), np.nan)

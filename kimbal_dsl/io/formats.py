@@ -20,7 +20,7 @@ from kimbal_dsl.io.paths import COMPANION_ENDINGS, PARQUET_ENDINGS, TEXT_ENDINGS
 from kimbal_dsl.io.raw import Batches, RawTable
 from kimbal_dsl.io.text import unreadable
 from kimbal_dsl.parsing.distinct import tidy_texts
-from kimbal_dsl.parsing.spelling import Mark
+from kimbal_dsl.parsing.spelling import DecimalMark
 
 
 def read(path: Path, options: DataOptions, *, footer: bool = True) -> RawTable:
@@ -38,7 +38,7 @@ def read(path: Path, options: DataOptions, *, footer: bool = True) -> RawTable:
     return replace(raw, columns={name: cells for name, cells in raw.columns.items() if name not in empty})
 
 
-def read_batches(path: Path, options: DataOptions, trained: Mark | None = None) -> Iterator[RawTable]:
+def read_batches(path: Path, options: DataOptions, trained: DecimalMark | None = None) -> Iterator[RawTable]:
     """Stream a file's rows. The last table has all the notes, and `places` counts from the file's first row.
 
     `trained` is the decimal mark for a text file whose numbers show none.
@@ -74,7 +74,7 @@ def _translating_os_errors(path: Path) -> Iterator[None]:
         raise unreadable(path, error) from None
 
 
-def _open(path: Path, options: DataOptions, streaming: bool, trained: Mark | None = None) -> Batches:
+def _open(path: Path, options: DataOptions, streaming: bool, trained: DecimalMark | None = None) -> Batches:
     if path.is_dir() and not is_parquet_folder(path):
         raise KimbalError(f"`{path}` is a folder", "name a file in it")
     for name in unsuited_options(path):

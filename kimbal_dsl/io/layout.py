@@ -16,7 +16,7 @@ from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import Row, column_names, no_rows
 from kimbal_dsl.parsing.dates import is_date
 from kimbal_dsl.parsing.missing import MISSING_WORDS, missing_words
-from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, is_gap_word, number_readings, tidy
+from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, is_missing_marker, number_readings, tidy
 
 RULER = re.compile(r"[-+=:| ]*(---|===)[-+=:| ]*")  # As database clients draw under a header.
 # Rows from the top of a file or a sheet that `find_layout` is given.
@@ -51,7 +51,7 @@ class Layout:
         return frozenset() if all(map(_is_value, names)) else names
 
 
-def filled(cells: Sequence[str]) -> int:
+def count_filled(cells: Sequence[str]) -> int:
     """The number of cells that are not blank."""
     return sum(map(bool, map(str.strip, cells)))
 
@@ -136,7 +136,7 @@ def find_layout(
 def _merge_header_rows(upper: list[str], lower: list[str]) -> list[str] | None:
     """The names in a header of two rows with merged cells. None if either row names every column."""
     upper, lower = ([cell.strip() for cell in cells] for cells in (upper, lower))
-    if len(upper) != len(lower) or filled(upper) < 2:
+    if len(upper) != len(lower) or count_filled(upper) < 2:
         return None
     used = [column for column, pair in enumerate(zip(upper, lower, strict=True)) if any(pair)]
     if any(len({cells[column] for column in used} - {""}) == len(used) for cells in (upper, lower)):
@@ -204,7 +204,7 @@ class _BodySample:
         self._missing = {*missing_words(options.missing), *MISSING_WORDS}
         width, rows = len(rows[0]) if rows else 0, rows[-_SAMPLE_ROWS:]
         edges = range(min(width, _SAMPLE_COLUMNS)), range(max(width - _SAMPLE_COLUMNS, 0), width)
-        self.max_filled = max(map(filled, rows), default=1)
+        self.max_filled = max(map(count_filled, rows), default=1)
         self._numeric: list[int] = []
         self._categories: dict[int, Counter[str]] = {}
         self._row_counts = Counter(map(tuple, rows))
@@ -261,7 +261,7 @@ class _BodySample:
         over_numbers = {
             cells[column].strip() for column in self._numeric if column < len(cells)
         } - self._missing
-        if strict and sum(not is_gap_word(cell) for cell in over_numbers) < 2:
+        if strict and sum(not is_missing_marker(cell) for cell in over_numbers) < 2:
             return False
         return n_words > 0 and not numbers and not n_known
 
@@ -286,7 +286,7 @@ def _find_first_row(rows: list[Row], body: _BodySample, options: DataOptions) ->
         size = len(names) + (not cells[0].strip() and len(names) > 1)
         remark = cells[0].lstrip().startswith(("#", "sep=")) and len(cells) != body.max_filled
         if remark or (
-            filled(cells) == 1 and body.max_filled > 1 and (cells[0].strip() or body.max_filled > 2)
+            count_filled(cells) == 1 and body.max_filled > 1 and (cells[0].strip() or body.max_filled > 2)
         ):
             continue
         verdict = False if options.header is False else body.is_header(cells)
@@ -296,14 +296,17 @@ def _find_first_row(rows: list[Row], body: _BodySample, options: DataOptions) ->
         if verdict and size >= body.max_filled:
             break
         # Export details such as `Rows,306` may look like a case, but are narrower than the table.
-        if not verdict and (filled(cells) > 2 or filled(cells) >= body.max_filled):
+        if not verdict and (count_filled(cells) > 2 or count_filled(cells) >= body.max_filled):
             first_case = index, verdict
             break
     if best is not None and (2 * best_size >= body.max_filled or first_case is None):
         return best, True
     index = first_case[0] if first_case else 0
     while (
-        index and filled(top[index - 1]) > 1 and len(top[index - 1]) == len(top[index]) and index - 1 != best
+        index
+        and count_filled(top[index - 1]) > 1
+        and len(top[index - 1]) == len(top[index])
+        and index - 1 != best
     ):
         index -= 1  # Cases with many empty cells.
     if options.header is not None:

@@ -15,9 +15,9 @@ from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.io import limits
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.parquet_folder import list_files, partition_columns
-from kimbal_dsl.io.raw import CELLS_A_BATCH, Batches, RawTable, Style, column_names, no_rows
+from kimbal_dsl.io.raw import CELLS_PER_BATCH, Batches, CellDialect, RawTable, column_names, no_rows
 from kimbal_dsl.io.text import damaged
-from kimbal_dsl.parsing.arrow import strings, to_numpy, wrapped
+from kimbal_dsl.parsing.arrow import from_numpy, text_array, to_numpy
 from kimbal_dsl.parsing.spelling import text_of
 
 # Rows in a batch of a table that is read whole. Fewer and larger chunks are quicker to encode.
@@ -54,7 +54,7 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
             f"{title} does not record one order for the categories of {format_names(lost)}. "
             "`ordered=` gives them one."
         )
-    size = max(_MIN_BATCH_ROWS, CELLS_A_BATCH // max(1, len(header))) if every_row else _WHOLE_BATCH_ROWS
+    size = max(_MIN_BATCH_ROWS, CELLS_PER_BATCH // max(1, len(header))) if every_row else _WHOLE_BATCH_ROWS
 
     def batches() -> Iterator[pa.RecordBatch]:
         is_empty = True
@@ -64,17 +64,17 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
                     batch.validate(full=True)
                     if batch.schema.names != schema.names:
                         batch = batch.select(schema.names)
-                    file_of_row = wrapped(np.full(len(batch) if partitions else 0, number))
+                    file_of_row = from_numpy(np.full(len(batch) if partitions else 0, number))
                     columns = [values.take(file_of_row) for values in partitions.values()]
                     for cells, field in zip(batch.columns, schema, strict=True):
                         columns.append(_as_declared(cells, field, orders.get(field.name)))
                     yield pa.RecordBatch.from_arrays([columns[position] for position in kept], names)
                     is_empty = False
         if is_empty:
-            yield pa.RecordBatch.from_arrays([strings([])] * len(names), names)
+            yield pa.RecordBatch.from_arrays([text_array([])] * len(names), names)
 
     start = RawTable(
-        title, {}, 0, typed=True, style=Style.of(options, "."), notes=tuple(notes), header=header
+        title, {}, 0, typed=True, style=CellDialect.of(options, "."), notes=tuple(notes), header=header
     )
     return Batches(start, batches())
 
@@ -160,7 +160,7 @@ def _as_declared(cells: pa.Array, field: pa.Field, order: pa.Array | None) -> pa
     if frequency := _period_frequency(field):
         return _period_starts(cells, frequency)
     if pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
-        return strings(["" if value is None else text_of(value) for value in cells.to_pylist()])
+        return text_array(["" if value is None else text_of(value) for value in cells.to_pylist()])
     if pa.types.is_string_view(field.type):
         return cells.cast(pa.string())
     return cells if cells.type == field.type else cells.cast(field.type, safe=False)

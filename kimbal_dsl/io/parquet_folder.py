@@ -11,7 +11,7 @@ import pyarrow as pa
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.outputs import file_starts_with
 from kimbal_dsl.io.paths import PARQUET_ENDINGS, ending
-from kimbal_dsl.parsing.arrow import strings, wrapped
+from kimbal_dsl.parsing.arrow import from_numpy, text_array
 
 _MAGIC_BYTES = b"PAR1"
 # What a folder's name holds for a partition whose value is null.
@@ -68,9 +68,9 @@ def _partitions(file: Path) -> dict[str, str]:
 def _partition_values(texts: list[str]) -> pa.Array:
     texts = ["" if text == _NULL_PARTITION else text for text in texts]
     if not all(map(_INTEGER.fullmatch, filter(None, texts))):
-        return strings(texts)
+        return text_array(texts)
     numbers = np.array([int(text or 0) for text in texts], np.int64)
-    return wrapped(numbers, np.array([bool(text) for text in texts]))
+    return from_numpy(numbers, np.array([bool(text) for text in texts]))
 
 
 def _visible_files(folder: Path) -> Iterator[Path]:

@@ -11,28 +11,28 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.parsing.arrow import strings
-from kimbal_dsl.parsing.spelling import Mark, tidy
+from kimbal_dsl.parsing.arrow import text_array
+from kimbal_dsl.parsing.spelling import DecimalMark, tidy
 
 # The name of an unnamed first column, where R and pandas write their index.
 ROW_NAMES = "row_names"
 # Cells in a streamed batch, which bounds its memory.
-CELLS_A_BATCH = 1 << 17
-_MARKS: dict[str, Mark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
+CELLS_PER_BATCH = 1 << 17
+_MARKS: dict[str, DecimalMark] = {"point": ".", ".": ".", "comma": ",", ",": ","}
 
 Row = tuple[int, list[str]]  # The number of its first line, and its cells.
 
 
 @dataclass(frozen=True)
-class Style:
+class CellDialect:
     """How a source writes numbers and dates. A `mark` that the user did not give yields to a column's own."""
 
-    mark: Mark | None = "."
+    mark: DecimalMark | None = "."
     mark_given: bool = False
     dates: str | None = None
 
     @classmethod
-    def of(cls, options: DataOptions, found: Mark | None) -> Self:
+    def of(cls, options: DataOptions, found: DecimalMark | None) -> Self:
         if options.decimal is None:
             return cls(found, False, options.dates)
         if options.decimal not in _MARKS:
@@ -42,10 +42,10 @@ class Style:
         return cls(_MARKS[options.decimal], True, options.dates)
 
 
-USUAL = Style()
+DEFAULT_STYLE = CellDialect()
 
 
-def numbered(rows: Sequence[int]) -> list[str]:
+def row_numbers(rows: Sequence[int]) -> list[str]:
     """`RawTable.places` for a source that has no lines."""
     return [f"row {row + 1:,}" for row in rows]
 
@@ -68,9 +68,9 @@ class RawTable:
     rows: int
     target: str | None = None
     typed: bool = False
-    style: Style = USUAL
+    style: CellDialect = DEFAULT_STYLE
     notes: tuple[str, ...] = ()
-    places: Callable[[Sequence[int]], list[str]] = numbered
+    places: Callable[[Sequence[int]], list[str]] = row_numbers
     numeric: frozenset[str] = frozenset()
     not_inputs: frozenset[str] = frozenset()
     header: Sequence[object] = ()
@@ -157,4 +157,4 @@ def row_places(rows: Iterable[tuple[int, object]], wanted: Sequence[int], unit: 
 def text_batch(rows: list[list[str]], names: list[str]) -> pa.RecordBatch:
     """Rows of text as string columns, with null for an empty cell."""
     columns = zip(*rows, strict=True) if rows else [()] * len(names)
-    return pa.RecordBatch.from_arrays(list(map(strings, columns)), names)
+    return pa.RecordBatch.from_arrays(list(map(text_array, columns)), names)

@@ -7,9 +7,9 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.io.layout import RULER, Layout, filled
+from kimbal_dsl.io.layout import RULER, Layout, count_filled
 from kimbal_dsl.io.raw import Row
-from kimbal_dsl.parsing.arrow import strings
+from kimbal_dsl.parsing.arrow import text_array
 from kimbal_dsl.parsing.spelling import text_of, tidy
 
 # A cell that starts with `#` and is no comment: `#1042`, `#ff8800`, or a spreadsheet's `#N/A` or `#REF!`.
@@ -37,7 +37,7 @@ class RowFilter:
         for line, cells in rows:
             if line < self._layout.start or (len(cells) != width and self._skips(line, cells)):
                 continue
-            if self._footnote and filled(cells):
+            if self._footnote and count_filled(cells):
                 raise self._ragged(self._footnote)
             if len(cells) != width:
                 cells = [*cells, *[""] * width][:width]
@@ -69,7 +69,7 @@ class RowFilter:
     def _skips(self, line: int, cells: list[str]) -> bool:
         """Whether a row of another width is left out. If not, it differs only by empty cells at its end."""
         width = len(self._layout.names)
-        if not filled(cells):
+        if not count_filled(cells):
             if len(cells) > 1 and width > 1:
                 return False
             self.blank_line = line
@@ -77,7 +77,7 @@ class RowFilter:
         first = cells[0].strip()
         if len(cells) == 1 and RULER.fullmatch(first):
             return True
-        if len(cells) >= max(self._layout.needed, 2) and not filled(cells[width:]):
+        if len(cells) >= max(self._layout.needed, 2) and not count_filled(cells[width:]):
             return False
         if self._is_comment(first, len(cells)):
             self._count("comment", line)
@@ -139,7 +139,7 @@ class RowFilter:
         words = self._layout.header_words
         last = batch.column(self._layout.needed - 1)
         texts = compute.utf8_trim_whitespace(compute.utf8_lower(last))
-        is_name = compute.is_in(texts, value_set=strings(list(words)))
+        is_name = compute.is_in(texts, value_set=text_array(list(words)))
         if not is_name.true_count:
             return False
         candidates = zip(*(column.to_pylist() for column in batch.filter(is_name).columns), strict=True)

@@ -22,20 +22,23 @@ def text_blocks(path: Path, encoding: str | None, block_size: int, skip: int = 0
 
     A block is whole lines, each ending in `\\n` however it ended in the file.
     """
-    opener = gzip.open if is_packed(path) else open
+    opener = gzip.open if is_gzipped(path) else open
     with decoding(path, encoding), opener(path, "rt", encoding=encoding or "utf-8") as file:
         for _ in range(skip):
-            file.readline(limits.LONGEST_LINE + 1)
-        while block := file.read(block_size) + file.readline(limits.LONGEST_LINE + 1):
-            if len(block) > limits.LONGEST_LINE and max(map(len, block.split("\n"))) > limits.LONGEST_LINE:
+            file.readline(limits.MAX_LINE_LENGTH + 1)
+        while block := file.read(block_size) + file.readline(limits.MAX_LINE_LENGTH + 1):
+            if (
+                len(block) > limits.MAX_LINE_LENGTH
+                and max(map(len, block.split("\n"))) > limits.MAX_LINE_LENGTH
+            ):
                 raise KimbalError(
-                    f"`{path.name}` has a line of over {limits.LONGEST_LINE:,} characters",
+                    f"`{path.name}` has a line of over {limits.MAX_LINE_LENGTH:,} characters",
                     "give a table with a line for each row",
                 )
             yield block if block.endswith("\n") else block + "\n"
 
 
-def lines_of(path: Path, encoding: str | None) -> Iterator[str]:
+def read_lines(path: Path, encoding: str | None) -> Iterator[str]:
     """Each line, ending in `\\n`, without the byte-order mark that each of several joined files has."""
     for block in text_blocks(path, encoding, io.DEFAULT_BUFFER_SIZE):
         for line in block.split("\n")[:-1]:
@@ -69,7 +72,7 @@ def damaged(path: Path) -> KimbalError:
 
 def check_unpacked_size(path: Path) -> None:
     """Unpack without keeping anything, since the size that gzip records wraps round at 4 GB."""
-    if not is_packed(path):
+    if not is_gzipped(path):
         return
     size, block = 0, bytearray(_BLOCK_BYTES)
     with pa.input_stream(path, "gzip") as stream:
@@ -78,7 +81,7 @@ def check_unpacked_size(path: Path) -> None:
             limits.check_unpacked(f"`{path.name}`", size)
 
 
-def is_packed(path: Path) -> bool:
+def is_gzipped(path: Path) -> bool:
     return path.suffix.lower() == ".gz"
 
 

@@ -15,14 +15,14 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
-from kimbal_dsl.io.layout import filled, find_layout
+from kimbal_dsl.io.layout import count_filled, find_layout
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import Batches, RawTable, Style, match_columns, no_rows, row_places
+from kimbal_dsl.io.raw import Batches, CellDialect, RawTable, match_columns, no_rows, row_places
 from kimbal_dsl.io.rows import table_rows
 from kimbal_dsl.io.text import damaged
 from kimbal_dsl.io.xlsx import ColumnStyles, check_workbook_size, read_column_styles, sheet_too_large
-from kimbal_dsl.parsing.arrow import strings, wrapped
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.arrow import from_numpy, text_array
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.spelling import LARGEST_EXACT, text_of, tidy
 
 # Filled rows in which the header is looked for.
@@ -37,13 +37,15 @@ _CELL_LIMIT = re.compile(r"Cell limit exceeded \((\d+) cells")
 
 def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
     """Read a sheet as one batch. With `every_row`, `options.keep` names the columns that are needed."""
-    title, style, has_merges = f"`{path.name}`", Style.of(options, "."), path.suffix.lower() != ".ods"
+    title, style, has_merges = f"`{path.name}`", CellDialect.of(options, "."), path.suffix.lower() != ".ods"
     sheet, styles, notes = _load_sheet(path, options.sheet, has_merges)
     (top, left), grid = sheet.start or (0, 0), sheet.to_python()
     texts = (
         (number, [_cell_text(cell, style) for cell in cells]) for number, cells in enumerate(grid, top + 1)
     )
-    head = list(islice((row for row in texts if row[0] > (options.skip or 0) and filled(row[1])), _HEAD_ROWS))
+    head = list(
+        islice((row for row in texts if row[0] > (options.skip or 0) and count_filled(row[1])), _HEAD_ROWS)
+    )
     layout = find_layout(head, options, title, every_row, unit="row")
     uncached = [name for column, name in enumerate(layout.names, left) if column in styles.uncached_formulas]
     _require_saved_values(uncached, options, title, every_row)
@@ -100,7 +102,7 @@ def _choose_sheet(
     names = [entry.name for entry in worksheets]
     load = partial(book.get_sheet_by_name, load_merged_cells=has_merges)
     if wanted is not None:
-        [position] = positions([tidy(wanted)], [tidy(name) for name in names])
+        [position] = match_categories([tidy(wanted)], [tidy(name) for name in names])
         if position < 0 and wanted in map(str, range(1, len(names) + 1)):
             position = int(wanted) - 1
         if position < 0:
@@ -126,17 +128,17 @@ def _require_saved_values(uncached: list[str], options: DataOptions, title: str,
         )
 
 
-def _to_arrow(cells: Sequence[Any], width: int, style: Style) -> pa.Array:
+def _to_arrow(cells: Sequence[Any], width: int, style: CellDialect) -> pa.Array:
     """float64 if all cells are numbers, else text, in which whole numbers get leading zeros up to `width`."""
     if not width and {type(cell) for cell in cells if cell != ""} in ({float}, {int}, {float, int}):
         numbers = np.array([np.nan if cell == "" else cell for cell in cells], np.float64)
         if not (np.abs(numbers) >= LARGEST_EXACT).any():
-            return wrapped(numbers)
+            return from_numpy(numbers)
     texts = [cell if type(cell) is str else _cell_text(cell, style) for cell in cells]
-    return strings([text.zfill(width) if text.isdigit() else text for text in texts] if width else texts)
+    return text_array([text.zfill(width) if text.isdigit() else text for text in texts] if width else texts)
 
 
-def _cell_text(cell: object, style: Style) -> str:
+def _cell_text(cell: object, style: CellDialect) -> str:
     """A true number takes the decimal mark of those that were typed as text, to be read alike."""
     value = cell / timedelta(days=1) if isinstance(cell, timedelta) else cell
     return text_of(value).replace(".", ",") if style.mark == "," and type(value) is float else text_of(value)

@@ -40,14 +40,14 @@ def check_workbook_size(path: Path) -> None:
         limits.check_unpacked(f"`{path.name}`", sum(entry.file_size for entry in archive.infolist()))
         for name in (name for name in archive.namelist() if name.startswith("xl/worksheets/sheet")):
             last = _LAST_CELL.search(_read_start(archive, name, _DIMENSION_BYTES))
-            if last and (_column_position(last[1]) + 1) * int(last[2]) > limits.MOST_SHEET_CELLS:
+            if last and (_column_position(last[1]) + 1) * int(last[2]) > limits.MAX_SHEET_CELLS:
                 raise sheet_too_large(path, f"reaches cell {(last[1] + last[2]).decode()}")
 
 
 def sheet_too_large(path: Path, extent: str) -> KimbalError:
     """A sheet is held as a full rectangle, however few of its cells are filled."""
     return KimbalError(
-        f"a sheet of `{path.name}` {extent}, and the limit is {limits.MOST_SHEET_CELLS:,} cells",
+        f"a sheet of `{path.name}` {extent}, and the limit is {limits.MAX_SHEET_CELLS:,} cells",
         "delete the rows and columns beyond the table, or save it as CSV",
     )
 

@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import strings, to_numpy
-from kimbal_dsl.parsing.distinct import Distinct, without
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.arrow import text_array, to_numpy
+from kimbal_dsl.parsing.distinct import Distinct, mask_missing_words
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, spelling_keys, tidy
 
 # Printable ASCII that `tidy` leaves as it is.
@@ -45,14 +45,14 @@ def category_codes(
     if distinct.is_large_text:
         from pyarrow import compute
 
-        known = strings(categories).cast(distinct.values.type)
+        known = text_array(categories).cast(distinct.values.type)
         found = compute.index_in(distinct.values, value_set=known, skip_nulls=True)
         codes[:] = to_numpy(found, np.int32, -1)
         codes[distinct.is_in(missing)] = -1
         texts = distinct.texts_at(np.flatnonzero(codes < 0))
     texts = distinct.texts if texts is None else texts
     present = [spellings.get(text, text) for text in texts if text not in missing]
-    matched = iter(positions(present, categories) if present else ())
+    matched = iter(match_categories(present, categories) if present else ())
     codes[codes < 0] = [np.nan if text in missing else next(matched) for text in texts]
     return codes
 
@@ -73,7 +73,7 @@ def _sorted_keys(distinct: Distinct, missing: frozenset[str]) -> tuple[str, ...]
     """Many keys such as `P00017`, sorted by Arrow. None if one may need tidying or merging."""
     from pyarrow import compute
 
-    keys: pa.Array = without(distinct.values, missing).drop_null()
+    keys: pa.Array = mask_missing_words(distinct.values, missing).drop_null()
     are_numbers = all(text in missing or PLAIN_NUMBER.fullmatch(text) for text in distinct.sample)
     pattern = rf"^\d{{{len(max(distinct.sample, key=len))}}}$" if are_numbers else _TIDY_ASCII
     if not compute.all(compute.match_substring_regex(keys, pattern)).as_py():

@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import floats_of, is_text
+from kimbal_dsl.parsing.arrow import is_text, to_float64
 from kimbal_dsl.parsing.dates import SECONDS_PER_DAY, DateReadings, days_by_order
-from kimbal_dsl.parsing.distinct import Distinct, without
+from kimbal_dsl.parsing.distinct import Distinct, mask_missing_words
 from kimbal_dsl.parsing.numerals import Numerals
 from kimbal_dsl.parsing.plain_numbers import PlainNumbers, cast_plain_numbers
-from kimbal_dsl.parsing.spelling import Mark, number_in
+from kimbal_dsl.parsing.spelling import DecimalMark, parse_plain_number
 
 CellType = Literal["text", "number", "boolean", "timestamp", "duration", "time"]
 
@@ -59,7 +59,9 @@ class Cells:
     def dates(self) -> DateReadings:
         is_missing = self.is_missing
         if missing_numbers := _missing_numbers(self.missing, "."):
-            is_missing = is_missing | [number_in(text) in missing_numbers for text in self.distinct.texts]
+            is_missing = is_missing | [
+                parse_plain_number(text) in missing_numbers for text in self.distinct.texts
+            ]
         return DateReadings(self.distinct, is_missing)
 
     @cached_property
@@ -73,12 +75,12 @@ class Cells:
         if pa.types.is_decimal(array.type):
             array = array.cast(pa.string())  # The direct cast is not always correctly rounded.
         elif self.type == "time":
-            microseconds = floats_of(array.cast(pa.time64("us"), safe=False).cast(pa.int64()))
+            microseconds = to_float64(array.cast(pa.time64("us"), safe=False).cast(pa.int64()))
             minutes, seconds = np.divmod(microseconds / 1e6, 60)
-            return minutes // 60 + minutes % 60 / 60 + seconds / 3600  # As `measure_in` sums them.
+            return minutes // 60 + minutes % 60 / 60 + seconds / 3600  # As `parse_measure` sums them.
         elif self.type in ("timestamp", "duration"):
             return _days(array)
-        return floats_of(array)
+        return to_float64(array)
 
     @cached_property
     def iso_days(self) -> np.ndarray | None:
@@ -89,13 +91,13 @@ class Cells:
         if not all(text in self.missing or _ISO_DATE.match(text) for text in first_cells):
             return None
         texts = pa.chunked_array(
-            [without(chunk, self.missing) for chunk in self.array.chunks], self.array.type
+            [mask_missing_words(chunk, self.missing) for chunk in self.array.chunks], self.array.type
         )
         with suppress(pa.ArrowInvalid):
             return _days(texts.cast(pa.timestamp("us")))
         return None
 
-    def mask_missing_numbers(self, values: np.ndarray, mark: Mark | None = ".") -> np.ndarray:
+    def mask_missing_numbers(self, values: np.ndarray, mark: DecimalMark | None = ".") -> np.ndarray:
         """The values with NaN for those that a missing word spells, as `-999` does -999.0."""
         for number in _missing_numbers(self.missing, mark):
             stored = float(np.float32(number)) if self.array.type == pa.float32() else number
@@ -125,12 +127,12 @@ def cell_type(arrow_type: pa.DataType) -> CellType:
 
 def _days(array: pa.ChunkedArray) -> np.ndarray:
     array = array.cast(pa.timestamp("ms")) if pa.types.is_date(array.type) else array
-    return floats_of(array.cast(pa.int64())) / _TICKS_PER_SECOND[array.type.unit] / SECONDS_PER_DAY
+    return to_float64(array.cast(pa.int64())) / _TICKS_PER_SECOND[array.type.unit] / SECONDS_PER_DAY
 
 
 @lru_cache(maxsize=64)
-def _missing_numbers(missing: frozenset[str], mark: Mark | None) -> list[float]:
-    numbers = (number_in(word.replace(",", ".") if mark == "," else word) for word in missing)
+def _missing_numbers(missing: frozenset[str], mark: DecimalMark | None) -> list[float]:
+    numbers = (parse_plain_number(word.replace(",", ".") if mark == "," else word) for word in missing)
     return [number for number in numbers if number is not None and number == number]
 
 

@@ -29,7 +29,7 @@ _MIN_QUANTITY_VALUES = 10
 _MIN_LONG_CODE = 10_000
 
 
-def always_codes(name: str) -> bool:
+def is_postcode_name(name: str) -> bool:
     """Whether the name is that of postcodes or the like, which are codes even without their zeros."""
     return bool(_POSTAL_NAME.fullmatch(name))
 

@@ -8,7 +8,7 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import looked_up
+from kimbal_dsl.parsing.arrow import take_or_nan
 from kimbal_dsl.parsing.distinct import Distinct
 from kimbal_dsl.parsing.spelling import number_readings
 
@@ -119,8 +119,8 @@ def _days_and_times(distinct: Distinct) -> np.ndarray:
     halves = compute.extract_regex(distinct.values, r"^(?P<day>\S+) (?P<time>\d\d?:.+)$").flatten()
     day, time = (Distinct.of(pa.chunked_array([half])) for half in halves)
     fractions = np.array([days_by_order(f"1970-01-01 {text}")[0] for text in time.texts])
-    seconds = np.round(looked_up(fractions, time.codes) * SECONDS_PER_DAY, 6)
-    days = np.array([looked_up(row, day.codes) for row in _stack(list(map(days_by_order, day.texts)))])
+    seconds = np.round(take_or_nan(fractions, time.codes) * SECONDS_PER_DAY, 6)
+    days = np.array([take_or_nan(row, day.codes) for row in _stack(list(map(days_by_order, day.texts)))])
     return (days * SECONDS_PER_DAY + seconds) / SECONDS_PER_DAY
 
 

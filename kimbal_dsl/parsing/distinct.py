@@ -7,11 +7,11 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import is_text, strings, to_numpy, wrapped
+from kimbal_dsl.parsing.arrow import from_numpy, is_text, text_array, to_numpy
 from kimbal_dsl.parsing.spelling import text_of, tidy
 
 # Up to this many distinct values are parsed one by one in Python, and more by whole arrays.
-MANY = 1000
+MAX_SCALAR_VALUES = 1000
 # The number of values that are tried before a parser is run on all of them.
 _SAMPLE_SIZE = 200
 
@@ -26,7 +26,7 @@ class Distinct:
     @classmethod
     def of(cls, column: pa.ChunkedArray) -> Self:
         if column.null_count == len(column):
-            return cls(np.full(len(column), -1), strings([]))
+            return cls(np.full(len(column), -1), text_array([]))
         is_encoded = pa.types.is_dictionary(column.type)
         encoded = column if is_encoded else column.dictionary_encode()
         array = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
@@ -36,13 +36,13 @@ class Distinct:
             is_used = np.zeros(len(values) + 1, np.bool_)
             is_used[codes] = True
             if not is_used[:-1].all():
-                values = values.take(wrapped(np.arange(len(values)), is_used[:-1]))
+                values = values.take(from_numpy(np.arange(len(values)), is_used[:-1]))
         return cls(codes, values)
 
     @property
     def is_large_text(self) -> bool:
         """Whether the values are text, and too many to parse one by one."""
-        return len(self.values) > MANY and is_text(self.values)
+        return len(self.values) > MAX_SCALAR_VALUES and is_text(self.values)
 
     @cached_property
     def texts(self) -> list[str]:
@@ -60,7 +60,7 @@ class Distinct:
         return self.texts_at(np.arange(0, len(self.values), step)) if step > 1 else self.texts
 
     def texts_at(self, positions: np.ndarray) -> list[str]:
-        return tidy_texts(self.values.take(wrapped(positions))) if len(positions) else []
+        return tidy_texts(self.values.take(from_numpy(positions))) if len(positions) else []
 
     def example(self, mask: np.ndarray) -> str:
         """The first text that `mask` selects, cut short for a message."""
@@ -72,7 +72,7 @@ class Distinct:
 
         if not self.is_large_text:
             return np.array([text in words for text in self.texts], np.bool_)
-        others = without(compute.utf8_trim_whitespace(self.values), words)
+        others = mask_missing_words(compute.utf8_trim_whitespace(self.values), words)
         return to_numpy(others.is_null().cast(pa.int8()), np.int8, 1).view(np.bool_)
 
 
@@ -84,11 +84,11 @@ def tidy_texts(values: pa.Array | pa.ChunkedArray) -> list[str]:
     return ["" if value is None or value != value else tidy(text_of(value)) for value in values.to_pylist()]
 
 
-def without(texts: pa.Array, missing: frozenset[str]) -> pa.Array:
+def mask_missing_words(texts: pa.Array, missing: frozenset[str]) -> pa.Array:
     """The texts with null in place of each missing word."""
     from pyarrow import compute
 
-    words = strings([*missing, ""]).cast(texts.type)
+    words = text_array([*missing, ""]).cast(texts.type)
     is_missing = compute.or_(compute.is_in(texts, value_set=words), compute.invert(_has_letters(texts)))
     return compute.if_else(is_missing, words[-1], texts) if is_missing.true_count else texts
 

@@ -7,9 +7,9 @@ from functools import cached_property
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import floats_of, letters_of, spelled, wrapped
+from kimbal_dsl.parsing.arrow import from_numpy, text_buffers, text_from_buffers, to_float64
 from kimbal_dsl.parsing.distinct import Distinct
-from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, Mark, Measure, measure_in
+from kimbal_dsl.parsing.spelling import PLAIN_NUMBER, DecimalMark, Measure, parse_measure
 
 CURRENCY = re.compile("[$€£¥₫₹₩₽₺₱₦฿]|USD|EUR|GBP|CHF|VND")
 _CURRENCY_SIGNS = {"USD": "$", "EUR": "€", "GBP": "£", "VND": "₫"}
@@ -66,7 +66,7 @@ class Numerals:
     def is_plain(self) -> np.ndarray:
         return self.where(lambda shape, _: PLAIN_NUMBER.fullmatch(shape))
 
-    def values(self, unit: str, mark: Mark | None) -> np.ndarray:
+    def values(self, unit: str, mark: DecimalMark | None) -> np.ndarray:
         """Each value's number, or NaN. One that cannot be read with `mark` is read with the other."""
         first, second = (self.comma, self.point) if mark == "," else (self.point, self.comma)
         values = np.where(self.is_number(unit), np.where(np.isnan(first), second, first), np.nan)
@@ -93,12 +93,12 @@ def _parse_each(distinct: Distinct) -> _Parsed:
 
 def _parse_by_shape(distinct: Distinct) -> _Parsed:
     """A value is its digits, as an integer, over the power of ten that its shape shows."""
-    data, offsets = letters_of(distinct.values)
+    data, offsets = text_buffers(distinct.values)
     is_digit = data - _ZERO < 10
     starts_number = np.append(True, ~is_digit[:-1])
     starts_number[offsets[:-1][offsets[:-1] < len(data)]] = True
     masked = np.where(is_digit & ~(starts_number & (data == _ZERO)), np.uint8(_ONE), data)
-    shapes = Distinct.of(pa.chunked_array([spelled(masked, offsets)]))
+    shapes = Distinct.of(pa.chunked_array([text_from_buffers(masked, offsets)]))
     index = shapes.codes.astype(np.intp)
     is_plain = np.array([bool(_PLAIN_SHAPE.fullmatch(shape)) for shape in shapes.values.to_pylist()])[index]
     shape_digits = np.array(
@@ -109,16 +109,18 @@ def _parse_by_shape(distinct: Distinct) -> _Parsed:
     measures, readings = _measure_all(texts := [*shapes.texts, *distinct.texts_at(irregular)])
     readings = readings[:, index]
     digit_offsets = np.append(0, is_digit.cumsum())[offsets]
-    digits = floats_of(spelled(data[is_digit], digit_offsets, digit_offsets[1:] > digit_offsets[:-1]))
+    digits = to_float64(
+        text_from_buffers(data[is_digit], digit_offsets, digit_offsets[1:] > digit_offsets[:-1])
+    )
     with np.errstate(all="ignore"):
         readings = np.where(shape_digits > 0, digits / np.round(shape_digits / readings), readings)
     if (long := np.flatnonzero((shape_digits == 0) & is_plain)).size:
-        cast = floats_of(distinct.values.take(wrapped(long)))
+        cast = to_float64(distinct.values.take(from_numpy(long)))
         readings[:, long] = np.where(np.isnan(readings[:, long]), np.nan, cast)
     return texts, measures, index, readings
 
 
 def _measure_all(texts: list[str]) -> tuple[list[Measure], np.ndarray]:
     """Each text's measure, and their readings with a point and a comma, of shape (2, texts)."""
-    measures = [measure_in(text) or _NOT_A_NUMBER for text in texts]
+    measures = [parse_measure(text) or _NOT_A_NUMBER for text in texts]
     return measures, np.array([measure[:2] for measure in measures], np.float64).reshape(-1, 2).T

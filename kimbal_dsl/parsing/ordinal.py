@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from kimbal_dsl.parsing.codes import find_number_like_code
-from kimbal_dsl.parsing.spelling import measure_in, number_in
+from kimbal_dsl.parsing.spelling import parse_measure, parse_plain_number
 
 _RANGE = re.compile(r"(.*?\d.*?) ?(?:[-–—]|\bto\b|\.\.) ?<? ?(\D{0,4}\d.*)")
 _INTERVAL = re.compile(r"[(\[](\S+?), ?(\S+?)[)\]]")  # As `pandas.cut` and R's `cut` write.
@@ -21,7 +21,7 @@ _MIN_BANDS = 3
 
 def natural_sort(texts: Sequence[str]) -> list[str]:
     """Natural sort: numbers by value, bands by their limits, and other text so that `A2` precedes `A10`."""
-    if all(number_in(text) is not None for text in texts) and not find_number_like_code(texts):
+    if all(parse_plain_number(text) is not None for text in texts) and not find_number_like_code(texts):
         return sorted(texts, key=float)
 
     def key(text: str) -> list[str | tuple[int, str]]:
@@ -62,6 +62,6 @@ def _band_limits(text: str) -> tuple[float, float] | None:
 
 def _limit(text: str) -> float:
     """A band's limit, or NaN if the text is no number."""
-    measure = measure_in(text.strip())
+    measure = parse_measure(text.strip())
     value = measure and (measure.comma if measure.point is None else measure.point)
     return math.nan if value is None else value

@@ -7,9 +7,9 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import floats_of, letters_of, spelled, wrapped
+from kimbal_dsl.parsing.arrow import from_numpy, text_buffers, text_from_buffers, to_float64
 from kimbal_dsl.parsing.distinct import tidy_texts
-from kimbal_dsl.parsing.spelling import Mark
+from kimbal_dsl.parsing.spelling import DecimalMark
 
 _ZERO, _POINT, _SPACE = b"0. "
 # A cast is slow to fail, so a longer column is first tried on this many cells.
@@ -26,7 +26,7 @@ class PlainNumbers:
     """
 
     values: np.ndarray
-    mark: Mark | None
+    mark: DecimalMark | None
     may_be_codes: bool
 
 
@@ -41,7 +41,7 @@ def cast_plain_numbers(column: pa.ChunkedArray, missing: frozenset[str]) -> Plai
         if (numbers := _cast_block(texts, missing, signs)) is None or {".", ","} <= signs:
             return None
         values[start:end] = numbers
-    mark: Mark | None = "," if "," in signs else "." if "." in signs else None
+    mark: DecimalMark | None = "," if "," in signs else "." if "." in signs else None
     may_be_codes = "007" in signs or {"1.10", "1.9"} <= signs or ("12E3" in signs and not mark)
     return PlainNumbers(values, mark, may_be_codes)
 
@@ -50,11 +50,11 @@ def _cast_block(texts: pa.Array, missing: frozenset[str], signs: set[str]) -> np
     """Cast some cells, or give None. Their decimal marks and their `_code_signs` are added to `signs`."""
     if texts.null_count == len(texts):
         return np.nan
-    data, offsets = letters_of(texts)
+    data, offsets = text_buffers(texts)
     if len(data) and data.min() <= _SPACE:
         from pyarrow import compute
 
-        data, offsets = letters_of(texts := compute.ascii_trim_whitespace(texts))
+        data, offsets = text_buffers(texts := compute.ascii_trim_whitespace(texts))
     if not len(data):
         return np.nan
     last = data.take(offsets[1:] - 1)
@@ -63,7 +63,7 @@ def _cast_block(texts: pa.Array, missing: frozenset[str], signs: set[str]) -> np
         is_number &= _validity(texts)
     n_numbers = np.count_nonzero(is_number)
     if n_numbers < len(texts) - texts.null_count:
-        words = texts.take(wrapped(np.flatnonzero(~is_number))).unique()
+        words = texts.take(from_numpy(np.flatnonzero(~is_number))).unique()
         if len(words) > 4 * len(missing) or not missing.issuperset(tidy_texts(words)):
             return None
     written = data.tobytes()
@@ -74,7 +74,7 @@ def _cast_block(texts: pa.Array, missing: frozenset[str], signs: set[str]) -> np
     if "," in signs:
         data = np.frombuffer(written.replace(b",", b"."), np.uint8)
     try:
-        return floats_of(spelled(data, offsets, is_number if n_numbers < len(texts) else None))
+        return to_float64(text_from_buffers(data, offsets, is_number if n_numbers < len(texts) else None))
     except pa.ArrowInvalid:
         return None
 

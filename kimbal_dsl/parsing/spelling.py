@@ -7,7 +7,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-Mark = Literal[".", ","]
+DecimalMark = Literal[".", ","]
 
 LARGEST_EXACT = 2**53  # Beyond this, floats merge neighbouring integers.
 CLOCK = "h:mm"  # The unit of times of day.
@@ -26,7 +26,7 @@ _MEASURE = re.compile(r"(?:([<>]=?|[≤≥~]) ?)?(.*?\d ?%?)(\+)? ?((?:[^\W\d_]|
 _GAP = re.compile(r"n[/.]?a\.?|null|\\N|[-–—.]+|#[a-z/0]+[!?]?", re.IGNORECASE)
 _TIME = re.compile(r"(\d\d?):([0-5]\d)(?::([0-5]\d))? ?([ap]m)?", re.IGNORECASE)
 _MAGNITUDES = {"k": 1e3, "m": 1e6, "b": 1e9, "bn": 1e9}
-TRUTHS = {"yes": "1", "true": "1", "y": "1", "no": "0", "false": "0", "n": "0"}
+BOOLEAN_WORDS = {"yes": "1", "true": "1", "y": "1", "no": "0", "false": "0", "n": "0"}
 
 
 def _digits_pattern(mark: str, thousands: str) -> re.Pattern[str]:
@@ -55,7 +55,7 @@ def text_of(value: object) -> str:
     return value.decode(errors="backslashreplace") if isinstance(value, bytes) else str(value)
 
 
-def folded(text: str) -> str:
+def fold_case(text: str) -> str:
     """What tidy texts share if they differ only in letter case, width, spacing or a closing full stop.
 
     Case is all that tells apart codes such as `a` and `A`, or the genotypes `Aa` and `aa`.
@@ -68,20 +68,20 @@ def folded(text: str) -> str:
 
 def spelling_keys(texts: Sequence[str]) -> list[str]:
     """What spellings of one value share. In a column of only yes and no, `Y`, `TRUE` and `1` all mean yes."""
-    keys = list(map(folded, texts))
-    if not all(key.lower() in TRUTHS or key in ("0", "1") for key in keys):
+    keys = list(map(fold_case, texts))
+    if not all(key.lower() in BOOLEAN_WORDS or key in ("0", "1") for key in keys):
         return keys
-    truths = [TRUTHS.get(key.lower(), key) for key in keys]
+    truths = [BOOLEAN_WORDS.get(key.lower(), key) for key in keys]
     in_words = {truth for truth, key in zip(truths, keys, strict=True) if truth != key}
     return truths if len(in_words) == 2 else keys
 
 
-def is_gap_word(text: str) -> bool:
+def is_missing_marker(text: str) -> bool:
     """Among numbers, these can only stand for a missing cell."""
     return bool(_GAP.fullmatch(text))
 
 
-def number_in(text: str) -> float | None:
+def parse_plain_number(text: str) -> float | None:
     """A number as a program writes it."""
     return float(text) if PLAIN_NUMBER.fullmatch(text) else None
 
@@ -124,7 +124,7 @@ class Measure(NamedTuple):
     multiplier: float = 1.0
 
 
-def measure_in(text: str) -> Measure | None:
+def parse_measure(text: str) -> Measure | None:
     """A number that may have a unit or be a limit, or a time of day in hours."""
     if (readings := number_readings(text)) != (None, None):
         return Measure(*readings, "%" if "%" in text or "％" in text else "")

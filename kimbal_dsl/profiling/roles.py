@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import ROW_NAMES
-from kimbal_dsl.parsing.codes import always_codes, named_as_codes
+from kimbal_dsl.parsing.codes import is_postcode_name, named_as_codes
 from kimbal_dsl.profiling.report import ColumnReport, Role
 from kimbal_dsl.schema.fields import CATEGORICAL, DATE, NUMERIC, Field
 
@@ -116,7 +116,7 @@ def _infer_role(field: Field, may_count_rows: bool) -> tuple[str, Role]:
         return ("text", Role.FREE_TEXT) if is_prose else ("identifier", Role.IDENTIFIER)
     # R declares its subjects' ids as factors, so serial numbers count even where they are declared.
     is_many = len(texts) > max(_LOW_CARDINALITY, n_present / 10)
-    if is_many and _are_serials(texts) and not always_codes(field.name):
+    if is_many and _are_serials(texts) and not is_postcode_name(field.name):
         return "identifier", Role.IDENTIFIER
     return field.kind, Role.FEATURE
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, format_names
-from kimbal_dsl.parsing.spelling import number_in
+from kimbal_dsl.parsing.spelling import parse_plain_number
 from kimbal_dsl.schema.fields import DATE, Field
 from kimbal_dsl.table import Table
 
@@ -173,7 +173,7 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
 
 def _has_too_many_classes(classes: tuple[str, ...], n_rows: int) -> bool:
     """Whether the values look like a measurement or an id, and not like classes."""
-    numbers = [number for number in map(number_in, classes) if number is not None]
+    numbers = [number for number in map(parse_plain_number, classes) if number is not None]
     if len(numbers) > len(classes) / 2 and not all(number.is_integer() for number in numbers):
         return len(classes) > min(_MAX_CANDIDATE_CLASSES, max(2, n_rows / 2))
     max_classes = min(max(5, n_rows / 2), max(100, n_rows / 10))
@@ -246,7 +246,7 @@ def _as_numbers(column: _Values, values: np.ndarray) -> tuple[float, ...]:
     """The numbers behind a column's distinct cells, sorted; empty if any is a word."""
     if column.categories is None:
         return tuple(values.tolist())
-    parsed = [number_in(column.categories[int(code)]) for code in values]
+    parsed = [parse_plain_number(column.categories[int(code)]) for code in values]
     numbers = sorted(number for number in parsed if number is not None)
     return tuple(numbers) if len(numbers) == len(parsed) else ()
 

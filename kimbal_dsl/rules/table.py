@@ -32,7 +32,7 @@ _MAX_RULES_IN_REPR = 10
 def lookup_positions(names: str | Iterable[str], known: Sequence[str], noun: str) -> list[int]:
     """Where each name stands among the columns or classes, or a KimbalError."""
     wanted = [names] if isinstance(names, str) else list(names)
-    found = matching.positions(wanted, known)
+    found = matching.match_categories(wanted, known)
     if -1 in found:
         name = wanted[found.index(-1)]
         raise KimbalError(f"there is no {noun} `{name}`", suggest(name, known))

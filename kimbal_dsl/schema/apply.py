@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 
 from kimbal_dsl.core.errors import format_names
-from kimbal_dsl.parsing.arrow import looked_up
+from kimbal_dsl.parsing.arrow import take_or_nan
 from kimbal_dsl.parsing.categories import category_codes
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.parsing.dates import SECONDS_PER_DAY
 from kimbal_dsl.parsing.distinct import Distinct
 from kimbal_dsl.parsing.numerals import currencies_in
 from kimbal_dsl.parsing.precision import restore_decimals
-from kimbal_dsl.parsing.spelling import CLOCK, TRUTHS, Mark, number_in, text_of
+from kimbal_dsl.parsing.spelling import BOOLEAN_WORDS, CLOCK, DecimalMark, parse_plain_number, text_of
 from kimbal_dsl.schema.fields import Field, UnreadCells
 from kimbal_dsl.table import Column, ColumnFormat
 
@@ -98,7 +98,7 @@ def _parse_categories(column: Column, categories: tuple[str, ...], cells: Cells)
     if column.order:
         codes[codes < 0] = np.nan
     dtype = np.float32 if len(categories) < _MAX_FLOAT32_CODE else np.float64
-    return Field(column, looked_up(codes, cells.distinct.codes, dtype), unseen=unseen)
+    return Field(column, take_or_nan(codes, cells.distinct.codes, dtype), unseen=unseen)
 
 
 def _parse_typed_numbers(column: Column, cells: Cells, source: str) -> Field:
@@ -131,15 +131,15 @@ def _parse_formatted_numbers(
         notes.append(_clock_note(column))
     if format.is_flag and is_word.any():
         words = np.flatnonzero(is_word)
-        values[words] = [float(TRUTHS.get(text.lower(), "nan")) for text in distinct.texts_at(words)]
+        values[words] = [float(BOOLEAN_WORDS.get(text.lower(), "nan")) for text in distinct.texts_at(words)]
         is_word[words] = np.isnan(values[words])
         notes += [] if is_word[words].all() else [_flag_note(column)]
-    values = looked_up(cells.mask_missing_numbers(values, format.decimal), distinct.codes)
+    values = take_or_nan(cells.mask_missing_numbers(values, format.decimal), distinct.codes)
     error = _number_error(column, format, cells, source)
     return Field(column, values, _unread(distinct, is_word), error=error, notes=tuple(notes))
 
 
-def _has_other_mark(cells: Cells, mark: Mark | None) -> np.ndarray:
+def _has_other_mark(cells: Cells, mark: DecimalMark | None) -> np.ndarray:
     """The mask of the values that cannot be read with `mark`, leaving plain numbers aside."""
     numerals = cells.numerals
     return np.isnan(numerals.comma if mark == "," else numerals.point) & ~numerals.is_plain() & bool(mark)
@@ -188,7 +188,7 @@ def _parse_durations(column: Column, cells: Cells, source: str) -> Field:
     if cells.type == "duration":
         return Field(column, cells.typed_values)
     distinct = cells.distinct
-    if any(number_in(text) is not None for text in distinct.texts if text not in cells.missing):
+    if any(parse_plain_number(text) is not None for text in distinct.texts if text not in cells.missing):
         fix = "give it a duration type, or write text such as `2 days 01:30:00`"
         return _refused(column, cells, mismatch(column, source, "numbers without a unit", fix))
     days = np.full(len(distinct.texts), np.nan)
@@ -198,7 +198,7 @@ def _parse_durations(column: Column, cells: Cells, source: str) -> Field:
             seconds += SECONDS_PER_DAY * whole_days + 3600 * hours + 60 * minutes
             days[position] = round(seconds, 9) / SECONDS_PER_DAY
     unparseable = _unread(distinct, np.isnan(days) & ~cells.is_missing)
-    return Field(column, looked_up(days, distinct.codes), unparseable)
+    return Field(column, take_or_nan(days, distinct.codes), unparseable)
 
 
 def _parse_dates(column: Column, order: str | None, cells: Cells, source: str) -> Field:
@@ -221,4 +221,4 @@ def _parse_dates(column: Column, order: str | None, cells: Cells, source: str) -
             "write them all in one form, such as 2024-03-31, or name their order with `dates=`",
         )
     unparseable = _unread(distinct, ~dates.is_date & ~dates.is_missing)
-    return Field(column, looked_up(cells.mask_missing_days(days), distinct.codes), unparseable, error=error)
+    return Field(column, take_or_nan(cells.mask_missing_days(days), distinct.codes), unparseable, error=error)

@@ -11,13 +11,13 @@ from kimbal_dsl.io.raw import RawTable, find_column, match_columns
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.parsing.dates import is_date
 from kimbal_dsl.parsing.missing import missing_words
-from kimbal_dsl.parsing.spelling import TRUTHS, is_gap_word, number_in
+from kimbal_dsl.parsing.spelling import BOOLEAN_WORDS, is_missing_marker, parse_plain_number
 from kimbal_dsl.schema.apply import mismatch, missing_words_of, parse_cells, parse_column
 from kimbal_dsl.schema.fields import Field, UnreadCells
 from kimbal_dsl.schema.hints import MissingValues
 from kimbal_dsl.schema.infer_numbers import are_stray
 from kimbal_dsl.schema.inference import MAX_STRAY_WORDS
-from kimbal_dsl.schema.matrix import count_empty_rows, matrix
+from kimbal_dsl.schema.matrix import count_empty_rows, stack_columns
 from kimbal_dsl.schema.notes import column_notes, unparseable_notes, unseen_notes
 from kimbal_dsl.table import Column, ColumnFormat, Schema, Table
 
@@ -32,7 +32,7 @@ def encode_rows(
     fields = [parser.parse(raw) for parser in _parsers(raw, schema, missing)]
     notes = [*unparseable_notes(fields, raw), *column_notes(fields)]
     notes += unseen_notes((field for field in fields if field.ordered), raw.rows)
-    return matrix(fields, raw.rows, raw), notes
+    return stack_columns(fields, raw.rows, raw), notes
 
 
 def encode_batches(
@@ -47,7 +47,7 @@ def encode_batches(
         totals = [_add(*pair, n_done) for pair in zip(totals, fields, strict=True)] if totals else fields
         n_empty += count_empty_rows(fields)
         if raw.rows:
-            yield matrix(fields, raw.rows, raw, range(n_done, n_done + raw.rows))
+            yield stack_columns(fields, raw.rows, raw, range(n_done, n_done + raw.rows))
         n_done += raw.rows
     if raw:
         notes += [*raw.notes, *unparseable_notes(totals, raw), *column_notes(totals)]
@@ -171,7 +171,7 @@ class _ColumnParser:
         if cells.type != "text" or cells.plain_numbers:
             return self.format
         words = {text.lower() for text in cells.distinct.texts if text not in cells.missing}
-        return replace(self.format, is_flag=words <= {*TRUTHS, "0", "1"})
+        return replace(self.format, is_flag=words <= {*BOOLEAN_WORDS, "0", "1"})
 
     def _require_same_kind(self, field: Field, cells: Cells, title: str) -> None:
         """Refuse a column that starts with mostly other things than training had, such as another unit."""
@@ -182,11 +182,11 @@ class _ColumnParser:
         is_parsed = np.zeros(len(distinct.values) + 1, np.bool_)
         is_parsed[distinct.codes[~np.isnan(field.cells)]] = True
         unread = np.flatnonzero(~is_parsed[:-1] & ~cells.is_missing)
-        missing_numbers = {number_in(word) for word in cells.missing} - {None}
+        missing_numbers = {parse_plain_number(word) for word in cells.missing} - {None}
         counts = {
             text: count
             for text, count in zip(distinct.texts_at(unread), distinct.counts[unread], strict=True)
-            if not (text in known or is_gap_word(text) or number_in(text) in missing_numbers)
+            if not (text in known or is_missing_marker(text) or parse_plain_number(text) in missing_numbers)
         }
         n_unread = sum(counts.values())
         if not counts or (n_parsed and are_stray(list(counts), n_unread / (n_unread + n_parsed))):

@@ -8,7 +8,7 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.parsing.arrow import looked_up
+from kimbal_dsl.parsing.arrow import take_or_nan
 from kimbal_dsl.table import Column
 
 NUMERIC = "numeric"
@@ -96,4 +96,4 @@ class Field:
 
 def recode(cells: np.ndarray, values: Sequence[float] | np.ndarray) -> np.ndarray:
     """The value for each category code, with NaN left as it is."""
-    return looked_up(values, np.fmax(cells, -1).astype(np.intp))
+    return take_or_nan(values, np.fmax(cells, -1).astype(np.intp))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from kimbal_dsl.core.errors import KimbalError, suggest
-from kimbal_dsl.io.raw import USUAL, RawTable, Style, find_column, match_columns
+from kimbal_dsl.io.raw import DEFAULT_STYLE, CellDialect, RawTable, find_column, match_columns
 from kimbal_dsl.parsing.arrow import is_text
 from kimbal_dsl.parsing.distinct import tidy_texts
 from kimbal_dsl.parsing.missing import missing_words
@@ -26,7 +26,7 @@ class Hints:
     levels: tuple[str, ...] = ()
     given_missing: frozenset[str] = frozenset()
     typed: bool = False
-    style: Style = USUAL
+    style: CellDialect = DEFAULT_STYLE
     use_name: bool = False
     blank_rows: int = 0
 

@@ -6,11 +6,11 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.io.raw import USUAL, Style
+from kimbal_dsl.io.raw import DEFAULT_STYLE, CellDialect
 from kimbal_dsl.parsing import codes
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.parsing.dates import MAX_SERIAL, is_date
-from kimbal_dsl.parsing.spelling import CLOCK, LARGEST_EXACT, measure_in
+from kimbal_dsl.parsing.spelling import CLOCK, LARGEST_EXACT, parse_measure
 from kimbal_dsl.schema.apply import missing_words_of, parse_cells
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.schema.hints import Hints
@@ -37,7 +37,9 @@ def read_categories(name: str, array: pa.ChunkedArray, missing: frozenset[str]) 
     return read_field(name, array, missing, Hints("target"))
 
 
-def read_numbers(name: str, array: pa.ChunkedArray, missing: frozenset[str], style: Style = USUAL) -> Field:
+def read_numbers(
+    name: str, array: pa.ChunkedArray, missing: frozenset[str], style: CellDialect = DEFAULT_STYLE
+) -> Field:
     """A column that should hold numbers or dates. It is categorical if it holds much other text."""
     cells = Cells(array, missing)
     inference = infer_column(name, cells, Hints("numeric", style=style))
@@ -95,7 +97,7 @@ def _infer_by_values(name: str, cells: Cells, hints: Hints) -> Inference:
     if is_numeric:
         return NumberProfile(cells).infer(name, hints.style, forced=True)
     sample = set(cells.distinct.sample) - cells.missing
-    if 10 * sum(bool(re.search(r"\d", text) and measure_in(text)) for text in sample) <= len(sample):
+    if 10 * sum(bool(re.search(r"\d", text) and parse_measure(text)) for text in sample) <= len(sample):
         return infer_categories(name, cells, hints)
     profile = NumberProfile(cells)
     are_codes, notes = profile.judge_codes(name, hints.typed)
@@ -115,7 +117,7 @@ def _too_long(numbers: np.ndarray) -> bool:
 def _infer_by_name(column: Column, cells: Cells, hints: Hints) -> Inference | None:
     """Numbers that are postcodes or dates, which only their column's name can show."""
     name = column.name
-    is_postcode = codes.always_codes(name)
+    is_postcode = codes.is_postcode_name(name)
     if not is_postcode and not codes.is_date_name(name):
         return None
     numbers = parse_cells(column, cells).cells
@@ -133,7 +135,7 @@ def _infer_by_name(column: Column, cells: Cells, hints: Hints) -> Inference | No
     return _dates(name, cells, hints.style, "serial" if is_serial else "digits").with_notes((note,))
 
 
-def _infer_dates(name: str, cells: Cells, style: Style) -> Inference | None:
+def _infer_dates(name: str, cells: Cells, style: CellDialect) -> Inference | None:
     """A date column, if all but a few cells are dates written as text."""
     if cells.iso_days is not None and not np.isnan(cells.iso_days).all():
         format = base_format(cells, date_form="iso", date_order=style.dates)
@@ -152,7 +154,7 @@ def _infer_dates(name: str, cells: Cells, style: Style) -> Inference | None:
     return _dates(name, cells, style, "iso" if all(map(_ISO_TIMESTAMP.fullmatch, texts)) else "text")
 
 
-def _dates(name: str, cells: Cells, style: Style, form: DateForm) -> Inference:
+def _dates(name: str, cells: Cells, style: CellDialect, form: DateForm) -> Inference:
     distinct, dates, error = cells.distinct, cells.dates, None
     order = dates.infer_order(style.dates)
     if not dates.fitting_orders():

@@ -8,9 +8,9 @@ from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.parsing.categories import find_categories
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.parsing.distinct import tidy_texts
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.ordinal import natural_sort, sort_bands
-from kimbal_dsl.parsing.spelling import TRUTHS
+from kimbal_dsl.parsing.spelling import BOOLEAN_WORDS
 from kimbal_dsl.schema.fields import NO_CATEGORIES
 from kimbal_dsl.schema.hints import Hints
 from kimbal_dsl.schema.inference import Inference, base_format
@@ -64,7 +64,7 @@ def _has_na_among_codes(cells: Cells, categories: tuple[str, ...]) -> bool:
     """Whether `NA` stands among codes in capitals, where it may be North America or Namibia."""
     return (
         2 <= len(categories) <= _MAX_SEARCHED
-        and all(_LETTER_CODE.fullmatch(text) and text.lower() not in TRUTHS for text in categories)
+        and all(_LETTER_CODE.fullmatch(text) and text.lower() not in BOOLEAN_WORDS for text in categories)
         and "NA" in cells.distinct.texts
     )
 
@@ -83,7 +83,7 @@ def _declared_order(array: pa.ChunkedArray, missing: frozenset[str]) -> list[str
 
 def _given_order(name: str, levels: tuple[str, ...], categories: tuple[str, ...]) -> list[str]:
     """The user's levels, each spelled as in the column if it occurs there."""
-    ranks = positions(categories, levels)
+    ranks = match_categories(categories, levels)
     if unlisted := [text for text, rank in zip(categories, ranks, strict=True) if rank < 0]:
         raise KimbalError(
             f"`ordered=` gives no place to {format_names(unlisted)} in `{name}`",

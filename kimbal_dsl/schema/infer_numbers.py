@@ -6,13 +6,21 @@ from collections import Counter
 import numpy as np
 
 from kimbal_dsl.core.errors import format_names
-from kimbal_dsl.io.raw import Style
+from kimbal_dsl.io.raw import CellDialect
 from kimbal_dsl.parsing import codes
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.parsing.numerals import CURRENCY
 from kimbal_dsl.parsing.plain_numbers import PlainNumbers
 from kimbal_dsl.parsing.precision import count_decimals
-from kimbal_dsl.parsing.spelling import CLOCK, LARGEST_EXACT, PLAIN_NUMBER, TRUTHS, Mark, Measure, is_gap_word
+from kimbal_dsl.parsing.spelling import (
+    BOOLEAN_WORDS,
+    CLOCK,
+    LARGEST_EXACT,
+    PLAIN_NUMBER,
+    DecimalMark,
+    Measure,
+    is_missing_marker,
+)
 from kimbal_dsl.schema.inference import Inference, base_format, stray_words
 from kimbal_dsl.table import Column, Notation
 
@@ -32,7 +40,7 @@ def infer_typed_numbers(name: str, cells: Cells) -> Inference:
     return Inference(_numeric_column(name, cells, cells.mask_missing_numbers(cells.typed_values)))
 
 
-def infer_plain_numbers(name: str, cells: Cells, plain: PlainNumbers, style: Style) -> Inference:
+def infer_plain_numbers(name: str, cells: Cells, plain: PlainNumbers, style: CellDialect) -> Inference:
     """A text column that holds only plain numbers and missing words."""
     notations: dict[Notation, str] = {}
     if plain.mark == ",":
@@ -49,7 +57,7 @@ def _numeric_column(
     name: str,
     cells: Cells,
     values: np.ndarray,
-    mark: Mark | None = None,
+    mark: DecimalMark | None = None,
     notations: dict[Notation, str] | None = None,
     words: tuple[str, ...] = (),
     unit: str = "",
@@ -60,7 +68,7 @@ def _numeric_column(
         cells,
         decimal=mark,
         notations=tuple((notations or {}).items()),
-        stray_words=tuple(word for word in words if not (is_flag and word.lower() in TRUTHS)),
+        stray_words=tuple(word for word in words if not (is_flag and word.lower() in BOOLEAN_WORDS)),
         decimals=decimals,
         is_flag=bool(is_flag),
     )
@@ -84,7 +92,7 @@ class NumberProfile:
             self.is_number &= ~self.numerals.is_multiplied(self.unit)
         self.is_word = ~self.is_number & ~cells.is_missing
         texts = cells.distinct.texts_at(np.flatnonzero(self.is_word))
-        self.words = [text for text in texts if not is_gap_word(text)]
+        self.words = [text for text in texts if not is_missing_marker(text)]
         self.n_numbers = int(np.count_nonzero(self.is_number))
         self.n_rows = int(self.counts[~cells.is_missing].sum())
         self.word_share = float(self.counts[self.is_word].sum() / max(self.n_rows, 1))
@@ -172,7 +180,7 @@ class NumberProfile:
             "If it holds numbers, write them in one form, or let `numeric=` read such text as missing.",
         )
 
-    def infer(self, name: str, style: Style, forced: bool = False) -> Inference:
+    def infer(self, name: str, style: CellDialect, forced: bool = False) -> Inference:
         """The column as numbers. If that is `forced`, its commonest unit counts however rare it is."""
         cells, numerals, distinct = self.cells, self.numerals, self.cells.distinct
         unit = self.unit or (self._commonest_unit() if forced else "")
@@ -199,7 +207,7 @@ class NumberProfile:
             )
         return Inference(column)
 
-    def _decimal_mark(self, is_number: np.ndarray, style: Style) -> Mark | None:
+    def _decimal_mark(self, is_number: np.ndarray, style: CellDialect) -> DecimalMark | None:
         """The user's mark, else the one that more values need, else the file's if any value has a mark."""
         point, comma = self.numerals.point[is_number], self.numerals.comma[is_number]
         lead = np.count_nonzero(np.isnan(comma)) - np.count_nonzero(np.isnan(point))
@@ -225,7 +233,7 @@ def _code_note(name: str, example: str, are_codes: bool, typed: bool, by_name: b
     return f"{start} If they are codes, name it in `categorical=`{other_fix}."
 
 
-def _notations(text: str, measure: Measure, mark: Mark | None) -> list[Notation]:
+def _notations(text: str, measure: Measure, mark: DecimalMark | None) -> list[Notation]:
     """The ways in which a number's text differs from what a plain cast reads."""
     has_comma_mark = measure.point is None or (mark == "," and measure.comma is not None)
     if PLAIN_NUMBER.fullmatch(text) and not (has_comma_mark and "." in text):

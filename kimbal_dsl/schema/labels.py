@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.spelling import number_in
+from kimbal_dsl.parsing.spelling import parse_plain_number
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.schema.hints import Hints
 from kimbal_dsl.schema.infer import read_field
@@ -30,7 +30,7 @@ def read_labels(
 def _merge_equal_numbers(labels: Field) -> Field:
     """Labels `1` and `1.0` as one class, under the shorter spelling. `01` is another."""
     texts = labels.categories or ()
-    if any(number_in(text) is None for text in texts):
+    if any(parse_plain_number(text) is None for text in texts):
         return labels
     values = {text: text if re.fullmatch(r"0\d+|\d{16,}", text) else float(text) for text in texts}
     shortest: dict[float | str, str] = {}

@@ -20,7 +20,7 @@ def count_empty_rows(fields: list[Field]) -> int:
     return len(rows)
 
 
-def matrix(
+def stack_columns(
     fields: Sequence[Field], rows: int, raw: RawTable, source_rows: np.ndarray | range | None = None
 ) -> np.ndarray:
     """The fields side by side, filled in blocks that stay in the processor's cache."""

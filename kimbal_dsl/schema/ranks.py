@@ -6,13 +6,13 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.io.raw import find_column
-from kimbal_dsl.parsing.spelling import number_in
+from kimbal_dsl.parsing.spelling import parse_plain_number
 from kimbal_dsl.schema.fields import Field
 
 
 def _require_times(name: str, texts: tuple[str, ...]) -> None:
     """Text sorts by time only as numbers, or in one shape with the year first, such as `2024-Q1`."""
-    words = [text for text in texts if number_in(text) is None]
+    words = [text for text in texts if parse_plain_number(text) is None]
     shapes = {re.sub(r"\d", "0", text) for text in texts}
     if words and not (
         len(shapes) == 1 and all(re.fullmatch(r"(19|20)\d\d\D{1,3}\d\d?", text) for text in texts)

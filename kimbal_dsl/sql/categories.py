@@ -6,8 +6,8 @@ from collections.abc import Collection, Iterable, Sequence
 from math import isfinite
 from typing import TypeVar
 
-from kimbal_dsl.parsing.matching import positions
-from kimbal_dsl.parsing.spelling import LARGEST_EXACT, TRUTHS, number_in
+from kimbal_dsl.parsing.matching import match_categories
+from kimbal_dsl.parsing.spelling import BOOLEAN_WORDS, LARGEST_EXACT, parse_plain_number
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.syntax import case_of, case_when, comparison_literal
 
@@ -47,13 +47,13 @@ def category_value(source: SourceColumn, literals: dict[int, str], tested: Colle
     column, dialect = source.column, source.dialect
     known = column.order or column.categories or ()
     exact = _recorded_codes(source, known)
-    variants = _case_variants([*exact, *TRUTHS, "t", "f"])
+    variants = _case_variants([*exact, *BOOLEAN_WORDS, "t", "f"])
     variants += [f"{text}." for text in variants if not text.endswith(".")]
     # A float's text, and the two ways in which a spreadsheet guards leading zeros.
     variants += [
         form for text in known if text.isdecimal() for form in (f"{text}.0", f'="{text}"', f"'{text}")
     ]
-    codes = dict(zip(variants, positions(variants, known), strict=True)) | exact
+    codes = dict(zip(variants, match_categories(variants, known), strict=True)) | exact
 
     by_key = _group_by_code(_lower_case_keys(codes, known).items(), tested)
     by_number = _group_by_code(_number_codes(known).items(), tested)
@@ -118,7 +118,7 @@ def _lower_case_keys(codes: dict[str, int], known: Sequence[str]) -> dict[str, i
         cases[" ".join(text.lower().split())].add(code)
     keys = list(cases)
     for recase in (str, str.upper, str.title):
-        for key, code in zip(keys, positions(list(map(recase, keys)), known), strict=True):
+        for key, code in zip(keys, match_categories(list(map(recase, keys)), known), strict=True):
             cases[key].add(code)
     return {key: found.pop() for key, found in cases.items() if len(found) == 1}
 
@@ -126,15 +126,15 @@ def _lower_case_keys(codes: dict[str, int], known: Sequence[str]) -> dict[str, i
 def _number_codes(known: Sequence[str]) -> dict[float, int]:
     """The numbers that stand for a category however they are written, as 6.0 does for `6`."""
     numbers = [number for number in map(_finite_number, [*known, "0", "1"]) if number is not None]
-    codes = positions([f"{number:.17e}" for number in numbers], known)
-    flags = positions(["0", "1"], known) if len(known) == 2 else [UNSEEN, UNSEEN]
+    codes = match_categories([f"{number:.17e}" for number in numbers], known)
+    flags = match_categories(["0", "1"], known) if len(known) == 2 else [UNSEEN, UNSEEN]
     found = dict(zip(numbers, codes, strict=True))
     return found if UNSEEN in flags or "0" in known else found | {0.0: flags[0], 1.0: flags[1]}
 
 
 def _finite_number(text: str) -> float | None:
     """The number that `text` spells, if a double tells it from its neighbours."""
-    number = number_in(text)
+    number = parse_plain_number(text)
     return number if number is not None and isfinite(number) and abs(number) < LARGEST_EXACT else None
 
 

@@ -11,7 +11,13 @@ from functools import cached_property, reduce
 from math import isfinite
 
 from kimbal_dsl.parsing.precision import stored_range
-from kimbal_dsl.parsing.spelling import CLOCK, TRUTHS, measure_in, number_in, number_readings
+from kimbal_dsl.parsing.spelling import (
+    BOOLEAN_WORDS,
+    CLOCK,
+    number_readings,
+    parse_measure,
+    parse_plain_number,
+)
 from kimbal_dsl.sql.dialect import COLLAPSE_ZEROS, MASK_DIGITS, Replacements
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import CLEANED_LAYER, MASKED_LAYER, PARTS_LAYER
@@ -42,15 +48,19 @@ def number_value(source: SourceColumn, *, is_flag: bool) -> str:
         plain = f"CASE WHEN ABS({plain}) <= 1 THEN {plain} ELSE {source.fail()} END"
 
     # Other missing words need no mention, as they have no digit.
-    missing = [word for word in source.missing if re.search(r"\d", word) or word.lower() in TRUTHS]
+    missing = [word for word in source.missing if re.search(r"\d", word) or word.lower() in BOOLEAN_WORDS]
     shortcut = [source.stored_number] if source.stored_number else []
     branches = [*shortcut, *source.text_in(missing, "NULL"), (is_plain, plain)]
     if record.notations or column.unit or record.decimal == ",":
         branches += _formatted_branches(source)
     for digit in "01":
-        words = [word for word in TRUTHS if TRUTHS[word] == digit and (is_flag or word in ("true", "false"))]
+        words = [
+            word
+            for word in BOOLEAN_WORDS
+            if BOOLEAN_WORDS[word] == digit and (is_flag or word in ("true", "false"))
+        ]
         branches.append((f"LOWER({text}) IN {dialect.strings(words)}", digit))
-    codes = [code for code in map(number_in, source.missing) if code is not None and isfinite(code)]
+    codes = [code for code in map(parse_plain_number, source.missing) if code is not None and isfinite(code)]
     if stored_codes := sorted({bound for code in codes for bound in stored_range(code, record.decimals)}):
         # Flat, as a NULLIF for each code would nest too deep for SQLite's parser.
         listed = ", ".join(map(comparison_literal, stored_codes))
@@ -178,19 +188,19 @@ class _NumberFormat:
 
     def reads(self, text: str) -> bool:
         """Whether SQL gives `text` the number that `predict` does."""
-        if self.decimal == "." and number_in(text) is not None:
+        if self.decimal == "." and parse_plain_number(text) is not None:
             return True
         if (factor := self.factors.get(self._shape(text))) is None:
             return False
         digits = _replace(text.lower(), [*self.to_cleaned, *self.to_digits]) or "0"
-        size = number_in(f"{digits}e-2" if abs(factor) < 1 else digits)
+        size = parse_plain_number(f"{digits}e-2" if abs(factor) < 1 else digits)
         return size is not None and self._parse(text) == (size if factor > 0 else -size)
 
     def _shape(self, text: str) -> str:
         return _replace(text.lower(), [*self.to_cleaned, *self.to_shape])
 
     def _parse(self, text: str) -> float | None:
-        measure = measure_in(text)
+        measure = parse_measure(text)
         if measure is None or measure.unit not in ("", self.unit):
             return None
         return measure.point if self.decimal == "." else measure.comma

@@ -12,7 +12,7 @@ import pytest
 import kimbal_dsl as kim
 from kimbal_dsl.datasets.frames import from_frame
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.matching import match_categories
 
 rng = np.random.default_rng(0)
 ROWS = 600
@@ -99,8 +99,8 @@ def test_classes_that_differ_in_zeros_stay_apart(read):
 
 
 def test_a_code_without_its_zeros_is_found_only_where_they_are_padding():
-    assert positions(["501", "501.0", "7"], ["00501", "94110"]) == [0, 0, -1]
-    assert positions(["389", "1.0", "001"], ["0389", "1", "01"]) == [-1, 1, -1]
+    assert match_categories(["501", "501.0", "7"], ["00501", "94110"]) == [0, 0, -1]
+    assert match_categories(["389", "1.0", "001"], ["0389", "1", "01"]) == [-1, 1, -1]
 
 
 def test_a_sampler_keeps_the_zeros():

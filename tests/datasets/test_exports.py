@@ -115,7 +115,7 @@ def test_an_export_reads_as_the_clean_file(read, predict, monkeypatch, form):
     assert_same(data, clean)
     assert_array_equal(predict(data, FORMS[form])[0], clean.table.X)
     assert_array_equal(predict(data, CLEAN)[0], clean.table.X)
-    monkeypatch.setattr(distinct, "MANY", 5)
+    monkeypatch.setattr(distinct, "MAX_SCALAR_VALUES", 5)
     assert_same(read(FORMS[form]), clean)
 
 
@@ -206,7 +206,7 @@ DAYS = [datetime.datetime(2023, 12, 20, 7) + datetime.timedelta(hours=53 * at) f
     "form", ["%Y%m%d", "%d%m%Y", "%d%b%Y:%H:%M:%S", "%d/%m/%Y %H:%M", "%m/%d/%Y %I:%M %p"]
 )
 def test_dates_come_back_as_dates(read, monkeypatch, form, many):
-    monkeypatch.setattr(distinct, "MANY", many)
+    monkeypatch.setattr(distinct, "MAX_SCALAR_VALUES", many)
     rows = [["NA", 0], *([day.strftime(form), at % 2] for at, day in enumerate(DAYS))]
     back = decode(read(written(rows, ["visit_date", "y"]), keep=("visit_date",)).table)["visit_date"]
     assert back[1:].tolist() == [day if "%M" in form else day.replace(hour=0) for day in DAYS]

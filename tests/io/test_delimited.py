@@ -146,9 +146,9 @@ def test_a_category_named_total_is_kept_however_far_above_it_first_stands(parse)
 def test_too_many_cells_are_refused_before_any_is_kept(tmp_path, monkeypatch, name):
     (tmp_path / name).write_bytes((gzip.compress if name.endswith("gz") else bytes)(NUMBERS.encode()))
     monkeypatch.setattr(delimited, "_UNCHECKED_SIZE", 0)
-    monkeypatch.setattr(limits, "MOST_CELLS", 36)
+    monkeypatch.setattr(limits, "MAX_CELLS", 36)
     assert read(tmp_path / name, DataOptions()).rows == 12
-    monkeypatch.setattr(limits, "MOST_CELLS", 35)
+    monkeypatch.setattr(limits, "MAX_CELLS", 35)
     assert sum(raw.rows for raw in read_batches(tmp_path / name, DataOptions())) == 12
     monkeypatch.setattr(delimited.RowFilter, "keeps", None)
     with pytest.raises(KimbalError, match="more cells than the limit"):

@@ -163,7 +163,7 @@ def test_a_folder_of_pages_stays_one(tmp_path, clinic):
 
 def test_the_limit_counts_all_files_by_their_footers(tmp_path, clinic, monkeypatch):
     folder = write_folder(tmp_path / "table", clinic, "town")
-    monkeypatch.setattr(limits, "MOST_CELLS", 60)
+    monkeypatch.setattr(limits, "MAX_CELLS", 60)
     with pytest.raises(KimbalError, match="more cells than the limit"):
         parquet.read_parquet(folder, DataOptions(), every_row=False)
     assert sum(batch.rows for batch in formats.read_batches(folder, DataOptions())) == 24

@@ -140,7 +140,7 @@ def test_a_stream_keeps_step_when_a_late_row_is_irregular(read, tmp_path):
     assert note.startswith("`tuổi` holds numbers, but line 72,002 has `old`: 1 such cell read as missing.")
 
 
-@pytest.mark.parametrize("limit", ["MOST_COLUMNS", "MOST_CELLS", "MOST_UNPACKED_BYTES", "LONGEST_LINE"])
+@pytest.mark.parametrize("limit", ["MAX_COLUMNS", "MAX_CELLS", "MAX_UNPACKED_BYTES", "MAX_LINE_LENGTH"])
 def test_limits(read, monkeypatch, limit):
     monkeypatch.setattr(limits, limit, 3)
     with pytest.raises(KimbalError, match=r"limit|a line of over"):

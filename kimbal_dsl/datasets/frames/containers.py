@@ -52,10 +52,10 @@ def as_dense(X: Any) -> Dense:
 
 def _densify(X: Any) -> np.ndarray:
     rows, columns = map(int, X.shape)
-    if rows * columns > limits.MOST_CELLS:
+    if rows * columns > limits.MAX_CELLS:
         raise KimbalError(
             f"X is a sparse matrix of {rows:,} × {columns:,} cells, and the limit is "
-            f"{limits.MOST_CELLS:,}, zeros included",
+            f"{limits.MAX_CELLS:,}, zeros included",
             "keep fewer columns, as scikit-learn's `SelectKBest` and `TruncatedSVD` do, or fewer rows",
         )
     return X.toarray(order="C")

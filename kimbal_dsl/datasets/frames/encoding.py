@@ -30,7 +30,7 @@ from kimbal_dsl.datasets.frames.reading import (
     raw_table,
     select_columns,
 )
-from kimbal_dsl.io.raw import column_names, match_columns, numbered
+from kimbal_dsl.io.raw import column_names, match_columns, row_numbers
 from kimbal_dsl.parsing.missing import MISSING_WORDS
 from kimbal_dsl.parsing.spelling import text_of, tidy
 from kimbal_dsl.profiling.target import minority_class
@@ -121,7 +121,7 @@ class RowEncoder:
         cells, unread = self._read_unparsed(X, positions)
         if unread:
             raw = select_columns(X, "X", {name: positions[name] for name in unread if name in positions})
-            raw = replace(raw, places=lambda rows: numbered([first_row + row for row in rows]))
+            raw = replace(raw, places=lambda rows: row_numbers([first_row + row for row in rows]))
             columns = tuple(self.schema.columns[j] for j in unread.values())
             parsed, notes = encode_rows(raw, replace(self.schema, columns=columns))
             _warn(notes)

@@ -15,8 +15,8 @@ from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.frames.containers import Dense, Frame, as_frame, header_of
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import RawTable, Style, column_names
-from kimbal_dsl.parsing.arrow import strings, wrapped
+from kimbal_dsl.io.raw import CellDialect, RawTable, column_names
+from kimbal_dsl.parsing.arrow import from_numpy, text_array
 from kimbal_dsl.parsing.spelling import text_of
 
 FRAME_TITLE = "the DataFrame"
@@ -32,7 +32,7 @@ def from_frame(data: Any, options: DataOptions) -> Dataset:
         raise KimbalError(f"the data is a `{type(data).__name__}`", "give a DataFrame or a file's path")
     if options.target is not None:
         options = replace(options, target=str(options.target).strip())
-    return encode(replace(read_frame(frame), style=Style.of(options, ".")), options)
+    return encode(replace(read_frame(frame), style=CellDialect.of(options, ".")), options)
 
 
 def read_frame(frame: Frame) -> RawTable:
@@ -106,7 +106,7 @@ def _from_pandas(name: str, cells: pd.Series | np.ndarray) -> pa.Array | pa.Chun
     if dtype.kind == "c":
         raise KimbalError(f"Complex data not supported: `{name}` holds complex numbers", "give real numbers")
     if isinstance(dtype, pd.CategoricalDtype):
-        codes = wrapped(np.ascontiguousarray(values.codes), values.codes >= 0)
+        codes = from_numpy(np.ascontiguousarray(values.codes), values.codes >= 0)
         return _dictionary(codes, dtype.categories.tolist(), bool(dtype.ordered))
     if isinstance(dtype, pd.PeriodDtype):
         values = values.to_timestamp()
@@ -117,7 +117,9 @@ def _from_pandas(name: str, cells: pd.Series | np.ndarray) -> pa.Array | pa.Chun
     elif dtype.kind in "fiu" and isinstance(dtype, np.dtype):
         # Arrow lacks long doubles and the other byte order, and cannot compute with half floats.
         is_odd_float = dtype.kind == "f" and dtype.itemsize not in (4, 8)
-        return wrapped(np.ascontiguousarray(values, np.float64 if is_odd_float else dtype.newbyteorder("=")))
+        return from_numpy(
+            np.ascontiguousarray(values, np.float64 if is_odd_float else dtype.newbyteorder("="))
+        )
     try:
         column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
@@ -162,4 +164,4 @@ def _dictionary(codes: pa.Array, categories: list[Any], ordered: bool) -> pa.Dic
 
 def _as_text(values: Any) -> pa.Array:
     """Values of several types, or of one that no model can use, are read by their text."""
-    return strings(["" if pd.isna(value) is True else text_of(value) for value in values])
+    return text_array(["" if pd.isna(value) is True else text_of(value) for value in values])

@@ -18,9 +18,9 @@ from kimbal_dsl.datasets.notes import role_note
 from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column
-from kimbal_dsl.parsing.arrow import is_text, letters_of, strings
+from kimbal_dsl.parsing.arrow import is_text, text_array, text_buffers
 from kimbal_dsl.parsing.distinct import tidy_texts
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.profiling.report import DataReport, Role
 from kimbal_dsl.schema.hints import MissingValues
 from kimbal_dsl.schema.infer import read_categories
@@ -152,8 +152,8 @@ def _resolve_names(graph: RawGraph, options: DataOptions) -> tuple[DataOptions, 
 
 def _string_buffers(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
     """A column's text as Arrow lays it out: UTF-8 bytes and offsets."""
-    texts = column.combine_chunks() if is_text(column) else strings(tidy_texts(column))
-    utf8, offsets = letters_of(texts.fill_null(""))
+    texts = column.combine_chunks() if is_text(column) else text_array(tidy_texts(column))
+    utf8, offsets = text_buffers(texts.fill_null(""))
     return utf8.copy(), offsets.astype(np.int64)
 
 
@@ -164,7 +164,7 @@ def _ignored_nodes(raw: RawTable, target: str, options: DataOptions) -> np.ndarr
     missing = MissingValues(options.missing, raw.columns, raw.title).words(target)
     labels = read_categories(target, raw.columns[target], missing)
     classes = labels.categories or ()
-    codes = positions(options.ignore, classes)
+    codes = match_categories(options.ignore, classes)
     if -1 in codes:
         unknown = options.ignore[codes.index(-1)]
         raise KimbalError(

@@ -16,10 +16,10 @@ from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import COMPANION_ENDINGS, TEXT_ENDINGS, ending
 from kimbal_dsl.io.raw import RawTable, match_columns
-from kimbal_dsl.io.text import check_unpacked_size, lines_of
-from kimbal_dsl.parsing.arrow import strings
+from kimbal_dsl.io.text import check_unpacked_size, read_lines
+from kimbal_dsl.parsing.arrow import text_array
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.profiling.roles import is_row_index_name
 
 # The usual names of the source and target columns.
@@ -76,7 +76,7 @@ def read_edges(path: Path, options: DataOptions, nodes: RawTable, id_name: str) 
     if endpoints := _endpoint_columns(list(table.columns), table.title):
         return _edge_list(table, endpoints, directed)
     first_row = list(table.columns)
-    if len(first_row) < 2 or max(positions(first_row[:2], tidy_texts(nodes.columns[id_name]))) < 0:
+    if len(first_row) < 2 or max(match_categories(first_row[:2], tidy_texts(nodes.columns[id_name]))) < 0:
         raise KimbalError(
             f"{table.title} has no columns `source` and `target`, and its first line, "
             f"{format_names(first_row)}, is no link between nodes of {nodes.title}",
@@ -95,7 +95,7 @@ def _leading_comments(path: Path, encoding: str | None) -> tuple[list[str], str]
     """A text file's leading comments without their marks, and the line after them."""
     comments: list[str] = []
     is_text = ending(path) in (*TEXT_ENDINGS, *COMPANION_ENDINGS) and path.is_file()
-    for line in islice(lines_of(path, encoding), _MAX_COMMENT_LINES) if is_text else ():
+    for line in islice(read_lines(path, encoding), _MAX_COMMENT_LINES) if is_text else ():
         if not (mark := _COMMENT.match(line)):
             return comments if any(comments) else [], line
         comments.append(line[mark.end() :].strip())
@@ -140,7 +140,7 @@ def _read_networkx_edgelist(path: Path, encoding: str | None) -> RawTable:
 
 def _networkx_rows(path: Path, encoding: str | None) -> Iterator[dict[str, str]]:
     check_unpacked_size(path)
-    for number, line in enumerate(lines_of(path, encoding), 1):
+    for number, line in enumerate(read_lines(path, encoding), 1):
         if _COMMENT.match(line):
             continue
         parts = _NETWORKX_LINE.fullmatch(line)
@@ -155,7 +155,7 @@ def _networkx_rows(path: Path, encoding: str | None) -> Iterator[dict[str, str]]
 def _text_table(path: Path, columns: dict[str, list[str]]) -> RawTable:
     """Columns of text as a table. Short ones are padded with empty cells."""
     rows = len(columns["source"])
-    padded = {name: strings(cells + [""] * (rows - len(cells))) for name, cells in columns.items()}
+    padded = {name: text_array(cells + [""] * (rows - len(cells))) for name, cells in columns.items()}
     return RawTable(
         f"`{path.name}`", {name: pa.chunked_array([cells]) for name, cells in padded.items()}, rows
     )

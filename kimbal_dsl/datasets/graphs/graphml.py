@@ -15,7 +15,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.graphs.assemble import RawGraph
 from kimbal_dsl.datasets.graphs.networkx_graphs import read_networkx
-from kimbal_dsl.io.text import check_unpacked_size, is_packed
+from kimbal_dsl.io.text import check_unpacked_size, is_gzipped
 
 Attributes = dict[str, Any]
 
@@ -76,7 +76,7 @@ def _parse(path: Path, title: str) -> tuple[dict[str, _Key], Element]:
     check_unpacked_size(path)
     damaged = KimbalError(f"{title} is damaged or is not GraphML", "export it again")
     try:
-        with gzip.open(path) if is_packed(path) else path.open("rb") as stream:
+        with gzip.open(path) if is_gzipped(path) else path.open("rb") as stream:
             root = ElementTree.parse(stream).getroot()
     except (ElementTree.ParseError, ValueError, LookupError, EOFError, zlib.error):
         raise damaged from None

@@ -1,7 +1,7 @@
 """Checks on a graph's labels: which column holds them, and which values stand for no label."""
 
 from kimbal_dsl.core.errors import KimbalError, format_names
-from kimbal_dsl.parsing.spelling import number_in
+from kimbal_dsl.parsing.spelling import parse_plain_number
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.sentinels import missing_argument
 from kimbal_dsl.profiling.target import is_target_name
@@ -23,7 +23,7 @@ def target_notes(report: DataReport, metadata: dict[str, str]) -> list[str]:
 
 def check_unlabelled_class(report: DataReport) -> list[str]:
     """A note on a class such as `unknown` or -1 beside two others; an error if most nodes have it."""
-    negatives = [name for name in report.classes if (number_in(name) or 0) < 0]
+    negatives = [name for name in report.classes if (parse_plain_number(name) or 0) < 0]
     suspects = [name for name in report.classes if name.lower() in _UNLABELLED_WORDS]
     if len(negatives) == 1:  # Several are a scale.
         suspects += negatives

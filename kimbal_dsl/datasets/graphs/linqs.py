@@ -16,8 +16,8 @@ from kimbal_dsl.datasets.graphs.tables import join_tables
 from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable
-from kimbal_dsl.io.text import check_unpacked_size, lines_of
-from kimbal_dsl.parsing.arrow import strings, wrapped
+from kimbal_dsl.io.text import check_unpacked_size, read_lines
+from kimbal_dsl.parsing.arrow import from_numpy, text_array
 
 LINQS_SUFFIX = re.compile(r"\.(content|cites)(?=(\.gz)?$)", re.IGNORECASE)
 
@@ -39,16 +39,16 @@ def read_linqs(content: Path, cites: Path, options: DataOptions) -> RawGraph:
     """Read a pair. Its numbers are word counts if none is negative and they are sparse or whole."""
     title = f"`{content.name}`"
     ids, cells, labels = _parse_content(_numbered_lines(content, options), title)
-    columns = {"id": pa.chunked_array([strings(ids)])}
+    columns = {"id": pa.chunked_array([text_array(ids)])}
     words = None
     if (cells.data > 0).all() and (cells.nnz < np.prod(cells.shape) / 2 or not (cells.data % 1).any()):
         words = CSRMatrix.of(cells), tuple(f"word_{index + 1}" for index in range(cells.shape[1]))
     else:  # These are measurements, not counts.
         columns |= {
-            f"x{index + 1}": pa.chunked_array([wrapped(column.copy())])
+            f"x{index + 1}": pa.chunked_array([from_numpy(column.copy())])
             for index, column in enumerate(cells.toarray().T)
         }
-    columns["class"] = pa.chunked_array([strings(labels)])
+    columns["class"] = pa.chunked_array([text_array(labels)])
     graph = join_tables(RawTable(title, columns, len(ids), "class"), "id", _read_cites(cites, options))
     return replace(graph, words=words)
 
@@ -56,7 +56,7 @@ def read_linqs(content: Path, cites: Path, options: DataOptions) -> RawGraph:
 def _numbered_lines(path: Path, options: DataOptions) -> list[tuple[int, str]]:
     """The lines that are neither blank nor comments, each after its number."""
     check_unpacked_size(path)
-    lines = enumerate(map(str.strip, lines_of(path, options.encoding)), 1)
+    lines = enumerate(map(str.strip, read_lines(path, options.encoding)), 1)
     return [(number, line) for number, line in lines if line and not line.startswith("# ")]
 
 
@@ -116,5 +116,5 @@ def _read_cites(path: Path, options: DataOptions) -> Edges:
                 f"line {number:,} of `{path.name}` is not two ids",
                 "write the cited id, a tab and the citing id",
             )
-    cited, citing = (pa.chunked_array([strings([pair[index] for pair in pairs])]) for index in (0, 1))
+    cited, citing = (pa.chunked_array([text_array([pair[index] for pair in pairs])]) for index in (0, 1))
     return Edges(f"`{path.name}`", citing, cited)

@@ -14,9 +14,9 @@ from kimbal_dsl.io.footer import without_footer
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column
-from kimbal_dsl.parsing.arrow import is_text, strings, to_numpy
+from kimbal_dsl.parsing.arrow import is_text, text_array, to_numpy
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
-from kimbal_dsl.parsing.matching import positions
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.profiling.roles import is_id_name, is_row_index_name
 
 _ID_NAMES = ("id", "node", "node_id", "nodeid")
@@ -98,12 +98,12 @@ def _node_positions(endpoints: pa.ChunkedArray, ids: list[str]) -> tuple[np.ndar
     node_rows = np.full(len(endpoints), -1, np.int32)
     if is_text(endpoints):
         node_rows = to_numpy(
-            pc.index_in(endpoints, value_set=strings(ids).cast(endpoints.type)), np.int32, -1
+            pc.index_in(endpoints, value_set=text_array(ids).cast(endpoints.type)), np.int32, -1
         )
     if not (rows := np.flatnonzero(node_rows < 0)).size:
         return node_rows, []
     others = Distinct.of(endpoints.take(rows))
-    found = positions(others.texts, ids)
+    found = match_categories(others.texts, ids)
     node_rows[rows] = np.append(found, -1)[others.codes]
     return node_rows, [
         text for text, position in zip(others.texts, found, strict=True) if text and position < 0
