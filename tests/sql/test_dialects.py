@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import sys
 from contextlib import closing
 
 import numpy as np
@@ -99,8 +100,17 @@ def test_a_model_with_many_tests_or_columns_runs(database, n_columns, n_tests):
         assert result["prediction"].tolist() == ((X > 1).sum(axis=1) * n_tests // n_columns).tolist()
 
 
+@pytest.fixture
+def deep_recursion():
+    """sqlglot's parser recurses deeply into nested REPLACE calls."""
+    limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(5000)
+    yield
+    sys.setrecursionlimit(limit)
+
+
 @pytest.mark.parametrize("dialect", DIALECT_NAMES)
-def test_every_dialect_parses_as_one_select(dialect):
+def test_every_dialect_parses_as_one_select(dialect, deep_recursion):
     money = ColumnFormat(decimal=",", notations=(("currency", "1,5 €"),), missing=("999",))
     seen = Column("seen", is_date=True, format=ColumnFormat(date_form="text", date_order="dmy"))
     columns = (Column("Cost", format=money), seen, Column("size", order=("1", "L")))
