@@ -52,6 +52,8 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     guess = review_default_target(labels, inputs) if is_default else None
     labels = labels if rows is None else labels.take(rows)
     require_classes(labels, inputs, forced=target in options.categorical)
+    if target not in options.categorical and not raw.typed:
+        _require_whole_last_label(labels, raw.title)
     fields = all_rows if rows is None else [field.take(rows) for field in all_rows]
 
     columns = describe_columns(fields, reader.options_for_roles, raw.not_inputs)
@@ -214,6 +216,20 @@ def _resolve_names(raw: RawTable, options: DataOptions, allow_one_column: bool) 
             "name the column to predict with `target=`, and drop others",
         )
     return replace(options, **lists), target
+
+
+def _require_whole_last_label(labels: Field, title: str) -> None:
+    """Refuse a class that only the last row has, and that begins another: the file was cut short in it."""
+    classes, last = labels.categories or (), labels.cells[-1]
+    if len(classes) < 3 or np.isnan(last) or np.count_nonzero(labels.cells == last) > 1:
+        return
+    text = classes[int(last)]
+    longer = [name for name in classes if name.startswith(text) and name[len(text) :][:1].isalpha()]
+    if longer and not text[-1:].isdigit():
+        raise KimbalError(
+            f"the last row of {title} has the class `{text}`, which looks like `{longer[0]}` cut short",
+            f"copy the file again or mend that row; if it is a class, name `{labels.name}` in `categorical=`",
+        )
 
 
 def _class_position(name: str, classes: tuple[str, ...], target: str) -> int:

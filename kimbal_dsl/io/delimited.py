@@ -4,7 +4,7 @@ A whole read and a stream are the same pass over the same blocks of lines.
 """
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,7 @@ def read_delimited(path: Path, options: DataOptions, streaming: bool, trained: D
     layout = find_layout(rows, options, title, streaming)
     body = [cells for line, cells in rows if line >= layout.start]
     style = CellDialect.of(options, sniff_decimal(body, delimiter, trained))
+    style = replace(style, is_comma_separated=delimiter == ",")
     reader = _BodyReader(path, title, options.encoding, delimiter, layout)
     row_filter = RowFilter(layout, title)
     start = RawTable(

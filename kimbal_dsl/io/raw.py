@@ -30,6 +30,7 @@ class CellDialect:
     mark: DecimalMark | None = "."
     mark_given: bool = False
     dates: str | None = None
+    is_comma_separated: bool = False
 
     @classmethod
     def of(cls, options: DataOptions, found: DecimalMark | None) -> Self:

@@ -13,6 +13,7 @@ from kimbal_dsl.parsing.dates import is_date
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import BOOLEAN_WORDS, is_missing_marker, parse_plain_number
 from kimbal_dsl.schema.apply import mismatch, missing_words_of, parse_cells, parse_column
+from kimbal_dsl.schema.decimal_mark import DecimalEvidence
 from kimbal_dsl.schema.fields import Field, UnreadCells
 from kimbal_dsl.schema.hints import MissingValues
 from kimbal_dsl.schema.infer_numbers import are_stray
@@ -122,9 +123,12 @@ class _ColumnParser:
         given: MissingValues,
     ) -> None:
         self.name, self.is_first_batch, self.has_record = name, True, column.format is not None
-        style = raw.style
+        style, self.trained = raw.style, format if self.has_record else ColumnFormat()
         has_other_dialect = not raw.typed and style.mark not in (None, schema.decimal or ".")
         mark = style.mark if style.mark_given or has_other_dialect else format.decimal or style.mark
+        self.dialect_mark, self.is_mark_settled = style.mark and mark, style.mark_given
+        # Programs that write decimal commas separate cells in another way.
+        self.is_dialect_sure = style.is_comma_separated and mark == "."
         order = style.dates or format.date_order or schema.dates
         if (mark, order) != (format.decimal, format.date_order):
             format = replace(format, decimal=mark, date_order=order)
@@ -141,6 +145,8 @@ class _ColumnParser:
         is_numeric = not (self.column.categories or self.column.order or self.column.is_date)
         if self.is_first_batch and self.column.is_date and not (raw.typed and self.format.date_order):
             notes = self._take_date_order(cells, raw.title)
+        if is_numeric and not self.is_mark_settled and cells.type == "text":
+            notes = self._take_decimal_mark(cells, raw.title)
         column = self.column
         if is_numeric and not self.has_record:
             column = replace(column, format=self._format_without_record(cells))
@@ -150,6 +156,25 @@ class _ColumnParser:
             self._require_same_kind(field, cells, raw.title)
         self.is_first_batch &= not raw.rows
         return replace(field, notes=(*notes, *field.notes)) if notes else field
+
+    def _take_decimal_mark(self, cells: Cells, title: str) -> list[str]:
+        """Settle the column's mark on the first batch that has one. None refuses ambiguous cells."""
+        plain = cells.plain_numbers
+        if plain and (plain.mark is None or plain.mark == self.dialect_mark == self.trained.decimal):
+            return []
+        evidence = DecimalEvidence(cells, self.column.unit)
+        if not evidence.lead and not evidence.is_ambiguous.any():
+            return []
+        mark = evidence.choose(self.trained, self.dialect_mark, self.is_dialect_sure)
+        self.is_mark_settled, self.format = True, replace(self.format, decimal=mark)
+        self.column = replace(self.column, format=self.format)
+        if mark is None or self.trained.decimal in (None, mark) or not evidence.is_ambiguous.any():
+            return []
+        example, name = cells.distinct.example(evidence.is_ambiguous), "point" if mark == "." else "comma"
+        return [
+            f"In `{self.column.name}` of {title}, cells such as `{example}` are read with a decimal {name}, "
+            "unlike training's. `decimal=` names the mark."
+        ]
 
     def _take_date_order(self, cells: Cells, title: str) -> list[str]:
         """The order of dates is part of a file's dialect: its first rows may show another than training's."""

@@ -23,6 +23,9 @@ from kimbal_dsl.table import Column, DateForm
 _MIN_LATEST_SERIAL = 18_264
 # Smaller numbers under a postcode's name are flags and counts, as in `has_zip`.
 _MIN_LARGEST_POSTCODE = 100
+# Years of two digits run from 1969 to 2068. These are the days on which 1979 and 2059 begin.
+_FIRST_DECADE_END = 3_287
+_LAST_DECADE_START = 32_507
 _ISO_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
 
 
@@ -165,6 +168,18 @@ def _dates(name: str, cells: Cells, style: CellDialect, form: DateForm) -> Infer
         )
     elif form == "digits" and "ymd" in dates.fitting_orders():
         order = "ymd"  # Digits with the year first read alike in every order.
+    error = error or _century_error(name, cells, order)
     words = stray_words(distinct, ~dates.is_date & ~cells.is_missing)
     format = base_format(cells, date_form=form, date_order=order, stray_words=words)
     return Inference(Column(name, is_date=True, format=format), error=error)
+
+
+def _century_error(name: str, cells: Cells, order: str | None) -> tuple[str, str] | None:
+    """Years of two digits at both ends of their range, as dates of birth have, are out of order."""
+    days = cells.dates.values(order)
+    is_late = days >= _LAST_DECADE_START
+    if not is_late.any() or not (days < _FIRST_DECADE_END).any():
+        return None
+    if re.search(r"\d{4}", example := cells.distinct.example(is_late)):
+        return None
+    return f"the dates in `{name}`, such as `{example}`, do not show their century", "write years in full"

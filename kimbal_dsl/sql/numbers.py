@@ -91,6 +91,8 @@ def _formatted_branches(source: SourceColumn) -> list[tuple[str, str]]:
 
     # `0,125` has the shape of thousands, but is a fraction with the other decimal mark.
     branches = [(f"{digits} LIKE '0%' AND {cleaned} LIKE '%0{number_format.separator}%'", source.fail())]
+    if number_format.decimal == "," and "thousands" not in notations:
+        branches.append((f"{cleaned} LIKE '%.%'", source.fail()))  # `1.125` may as well have a decimal point.
     shapes = defaultdict(list)
     for text, factor in number_format.factors.items():
         shapes[factor].append(text)

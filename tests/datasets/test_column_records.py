@@ -118,3 +118,47 @@ def test_a_cell_reads_alike_alone_and_among_others(read, new_rows):
 def test_signs_of_codes_count_wherever_they_stand_in_a_long_column(read):
     data = read(csv_of(x=["501", "2134"] * 40_000 + ["00501", "2134"]))
     assert set(data.table.schema.columns[0].categories) == {"501", "2134", "00501"}
+
+
+POINTS = csv_of(x=["1.125", "0.9", "12.5", "7"] * 5, z=range(20))
+THOUSANDS = csv_of(x=["1,200.50", "12,000", "500", "7"] * 5, z=range(20))
+GERMAN = "x;z;y\n" + "1.200,50;1;a\n12.000,00;2;b\n500;3;a\n" * 5
+
+
+@pytest.mark.parametrize(
+    ("trained", "new", "wanted"),
+    [
+        (POINTS, "x;z\n1,125;1\n", None),
+        (POINTS, "x;z\n" + "1,125;1\n" * 400 + "0,9;1\n", 1.125),
+        (POINTS, "x;z\n1,125;3,5\n", 1.125),
+        (POINTS, "x;z\n1.125;1\n", 1.125),
+        (GERMAN, "x;z\n12.000;1\n", 12000),
+        (GERMAN, "x;z;lat\n12.000;1;52.5201\n", None),
+        (GERMAN, "x,z\n12.000,1\n0.5,1\n7.25,1\n", 12),
+        (THOUSANDS, "x;z\n12,000;1\n", 12000),
+        (THOUSANDS, 'x,z,rate\n"12,000",1,"3,5"\n', None),
+        (THOUSANDS, 'x,z\n"12,50",1\n' + '"12,000",1\n' * 200, None),
+    ],
+    ids=range(10),
+)
+def test_an_ambiguous_number_is_read_on_good_evidence_or_refused(read, new_rows, trained, new, wanted):
+    data = read(trained)
+    if wanted is None:
+        with pytest.raises(KimbalError, match="decimal=point"):
+            new_rows(data, new)
+    else:
+        assert new_rows(data, new)[0][0, 0] == wanted
+
+
+def test_short_years_that_span_two_centuries_cannot_be_used(read):
+    text = csv_of(born=[f"13/01/{year}" for year in range(55, 85)], z=[1, 2, 3] * 10)
+    assert read(text).report.columns[0].kind == "date"
+    with pytest.raises(KimbalError, match="do not show their century"):
+        read(text, keep=("born",))
+
+
+def test_a_file_cut_inside_its_last_class_is_refused(read):
+    text = "x,y\n" + "1,good\n2,bad\n" * 10 + "3,go"
+    with pytest.raises(KimbalError, match="`good` cut short"):
+        read(text)
+    assert read(text, categorical=("y",)).report.classes["go"] == 1

@@ -282,12 +282,19 @@ def test_an_offset_is_applied(database):
     ],
 )
 def test_dates_that_end_in_the_year_are_read_in_the_order_of_training(database, cells):
-    schema = trained_on(cells)
+    schema = trained_on(cells[:2])
     sql = cell_sql(schema, database.dialect)
     assert answers(database, sql, cells) == predicted(schema, cells)
     assert answers(database, sql, [date(1970, 2, 1)]) == [31]
     with pytest.raises(Exception, match=f"{STOPPED}|out of range"):
         answers(database, sql, ["13/13/2024"])
+
+
+def test_a_point_stops_the_query_where_training_had_commas_and_no_thousands(database):
+    sql = cell_sql(trained_on(["1,5", "2,125", "12,5"]), database.dialect)
+    assert answers(database, sql, ["1,125"]) == [1.125]
+    with pytest.raises(Exception, match=STOPPED):
+        answers(database, sql, ["1.125"])
 
 
 def test_dates_with_the_names_of_months_are_refused():
