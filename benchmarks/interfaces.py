@@ -8,7 +8,7 @@ import sys
 import tempfile
 from pathlib import Path
 
-from benchmarks.dashboard import in_terminal
+from benchmarks.dashboard import time_in_terminal
 from benchmarks.harness import Spent, whole_process
 from benchmarks.methods import SHAPES, made, pipeline_of, table_stages
 from kimbal_dsl.io.paths import SAMPLES
@@ -75,7 +75,7 @@ def methods(folder: Path) -> None:
     for name, spec in specs.items():
         command = quickest(folder, "run", "--plain", "--jobs=1", "-e", spec)
         script = "import sys, kimbal_dsl as kim; kim.run(sys.argv[1], jobs=1).results"
-        python, dashboard = whole_process(["-c", script, spec], folder), in_terminal(spec, "--jobs=1")[0]
+        python, dashboard = whole_process(["-c", script, spec], folder), time_in_terminal(spec, "--jobs=1")[0]
         print(
             f"| {name} | {command.clock:.1f} | {command.megabytes:.0f} |",
             f"{python.clock:.1f} | {dashboard:.1f} |",
