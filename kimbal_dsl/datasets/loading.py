@@ -74,12 +74,11 @@ def stream_rows(
 
 
 def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
-    """Options that look for `schema`'s names in the header, and keep the spelling of its categories."""
-    categorical = tuple(column.name for column in schema.columns if column.categories is not None)
+    """Options that look for `schema`'s names in the header."""
     names = tuple(column.name for column in schema.columns)
     missing = schema.missing if options.missing is None else options.missing
     options = replace(options, missing=missing)
-    return replace(options, target=schema.target, categorical=categorical, keep=names, drop=())
+    return replace(options, target=schema.target, categorical=(), keep=names, drop=())
 
 
 def _for_other_file(path: Path, options: DataOptions) -> DataOptions:

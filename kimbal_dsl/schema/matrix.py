@@ -45,12 +45,6 @@ def stack_columns(
     return X
 
 
-def require_finite(name: str, cells: np.ndarray) -> None:
-    """Refuse a column with an infinite value."""
-    if (infinite := np.isinf(cells)).any():
-        raise _infinite(name, f"row {infinite.argmax() + 1:,}")
-
-
 def _infinite(name: str, place: str) -> KimbalError:
     return KimbalError(
         f"`{name}` has an infinite value (inf) in {place}",

@@ -3,12 +3,12 @@
 import re
 from itertools import product
 
-from kimbal_dsl.parsing.dates import days_by_order
+from kimbal_dsl.parsing.dates import SECONDS_PER_DAY, days_by_order
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import CLEANED_LAYER, PARTS_LAYER
 from kimbal_dsl.sql.syntax import case_when, float_literal
 
-_SECONDS_A_DAY = "86400e0"
+_DAY_LITERAL = f"{SECONDS_PER_DAY}e0"
 # SQL Server's SUBSTRING needs a length. This is more than any time with its offset has.
 _MAX_TIME_LENGTH = 40
 _OTHER_DATE_FORMS = {
@@ -35,7 +35,7 @@ def date_value(source: SourceColumn) -> str:
     is_missing = [*source.text_in(_with_digits(source.missing), "NULL"), (f"{text} LIKE '0000-00%'", "NULL")]
     # MySQL would drop `pm` without a word.
     is_iso = f"{iso} LIKE '____-__-__%' AND LOWER({iso}) NOT LIKE '%m%'"
-    parsed = f"({dialect.epoch_seconds(iso)}) / {_SECONDS_A_DAY}"
+    parsed = f"({dialect.epoch_seconds(iso)}) / {_DAY_LITERAL}"
     days = source.define(PARTS_LAYER, "days", case_when([*is_missing, (is_iso, parsed)]))
     for word in _with_digits(source.missing):
         missing_days = sorted({day for day in days_by_order(word) if day == day})
@@ -81,7 +81,7 @@ def duration_value(source: SourceColumn) -> str:
         )
     is_interval, seconds = interval
     return case_when(
-        [(is_interval, f"{seconds} / {_SECONDS_A_DAY}"), (dialect.has_digit(source.text), source.fail())]
+        [(is_interval, f"{seconds} / {_DAY_LITERAL}"), (dialect.has_digit(source.text), source.fail())]
     )
 
 
