@@ -109,6 +109,7 @@ class Schema:
     """The user's names for what the arrays hold. `positive` is a position in `classes`.
 
     `missing`, `decimal` and `dates` are the source's own, for the target and any column without a format.
+    `prevalence` is the positive class's share in the population, where it differs from that in the rows.
     """
 
     columns: tuple[Column, ...]
@@ -118,6 +119,7 @@ class Schema:
     missing: tuple[str, ...] | None = None
     decimal: DecimalMark | None = None
     dates: str | None = None
+    prevalence: float | None = None
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -150,6 +152,7 @@ class Schema:
         require(isinstance(self.positive, int) and 0 <= self.positive < len(self.classes), "positive class")
         require(all(isinstance(word, str) for word in self.missing or ()), "missing words")
         require(self.decimal in (None, ".", ",") and self.dates in (None, *ORDERS), "way of reading")
+        require(self.prevalence is None or 0 < self.prevalence < 1, "prevalence")
 
 
 @stored("table")
@@ -161,20 +164,22 @@ class Table:
     lacks is -1. `y` is int32, a position in `schema.classes`, or -1 for a node without a label; a class
     of the schema may have no rows here. `origin` is int32 with three columns: ORIGINAL, COPIED or
     SYNTHETIC, the data set's row that this one came from, and a synthetic row's second parent. A parent
-    that is absent or unknown is -1.
+    that is absent or unknown is -1. `weight` is each row's sample weight, or None if all count alike.
     """
 
     X: np.ndarray
     y: np.ndarray
     schema: Schema
     origin: np.ndarray
+    weight: np.ndarray | None = None
 
     @classmethod
-    def of(cls, X: np.ndarray, y: np.ndarray, schema: Schema) -> Self:
+    def of(cls, X: np.ndarray, y: np.ndarray, schema: Schema, weight: np.ndarray | None = None) -> Self:
         """A table of original rows."""
         origin = np.empty((len(y), 3), np.int32)
         origin[:, 0], origin[:, 1], origin[:, 2] = ORIGINAL, np.arange(len(y), dtype=np.int32), -1
-        return cls(np.ascontiguousarray(X, np.float64), np.ascontiguousarray(y, np.int32), schema, origin)
+        X, y = np.ascontiguousarray(X, np.float64), np.ascontiguousarray(y, np.int32)
+        return cls(X, y, schema, origin, weight)
 
     def __len__(self) -> int:
         return len(self.y)
@@ -184,19 +189,40 @@ class Table:
         """The rows of each class, of shape (classes,). Unlabelled rows are not counted."""
         return np.bincount(self.y + 1, minlength=len(self.schema.classes) + 1)[1:]
 
+    @cached_property
+    def population_weight(self) -> np.ndarray | None:
+        """`weight`, rescaled by class to give `schema.prevalence`; None if all rows count alike.
+
+        Risks, cut-offs and metrics use it. Models are fitted with `weight` alone.
+        """
+        prevalence = self.schema.prevalence
+        if prevalence is None:
+            return self.weight
+        weight = np.ones(len(self)) if self.weight is None else self.weight
+        is_positive = self.y == self.schema.positive
+        positive, total = weight[is_positive].sum(), weight[self.y >= 0].sum()
+        if not 0 < positive < total:
+            return weight
+        share = positive / total
+        return weight * np.where(is_positive, prevalence / share, (1 - prevalence) / (1 - share))
+
     @property
     def rows_by_class_name(self) -> dict[str, int]:
         return dict(zip(self.schema.classes, self.class_counts.tolist(), strict=True))
 
     def take(self, rows: np.ndarray) -> Self:
         """The rows at these positions."""
-        return replace(self, X=self.X.take(rows, 0), y=self.y.take(rows), origin=self.origin.take(rows, 0))
+        X, y, origin = self.X.take(rows, 0), self.y.take(rows), self.origin.take(rows, 0)
+        weight = None if self.weight is None else self.weight.take(rows)
+        return replace(self, X=X, y=y, origin=origin, weight=weight)
 
     def check(self) -> None:
         require(isinstance(self.schema, Schema), "schema")
         require_array(self.y, np.int32, (None,), "labels")
         require_array(self.X, np.float64, (len(self), len(self.schema.columns)), "cells")
         require_array(self.origin, np.int32, (len(self), 3), "row origins")
+        if self.weight is not None:
+            require_array(self.weight, np.float64, (len(self),), "row weights")
         require(((self.y >= -1) & (self.y < len(self.schema.classes))).all(), "labels")
         codes, levels = self.X[:, self.schema.categorical], self.schema.levels[self.schema.categorical]
         require(not ((codes < -1) | (codes >= levels)).any(), "categories")

@@ -24,11 +24,9 @@ def _digest(*parts: object) -> str:
 
 
 def data_key(data: StoredData) -> str:
-    """The digest of a data set's schema, cells, labels, row numbers and links."""
-    table = data.table
-    return _digest(
-        table.schema, table.X, table.y, data.row_numbers, *(data.links.arrays() if data.links else ())
-    )
+    """The digest of a data set's schema, cells, labels, weights, row numbers and links."""
+    table, links = data.table, data.links.arrays() if data.links else ()
+    return _digest(table.schema, table.X, table.y, table.weight, data.row_numbers, *links)
 
 
 def split_key(setting: TrainingSetup) -> str:

@@ -45,6 +45,7 @@ class Method:
     gives: str
     example: str
     verify: Callable[..., None] | None
+    takes_weights: bool = False
 
     @cached_property
     def parameters(self) -> dict[str, Parameter]:
@@ -69,11 +70,13 @@ def method(
     gives: str = "",
     example: str = "",
     verify: Callable[..., None] | None = None,
+    takes_weights: bool = False,
 ) -> Callable[[F], F]:
     """Declare `function(input, context, *, annotated parameters)`; its docstring is its help.
 
     `example` is one stage, such as `resample smote(k=3)`. `verify(schema, **parameters)` runs before any
-    fold, and raises KimbalError where the parameters do not suit the data.
+    fold, and raises KimbalError where the parameters do not suit the data. `takes_weights` says that
+    it honours `Table.weight`; data with `weight=` is refused for a method that does not.
     """
 
     def declare(function: F) -> F:
@@ -87,6 +90,7 @@ def method(
             gives or default_output,
             example or f"{verb} {method_name}",
             verify,
+            takes_weights,
         )
         return function
 

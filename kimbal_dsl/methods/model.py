@@ -50,6 +50,17 @@ class Prediction:
     rule: np.ndarray | None = None
 
 
+@dataclass(frozen=True, eq=False)
+class Reasons:
+    """Reason codes: `texts[k][i]` is what moved row i k-th furthest toward its class, or "" if nothing did.
+
+    `totals` has each row's total of points, where the model has points.
+    """
+
+    texts: list[list[str]]
+    totals: np.ndarray | None = None
+
+
 class Model:
     """A fitted classifier. Subclasses are `@stored` dataclasses, and only `predict` is required.
 
@@ -60,6 +71,8 @@ class Model:
     calibrates_itself: ClassVar[bool] = False
     # It labels the nodes of its own graph, and no other rows.
     is_transductive: ClassVar[bool] = False
+    # It scores a gap in a column that had none in training as average, so no cell is imputed for it.
+    neutralizes_gaps: ClassVar[bool] = False
 
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError
@@ -94,6 +107,21 @@ class Model:
     def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
         """What pipelines call. A model that keeps no names of its own overrides this, and not `explain`."""
         return self.explain(X)
+
+    def reasons(self, X: np.ndarray, schema: Schema, labels: np.ndarray, count: int) -> Reasons | None:
+        """The `count` columns that moved each row furthest from an average row toward its label, if known."""
+        return None
+
+    def recalibrated(self, slope: float, offsets: np.ndarray) -> "Model | None":
+        """The same decisions with probabilities `softmax(slope * log(proba) + offsets)`, if it can."""
+        return None
+
+    def with_cutoff(self, risk: float, basis: str) -> "Model | None":
+        """The model that predicts the positive class from this risk up, if it can hold that itself.
+
+        `basis` says how the cut-off was chosen, as in `to find 90% of the cases`.
+        """
+        return None
 
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
         """The expression for the class that `predict` gives."""
