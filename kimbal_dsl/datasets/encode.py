@@ -26,13 +26,19 @@ from kimbal_dsl.schema.labels import read_labels
 from kimbal_dsl.schema.matrix import count_empty_rows, stack_columns
 from kimbal_dsl.schema.notes import column_notes, unparseable_notes
 from kimbal_dsl.schema.ranks import ColumnRanker
+from kimbal_dsl.schema.weights import read_weights, require_weighted_classes
 from kimbal_dsl.table import Column, Schema, Table
 
 # The options that list columns by name.
-_LISTS = ("drop", "keep", "categorical", "numeric")
+_LISTS = ("use", "drop", "keep", "categorical", "numeric")
 # Pairs of options that cannot both name a column.
 _CONFLICTS = (
     ("drop", "keep"),
+    ("drop", "use"),
+    ("weight", "use"),
+    ("weight", "keep"),
+    ("weight", "categorical"),
+    ("weight", "ordered"),
     ("categorical", "numeric"),
     ("categorical", "ordered"),
     ("numeric", "ordered"),
@@ -47,7 +53,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     all_rows = reader.read_features()
     rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing and not keep_unlabelled else None
     n_empty = 0 if rows is None else count_empty_rows([labels, *all_rows])
-    inputs = [field for field in all_rows if field.name not in options.drop]
+    inputs = [field for field in all_rows if not _is_left_out(field.name, options)]
     is_default = not (options.target or raw.target or keep_unlabelled or target in options.categorical)
     guess = review_default_target(labels, inputs) if is_default else None
     labels = labels if rows is None else labels.take(rows)
@@ -56,7 +62,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         _require_whole_last_label(labels, raw.title)
     fields = all_rows if rows is None else [field.take(rows) for field in all_rows]
 
-    columns = describe_columns(fields, reader.options_for_roles, raw.not_inputs)
+    columns = describe_columns(fields, options, raw.not_inputs, reader.orders)
     if rows is not None:
         pairs = zip(columns, all_rows, strict=True)
         columns = [replace(column, missing=field.missing - n_empty) for column, field in pairs]
@@ -78,9 +84,20 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     orders = {field.column.format.date_order for field in used if field.column.format} - {None}
     date_order = options.dates or (orders.pop() if len(orders) == 1 else None)
     schema = Schema(
-        _columns(used, raw), target, classes, positive, reader.missing.general, decimal, date_order
+        _columns(used, raw),
+        target,
+        classes,
+        positive,
+        reader.missing.general,
+        decimal,
+        date_order,
+        options.prevalence,
     )
-    table = Table.of(stack_columns(used, len(y), raw, rows), y, schema)
+    weight = None
+    if options.weight:
+        weight = read_weights(next(field for field in fields if field.name == options.weight), y, raw, rows)
+        require_weighted_classes(options.weight, weight, y, classes)
+    table = Table.of(stack_columns(used, len(y), raw, rows), y, schema, weight)
 
     unlabelled = raw.rows - n_empty - len(y)
     report = DataReport(
@@ -94,9 +111,13 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
             *raw.notes,
             *([guess.note] if guess else []),
             *notes.tiny_class_notes(table),
-            *notes.unused_data_notes(columns, options, unlabelled),
+            *notes.unused_data_notes(columns, unlabelled),
             *unparseable_notes(used, raw),
-            *column_notes(field for field in (*fields, labels) if field.name not in options.drop),
+            *column_notes(
+                field
+                for field in (*fields, labels)
+                if field is labels or not _is_left_out(field.name, options)
+            ),
             *sentinel_notes(table),
             *notes.merge_notes([labels, *used]),
         ),
@@ -126,7 +147,7 @@ def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
     options, _ = _resolve_names(raw, replace(options, target=None), allow_one_column=True)
     reader = _FieldReader(raw, options)
     fields = reader.read_features()
-    columns = describe_columns(fields, reader.options_for_roles, raw.not_inputs)
+    columns = describe_columns(fields, options, raw.not_inputs, reader.orders)
     return DataReport(raw.rows, "", {}, tuple(columns), notes=(*raw.notes, *unparseable_notes(fields, raw)))
 
 
@@ -137,9 +158,10 @@ class _FieldReader:
         self._raw, self._options = raw, options
         self.missing = MissingValues(options.missing, raw.columns, raw.title)
         self.missing.require_known_columns(raw)
-        self._orders = ordered_columns(options.ordered, raw.columns, raw.title)
+        self.orders = ordered_columns(options.ordered, raw.columns, raw.title)
         self._blank_rows = min(array.null_count for array in raw.columns.values())
-        named = {"ordered": self._orders} | {kind: {*getattr(options, kind)} for kind in _LISTS}
+        named = {"ordered": self.orders} | {kind: {*getattr(options, kind)} for kind in _LISTS}
+        named["weight"] = {options.weight} if options.weight else set()
         for first, second in _CONFLICTS:
             if both := [name for name in named[second] if name in named[first]]:
                 raise KimbalError(
@@ -149,14 +171,9 @@ class _FieldReader:
         for kind in ("numeric", "categorical", "ordered"):
             self._kinds |= dict.fromkeys(named[kind], kind)
 
-    @property
-    def options_for_roles(self) -> DataOptions:
-        """The options, in which a column that `ordered=` names counts as kept."""
-        return replace(self._options, keep=(*self._options.keep, *self._orders))
-
     def read_target(self, name: str) -> Field:
         """The target, as classes."""
-        if name in self._orders:
+        if name in self.orders:
             raise KimbalError(
                 f"`ordered=` names the target, `{name}`, but classes have no order", "remove it"
             )
@@ -173,13 +190,18 @@ class _FieldReader:
     def _hints(self, name: str) -> Hints:
         return Hints(
             kind=self._kinds.get(name),
-            levels=self._orders.get(name, ()),
+            levels=self.orders.get(name, ()),
             given_missing=self.missing.given(name),
             typed=self._raw.typed,
             style=self._raw.style,
             use_name=True,
             blank_rows=self._blank_rows,
         )
+
+
+def _is_left_out(name: str, options: DataOptions) -> bool:
+    """Whether `drop=` or `use=` leaves the column out."""
+    return name in options.drop or (bool(options.use) and name not in (*options.use, *options.keep))
 
 
 def _columns(fields: Sequence[Field], raw: RawTable) -> tuple[Column, ...]:
@@ -208,14 +230,21 @@ def _resolve_names(raw: RawTable, options: DataOptions, allow_one_column: bool) 
         return tuple(found.get(name) or find_column(name, raw.columns, raw.title) for name in names)
 
     named = raw.target if options.target is None else options.target
-    target = list(raw.columns)[-1] if named is None else find_column(named, raw.columns, raw.title)
+    weight = options.weight and find_column(options.weight, raw.columns, raw.title)
+    last = next((name for name in reversed(raw.columns) if name != weight), "")
+    target = last if named is None else find_column(named, raw.columns, raw.title)
     lists: dict[str, Any] = {name: resolve(getattr(options, name)) for name in _LISTS}
     if target in lists["drop"]:
         raise KimbalError(
             f"`drop=` names the target, `{target}`",
             "name the column to predict with `target=`, and drop others",
         )
-    return replace(options, **lists), target
+    if weight == target:
+        raise KimbalError(
+            f"`{target}` cannot be both the weight and the target",
+            "name the column to predict with `target=`",
+        )
+    return replace(options, weight=weight, **lists), target
 
 
 def _require_whole_last_label(labels: Field, title: str) -> None:

@@ -46,7 +46,8 @@ def load_test(
     """A second file's labelled rows in `like`'s schema. What the user should know is added to `notes`."""
     path, schema = locate_test(name, base), like.table.schema
     test_options = options if path in like.files else _for_other_file(path, options)
-    table, found = encode_labelled(read(path, _for_schema(test_options, schema)), schema, options.missing)
+    raw = read(path, _for_schema(test_options, schema))
+    table, found = encode_labelled(raw, schema, options.missing, options.weight)
     if notes is not None:
         if 2 * (shared := count_shared_rows(table, like.table)) > len(table):
             found.append(

@@ -4,13 +4,14 @@ from collections.abc import Sequence
 
 from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing.spelling import tidy
 from kimbal_dsl.profiling.report import ColumnReport, Role
 from kimbal_dsl.profiling.roles import REASONS
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.table import Table
 
+# The roles of columns that the spec itself leaves out, which need no note.
+ASKED_ROLES = (Role.DROPPED, Role.NOT_IN_USE, Role.WEIGHT)
 _MAX_MERGES_SHOWN = 3
 # A class with no more rows than this, and at most 1% of all, may be a typing slip.
 _MAX_TINY_CLASS_ROWS = 3
@@ -51,8 +52,8 @@ def role_note(columns: Sequence[ColumnReport], role: Role) -> str:
     return f"Left out as {REASONS[role]}: {format_names(names)}. `keep=` brings a column back."
 
 
-def unused_data_notes(columns: list[ColumnReport], options: DataOptions, unlabelled: int) -> list[str]:
+def unused_data_notes(columns: list[ColumnReport], unlabelled: int) -> list[str]:
     """Notes on the columns that were left out unasked, by role, and on the rows without a class."""
-    roles = dict.fromkeys(c.role for c in columns if not c.used and c.name not in options.drop)
+    roles = dict.fromkeys(c.role for c in columns if not c.used and c.role not in ASKED_ROLES)
     notes = [role_note(columns, role) for role in roles]
     return [*notes, f"Left out {pluralize(unlabelled, 'row')} with no class."] if unlabelled else notes

@@ -32,9 +32,11 @@ def data_key(data: StoredData) -> str:
 def split_key(setting: TrainingSetup) -> str:
     """The digest of all that decides the train/test splits, but for the number of runs."""
     splitter, table = setting.splitter, setting.table
-    test = () if splitter.test_rows is None else (table.X[splitter.test_rows], table.y[splitter.test_rows])
+    test = None if splitter.test_rows is None else table.take(splitter.test_rows)
     evaluation = replace(splitter.evaluation, runs=1, test=None, sha256=())
-    return _digest(evaluation, splitter.groups, splitter.times, *test)
+    return _digest(
+        evaluation, splitter.groups, splitter.times, *((test.X, test.y, test.weight) if test else ())
+    )
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names
+from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names, Share
 
 NameList = tuple[str, ...]
 
@@ -16,6 +16,12 @@ class DataOptions:
         None
     )
     positive: Annotated[str | None, Name("The class of interest; else the rarest", "class")] = None
+    weight: Annotated[str | None, Name("The column of how many cases each row stands for", "column")] = None
+    prevalence: Annotated[
+        float | None,
+        Share("The positive class's share in the population, if not that in the rows", whole=False),
+    ] = None
+    use: Annotated[NameList, Names("The only columns to learn from", "column")] = ()
     drop: Annotated[NameList, Names("Columns to leave out", "column")] = ()
     keep: Annotated[NameList, Names("Columns to use although they would be left out", "column")] = ()
     categorical: Annotated[NameList, Names("Numeric columns to read as categories", "column")] = ()

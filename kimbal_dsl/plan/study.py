@@ -26,6 +26,7 @@ from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import with_groups
 from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, lacks_data
+from kimbal_dsl.plan.weights import check_takes_weights
 from kimbal_dsl.profiling.leakage import duplicate_notes, leak_notes
 from kimbal_dsl.table import Table
 
@@ -191,6 +192,8 @@ class _TrialBuilder:
         if dataset.links is not None:
             schema = dataset.links.schema_with_words(schema)
         for pipeline in pipelines:
+            if dataset.table.weight is not None:
+                check_takes_weights(pipeline, self._faults)
             for choice in pipeline.choices_on_input_columns:
                 method = choice.step.method
                 if needs_links(method) and dataset.links is None and not choice.implied:
@@ -237,7 +240,7 @@ class _TrialBuilder:
                     sources.check_hashes((path,), evaluation.sha256[:1])
             test = sources.load_test(evaluation.test, source.options, self._folder, dataset, self.notes)
             test_rows = np.arange(len(table), len(table) + len(test))
-            table = Table.of(np.vstack([table.X, test.X]), np.concatenate([table.y, test.y]), table.schema)
+            table = _concatenate(table, test)
         splitter = Splitter(evaluation, table.y, rows, groups, times, test_rows)
         if protocol:
             splitter.check()
@@ -250,6 +253,13 @@ class _TrialBuilder:
         return TrainingSetup(
             table, dataset.links, splitter, experiment.metrics or DEFAULT_METRICS, bool(protocol)
         )
+
+
+def _concatenate(first: Table, second: Table) -> Table:
+    """The rows of two tables of one schema."""
+    X, y = np.vstack([first.X, second.X]), np.concatenate([first.y, second.y])
+    weights = [table.weight for table in (first, second) if table.weight is not None]
+    return Table.of(X, y, first.schema, np.concatenate(weights) if weights else None)
 
 
 def _needs_content(step: Step) -> bool:

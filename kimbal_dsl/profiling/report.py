@@ -16,6 +16,8 @@ class Role(Enum):
     ROW_NUMBER = "row_number"
     FREE_TEXT = "free_text"
     DROPPED = "dropped"
+    NOT_IN_USE = "not_in_use"
+    WEIGHT = "weight"
     NOT_AN_INPUT = "not_an_input"
     GRAPH_METADATA = "graph_metadata"
 

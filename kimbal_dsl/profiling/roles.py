@@ -1,6 +1,7 @@
 """Column roles (feature, identifier, constant, text)."""
 
 import re
+from collections.abc import Collection
 from dataclasses import replace
 
 import numpy as np
@@ -36,6 +37,8 @@ REASONS = {
     Role.ROW_NUMBER: "the row number",
     Role.FREE_TEXT: "free text",
     Role.DROPPED: "named in `drop=`",
+    Role.NOT_IN_USE: "not named in `use=`",
+    Role.WEIGHT: "the weight",
     Role.NOT_AN_INPUT: "not among the file's `@inputs`",
 }
 
@@ -51,15 +54,20 @@ def is_row_index_name(name: str) -> bool:
 
 
 def describe_columns(
-    fields: list[Field], options: DataOptions, not_inputs: frozenset[str]
+    fields: list[Field], options: DataOptions, not_inputs: frozenset[str], ordered: Collection[str] = ()
 ) -> list[ColumnReport]:
-    """Profile each column: its kind and role, after `drop=`, `keep=` and the file's own `@inputs`."""
-    requested = {*options.keep, *options.categorical, *options.numeric}
+    """Profile each column: its kind and role, after the options and the file's own `@inputs`."""
+    chosen = {*options.use, *options.keep}
+    requested = {*chosen, *options.categorical, *options.numeric, *ordered}
     reports = []
     for position, field in enumerate(fields):
         kind, role = _infer_role(field, may_count_rows=position == 0 and len(fields) > 2)
-        if field.name in options.drop:
+        if field.name == options.weight:
+            kind, role = field.kind, Role.WEIGHT
+        elif field.name in options.drop:
             role = Role.DROPPED
+        elif options.use and field.name not in chosen:
+            role = Role.NOT_IN_USE
         elif field.name in requested:
             kind, role = field.kind, Role.FEATURE
         elif field.name in not_inputs:

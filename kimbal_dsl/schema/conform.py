@@ -16,10 +16,12 @@ from kimbal_dsl.schema.apply import mismatch, missing_words_of, parse_cells, par
 from kimbal_dsl.schema.decimal_mark import DecimalEvidence
 from kimbal_dsl.schema.fields import Field, UnreadCells
 from kimbal_dsl.schema.hints import MissingValues
+from kimbal_dsl.schema.infer import read_numbers
 from kimbal_dsl.schema.infer_numbers import are_stray
 from kimbal_dsl.schema.inference import MAX_STRAY_WORDS
 from kimbal_dsl.schema.matrix import count_empty_rows, stack_columns
 from kimbal_dsl.schema.notes import column_notes, unparseable_notes, unseen_notes
+from kimbal_dsl.schema.weights import read_weights
 from kimbal_dsl.table import Column, ColumnFormat, Schema, Table
 
 
@@ -71,7 +73,9 @@ def _add(total: Field, batch: Field, first_row: int) -> Field:
     return Field(total.column, batch.cells, unparseable, unseen, notes=total.notes or batch.notes)
 
 
-def encode_labelled(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> tuple[Table, list[str]]:
+def encode_labelled(
+    raw: RawTable, schema: Schema, missing: Sequence[str] | None, weight_name: str | None = None
+) -> tuple[Table, list[str]]:
     """The labelled rows of a second source in the first one's schema, and notes on how it was read."""
     y = np.empty(0)
     if raw.rows:
@@ -92,7 +96,19 @@ def encode_labelled(raw: RawTable, schema: Schema, missing: Sequence[str] | None
     X, notes = encode_rows(raw, schema)
     if unlabelled := np.count_nonzero(~np.isnan(X[~known]).all(axis=1)):
         notes.append(f"Left out {pluralize(int(unlabelled), 'row')} with no class.")
-    return Table.of(X[known], y[known], schema), [f"In {raw.title}: {note}" for note in (*raw.notes, *notes)]
+    weight = None
+    if weight_name:
+        weight = read_weights(_weight_field(raw, weight_name, missing), np.fmax(y, -1), raw, None)[known]
+    return Table.of(X[known], y[known], schema, weight), [
+        f"In {raw.title}: {note}" for note in (*raw.notes, *notes)
+    ]
+
+
+def _weight_field(raw: RawTable, name: str, missing: Sequence[str] | None) -> Field:
+    if not (found := match_columns([name], raw.columns, raw.title).get(name)):
+        raise KimbalError(f"{raw.title} lacks the weight `{name}`", "add it, with 1 where rows count alike")
+    words = MissingValues(missing, raw.columns, raw.title).words(found)
+    return read_numbers(found, raw.columns[found], words, raw.style)
 
 
 def _parsers(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> list["_ColumnParser"]:

@@ -87,10 +87,12 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     columns = {name: cells.take(kept) if is_ignored.any() else cells for name, cells in raw.columns.items()}
     metadata = {name: why for name, why in graph.metadata.items() if name not in (*options.keep, target)}
     named_text = (*graph.text, *options.text)
+    # Text that `use=` names is used as words, not as a column of the table.
+    use = (target, *(name for name in options.use if name not in named_text)) if options.use else ()
     not_features = (*options.drop, *metadata, *(name for name in named_text if name not in options.keep))
     dataset = encode(
         replace(raw, columns=dict(columns), rows=len(kept)),
-        replace(options, target=target, drop=not_features),
+        replace(options, target=target, use=use, drop=not_features),
         keep_unlabelled=True,
     )
     report = dataset.report
@@ -107,6 +109,8 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         column.name for column in report.columns if column.kind == "text" and column.name not in metadata
     ]
     text = [name for name in dict.fromkeys((*named_text, *prose)) if name not in options.drop]
+    if options.use:
+        text = [name for name in text if name in (*options.use, *options.text)]
     words, vocabulary = CSRMatrix.empty(len(kept)), tuple[str, ...]()
     if graph.words:
         words, vocabulary = CSRMatrix.of(graph.words[0].matrix[kept]), graph.words[1]

@@ -1,0 +1,49 @@
+"""Reads a column as sample weights."""
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.io.raw import RawTable
+from kimbal_dsl.schema.fields import NUMERIC, Field
+
+# Sums of weights, and of their squares, stay far inside the range of a double.
+_MAX_WEIGHT = 1e15
+
+
+def read_weights(field: Field, y: np.ndarray, raw: RawTable, source_rows: np.ndarray | None) -> np.ndarray:
+    """float64 weights of shape (rows,). A row without a class (-1 in `y`) may lack one, and then gets 1.
+
+    `source_rows` is each row's position in `raw`, where some were left out.
+    """
+    name = field.name
+    if field.kind != NUMERIC:
+        found = f"text such as `{field.categories[0][:40]}`" if field.categories else "no numbers"
+        raise KimbalError(f"the weight `{name}` holds {found}", "name a column of numbers in `weight=`")
+    field.require_one_reading()
+    weight = np.where(y < 0, 1.0, field.cells)
+    for is_faulty, fault, fix in (
+        (np.isnan(weight), "missing", f"fill it in, or add `| where {name} is not missing`"),
+        (weight < 0, "negative", "a weight is the number of cases that a row stands for: 0 or more"),
+        (weight > _MAX_WEIGHT, f"above {_MAX_WEIGHT:g}", "divide all the weights by one number"),
+    ):
+        if is_faulty.any():
+            row = int(is_faulty.argmax())
+            [place] = raw.places([row if source_rows is None else int(source_rows[row])])
+            rows = pluralize(int(is_faulty.sum()), "row")
+            raise KimbalError(
+                f"the weight `{name}` is {fault} in {rows} of {raw.title}, first in {place}", fix
+            )
+    if not weight[y >= 0].any():
+        raise KimbalError(f"the weight `{name}` is 0 in every row of {raw.title}", "give some rows a weight")
+    return weight
+
+
+def require_weighted_classes(name: str, weight: np.ndarray, y: np.ndarray, classes: tuple[str, ...]) -> None:
+    """Refuse a class whose rows all weigh nothing."""
+    totals = np.bincount(y + 1, weight, len(classes) + 1)[1:]
+    if not totals.all():
+        raise KimbalError(
+            f"the weight `{name}` is 0 in every row of the class `{classes[int(totals.argmin())]}`",
+            "give some of them a weight, or leave the class out with `where`",
+        )
