@@ -72,8 +72,9 @@ class TrialProgress:
 
     def _with_truth(self, outcome: FoldOutcome) -> HeldOutPredictions:
         table = self.trial.setting.table
-        y, positive = table.y[outcome.rows], table.schema.positive
-        return HeldOutPredictions(y, outcome.labels, outcome.proba, positive, outcome.matched, outcome.rules)
+        return HeldOutPredictions.of(
+            table, outcome.rows, outcome.labels, outcome.proba, outcome.matched, outcome.rules
+        )
 
     def predictions(self) -> Iterator[tuple[np.ndarray, HeldOutPredictions]]:
         """Each stored fold's test rows, and what was predicted for them."""

@@ -28,6 +28,7 @@ class _FoldScores:
     run: np.ndarray
     fold: np.ndarray
     rows: np.ndarray
+    weight: np.ndarray
     scores: dict[str, np.ndarray]
     mean_squares: dict[str, np.ndarray]
 
@@ -94,28 +95,28 @@ class ScoreAccumulator:
         self.metrics = [METRICS[name] for name in metrics]
         self._y, self._classes, self._groups = y, classes, groups
         self._positive = 0
-        self._tested = np.zeros(len(y), np.bool_)
+        self._tested_weight = np.zeros(len(y))  # 0 until a row is tested.
         self._confusions: dict[int, np.ndarray] = {}
         self._pool = _RunPool(self.metrics, folds)
-        # Flat, as there may be millions of folds: run, fold, rows, then each metric's score and mean square.
+        # Flat, as there may be millions of folds: run, fold, rows, weight, then two numbers for each metric.
         self._records = array("d")
-        self._record_width = 3 + 2 * len(metrics)
+        self._record_width = 4 + 2 * len(metrics)
 
     def add(self, run: int, fold: int, rows: np.ndarray, predictions: HeldOutPredictions) -> None:
         """Record one fold. `rows` are the indices of its test rows."""
         confusion = predictions.confusion_matrix()
-        record: list[float] = [run, fold, len(rows)]
+        record: list[float] = [run, fold, len(rows), predictions.total_weight]
         for metric in self.metrics:
             if metric.aggregation is Aggregation.CONFUSION:
                 record += [float(metric.function(confusion, predictions.positive)), np.nan]
             elif metric.aggregation is Aggregation.ROW_MEAN:
                 values = metric.function(predictions)
-                record += [values.mean(), (values**2).mean()]
+                record += [predictions.average(values), predictions.average(values**2)]
             else:
                 record += [metric.score(predictions), np.nan]
         self._records.extend(record)
         self._confusions[run] = self._confusions.get(run, 0) + confusion
-        self._tested[rows] = True
+        self._tested_weight[rows] = 1.0 if predictions.weight is None else predictions.weight
         self._positive = predictions.positive
         self._pool.add(run, fold, predictions, has_two_classes=bool(confusion.any(1).sum() > 1))
 
@@ -161,10 +162,10 @@ class ScoreAccumulator:
 
     def _fold_scores(self) -> _FoldScores:
         records = np.array(self._records).reshape(-1, self._record_width)
-        run, fold, rows, *columns = records[np.lexsort((records[:, 1], records[:, 0]))].T
+        run, fold, rows, weight, *columns = records[np.lexsort((records[:, 1], records[:, 0]))].T
         names = [metric.name for metric in self.metrics]
         scores = dict(zip(names, columns[::2], strict=True))
-        return _FoldScores(run, fold, rows, scores, dict(zip(names, columns[1::2], strict=True)))
+        return _FoldScores(run, fold, rows, weight, scores, dict(zip(names, columns[1::2], strict=True)))
 
     def _estimate(self, metric: Metric, folds: _FoldScores, with_interval: bool) -> Estimate:
         scores = self._run_scores(metric, folds)
@@ -189,7 +190,7 @@ class ScoreAccumulator:
         if metric.aggregation is Aggregation.POOLED:
             return np.array([self._pool.score(metric, run) for run in runs])
         scores, run_index = folds.scores[metric.name], np.searchsorted(runs, folds.run)
-        weights = ~np.isnan(scores) * (folds.rows if metric.aggregation is Aggregation.ROW_MEAN else 1.0)
+        weights = ~np.isnan(scores) * (folds.weight if metric.aggregation is Aggregation.ROW_MEAN else 1.0)
         totals = np.bincount(run_index, weights)
         means = np.bincount(run_index, weights * np.nan_to_num(scores)) / np.where(totals > 0, totals, np.nan)
         for index in np.flatnonzero(np.isnan(means)):
@@ -198,10 +199,13 @@ class ScoreAccumulator:
 
     def _effective_class_sizes(self, folds: _FoldScores) -> np.ndarray:
         """The distinct rows tested in each class, reduced to their worth in independent rows."""
-        sizes = np.bincount(self._y[self._tested], minlength=self._classes).astype(np.float64)
+        tested = self._tested_weight > 0
+        y, weight = self._y[tested], self._tested_weight[tested]
+        totals, squares = (np.bincount(y, values, self._classes) for values in (weight, weight**2))
+        sizes = totals**2 / np.where(squares > 0, squares, 1)  # Kish's effective sample size.
         if self._groups:
             sizes *= min(self._groups / len(self._y), 1)
-        if self._tested.sum() > folds.rows.max():  # One split's test rows trained another's model.
+        if tested.sum() > folds.rows.max():  # One split's test rows trained another's model.
             sizes /= CV_VARIANCE_INFLATION
         return sizes
 
@@ -217,7 +221,7 @@ class ScoreAccumulator:
             confusion=self.confusion,
             score_confusion=lambda confusion: metric.function(confusion, self._positive),
             fold_scores=folds.scores[metric.name],
-            mean_square=float(np.average(folds.mean_squares[metric.name], weights=folds.rows)),
+            mean_square=float(np.nansum(folds.mean_squares[metric.name] * folds.weight) / folds.weight.sum()),
             pooled_scores=[scores[metric.name] for _, scores in pooled],
             retained_rows=len(retained.y) if retained else 0,
             score_rows=lambda rows: metric.score(retained.take(rows)) if retained else np.nan,

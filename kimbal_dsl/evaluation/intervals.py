@@ -79,12 +79,15 @@ def bayesian_bootstrap(sample: MetricSample) -> Interval:
     One prior row for each class keeps a perfect score from seeming certain. No shift takes the lower end
     across zero.
     """
-    confusion = sample.confusion * (sample.size / sample.confusion.sum())
-    classes = len(confusion)
+    confusion, classes = sample.confusion, len(sample.confusion)
+    totals, sizes = confusion.sum(1, keepdims=True), sample.class_sizes[:, None]
+    row_weight = np.divide(totals, sizes, out=np.ones(sizes.shape), where=sizes > 0)
     prior = np.where(np.eye(classes), 0.5, 0.5 / (classes - 1)) * (confusion.sum(1, keepdims=True) > 0)
     draws = min(2000, max(100, _MAX_DRAWN_CELLS // confusion.size))
-    weights = np.random.default_rng(0).standard_gamma(confusion + prior, (draws, classes, classes))
-    scores = np.sort(sample.score_confusion(weights))
+    weights = np.random.default_rng(0).standard_gamma(
+        confusion / row_weight + prior, (draws, classes, classes)
+    )
+    scores = np.sort(sample.score_confusion(weights * row_weight))
     tail = int(0.025 * draws)
     low, high = float(scores[tail]), float(scores[-1 - tail])
     observed = float(sample.score_confusion(confusion))

@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from enum import Enum, auto
 from math import inf
 from typing import Any
@@ -11,6 +11,7 @@ import numpy as np
 
 from kimbal_dsl.evaluation import intervals
 from kimbal_dsl.evaluation.intervals import Interval, IntervalMethod, MetricSample
+from kimbal_dsl.table import Table
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,7 +19,7 @@ class HeldOutPredictions:
     """Predictions for held-out rows: true `y` and predicted `labels` [rows], and `proba` [rows, classes].
 
     `matched` [rows] says whether a rule matched, and `rules` is the model's number of rules. Both are None
-    for a model without rules.
+    for a model without rules. `weight` [rows] holds the sampling weights, or is None if rows count alike.
     """
 
     y: np.ndarray
@@ -27,30 +28,71 @@ class HeldOutPredictions:
     positive: int
     matched: np.ndarray | None = None
     rules: int | None = None
+    weight: np.ndarray | None = None
+
+    @classmethod
+    def of(
+        cls,
+        table: Table,
+        rows: np.ndarray,
+        labels: np.ndarray,
+        proba: np.ndarray,
+        matched: np.ndarray | None = None,
+        rules: int | None = None,
+    ) -> "HeldOutPredictions":
+        """Predictions for `rows` of the whole `table`, joined with their classes and population weights."""
+        weight = _take(table.population_weight, rows)
+        return cls(table.y[rows], labels, proba, table.schema.positive, matched, rules, weight)
 
     def take(self, rows: np.ndarray) -> "HeldOutPredictions":
-        matched = None if self.matched is None else self.matched[rows]
-        return HeldOutPredictions(
-            self.y[rows], self.labels[rows], self.proba[rows], self.positive, matched, self.rules
+        return replace(
+            self,
+            y=self.y[rows],
+            labels=self.labels[rows],
+            proba=self.proba[rows],
+            matched=_take(self.matched, rows),
+            weight=_take(self.weight, rows),
         )
 
     @classmethod
     def concatenate(cls, parts: Sequence["HeldOutPredictions"]) -> "HeldOutPredictions":
         """The parts' rows together. They come from several models, so there is no number of rules."""
-        matched = [part.matched for part in parts if part.matched is not None]
         return cls(
             np.concatenate([part.y for part in parts]),
             np.concatenate([part.labels for part in parts]),
             np.concatenate([part.proba for part in parts]),
             parts[0].positive,
-            np.concatenate(matched) if len(matched) == len(parts) else None,
+            matched=_concatenate([part.matched for part in parts]),
+            weight=_concatenate([part.weight for part in parts]),
         )
 
+    @property
+    def total_weight(self) -> float:
+        return float(len(self.y) if self.weight is None else self.weight.sum())
+
+    def class_totals(self) -> np.ndarray:
+        """Each class's rows, or their weight; of shape [classes]."""
+        return np.bincount(self.y, self.weight, minlength=self.proba.shape[1])
+
+    def average(self, values: np.ndarray) -> float:
+        """The weighted mean of `values` [rows]; NaN if the rows weigh nothing."""
+        return float(np.average(values, weights=self.weight)) if self.total_weight else np.nan
+
     def confusion_matrix(self) -> np.ndarray:
-        """Counts of shape [true, predicted]."""
+        """Counts of shape [true, predicted]: integers, or sums of weights."""
         classes = self.proba.shape[1]
         cells = self.y * classes + self.labels
-        return np.bincount(cells, minlength=classes * classes).reshape(classes, classes)
+        return np.bincount(cells, self.weight, minlength=classes * classes).reshape(classes, classes)
+
+
+def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
+    return None if values is None else values[rows]
+
+
+def _concatenate(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
+    """The parts together; None if any is."""
+    known = [part for part in parts if part is not None]
+    return np.concatenate(known) if len(known) == len(parts) else None
 
 
 class Aggregation(Enum):
@@ -96,12 +138,12 @@ class Metric:
 
     def score(self, predictions: HeldOutPredictions) -> float:
         """The metric on these rows together."""
-        if self.needs_two_classes and not (predictions.y != predictions.y[:1]).any():
+        if self.needs_two_classes and np.count_nonzero(predictions.class_totals()) < 2:
             return np.nan
         if self.aggregation is Aggregation.CONFUSION:
             return float(self.function(predictions.confusion_matrix(), predictions.positive))
         if self.aggregation is Aggregation.ROW_MEAN:
-            return float(self.function(predictions).mean())
+            return predictions.average(self.function(predictions))
         return float(self.function(predictions))
 
     def utility(self, score: float) -> float:
@@ -160,13 +202,26 @@ def part_scores(metric: Metric, parts: Sequence[HeldOutPredictions]) -> np.ndarr
     return overall + (len(parts) - 1) * (left_out.mean() - left_out)
 
 
-def curve_counts(is_positive: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Cumulative true and false positives as the threshold falls through each distinct score, from (0, 0)."""
+def curve_counts(
+    is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """Cumulative true and false positives as the threshold falls through each distinct score, from (0, 0).
+
+    With `weight` they are sums of weights, and rows that weigh nothing give no point.
+    """
+    if weight is not None and weight.any() and not weight.all():
+        is_positive, scores, weight = (values[weight > 0] for values in (is_positive, scores, weight))
     order = np.argsort(-scores)
     sorted_scores = scores[order]
     flagged = np.flatnonzero(np.concatenate(([True], sorted_scores[1:] != sorted_scores[:-1], [True])))
-    true_positives = np.concatenate(([0], np.cumsum(is_positive[order])))[flagged]
-    return true_positives, flagged - true_positives
+
+    def cumulative(values: np.ndarray) -> np.ndarray:
+        return np.concatenate(([0], np.cumsum(values[order])))[flagged]
+
+    if weight is None:
+        true_positives = cumulative(is_positive)
+        return true_positives, flagged - true_positives
+    return cumulative(weight * is_positive), cumulative(weight * ~is_positive)
 
 
 def _safe_divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
@@ -196,7 +251,7 @@ def _one_vs_rest(predictions: HeldOutPredictions, area: Callable[[np.ndarray, np
     classes = predictions.proba.shape[1]
     areas = []
     for label in [predictions.positive] if classes == 2 else range(classes):
-        tp, fp = curve_counts(predictions.y == label, predictions.proba[:, label])
+        tp, fp = curve_counts(predictions.y == label, predictions.proba[:, label], predictions.weight)
         if tp[-1] and fp[-1]:
             areas.append(area(tp, fp))
     return sum(areas) / len(areas) if areas else np.nan

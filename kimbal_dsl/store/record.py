@@ -205,7 +205,7 @@ class Result:
     status: Status = "waiting"
     failure: Failure | None = None
     metrics: dict[str, Estimate] = field(default_factory=dict)
-    confusion: tuple[tuple[int, ...], ...] = ()
+    confusion: tuple[tuple[int | float, ...], ...] = ()  # Floats are sums of row weights.
     scoped_notes: tuple[Note, ...] = ()
     final: FinalRecord | None = None
     diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)

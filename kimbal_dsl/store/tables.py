@@ -131,7 +131,7 @@ def write_predictions(
         for batch in _batches(outcomes):
             part = _predictions_table(batch, table, row_numbers)
             if writer is None:  # Probabilities seldom repeat, and looking for repeats is most of the cost.
-                dictionary_columns = part.column_names[: -len(table.schema.classes)]
+                dictionary_columns = [field.name for field in part.schema if field.type != pa.float64()]
                 writer = pq.ParquetWriter(
                     path, part.schema, use_dictionary=dictionary_columns, write_statistics=False
                 )
@@ -173,11 +173,12 @@ def _predictions_table(batch: list[FoldOutcome], table: Table, row_numbers: np.n
     numbers = _run_and_fold_columns(batch, [len(outcome.rows) for outcome in batch]) | {
         "row": row_numbers[rows]
     }
-    classes = _to_arrow_strings(table.schema.classes)
+    classes, weight = _to_arrow_strings(table.schema.classes), table.population_weight
     return pa.table(
         {name: _to_arrow(cells) for name, cells in numbers.items()}
         | {"actual": classes.take(_to_arrow(table.y[rows])), "prediction": classes.take(_to_arrow(labels))}
         | {f"p_{name}": _to_arrow(proba[:, index]) for index, name in enumerate(table.schema.classes)}
+        | ({} if weight is None else {"weight": _to_arrow(weight[rows])})
     )
 
 

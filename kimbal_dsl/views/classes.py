@@ -15,7 +15,12 @@ _MAX_HEADER_LENGTH = 56
 
 def confusion_counts(result: Result) -> np.ndarray:
     """The confusion matrix, summed over the runs, with a row for each true class; empty before any fold."""
-    return np.array(result.confusion, np.int64).reshape(len(result.confusion), len(result.confusion))
+    return np.array(result.confusion).reshape(len(result.confusion), len(result.confusion))
+
+
+def count_text(count: float) -> str:
+    """A number of rows, or a sum of their weights: whole from 100 up, and to three digits below."""
+    return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
 
 
 def _summed_over_text(result: Result) -> str:
@@ -32,7 +37,7 @@ def confusion_grid(result: Result) -> Grid | None:
         return None
     numbered = sum(map(len, result.classes)) > _MAX_HEADER_LENGTH
     rows = tuple(
-        (f"{number}. {name}" if numbered else name, *(f"{cell:,}" for cell in row))
+        (f"{number}. {name}" if numbered else name, *map(count_text, row))
         for number, (name, row) in enumerate(zip(result.classes, result.confusion, strict=True), 1)
     )
     columns = range(1, len(rows) + 1)
@@ -45,9 +50,9 @@ def confusion_grid(result: Result) -> Grid | None:
 class ClassScores(NamedTuple):
     """One class's support, true and false positives, and scores. A score is None if it would divide by 0."""
 
-    rows: int
-    found: int
-    false_alarms: int
+    rows: float
+    found: float
+    false_alarms: float
     recall: float | None
     precision: float | None
     f1: float
@@ -74,7 +79,7 @@ def per_class_scores(result: Result) -> dict[str, ClassScores]:
 def class_scores_grid(result: Result) -> Grid | None:
     """The classification report as a table; None before any fold."""
     rows = tuple(
-        (name, *(f"{count:,}" for count in scores[:3]), *(score_text("", share) for share in scores[3:]))
+        (name, *map(count_text, scores[:3]), *(score_text("", share) for share in scores[3:]))
         for name, scores in per_class_scores(result).items()
     )
     header = ("class", "rows", "found", "false alarms", "recall", "precision", "f1")

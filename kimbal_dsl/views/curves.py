@@ -89,6 +89,7 @@ def _mean_curves_by_class(
     try:
         frame = frame[frame["run"] <= frame["run"].iloc[min(len(frame), _MAX_ROWS) - 1]]
         run, fold = frame["run"].to_numpy(np.int64), frame["fold"].to_numpy(np.int64)
+        weight = frame["weight"].to_numpy(np.float64) if "weight" in frame else np.ones(len(frame))
         columns = {
             name: ((frame["actual"] == name).to_numpy(np.bool_), frame[f"p_{name}"].to_numpy(np.float64))
             for name in classes
@@ -101,23 +102,28 @@ def _mean_curves_by_class(
     for name, (actual, scores) in columns.items():
         # Folds of a single row have no curve, so then each run's rows are ranked together.
         for starts in (run_starts | (np.diff(fold, prepend=-1) != 0), run_starts):
-            if curves := _interpolate_curves(actual, scores, np.flatnonzero(starts)):
-                by_class[name] = np.mean(curves, 0), float(actual.mean())
+            if curves := _interpolate_curves(actual, scores, weight, np.flatnonzero(starts)):
+                by_class[name] = np.mean(curves, 0), float(np.average(actual, weights=weight))
                 break
     return by_class
 
 
-def _interpolate_curves(actual: np.ndarray, scores: np.ndarray, starts: np.ndarray) -> list[np.ndarray]:
+def _interpolate_curves(
+    actual: np.ndarray, scores: np.ndarray, weight: np.ndarray, starts: np.ndarray
+) -> list[np.ndarray]:
     """The ROC and precision-recall curves on `_GRID`, shape [2, points], of each fold with both classes.
 
     `starts` holds each fold's first row.
     """
     stops = np.append(starts[1:], len(actual))
-    positives = np.add.reduceat(actual, starts, dtype=np.int64)
-    has_both = (positives > 0) & (positives < stops - starts)
+    has_both = (np.add.reduceat(weight * actual, starts) > 0) & (
+        np.add.reduceat(weight * ~actual, starts) > 0
+    )
     curves = []
     for start, stop in zip(starts[has_both], stops[has_both], strict=True):
-        true_positives, false_positives = curve_counts(actual[start:stop], scores[start:stop])
+        true_positives, false_positives = curve_counts(
+            actual[start:stop], scores[start:stop], weight[start:stop]
+        )
         recall = true_positives / true_positives[-1]
         reached = np.searchsorted(recall, np.maximum(_GRID - 1e-12, 1e-12))
         precision = true_positives[reached] / (true_positives + false_positives)[reached]
