@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from kimbal_dsl.api.builder import *  # noqa: F403
     from kimbal_dsl.api.estimators import estimator as estimator
     from kimbal_dsl.api.estimators import sampler as sampler
+    from kimbal_dsl.api.loaded import load as load
     from kimbal_dsl.api.running import Run as Run
     from kimbal_dsl.api.running import open_run as open_run
     from kimbal_dsl.api.running import run as run
@@ -24,6 +25,7 @@ __version__ = VERSION
 _VERBS = "data links reduce resample discretize mine prune vote fit eval compare expect let try_ experiments"
 _MODULE_BY_NAME = {
     **dict.fromkeys(("estimator", "sampler"), "estimators"),
+    "load": "loaded",
     **dict.fromkeys(("Run", "open_run", "run", "verify"), "running"),
     **dict.fromkeys(("Spec", "parse", "tune"), "values"),
     **dict.fromkeys(_VERBS.split(), "builder"),

@@ -1,5 +1,6 @@
 """Pipelines as scikit-learn classifiers and imbalanced-learn samplers."""
 
+import warnings
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import Any, Self
@@ -25,6 +26,7 @@ from kimbal_dsl.datasets.frames.containers import (
     is_series,
     take_labels,
 )
+from kimbal_dsl.engine.final_model import final_pipeline
 from kimbal_dsl.engine.fitting import FitState
 from kimbal_dsl.engine.training import train
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
@@ -35,6 +37,7 @@ from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.language.verbs import VERBS
+from kimbal_dsl.monitoring.feed import Fault, check_rows, describe_faults
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
 from kimbal_dsl.plan.study import TrainingSetup
@@ -143,7 +146,8 @@ class Classifier(ClassifierMixin, _SpecEstimator):
         experiment = _plan_single_pipeline(str(self.spec))
         if not experiment.pipelines[0].predicts:
             raise KimbalError("the spec ends without a model", "add `mine` or `fit`, or use `kim.sampler`")
-        self.pipeline_ = self._train(experiment, self._validate_X(X, reset=True), y).pipeline()
+        fit = self._train(experiment, self._validate_X(X, reset=True), y)
+        self.pipeline_ = final_pipeline(fit, is_stored=False)
         by_name = hasattr(self, "feature_names_in_")
         self._encoder = RowEncoder(self.pipeline_.schema, self.pipeline_.input_columns(), by_name)
         return self
@@ -159,7 +163,17 @@ class Classifier(ClassifierMixin, _SpecEstimator):
 
     def _encode_blocks(self, X: Any) -> Iterator[np.ndarray]:
         check_is_fitted(self, "pipeline_")
-        return self._encoder.encode_blocks(self._validate_X(X, reset=False))
+        for block in self._encoder.encode_blocks(self._validate_X(X, reset=False)):
+            faults, notes = check_rows(self.pipeline_, block)
+            if faults:
+                self._report_faults(faults)
+            for note in notes:
+                warnings.warn(note, stacklevel=3)
+            yield block
+
+    def _report_faults(self, faults: list[Fault]) -> None:
+        """Only warn, as scikit-learn's splitters and inspection tools pass odd rows on purpose."""
+        warnings.warn(f"{describe_faults(faults, 'X')}.", stacklevel=4)
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, of shape (rows,)."""

@@ -18,7 +18,19 @@ from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV
 from kimbal_dsl.core.version import VERSION
 
 # The order of commands in the help; others follow.
-_COMMAND_ORDER = ("run", "new", "inspect", "check", "help", "open", "rules", "predict", "export", "report")
+_COMMAND_ORDER = (
+    "run",
+    "new",
+    "inspect",
+    "check",
+    "help",
+    "open",
+    "rules",
+    "predict",
+    "drift",
+    "export",
+    "report",
+)
 # Far above Python's default, so that collections do not walk the libraries' objects as they load.
 _GC_THRESHOLD = 300_000
 

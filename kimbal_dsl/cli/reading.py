@@ -47,14 +47,12 @@ def _add_flag_group(parser: ArgumentParser, title: str, names: tuple[str, ...]) 
         if isinstance(kind, Flag):
             group.add_argument(f"--{name}", action=BooleanOptionalAction, help=kind.text)
         elif isinstance(kind, Names):
-            group.add_argument(
-                f"--{name}", action="extend", type=_split_commas, metavar="A,B", help=kind.text
-            )
+            group.add_argument(f"--{name}", action="extend", type=split_commas, metavar="A,B", help=kind.text)
         else:
             group.add_argument(f"--{name}", type=int if name == "skip" else str, help=kind.text)
 
 
-def _split_commas(text: str) -> list[str]:
+def split_commas(text: str) -> list[str]:
     """A flag's comma-separated names, which may be quoted as in CSV."""
     import csv
 

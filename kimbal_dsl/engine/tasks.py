@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from kimbal_dsl.engine.final_model import final_pipeline
 from kimbal_dsl.engine.fitting import FitState, to_user_error
 from kimbal_dsl.engine.graph_outputs import graph_diagnostics, node_labels
 from kimbal_dsl.engine.training import predict, train, with_truth
@@ -102,7 +103,7 @@ def _run_task(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
 def _final_fit(fit: FitState) -> FinalFit:
     fit = fit.as_table()
     resampled = not np.array_equal(fit.input_table.origin, fit.table.origin)
-    model = fit.pipeline() if fit.kind in TERMINAL_OUTPUTS else None
+    model = final_pipeline(fit) if fit.kind in TERMINAL_OUTPUTS else None
     diagnostics = graph_diagnostics(fit, np.arange(0), np.arange(0))
     return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), diagnostics)
 

@@ -73,6 +73,10 @@ class Model:
     is_transductive: ClassVar[bool] = False
     # It scores a gap in a column that had none in training as average, so no cell is imputed for it.
     neutralizes_gaps: ClassVar[bool] = False
+    # It takes a missing number for its column's mean, which is then the neutral value too.
+    imputes_means: ClassVar[bool] = False
+    # Its probabilities for its own training rows are unlike those for new rows.
+    memorizes_rows: ClassVar[bool] = False
 
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError

@@ -1,6 +1,6 @@
 """Stratified splitting, for `eval` and for every method that holds rows out.
 
-Labels are booleans or whole numbers from 0. Each function draws exactly one permutation from `rng`.
+Labels are booleans or whole numbers from 0. Each split draws exactly one permutation from `rng`.
 Pinned specs rely on `eval` getting the same folds from the same seed in every release.
 """
 
@@ -37,6 +37,13 @@ def stratified_holdout(labels: np.ndarray, test_share: float, rng: np.random.Gen
     fold_ids = np.empty(len(labels), np.int64)
     fold_ids[order] = np.where(rank_in_class < n_test[sorted_labels], 0, NEVER_TESTED)
     return fold_ids
+
+
+def sample_rows(n_rows: int, size: int) -> np.ndarray:
+    """A simple random sample of at most `size` row numbers, rising. It is the same on every call."""
+    if n_rows <= size:
+        return np.arange(n_rows)
+    return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
 def _shuffle_within_classes(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:

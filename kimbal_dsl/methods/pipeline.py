@@ -4,10 +4,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.display import Display
-from kimbal_dsl.methods.model import Model, Prediction, Transform
+from kimbal_dsl.methods.imputer import Imputer
+from kimbal_dsl.methods.model import Model, Prediction, Reasons, Transform
+from kimbal_dsl.methods.reasons import occlusion_reasons
+from kimbal_dsl.methods.training_summary import TrainingSummary
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema
 
@@ -43,6 +47,7 @@ class FittedPipeline:
 
     `reweighting` undoes resampling's shift of the classes: real share over resampled share, for each.
     Where resampling removed rows, `calibration` takes its place.
+    `imputer` fills gaps that training never showed, and `summary` is what new rows are compared with.
     """
 
     schema: Schema
@@ -50,6 +55,8 @@ class FittedPipeline:
     model: Model
     reweighting: np.ndarray | None = None
     calibration: Calibration | None = None
+    imputer: Imputer | None = None
+    summary: TrainingSummary | None = None
 
     @property
     def model_schema(self) -> Schema:
@@ -65,6 +72,9 @@ class FittedPipeline:
 
     def transform(self, X: np.ndarray) -> np.ndarray:
         """The rows as the model and its rules see them."""
+        return self._apply_transforms(X if self.imputer is None else self.imputer.apply(X))
+
+    def _apply_transforms(self, X: np.ndarray) -> np.ndarray:
         for transform in self.transforms:
             X = transform.apply(X)
         return X
@@ -84,7 +94,22 @@ class FittedPipeline:
         return proba / proba.sum(1, keepdims=True)
 
     def explain(self, X: np.ndarray) -> list[str]:
-        return self.model.explain_with_schema(self.transform(X), self.model_schema)
+        texts = self.model.explain_with_schema(self.transform(X), self.model_schema)
+        return texts if self.imputer is None else self.imputer.annotate(texts, X, self.schema)
+
+    def reasons(self, X: np.ndarray, labels: np.ndarray, count: int) -> Reasons:
+        """The model's own reason codes, where it sees the user's columns; else those found by occlusion."""
+        own = self.model.reasons(self._apply_transforms(X), self.model_schema, labels, count)
+        names = {column.name for column in self.schema.columns}
+        if own is not None and all(column.name in names for column in self.model_schema.columns):
+            return own
+        if self.imputer is None and not self.model.neutralizes_gaps:
+            raise KimbalError(
+                "this model is from an older release, and lacks the average row that reasons start from",
+                "run its spec again with this kimbal, or read `why` instead",
+            )
+        neutral = (self.imputer or Imputer.none(self.schema)).neutral
+        return occlusion_reasons(self.predict, X, self.schema, self.input_columns(), neutral, labels, count)
 
     def display(self) -> Display:
         return self.model.display(self.model_schema, self.calibrate)
@@ -95,6 +120,8 @@ class FittedPipeline:
         `dialect` is as in `kimbal export --dialect`; None is SQL for SQLite, DuckDB and PostgreSQL alike.
         """
         sql = SqlBuilder(self.schema, self._log_odds_shift(), dialect)
+        if self.imputer is not None:
+            self.imputer.to_sql(sql)
         for transform in self.transforms:
             transform.to_sql(sql)
         return sql.statement(self.model.to_sql(sql), table)
@@ -111,6 +138,10 @@ class FittedPipeline:
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and isinstance(self.model, Model), "pipeline")
         schema = self.schema
+        require(isinstance(self.imputer, Imputer | None), "imputer")
+        require(isinstance(self.summary, TrainingSummary | None), "training summary")
+        for part in filter(None, (self.imputer, self.summary)):
+            part.check_input(schema)
         for transform in self.transforms:
             require(isinstance(transform, Transform), "pipeline")
             transform.check_input(schema)

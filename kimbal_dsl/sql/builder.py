@@ -65,6 +65,10 @@ class SqlBuilder:
         self._cells = [self._cells[column] for column in columns]
         self.schema = schema
 
+    def fill_missing(self, column: int, value: float) -> None:
+        """For an imputer: the column's missing cells read as this number or category code."""
+        self._cells[column].fill = value
+
     # Values
 
     def label(self, label: int) -> SqlExpression:

@@ -12,7 +12,7 @@ from kimbal_dsl.sql.categories import category_literals, category_value
 from kimbal_dsl.sql.numbers import number_value
 from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import CELL_LAYER
-from kimbal_dsl.sql.syntax import comment, comparison_literal
+from kimbal_dsl.sql.syntax import comment, comparison_literal, float_literal
 from kimbal_dsl.sql.times import date_value, duration_value
 
 # PostgreSQL cuts a name at 63 bytes.
@@ -36,10 +36,11 @@ def cell_names(column_names: Sequence[str]) -> list[str]:
 
 
 class SqlCell:
-    """A column's parsed cell: a number, a category's name or code, or NULL if it is missing."""
+    """A column's parsed cell: a number, a category's name or code, or if it is missing, `fill` or NULL."""
 
     def __init__(self, source: SourceColumn) -> None:
         self._source = source
+        self.fill: float | None = None
         self._is_used = False
         self._tested_values: set[float] = set()
 
@@ -80,7 +81,14 @@ class SqlCell:
     def define(self) -> None:
         """Add the parsing to the statement, if the cell is used. Call it after the last condition."""
         if self._is_used:
-            self._source.statement.define(CELL_LAYER, self._source.name, self._parse(), is_number=True)
+            self._source.statement.define(CELL_LAYER, self._source.name, self._filled(), is_number=True)
+
+    def _filled(self) -> str:
+        if self.fill is None:
+            return self._parse()
+        is_category = self._source.column.categories is not None
+        fill = self._literals[int(self.fill)] if is_category else float_literal(self.fill)
+        return f"COALESCE({self._parse()}, {fill})"
 
     def _parse(self) -> str:
         source, column, record = self._source, self._source.column, self._source.format

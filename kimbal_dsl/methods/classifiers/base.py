@@ -18,6 +18,8 @@ class PreprocessedModel(Model):
     seen in training, and a subclass's arrays have an entry for each of those alone.
     """
 
+    imputes_means = True
+
     preprocessor: Preprocessor
     present: np.ndarray
 

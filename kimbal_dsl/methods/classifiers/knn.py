@@ -23,6 +23,8 @@ _MIN_ROWS_FOR_TREE = 2000
 class KNeighborsModel(PreprocessedModel):
     """The preprocessed training `rows` and their `labels`, of which the nearest `k` vote."""
 
+    memorizes_rows = True
+
     k: int
     rows: np.ndarray
     labels: np.ndarray

@@ -32,4 +32,4 @@ def logistic(
     if not fit.converged:
         context.note("Logistic regression stopped before it converged; a smaller `c` helps.")
     prior_correction = np.log(counts[present]) if balance else np.zeros(len(fit.classes))
-    return LogisticModel(preprocessor, present, fit.coef, fit.intercept, prior_correction)
+    return LogisticModel(preprocessor, present, fit.coef, fit.intercept, prior_correction, features.mean(0))

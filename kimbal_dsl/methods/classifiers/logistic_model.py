@@ -8,7 +8,8 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.serialization import require_array, stored
 from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.display import Calibrate, Display, risk_text
-from kimbal_dsl.methods.model import Prediction, softmax
+from kimbal_dsl.methods.model import Prediction, Reasons, softmax
+from kimbal_dsl.methods.reasons import top_reasons
 from kimbal_dsl.parsing.dates import date_text
 from kimbal_dsl.rules.conditions import EQUAL, condition_text, value_text
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
@@ -23,12 +24,14 @@ _MAX_REASONS = 3
 class LogisticModel(PreprocessedModel):
     """`weights` is preprocessed columns × present classes; the class with the highest logit wins.
 
-    `prior_correction` moves the logits of a balanced fit back to the table's class mix.
+    `prior_correction` moves the logits of a balanced fit back to the table's class mix. `feature_means` is
+    the average training row, preprocessed; files of release 0.1.0 lack it.
     """
 
     weights: np.ndarray
     intercept: np.ndarray
     prior_correction: np.ndarray
+    feature_means: np.ndarray | None = None
 
     def predict(self, X: np.ndarray) -> Prediction:
         logits = self.preprocessor.apply(X) @ self.weights + self.intercept
@@ -108,6 +111,19 @@ class LogisticModel(PreprocessedModel):
         reasons[reasons == ""] = "the intercept"
         return (reasons + np.array([f" → {name}" for name in classes], object)[winner]).tolist()
 
+    def reasons(self, X: np.ndarray, schema: Schema, labels: np.ndarray, count: int) -> Reasons:
+        """A column's contribution is its terms' part of the label's logit, less their average part."""
+        design, columns = self.preprocessor, self.input_columns()
+        features = design.apply(X) - (0.0 if self.feature_means is None else self.feature_means)
+        contrasts = np.zeros((len(self.present), len(self.weights)))
+        contrasts[self.present] = (self.weights - self.weights.mean(1, keepdims=True)).T
+        by_column = np.zeros(X.shape[::-1])
+        np.add.at(
+            by_column, np.concatenate([design.numeric, design.columns]), (features * contrasts[labels]).T
+        )
+        by_column[np.isnan(X).T] = 0
+        return top_reasons(by_column[columns].T, X, schema, columns, count)
+
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
         """With two classes, it adds the columns `logit` and `risk`."""
         _, weights, intercept = self._contrasts(sql.schema)
@@ -152,7 +168,7 @@ class LogisticModel(PreprocessedModel):
         """Sentences on how the coefficients make a decision."""
         guide = "Add the intercept and each coefficient times its column; an empty cell counts as the mean."
         if len(self.preprocessor.columns):
-            guide += " A category's term is 1 where it holds, and 0 in an empty cell or for any other."
+            guide += " A category's term is 1 where it holds, and 0 for any other."
         if any(column.order for column in schema.columns):
             guide += " A step is from one ordered category to the next."
         if self.n_classes != 2:
@@ -171,6 +187,8 @@ class LogisticModel(PreprocessedModel):
         require_array(self.weights, np.float64, (self.preprocessor.n_features_out, self.n_classes), "weights")
         require_array(self.intercept, np.float64, (self.n_classes,), "intercept")
         require_array(self.prior_correction, np.float64, (self.n_classes,), "prior")
+        if self.feature_means is not None:
+            require_array(self.feature_means, np.float64, (len(self.weights),), "feature means")
 
 
 def _numeric_term(column: Column) -> str:

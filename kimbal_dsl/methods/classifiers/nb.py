@@ -27,6 +27,8 @@ class NaiveBayesModel(PreprocessedModel):
     `means` and `variances` have a column for each numeric column, and `log_likelihoods` for each category.
     """
 
+    neutralizes_gaps = True
+
     log_prior: np.ndarray
     means: np.ndarray
     variances: np.ndarray

@@ -1,0 +1,35 @@
+"""Say how far new rows have moved from a model's training rows; exit status 1 if enough to act on."""
+
+from argparse import ArgumentParser, Namespace
+
+from kimbal_dsl.cli.new_rows import add_model_and_data_arguments, model_and_data
+from kimbal_dsl.cli.reading import reading_options
+
+
+def configure(parser: ArgumentParser) -> None:
+    add_model_and_data_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print every figure and bin as JSON")
+
+
+def execute(arguments: Namespace) -> int:
+    from kimbal_dsl.cli.output import print_blocks, print_json, print_message
+    from kimbal_dsl.datasets.streaming import stream_batches
+    from kimbal_dsl.io.raw import no_rows
+    from kimbal_dsl.monitoring.drift import DriftMonitor
+    from kimbal_dsl.views.drift import drift_blocks, drift_json
+
+    notes: list[str] = []
+    with model_and_data("drift", arguments) as (pipeline, path):
+        monitor, options, title = DriftMonitor(pipeline), reading_options(arguments), f"`{path.name}`"
+        for X, raw in stream_batches(path, options, pipeline.schema, notes, pipeline.input_columns()):
+            monitor.add(X, raw)
+    if not monitor.rows:
+        raise no_rows(title)
+    drift = monitor.result()
+    if arguments.json:
+        print_json(drift_json(drift, pipeline.schema))
+    else:
+        print_blocks(drift_blocks(drift, pipeline.schema, title))
+    for note in notes:
+        print_message(f"note: {note}")
+    return int(drift.needs_action)

@@ -1,0 +1,54 @@
+"""Reason codes from each column's contribution to a row's score, and by occlusion for any model."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from kimbal_dsl.methods.model import Prediction, Reasons
+from kimbal_dsl.rules.conditions import value_text
+from kimbal_dsl.table import Column, Schema
+
+# A smaller contribution is rounding error, and no reason.
+_MIN_CONTRIBUTION = 1e-9
+
+
+def top_reasons(
+    contributions: np.ndarray, X: np.ndarray, schema: Schema, columns: Sequence[int], count: int
+) -> Reasons:
+    """Name the cells with the `count` greatest positive `contributions`, of shape (rows, len(columns))."""
+    texts = np.full((count, len(X)), "", object)
+    for rank, best in enumerate(np.argsort(-contributions, axis=1, kind="stable").T[:count]):
+        counts = contributions[np.arange(len(X)), best] > _MIN_CONTRIBUTION
+        for i in np.unique(best[counts]).tolist():
+            rows = np.flatnonzero(counts & (best == i))
+            values, inverse = np.unique(X[rows, columns[i]], return_inverse=True)
+            column = schema.columns[columns[i]]
+            texts[rank, rows] = np.array([_cell_text(column, v) for v in values.tolist()], object)[inverse]
+    return Reasons(texts.tolist())
+
+
+def occlusion_reasons(
+    predict: Callable[[np.ndarray], Prediction],
+    X: np.ndarray,
+    schema: Schema,
+    columns: Sequence[int],
+    neutral: np.ndarray,
+    labels: np.ndarray,
+    count: int,
+) -> Reasons:
+    """A column's contribution is how far its `neutral` value would lower the label's probability."""
+    rows, occluded = np.arange(len(X)), X.copy()
+    actual, contributions = predict(X).proba[rows, labels], np.empty((len(X), len(columns)))
+    for i, column in enumerate(columns):
+        occluded[:, column] = neutral[column]
+        contributions[:, i] = actual - predict(occluded).proba[rows, labels]
+        occluded[:, column] = X[:, column]
+    return top_reasons(contributions, X, schema, columns, count)
+
+
+def _cell_text(column: Column, value: float) -> str:
+    if np.isnan(value):
+        return f"{column.name} is missing"
+    if column.categories is not None and value < 0:
+        return f"{column.name} is a new category"
+    return f"{column.name} = {value_text(column, value)}"

@@ -1,0 +1,1 @@
+"""Compares new rows with what a model remembers of its training rows."""

@@ -1,0 +1,172 @@
+"""Drift detection without labels: how far the score and each tested column have moved since training."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.io.raw import RawTable, match_columns
+from kimbal_dsl.methods.pipeline import FittedPipeline
+from kimbal_dsl.methods.training_summary import MISSING_BIN, UNSEEN_BIN, ColumnSummary, risk_cells
+from kimbal_dsl.monitoring.feed import FeedCheck, moves_with_time
+from kimbal_dsl.monitoring.stability import ACT_PSI, WATCH_PSI, Stability
+from kimbal_dsl.parsing.categories import category_codes
+from kimbal_dsl.parsing.cells import Cells
+from kimbal_dsl.schema.apply import missing_words_of
+from kimbal_dsl.table import Column
+
+# From worst to best. `noise` is an index that so few rows could give by chance; `unjudged` is bound to move.
+Status = Literal["broken", "shifted", "watch", "noise", "stable", "unjudged"]
+_RANKS = {"broken": 0, "shifted": 1, "watch": 2, "noise": 3, "stable": 3, "unjudged": 4}
+# The share flagged calls for action once it is this many times greater or smaller.
+_ACT_RATIO = 2.0
+# Past this ratio, it is worth watching.
+_WATCH_RATIO = 1.5
+# The new categories that are named for each column.
+_MAX_NEW_CATEGORIES = 10
+
+
+@dataclass(frozen=True, eq=False)
+class Shift:
+    """A histogram in training and now. `fault` says why a column is `broken`."""
+
+    trained: ColumnSummary
+    counts: np.ndarray
+    stability: Stability
+    status: Status
+    fault: str = ""
+    new_categories: tuple[str, ...] = ()
+    new_category_rows: int = 0
+    new_gaps: int = 0
+
+
+@dataclass(frozen=True, eq=False)
+class Drift:
+    """`columns` are worst first. `flagged` is the share given the positive class.
+
+    A model that kept no summary of its scores has no `score`, and no `trained_flagged`.
+    """
+
+    rows: int
+    columns: tuple[Shift, ...]
+    score: Shift | None
+    flagged: float
+    trained_flagged: float | None
+    flagged_status: Status
+
+    @property
+    def needs_action(self) -> bool:
+        shifts = (*self.columns, *filter(None, [self.score]))
+        return self.flagged_status == "shifted" or any(s.status in ("broken", "shifted") for s in shifts)
+
+
+class DriftMonitor:
+    """Accumulates new rows batch by batch, in constant memory."""
+
+    def __init__(self, pipeline: FittedPipeline) -> None:
+        if pipeline.summary is None:
+            raise KimbalError(
+                "this model lacks the summary of its training rows that `drift` needs, "
+                "as do models of older releases and cards without counts of rows",
+                "run its spec again with this kimbal, and use that model",
+            )
+        self._pipeline, self._summary, self._feed = pipeline, pipeline.summary, FeedCheck(pipeline)
+        self._score_counts = np.zeros(len(self._summary.score.risk.counts) if self._summary.score else 0)
+        self._n_flagged = 0
+        self._new_names: dict[int, dict[str, None]] = {}
+        self._new_rows = np.zeros(len(pipeline.schema.columns), np.int64)
+
+    @property
+    def rows(self) -> int:
+        return self._feed.rows
+
+    def add(self, X: np.ndarray, raw: RawTable) -> None:
+        """Count a batch, which `raw` holds as it was written."""
+        self._feed.add(X)
+        prediction, schema = self._pipeline.predict(X), self._pipeline.schema
+        self._n_flagged += int(np.count_nonzero(prediction.labels == schema.positive))
+        if score := self._summary.score:
+            self._score_counts += score.risk.histogram(risk_cells(prediction, schema.positive))
+        for position in (trained.column for trained in self._summary.columns):
+            column = schema.columns[position]
+            if not (column.categories or column.order) or (X[:, position] >= 0).all():
+                continue
+            for name in match_columns([column.name], raw.columns, raw.title).values():
+                found = _unseen_categories(column, Cells(raw.columns[name], missing_words_of(column)))
+                names = self._new_names.setdefault(position, {})
+                names |= dict.fromkeys(
+                    [n for n in found if n not in names][: _MAX_NEW_CATEGORIES - len(names)]
+                )
+                self._new_rows[position] += sum(found.values())
+
+    def result(self) -> Drift:
+        """The verdicts on the rows so far, of which there must be some."""
+        faults = {fault.column: fault.text for fault in self._feed.faults()}
+        columns = [self._column_shift(i, faults) for i in range(len(self._summary.columns))]
+        columns.sort(key=lambda shift: (_RANKS[shift.status], -shift.stability.psi))
+        rows, trained = self._feed.rows, self._summary.score
+        flagged = self._n_flagged / rows
+        if trained is None:
+            return Drift(rows, tuple(columns), None, flagged, None, "unjudged")
+        stability = Stability.of(trained.risk.counts, trained.rows, self._score_counts)
+        status = self._status(stability) if trained.is_reliable else "unjudged"
+        score = Shift(trained.risk, self._score_counts, stability, status)
+        status = self._flagged_status(trained.flagged, trained.rows) if trained.is_reliable else "unjudged"
+        return Drift(rows, tuple(columns), score, flagged, trained.flagged, status)
+
+    @property
+    def _n_tests(self) -> int:
+        """One for each column, the score and the share flagged."""
+        return len(self._summary.columns) + 2
+
+    def _column_shift(self, i: int, faults: dict[int, str]) -> Shift:
+        trained, counts, stability = (
+            self._summary.columns[i],
+            self._feed.histograms[i],
+            self._feed.stability(i),
+        )
+        position = trained.column
+        column = self._pipeline.schema.columns[position]
+        status = "unjudged" if moves_with_time(column) else self._status(stability)
+        # An ordered column's new categories are read as missing.
+        new_rows = int(self._new_rows[position] if column.order else counts[UNSEEN_BIN])
+        gaps = max(0, int(counts[MISSING_BIN]) - (new_rows if column.order else 0))
+        return Shift(
+            trained,
+            counts,
+            stability,
+            "broken" if position in faults else status,
+            faults.get(position, ""),
+            tuple(self._new_names.get(position, ())) if new_rows else (),
+            new_rows,
+            0 if self._summary.had_gaps(trained) else gaps,
+        )
+
+    def _status(self, stability: Stability) -> Status:
+        if stability.reaches(ACT_PSI, self._n_tests):
+            return "shifted"
+        if stability.psi < WATCH_PSI:
+            return "stable"
+        return "watch" if stability.is_significant(self._n_tests) else "noise"
+
+    def _flagged_status(self, trained: float, n_trained: float) -> Status:
+        """A rare class's cut-off lies inside the score's top bin, so its share gets a test of its own."""
+        counts = np.array([self._n_flagged, self._feed.rows - self._n_flagged])
+        less, more = sorted([trained, self._n_flagged / self._feed.rows])
+        if more <= _WATCH_RATIO * less:
+            return "stable"
+        if not Stability.of(np.array([trained, 1 - trained]), n_trained, counts).is_significant(
+            self._n_tests
+        ):
+            return "noise"
+        return "shifted" if more >= _ACT_RATIO * less else "watch"
+
+
+def _unseen_categories(column: Column, cells: Cells) -> dict[str, int]:
+    """The rows of each value that is none of the column's categories, the commonest first."""
+    distinct, spellings = cells.distinct, dict(column.format.spellings if column.format else ())
+    codes = category_codes(distinct, column.order or column.categories or (), spellings, cells.missing)
+    unseen = np.flatnonzero(codes < 0)
+    unseen = unseen[np.argsort(-distinct.counts[unseen], kind="stable")]
+    return dict(zip(distinct.texts_at(unseen), distinct.counts[unseen].tolist(), strict=True))
