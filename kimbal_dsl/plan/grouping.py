@@ -1,57 +1,208 @@
-"""Automatic group k-fold: keeps one person's rows in one fold, where the data shows whose they are."""
+"""Builds the splitter for a data set: what `eval` asks for, and the guards that its structure needs."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.language.syntax_tree import Word
-from kimbal_dsl.profiling.report import Role
+from kimbal_dsl.profiling.duplicates import are_beyond_chance, duplicate_ids, shared_rows
+from kimbal_dsl.profiling.report import Role, Structure
+from kimbal_dsl.profiling.similarity import SAMPLE_ROWS
+from kimbal_dsl.profiling.subjects import MIN_SUBJECTS
+from kimbal_dsl.table import Table
 
-NO_GROUPS = "none"
+# The value of `group=` or `time=` that turns its guard off.
+NONE = "none"
 # The share of rows that must repeat an identifier. Fewer are more likely slips than visits.
 _MIN_REPEAT_SHARE = 0.2
-# With fewer distinct identifiers than this, the rows are not grouped.
-_MIN_GROUPS = 10
+# Folds by both time and subject test only newcomers, and need this share of the rows that time alone tests.
+_MIN_NEWCOMER_SHARE = 0.2
 
 
 def repeating_identifier(dataset: Dataset) -> str | None:
-    """The identifier column whose values recur, if any; of several, the one with the most values."""
+    """The identifier column whose values recur, if any: the group under `guards=false`, as in release 0.1.0."""
     groups = {}
     for column in dataset.report.columns if dataset.links is None else ():
         if column.role is Role.IDENTIFIER:
             ranks = dataset.ranks(column.name)
             distinct, known = np.count_nonzero(np.bincount(ranks[ranks >= 0])), np.count_nonzero(ranks >= 0)
-            if distinct >= _MIN_GROUPS and known - distinct >= _MIN_REPEAT_SHARE * len(ranks):
+            if distinct >= MIN_SUBJECTS and known - distinct >= _MIN_REPEAT_SHARE * len(ranks):
                 groups[column.name] = distinct
     return max(groups, key=groups.__getitem__, default=None)
 
 
-def with_groups(
-    requested: EvaluationOptions | None, tuned: bool, dataset: Dataset, label: str, notes: list[str]
-) -> EvaluationOptions:
-    """The evaluation with `group` set to a repeating identifier, if the spec names none; adds to `notes`.
+def build_splitter(
+    requested: EvaluationOptions | None, dataset: Dataset, tuned: bool
+) -> tuple[Splitter, str | None]:
+    """The splitter of the data set's rows, with each guard that the spec leaves open, and a note on them.
 
-    `requested` is None without `eval`. Then, as with a test file, only `tune` splits the rows.
+    `requested` is None without `eval`. Then, as with a test file, only `tune` and calibration split the rows.
     """
-    evaluation = requested or EvaluationOptions()
-    if evaluation.group == NO_GROUPS:
-        return replace(evaluation, group=None)
+    asked = requested or EvaluationOptions()
     scores_folds = requested is not None and not requested.test
-    if evaluation.group or not (scores_folds or tuned) or not (name := repeating_identifier(dataset)):
-        return evaluation
-    prefix = f"{label}: `{name}` repeats, so"
-    if evaluation.time:  # To forecast for people who are already known is a fair aim.
-        notes.append(
-            f"{prefix} a tested row may share it with earlier training rows. "
-            f"For the scores on an unseen `{name}`, add `group={Word.of(name)}` on `eval`."
-        )
-        return evaluation
-    notes.append(
-        f"{prefix} rows that share it stay in one fold, and the scores are those for "
-        f"an unseen `{name}`. `group={NO_GROUPS}` on `eval` splits row by row."
-        if scores_folds
-        else f"{prefix} `tune` keeps the rows that share it in one fold."
+    found = dataset.report.structure
+    if found is None:
+        found = Structure(repeating_identifier(dataset) if scores_folds or tuned else None)
+    group, time = (None if column == NONE else column for column in (asked.group, asked.time))
+    plain = replace(asked, group=group, time=time, copies=asked.copies or None)
+    # To forecast for subjects who are already known is a fair aim, so `time=` alone adds no group.
+    guards = Structure(
+        found.group if asked.group is None and not time else None,
+        found.time if asked.time is None and asked.labelled is None else None,
+        found.copies and asked.copies is None and asked.group != NONE,
     )
-    return replace(evaluation, group=name)
+    for applied in _fallbacks(guards):
+        evaluation = replace(
+            plain, group=applied.group or group, time=applied.time or time, copies=applied.copies or plain.copies
+        )
+        splitter = _splitter(evaluation, dataset)
+        if applied == Structure() or _is_usable(splitter, dataset.table.schema.positive):
+            break
+    if not scores_folds:
+        return splitter, _inner_note(applied) if tuned else None
+    sentences = [_applied_note(applied), _withheld_note(guards, applied)]
+    if found.group and time and asked.group is None:
+        sentences.append(
+            f"`{found.group}` repeats, so a tested row may share it with earlier training rows. "
+            f"For the scores on an unseen `{found.group}`, add `group={Word.of(found.group)}` on `eval`."
+        )
+    return splitter, " ".join(filter(None, sentences)) or None
+
+
+def without_copied_rows(
+    test: Table, dataset: Dataset, requested: EvaluationOptions
+) -> tuple[np.ndarray, str | None]:
+    """The positions of the rows of a test file to score, which are no copies of training rows, and a note.
+
+    All are scored if the others would lack a class, as when a model is tested on its own rows.
+    """
+    every_row, training = np.arange(len(test)), dataset.table
+    if dataset.report.structure is None or requested.copies is False or requested.group == NONE:
+        return every_row, None
+    is_shared = shared_rows(test, training)
+    if not is_shared.any() or len(np.unique(test.y[~is_shared])) < len(np.unique(test.y)):
+        return every_row, None
+    X = np.vstack([test.X[is_shared][:SAMPLE_ROWS], training.X[:: 1 + len(training) // (10 * SAMPLE_ROWS)]])
+    first = np.unique(duplicate_ids(X))
+    repeated = np.flatnonzero(first < min(np.count_nonzero(is_shared), SAMPLE_ROWS))
+    if not (requested.copies or are_beyond_chance(X[first].T, repeated)):
+        return every_row, None
+    return every_row[~is_shared], (
+        f"{is_shared.sum():,} of the {pluralize(len(test), 'test row')} are also training rows, "
+        "so they are not scored. `copies=false` on `eval` scores them."
+    )
+
+
+def _fallbacks(guards: Structure) -> Iterator[Structure]:
+    """The guards, then fewer and fewer of them, ending in none."""
+    without_time = replace(guards, time=None)
+    yield from dict.fromkeys((guards, without_time, replace(guards, group=None)))
+    yield from (replace(without_time, group=None), Structure())
+
+
+def _splitter(evaluation: EvaluationOptions, dataset: Dataset) -> Splitter:
+    rows = np.flatnonzero(dataset.table.y >= 0)
+    groups = _group_ids(dataset, evaluation.group) if evaluation.group else None
+    if evaluation.copies:
+        copies = duplicate_ids(dataset.table.X)
+        groups = copies if groups is None else _merge_groups(groups, copies)
+    times = _time_ranks(dataset, evaluation.time, rows) if evaluation.time else None
+    return Splitter(evaluation, dataset.table.y, rows, groups, times)
+
+
+def _is_usable(splitter: Splitter, positive: int) -> bool:
+    """Whether the folds give a score: one has the positive class and another on both sides."""
+    if splitter.evaluation.test:
+        splitter = splitter.inner_splitter(splitter.rows)
+    if splitter.times is not None and splitter.groups is not None:
+        by_time_alone = replace(splitter, groups=None)
+        if splitter.n_tested < _MIN_NEWCOMER_SHARE * by_time_alone.n_tested:
+            return False
+    return any(
+        all(0 < np.count_nonzero(splitter.y[rows] == positive) < len(rows) for rows in splitter.split(0, fold))
+        for fold in reversed(range(splitter.n_folds))
+    )
+
+
+def _applied_note(applied: Structure) -> str:
+    """What the guards do to the folds, and how to undo it."""
+    clauses, undo = [], []
+    if applied.group:
+        clauses.append(
+            f"`{applied.group}` repeats, so rows that share it stay in one fold, "
+            f"and the scores are those for an unseen `{applied.group}`"
+        )
+    if applied.copies:
+        clauses.append("some rows are copies of others, so each stays in one fold with its copies")
+    if clauses:
+        undo.append(f"`group={NONE}`")
+    if applied.time:
+        clauses.append(f"rows close in `{applied.time}` are alike, so each fold tests on later rows")
+        undo.append(f"`time={NONE}`")
+    if not clauses:
+        return ""
+    text = "; ".join(clauses)
+    return f"{text[0].upper()}{text[1:]}. For random folds, add {' and '.join(undo)} on `eval`."
+
+
+def _withheld_note(guards: Structure, applied: Structure) -> str:
+    """A warning on the guards that would have left nothing to score."""
+    ways = {
+        f"by `{guards.group}`": guards.group != applied.group,
+        f"in the order of `{guards.time}`": guards.time != applied.time,
+        "that keep copied rows together": guards.copies != applied.copies,
+    }
+    if not (withheld := [way for way, is_withheld in ways.items() if is_withheld]):
+        return ""
+    return (
+        f"The data needs folds {' and '.join(withheld)}, but they would leave too few rows of a class "
+        "to learn from or test on, so the scores may be too good."
+    )
+
+
+def _inner_note(applied: Structure) -> str | None:
+    """What the guards do to the folds inside `tune`."""
+    clauses = {
+        f"`{applied.group}` repeats, so `tune` keeps the rows that share it in one fold.": applied.group,
+        "`tune` keeps copied rows in one fold.": applied.copies,
+        f"Rows close in `{applied.time}` are alike, so `tune` tests on later rows.": applied.time,
+    }
+    return " ".join(clause for clause, holds in clauses.items() if holds) or None
+
+
+def _group_ids(dataset: Dataset, column: str) -> np.ndarray:
+    """Each row's group for group k-fold, as an integer."""
+    ranks = dataset.ranks(column).astype(np.int64)
+    missing = np.flatnonzero(ranks < 0)
+    ranks[missing] = ranks.max() + 1 + np.arange(len(missing))  # Each is a group of its own.
+    return ranks
+
+
+def _merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
+    """The connected components of the rows that share a group in either partition."""
+    from scipy.sparse import coo_array
+    from scipy.sparse.csgraph import connected_components
+
+    size = int(first.max() + second.max()) + 2
+    links = coo_array((np.ones(len(first), np.bool_), (first, first.max() + 1 + second)), (size, size))
+    return connected_components(links, directed=False)[1][first].astype(np.int64)
+
+
+def _time_ranks(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:
+    """Each row's rank in time. A missing time among `rows` is an error, unless a guard found the column.
+
+    Then such rows rank first, and so are only trained on.
+    """
+    ranks, found = dataset.ranks(column, in_time=True).astype(np.int64), dataset.report.structure
+    if (missing := np.count_nonzero(ranks[rows] < 0)) and not (found and found.time == column):
+        raise KimbalError(
+            f"`{column}` is empty in {pluralize(int(missing), 'row')}, which cannot be placed in time",
+            "fill or remove them",
+        )
+    return ranks

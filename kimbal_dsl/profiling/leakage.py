@@ -1,9 +1,10 @@
-"""Checks for target leakage and duplicate rows."""
+"""Checks for target leakage."""
 
 import numpy as np
 
 from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.io.raw import match_columns
+from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.table import Table
 
 # The leakage check samples about this many cells, within these bounds on the rows of each class.
@@ -20,6 +21,47 @@ _MIN_MISSINGNESS_ACCURACY = 0.9
 # A column that is filled in one class only is a leak if chance would do that more rarely than this.
 _MAX_P_VALUE = 1e-9
 _MAX_LEAK_NOTES = 3
+# A column varies in one class only if it does in this share of that class, and in this many rows,
+_MIN_VARIED_SHARE = 0.1
+_MIN_VARIED_ROWS = 5
+# if it is the same in this many rows of the other classes, and if chance would do that more rarely than this.
+_MIN_CONSTANT_ROWS = 20
+_MAX_ONE_CLASS_P_VALUE = 1e-6
+# A class under this share of the rows may well have one value by a real rule: no spam is sent by oneself.
+_RARE_SHARE = 1 / 3
+# A column with this many values is an amount or a reason, and no flag that such a rule would test.
+_MANY_VALUES = 10
+
+
+def varies_in_one_class(field: Field, y: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether all classes but one hold only gaps and one value, as in a column filled in afterwards.
+
+    `y` is -1 for a row without a class. The sample `rows` spares most columns a pass over the table.
+    """
+    cells, labels = field.cells[rows], y[rows]
+    varied = []
+    for label in np.flatnonzero(np.bincount(labels)):
+        members = cells[labels == label]
+        if np.fmin.reduce(members) < np.fmax.reduce(members):
+            varied.append(label)
+            if len(varied) > 1:
+                return False
+    # Where no class has two values, one may still be the only one that is filled.
+    suspects = varied or np.unique(labels[~np.isnan(cells)]).tolist()
+    if len(suspects) != 1:
+        return False
+    inside, outside = field.cells[y == suspects[0]], field.cells[(y != suspects[0]) & (y >= 0)]
+    if len(outside) < _MIN_CONSTANT_ROWS or (usual := np.fmin.reduce(outside)) < np.fmax.reduce(outside):
+        return False
+    filled, share = inside[~np.isnan(inside) & (inside != usual)], len(inside) / (len(inside) + len(outside))
+    if len(filled) < max(_MIN_VARIED_SHARE * len(inside), _MIN_VARIED_ROWS):
+        return False
+    # Fisher's exact test: the chance that all the filled rows fall in this class.
+    drawn = np.arange(len(filled))
+    log_p = np.log((len(inside) - drawn) / (len(inside) + len(outside) - drawn)).sum()
+    is_blank = (usual == 0 or field.categories is not None) and 1 - share >= _RARE_SHARE
+    is_telling = np.isnan(usual) or is_blank or len(np.unique(filled)) >= _MANY_VALUES
+    return bool(is_telling and log_p < np.log(_MAX_ONE_CLASS_P_VALUE))
 
 
 def find_leaky_columns(table: Table) -> dict[str, str]:
@@ -70,13 +112,6 @@ def leak_notes(leaks: dict[str, str], kept: tuple[str, ...]) -> list[str]:
     return [*notes, f"{format_names(others)} may give the target away too."] if others else notes
 
 
-def duplicate_notes(duplicates: dict[str, int]) -> list[str]:
-    """One note on all the sources that have duplicate rows, given their counts by source."""
-    counts = ", ".join(f"{count:,} in `{label}`" for label, count in duplicates.items() if count)
-    advice = "If they are copies of one case, they flatter the score: remove them, or use `group=`."
-    return [f"Rows that repeat an earlier one: {counts}. {advice}"] if counts else []
-
-
 def _sample_by_class(table: Table, labels: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """A capped random sample of each class: its rows in class order, and their positions in `labels`."""
     rng = np.random.default_rng(0)
@@ -120,28 +155,3 @@ def _leave_one_out_accuracy(bins: np.ndarray, y: np.ndarray) -> np.ndarray:
     is_best = shares == (best := shares.max(axis=0))
     second = np.where(is_best.sum(axis=0) > 1, best, np.where(is_best, 0, shares).max(axis=0))
     return (shares * (is_best & ((counts - 1) / sizes > second))).sum(axis=2).mean(axis=0)
-
-
-def count_duplicate_rows(table: Table) -> int:
-    """Count the rows that equal an earlier one in the class and in every column used."""
-    hashes = np.sort(row_hashes(table))
-    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
-
-
-def count_shared_rows(test: Table, training: Table) -> int:
-    """Count the rows of `test` that equal one of `training`, which has the same schema."""
-    return int(np.count_nonzero(np.isin(row_hashes(test), row_hashes(training))))
-
-
-def row_hashes(table: Table) -> np.ndarray:
-    """A uint64 hash of each row's cells and class."""
-    width = table.X.shape[1]
-    weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64) | 1
-    hashes, step = table.y.astype(np.uint64), 1 + _BLOCK_CELLS // max(width, 1)
-    for start in range(0, len(table), step):
-        bits = (np.fmin(table.X[start : start + step], np.inf) + 0.0).view(np.uint64)  # One NaN, one zero.
-        bits ^= bits >> 32
-        bits *= 0x9E3779B97F4A7C15
-        bits ^= bits >> 32
-        hashes[start : start + step] += bits @ weights
-    return hashes

@@ -1,0 +1,104 @@
+"""Duplicate rows, and whether they are copies of one case or equal by chance."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kimbal_dsl.profiling.similarity import SAMPLE_ROWS, rows_in_windows
+from kimbal_dsl.table import Table
+
+# Cells that are hashed at once, which bounds the temporary arrays.
+_BLOCK_CELLS = 1 << 15
+# Copies are kept together once this share of some class's rows, and this many, repeat an earlier row.
+_MIN_COPY_SHARE = 0.05
+_MIN_COPIES = 5
+# Duplicates are copies only if chance, with independent columns, would give under this share of them.
+_MAX_CHANCE_SHARE = 0.25
+# Correlated columns make more rows equal by chance, but nearly equal too. Duplicates are copies only if
+# under this share of them have a near duplicate.
+_MAX_NEAR_SHARE = 0.25
+# From this many columns, rows that differ in two are near: one-hot columns change in pairs.
+_MIN_COLUMNS_FOR_PAIRS = 7
+# The duplicates whose near duplicates are sought, and the columns that are looked at.
+_MAX_QUERIES = 100
+_MAX_COLUMNS = 200
+
+
+def hash_rows(X: np.ndarray) -> np.ndarray:
+    """A uint64 hash of each row's cells."""
+    width = X.shape[1]
+    weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64) | 1
+    hashes, step = np.empty(len(X), np.uint64), 1 + _BLOCK_CELLS // max(width, 1)
+    for start in range(0, len(X), step):
+        bits = (np.fmin(X[start : start + step], np.inf) + 0.0).view(np.uint64)  # One NaN, one zero.
+        bits ^= bits >> 32
+        bits *= 0x9E3779B97F4A7C15
+        bits ^= bits >> 32
+        hashes[start : start + step] = bits @ weights
+    return hashes
+
+
+def row_hashes(table: Table) -> np.ndarray:
+    """A uint64 hash of each row's cells and class."""
+    return hash_rows(table.X) + table.y.astype(np.uint64)
+
+
+def count_duplicate_rows(table: Table) -> int:
+    """Count the rows that equal an earlier one in the class and in every column used."""
+    hashes = np.sort(row_hashes(table))
+    return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
+
+
+def shared_rows(test: Table, training: Table) -> np.ndarray:
+    """The mask of the rows of `test` that equal one of `training`, which has the same schema."""
+    return np.isin(row_hashes(test), row_hashes(training))
+
+
+def duplicate_ids(X: np.ndarray) -> np.ndarray:
+    """For each row, the position of the first row that has the same cells."""
+    _, first, inverse = np.unique(hash_rows(X), return_index=True, return_inverse=True)
+    return first[inverse]
+
+
+def has_copies(columns: Sequence[np.ndarray], y: np.ndarray, rows: np.ndarray) -> bool:
+    """Whether some class has many more equal rows than chance would give. `rows` is a sample."""
+    if not columns:
+        return False
+    samples = [rows]
+    if len(rows) < len(y):  # A rare class is in the sample whole, but the others' copies are split up.
+        few = rows[:: 1 + len(rows) // 500]
+        finest = max(columns[:_MAX_COLUMNS], key=lambda cells: len(np.unique(cells[few])))
+        if len(values := np.sort(finest[rows][~np.isnan(finest[rows])])):
+            samples.append(rows_in_windows(finest, values)[: 2 * SAMPLE_ROWS])
+    return any(_has_copies(np.array([cells[sample] for cells in columns]), y[sample]) for sample in samples)
+
+
+def _has_copies(cells: np.ndarray, y: np.ndarray) -> bool:
+    """`has_copies` on all of `cells`, of shape (columns, rows)."""
+    hashes = hash_rows(cells.T) + y.astype(np.uint64)
+    _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
+    n_repeats, n_rows = np.bincount(y[first], counts - 1), np.bincount(y)
+    return any(
+        are_beyond_chance(cells[:, first], np.flatnonzero((y[first] == label) & (counts > 1)))
+        for label in np.flatnonzero(n_repeats >= np.maximum(_MIN_COPY_SHARE * n_rows, _MIN_COPIES))
+    )
+
+
+def are_beyond_chance(distinct: np.ndarray, repeated: np.ndarray) -> bool:
+    """Whether the table is too fine for the rows at `repeated` to have recurred by chance.
+
+    `distinct` has shape (columns, rows), and holds each different row once.
+    """
+    distinct = np.fmin(distinct[:: 1 + len(distinct) // _MAX_COLUMNS], np.inf)
+    queries = distinct[:, repeated[:: 1 + len(repeated) // _MAX_QUERIES]]
+    n_rows, n_queries = distinct.shape[1], queries.shape[1]
+    chance, n_different = np.full(n_queries, float(n_rows)), np.zeros((n_queries, n_rows), np.uint8)
+    n_varied = 0
+    for column, values in zip(distinct, queries, strict=True):
+        differs = values[:, None] != column
+        n_different += differs
+        chance *= 1 - np.count_nonzero(differs, axis=1) / n_rows
+        n_varied += bool(differs.any())
+    reach = 2 if n_varied >= _MIN_COLUMNS_FOR_PAIRS else 1
+    has_near = np.count_nonzero(n_different <= reach, axis=1) > 1
+    return bool(np.minimum(chance, 1).mean() < _MAX_CHANCE_SHARE and has_near.mean() < _MAX_NEAR_SHARE)

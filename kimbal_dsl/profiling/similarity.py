@@ -1,0 +1,88 @@
+"""Intraclass correlation, which says how alike the rows of a cluster are, and the samples it is taken on."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from kimbal_dsl.schema.fields import Field
+
+# A table is judged on about this many rows, however long it is.
+SAMPLE_ROWS = 6000
+# Similarity is measured on at most this many columns, spread over the table.
+_MAX_COLUMNS = 24
+# The rarest classes that are measured, each against the rest.
+_MAX_CLASSES = 8
+
+
+@dataclass(frozen=True)
+class Similarity:
+    """One-way analysis of variance; each array has an entry for each column.
+
+    `icc` is the share of the variance that lies between clusters. `local_icc` counts only what differs
+    between successive clusters, so a smooth trend over them gives 0. `z` is `icc` in standard errors.
+    """
+
+    icc: np.ndarray
+    local_icc: np.ndarray
+    z: np.ndarray
+
+
+def intraclass_correlation(scores: np.ndarray, sizes: np.ndarray) -> Similarity:
+    """The similarity within clusters of successive rows, whose `sizes` add up to the rows.
+
+    `scores` has shape (columns, rows). There are two clusters or more, and fewer than rows.
+    """
+    n, k = scores.shape[1], len(sizes)
+    scores = scores - scores.mean(axis=1, keepdims=True)
+    squares = scores * scores
+    total = np.maximum(squares.sum(axis=1), 1e-9)
+    means = np.add.reduceat(scores, np.cumsum(sizes) - sizes, axis=1) / sizes
+    between = (means * means) @ sizes
+    within, variance = (total - between) / (n - k), total / (n - 1)
+    # Clusters that hold few rows say little of their means, and so weigh less.
+    pair_sizes = 2 / (1 / sizes[1:] + 1 / sizes[:-1])
+    successive = np.diff(means, axis=1) ** 2 @ pair_sizes / (2 * (k - 1))
+    is_varied = total > 1e-6
+    icc = (1 - within / variance) * is_varied
+    local_icc = (successive - within) / pair_sizes.mean() / variance * is_varied
+    # The permutation variance of `icc`. Its second term matters for a rare class in clusters of mixed sizes.
+    kurtosis = n * (squares * squares).sum(axis=1) / total**2 - 3
+    unevenness = (1 / sizes).sum() - k * k / n
+    error = np.sqrt(2 * (k - 1) * (n - k) / n + np.maximum(kurtosis, 0) * unevenness) / (n - k)
+    return Similarity(icc, np.minimum(local_icc, icc), icc / error)
+
+
+def spread(fields: Sequence[Field], most: int = _MAX_COLUMNS) -> list[Field]:
+    """At most so many of the fields, evenly spaced."""
+    return [fields[j * len(fields) // most] for j in range(most)] if len(fields) > most else list(fields)
+
+
+def rank_scores(fields: Sequence[Field], rows: np.ndarray) -> np.ndarray:
+    """Mid-ranks of shape (fields, rows), which no outlier or unit can sway. Missing cells rank last."""
+    scores = np.empty((len(fields), len(rows)))
+    for j, field in enumerate(fields):
+        _, codes, counts = np.unique(np.fmin(field.cells[rows], np.inf), False, True, True)
+        scores[j] = (np.cumsum(counts) - counts / 2)[codes]
+    return scores
+
+
+def class_scores(y: np.ndarray) -> np.ndarray:
+    """Indicators of shape (classes, rows) for the classes other than the commonest."""
+    counts = np.bincount(y)
+    labels = np.argsort(-counts, kind="stable")[1 : np.count_nonzero(counts)][:_MAX_CLASSES]
+    return (y == labels[:, None]).astype(np.float64)
+
+
+def rows_in_windows(cells: np.ndarray, sample: np.ndarray, n_windows: int = 1) -> np.ndarray:
+    """About `SAMPLE_ROWS` rows whose cells lie in a few narrow ranges, so that equal values stay together.
+
+    `sample` holds some of the cells, sorted and without NaN.
+    """
+    width = SAMPLE_ROWS / len(cells) / n_windows
+    starts = (np.arange(n_windows) + 0.5) / n_windows * (1 - width)
+    is_inside = np.zeros(len(cells), np.bool_)
+    for start in starts:
+        low, high = sample[int(start * len(sample))], sample[int((start + width) * len(sample))]
+        is_inside |= (cells >= low) & (cells <= high)
+    return np.flatnonzero(is_inside)
