@@ -8,7 +8,7 @@ from typing import Protocol
 import numpy as np
 
 from kimbal_dsl.graph.network import Network
-from kimbal_dsl.profiling import leakage
+from kimbal_dsl.profiling import duplicates, leakage
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.target import TargetGuess
 from kimbal_dsl.table import Table
@@ -47,4 +47,4 @@ class Dataset:
     @cached_property
     def repeated_rows(self) -> int:
         """The number of duplicate rows. It is 0 for a graph: nodes that are alike are still different."""
-        return 0 if self.links else leakage.count_duplicate_rows(self.table)
+        return 0 if self.links else duplicates.count_duplicate_rows(self.table)

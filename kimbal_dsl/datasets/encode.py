@@ -18,6 +18,7 @@ from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.roles import describe_columns
 from kimbal_dsl.profiling.sentinels import sentinel_notes
+from kimbal_dsl.profiling.structure import find_structure, with_roles
 from kimbal_dsl.profiling.target import minority_class, require_classes, review_default_target
 from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.schema.hints import Hints, MissingValues, ordered_columns
@@ -66,6 +67,13 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     if rows is not None:
         pairs = zip(columns, all_rows, strict=True)
         columns = [replace(column, missing=field.missing - n_empty) for column, field in pairs]
+    y = np.fmax(labels.cells, -1).astype(np.int32)
+    structure = None
+    if options.guards is not False:
+        named = {*options.use, *options.keep, *options.categorical, *options.numeric, *reader.orders}
+        vouched = {field.name for field in fields} if raw.declares_inputs else named
+        structure = find_structure(fields, columns, y, vouched, linked=keep_unlabelled)
+        columns = with_roles(columns, structure)
     used = [field for field, column in zip(fields, columns, strict=True) if column.used]
     if not used and not keep_unlabelled:
         reasons = "; ".join(f"`{column.name}` is {column.reason}" for column in columns[:5])
@@ -74,7 +82,6 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
             "bring one back with `keep=`, or add columns",
         )
 
-    y = np.fmax(labels.cells, -1).astype(np.int32)
     classes = labels.categories or ()
     if options.positive is None:
         positive = minority_class(y[y >= 0] if keep_unlabelled else y)
@@ -107,6 +114,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         columns=tuple(columns),
         positive=classes[positive],
         rows_without_target=unlabelled,
+        structure=structure,
         notes=(
             *raw.notes,
             *([guess.note] if guess else []),

@@ -6,7 +6,6 @@ from pathlib import Path
 
 import numpy as np
 
-from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.graphs.loading import load_linked
@@ -15,8 +14,7 @@ from kimbal_dsl.io.checksums import check_hashes
 from kimbal_dsl.io.formats import read, read_batches, unsuited_options
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.parquet_folder import is_parquet_folder
-from kimbal_dsl.io.paths import ending, locate, locate_test
-from kimbal_dsl.profiling.leakage import count_shared_rows
+from kimbal_dsl.io.paths import SAMPLES, ending, locate, locate_test
 from kimbal_dsl.schema.conform import encode_batches, encode_labelled
 from kimbal_dsl.table import Schema, Table
 
@@ -31,7 +29,10 @@ def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Datase
     if is_linked(path, options):
         return load_linked(path, options, base)
     check_hashes((path,), options.sha256)
-    return replace(encode(read(path, options), options), files=(path,))
+    raw = read(path, options)
+    if path.parent == SAMPLES:
+        raw = replace(raw, declares_inputs=True)
+    return replace(encode(raw, options), files=(path,))
 
 
 def is_linked(path: Path, options: DataOptions) -> bool:
@@ -49,11 +50,6 @@ def load_test(
     raw = read(path, _for_schema(test_options, schema))
     table, found = encode_labelled(raw, schema, options.missing, options.weight)
     if notes is not None:
-        if 2 * (shared := count_shared_rows(table, like.table)) > len(table):
-            found.append(
-                f"{shared:,} of the {pluralize(len(table), 'test row')} in `{path.name}` are also "
-                "training rows. If they are the same cases, the score is too good: use other cases, or `cv=`."
-            )
         notes += [note for note in found if note not in notes]
     return table
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.profiling.leakage import row_hashes
+from kimbal_dsl.profiling.duplicates import row_hashes
 from kimbal_dsl.table import COPIED, SYNTHETIC, Table
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Annotated
 
-from kimbal_dsl.core.params import Count, Name, Names, Share
+from kimbal_dsl.core.params import Count, Flag, Name, Names, Share
 
 
 @dataclass(frozen=True)
@@ -17,12 +17,18 @@ class EvaluationOptions:
         None
     )
     test: Annotated[str | None, Name("Train on all rows and test on this file", "path", excludes="cv")] = None
-    group: Annotated[str | None, Name("Rows that share this column's value stay in one fold", "column")] = (
-        None
-    )
-    time: Annotated[str | None, Name("Always test on rows that are later in this column", "column")] = None
+    group: Annotated[
+        str | None,
+        Name("Rows that share this column's value stay in one fold; `none` splits row by row", "column"),
+    ] = None
+    time: Annotated[
+        str | None, Name("Always test on rows that are later in this column; `none` ignores time", "column")
+    ] = None
     labelled: Annotated[
         float | None, Share("Know the labels of this share, and test on the rest", whole=False, excludes="cv")
     ] = None
     inner: Annotated[int, Count("Folds of the cross-validation inside `tune`", least=2, most=100)] = 5
     sha256: Annotated[tuple[str, ...], Names("The hash that the `test` file must have", "hash")] = ()
+    copies: Annotated[
+        bool | None, Flag("Whether equal rows stay in one fold; else only if they are copies")
+    ] = None

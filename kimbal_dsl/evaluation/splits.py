@@ -16,7 +16,9 @@ class Splitter:
     """The cross-validator of `eval`: stratified k-fold or holdout, by group, by time, or with a test file.
 
     It splits `rows` of a table whose labels are `y`. `groups` and `times` hold a rank for every row of the
-    table, and `test_rows` the rows of a separate test file.
+    table, and `test_rows` the rows of a separate test file. With both groups and times, a fold tests the
+    groups that are new in its block of time. A panel has too few of those, so half of its groups are tested
+    on what the other half did earlier, and the halves take turns.
     """
 
     evaluation: EvaluationOptions
@@ -25,6 +27,7 @@ class Splitter:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     test_rows: np.ndarray | None = None
+    is_panel: bool = False
 
     @cached_property
     def _group_ids(self) -> np.ndarray:
@@ -57,6 +60,11 @@ class Splitter:
         if self.test_rows is not None or self._test_share is not None:
             return 1
         return min(self.evaluation.cv, self._n_groups) if self._n_groups > 1 else 0
+
+    @property
+    def n_tested(self) -> int:
+        """The number of rows that a run's folds test."""
+        return sum(len(self.split(0, fold)[1]) for fold in range(self.n_folds))
 
     @property
     def reshuffles(self) -> bool:
@@ -102,7 +110,10 @@ class Splitter:
         if self.times is not None:
             block_ids, fold_ids = self._time_series_split
             is_test = fold_ids == fold
-            return self.rows[block_ids < block_ids[is_test.argmax()]], self.rows[is_test]
+            is_training = block_ids < block_ids[is_test.argmax()]
+            if self.is_panel:
+                is_training &= self._halves != self._halves[is_test.argmax()]
+            return self.rows[is_training], self.rows[is_test]
         if run not in self._fold_id_cache:
             self._fold_id_cache.clear()
             self._fold_id_cache[run] = self._stratified_fold_ids(run)
@@ -127,6 +138,12 @@ class Splitter:
         return stratified_holdout(strata, self._test_share, rng)[self._group_ids]
 
     @cached_property
+    def _halves(self) -> np.ndarray:
+        """For each of `rows`, the stratified half of the groups that it is in."""
+        options = EvaluationOptions(cv=2, seed=self.evaluation.seed)
+        return Splitter(options, self.y, self.rows, self.groups)._stratified_fold_ids(0)
+
+    @cached_property
     def _time_series_split(self) -> tuple[np.ndarray, np.ndarray]:
         """Expanding-window split: for each of `rows`, its block of time and the fold that tests it.
 
@@ -142,7 +159,13 @@ class Splitter:
             time_blocks = (n_earlier >= round(len(self.rows) * (1 - self._test_share), 6)).astype(np.int64)
         time_blocks[-1], time_blocks[0] = max(time_blocks[-1], 1), 0
         block_ids = time_blocks[time_ids]
-        first_block = np.full(self._n_groups, block_ids.max())
-        np.minimum.at(first_block, self._group_ids, block_ids)
-        test_blocks = np.where(block_ids == first_block[self._group_ids], block_ids, 0)
+        if self.is_panel:
+            first_block = np.full(2, block_ids.max())
+            np.minimum.at(first_block, self._halves, block_ids)
+            is_tested = (self._halves == block_ids % 2) & (block_ids > first_block[1 - self._halves])
+        else:
+            first_block = np.full(self._n_groups, block_ids.max())
+            np.minimum.at(first_block, self._group_ids, block_ids)
+            is_tested = block_ids == first_block[self._group_ids]
+        test_blocks = np.where(is_tested, block_ids, 0)
         return block_ids, np.unique(test_blocks, return_inverse=True)[1] + NEVER_TESTED

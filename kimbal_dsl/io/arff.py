@@ -80,6 +80,7 @@ def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
         places=lambda rows: row_places(_content_lines(path, options, header.data_line), rows, "line"),
         numeric=frozenset(name for name in names if attributes[name].kind == "numeric"),
         not_inputs=frozenset(unlisted | set(outputs)),
+        declares_inputs=True,
     )
     blocks = _row_blocks(path, options, header)
     missing = missing_words(options.missing) | _MISSING_TOKENS

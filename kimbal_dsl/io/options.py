@@ -42,6 +42,9 @@ class DataOptions:
     header: Annotated[bool | None, Flag("Whether the first row names the columns")] = None
     names: Annotated[NameList, Names("A name for each column, in place of any header", "name")] = ()
     skip: Annotated[int | None, Count("The number of lines above the table", 0, 100_000)] = None
+    guards: Annotated[
+        bool | None, Flag("Whether to look for repeated subjects, time, copies and leaked columns; else true")
+    ] = None
     sha256: Annotated[NameList, Names("The hash that each file must have", "hash")] = ()
     id: Annotated[str | None, Name("Linked data: the column of node ids", "column")] = None
     text: Annotated[NameList, Names("Linked data: columns of free text", "column")] = ()

@@ -61,7 +61,8 @@ class RawTable:
     Such a dictionary's values are declared categories: none is a missing word or another's spelling, and if
     its type is `ordered` they stand in their order.
     `places(rows)` says where rows stand in the source, such as `line 12`; it may read the file again.
-    `header` holds the names as they were written.
+    `header` holds the names as they were written. `declares_inputs` says that the source vouches for its
+    features, so that no guard leaves one out.
     """
 
     title: str
@@ -75,6 +76,7 @@ class RawTable:
     numeric: frozenset[str] = frozenset()
     not_inputs: frozenset[str] = frozenset()
     header: Sequence[object] = ()
+    declares_inputs: bool = False
 
 
 @dataclass(frozen=True, eq=False)

@@ -10,10 +10,10 @@ from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.splits import Splitter
+from kimbal_dsl.graph.sparse_ops import CSRMatrix, connected_components
 from kimbal_dsl.language.syntax_tree import Word
-from kimbal_dsl.profiling.duplicates import are_beyond_chance, duplicate_ids, shared_rows
+from kimbal_dsl.profiling.duplicates import are_copies_of, duplicate_ids, shared_rows
 from kimbal_dsl.profiling.report import Role, Structure
-from kimbal_dsl.profiling.similarity import SAMPLE_ROWS
 from kimbal_dsl.profiling.subjects import MIN_SUBJECTS
 from kimbal_dsl.table import Table
 
@@ -21,12 +21,12 @@ from kimbal_dsl.table import Table
 NONE = "none"
 # The share of rows that must repeat an identifier. Fewer are more likely slips than visits.
 _MIN_REPEAT_SHARE = 0.2
-# Folds by both time and subject test only newcomers, and need this share of the rows that time alone tests.
+# Folds by both time and subject must test this share of the rows that time alone would.
 _MIN_NEWCOMER_SHARE = 0.2
 
 
 def repeating_identifier(dataset: Dataset) -> str | None:
-    """The identifier column whose values recur, if any: the group under `guards=false`, as in release 0.1.0."""
+    """The identifier column whose values recur: the group under `guards=false`, as in release 0.1.0."""
     groups = {}
     for column in dataset.report.columns if dataset.links is None else ():
         if column.role is Role.IDENTIFIER:
@@ -59,7 +59,10 @@ def build_splitter(
     )
     for applied in _fallbacks(guards):
         evaluation = replace(
-            plain, group=applied.group or group, time=applied.time or time, copies=applied.copies or plain.copies
+            plain,
+            group=applied.group or group,
+            time=applied.time or time,
+            copies=applied.copies or plain.copies,
         )
         splitter = _splitter(evaluation, dataset)
         if applied == Structure() or _is_usable(splitter, dataset.table.schema.positive):
@@ -75,28 +78,27 @@ def build_splitter(
     return splitter, " ".join(filter(None, sentences)) or None
 
 
-def without_copied_rows(
+def rows_to_score(
     test: Table, dataset: Dataset, requested: EvaluationOptions
 ) -> tuple[np.ndarray, str | None]:
-    """The positions of the rows of a test file to score, which are no copies of training rows, and a note.
+    """The positions of a test file's rows that are no copies of training rows, and a note on the others.
 
-    All are scored if the others would lack a class, as when a model is tested on its own rows.
+    All are scored if the rest would lack a class, as when a model is tested on its own rows.
     """
-    every_row, training = np.arange(len(test)), dataset.table
-    if dataset.report.structure is None or requested.copies is False or requested.group == NONE:
-        return every_row, None
-    is_shared = shared_rows(test, training)
-    if not is_shared.any() or len(np.unique(test.y[~is_shared])) < len(np.unique(test.y)):
-        return every_row, None
-    X = np.vstack([test.X[is_shared][:SAMPLE_ROWS], training.X[:: 1 + len(training) // (10 * SAMPLE_ROWS)]])
-    first = np.unique(duplicate_ids(X))
-    repeated = np.flatnonzero(first < min(np.count_nonzero(is_shared), SAMPLE_ROWS))
-    if not (requested.copies or are_beyond_chance(X[first].T, repeated)):
-        return every_row, None
-    return every_row[~is_shared], (
-        f"{is_shared.sum():,} of the {pluralize(len(test), 'test row')} are also training rows, "
-        "so they are not scored. `copies=false` on `eval` scores them."
-    )
+    is_shared = shared_rows(test, dataset.table)
+    shared = f"{is_shared.sum():,} of the {pluralize(len(test), 'test row')} are also training rows"
+    is_guarded = dataset.report.structure is not None and requested.group != NONE
+    if (
+        is_shared.any()
+        and len(np.unique(test.y[~is_shared])) == len(np.unique(test.y))
+        and (is_guarded if requested.copies is None else requested.copies)
+        and (requested.copies or are_copies_of(test.X[is_shared], dataset.table.X))
+    ):
+        return np.flatnonzero(
+            ~is_shared
+        ), f"{shared}, so they are not scored. `copies=false` on `eval` scores them."
+    warning = f"{shared}. If they are the same cases, the score is too good: use other cases, or `cv=`."
+    return np.arange(len(test)), warning if is_shared.mean() > 0.5 else None
 
 
 def _fallbacks(guards: Structure) -> Iterator[Structure]:
@@ -113,7 +115,16 @@ def _splitter(evaluation: EvaluationOptions, dataset: Dataset) -> Splitter:
         copies = duplicate_ids(dataset.table.X)
         groups = copies if groups is None else _merge_groups(groups, copies)
     times = _time_ranks(dataset, evaluation.time, rows) if evaluation.time else None
-    return Splitter(evaluation, dataset.table.y, rows, groups, times)
+    splitter, found = Splitter(evaluation, dataset.table.y, rows, groups, times), dataset.report.structure
+    if (
+        found
+        and found.group
+        and found.time
+        and (found.group, found.time) == (evaluation.group, evaluation.time)
+    ):
+        is_panel = splitter.n_tested < _MIN_NEWCOMER_SHARE * replace(splitter, groups=None).n_tested
+        return replace(splitter, is_panel=is_panel)
+    return splitter
 
 
 def _is_usable(splitter: Splitter, positive: int) -> bool:
@@ -125,7 +136,9 @@ def _is_usable(splitter: Splitter, positive: int) -> bool:
         if splitter.n_tested < _MIN_NEWCOMER_SHARE * by_time_alone.n_tested:
             return False
     return any(
-        all(0 < np.count_nonzero(splitter.y[rows] == positive) < len(rows) for rows in splitter.split(0, fold))
+        all(
+            0 < np.count_nonzero(splitter.y[rows] == positive) < len(rows) for rows in splitter.split(0, fold)
+        )
         for fold in reversed(range(splitter.n_folds))
     )
 
@@ -186,12 +199,10 @@ def _group_ids(dataset: Dataset, column: str) -> np.ndarray:
 
 def _merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
     """The connected components of the rows that share a group in either partition."""
-    from scipy.sparse import coo_array
-    from scipy.sparse.csgraph import connected_components
-
-    size = int(first.max() + second.max()) + 2
-    links = coo_array((np.ones(len(first), np.bool_), (first, first.max() + 1 + second)), (size, size))
-    return connected_components(links, directed=False)[1][first].astype(np.int64)
+    members = np.column_stack([first, first.max() + 1 + second]).astype(np.int32)
+    starts, size = np.arange(0, members.size + 1, 2, dtype=np.int32), int(members.max()) + 1
+    pairs = CSRMatrix(starts, members.ravel(), np.ones(members.size, np.float32), size)
+    return connected_components(pairs, size, rows_are_nodes=False)[first].astype(np.int64)
 
 
 def _time_ranks(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:

@@ -1,10 +1,13 @@
-"""Applies `--data` and `--target` to a spec, and gives the default sample to experiments without data."""
+"""Fills in a spec's data: `--data` and `--target`, the default sample, and what an early pin implies."""
 
 from dataclasses import replace
 
 from kimbal_dsl.language.syntax_tree import Argument, Call, SpecNode, Stage, Statement, Word
 
 DEFAULT_SAMPLE = "breast"
+PINNED_MARK = "# Pinned by kimbal."
+# The line that a spec lacks if it was pinned before there were guards.
+PINNED_FORMAT = "# format 2"
 
 
 def lacks_data(spec: SpecNode) -> bool:
@@ -15,6 +18,21 @@ def lacks_data(spec: SpecNode) -> bool:
 def apply_data_overrides(spec: SpecNode, data: Word | None, target: str | None) -> SpecNode:
     """The spec with `data` and `target` overriding its own, and with a `data` stage in every experiment."""
     return SpecNode(tuple(s if s.name else _override_statement(s, data, target) for s in spec.statements))
+
+
+def as_first_pinned(spec: SpecNode, text: str) -> SpecNode:
+    """The spec with `guards=false` on its data, if it was pinned before there were guards."""
+    if PINNED_MARK not in text or PINNED_FORMAT in text:
+        return spec
+
+    def unguarded(stage: Stage) -> Stage:
+        calls = (item for item in stage.items if isinstance(item, Call))
+        written = (*stage.options, *(argument for call in calls for argument in call.arguments))
+        if stage.verb.text != "data" or any(str(argument.key) == "guards" for argument in written):
+            return stage
+        return replace(stage, options=(*stage.options, Argument(Word("guards"), Word("false"))))
+
+    return SpecNode(tuple(replace(s, stages=tuple(map(unguarded, s.stages))) for s in spec.statements))
 
 
 def _override_statement(statement: Statement, data: Word | None, target: str | None) -> Statement:

@@ -1,14 +1,13 @@
 """A plan joined with its data: everything that a run needs, checked and ready."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets import loading as sources
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
@@ -23,11 +22,11 @@ from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.plan.build import build_plan
-from kimbal_dsl.plan.grouping import with_groups
+from kimbal_dsl.plan.grouping import build_splitter, rows_to_score
 from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
-from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, lacks_data
+from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, as_first_pinned, lacks_data
 from kimbal_dsl.plan.weights import check_takes_weights
-from kimbal_dsl.profiling.leakage import duplicate_notes, leak_notes
+from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.table import Table
 
 MAX_FITS = 10_000_000
@@ -99,7 +98,7 @@ def prepare_study(
     `load` reads the sources that the spec names; an editor passes one that remembers them.
     """
     faults = DiagnosticCollector(text)
-    spec = parse_with_recovery(faults)
+    spec = as_first_pinned(parse_with_recovery(faults), text.text)
     notes = []
     if data is None and lacks_data(spec):
         notes.append(f"The spec names no data, so it runs on the bundled `{DEFAULT_SAMPLE}` sample.")
@@ -120,20 +119,14 @@ def prepare_study(
 
 
 def _leakage_notes(trials: list[Trial]) -> list[str]:
-    """Notes on target leakage and, where single rows are split, on duplicate rows."""
+    """Notes on the features that may give the target away."""
     sources = {trial.source: trial.dataset for trial in trials}
-    split = {
-        trial.source.label: trial.dataset
-        for trial in trials
-        if trial.protocol and not (trial.setting.splitter.evaluation.group or trial.protocol.evaluation.test)
-    }
     notes = [
         f"{source.label}: {note}"
         for source, dataset in sources.items()
         for note in leak_notes(dataset.leaky_columns, source.options.keep)
     ]
-    duplicates = {label: dataset.repeated_rows for label, dataset in split.items()}
-    return [*dict.fromkeys(notes), *duplicate_notes(duplicates)]
+    return list(dict.fromkeys(notes))
 
 
 def _source_name(data: str | Path | Reader | None) -> Word | None:
@@ -223,11 +216,8 @@ class _TrialBuilder:
             protocol.evaluation if protocol else None,
             any(p.tuned for p in experiment.pipelines),
         )
-        evaluation = with_groups(requested, tuned, dataset, source.label, self.notes)
-        table, test_rows = dataset.table, None
-        rows = np.flatnonzero(table.y >= 0)
-        groups = _group_ids(dataset, evaluation.group) if evaluation.group else None
-        times = _time_ranks(dataset, evaluation.time, rows) if evaluation.time else None
+        splitter, note = build_splitter(requested, dataset, tuned)
+        table, evaluation, notes = dataset.table, splitter.evaluation, [note]
         if evaluation.test and dataset.links is not None:
             raise KimbalError(
                 "`test=` does not apply to linked data, whose test nodes must lie in the same graph",
@@ -239,9 +229,12 @@ class _TrialBuilder:
                 if file_hash(path) not in map(str.lower, evaluation.sha256):
                     sources.check_hashes((path,), evaluation.sha256[:1])
             test = sources.load_test(evaluation.test, source.options, self._folder, dataset, self.notes)
-            test_rows = np.arange(len(table), len(table) + len(test))
+            scored, note = rows_to_score(test, dataset, requested or evaluation)
+            notes.append(note)
+            test_rows = len(table) + scored
             table = _concatenate(table, test)
-        splitter = Splitter(evaluation, table.y, rows, groups, times, test_rows)
+            splitter = replace(splitter, y=table.y, test_rows=test_rows)
+        self.notes += [f"{source.label}: {note}" for note in notes if note]
         if protocol:
             splitter.check()
             if splitter.n_folds < evaluation.cv and not (
@@ -266,22 +259,3 @@ def _needs_content(step: Step) -> bool:
     """Whether the step, or one nested in it, learns from the nodes' columns or words."""
     nested = (value for _, value in step.values if isinstance(value, Step))
     return not needs_links(step.method) or any(map(_needs_content, nested))
-
-
-def _group_ids(dataset: Dataset, column: str) -> np.ndarray:
-    """Each row's group for group k-fold, as an integer."""
-    ranks = dataset.ranks(column).astype(np.int64)
-    missing = np.flatnonzero(ranks < 0)
-    ranks[missing] = ranks.max() + 1 + np.arange(len(missing))  # Each is a group of its own.
-    return ranks
-
-
-def _time_ranks(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:
-    """Each row's rank in time. A missing time among `rows` is an error."""
-    ranks = dataset.ranks(column, in_time=True).astype(np.int64)
-    if missing := np.count_nonzero(ranks[rows] < 0):
-        raise KimbalError(
-            f"`{column}` is empty in {pluralize(int(missing), 'row')}, which cannot be placed in time",
-            "fill or remove them",
-        )
-    return ranks

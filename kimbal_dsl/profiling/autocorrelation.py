@@ -1,6 +1,6 @@
 """Finds the date in whose order nearby rows are alike, so that random folds would flatter a model."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
@@ -29,6 +29,8 @@ _MIN_Z = 4.0
 _AGE_CORRELATION = -0.98
 # Dates that span more days than this may be births, so a smooth trend over them is no evidence.
 _MAX_DRIFT_DAYS = 30 * 365
+# In a panel, under this share of the rows follow one of the same subject.
+_MAX_SAME_SUBJECT_SHARE = 0.05
 # Unix time in seconds, from 1990 to 2040.
 _UNIX_TIMES = (6.3e8, 2.2e9)
 # Bounds the work on a table of many dates.
@@ -54,12 +56,18 @@ def _is_unix_time(field: Field, rows: np.ndarray) -> bool:
 
 
 def find_time(
-    fields: Sequence[Field], features: Sequence[Field], y: np.ndarray, rows: np.ndarray, units: np.ndarray | None
+    fields: Sequence[Field],
+    features: Sequence[Field],
+    y: np.ndarray,
+    rows: np.ndarray,
+    is_copy: np.ndarray | None,
+    subjects: Field | None,
 ) -> Field | None:
     """The date among `fields` in whose order both the class and some feature are autocorrelated, if any.
 
-    `rows` is a sample. Rows with equal `units` are one subject or copies, and are alike for that reason.
+    `rows` is a sample. Copies, and the rows of one subject, are alike for other reasons than time.
     """
+    features = spread([field for field in features if field is not subjects])
     dates = [f for f in fields if not f.error and (is_date(f, rows) or _is_unix_time(f, rows))]
     strengths = {}
     for field in dates[:_MAX_CANDIDATES]:
@@ -70,20 +78,35 @@ def find_time(
         samples = [dated]
         if len(rows) < len(y):  # A thin sample hides short bursts.
             samples.append(rows_in_windows(field.cells, np.sort(field.cells[dated]))[: 4 * SAMPLE_ROWS])
-        in_order = (_in_time_order(field, sample, units) for sample in samples)
-        strengths[field] = max(_strength(field, spread(features), y, sample) for sample in in_order)
+        strengths[field] = max(
+            _strength(field, features, y, *series)
+            for sample in samples
+            for series in _series(field, sample if is_copy is None else sample[~is_copy[sample]], subjects)
+        )
     return max((f for f in strengths if strengths[f]), key=strengths.__getitem__, default=None)
 
 
-def _in_time_order(field: Field, rows: np.ndarray, units: np.ndarray | None) -> np.ndarray:
-    """The rows by date, ties in random order, without those that follow closely on one of the same unit."""
+def _series(
+    field: Field, rows: np.ndarray, subjects: Field | None
+) -> Iterator[tuple[np.ndarray, np.ndarray | None]]:
+    """Rows by date, ties in random order, each time with any subjects whose means must be taken out.
+
+    Of subjects who come and go, one row each is taken. A panel's subjects overlap in time, so all rows serve.
+    """
     rows = np.random.default_rng(0).permutation(rows)
-    if units is not None:
-        rows = rows[np.sort(np.unique(units[rows], return_index=True, equal_nan=False)[1])]
-    return rows[field.cells[rows].argsort(kind="stable")]
+    order = field.cells[rows].argsort(kind="stable")
+    if subjects is None:
+        yield rows[order], None
+        return
+    _, first, members = np.unique(subjects.cells[rows], True, True, equal_nan=False)
+    yield rows[order[np.isin(order, first)]], None
+    if len(rows) > 1 and np.mean(np.diff(members[order]) == 0) < _MAX_SAME_SUBJECT_SHARE:
+        yield rows[order], members[order]
 
 
-def _strength(field: Field, features: list[Field], y: np.ndarray, rows: np.ndarray) -> float:
+def _strength(
+    field: Field, features: list[Field], y: np.ndarray, rows: np.ndarray, members: np.ndarray | None
+) -> float:
     """The class's autocorrelation in standard errors, where a feature's would give it away; else 0."""
     times = field.cells[rows]
     if np.count_nonzero(np.diff(times)) + 1 < _MIN_DATES or not len(classes := class_scores(y[rows])):
@@ -95,7 +118,7 @@ def _strength(field: Field, features: list[Field], y: np.ndarray, rows: np.ndarr
     ]
     position = np.linspace(-1, 1, len(rows))
     is_long = field.kind == DATE and times[-1] - times[0] > _MAX_DRIFT_DAYS
-    classes = _detrended(classes, position) if is_long else classes
+    classes = _demeaned(_detrended(classes, position) if is_long else classes, members)
     by_class = [intraclass_correlation(classes, sizes) for sizes in blocks]
     z = max((found.z[found.icc >= _MIN_CLASS_ICC].max(initial=0) for found in by_class), default=0)
     if z < _MIN_Z:
@@ -104,8 +127,16 @@ def _strength(field: Field, features: list[Field], y: np.ndarray, rows: np.ndarr
     scores = scores[np.ptp(scores, axis=1) > 0]
     if any(np.corrcoef(ranks, position)[0, 1] < _AGE_CORRELATION for ranks in scores):
         return 0
+    scores = _demeaned(scores, members)
     by_feature = (intraclass_correlation(scores, sizes) for sizes in blocks)
     return z if any(((f.icc >= _MIN_FEATURE_ICC) & (f.z >= _MIN_Z)).any() for f in by_feature) else 0
+
+
+def _demeaned(scores: np.ndarray, members: np.ndarray | None) -> np.ndarray:
+    """The within transformation: each row of `scores` less the mean of each subject, if there are any."""
+    if members is None or not len(scores):
+        return scores
+    return scores - np.array([np.bincount(members, row) / np.bincount(members) for row in scores])[:, members]
 
 
 def _detrended(scores: np.ndarray, position: np.ndarray) -> np.ndarray:

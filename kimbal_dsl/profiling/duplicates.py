@@ -30,7 +30,8 @@ def hash_rows(X: np.ndarray) -> np.ndarray:
     weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64) | 1
     hashes, step = np.empty(len(X), np.uint64), 1 + _BLOCK_CELLS // max(width, 1)
     for start in range(0, len(X), step):
-        bits = (np.fmin(X[start : start + step], np.inf) + 0.0).view(np.uint64)  # One NaN, one zero.
+        # All NaNs, and both zeros, get the same bits.
+        bits = (np.fmin(X[start : start + step], np.inf, dtype=np.float64) + 0.0).view(np.uint64)
         bits ^= bits >> 32
         bits *= 0x9E3779B97F4A7C15
         bits ^= bits >> 32
@@ -79,12 +80,20 @@ def _has_copies(cells: np.ndarray, y: np.ndarray) -> bool:
     _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
     n_repeats, n_rows = np.bincount(y[first], counts - 1), np.bincount(y)
     return any(
-        are_beyond_chance(cells[:, first], np.flatnonzero((y[first] == label) & (counts > 1)))
+        _are_beyond_chance(cells[:, first], np.flatnonzero((y[first] == label) & (counts > 1)))
         for label in np.flatnonzero(n_repeats >= np.maximum(_MIN_COPY_SHARE * n_rows, _MIN_COPIES))
     )
 
 
-def are_beyond_chance(distinct: np.ndarray, repeated: np.ndarray) -> bool:
+def are_copies_of(shared: np.ndarray, X: np.ndarray) -> bool:
+    """Whether rows that are also in `X` are so beyond chance. Both have shape (rows, columns)."""
+    shared = shared[:: 1 + len(shared) // _MAX_QUERIES]
+    both = np.vstack([shared, X[:: 1 + len(X) // (10 * SAMPLE_ROWS)]])
+    first = np.unique(duplicate_ids(both))
+    return _are_beyond_chance(both[first].T, np.flatnonzero(first < len(shared)))
+
+
+def _are_beyond_chance(distinct: np.ndarray, repeated: np.ndarray) -> bool:
     """Whether the table is too fine for the rows at `repeated` to have recurred by chance.
 
     `distinct` has shape (columns, rows), and holds each different row once.

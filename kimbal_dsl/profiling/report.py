@@ -15,6 +15,7 @@ class Role(Enum):
     IDENTIFIER = "identifier"
     ROW_NUMBER = "row_number"
     FREE_TEXT = "free_text"
+    LEAK = "leak"
     DROPPED = "dropped"
     NOT_IN_USE = "not_in_use"
     WEIGHT = "weight"
@@ -43,10 +44,32 @@ class ColumnReport:
 
 
 @dataclass(frozen=True)
+class Structure:
+    """What would let random folds flatter a model.
+
+    `group` names the column of repeated subjects, and `time` the date in whose order rows are alike.
+    `copies` says that rows are equal beyond chance. `leaks` are the columns that vary in one class only.
+    `drops_group` says that `group` would otherwise have been a feature, and is left out.
+    """
+
+    group: str | None = None
+    time: str | None = None
+    copies: bool = False
+    leaks: tuple[str, ...] = ()
+    drops_group: bool = False
+
+    @property
+    def left_out(self) -> tuple[str, ...]:
+        """The columns that are no features because of it."""
+        return (*self.leaks, self.group) if self.group and self.drops_group else self.leaks
+
+
+@dataclass(frozen=True)
 class DataReport:
     """The profile of a data set, which `kimbal inspect` shows and a run folder keeps.
 
     `classes` counts the rows of each. `graph` holds the statistics of linked data.
+    `structure` is None where none was looked for, as under `guards=false`.
     """
 
     rows: int
@@ -57,3 +80,4 @@ class DataReport:
     rows_without_target: int = 0
     notes: tuple[str, ...] = ()
     graph: dict[str, Any] | None = None
+    structure: Structure | None = field(default=None, compare=False)

@@ -36,6 +36,7 @@ REASONS = {
     Role.IDENTIFIER: "an identifier",
     Role.ROW_NUMBER: "the row number",
     Role.FREE_TEXT: "free text",
+    Role.LEAK: "varying in one class only, so perhaps filled in after the outcome",
     Role.DROPPED: "named in `drop=`",
     Role.NOT_IN_USE: "not named in `use=`",
     Role.WEIGHT: "the weight",

@@ -22,7 +22,11 @@ _MIN_SAMPLE_ROWS = 400
 
 
 def find_structure(
-    fields: Sequence[Field], columns: Sequence[ColumnReport], y: np.ndarray, kept: Collection[str], linked: bool
+    fields: Sequence[Field],
+    columns: Sequence[ColumnReport],
+    y: np.ndarray,
+    kept: Collection[str],
+    linked: bool,
 ) -> Structure:
     """Judge a table by its cells alone. The columns in `kept` are never left out, and neither is the last.
 
@@ -39,11 +43,12 @@ def find_structure(
         return Structure(leaks=tuple(leaks))
     features = [field for field in features if field.name not in leaks]
     copies = has_copies([field.cells for field in features], y, rows)
-    units = duplicate_ids(np.column_stack([field.cells for field in features])) if copies else None
-    is_copy = None if units is None else units != np.arange(len(y))
+    is_copy = None
+    if copies:
+        is_copy = duplicate_ids(np.column_stack([field.cells for field in features])) != np.arange(len(y))
     undated = [field for field in fields if field.name not in leaks and not is_date(field, rows)]
     subjects = find_subjects(undated, features, y, rows, is_copy)
-    time = find_time(fields, features, y, rows, subjects.cells if subjects else units)
+    time = find_time(fields, features, y, rows, is_copy, subjects)
     structure = Structure(None, time.name if time else None, copies, tuple(leaks))
     if subjects is None:
         return structure

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kimbal_dsl.profiling.duplicates import hash_rows
 from kimbal_dsl.profiling.similarity import (
     SAMPLE_ROWS,
     class_scores,
@@ -19,8 +20,10 @@ from kimbal_dsl.schema.fields import NUMERIC, Field
 MIN_SUBJECTS = 10
 # With fewer values than this, a column is a category unless its rows are alike in class and features both.
 _MANY_SUBJECTS = 20
+# With fewer than this, it is a feature too if all the others together have fewer values: the table is coarse.
+_FINE_VALUES = 50
 # The share of rows that must repeat an earlier row's value.
-_MIN_REPEAT_SHARE = 0.05
+_MIN_REPEAT_SHARE = 0.1
 # A value in a larger share of the rows is no subject.
 _MAX_SUBJECT_SHARE = 0.2
 # Rows for each value. A model can learn a category's real effect from many rows but not from few,
@@ -30,6 +33,9 @@ _SIZES = (4, 40)
 _CLASS_LIMITS = (0.35, 0.7)
 # That of the features, on average, which marks them where the class is alike beyond chance.
 _FEATURE_LIMITS = (0.25, 0.7)
+_MIN_CLASS_ICC = 0.1
+# Both must reach this for a column of fractions: equal measurements often mark like cases of no one subject.
+_FRACTION_LIMIT = 0.7
 # Standard errors: for the class as the only evidence, and as support for the features.
 _STRONG_Z = 6.0
 _WEAK_Z = 2.5
@@ -103,28 +109,35 @@ class _Judge:
         if by_class.z.max() < _WEAK_Z and is_feature:
             return None
         others = [feature for feature in self._features if feature is not field]
-        by_feature = intraclass_correlation(rank_scores(others, rows), sizes)
+        scores = rank_scores(others, rows)
+        if is_feature and len(sizes) < _FINE_VALUES and len(np.unique(hash_rows(scores.T))) < len(sizes):
+            return None
+        by_feature = intraclass_correlation(scores, sizes)
         # A quantity's neighbouring values mark like rows too; an id's do not.
         is_quantity = field.kind == NUMERIC or field.ordered
         class_icc = float(np.median(by_class.local_icc if is_quantity else by_class.icc))
         feature_icc = float(np.mean(by_feature.local_icc if is_quantity else by_feature.icc)) if others else 0
         class_limit, feature_limit = (
-            np.interp(np.log(rows_each), np.log(_SIZES), limits) for limits in (_CLASS_LIMITS, _FEATURE_LIMITS)
+            np.interp(np.log(rows_each), np.log(_SIZES), limits)
+            for limits in (_CLASS_LIMITS, _FEATURE_LIMITS)
         )
         by_class_alone = class_icc >= class_limit and by_class.z.max() >= _STRONG_Z
-        by_features = feature_icc >= feature_limit
-        if not is_feature:  # No column is lost by grouping, so any similarity is reason enough.
+        by_features = feature_icc >= feature_limit and by_class.icc.max() >= _MIN_CLASS_ICC
+        if not is_feature and (not is_quantity or _is_code(field, values)) and rows_each <= _SIZES[1]:
+            # No feature is lost by grouping, so any similarity is reason enough.
             is_alike = by_class.z.max() >= _WEAK_Z or feature_icc >= _FEATURE_LIMITS[0]
-            is_alike &= rows_each <= _SIZES[1] and not is_quantity or by_class_alone or by_features
-        elif len(sizes) < _MANY_SUBJECTS or not is_whole(field, rows):
+        elif not is_whole(field, rows):
+            is_alike = min(class_icc, feature_icc) >= _FRACTION_LIMIT and by_class_alone
+        elif len(sizes) < _MANY_SUBJECTS:
             is_alike = by_class_alone and by_features
         else:
             is_alike = by_class_alone or by_features
         if not is_alike:
             return None
-        is_code = not is_quantity or np.mean(np.diff(values) == 1) > 0.5
         similarity = (by_feature.icc.mean() if others else 0) + np.median(by_class.icc)
-        return _Candidate(field, float(similarity), len(self._y) / rows_each, is_feature, bool(is_code))
+        return _Candidate(
+            field, float(similarity), len(self._y) / rows_each, is_feature, _is_code(field, values)
+        )
 
     def _clustered_rows(self, field: Field, is_feature: bool) -> tuple[np.ndarray, float]:
         """Rows sorted by their value, and the table's rows for each value. No rows if it cannot be an id."""
@@ -137,10 +150,18 @@ class _Judge:
         if scale > 1 and len(rows) < _SIZES[0] * n_values:  # The sample has split the subjects up.
             rows, scale = rows_in_windows(field.cells, cells, _WINDOWS)[: 4 * SAMPLE_ROWS], 1
         if is_feature and self._is_copy is not None:
-            rows = rows[~self._is_copy[rows]]
+            originals = rows[~self._is_copy[rows]]
+            values = np.unique(field.cells[originals])
+            # An id that tells each original from all others marks its copies rightly.
+            rows = rows if len(values) == len(originals) and _is_code(field, values) else originals
         rows = rows[field.cells[rows].argsort()]
         cells = field.cells[rows]
         return rows, scale * len(rows) / (np.count_nonzero(cells[1:] != cells[:-1]) + 1)
+
+
+def _is_code(field: Field, values: np.ndarray) -> bool:
+    """Whether these sorted values are text or count up, as ids do."""
+    return field.kind != NUMERIC or 2 * np.count_nonzero(np.diff(values) == 1) > len(values)
 
 
 def _repeats(sizes: np.ndarray) -> bool:

@@ -20,12 +20,11 @@ from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.parser import parse
 from kimbal_dsl.language.syntax_tree import Argument, Call, List, SpecNode, Value, Word
 from kimbal_dsl.language.verbs import VERBS
+from kimbal_dsl.plan.overrides import PINNED_MARK
 from kimbal_dsl.plan.study import IN_MEMORY, Study, Trial
 from kimbal_dsl.reproduce.explicit import with_defaults
 from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.record import RunRecord
-
-PINNED_MARK = "# Pinned by kimbal."
 
 
 class PinnedFiles:
@@ -55,6 +54,8 @@ class PinnedFiles:
         for key, text in (("target", schema.target), ("positive", schema.classes[schema.positive])):
             if len(text.splitlines()) == 1:
                 values.setdefault(key, Word.of(text))
+        if (structure := trial.dataset.report.structure) and structure.leaks:
+            values["drop"] = List(tuple(map(Word.of, (*options.drop, *structure.leaks))))
         edges = () if options.edges is None else (locate(options.edges, self._folder, quoted=True),)
         if options.edges is not None:
             values["edges"] = self._portable_name(Word(options.edges, quoted=True), *edges)
@@ -134,6 +135,8 @@ def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
     for dataset, setting in {(trial.dataset, trial.setting) for trial in study.trials}:
         evaluation = setting.splitter.evaluation
         needed |= {dataset.report.target, evaluation.group, evaluation.time}
+        if structure := dataset.report.structure:  # A rerun must find the same.
+            needed |= {structure.group, structure.time}
         needed |= set(frame.columns) if dataset.links else {c.name for c in dataset.report.columns if c.used}
     columns = {
         name: cells if name in needed else pa.nulls(frame.rows, pa.string())

@@ -23,9 +23,10 @@ from kimbal_dsl.language.syntax_tree import (
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
+from kimbal_dsl.plan.overrides import PINNED_FORMAT, PINNED_MARK
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.explicit import explicit_statements, with_defaults
-from kimbal_dsl.reproduce.pinned_files import PINNED_MARK, PinnedFiles
+from kimbal_dsl.reproduce.pinned_files import PinnedFiles
 from kimbal_dsl.store.folder import is_tree
 from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.record import Result, RunRecord
@@ -59,7 +60,7 @@ class PinnedSpec:
         self._unsaved = files.unsaved
         experiments = iter(enumerate(self._experiments))
         self._statements = [
-            statement if statement.name else _pin_statement(statement, *next(experiments), files)
+            statement if statement.name else _pin_statement(statement, *next(experiments), files, study)
             for statement in explicit_statements(study.plan)
         ]
         if any(experiment.baseline is not None for experiment in self._experiments):
@@ -119,6 +120,7 @@ class PinnedSpec:
         header = [
             f"{PINNED_MARK} To check its figures, put this file beside its data",
             "# and run `kimbal verify` on it.",
+            PINNED_FORMAT,
             *(f"# version {name} {version}" for name, version in software_of(record).items()),
             *(f"# data {key}" for key in self._unsaved),
             *(
@@ -131,7 +133,7 @@ class PinnedSpec:
 
 
 def _pin_statement(
-    statement: Statement, number: int, experiment: Experiment, files: PinnedFiles
+    statement: Statement, number: int, experiment: Experiment, files: PinnedFiles, study: Study
 ) -> Statement:
     """An experiment with hashes on its files, every option of `eval` and `compare`, and no `expect`."""
     stages = []
@@ -140,9 +142,8 @@ def _pin_statement(
         if verb.name == "data":
             stage = Stage(stage.verb, tuple(files.data_calls(number)))
         elif verb.name == "eval":
-            options = with_defaults(
-                files.eval_options(stage.options), verb.parameters, asdict(EvaluationOptions())
-            )
+            written = (*_guard_options(study, number), *files.eval_options(stage.options))
+            options = with_defaults(written, verb.parameters, asdict(EvaluationOptions()))
             stage = Stage(stage.verb, tuple(Call(Word(metric)) for metric in experiment.metrics), options)
         elif verb.name == "compare":
             defaults = {name: parameter.default for name, parameter in verb.parameters.items()}
@@ -150,6 +151,18 @@ def _pin_statement(
         if verb.name != "expect":
             stages.append(stage)
     return Statement(tuple(stages))
+
+
+def _guard_options(study: Study, experiment: int) -> Iterator[Argument]:
+    """The options of `eval` that the guards set, if alike for all results; else a rerun finds them again."""
+    evaluations = {t.setting.splitter.evaluation for t in study.trials if t.experiment == experiment}
+    settings = {(evaluation.group, evaluation.time, evaluation.copies) for evaluation in evaluations}
+    if len(settings) > 1 or any(evaluation.test for evaluation in evaluations):
+        return
+    [(group, time, copies)] = settings
+    for name, value in (("group", group), ("time", time), ("copies", "true" if copies else None)):
+        if value:
+            yield Argument(Word(name), Word.of(value))
 
 
 def _expect_options(result: int | None, within: float | None) -> tuple[Argument, ...]:

@@ -9,9 +9,10 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.profiling.leakage import leak_notes
-from kimbal_dsl.profiling.report import ColumnReport, DataReport
+from kimbal_dsl.profiling.report import ColumnReport, DataReport, Role, Structure
 from kimbal_dsl.profiling.target import TargetGuess
 from kimbal_dsl.views.columns import column_grid
+from kimbal_dsl.views.structure import structure_notes
 
 _MAX_COLUMNS = 200
 
@@ -42,13 +43,8 @@ class Inspection:
 
     @property
     def warnings(self) -> list[str]:
-        """Sentences on target leakage, duplicate rows and a missing target."""
-        warnings = leak_notes(self.leaky_columns, ())
-        if self.repeated_rows:
-            warnings.append(
-                f"Repeats of an earlier row, in the class and every column used: {self.repeated_rows:,}. "
-                "If they are copies of one case, they flatter the score: remove them, or use `group=`."
-            )
+        """Sentences on target leakage, the folds and a missing target."""
+        warnings = [*leak_notes(self.leaky_columns, ()), *structure_notes(self.report)]
         if self.guess:
             warnings.append(_guess_text(self.guess, self.report.target))
         elif not self.report.target:
@@ -57,7 +53,7 @@ class Inspection:
 
     def as_json(self) -> dict[str, Any]:
         """What `kimbal inspect --json` prints."""
-        report = self.report
+        report, structure = self.report, self.report.structure or Structure()
         return {
             "rows": report.rows,
             "target": report.target or None,
@@ -67,6 +63,7 @@ class Inspection:
             "ratio": self.ratio,
             "rows_without_target": report.rows_without_target,
             "repeated_rows": self.repeated_rows,
+            "folds": {"group": structure.group, "time": structure.time, "copies": structure.copies},
             "likely_targets": list(self.guess.candidates) if self.guess else [],
             "notes": [*report.notes, *self.warnings],
             **({"graph": report.graph} if report.graph else {}),
@@ -79,7 +76,7 @@ class Inspection:
             "missing": column.missing,
             "used": column.used,
             "reason": column.reason,
-            "gives_away": column.name in self.leaky_columns,
+            "gives_away": column.name in self.leaky_columns or column.role is Role.LEAK,
             "order": column.order and list(column.order),
             "unit": column.unit or None,
             "notations": column.notations,

@@ -54,6 +54,8 @@ def protocol_text(result: Result) -> str:
         split = f"{'a share' if 'holdout' in result.swept else format_percent(options.holdout)} held out"
     columns = {"group": options.group, "time": options.time}
     split += " and".join(f" by {option} `{column}`" for option, column in columns.items() if column)
+    if options.copies:
+        split += ", copies together"
     if options.test:
         split = "a test file"
     return f"{split} × {pluralize(options.runs, 'run')}, seed {options.seed}"

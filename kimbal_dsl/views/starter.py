@@ -6,9 +6,11 @@ from textwrap import wrap
 from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.text import one_line, pluralize
 from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.syntax_tree import Word
-from kimbal_dsl.plan.grouping import repeating_identifier
+from kimbal_dsl.plan.grouping import build_splitter, repeating_identifier
+from kimbal_dsl.profiling.report import Structure
 from kimbal_dsl.profiling.target import TargetGuess
 
 _MAX_CLASSES = 10
@@ -61,14 +63,21 @@ def starter_spec(
 
 def _table_experiment(data: str, dataset: Dataset) -> str:
     """Four pipelines and their comparison, with folds and runs that suit the table's size."""
-    report, group = dataset.report, repeating_identifier(dataset)
+    report, found = dataset.report, dataset.report.structure or Structure()
+    # Written out, `group=` would hold even where it leaves no fold to score.
+    group = build_splitter(EvaluationOptions(), dataset, tuned=False)[0].evaluation.group
+    group = group if found.group else repeating_identifier(dataset)
     folds = max(2, min(10 if report.rows <= 10_000 else 5, *report.classes.values()))
     runs = 3 if report.rows <= 2000 else 1
     advice = "If several rows are one person's, add `group=` and their column to `eval`."
     if group:
         advice = f"`{group}` repeats, so `group=` keeps the rows that share it in one fold."
     grouped = f" group={Word.of(group)}" if group else ""
-    if dates := [column.name for column in report.columns if column.kind == "date"]:
+    if found.time:
+        advice += (
+            f" Rows close in `{found.time}` are alike, so folds follow it; `time=none` gives random ones."
+        )
+    elif dates := [column.name for column in report.columns if column.kind == "date"]:
         advice += f" To test only on later rows, add `time={Word.of(dates[0])}`"
         advice += " in its place." if group else "."
     return (

@@ -92,16 +92,13 @@ def test_a_graph_gets_a_spec_of_its_own(kimbal):
 
 
 @pytest.mark.parametrize(
-    ("source", "protocol", "gives_away", "repeats"),
-    [("", "cv=2", True, True), ('(keep="=1+1")', 'cv=2 group="dose [mg]"', False, False)],
+    ("source", "protocol", "gives_away"),
+    [("", "cv=2", True), ('(keep="=1+1")', 'cv=2 group="dose [mg]"', False)],
 )
-def test_a_run_notes_giveaways_and_repeats(kimbal, clinic, source, protocol, gives_away, repeats):
+def test_a_run_notes_giveaways(kimbal, clinic, source, protocol, gives_away):
     done = kimbal("run", "-e", f'data "{clinic}"{source} | fit tree | eval accuracy {protocol}', "--json")
     notes = " ".join(json.loads(done.out)["notes"])
-    assert ("`=1+1` may give the target away" in notes, "8 in `my clinic.csv`" in notes) == (
-        gives_away,
-        repeats,
-    )
+    assert ("`=1+1` may give the target away" in notes) == gives_away
 
 
 def test_new_counts_the_classes_that_it_does_not_list(kimbal, tmp_path):

@@ -204,8 +204,8 @@ def test_time_says_that_patients_recur():
 
 def test_any_column_can_group():
     frame = visits("ward", np.arange(150) * 0.5)
-    assert kim.run("fit bagging | eval auc", frame).results["auc"][0] > 0.9
-    assert kim.run("fit bagging | eval auc group=ward", frame).results["auc"][0] < 0.65
+    assert kim.run("fit bagging | eval auc group=none", frame).results["auc"][0] > 0.9
+    assert kim.run("fit bagging | eval auc group=ward copies=false", frame).results["auc"][0] < 0.65
 
 
 @pytest.mark.parametrize("model", ["fit bagging", "mine car", "mine boost"])

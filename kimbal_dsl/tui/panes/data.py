@@ -22,6 +22,7 @@ from kimbal_dsl.tui.widgets.table import Cell, LineTable, RowSource
 from kimbal_dsl.tui.widgets.view_switcher import View, ViewSwitcher
 from kimbal_dsl.views.classes import resampling_grid
 from kimbal_dsl.views.scatter import scatter_chart
+from kimbal_dsl.views.structure import structure_notes
 
 _BAR_WIDTH = 14
 
@@ -92,4 +93,4 @@ def _column_blocks(report: DataReport) -> list[Block]:
     )
     title = f"{pluralize(report.rows, 'row')}, {pluralize(len(report.columns), 'column')}"
     grid = Grid(("column", "kind", "missing", "used"), rows, frozenset({2}), title)
-    return [grid, *report.notes]
+    return [grid, *report.notes, *structure_notes(report)]
