@@ -153,7 +153,7 @@ def coarse(rng: Rng) -> pd.DataFrame:
     """Flags and grades, so that many rows are equal by chance."""
     n, width, share = _size(rng)
     X = _correlated(rng, n, width * int(rng.integers(1, 3)))
-    cells = (X > rng.uniform(0, 2)) * 1.0 if rng.random() < 0.5 else (X * rng.uniform(0.3, 2)).round()
+    cells = (rng.uniform(0, 2) < X) * 1.0 if rng.random() < 0.5 else (X * rng.uniform(0.3, 2)).round()
     return _frame(rng, cells, _outcome(rng, X, share))
 
 

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.profiling.leakage import row_hashes
+from kimbal_dsl.profiling.duplicates import row_hashes
 from kimbal_dsl.table import Table
 
 # The hashes kept: 16 kB, which is every row of a small table and one in 500 of a million.

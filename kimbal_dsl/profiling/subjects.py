@@ -161,7 +161,7 @@ class _Judge:
 
 def _is_code(field: Field, values: np.ndarray) -> bool:
     """Whether these sorted values are text or count up, as ids do."""
-    return field.kind != NUMERIC or 2 * np.count_nonzero(np.diff(values) == 1) > len(values)
+    return field.kind != NUMERIC or 2 * int(np.count_nonzero(np.diff(values) == 1)) > len(values)
 
 
 def _repeats(sizes: np.ndarray) -> bool:
