@@ -15,6 +15,9 @@ def condition_bitsets(conditions: Conditions, X: np.ndarray, rows: np.ndarray | 
 
     With `rows`, bit r stands for `X[rows[r]]`; -1 pads out the rest of a word, which stays clear.
     """
+    if conditions.members:
+        ungrouped, starts = conditions.ungrouped
+        return np.bitwise_or.reduceat(condition_bitsets(ungrouped, X, rows), starts)
     rows = np.arange(len(X)) if rows is None else rows
     bits = np.empty((len(conditions), (len(rows) + 63) // 64), np.uint64)
     tests = conditions.column, conditions.operator, *conditions.inclusive_bounds

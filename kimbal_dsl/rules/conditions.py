@@ -1,10 +1,10 @@
 """Tests on the cells of an encoded table, in the user's own names and units."""
 
 import math
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -21,6 +21,10 @@ EQUAL = 3
 NOT_EQUAL = 4
 MISSING = 5
 SYMBOLS = ("<=", ">", "between", "=", "!=", "is missing")
+# One of a group of categories. It has no single value, and so no symbol.
+IN = 6
+# Digits that a cut saves by moving to the next float, from which it is taken for an inclusive bound.
+_SHORTER_BY = 4
 
 
 def number_text(number: float) -> str:
@@ -45,6 +49,23 @@ def ordinal_span(order: tuple[str, ...], above: float, at_most: float) -> range:
     return range(start, stop)
 
 
+def range_test(column: int, above: float, at_most: float) -> tuple[float, ...]:
+    """`above < x <= at_most` as `Conditions.from_tuples` takes it. Either bound may be infinite."""
+    if above == -math.inf:
+        return column, AT_MOST, at_most
+    return (column, ABOVE, above) if at_most == math.inf else (column, BETWEEN, above, at_most)
+
+
+def readable_cut(cut: float) -> tuple[float, bool]:
+    """The number to show for a cut, and whether that number itself lies above the cut.
+
+    `x >= 65` is held as x above the float just below 65.
+    """
+    following = math.nextafter(cut, math.inf)
+    is_inclusive = len(repr(following + 0.0)) + _SHORTER_BY <= len(repr(float(cut))) or cut == -math.ulp(0)
+    return (following + 0.0, True) if is_inclusive else (cut, False)
+
+
 def condition_text(column: Column, operator: int, value: float, upper: float) -> str:
     """`glucose > 127`, `28 < age <= 41`, `odor = foul`, `grade <= C` or `insulin is missing`."""
     if operator == MISSING:
@@ -53,9 +74,22 @@ def condition_text(column: Column, operator: int, value: float, upper: float) ->
         above, at_most = (-math.inf, value) if operator == AT_MOST else (value, upper)
         span = ordinal_span(column.order, above, math.inf if operator == ABOVE else at_most)
         return _ordinal_condition_text(column.name, column.order, span)
+    if operator >= EQUAL:
+        return f"{column.name} {SYMBOLS[operator]} {value_text(column, value)}"
+    if operator == AT_MOST and value == math.inf:
+        return f"{column.name} is not missing"
+    (low, has_low), (high, lacks_high) = (
+        readable_cut(value),
+        readable_cut(upper if operator == BETWEEN else value),
+    )
+    below = f"{column.name} {'<' if lacks_high else '<='} {value_text(column, high)}"
     if operator == BETWEEN:
-        return f"{value_text(column, value)} < {column.name} <= {value_text(column, upper)}"
-    return f"{column.name} {SYMBOLS[operator]} {value_text(column, value)}"
+        return f"{value_text(column, low)} {'<=' if has_low else '<'} {below}"
+    return (
+        below
+        if operator == AT_MOST
+        else f"{column.name} {'>=' if has_low else '>'} {value_text(column, low)}"
+    )
 
 
 def _ordinal_condition_text(name: str, order: tuple[str, ...], span: range) -> str:
@@ -83,19 +117,36 @@ class Conditions:
     """Conditions in parallel arrays. Each compares `column` with `value`, a number or a category's position.
 
     BETWEEN is `value < x <= upper`; the other operators ignore `upper`. A missing cell matches only
-    MISSING, and a category unseen in training matches only NOT_EQUAL.
+    MISSING, and a category unseen in training matches only NOT_EQUAL. `members` has each condition's
+    categories for IN, which ignores `value`; it is None if no condition has any.
     """
 
     column: np.ndarray
     operator: np.ndarray
     value: np.ndarray
     upper: np.ndarray
+    members: tuple[tuple[int, ...], ...] | None = field(default=None, kw_only=True)
 
     @classmethod
-    def from_tuples(cls, tests: Iterable[tuple[float, ...]]) -> Self:
-        """From `(column, operator, value)`, with a fourth number for BETWEEN and no value for MISSING."""
-        padded = np.array([(*test, 0, 0)[:4] for test in tests], np.float64).reshape(-1, 4)
-        return cls.from_rows(padded)
+    def from_tuples(cls, tests: Iterable[tuple[Any, ...]]) -> Self:
+        """From `(column, operator, value)`, with a fourth number for BETWEEN and no value for MISSING.
+
+        For IN the value is a sequence of categories' positions; a group of one becomes EQUAL.
+        """
+        tests = [(t[0], EQUAL, t[2][0]) if t[1] == IN and len(t[2]) == 1 else t for t in tests]
+        members = tuple(tuple(sorted(map(int, test[2]))) if test[1] == IN else () for test in tests)
+        padded = [(*(test[:2] if test[1] == IN else test), 0, 0)[:4] for test in tests]
+        conditions = cls.from_rows(np.array(padded, np.float64).reshape(-1, 4))
+        return replace(conditions, members=members) if any(members) else conditions
+
+    @classmethod
+    def concatenate(cls, parts: Sequence["Conditions"]) -> Self:
+        column, operator, value, upper = (
+            np.concatenate([getattr(part, name) for part in parts])
+            for name in ("column", "operator", "value", "upper")
+        )
+        members = tuple(group for part in parts for group in part.members or ((),) * len(part))
+        return cls(column, operator, value, upper, members=members if any(members) else None)
 
     @classmethod
     def from_rows(cls, tests: np.ndarray) -> Self:
@@ -107,9 +158,27 @@ class Conditions:
         return len(self.column)
 
     def take(self, positions: np.ndarray) -> Self:
-        return type(self)(
-            self.column[positions], self.operator[positions], self.value[positions], self.upper[positions]
+        arrays = (
+            self.column[positions],
+            self.operator[positions],
+            self.value[positions],
+            self.upper[positions],
         )
+        if not self.members:
+            return type(self)(*arrays)
+        return type(self)(*arrays, members=tuple(self.members[i] for i in np.arange(len(self))[positions]))
+
+    @cached_property
+    def ungrouped(self) -> tuple["Conditions", np.ndarray]:
+        """These conditions with each IN as an EQUAL for each member, and where each one's run begins."""
+        assert self.members
+        sizes = np.array([len(group) or 1 for group in self.members])
+        column, operator, value, upper = (
+            array.repeat(sizes) for array in (self.column, self.operator, self.value, self.upper)
+        )
+        value[operator == IN] = [code for group in self.members for code in group]
+        operator[operator == IN] = EQUAL
+        return Conditions(column, operator, value, upper), sizes.cumsum() - sizes
 
     @cached_property
     def inclusive_bounds(self) -> tuple[np.ndarray, np.ndarray]:
@@ -122,18 +191,27 @@ class Conditions:
         return low, high
 
     def text(self, i: int, schema: Schema) -> str:
-        return condition_text(schema.columns[self.column[i]], self.operator[i], self.value[i], self.upper[i])
+        column = schema.columns[self.column[i]]
+        if self.members and self.members[i]:
+            return f"{column.name} in [{', '.join(value_text(column, code) for code in self.members[i])}]"
+        return condition_text(column, self.operator[i], self.value[i], self.upper[i])
 
     def check(self) -> None:
         require_array(self.column, np.int32, (None,), "condition columns")
         require_array(self.operator, np.int8, (len(self),), "operators")
-        require(((self.operator >= AT_MOST) & (self.operator <= MISSING)).all(), "operators")
+        require(((self.operator >= AT_MOST) & (self.operator <= IN)).all(), "operators")
+        members = self.members or ((),) * len(self)
+        require([bool(group) for group in members] == (self.operator == IN).tolist(), "groups of categories")
+        require(all(isinstance(code, int) for group in members for code in group), "groups of categories")
         for numbers in (self.value, self.upper):
             require_array(numbers, np.float64, (len(self),), "thresholds")
             require(not np.isnan(numbers).any(), "thresholds")
 
     def check_input(self, schema: Schema) -> None:
         require(((self.column >= 0) & (self.column < len(schema.columns))).all(), "condition columns")
+        if self.members:
+            require(schema.categorical[self.column[self.operator == IN]].all(), "operators")
+            self.ungrouped[0].check_input(schema)
         named = schema.categorical[self.column] & (self.operator != MISSING)
         codes, levels = self.value[named], schema.levels[self.column[named]]
         require((self.operator[named] >= EQUAL).all(), "operators")

@@ -1,7 +1,7 @@
 """Each fold's top rules and test rows, kept to give the final fit's rules held-out metrics."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -43,9 +43,7 @@ def extract_fold_rules(rules: RuleTable, schema: Schema) -> FoldRules | None:
         if not all(column in column_index for column in rules.schema.columns):
             return None
         positions = np.array([column_index[column] for column in rules.schema.columns], np.int32)
-        conditions = Conditions(
-            positions[conditions.column], conditions.operator, conditions.value, conditions.upper
-        )
+        conditions = replace(conditions, column=positions[conditions.column])
     return FoldRules(conditions, starts, items, rules.label)
 
 
@@ -70,10 +68,9 @@ class CrossValidatedRules:
     @classmethod
     def of(cls, folds: Sequence[tuple[FoldRules, np.ndarray]], runs: int, test: Table | None) -> Self:
         """Concatenate each fold's (rules, test rows)."""
-        parts = ("column", "operator", "value", "upper")
         sizes = [(0, 0, 0), *((len(fold.conditions), len(fold.label), len(rows)) for fold, rows in folds)]
         return cls(
-            Conditions(*(np.concatenate([getattr(f.conditions, part) for f, _ in folds]) for part in parts)),
+            Conditions.concatenate([fold.conditions for fold, _ in folds]),
             offsets_from_lengths(np.concatenate([np.diff(fold.starts) for fold, _ in folds])),
             np.concatenate([fold.items for fold, _ in folds]),
             np.concatenate([fold.label for fold, _ in folds]),
