@@ -3,7 +3,8 @@
 `fit_platt_scaling` is the one solver. Its callers differ in their scores, and in the slopes that they allow.
 """
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -15,10 +16,27 @@ from kimbal_dsl.methods.model import softmax
 _TOLERANCE = 1e-2
 # Added to the Hessian's diagonal, which is singular without it: shifting all offsets alike changes nothing.
 _DAMPING = 1e-3
-# Lets a probability of exactly 0 be raised. Stored models predict with it, so it must not change.
-_PROBA_FLOOR = 0.02
-# Slopes stay above 0, so that scores which say nothing still keep their order.
-_MIN_PROBA_SLOPE = 0.05
+# The floor of a stored calibration that names none. Such models predict with it, so it must not change.
+_FIRST_RELEASE_FLOOR = 0.02
+# The floors tried. A higher one trusts a model less where it is surest, and lets a probability of 0 be raised.
+_FLOORS = (0.002, 0.02, 0.2)
+# No floor is tried too, for a model whose probabilities all stay above this.
+_MIN_PROBA_WITHOUT_FLOOR = 1e-9
+# The weight of the bare log probability, which keeps the order of those too small to register over a floor.
+_TAIL = 1e-7
+# Keeps the logarithm of 0 finite.
+_TINY = 1e-300
+# The offset of a class without rows, which makes its probability exactly 0.
+_ABSENT_OFFSET = -1e6
+# Scores further than this below a row's highest count as this in their spread.
+_MAX_SCORE_GAP = 30.0
+# A Gaussian prior on the change in log odds for one standard deviation of the scores. It keeps the slope
+# finite where the held-out rows are separable, and small where they are few.
+_SLOPE_PRIOR_SD = 2.5
+# Probabilities are kept as they are unless calibration takes this much off the deviance.
+_MIN_DEVIANCE_GAIN = 1.0
+# Slopes, in standard deviations, stay above 0, so that scores which say nothing still keep their order.
+_MIN_PROBA_SLOPE = 0.02
 _MIN_MARGIN_SLOPE = 1e-6
 # Margins are divided by their spread, or by this if they are all but equal.
 _MIN_MARGIN_SPREAD = 1e-3
@@ -101,28 +119,109 @@ def fit_sigmoid(margins: np.ndarray, is_positive: np.ndarray) -> tuple[float, fl
     return slope / spread, float(offsets[1] - offsets[0]) - slope * center / spread
 
 
+@dataclass(frozen=True, eq=False)
+class LabeledProba:
+    """Probabilities (rows × classes) with each row's true class and its weight in the population."""
+
+    proba: np.ndarray
+    y: np.ndarray
+    weight: np.ndarray
+
+    @classmethod
+    def concatenate(cls, parts: Sequence[Self]) -> Self:
+        return cls(*map(np.concatenate, zip(*((p.proba, p.y, p.weight) for p in parts), strict=True)))
+
+    def with_class_shares(self, prior: np.ndarray) -> Self:
+        """Reweighted to these class shares. A class that has a share but no row gets an average row."""
+        n_classes, rows = len(prior), self
+        lacking = np.flatnonzero((np.bincount(self.y, self.weight, n_classes) == 0) & (prior > 0))
+        if len(lacking):
+            average = np.tile(self.proba.mean(0) if len(self.y) else prior, (len(lacking), 1))
+            rows = self.concatenate([self, type(self)(average, lacking, np.ones(len(lacking)))])
+        totals = np.bincount(rows.y, rows.weight, n_classes)
+        return replace(rows, weight=rows.weight * (prior / np.maximum(totals, _TINY))[rows.y])
+
+
 @stored("calibration")
 @dataclass(frozen=True, eq=False)
 class Calibration:
-    """Platt scaling of a model's log probabilities, for pipelines whose resampling removed rows.
+    """Platt scaling of a model's log probabilities: `softmax(slope * scores(proba) + offsets)`.
 
-    Reweighting the classes undoes a change in their sizes. A filter also removes the rows where the classes
-    overlap, so that the model is surer than the real rows warrant, and only those rows can say by how much.
-    Each class gets odds of `(p + floor) ** slope * exp(offset)`, which keeps two classes' ranking.
+    The slope is above 0, so two classes keep their ranking. With no `floor`, it is linear in the logits.
     """
 
     slope: float
     offsets: np.ndarray
+    floor: float = _FIRST_RELEASE_FLOOR
+    tail: float = 0.0
 
     @classmethod
-    def fit(cls, proba: np.ndarray, y: np.ndarray) -> Self:
-        """The model was trained on many of these rows and overfits them, so the slope may only soften it."""
-        return cls(*fit_platt_scaling(np.log(proba + _PROBA_FLOOR), y, (_MIN_PROBA_SLOPE, 1)))
+    def shift(cls, class_weights: np.ndarray) -> Self:
+        """Prior correction: each class's odds are multiplied by its weight."""
+        return cls(1.0, np.where(class_weights > 0, np.log(class_weights + _TINY), _ABSENT_OFFSET), 0.0)
+
+    @classmethod
+    def fit(cls, rows: LabeledProba, *, linear: bool = False) -> Self | None:
+        """The calibration of least log loss on held-out rows; None if they need none.
+
+        `linear` rules out a floor.
+        """
+        totals = np.bincount(rows.y, rows.weight, rows.proba.shape[1])
+        present, counted = np.flatnonzero(totals), rows.weight > 0
+        if len(present) < 2:
+            return cls.shift(totals)
+        proba, y = rows.proba[counted][:, present], present.searchsorted(rows.y[counted])
+        # The rarest class bounds the evidence, so its rows count about once each whatever their weights.
+        counts = np.bincount(y)
+        weight = rows.weight[counted] * (counts.min() / totals[present[counts.argmin()]])
+        floors = (0.0,) if linear else (0.0, *_FLOORS) if proba.min() > _MIN_PROBA_WITHOUT_FLOOR else _FLOORS
+        fits = [cls._fit_with_floor(proba, y, weight, floor) for floor in floors]
+        losses = [_deviance(fit.apply(proba), y, weight) for fit in fits]
+        if not floors[0] and _deviance(proba, y, weight) - min(losses) < _MIN_DEVIANCE_GAIN:
+            return None
+        best, offsets = fits[int(np.argmin(losses))], np.full(len(totals), _ABSENT_OFFSET)
+        offsets[present] = best.offsets
+        return replace(best, offsets=offsets)
+
+    @classmethod
+    def _fit_with_floor(cls, proba: np.ndarray, y: np.ndarray, weight: np.ndarray, floor: float) -> Self:
+        unfitted = cls(1.0, np.zeros(proba.shape[1]), floor, _TAIL if floor else 0.0)
+        scores = unfitted.scores(proba)
+        scores -= scores.max(1, keepdims=True)
+        bounded = scores.clip(min=-_MAX_SCORE_GAP)
+        center = np.average(bounded, 0, weight)
+        bounded -= center
+        # For two classes, this is the standard deviation of the difference of their scores.
+        variance = 4 * np.average(bounded.var(1), weights=weight)
+        spread = max(float(np.sqrt(variance)), _MIN_MARGIN_SPREAD)
+        slope, offsets = fit_platt_scaling(
+            (scores - center) / spread,
+            y,
+            (_MIN_PROBA_SLOPE * min(spread, 1), np.inf),
+            sample_weight=weight,
+            penalty=_SLOPE_PRIOR_SD**-2,
+        )
+        return replace(unfitted, slope=slope / spread, offsets=offsets - slope / spread * center)
+
+    def scores(self, proba: np.ndarray) -> np.ndarray:
+        """`log(proba + floor) + tail * log(proba)`."""
+        scores = np.log(proba + max(self.floor, _TINY))
+        return scores + self.tail * np.log(proba + _TINY) if self.tail else scores
 
     def apply(self, proba: np.ndarray) -> np.ndarray:
-        return softmax(self.slope * np.log(proba + _PROBA_FLOOR) + self.offsets)
+        return softmax(self.slope * self.scores(proba) + self.offsets)
+
+    def log_odds_map(self, positive: int) -> tuple[float, float]:
+        """For two classes and no floor: the slope and intercept on the log odds of the positive one."""
+        return self.slope, float(self.offsets[positive] - self.offsets[1 - positive])
 
     def check_classes(self, n_classes: int) -> None:
         """On loading from a file, `require` an offset for each class."""
-        require(isinstance(self.slope, float), "calibration")
+        numbers = self.slope, self.floor, self.tail
+        require(all(isinstance(number, float) and 0 <= number < np.inf for number in numbers), "calibration")
         require_array(self.offsets, np.float64, (n_classes,), "calibration")
+        require(self.slope > 0 and np.isfinite(self.offsets).all(), "calibration")
+
+
+def _deviance(proba: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:
+    return -2 * float(np.log(proba[np.arange(len(y)), y] + _TINY) @ weight)

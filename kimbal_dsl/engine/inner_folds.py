@@ -1,0 +1,50 @@
+"""The inner cross-validation behind calibration and `decide`: folds of one fit's own training rows."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.evaluation.splits import Splitter
+
+# Each fold is one more fit of the pipeline. With two, a fit on half the rows would be too unlike the real one.
+_INNER_FOLDS = 3
+
+
+@dataclass(frozen=True, eq=False)
+class InnerFolds:
+    """Splits of the rising `rows` of a table that `outer` splits. They keep its groups and its time order."""
+
+    outer: Splitter
+    rows: np.ndarray
+    _splits: dict[int, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+
+    @classmethod
+    def stratified(cls, y: np.ndarray) -> Self:
+        """For rows with no structure."""
+        rows = np.arange(len(y))
+        return cls(Splitter(EvaluationOptions(), y, rows), rows)
+
+    @property
+    def rows_are_independent(self) -> bool:
+        """Whether one row may be left out by itself, as an out-of-bag estimate does."""
+        return self.outer.groups is None and self.outer.times is None
+
+    @cached_property
+    def _splitter(self) -> Splitter:
+        inner = self.outer.inner_splitter(self.rows)
+        return replace(inner, evaluation=replace(inner.evaluation, cv=_INNER_FOLDS))
+
+    def __iter__(self) -> Iterator[int]:
+        """The folds, last first: in time order, that one trains on the most rows."""
+        return reversed(range(self._splitter.n_folds))
+
+    def split(self, fold: int) -> tuple[np.ndarray, np.ndarray]:
+        """The fold's training and held-out rows, as positions in `rows`."""
+        if fold not in self._splits:
+            training, held_out = self._splitter.split(0, fold)
+            self._splits[fold] = self.rows.searchsorted(training), self.rows.searchsorted(held_out)
+        return self._splits[fold]

@@ -1,0 +1,1 @@
+"""`decide`: from calibrated probabilities to classes."""

@@ -1,0 +1,125 @@
+"""The `decide` methods: threshold tuning on calibrated probabilities."""
+
+from typing import Annotated
+
+import numpy as np
+
+from kimbal_dsl.core.params import Real, Share, format_percent
+from kimbal_dsl.methods.decisions.cutoffs import (
+    OperatingPoint,
+    cutoff_for_cost,
+    cutoff_for_precision,
+    cutoff_for_recall,
+    cutoff_for_top,
+)
+from kimbal_dsl.methods.decisions.decision import Decision, Risks
+from kimbal_dsl.methods.declare import Context, method
+
+# A note says so where tied scores put a recall or a share further from its aim than this share of the aim.
+_MAX_RELATIVE_MISS = 0.15
+_FINER_MODELS = "`mine boost`, `fit logistic` and `fit forest` give finer ones"
+
+
+@method("decide", takes_weights=True)
+def balanced(risks: Risks, context: Context) -> Decision:
+    """Weigh the classes equally: predict the positive class where its risk is above its share of the rows.
+
+    It aims at the best balanced accuracy, as resampling does, and leaves the model and its risks alone. With
+    over two classes, the one whose risk is highest for its share wins.
+    """
+    basis, prior = "balanced between the classes", risks.prior
+    if len(prior) == 2:
+        return _decision(float(prior[risks.schema.positive]), basis, context)
+    return Decision(basis, class_weights=np.divide(1, prior, out=np.zeros(len(prior)), where=prior > 0))
+
+
+@method("decide", example="decide cost(9)", takes_weights=True)
+def cost(
+    risks: Risks,
+    context: Context,
+    *,
+    ratio: Annotated[
+        float, Real("How many false alarms cost as much as one missed positive", positional=True)
+    ] = 9.0,
+) -> Decision:
+    """Make the expected cost least: predict the positive class from a risk of 1 / (1 + `ratio`).
+
+    With over two classes, a row below the cut-off gets the likeliest other class.
+    """
+    name = risks.schema.classes[risks.schema.positive]
+    return _decision(cutoff_for_cost(ratio), f"a missed {name} costs {ratio:g} times a false alarm", context)
+
+
+@method("decide", example="decide recall(90%)", takes_weights=True)
+def recall(
+    risks: Risks,
+    context: Context,
+    *,
+    aim: Annotated[float, Share("The share of the positive rows to find", positional=True)] = 0.9,
+) -> Decision:
+    """Find this share of the positive rows, with as few false alarms as the model allows.
+
+    The cut-off is the highest that reaches the aim on held-out predictions inside the training rows.
+    """
+    positive, basis = risks.schema.positive, f"set for a recall of {format_percent(aim)}"
+    if not risks.prior[positive]:
+        return Decision(basis, 1.0)
+    rows = risks.held_out()
+    point = cutoff_for_recall(rows.proba[:, positive], rows.y == positive, aim, rows.weight)
+    _note_ties(point, aim, f"a recall of {format_percent(aim)}", context)
+    return _decision(point.cutoff, basis, context)
+
+
+@method("decide", example="decide precision(50%)", takes_weights=True)
+def precision(
+    risks: Risks,
+    context: Context,
+    *,
+    aim: Annotated[float, Share("The share of flagged rows that should be positive", positional=True)] = 0.5,
+) -> Decision:
+    """Find as many positive rows as possible while this share of the flagged rows is positive.
+
+    The cut-off is the lowest that reaches the aim on held-out predictions inside the training rows. If none
+    does, it takes the most precise one and says so.
+    """
+    positive, goal = risks.schema.positive, f"a precision of {format_percent(aim)}"
+    if not risks.prior[positive]:
+        return Decision(f"set for {goal}", 1.0)
+    rows = risks.held_out()
+    point = cutoff_for_precision(rows.proba[:, positive], rows.y == positive, aim, rows.weight)
+    if point.achieved > aim or np.isclose(point.achieved, aim):
+        return _decision(point.cutoff, f"set for {goal}", context)
+    context.note(
+        f"No cut-off reaches {goal} on held-out training rows, so `decide` took the most precise one. "
+        "Lower the aim, or use `decide top`."
+    )
+    basis = f"the most precise, at {point.achieved:.0%}: {goal} cannot be reached"
+    return _decision(point.cutoff, basis, context)
+
+
+@method("decide", example="decide top(5%)", takes_weights=True)
+def top(
+    risks: Risks,
+    context: Context,
+    *,
+    share: Annotated[float, Share("The share of all rows to flag", positional=True)] = 0.05,
+) -> Decision:
+    """Flag this share of the rows, those of the highest risk, as a team with a fixed capacity would.
+
+    The cut-off is a risk that is fixed in training, so a row's class never depends on the rows scored with
+    it. Rows of equal risk are flagged together, and the share is the nearest that this allows.
+    """
+    rows, goal = risks.typical(), f"the top {format_percent(share)}"
+    point = cutoff_for_top(rows.proba[:, risks.schema.positive], share, rows.weight)
+    _note_ties(point, share, goal, context)
+    return _decision(point.cutoff, f"set to flag {goal}", context)
+
+
+def _decision(cutoff: float, basis: str, context: Context) -> Decision:
+    context.facts["cutoff"] = cutoff
+    return Decision(basis, cutoff)
+
+
+def _note_ties(point: OperatingPoint, aim: float, goal: str, context: Context) -> None:
+    if abs(point.achieved - aim) > _MAX_RELATIVE_MISS * aim:
+        context.note(f"The model's risks come in steps too coarse to give {goal}; {_FINER_MODELS}.")
