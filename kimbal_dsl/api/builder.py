@@ -18,7 +18,7 @@ from kimbal_dsl.api.values import (
     split_statements,
 )
 from kimbal_dsl.core.errors import KimbalError, suggest
-from kimbal_dsl.core.params import Parameter
+from kimbal_dsl.core.params import Parameter, positional_parameter
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.language.arguments import bind_arguments, expand_call, find_method
 from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
@@ -71,7 +71,11 @@ def _validate_stage(stage: Stage) -> Spec:
 def _attach_help(function: Callable[..., Spec], topic: Topic, positional: str = "") -> Callable[..., Spec]:
     """Give the function the topic's name, docstring and signature. `positional` names its `*args`."""
     parameters = [
-        inspect.Parameter(_python_name(p.name), inspect.Parameter.KEYWORD_ONLY, default=p.default)
+        inspect.Parameter(
+            _python_name(p.name),
+            inspect.Parameter.POSITIONAL_OR_KEYWORD if p.kind.positional else inspect.Parameter.KEYWORD_ONLY,
+            default=p.default,
+        )
         for p in topic.parameters
     ]
     rest = [inspect.Parameter(positional, inspect.Parameter.VAR_POSITIONAL)] if positional else []
@@ -113,8 +117,9 @@ class VerbBuilder:
             raise AttributeError(f"`{self._name}` has no method `{name}`; {suggest(name, dir(self))}")
 
         def build(*positional: Any, **keywords: Any) -> Spec:
+            unnamed = positional_parameter(method.parameters)
             arguments = (
-                *(Argument(None, python_to_ast(value, None)) for value in positional),
+                *(Argument(None, python_to_ast(value, unnamed.kind if unnamed else None)) for value in positional),
                 *_keyword_arguments(keywords, method.parameters),
             )
             return _validate_stage(Stage(Word(self._name), (Call(Word(method.name), arguments),)))
@@ -136,6 +141,7 @@ mine = VerbBuilder("mine")
 prune = VerbBuilder("prune")
 vote = VerbBuilder("vote")
 fit = VerbBuilder("fit")
+decide = VerbBuilder("decide")
 
 
 def _with_verb_help(name: str, positional: str = "") -> Callable[[Callable[..., Spec]], Callable[..., Spec]]:

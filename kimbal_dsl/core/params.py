@@ -23,13 +23,14 @@ class ParameterKind:
     """A parameter constraint: what it accepts, with `text` as its help.
 
     `words` are names such as `auto` that it takes beside its own values. `excludes` names a parameter that
-    cannot be given with it.
+    cannot be given with it. A `positional` parameter's name may be left out, as in `cost(9)`.
     """
 
     text: str
     _: KW_ONLY
     words: tuple[str, ...] = ()
     excludes: str = ""
+    positional: bool = False
 
     def describe(self) -> str:
         """The accepted values, in words."""
@@ -189,6 +190,11 @@ class Parameter:
     keyword: str
     kind: ParameterKind
     default: Any
+
+
+def positional_parameter(parameters: dict[str, Parameter]) -> Parameter | None:
+    """The parameter that a value without a name is for, if there is one."""
+    return next((parameter for parameter in parameters.values() if parameter.kind.positional), None)
 
 
 def declared_parameters(function: Callable[..., Any]) -> dict[str, Parameter]:

@@ -2,27 +2,28 @@
 
 import os
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cache, cached_property, partial
 from typing import Any
 
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.engine.calibrator import Calibrator, PredictRows
+from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.engine.origins import restore_origins
-from kimbal_dsl.methods.calibration import Calibration
+from kimbal_dsl.language.order import TERMINAL_OUTPUTS
+from kimbal_dsl.methods.decisions.decision import Decision
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling, TransductiveModel, concatenate_predictions
 from kimbal_dsl.methods.model import Prediction, Transform
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
 from kimbal_dsl.methods.registry import is_built_in
-from kimbal_dsl.table import ORIGINAL, Table
+from kimbal_dsl.table import Table
 
 Chain = tuple[Step, ...]
-# A table with twice as many rows or more is thinned to about this size for calibration.
-_MAX_CALIBRATION_ROWS = 10_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,6 +34,9 @@ class FitState:
     `facts` has an entry for each step. A chain that failed has an `error`, raised by the step at position
     `failed_step`. On linked data, `graph` is what the chain started from, in which only the labels of
     `input_table` are known.
+
+    `folds` splits `input_table`, and `refit(fold)` is the state of the same steps without that fold. A state
+    that predicts has a `calibrator`, which uses those, and after `decide` a `decision`.
     """
 
     kind: str
@@ -46,6 +50,10 @@ class FitState:
     failed_step: int | None = None
     graph: Graph | None = None
     resampled: bool = False
+    folds: InnerFolds | None = None
+    refit: "Callable[[int], FitState] | None" = None
+    calibrator: Calibrator | None = None
+    decision: Decision | None = None
 
     @classmethod
     def start(cls, table: Table) -> "FitState":
@@ -66,49 +74,70 @@ class FitState:
         return self._with_transform(self.output.as_transform()) if self.kind == "items" else self
 
     def pipeline(self) -> FittedPipeline:
-        """The fitted pipeline, with its probabilities corrected for any resampling."""
+        """The fitted pipeline, with its calibration and its decision."""
         return self._pipeline
 
     @cached_property
     def _pipeline(self) -> FittedPipeline:
-        """Calibration where resampling removed rows; prior correction where it only shifted the classes."""
+        pipeline = self.uncalibrated_pipeline()
+        if self.calibrator is not None:
+            pipeline = pipeline.with_calibration(self.calibrator.calibration)
+        return pipeline if self.decision is None else pipeline.with_decision(self.decision)
+
+    def uncalibrated_pipeline(self) -> FittedPipeline:
+        """The transforms and the model alone."""
         if self.kind == "labelling":
             return FittedPipeline(self.input_table.schema, (), TransductiveModel())
-        uncalibrated = FittedPipeline(self.input_table.schema, self.transforms, self.output)
-        if self.table.y is self.input_table.y:
-            return uncalibrated
-        lost_rows = self.resampled and (self.table.origin[:, 0] == ORIGINAL).sum() < len(self.input_table)
-        if lost_rows and not self.output.calibrates_itself:
-            rows = self._calibration_rows()
-            return replace(
-                uncalibrated, calibration=Calibration.fit(uncalibrated.predict(rows.X).proba, rows.y)
-            )
-        real_counts, fitted_counts = self.input_table.class_counts, self.table.class_counts
-        if np.array_equal(real_counts * fitted_counts.sum(), fitted_counts * real_counts.sum()):
-            return uncalibrated
-        return replace(
-            uncalibrated,
-            reweighting=np.where(fitted_counts > 0, real_counts / np.maximum(fitted_counts, 1), 1.0),
-        )
+        return FittedPipeline(self.input_table.schema, self.transforms, self.output)
 
-    def _calibration_rows(self) -> Table:
-        """The real training rows; of a large table, a systematic sample stratified by class."""
-        stride = len(self.input_table) // _MAX_CALIBRATION_ROWS
-        return (
-            self.input_table.take(np.argsort(self.input_table.y, kind="stable")[::stride])
-            if stride > 1
-            else self.input_table
-        )
-
-    def predict_nodes(self, rows: np.ndarray) -> Prediction:
+    def predict_nodes(self, rows: np.ndarray, calibrated: bool = True) -> Prediction:
         """Predict some of its graph's unlabelled nodes."""
+        pipeline = self.pipeline() if calibrated else self.uncalibrated_pipeline()
         if self.kind == "labelling":
-            return self.output.prediction_for(rows)
+            return pipeline.finish(self.output.prediction_for(rows))
         assert self.graph is not None
-        pipeline, X = self.pipeline(), self.graph.as_table().X
+        X = self.graph.as_table().X
         return concatenate_predictions(
             pipeline.predict(X.take(part, 0)) for part in self.graph.row_chunks(rows)
         )
+
+    def typical_prediction(self) -> tuple[Prediction, np.ndarray] | None:
+        """Risks and decisions spread as those of new rows will be, and the rows' weights in the population.
+
+        They are made inside the training rows; None where those held one class.
+        """
+        if self.calibrator is None:
+            return None
+        rows, positive = self.calibrator.risks().typical(), self.input_table.schema.positive
+        labels = self.decision.labels(rows.proba, positive) if self.decision else rows.labels
+        return Prediction(labels, rows.proba), rows.weight
+
+    def without_fold(self, fold: int) -> "FitState":
+        """The state before any step, on the training rows of an inner fold."""
+        assert self.folds is not None
+        training, _ = self.folds.split(fold)
+        if self.graph is None:
+            return FitState.start(self.input_table.take(training))
+        return FitState.from_graph(self.graph.with_known_labels(self.graph.known[training]))
+
+    def with_calibrator(self, out_of_bag: PredictRows | None) -> "FitState":
+        """The same, for a state that predicts, with a calibrator that has yet to do any work."""
+        assert self.folds is not None
+        pipeline, X = self.uncalibrated_pipeline(), self.input_table.X
+        predict = None if self.kind == "labelling" else lambda rows: pipeline.predict(X.take(rows, 0))
+        calibrator = Calibrator(
+            self.input_table, self.table, pipeline.model, self.folds, predict, self._predict_fold, out_of_bag
+        )
+        return replace(self, calibrator=calibrator)
+
+    def _predict_fold(self, fold: int, rows: np.ndarray) -> Prediction | None:
+        """Predict these rows of `input_table` by the refit without their fold; None if that failed."""
+        assert self.refit is not None
+        if (refit := self.refit(fold)).error:
+            return None
+        if self.graph is not None:
+            return refit.predict_nodes(self.graph.known[rows], calibrated=False)
+        return refit.uncalibrated_pipeline().predict(self.input_table.X.take(rows, 0))
 
     def _table_before_resampling(self) -> Table:
         """The original training rows, in the columns that the transforms so far give."""
@@ -125,6 +154,11 @@ class FitState:
 
     def fit_step(self, step: Step, context: Context) -> "FitState":
         """Fit one more step on this state's output, and return the new state."""
+        if step.method.gives == "decision":
+            assert self.calibrator is not None
+            decision = step(self.calibrator.risks(), context)
+            notes, facts = (*self.notes, *context.notes), (*self.facts, context.facts)
+            return replace(self, decision=decision, notes=notes, facts=facts)
         fit = self if self.kind in step.method.takes else self.as_table()
         context.unsampled = fit._table_before_resampling if fit.resampled else None
         product = step(fit.output, context)
@@ -153,6 +187,8 @@ def fit_chains(
             certain = Labeling.of(graph, np.tile(graph.prior, (len(graph.unknown), 1)))
             constant = replace(constant, kind="labelling", output=certain)
         return ((position, constant) for position in range(len(chains)))
+    start = replace(start, folds=start.folds or InnerFolds.stratified(start.input_table.y))
+    start = replace(start, refit=cache(start.without_fold))
     return _fit_prefix_tree(start, list(enumerate(chains)), (), seed, inspected)
 
 
@@ -169,17 +205,41 @@ def _fit_prefix_tree(
             branches.setdefault(chain[depth], []).append((position, chain))
     siblings = tuple(branches)
     shared: dict[Any, Any] = {}
+    shared_by_fold: dict[int, dict[Any, Any]] = {}
     for step, branch in branches.items():
         raise_if_cancelled()
         followers = tuple(dict.fromkeys(chain[depth + 1] for _, chain in branch if len(chain) > depth + 1))
         context = Context(
             (*seed, *_random_stream(step, prefix)), [], {}, inspected, followers, siblings, shared
         )
-        try:
-            child = fit.fit_step(step, context)
-        except (Exception, SystemExit) as error:
-            child = replace(fit, error=to_user_error(f"`{step.verb} {step.name}`", error), failed_step=depth)
+        child = _try_step(fit, step, context)
+        if not child.error and step.method.gives != "decision":
+            child = replace(child, refit=cache(partial(_refit_step, fit, step, context, shared_by_fold)))
+            if child.kind in TERMINAL_OUTPUTS:
+                child = child.with_calibrator(context.out_of_bag)
         yield from _fit_prefix_tree(child, branch, (*prefix, step), seed, inspected)
+
+
+def _try_step(fit: FitState, step: Step, context: Context) -> FitState:
+    """The state after one more step, or with the error that it raised."""
+    try:
+        return fit.fit_step(step, context)
+    except (Exception, SystemExit) as error:
+        explained = to_user_error(f"`{step.verb} {step.name}`", error)
+        return replace(fit, error=explained, failed_step=len(fit.facts))
+
+
+def _refit_step(
+    parent: FitState, step: Step, context: Context, shared_by_fold: dict[int, dict[Any, Any]], fold: int
+) -> FitState:
+    """Fit a step again without an inner fold. Chains share these refits as they share the fits themselves."""
+    assert parent.refit is not None
+    if (before := parent.refit(fold)).error:
+        return before
+    raise_if_cancelled()
+    # Seeds that differ only by trailing zeros give one stream, so folds count from 1.
+    seed, shared = (*context.seed, fold + 1), shared_by_fold.setdefault(fold, {})
+    return _try_step(before, step, Context(seed, [], {}, False, context.followers, context.siblings, shared))
 
 
 def _random_stream(step: Step, prefix: Chain) -> tuple[int, int]:

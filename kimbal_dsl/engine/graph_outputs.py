@@ -1,6 +1,7 @@
 """What the engine takes from a fit on a graph: diagnostics, and the final fit's node predictions."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -15,7 +16,7 @@ def graph_diagnostics(fit: FitState, test_rows: np.ndarray, y_true: np.ndarray) 
     """A fit's stacking weights, unreached nodes and learning curves; None for a fit on a plain table."""
     if fit.graph is None:
         return None
-    facts = fit.facts[-1] if fit.facts else {}
+    facts = fit.facts[-2 if fit.decision else -1] if fit.facts else {}
     unreached = float(facts["unreached"]) if "unreached" in facts else None
     return GraphDiagnostics(facts.get("weights", {}), unreached, _cotraining_curves(fit, test_rows, y_true))
 
@@ -62,11 +63,16 @@ def node_labels(fit: FitState) -> NodeLabels | None:
     graph = fit.graph
     if graph is None or not len(graph.unknown) or fit.kind not in ("model", "labelling"):
         return None
-    if fit.kind == "labelling":
-        return NodeLabels(fit.output.labels, fit.output.proba, tuple(explain_nodes(fit.output)))
     prediction = fit.predict_nodes(graph.unknown)
-    if fit.output.rule_table() is None:
-        explanations = explain_nodes(Labeling(graph, prediction.labels, prediction.proba, uses_content=True))
+    if fit.kind == "labelling" or fit.output.rule_table() is None:
+        labeling = (
+            replace(fit.output, labels=prediction.labels)
+            if fit.kind == "labelling"
+            else Labeling(graph, prediction.labels, prediction.proba, uses_content=True)
+        )
+        explanations = explain_nodes(labeling)
+        if fit.decision:
+            explanations = fit.decision.explain(prediction.proba, explanations, graph.nodes.schema)
     else:
         pipeline, X = fit.pipeline(), graph.as_table().X
         explanations = [

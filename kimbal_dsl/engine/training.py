@@ -7,12 +7,18 @@ from itertools import product
 import numpy as np
 
 from kimbal_dsl.engine.fitting import Chain, FitState, fit_chains
+from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
-from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions, needs_rule_count
+from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, HeldOutPredictions, needs_rule_count
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.plan.study import TrainingSetup
+
+# Metrics that read only the order of a fold's probabilities.
+_RANK_METRICS = ("auc", "prauc", "ks")
+# Metrics that read neither labels nor probabilities.
+_RULE_METRICS = ("coverage", "rules")
 
 
 def train(
@@ -44,26 +50,47 @@ def train(
 def _initial_state(setting: TrainingSetup, rows: np.ndarray) -> FitState:
     """The training rows or, for a graph, all nodes with the labels outside `rows` hidden."""
     if setting.links is not None:
-        return FitState.from_graph(Graph(setting.table, setting.links).with_known_labels(rows))
-    return FitState.start(setting.table if len(rows) == len(setting.table) else setting.table.take(rows))
+        start = FitState.from_graph(Graph(setting.table, setting.links).with_known_labels(rows))
+    else:
+        start = FitState.start(setting.table if len(rows) == len(setting.table) else setting.table.take(rows))
+    return replace(start, folds=InnerFolds(setting.splitter, rows))
 
 
-def predict(setting: TrainingSetup, fit: FitState, rows: np.ndarray) -> Prediction:
+def scores_need_calibration(setting: TrainingSetup) -> bool:
+    """Whether calibrating a fold's probabilities could change any of the setting's metrics."""
+    counts = setting.table.class_counts
+    # Calibration keeps the order of two classes within a fold, and folds of one class are ranked together.
+    keeps_ranks = len(counts) == 2 and counts.min() >= setting.splitter.n_folds
+    unchanged = (*_RULE_METRICS, *(_RANK_METRICS if keeps_ranks else ()))
+    return any(
+        METRICS[name].aggregation is not Aggregation.CONFUSION and name not in unchanged
+        for name in setting.metrics
+    )
+
+
+def can_skip_calibration(setting: TrainingSetup, fit: FitState) -> bool:
+    """Whether calibrating this fit would take work, and could change none of its scores."""
+    takes_work = fit.calibrator is not None and not fit.calibrator.is_free
+    return takes_work and fit.decision is None and not scores_need_calibration(setting)
+
+
+def predict(setting: TrainingSetup, fit: FitState, rows: np.ndarray, calibrated: bool = True) -> Prediction:
     """Predict some rows of the setting's table, or nodes of its graph."""
     if fit.graph is not None:
-        return fit.predict_nodes(rows)
-    return fit.pipeline().predict(setting.table.X.take(rows, 0))
+        return fit.predict_nodes(rows, calibrated)
+    pipeline = fit.pipeline() if calibrated else fit.uncalibrated_pipeline()
+    return pipeline.predict(setting.table.X.take(rows, 0))
 
 
 def with_truth(
     setting: TrainingSetup, fit: FitState, rows: np.ndarray, prediction: Prediction
 ) -> HeldOutPredictions:
     """A prediction for `rows` joined with their true labels: the input of every metric."""
-    return HeldOutPredictions(
-        setting.table.y[rows],
+    return HeldOutPredictions.of(
+        setting.table,
+        rows,
         prediction.labels,
         prediction.proba,
-        setting.table.schema.positive,
         None if prediction.rule is None else prediction.rule >= 0,
         fit.output.rule_count() if needs_rule_count(setting.metrics) and fit.kind == "model" else None,
     )
@@ -103,9 +130,8 @@ def _grid_search(
                 if fit.error:
                     raise fit.error
                 if index in tallies:
-                    tallies[index].add(
-                        0, fold, test, with_truth(setting, fit, test, predict(setting, fit, test))
-                    )
+                    prediction = predict(setting, fit, test, not can_skip_calibration(setting, fit))
+                    tallies[index].add(0, fold, test, with_truth(setting, fit, test, prediction))
             except Exception:  # If no candidate works, the first is chosen, and its fit names the fault.
                 tallies.pop(index, None)
     means = {

@@ -7,7 +7,7 @@ from math import prod
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, suggest
-from kimbal_dsl.core.params import Name, Names, Nested, Parameter, ParameterKind
+from kimbal_dsl.core.params import Name, Names, Nested, Parameter, ParameterKind, positional_parameter
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
 from kimbal_dsl.language.syntax_tree import Argument, Call, List, Number, Value, Word
 from kimbal_dsl.methods.declare import Method, Step
@@ -18,13 +18,21 @@ MAX_ALTERNATIVES = 10_000
 Parameters = dict[str, Parameter]
 
 
+def name_argument(argument: Argument, parameters: Parameters) -> Argument:
+    """The argument with its parameter's name, where that may be left out and was."""
+    if argument.key is None and (parameter := positional_parameter(parameters)):
+        return replace(argument, key=Word(parameter.name, span=argument.value.span))
+    return argument
+
+
 def expand_call(
     call: Call, parameters: Parameters, diagnostics: DiagnosticCollector, *, tuning: bool = False
 ) -> list[Call]:
     """One call for each combination of the swept values or, if `tuning`, of the values in `tune(…)`."""
     choices = []
     for argument in call.arguments:
-        parameter = parameters.get(argument.key.text) if argument.key else None
+        key = name_argument(argument, parameters).key
+        parameter = parameters.get(key.text) if key else None
         values = (
             _expand_value(argument.value, parameter.kind, diagnostics, tuning)
             if parameter
@@ -98,7 +106,7 @@ def bind_arguments(
     values: dict[str, Any] = {}
     keys: dict[str, Word] = {}
     for argument in arguments:
-        key = argument.key
+        key = name_argument(argument, parameters).key
         if not parameters:
             diagnostics.add(argument, f"`{owner}` takes no parameters", "remove it")
         elif key is None:

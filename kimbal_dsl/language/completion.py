@@ -7,7 +7,7 @@ from typing import Literal
 
 from lark import Token
 
-from kimbal_dsl.core.params import Choice, Flag, Name, Nested, Parameter
+from kimbal_dsl.core.params import positional_parameter, Choice, Flag, Name, Nested, Parameter
 from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
 from kimbal_dsl.language.parser import grammar
 from kimbal_dsl.language.reference import Topic, all_topics, default_text
@@ -125,6 +125,9 @@ def _analyze_stage(tokens: Sequence[Token]) -> Iterator[WordContext]:
                 len(brackets) == 1 and (index == 1 or previous_type == "COMMA") and not bracket.previous_keys
             )
             role: Role = "key"
+            unnamed = positional_parameter(_topic_parameters(bracket.owner))
+            if unnamed and previous_type in OPENERS and not is_keyword:
+                bracket.parameter, role = unnamed, "value"
             if bracket.holds_values or previous_type in ("EQUAL", "OPERATOR") or token.type == "NUMBER":
                 role = "value"
             elif starts_item and not is_keyword and verb != "compare":

@@ -7,8 +7,8 @@ from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import METHOD_VERBS, Method
 
-# The output types that predict, after which no stage can follow.
-TERMINAL_OUTPUTS = ("model", "labelling")
+# The output types that predict, after which only `decide` can follow.
+TERMINAL_OUTPUTS = ("model", "labelling", "decision")
 
 
 def check_stage_order(verbs: Sequence[Word], diagnostics: DiagnosticCollector) -> bool:
@@ -52,7 +52,10 @@ def check_stage_types(chain: Sequence[tuple[Word, Method]], diagnostics: Diagnos
         input_type = previous.gives if previous else None
         current_name = f"`{method.verb} {method.name}`"
         previous_name = f"`{previous.verb} {previous.name}`" if previous else ""
-        if input_type in TERMINAL_OUTPUTS:
+        if method.gives == "decision":
+            if input_type not in (*TERMINAL_OUTPUTS, "rules"):  # Rules imply a `vote`.
+                diagnostics.add(word, f"{current_name} needs a model", "put `mine` or `fit` before `decide`")
+        elif input_type in TERMINAL_OUTPUTS:
             fix = "remove one; to run both, name each with `let` and list them in `try`"
             diagnostics.add(
                 word, f"{current_name} cannot follow {previous_name}, which gives a finished model", fix

@@ -62,14 +62,15 @@ VERBS = {
         Verb("vote", 6, "Says how matching rules decide a row's class.", "vote weighted"),
         Verb("fit", 6, "Fits a classifier.", "fit bagging(trees=25)"),
         Verb("try", 6, "Runs pipelines that `let` has named.", "try paper, forest", repeats=True),
+        Verb("decide", 7, "Chooses the risk from which a model predicts the positive class.", "decide top(5%)"),
         Verb(
             "eval",
-            7,
+            8,
             "Scores each pipeline on rows that it never saw.",
             "eval gmean, auc cv=10 runs=20",
             EvaluationOptions,
         ),
-        Verb("compare", 8, "Tests whether the pipelines differ.", "compare baseline=smote", CompareOptions),
-        Verb("expect", 8, "Fails the run unless a figure holds.", "expect gmean >= 0.8", ExpectOptions, True),
+        Verb("compare", 9, "Tests whether the pipelines differ.", "compare baseline=smote", CompareOptions),
+        Verb("expect", 9, "Fails the run unless a figure holds.", "expect gmean >= 0.8", ExpectOptions, True),
     )
 }

@@ -121,15 +121,16 @@ def fit_sigmoid(margins: np.ndarray, is_positive: np.ndarray) -> tuple[float, fl
 
 @dataclass(frozen=True, eq=False)
 class LabeledProba:
-    """Probabilities (rows × classes) with each row's true class and its weight in the population."""
+    """Probabilities (rows × classes) with each row's true class, its weight, and the model's own label."""
 
     proba: np.ndarray
     y: np.ndarray
     weight: np.ndarray
+    labels: np.ndarray
 
     @classmethod
     def concatenate(cls, parts: Sequence[Self]) -> Self:
-        return cls(*map(np.concatenate, zip(*((p.proba, p.y, p.weight) for p in parts), strict=True)))
+        return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
     def with_class_shares(self, prior: np.ndarray) -> Self:
         """Reweighted to these class shares. A class that has a share but no row gets an average row."""
@@ -137,7 +138,8 @@ class LabeledProba:
         lacking = np.flatnonzero((np.bincount(self.y, self.weight, n_classes) == 0) & (prior > 0))
         if len(lacking):
             average = np.tile(self.proba.mean(0) if len(self.y) else prior, (len(lacking), 1))
-            rows = self.concatenate([self, type(self)(average, lacking, np.ones(len(lacking)))])
+            added = type(self)(average, lacking, np.ones(len(lacking)), average.argmax(1))
+            rows = self.concatenate([self, added])
         totals = np.bincount(rows.y, rows.weight, n_classes)
         return replace(rows, weight=rows.weight * (prior / np.maximum(totals, _TINY))[rows.y])
 

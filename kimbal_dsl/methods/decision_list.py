@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array
 from kimbal_dsl.methods.display import Calibrate, Display
-from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.model import Decider, Model, Prediction
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema, Table
@@ -65,9 +65,17 @@ class DecisionList(RulesWithDefault):
         matched = np.flatnonzero(rule >= 0)
         labels = np.full(len(X), self.default, np.int32)
         labels[matched] = rules.label[rule[matched]]
+        return Prediction(labels, self._proba(rule), rule)
+
+    def _proba(self, rule: np.ndarray) -> np.ndarray:
         counts = self.class_counts(rule)
-        counts += rules.totals * (PRIOR_ROWS / rules.totals.sum())
-        return Prediction(labels, counts / counts.sum(axis=1, keepdims=True), rule)
+        counts += self.rules.totals * (PRIOR_ROWS / self.rules.totals.sum())
+        return counts / counts.sum(axis=1, keepdims=True)
+
+    def rule_proba(self) -> np.ndarray | None:
+        if type(self).predict is not DecisionList.predict:
+            return None
+        return self._proba(np.append(np.arange(len(self.rules)), -1))
 
     def input_columns(self) -> list[int] | None:
         """The columns that the rules test; all, in a subclass that reads the rows in a way of its own."""
@@ -95,5 +103,14 @@ class DecisionList(RulesWithDefault):
         return self.rules.texts_at(self.rules.first_match(X), self.default_reason)
 
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
-        labels = map(sql.label, self.rules.label.tolist())
-        return sql.case(list(zip(sql.rule_tests(self.rules), labels, strict=True)), sql.label(self.default))
+        return self._labels_sql(sql, [*self.rules.label.tolist(), self.default])
+
+    def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
+        if (proba := self.rule_proba()) is None:
+            return super().decision_sql(sql, decider)
+        return self._labels_sql(sql, decider.labels(proba).tolist())
+
+    def _labels_sql(self, sql: SqlBuilder, labels: list[int]) -> SqlExpression:
+        """`labels` has the class of each rule, and then the default."""
+        *outcomes, default = map(sql.label, labels)
+        return sql.case(list(zip(sql.rule_tests(self.rules), outcomes, strict=True)), default)

@@ -9,6 +9,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from kimbal_dsl.core.params import Nested, Parameter, declared_parameters
+from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.methods.preprocessing.ordinal import round_ordinal_cells
 from kimbal_dsl.table import Schema, Table
 
@@ -17,8 +18,9 @@ F = TypeVar("F", bound=Callable[..., Any])
 # What each verb's methods take and give unless they say otherwise:
 #   table      a Table                         transform  a Transform, applied to the rows that follow
 #   items      a table with its conditions     rules      mined rules with their training rows
-#   graph      a table of nodes with links     model      a Model, which ends the pipeline
-#   labelling  a class for every node, which also ends it
+#   graph      a table of nodes with links     model      a Model, which only `decide` may follow
+#   labelling  a class for every node, likewise  risks      a model's or a labelling's calibrated Risks
+#   decision   a Decision, which ends the pipeline
 _VERB_TYPES = {
     "links": ("graph", "graph"),
     "reduce": ("table", "transform"),
@@ -28,6 +30,7 @@ _VERB_TYPES = {
     "prune": ("rules", "rules"),
     "vote": ("rules", "model"),
     "fit": ("table", "model"),
+    "decide": ("risks", "decision"),
 }
 METHOD_VERBS = tuple(_VERB_TYPES)
 # Methods by verb, then by name. It is complete only after `registry()`.
@@ -144,6 +147,8 @@ class Context:
     `notes` are sentences for the user. Equal notes are counted across folds, so they should hold no
     figure that varies by fold. `facts` are JSON values, kept from the final fit. After a
     `resample` stage, `unsampled()` gives the training rows as they were before it, in this step's columns.
+    A model's method may set `out_of_bag`, which predicts rows of its table, by position, as if it had not
+    been fitted on them (NaN where it cannot). That spares calibration its refits.
 
     The rest may change speed but never a prediction. `inspected` says that the product will be shown or
     counted, not only used to predict. `followers` are the steps that will take it. `siblings` are all
@@ -158,6 +163,7 @@ class Context:
     siblings: tuple[Step, ...] = ()
     shared: dict[Any, Any] = field(default_factory=dict)
     unsampled: Callable[[], Table] | None = None
+    out_of_bag: Callable[[np.ndarray], Prediction] | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:

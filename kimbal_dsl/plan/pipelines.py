@@ -7,7 +7,7 @@ from itertools import islice, product
 from math import prod
 
 from kimbal_dsl.core.errors import suggest
-from kimbal_dsl.language.arguments import MAX_ALTERNATIVES, bind_step, expand_call, find_method
+from kimbal_dsl.language.arguments import MAX_ALTERNATIVES, bind_step, expand_call, find_method, name_argument
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
 from kimbal_dsl.language.order import check_stage_order, check_stage_types, needs_links
 from kimbal_dsl.language.syntax_tree import Argument, Call, List, Span, Stage, Statement, Word
@@ -135,7 +135,8 @@ class PipelineExpander:
             tuned = expand_call(call, method.parameters, self._diagnostics, tuning=True)
             if steps := tuple(bind_step(method, candidate, self._diagnostics) for candidate in tuned):
                 texts = tuple(f"{method.verb} {candidate}" for candidate in tuned)
-                choice = StageChoice(verb, call, steps, texts, swept_arguments(original, call))
+                swept = tuple(name_argument(a, method.parameters) for a in swept_arguments(original, call))
+                choice = StageChoice(verb, call, steps, texts, swept)
                 yield Pipeline((choice,), label=str(choice))
 
     def _expand_try(self, stage: Stage) -> list[Pipeline] | None:
@@ -246,6 +247,8 @@ def _insert_implied_stages(pipeline: Pipeline) -> Pipeline:
             choices.append(_implied_choice("discretize", "auto"))
         if needs_links(method) and method.verb != "links" and not choices:
             choices.append(_implied_choice("links", "direct"))
+        if method.gives == "decision" and choices and choices[-1].step.method.gives == "rules":
+            choices.append(_implied_choice("vote", "first"))
         choices.append(choice)
     if choices[-1].step.method.gives == "rules":
         choices.append(_implied_choice("vote", "first"))

@@ -5,6 +5,7 @@ from dataclasses import replace
 from itertools import count
 
 from kimbal_dsl.core.params import Nested, Parameter
+from kimbal_dsl.language.arguments import name_argument
 from kimbal_dsl.language.reference import explicit_arguments, step_call
 from kimbal_dsl.language.syntax_tree import Argument, Call, List, Span, Stage, Statement, Value, Word
 from kimbal_dsl.methods.declare import METHOD_VERBS, Method, Step
@@ -21,7 +22,7 @@ def with_defaults(
     arguments: Sequence[Argument], parameters: dict[str, Parameter], defaults: dict[str, object]
 ) -> tuple[Argument, ...]:
     """The arguments in declared order, joined by each default that none of them rules out."""
-    written = {str(argument.key): argument for argument in arguments}
+    written = {str(name_argument(argument, parameters).key): argument for argument in arguments}
     excluded = {parameters[name].kind.excludes for name in written}
     complete = {
         str(argument.key): argument

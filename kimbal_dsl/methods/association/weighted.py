@@ -13,7 +13,7 @@ from kimbal_dsl.methods.association.default import choose_default, unmatched_row
 from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.decision_list import PRIOR_ROWS, RulesWithDefault
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.model import Prediction
+from kimbal_dsl.methods.model import Decider, Prediction
 from kimbal_dsl.rules.votes import LAST_RULE, sum_weighted_votes
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 
@@ -45,10 +45,15 @@ class WeightedVote(RulesWithDefault):
         votes = np.column_stack([points, per_row * rules.count, per_row * (rules.covered - rules.count)])
         return np.argsort(-points, kind="stable")[::-1].copy(), votes
 
+    @property
+    def _unmatched_proba(self) -> np.ndarray:
+        prior = self.rules.totals / self.rules.totals.sum()
+        return (self.default_counts + PRIOR_ROWS * prior) / (self.default_counts.sum() + PRIOR_ROWS)
+
     def predict(self, X: np.ndarray) -> Prediction:
         totals = self.rules.totals
         prior, other_rows = totals / totals.sum(), np.maximum(totals.sum() - totals, 1)
-        fallback = (self.default_counts + PRIOR_ROWS * prior) / (self.default_counts.sum() + PRIOR_ROWS)
+        fallback = self._unmatched_proba
         labels, rule = np.empty(len(X), np.int32), np.empty(len(X), np.int32)
         proba = np.empty((len(X), len(totals)))
         for rows, sums in sum_weighted_votes(self.rules, *self._votes, X):
@@ -85,6 +90,23 @@ class WeightedVote(RulesWithDefault):
         ]
         # The default stands first with no points, so that it wins only where no rule matched.
         return sql.argmax([sql.number(0), *totals], [sql.label(label) for label in (self.default, *labels)])
+
+    def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
+        """A class's probability is the mean of the matching rules' own, weighted by their points."""
+        rules, totals, tests = self.rules, self.rules.totals, sql.rule_tests(self.rules)
+        points, right, wrong = self._votes[1].T
+        error_rates = wrong / np.maximum(totals.sum() - totals[rules.label], 1)
+        mass = np.outer(error_rates, totals)
+        mass[np.arange(len(rules)), rules.label] = right
+        mass += np.outer(points - right - wrong, totals / totals.sum())
+        [total] = sql.define_numbers("votes", [sql.sum_where(tests, points)])
+        is_matched = sql.at_least(total, sql.number(1))
+        return decider.from_proba(
+            [
+                sql.case([(is_matched, sql.divide(sql.sum_where(tests, own), total))], sql.number(unmatched))
+                for own, unmatched in zip(mass.T, self._unmatched_proba.tolist(), strict=True)
+            ]
+        )
 
     def check(self) -> None:
         super().check()

@@ -1,5 +1,6 @@
 """`fit forest`."""
 
+from dataclasses import replace
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,10 +10,15 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
-from kimbal_dsl.methods.trees.classifiers import BaggingModel
+from kimbal_dsl.methods.trees.classifiers import BaggingModel, with_out_of_bag
 from kimbal_dsl.methods.trees.discretized import grow_in_original_units
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.table import Table
+
+# A standard deviation of more interquartile ranges than this comes from outliers.
+_MAX_SD_PER_IQR = 10
+# Quartiles are taken from about this many rows.
+_QUARTILE_ROWS = 2_000
 
 
 @method("fit", takes=("table", "items"), example="fit forest(trees=100)")
@@ -28,14 +34,19 @@ def forest(
     Each of a column's 64 commonest categories can be split off, and empty cells go the way that fits best.
     On a rare class, resample first.
     """
-    return BaggingModel(grow_in_original_units(data, lambda table: _fit_forest(table, trees, leaf, context)))
+    in_bag: list[np.ndarray] = []
+    grown = grow_in_original_units(data, lambda table: _fit_forest(table, trees, leaf, context, in_bag))
+    return with_out_of_bag(BaggingModel(grown), data, in_bag, context)
 
 
-def _fit_forest(table: Table, n_trees: int, min_samples_leaf: int, context: Context) -> Trees:
-    """A random forest: scikit-learn's trees on bootstrap samples of the preprocessed table."""
+def _fit_forest(table: Table, n_trees: int, min_samples_leaf: int, context: Context, in_bag: list[np.ndarray]) -> Trees:
+    """A random forest: scikit-learn's trees on bootstrap samples of the preprocessed table.
+
+    Each tree's packed mask of the rows that it drew is appended to `in_bag`.
+    """
     from sklearn.tree import DecisionTreeClassifier
 
-    preprocessor = Preprocessor.fit(table)
+    preprocessor = _with_robust_scales(Preprocessor.fit(table), table)
     # scikit-learn splits in single precision, which centering keeps fine enough for dates and large codes.
     X = np.hstack([preprocessor.standardize(table.X), preprocessor.one_hot(table.X)], dtype=np.float32)
     X = np.asfortranarray(X)
@@ -52,8 +63,26 @@ def _fit_forest(table: Table, n_trees: int, min_samples_leaf: int, context: Cont
             raise_if_cancelled()
             bootstrap = context.rng.integers(len(table), size=len(table))
             sample_weight = np.bincount(bootstrap, minlength=len(table)).astype(np.float64)
+            in_bag.append(np.packbits(sample_weight > 0))
             sklearn_trees.append(estimator.fit(X, table.y, sample_weight, check_input=has_missing).tree_)
     return _convert_sklearn_trees(sklearn_trees, preprocessor, table)
+
+
+def _with_robust_scales(preprocessor: Preprocessor, table: Table) -> Preprocessor:
+    """Centre and scale by quartiles each column whose outliers would squeeze its other values together.
+
+    The quartiles are those of the distinct values, so that a column of mostly zeros has a spread too.
+    """
+    center, scale = preprocessor.center.copy(), preprocessor.scale.copy()
+    sample = table.X[:: max(len(table) // _QUARTILE_ROWS, 1)]
+    for i, column in enumerate(preprocessor.numeric):
+        values = np.unique(sample[:, column])
+        values = values[np.isfinite(values)]
+        if len(values) > 2:
+            low, median, high = values[np.arange(1, 4) * (len(values) - 1) // 4]
+            if scale[i] / _MAX_SD_PER_IQR > high - low:
+                center[i], scale[i] = median, high - low
+    return replace(preprocessor, center=center, scale=scale)
 
 
 def _convert_sklearn_trees(sklearn_trees: list[Any], preprocessor: Preprocessor, table: Table) -> Trees:

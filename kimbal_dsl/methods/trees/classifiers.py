@@ -1,8 +1,8 @@
 """`fit tree` and `fit bagging`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Annotated
 
 import numpy as np
@@ -17,9 +17,11 @@ from kimbal_dsl.methods.trees.grower import TreeGrower
 from kimbal_dsl.methods.trees.model import BaseTreeModel, TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
-from kimbal_dsl.table import Table
+from kimbal_dsl.table import Schema, Table
 
 _MAX_BLOCK_VALUES = 2**20  # Bounds the memory of the trees × rows × classes array in prediction.
+# A row is out of the bag of 37% of the trees. With fewer trees, those votes are too unlike the whole vote.
+_MIN_TREES_OUT_OF_BAG = 20
 
 
 @stored("bagging")
@@ -46,12 +48,28 @@ class BaggingModel(BaseTreeModel):
         proba = np.concatenate(sums) / len(self.trees.roots)
         return Prediction(proba.argmax(1).astype(np.int32), proba)
 
+    def predict_out_of_bag(self, X: np.ndarray, rows: np.ndarray, in_bag: Sequence[np.ndarray]) -> Prediction:
+        """Predict `rows` of the training matrix, each by the trees that did not draw it; NaN if all did.
+
+        `in_bag` has each tree's mask of the rows that it drew, packed by `np.packbits`.
+        """
+        votes = np.array([mask[rows >> 3] >> (7 - (rows & 7)) & 1 == 0 for mask in in_bag])
+        sums, start = [], 0
+        for block, _, leaf_proba in self._leaves_by_block(X.take(rows, 0)):
+            sums.append(np.einsum("tr,trc->rc", votes[:, start : start + len(block)], leaf_proba))
+            start += len(block)
+        proba = np.concatenate(sums) / np.where(votes.any(0), votes.sum(0), np.nan)[:, None]
+        return Prediction(proba.argmax(1).astype(np.int32), proba)
+
     def explain(self, X: np.ndarray) -> list[str]:
-        """The vote, and the path to the leaf that has most training rows of the winning class."""
-        trees, parents = self.trees, self.trees.parents()
-        reasons = []
+        return self.evidence(X, self.trees.schema, self.predict(X).labels)
+
+    def evidence(self, X: np.ndarray, schema: Schema, labels: np.ndarray) -> list[str]:
+        """The vote, and the path to the leaf that has most training rows of each row's class."""
+        trees, parents, given = self.trees, self.trees.parents(), labels
+        reasons: list[str] = []
         for rows, leaves, leaf_proba in self._leaves_by_block(X):
-            labels = self.predict(rows).labels
+            labels = given[len(reasons) : len(reasons) + len(rows)]
             agrees = leaf_proba.argmax(2) == labels
             strongest = (trees.counts[leaves, labels] * agrees).argmax(0)
             for i, (label, votes) in enumerate(zip(labels, agrees.sum(0), strict=True)):
@@ -99,10 +117,23 @@ def bagging(
     The trees split by information gain, and treat categories, bins and missing cells as `tree` does.
     """
 
-    def grow(table: Table) -> Trees:
-        n_rows = len(table)
-        bootstraps = ((context.rng.random(n_rows) * n_rows).astype(np.int64) for _ in range(trees))
-        weights = (np.bincount(sample, minlength=n_rows) for sample in bootstraps)
-        return TreeGrower(table).grow(weights, pruned=False)
+    in_bag: list[np.ndarray] = []
 
-    return BaggingModel(grow_in_original_units(data, grow))
+    def bootstrap(n_rows: int) -> np.ndarray:
+        weight = np.bincount((context.rng.random(n_rows) * n_rows).astype(np.int64), minlength=n_rows)
+        in_bag.append(np.packbits(weight > 0))
+        return weight
+
+    def grow(table: Table) -> Trees:
+        return TreeGrower(table).grow((bootstrap(len(table)) for _ in range(trees)), pruned=False)
+
+    return with_out_of_bag(BaggingModel(grow_in_original_units(data, grow)), data, in_bag, context)
+
+
+def with_out_of_bag(
+    model: BaggingModel, data: Table | Items, in_bag: Sequence[np.ndarray], context: Context
+) -> BaggingModel:
+    """Offer the model's out-of-bag votes for calibration, unless they are few or bins saw the labels."""
+    if isinstance(data, Table) and len(in_bag) >= _MIN_TREES_OUT_OF_BAG:
+        context.out_of_bag = partial(model.predict_out_of_bag, data.X, in_bag=in_bag)
+    return model

@@ -8,6 +8,7 @@ PIPELINE_TEMPLATES = {
     "discretize": "{} | mine car",
     "prune": "mine car | {}",
     "vote": "mine car | {}",
+    "decide": "fit logistic | {}",
 }
 
 
