@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from kimbal_dsl.engine.software import external_methods, software_versions
+from kimbal_dsl.engine.training import scores_need_calibration
 from kimbal_dsl.evaluation.metrics import needs_rule_count
 from kimbal_dsl.plan.study import TrainingSetup, Trial
 from kimbal_dsl.store.stored_data import StoredData
@@ -53,7 +54,9 @@ class CacheKeys:
         setting, pipeline = trial.setting, trial.pipeline
         steps = [choice.candidates for choice in pipeline.choices]
         tuning = (setting.metrics[0], split) if pipeline.tuned else None
+        # Calibration's inner folds keep to groups and time.
+        structure = split if setting.splitter.groups is not None or setting.splitter.times is not None else None
         software = software_versions(external_methods([pipeline]))
-        model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning)
-        folds = _digest(model, split, needs_rule_count(setting.metrics))
+        model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning, structure)
+        folds = _digest(model, split, needs_rule_count(setting.metrics), scores_need_calibration(setting))
         return cls(model, folds, _digest(folds, setting.runs, setting.metrics))

@@ -18,6 +18,7 @@ from kimbal_dsl.language.order import TERMINAL_OUTPUTS
 from kimbal_dsl.methods.decisions.decision import Decision
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling, TransductiveModel, concatenate_predictions
+from kimbal_dsl.methods.imputation import with_imputer
 from kimbal_dsl.methods.model import Prediction, Transform
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
 from kimbal_dsl.methods.registry import is_built_in
@@ -88,6 +89,8 @@ class FitState:
         """The transforms and the model alone."""
         if self.kind == "labelling":
             return FittedPipeline(self.input_table.schema, (), TransductiveModel())
+        if self.output.is_prefitted:
+            return self.output.pipeline
         return FittedPipeline(self.input_table.schema, self.transforms, self.output)
 
     def predict_nodes(self, rows: np.ndarray, calibrated: bool = True) -> Prediction:
@@ -97,8 +100,9 @@ class FitState:
             return pipeline.finish(self.output.prediction_for(rows))
         assert self.graph is not None
         X = self.graph.as_table().X
+        blocks = (X.take(part, 0) for part in self.graph.row_chunks(rows))
         return concatenate_predictions(
-            pipeline.predict(X.take(part, 0)) for part in self.graph.row_chunks(rows)
+            with_imputer(pipeline, self.input_table, block).predict(block) for block in blocks
         )
 
     def typical_prediction(self) -> tuple[Prediction, np.ndarray] | None:
@@ -125,8 +129,9 @@ class FitState:
         assert self.folds is not None
         pipeline, X = self.uncalibrated_pipeline(), self.input_table.X
         predict = None if self.kind == "labelling" else lambda rows: pipeline.predict(X.take(rows, 0))
+        model = pipeline.model if self.kind == "labelling" else self.output
         calibrator = Calibrator(
-            self.input_table, self.table, pipeline.model, self.folds, predict, self._predict_fold, out_of_bag
+            self.input_table, self.table, model, self.folds, predict, self._predict_fold, out_of_bag
         )
         return replace(self, calibrator=calibrator)
 
@@ -179,6 +184,8 @@ def fit_chains(
 ) -> Iterator[tuple[int, FitState]]:
     """Yield each chain's position and its fit, depth first, so that few fits are in memory at once."""
     present_classes = np.flatnonzero(start.table.class_counts)
+    is_saved = [any((step.verb, step.name) == ("fit", "saved") for step in chain) for chain in chains]
+    branches = list(enumerate(chains))
     if len(present_classes) == 1:
         model = Constant(int(present_classes[0]), len(start.table.schema.classes))
         note = "The training rows held a single class, so every row was given that class."
@@ -186,10 +193,11 @@ def fit_chains(
         if (graph := start.graph) is not None:
             certain = Labeling.of(graph, np.tile(graph.prior, (len(graph.unknown), 1)))
             constant = replace(constant, kind="labelling", output=certain)
-        return ((position, constant) for position in range(len(chains)))
+        yield from ((position, constant) for position, _ in branches if not is_saved[position])
+        branches = [branch for branch in branches if is_saved[branch[0]]]
     start = replace(start, folds=start.folds or InnerFolds.stratified(start.input_table.y))
     start = replace(start, refit=cache(start.without_fold))
-    return _fit_prefix_tree(start, list(enumerate(chains)), (), seed, inspected)
+    yield from _fit_prefix_tree(start, branches, (), seed, inspected)
 
 
 def _fit_prefix_tree(
@@ -217,6 +225,8 @@ def _fit_prefix_tree(
             child = replace(child, refit=cache(partial(_refit_step, fit, step, context, shared_by_fold)))
             if child.kind in TERMINAL_OUTPUTS:
                 child = child.with_calibrator(context.out_of_bag)
+            if context.decision is not None:
+                child = _decide_within_step(child, context.decision)
         yield from _fit_prefix_tree(child, branch, (*prefix, step), seed, inspected)
 
 
@@ -227,6 +237,14 @@ def _try_step(fit: FitState, step: Step, context: Context) -> FitState:
     except (Exception, SystemExit) as error:
         explained = to_user_error(f"`{step.verb} {step.name}`", error)
         return replace(fit, error=explained, failed_step=len(fit.facts))
+
+
+def _decide_within_step(fit: FitState, decision: Step) -> FitState:
+    """Apply the decision that a model's own parameters ask for. Its facts join those of the model's step."""
+    decided = _try_step(fit, decision, Context())
+    if decided.error:
+        return replace(decided, failed_step=len(fit.facts) - 1)
+    return replace(decided, facts=(*fit.facts[:-1], fit.facts[-1] | decided.facts[-1]))
 
 
 def _refit_step(

@@ -11,6 +11,7 @@ from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
 from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, HeldOutPredictions, needs_rule_count
 from kimbal_dsl.methods.graphs.graph import Graph
+from kimbal_dsl.methods.imputation import with_imputer
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.plan.study import TrainingSetup
@@ -79,7 +80,8 @@ def predict(setting: TrainingSetup, fit: FitState, rows: np.ndarray, calibrated:
     if fit.graph is not None:
         return fit.predict_nodes(rows, calibrated)
     pipeline = fit.pipeline() if calibrated else fit.uncalibrated_pipeline()
-    return pipeline.predict(setting.table.X.take(rows, 0))
+    X = setting.table.X.take(rows, 0)
+    return with_imputer(pipeline, fit.input_table, X).predict(X)
 
 
 def with_truth(

@@ -28,7 +28,8 @@ class RulesWithDefault(Model):
         return self.rules
 
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
-        return Display(unmatched=f"A row that matches no rule is given `{schema.classes[self.default]}`.")
+        sentence = f"A row that matches no rule is given `{schema.classes[self.default]}`."
+        return Display(unmatched=sentence, decision=sentence)
 
     @property
     def default_reason(self) -> str:

@@ -148,7 +148,8 @@ class Context:
     figure that varies by fold. `facts` are JSON values, kept from the final fit. After a
     `resample` stage, `unsampled()` gives the training rows as they were before it, in this step's columns.
     A model's method may set `out_of_bag`, which predicts rows of its table, by position, as if it had not
-    been fitted on them (NaN where it cannot). That spares calibration its refits.
+    been fitted on them (NaN where it cannot). That spares calibration its refits. It may set `decision`
+    to a step of `decide`, which then applies as if it were written next.
 
     The rest may change speed but never a prediction. `inspected` says that the product will be shown or
     counted, not only used to predict. `followers` are the steps that will take it. `siblings` are all
@@ -163,6 +164,7 @@ class Context:
     siblings: tuple[Step, ...] = ()
     shared: dict[Any, Any] = field(default_factory=dict)
     unsampled: Callable[[], Table] | None = None
+    decision: Step | None = None
     out_of_bag: Callable[[np.ndarray], Prediction] | None = None
 
     @cached_property

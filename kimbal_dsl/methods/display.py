@@ -42,6 +42,8 @@ class Display:
     rules_subtitle: str = ""
     # A sentence on what becomes of a row that matches no rule.
     unmatched: str = ""
+    # The sentence above, if any, that says how the model decides. After `decide`, it is left out.
+    decision: str = ""
 
 
 def risk_text(risk: float) -> str:
