@@ -16,7 +16,7 @@ def graph_diagnostics(fit: FitState, test_rows: np.ndarray, y_true: np.ndarray) 
     """A fit's stacking weights, unreached nodes and learning curves; None for a fit on a plain table."""
     if fit.graph is None:
         return None
-    facts = fit.facts[-2 if fit.decision else -1] if fit.facts else {}
+    facts = {name: value for of_step in fit.facts for name, value in of_step.items()}
     unreached = float(facts["unreached"]) if "unreached" in facts else None
     return GraphDiagnostics(facts.get("weights", {}), unreached, _cotraining_curves(fit, test_rows, y_true))
 
