@@ -52,7 +52,9 @@ def pairs() -> None:
         figures = np.array([_risk_figures(rows) for _, rows in by_pair]).reshape(-1, len(models), 2)
         for model, (ratio, z) in zip(models, figures.transpose(1, 2, 0), strict=True):
             text = model.replace("|", "\\|")
-            print(f"| {name} | `{text}` | {ratio.min():.2f} | {ratio.max():.2f} | {z.max():+.1f} |", flush=True)
+            print(
+                f"| {name} | `{text}` | {ratio.min():.2f} | {ratio.max():.2f} | {z.max():+.1f} |", flush=True
+            )
 
 
 def aims() -> None:
@@ -79,8 +81,9 @@ def _cpu_seconds(spec: str) -> float:
 
 def cost() -> None:
     """Print CPU time with calibration and with none at all, start-up left out."""
+    peer = f"data {', '.join(SETS)} | resample smote | fit bagging | eval gmean, auc runs=20"
     specs = STORAGE_SPECS | {
-        "the peer's experiment": f"data {', '.join(SETS)} | resample smote | fit bagging | eval gmean, auc runs=20",
+        "the peer's experiment": peer,
         "one run of a forest": "data pima | fit forest | eval auc",
         "one run of the headline": "resample ksi | mine car | eval gmean, auc",
     }
@@ -91,7 +94,10 @@ def cost() -> None:
             with_.append(_cpu_seconds(spec))
             with patch.object(Calibrator, "calibration", None):
                 without.append(_cpu_seconds(spec))
-        print(f"| {name} | {min(without):.2f} | {min(with_):.2f} | {min(with_) / min(without) - 1:.0%} |", flush=True)
+        print(
+            f"| {name} | {min(without):.2f} | {min(with_):.2f} | {min(with_) / min(without) - 1:.0%} |",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

@@ -119,7 +119,10 @@ class VerbBuilder:
         def build(*positional: Any, **keywords: Any) -> Spec:
             unnamed = positional_parameter(method.parameters)
             arguments = (
-                *(Argument(None, python_to_ast(value, unnamed.kind if unnamed else None)) for value in positional),
+                *(
+                    Argument(None, python_to_ast(value, unnamed.kind if unnamed else None))
+                    for value in positional
+                ),
                 *_keyword_arguments(keywords, method.parameters),
             )
             return _validate_stage(Stage(Word(self._name), (Call(Word(method.name), arguments),)))

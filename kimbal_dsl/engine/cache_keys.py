@@ -55,7 +55,9 @@ class CacheKeys:
         steps = [choice.candidates for choice in pipeline.choices]
         tuning = (setting.metrics[0], split) if pipeline.tuned else None
         # Calibration's inner folds keep to groups and time.
-        structure = split if setting.splitter.groups is not None or setting.splitter.times is not None else None
+        structure = (
+            split if setting.splitter.groups is not None or setting.splitter.times is not None else None
+        )
         software = software_versions(external_methods([pipeline]))
         model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning, structure)
         folds = _digest(model, split, needs_rule_count(setting.metrics), scores_need_calibration(setting))

@@ -79,7 +79,7 @@ class Calibrator:
 
     @cached_property
     def _typical(self) -> LabeledProba:
-        """Rules and linear scores spread their own rows as they do new ones. Forests and neighbours do not."""
+        """Rules and linear scores spread their own rows as they do new ones; forests do not."""
         is_simple = self.model.is_log_linear or self.model.rule_count() is not None or self._hardly_overfits
         if self.predict is None or not is_simple:
             return self._for_cutoff
@@ -167,7 +167,9 @@ class Calibrator:
         is_known = np.isfinite(prediction.proba).all(1)
         rows = rows[is_known]
         weight = np.ones(len(rows)) if self.real.weight is None else self.real.weight[rows]
-        return LabeledProba(prediction.proba[is_known], self.real.y[rows], weight, prediction.labels[is_known])
+        return LabeledProba(
+            prediction.proba[is_known], self.real.y[rows], weight, prediction.labels[is_known]
+        )
 
 
 def _class_shares(table: Table, weight: np.ndarray | None) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.splits import Splitter
 
-# Each fold is one more fit of the pipeline. With two, a fit on half the rows would be too unlike the real one.
+# Each fold is one more fit of the pipeline. With two, a fit on half the rows is too unlike the real one.
 _INNER_FOLDS = 3
 
 

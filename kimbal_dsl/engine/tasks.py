@@ -10,7 +10,7 @@ import numpy as np
 from kimbal_dsl.engine.final_model import final_pipeline
 from kimbal_dsl.engine.fitting import FitState, to_user_error
 from kimbal_dsl.engine.graph_outputs import graph_diagnostics, node_labels
-from kimbal_dsl.engine.training import predict, train, with_truth
+from kimbal_dsl.engine.training import can_skip_calibration, predict, train, with_truth
 from kimbal_dsl.evaluation.metrics import needs_rule_count
 from kimbal_dsl.language.order import TERMINAL_OUTPUTS
 from kimbal_dsl.methods.pipeline import FittedPipeline
@@ -110,7 +110,10 @@ def _final_fit(fit: FitState) -> FinalFit:
 
 def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.ndarray) -> FoldOutcome:
     """Predict a fold's test rows, and keep what scoring and the rule views need."""
-    prediction = predict(setting, fit, rows)
+    # Where no score could change, later runs are spared the inner folds, and borrow the first's calibration.
+    is_optional = can_skip_calibration(setting, fit)
+    is_calibrated = task.run == 0 or not is_optional
+    prediction = predict(setting, fit, rows, is_calibrated)
     held_out = with_truth(setting, fit, rows, prediction)
     top_rules = None
     keeps_rules = task.run * setting.splitter.n_folds < _MAX_FOLDS_WITH_RULES
@@ -128,4 +131,6 @@ def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.nd
         top_rules,
         fit.notes,
         graph_diagnostics(fit, rows, held_out.y),
+        is_calibrated,
+        fit.calibrator.calibration if fit.calibrator and is_optional and is_calibrated else None,
     )

@@ -7,7 +7,7 @@ from typing import Literal
 
 from lark import Token
 
-from kimbal_dsl.core.params import positional_parameter, Choice, Flag, Name, Nested, Parameter
+from kimbal_dsl.core.params import Choice, Flag, Name, Nested, Parameter, positional_parameter
 from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
 from kimbal_dsl.language.parser import grammar
 from kimbal_dsl.language.reference import Topic, all_topics, default_text

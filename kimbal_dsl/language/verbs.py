@@ -62,7 +62,9 @@ VERBS = {
         Verb("vote", 6, "Says how matching rules decide a row's class.", "vote weighted"),
         Verb("fit", 6, "Fits a classifier.", "fit bagging(trees=25)"),
         Verb("try", 6, "Runs pipelines that `let` has named.", "try paper, forest", repeats=True),
-        Verb("decide", 7, "Chooses the risk from which a model predicts the positive class.", "decide top(5%)"),
+        Verb(
+            "decide", 7, "Chooses the risk from which a model predicts the positive class.", "decide top(5%)"
+        ),
         Verb(
             "eval",
             8,

@@ -18,7 +18,7 @@ _TOLERANCE = 1e-2
 _DAMPING = 1e-3
 # The floor of a stored calibration that names none. Such models predict with it, so it must not change.
 _FIRST_RELEASE_FLOOR = 0.02
-# The floors tried. A higher one trusts a model less where it is surest, and lets a probability of 0 be raised.
+# The floors tried. A higher one trusts a model less where it is surest, and any lets a 0 be raised.
 _FLOORS = (0.002, 0.02, 0.2)
 # No floor is tried too, for a model whose probabilities all stay above this.
 _MIN_PROBA_WITHOUT_FLOOR = 1e-9

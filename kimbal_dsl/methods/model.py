@@ -1,7 +1,8 @@
 """What methods give back: transforms of columns, and models that predict."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -61,14 +62,34 @@ class Reasons:
     totals: np.ndarray | None = None
 
 
+class Decider(Protocol):
+    """What `decide` adds to a model's SQL. It takes the model's own probabilities, in one of four forms."""
+
+    def labels(self, proba: np.ndarray) -> np.ndarray:
+        """The class for each row of `proba`, for a model that gives only a few, as a tree does."""
+
+    def from_log_odds(self, log_odds: SqlExpression, shift: float) -> SqlExpression:
+        """The class, where the log odds of the positive one of two are `log_odds + shift`."""
+
+    def from_logits(self, logits: Sequence[SqlExpression], labels: Sequence[int]) -> SqlExpression:
+        """The class, where the probabilities of the classes `labels` are the softmax of `logits`."""
+
+    def from_proba(self, proba: Sequence[SqlExpression]) -> SqlExpression:
+        """The class, from the probability of every class."""
+
+
 class Model:
     """A fitted classifier. Subclasses are `@stored` dataclasses, and only `predict` is required.
 
     The other methods are all that the commands, the dashboard, the report and Python know of a model.
     """
 
-    # It does so on `Context.unsampled`, and after resampling needs only its classes reweighted.
+    # It does so on `Context.unsampled`, allowing for its overfitting, and needs only its classes reweighted.
     calibrates_itself: ClassVar[bool] = False
+    # Its probabilities are a softmax of additive scores, which calibration may only rescale and shift.
+    is_log_linear: ClassVar[bool] = False
+    # It wraps `pipeline`, which was fitted on other rows and is used as it is.
+    is_prefitted: ClassVar[bool] = False
     # It labels the nodes of its own graph, and no other rows.
     is_transductive: ClassVar[bool] = False
     # It scores a gap in a column that had none in training as average, so no cell is imputed for it.
@@ -97,6 +118,14 @@ class Model:
         rules = self.rule_table()
         return None if rules is None else len(rules)
 
+    def rule_proba(self) -> np.ndarray | None:
+        """Where one rule sets a row's probabilities: each rule's, then any for a row that matches none."""
+        return None
+
+    def degrees_of_freedom(self) -> float | None:
+        """Its effective number of parameters for a class, if known. Many rows for each spare a refit."""
+        return None
+
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
         """What to show besides, or in place of, the list of rules. Pass any risk through `calibrate`."""
         return Display()
@@ -111,6 +140,16 @@ class Model:
     def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
         """What pipelines call. A model that keeps no names of its own overrides this, and not `explain`."""
         return self.explain(X)
+
+    def evidence(self, X: np.ndarray, schema: Schema, labels: np.ndarray) -> list[str]:
+        """As `explain_with_schema`, for rows to which `decide` gave `labels`, but with no verdict."""
+        prediction, rules = self.predict(X), self.rule_table()
+        if rules is not None and prediction.rule is not None:
+            fired = prediction.rule.tolist()
+            texts = {i: rules.conditions_text(i) if i >= 0 else "no rule matched" for i in set(fired)}
+            return [texts[i] for i in fired]
+        own = zip(self.explain_with_schema(X, schema), (prediction.labels == labels).tolist(), strict=True)
+        return [text if agrees else "" for text, agrees in own]
 
     def reasons(self, X: np.ndarray, schema: Schema, labels: np.ndarray, count: int) -> Reasons | None:
         """The `count` columns that moved each row furthest from an average row toward its label, if known."""
@@ -133,6 +172,11 @@ class Model:
             "this model cannot be written as SQL; those of `mine`, `fit tree` and `fit logistic` can",
             _INSTEAD_OF_SQL,
         )
+
+    def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
+        """The expression for the class after `decide`, which `decider` makes from the probabilities."""
+        self.to_sql(sql)  # A model with no SQL at all says so itself.
+        raise KimbalError("this model's SQL has no risk for `decide` to cut", _INSTEAD_OF_SQL)
 
     def check_input(self, schema: Schema) -> None:
         """On loading from a file, `require` that this can predict rows of that schema."""

@@ -7,6 +7,9 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.calibration import Calibration
+from kimbal_dsl.methods.decisions.decision import Decision
+from kimbal_dsl.methods.decisions.display import display_with_decision
+from kimbal_dsl.methods.decisions.sql import SqlDecision
 from kimbal_dsl.methods.display import Display
 from kimbal_dsl.methods.imputer import Imputer
 from kimbal_dsl.methods.model import Model, Prediction, Reasons, Transform
@@ -43,10 +46,9 @@ class Constant(Model):
 @stored("pipeline")
 @dataclass(frozen=True, eq=False)
 class FittedPipeline:
-    """Transforms, then a model, then a correction of its probabilities.
+    """Transforms, then a model, then the calibration of its probabilities, then any `decision` on those.
 
-    `reweighting` undoes resampling's shift of the classes: real share over resampled share, for each.
-    Where resampling removed rows, `calibration` takes its place.
+    Older files may have `reweighting` in place of a calibration: each class's real share over its resampled.
     `imputer` fills gaps that training never showed, and `summary` is what new rows are compared with.
     """
 
@@ -57,6 +59,7 @@ class FittedPipeline:
     calibration: Calibration | None = None
     imputer: Imputer | None = None
     summary: TrainingSummary | None = None
+    decision: Decision | None = None
 
     @property
     def model_schema(self) -> Schema:
@@ -79,13 +82,34 @@ class FittedPipeline:
             X = transform.apply(X)
         return X
 
+    def with_calibration(self, calibration: Calibration | None) -> "FittedPipeline":
+        """With this calibration, folded into the model if that can hold it."""
+        if calibration is None:
+            return self
+        model = None if calibration.floor else self.model.recalibrated(calibration.slope, calibration.offsets)
+        return replace(self, calibration=calibration) if model is None else replace(self, model=model)
+
+    def with_decision(self, decision: Decision) -> "FittedPipeline":
+        """With this decision, folded into the model if that can hold it and has the final risks."""
+        model = None
+        if decision.cutoff is not None and self.calibration is None and self.reweighting is None:
+            model = self.model.with_cutoff(decision.cutoff, decision.basis)
+        return (
+            replace(self, decision=decision) if model is None else replace(self, model=model, decision=None)
+        )
+
     def predict(self, X: np.ndarray) -> Prediction:
-        """The model's own decisions, with probabilities true to the real class mix."""
-        prediction = self.model.predict(self.transform(X))
-        return replace(prediction, proba=self.calibrate(prediction.proba))
+        """Calibrated probabilities, and the classes that `decision` or else the model gives."""
+        return self.finish(self.model.predict(self.transform(X)))
+
+    def finish(self, prediction: Prediction) -> Prediction:
+        """Apply the calibration and the decision to the model's own prediction."""
+        proba = self.calibrate(prediction.proba)
+        labels = self.decision.labels(proba, self.schema.positive) if self.decision else prediction.labels
+        return replace(prediction, labels=labels, proba=proba)
 
     def calibrate(self, proba: np.ndarray) -> np.ndarray:
-        """The model's probabilities, as rows × classes, corrected for resampling."""
+        """The model's probabilities, as rows × classes, calibrated."""
         if self.calibration is not None:
             return self.calibration.apply(proba)
         if self.reweighting is None:
@@ -94,7 +118,13 @@ class FittedPipeline:
         return proba / proba.sum(1, keepdims=True)
 
     def explain(self, X: np.ndarray) -> list[str]:
-        texts = self.model.explain_with_schema(self.transform(X), self.model_schema)
+        rows = self.transform(X)
+        if self.decision is None:
+            texts = self.model.explain_with_schema(rows, self.model_schema)
+        else:
+            prediction = self.finish(self.model.predict(rows))
+            evidence = self.model.evidence(rows, self.model_schema, prediction.labels)
+            texts = self.decision.explain(prediction.proba, evidence, self.schema)
         return texts if self.imputer is None else self.imputer.annotate(texts, X, self.schema)
 
     def reasons(self, X: np.ndarray, labels: np.ndarray, count: int) -> Reasons:
@@ -112,6 +142,8 @@ class FittedPipeline:
         return occlusion_reasons(self.predict, X, self.schema, self.input_columns(), neutral, labels, count)
 
     def display(self) -> Display:
+        if self.decision is not None:
+            return display_with_decision(self.model, self.model_schema, self.calibrate, self.decision)
         return self.model.display(self.model_schema, self.calibrate)
 
     def to_sql(self, table: str = "data", dialect: str | None = None) -> str:
@@ -119,21 +151,21 @@ class FittedPipeline:
 
         `dialect` is as in `kimbal export --dialect`; None is SQL for SQLite, DuckDB and PostgreSQL alike.
         """
-        sql = SqlBuilder(self.schema, self._log_odds_shift(), dialect)
+        calibration = self.calibration or Calibration.shift(
+            np.ones(len(self.schema.classes)) if self.reweighting is None else self.reweighting
+        )
+        is_linear = len(self.schema.classes) == 2 and not calibration.floor
+        log_odds_map = calibration.log_odds_map(self.schema.positive) if is_linear else None
+        sql = SqlBuilder(self.schema, log_odds_map, dialect)
         if self.imputer is not None:
             self.imputer.to_sql(sql)
         for transform in self.transforms:
             transform.to_sql(sql)
-        return sql.statement(self.model.to_sql(sql), table)
-
-    def _log_odds_shift(self) -> float | None:
-        """What `calibrate` adds to the log odds of two classes; None where it is not such a shift."""
-        if self.calibration is not None or len(self.schema.classes) != 2:
-            return None
-        if self.reweighting is None:
-            return 0.0
-        log_weights = np.log(self.reweighting + 1e-300)
-        return float(log_weights[self.schema.positive] - log_weights[1 - self.schema.positive])
+        if self.decision is None:
+            return sql.statement(self.model.to_sql(sql), table)
+        return sql.statement(
+            self.model.decision_sql(sql, SqlDecision(sql, calibration, self.decision)), table
+        )
 
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and isinstance(self.model, Model), "pipeline")
@@ -151,6 +183,9 @@ class FittedPipeline:
         if self.calibration is not None:
             require(isinstance(self.calibration, Calibration), "calibration")
             self.calibration.check_classes(len(schema.classes))
+        if self.decision is not None:
+            require(isinstance(self.decision, Decision), "decision")
+            self.decision.check_classes(len(schema.classes))
         if self.reweighting is not None:
             require_array(self.reweighting, np.float64, (len(schema.classes),), "class weights")
 

@@ -30,13 +30,16 @@ class SqlBuilder:
     """Builds one SELECT over a table with the columns of the training data.
 
     `schema` describes the columns after the transforms so far; `column` arguments are positions in it.
-    `log_odds_shift` is what the pipeline adds to the model's log odds of the positive class, or None if
-    it changes probabilities in some other way. `dialect` is a name that `--dialect` takes, or None for SQL
-    that SQLite, DuckDB and PostgreSQL all run.
+    `log_odds_map` is the slope and intercept that the pipeline applies to the model's log odds of the
+    positive class, or None if it changes probabilities in some other way. `dialect` is a name that
+    `--dialect` takes, or None for SQL that SQLite, DuckDB and PostgreSQL all run.
     """
 
     def __init__(
-        self, schema: Schema, log_odds_shift: float | None = 0.0, dialect: str | None = None
+        self,
+        schema: Schema,
+        log_odds_map: tuple[float, float] | None = (1.0, 0.0),
+        dialect: str | None = None,
     ) -> None:
         names = Counter(column.name.lower() for column in schema.columns)
         if repeated := next((name for name, count in names.items() if count > 1), None):
@@ -46,7 +49,7 @@ class SqlBuilder:
         self.schema = schema
         self._dialect = find_dialect(dialect)
         self._statement = SelectStatement(self._dialect)
-        self._log_odds_shift = log_odds_shift
+        self._log_odds_map = log_odds_map
         aliases = cell_names([column.name for column in schema.columns])
         self._cells = [
             SqlCell(SourceColumn(column, schema.formats[position], aliases[position], self._statement))
@@ -128,6 +131,28 @@ class SqlBuilder:
         centered = f"{value} + {float_literal(-center)}" if center else value
         return SqlExpression(f"{float_literal(factor)} * ({centered})")
 
+    def divide(self, numerator: SqlExpression, denominator: SqlExpression) -> SqlExpression:
+        """For floats, of which the denominator is not 0."""
+        return SqlExpression(f"({numerator}) / ({denominator})")
+
+    def log(self, value: SqlExpression, offset: float) -> SqlExpression:
+        """The natural logarithm of `value + offset`, which must be above 0."""
+        return SqlExpression(self._dialect.transpile("LN(arg0)", f"{value} + {float_literal(offset)}"))
+
+    def exp(self, value: SqlExpression) -> SqlExpression:
+        """The exponential, held within a range in which a sum of many cannot overflow."""
+        most = _MAX_EXPONENT // 2
+        bounds = [(f"{value} > {most}", str(most)), (f"{value} < -{most}", str(-most))]
+        return SqlExpression(f"EXP({case_when(bounds, value)})")
+
+    def define_numbers(self, name: str, values: Sequence[SqlExpression]) -> list[SqlExpression]:
+        """Compute each value once, and return references to them. `name` is a lower-case word."""
+        layer = self._statement.next_layer()
+        return [
+            SqlExpression(self._statement.define(layer, f"class{i}__{name}{layer}", value, is_number=True))
+            for i, value in enumerate(values)
+        ]
+
     def sum_where(self, tests: Sequence[SqlExpression], weights: np.ndarray) -> SqlExpression:
         """The sum of the weights whose tests hold. It is exact if they are integers."""
         needs_cast = weights.dtype.kind == "i" and abs(weights).sum() >= _MAX_INT32_POINTS
@@ -161,11 +186,7 @@ class SqlBuilder:
 
     def argmax(self, scores: Sequence[SqlExpression], outcomes: Sequence[SqlExpression]) -> SqlExpression:
         """The outcome with the greatest score, the first on a tie. Each score is computed once."""
-        layer = self._statement.next_layer()
-        totals = [
-            self._statement.define(layer, f"class{i}__score{layer}", score, is_number=True)
-            for i, score in enumerate(scores)
-        ]
+        totals = self.define_numbers("score", scores)
         # A score that no later one beats, where each earlier one was beaten, is the first of the greatest.
         branches = []
         for i, outcome in enumerate(outcomes[:-1]):
@@ -196,9 +217,11 @@ class SqlBuilder:
         It is left out where it would differ from the pipeline's probability. Unless the log odds are
         known to be `bounded`, the extremes are guarded against overflow.
         """
-        if self._log_odds_shift is None:
+        if self._log_odds_map is None:
             return
-        exponent = f"{float_literal(-intercept - self._log_odds_shift)} - {float_literal(slope)} * {score}"
+        factor, shift = self._log_odds_map
+        slope, intercept = factor * slope, factor * intercept + shift
+        exponent = f"{float_literal(-intercept)} - {float_literal(slope)} * {score}"
         risk = f"1 / (1 + EXP({exponent}))"
         if not bounded:
             risk = (

@@ -2,8 +2,9 @@ import numpy as np
 import pytest
 from scipy.special import expit
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 
-from kimbal_dsl.methods.calibration import Calibration, fit_platt_scaling, fit_sigmoid
+from kimbal_dsl.methods.calibration import Calibration, LabeledProba, fit_platt_scaling, fit_sigmoid
 
 
 def proba_and_labels(sharpness):
@@ -14,19 +15,29 @@ def proba_and_labels(sharpness):
     return np.column_stack([1 - p, p]), y
 
 
-def test_an_overconfident_model_gets_logistic_regressions_fit():
-    proba, y = proba_and_labels(4)
-    odds = np.log(proba[:, 1:] + 0.02) - np.log(proba[:, :1] + 0.02)
-    peer = LogisticRegression(C=1e6).fit(odds, y).predict_proba(odds)
-    assert Calibration.fit(proba, y).apply(proba) == pytest.approx(peer, abs=1e-3)
+def calibrate(proba, y, **options):
+    return Calibration.fit(LabeledProba(proba, y, np.ones(len(y)), proba.argmax(1)), **options)
 
 
-@pytest.mark.parametrize("sharpness", [0.2, 0, -1])
-def test_the_slope_never_sharpens_or_reverses_and_the_mean_is_right(sharpness):
+@pytest.mark.parametrize("sharpness", [4, 0.2])
+def test_a_linear_calibration_is_logistic_regressions_fit(sharpness):
     proba, y = proba_and_labels(sharpness)
-    calibration = Calibration.fit(proba, y)
-    assert 0 < calibration.slope <= 1
-    assert calibration.apply(proba)[:, 1].mean() == pytest.approx(y.mean(), abs=1e-3)
+    odds = np.log(proba[:, 1:] / proba[:, :1])
+    peer = LogisticRegression(C=1e6).fit(odds, y).predict_proba(odds)
+    assert calibrate(proba, y, linear=True).apply(proba) == pytest.approx(peer, abs=1e-3)
+
+
+@pytest.mark.parametrize("sharpness", [60, 0.2, 0, -1])
+def test_the_order_is_kept_and_the_mean_is_right(sharpness):
+    proba, y = proba_and_labels(sharpness)
+    risks = calibrate(proba, y).apply(proba)[:, 1]
+    assert roc_auc_score(y, risks) == pytest.approx(roc_auc_score(y, proba[:, 1]), abs=1e-3)
+    assert risks.mean() == pytest.approx(y.mean(), abs=1e-3)
+
+
+def test_probabilities_that_are_right_are_left_alone():
+    proba, y = proba_and_labels(1)
+    assert calibrate(calibrate(proba, y, linear=True).apply(proba), y) is None
 
 
 @pytest.mark.parametrize("rows", [30, 5000])

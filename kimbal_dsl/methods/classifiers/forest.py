@@ -39,7 +39,9 @@ def forest(
     return with_out_of_bag(BaggingModel(grown), data, in_bag, context)
 
 
-def _fit_forest(table: Table, n_trees: int, min_samples_leaf: int, context: Context, in_bag: list[np.ndarray]) -> Trees:
+def _fit_forest(
+    table: Table, n_trees: int, min_samples_leaf: int, context: Context, in_bag: list[np.ndarray]
+) -> Trees:
     """A random forest: scikit-learn's trees on bootstrap samples of the preprocessed table.
 
     Each tree's packed mask of the rows that it drew is appended to `in_bag`.

@@ -8,7 +8,7 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.serialization import require_array, stored
 from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.display import Calibrate, Display, risk_text
-from kimbal_dsl.methods.model import Prediction, Reasons, softmax
+from kimbal_dsl.methods.model import Decider, Prediction, Reasons, softmax
 from kimbal_dsl.methods.reasons import top_reasons
 from kimbal_dsl.parsing.dates import date_text
 from kimbal_dsl.rules.conditions import EQUAL, condition_text, value_text
@@ -17,6 +17,8 @@ from kimbal_dsl.table import Column, Schema
 
 # The terms that a row's explanation names.
 _MAX_REASONS = 3
+# Keeps the log odds of a risk of 0 or 1 finite.
+_TINY = 1e-300
 
 
 @stored("logistic", prior_correction="prior", preprocessor="design")
@@ -27,6 +29,8 @@ class LogisticModel(PreprocessedModel):
     `prior_correction` moves the logits of a balanced fit back to the table's class mix. `feature_means` is
     the average training row, preprocessed; files of release 0.1.0 lack it.
     """
+
+    is_log_linear = True
 
     weights: np.ndarray
     intercept: np.ndarray
@@ -39,6 +43,9 @@ class LogisticModel(PreprocessedModel):
 
     def input_columns(self) -> list[int]:
         return self.preprocessor.source_columns(self.weights)
+
+    def degrees_of_freedom(self) -> float:
+        return len(self.weights)
 
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
         """The intercept, then the coefficients in the columns' own units, from the strongest down."""
@@ -80,13 +87,19 @@ class LogisticModel(PreprocessedModel):
         table = Grid(
             header, tuple(rows), frozenset(range(1, len(header))), f"Logistic regression for {subject}"
         )
-        return Display(table, records, self._reading_guide(schema, calibrate))
+        guide, decision = self._reading_guide(schema, calibrate)
+        return Display(table, records, [guide, decision], decision=decision)
 
     def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
+        labels = self.predict(X).labels
+        terms = zip(self.evidence(X, schema, labels), labels.tolist(), strict=True)
+        return [f"{text} → {schema.classes[label]}" for text, label in terms]
+
+    def evidence(self, X: np.ndarray, schema: Schema, labels: np.ndarray) -> list[str]:
         """The terms that moved each row furthest toward its class, from a row of means."""
         names, weights, _ = self._contrasts(schema)
         features = self.preprocessor.apply(X)
-        winner = (features @ self.weights + self.intercept).argmax(1)
+        winner = (np.cumsum(self.present) - 1)[labels]
         classes = [schema.classes[label] for label in np.flatnonzero(self.present)]
         if len(names) == 1:
             contributions = features * weights[:, 0]
@@ -109,7 +122,7 @@ class LogisticModel(PreprocessedModel):
             reasons[counts] += "; " + texts[counts] if rank else texts[counts]
             toward[rows, best] = 0
         reasons[reasons == ""] = "the intercept"
-        return (reasons + np.array([f" → {name}" for name in classes], object)[winner]).tolist()
+        return reasons.tolist()
 
     def reasons(self, X: np.ndarray, schema: Schema, labels: np.ndarray, count: int) -> Reasons:
         """A column's contribution is its terms' part of the label's logit, less their average part."""
@@ -126,16 +139,35 @@ class LogisticModel(PreprocessedModel):
 
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
         """With two classes, it adds the columns `logit` and `risk`."""
-        _, weights, intercept = self._contrasts(sql.schema)
-        logits = [self._logit_sql(sql, *pair) for pair in zip(weights.T, intercept.tolist(), strict=True)]
-        labels = np.flatnonzero(self.present).tolist()
+        logits, labels = self._logits_sql(sql), np.flatnonzero(self.present).tolist()
         if len(logits) > 1:
             return sql.argmax(logits, list(map(sql.label, labels)))
-        positive = self._positive_position(sql.schema)
-        logit, zero = sql.add_column("logit", logits[0]), sql.number(0)
-        sql.add_risk(logit, 1.0, self.prior_correction[positive] - self.prior_correction[1 - positive])
-        first_wins = sql.at_least(zero, logit) if positive else sql.at_least(logit, zero)
+        logit, zero = self._add_log_odds(sql, logits[0])[0], sql.number(0)
+        is_second = self._positive_position(sql.schema)
+        first_wins = sql.at_least(zero, logit) if is_second else sql.at_least(logit, zero)
         return sql.case([(first_wins, sql.label(labels[0]))], sql.label(labels[1]))
+
+    def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
+        logits = self._logits_sql(sql)
+        if len(self.present) == 2:
+            return decider.from_log_odds(*self._add_log_odds(sql, logits[0]))
+        if len(logits) == 1:  # Training saw two of the classes.
+            logits.insert(1 - self._positive_position(sql.schema), sql.number(0.0))
+        shifts = map(sql.number, self.prior_correction.tolist())
+        corrected = [sql.add(pair) for pair in zip(logits, shifts, strict=True)]
+        return decider.from_logits(corrected, np.flatnonzero(self.present).tolist())
+
+    def _add_log_odds(self, sql: SqlBuilder, logit: SqlExpression) -> tuple[SqlExpression, float]:
+        """Add the columns `logit` and `risk`. Give the first, and what makes it the model's log odds."""
+        positive, logit = self._positive_position(sql.schema), sql.add_column("logit", logit)
+        shift = float(self.prior_correction[positive] - self.prior_correction[1 - positive])
+        sql.add_risk(logit, 1.0, shift)
+        return logit, shift
+
+    def _logits_sql(self, sql: SqlBuilder) -> list[SqlExpression]:
+        """The logit of each of `_contrasts`."""
+        _, weights, intercept = self._contrasts(sql.schema)
+        return [self._logit_sql(sql, *pair) for pair in zip(weights.T, intercept.tolist(), strict=True)]
 
     def _logit_sql(self, sql: SqlBuilder, weights: np.ndarray, intercept: float) -> SqlExpression:
         design, n_numeric = self.preprocessor, len(self.preprocessor.numeric)
@@ -165,21 +197,23 @@ class LogisticModel(PreprocessedModel):
         return [condition_text(schema.columns[column], EQUAL, code, 0) for column, code in pairs]
 
     def _reading_guide(self, schema: Schema, calibrate: Calibrate) -> list[str]:
-        """Sentences on how the coefficients make a decision."""
+        """How the coefficients make a risk, and then how they make a decision."""
         guide = "Add the intercept and each coefficient times its column; an empty cell counts as the mean."
         if len(self.preprocessor.columns):
             guide += " A category's term is 1 where it holds, and 0 for any other."
         if any(column.order for column in schema.columns):
             guide += " A step is from one ordered category to the next."
         if self.n_classes != 2:
-            return [f"{guide} The class with the highest score wins."]
+            return [guide, "The class with the highest score wins."]
         label = np.flatnonzero(self.present)[self._positive_position(schema)]
-        at_threshold = self.make_prediction(np.zeros((1, 2)), softmax(self.prior_correction[None])).proba
-        return [
-            f"{guide} `per SD` is the coefficient for one standard deviation.",
-            f"Predict {schema.classes[label]} where the sum is above 0, "
-            f"a risk of {risk_text(calibrate(at_threshold)[0, label])}.",
-        ]
+        sums = np.outer([0.0, 1.0], np.flatnonzero(self.present) == label)
+        risks = calibrate(self.make_prediction(sums, softmax(sums + self.prior_correction)).proba)[:, label]
+        at_zero, at_one = np.log((risks + _TINY) / (1 - risks + _TINY)).tolist()
+        guide += " `per SD` is the coefficient for one standard deviation."
+        if not np.allclose([at_zero, at_one], [0, 1]):
+            guide += f" The calibrated log odds are {at_one - at_zero:.4g} times the sum {at_zero:+.4g}."
+        name = schema.classes[label]
+        return [guide, f"Predict {name} where the sum is above 0, a risk of {risk_text(risks[0])}."]
 
     def check_input(self, schema: Schema) -> None:
         """Validate the stored fields against the schema of the rows that it will be given."""

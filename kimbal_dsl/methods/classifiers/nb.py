@@ -46,6 +46,9 @@ class NaiveBayesModel(PreprocessedModel):
         )
         return self.make_prediction(scores, softmax(scores))
 
+    def degrees_of_freedom(self) -> float:
+        return 2 * self.means.shape[1] + self.log_likelihoods.shape[1]
+
     def check_input(self, schema: Schema) -> None:
         """Validate the stored fields against the schema of the rows that it will be given."""
         super().check_input(schema)

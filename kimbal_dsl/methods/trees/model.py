@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, stored
 from kimbal_dsl.methods.display import Calibrate, Display
-from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.model import Decider, Model, Prediction
 from kimbal_dsl.methods.trees.leaves import LeafRules
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
@@ -40,9 +40,15 @@ class TreeModel(BaseTreeModel):
 
     def predict(self, X: np.ndarray) -> Prediction:
         counts = self.trees.counts.take(self.trees.leaf_indices(X)[0], 0)
+        return Prediction(counts.argmax(1).astype(np.int32), self._proba(counts))
+
+    def _proba(self, counts: np.ndarray) -> np.ndarray:
         # One more row, of the table's class mix, ranks a large pure leaf above a small one.
         smoothed = counts + self.trees.counts[0] / self.trees.counts[0].sum()
-        return Prediction(counts.argmax(1).astype(np.int32), smoothed / smoothed.sum(1, keepdims=True))
+        return smoothed / smoothed.sum(1, keepdims=True)
+
+    def rule_proba(self) -> np.ndarray:
+        return self._proba(self.trees.counts[self.rule_table().node])
 
     def rule_table(self) -> LeafRules:
         return LeafRules.from_tree(self.trees)
@@ -58,17 +64,28 @@ class TreeModel(BaseTreeModel):
         )
 
     def explain(self, X: np.ndarray) -> list[str]:
+        schema, labels = self.trees.schema, self.predict(X).labels
+        paths = zip(self.evidence(X, schema, labels), labels.tolist(), strict=True)
+        return [f"{path} → {schema.classes[label]}" for path, label in paths]
+
+    def evidence(self, X: np.ndarray, schema: Schema, labels: np.ndarray) -> list[str]:
+        """Each row's path."""
         trees, parents = self.trees, self.trees.parents()
         cache: dict[tuple[int, bytes], str] = {}
-        reasons = []
+        paths = []
         for leaf, row, is_missing in zip(trees.leaf_indices(X)[0].tolist(), X, np.isnan(X), strict=True):
             if (key := (leaf, is_missing.tobytes())) not in cache:
-                label = trees.schema.classes[trees.counts[leaf].argmax()]
-                cache[key] = f"{describe_path(trees, parents, leaf, row)} → {label}"
-            reasons.append(cache[key])
-        return reasons
+                cache[key] = describe_path(trees, parents, leaf, row)
+            paths.append(cache[key])
+        return paths
 
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
+        return self._labels_sql(sql, self.trees.counts.argmax(1))
+
+    def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
+        return self._labels_sql(sql, decider.labels(self._proba(self.trees.counts)))
+
+    def _labels_sql(self, sql: SqlBuilder, node_labels: np.ndarray) -> SqlExpression:
         """The larger side of each node carries on the same CASE, so that even a deep tree nests little."""
         trees = self.trees
         sizes = np.ones(len(trees.column), np.int64)
@@ -82,7 +99,7 @@ class TreeModel(BaseTreeModel):
                 smaller = int(sizes[child + 1] < sizes[child])
                 branches.append((self._branch_test(sql, node, smaller), subtree_sql(child + smaller)))
                 node = child + 1 - smaller
-            return sql.case(branches, sql.label(trees.counts[node].argmax()))
+            return sql.case(branches, sql.label(node_labels[node]))
 
         return subtree_sql(int(trees.roots[0]))
 

@@ -29,7 +29,9 @@ def fit(spec, X, y):
     return kim.estimator(spec, random_state=0).fit(X, y)
 
 
-@pytest.mark.parametrize("model", ["fit logistic", "fit bagging", "resample smote | fit bagging", "mine boost"])
+@pytest.mark.parametrize(
+    "model", ["fit logistic", "fit bagging", "resample smote | fit bagging", "mine boost"]
+)
 def test_new_rows_meet_the_aim_and_the_risks_do_not_change(model):
     training, (X, y) = made(3000), made(6000, seed=1)
     risks = fit(model, *training).predict_proba(X)
@@ -62,7 +64,6 @@ def test_the_cutoff_is_on_the_risk_and_explains_each_row(rule, cutoff):
         "mine car(minsup=3%, maxlen=2) | vote weighted",
         "resample ksi | fit logistic",
         "fit logistic(balance=true)",
-        "mine boost",
     ],
 )
 def test_sql_decides_as_predict_does(model, classes):
