@@ -33,8 +33,11 @@ _MAX_SCORE_GAP = 30.0
 # A Gaussian prior on the change in log odds for one standard deviation of the scores. It keeps the slope
 # finite where the held-out rows are separable, and small where they are few.
 _SLOPE_PRIOR_SD = 2.5
-# Probabilities are kept as they are unless calibration takes this much off the deviance.
-_MIN_DEVIANCE_GAIN = 1.0
+# Probabilities are kept as they are unless calibration takes this much off the deviance for each class,
+# which for two is a likelihood ratio test at 5%.
+_MIN_DEVIANCE_GAIN = 3.0
+# That test is weak for a rare class, so each class's mean probability must be this near its share too.
+_MAX_RELATIVE_BIAS = 0.1
 # Slopes, in standard deviations, stay above 0, so that scores which say nothing still keep their order.
 _MIN_PROBA_SLOPE = 0.02
 _MIN_MARGIN_SLOPE = 1e-6
@@ -179,7 +182,7 @@ class Calibration:
         floors = (0.0,) if linear else (0.0, *_FLOORS) if proba.min() > _MIN_PROBA_WITHOUT_FLOOR else _FLOORS
         fits = [cls._fit_with_floor(proba, y, weight, floor) for floor in floors]
         losses = [_deviance(fit.apply(proba), y, weight) for fit in fits]
-        if not floors[0] and _deviance(proba, y, weight) - min(losses) < _MIN_DEVIANCE_GAIN:
+        if not floors[0] and _is_calibrated(proba, y, weight, min(losses)):
             return None
         best, offsets = fits[int(np.argmin(losses))], np.full(len(totals), _ABSENT_OFFSET)
         offsets[present] = best.offsets
@@ -223,6 +226,12 @@ class Calibration:
         require(all(isinstance(number, float) and 0 <= number < np.inf for number in numbers), "calibration")
         require_array(self.offsets, np.float64, (n_classes,), "calibration")
         require(self.slope > 0 and np.isfinite(self.offsets).all(), "calibration")
+
+
+def _is_calibrated(proba: np.ndarray, y: np.ndarray, weight: np.ndarray, best_deviance: float) -> bool:
+    """Whether the rows show no fault in the probabilities. Fitting them anyway would only add noise."""
+    gain, bias = _deviance(proba, y, weight) - best_deviance, weight @ proba / np.bincount(y, weight) - 1
+    return gain < _MIN_DEVIANCE_GAIN * proba.shape[1] and abs(bias).max() < _MAX_RELATIVE_BIAS
 
 
 def _deviance(proba: np.ndarray, y: np.ndarray, weight: np.ndarray) -> float:

@@ -29,6 +29,8 @@ _MIN_TREES_OUT_OF_BAG = 20
 class BaggingModel(BaseTreeModel):
     """An ensemble of trees with soft voting: the class probabilities of their leaves are averaged."""
 
+    memorizes_rows = True
+
     @cached_property
     def _node_proba(self) -> np.ndarray:
         """Class frequencies, as nodes × classes."""
