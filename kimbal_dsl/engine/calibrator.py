@@ -80,8 +80,9 @@ class Calibrator:
     @cached_property
     def _typical(self) -> LabeledProba:
         """Rules and linear scores spread their own rows as they do new ones; forests do not."""
-        is_simple = self.model.is_log_linear or self.model.rule_count() is not None or self._hardly_overfits
-        if self.predict is None or not is_simple:
+        model = self.model
+        is_simple = model.is_log_linear or model.rule_count() is not None or self._hardly_overfits
+        if self.predict is None or not is_simple or (model.memorizes_rows and not model.is_prefitted):
             return self._for_cutoff
         return replace(self._in_sample, proba=self.apply(self._in_sample.proba))
 

@@ -61,6 +61,9 @@ class SvmModel(PreprocessedModel):
     scaling, which turn a margin into log odds.
     """
 
+    is_log_linear = True
+    memorizes_rows = True
+
     gamma: float
     support_vectors: np.ndarray
     dual_coef: np.ndarray
@@ -70,7 +73,10 @@ class SvmModel(PreprocessedModel):
     def predict(self, X: np.ndarray) -> Prediction:
         features = self.preprocessor.apply(X)
         margins = _decision_function(features, self.support_vectors, self.gamma, self.dual_coef)
-        margins += self.intercept
+        return self.predict_from_margins(margins + self.intercept)
+
+    def predict_from_margins(self, margins: np.ndarray) -> Prediction:
+        """`margins` is rows × present classes."""
         log_odds = margins * self.sigmoids[0] + self.sigmoids[1]
         return self.make_prediction(margins, softmax(-np.logaddexp(0, -log_odds)))
 
@@ -115,19 +121,21 @@ def svm(
     labels = np.flatnonzero(present)
     binary = len(labels) == 2
     dual_coef, intercept = np.zeros((len(X), len(labels))), np.zeros(len(labels))
-    sigmoids = np.zeros((2, len(labels)))
+    sigmoids, margins = np.zeros((2, len(labels))), np.zeros((len(X), len(labels)))
     with skip_sklearn_validation():
         for index in [1] if binary else range(len(labels)):
             is_positive = table.y == labels[index]
             support, coef, intercept[index] = solver.fit(np.arange(len(X)), is_positive)
             dual_coef[support, index] = coef
-            margins = _cross_val_margins(solver, is_positive, context.rng)
-            sigmoids[:, index] = fit_sigmoid(margins, is_positive)
+            margins[:, index] = _cross_val_margins(solver, is_positive, context.rng)
+            sigmoids[:, index] = fit_sigmoid(margins[:, index], is_positive)
     if binary:  # One machine serves both sides.
         dual_coef[:, 0], intercept[0] = -dual_coef[:, 1], -intercept[1]
-        sigmoids[:, 0] = sigmoids[:, 1] * (1, -1)
+        sigmoids[:, 0], margins[:, 0] = sigmoids[:, 1] * (1, -1), -margins[:, 1]
     used = dual_coef.any(1)
-    return SvmModel(preprocessor, present, solver.gamma, X[used], dual_coef[used], intercept, sigmoids)
+    model = SvmModel(preprocessor, present, solver.gamma, X[used], dual_coef[used], intercept, sigmoids)
+    context.out_of_bag = lambda rows: model.predict_from_margins(margins[rows])
+    return model
 
 
 class _BinarySvc:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -37,6 +39,11 @@ def peer_pipeline(model):
     return make_pipeline(make_column_transformer((numbers, ["a", "b"]), (OneHotEncoder(), ["c"])), model)
 
 
+def uncalibrated_proba(estimator, X):
+    estimator.pipeline_ = replace(estimator.pipeline_, calibration=None)
+    return estimator.predict_proba(X)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 @pytest.mark.parametrize(
     ("spec", "model", "same_probabilities"),
@@ -58,7 +65,7 @@ def test_classifiers_equal_a_scikit_learn_pipeline(spec, model, same_probabiliti
     assert np.array_equal(ours.predict(new), theirs.predict(new))
     assert ours.predict_proba(new).mean(0) == pytest.approx(np.bincount(truth) / len(truth), abs=0.05)
     if same_probabilities:
-        assert ours.predict_proba(new) == pytest.approx(theirs.predict_proba(new), abs=1e-6)
+        assert uncalibrated_proba(ours, new) == pytest.approx(theirs.predict_proba(new), abs=1e-6)
 
 
 @pytest.mark.parametrize("kernel", ["rbf", "linear"])
@@ -83,12 +90,12 @@ def test_the_largest_numbers_are_learnt_from(name):
 
 def test_naive_bayes_equals_scikit_learns_on_each_kind_of_column():
     X, y = load_wine(return_X_y=True)
-    assert kim.estimator("fit nb").fit(X, y).predict_proba(X) == pytest.approx(
+    assert uncalibrated_proba(kim.estimator("fit nb").fit(X, y), X) == pytest.approx(
         make_pipeline(StandardScaler(), GaussianNB()).fit(X, y).predict_proba(X)
     )
     codes = (np.median(X, 0) < X).astype(int) + (np.quantile(X, 0.8, axis=0) < X)
     words = pd.DataFrame(np.array(list("abc"))[codes])
-    assert kim.estimator("fit nb").fit(words, y).predict_proba(words) == pytest.approx(
+    assert uncalibrated_proba(kim.estimator("fit nb").fit(words, y), words) == pytest.approx(
         CategoricalNB().fit(codes, y).predict_proba(codes)
     )
 

@@ -37,7 +37,11 @@ def test_every_method_learns_the_order_and_shows_no_position(pipeline, tmp_path)
     table, fit = fit_graded(pipeline)
     serialization.save(fit.pipeline(), tmp_path / "model.kimbal")
     model = load_model(tmp_path / "model.kimbal")
-    assert (model.predict(table.X).labels == table.y).mean() > 0.8
+    prediction = model.predict(table.X)
+    labels = (
+        prediction.proba.argmax(1) if "decide" in pipeline else prediction.labels
+    )  # An aim costs accuracy.
+    assert (labels == table.y).mean() > 0.8
     if "pca" not in pipeline:
         assert fit.table.schema.columns[0] == SCHEMA.columns[0]
         assert np.array_equal(fit.table.X, np.rint(fit.table.X), equal_nan=True)
@@ -74,7 +78,7 @@ def test_a_plugins_sampler_cannot_leave_cells_between_or_beyond_the_categories(m
 
 def test_a_logistic_coefficient_is_for_one_step():
     _, fit = fit_graded("fit logistic")
-    model = fit.pipeline()
+    model = fit.uncalibrated_pipeline()
     terms = {record["term"]: record["coefficient"] for record in model.display().records}
     logit = terms["intercept"] + 3 * terms["grade (steps above A)"] + terms["size (steps above <small)"]
     risk = model.predict(np.array([[GRADES.index("D"), SIZES.index("medium")]], np.float64)).proba[0, 1]

@@ -102,7 +102,7 @@ def test_a_sweep_is_pinned_and_verified(tmp_path):
     assert "decide recall([50%, 90%])" in str(spec)
     run = kim.run(spec, out=tmp_path / "run", jobs=1)
     assert run.results["recall"][0] < run.results["recall"][1]
-    [pinned] = (tmp_path / "run").glob("*.kim")
+    pinned = tmp_path / "run" / "pinned.kim"
     assert "vote first" in pinned.read_text()
     assert kim.run(pinned, jobs=1).results["recall"].tolist() == run.results["recall"].tolist()
 
