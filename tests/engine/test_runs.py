@@ -72,15 +72,17 @@ def test_a_pipelines_figures_do_not_depend_on_its_neighbours():
 def test_leading_stages_run_once_a_fold_and_see_no_test_row(spy):
     run = kim.run("data haberman | resample spy | fit tree, bagging | eval auc cv=4", jobs=1)
     tested = [set(rows["row"] - 1) for _, rows in run.predictions.groupby("fold")]
-    assert spy == [set(range(306)), *(set(range(306)) - rows for rows in tested)]
+    assert spy[::4] == [set(range(306)), *(set(range(306)) - rows for rows in tested)]
+    # Both models calibrate on the same three inner folds.
+    assert len(spy) == 5 * 4 and all(rows <= spy[i // 4 * 4] for i, rows in enumerate(spy))
 
 
 def test_tuning_stays_inside_the_training_rows_and_picks_the_better_value(spy):
     spec = "data haberman | resample spy | mine car(minconf=tune(100%, 50%), balance=true)"
     run = kim.run(f"{spec} | eval gmean cv=2 inner=3", jobs=1)
     tested = [set(rows["row"] - 1) for _, rows in run.predictions.groupby("fold")]
-    assert len(spy) == 3 * 4
-    assert not any(rows & tested[fold] for fold in range(2) for rows in spy[4 * fold + 4 : 4 * fold + 8])
+    assert len(spy) == 3 * 7  # Three folds to tune, the fit, and three to calibrate.
+    assert not any(rows & tested[fold] for fold in range(2) for rows in spy[7 * fold + 7 : 7 * fold + 14])
     assert "`tune` chose `mine car(minconf=50%, balance=true)`." in run.notes
 
 
@@ -119,7 +121,7 @@ def test_a_graphs_final_fit_is_calibrated_once(tmp_path, monkeypatch):
     nodes.to_csv(tmp_path / "n.csv", index=False)
     (tmp_path / "s.kim").write_text('data "n.csv"(edges="l.csv") | resample undersample | mine car')
     fits, fit = [], Calibration.fit
-    monkeypatch.setattr(Calibration, "fit", lambda *given: fits.append(1) or fit(*given))
+    monkeypatch.setattr(Calibration, "fit", lambda *given, **named: fits.append(1) or fit(*given, **named))
     assert len(kim.run(tmp_path / "s.kim", jobs=1).nodes) == 12
     assert len(fits) == 1
 
@@ -140,7 +142,7 @@ def test_a_test_file_is_scored_and_never_trained_on(tmp_path, spy):
     (tmp_path / "s.kim").write_text('data "a.csv" | resample spy | fit tree | eval accuracy test="b.csv"')
     run = kim.run(tmp_path / "s.kim", jobs=1)
     model = kim.estimator("fit tree").fit(frame[:200].iloc[:, :-1], frame["class"][:200])
-    assert spy == [set(range(200))] * 2
+    assert spy[::4] == [set(range(200))] * 2 and set().union(*spy) == set(range(200))
     assert run.results["accuracy"][0] == pytest.approx(
         model.score(frame[200:].iloc[:, :-1], frame["class"][200:])
     )
