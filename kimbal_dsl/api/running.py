@@ -36,6 +36,7 @@ from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.graphs import cotraining_rounds, stacking_weights
 from kimbal_dsl.views.results import failure_messages, note_messages
 from kimbal_dsl.views.summary import summary
+from kimbal_dsl.views.verdicts import selections, verdict_sentences
 
 SpecLike = str | SpecNode | os.PathLike[str]
 _MAX_NOTES_SHOWN = 10
@@ -252,6 +253,30 @@ class Run:
             for standing in compared.verdict.standings
         )
 
+    @cached_property
+    def guessing(self) -> pd.DataFrame:
+        """Whether each pipeline `beats` guessing, with the `p` of its risks and of its predicted classes."""
+        return pd.DataFrame(
+            {"data": result.data, "pipeline": result.pipeline, "beats": test.beats, **asdict(test)}
+            for result in self._files.record.results
+            if (test := result.guessing)
+        )
+
+    @cached_property
+    def best(self) -> pd.DataFrame:
+        """The best of each experiment's pipelines on each data set, scored with the choosing allowed for."""
+        return pd.DataFrame(
+            {"data": best.result.data, "pipeline": best.result.pipeline}
+            | {"metric": best.metric, "among": best.among, **asdict(best.corrected)}
+            for best in selections(self._files.record.results)
+            if best.corrected
+        )
+
+    @property
+    def verdicts(self) -> list[str]:
+        """What does not beat guessing, what the best is worth, and which models earned the scores."""
+        return verdict_sentences(self._files.record)
+
     @property
     def pinned(self) -> Path:
         """The spec with its defaults, hashes, versions and figures, for `verify`."""
@@ -281,7 +306,7 @@ class Run:
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     def __repr__(self) -> str:
-        return "\n".join([self.results.to_string(), *self.failures])
+        return "\n".join([self.results.to_string(), *self.verdicts, *self.failures])
 
     def _repr_html_(self) -> str:
         notes = [f"Note: {note}" for note in self.notes[:_MAX_NOTES_SHOWN]]

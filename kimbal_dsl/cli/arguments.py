@@ -67,7 +67,13 @@ def add_pipeline_flag(parser: ArgumentParser) -> None:
 def report_selected_pipeline(
     folder: "RunFolder", result: "Result", candidates: list["Result"], query: str | None
 ) -> None:
-    """Say on standard error which result was selected, and which other `candidates` `--pipeline` matched."""
+    """Say on standard error which result was selected, and which other `candidates` `--pipeline` matched.
+
+    The best of several is given with its bias-corrected score, and any result with its warnings.
+    """
+    from kimbal_dsl.store.ranking import select_best
+    from kimbal_dsl.views.verdicts import result_warnings, selection_text
+
     results, reason = folder.record.results, ""
     if len(candidates) > 1:
         metric = next(iter(candidates[0].metrics), None)
@@ -88,3 +94,6 @@ def report_selected_pipeline(
             one_line(f"Using pipeline {results.index(result) + 1}{reason}: {result.data}: {result.pipeline}"),
             file=sys.stderr,
         )
+    selection = select_best(candidates)
+    for sentence in (*([selection_text(selection)] if selection else []), *result_warnings(result)):
+        print(one_line(sentence), file=sys.stderr)

@@ -44,6 +44,7 @@ class TrialProgress:
         self.tally = ScoreAccumulator(setting.metrics, setting.table.y, classes, splitter.n_folds, groups)
         self.finished_folds = np.zeros((setting.runs, splitter.n_folds), np.bool_)
         self.result = _initial_result(trial, keys, dataset)
+        self.guessing_p_values = (1.0, 1.0)  # Of its ranking and its classes, before any correction.
         self._note_counts: Counter[str] = Counter()
         self._diagnostics: dict[tuple[int, int], GraphDiagnostics] = {}
 

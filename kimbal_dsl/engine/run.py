@@ -13,6 +13,7 @@ from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.engine import verdicts
+from kimbal_dsl.engine.assessment import assess
 from kimbal_dsl.engine.cache_keys import CacheKeys, data_key, split_key
 from kimbal_dsl.engine.eta import EtaEstimator
 from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Waiting
@@ -199,6 +200,8 @@ class _StudyRunner:
         fits_left = sum(progress.fits_left for progress in self._trials)
         for progress in self._trials:
             progress.refresh(stopping=True)
+        if not fits_left:
+            assess(self._trials)
         self._changed = set(range(len(self._trials)))
         self._send_progress(fits_left, 0.0)
         record = self._snapshot() if fits_left else self._with_verdicts(self._snapshot())

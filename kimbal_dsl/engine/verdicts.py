@@ -8,13 +8,16 @@ from itertools import islice, product
 import numpy as np
 
 from kimbal_dsl.engine.progress import TrialProgress
-from kimbal_dsl.evaluation.metrics import METRICS, part_scores
-from kimbal_dsl.evaluation.significance import SignificanceResult, SignificanceTest
+from kimbal_dsl.evaluation.guessing import GuessingResult
+from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric, part_scores
+from kimbal_dsl.evaluation.significance import SignificanceResult, SignificanceTest, holm_correction
 from kimbal_dsl.plan.model import EvalProtocol, Expectation, Experiment
 from kimbal_dsl.store.record import ComparisonRecord, ExpectationRecord
 
 # With a single split, the test rows are cut into this many blocks to measure their variance.
 _ROW_BLOCKS = 10
+# These never look at the true classes, so guessing has no bearing on them.
+_DESCRIPTIVE_METRICS = ("rules", "coverage")
 _ORDER_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -58,17 +61,33 @@ def _compare(
     means = means[np.ix_(rows, columns)]
     labels = tuple(experiment.pipelines[index].label for index in columns)
     baseline = None if experiment.baseline is None else columns.tolist().index(experiment.baseline)
+    declared, compared = METRICS[metric], [[grid[row][column] for column in columns] for row in rows]
+    guessing_p = _guessing_p_values(declared, compared)
     test = SignificanceTest(
-        metric, METRICS[metric].higher_is_better, labels, means.mean(0), baseline, METRICS[metric].ideal
+        metric, declared.higher_is_better, labels, means.mean(0), baseline, declared.ideal, guessing_p
     )
-    verdict = (
-        test.test_data_sets(means)
-        if len(rows) > 1
-        else _test_on_one_dataset(test, [grid[rows[0]][index] for index in columns])
-    )
+    verdict = test.test_data_sets(means) if len(rows) > 1 else _test_on_one_dataset(test, compared[0])
     return ComparisonRecord(
         number, metric, protocol.label, tuple(grid[index][0].result.data for index in rows), verdict
     )
+
+
+def _guessing_p_values(metric: Metric, grid: list[list[TrialProgress]]) -> np.ndarray | None:
+    """Each pipeline's adjusted p-value against guessing; None for a metric that describes the model.
+
+    A metric of counts judges the predicted classes. Several data sets are joined by Fisher's method.
+    """
+    if metric.name in _DESCRIPTIVE_METRICS:
+        return None
+    of_classes = metric.aggregation is Aggregation.CONFUSION
+    if len(grid) == 1:
+        tests = [trial.result.guessing or GuessingResult(1.0, 1.0) for trial in grid[0]]
+        return np.array([test.p_classes if of_classes else test.p for test in tests])
+    from scipy.special import chdtrc
+
+    raw = np.array([[trial.guessing_p_values[of_classes] for trial in row] for row in grid])
+    joined = chdtrc(2 * len(grid), -2 * np.log(raw.clip(np.finfo(float).tiny)).sum(0))
+    return holm_correction(joined, len(joined))
 
 
 def _test_on_one_dataset(test: SignificanceTest, trials: list[TrialProgress]) -> SignificanceResult:

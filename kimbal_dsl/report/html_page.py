@@ -21,16 +21,13 @@ from kimbal_dsl.render.svg import chart_svg, swatch_svg
 from kimbal_dsl.render.svg_diagrams import forest_plot_svg, rank_diagram_svg
 from kimbal_dsl.report.blocks import IntervalsBlock, PlotsBlock, TableBlock
 from kimbal_dsl.report.outline import Outline
-from kimbal_dsl.store.ranking import best_result, metric_names
+from kimbal_dsl.store.ranking import metric_names
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.views.results import (
-    estimate_text,
     failure_messages,
-    group_by_experiment,
     note_messages,
-    result_name,
 )
-from kimbal_dsl.views.scores import group_by_dataset
+from kimbal_dsl.views.verdicts import best_sentences, warning_sentences
 
 # What tells a report, which may be replaced, from somebody's file.
 SIGNATURE = (
@@ -145,25 +142,14 @@ def _incomplete_warning(record: RunRecord) -> str:
 
 
 def _findings(record: RunRecord) -> Iterator[str]:
-    """The summary's sentences: test verdicts, or else the leading pipeline, then the expectations."""
-    verdicts = []
+    """The summary's sentences: warnings, test verdicts and the leading pipeline, then the expectations."""
+    verdicts = warning_sentences(record, record.results)
     for comparison in record.comparisons:
         prefix = f"{comparison.setting}: " if comparison.setting else ""
         if len(comparison.data) == 1 and len(record.datasets) > 1:
             prefix += f"{comparison.data[0]}: "
         verdicts.append(prefix + comparison.verdict.sentence)
-    for indices in group_by_experiment(record):
-        results = [record.results[index] for index in indices]
-        scored = [result for result in results if result.status == "done" and result.metrics]
-        compared = any(comparison.experiment == results[0].experiment for comparison in record.comparisons)
-        same_evaluation = all(result.eval_options == results[0].eval_options for result in scored)
-        if len(scored) > 1 and same_evaluation and not compared and len(group_by_dataset(results)) == 1:
-            best, metric = best_result(scored), metric_names(scored)[0]
-            verdicts.append(
-                f"Of {len(scored)} pipelines, `{result_name(record, best)}` led on {metric} with"
-                f" {estimate_text(metric, best.metrics.get(metric))}. The lead was not tested, and the best"
-                " of many scores tends to flatter its pipeline."
-            )
+    verdicts += best_sentences(record, record.results)
     yield from verdicts[:_MAX_FINDINGS]
     if len(verdicts) > _MAX_FINDINGS:
         yield f"There are {len(verdicts) - _MAX_FINDINGS} more findings below."

@@ -25,6 +25,7 @@ from kimbal_dsl.views.scores import (
     single_result_grid,
 )
 from kimbal_dsl.views.sweeps import sweep_charts
+from kimbal_dsl.views.verdicts import with_verdicts
 
 # With more data sets than this, none is shown in detail unless it is chosen.
 _MAX_DATASETS_IN_DETAIL = 3
@@ -100,18 +101,18 @@ class Outline:
         record = self.record
         if not record.results[1:]:
             yield from (
-                Subsection("", table_blocks("scores", single_result_grid(r)))
+                Subsection("", table_blocks("scores", with_verdicts(single_result_grid(r), record, [r])))
                 for r in record.results
                 if r.metrics
             )
             return
         for subject, positions, results in self._experiments():
             metrics = metric_names(results)
-            blocks: list[Block] = []
             if can_pivot(results):
-                blocks += table_blocks("scores", *(pivot_grid(results, metric) for metric in metrics))
+                grids = [pivot_grid(results, metric) for metric in metrics]
             else:
-                blocks += table_blocks("scores", result_list_grid(record, positions))
+                grids = [result_list_grid(record, positions)]
+            blocks = table_blocks("scores", *grids[:-1], with_verdicts(grids[-1], record, results))
             if sweeps := sweep_charts(record, positions):
                 blocks += _limit_plots(sweeps)
             elif metrics and 1 < len(results) <= _MAX_INTERVALS and not can_pivot(results):

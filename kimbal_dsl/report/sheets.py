@@ -8,7 +8,7 @@ from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.render.markup import csv_text
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.views.classes import per_class_scores
+from kimbal_dsl.views.classes import confusion_counts, per_class_scores
 from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rules import leading_rules
 
@@ -59,7 +59,7 @@ def _class_records(outline: Outline) -> Records:
 
 def _confusion_records(outline: Outline) -> Records:
     for result, key_columns in _selected_results(outline):
-        for actual, counts in zip(result.classes, result.confusion, strict=False):
+        for actual, counts in zip(result.classes, confusion_counts(result).tolist(), strict=False):
             for prediction, rows in zip(result.classes, counts, strict=True):
                 yield key_columns | {"actual": actual, "prediction": prediction, "rows": rows}
 

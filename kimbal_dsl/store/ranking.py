@@ -1,8 +1,11 @@
 """Ranking of results by their mean scores."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 
+from kimbal_dsl.evaluation.accumulator import Estimate
 from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.evaluation.selection_bias import bias_corrected
 from kimbal_dsl.store.record import Result
 
 
@@ -28,3 +31,35 @@ def best_results(results: Sequence[Result], metric: str) -> list[Result]:
 def best_result(results: Sequence[Result]) -> Result:
     """The best result on the first metric; of equals, the first."""
     return [*best_results(results, next(iter(metric_names(results)), "")), *results][0]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The best `result` on `metric` among several. `corrected` is its estimate with the choosing allowed for.
+
+    That is None where the results lack block scores: unfinished ones, and those of earlier releases.
+    """
+
+    result: Result
+    metric: str
+    among: int
+    corrected: Estimate | None
+
+
+def select_best(results: Sequence[Result]) -> Selection | None:
+    """`best_result`, with its bias-corrected estimate; None unless two or more have a score to choose by."""
+    metric = next(iter(metric_names(results)), "")
+    rivals = [result for result in results if mean_score(result, metric) is not None]
+    rivals = [result for result in rivals if result.status == "done"] or rivals
+    if len(rivals) < 2:
+        return None
+    best, corrected = best_results(rivals, metric)[0], None
+    if best.block_deviations.get(metric):
+        usable = [result for result in rivals if result.block_deviations.get(metric)]
+        corrected = bias_corrected(
+            METRICS[metric],
+            [result.metrics[metric] for result in usable],
+            [result.block_deviations[metric] for result in usable],
+            usable.index(best),
+        )
+    return Selection(best, metric, len(rivals), corrected)

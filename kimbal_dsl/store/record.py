@@ -8,6 +8,7 @@ from msgspec import Meta
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Percent
 from kimbal_dsl.evaluation.accumulator import Estimate
+from kimbal_dsl.evaluation.guessing import GuessingResult
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.significance import SignificanceResult
 from kimbal_dsl.language.syntax_tree import Argument, Number
@@ -183,7 +184,8 @@ class Result:
     `pipeline` is its text and `label` the least that tells it from its experiment's others. `steps`
     includes the implied stages. `sweep` holds the arguments that a sweep chose. `dataset` is a position in
     the record's `datasets`. `eval_options` is None without `eval`. `confusion` is summed over the runs, with
-    a row for each true class. `diagnostics` is the mean over the folds.
+    a row for each true class. `diagnostics` is the mean over the folds. `guessing` is set once the whole run
+    has ended, and so are `block_deviations`: by metric, the input of the bias correction of the best score.
 
     The properties give the typed fields as text or plain values, to be shown and never parsed.
     """
@@ -209,6 +211,8 @@ class Result:
     scoped_notes: tuple[Note, ...] = ()
     final: FinalRecord | None = None
     diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)
+    guessing: GuessingResult | None = None
+    block_deviations: dict[str, tuple[float, ...]] = field(default_factory=dict)
 
     @property
     def stages(self) -> tuple[str, ...]:

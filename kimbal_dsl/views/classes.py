@@ -13,9 +13,29 @@ from kimbal_dsl.views.results import numbers_text, score_text
 _MAX_HEADER_LENGTH = 56
 
 
-def confusion_counts(result: Result) -> np.ndarray:
-    """The confusion matrix, summed over the runs, with a row for each true class; empty before any fold."""
+def _runs_counted(result: Result) -> float:
+    """The runs that `confusion` sums; a fraction if one is unfinished, but at least 1."""
+    runs = result.eval_options.runs if result.eval_options else 1
+    return max(runs * result.folds_done / max(result.folds, 1), 1)
+
+
+def _summed_counts(result: Result) -> np.ndarray:
     return np.array(result.confusion).reshape(len(result.confusion), len(result.confusion))
+
+
+def confusion_counts(result: Result) -> np.ndarray:
+    """The confusion matrix of an average run, with a row for each true class; empty before any fold.
+
+    Counts of rows stay whole, and add up to the rows of their class.
+    """
+    summed = _summed_counts(result)
+    mean = summed / _runs_counted(result)
+    if summed.dtype.kind == "f":
+        return mean
+    # The largest remainder method.
+    counts = np.floor(mean).astype(np.int64)
+    shortfalls = np.rint(mean.sum(1)) - counts.sum(1)
+    return counts + (np.argsort(counts - mean, kind="stable").argsort() < shortfalls[:, None])
 
 
 def count_text(count: float) -> str:
@@ -23,12 +43,12 @@ def count_text(count: float) -> str:
     return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
 
 
-def _summed_over_text(result: Result) -> str:
-    """The end of a title that says over how many folds or runs the counts are summed."""
+def _scope_text(result: Result) -> str:
+    """The end of a title that says which folds the counts come from."""
+    scope = ", in an average run" if _runs_counted(result) > 1 else ""
     if result.folds_done < result.folds:
-        return f", summed over {result.folds_done:,} of {result.folds:,} folds"
-    runs = result.eval_options.runs if result.eval_options else 1
-    return f", summed over {runs} runs" if runs != 1 else ""
+        scope += f", from {result.folds_done:,} of {result.folds:,} folds"
+    return scope
 
 
 def confusion_grid(result: Result) -> Grid | None:
@@ -38,40 +58,49 @@ def confusion_grid(result: Result) -> Grid | None:
     numbered = sum(map(len, result.classes)) > _MAX_HEADER_LENGTH
     rows = tuple(
         (f"{number}. {name}" if numbered else name, *map(count_text, row))
-        for number, (name, row) in enumerate(zip(result.classes, result.confusion, strict=True), 1)
+        for number, (name, row) in enumerate(zip(result.classes, confusion_counts(result), strict=True), 1)
     )
     columns = range(1, len(rows) + 1)
     header = ("true \\ predicted", *(map(str, columns) if numbered else result.classes))
-    return Grid(
-        header, rows, frozenset(columns), f"Confusion matrix of held-out rows{_summed_over_text(result)}"
-    )
+    return Grid(header, rows, frozenset(columns), f"Confusion matrix of held-out rows{_scope_text(result)}")
 
 
 class ClassScores(NamedTuple):
-    """One class's support, true and false positives, and scores. A score is None if it would divide by 0."""
+    """One class's support, true positives, false negatives and false positives in a run, and its scores.
+
+    A score is None if it would divide by 0.
+    """
 
     rows: float
     found: float
-    false_alarms: float
+    missed: float
+    mistaken_for_it: float
     recall: float | None
     precision: float | None
     f1: float
 
 
+def _margins(counts: np.ndarray) -> list[tuple[float, float, float]]:
+    """For each class: its rows, those predicted rightly, and the rows predicted as it."""
+    return list(zip(counts.sum(1).tolist(), counts.diagonal().tolist(), counts.sum(0).tolist(), strict=True))
+
+
 def per_class_scores(result: Result) -> dict[str, ClassScores]:
-    """The classification report: scores for each class that was tested or predicted."""
-    counts = confusion_counts(result)
-    margins = (counts.diagonal().tolist(), counts.sum(1).tolist(), counts.sum(0).tolist())
+    """The classification report of each class that was tested or predicted. Only its counts are rounded."""
+    margins = _margins(confusion_counts(result)), _margins(_summed_counts(result))
     return {
         name: ClassScores(
-            actual,
-            correct,
-            predicted - correct,
+            rows,
+            found,
+            rows - found,
+            flagged - found,
             correct / actual if actual else None,
             correct / predicted if predicted else None,
             2 * correct / (actual + predicted),
         )
-        for name, correct, actual, predicted in zip(result.classes, *margins, strict=False)
+        for name, (rows, found, flagged), (actual, correct, predicted) in zip(
+            result.classes, *margins, strict=False
+        )
         if actual + predicted
     }
 
@@ -79,15 +108,12 @@ def per_class_scores(result: Result) -> dict[str, ClassScores]:
 def class_scores_grid(result: Result) -> Grid | None:
     """The classification report as a table; None before any fold."""
     rows = tuple(
-        (name, *map(count_text, scores[:3]), *(score_text("", share) for share in scores[3:]))
+        (name, *map(count_text, scores[:4]), *(score_text("", share) for share in scores[4:]))
         for name, scores in per_class_scores(result).items()
     )
-    header = ("class", "rows", "found", "false alarms", "recall", "precision", "f1")
-    return (
-        Grid(header, rows, frozenset(range(1, 7)), f"Held-out rows by class{_summed_over_text(result)}")
-        if rows
-        else None
-    )
+    header = ("class", "rows", "found", "missed", "mistaken for it", "recall", "precision", "f1")
+    title = f"Held-out rows by class{_scope_text(result)}"
+    return Grid(header, rows, frozenset(range(1, len(header))), title) if rows else None
 
 
 def resampling_grid(result: Result) -> Grid | None:

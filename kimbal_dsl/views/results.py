@@ -148,7 +148,7 @@ def note_messages(record: RunRecord) -> list[str]:
     notes = [*record.notes, *(f"{_join_names(names)}: {note}" for note, names in datasets_by_note.items())]
     for note, cases in results_by_note.items():
         scope = cases[0][0] if len({scope for scope, _ in cases}) == 1 else "some fits"
-        subject = _subject_text(record, [result for _, result in cases])
+        subject = subject_text(record, [result for _, result in cases])
         if subject and scope:
             notes.append(f"{subject}, in {scope}: {note}")
         elif scope:
@@ -165,7 +165,7 @@ def failure_messages(record: RunRecord) -> list[str]:
         if result.status == "failed":
             by_error.setdefault(result.error, []).append(result)
     failures = [
-        f"{_subject_text(record, results) or result_name(record, results[0])} failed: {error}"
+        f"{subject_text(record, results) or result_name(record, results[0])} failed: {error}"
         for error, results in by_error.items()
     ]
     for expected in record.expectations:
@@ -182,7 +182,7 @@ def numbers_text(numbers: Sequence[int]) -> str:
     return ", ".join(f"{run[0]}–{run[-1]}" if run[2:] else ", ".join(map(str, run)) for run in runs)
 
 
-def _subject_text(record: RunRecord, results: Sequence[Result]) -> str:
+def subject_text(record: RunRecord, results: Sequence[Result]) -> str:
     """Refer to results by name or, where that is long, by their numbers in the table."""
     named, chosen = _shortest_name(record, results), {id(result) for result in results}
     if len(named) <= _MAX_SUBJECT_LENGTH:

@@ -6,6 +6,8 @@ import msgspec
 
 from kimbal_dsl.store.folder import RunFolder, is_tree
 from kimbal_dsl.store.record import Result
+from kimbal_dsl.views.classes import per_class_scores
+from kimbal_dsl.views.verdicts import result_warnings, scored_model_text, selections, verdict_sentences
 
 _RUN_KEYS = ("status", "comparisons", "expectations", "notes")
 _RESULT_KEYS = (
@@ -38,10 +40,18 @@ _FINAL_KEYS = (
 
 def run_json(folder: RunFolder) -> dict[str, Any]:
     """The run's results, comparisons, expectations and notes as plain values."""
+    record = folder.record
+    positions = {id(result): position for position, result in enumerate(record.results)}
+    best = [
+        {"result": positions[id(best.result)], **_attributes(best, ("metric", "among", "corrected"))}
+        for best in selections(record.results)
+    ]
     return {
         "folder": str(folder.path.absolute()),
-        "results": [_result_json(result) for result in folder.record.results],
-        **_attributes(folder.record, _RUN_KEYS),
+        "results": [_result_json(result) for result in record.results],
+        **_attributes(record, _RUN_KEYS),
+        "best": best,
+        "verdicts": verdict_sentences(record),
     }
 
 
@@ -49,7 +59,21 @@ def _result_json(result: Result) -> dict[str, Any]:
     final = _attributes(result.final, _FINAL_KEYS) if result.final else None
     if final and is_tree(result):
         final["rules"] = None  # A tree's size is the fact `leaves`.
-    return _attributes(result, _RESULT_KEYS) | {"final": final, "trace": result.trace}
+    return (
+        _attributes(result, _RESULT_KEYS) | _verdicts_json(result) | {"final": final, "trace": result.trace}
+    )
+
+
+def _verdicts_json(result: Result) -> dict[str, Any]:
+    """The keys of a result that was judged: one with scores, in a run that ended."""
+    if result.guessing is None:
+        return {}
+    return {
+        "guessing": {"beats": result.guessing.beats, **msgspec.to_builtins(result.guessing)},
+        "warnings": result_warnings(result),
+        "scored_model": scored_model_text(result),
+        "counts": {name: scores._asdict() for name, scores in per_class_scores(result).items()},
+    }
 
 
 def _attributes(record: object, names: tuple[str, ...]) -> dict[str, Any]:

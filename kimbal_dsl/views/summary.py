@@ -7,7 +7,7 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.ranking import best_result, metric_names
+from kimbal_dsl.store.ranking import best_result, metric_names, select_best
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.model import ModelView, interpretable_results
@@ -20,6 +20,7 @@ from kimbal_dsl.views.scores import (
     result_list_grid,
     single_result_grid,
 )
+from kimbal_dsl.views.verdicts import selection_text, verdict_sentences, with_verdicts
 
 # What a terminal shows before it points to the full list.
 _MAX_RULES = 12
@@ -53,7 +54,7 @@ def _single_result_blocks(record: RunRecord, result: Result) -> Iterator[Grid | 
     subject = f"{result.data}: {result.pipeline}"
     if result.metrics:
         yield subject
-        yield single_result_grid(result)
+        yield with_verdicts(single_result_grid(result), record, [result])
     else:
         yield f"{subject} ({protocol_text(result) if result.status == 'done' else state_text(result)})"
     linked = record.datasets[result.dataset].report.graph  # Its summary has the classes.
@@ -66,8 +67,9 @@ def _score_blocks(record: RunRecord, positions: Sequence[int]) -> Iterator[Grid 
     if len(results) > _MAX_LISTED_RESULTS and can_pivot(results):
         yield from (pivot_grid(results, metric) for metric in metric_names(results))
         yield "The intervals are in the run folder's results.csv, and in its report."
+        yield from filter(None, ["\n".join(verdict_sentences(record, results))])
     else:
-        yield result_list_grid(record, positions)
+        yield with_verdicts(result_list_grid(record, positions), record, results)
 
 
 def _resampling_blocks(folder: RunFolder, positions: Sequence[int]) -> Iterator[Grid | str]:
@@ -104,6 +106,10 @@ def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
         why = f", the best on {metric}{among if len(readable) < len(results) else ''}"
         yield f"Pipeline {number}{why if metric and readable[1:] else ''}: {result.pipeline}"
         command += f" --pipeline {number}"
+        # A choice among all of one experiment's results is already allowed for, under its scores.
+        is_told = len(readable) == len(results) and len(group_by_experiment(folder.record)) == 1
+        if not is_told and (selection := select_best(readable)):
+            yield selection_text(selection)
     view = ModelView.load(folder, result)
     if table := view.table_head(_MAX_TABLE_ROWS, command):
         yield table

@@ -37,7 +37,7 @@ def test_class_figures_match_scikit_learn(folder):
     frame = folder.predictions(result)
     expected = precision_recall_fscore_support(frame["actual"], frame["prediction"], labels=result.classes)
     actual = [
-        (scores.precision, scores.recall, scores.f1, scores.rows)
+        (scores.precision, scores.recall, scores.f1, scores.rows * result.eval_options.runs)
         for scores in per_class_scores(result).values()
     ]
     assert np.allclose(actual, np.transpose(expected))

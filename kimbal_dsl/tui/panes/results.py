@@ -30,6 +30,7 @@ from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
 from kimbal_dsl.views.scores import single_result_grid
 from kimbal_dsl.views.sweeps import sweep_charts
+from kimbal_dsl.views.verdicts import result_warnings, verdict_sentences
 
 _MAX_MATRIX_CLASSES = 20
 # Widths are in cells. A confusion matrix with a wider header numbers its columns.
@@ -94,6 +95,8 @@ class ResultsPane(SwitcherPane):
             compared for compared in record.comparisons if compared.experiment == result.experiment
         ]
         verdict = styled_prose(result.error, BAD) if result.error else self._verdict_text(comparisons, grid)
+        if warnings := result_warnings(result):
+            verdict = Text("\n").join(filter(None, [styled_prose(" ".join(warnings), BAD), verdict]))
         self._verdict.display = bool(verdict)
         self._verdict.update(verdict)
         self._views_worker.submit(
@@ -133,6 +136,8 @@ class ResultsPane(SwitcherPane):
             for chart_index, name in enumerate(("ROC", "precision-recall")):
                 version = (result.scores_key, has_curves(result))
                 views[name] = View(partial(_curve_chart, self.job.folder, result, chart_index), version)
+        if sentences := verdict_sentences(record, [record.results[index] for index in same_data]):
+            views["verdicts"] = View(lambda: [styled_prose("\n\n".join(sentences))], sentences)
         if intervals_dropped:
             views["intervals"] = View(lambda: [single_result_grid(result)], result)
         return views

@@ -1,0 +1,95 @@
+"""Judges finished results against guessing, and keeps what correcting the best one's score needs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from itertools import islice
+
+import numpy as np
+
+from kimbal_dsl.engine.progress import TrialProgress
+from kimbal_dsl.evaluation.guessing import GuessingResult, guessing_p_values
+from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions
+from kimbal_dsl.evaluation.selection_bias import block_deviations
+from kimbal_dsl.evaluation.significance import holm_correction
+from kimbal_dsl.plan.study import TrainingSetup
+
+# Further runs test the same rows again, and add little but time.
+_MAX_RUNS = 5
+# Runs after the first are read only up to this many predictions.
+_MAX_PREDICTIONS = 200_000
+# The test rows are cut into at most this many blocks, and fewer where the rarest class cannot fill them.
+_MAX_BLOCKS = 20
+# Fewer periods than this cannot show how much neighbours in time are alike.
+_MIN_PERIODS = 5
+
+
+class _TestRows:
+    """How the test rows of one setting hang together. Arrays have an entry for each row of its table."""
+
+    def __init__(self, setting: TrainingSetup) -> None:
+        self._splitter = splitter = setting.splitter
+        self._rows = np.concatenate([splitter.split(0, fold)[1] for fold in range(splitter.n_folds)])
+        runs = min(setting.runs, _MAX_RUNS, max(_MAX_PREDICTIONS // len(self._rows), 1))
+        self.n_folds = runs * splitter.n_folds
+        self.reciprocal = splitter.reshuffles and self.n_folds > 1
+        if splitter.reshuffles and runs > 1:
+            self._rows = splitter.rows
+        counts = np.bincount(splitter.y[self._rows])
+        rarest = np.where(counts > 0, counts, len(self._rows) + 1).argmin()
+        self._rare_rows = self._rows[splitter.y[self._rows] == rarest]
+        self._groups = splitter.groups if splitter.n_test_groups else None
+
+    @cached_property
+    def _periods(self) -> np.ndarray | None:
+        """Stretches of time with equal numbers of rare rows; None without enough of them."""
+        if (times := self._splitter.times) is None or self._splitter.test_rows is not None:
+            return None
+        shares = np.arange(_MAX_BLOCKS) / _MAX_BLOCKS
+        starts = np.unique(np.quantile(times[self._rare_rows], shares, method="lower"))
+        return np.searchsorted(starts[1:], times, "right") if len(starts) >= _MIN_PERIODS else None
+
+    @property
+    def clusterings(self) -> list[np.ndarray]:
+        return [ids for ids in (self._groups, self._periods) if ids is not None]
+
+    @cached_property
+    def blocks(self) -> np.ndarray:
+        """Blocks that the bootstrap may treat as independent."""
+        if self._periods is not None and self._groups is None:
+            return self._periods
+        rare = self._rare_rows if self._groups is None else np.unique(self._groups[self._rare_rows])
+        # With many classes, a tiny one must not leave all the others in two blocks.
+        fewest = 2 if self._splitter.y.max() < 2 else _MAX_BLOCKS // 2
+        return self._splitter.stratified_blocks(int(np.clip(len(rare), fewest, _MAX_BLOCKS)))
+
+
+def assess(trials: Sequence[TrialProgress]) -> None:
+    """Fill in `guessing` and, if there are several to choose from, `block_deviations` of finished results."""
+    scored = [trial for trial in trials if trial.result.status == "done" and trial.result.metrics]
+    by_setting: dict[TrainingSetup, list[TrialProgress]] = {}
+    for trial in scored:
+        by_setting.setdefault(trial.trial.setting, []).append(trial)
+    first_metrics = {setting.metrics[0] for setting in by_setting} if scored[1:] else set()
+    by_dataset: dict[int, dict[TrialProgress, tuple[float, float]]] = {}
+    for setting, group in by_setting.items():
+        test_rows = _TestRows(setting)
+        for trial in group:
+            row_parts, parts = zip(*islice(trial.predictions(), test_rows.n_folds), strict=True)
+            rows, predictions = np.concatenate(row_parts), HeldOutPredictions.concatenate(parts)
+            folds = np.repeat(np.arange(len(parts)), [len(part) for part in row_parts])
+            by_dataset.setdefault(trial.result.dataset, {})[trial] = guessing_p_values(
+                rows, folds, predictions, test_rows.clusterings, test_rows.reciprocal
+            )
+            deviations = {
+                name: block_deviations(METRICS[name], predictions, test_rows.blocks[rows])
+                for name in setting.metrics
+                if name in first_metrics
+            }
+            trial.result = replace(trial.result, block_deviations=deviations)
+    for p_values in by_dataset.values():
+        raw = np.array(list(p_values.values()))
+        corrected = np.column_stack([holm_correction(column, len(raw)) for column in raw.T])
+        for trial, (p, p_classes) in zip(p_values, corrected.tolist(), strict=True):
+            trial.guessing_p_values = p_values[trial]
+            trial.result = replace(trial.result, guessing=GuessingResult(p, max(p, p_classes), len(raw)))

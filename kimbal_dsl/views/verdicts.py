@@ -1,0 +1,133 @@
+"""What qualifies a run's scores: guessing, the choice of the best, a G-mean of 0, and who earned them."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from kimbal_dsl.core.errors import format_names
+from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.evaluation.significance import ALPHA
+from kimbal_dsl.store.ranking import Selection, mean_score, select_best
+from kimbal_dsl.store.record import Result, RunRecord
+from kimbal_dsl.views.results import estimate_text, result_name, subject_text
+
+# A benchmark of many data sets could otherwise bury its table.
+_MAX_WARNINGS = 6
+
+
+def verdict_sentences(record: RunRecord, results: Sequence[Result] | None = None) -> list[str]:
+    """All that a reader must know beside the scores of these results, or of the whole run."""
+    results = record.results if results is None else results
+    return [
+        *warning_sentences(record, results),
+        *best_sentences(record, results),
+        *provenance_sentences(results),
+    ]
+
+
+def with_verdicts(grid: Grid, record: RunRecord, results: Sequence[Result]) -> Grid:
+    """The table of these results' scores, with the verdicts as its note."""
+    return replace(grid, note="\n".join(filter(None, [grid.note, *verdict_sentences(record, results)])))
+
+
+def warning_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]:
+    """Each warning once, after the names of the results that it is about."""
+    by_warning: dict[str, list[Result]] = {}
+    for warn in (_guessing_warning, _zero_gmean_warning):
+        for result in results:
+            if warning := warn(result):
+                by_warning.setdefault(warning, []).append(result)
+    sentences = []
+    for warning, concerned in by_warning.items():
+        subject = subject_text(record, concerned)
+        sentences.append(f"For {subject}, {warning}" if subject else warning[0].upper() + warning[1:])
+    if more := len(sentences[_MAX_WARNINGS + 1 :]):
+        sentences[_MAX_WARNINGS:] = [f"`kimbal run --json` has {more + 1:,} more such warnings."]
+    return sentences
+
+
+def result_warnings(result: Result) -> list[str]:
+    """The warnings about one result, for a place that has already named it."""
+    warnings = filter(None, (_guessing_warning(result), _zero_gmean_warning(result)))
+    return [warning[0].upper() + warning[1:] for warning in warnings]
+
+
+def _guessing_warning(result: Result) -> str:
+    if (guessing := result.guessing) is None:
+        return ""
+    if not guessing.beats:
+        allowing = f", allowing for the {guessing.pipelines:,} tried" if guessing.pipelines > 1 else ""
+        return f"the predictions do not beat guessing{allowing}: such scores can come from chance alone."
+    if guessing.p_classes >= ALPHA:
+        fix = "; `decide` sets another cut-off" if len(result.classes) == 2 else ""
+        return f"the risks tell the classes apart, but the predicted classes do not beat guessing{fix}."
+    return ""
+
+
+def _zero_gmean_warning(result: Result) -> str:
+    if result.status != "done" or mean_score(result, "gmean") != 0 or not result.confusion:
+        return ""
+    counts = np.array(result.confusion)
+    tested = np.flatnonzero(counts.sum(1))
+    recalls = counts.diagonal()[tested] / counts.sum(1)[tested]
+    names = format_names([result.classes[label] for label in tested[recalls == recalls.min()]])
+    if recalls.min() > 0:
+        return f"`gmean` is 0 because each run misses some class altogether; {names} is found least."
+    return f"`gmean` is 0 because no row of {names} is ever found."
+
+
+def selections(results: Sequence[Result]) -> Iterator[Selection]:
+    """The best of each set of finished results that share an experiment, a data set and a protocol."""
+    rivals: dict[object, list[Result]] = {}
+    for result in results:
+        if result.status == "done" and result.metrics:
+            rivals.setdefault((result.experiment, result.dataset, result.eval_options), []).append(result)
+    return filter(None, map(select_best, rivals.values()))
+
+
+def best_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]:
+    """The best pipeline of each experiment that has one data set and one protocol."""
+    by_experiment: dict[int, list[Result]] = {}
+    for result in results:
+        by_experiment.setdefault(result.experiment, []).append(result)
+    return [
+        f"Of {selection.among:,} pipelines, `{result_name(record, selection.result)}` led on"
+        f" {selection.metric}. {selection_text(selection)}"
+        for group in by_experiment.values()
+        if len({(result.dataset, result.eval_options) for result in group}) == 1
+        for selection in selections(group)
+    ]
+
+
+def selection_text(selection: Selection) -> str:
+    """The chosen pipeline's score, with the choosing allowed for where the run folder permits."""
+    metric = selection.metric
+    if selection.corrected is None:
+        own = estimate_text(metric, selection.result.metrics[metric])
+        return f"Its {metric} is {own}, but the best of many scores tends to flatter its pipeline."
+    corrected = estimate_text(metric, selection.corrected)
+    return f"Allowing for the choice among {selection.among:,}, its {metric} is {corrected}."
+
+
+def provenance_sentences(results: Sequence[Result]) -> list[str]:
+    """Which models earned the scores, once for each way of testing."""
+    return list(dict.fromkeys(filter(None, map(scored_model_text, results))))
+
+
+def scored_model_text(result: Result) -> str:
+    """Which model earned the result's scores; empty without scores or a final model."""
+    options = result.eval_options
+    if options is None or not result.metrics or not (result.final and result.final.has_model):
+        return ""
+    if any(step.method == "saved" for step in result.steps):
+        return "A saved model is scored as it is, without refitting."
+    if options.test:
+        whose = "The scores are" if options.runs == 1 else "The first run's scores are"
+        return f"{whose} those of the final model, which never saw the test file."
+    models = "a model" if result.folds == 1 else f"{result.folds:,} models, each"
+    training, tested = ("earlier rows", "later test") if options.time else ("part of the rows", "test")
+    return (
+        f"The scores were earned by {models} fitted on {training}. The final model was refitted on all rows,"
+        f" the {tested} rows included, and has no score of its own."
+    )
