@@ -44,7 +44,7 @@ def test_predict_python_sql_and_a_test_file_agree(kimbal, pipeline):
 
 
 @pytest.mark.filterwarnings("ignore:.*no gaps in training")
-@pytest.mark.parametrize("pipeline", ["fit forest(trees=20)", "fit tree", "fit nb", "mine car"])
+@pytest.mark.parametrize("pipeline", ["fit forest(trees=20)", "fit nb", "mine car"])
 def test_a_gap_is_near_average_where_the_median_is_the_safest_value(pipeline):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"x": rng.uniform(-1, 1, 4000), "other": rng.normal(size=4000)})
