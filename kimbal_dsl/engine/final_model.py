@@ -10,10 +10,11 @@ from kimbal_dsl.methods.model_selection import sample_rows
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.row_sketch import RowSketch
 from kimbal_dsl.methods.training_summary import ScoreSummary, TrainingSummary
-from kimbal_dsl.table import Table
 
 # Rows that are scored for the score's histogram. It bounds the cost for a slow model.
 _MAX_SCORED_ROWS = 10_000
+# Held-out risks come from fewer trees or another fit, and match the model's only in bands as wide as these.
+_RISK_BANDS = np.array([0.15, 0.3, 0.5])
 
 
 def final_pipeline(fit: FitState, *, is_stored: bool = True) -> FittedPipeline:
@@ -23,21 +24,31 @@ def final_pipeline(fit: FitState, *, is_stored: bool = True) -> FittedPipeline:
     """
     pipeline, table = fit.pipeline(), fit.input_table
     has_words = fit.graph is not None and bool(fit.graph.network.vocabulary)
-    # A saved model has an imputer already, and these are not its training rows.
-    if pipeline.model.is_transductive or has_words or pipeline.imputer is not None:
+    if pipeline.model.is_transductive or has_words:
         return pipeline
+    if fit.output.is_prefitted:  # These are not its training rows. A new cut-off outdates its share flagged.
+        if fit.decision is None or pipeline.summary is None:
+            return pipeline
+        return replace(pipeline, summary=replace(pipeline.summary, scores=_score_summaries(fit, pipeline)))
     pipeline = with_imputer(pipeline, table)
     tested, width = pipeline.input_columns(), len(table.schema.columns)
     summary = TrainingSummary.of(table, tested)
     if is_stored:
         column_sets = [range(width), *([tested] if 0 < len(tested) < width else [])]
         sketches = tuple(RowSketch.of(table, np.array(columns, np.int64)) for columns in column_sets)
-        summary = replace(summary, score=_score_summary(pipeline, table), sketches=sketches)
+        summary = replace(summary, scores=_score_summaries(fit, pipeline), sketches=sketches)
     return replace(pipeline, summary=summary)
 
 
-def _score_summary(pipeline: FittedPipeline, table: Table) -> ScoreSummary:
-    rows = sample_rows(len(table), _MAX_SCORED_ROWS)
+def _score_summaries(fit: FitState, pipeline: FittedPipeline) -> tuple[ScoreSummary, ...]:
+    """The scores of the training rows and, where the model scores unseen rows differently, of those first."""
+    table, memorizes = fit.input_table, pipeline.model.memorizes_rows
+    rows, positive = sample_rows(len(table), _MAX_SCORED_ROWS), table.schema.positive
     weight = None if table.population_weight is None else table.population_weight[rows]
-    prediction = pipeline.predict(table.X[rows])
-    return ScoreSummary.of(prediction, table.schema.positive, weight, not pipeline.model.memorizes_rows)
+    predictions = [(pipeline.predict(table.X[rows]), weight)]
+    if memorizes:
+        if (held_out := fit.typical_prediction()) is None or not len(held_out[1]):
+            return ()
+        predictions.insert(0, held_out)
+    edges = _RISK_BANDS if memorizes else None
+    return tuple(ScoreSummary.of(prediction, positive, weight, edges) for prediction, weight in predictions)

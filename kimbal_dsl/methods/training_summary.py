@@ -98,21 +98,24 @@ class ColumnSummary:
 @stored("score summary")
 @dataclass(frozen=True, eq=False)
 class ScoreSummary:
-    """The histogram of the positive class's probability on `rows` rows, and the share given that class.
-
-    `is_reliable` is false if they are training rows of a model that may have memorized them.
-    """
+    """The histogram of the positive class's probability on `rows` rows, and the share given that class."""
 
     rows: float
     risk: ColumnSummary
     flagged: float
-    is_reliable: bool
 
     @classmethod
-    def of(cls, prediction: Prediction, positive: int, weight: np.ndarray | None, is_reliable: bool) -> Self:
-        risk = ColumnSummary.of_numbers(positive, risk_cells(prediction, positive), weight)
+    def of(
+        cls, prediction: Prediction, positive: int, weight: np.ndarray | None, edges: np.ndarray | None
+    ) -> Self:
+        """Risks are binned at `edges`, or else at their deciles."""
+        cells = risk_cells(prediction, positive)
+        risk = ColumnSummary.of_numbers(positive, cells, weight)
+        if edges is not None:
+            risk = replace(risk, edges=edges, counts=np.zeros(len(edges) + 3))
+            risk = replace(risk, counts=risk.histogram(cells, weight))
         flagged = float(np.average(prediction.labels == positive, weights=weight))
-        return cls(_effective_rows(len(prediction.labels), weight), risk, flagged, is_reliable)
+        return cls(_effective_rows(len(prediction.labels), weight), risk, flagged)
 
     def check(self) -> None:
         require(isinstance(self.risk, ColumnSummary) and self.risk.groups is None, "score summary")
@@ -125,12 +128,13 @@ class TrainingSummary:
     """A histogram of each tested column, from an effective sample size of `rows`.
 
     `complete` lists the columns with no gap, where the histograms, being of a sample, may not show them.
+    `scores` has one summary or, for a model that memorizes rows, one of unseen rows and one of its own.
     `sketches` know the training rows by all their columns and, failing those, by the tested ones.
     """
 
     rows: float
     columns: tuple[ColumnSummary, ...]
-    score: ScoreSummary | None = None
+    scores: tuple[ScoreSummary, ...] = ()
     sketches: tuple[RowSketch, ...] = ()
     complete: tuple[int, ...] | None = None
 
@@ -158,8 +162,8 @@ class TrainingSummary:
     def check_input(self, schema: Schema) -> None:
         """Validate the stored fields against the schema of the rows that it will be given."""
         width = len(schema.columns)
-        require(1 <= self.rows < np.inf and isinstance(self.score, ScoreSummary | None), "training summary")
-        require(isinstance(self.complete, tuple | None), "training summary")
+        require(1 <= self.rows < np.inf and isinstance(self.complete, tuple | None), "training summary")
+        require(all(isinstance(score, ScoreSummary) for score in self.scores), "score summary")
         for summary in self.columns:
             require(isinstance(summary, ColumnSummary) and 0 <= summary.column < width, "summarized column")
             n_categories = 0 if summary.groups is None else len(summary.groups)

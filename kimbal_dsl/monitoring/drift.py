@@ -72,7 +72,7 @@ class DriftMonitor:
                 "run its spec again with this kimbal, and use that model",
             )
         self._pipeline, self._summary, self._feed = pipeline, pipeline.summary, FeedCheck(pipeline)
-        self._score_counts = np.zeros(len(self._summary.score.risk.counts) if self._summary.score else 0)
+        self._score_counts = [np.zeros(len(score.risk.counts)) for score in self._summary.scores]
         self._n_flagged = 0
         self._new_names: dict[int, dict[str, None]] = {}
         self._new_rows = np.zeros(len(pipeline.schema.columns), np.int64)
@@ -86,8 +86,8 @@ class DriftMonitor:
         self._feed.add(X)
         prediction, schema = self._pipeline.predict(X), self._pipeline.schema
         self._n_flagged += int(np.count_nonzero(prediction.labels == schema.positive))
-        if score := self._summary.score:
-            self._score_counts += score.risk.histogram(risk_cells(prediction, schema.positive))
+        for score, counts in zip(self._summary.scores, self._score_counts, strict=True):
+            counts += score.risk.histogram(risk_cells(prediction, schema.positive))
         for position in (trained.column for trained in self._summary.columns):
             column = schema.columns[position]
             if not (column.categories or column.order) or (X[:, position] >= 0).all():
@@ -105,14 +105,19 @@ class DriftMonitor:
         faults = {fault.column: fault.text for fault in self._feed.faults()}
         columns = [self._column_shift(i, faults) for i in range(len(self._summary.columns))]
         columns.sort(key=lambda shift: (_RANKS[shift.status], -shift.stability.psi))
-        rows, trained = self._feed.rows, self._summary.score
-        flagged = self._n_flagged / rows
-        if trained is None:
+        rows, flagged = self.rows, self._n_flagged / self.rows
+        if not self._summary.scores:
             return Drift(rows, tuple(columns), None, flagged, None, "unjudged")
-        stability = Stability.of(trained.risk.counts, trained.rows, self._score_counts)
-        status = self._status(stability) if trained.is_reliable else "unjudged"
-        score = Shift(trained.risk, self._score_counts, stability, status)
-        status = self._flagged_status(trained.flagged, trained.rows) if trained.is_reliable else "unjudged"
+        # Rows that the model was trained on are compared with its scores of those.
+        stability, trained, counts = min(
+            (
+                (Stability.of(score.risk.counts, score.rows, counts), score, counts)
+                for score, counts in zip(self._summary.scores, self._score_counts, strict=True)
+            ),
+            key=lambda candidate: candidate[0].psi,
+        )
+        score = Shift(trained.risk, counts, stability, self._status(stability))
+        status = self._flagged_status(trained.flagged, trained.rows)
         return Drift(rows, tuple(columns), score, flagged, trained.flagged, status)
 
     @property

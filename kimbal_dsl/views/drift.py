@@ -38,8 +38,6 @@ def drift_blocks(drift: Drift, schema: Schema, title: str) -> list[Grid | str]:
         findings += _findings(column, shift, drift.rows)
     if drift.score is None:
         findings.append("This model keeps no summary of its scores, so only its columns are judged.")
-    elif drift.score.status == "unjudged":
-        findings.append("The score is not judged, as this model scores its own training rows differently.")
     return [grid, "\n".join(findings), _verdict(drift, schema)]
 
 

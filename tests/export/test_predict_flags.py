@@ -62,7 +62,8 @@ def test_logistic_reasons_rank_the_columns_by_their_shift_of_the_log_odds(kimbal
     for row in range(len(new)):
         copies, sign = new.iloc[[row] * len(loans)], 1 if found.prediction[row] == "yes" else -1
         shifts = {
-            name: sign * (logit(new[row : row + 1])[0] - logit(copies.assign(**{name: loans[name].values})).mean())
+            name: sign
+            * (logit(new[row : row + 1])[0] - logit(copies.assign(**{name: loans[name].values})).mean())
             for name in ("rate", "income", "home")
         }
         best = max(shifts, key=shifts.get)

@@ -43,6 +43,8 @@ def test_later_rows_of_the_same_population_raise_no_alarm(kimbal, pipeline):
     train(kimbal, pipeline)
     for seed, rows in enumerate([1, 15, 30, 60, 3000], 1):
         assert not drift(kimbal, make_loans(rows, seed))["shifted"]
+    assert not drift(kimbal, make_loans()[:900])["shifted"]
+    assert drift(kimbal, make_loans(900, 9).eval("rate = rate + 8"))["score"]["status"] == "shifted"
 
 
 def test_dates_may_move_on(kimbal):

@@ -58,7 +58,9 @@ def test_a_segment_may_lack_a_column_that_others_have(kimbal):
 def test_the_whole_of_a_long_file_is_judged_before_any_output(kimbal):
     train(kimbal)
     new = make_loans(60_000, seed=1)
-    assert len(answers(on_rows(kimbal, "predict", new.assign(rate=new.rate.mask(new.index < 25_000))))) == 60_000
+    assert (
+        len(answers(on_rows(kimbal, "predict", new.assign(rate=new.rate.mask(new.index < 25_000))))) == 60_000
+    )
     done = on_rows(kimbal, "predict", new.assign(rate=new.rate.mask(new.index > 25_000)))
     assert (done.status, done.out) == (2, "")
 

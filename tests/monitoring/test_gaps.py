@@ -16,12 +16,20 @@ COLUMNS = ["rate", "income", "home", "bad"]
 
 def with_gaps(rows=120):
     frame = make_loans(rows, seed=1)[COLUMNS]
-    return frame.assign(rate=frame.rate.mask(frame.index % 4 == 0), home=frame.home.mask(frame.index % 5 == 0))
+    return frame.assign(
+        rate=frame.rate.mask(frame.index % 4 == 0), home=frame.home.mask(frame.index % 5 == 0)
+    )
 
 
 @pytest.mark.parametrize(
     "pipeline",
-    ["fit tree", "fit logistic", "mine car", "discretize quantile | fit tree", "reduce select(k=2) | fit tree"],
+    [
+        "fit tree",
+        "fit logistic",
+        "mine car",
+        "discretize quantile | fit tree",
+        "reduce select(k=2) | fit tree",
+    ],
 )
 def test_predict_python_sql_and_a_test_file_agree(kimbal, pipeline):
     new = with_gaps()
