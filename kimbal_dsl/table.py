@@ -1,12 +1,18 @@
 """A table encoded into arrays: what every method works on."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Literal, Self, get_args
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.expressions.operators import Type
+from kimbal_dsl.expressions.program import Program, compile_steps
+from kimbal_dsl.expressions.tree import MAX_STEPS, Derivation, dependencies
+from kimbal_dsl.expressions.vocabulary import InputType, Vocabulary
 from kimbal_dsl.parsing.dates import ORDERS
 from kimbal_dsl.parsing.missing import MISSING_WORDS
 from kimbal_dsl.parsing.precision import MAX_DECIMALS
@@ -17,6 +23,8 @@ ORIGINAL = 0
 COPIED = 1
 SYNTHETIC = 2
 ORIGIN_NAMES = ("original", "copied", "synthetic")
+# Stands for the categories that a record does not list, where any text is to be expected.
+OTHER_CATEGORY = "(other)"
 
 
 # How the training source held a column's cells.
@@ -90,6 +98,21 @@ class Column:
     order: tuple[str, ...] | None = None
     format: ColumnFormat | None = field(default=None, compare=False)
 
+    @property
+    def input_type(self) -> InputType:
+        """What expressions know of it."""
+        if self.order or self.categories is not None:
+            names = tuple(name for name in self.order or self.categories or () if name)
+            return InputType(Type.TEXT, names or (OTHER_CATEGORY,), is_ordered=bool(self.order))
+        kind = Type.DATE if self.is_date else Type.NUMBER
+        return InputType(kind, is_flag=bool(self.format and self.format.is_flag))
+
+    def widened(self, vocabulary: Vocabulary) -> Self:
+        """The column as expressions read it: with the categories that they quote and training lacked."""
+        if self.categories is None:
+            return self
+        return replace(self, categories=tuple(vocabulary.categories[self.name]))
+
     def check(self) -> None:
         require(
             all(
@@ -110,6 +133,7 @@ class Schema:
 
     `missing`, `decimal` and `dates` are the source's own, for the target and any column without a format.
     `prevalence` is the positive class's share in the population, where it differs from that in the rows.
+    A column that `derivations` names is computed from the source's columns, whose records are `inputs`.
     """
 
     columns: tuple[Column, ...]
@@ -120,6 +144,34 @@ class Schema:
     decimal: DecimalMark | None = None
     dates: str | None = None
     prevalence: float | None = None
+    derivations: tuple[Derivation, ...] = ()
+    inputs: tuple[Column, ...] = ()
+
+    @cached_property
+    def program(self) -> Program:
+        """The derivations, checked. A KimbalError says what is wrong with them."""
+        return compile_steps(self.derivations, {column.name: column.input_type for column in self.inputs})
+
+    def derivations_behind(self, names: Iterable[str]) -> tuple[Derivation, ...]:
+        """The derivations that these columns need, in order."""
+        needed = dependencies(names, self.derivations)
+        return tuple(derivation for derivation in self.derivations if derivation.name in needed)
+
+    def trimmed(self) -> Self:
+        """The schema with only the derivations and inputs that its columns need."""
+        if not self.derivations and not self.inputs:
+            return self
+        derivations = self.derivations_behind(column.name for column in self.columns)
+        read = {name for derivation in derivations for name in derivation.expression.column_names()}
+        return replace(self, derivations=derivations, inputs=tuple(c for c in self.inputs if c.name in read))
+
+    def source_columns(self, positions: Iterable[int] | None = None) -> list[Column]:
+        """The columns that new rows need for those at these positions, or for all."""
+        columns = self.columns if positions is None else [self.columns[j] for j in positions]
+        needed = dependencies((column.name for column in columns), self.derivations)
+        derived = {derivation.name for derivation in self.derivations}
+        plain = {column.name: column for column in columns if column.name not in derived}
+        return [*plain.values(), *(c for c in self.inputs if c.name in needed and c.name not in plain)]
 
     @cached_property
     def categorical(self) -> np.ndarray:
@@ -153,6 +205,16 @@ class Schema:
         require(all(isinstance(word, str) for word in self.missing or ()), "missing words")
         require(self.decimal in (None, ".", ",") and self.dates in (None, *ORDERS), "way of reading")
         require(self.prevalence is None or 0 < self.prevalence < 1, "prevalence")
+        require(all(isinstance(column, Column) for column in self.inputs), "columns")
+        require(all(isinstance(step, Derivation) for step in self.derivations), "derived columns")
+        require(len(self.derivations) <= MAX_STEPS, "number of derived columns")
+        try:
+            derived = self.program.derived
+        except KimbalError as error:
+            raise ValueError(f"bad derived column: {error.cause}") from None
+        for column in self.columns:
+            is_text = column.name in derived and derived[column.name].type is Type.TEXT
+            require(not is_text or column.categories or column.order, "derived column")
 
 
 @stored("table")

@@ -20,12 +20,14 @@ from kimbal_dsl.api.values import (
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.params import Parameter, positional_parameter
 from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.expressions.tree import quote_name
 from kimbal_dsl.language.arguments import bind_arguments, expand_call, find_method
 from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
 from kimbal_dsl.language.reference import Topic, default_text, method_topic, verb_topic
 from kimbal_dsl.language.syntax_tree import Argument, Call, Stage, Statement, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.plan.row_steps import row_steps
 
 Parameters = dict[str, Parameter]
 
@@ -174,6 +176,29 @@ def data(*sources: Any, **options: Any) -> Spec:
     if not calls:
         raise KimbalError("`data` needs a source", 'write, for example, `kim.data("clinic.csv")`')
     return _validate_stage(Stage(Word("data"), tuple(calls)))
+
+
+def _expression_stage(verb: str, text: str) -> Spec:
+    """The spec of one `where` or `derive` stage. Its columns are checked once there is data."""
+    spec = parse(f"{verb} {text}")
+    stages = [stage for statement in spec.statements for stage in statement.stages]
+    if stages[1:] or stages[0].verb.text != verb or stages[0].options:
+        raise KimbalError(f"`{verb}` takes expressions alone", "join further stages with `|`")
+    diagnostics = DiagnosticCollector(SpecText(f"{verb} {text}"))
+    row_steps(stages, diagnostics)
+    diagnostics.raise_if_any()
+    return spec
+
+
+def where(condition: str) -> Spec:
+    """Keeps the rows for which a condition holds, in training and scoring: `kim.where("age >= 21")`."""
+    return _expression_stage("where", condition)
+
+
+def derive(*definitions: str, **expressions: str) -> Spec:
+    """Computes new columns from each row: `kim.derive(ltv="amount / price")` or `kim.derive("a = b")`."""
+    named = (f"{quote_name(name)} = {expression}" for name, expression in expressions.items())
+    return _expression_stage("derive", ", ".join([*map(str, definitions), *named]))
 
 
 @_with_verb_help("eval", "metrics")

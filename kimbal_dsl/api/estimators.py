@@ -26,6 +26,7 @@ from kimbal_dsl.datasets.frames.containers import (
     is_series,
     take_labels,
 )
+from kimbal_dsl.datasets.frames.preparation import prepare_table
 from kimbal_dsl.engine.final_model import final_pipeline
 from kimbal_dsl.engine.fitting import FitState
 from kimbal_dsl.engine.training import train
@@ -119,6 +120,7 @@ class _SpecEstimator(BaseEstimator):
         if y.dtype.kind in "fc" and not pd.isna(y).any():  # `encode_xy` names the row of a gap.
             check_classification_targets(y)
         table, self.classes_ = encode_xy(X, y)
+        table, notes = prepare_table(table, X, experiment.prepare)
         for choice in experiment.pipelines[0].choices_on_input_columns:
             choice.verify(table.schema)
         splitter = Splitter(EvaluationOptions(), table.y, np.arange(len(table)))
@@ -131,7 +133,7 @@ class _SpecEstimator(BaseEstimator):
             [(_, fit)] = train(setting, experiment.pipelines, splitter.rows, seed_sequence, inspected=True)
         if fit.error:
             raise fit.error
-        self.notes_ = list(fit.notes)
+        self.notes_ = [*notes, *fit.notes]
         return fit
 
 
@@ -200,7 +202,7 @@ class Sampler(_SpecEstimator):
         """The resampled rows, in the containers and with the labels that came in."""
         text = str(self.spec).strip()
         experiment = _plan_single_pipeline(text if text.partition(" ")[0] in VERBS else f"resample {text}")
-        if any(choice.step.verb != "resample" for choice in experiment.pipelines[0].choices):
+        if experiment.prepare or any(c.step.verb != "resample" for c in experiment.pipelines[0].choices):
             raise KimbalError(
                 "a sampler takes `resample` stages alone", "use `kim.estimator` for a whole pipeline"
             )

@@ -31,7 +31,8 @@ class LoadedClassifier(Classifier):
         self.pipeline_, _ = open_model(Path(self.path).expanduser(), wanted)
         schema = self.pipeline_.schema
         self.classes_, self.notes_ = _typed_labels(schema.classes), []
-        self._set_features(len(schema.columns), [column.name for column in schema.columns])
+        names = [column.name for column in schema.source_columns()]
+        self._set_features(len(names), names)
         self._encoder = RowEncoder(schema, self.pipeline_.input_columns())
         return self
 

@@ -88,7 +88,7 @@ def _match_file_columns(
         return results
     found, absent = {}, {}
     for dataset, report in reports.items():
-        names = tuple(column.name for column in report.columns if column.used)
+        names = tuple(column.name for column in report.columns if column.used and not column.formula)
         found[dataset] = _columns_in_file(arguments, path, names, report.target)
         absent[dataset] = set(names) - found[dataset]
     fitting = [dataset for dataset in reports if found[dataset] and not absent[dataset]]
@@ -97,7 +97,9 @@ def _match_file_columns(
     if not fitting:
         for dataset in nearest:
             model = folder.model(best_result([result for result in results if result.dataset == dataset]))
-            if found[dataset].issuperset(model.schema.columns[i].name for i in model.input_columns()):
+            if found[dataset].issuperset(
+                column.name for column in model.schema.source_columns(model.input_columns())
+            ):
                 fitting.append(dataset)
     kept = [result for result in results if result.dataset in (fitting or nearest)]
     if fitting and len(kept) < len(results):

@@ -11,6 +11,7 @@ from kimbal_dsl.graph.network import Network
 from kimbal_dsl.profiling import duplicates, leakage
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.target import TargetGuess
+from kimbal_dsl.schema.derived import Preparation
 from kimbal_dsl.table import Table
 
 
@@ -29,6 +30,7 @@ class Dataset:
     row of `table` the position of its value among the column's sorted values, or -1 where it is missing.
     `source_rows` is each row's position among the source's data rows, where some were dropped.
     `target_guess` is set where the target is the last column by default, and that looks wrong.
+    `preparation` has the spec's `where` and `derive`, which a test file goes through too.
     """
 
     table: Table
@@ -38,6 +40,7 @@ class Dataset:
     source_rows: np.ndarray | None = None
     links: Network | None = None
     target_guess: TargetGuess | None = None
+    preparation: Preparation = field(default_factory=Preparation)
 
     @cached_property
     def leaky_columns(self) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Encodes raw columns as a Table with a schema of their own."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -10,12 +10,14 @@ from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.thread_pool import parallel_map
 from kimbal_dsl.datasets import notes
 from kimbal_dsl.datasets.dataset import Dataset
+from kimbal_dsl.datasets.preparation import Prepared, column_names_with_derived, prepare
+from kimbal_dsl.datasets.row_selection import select_rows
 from kimbal_dsl.io.limits import check_shape
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column, match_columns, no_rows, tidy_name
 from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.missing import missing_words
-from kimbal_dsl.profiling.report import DataReport
+from kimbal_dsl.profiling.report import DataReport, Role
 from kimbal_dsl.profiling.roles import describe_columns
 from kimbal_dsl.profiling.sentinels import sentinel_notes
 from kimbal_dsl.profiling.structure import find_structure, with_roles
@@ -24,7 +26,7 @@ from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.schema.hints import Hints, MissingValues, ordered_columns
 from kimbal_dsl.schema.infer import read_field
 from kimbal_dsl.schema.labels import read_labels
-from kimbal_dsl.schema.matrix import count_empty_rows, stack_columns
+from kimbal_dsl.schema.matrix import stack_columns
 from kimbal_dsl.schema.notes import column_notes, unparseable_notes
 from kimbal_dsl.schema.ranks import ColumnRanker
 from kimbal_dsl.schema.weights import read_weights, require_weighted_classes
@@ -47,34 +49,46 @@ _CONFLICTS = (
 
 
 def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False) -> Dataset:
-    """Encode the labelled rows. This empties `raw`, so that a large file's text is freed as it goes."""
+    """Encode the labelled rows. This empties `raw`, so that a large file's text is freed as it goes.
+
+    With `keep_unlabelled`, a row that fails `where` stays too, and loses its class.
+    """
     options, target = _resolve_names(raw, options, allow_one_column=keep_unlabelled)
     reader = _FieldReader(raw, options)
+    prepared = reader.prepare()
     labels = reader.read_target(target)
-    all_rows = reader.read_features()
-    rows = np.flatnonzero(~np.isnan(labels.cells)) if labels.missing and not keep_unlabelled else None
-    n_empty = 0 if rows is None else count_empty_rows([labels, *all_rows])
+    all_rows = reader.read_features(target)
     inputs = [field for field in all_rows if not _is_left_out(field.name, options)]
     is_default = not (options.target or raw.target or keep_unlabelled or target in options.categorical)
     guess = review_default_target(labels, inputs) if is_default else None
-    labels = labels if rows is None else labels.take(rows)
+    known_roles = prepared.leaking_columns(target)
+    if prepared.conditions and _counts_rows(all_rows, options, reader.orders):
+        known_roles[all_rows[0].name] = Role.ROW_NUMBER
+    selection = select_rows(labels, all_rows, prepared, keep_unlabelled)
+    labels, rows = selection.labels, selection.rows
     require_classes(labels, inputs, forced=target in options.categorical)
-    if target not in options.categorical and not raw.typed:
+    if target not in (*options.categorical, *prepared.values) and not raw.typed and selection.has_last_row:
         _require_whole_last_label(labels, raw.title)
-    fields = all_rows if rows is None else [field.take(rows) for field in all_rows]
+    fields = all_rows if rows is None else parallel_map(lambda field: field.take(rows), all_rows, raw.rows)
 
-    columns = describe_columns(fields, options, raw.not_inputs, reader.orders)
-    if rows is not None:
-        pairs = zip(columns, all_rows, strict=True)
-        columns = [replace(column, missing=field.missing - n_empty) for column, field in pairs]
+    columns = describe_columns(fields, options, raw.not_inputs, reader.orders, known_roles)
+    columns = [
+        replace(column, missing=selection.count_missing(whole, field), formula=prepared.formula(column.name))
+        for column, whole, field in zip(columns, all_rows, fields, strict=True)
+    ]
     y = np.fmax(labels.cells, -1).astype(np.int32)
     structure = None
     if options.guards is not False:
         named = {*options.use, *options.keep, *options.categorical, *options.numeric, *reader.orders}
         vouched = {field.name for field in fields} if raw.declares_inputs else named
-        structure = find_structure(fields, columns, y, vouched, linked=keep_unlabelled)
+        # The date of a default, say, must not order the folds.
+        judged = [j for j, c in enumerate(columns) if c.role not in (Role.TARGET_SOURCE, Role.FROM_TARGET)]
+        structure = find_structure(
+            [fields[j] for j in judged], [columns[j] for j in judged], y, vouched, linked=keep_unlabelled
+        )
         columns = with_roles(columns, structure)
     used = [field for field, column in zip(fields, columns, strict=True) if column.used]
+    prepared.require_no_target_input(target, (field.name for field in used))
     if not used and not keep_unlabelled:
         reasons = "; ".join(f"`{column.name}` is {column.reason}" for column in columns[:5])
         raise KimbalError(
@@ -91,7 +105,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     orders = {field.column.format.date_order for field in used if field.column.format} - {None}
     date_order = options.dates or (orders.pop() if len(orders) == 1 else None)
     schema = Schema(
-        _columns(used, raw),
+        _with_headers([field.column for field in used], raw),
         target,
         classes,
         positive,
@@ -100,15 +114,17 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         date_order,
         options.prevalence,
     )
+    preparation = replace(prepared.preparation, inputs=_with_headers(prepared.preparation.inputs, raw))
+    schema = preparation.stored_in(schema)
     weight = None
     if options.weight:
         weight = read_weights(next(field for field in fields if field.name == options.weight), y, raw, rows)
         require_weighted_classes(options.weight, weight, y, classes)
     table = Table.of(stack_columns(used, len(y), raw, rows), y, schema, weight)
 
-    unlabelled = raw.rows - n_empty - len(y)
+    unlabelled = selection.n_rows - len(y)
     report = DataReport(
-        rows=raw.rows - n_empty,
+        rows=selection.n_rows,
         target=target,
         classes=table.rows_by_class_name,
         columns=tuple(columns),
@@ -118,9 +134,11 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         notes=(
             *raw.notes,
             *([guess.note] if guess else []),
+            *prepared.notes("node" if keep_unlabelled else "row"),
+            *prepared.idle_notes(columns),
             *notes.tiny_class_notes(table),
             *notes.unused_data_notes(columns, unlabelled),
-            *unparseable_notes(used, raw),
+            *unparseable_notes(({field.name: field for field in used} | reader.inputs).values(), raw),
             *column_notes(
                 field
                 for field in (*fields, labels)
@@ -139,7 +157,7 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         for field in fields
     }
     ranker = ColumnRanker(raw.title, kept | {labels.name: labels})
-    return Dataset(table, report, ranker, source_rows=rows, target_guess=guess)
+    return Dataset(table, report, ranker, source_rows=rows, target_guess=guess, preparation=preparation)
 
 
 def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list[str]]:
@@ -147,7 +165,11 @@ def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list
     missing, hints = missing_words(None), Hints(typed=raw.typed, style=raw.style)
     fields = [read_field(name, array, missing, hints) for name, array in raw.columns.items()]
     warnings = [*unparseable_notes(fields, raw), *column_notes(f for f in fields if f.categories is None)]
-    return _columns(fields, raw), stack_columns(fields, raw.rows, raw), warnings
+    return (
+        _with_headers([field.column for field in fields], raw),
+        stack_columns(fields, raw.rows, raw),
+        warnings,
+    )
 
 
 def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
@@ -163,10 +185,12 @@ class _FieldReader:
     """Takes columns out of a RawTable and infers them, under what the options say of each."""
 
     def __init__(self, raw: RawTable, options: DataOptions) -> None:
-        self._raw, self._options = raw, options
+        self._raw, self._options, self._prepared = raw, options, Prepared()
+        # The columns that expressions read.
+        self.inputs: dict[str, Field] = {}
         self.missing = MissingValues(options.missing, raw.columns, raw.title)
         self.missing.require_known_columns(raw)
-        self.orders = ordered_columns(options.ordered, raw.columns, raw.title)
+        self.orders = ordered_columns(options.ordered, column_names_with_derived(raw, options), raw.title)
         self._blank_rows = min(array.null_count for array in raw.columns.values())
         named = {"ordered": self.orders} | {kind: {*getattr(options, kind)} for kind in _LISTS}
         named["weight"] = {options.weight} if options.weight else set()
@@ -179,21 +203,37 @@ class _FieldReader:
         for kind in ("numeric", "categorical", "ordered"):
             self._kinds |= dict.fromkeys(named[kind], kind)
 
+    def prepare(self) -> Prepared:
+        """Run `where` and `derive`. Call it first: the derived columns are then read like the source's."""
+        self._prepared = prepare(self._options.prepare, self._raw, self._infer)
+        self.inputs = self._prepared.inputs
+        return self._prepared
+
     def read_target(self, name: str) -> Field:
         """The target, as classes."""
         if name in self.orders:
             raise KimbalError(
                 f"`ordered=` names the target, `{name}`, but classes have no order", "remove it"
             )
+        if name in self._prepared.values:
+            return self._prepared.derived_field(name, Hints("target"))
         array, uses_default_words = self._raw.columns.pop(name), self.missing.general is None
         return read_labels(name, array, self.missing.words(name), self._hints(name), uses_default_words)
 
-    def read_features(self) -> list[Field]:
-        """Every column that is left."""
-        return parallel_map(self._read, list(self._raw.columns), self._raw.rows)
+    def read_features(self, target: str = "") -> list[Field]:
+        """Every column that is left, then the derived ones but for the target."""
+        derived = [name for name in self._prepared.values if name != target]
+        return parallel_map(self._read, [*self._raw.columns, *derived], self._raw.rows)
 
     def _read(self, name: str) -> Field:
-        return read_field(name, self._raw.columns.pop(name), self.missing.words(name), self._hints(name))
+        if name in self._prepared.values:
+            return self._prepared.derived_field(name, self._hints(name))
+        field = self.inputs.get(name) or self._infer(name)
+        del self._raw.columns[name]
+        return field
+
+    def _infer(self, name: str) -> Field:
+        return read_field(name, self._raw.columns[name], self.missing.words(name), self._hints(name))
 
     def _hints(self, name: str) -> Hints:
         return Hints(
@@ -212,13 +252,22 @@ def _is_left_out(name: str, options: DataOptions) -> bool:
     return name in options.drop or (bool(options.use) and name not in (*options.use, *options.keep))
 
 
-def _columns(fields: Sequence[Field], raw: RawTable) -> tuple[Column, ...]:
-    """The fields' columns, each with its header as written where its name has tidied that."""
+def _counts_rows(fields: list[Field], options: DataOptions, ordered: Collection[str]) -> bool:
+    """Whether the first column is the row number, which the gaps that `where` leaves would hide."""
+    return (
+        describe_columns(fields[:3], options, frozenset(), ordered)[0].role is Role.ROW_NUMBER
+        if fields
+        else False
+    )
+
+
+def _with_headers(columns: Sequence[Column], raw: RawTable) -> tuple[Column, ...]:
+    """The columns, each with its header as written where its name has tidied that."""
     headers = map(str.strip, map(str, raw.header))
     written = {name: header for header in headers if (name := tidy_name(header)) != header}
     return tuple(
-        replace(field.column, written=written[field.name]) if field.name in written else field.column
-        for field in fields
+        replace(column, written=written[column.name]) if column.name in written else column
+        for column in columns
     )
 
 
@@ -227,20 +276,21 @@ def _resolve_names(raw: RawTable, options: DataOptions, allow_one_column: bool) 
     if not raw.rows or not raw.columns:
         raise no_rows(raw.title)
     check_shape(raw.title, raw.rows, len(raw.columns))
-    if len(raw.columns) == 1 and not allow_one_column:
+    known = column_names_with_derived(raw, options)
+    if len(known) == 1 and not allow_one_column:
         raise KimbalError(
             f"{raw.title} has only one column, `{next(iter(raw.columns))[:60]}`",
             "give columns to learn from and one of classes; `delimiter=` names a file's separator",
         )
 
     def resolve(names: tuple[str, ...]) -> tuple[str, ...]:
-        found = match_columns(names, raw.columns, raw.title)
-        return tuple(found.get(name) or find_column(name, raw.columns, raw.title) for name in names)
+        found = match_columns(names, known, raw.title)
+        return tuple(found.get(name) or find_column(name, known, raw.title) for name in names)
 
     named = raw.target if options.target is None else options.target
-    weight = options.weight and find_column(options.weight, raw.columns, raw.title)
+    weight = options.weight and find_column(options.weight, known, raw.title)
     last = next((name for name in reversed(raw.columns) if name != weight), "")
-    target = last if named is None else find_column(named, raw.columns, raw.title)
+    target = last if named is None else find_column(named, known, raw.title)
     lists: dict[str, Any] = {name: resolve(getattr(options, name)) for name in _LISTS}
     if target in lists["drop"]:
         raise KimbalError(

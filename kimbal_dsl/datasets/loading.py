@@ -48,7 +48,7 @@ def load_test(
     path, schema = locate_test(name, base), like.table.schema
     test_options = options if path in like.files else _for_other_file(path, options)
     raw = read(path, _for_schema(test_options, schema))
-    table, found = encode_labelled(raw, schema, options.missing, options.weight)
+    table, found = encode_labelled(raw, schema, options.missing, options.weight, like.preparation)
     if notes is not None:
         notes += [note for note in found if note not in notes]
     return table
@@ -72,7 +72,7 @@ def stream_rows(
 
 def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
     """Options that look for `schema`'s names in the header."""
-    names = tuple(column.name for column in schema.columns)
+    names = tuple(column.name for column in schema.source_columns())
     missing = schema.missing if options.missing is None else options.missing
     options = replace(options, missing=missing)
     return replace(options, target=schema.target, categorical=(), keep=names, drop=())

@@ -4,13 +4,14 @@ from dataclasses import dataclass
 from typing import Annotated
 
 from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names, Share
+from kimbal_dsl.expressions.tree import RowStep
 
 NameList = tuple[str, ...]
 
 
 @dataclass(frozen=True)
 class DataOptions:
-    """How to read one source."""
+    """How to read one source. `prepare` is no parameter: it holds the steps of `where` and `derive`."""
 
     target: Annotated[str | None, Name("The column to predict; else the declared or last one", "column")] = (
         None
@@ -51,3 +52,4 @@ class DataOptions:
     edges: Annotated[str | None, Name("Linked data: the file of links", "path")] = None
     site: Annotated[str | None, Name("Linked data: the one site of a page folder to read", "site")] = None
     ignore: Annotated[NameList, Names("Linked data: classes whose nodes only carry links", "class")] = ()
+    prepare: tuple[RowStep, ...] = ()

@@ -8,17 +8,20 @@ from typing import Literal
 from lark import Token
 
 from kimbal_dsl.core.params import Choice, Flag, Name, Nested, Parameter, positional_parameter
-from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
-from kimbal_dsl.language.parser import grammar
+from kimbal_dsl.language.expression_help import ExpressionRole, expression_candidates, expression_words
+from kimbal_dsl.language.lexer import CLOSERS, EXPRESSION_VERBS, OPENERS, join_continued_lines, tokenize
 from kimbal_dsl.language.reference import Topic, all_topics, default_text
 from kimbal_dsl.language.syntax_errors import span_of
 from kimbal_dsl.language.syntax_tree import Span, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
 
-Role = Literal["verb", "let", "call", "key", "value"]
+Role = Literal["verb", "let", "call", "key", "value"] | ExpressionRole
 _WORD_TOKENS = ("NAME", "STRING", "NUMBER")
 _PARTIAL_WORD = re.compile(r"""(?:"[^"\n]*|[\w.\-]*)\Z""")
+# In an expression a hyphen is a minus, and a name may be in backticks.
+_PARTIAL_OPERAND = re.compile(r"""(?:["'`][^\n]*|[\w.]*)\Z""")
+_REST_OF_OPERAND = re.compile(r"[\w.]*")
 _REST_OF_WORD = re.compile(r"[\w.\-]*")
 
 
@@ -90,7 +93,7 @@ def analyze_words(text: str) -> list[WordContext]:
     """The context of each word in the text, in order."""
     contexts: list[WordContext] = []
     stage: list[Token] = []
-    for token in [*join_continued_lines(grammar().lex(text)), None]:
+    for token in [*join_continued_lines(tokenize(text)), None]:
         if token is None or token.type in ("VBAR", "_BREAK"):
             contexts += _analyze_stage(stage)
             stage = []
@@ -105,6 +108,11 @@ def _analyze_stage(tokens: Sequence[Token]) -> Iterator[WordContext]:
         yield WordContext(span_of(tokens[0]), "let", "verb")
         yield from (WordContext(span_of(name), str(name), "let") for name in tokens[1:2])
         tokens = tokens[3:]
+    if tokens and tokens[0].type == "EXPRESSION_VERB":
+        verb = str(tokens[0])
+        yield WordContext(span_of(tokens[0]), verb, "verb", verb)
+        for token, text, expression_role in expression_words(verb, tokens[1:]):
+            yield WordContext(span_of(token), text, expression_role, verb, verb)
     if not tokens or tokens[0].type != "NAME":
         return
     verb = str(tokens[0])
@@ -156,6 +164,8 @@ def hover_help(contexts: Sequence[WordContext], offset: int) -> Topic | None:
     topics = all_topics()
     if context.role in ("verb", "let"):
         return topics.get("let" if context.role == "let" else context.text)
+    if context.role == "function":
+        return topics.get(f"derive {context.text.lower()}") or topics[context.verb]
     if context.role == "value" and context.text == "tune":
         return topics["tune"]
     if title := _callee_topic(context).replace("expect ", "eval "):
@@ -170,24 +180,34 @@ def hover_help(contexts: Sequence[WordContext], offset: int) -> Topic | None:
 def complete(text: str, offset: int, scope: CompletionScope) -> list[Completion]:
     """Completions of the word that ends at `offset`: prefix matches first, then substring matches."""
     line_start = text.rfind("\n", 0, offset) + 1
-    line = text[line_start:offset]
-    strings_end = max((span_of(t).end for t in grammar().lex(line) if t.type == "STRING"), default=0)
-    prefix = match[0] if (match := _PARTIAL_WORD.search(line, strings_end)) else ""
+    quoted = (span_of(t).end for t in tokenize(text[:offset]) if t.type in ("STRING", "QUOTED_NAME"))
+    earlier = analyze_words(text[:offset])
+    in_expression = bool(earlier) and earlier[-1].verb in EXPRESSION_VERBS
+    partial, rest_of = (
+        (_PARTIAL_OPERAND, _REST_OF_OPERAND) if in_expression else (_PARTIAL_WORD, _REST_OF_WORD)
+    )
+    prefix = match[0] if (match := partial.search(text[:offset], max([line_start, *quoted]))) else ""
+    if in_expression and prefix.startswith(('"', "'")):
+        return []
     start = offset - len(prefix)
     contexts = analyze_words(text[:start] + "x")
     if not contexts or contexts[-1].span.start != start:  # In a comment, or where no word can stand.
         return []
-    rest = match[0] if (match := _REST_OF_WORD.match(text, offset)) else ""
+    rest = match[0] if (match := rest_of.match(text, offset)) else ""
     end = offset + len(rest)
-    closer = '"' if prefix.startswith('"') else "=" if contexts[-1].role == "key" else None
+    closer = prefix[0] if prefix.startswith(('"', "`")) else "=" if contexts[-1].role == "key" else None
     span = Span(start, end + (text[end : end + 1] == closer))
     all_contexts = analyze_words(text)
     lets = [context.text for context in all_contexts if context.role == "let"]
     if scope.for_sources not in (None, named_sources(all_contexts)):
         scope = CompletionScope(scope.sources)
-    query = prefix.removeprefix('"').casefold()
+    derived = (
+        c.text for c in all_contexts if c.role == "derived" and not (in_expression and c.span.start > start)
+    )
+    scope = replace(scope, columns=tuple(dict.fromkeys((*scope.columns, *derived))))
+    query = prefix.lstrip('"`').casefold()
     ranked = [
-        (not word.lstrip('"').casefold().startswith(query), Completion(word, meaning, span))
+        (not word.lstrip('"`').casefold().startswith(query), Completion(word, meaning, span))
         for word, meaning in _candidates(contexts[-1], scope, lets).items()
         if query in word.casefold()
     ]
@@ -202,6 +222,8 @@ def _candidates(context: WordContext, scope: CompletionScope, lets: list[str]) -
     """Every word that may stand in this context, with its description."""
     if context.role == "verb":
         return {name: verb.text for name, verb in VERBS.items()} | {"let": all_topics()["let"].text}
+    if context.verb in EXPRESSION_VERBS:
+        return expression_candidates(context.role, scope.columns)
     if context.role == "key":
         unset = (p for p in _topic_parameters(context.owner).values() if p.name not in context.previous_keys)
         return {f"{p.name}=": p.kind.text for p in unset}

@@ -8,6 +8,7 @@ from rich.cells import cell_len
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import one_line, pluralize, printable
+from kimbal_dsl.expressions.tree import ExpressionError
 from kimbal_dsl.language.file_kinds import check_file_kind
 from kimbal_dsl.language.syntax_tree import Node, Span
 
@@ -115,6 +116,14 @@ class DiagnosticCollector:
 
     def add(self, where: Node | Span | None, reason: str, fix: str = "") -> None:
         self._unique[Diagnostic(where.span if isinstance(where, Node) else where, reason, fix)] = None
+
+    def add_error(self, where: Node | Span | None, error: KimbalError) -> None:
+        """Report an error at `where`, unless it is an expression's and knows its own place."""
+        if not isinstance(error, ExpressionError):
+            self.add(where, error.cause, error.fix)
+            return
+        for fault in (error, *error.others):
+            self.add(Span(*fault.span) if fault.span else where, fault.cause, fault.fix)
 
     @property
     def in_source_order(self) -> list[Diagnostic]:

@@ -3,8 +3,10 @@
 from bisect import bisect_left
 from dataclasses import dataclass, field
 
+from kimbal_dsl.expressions.tree import RowStep
 from kimbal_dsl.language.diagnostics import SpecText
-from kimbal_dsl.language.parser import grammar, parse
+from kimbal_dsl.language.lexer import tokenize
+from kimbal_dsl.language.parser import parse
 from kimbal_dsl.language.syntax_tree import Argument, Call, List, Node, SpecNode, Stage, Statement
 
 # Mail programs leave lines of this length alone.
@@ -44,7 +46,7 @@ def _attach_comments(text: str, statements: list[list[_Chunk]]) -> None:
     starts = [chunk.start for chunk in chunks]
     first_chunks = {id(statement[0]) for statement in statements}
     previous, breaks = "", 2
-    for token in grammar().lex(text, dont_ignore=True):
+    for token in tokenize(text, keep_layout=True):
         index = bisect_left(starts, token.start_pos or 0)
         before, after = chunks[index - 1], chunks[index]
         keeps_blank = breaks > 1 and bool(previous) and id(after) in first_chunks
@@ -57,7 +59,7 @@ def _attach_comments(text: str, statements: list[list[_Chunk]]) -> None:
                 after.leading_comments.append(token.rstrip())
         elif keeps_blank and after.start == token.start_pos:
             after.leading_comments.append("")
-        if token.type == "_BREAK":
+        if token.type in ("_BREAK", "_CONTINUATION"):
             breaks += 1
         elif token.type != "SPACE":
             previous, breaks = token, 0
@@ -116,7 +118,7 @@ def _stage_chunks(stage: Stage, prefix: str) -> list[_Chunk]:
     return [_Chunk(f"{prefix}{stage.verb}{rest}", _start_offset(stage), 0, opens_stage=True), *chunks]
 
 
-def _comma_separated_chunks(nodes: tuple[Node, ...]) -> list[_Chunk]:
+def _comma_separated_chunks(nodes: tuple[Node | RowStep, ...]) -> list[_Chunk]:
     return [
         chunk
         for index, node in enumerate(nodes, 1)
@@ -124,8 +126,23 @@ def _comma_separated_chunks(nodes: tuple[Node, ...]) -> list[_Chunk]:
     ]
 
 
-def _node_chunks(node: Node, suffix: str = "") -> list[_Chunk]:
+def _step_chunks(step: RowStep, suffix: str) -> list[_Chunk]:
+    """An expression's chunks. A whole derivation, or all up to the next `and` or `or`, is one item."""
+    chunks = [_Chunk(text, start, len(text)) for text, start in step.fragments()]
+    chunks[-1].text += suffix
+    item = chunks[0]
+    for chunk in chunks[1:]:
+        if chunk.text.startswith(("and ", "or ")):
+            item = chunk
+        else:
+            item.item_width += 1 + len(chunk.text)
+    return chunks
+
+
+def _node_chunks(node: Node | RowStep, suffix: str = "") -> list[_Chunk]:
     """A node's chunks: calls and lists may break after each comma."""
+    if isinstance(node, RowStep):
+        return _step_chunks(node, suffix)
     value = node.value if isinstance(node, Argument) else node
     key = f"{node.key}=" if isinstance(node, Argument) and node.key else ""
     text = f"{node}{suffix}"

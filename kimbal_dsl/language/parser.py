@@ -1,17 +1,17 @@
 """The parser: source text to AST, with error recovery at each stage."""
 
-import re
 from dataclasses import replace
-from functools import cache
-from importlib.resources import files
 from itertools import accumulate
 from typing import Any
 
-from lark import Lark, Token, Transformer, Tree, UnexpectedToken, v_args
+from lark import Token, Transformer, UnexpectedToken, v_args
 from lark.tree import Meta
 
+from kimbal_dsl.expressions.tree import ExpressionError
 from kimbal_dsl.language.diagnostics import Diagnostic, DiagnosticCollector, SpecText
-from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines
+from kimbal_dsl.language.expression_parser import parse_steps
+from kimbal_dsl.language.grammars import parse_tokens, spec_grammar
+from kimbal_dsl.language.lexer import CLOSERS, OPENERS, join_continued_lines, string_text, tokenize
 from kimbal_dsl.language.syntax_errors import describe_syntax_error, span_of
 from kimbal_dsl.language.syntax_tree import (
     Argument,
@@ -30,30 +30,6 @@ from kimbal_dsl.language.syntax_tree import (
 _MAX_NESTING = 20
 
 
-@cache
-def grammar() -> Lark:
-    """The LALR parser and lexer of kim.lark."""
-    # Lark's own cache stays off: it unpickles a file from the shared temporary folder.
-    text = files("kimbal_dsl.grammar").joinpath("kim.lark").read_text(encoding="utf-8")
-    return Lark(
-        text,
-        parser="lalr",
-        lexer="basic",
-        start=["start", "piece"],
-        propagate_positions=True,
-        postlex=_PassThroughPostLexer(),
-    )
-
-
-class _PassThroughPostLexer:
-    """Keeps the STRAY token: Lark drops terminals that no rule uses, unless a post-lexer asks for them."""
-
-    always_accept = ("STRAY",)
-
-    def process(self, stream: Any) -> Any:
-        return stream
-
-
 def parse(source: SpecText) -> SpecNode:
     """The AST, or a SpecError with every syntax error."""
     diagnostics = DiagnosticCollector(source)
@@ -67,7 +43,7 @@ def parse_with_recovery(diagnostics: DiagnosticCollector) -> SpecNode:
     recovered: list[Token] = []
     stage_tokens: list[Token] = []
     separator: Token | None = None
-    for token in [*join_continued_lines(grammar().lex(diagnostics.source.text)), None]:
+    for token in [*join_continued_lines(tokenize(diagnostics.source.text)), None]:
         if token is not None and token.type not in ("VBAR", "_BREAK"):
             stage_tokens.append(token)
             continue
@@ -75,7 +51,7 @@ def parse_with_recovery(diagnostics: DiagnosticCollector) -> SpecNode:
             recovered += _recover_stage(stage_tokens, separator, token, diagnostics)
         recovered += [token] if token else []
         stage_tokens, separator = [], token
-    return _AstBuilder().transform(_parse_tokens(recovered, "start"))
+    return _AstBuilder().transform(parse_tokens(spec_grammar(), recovered, "start"))
 
 
 def _recover_stage(
@@ -88,7 +64,12 @@ def _recover_stage(
         assert bar is not None
         diagnostics.add(span_of(bar), "a stage is missing beside this `|`", "add one, or remove the bar")
         return [Token.new_borrow_pos("FAULTY", "", bar)]
-    error = _syntax_error(stage_tokens, follows_bar)
+    error = _nesting_error(stage_tokens)
+    try:
+        stage_tokens = stage_tokens if error else _parse_expression_stage(stage_tokens)
+    except ExpressionError as fault:
+        error = Diagnostic(fault.span and Span(*fault.span), fault.cause, fault.fix)
+    error = error or _syntax_error(stage_tokens, follows_bar)
     if error is None:
         return stage_tokens
     diagnostics.add(error.span, error.reason, error.fix)
@@ -96,31 +77,41 @@ def _recover_stage(
     return [*(stage_tokens[:3] if names_a_let else []), Token.new_borrow_pos("FAULTY", "", stage_tokens[-1])]
 
 
-def _syntax_error(stage_tokens: list[Token], follows_bar: bool) -> Diagnostic | None:
-    """The first syntax error in one stage's tokens."""
-    if follows_bar and stage_tokens[0].type == "LET":
-        return Diagnostic(span_of(stage_tokens[0]), "`let` starts a statement", "remove the `|` before it")
+def _nesting_error(stage_tokens: list[Token]) -> Diagnostic | None:
     depths = accumulate((token.type in OPENERS) - (token.type in CLOSERS) for token in stage_tokens)
     for token, depth in zip(stage_tokens, depths, strict=True):
         if depth > _MAX_NESTING:
             reason = f"brackets nest more than {_MAX_NESTING} deep, which is the limit"
             return Diagnostic(span_of(token), reason, "flatten the value")
+    return None
+
+
+def _parse_expression_stage(stage_tokens: list[Token]) -> list[Token]:
+    """The tokens, with those of a `where` or `derive` stage parsed into one whose value is the Stage."""
+    for index, verb in enumerate(stage_tokens):
+        if verb.type == "EXPRESSION_VERB":
+            span, steps = span_of(verb, stage_tokens[-1]), parse_steps(verb, stage_tokens[index + 1 :])
+            parsed = Token.new_borrow_pos("EXPRESSION_STAGE", str(verb), verb)
+            parsed.value, parsed.end_pos = (
+                Stage(Word(str(verb), span=span_of(verb)), steps, span=span),
+                span.end,
+            )
+            return [*stage_tokens[:index], parsed]
+    return stage_tokens
+
+
+def _syntax_error(stage_tokens: list[Token], follows_bar: bool) -> Diagnostic | None:
+    """The first syntax error in one stage's tokens."""
+    if follows_bar and stage_tokens[0].type == "LET":
+        return Diagnostic(span_of(stage_tokens[0]), "`let` starts a statement", "remove the `|` before it")
     try:
-        _parse_tokens(stage_tokens, "piece")
+        parse_tokens(spec_grammar(), stage_tokens, "piece")
     except UnexpectedToken as error:
         stop = next(
             (index for index, token in enumerate(stage_tokens) if token is error.token), len(stage_tokens)
         )
         return describe_syntax_error(stage_tokens, stop, set(error.expected))
     return None
-
-
-def _parse_tokens(tokens: list[Token], rule: str) -> Tree[Token]:
-    """Lark's parse tree of the tokens, from this start rule."""
-    parser = grammar().parse_interactive(start=rule)
-    for token in tokens:
-        parser.feed_token(token)
-    return parser.feed_eof()
 
 
 def _span(meta: Meta) -> Span:
@@ -135,10 +126,10 @@ class _AstBuilder(Transformer[Token, SpecNode]):
         return Word(str(token), span=span_of(token))
 
     def STRING(self, token: Token) -> Word:
-        text = token[1:-1]
-        if token[0] in "\"'":
-            text = re.sub(rf"\\([\\{token[0]}])", r"\1", text)
-        return Word(text, quoted=True, span=span_of(token))
+        return Word(string_text(token), quoted=True, span=span_of(token))
+
+    def EXPRESSION_STAGE(self, token: Token) -> Any:
+        return token.value
 
     def NUMBER(self, token: Token) -> Number:
         return Number.read(token, span_of(token))

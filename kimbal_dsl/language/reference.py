@@ -6,11 +6,22 @@ from typing import Any
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.params import Parameter, ParameterKind, Share, format_percent
 from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.expressions.operators import FUNCTIONS
 from kimbal_dsl.language.synonyms import resolve_metric
 from kimbal_dsl.language.syntax_tree import Argument, Call, List, Number, Value, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.methods.registry import registry
+
+_SYNTAX = (
+    "An expression has `+ - * / ^`, `== != < <= > >=`, `and`, `or`, `not`, `in [a, b]` and `is missing`. "
+    "Text and dates go in quotes, and an awkward column name in backticks. "
+    "A missing cell makes the result missing"
+)
+_EXPRESSION_HELP = {
+    "where": f"{_SYNTAX}, and such a row is left out. `kimbal help derive` lists the functions.",
+    "derive": f"{_SYNTAX}, as dividing by zero does.",
+}
 
 
 @dataclass(frozen=True)
@@ -63,9 +74,10 @@ def verb_topic(name: str) -> Topic:
     members = {method.name: method.summary for method in registry().get(name, {}).values()}
     if name == "eval":
         members = {metric.name: metric.description for metric in METRICS.values()}
-    return Topic(
-        name, verb.text, verb.example, tuple(verb.parameters.values()), tuple(sorted(members.items()))
-    )
+    if name == "derive":
+        members = {name: f"`{function.usage}`: {function.help}" for name, function in FUNCTIONS.items()}
+    text = f"{verb.text}\n\n{_EXPRESSION_HELP[name]}" if name in _EXPRESSION_HELP else verb.text
+    return Topic(name, text, verb.example, tuple(verb.parameters.values()), tuple(sorted(members.items())))
 
 
 def method_topic(verb: str, name: str) -> Topic:
@@ -81,6 +93,10 @@ def all_topics() -> dict[str, Topic]:
         *(
             Topic(f"eval {metric.name}", metric.description, f"eval {metric.name}")
             for metric in METRICS.values()
+        ),
+        *(
+            Topic(f"derive {name}", f"{function.help}.", f"derive new = {function.usage}")
+            for name, function in FUNCTIONS.items()
         ),
         Topic("let", "Names a pipeline, for `try` to run.", "let paper = resample kmeans | mine car"),
         Topic(

@@ -7,6 +7,7 @@ from math import isfinite
 from typing import NamedTuple
 
 from kimbal_dsl.core.params import Percent
+from kimbal_dsl.expressions.tree import RowStep, quote_text
 
 _BARE_NAME = re.compile(r"(?!let$)[^\W\d][\w.\-]*")
 
@@ -61,9 +62,7 @@ class Word(Node):
         return cls(text, quoted=not _BARE_NAME.fullmatch(text))
 
     def __str__(self) -> str:
-        if not self.quoted:
-            return self.text
-        return '"' + re.sub(r'\\(?=[\\"]|$)|"', r"\\\g<0>", self.text) + '"'
+        return quote_text(self.text) if self.quoted else self.text
 
 
 @dataclass(frozen=True)
@@ -111,10 +110,13 @@ class Comparison(Node):
 
 @dataclass(frozen=True)
 class Stage(Node):
-    """What stands between two bars: `verb item, item option=value`."""
+    """What stands between two bars: `verb item, item option=value`.
+
+    The items of `where` and `derive` are row steps.
+    """
 
     verb: Word
-    items: tuple[Call | Comparison, ...] = ()
+    items: tuple[Call | Comparison | RowStep, ...] = ()
     options: tuple[Argument, ...] = ()
 
     def __str__(self) -> str:

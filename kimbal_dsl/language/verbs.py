@@ -48,10 +48,24 @@ VERBS = {
     for verb in (
         Verb(
             "data",
-            0,
+            -1,
             "Names the data: a sample, or a quoted path.",
             'data "clinic.csv"(target=relapse)',
             DataOptions,
+        ),
+        Verb(
+            "where",
+            0,
+            "Keeps the rows for which a condition holds, in training and scoring.",
+            'where age >= 21 and status != "Current"',
+            repeats=True,
+        ),
+        Verb(
+            "derive",
+            0,
+            "Computes new columns from each row. The model keeps the recipe.",
+            "derive ltv = amount / price, late = days(due, paid) > 30",
+            repeats=True,
         ),
         Verb("links", 1, "Chooses which nodes of linked data count as neighbours.", "links cocite"),
         Verb("reduce", 2, "Keeps fewer columns.", "reduce select", repeats=True),

@@ -6,6 +6,7 @@ from pathlib import PurePath
 from kimbal_dsl.core.errors import format_names, suggest
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS, METRICS
 from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.expressions.tree import RowStep
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.arguments import MAX_ALTERNATIVES, bind_arguments, expand_call
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
@@ -22,6 +23,7 @@ from kimbal_dsl.plan.pipelines import (
     stage_calls,
     swept_arguments,
 )
+from kimbal_dsl.plan.row_steps import row_steps
 
 _CONTINUATION_HINT = (
     "a line without `|` at its start, or at the end of the line before, begins a new experiment"
@@ -122,8 +124,9 @@ def _build_experiment(
         candidates = pipelines if statement.is_complete else None
         baseline = _resolve_baseline(compare, options.get("baseline"), candidates, diagnostics)
         compares_each = options.get("each", False)
+    steps = row_steps(statement.stages, diagnostics)
     experiment = Experiment(
-        _build_sources(by_verb["data"], diagnostics) if "data" in by_verb else (),
+        _build_sources(by_verb["data"], steps, diagnostics) if "data" in by_verb else (),
         tuple(pipelines or ()),
         _build_protocols(evaluation, diagnostics) if evaluation else (),
         tuple(dict.fromkeys(metrics)),
@@ -131,6 +134,7 @@ def _build_experiment(
         baseline,
         tuple(expectations),
         compares_each,
+        steps,
     )
     if statement.is_complete and in_order:
         _check_final_stages(experiment, by_verb, diagnostics)
@@ -161,8 +165,10 @@ def _check_final_stages(
             diagnostics.add(expectation.comparison, reason, f"give a number from 1 to {experiment.size}")
 
 
-def _build_sources(stage: Stage, diagnostics: DiagnosticCollector) -> tuple[Source, ...]:
-    """The sources of a `data` stage, with sweeps expanded."""
+def _build_sources(
+    stage: Stage, steps: tuple[RowStep, ...], diagnostics: DiagnosticCollector
+) -> tuple[Source, ...]:
+    """The sources of a `data` stage, with sweeps expanded. Each goes through the `steps`."""
     parameters = VERBS["data"].parameters
     calls: list[Call] = []
     for source_call in stage_calls(stage, diagnostics):
@@ -171,7 +177,11 @@ def _build_sources(stage: Stage, diagnostics: DiagnosticCollector) -> tuple[Sour
                 replace(source_call, arguments=source_call.arguments + stage.options), parameters, diagnostics
             )
     return tuple(
-        Source(call, DataOptions(**bind_arguments(call.arguments, parameters, "data", diagnostics)), label)
+        Source(
+            call,
+            DataOptions(**bind_arguments(call.arguments, parameters, "data", diagnostics), prepare=steps),
+            label,
+        )
         for call, label in zip(calls, number_duplicates(_source_labels(calls)), strict=True)
     )
 

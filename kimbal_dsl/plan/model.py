@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.expressions.tree import RowStep
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.order import TERMINAL_OUTPUTS
@@ -108,7 +109,8 @@ class Expectation:
 class Experiment:
     """One statement: every pipeline, on every source, under every protocol.
 
-    `protocols` is empty without `eval`. `baseline` is a position in `pipelines`.
+    `protocols` is empty without `eval`. `baseline` is a position in `pipelines`. `prepare` has the steps of
+    `where` and `derive`, which each source's options hold too.
     """
 
     sources: tuple[Source, ...]
@@ -119,6 +121,7 @@ class Experiment:
     baseline: int | None = None
     expectations: tuple[Expectation, ...] = ()
     compares_each: bool = False
+    prepare: tuple[RowStep, ...] = ()
 
     @property
     def size(self) -> int:

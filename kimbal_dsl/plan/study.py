@@ -157,7 +157,7 @@ class _TrialBuilder:
             try:
                 dataset = self._read(source)
             except KimbalError as error:
-                self._faults.add(source.call, error.cause, error.fix)
+                self._faults.add_error(source.call, error)
                 continue
             self._check_pipelines(experiment.pipelines, dataset, source)
             for protocol in experiment.protocols or (None,):

@@ -19,6 +19,8 @@ class Role(Enum):
     DROPPED = "dropped"
     NOT_IN_USE = "not_in_use"
     WEIGHT = "weight"
+    TARGET_SOURCE = "target_source"
+    FROM_TARGET = "from_target"
     NOT_AN_INPUT = "not_an_input"
     GRAPH_METADATA = "graph_metadata"
 
@@ -29,7 +31,7 @@ class ColumnReport:
 
     `reason` tells the user why a column is unused. It is only shown: code asks `role`.
     `order` has an ordered column's categories, least first. `notations` maps each way of writing a number
-    that is not plain, such as `thousands`, to an example.
+    that is not plain, such as `thousands`, to an example. `formula` is a derived column's expression.
     """
 
     name: str
@@ -41,6 +43,7 @@ class ColumnReport:
     order: tuple[str, ...] | None = None
     unit: str = ""
     notations: dict[str, str] = field(default_factory=dict)
+    formula: str = ""
 
 
 @dataclass(frozen=True)

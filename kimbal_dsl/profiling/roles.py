@@ -1,7 +1,7 @@
 """Column roles (feature, identifier, constant, text)."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -40,6 +40,8 @@ REASONS = {
     Role.DROPPED: "named in `drop=`",
     Role.NOT_IN_USE: "not named in `use=`",
     Role.WEIGHT: "the weight",
+    Role.TARGET_SOURCE: "a source of the target",
+    Role.FROM_TARGET: "derived from the target or its sources",
     Role.NOT_AN_INPUT: "not among the file's `@inputs`",
 }
 
@@ -55,9 +57,16 @@ def is_row_index_name(name: str) -> bool:
 
 
 def describe_columns(
-    fields: list[Field], options: DataOptions, not_inputs: frozenset[str], ordered: Collection[str] = ()
+    fields: list[Field],
+    options: DataOptions,
+    not_inputs: frozenset[str],
+    ordered: Collection[str] = (),
+    known: Mapping[str, Role] | None = None,
 ) -> list[ColumnReport]:
-    """Profile each column: its kind and role, after the options and the file's own `@inputs`."""
+    """Profile each column: its kind and role, after the options and the file's own `@inputs`.
+
+    `known` has the roles that these cells cannot show. Only `use=` and `keep=` overrule them.
+    """
     chosen = {*options.use, *options.keep}
     requested = {*chosen, *options.categorical, *options.numeric, *ordered}
     reports = []
@@ -69,6 +78,8 @@ def describe_columns(
             role = Role.DROPPED
         elif options.use and field.name not in chosen:
             role = Role.NOT_IN_USE
+        elif known and field.name in known and field.name not in chosen:
+            role = known[field.name]
         elif field.name in requested:
             kind, role = field.kind, Role.FEATURE
         elif field.name in not_inputs:

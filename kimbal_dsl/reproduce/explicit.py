@@ -121,7 +121,8 @@ def explicit_statements(plan: Plan) -> list[Statement]:
             lets = [Statement(tuple(map(_stage_of, p.choices)), next(names)) for p in pipelines]
             try_stage = Stage(Word("try"), tuple(Call(let.name) for let in lets if let.name))
             others = [stage for stage in statement.stages if stage.verb.text not in PIPELINE_VERBS]
-            statements += [*lets, Statement((others[0], try_stage, *others[1:]))]
+            at = next(i for i, stage in enumerate(statement.stages) if stage.verb.text in PIPELINE_VERBS)
+            statements += [*lets, Statement((*others[:at], try_stage, *others[at:]))]
             used.update(str(let.name) for let in lets)
         else:
             statements.append(replace(statement, stages=sum(map(rewrite, statement.stages), ())))

@@ -22,6 +22,7 @@ from kimbal_dsl.language.syntax_tree import Argument, Call, List, SpecNode, Valu
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.plan.overrides import PINNED_MARK
 from kimbal_dsl.plan.study import IN_MEMORY, Study, Trial
+from kimbal_dsl.profiling.report import Role
 from kimbal_dsl.reproduce.explicit import with_defaults
 from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.record import RunRecord
@@ -135,6 +136,8 @@ def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
     for dataset, setting in {(trial.dataset, trial.setting) for trial in study.trials}:
         evaluation = setting.splitter.evaluation
         needed |= {dataset.report.target, evaluation.group, evaluation.time}
+        needed |= {column.name for column in dataset.preparation.inputs}
+        needed |= {column.name for column in dataset.report.columns if column.role is Role.WEIGHT}
         if structure := dataset.report.structure:  # A rerun must find the same.
             needed |= {structure.group, structure.time}
         needed |= set(frame.columns) if dataset.links else {c.name for c in dataset.report.columns if c.used}

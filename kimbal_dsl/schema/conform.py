@@ -7,22 +7,25 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.expressions.operators import TRUE
 from kimbal_dsl.io.raw import RawTable, find_column, match_columns
+from kimbal_dsl.parsing.arrow import from_numpy
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.parsing.dates import is_date
 from kimbal_dsl.parsing.missing import missing_words
 from kimbal_dsl.parsing.spelling import BOOLEAN_WORDS, is_missing_marker, parse_plain_number
 from kimbal_dsl.schema.apply import mismatch, missing_words_of, parse_cells, parse_column
 from kimbal_dsl.schema.decimal_mark import DecimalEvidence
-from kimbal_dsl.schema.fields import Field, UnreadCells
+from kimbal_dsl.schema.derived import Preparation, conform_derived
+from kimbal_dsl.schema.fields import Field, UnreadCells, find_empty_rows
 from kimbal_dsl.schema.hints import MissingValues
 from kimbal_dsl.schema.infer import read_numbers
 from kimbal_dsl.schema.infer_numbers import are_stray
 from kimbal_dsl.schema.inference import MAX_STRAY_WORDS
-from kimbal_dsl.schema.matrix import count_empty_rows, stack_columns
+from kimbal_dsl.schema.matrix import stack_columns
 from kimbal_dsl.schema.notes import column_notes, unparseable_notes, unseen_notes
 from kimbal_dsl.schema.weights import read_weights
-from kimbal_dsl.table import Column, ColumnFormat, Schema, Table
+from kimbal_dsl.table import OTHER_CATEGORY, Column, ColumnFormat, Schema, Table
 
 
 def encode_rows(
@@ -32,25 +35,30 @@ def encode_rows(
 
     `missing` replaces the missing words of training.
     """
-    fields = [parser.parse(raw) for parser in _parsers(raw, schema, missing)]
-    notes = [*unparseable_notes(fields, raw), *column_notes(fields)]
-    notes += unseen_notes((field for field in fields if field.ordered), raw.rows)
-    return stack_columns(fields, raw.rows, raw), notes
+    fields = _RowParser(raw, schema, missing).parse(raw)
+    return stack_columns(fields[: len(schema.columns)], raw.rows, raw), _row_notes(fields, raw)
+
+
+def _row_notes(fields: list[Field], raw: RawTable) -> list[str]:
+    ordered = (field for field in fields if field.ordered)
+    return [*unparseable_notes(fields, raw), *column_notes(fields), *unseen_notes(ordered, raw.rows)]
 
 
 def encode_batches(
     batches: Iterable[RawTable], schema: Schema, missing: Sequence[str] | None, notes: list[str]
 ) -> Iterator[np.ndarray]:
     """As `encode_rows`, batch by batch. The notes are added at the end, one for each column."""
-    parsers, totals = None, list[Field]()
+    parser, totals = None, list[Field]()
     raw, n_done, n_empty = None, 0, 0
     for raw in batches:
-        parsers = parsers or _parsers(raw, schema, missing)
-        fields = [parser.parse(raw) for parser in parsers]
+        parser = parser or _RowParser(raw, schema, missing)
+        fields = parser.parse(raw)
         totals = [_add(*pair, n_done) for pair in zip(totals, fields, strict=True)] if totals else fields
-        n_empty += count_empty_rows(fields)
+        n_empty += len(find_empty_rows(parser.source_fields(fields)))
         if raw.rows:
-            yield stack_columns(fields, raw.rows, raw, range(n_done, n_done + raw.rows))
+            yield stack_columns(
+                fields[: len(schema.columns)], raw.rows, raw, range(n_done, n_done + raw.rows)
+            )
         n_done += raw.rows
     if raw:
         notes += [*raw.notes, *unparseable_notes(totals, raw), *column_notes(totals)]
@@ -74,34 +82,78 @@ def _add(total: Field, batch: Field, first_row: int) -> Field:
 
 
 def encode_labelled(
-    raw: RawTable, schema: Schema, missing: Sequence[str] | None, weight_name: str | None = None
+    raw: RawTable,
+    schema: Schema,
+    missing: Sequence[str] | None,
+    weight_name: str | None = None,
+    preparation: Preparation | None = None,
 ) -> tuple[Table, list[str]]:
-    """The labelled rows of a second source in the first one's schema, and notes on how it was read."""
-    y = np.empty(0)
-    if raw.rows:
-        name = find_column(schema.target, raw.columns, raw.title)
-        words = missing_words(schema.missing) | MissingValues(missing, raw.columns, raw.title).given(name)
-        target = Column(schema.target, schema.classes, format=ColumnFormat(missing=tuple(words)))
-        labels = parse_column(target, raw.columns[name])
-        if labels.unseen:
-            raise KimbalError(
-                f"{raw.title} has the class `{labels.unseen.text}`, which the training data lacks",
-                suggest(labels.unseen.text, schema.classes),
-            )
-        y = labels.cells
+    """The labelled rows of a second source in the first one's schema, and notes on how it was read.
+
+    It goes through the first one's `preparation`, which may derive its target and weight, and filter it.
+    """
+    if not raw.rows:
+        raise _no_labelled_rows(raw, schema)
+    names = [schema.target, weight_name or "", *(column.name for column in schema.columns)]
+    parser = _RowParser(raw, schema, None, preparation and preparation.needed_for(names))
+    if schema.target not in parser.derived:
+        find_column(schema.target, raw.columns, raw.title)
+    fields = parser.parse(raw)
+    passes = np.ones(raw.rows, np.bool_)
+    for truth in parser.conditions:
+        passes &= truth == TRUE
+    if not passes.any():
+        raise KimbalError(f"`where` leaves no rows of {raw.title}", "loosen it, or test on other rows")
+    y = np.where(passes, _read_classes(raw, schema, missing, parser, passes), np.nan)
     if not (known := ~np.isnan(y)).any():
-        raise KimbalError(
-            f"{raw.title} has no row with a `{schema.target}`", "test on rows whose class is known"
-        )
-    X, notes = encode_rows(raw, schema)
-    if unlabelled := np.count_nonzero(~np.isnan(X[~known]).all(axis=1)):
+        raise _no_labelled_rows(raw, schema)
+    rows, notes = np.flatnonzero(known), _row_notes(fields, raw)
+    X = stack_columns(
+        [replace(f, cells=f.cells[rows]) for f in fields[: len(schema.columns)]], len(rows), raw, rows
+    )
+    if parser.conditions:
+        notes.append(f"`where` keeps {np.count_nonzero(passes):,} of {pluralize(raw.rows, 'row')}.")
+    passes[find_empty_rows(parser.source_fields(fields))] = False
+    if unlabelled := np.count_nonzero(passes & ~known):
         notes.append(f"Left out {pluralize(int(unlabelled), 'row')} with no class.")
     weight = None
     if weight_name:
-        weight = read_weights(_weight_field(raw, weight_name, missing), np.fmax(y, -1), raw, None)[known]
-    return Table.of(X[known], y[known], schema, weight), [
-        f"In {raw.title}: {note}" for note in (*raw.notes, *notes)
-    ]
+        is_derived = weight_name in parser.derived
+        field = parser.derive(Column(weight_name)) if is_derived else _weight_field(raw, weight_name, missing)
+        weight = read_weights(field, np.fmax(y, -1), raw, None)[known]
+    return Table.of(X, y[known], schema, weight), [f"In {raw.title}: {note}" for note in (*raw.notes, *notes)]
+
+
+def _no_labelled_rows(raw: RawTable, schema: Schema) -> KimbalError:
+    return KimbalError(
+        f"{raw.title} has no row with a `{schema.target}`", "test on rows whose class is known"
+    )
+
+
+def _read_classes(
+    raw: RawTable, schema: Schema, missing: Sequence[str] | None, parser: "_RowParser", passes: np.ndarray
+) -> np.ndarray:
+    """Each row's class, or NaN. One that training lacked is an error in the rows that `passes` marks."""
+    if schema.target in parser.derived:
+        target = Column(schema.target, schema.classes)
+        labels = parser.derive(target)
+        unseen = parser.derive(target, passes).unseen if labels.unseen else None
+    else:
+        array = raw.columns[name := find_column(schema.target, raw.columns, raw.title)]
+        words = missing_words(schema.missing) | MissingValues(missing, raw.columns, raw.title).given(name)
+        target = Column(schema.target, schema.classes, format=ColumnFormat(missing=tuple(words)))
+        labels = parse_column(target, array)
+        unseen = (
+            parse_column(target, array.take(from_numpy(np.flatnonzero(passes)))).unseen
+            if labels.unseen
+            else None
+        )
+    if unseen:
+        raise KimbalError(
+            f"{raw.title} has the class `{unseen.text}`, which the training data lacks",
+            suggest(unseen.text, schema.classes),
+        )
+    return labels.cells
 
 
 def _weight_field(raw: RawTable, name: str, missing: Sequence[str] | None) -> Field:
@@ -111,9 +163,55 @@ def _weight_field(raw: RawTable, name: str, missing: Sequence[str] | None) -> Fi
     return read_numbers(found, raw.columns[found], words, raw.style)
 
 
+class _RowParser:
+    """Parses one source's batches as a schema's columns, and computes the derived ones.
+
+    After `parse`, `conditions` holds the batch's result for each `where` of the `preparation`.
+    """
+
+    def __init__(
+        self,
+        raw: RawTable,
+        schema: Schema,
+        missing: Sequence[str] | None,
+        preparation: Preparation | None = None,
+    ) -> None:
+        self._columns, self._preparation = schema.columns, preparation or Preparation.of(schema)
+        self.derived = self._preparation.program.derived
+        plain = [column for column in schema.columns if column.name not in self.derived]
+        # An input is parsed a second time only if its categories are not those of the feature.
+        inputs = [column for column in self._preparation.widened_inputs if column not in plain]
+        self._n_plain = len(plain)
+        self._parsers = _parsers(raw, replace(schema, columns=(*plain, *inputs)), missing)
+        self._values: dict[str, np.ndarray] = {}
+        self.conditions: list[np.ndarray] = []
+
+    def parse(self, raw: RawTable) -> list[Field]:
+        """The schema's columns and then, for their notes, the other columns that were read."""
+        parsed = [parser.parse(raw) for parser in self._parsers]
+        if not self._preparation.steps:
+            return parsed
+        arrays = {parser.column.name: raw.columns[parser.name] for parser in self._parsers}
+        self._values, self.conditions = self._preparation.run({f.name: f for f in parsed}, arrays, raw.rows)
+        plain = {field.name: field for field in parsed[: self._n_plain]}
+        others = [
+            replace(field, unseen=None) if OTHER_CATEGORY in (field.categories or ()) else field
+            for field in parsed[self._n_plain :]
+            if field.name not in plain
+        ]
+        return [*(plain.get(column.name) or self.derive(column) for column in self._columns), *others]
+
+    def derive(self, column: Column, rows: np.ndarray | slice = slice(None)) -> Field:
+        """A derived column of the last batch."""
+        return conform_derived(column, self.derived[column.name], self._values[column.name][rows])
+
+    def source_fields(self, fields: list[Field]) -> list[Field]:
+        return [field for field in fields if field.name not in self.derived]
+
+
 def _parsers(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> list["_ColumnParser"]:
     found = match_columns((column.name for column in schema.columns), raw.columns, raw.title)
-    if absent := [column.name for column in schema.columns if column.name not in found]:
+    if absent := list(dict.fromkeys(column.name for column in schema.columns if column.name not in found)):
         raise KimbalError(
             f"{raw.title} lacks {pluralize(len(absent), 'column')} that the model uses: "
             f"{format_names(absent)}",

@@ -76,7 +76,9 @@ class Field:
         field = replace(self, cells=self.cells[rows])
         if self.ordered or not self.categories:
             return field
-        codes = np.unique(field.cells[~np.isnan(field.cells)]).astype(np.intp)
+        counts = np.bincount(np.fmax(field.cells, -1).astype(np.intp) + 1, minlength=1)[1:]
+        if len(codes := np.flatnonzero(counts)) == len(self.categories):
+            return field
         return field.map_categories({self.categories[code]: self.categories[code] for code in codes})
 
     def map_categories(self, new_names: dict[str, str]) -> Self:
@@ -97,3 +99,11 @@ class Field:
 def recode(cells: np.ndarray, values: Sequence[float] | np.ndarray) -> np.ndarray:
     """The value for each category code, with NaN left as it is."""
     return take_or_nan(values, np.fmax(cells, -1).astype(np.intp))
+
+
+def find_empty_rows(fields: Sequence[Field]) -> np.ndarray:
+    """The positions of the rows that are missing in every field."""
+    rows = np.flatnonzero(np.isnan(fields[0].cells) if fields else [])
+    for field in fields[1:]:
+        rows = rows[np.isnan(field.cells[rows])]
+    return rows

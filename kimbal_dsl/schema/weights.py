@@ -4,6 +4,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
+from kimbal_dsl.expressions.tree import quote_name
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.schema.fields import NUMERIC, Field
 
@@ -23,7 +24,7 @@ def read_weights(field: Field, y: np.ndarray, raw: RawTable, source_rows: np.nda
     field.require_one_reading()
     weight = np.where(y < 0, 1.0, field.cells)
     for is_faulty, fault, fix in (
-        (np.isnan(weight), "missing", f"fill it in, or add `| where {name} is not missing`"),
+        (np.isnan(weight), "missing", f"fill it in, or add `| where {quote_name(name)} is not missing`"),
         (weight < 0, "negative", "a weight is the number of cases that a row stands for: 0 or more"),
         (weight > _MAX_WEIGHT, f"above {_MAX_WEIGHT:g}", "divide all the weights by one number"),
     ):

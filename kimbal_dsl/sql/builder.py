@@ -9,9 +9,8 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.rules.conditions import MISSING
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.sql.cells import SqlCell, cell_names
+from kimbal_dsl.sql.derived import CellFactory
 from kimbal_dsl.sql.engines import find_dialect
-from kimbal_dsl.sql.source import SourceColumn
 from kimbal_dsl.sql.statement import SelectStatement
 from kimbal_dsl.sql.syntax import case_when, float_literal, join_balanced
 from kimbal_dsl.table import Schema
@@ -50,13 +49,11 @@ class SqlBuilder:
         self._dialect = find_dialect(dialect)
         self._statement = SelectStatement(self._dialect)
         self._log_odds_map = log_odds_map
-        aliases = cell_names([column.name for column in schema.columns])
-        self._cells = [
-            SqlCell(SourceColumn(column, schema.formats[position], aliases[position], self._statement))
-            for position, column in enumerate(schema.columns)
-        ]
-        self._source_cells = self._cells
-        self._taken_names = {name.casefold() for name in (schema.target, *(c.name for c in schema.columns))}
+        self._cell_factory = CellFactory(schema, self._statement)
+        self._cells = list(map(self._cell_factory.cell, schema.columns, schema.formats))
+        self._taken_names = {
+            name.casefold() for name in (schema.target, *(c.name for c in schema.source_columns()))
+        }
         self._outputs: dict[str, str] = {}
         # The results of `sum_where` that are integers.
         self._integer_sums: set[str] = set()
@@ -232,8 +229,7 @@ class SqlBuilder:
 
     def statement(self, prediction: SqlExpression, table: str) -> str:
         """The SELECT of every column of `table`, then the added columns, then `prediction`."""
-        for cell in self._source_cells:
-            cell.define()
+        self._cell_factory.define_parsed_cells()
         return self._statement.select(self._outputs | {self._unused_name("prediction"): prediction}, table)
 
     def _unused_name(self, name: str) -> str:

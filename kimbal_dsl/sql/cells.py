@@ -71,12 +71,16 @@ class SqlCell:
         return test
 
     def _compare_number(self, cell: str, operator: int, value: float) -> str:
-        low, high = map(comparison_literal, stored_range(value, self._source.format.decimals))
+        low, high = map(comparison_literal, self._bounds(value))
         if operator in (AT_MOST, ABOVE):
             return f"{cell} {'<=' if operator == AT_MOST else '>'} {high}"
         if low == high:
             return f"{cell} {'=' if operator == EQUAL else '<>'} {low}"
         return f"{cell} {'BETWEEN' if operator == EQUAL else 'NOT BETWEEN'} {low} AND {high}"
+
+    def _bounds(self, value: float) -> tuple[float, float]:
+        """The least and the greatest stored number that read as `value`."""
+        return stored_range(value, self._source.format.decimals)
 
     def define(self) -> None:
         """Add the parsing to the statement, if the cell is used. Call it after the last condition."""
@@ -100,6 +104,8 @@ class SqlCell:
             return date_value(source)
         if record.storage == "duration":
             return duration_value(source)
-        may_be_whole = record.decimals == 0 or column.format is None
-        is_flag = may_be_whole and all(0 <= value <= 1 for value in self._tested_values)
-        return number_value(source, is_flag=is_flag)
+        return number_value(source, is_flag=self._is_flag())
+
+    def _is_flag(self) -> bool:
+        may_be_whole = self._source.format.decimals == 0 or self._source.column.format is None
+        return may_be_whole and all(0 <= value <= 1 for value in self._tested_values)

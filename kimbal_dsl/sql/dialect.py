@@ -40,6 +40,7 @@ class Dialect:
     can_nest_case: ClassVar[bool] = True
     # False where the usual collation takes different texts for equal, so that categories need codes.
     can_compare_names: ClassVar[bool] = True
+    natural_log: ClassVar[str] = "LN"
 
     def transpile(self, template: str, *arguments: str) -> str:
         """`template`, in DuckDB's SQL, for this engine and with `arg0`, `arg1` and so on filled in."""

@@ -311,6 +311,7 @@ class TransactSQL(Dialect):
     layout = "lateral"
     # It allows ten levels.
     can_nest_case = False
+    natural_log = "LOG"
     can_compare_names = False
 
     def string(self, text: str) -> str:

@@ -26,6 +26,9 @@ _CELLS_COMMENT = "/* Each tested cell, read as kimbal reads it. NULL is a missin
 _SCORE_COMMENT = "/* The score. A missing value passes no test but IS NULL. */"
 _JOIN_COMMENT = "/* This join adds no rows: it lets the outputs share one score. */"
 
+# SQLite's parser before 3.46 overflows on a few more derived tables, one within another.
+_MAX_NESTED_SELECTS = 6
+
 _VALUES_ALIAS = "v"
 _VALUE_REFERENCE = re.compile(rf"\b{_VALUES_ALIAS}\.\W?(\w+)")
 
@@ -65,6 +68,11 @@ class SelectStatement:
             return f"({value})"
         if layer >= CELL_LAYER and not self._layers[layer]:
             value = f"{_CELLS_COMMENT if layer == CELL_LAYER else _SCORE_COMMENT}\n  {value}"
+        self._layers[layer][name] = value
+        return self.reference(layer, name)
+
+    def define_derived(self, layer: int, name: str, value: str) -> str:
+        """As `define`, for a number past the cells that is no score."""
         self._layers[layer][name] = value
         return self.reference(layer, name)
 
@@ -113,8 +121,19 @@ class SelectStatement:
                 passed = {name: f"{_VALUES_ALIAS}.{self._alias(name)}" for name in sorted(needed & defined)}
                 selects.append(select_list(self._aliased(computed | passed)))
                 needed = defined.intersection(_VALUE_REFERENCE.findall(selects[-1]))
+        if len(selects) > _MAX_NESTED_SELECTS:
+            return _chained_subquery(output, selects[::-1])
         source = ""
         for columns in reversed(selects):
             # LIMIT keeps the planner from copying each expression to every place that uses it.
             source = f"\nFROM (SELECT{columns}{source}\nLIMIT 1) AS {_VALUES_ALIAS}"
         return f"(SELECT\n  {output}{source})" if source else output
+
+
+def _chained_subquery(output: str, selects: list[str]) -> str:
+    """`output` over common table expressions, of which each reads the one before."""
+    tables, source = [], ""
+    for number, columns in enumerate(selects, 1):
+        tables.append(f"kimbal_layer{number} AS (SELECT{columns}{source}\nLIMIT 1)")
+        source = f"\nFROM kimbal_layer{number} AS {_VALUES_ALIAS}"
+    return "(WITH " + ",\n".join(tables) + f"\nSELECT\n  {output}{source})"

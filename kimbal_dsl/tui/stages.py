@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
+from kimbal_dsl.language.lexer import EXPRESSION_VERBS
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import Stage
 from kimbal_dsl.store.record import Result, RunRecord
@@ -41,9 +42,11 @@ def stage_states(spec: str, record: RunRecord, index: int) -> Iterator[StageStat
         sizes = [pluralize(report.rows, "node"), pluralize(report.graph["links"], "link")]
     classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
     yield StageState("done", f"data {result.data}", f"{', '.join(sizes)}; {classes}")
-    yield from _method_states(result)
     experiments = _experiment_stages(spec)
-    for stage in experiments[result.experiment] if 0 <= result.experiment < len(experiments) else ():
+    stages = experiments[result.experiment] if 0 <= result.experiment < len(experiments) else ()
+    yield from (StageState("done", str(stage), "") for stage in stages if stage.verb.text in EXPRESSION_VERBS)
+    yield from _method_states(result)
+    for stage in stages:
         if stage.verb.text == "eval":
             yield _eval_state(stage, result)
         elif stage.verb.text == "compare":

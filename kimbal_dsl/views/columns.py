@@ -10,7 +10,7 @@ _MAX_ORDER_SHOWN = 6
 
 
 def column_grid(columns: Sequence[ColumnReport], title: str = "", note: str = "") -> Grid:
-    """A row for each column. `values` is there only if some column is ordered or not plainly written."""
+    """A row for each column. `values` is there only if some column is derived, ordered or formatted."""
     header = ("column", "kind", "missing", "used", "values")
     rows = [
         (column.name, column.kind, f"{column.missing:,}", _use_text(column), _format_text(column))
@@ -25,7 +25,9 @@ def _use_text(column: ColumnReport) -> str:
 
 
 def _format_text(column: ColumnReport) -> str:
-    """A column's order, or its unit and number format; empty if it is plain."""
+    """A column's expression, its order, or its unit and number format; empty if it is plain."""
+    if column.formula:
+        return f"= {column.formula}"
     if order := column.order:
         return " < ".join(order if len(order) <= _MAX_ORDER_SHOWN else (*order[:3], "…", *order[-2:]))
     if not column.notations:

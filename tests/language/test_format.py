@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 import kimbal_dsl as kim
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.formatter import LINE_WIDTH, format_source
-from kimbal_dsl.language.parser import grammar
+from kimbal_dsl.language.lexer import tokenize
 from kimbal_dsl.language.syntax_tree import (
     Argument,
     Call,
@@ -61,12 +61,12 @@ def fmt(text):
 
 
 def comments(text):
-    return [token.rstrip() for token in grammar().lex(text, dont_ignore=True) if token.type == "COMMENT"]
+    return [token.rstrip() for token in tokenize(text, keep_layout=True) if token.type == "COMMENT"]
 
 
 def scramble_layout(spec, random):
     """The spec's text with spaces, breaks and comments wherever the language allows them."""
-    tokens = list(grammar().lex(str(spec)))
+    tokens = list(tokenize(str(spec)))
     text, depth = random.choice(["", "\n", "# top\n\n"]), 0
     for index, (token, following) in enumerate(zip(tokens, [*tokens[1:], None], strict=False)):
         depth += (token in ("(", "[")) - (token in (")", "]"))

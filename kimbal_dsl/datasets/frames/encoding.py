@@ -113,6 +113,8 @@ class RowEncoder:
 
     def encode(self, X: Dense, first_row: int = 0) -> np.ndarray:
         """The rows of `X`, which messages count from `first_row`."""
+        if self.schema.derivations:
+            return self._encode_with_derived(X, first_row)
         positions = self._find_columns(X)
         is_plain = positions is None and len(self._plain_numbers) == len(self._training_positions)
         if is_plain and (cells := number_matrix(X)) is not None:
@@ -128,6 +130,17 @@ class RowEncoder:
             if len(unread) == len(self._names):
                 return parsed
             cells[:, list(unread.values())] = parsed
+        return cells
+
+    def _encode_with_derived(self, X: Dense, first_row: int) -> np.ndarray:
+        needed = list(range(len(self.schema.columns)) if self.needed is None else self.needed)
+        positions = self._find_columns(X)
+        raw = select_columns(X, "X", self._training_positions if positions is None else positions)
+        raw = replace(raw, places=lambda rows: row_numbers([first_row + row for row in rows]))
+        cells = np.full((len(X), len(self.schema.columns)), np.nan)
+        columns = tuple(self.schema.columns[j] for j in needed)
+        cells[:, needed], notes = encode_rows(raw, replace(self.schema, columns=columns))
+        _warn(notes)
         return cells
 
     def _read_unparsed(self, X: Dense, positions: dict[str, int]) -> tuple[np.ndarray, dict[str, int]]:
@@ -164,12 +177,13 @@ class RowEncoder:
 
     @cached_property
     def _names(self) -> list[str]:
-        return [column.name for column in self.schema.columns]
+        """The columns of `X` in training: the schema's own, unless some of those are derived."""
+        return [column.name for column in self.schema.source_columns()]
 
     @cached_property
     def _training_positions(self) -> dict[str, int]:
-        needed = range(len(self._names)) if self.needed is None else sorted(self.needed)
-        return {self._names[j]: j for j in needed}
+        needed = {column.name for column in self.schema.source_columns(self.needed)}
+        return {name: j for j, name in enumerate(self._names) if name in needed}
 
     @cached_property
     def _plain_numbers(self) -> dict[str, int]:

@@ -15,6 +15,7 @@ from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.graphs.labels import check_unlabelled_class, target_notes
 from kimbal_dsl.datasets.graphs.words import count_words
 from kimbal_dsl.datasets.notes import role_note
+from kimbal_dsl.datasets.preparation import column_names_with_derived
 from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable, find_column
@@ -141,12 +142,16 @@ def _resolve_names(graph: RawGraph, options: DataOptions) -> tuple[DataOptions, 
     raw = graph.nodes
     if not raw.rows:
         raise KimbalError(f"{raw.title} has no nodes", "give at least two, with labels")
-    resolve = partial(find_column, names=raw.columns, title=raw.title)
+    resolve = partial(find_column, names=column_names_with_derived(raw, options), title=raw.title)
     target = resolve(options.target or raw.target or "")
     text, keep, drop, categorical = (
         tuple(map(resolve, names))
         for names in (options.text, options.keep, options.drop, options.categorical)
     )
+    if derived := next((name for name in text if name not in raw.columns), None):
+        raise KimbalError(f"`text=` names `{derived}`, which is derived", "name the source's own free text")
+    if options.ignore and target not in raw.columns:
+        raise KimbalError("`ignore=` does not apply to a derived target", "hide those labels with `where`")
     if target in (*text, *graph.text) or graph.metadata.get(target, ADDED_BY_RUN) != ADDED_BY_RUN:
         raise KimbalError(
             f"`{target}` cannot be both the target and an id or text", "name the labels with `target=`"

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks, require_unique_ids
 from kimbal_dsl.datasets.graphs.edges import Edges, drop_blank_rows, read_edges
+from kimbal_dsl.datasets.preparation import column_names_with_derived
 from kimbal_dsl.io.footer import without_footer
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
@@ -53,7 +54,9 @@ def id_column(nodes: RawTable, options: DataOptions) -> str:
         )
     if options.id is not None:
         return find_column(options.id, nodes.columns, nodes.title)
-    target = options.target and find_column(options.target, nodes.columns, nodes.title)
+    target = options.target and find_column(
+        options.target, column_names_with_derived(nodes, options), nodes.title
+    )
     others = [name for name in nodes.columns if name != target]
     first = (
         others[1]

@@ -6,12 +6,20 @@ from rich.text import Text
 
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.language.completion import WordContext, analyze_words
-from kimbal_dsl.language.parser import grammar
+from kimbal_dsl.language.lexer import tokenize
 from kimbal_dsl.language.syntax_errors import span_of
 from kimbal_dsl.render.styles import MUTED
 
 _TOKEN_STYLES = {"COMMENT": f"italic {MUTED}", "STRING": "green", "NUMBER": "yellow", "VBAR": MUTED}
-_ROLE_STYLES = {"verb": "bold magenta", "let": "bold blue", "call": "blue", "key": "cyan"}
+_ROLE_STYLES = {
+    "verb": "bold magenta",
+    "let": "bold blue",
+    "call": "blue",
+    "key": "cyan",
+    "function": "blue",
+    "derived": "cyan",
+    "keyword": "magenta",
+}
 # In characters, and far more than anyone types. Text beyond it is neither highlighted nor completed.
 MAX_HIGHLIGHT_LENGTH = 20_000
 
@@ -22,7 +30,7 @@ def highlight_spec(text: str, known_places: Sequence[WordContext] | None = None)
     for place in analyze_words(start) if known_places is None else known_places:
         if style := _ROLE_STYLES.get(place.role):
             styled.stylize(style, *place.span)
-    for token in grammar().lex(start, dont_ignore=True):
+    for token in tokenize(start, keep_layout=True):
         if style := _TOKEN_STYLES.get(token.type):
             styled.stylize(style, *span_of(token))
     return styled

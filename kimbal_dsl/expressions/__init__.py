@@ -1,0 +1,1 @@
+"""The expressions of `where` and `derive`: their tree, operators, type checker and evaluator."""

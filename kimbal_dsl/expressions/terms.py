@@ -1,0 +1,59 @@
+"""The typed form of an expression, which the evaluator and the SQL writer both run.
+
+Text has no form of its own here: the checker has turned it into codes.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.expressions.operators import CONDITION, OPERATORS, Type
+
+# The leaves of a term. All other operators are keys of OPERATORS.
+CONSTANT = "constant"
+# A source column's cells: numbers, days, or positions among its categories with -1 for another.
+INPUT = "input"
+# A source column's text in lower case, which only `==` with another such leaf may take.
+SPELLING = "spelling"
+# An earlier derived column, with a condition as 1 or 0.
+DERIVED = "derived"
+
+
+@dataclass(frozen=True)
+class Term:
+    """A node. A leaf has a `name` or a `value`, and a constant condition's is FALSE, UNKNOWN or TRUE."""
+
+    type: Type
+    operator: str
+    operands: tuple["Term", ...] = ()
+    name: str = ""
+    value: float = np.nan
+
+    def walk(self) -> Iterator["Term"]:
+        stack = [self]
+        while stack:
+            yield (term := stack.pop())
+            stack += term.operands
+
+
+def evaluate(term: Term, read: Callable[[Term], np.ndarray]) -> Any:
+    """An array of shape (rows,), or a scalar for a constant. `read` gives the cells of a named leaf."""
+    if term.operator == CONSTANT:
+        return np.int8(term.value) if term.type is CONDITION else np.float64(term.value)
+    if not term.operands:
+        return read(term)
+    return OPERATORS[term.operator](*[evaluate(operand, read) for operand in term.operands])
+
+
+def apply(operator: str, result: Type, *operands: Term) -> Term:
+    """An operator's term, with constants folded: engines give literals types of their own."""
+    term = Term(result, operator, operands)
+    if any(operand.operator != CONSTANT for operand in operands):
+        return term
+    return Term(result, CONSTANT, value=float(evaluate(term, _no_cells)))
+
+
+def _no_cells(leaf: Term) -> np.ndarray:
+    raise AssertionError(f"a constant names the column `{leaf.name}`")
