@@ -5,19 +5,22 @@ under each kind of split, and the best of 30 pipelines with and without the bias
 """
 
 import sys
+from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Annotated
 
 import numpy as np
 import pandas as pd
 
 import kimbal_dsl as kim
 from kimbal_dsl.evaluation.significance import ALPHA
+from kimbal_dsl.plugin import Context, Count, Table, method
 
 ROWS, COLUMNS, RARE_SHARE = 300, 5, 0.2
 GROUP_ROWS = 5  # Rows of one subject, who has one class and one set of traits.
 PERSISTENCE = 0.8  # The autocorrelation of the columns and of the risk in a table that follows time.
-SIGNAL = 1.0  # The weight of a real column in the risk, beside noise of unit variance.
+SIGNAL = 1.0  # The weight of each of two real columns in the risk, beside noise of unit variance.
 SPLITS = {
     "cv": "cv=10",
     "runs": "cv=5 runs=4",
@@ -29,11 +32,23 @@ SPLITS = {
     "time, holdout": "holdout=40% time=day",
     "labelled": "labelled=20% runs=5",
 }
-# Two that differ in their cut-off above all, and two whose cut-offs are alike.
-UNLIKE = "let a = fit logistic\nlet b = resample undersample | fit nb\n"
-LIKE = "let a = fit logistic(balance=true)\nlet b = resample undersample | fit nb\n"
+# On noise, these differ only in their cut-off.
+UNLIKE = "let a = fit nb\nlet b = resample undersample | fit nb\n"
+# Each is blind to one of two columns that bear equally on the class, so neither is better.
+EQUALS = "".join(
+    f"let {name} = resample blank(column={column}) | fit logistic(balance=true)\n"
+    for name, column in (("a", 0), ("b", 1))
+)
 MANY = f"resample undersample | fit knn(k={list(range(1, 31))})"
 METRICS = ("gmean", "auc")
+
+
+@method("resample", example="resample blank(column=0)")
+def blank(
+    table: Table, context: Context, *, column: Annotated[int, Count("Its position", least=0)] = 0
+) -> Table:
+    """Sets a column of the training rows to 0, so that no model can learn from it."""
+    return replace(table, X=table.X * (np.arange(table.X.shape[1]) != column))
 
 
 def made_table(rng: np.random.Generator, split: str, signal: float = 0.0) -> pd.DataFrame:
@@ -48,7 +63,7 @@ def made_table(rng: np.random.Generator, split: str, signal: float = 0.0) -> pd.
         extra["day"] = pd.date_range("2024-01-01", periods=ROWS)
         for row in range(1, ROWS):
             values[row] = PERSISTENCE * values[row - 1] + np.sqrt(1 - PERSISTENCE**2) * values[row]
-    risk = values[:, 0] + signal * values[:, 1]
+    risk = values[:, 0] + signal * (values[:, 1] + values[:, 2])
     y = np.where(risk > np.quantile(risk, 1 - RARE_SHARE), "yes", "no")
     return pd.DataFrame(values[:, 1:]).add_prefix("x").assign(**extra, y=y)
 
@@ -82,20 +97,21 @@ def run_many(seed: int) -> list[float]:
 
 
 def main(n_tables: int) -> None:
-    print("| Split | Unlike cut-offs: gmean | Like: gmean | Like: auc | Beats guessing | With a signal |")
+    print(
+        "| Split | Noise: beats guessing | Noise: gmean | Equals: gmean | Equals: auc | Equals: beat guessing |"
+    )
     print("|---|" + "--:|" * 5)
     for split in SPLITS:
-        unlike, like = (
-            np.mean([run_pair(pipelines, split, seed) for seed in range(n_tables)], 0)
-            for pipelines in (UNLIKE, LIKE)
+        noise, equals = (
+            np.mean([run_pair(pipelines, split, seed, signal) for seed in range(n_tables)], 0)
+            for pipelines, signal in ((UNLIKE, 0.0), (EQUALS, SIGNAL))
         )
-        power = np.mean([run_pair(LIKE, split, seed, SIGNAL)[-1] for seed in range(n_tables // 4)])
-        print(f"| {split} | {' | '.join(f'{s:.1%}' for s in (unlike[0], *like, power))} |", flush=True)
-    own, own_wrong, best, best_wrong, beats = np.mean([run_many(seed) for seed in range(n_tables)], 0)
+        print(f"| {split} | {' | '.join(f'{s:.1%}' for s in (noise[2], noise[0], *equals))} |", flush=True)
+    own, own_wrong, best, best_wrong, beats = np.mean([run_many(seed) for seed in range(n_tables // 4)], 0)
     print("\n| The best of 30 on noise | Mean AUC | Interval excludes 0.5 |\n|---|--:|--:|")
     print(f"| As it stands | {own:.3f} | {own_wrong:.1%} |\n| Corrected | {best:.3f} | {best_wrong:.1%} |")
     print(f"\nAny of them beats guessing in {beats:.1%} of the tables.")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 200)
+    main(int(sys.argv[1]) if sys.argv[1:] else 100)
