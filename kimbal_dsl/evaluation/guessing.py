@@ -47,28 +47,29 @@ def guessing_p_values(
 
     `rows` and `folds` [predictions] name each prediction's row, which runs repeat, and the model that made
     it. Each of `clusterings` [table's rows] numbers sets of rows that may be alike, such as groups.
-    `reciprocal` says that test rows also trained the models that scored their own models' training rows.
+    `reciprocal` says that rows take turns to train and to be tested.
     """
     y, n_classes = predictions.y, predictions.proba.shape[1]
     weight = _unit_mean_by_class(y, predictions.weight)
-    is_mixed = np.bincount(np.unique(folds * n_classes + y) // n_classes) > 1
+    is_mixed = np.bincount(np.flatnonzero(np.bincount(folds * n_classes + y)) // n_classes) > 1
     if is_mixed.any():
         weight = weight * is_mixed[folds]
     else:  # As in leave-one-out: rank all rows together.
         folds = np.zeros_like(folds)
-    distinct, first, row_ids = np.unique(rows, return_index=True, return_inverse=True)
-    row_weight = np.zeros(len(distinct))
-    np.maximum.at(row_weight, row_ids, weight)
-    clusters = [clustering[distinct] for clustering in clusterings]
+    # By row of the table; one that is never tested weighs nothing.
+    row_weight, row_y = np.zeros(rows.max() + 1), np.zeros(rows.max() + 1, np.int64)
+    np.maximum.at(row_weight, rows, weight)
+    row_y[rows] = y
+    clusters = [clustering[: len(row_y)] for clustering in clusterings]
     factor = _RECIPROCAL_VARIANCE_FACTOR if reciprocal else 1.0
 
     def p_value(columns: np.ndarray, ranked: bool) -> float:
         sums = []
         for column in columns.T[: 1 if n_classes == 2 else None]:
             scores = _midranks(column, folds, weight) if ranked else column
-            sums.append(np.bincount(row_ids, _center_by_fold(scores, folds, weight) * (weight > 0)))
+            sums.append(np.bincount(rows, _center_by_fold(scores, folds, weight) * (weight > 0)))
         by_class = np.column_stack([sums[0], -sums[0]] if n_classes == 2 else sums)
-        return _linear_rank_test(by_class, y[first], row_weight, clusters, factor)
+        return _linear_rank_test(by_class, row_y, row_weight, clusters, factor)
 
     p = p_value(predictions.proba, ranked=True)
     return p, max(p, p_value(predictions.labels[:, None] == np.arange(n_classes), ranked=False))
@@ -133,7 +134,7 @@ def _cluster_robust_tail(terms: np.ndarray, leverage: np.ndarray, ids: np.ndarra
     sums, shares = np.bincount(ids, terms), np.bincount(ids, leverage) / leverage.sum()
     concentration = shares @ shares  # One over the effective number of clusters.
     residual = ((sums - shares * sums.sum()) ** 2).sum()
-    if residual < _MIN_VARIANCE:
+    if residual < _MIN_VARIANCE or concentration >= 1:  # The clusters show no spread to judge by.
         return 0.0
     t = sums.sum() / sqrt(factor * residual / (1 - concentration))
     return float(stdtr(max(1 / concentration - 1, 1), -t))
