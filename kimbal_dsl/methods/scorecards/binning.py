@@ -6,8 +6,10 @@ from typing import Self
 
 import numpy as np
 
+from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions, round_threshold
 from kimbal_dsl.methods.preprocessing.items import VALUES, Items
+from kimbal_dsl.methods.scorecards.round_cuts import round_cuts
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL
 from kimbal_dsl.rules.table import offsets_from_lengths
 from kimbal_dsl.table import Table
@@ -16,6 +18,8 @@ from kimbal_dsl.table import Table
 # tables is within 0.002.
 _MAX_BINS = 32
 _MAX_CATEGORIES = 1000  # A column's most frequent categories, which get a code of their own.
+_MAX_READABLE_CATEGORIES = 60  # The same, where the card lists them; it admits the states of the USA.
+_BLOCK_ROWS = 256  # Rows binned at once, which stay in the cache while their columns are visited.
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,23 +34,28 @@ class BinMapper:
     ordered: np.ndarray
 
     @classmethod
-    def fit(cls, data: Table | Items, sample: np.ndarray) -> Self:
-        """Fit the bins: the cut points of `discretize` if it ran, else quantiles of the rows in `sample`."""
+    def fit(cls, data: Table | Items, sample: np.ndarray, readable: bool = False) -> Self:
+        """Fit the bins: the cut points of `discretize` if it ran, else quantiles of the rows in `sample`.
+
+        `readable` bins have round cuts, and no more categories than a person would read.
+        """
         if isinstance(data, Items):
             table, cut_points = data.table, data.cut_points
             ordered = ~table.schema.categorical & (data.style != VALUES)
         else:
             table, cut_points, ordered = data, None, ~data.schema.categorical
-        points = []
+        points, max_categories = [], _MAX_READABLE_CATEGORIES if readable else _MAX_CATEGORIES
         for column, values in enumerate(np.sort(table.X[sample].T)):
             present = values[: values.searchsorted(np.nan)]
             if not ordered[column]:
                 distinct, counts = np.unique(present, return_counts=True)
-                points.append(np.sort(distinct[np.argsort(-counts, kind="stable")[:_MAX_CATEGORIES]]))
+                points.append(np.sort(distinct[np.argsort(-counts, kind="stable")[:max_categories]]))
+            elif cut_points is not None:
+                points.append(np.asarray(cut_points[column]))
+            elif readable:
+                points.append(round_cuts(present, table.schema.columns[column]))
             else:
-                points.append(
-                    _quantile_thresholds(present) if cut_points is None else np.asarray(cut_points[column])
-                )
+                points.append(_quantile_thresholds(present))
         return cls(points, ordered)
 
     def take(self, columns: np.ndarray) -> Self:
@@ -61,11 +70,9 @@ class BinMapper:
     def transform(self, X: np.ndarray) -> np.ndarray:
         """The bin codes of `X`, transposed: int16, columns × rows."""
         codes = np.empty(X.shape[::-1], np.int16)
-        for column, (points, values) in enumerate(zip(self.points, X.T, strict=True)):
-            indices = points.searchsorted(values)
-            if not self.ordered[column]:
-                indices[np.append(points, np.nan)[indices] != values] = len(points)
-            codes[column] = np.where(np.isnan(values), 0, indices + 1)
+        points = np.concatenate([*self.points, [np.nan]])
+        starts = self.offsets - 2 * np.arange(len(self.offsets))
+        _bin_cells(np.ascontiguousarray(X), points, starts, self.ordered, codes)
         return codes
 
     def conditions(self, rule: np.ndarray) -> list[tuple[float, ...]]:
@@ -96,3 +103,23 @@ def _quantile_thresholds(values: np.ndarray) -> np.ndarray:
         # "nearest" scores the same (mean AUC within 0.002 on 32 tables), but would change every scorecard.
         positions = np.array(quantile_positions(values, _MAX_BINS, "higher"))
     return np.array(list(map(round_threshold, values[positions - 1].tolist(), values[positions].tolist())))
+
+
+@kernel(allocates=False)
+def _bin_cells(
+    X: np.ndarray, points: np.ndarray, starts: np.ndarray, ordered: np.ndarray, codes: np.ndarray
+) -> None:
+    """Fill `codes` by binary search. Column j has `points[starts[j] : starts[j + 1]]`; one more pads them."""
+    for first_row in range(0, len(X), _BLOCK_ROWS):
+        for column in range(len(ordered)):
+            start, size = starts[column], starts[column + 1] - starts[column]
+            for row in range(first_row, min(first_row + _BLOCK_ROWS, len(X))):
+                value, position, remaining = X[row, column], start, size
+                while remaining > 1:
+                    half = remaining >> 1
+                    position += half * (points[np.uint64(position + half - 1)] < value)
+                    remaining -= half
+                position += remaining * (points[np.uint64(position)] < value)
+                if not ordered[column] and points[position] != value:
+                    position = start + size
+                codes[column, row] = position - start + 1 if value == value else 0

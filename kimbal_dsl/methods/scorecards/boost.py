@@ -1,26 +1,37 @@
 """A scorecard of boosted rules: `mine boost`."""
 
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
 
-from kimbal_dsl.core.params import Count, Real, Share, format_percent
-from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.methods.scorecards.decision import (
-    calibrate_totals,
-    cross_val_flagged_share,
-    intercept_for_recall,
-    intercept_to_win,
-    round_intercepts,
-    total_points,
+from kimbal_dsl.core.params import Count, Real, Share
+from kimbal_dsl.methods.declare import Context, Step, method
+from kimbal_dsl.methods.preprocessing.items import VALUES, Items
+from kimbal_dsl.methods.scorecards.assembly import build_scorecard
+from kimbal_dsl.methods.scorecards.binned_table import BinnedTable, weighted_rows
+from kimbal_dsl.methods.scorecards.constraints import (
+    Constraints,
+    Falling,
+    Rising,
+    Without,
+    verify_constraints,
 )
-from kimbal_dsl.methods.scorecards.scorecard import Scorecard
-from kimbal_dsl.methods.scorecards.training import RuleEnsemble, fit_rule_ensemble
+from kimbal_dsl.methods.scorecards.risk_scaling import boosted_scale, empty_card, fit_base_logits, shifted_to
+from kimbal_dsl.methods.scorecards.scorecard import Scorecard, round_intercepts
+from kimbal_dsl.methods.scorecards.screening import columns_with_evidence
+from kimbal_dsl.methods.scorecards.training import fit_rule_ensemble
 from kimbal_dsl.table import Table
 
 
-@method("mine", takes=("table", "items"), gives="model", example="mine boost(rules=8)")
+@method(
+    "mine",
+    takes=("table", "items"),
+    gives="model",
+    example="mine boost(rules=8)",
+    verify=verify_constraints,
+    takes_weights=True,
+)
 def boost(
     data: Table | Items,
     context: Context,
@@ -31,56 +42,44 @@ def boost(
         float | None, Real("How many false alarms cost as much as one missed positive", excludes="recall")
     ] = None,
     recall: Annotated[float | None, Share("The share of positives to find", excludes="cost")] = None,
+    rising: Rising = None,
+    falling: Falling = None,
+    without: Without = None,
 ) -> Scorecard:
-    """A scorecard: a dozen short rules whose points add up to a risk.
+    """A scorecard of a dozen short rules, for intricate boundaries or very few rare rows.
 
     The classes weigh the same, so it needs no `resample` stage, and it finds its own thresholds unless
     `discretize` comes first. Risks are true to the real class mix. The decision is balanced between the
-    classes, or set by `cost` or `recall` from the training rows. The method is ours: the rules are fitted
-    to the real rows and to made-up ones that a forest and a kernel model label. The rules are chosen on at
-    most 24,000 rows and the 100 most telling columns. With many classes, raise `rules`.
+    classes; `cost` and `recall` are short for a `decide` stage. The method is ours: the rules are fitted
+    to the real rows and to made-up ones that a forest and a kernel model label. They use only columns for
+    which the data gives evidence, at most 100, and are chosen on at most 24,000 rows. With many classes,
+    raise `rules`.
     """
-    table = data.table if isinstance(data, Items) else data
-    real = context.unsampled() if context.unsampled else table
-    positive, present = table.schema.positive, table.class_counts > 0
-    if np.count_nonzero(present) < 2:
-        ensemble = RuleEnsemble([], np.zeros((len(present), 1)))
-    else:
-        ensemble = fit_rule_ensemble(data, rules, maxlen, context.rng, real.class_counts)
-    rule_table, points = ensemble.round_to_points(table)
-    if len(rule_table) == 0:
-        context.note("No rule tells the classes apart, so every row gets the same class.")
-    totals = total_points(rule_table, points, real.X)
-    base, scale = calibrate_totals(
-        totals, real.y, ensemble.intercept, ensemble.logit_per_point, len(rule_table)
-    )
+    if cost is not None:
+        context.decision = Step.of("decide", "cost", ratio=cost)
+    elif recall is not None:
+        context.decision = Step.of("decide", "recall", aim=recall)
+    table = weighted_rows(data.table if isinstance(data, Items) else data)
+    real = weighted_rows(context.unsampled()) if context.unsampled else table
+    constraints = Constraints.of(table.schema, rising=rising, falling=falling, without=without)
+    present = table.class_counts > 0
+    if min(np.count_nonzero(present), np.count_nonzero(real.class_counts)) < 2 or not table.schema.columns:
+        return empty_card(real, table, context)
+    columns = columns_with_evidence(BinnedTable.of(real, constraints))
+    if not len(columns):
+        return empty_card(real, table, context)
 
-    if cost is None:
-        intercepts, basis = ensemble.intercept / ensemble.logit_per_point, "balanced between the classes"
-    else:
-        log_costs = np.zeros(len(base))
-        log_costs[positive] = np.log(cost)
-        intercepts = (base + log_costs) / scale
-        basis = f"a missed {table.schema.classes[positive]} costs {cost:g} times a false alarm"
-    never_wins = intercepts[present].min() - 2 * abs(points).sum() - 2  # For a class with no rows.
-    intercepts = round_intercepts(np.where(present, intercepts, never_wins), positive)
-    if recall is not None and present[positive]:
-        flagged_share = cross_val_flagged_share(data, real, recall, rules, maxlen, context.rng)
-        needed = intercept_to_win(totals, intercepts, positive)
-        intercepts[positive] = intercept_for_recall(needed, real.y == positive, recall, flagged_share)
-        basis = f"set for a recall of {format_percent(recall)}"
-
-    # A model's probabilities are those of the table it was given; the pipeline undoes this shift.
-    prior_shift = np.log(np.where(present, table.class_counts / np.maximum(real.class_counts, 1), 1.0))
-    return Scorecard(
-        rule_table, points, intercepts, base + prior_shift, scale, basis, _count_totals(totals, real)
-    )
-
-
-def _count_totals(totals: np.ndarray, real: Table) -> np.ndarray:
-    """For each distinct total: its value, then each class's rows with it. Empty with over two classes."""
-    if len(totals) != 2:
-        return np.empty((0, 3), np.int64)
-    values, inverse = np.unique(totals[real.schema.positive].astype(np.int64), return_inverse=True)
-    counts = np.bincount(2 * inverse + real.y, minlength=2 * len(values)).reshape(-1, 2)
-    return np.column_stack([values, counts])
+    # A test for one value of a number could keep no direction.
+    keeps_items = isinstance(data, Items) and not (data.style == VALUES and constraints.directions.any())
+    data = replace(data, table=table) if keeps_items else table
+    ensemble = fit_rule_ensemble(data, real, columns, constraints.directions, rules, maxlen, context.rng)
+    if not (lines := ensemble.round_to_points()):
+        return empty_card(real, table, context)
+    intercepts = ensemble.intercept / ensemble.logit_per_point
+    never_wins = intercepts[present].min() - 2 * sum(abs(points).sum() for _, points in lines) - 2
+    intercept = round_intercepts(np.where(present, intercepts, never_wins), table.schema.positive)
+    card = build_scorecard(real, [], lines, 0.0, np.zeros(len(present)), intercept=intercept)
+    totals = card.totals(real.X)
+    scale = boosted_scale(totals, real, ensemble.logit_per_point, len(lines))
+    card = replace(card, scale=scale, base_logits=fit_base_logits(totals, real, scale))
+    return shifted_to(card, real, table)

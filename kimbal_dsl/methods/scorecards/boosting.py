@@ -31,7 +31,8 @@ def boost_rules(
         for rule in searcher.candidates(objective, start @ features, incumbent):
             features[index] = searcher.match(rule)
             if not np.array_equal(features[index], best_mask):
-                new_coef = objective.newton_steps(features, start, 2)
+                signs = searcher.signs([*rules[: index - 1], rule, *rules[index:]])
+                new_coef = objective.newton_steps(features, start, 2, signs)
                 if (new_loss := objective.loss(features, new_coef)) < loss:
                     coef, loss, best_mask = new_coef, new_loss, features[index].copy()
                     rules[index - 1 : index] = [rule]
@@ -49,14 +50,22 @@ def boost_rules(
         others = np.arange(len(features)) != index
         start = coef * others
         start[:, 0] += coef[:, index] * (objective.sample_weight @ features[index])
-        start[:, others] = objective.newton_steps(features[others], start[:, others], 1)
+        signs = searcher.signs(rules)[:, others]
+        start[:, others] = objective.newton_steps(features[others], start[:, others], 1, signs)
         loss = try_candidates(index, start, rules[index - 1], loss)
     rules = [searcher.drop_redundant_tests(rule) for rule in rules]
-    return _merge_duplicates(rules, objective.newton_steps(features, coef, 3), features, objective, n_real)
+    signs = searcher.signs(rules)
+    coef = objective.newton_steps(features, coef, 3, signs)
+    return _merge_duplicates(rules, coef, signs, features, objective, n_real)
 
 
 def _merge_duplicates(
-    rules: list[np.ndarray], coef: np.ndarray, features: np.ndarray, objective: LogisticObjective, n_real: int
+    rules: list[np.ndarray],
+    coef: np.ndarray,
+    signs: np.ndarray,
+    features: np.ndarray,
+    objective: LogisticObjective,
+    n_real: int,
 ) -> tuple[list[np.ndarray], np.ndarray]:
     """Of rules that match the same real rows, the shortest stays and takes the coefficients of all.
 
@@ -74,6 +83,7 @@ def _merge_duplicates(
     groups = list(by_coverage.values())
     kept = [min(group, key=shortest_then_strongest) for group in groups]
     merged = np.column_stack([coef[:, group].sum(1) for group in ([0], *groups)])
-    if any((features[group] != features[group[0]]).any() for group in groups):  # On synthetic samples.
-        merged = objective.newton_steps(features[[0, *kept]], merged, 3)
+    differ = any((features[group] != features[group[0]]).any() for group in groups)  # On synthetic samples.
+    if differ or signs.any():
+        merged = objective.newton_steps(features[[0, *kept]], merged, 3, signs[:, [0, *kept]])
     return [rules[index - 1] for index in kept], merged

@@ -46,10 +46,10 @@ def balanced_sample(y: np.ndarray, size: int, rng: np.random.Generator) -> np.nd
     )
 
 
-def balanced_weights(y: np.ndarray) -> np.ndarray:
-    """Sample weights that sum to 1, with an equal total for each class."""
-    counts = np.bincount(y)
-    return 1 / (len(counts) * counts[y])
+def balanced_weights(y: np.ndarray, weight: np.ndarray | None = None) -> np.ndarray:
+    """Sample weights that sum to 1, with an equal total for each class; within one, as `weight` has them."""
+    totals = np.bincount(y, weight)
+    return (1 if weight is None else weight) / (len(totals) * totals[y])
 
 
 def synthetic_samples(
@@ -82,7 +82,9 @@ def soft_labels(
     undoes any bias to one class. An `oversampled` table has near copies, so no row of it is truly held out.
     """
     n_real = len(y)
-    log_proba = np.log(extra_trees_proba(binned, y, bin_mapper.ordered, synthetic, rng))
+    log_proba = np.log(
+        extra_trees_proba(binned, y, objective.sample_weight, bin_mapper.ordered, synthetic, rng)
+    )
     forest = log_proba if len(objective.target) > 1 else log_proba[1:] - log_proba[:1]
     inputs = _kernel_inputs(bin_mapper, np.hstack([binned, synthetic]), n_real)
     kernel = _kernel_logits(inputs, y, objective.target, objective.sample_weight, rng)

@@ -16,19 +16,25 @@ _RANDOM_POOL_SIZE = 1 << 14  # Uniform numbers, drawn once; each tree reads them
 
 
 def extra_trees_proba(
-    codes: np.ndarray, y: np.ndarray, ordered: np.ndarray, queries: np.ndarray, rng: np.random.Generator
+    codes: np.ndarray,
+    y: np.ndarray,
+    weight: np.ndarray,
+    ordered: np.ndarray,
+    queries: np.ndarray,
+    rng: np.random.Generator,
 ) -> np.ndarray:
     """Class probabilities, as classes × rows: out-of-bag for the rows of `codes`, then for the `queries`.
 
-    Both hold bin codes, as columns × rows. Every class from 0 to the greatest has rows in `y`.
+    Both hold bin codes, as columns × rows. Every class from 0 to the greatest has rows in `y`, and
+    an equal share of `weight`, which sums to 1 and sets each row's chance of being drawn.
     """
     class_counts = np.bincount(y)
     n_classes = len(class_counts)
     per_class = class_counts.min() if n_classes == 2 else int(np.median(class_counts))
     per_class = max(min(per_class, _MAX_SAMPLE_ROWS // n_classes), 1)
-    within_class = (rng.random((_N_TREES, n_classes, per_class)) * class_counts[:, None]).astype(np.int64)
-    class_starts = class_counts.cumsum() - class_counts
-    bootstraps = np.argsort(y, kind="stable")[within_class + class_starts[:, None]].reshape(_N_TREES, -1)
+    draws = (rng.random((_N_TREES, n_classes, per_class)) + np.arange(n_classes)[:, None]) / n_classes
+    by_class = np.argsort(y, kind="stable")
+    bootstraps = by_class[weight[by_class].cumsum()[:-1].searchsorted(draws, "right")].reshape(_N_TREES, -1)
 
     all_codes = np.ascontiguousarray(np.hstack([codes, queries]))
     uniforms = rng.random(_RANDOM_POOL_SIZE + 4)

@@ -26,6 +26,31 @@ def logits_to_proba(logits: np.ndarray) -> np.ndarray:
     return softmax(logits, axis=0) if len(logits) > 1 else 0.5 + 0.5 * np.tanh(logits / 2)
 
 
+def newton_step(
+    hessian: np.ndarray, gradient: np.ndarray, coef: np.ndarray, signs: np.ndarray | None
+) -> np.ndarray:
+    """A Newton step for each output, after which, as before, `signs * coef` is nowhere below 0.
+
+    `hessian` is outputs × features × features, and the rest outputs × features. This is an active-set method:
+    a coefficient that would cross 0 is put there, and the others are solved for again.
+    """
+    step_size = 1.0 if len(coef) == 1 else _MULTICLASS_STEP_SIZE
+    if signs is None or not signs.any():
+        return step_size * np.linalg.solve(hessian, gradient[..., None])[..., 0]
+    steps = -coef
+    for matrix, slope, start, sign, step in zip(hessian, gradient, coef, signs, steps, strict=True):
+        free = (start != 0) | (sign * slope >= 0)
+        while True:
+            pull = slope[free] - matrix[np.ix_(free, ~free)] @ step[~free]
+            step[free] = np.linalg.solve(matrix[np.ix_(free, free)], pull)
+            crossing = free & (sign * (start + step) < 0)
+            if not crossing.any():
+                break
+            free &= ~crossing
+            step[crossing] = -start[crossing]
+    return step_size * steps
+
+
 @dataclass(frozen=True, eq=False)
 class LogisticObjective:
     """Log loss against `target` probabilities (outputs × rows), plus an L2 `penalty`.
@@ -49,16 +74,19 @@ class LogisticObjective:
             log_likelihood += (1 - self.target) * np.log(1 - proba + 1e-300)
         return float(self.penalty / 2 * (coef[:, 1:] ** 2).sum() - log_likelihood.sum(0) @ self.sample_weight)
 
-    def newton_steps(self, features: np.ndarray, coef: np.ndarray, n_steps: int) -> np.ndarray:
-        """The coefficients after `n_steps` damped Newton steps from `coef`."""
+    def newton_steps(
+        self, features: np.ndarray, coef: np.ndarray, n_steps: int, signs: np.ndarray | None = None
+    ) -> np.ndarray:
+        """The coefficients after `n_steps` damped Newton steps from `coef`, held to any `signs`."""
         penalties = self._penalties(features)
-        step_size = 1.0 if len(coef) == 1 else _MULTICLASS_STEP_SIZE
+        if signs is not None:
+            coef = np.where(signs * coef < 0, 0, coef)
         for _ in range(n_steps):
             gradient, hessian = self.derivatives(coef @ features)
             matrices = self._hessian_matrices(features, hessian)
-            step = np.linalg.solve(matrices, (gradient @ features.T - penalties * coef)[..., None])[..., 0]
+            step = newton_step(matrices, gradient @ features.T - penalties * coef, coef, signs)
             logit_change = abs(step @ features).max(1, keepdims=True)
-            coef = coef + step_size * step / np.maximum(logit_change / _MAX_LOGIT_CHANGE, 1)
+            coef = coef + step / np.maximum(logit_change / _MAX_LOGIT_CHANGE, 1)
         return coef
 
     def leave_one_out_logits(self, features: np.ndarray, coef: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ A rule is an array of tests × 4, as `split_search` describes.
 import numpy as np
 
 from kimbal_dsl.methods.scorecards.binning import BinMapper
+from kimbal_dsl.methods.scorecards.constraints import implied_signs
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective, logits_to_proba
 from kimbal_dsl.methods.scorecards.split_search import find_best_tests, match_rule
 
@@ -22,9 +23,20 @@ _MIN_GAIN_RATIO = 1.001
 
 
 class RuleSearcher:
-    """Searches one set of binned rows (columns × rows) for rules of at most `max_length` tests."""
+    """Searches one set of binned rows (columns × rows) for rules of at most `max_length` tests.
 
-    def __init__(self, bin_mapper: BinMapper, binned: np.ndarray, max_length: int) -> None:
+    `directions` and `output_signs` are as in `constraints`.
+    """
+
+    def __init__(
+        self,
+        bin_mapper: BinMapper,
+        binned: np.ndarray,
+        max_length: int,
+        directions: np.ndarray,
+        output_signs: np.ndarray,
+    ) -> None:
+        self._directions, self._output_signs = directions, output_signs
         self._bin_mapper, self._max_length = bin_mapper, max_length
         self._binned = np.ascontiguousarray(binned)
         self._histogram_index = np.ascontiguousarray(binned.T + bin_mapper.offsets[:-1], np.uint32)
@@ -39,6 +51,13 @@ class RuleSearcher:
         """1 for each row that passes the rule's tests but `skip_test`. The next call overwrites it."""
         match_rule(self._binned, rule, skip_test, self._mask)
         return self._mask
+
+    def signs(self, rules: list[np.ndarray]) -> np.ndarray:
+        """The signs that the coefficients must keep: outputs × (the intercept, then each rule)."""
+        return np.outer(self._output_signs, [0, *map(self._sign, rules)])
+
+    def _sign(self, rule: np.ndarray) -> int:
+        return sum(implied_signs(rule, self._directions)) if self._directions.any() else 0
 
     def candidates(
         self, objective: LogisticObjective, logits: np.ndarray, incumbent: np.ndarray | None = None
@@ -75,6 +94,8 @@ class RuleSearcher:
         weight = objective.sample_weight
 
         def project_onto(direction: np.ndarray) -> None:
+            if self._directions.any() and direction @ self._output_signs < 0:
+                direction = -direction
             variance = direction**2 @ proba - (direction @ proba) ** 2
             self._set_derivatives(direction @ gradient, weight * variance)
 
@@ -105,6 +126,8 @@ class RuleSearcher:
             self._histogram_index,
             self._bin_mapper.offsets,
             self._bin_mapper.ordered,
+            self._directions,
+            self._sign(np.delete(rule, position, 0)) if self._directions.any() else 0,
             self.match(rule, position),
             self._derivatives,
             self._hessian_sum,

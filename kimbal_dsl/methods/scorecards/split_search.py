@@ -28,6 +28,8 @@ def find_best_tests(
     histogram_index: np.ndarray,
     starts: np.ndarray,
     ordered: np.ndarray,
+    directions: np.ndarray,
+    rule_sign: int,
     mask: np.ndarray,
     derivatives: np.ndarray,
     hessian_sum: float,
@@ -43,6 +45,9 @@ def find_best_tests(
     `derivatives` holds each row's centred gradient and its Hessian as one complex number, so that a single
     addition sums both. `rows` and `histogram` are scratch space. Column `j`'s results go to `gains` and
     `tests`: at `2 * j` for `<=`, `=` or `is missing`, and at `2 * j + 1` for `>` or `!=`.
+
+    A threshold on a column with a direction demands a sign of the rule's points, and the other tests demand
+    `rule_sign`, or 0. A test gains nothing if these disagree with each other or with the gradient.
     """
     n_rows = 0
     for row in range(len(mask)):
@@ -76,6 +81,9 @@ def find_best_tests(
                 gain = gradient * gradient / (hessian * (1 - hessian / hessian_sum) + penalty)
                 if side and not ordered[column]:
                     gain *= 0.999999  # `=` reads better than `!=`, so it wins a tie.
+                sign = directions[column] * (2 * side - 1) if bin_id else 0
+                if sign * rule_sign < 0 or (sign + rule_sign) * gradient < 0:
+                    continue
                 out = 2 * column + side
                 if gain > gains[out]:
                     gains[out], tests[out, 0], tests[out, 3] = gain, column, -1

@@ -7,10 +7,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from kimbal_dsl.methods.preprocessing.feature_selection import mutual_information
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.scorecards.boosting import boost_rules
+from kimbal_dsl.methods.scorecards.constraints import output_signs
 from kimbal_dsl.methods.scorecards.distillation import (
     balanced_sample,
     balanced_weights,
@@ -19,13 +19,10 @@ from kimbal_dsl.methods.scorecards.distillation import (
 )
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective
 from kimbal_dsl.methods.scorecards.rule_search import RuleSearcher
-from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.table import RuleTable, offsets_from_lengths
 from kimbal_dsl.table import Table
 
-# Rules are chosen on at most so many rows and columns, which bounds the time of a fit.
+# Rules are chosen on at most so many rows, which bounds the time of a fit.
 _MAX_ROWS = 24_000
-_MAX_COLUMNS = 100
 # Bin edges are quantiles of a balanced sample of this size.
 _BINNING_ROWS = 6000
 # A class that is past both limits is sampled: beside so few rare rows, more of it tells nothing new.
@@ -57,26 +54,24 @@ class RuleEnsemble:
     def logit_per_point(self) -> float:
         return float(abs(self.coef[:, 1:]).max(initial=0)) / _MAX_POINTS or 1.0
 
-    def round_to_points(self, table: Table) -> tuple[RuleTable, np.ndarray]:
-        """The rules that get any points, strongest first, and those points as rules × classes."""
+    def round_to_points(self) -> list[tuple[list[tuple[float, ...]], np.ndarray]]:
+        """The rules that get any points, strongest first, each with its points for every class."""
         points = np.rint(self.coef[:, 1:].T / self.logit_per_point).astype(np.int64)
         strength = np.ptp(points, axis=1)
         order = np.argsort(-strength, kind="stable")[: np.count_nonzero(strength)]
-        points, rules = points[order], [self.rules[index] for index in order]
-        starts = offsets_from_lengths(np.array([len(rule) for rule in rules], np.int64))
-        conditions = Conditions.from_tuples(condition for rule in rules for condition in rule)
-        items = [range(starts[index], starts[index + 1]) for index in range(len(rules))]
-        weight = strength[order] if points.shape[1] == 2 else points.max(1)
-        rule_table = RuleTable.from_item_lists(
-            table, conditions, items, points.argmax(1), weight.astype(np.float64)
-        )
-        return rule_table, points
+        return [(self.rules[index], points[index]) for index in order]
 
 
 def fit_rule_ensemble(
-    data: Table | Items, max_rules: int, max_length: int, rng: np.random.Generator, real_counts: np.ndarray
+    data: Table | Items,
+    real: Table,
+    columns: np.ndarray,
+    directions: np.ndarray,
+    max_rules: int,
+    max_length: int,
+    rng: np.random.Generator,
 ) -> RuleEnsemble:
-    """Sample, bin, distil and boost. `real_counts` counts the rows of each class before any resampling."""
+    """Sample, bin, distil and boost on these `columns`. `real` has the rows before any resampling."""
     table = data.table if isinstance(data, Items) else data
     present, positive = np.flatnonzero(table.class_counts), table.schema.positive
     binary = len(table.schema.classes) == 2
@@ -86,19 +81,27 @@ def fit_rule_ensemble(
 
     binning_rows = balanced_sample(y, min(np.bincount(y).max() * len(present), _BINNING_ROWS), rng)
     bin_mapper = BinMapper.fit(data, rows[binning_rows])
-    binned = bin_mapper.transform(table.X[rows])
-    columns = _top_features(binned, y)
-    bin_mapper, binned = bin_mapper.take(columns), binned[columns]
+    bin_mapper = bin_mapper.take(columns)
+    binned = bin_mapper.transform(table.X[np.ix_(rows, columns)])
 
     outputs = np.array([1]) if binary else np.arange(len(present))
-    target, sample_weight = (y == outputs[:, None]).astype(np.float64), balanced_weights(y)
-    counts = np.minimum(table.class_counts, real_counts.clip(1))[present]
+    target, sample_weight = (
+        (y == outputs[:, None]).astype(np.float64),
+        balanced_weights(y, None if table.weight is None else table.weight[rows]),
+    )
+    counts = np.minimum(_effective_counts(table), _effective_counts(real).clip(1))[present]
     effective_size = len(counts) ** 2 / (1 / counts).sum()
     if effective_size < _MAX_DISTILLATION_SIZE:
         synthetic = synthetic_samples(bin_mapper, binned, y, rng)
         real_objective = LogisticObjective(target, sample_weight, 0.0)
         labels, forest_weight = soft_labels(
-            bin_mapper, binned, y, real_objective, synthetic, rng, oversampled=counts.sum() < len(table)
+            bin_mapper,
+            binned,
+            y,
+            real_objective,
+            synthetic,
+            rng,
+            oversampled=bool((table.class_counts > real.class_counts).any()),
         )
         # Where the forest beats the kernel model, the classes have fine detail, which synthetic samples blur.
         real_share = effective_size / (effective_size + _HALF_WEIGHT_SIZE * np.exp(2 - 4 * forest_weight))
@@ -108,9 +111,9 @@ def fit_rule_ensemble(
         binned = np.hstack([binned, synthetic])
 
     objective = LogisticObjective(target, sample_weight, _L2_PENALTY / len(target))
-    rules, output_coef = boost_rules(
-        RuleSearcher(bin_mapper, binned, max_length), objective, max_rules, len(y)
-    )
+    signs = output_signs(np.array([positive]) if binary else present, positive)
+    searcher = RuleSearcher(bin_mapper, binned, max_length, directions[columns], signs)
+    rules, output_coef = boost_rules(searcher, objective, max_rules, len(y))
     coef = np.zeros((len(table.schema.classes), len(rules) + 1))
     if binary:
         coef[[positive]] = output_coef
@@ -129,9 +132,11 @@ def _subsample(y: np.ndarray, n_classes: int, rng: np.random.Generator) -> np.nd
     return np.arange(len(y)) if len(y) <= max_rows // 2 else np.unique(balanced_sample(y, max_rows, rng))
 
 
-def _top_features(binned: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """The columns to make rules from: of a very wide table, the top ones by mutual information."""
-    if len(binned) <= _MAX_COLUMNS:
-        return np.arange(len(binned))
-    scores = [mutual_information(bins.astype(np.int64), y, int(y.max()) + 1) for bins in binned]
-    return np.sort(np.argsort(-np.array(scores), kind="stable")[:_MAX_COLUMNS])
+def _effective_counts(table: Table) -> np.ndarray:
+    """Kish's effective sample size of each class."""
+    if table.weight is None:
+        return table.class_counts
+    weight, n_classes = table.weight / table.weight.max(), len(table.schema.classes)
+    return np.bincount(table.y, weight, n_classes) ** 2 / np.bincount(table.y, weight**2, n_classes).clip(
+        1e-300
+    )

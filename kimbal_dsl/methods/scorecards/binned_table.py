@@ -1,0 +1,73 @@
+"""The training rows of a scorecard: binned at round cuts, with their classes, weights and constraints."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from kimbal_dsl.methods.preprocessing.items import VALUES, Items
+from kimbal_dsl.methods.scorecards.additive import Outcomes
+from kimbal_dsl.methods.scorecards.binning import BinMapper
+from kimbal_dsl.methods.scorecards.constraints import Constraints, output_signs
+from kimbal_dsl.methods.scorecards.evidence import ShapePrior
+from kimbal_dsl.methods.scorecards.histograms import histograms
+from kimbal_dsl.table import Schema, Table
+
+# Cuts are placed on a systematic sample of no more rows.
+_MAX_BINNING_ROWS = 100_000
+
+
+def weighted_rows(table: Table) -> Table:
+    """The rows that have any weight; with no `weight` at all if theirs is equal."""
+    if table.weight is None:
+        return table
+    table = table if table.weight.all() else table.take(np.flatnonzero(table.weight))
+    return replace(table, weight=None) if len(np.unique(table.weight)) <= 1 else table
+
+
+@dataclass(frozen=True, eq=False)
+class BinnedTable:
+    """Rows as `codes` (columns × rows) of `bin_mapper`. `outputs` has the classes that get logits."""
+
+    schema: Schema
+    bin_mapper: BinMapper
+    codes: np.ndarray
+    outputs: np.ndarray
+    outcomes: Outcomes
+    constraints: Constraints
+
+    @classmethod
+    def of(cls, table: Table, constraints: Constraints, items: Items | None = None) -> Self:
+        """Bin a table that has rows of two classes or more, at the cut points of `items` if it has any."""
+        data = table if items is None or items.style == VALUES else replace(items, table=table)
+        sample = np.arange(0, len(table), len(table) // _MAX_BINNING_ROWS + 1)
+        bin_mapper, schema = BinMapper.fit(data, sample, readable=True), table.schema
+        outputs = (
+            np.array([schema.positive]) if len(schema.classes) == 2 else np.flatnonzero(table.class_counts)
+        )
+        outcomes = Outcomes.of(table.y, outputs, table.weight)
+        return cls(schema, bin_mapper, bin_mapper.transform(table.X), outputs, outcomes, constraints)
+
+    @cached_property
+    def output_signs(self) -> np.ndarray:
+        return output_signs(self.outputs, self.schema.positive)
+
+    @cached_property
+    def counts(self) -> list[np.ndarray]:
+        """For each column, the effective rows in each bin. Unlisted categories are left out."""
+        offsets = self.bin_mapper.offsets
+        counts = histograms(self.codes, offsets, self.outcomes.weight[None])[0]
+        counts[offsets[1:][~self.bin_mapper.ordered] - 1] = 0
+        return np.split(counts, offsets[1:-1])
+
+    @cached_property
+    def priors(self) -> list[ShapePrior]:
+        return list(map(ShapePrior.of, self.counts, self.bin_mapper.ordered))
+
+    @cached_property
+    def usable(self) -> np.ndarray:
+        """The mask of the columns that vary and are not excluded."""
+        return (
+            np.array([prior.basis.size > 0 for prior in self.priors], np.bool_) & ~self.constraints.excluded
+        )

@@ -1,0 +1,183 @@
+"""Stepwise selection of columns by their evidence, in an additive model with smooth shapes."""
+
+import numpy as np
+
+from kimbal_dsl.methods.scorecards.additive import AdditiveFit, Term
+from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
+from kimbal_dsl.methods.scorecards.evidence import Evidence, weigh_evidence
+from kimbal_dsl.methods.scorecards.histograms import histograms
+
+# The log Bayes factor that a column needs beyond its prior odds, and the least that it ever needs.
+_EXTRA_EVIDENCE = -0.5
+_MIN_EVIDENCE = -0.3
+# What the first column needs besides, so that noise alone rarely gives a card.
+_FIRST_COLUMN_EVIDENCE = 2.0
+# What a column of more than a few categories needs besides: its groups are long to read and to defend.
+_MANY_CATEGORIES_EVIDENCE = 1.5
+_FEW_CATEGORIES = 8
+# A trend of this many standard errors, in a column taken alone, is one that a reader will expect to see.
+_CLEAR_TREND = 3.0
+# What a column needs besides to go against such a trend.
+_REVERSAL_EVIDENCE = 8.0
+# Columns whose normal scores correlate this much are twins, and neither may reverse the other's trend.
+_TWIN_CORRELATION = 0.75
+_CORRELATION_ROWS = 10_000  # Correlations are taken over no more rows.
+# Rules are sought among up to this many columns, or all those of a larger card.
+_MAX_RULE_COLUMNS = 14
+# Candidates get the exact test in batches of this size, in the order of a rough one, and up to this many.
+_BATCH = 3
+_MAX_TESTED = 12
+
+
+def used_columns(terms: list[Term]) -> set[int]:
+    """The columns of these blocks and rules."""
+    columns = [[term.column] if term.rule is None else term.rule[:, 0].tolist() for term in terms]
+    return {column for some in columns for column in some}
+
+
+class ColumnSelector:
+    """Forward selection and backward elimination on one binned table, up to `max_columns`."""
+
+    def __init__(self, table: BinnedTable, max_columns: int) -> None:
+        self._table, self._max_columns = table, max_columns
+        self._dropped: set[int] = set()
+        self._scores: dict[int, np.ndarray] = {}
+        offsets, priors = table.bin_mapper.offsets, table.priors
+        self._trend = np.concatenate([prior.trend for prior in priors])
+        self._has_trend = np.add.reduceat(abs(self._trend), offsets[:-1]) > 0
+        self.empty_fit = AdditiveFit.empty(table.outcomes)
+        score, information = self._trend_statistics(*self._histograms(self.empty_fit))
+        # For two classes, the sign of each column's clear trend when it is taken alone; else 0.
+        is_clear = (score[0] ** 2 > _CLEAR_TREND**2 * information[0]) & (len(score) == 1)
+        self.marginal_signs = np.sign(score[0]) * is_clear
+
+    def select(self, fit: AdditiveFit) -> AdditiveFit:
+        """Add the best column while it has the evidence, and drop those that lose theirs to later ones."""
+        table = self._table
+        for column in np.flatnonzero(table.constraints.required & table.usable).tolist():
+            if all(term.column != column for term in fit.terms):
+                fit = self._add(fit, column, self.evidence_for(fit, column))
+        for _ in range(self._max_columns):
+            while best := self._best_candidate(fit):
+                fit = self._add(fit, *best)
+            n_terms = len(fit.terms)
+            fit = self._eliminate(fit)
+            if len(fit.terms) == n_terms:
+                break
+        return fit
+
+    def evidence_for(self, fit: AdditiveFit, column: int) -> Evidence:
+        """The evidence for adding a column to this fit."""
+        prior = self._table.priors[column]
+        return weigh_evidence(*fit.likelihood_of_new(self._table.codes[column], prior.basis), prior.variances)
+
+    def ranked_candidates(self, fit: AdditiveFit) -> list[int]:
+        """The usable columns without a block, from the most promising by a rough test of all at once."""
+        gradient, hessian = self._histograms(fit)
+        starts = self._table.bin_mapper.offsets[:-1]
+        score, information = self._trend_statistics(gradient, hessian)
+        by_trend = np.where(self._has_trend, _rough_evidence(score, information).sum(0), -np.inf)
+        by_bin = np.add.reduceat(_rough_evidence(gradient, hessian).sum(0), starts)
+        is_candidate = self._table.usable.copy()
+        is_candidate[[*self._dropped, *(term.column for term in fit.terms if term.rule is None)]] = False
+        order = np.argsort(-np.maximum(by_trend, by_bin), kind="stable")
+        return order[is_candidate[order]].tolist()
+
+    def columns_for_rules(self, fit: AdditiveFit) -> list[int]:
+        """The card's columns and, if it has room, the most promising others that are no twins of those."""
+        columns = sorted(used_columns(fit.terms))
+        if len(columns) < self._max_columns:
+            for column in self.ranked_candidates(fit)[: 2 * _MAX_RULE_COLUMNS]:
+                if len(columns) < _MAX_RULE_COLUMNS and not self._has_twin(column, columns):
+                    columns.append(column)
+        return columns
+
+    def _best_candidate(self, fit: AdditiveFit) -> tuple[int, Evidence] | None:
+        used = used_columns(fit.terms)
+        is_full = len(used) >= self._max_columns
+        candidates = [column for column in self.ranked_candidates(fit) if column in used or not is_full]
+        best, best_margin = None, 0.0
+        for rank, column in enumerate(candidates[:_MAX_TESTED]):
+            if best and rank % _BATCH == 0:
+                break
+            evidence = self.evidence_for(fit, column)
+            if (margin := self._margin(fit, column, evidence, len(fit.terms))) > best_margin:
+                best, best_margin = (column, evidence), margin
+        return best
+
+    def _eliminate(self, fit: AdditiveFit) -> AdditiveFit:
+        """Refit with each column's prior chosen again, and without the weakest if it lacks the evidence."""
+        terms, margins = list(fit.terms), np.zeros(len(fit.terms) + 1)
+        for index, term in enumerate(fit.terms):
+            if term.rule is None:
+                evidence = weigh_evidence(
+                    *fit.likelihood_of(index), self._table.priors[term.column].variances
+                )
+                terms[index] = self._term(term.column, evidence)
+                if not self._table.constraints.required[term.column]:
+                    margins[index] = self._margin(fit, term.column, evidence, len(terms) - 1)
+        coefs = list(fit.coefs)
+        if margins[weakest := int(margins.argmin())] < 0:
+            self._dropped.add(terms[weakest].column)
+            del terms[weakest], coefs[weakest]
+        return AdditiveFit(fit.outcomes, terms, coefs, fit.intercept)
+
+    def _margin(self, fit: AdditiveFit, column: int, evidence: Evidence, n_others: int) -> float:
+        """How far a column's log Bayes factor exceeds what it needs beside `n_others` terms.
+
+        The prior odds are those of a uniform prior on the number of columns (Scott and Berger, 2010), so the
+        more columns were tried in vain, the more the next must prove.
+        """
+        table, prior = self._table, self._table.priors[column]
+        n_left = max(np.count_nonzero(table.usable) - n_others, 1)
+        needed = max(np.log(n_left / (n_others + 1)) + _EXTRA_EVIDENCE, _MIN_EVIDENCE)
+        if not table.bin_mapper.ordered[column] and len(prior.basis) - 2 > _FEW_CATEGORIES:
+            needed += _MANY_CATEGORIES_EVIDENCE
+        margin = evidence.log_bayes_factor - needed - (0 if n_others else _FIRST_COLUMN_EVIDENCE)
+        if margin < 0:
+            return margin
+        slopes = evidence.coef @ prior.basis.T @ (prior.trend * table.counts[column])
+        slope = table.output_signs @ slopes
+        if direction := table.constraints.directions[column]:
+            return margin if direction * slope >= 0 else -np.inf
+        if self.marginal_signs[column] * slope < 0:
+            others = [term.column for term in fit.terms if term.rule is None and term.column != column]
+            return -np.inf if self._has_twin(column, others) else margin - _REVERSAL_EVIDENCE
+        return margin
+
+    def _has_twin(self, column: int, others: list[int]) -> bool:
+        scores = self._unit_scores(column)
+        return column in others or any(abs(scores @ self._unit_scores(j)) > _TWIN_CORRELATION for j in others)
+
+    def _unit_scores(self, column: int) -> np.ndarray:
+        """A column's normal scores in some rows, scaled so that the product of two is their correlation."""
+        if column not in self._scores:
+            codes = self._table.codes[column]
+            scores = self._table.priors[column].trend[codes[:: len(codes) // _CORRELATION_ROWS + 1]]
+            self._scores[column] = scores / (np.linalg.norm(scores) or 1)
+        return self._scores[column]
+
+    def _add(self, fit: AdditiveFit, column: int, evidence: Evidence) -> AdditiveFit:
+        return fit.with_term(self._term(column, evidence), np.zeros_like(evidence.coef))
+
+    def _term(self, column: int, evidence: Evidence) -> Term:
+        """A column's term, with the mixture of priors replaced by one of the same posterior variances."""
+        prior, weights = self._table.priors[column], evidence.prior_weights
+        precision = np.diag(1 / (weights @ prior.variances))
+        return Term(self._table.codes[column], prior.basis, precision, column=column, prior_weights=weights)
+
+    def _histograms(self, fit: AdditiveFit) -> tuple[np.ndarray, np.ndarray]:
+        codes, offsets = self._table.codes, self._table.bin_mapper.offsets
+        return histograms(codes, offsets, fit.gradient), histograms(codes, offsets, fit.hessian)
+
+    def _trend_statistics(self, gradient: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The score and the information of each column's trend, given an intercept: outputs × columns."""
+        trend, starts = self._trend, self._table.bin_mapper.offsets[:-1]
+        sums = [gradient * trend, hessian * trend**2, hessian * trend, hessian]
+        score, squares, means, totals = (np.add.reduceat(values, starts, axis=1) for values in sums)
+        return score, squares - means**2 / np.maximum(totals, 1e-300)
+
+
+def _rough_evidence(score: np.ndarray, information: np.ndarray, variance: float = 0.05) -> np.ndarray:
+    """The log Bayes factor of each of some independent coefficients."""
+    return (score**2 / (information + 1 / variance) - np.log1p(information * variance)) / 2
