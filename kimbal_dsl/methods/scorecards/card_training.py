@@ -55,7 +55,7 @@ def fit_lines(table: BinnedTable, size: CardSize) -> AdditiveFit:
 
 
 def refit_on_resampled(table: BinnedTable, fit: AdditiveFit, resampled: Table) -> AdditiveFit:
-    """The same lines with scores fitted to resampled rows, which together prove no more than the real ones."""
+    """The same lines with scores fitted to resampled rows, which prove no more than the real ones."""
     if not resampled.class_counts[table.outputs].all() or np.count_nonzero(resampled.class_counts) < 2:
         return fit
     codes, terms = table.bin_mapper.transform(resampled.X), []

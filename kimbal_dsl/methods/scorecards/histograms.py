@@ -1,4 +1,4 @@
-"""Histograms of binned rows: the compiled kernels of the additive model. Codes are int16, one for each row."""
+"""Histograms of binned rows: the compiled kernels of the additive model. Codes are int16."""
 
 import numpy as np
 

@@ -9,7 +9,7 @@ from operator import attrgetter
 
 import numpy as np
 
-# The log likelihood that a bend must gain over a monotone shape. Its scores are shrunk, so chance gains little.
+# The log likelihood that a bend must gain over a monotone shape. Shrunk scores gain little by chance.
 _BEND_EVIDENCE = 4.0
 # What further bends must gain over that.
 _WAVE_EVIDENCE = 15.0

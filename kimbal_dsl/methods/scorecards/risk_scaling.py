@@ -40,7 +40,7 @@ def shrunk_scale(fit: AdditiveFit, totals: np.ndarray) -> float:
 
 
 def boosted_scale(totals: np.ndarray, real: Table, logit_per_point: float, n_rules: int) -> float:
-    """The scale of `mine boost`. It goes half way from the balanced fit's to the one that fits best, shrunk."""
+    """The scale of `mine boost`: half way from the balanced fit's to the one that fits best, shrunk."""
     logits, y, weight, prior = _distinct_rows(logit_per_point * totals, real)
     start = 1.0, _rough_base(logits, weight, prior)
     best_slope, base = fit_platt_scaling(logits, y, _SLOPE_BOUNDS, sample_weight=weight, start=start)
@@ -74,7 +74,7 @@ def empty_card(real: Table, table: Table, context: Context) -> Scorecard:
 
 
 def _distinct_rows(logits: np.ndarray, real: Table) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Rows of equal logits and class as one: their logits (rows × classes), classes, weights, and the prior."""
+    """Equal rows as one: their logits (rows × classes), classes, weights, and the prior."""
     # A fixed random mix of the logits tells rows apart.
     keys = np.random.default_rng(0).random(len(logits)) @ logits + real.y * math.pi
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)

@@ -16,7 +16,7 @@ _ROUND_STEPS = (10.0, 5.0, 2.0, 1.0, 0.5)
 
 
 def round_cuts(values: np.ndarray, column: Column) -> np.ndarray:
-    """Increasing thresholds for sorted `values` without NaN; `x <= t` is the lower side, and no bin is empty."""
+    """Rising cuts for sorted `values` without NaN; `x <= t` is the lower side. No bin is empty."""
     values = values[np.isfinite(values)]
     size = len(values)
     if size == 0 or values[0] == values[-1]:
