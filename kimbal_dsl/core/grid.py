@@ -9,6 +9,8 @@ class Grid:
 
     `numeric_columns` align right and are never cut. `bold_cells` holds (row, column) pairs.
     `optional_columns` are dropped, in that order, where room is short. `note` goes under the table.
+    `bar_column` holds bars drawn in text. If it `is_grouped`, a row with a blank first cell continues the
+    group above it.
     """
 
     header: tuple[str, ...]
@@ -18,3 +20,5 @@ class Grid:
     note: str = ""
     bold_cells: frozenset[tuple[int, int]] = frozenset()
     optional_columns: tuple[int, ...] = ()
+    bar_column: int | None = None
+    is_grouped: bool = False

@@ -23,6 +23,42 @@ class RiskCurve:
     threshold: float
 
 
+@dataclass(frozen=True)
+class FormSection:
+    """A question, and its answers, each with its points for every class that is scored."""
+
+    title: str
+    answers: tuple[tuple[str, tuple[str, ...]], ...]
+
+
+@dataclass(frozen=True)
+class Form:
+    """A page on which to score one row by hand. `lookup` leads from the total to the risk."""
+
+    target: str
+    scored_classes: tuple[str, ...]
+    sections: tuple[FormSection, ...]
+    decision: str
+    lookup: Grid | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class FoldEvidence:
+    """What a run's `count` folds found, over `runs` repeats.
+
+    `columns` has, by name, how many folds' rules tested each. `rules` is the share of folds that found each
+    rule, or NaN. With two classes, the other arrays have an entry for each held-out prediction.
+    """
+
+    count: int
+    runs: int
+    columns: Mapping[str, int]
+    rules: np.ndarray
+    risk: np.ndarray
+    is_positive: np.ndarray
+    weight: np.ndarray
+
+
 @dataclass(frozen=True, eq=False)
 class Display:
     """Every part is optional: a model with rules and an empty Display is shown as the list of its rules."""
@@ -44,6 +80,13 @@ class Display:
     unmatched: str = ""
     # The sentence above, if any, that says how the model decides. After `decide`, it is left out.
     decision: str = ""
+    # What is said in place of a list of no rules.
+    empty: str = ""
+    form: Form | None = None
+    # Whether `table` says all that the list of rules would, which is then left out beside it.
+    replaces_rules: bool = False
+    # This display with what the folds of its run found.
+    with_folds: "Callable[[FoldEvidence], Display] | None" = None
 
 
 def risk_text(risk: float) -> str:

@@ -99,6 +99,11 @@ class Model:
     # Its probabilities for its own training rows are unlike those for new rows.
     memorizes_rows: ClassVar[bool] = False
 
+    @property
+    def has_probabilities(self) -> bool:
+        """False where `Prediction.proba` only ranks rows, as for a typed-in score without risks."""
+        return True
+
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError
 

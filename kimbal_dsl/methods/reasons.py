@@ -1,6 +1,6 @@
 """Reason codes from each column's contribution to a row's score, and by occlusion for any model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import numpy as np
 
@@ -13,14 +13,25 @@ _MIN_CONTRIBUTION = 1e-9
 
 
 def top_reasons(
-    contributions: np.ndarray, X: np.ndarray, schema: Schema, columns: Sequence[int], count: int
+    contributions: np.ndarray,
+    X: np.ndarray,
+    schema: Schema,
+    columns: Sequence[int],
+    count: int,
+    bin_names: Mapping[int, Sequence[str]] | None = None,
 ) -> Reasons:
-    """Name the cells with the `count` greatest positive `contributions`, of shape (rows, len(columns))."""
+    """Name the cells with the `count` greatest positive `contributions`, of shape (rows, len(columns)).
+
+    In a column that has `bin_names`, X holds positions in those.
+    """
     texts = np.full((count, len(X)), "", object)
     for rank, best in enumerate(np.argsort(-contributions, axis=1, kind="stable").T[:count]):
         counts = contributions[np.arange(len(X)), best] > _MIN_CONTRIBUTION
         for i in np.unique(best[counts]).tolist():
             rows = np.flatnonzero(counts & (best == i))
+            if bin_names and (names := bin_names.get(columns[i])):
+                texts[rank, rows] = np.array(names, object)[X[rows, columns[i]].astype(np.intp)]
+                continue
             values, inverse = np.unique(X[rows, columns[i]], return_inverse=True)
             column = schema.columns[columns[i]]
             texts[rank, rows] = np.array([_cell_text(column, v) for v in values.tolist()], object)[inverse]

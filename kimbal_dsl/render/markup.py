@@ -86,7 +86,8 @@ def latex_lines(grid: Grid) -> Iterator[str]:
     """The lines of `table` floats that need only booktabs. A grid too large for a page takes several."""
     caption = latex_sentence(" ".join(filter(None, [grid.title and f"{grid.title}.", grid.note])))
     natural = natural_widths(grid)
-    for widths in fit_columns(grid, _LATEX_WIDTH):
+    for panel in fit_columns(grid, _LATEX_WIDTH):
+        widths = {column: width for column, width in panel.items() if column != grid.bar_column}
         wrap_widths = {column: width for column, width in widths.items() if width < natural[column]}
         column_specs = "".join(
             _latex_column_spec(wrap_widths.get(column), column in grid.numeric_columns) for column in widths

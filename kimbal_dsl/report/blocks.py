@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.methods.display import Form
 from kimbal_dsl.render.chart import Chart, RankDiagram
 from kimbal_dsl.store.record import Result
 
@@ -34,7 +35,7 @@ class IntervalsBlock:
     metrics: Sequence[str]
 
 
-Block = TableBlock | PlotsBlock | IntervalsBlock | RankDiagram | str
+Block = TableBlock | PlotsBlock | IntervalsBlock | RankDiagram | Form | str
 
 
 @dataclass(frozen=True)

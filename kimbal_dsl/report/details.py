@@ -31,12 +31,14 @@ def model_blocks(view: ModelView, max_rows: int) -> list[Block]:
     blocks = table_blocks("rules", *_attach_sentences([main, *view.display.details]))
     if curve := view.display.curve:
         blocks.append(PlotsBlock(lambda: [_risk_chart(curve)]))
+    if view.display.form and view.pipeline.decision is None:
+        blocks.append(view.display.form)
     return blocks
 
 
 def _leading_rules_block(view: ModelView, rules: RuleTable, max_rules: int) -> Grid | str:
     if not len(rules):
-        return f"The fit has no rules. {view.display.unmatched}"
+        return view.display.empty or f"The fit has no rules. {view.display.unmatched}"
     shown = leading_rules(rules, max_rules)
     grid = view.rules_grid(shown)
     notes = [grid.note]

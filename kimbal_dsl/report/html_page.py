@@ -15,6 +15,7 @@ from markupsafe import Markup
 from kimbal_dsl.core.text import one_line, pluralize, printable
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.methods.display import Form
 from kimbal_dsl.render.chart import Chart, Series
 from kimbal_dsl.render.markup import code_spans
 from kimbal_dsl.render.svg import chart_svg, swatch_svg
@@ -58,6 +59,7 @@ def render_html(outline: Outline) -> str:
     )
     environment.filters["sentence"] = _sentence_html
     environment.tests["table"] = lambda block: isinstance(block, TableBlock)
+    environment.tests["form"] = lambda block: isinstance(block, Form)
     environment.tests["plots"] = lambda block: isinstance(block, PlotsBlock)
     environment.tests["intervals"] = lambda block: isinstance(block, IntervalsBlock)
     package = files("kimbal_dsl.report")

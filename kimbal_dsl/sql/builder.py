@@ -7,7 +7,7 @@ from typing import NewType
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.rules.conditions import MISSING
+from kimbal_dsl.rules.conditions import EQUAL, MISSING, Conditions
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.sql.derived import CellFactory
 from kimbal_dsl.sql.engines import find_dialect
@@ -89,6 +89,15 @@ class SqlBuilder:
         """One test with the meaning that it has in `Conditions`."""
         return SqlExpression(self._cells[column].condition(operator, value, upper))
 
+    def item_test(self, conditions: Conditions, item: int) -> SqlExpression:
+        """The test of one of `conditions`, which may be a group of categories."""
+        column = conditions.column[item]
+        if conditions.members and conditions.members[item]:
+            return self.any_of([self.condition(column, EQUAL, code) for code in conditions.members[item]])
+        return self.condition(
+            column, conditions.operator[item], conditions.value[item], conditions.upper[item]
+        )
+
     def is_missing(self, column: int) -> SqlExpression:
         return self.condition(column, MISSING)
 
@@ -111,11 +120,7 @@ class SqlBuilder:
                 f"the model has {len(rules):,} rules, and SQL is written for up to {_MAX_RULES:,}",
                 "add `prune coverage`, raise `minsup`, or use `mine boost`",
             )
-        c = rules.conditions
-        tests = {
-            item: self.condition(c.column[item], c.operator[item], c.value[item], c.upper[item])
-            for item in np.unique(rules.items).tolist()
-        }
+        tests = {item: self.item_test(rules.conditions, item) for item in np.unique(rules.items).tolist()}
         return [self.all_of([tests[item] for item in rules.items_of(i).tolist()]) for i in range(len(rules))]
 
     # Arithmetic
@@ -162,6 +167,24 @@ class SqlBuilder:
         total = self.add(terms)
         if weights.dtype.kind == "i":
             self._integer_sums.add(total)
+        return total
+
+    def sum_of_cases(self, cases: Sequence[tuple[Sequence[tuple[SqlExpression, int]], int]]) -> SqlExpression:
+        """The sum of whole points. Each case is (test, points) pairs, of which the first that holds counts,
+        and the points where none does."""
+        sizes = [max(abs(otherwise), *(abs(points) for _, points in pairs)) for pairs, otherwise in cases]
+
+        def literal(points: int) -> str:
+            needs_cast = sum(sizes) >= _MAX_INT32_POINTS
+            return self._dialect.transpile("CAST(arg0 AS BIGINT)", str(points)) if needs_cast else str(points)
+
+        terms = [
+            SqlExpression(case_when([(test, literal(points)) for test, points in pairs], literal(otherwise)))
+            for (pairs, otherwise), size in zip(cases, sizes, strict=True)
+            if size
+        ]
+        total = self.add(terms)
+        self._integer_sums.add(total)
         return total
 
     # Choices
@@ -226,6 +249,11 @@ class SqlBuilder:
                 f"\n    ELSE {risk} END"
             )
         self._outputs[self._unused_name("risk")] = risk
+
+    def add_risk_column(self, risk: SqlExpression) -> None:
+        """Add `risk` as the model gives it, unless the pipeline changes it."""
+        if self._log_odds_map == (1, 0):
+            self._outputs[self._unused_name("risk")] = risk
 
     def statement(self, prediction: SqlExpression, table: str) -> str:
         """The SELECT of every column of `table`, then the added columns, then `prediction`."""

@@ -24,6 +24,7 @@ from kimbal_dsl.table import Table
 
 if TYPE_CHECKING:
     import pandas as pd
+    import pyarrow as pa
 
 
 class _Header(msgspec.Struct):
@@ -144,6 +145,13 @@ class RunFolder(RunLayout):
     def predictions(self, result: Result) -> "pd.DataFrame":
         """Out-of-fold predictions: `run`, `fold`, `row`, `actual`, `prediction` and each class's `p_`."""
         return _read_parquet(self.scores_folder(result) / "predictions.parquet")
+
+    def prediction_table(self, result: Result) -> "pa.Table":
+        """As `predictions`, without importing pandas."""
+        import pyarrow.parquet as pq
+
+        with _report_damage(self.scores_folder(result) / "predictions.parquet") as path:
+            return pq.ParquetFile(path).read()
 
     def fold_rules(self, result: Result) -> CrossValidatedRules | None:
         """The leading rules of each fold, once an evaluation of rules has ended."""

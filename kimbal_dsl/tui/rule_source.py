@@ -3,12 +3,14 @@
 import re
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import accumulate
 from typing import Self
 from weakref import WeakValueDictionary
 
 import numpy as np
 from rich.text import Text
 
+from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.methods.display import Display
 from kimbal_dsl.render.styles import MUTED, SERIES_COLORS, styled_line
 from kimbal_dsl.rules.table import RuleTable
@@ -71,9 +73,11 @@ class RuleSource:
         """The rules at these positions, or all the rows."""
         if grid := self.display.table:
             shown = grid.rows if positions is None else tuple(grid.rows[i] for i in positions)
+            if grid.is_grouped:
+                return _grouped_rows(grid, positions)
             if grid.header[:2] != RULE_HEADER[:2]:
                 return RowSource.from_grid(replace(grid, rows=shown))
-            last = (len(grid.header) - 1,)
+            last = tuple(range(len(grid.header) - 1, 2, -1))
             return RowSource(
                 grid.header, len(shown), lambda i: _style_row(shown[i]), grid.numeric_columns, None, last, 1
             )
@@ -87,6 +91,15 @@ class RuleSource:
 
 
 _IN_USE: WeakValueDictionary[object, RuleSource] = WeakValueDictionary()
+
+
+def _grouped_rows(grid: Grid, positions: np.ndarray | None) -> RowSource:
+    """A selection of rows names the group on each, as a group's first row may be left out."""
+    rows = grid.rows
+    if positions is not None:
+        names = list(accumulate((row[0] for row in rows), lambda above, name: name or above))
+        rows = tuple((names[i], *rows[i][1:]) for i in positions)
+    return RowSource.from_grid(replace(grid, rows=rows))
 
 
 def _style_row(cells: tuple[str, ...]) -> list[Cell]:

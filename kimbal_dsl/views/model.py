@@ -13,6 +13,7 @@ from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
+from kimbal_dsl.views.fold_evidence import fold_evidence
 from kimbal_dsl.views.held_out import HeldOutEstimates, estimate_held_out
 from kimbal_dsl.views.rules import RULE_HEADER, RULE_NUMERIC_COLUMNS, rule_cells
 
@@ -36,6 +37,11 @@ class ModelView:
     def display(self) -> Display:
         """The model's own. Its `table`, if there are rules, is sure to have a row for each."""
         display = self.pipeline.display()
+        if display.with_folds and self.run and self.held_out:
+            folds = fold_evidence(*self.run, self.pipeline.schema, self.held_out.found)
+            if folds is not None:
+                full = display.with_folds(folds)
+                display = replace(display, table=full.table) if self.pipeline.decision else full
         if display.table and self.rules is not None and len(display.table.rows) < len(self.rules):
             return replace(display, table=None, details=[display.table, *display.details])
         return display

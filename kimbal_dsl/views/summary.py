@@ -120,7 +120,7 @@ def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
 
 def _leading_rules_block(view: ModelView, rules: RuleTable, command: str) -> Grid | str:
     if not len(rules):
-        return f"The fit has no rules. {view.display.unmatched}"
+        return view.display.empty or f"The fit has no rules. {view.display.unmatched}"
     shown = leading_rules(rules, _MAX_RULES)
     grid = view.rules_grid(shown)
     notes = [grid.note]

@@ -47,7 +47,7 @@ def configure(parser: ArgumentParser) -> None:
 
 
 def execute(arguments: Namespace) -> int:
-    from kimbal_dsl.cli.output import print_message
+    from kimbal_dsl.cli.output import print_blocks, print_message
     from kimbal_dsl.export.rule_list import rule_lines
     from kimbal_dsl.views.model import ModelView
 
@@ -65,7 +65,14 @@ def execute(arguments: Namespace) -> int:
         min_lift=arguments.min_lift,
         search=arguments.search,
     )[: arguments.top]
-    held_out = view.held_out
+    held_out, display = view.held_out, view.display
+    if (
+        arguments.format == "text"
+        and len(positions) == len(rules)
+        and (display.replaces_rules or display.empty)
+    ):
+        print_blocks([display.table or display.empty, *display.details])
+        return 0
     if arguments.format == "text" and len(positions) <= _MAX_FITTED_RULES:
         _print_rules(view, rules, positions)
     else:

@@ -10,7 +10,7 @@ import numpy as np
 
 from kimbal_dsl.methods.scorecards.blocks import Block, Fallback
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard, round_intercepts
-from kimbal_dsl.rules.bitsets import condition_bitsets, unpack_bits
+from kimbal_dsl.rules.bitsets import unpack_bits
 from kimbal_dsl.rules.conditions import IN, MISSING, Conditions, range_test
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Table
@@ -94,7 +94,9 @@ def build_scorecard(
     card = replace(card, fallbacks=tuple(_fallbacks(card, table.X, weight)))
     totals = card.totals(table.X)
     if intercept is None:
-        intercept = _balanced_intercept(card, card.probabilities(totals).T @ weight, table.class_counts > 0)
+        intercept = _balanced_intercept(
+            card, np.average(card.probabilities(totals), 0, table.weight), table.class_counts > 0
+        )
     return replace(card, intercept=intercept, training_totals=_count_totals(totals, table))
 
 
@@ -124,14 +126,8 @@ def _average(points: np.ndarray, weights: np.ndarray) -> tuple[int, ...]:
 
 def _fallbacks(card: Scorecard, X: np.ndarray, weight: np.ndarray) -> Iterator[Fallback]:
     """One for each column of each rule, but for numbers with gaps, whose meaning the rule has learned."""
-    conditions = card.rules.conditions
     for rule in card.free_rules:
-        holds = {
-            column: unpack_bits(
-                np.bitwise_and.reduce(condition_bitsets(conditions.take(np.array(items)), X)), len(X)
-            )
-            for column, items in card.terms.items_by_column(rule).items()
-        }
+        holds = card.terms.columns_holding(rule, X)
         for column, own in holds.items():
             others = np.logical_and.reduce([np.ones_like(own), *(h for c, h in holds.items() if c != column)])
             share = weight[others & own].sum() / (weight[others].sum() or 1)
@@ -140,15 +136,15 @@ def _fallbacks(card: Scorecard, X: np.ndarray, weight: np.ndarray) -> Iterator[F
                 yield Fallback(rule, column, round(100 * float(share)), is_complete)
 
 
-def _balanced_intercept(card: Scorecard, expected_rows: np.ndarray, present: np.ndarray) -> np.ndarray:
+def _balanced_intercept(card: Scorecard, mean_proba: np.ndarray, present: np.ndarray) -> np.ndarray:
     """A card without points gives every row the commonest class."""
     positive = card.rules.schema.positive
     if card.scale == 0 or not card.points.any():
         never_wins = -2 * abs(card.points).sum() - 1
         return round_intercepts(
-            np.where(np.arange(len(present)) == expected_rows.argmax(), 0, never_wins), positive
+            np.where(np.arange(len(present)) == mean_proba.argmax(), 0, never_wins), positive
         )
-    intercepts = (card.base_logits - np.log(expected_rows + 1e-300)) / card.scale
+    intercepts = (card.base_logits - np.log(mean_proba + 1e-300)) / card.scale
     never_wins = intercepts[present].min() - 2 * abs(card.points).sum() - 2
     return round_intercepts(np.where(present, intercepts, never_wins), positive)
 

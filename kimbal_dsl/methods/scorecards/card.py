@@ -1,17 +1,44 @@
-"""A scorecard as people read it: points for each rule, and the table from total points to risk."""
+"""A scorecard as people read it: its points, the table from total points to risk, and a form to fill in."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import pairwise
 
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.methods.display import Display, RiskCurve, risk_text
+from kimbal_dsl.methods.display import (
+    Calibrate,
+    Display,
+    FoldEvidence,
+    Form,
+    RiskCurve,
+    risk_text,
+)
+from kimbal_dsl.methods.scorecards.form import form_sections
+from kimbal_dsl.methods.scorecards.points_model import PointsModel
+from kimbal_dsl.methods.scorecards.wording import bin_text, points_text
+
+# The totals seen in training are cut into about this many rows of the risk table, and of the form's.
+_MAX_BANDS = 8
+_MAX_FORM_BANDS = 12
+# Totals at which the risk curve is drawn.
+_MAX_CURVE_POINTS = 500
+# Characters that the bars span, from the least points to the most.
+_BAR_WIDTH = 10
+_RISK_HEADER = ("total", "risk", "prediction")
+_EMPTY = "The scorecard is empty: the data gave evidence for no column and no rule."
+EDITED_NOTE = (
+    "This card was edited after it was fitted, so its counts, risks and threshold may no longer hold. "
+    "`fit saved` scores it on labelled rows."
+)
 
 
 @dataclass(frozen=True)
 class CardRule:
-    """`points` has a figure for each of the card's `scored_classes`. `rows` are training rows matched."""
+    """`points` has a figure for each scored class. `rows` are training rows matched."""
 
     conditions: str
     points: tuple[int, ...]
@@ -30,77 +57,271 @@ class RiskBand:
     rows: int
     positives: int
 
+    def cells(self) -> tuple[str, ...]:
+        risks = _range_text(risk_text(self.low_risk), risk_text(self.high_risk))
+        return _range_text(str(self.low), str(self.high)), risks, self.prediction
 
-@dataclass(frozen=True)
+
+@dataclass(frozen=True, eq=False)
 class Card:
-    """`rules` are in the order of the model's rule table. Risks are true to the real class mix.
+    """A model with its pipeline's calibration and, in a run, what its folds found.
 
-    With two classes, `scored_classes` is the positive class alone, `threshold` is the least total that
-    predicts it, and `curve` is (total, risk) for every total. With more, every class is scored and begins
-    at its intercept; the highest total wins, and there is no threshold, band or curve. `decision` is a
-    sentence.
+    Only a card of two classes has a threshold, and only one that `has_risks` has bands and a curve.
     """
 
-    scored_classes: tuple[str, ...]
-    rules: tuple[CardRule, ...]
-    decision: str
-    intercepts: tuple[int, ...] = ()
-    threshold: int | None = None
-    bands: tuple[RiskBand, ...] = ()
-    curve: tuple[tuple[int, float], ...] = ()
+    model: PointsModel
+    calibrate: Calibrate
+    folds: FoldEvidence | None = None
 
-
-def display_card(card: Card) -> Display:
-    if card.threshold is None:
-        return Display(_points_grid(card), details=[card.decision], details_name="risk")
-    totals, risks = np.array(card.curve).T
-    title = f"Risk of {card.scored_classes[0]} by total points"
-    return Display(
-        _points_grid(card),
-        details=[_risk_grid(card), card.decision],
-        details_name="risk",
-        compact_details=[_compact_risk_grid(card)],
-        curve=RiskCurve(title, "total points", totals, risks, card.threshold),
-    )
-
-
-def _points_grid(card: Card) -> Grid:
-    rows = [
-        (str(number), rule.conditions, *(f"{p:+d}" if p else "" for p in rule.points), f"{rule.rows:,}")
-        for number, rule in enumerate(card.rules, 1)
-    ]
-    if card.intercepts:
-        rows.append(("", "every row", *(f"{p:+d}" if p else "" for p in card.intercepts), ""))
-    header = ("#", "conditions", *(card.scored_classes if card.intercepts else ("points",)), "rows")
-    title = f"Scorecard of {pluralize(len(card.rules), 'rule')}: add the points of each that matches"
-    return Grid(header, tuple(rows), frozenset({0, *range(2, len(header))}), title)
-
-
-def _risk_grid(card: Card) -> Grid:
-    rows = tuple(
-        (
-            _range_text(str(band.low), str(band.high)),
-            _range_text(risk_text(band.low_risk), risk_text(band.high_risk)),
-            band.prediction,
-            f"{band.rows:,}",
-            f"{band.positives:,}",
+    def display(self) -> Display:
+        if not self.rules:
+            return Display(details=[self.decision], details_name="risk", empty=_EMPTY, decision=self.decision)
+        display = Display(
+            self.points_grid(),
+            details=[self.decision] + [EDITED_NOTE] * self.model.is_edited,
+            details_name="risk",
+            decision=self.decision,
+            form=self.form(),
+            replaces_rules=bool(self.model.blocks) or not self.has_counts,
+            with_folds=lambda folds: replace(self, folds=folds).display(),
         )
-        for band in card.bands
-    )
-    header = ("total", "risk", "prediction", "training rows", f"of them {card.scored_classes[0]}")
-    return Grid(
-        header, rows, frozenset({0, 1, 3, 4}), f"From total points to the risk of {card.scored_classes[0]}"
-    )
+        if not self.has_risks:
+            return display
+        totals, risks = np.array(self.curve).T
+        title = f"Risk of {self.names[0]} by total points"
+        return replace(
+            display,
+            details=[self.risk_grid(), *display.details],
+            compact_details=[self.compact_risk_grid()],
+            curve=RiskCurve(title, "total points", totals, risks, self.threshold),
+        )
+
+    @cached_property
+    def rules(self) -> tuple[CardRule, ...]:
+        """In the order of the model's rule table."""
+        table, points = self.model.rules, map(tuple, self.model.points[:, self.scored].tolist())
+        return tuple(map(CardRule, table.conditions_texts(), points, table.covered.tolist()))
+
+    @property
+    def threshold(self) -> int:
+        return self.model.threshold
+
+    @cached_property
+    def bands(self) -> list[RiskBand]:
+        return self._risk_bands(_MAX_BANDS)
+
+    @property
+    def curve(self) -> list[tuple[int, float]]:
+        """Totals, each with its risk."""
+        totals = np.unique(np.linspace(*self.model.total_range, _MAX_CURVE_POINTS).round().astype(int))
+        return list(zip(totals.tolist(), self.risks(totals).tolist(), strict=True))
+
+    @cached_property
+    def scored(self) -> list[int]:
+        """The classes that have points."""
+        schema = self.model.rules.schema
+        return [schema.positive] if self.model.is_binary else list(range(len(schema.classes)))
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [self.model.rules.schema.classes[label] for label in self.scored]
+
+    @property
+    def has_counts(self) -> bool:
+        return bool(self.model.rules.covered.any())
+
+    @property
+    def has_risks(self) -> bool:
+        return self.model.is_binary and self.model.has_probabilities
+
+    def risks(self, totals: np.ndarray | list[float] | list[int]) -> np.ndarray:
+        proba = self.model.probabilities(np.outer(np.arange(2) == self.scored[0], totals))
+        return self.calibrate(proba)[:, self.scored[0]]
+
+    @cached_property
+    def decision(self) -> str:
+        card = self.model
+        basis = f" ({card.decision_basis})" if card.decision_basis else ""
+        if not len(card.rules):
+            label = card.rules.schema.classes[card.intercept.argmax()]
+            risk = (
+                f", and a risk of {self.names[0]} of {risk_text(self.risks([0])[0])}"
+                if self.has_risks
+                else ""
+            )
+            return f"Every row gets the class {label}{risk}."
+        if not card.is_binary:
+            return f"The class with the highest total wins{basis}."
+        risk = f", a risk of {risk_text(self.risks([card.threshold])[0])}" if self.has_risks else ""
+        return f"Predict {self.names[0]} from a total of {card.threshold}{risk}{basis}."
+
+    def points_grid(self) -> Grid:
+        """Row i is rule i. With blocks, a column is named on its first line alone."""
+        card, rules = self.model, self.model.rules
+        header, cells = self._naming_columns()
+        for name, points in zip(self.names, card.points[:, self.scored].T.tolist(), strict=True):
+            header.append("points" if card.is_binary else name)
+            cells.append([points_text(p) if p or card.is_binary else "" for p in points])
+        bar = len(header) if card.is_binary else None
+        if bar is not None:
+            header.append("")
+            cells.append(_bars(card.points[:, self.scored[0]]))
+        statistics = self._statistics()
+        first_statistic = len(header)
+        header += [name for name, _ in statistics]
+        rows = list(zip(*cells, *(texts for _, texts in statistics), strict=True))
+        if not card.is_binary:
+            starts = ("", "every row", *(points_text(p) if p else "" for p in card.intercept.tolist()))
+            rows.append(starts + ("",) * len(statistics))
+        if card.blocks:
+            size = pluralize(len(card.blocks), "column")
+            size += f" and {pluralize(len(card.free_rules), 'rule')}" if card.free_rules else ""
+            title = f"Scorecard of {size}: add the points of each line that matches"
+        else:
+            title = f"Scorecard of {pluralize(len(rules), 'rule')}: add the points of each that matches"
+        return Grid(
+            tuple(header),
+            tuple(rows),
+            frozenset({*range(2, len(header)), *([] if card.blocks else [0])} - {bar}),
+            title,
+            self._points_note(),
+            optional_columns=()
+            if card.blocks or bar is None
+            else (bar, first_statistic)[: 1 + bool(statistics)],
+            bar_column=bar,
+            is_grouped=bool(card.blocks),
+        )
+
+    def _naming_columns(self) -> tuple[list[str], list[list[str]]]:
+        """The headers and cells of the two columns that say which line a row is."""
+        card, rules = self.model, self.model.rules
+        names, bins = [""] * len(rules), [rule.conditions for rule in self.rules]
+        if not card.blocks:
+            return ["#", "conditions"], [[str(i + 1) for i in range(len(rules))], bins]
+        for block in card.blocks:
+            names[block.start] = rules.schema.columns[block.column].name
+            bins[block.start : block.stop] = [bin_text(rules, i) for i in range(block.start, block.stop)]
+        for number, rule in enumerate(card.free_rules, 1):
+            names[rule] = f"rule {number}"
+        return ["column", "value"], [names, bins]
+
+    def _statistics(self) -> list[tuple[str, list[str]]]:
+        """The header and cells of each of: rows, event rate, and the folds that chose it."""
+        card, rules, statistics = self.model, self.model.rules, []
+        if self.has_counts:
+            statistics.append(("rows", [f"{rows:,}" if rows else "" for rows in rules.covered.tolist()]))
+        if self.has_counts and card.is_binary:
+            statistics.append(("rate", list(map(_rate_text, card.event_rates.tolist()))))
+        if self.folds and self.folds.count > 1:
+            chosen = [""] * len(rules)
+            for block in card.blocks:
+                name = rules.schema.columns[block.column].name
+                chosen[block.start] = f"{self.folds.columns.get(name, 0)}/{self.folds.count}"
+            for rule in card.free_rules:
+                if not math.isnan(share := self.folds.rules[rule]):
+                    chosen[rule] = f"{round(share * self.folds.count)}/{self.folds.count}"
+            statistics.append(("folds", chosen))
+        return statistics
+
+    def _points_note(self) -> str:
+        card, notes = self.model, []
+        if self.has_counts and card.is_binary:
+            notes.append(
+                f"`rate` is the share of training rows with {card.rules.schema.target} = {self.names[0]}."
+            )
+        if self.folds and self.folds.count > 1:
+            notes.append(f"`folds` is how many chose the {'column or rule' if card.blocks else 'rule'} too.")
+        if card.blocks and card.is_binary:
+            names = [card.rules.schema.columns[block.column].name for block in card.blocks]
+            points = [points_text(block.otherwise[self.scored[0]]) for block in card.blocks]
+            listed = ", ".join(map(" ".join, zip(names, points, strict=True)))
+            notes.append(f"A gap or a category with no line gets: {listed}.")
+        return " ".join(notes)
+
+    def _risk_bands(self, count: int) -> list[RiskBand]:
+        """About `count` equal-width bins over the totals of training, with the threshold as an edge."""
+        card, (lowest, highest) = self.model, self.model.total_range
+        observed = card.training_totals[:, 0].tolist() or [lowest, highest]
+        first, last = min(observed), max(observed)
+        width = max(math.ceil((last - first) / count), 1)
+        width = width if width < 4 else 5 * math.ceil(width / 5)
+        inner = [total for total, _ in card.risk_table[1:]] or range(
+            first + 1 + (card.threshold - first - 1) % width, last + 1, width
+        )
+        edges = sorted(edge for edge in {*inner, card.threshold} if lowest < edge <= highest)
+        bands, totals, positive = [], card.training_totals, self.scored[0]
+        for low, stop in pairwise([lowest, *edges, highest + 1]):
+            counts = totals[(totals[:, 0] >= low) & (totals[:, 0] < stop), 1:].sum(0).tolist()
+            label = card.rules.schema.classes[positive if low >= self.threshold else 1 - positive]
+            low_risk, high_risk = self.risks([low, stop - 1]).tolist()
+            bands.append(RiskBand(low, stop - 1, low_risk, high_risk, label, sum(counts), counts[positive]))
+        return bands
+
+    def risk_grid(self) -> Grid:
+        """With each band's held-out rows or, failing those, its training rows."""
+        name, note = self.names[0], ""
+        header, rows = list(_RISK_HEADER), [band.cells() for band in self.bands]
+        if held_out := self._held_out_cells():
+            header += ["held-out rows", f"of them {name}"]
+            rows = [row + more for row, more in zip(rows, held_out, strict=True)]
+            note = "A held-out row counts in the band of the risk that its own fold's card gave it."
+        elif len(self.model.training_totals):
+            header += ["training rows", f"of them {name}"]
+            rows = [(*band.cells(), f"{band.rows:,}", f"{band.positives:,}") for band in self.bands]
+        numeric = frozenset(range(len(header))) - {header.index("prediction")}
+        return Grid(tuple(header), tuple(rows), numeric, f"From total points to the risk of {name}", note)
+
+    def _held_out_cells(self) -> list[tuple[str, str]]:
+        """Each band's held-out rows in one run, and their event rate.
+
+        Every fold's card has points of its own, so rows are placed by risk, which they all share.
+        """
+        folds, card = self.folds, self.model
+        if folds is None or not len(folds.risk) or card.risk_table or card.scale == 0:
+            return []
+        band = self.risks([band.low - 0.5 for band in self.bands[1:]]).searchsorted(folds.risk)
+        rows, weights, events = (
+            np.bincount(band, weight, len(self.bands)).tolist()
+            for weight in (None, folds.weight, folds.weight * folds.is_positive)
+        )
+        return [
+            (f"{math.ceil(count / folds.runs):,}", _rate_text(event / weight if weight else math.nan))
+            for count, weight, event in zip(rows, weights, events, strict=True)
+        ]
+
+    def compact_risk_grid(self) -> Grid:
+        """The risk table on its side, for where lines are few: each band's lowest total and its risk."""
+        rows = (
+            ("total", *(str(band.low) for band in self.bands)),
+            ("risk", *(risk_text(band.low_risk) for band in self.bands)),
+        )
+        size = len(self.bands) + 1
+        return Grid(("",) * size, rows, frozenset(range(1, size)), note=self.decision)
+
+    def form(self) -> Form:
+        lookup = None
+        if self.has_risks:
+            rows = tuple(band.cells() for band in self._risk_bands(_MAX_FORM_BANDS))
+            lookup = Grid(_RISK_HEADER, rows, frozenset({0, 1}))
+        sections = tuple(form_sections(self.model, self.scored))
+        return Form(self.model.rules.schema.target, tuple(self.names), sections, self.decision, lookup)
 
 
-def _compact_risk_grid(card: Card) -> Grid:
-    """The risk table on its side, for where lines are few: each band's lowest total and its risk."""
-    rows = (
-        ("total", *(str(band.low) for band in card.bands)),
-        ("risk", *(risk_text(band.low_risk) for band in card.bands)),
-    )
-    size = len(card.bands) + 1
-    return Grid(("",) * size, rows, frozenset(range(1, size)), note=card.decision)
+def _bars(points: np.ndarray) -> list[str]:
+    """Bars from a common zero, to half a character: leftward for points below it."""
+    low, high = min(points.min(), 0), max(points.max(), 0)
+    unit = _BAR_WIDTH / (high - low or 1)
+    zero = math.ceil(-low * unit)
+    bars = []
+    for value in points.tolist():
+        whole, half = divmod(max(round(2 * abs(value) * unit), 1), 2)
+        bar = " " * zero + "━" * whole + "╸" * half if value > 0 else ("╺" * half + "━" * whole).rjust(zero)
+        bars.append(bar if value else "")
+    return bars
+
+
+def _rate_text(rate: float) -> str:
+    return "" if math.isnan(rate) else f"{rate:.1%}"
 
 
 def _range_text(low: str, high: str) -> str:

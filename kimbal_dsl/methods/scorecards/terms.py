@@ -45,9 +45,31 @@ class Terms:
         names, texts = [column.name for column in self.rules.schema.columns], self.rules.conditions_texts()
         return [
             *texts,
-            *(f"{names[block.column]} is unknown" for block in self.blocks),
+            *(f"{names[block.column]} is {self.otherwise_text(block)}" for block in self.blocks),
             *(f"{texts[f.rule]}, with {names[f.column]} unknown" for f in self.fallbacks),
         ]
+
+    def otherwise_text(self, block: Block) -> str:
+        """What is left for a block's `otherwise`: `other`, `missing`, both, or "" for nothing."""
+        operators = [
+            self.rules.conditions.operator[self.rules.items_of(i)[0]] for i in range(block.start, block.stop)
+        ]
+        left = {"other": self.rules.schema.categorical[block.column], "missing": MISSING not in operators}
+        return " or ".join(word for word, is_left in left.items() if is_left)
+
+    def fired(self, X: np.ndarray) -> np.ndarray:
+        """Whether each term holds, as terms × rows."""
+        return unpack_bits(self._bits(X), len(X))
+
+    def columns_holding(self, rule: int, X: np.ndarray) -> dict[int, np.ndarray]:
+        """For each column of a rule, the mask of the rows that meet the rule's conditions on it."""
+        tests = {
+            c: self.rules.conditions.take(np.array(items)) for c, items in self.items_by_column(rule).items()
+        }
+        return {
+            column: unpack_bits(np.bitwise_and.reduce(condition_bitsets(conditions, X)), len(X))
+            for column, conditions in tests.items()
+        }
 
     @cached_property
     def fallbacks_by_rule(self) -> dict[int, list[tuple[int, Fallback]]]:
@@ -108,13 +130,7 @@ class Terms:
 
     def total_sql(self, sql: SqlBuilder, label: int) -> SqlExpression:
         """A class's total: one CASE for each block, and one for each other rule."""
-        tests = [
-            sql.all_of([self._item_sql(sql, item) for item in self.rules.items_of(rule)])
-            for rule in range(len(self.rules))
-        ]
-        if not self.blocks and not self.fallbacks:
-            return sql.sum_where(tests, self.points[:, label])
-        points = self.points[:, label].tolist()
+        tests, points = sql.rule_tests(self.rules), self.points[:, label].tolist()
         cases = [
             ([(tests[rule], points[rule]) for rule in range(block.start, block.stop)], block.otherwise[label])
             for block in self.blocks
@@ -122,15 +138,7 @@ class Terms:
         for rule in range(self.blocks[-1].stop if self.blocks else 0, len(self.rules)):
             branches = [(test, points[term]) for test, term in self._fallback_tests(sql, rule)]
             cases.append(([*branches, (tests[rule], points[rule])], 0))
-        return sql.add(
-            [sql.case([(t, sql.number(p)) for t, p in pairs], sql.number(rest)) for pairs, rest in cases]
-        )
-
-    def _item_sql(self, sql: SqlBuilder, item: int) -> SqlExpression:
-        c = self.rules.conditions
-        if c.members and c.members[item]:
-            return sql.any_of([sql.condition(c.column[item], EQUAL, code) for code in c.members[item]])
-        return sql.condition(c.column[item], c.operator[item], c.value[item], c.upper[item])
+        return sql.sum_of_cases(cases)
 
     def _fallback_tests(self, sql: SqlBuilder, rule: int) -> list[tuple[SqlExpression, int]]:
         """The test and the term of each of a rule's fallbacks, of which the first that holds counts."""
@@ -138,7 +146,7 @@ class Terms:
         unknown = {fallback.column: self._unknown_sql(sql, fallback) for _, fallback in fallbacks}
         possible = {}
         for column, items in self.items_by_column(rule).items():
-            holds = sql.all_of([self._item_sql(sql, item) for item in items])
+            holds = sql.all_of([sql.item_test(self.rules.conditions, item) for item in items])
             possible[column] = sql.any_of([holds, unknown[column]]) if column in unknown else holds
         return [
             (sql.all_of([unknown[f.column], *(t for c, t in possible.items() if c != f.column)]), term)
