@@ -1,7 +1,8 @@
 """How often kimbal's verdicts are wrong on tables of noise, and how often they find a real signal.
 
-Run `python -m benchmarks.verdicts [TABLES]`. It prints two tables: `compare` and the test against guessing
-under each kind of split, and the best of 30 pipelines with and without the bias correction.
+Run `python -m benchmarks.verdicts [TABLES]`. The first table gives, by kind of split, how often something
+beats guessing and how often `compare` is significant: on noise, and between two equally good pipelines, for
+which beating guessing is the power. The second gives the best of 30 pipelines, with and without correction.
 """
 
 import sys
@@ -97,9 +98,7 @@ def run_many(seed: int) -> list[float]:
 
 
 def main(n_tables: int) -> None:
-    print(
-        "| Split | Noise: beats guessing | Noise: gmean | Equals: gmean | Equals: auc | Equals: beat guessing |"
-    )
+    print("| Split | Noise: beats guessing | Noise: gmean | Equals: gmean | Equals: auc | Equals: power |")
     print("|---|" + "--:|" * 5)
     for split in SPLITS:
         noise, equals = (

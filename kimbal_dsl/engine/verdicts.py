@@ -79,7 +79,7 @@ def _guessing_p_values(metric: Metric, grid: list[list[TrialProgress]]) -> np.nd
     """
     if metric.name in _DESCRIPTIVE_METRICS:
         return None
-    of_classes = metric.aggregation is Aggregation.CONFUSION
+    of_classes = metric.aggregation is Aggregation.CONFUSION or metric.name == "net_benefit"
     if len(grid) == 1:
         tests = [trial.result.guessing or GuessingResult(1.0, 1.0) for trial in grid[0]]
         return np.array([test.p_classes if of_classes else test.p for test in tests])
