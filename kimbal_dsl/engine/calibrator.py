@@ -1,7 +1,7 @@
 """Calibrates one fitted chain on its own training rows, from the cheapest predictions that are honest."""
 
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -18,8 +18,10 @@ _EVENTS_TO_CALIBRATE = 150
 _EVENTS_FOR_CUTOFF = 1000
 # With this many rows of its rarest class for each degree of freedom, a model hardly overfits.
 _EVENTS_PER_DEGREE_OF_FREEDOM = 20
-# A class with twice as many rows or more is thinned to about this many before they are predicted.
+# About this many rows of a large class are predicted.
 _MAX_ROWS_PER_CLASS = 5_000
+# A fit and its refits are compared on the same rows, so fewer are enough.
+_ANCHOR_ROWS_PER_CLASS = 250
 
 # From positions in the training rows to their uncalibrated prediction.
 PredictRows = Callable[[np.ndarray], Prediction]
@@ -58,15 +60,42 @@ class Calibrator:
         if self.model.is_prefitted:
             return None
         if not self.model.calibrates_itself:
-            rows = self._held_out(_EVENTS_TO_CALIBRATE, self.real.class_counts.argmax() != self._classes)
-            return Calibration.fit(rows, linear=self.model.is_log_linear)
+            return self._for_refits and self._anchored(self._for_refits)
         shares = _class_shares(self.fitted, self.fitted.weight)
         if np.allclose(shares, self.prior, rtol=1e-12, atol=0):
             return None
         return Calibration.shift(np.divide(self.prior, shares, out=np.ones(len(shares)), where=shares > 0))
 
-    def apply(self, proba: np.ndarray) -> np.ndarray:
-        return proba if self.calibration is None else self.calibration.apply(proba)
+    @cached_property
+    def _for_refits(self) -> Calibration | None:
+        """The calibration of the held-out predictions themselves."""
+        if self.is_free:
+            return self.calibration
+        return Calibration.fit(self._held_out(self._calibration_folds), linear=self.model.is_log_linear)
+
+    @cached_property
+    def _calibration_folds(self) -> list[int]:
+        return self._folds_holding(_EVENTS_TO_CALIBRATE, self._classes != self.real.class_counts.argmax())
+
+    def _anchored(self, calibration: Calibration) -> Calibration:
+        """Shifted so that the fit's mean probabilities on training rows are those of its refits on theirs.
+
+        After a filter, or with few rules, a fit's scores may lie at another level than those of its refits.
+        Both overfit their own rows alike, so those rows show the difference.
+        """
+        if self.predict is None or not self._calibration_folds:
+            return calibration
+        rows = self._thinned(np.arange(len(self.real)), _ANCHOR_ROWS_PER_CLASS)
+        own, by_fit, by_refits = self.predict(rows), [], []
+        for fold in self._calibration_folds:
+            is_seen = np.isin(rows, self.folds.split(fold)[0], kind="table")
+            if is_seen.any() and (prediction := self.predict_fold(fold, rows[is_seen])) is not None:
+                by_refits.append(self._labeled(rows[is_seen], prediction))
+                by_fit.append(self._labeled(rows[is_seen], Prediction(own.labels[is_seen], own.proba[is_seen])))
+        if not by_fit:
+            return calibration
+        fit, refits = (LabeledProba.concatenate(p).with_class_shares(self.prior) for p in (by_fit, by_refits))
+        return calibration.with_mean(fit, refits.weight @ calibration.apply(refits.proba))
 
     def risks(self) -> Risks:
         """The input of a `decide` method."""
@@ -74,8 +103,8 @@ class Calibrator:
 
     @cached_property
     def _for_cutoff(self) -> LabeledProba:
-        rows = self._held_out(_EVENTS_FOR_CUTOFF, self._classes == self.real.schema.positive)
-        return replace(rows, proba=self.apply(rows.proba))
+        folds = self._folds_holding(_EVENTS_FOR_CUTOFF, self._classes == self.real.schema.positive)
+        return self._held_out(folds).calibrated(self._for_refits)
 
     @cached_property
     def _typical(self) -> LabeledProba:
@@ -84,7 +113,7 @@ class Calibrator:
         is_simple = model.is_log_linear or model.rule_count() is not None or self._hardly_overfits
         if self.predict is None or not is_simple or (model.memorizes_rows and not model.is_prefitted):
             return self._for_cutoff
-        return replace(self._in_sample, proba=self.apply(self._in_sample.proba))
+        return self._in_sample.calibrated(self.calibration)
 
     @property
     def _classes(self) -> np.ndarray:
@@ -116,52 +145,52 @@ class Calibrator:
             return self._predict_all(self.out_of_bag)
         return None
 
-    def _held_out(self, n_events: int, is_event: np.ndarray) -> LabeledProba:
-        """Uncalibrated predictions by fits that did not see their rows, in the population's class shares.
-
-        Folds are added until they hold `n_events` rows of the classes in the mask `is_event`.
-        """
+    def _held_out(self, folds: list[int]) -> LabeledProba:
+        """Uncalibrated predictions by fits that did not see their rows, in the population's class shares."""
         if self._without_refit is not None:
             return self._without_refit
-        parts = []
-        for part in self._fold_predictions():
-            parts.append(part)
-            n_events -= np.count_nonzero(is_event[part.y])
-            if n_events <= 0:
-                break
-        if parts:
+        if parts := [self._predictions_by_fold[fold] for fold in folds]:
             return LabeledProba.concatenate(parts).with_class_shares(self.prior)
         # The rows are too few to split, so nothing shows that the model knows more than the class shares.
         no_rows, no_proba = np.arange(0), np.empty((0, len(self.prior)))
         return self._labeled(no_rows, Prediction(no_rows, no_proba)).with_class_shares(self.prior)
 
     @cached_property
-    def _predictions_by_fold(self) -> dict[int, LabeledProba | None]:
+    def _predictions_by_fold(self) -> dict[int, LabeledProba]:
         return {}
 
-    def _fold_predictions(self) -> Iterator[LabeledProba]:
-        """Each inner fold that could be fitted, less its rows of classes that its fit never saw."""
-        for fold in self.folds:
+    def _folds_holding(self, n_events: int, is_event: np.ndarray) -> list[int]:
+        """Predict inner folds until they hold `n_events` rows of the classes in the mask `is_event`.
+
+        A fold whose refit failed is passed over, and so are rows of a class that the refit never saw.
+        """
+        folds: list[int] = []
+        for fold in self.folds if self._without_refit is None else ():
             if fold not in self._predictions_by_fold:
                 training, rows = self.folds.split(fold)
                 is_seen = np.bincount(self.real.y[training], minlength=len(self.prior)) > 0
-                rows = self._thinned(rows[is_seen[self.real.y[rows]]])
-                found = self.predict_fold(fold, rows) if len(rows) and is_seen.sum() > 1 else None
-                self._predictions_by_fold[fold] = found and self._labeled(rows, found)
-            if (part := self._predictions_by_fold[fold]) is not None:
-                yield part
+                rows = self._thinned(rows[is_seen[self.real.y[rows]]], _MAX_ROWS_PER_CLASS)
+                prediction = self.predict_fold(fold, rows) if len(rows) and is_seen.sum() > 1 else None
+                if prediction is None:
+                    continue
+                self._predictions_by_fold[fold] = self._labeled(rows, prediction)
+            folds.append(fold)
+            n_events -= int(is_event[self._predictions_by_fold[fold].y].sum())
+            if n_events <= 0:
+                break
+        return folds
 
     def _predict_all(self, predict: PredictRows) -> LabeledProba:
-        rows = self._thinned(np.arange(len(self.real)))
+        rows = self._thinned(np.arange(len(self.real)), _MAX_ROWS_PER_CLASS)
         return self._labeled(rows, predict(rows)).with_class_shares(self.prior)
 
-    def _thinned(self, rows: np.ndarray) -> np.ndarray:
-        """A systematic sample of each large class."""
-        if len(rows) < 2 * _MAX_ROWS_PER_CLASS:
+    def _thinned(self, rows: np.ndarray, size: int) -> np.ndarray:
+        """With a systematic sample of about `size` rows in place of each class of twice as many or more."""
+        if len(rows) < 2 * size:
             return rows
         y = self.real.y[rows]
         by_class = (rows[y == label] for label in np.flatnonzero(self.real.class_counts))
-        return np.sort(np.concatenate([own[:: max(len(own) // _MAX_ROWS_PER_CLASS, 1)] for own in by_class]))
+        return np.sort(np.concatenate([own[:: max(len(own) // size, 1)] for own in by_class]))
 
     def _labeled(self, rows: np.ndarray, prediction: Prediction) -> LabeledProba:
         """Less any row without a prediction, such as one that every tree was grown on."""

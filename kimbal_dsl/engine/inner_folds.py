@@ -36,7 +36,9 @@ class InnerFolds:
     @cached_property
     def _splitter(self) -> Splitter:
         inner = self.outer.inner_splitter(self.rows)
-        return replace(inner, evaluation=replace(inner.evaluation, cv=_INNER_FOLDS))
+        inner = replace(inner, evaluation=replace(inner.evaluation, cv=_INNER_FOLDS))
+        # Rows of one group or one time cannot be split so, and folds that ignore it still beat none.
+        return inner if inner.n_folds else Splitter(EvaluationOptions(cv=_INNER_FOLDS), inner.y, self.rows)
 
     def __iter__(self) -> Iterator[int]:
         """The folds, last first: in time order, that one trains on the most rows."""

@@ -40,6 +40,9 @@ _MIN_DEVIANCE_GAIN = 3.0
 _MAX_RELATIVE_BIAS = 0.1
 # Slopes, in standard deviations, stay above 0, so that scores which say nothing still keep their order.
 _MIN_PROBA_SLOPE = 0.02
+# Iterative scaling takes up to this many steps, each of which multiplies a class's odds by this at most.
+_MAX_SCALING_STEPS = 8
+_MAX_SCALING = 3.0
 _MIN_MARGIN_SLOPE = 1e-6
 # Margins are divided by their spread, or by this if they are all but equal.
 _MIN_MARGIN_SPREAD = 1e-3
@@ -135,6 +138,9 @@ class LabeledProba:
     def concatenate(cls, parts: Sequence[Self]) -> Self:
         return cls(*map(np.concatenate, zip(*(vars(part).values() for part in parts), strict=True)))
 
+    def calibrated(self, calibration: "Calibration | None") -> Self:
+        return self if calibration is None else replace(self, proba=calibration.apply(self.proba))
+
     def with_class_shares(self, prior: np.ndarray) -> Self:
         """Reweighted to these class shares. A class that has a share but no row gets an average row."""
         n_classes, rows = len(prior), self
@@ -207,6 +213,17 @@ class Calibration:
             penalty=_SLOPE_PRIOR_SD**-2,
         )
         return replace(unfitted, slope=slope / spread, offsets=offsets - slope / spread * center)
+
+    def with_mean(self, rows: LabeledProba, shares: np.ndarray) -> Self:
+        """With the offsets that make these rows' mean probabilities `shares`, by iterative scaling."""
+        proba, factors = self.apply(rows.proba), np.ones(len(shares))
+        for _ in range(_MAX_SCALING_STEPS):
+            means = factors * ((rows.weight / (proba @ factors)) @ proba) / rows.weight.sum()
+            change = (shares + _TINY) / (means + _TINY)
+            factors *= change.clip(1 / _MAX_SCALING, _MAX_SCALING)
+            if abs(change - 1).max() < _TOLERANCE:
+                break
+        return replace(self, offsets=self.offsets + np.log(factors))
 
     def scores(self, proba: np.ndarray) -> np.ndarray:
         """`log(proba + floor) + tail * log(proba)`."""
