@@ -91,7 +91,9 @@ class Calibrator:
             is_seen = np.isin(rows, self.folds.split(fold)[0], kind="table")
             if is_seen.any() and (prediction := self.predict_fold(fold, rows[is_seen])) is not None:
                 by_refits.append(self._labeled(rows[is_seen], prediction))
-                by_fit.append(self._labeled(rows[is_seen], Prediction(own.labels[is_seen], own.proba[is_seen])))
+                by_fit.append(
+                    self._labeled(rows[is_seen], Prediction(own.labels[is_seen], own.proba[is_seen]))
+                )
         if not by_fit:
             return calibration
         fit, refits = (LabeledProba.concatenate(p).with_class_shares(self.prior) for p in (by_fit, by_refits))

@@ -17,7 +17,7 @@ from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.plan.study import TrainingSetup
 
 # Metrics that read only the order of a fold's probabilities.
-_RANK_METRICS = ("auc", "prauc", "ks")
+_RANK_METRICS = ("auc", "prauc")
 # Metrics that read neither labels nor probabilities.
 _RULE_METRICS = ("coverage", "rules")
 

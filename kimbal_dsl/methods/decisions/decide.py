@@ -59,15 +59,19 @@ def recall(
 ) -> Decision:
     """Find this share of the positive rows, with as few false alarms as the model allows.
 
-    The cut-off is the highest that reaches the aim on held-out predictions inside the training rows.
+    The cut-off is the highest that reaches the aim on held-out predictions inside the training rows. Rows of
+    equal risk are flagged together, so a model with few different risks may find many more.
     """
     positive, basis = risks.schema.positive, f"set for a recall of {format_percent(aim)}"
     if not risks.prior[positive]:
         return Decision(basis, 1.0)
-    rows = risks.held_out()
-    point = cutoff_for_recall(rows.proba[:, positive], rows.y == positive, aim, rows.weight)
-    _note_ties(point, aim, f"a recall of {format_percent(aim)}", context)
-    return _decision(point.cutoff, basis, context)
+    # A coarse model's steps are not those of its refits, so its own rows must reach the aim too.
+    held_out, own = (
+        cutoff_for_recall(rows.proba[:, positive], rows.y == positive, aim, rows.weight)
+        for rows in (risks.held_out(), risks.typical())
+    )
+    _note_ties(own, aim, f"a recall of {format_percent(aim)}", context)
+    return _decision(min(held_out.cutoff, own.cutoff), basis, context)
 
 
 @method("decide", example="decide precision(50%)", takes_weights=True)
