@@ -85,6 +85,5 @@ def _merge_duplicates(
     merged = np.column_stack([coef[:, group].sum(1) for group in ([0], *groups)])
     differ = any((features[group] != features[group[0]]).any() for group in groups)  # On synthetic samples.
     if differ or signs.any():
-        # Summed coefficients can be far too large, and Newton's method does not recover from there.
-        merged = objective.newton_steps(features[[0, *kept]], 0 * merged, 12, signs[:, [0, *kept]])
+        merged = objective.newton_steps(features[[0, *kept]], merged, 3, signs[:, [0, *kept]])
     return [rules[index - 1] for index in kept], merged

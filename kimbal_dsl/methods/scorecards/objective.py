@@ -86,7 +86,10 @@ class LogisticObjective:
             matrices = self._hessian_matrices(features, hessian)
             step = newton_step(matrices, gradient @ features.T - penalties * coef, coef, signs)
             logit_change = abs(step @ features).max(1, keepdims=True)
-            coef = coef + step / np.maximum(logit_change / _MAX_LOGIT_CHANGE, 1)
+            step /= np.maximum(logit_change / _MAX_LOGIT_CHANGE, 1)
+            if len(coef) > 1 and self.loss(features, coef + step) > self.loss(features, coef):
+                step /= 3  # Two classes overshot together.
+            coef = coef + step
         return coef
 
     def leave_one_out_logits(self, features: np.ndarray, coef: np.ndarray) -> np.ndarray:

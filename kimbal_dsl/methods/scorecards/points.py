@@ -11,7 +11,7 @@ from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 # The most points that a column or a rule can add or take away.
 _MAX_POINTS = 30
 # A point is worth at least this many logits, so that a weak card has few, and a trifling column none.
-_MIN_LOGITS_PER_POINT = 0.1
+_MIN_LOGITS_PER_POINT = 0.07
 
 
 def round_to_points(table: BinnedTable, fit: AdditiveFit) -> list[np.ndarray]:
