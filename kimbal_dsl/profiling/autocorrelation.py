@@ -31,6 +31,8 @@ _AGE_CORRELATION = -0.98
 _MAX_DRIFT_DAYS = 30 * 365
 # In a panel, under this share of the rows follow one of the same subject.
 _MAX_SAME_SUBJECT_SHARE = 0.05
+# The range of dates that are written as one number.
+_DIGIT_DATES = (19000101, 21001231)
 # Unix time in seconds, from 1990 to 2040.
 _UNIX_TIMES = (6.3e8, 2.2e9)
 # Bounds the work on a table of many dates.
@@ -41,8 +43,10 @@ def is_date(field: Field, rows: np.ndarray) -> bool:
     """Whether these rows hold dates, or numbers such as 20240331."""
     if field.kind != NUMERIC:
         return field.kind == DATE
+    if field.cells[0] < _DIGIT_DATES[0]:
+        return False
     cells = field.cells[rows]
-    if not 19000101 <= np.fmin.reduce(cells) <= np.fmax.reduce(cells) <= 21001231:
+    if not _DIGIT_DATES[0] <= np.fmin.reduce(cells) <= np.fmax.reduce(cells) <= _DIGIT_DATES[1]:
         return False
     cells = cells[~np.isnan(cells)]
     return bool(np.isin(cells // 100 % 100, range(1, 13)).all() and np.isin(cells % 100, range(1, 32)).all())
@@ -50,6 +54,8 @@ def is_date(field: Field, rows: np.ndarray) -> bool:
 
 def _is_unix_time(field: Field, rows: np.ndarray) -> bool:
     """Whether these rows could be seconds or milliseconds since 1970."""
+    if field.cells[0] < _UNIX_TIMES[0]:
+        return False
     cells, (first, last) = field.cells[rows], _UNIX_TIMES
     low, high = np.fmin.reduce(cells), np.fmax.reduce(cells)
     return any(first * unit <= low and high <= last * unit for unit in (1, 1000))

@@ -12,6 +12,8 @@ _BLOCK_CELLS = 1 << 15
 # Copies are kept together once this share of some class's rows, and this many, repeat an earlier row.
 _MIN_COPY_SHARE = 0.05
 _MIN_COPIES = 5
+# A public benchmark's figures are compared with published ones, so there it takes this share.
+_MIN_BENCHMARK_COPY_SHARE = 0.125
 # Duplicates are copies only if chance, with independent columns, would give under this share of them.
 _MAX_CHANCE_SHARE = 0.25
 # Correlated columns make more rows equal by chance, but nearly equal too. Duplicates are copies only if
@@ -22,6 +24,8 @@ _MIN_COLUMNS_FOR_PAIRS = 7
 # The duplicates whose near duplicates are sought, and the columns that are looked at.
 _MAX_QUERIES = 100
 _MAX_COLUMNS = 200
+# The columns that are hashed first.
+_SCREENED_COLUMNS = 4
 
 
 def hash_rows(X: np.ndarray) -> np.ndarray:
@@ -61,7 +65,7 @@ def duplicate_ids(X: np.ndarray) -> np.ndarray:
     return first[inverse]
 
 
-def has_copies(columns: Sequence[np.ndarray], y: np.ndarray, rows: np.ndarray) -> bool:
+def has_copies(columns: Sequence[np.ndarray], y: np.ndarray, rows: np.ndarray, is_benchmark: bool) -> bool:
     """Whether some class has many more equal rows than chance would give. `rows` is a sample."""
     if not columns:
         return False
@@ -71,18 +75,34 @@ def has_copies(columns: Sequence[np.ndarray], y: np.ndarray, rows: np.ndarray) -
         finest = max(columns[:_MAX_COLUMNS], key=lambda cells: len(np.unique(cells[few])))
         if len(values := np.sort(finest[rows][~np.isnan(finest[rows])])):
             samples.append(rows_in_windows(finest, values)[: 2 * SAMPLE_ROWS])
-    return any(_has_copies(np.array([cells[sample] for cells in columns]), y[sample]) for sample in samples)
-
-
-def _has_copies(cells: np.ndarray, y: np.ndarray) -> bool:
-    """`has_copies` on all of `cells`, of shape (columns, rows)."""
-    hashes = hash_rows(cells.T) + y.astype(np.uint64)
-    _, first, counts = np.unique(hashes, return_index=True, return_counts=True)
-    n_repeats, n_rows = np.bincount(y[first], counts - 1), np.bincount(y)
+    min_share = _MIN_BENCHMARK_COPY_SHARE if is_benchmark else _MIN_COPY_SHARE
+    # Rows that differ in a few columns need no look at the others.
+    narrow = columns[:_SCREENED_COLUMNS]
     return any(
-        _are_beyond_chance(cells[:, first], np.flatnonzero((y[first] == label) & (counts > 1)))
-        for label in np.flatnonzero(n_repeats >= np.maximum(_MIN_COPY_SHARE * n_rows, _MIN_COPIES))
+        _repeated_rows(_gather(narrow, sample), y[sample], min_share)[1]
+        and _has_copies(_gather(columns, sample), y[sample], min_share)
+        for sample in samples
     )
+
+
+def _gather(columns: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
+    return np.array([cells[rows] for cells in columns])
+
+
+def _repeated_rows(cells: np.ndarray, y: np.ndarray, min_share: float) -> tuple[np.ndarray, list[np.ndarray]]:
+    """The distinct rows and, for each class with many repeats, the positions among them of those that recur.
+
+    `cells` has shape (columns, rows).
+    """
+    _, first, counts = np.unique(hash_rows(cells.T) + y.astype(np.uint64), True, return_counts=True)
+    n_repeats, n_rows = np.bincount(y[first], counts - 1), np.bincount(y)
+    labels = np.flatnonzero(n_repeats >= np.maximum(min_share * n_rows, _MIN_COPIES))
+    return first, [np.flatnonzero((y[first] == label) & (counts > 1)) for label in labels]
+
+
+def _has_copies(cells: np.ndarray, y: np.ndarray, min_share: float) -> bool:
+    distinct, by_class = _repeated_rows(cells, y, min_share)
+    return any(_are_beyond_chance(cells[:, distinct], repeated) for repeated in by_class)
 
 
 def are_copies_of(shared: np.ndarray, X: np.ndarray) -> bool:

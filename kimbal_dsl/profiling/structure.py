@@ -26,23 +26,26 @@ def find_structure(
     columns: Sequence[ColumnReport],
     y: np.ndarray,
     kept: Collection[str],
+    *,
     linked: bool,
+    is_benchmark: bool = False,
 ) -> Structure:
     """Judge a table by its cells alone. The columns in `kept` are never left out, and neither is the last.
 
     `y` is -1 for a row without a class. The nodes of `linked` data are meant to be alike, so only
-    their columns are judged.
+    their columns are judged. A benchmark is a source that declares its inputs, and it keeps them all.
     """
     rows = _stratified_sample(y, min(SAMPLE_ROWS, max(_SAMPLE_CELLS // (len(fields) + 1), _MIN_SAMPLE_ROWS)))
     if len(rows) < _MIN_ROWS:
         return Structure()
+    kept = {field.name for field in fields} if is_benchmark else kept
     features = [field for field, column in zip(fields, columns, strict=True) if column.used]
     leaks = [f.name for f in features if f.name not in kept and varies_in_one_class(f, y, rows)]
     leaks = leaks if len(leaks) < len(features) else []
     if linked:
         return Structure(leaks=tuple(leaks))
     features = [field for field in features if field.name not in leaks]
-    copies = has_copies([field.cells for field in features], y, rows)
+    copies = has_copies([field.cells for field in features], y, rows, is_benchmark)
     is_copy = None
     if copies:
         is_copy = duplicate_ids(np.column_stack([field.cells for field in features])) != np.arange(len(y))

@@ -33,14 +33,27 @@ _SIZES = (4, 40)
 _CLASS_LIMITS = (0.35, 0.7)
 # That of the features, on average, which marks them where the class is alike beyond chance.
 _FEATURE_LIMITS = (0.25, 0.7)
+# A feature stays one unless the class's reaches this.
 _MIN_CLASS_ICC = 0.1
-# Both must reach this for a column of fractions: equal measurements often mark like cases of no one subject.
-_FRACTION_LIMIT = 0.7
+# Both must reach this for a column of few values or of fractions, which is rarely an id.
+_STRICT_LIMIT = 0.7
+# In a cohort, the sizes' variance is at most this many times their mean, and their mean at most this.
+_COHORT_DISPERSION = 2.0
+_COHORT_ROWS = 30
+# There it is enough that both correlations reach the first of these, and add up to the second.
+_COHORT_LIMIT = 0.2
+_COHORT_SUM_LIMIT = 0.6
+# A panel has this many subjects or more, each with nearly the same number of rows, and with few.
+_PANEL_SUBJECTS = 100
+_PANEL_DISPERSION = 0.3
+_PANEL_ROWS = 10
 # Standard errors: for the class as the only evidence, and as support for the features.
 _STRONG_Z = 6.0
 _WEAK_Z = 2.5
 # Columns whose similarity is within this of the best one's are taken to mark the same subjects.
 _TIE = 0.15
+# Those with at most this many times the least rows for each value tell as many subjects apart.
+_SIZE_TIE = 1.05
 # Bounds the work on a very wide table.
 _MAX_CANDIDATES = 200
 # Ranges of values that are sampled from a long table; several, as ids may be given out class by class.
@@ -49,13 +62,58 @@ _WINDOWS = 3
 
 @dataclass(frozen=True)
 class _Candidate:
-    """A column that marks subjects. `is_code` says that its values are text or count up, as ids do."""
+    """The evidence on a column. `is_code` says that its values are text or count up, as ids do.
+
+    `sizes` are the sampled rows of each value, and `rows_each` their mean in the whole table. The intraclass
+    correlations of a number leave out what it shares with its neighbours; the `overall` ones do not.
+    """
 
     field: Field
-    similarity: float
-    n_values: float
     is_feature: bool
     is_code: bool
+    is_whole: bool
+    sizes: np.ndarray
+    rows_each: float
+    class_z: float
+    class_icc: float
+    feature_icc: float
+    overall_class_icc: float
+    overall_feature_icc: float
+
+    @property
+    def similarity(self) -> float:
+        return self.overall_class_icc + self.overall_feature_icc
+
+    def marks_subjects(self) -> bool:
+        """Whether the rows that share a value are more alike than a real category or quantity makes them."""
+        if not self.is_feature and self.is_code and self.rows_each <= _SIZES[1]:
+            # No feature is lost by grouping, so any similarity is reason enough.
+            return self.class_z >= _WEAK_Z or self.feature_icc >= _FEATURE_LIMITS[0]
+        is_clear = self.class_z >= _STRONG_Z
+        if not self.is_whole or len(self.sizes) < _MANY_SUBJECTS:
+            return is_clear and min(self.class_icc, self.feature_icc) >= _STRICT_LIMIT
+        # Scattered numbers may be prices, each of a few like goods.
+        class_limit = self._limit(_CLASS_LIMITS) if self.is_code else _CLASS_LIMITS[1]
+        by_class = is_clear and self.class_icc >= class_limit
+        by_features = self.feature_icc >= self._limit(_FEATURE_LIMITS)
+        return by_class or by_features or (is_clear and self._is_cohort())
+
+    def _limit(self, limits: tuple[float, float]) -> float:
+        return float(np.interp(np.log(self.rows_each), np.log(_SIZES), limits))
+
+    def _is_cohort(self) -> bool:
+        """Whether values of even sizes make up for moderate similarity: real categories' sizes vary widely."""
+        mean, variance = self.sizes.mean(), self.sizes.var()
+        is_panel = len(self.sizes) >= _PANEL_SUBJECTS and variance <= _PANEL_DISPERSION * mean
+        # A panel's ids may be sorted by outcome, so that neighbours are alike too.
+        if is_panel and self.is_code and self.rows_each <= _PANEL_ROWS:
+            return self.overall_class_icc >= _COHORT_LIMIT
+        return bool(
+            variance <= _COHORT_DISPERSION * mean
+            and self.rows_each <= _COHORT_ROWS
+            and min(self.class_icc, self.feature_icc) >= _COHORT_LIMIT
+            and self.class_icc + self.feature_icc >= _COHORT_SUM_LIMIT
+        )
 
 
 def find_subjects(
@@ -80,10 +138,8 @@ def find_subjects(
     # A subject's age or income marks it nearly as well as its id does.
     best = max(candidate.similarity for candidate in candidates)
     tied = [candidate for candidate in candidates if candidate.similarity >= best - _TIE]
-    most = max(candidate.n_values for candidate in tied)
-    return max(
-        tied, key=lambda c: (not c.is_feature, c.n_values >= 0.95 * most, c.is_code, is_whole(c.field, rows))
-    ).field
+    most_rows = _SIZE_TIE * min(candidate.rows_each for candidate in tied)
+    return max(tied, key=lambda c: (not c.is_feature, c.rows_each <= most_rows, c.is_code, c.is_whole)).field
 
 
 def is_whole(field: Field, rows: np.ndarray) -> bool:
@@ -106,46 +162,39 @@ class _Judge:
         if not _repeats(sizes) or not len(classes := class_scores(self._y[rows])):
             return None
         by_class = intraclass_correlation(classes, sizes)
-        if by_class.z.max() < _WEAK_Z and is_feature:
+        if is_feature and (by_class.z.max() < _WEAK_Z or by_class.icc.max() < _MIN_CLASS_ICC):
             return None
-        others = [feature for feature in self._features if feature is not field]
-        scores = rank_scores(others, rows)
+        scores = rank_scores([feature for feature in self._features if feature is not field], rows)
         if is_feature and len(sizes) < _FINE_VALUES and len(np.unique(hash_rows(scores.T))) < len(sizes):
             return None
-        by_feature = intraclass_correlation(scores, sizes)
+        by_feature = intraclass_correlation(scores if len(scores) else np.zeros((1, len(rows))), sizes)
         # A quantity's neighbouring values mark like rows too; an id's do not.
         is_quantity = field.kind == NUMERIC or field.ordered
-        class_icc = float(np.median(by_class.local_icc if is_quantity else by_class.icc))
-        feature_icc = float(np.mean(by_feature.local_icc if is_quantity else by_feature.icc)) if others else 0
-        class_limit, feature_limit = (
-            np.interp(np.log(rows_each), np.log(_SIZES), limits)
-            for limits in (_CLASS_LIMITS, _FEATURE_LIMITS)
+        candidate = _Candidate(
+            field=field,
+            is_feature=is_feature,
+            is_code=_is_code(field, values),
+            is_whole=is_whole(field, rows),
+            sizes=sizes,
+            rows_each=rows_each,
+            class_z=float(by_class.z.max()),
+            class_icc=float(np.median(by_class.local_icc if is_quantity else by_class.icc)),
+            feature_icc=float(np.mean(by_feature.local_icc if is_quantity else by_feature.icc)),
+            overall_class_icc=float(np.median(by_class.icc)),
+            overall_feature_icc=float(by_feature.icc.mean()),
         )
-        by_class_alone = class_icc >= class_limit and by_class.z.max() >= _STRONG_Z
-        by_features = feature_icc >= feature_limit and by_class.icc.max() >= _MIN_CLASS_ICC
-        if not is_feature and (not is_quantity or _is_code(field, values)) and rows_each <= _SIZES[1]:
-            # No feature is lost by grouping, so any similarity is reason enough.
-            is_alike = by_class.z.max() >= _WEAK_Z or feature_icc >= _FEATURE_LIMITS[0]
-        elif not is_whole(field, rows):
-            is_alike = min(class_icc, feature_icc) >= _FRACTION_LIMIT and by_class_alone
-        elif len(sizes) < _MANY_SUBJECTS:
-            is_alike = by_class_alone and by_features
-        else:
-            is_alike = by_class_alone or by_features
-        if not is_alike:
-            return None
-        similarity = (by_feature.icc.mean() if others else 0) + np.median(by_class.icc)
-        return _Candidate(
-            field, float(similarity), len(self._y) / rows_each, is_feature, _is_code(field, values)
-        )
+        return candidate if candidate.marks_subjects() else None
 
     def _clustered_rows(self, field: Field, is_feature: bool) -> tuple[np.ndarray, float]:
         """Rows sorted by their value, and the table's rows for each value. No rows if it cannot be an id."""
-        rows, n_sampled = self._rows[~np.isnan(field.cells[self._rows])], len(self._rows)
-        cells = np.sort(field.cells[rows])
-        n_values = np.count_nonzero(cells[1:] != cells[:-1]) + 1
-        scale = len(self._y) / n_sampled
-        if n_values < MIN_SUBJECTS or (scale > 1 and not is_whole(field, rows)):
+        scale = len(self._y) / len(self._rows)
+        if scale > 1 and not is_whole(
+            field, self._rows[:_FINE_VALUES]
+        ):  # Not worth a pass over a long table.
+            return self._rows[:0], 0
+        cells = field.cells[self._rows]
+        rows, cells = self._rows[~np.isnan(cells)], np.sort(cells[~np.isnan(cells)])
+        if (n_values := _count_runs(cells)) < MIN_SUBJECTS:
             return rows[:0], 0
         if scale > 1 and len(rows) < _SIZES[0] * n_values:  # The sample has split the subjects up.
             rows, scale = rows_in_windows(field.cells, cells, _WINDOWS)[: 4 * SAMPLE_ROWS], 1
@@ -154,9 +203,14 @@ class _Judge:
             values = np.unique(field.cells[originals])
             # An id that tells each original from all others marks its copies rightly.
             rows = rows if len(values) == len(originals) and _is_code(field, values) else originals
-        rows = rows[field.cells[rows].argsort()]
         cells = field.cells[rows]
-        return rows, scale * len(rows) / (np.count_nonzero(cells[1:] != cells[:-1]) + 1)
+        order = cells.argsort()
+        return rows[order], scale * len(rows) / _count_runs(cells[order])
+
+
+def _count_runs(cells: np.ndarray) -> int:
+    """The number of distinct values among sorted cells."""
+    return int(np.count_nonzero(cells[1:] != cells[:-1])) + 1
 
 
 def _is_code(field: Field, values: np.ndarray) -> bool:
