@@ -18,7 +18,8 @@ class Splitter:
     It splits `rows` of a table whose labels are `y`. `groups` and `times` hold a rank for every row of the
     table, and `test_rows` the rows of a separate test file. With both groups and times, a fold tests the
     groups that are new in its block of time. A panel has too few of those, so half of its groups are tested
-    on what the other half did earlier, and the halves take turns.
+    on what the other half did earlier, and the halves take turns. Blocks of time hold equal numbers of
+    rows, or of those of the class `paced_by`. A row whose time is -1 is in no fold.
     """
 
     evaluation: EvaluationOptions
@@ -28,6 +29,7 @@ class Splitter:
     times: np.ndarray | None = None
     test_rows: np.ndarray | None = None
     is_panel: bool = False
+    paced_by: int | None = None
 
     @cached_property
     def _group_ids(self) -> np.ndarray:
@@ -73,6 +75,10 @@ class Splitter:
 
     def check(self) -> None:
         """Raise a `KimbalError` if the split would leave nothing to test on."""
+        if self.evaluation.copies and self.groups is not None and (self._n_groups < 2 or not self.n_folds):
+            raise KimbalError(
+                "with equal rows kept together, none is left to test on", "remove `copies=true`"
+            )
         for column, ranks in ((self.evaluation.group, self.groups), (self.evaluation.time, self.times)):
             if ranks is not None and not np.ptp(ranks[self.rows]):
                 raise KimbalError(
@@ -151,14 +157,18 @@ class Splitter:
         block that it began in.
         """
         assert self.times is not None
-        _, time_ids, counts = np.unique(self.times[self.rows], return_inverse=True, return_counts=True)
-        n_earlier = np.cumsum(counts) - counts
+        times = self.times[self.rows]
+        is_dated = times >= 0
+        is_counted = is_dated if self.paced_by is None else is_dated & (self.y[self.rows] == self.paced_by)
+        time_ids = np.unique(np.where(is_dated, times, times.max()), return_inverse=True)[1]
+        counts = np.bincount(time_ids, is_counted).astype(np.int64)
+        n_earlier, total = np.cumsum(counts) - counts, max(int(counts.sum()), 1)
         if self._test_share is None:
-            time_blocks = n_earlier * (self.evaluation.cv + 1) // len(self.rows)
+            time_blocks = np.minimum(n_earlier * (self.evaluation.cv + 1) // total, self.evaluation.cv)
         else:
-            time_blocks = (n_earlier >= round(len(self.rows) * (1 - self._test_share), 6)).astype(np.int64)
+            time_blocks = (n_earlier >= round(total * (1 - self._test_share), 6)).astype(np.int64)
         time_blocks[-1], time_blocks[0] = max(time_blocks[-1], 1), 0
-        block_ids = time_blocks[time_ids]
+        block_ids = np.where(is_dated, time_blocks[time_ids], time_blocks[-1] + 1)
         if self.is_panel:
             first_block = np.full(2, block_ids.max())
             np.minimum.at(first_block, self._halves, block_ids)
@@ -167,5 +177,5 @@ class Splitter:
             first_block = np.full(self._n_groups, block_ids.max())
             np.minimum.at(first_block, self._group_ids, block_ids)
             is_tested = block_ids == first_block[self._group_ids]
-        test_blocks = np.where(is_tested, block_ids, 0)
+        test_blocks = np.where(is_tested & is_dated, block_ids, 0)
         return block_ids, np.unique(test_blocks, return_inverse=True)[1] + NEVER_TESTED

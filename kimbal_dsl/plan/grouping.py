@@ -57,6 +57,7 @@ def build_splitter(
         found.time if asked.time is None and asked.labelled is None else None,
         found.copies and asked.copies is None and asked.group != NONE,
     )
+    positive = dataset.table.schema.positive
     for applied in _fallbacks(guards):
         evaluation = replace(
             plain,
@@ -65,11 +66,13 @@ def build_splitter(
             copies=applied.copies or plain.copies,
         )
         splitter = _splitter(evaluation, dataset)
-        if applied == Structure() or _is_usable(splitter, dataset.table.schema.positive):
+        if applied == Structure() or _is_usable(splitter):
+            break
+        if applied.time and _is_usable(splitter := replace(splitter, paced_by=positive)):
             break
     if not scores_folds:
         return splitter, _inner_note(applied) if tuned else None
-    sentences = [_applied_note(applied), _withheld_note(guards, applied)]
+    sentences = [_applied_note(applied), _time_note(splitter), _withheld_note(guards, applied)]
     if found.group and time and asked.group is None:
         sentences.append(
             f"`{found.group}` repeats, so a tested row may share it with earlier training rows. "
@@ -127,20 +130,16 @@ def _splitter(evaluation: EvaluationOptions, dataset: Dataset) -> Splitter:
     return splitter
 
 
-def _is_usable(splitter: Splitter, positive: int) -> bool:
-    """Whether the folds give a score: one has the positive class and another on both sides."""
+def _is_usable(splitter: Splitter) -> bool:
+    """Whether the folds give a score: one has two classes in both its training and its test rows."""
     if splitter.evaluation.test:
         splitter = splitter.inner_splitter(splitter.rows)
     if splitter.times is not None and splitter.groups is not None:
         by_time_alone = replace(splitter, groups=None)
         if splitter.n_tested < _MIN_NEWCOMER_SHARE * by_time_alone.n_tested:
             return False
-    return any(
-        all(
-            0 < np.count_nonzero(splitter.y[rows] == positive) < len(rows) for rows in splitter.split(0, fold)
-        )
-        for fold in reversed(range(splitter.n_folds))
-    )
+    splits = (splitter.split(0, fold) for fold in reversed(range(splitter.n_folds)))
+    return any(len(np.intersect1d(splitter.y[training], splitter.y[test])) > 1 for training, test in splits)
 
 
 def _applied_note(applied: Structure) -> str:
@@ -162,6 +161,18 @@ def _applied_note(applied: Structure) -> str:
         return ""
     text = "; ".join(clauses)
     return f"{text[0].upper()}{text[1:]}. For random folds, add {' and '.join(undo)} on `eval`."
+
+
+def _time_note(splitter: Splitter) -> str:
+    """How folds by time depart from equal blocks of all rows."""
+    sentences = []
+    if splitter.paced_by is not None:
+        sentences.append("The positive rows lie close in time, so the folds are cut among them.")
+    if splitter.times is not None and (n_undated := int(np.count_nonzero(splitter.times[splitter.rows] < 0))):
+        sentences.append(
+            f"The folds leave out {pluralize(n_undated, 'row')} with no `{splitter.evaluation.time}`."
+        )
+    return " ".join(sentences)
 
 
 def _withheld_note(guards: Structure, applied: Structure) -> str:
@@ -206,10 +217,7 @@ def _merge_groups(first: np.ndarray, second: np.ndarray) -> np.ndarray:
 
 
 def _time_ranks(dataset: Dataset, column: str, rows: np.ndarray) -> np.ndarray:
-    """Each row's rank in time. A missing time among `rows` is an error, unless a guard found the column.
-
-    Then such rows rank first, and so are only trained on.
-    """
+    """Each row's rank in time, or -1. That is an error among `rows`, unless a guard found the column."""
     ranks, found = dataset.ranks(column, in_time=True).astype(np.int64), dataset.report.structure
     if (missing := np.count_nonzero(ranks[rows] < 0)) and not (found and found.time == column):
         raise KimbalError(

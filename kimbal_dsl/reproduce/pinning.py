@@ -155,9 +155,10 @@ def _pin_statement(
 
 def _guard_options(study: Study, experiment: int) -> Iterator[Argument]:
     """The options of `eval` that the guards set, if alike for all results; else a rerun finds them again."""
-    evaluations = {t.setting.splitter.evaluation for t in study.trials if t.experiment == experiment}
-    settings = {(evaluation.group, evaluation.time, evaluation.copies) for evaluation in evaluations}
-    if len(settings) > 1 or any(evaluation.test for evaluation in evaluations):
+    splitters = {trial.setting.splitter for trial in study.trials if trial.experiment == experiment}
+    settings = {(s.evaluation.group, s.evaluation.time, s.evaluation.copies) for s in splitters}
+    # Written out, `time=` would cut equal blocks.
+    if len(settings) > 1 or any(s.evaluation.test or s.paced_by is not None for s in splitters):
         return
     [(group, time, copies)] = settings
     for name, value in (("group", group), ("time", time), ("copies", "true" if copies else None)):
