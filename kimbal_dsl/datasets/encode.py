@@ -80,11 +80,15 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
     structure = None
     if options.guards is not False:
         named = {*options.use, *options.keep, *options.categorical, *options.numeric, *reader.orders}
-        vouched = {field.name for field in fields} if raw.declares_inputs else named
         # The date of a default, say, must not order the folds.
         judged = [j for j, c in enumerate(columns) if c.role not in (Role.TARGET_SOURCE, Role.FROM_TARGET)]
         structure = find_structure(
-            [fields[j] for j in judged], [columns[j] for j in judged], y, vouched, linked=keep_unlabelled
+            [fields[j] for j in judged],
+            [columns[j] for j in judged],
+            y,
+            named,
+            linked=keep_unlabelled,
+            is_benchmark=raw.declares_inputs,
         )
         columns = with_roles(columns, structure)
     used = [field for field, column in zip(fields, columns, strict=True) if column.used]

@@ -19,10 +19,19 @@ class EvaluationOptions:
     test: Annotated[str | None, Name("Train on all rows and test on this file", "path", excludes="cv")] = None
     group: Annotated[
         str | None,
-        Name("Rows that share this column's value stay in one fold; `none` splits row by row", "column"),
+        Name(
+            "Rows that share this column's value stay in one fold; `none` splits row by row",
+            "column",
+            words=("none",),
+        ),
     ] = None
     time: Annotated[
-        str | None, Name("Always test on rows that are later in this column; `none` ignores time", "column")
+        str | None,
+        Name(
+            "Always test on rows that are later in this column; `none` ignores time",
+            "column",
+            words=("none",),
+        ),
     ] = None
     labelled: Annotated[
         float | None, Share("Know the labels of this share, and test on the rest", whole=False, excludes="cv")

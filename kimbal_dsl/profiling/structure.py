@@ -28,7 +28,7 @@ def find_structure(
     kept: Collection[str],
     *,
     linked: bool,
-    is_benchmark: bool = False,
+    is_benchmark: bool,
 ) -> Structure:
     """Judge a table by its cells alone. The columns in `kept` are never left out, and neither is the last.
 
