@@ -102,7 +102,7 @@ class _Candidate:
         return float(np.interp(np.log(self.rows_each), np.log(_SIZES), limits))
 
     def _is_cohort(self) -> bool:
-        """Whether values of even sizes make up for moderate similarity: real categories' sizes vary widely."""
+        """Whether even sizes make up for moderate similarity: real categories' sizes vary widely."""
         mean, variance = self.sizes.mean(), self.sizes.var()
         is_panel = len(self.sizes) >= _PANEL_SUBJECTS and variance <= _PANEL_DISPERSION * mean
         # A panel's ids may be sorted by outcome, so that neighbours are alike too.

@@ -160,7 +160,8 @@ def test_a_panel_is_tested_on_unseen_subjects_at_later_dates():
     cells = rng.normal(size=(60, 4))[k] + 0.6 * rng.normal(size=(30, 4))[day] + rng.normal(size=(1800, 4)) / 9
     frame = pd.DataFrame(cells[:, 1:]).add_prefix("x")
     frame = frame.assign(k=k, day=pd.to_datetime(day, unit="D"), y=cells[:, 0] > 0.5)
-    assert len(splits := folds(frame, cv=5)) == 5
+    splits = folds(frame, cv=5)
+    assert len(splits) == 5
     for training, test in splits:
         assert day[training].max() < day[test].min() and set(k[training]).isdisjoint(k[test])
 
