@@ -7,8 +7,13 @@ from math import isfinite
 
 import numpy as np
 
-from kimbal_dsl.evaluation.intervals import CV_VARIANCE_INFLATION, MetricSample
-from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, HeldOutPredictions, Metric
+from kimbal_dsl.evaluation.fit_variance import FitVariance
+from kimbal_dsl.evaluation.intervals import MetricSample
+from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions, effective_class_sizes
+
+# The fields of `_FoldScores` before `scores`.
+_FOLD_FIELDS = 6
 
 
 @dataclass(frozen=True)
@@ -23,14 +28,15 @@ class Estimate:
 
 @dataclass(frozen=True, eq=False)
 class _FoldScores:
-    """Arrays with an entry for each fold, in order of run and fold. The dicts are by metric."""
+    """Arrays with an entry for each fold, in order of run and fold. `scores` is by metric."""
 
     run: np.ndarray
     fold: np.ndarray
     rows: np.ndarray
     weight: np.ndarray
+    majority_recall: np.ndarray  # That of the commonest class.
+    majority_size: np.ndarray  # Its effective sample size.
     scores: dict[str, np.ndarray]
-    mean_squares: dict[str, np.ndarray]
 
 
 class _RunPool:
@@ -86,37 +92,44 @@ class ScoreAccumulator:
     """Score accumulator of a repeated cross-validation, with `folds` in each run.
 
     `y` holds the classes of all rows. `groups` is the number of independent groups that the rows form,
-    or 0 where each row is independent.
+    or 0 where each row is independent. `fit_variance` is estimated from the folds unless it is given.
     """
 
     def __init__(
-        self, metrics: tuple[str, ...], y: np.ndarray, classes: int, folds: int, groups: int = 0
+        self,
+        metrics: tuple[str, ...],
+        y: np.ndarray,
+        classes: int,
+        folds: int,
+        groups: int = 0,
+        fit_variance: FitVariance | None = None,
     ) -> None:
         self.metrics = [METRICS[name] for name in metrics]
         self._y, self._classes, self._groups = y, classes, groups
-        self._positive = 0
-        self._tested_weight = np.zeros(len(y))  # 0 until a row is tested.
+        self._positive, self._majority = 0, int(np.bincount(y + 1, minlength=2)[1:].argmax())
+        self._tested, self._weight = np.zeros(len(y), np.bool_), np.zeros(len(y))
+        self._known_fit_variance = fit_variance
         self._confusions: dict[int, np.ndarray] = {}
         self._pool = _RunPool(self.metrics, folds)
-        # Flat, as there may be millions of folds: run, fold, rows, weight, then two numbers for each metric.
+        # Flat, as there may be millions of folds: the fields of `_FoldScores`, with a score for each metric.
         self._records = array("d")
-        self._record_width = 4 + 2 * len(metrics)
+        self._record_width = _FOLD_FIELDS + len(metrics)
 
     def add(self, run: int, fold: int, rows: np.ndarray, predictions: HeldOutPredictions) -> None:
         """Record one fold. `rows` are the indices of its test rows."""
         confusion = predictions.confusion_matrix()
-        record: list[float] = [run, fold, len(rows), predictions.total_weight]
+        majority = confusion[self._majority]
+        recall = majority[self._majority] / (majority.sum() or 1)
+        size = effective_class_sizes(predictions.y, predictions.sample_weight, self._classes)[self._majority]
+        record: list[float] = [run, fold, len(rows), predictions.total_weight, recall, size]
         for metric in self.metrics:
             if metric.aggregation is Aggregation.CONFUSION:
-                record += [float(metric.function(confusion, predictions.positive)), np.nan]
-            elif metric.aggregation is Aggregation.ROW_MEAN:
-                values = metric.function(predictions)
-                record += [predictions.average(values), predictions.average(values**2)]
+                record.append(float(metric.function(confusion, predictions.positive)))
             else:
-                record += [metric.score(predictions), np.nan]
+                record.append(metric.score(predictions))
         self._records.extend(record)
         self._confusions[run] = self._confusions.get(run, 0) + confusion
-        self._tested_weight[rows] = 1.0 if predictions.weight is None else predictions.weight
+        self._tested[rows], self._weight[rows] = True, predictions.sample_weight
         self._positive = predictions.positive
         self._pool.add(run, fold, predictions, has_two_classes=bool(confusion.any(1).sum() > 1))
 
@@ -129,6 +142,15 @@ class ScoreAccumulator:
     def confusion(self) -> np.ndarray:
         """The confusion matrix, summed over all runs."""
         return sum(self._confusions.values(), np.zeros((self._classes, self._classes), np.int64))
+
+    @property
+    def tested_class_counts(self) -> np.ndarray:
+        """The distinct rows tested in each class."""
+        return np.bincount(self._y[self._tested], minlength=self._classes)
+
+    @property
+    def fit_variance(self) -> FitVariance:
+        return self._fit_variance(self._fold_scores())
 
     def scores_by_fold(self) -> dict[str, np.ndarray]:
         """Columns `run`, `fold`, `rows` and each metric, in order of run and fold."""
@@ -144,15 +166,16 @@ class ScoreAccumulator:
     def notes(self) -> list[str]:
         """Sentences on each metric that some folds could not give for lack of a second class."""
         folds = self._fold_scores()
-        notes = []
+        notes, one_class = [], np.count_nonzero(self.confusion.any(1)) < 2
         for metric in self.metrics:
             name, total = metric.name, len(folds.run)
             used = int((~np.isnan(folds.scores[name])).sum())
-            if not metric.needs_two_classes or used == total:
+            if not metric.needs_two_classes or (used == total and not metric.pools_runs):
                 continue
-            if not used and np.isnan(self._run_scores(metric, folds)).all():
-                notes.append(f"`{name}` has no value, since the test rows hold one class.")
-            elif metric.aggregation is not Aggregation.FOLD_MEAN:
+            if np.isnan(self._run_scores(metric, folds)).all():
+                reason = "the test rows hold one class" if one_class else metric.no_value_reason
+                notes.append(f"`{name}` has no value, since {reason}.")
+            elif metric.aggregation is not Aggregation.FOLD_MEAN or used == total:
                 continue
             elif used:
                 notes.append(f"`{name}` is the mean of the {used} of {total} folds that hold two classes.")
@@ -162,10 +185,11 @@ class ScoreAccumulator:
 
     def _fold_scores(self) -> _FoldScores:
         records = np.array(self._records).reshape(-1, self._record_width)
-        run, fold, rows, weight, *columns = records[np.lexsort((records[:, 1], records[:, 0]))].T
+        columns = records[np.lexsort((records[:, 1], records[:, 0]))].T
         names = [metric.name for metric in self.metrics]
-        scores = dict(zip(names, columns[::2], strict=True))
-        return _FoldScores(run, fold, rows, weight, scores, dict(zip(names, columns[1::2], strict=True)))
+        run, fold, rows, weight, recall, size = columns[:_FOLD_FIELDS]
+        scores = dict(zip(names, columns[_FOLD_FIELDS:], strict=True))
+        return _FoldScores(run, fold, rows, weight, recall, size, scores)
 
     def _estimate(self, metric: Metric, folds: _FoldScores, with_interval: bool) -> Estimate:
         scores = self._run_scores(metric, folds)
@@ -174,7 +198,7 @@ class ScoreAccumulator:
             return Estimate()
         mean = float(scores.mean())
         std = float(scores.std(ddof=1)) if len(scores) > 1 else 0.0
-        if with_interval:
+        if with_interval and (not metric.retains_rows or self._pool.first_run().total_weight):
             low, high = metric.interval(self._sample(metric, mean, folds))
             if isfinite(low) and isfinite(high):
                 return Estimate(mean, std, min(low, mean), max(high, mean))
@@ -183,7 +207,7 @@ class ScoreAccumulator:
     def _run_scores(self, metric: Metric, folds: _FoldScores) -> np.ndarray:
         """The metric for each run, in order; NaN where a run has no value."""
         runs = sorted(self._confusions)
-        if not runs:
+        if not runs or not folds.weight.any():
             return np.empty(0)
         if metric.aggregation is Aggregation.CONFUSION:
             return metric.function(np.stack([self._confusions[run] for run in runs]), self._positive)
@@ -197,32 +221,43 @@ class ScoreAccumulator:
             means[index] = self._pool.scores.get(runs[index], {}).get(metric.name, np.nan)
         return means
 
-    def _effective_class_sizes(self, folds: _FoldScores) -> np.ndarray:
-        """The distinct rows tested in each class, reduced to their worth in independent rows."""
-        tested = self._tested_weight > 0
-        y, weight = self._y[tested], self._tested_weight[tested]
-        totals, squares = (np.bincount(y, values, self._classes) for values in (weight, weight**2))
-        sizes = totals**2 / np.where(squares > 0, squares, 1)  # Kish's effective sample size.
-        if self._groups:
-            sizes *= min(self._groups / len(self._y), 1)
-        if tested.sum() > folds.rows.max():  # One split's test rows trained another's model.
-            sizes /= CV_VARIANCE_INFLATION
-        return sizes
+    @property
+    def _row_worth(self) -> float:
+        """What a row counts for, given that the rows of a group are dependent."""
+        return min(self._groups / len(self._y), 1) if self._groups else 1.0
+
+    def _class_sizes(self) -> np.ndarray:
+        """The distinct rows tested in each class, reduced for groups and for unequal weights."""
+        y, weight = self._y[self._tested], self._weight[self._tested]
+        return self._row_worth * effective_class_sizes(y, weight, self._classes)
+
+    def _fit_variance(self, folds: _FoldScores) -> FitVariance:
+        if self._known_fit_variance:
+            return self._known_fit_variance
+        if self._tested.sum() <= folds.rows.max():  # One split: no test row trained another's model.
+            return FitVariance()
+        sizes = self._class_sizes()
+        rare_rows = float(sizes.sum() - sizes.max()) / max(
+            np.count_nonzero(sizes) - 1, 1
+        )  # Of a lesser class.
+        return FitVariance.of_folds(folds.majority_recall, self._row_worth * folds.majority_size, rare_rows)
 
     def _sample(self, metric: Metric, mean: float, folds: _FoldScores) -> MetricSample:
         """The input of the metric's interval method."""
         retained = self._pool.first_run() if metric.retains_rows else None
         pooled = sorted(self._pool.scores.items()) if metric.pools_runs else []
+        fit_variance = self._fit_variance(folds)
         return MetricSample(
             mean=mean,
             bounds=metric.bounds,
             positive=self._positive,
-            class_sizes=self._effective_class_sizes(folds),
+            class_sizes=self._class_sizes() / fit_variance.inflation,
+            fit_correlation=fit_variance.correlation,
             confusion=self.confusion,
-            score_confusion=lambda confusion: metric.function(confusion, self._positive),
+            function=metric.function,
+            score=metric.score,
             fold_scores=folds.scores[metric.name],
-            mean_square=float(np.nansum(folds.mean_squares[metric.name] * folds.weight) / folds.weight.sum()),
             pooled_scores=[scores[metric.name] for _, scores in pooled],
-            retained_rows=len(retained.y) if retained else 0,
-            score_rows=lambda rows: metric.score(retained.take(rows)) if retained else np.nan,
+            retained=retained,
+            fold_sizes=folds.rows[folds.run == folds.run[0]].astype(np.int64),
         )

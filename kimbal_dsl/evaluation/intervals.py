@@ -5,16 +5,18 @@ distinct rows tested, never by the number of runs.
 """
 
 from collections.abc import Callable
-from dataclasses import dataclass
-from math import sqrt
+from dataclasses import dataclass, replace
+from math import exp, hypot, sqrt
+from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.evaluation.fit_variance import between_fold_variation
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts, effective_class_sizes
+from kimbal_dsl.evaluation.recalibration import Recalibration
+
 Interval = tuple[float, float]
 
-# Cross-validation's errors are not independent, as each row also trains the other folds' models. Their
-# variance is then up to twice that of fresh rows; this factor gave 95% coverage on synthetic tables.
-CV_VARIANCE_INFLATION = 1.5
 # The normal distribution's 97.5% quantile.
 _Z = 1.959964
 # Bounds the time of the Bayesian bootstrap: draws times cells of the confusion matrix.
@@ -23,6 +25,10 @@ _MAX_DRAWN_CELLS = 200_000
 _BOOTSTRAP_RESAMPLES = 400
 # Bounds the time of the bootstrap. A larger sample's spread follows by the square-root law.
 _MAX_RESAMPLE_ROWS = 10_000
+# The 95% quantile of Kolmogorov's distribution.
+_KS_CRITICAL = 1.358
+# The bias of a maximized difference falls as n^(-2/3) (Chernoff). This factor fits normal scores.
+_KS_OPTIMISM = 0.7
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,13 +39,31 @@ class MetricSample:
     bounds: Interval  # The metric's range.
     positive: int
     class_sizes: np.ndarray  # [classes]: the effective sample size, reduced for groups and for reused rows.
+    fit_correlation: float  # Among the decisions of one fit; see `FitVariance`.
     confusion: np.ndarray  # [true, predicted], summed over runs.
-    score_confusion: Callable[[np.ndarray], np.ndarray]  # A confusion metric, on [..., true, predicted].
+    function: Callable[..., Any]  # The metric's own; see `Aggregation`.
+    score: Callable[[HeldOutPredictions], float]  # The metric on some rows together.
     fold_scores: np.ndarray  # [folds], NaN where a fold has no value.
-    mean_square: float  # Of a row mean's values; else NaN.
     pooled_scores: list[float]  # On each finished run's rows together, where the metric `pools_runs`.
-    retained_rows: int  # The rows of the first run, where the metric `retains_rows`; else 0.
-    score_rows: Callable[[np.ndarray], float]  # The metric on the retained rows at these indices.
+    retained: HeldOutPredictions | None  # The first run's rows, where the metric `retains_rows`.
+    fold_sizes: np.ndarray  # The rows in each of the first run's folds, which `retained` holds in order.
+
+    @property
+    def first_run(self) -> HeldOutPredictions:
+        assert self.retained is not None
+        return self.retained
+
+    @property
+    def variance_scale(self) -> float:
+        """The factor from a variance on the first run's rows, taken as independent, to the estimate's."""
+        rows = self.first_run
+        return (
+            float(effective_class_sizes(rows.y, rows.sample_weight, len(self.class_sizes)).sum()) / self.size
+        )
+
+    def score_confusion(self, confusion: np.ndarray) -> np.ndarray:
+        """A confusion metric, on [..., true, predicted]."""
+        return self.function(confusion, self.positive)
 
     @property
     def size(self) -> float:
@@ -59,17 +83,18 @@ def bootstrap(sample: MetricSample) -> Interval:
     The interval spans both the percentile one, with its median moved onto the estimate, and the basic
     (reflected) one, which allows for a biased metric. Its ends are NaN if most resamples have no value.
     """
-    rng = np.random.default_rng(0)
-    size = min(max(round(sample.size), 2), _MAX_RESAMPLE_ROWS)
-    resamples = (rng.integers(sample.retained_rows, size=size) for _ in range(_BOOTSTRAP_RESAMPLES))
-    scores = np.array([sample.score_rows(rows) for rows in resamples])
+    rng, retained = np.random.default_rng(0), sample.first_run
+    full_size = len(retained.y) / sample.variance_scale
+    size = min(max(round(full_size), 2), _MAX_RESAMPLE_ROWS)
+    resamples = (rng.integers(len(retained.y), size=size) for _ in range(_BOOTSTRAP_RESAMPLES))
+    scores = np.array([sample.score(retained.take(rows)) for rows in resamples])
     scores = scores[np.isfinite(scores)]
     if len(scores) < _BOOTSTRAP_RESAMPLES / 2:
         return np.nan, np.nan
     low, median, high = np.quantile(scores, [0.025, 0.5, 0.975]).tolist()
-    observed = sample.score_rows(np.arange(sample.retained_rows))
+    observed = sample.score(retained)
     below, above = max(median - low, high - observed), max(high - median, observed - low)
-    scale = sqrt(size / sample.size)
+    scale = sqrt(size / full_size)
     return sample.clip(sample.mean - scale * below, sample.mean + scale * above)
 
 
@@ -77,17 +102,17 @@ def bayesian_bootstrap(sample: MetricSample) -> Interval:
     """Bayesian bootstrap of the confusion matrix.
 
     One prior row for each class keeps a perfect score from seeming certain. No shift takes the lower end
-    across zero.
+    across zero. Each class's rates vary by its rows and from fit to fit, and its size by its rows alone.
     """
     confusion, classes = sample.confusion, len(sample.confusion)
-    totals, sizes = confusion.sum(1, keepdims=True), sample.class_sizes[:, None]
-    row_weight = np.divide(totals, sizes, out=np.ones(sizes.shape), where=sizes > 0)
-    prior = np.where(np.eye(classes), 0.5, 0.5 / (classes - 1)) * (confusion.sum(1, keepdims=True) > 0)
-    draws = min(2000, max(100, _MAX_DRAWN_CELLS // confusion.size))
-    weights = np.random.default_rng(0).standard_gamma(
-        confusion / row_weight + prior, (draws, classes, classes)
-    )
-    scores = np.sort(sample.score_confusion(weights * row_weight))
+    totals = confusion.sum(1, keepdims=True)
+    sizes = np.where(totals > 0, sample.class_sizes[:, None], 1.0)
+    counts = confusion / np.where(totals > 0, totals, 1.0) / (1 / sizes + sample.fit_correlation)
+    prior = np.where(np.eye(classes), 0.5, 0.5 / (classes - 1))
+    rng, draws = np.random.default_rng(0), min(2000, max(100, _MAX_DRAWN_CELLS // confusion.size))
+    rates = rng.standard_gamma(counts + prior, (draws, classes, classes))
+    class_totals = rng.standard_gamma(sizes + 0.5, (draws, classes, 1)) * totals / sizes
+    scores = np.sort(sample.score_confusion(class_totals * rates / rates.sum(-1, keepdims=True)))
     tail = int(0.025 * draws)
     low, high = float(scores[tail]), float(scores[-1 - tail])
     observed = float(sample.score_confusion(confusion))
@@ -99,11 +124,109 @@ def bayesian_bootstrap(sample: MetricSample) -> Interval:
     return max(low + shift, min(low, 0.0)), min(high + shift, sample.bounds[1])
 
 
-def normal(sample: MetricSample) -> Interval:
-    """Normal (Wald) interval of a mean over rows."""
-    variance = sample.mean_square - sample.mean**2
-    half_width = _Z * sqrt(max(variance, 0) / sample.size)
-    return sample.clip(sample.mean - half_width, sample.mean + half_width)
+def skewed_mean(sample: MetricSample) -> Interval:
+    """Score interval of a mean over rows whose variance grows with the mean, as their skewness implies.
+
+    A few rare rows make up most of a loss, so a sample that scores low also understates the variance.
+    For values of 0 and 1 this is close to Wilson's interval, and on many rows it is the normal one.
+    """
+    rows = sample.first_run
+    values = sample.function(rows)
+    terms = (values - rows.average(values)) * rows.sample_weight / rows.total_weight
+    variance = float((terms**2).sum())
+    if not variance > 0:
+        return sample.mean, sample.mean
+    shift = _Z**2 * sample.variance_scale * float((terms**3).sum()) / variance / 2
+    half_width = sqrt(_Z**2 * sample.variance_scale * variance + shift**2)
+    return sample.clip(sample.mean + shift - half_width, sample.mean + shift + half_width)
+
+
+def net_benefit(sample: MetricSample) -> Interval:
+    """Bayesian bootstrap of the net benefit, which allows for cases where none was found."""
+    cost = sample.first_run.operating_condition.cost
+
+    def score(confusion: np.ndarray, positive: int) -> np.ndarray:
+        found, flagged = confusion[..., positive, positive], confusion[..., positive].sum(-1)
+        return (found - (flagged - found) / cost) / confusion.sum((-2, -1))
+
+    return bayesian_bootstrap(replace(sample, function=score))
+
+
+def calibration_intercept(sample: MetricSample) -> Interval:
+    """Wald interval on the robust variance, plus that of the risks' level from fit to fit."""
+    fit = Recalibration.fit_intercept(sample.first_run)
+    if not fit:
+        return np.nan, np.nan
+    half_width = _Z * sqrt(
+        fit.variance() * sample.variance_scale + _between_fits(sample, sample.first_run.risk)
+    )
+    return sample.mean - half_width, sample.mean + half_width
+
+
+def calibration_slope(sample: MetricSample) -> Interval:
+    """Wald interval on the robust variance, widened where the risks' spread differs from fit to fit.
+
+    Halving a fit's log odds doubles its slope, so that part multiplies, and mostly raises the upper end.
+    """
+    fit = Recalibration.fit_slope(sample.first_run)
+    if not fit:
+        return np.nan, np.nan
+    half_width = _Z * sqrt(fit.variance() * sample.variance_scale)
+    factor = exp(_Z * sqrt(_between_fits(sample, fit.design[:, -1] ** 2)) / 2)
+    low, high = sample.mean - half_width, sample.mean + half_width
+    return min(low, low / factor), max(high, high * factor)
+
+
+def _between_fits(sample: MetricSample, values: np.ndarray) -> float:
+    """The squared coefficient of variation, from fit to fit, of the mean of the first run's `values`."""
+    rare_rows = _effective_positives(sample.class_sizes, sample.positive)
+    return between_fold_variation(values, sample.first_run.sample_weight, sample.fold_sizes, rare_rows)
+
+
+def youden(sample: MetricSample) -> Interval:
+    """Interval of the Kolmogorov-Smirnov statistic: Newcombe's, for the two rates at the widest gap.
+
+    That gap is the widest of many, and so too wide. The lower end allows for that, and is 0 unless
+    the Kolmogorov-Smirnov test tells the classes apart.
+    """
+    rows = sample.first_run
+    tp, fp = curve_counts(rows.is_positive, rows.risk, rows.weight)
+    if not (tp[-1] and fp[-1]):
+        return np.nan, np.nan
+    positives = _effective_positives(sample.class_sizes, sample.positive)
+    negatives = max(sample.size - sample.class_sizes[sample.positive], 1.0)
+    widest = np.abs(tp / tp[-1] - fp / fp[-1]).argmax()
+    rates = [(tp[widest] / tp[-1], positives), (fp[widest] / fp[-1], negatives)]
+    (lesser, _), (greater, _) = rates = sorted(rates)
+    (lesser_low, lesser_high), (greater_low, greater_high) = (_wilson(*rate) for rate in rates)
+    below, above = (
+        hypot(greater - greater_low, lesser_high - lesser),
+        hypot(greater_high - greater, lesser - lesser_low),
+    )
+    scale = sqrt(1 / positives + 1 / negatives)
+    optimism = _KS_OPTIMISM * (1 - sample.mean) * scale ** (4 / 3)
+    low = sample.mean - below - optimism if sample.mean > _KS_CRITICAL * scale else 0.0
+    return sample.clip(low, sample.mean + above)
+
+
+def wilson_on_top_share(sample: MetricSample) -> Interval:
+    """Wilson's score interval of a lift, on the positive rows or the top ones, whichever are fewer."""
+    rows = sample.first_run
+    share, prevalence = rows.operating_condition.top_share, rows.average(rows.is_positive)
+    positives = max(float(sample.class_sizes[sample.positive]), 1.0)
+    if prevalence <= share:  # The lift is the recall over the share.
+        low, high = _wilson(sample.mean * share, positives)
+        return low / share, high / share
+    top_weight = rows.sample_weight[rows.risk >= np.quantile(rows.risk, 1 - share)]
+    rows_per_weight = top_weight.sum() / max((top_weight**2).sum(), np.finfo(float).tiny)
+    size = max(share * rows.total_weight * rows_per_weight / sample.variance_scale, 1.0)
+    low, high = _wilson(min(sample.mean * prevalence, 1.0), size)  # The precision, over the prevalence.
+    # The prevalence is an estimate too. Its error is of no account if the top rows are no richer than others.
+    error = _Z * max(sample.mean - 1, 0.0) * sqrt((1 - prevalence) / positives)
+    low, high = low / prevalence, high / prevalence
+    return sample.clip(
+        sample.mean - hypot(sample.mean - low, error), sample.mean + hypot(high - sample.mean, error)
+    )
 
 
 def wilson(sample: MetricSample) -> Interval:

@@ -2,97 +2,24 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from enum import Enum, auto
 from math import inf
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from kimbal_dsl.evaluation import intervals
+from kimbal_dsl.evaluation.averaging import (
+    binary_or_macro,
+    class_counts,
+    macro_average,
+    one_vs_rest,
+    safe_divide,
+)
 from kimbal_dsl.evaluation.intervals import Interval, IntervalMethod, MetricSample
-from kimbal_dsl.table import Table
-
-
-@dataclass(frozen=True, eq=False)
-class HeldOutPredictions:
-    """Predictions for held-out rows: true `y` and predicted `labels` [rows], and `proba` [rows, classes].
-
-    `matched` [rows] says whether a rule matched, and `rules` is the model's number of rules. Both are None
-    for a model without rules. `weight` [rows] holds the sampling weights, or is None if rows count alike.
-    """
-
-    y: np.ndarray
-    labels: np.ndarray
-    proba: np.ndarray
-    positive: int
-    matched: np.ndarray | None = None
-    rules: int | None = None
-    weight: np.ndarray | None = None
-
-    @classmethod
-    def of(
-        cls,
-        table: Table,
-        rows: np.ndarray,
-        labels: np.ndarray,
-        proba: np.ndarray,
-        matched: np.ndarray | None = None,
-        rules: int | None = None,
-    ) -> "HeldOutPredictions":
-        """Predictions for `rows` of the whole `table`, joined with their classes and population weights."""
-        weight = _take(table.population_weight, rows)
-        return cls(table.y[rows], labels, proba, table.schema.positive, matched, rules, weight)
-
-    def take(self, rows: np.ndarray) -> "HeldOutPredictions":
-        return replace(
-            self,
-            y=self.y[rows],
-            labels=self.labels[rows],
-            proba=self.proba[rows],
-            matched=_take(self.matched, rows),
-            weight=_take(self.weight, rows),
-        )
-
-    @classmethod
-    def concatenate(cls, parts: Sequence["HeldOutPredictions"]) -> "HeldOutPredictions":
-        """The parts' rows together. They come from several models, so there is no number of rules."""
-        return cls(
-            np.concatenate([part.y for part in parts]),
-            np.concatenate([part.labels for part in parts]),
-            np.concatenate([part.proba for part in parts]),
-            parts[0].positive,
-            matched=_concatenate([part.matched for part in parts]),
-            weight=_concatenate([part.weight for part in parts]),
-        )
-
-    @property
-    def total_weight(self) -> float:
-        return float(len(self.y) if self.weight is None else self.weight.sum())
-
-    def class_totals(self) -> np.ndarray:
-        """Each class's rows, or their weight; of shape [classes]."""
-        return np.bincount(self.y, self.weight, minlength=self.proba.shape[1])
-
-    def average(self, values: np.ndarray) -> float:
-        """The weighted mean of `values` [rows]; NaN if the rows weigh nothing."""
-        return float(np.average(values, weights=self.weight)) if self.total_weight else np.nan
-
-    def confusion_matrix(self) -> np.ndarray:
-        """Counts of shape [true, predicted]: integers, or sums of weights."""
-        classes = self.proba.shape[1]
-        cells = self.y * classes + self.labels
-        return np.bincount(cells, self.weight, minlength=classes * classes).reshape(classes, classes)
-
-
-def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:
-    return None if values is None else values[rows]
-
-
-def _concatenate(parts: Sequence[np.ndarray | None]) -> np.ndarray | None:
-    """The parts together; None if any is."""
-    known = [part for part in parts if part is not None]
-    return np.concatenate(known) if len(known) == len(parts) else None
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
+from kimbal_dsl.evaluation.recalibration import PROBA_FLOOR, Recalibration
 
 
 class Aggregation(Enum):
@@ -119,6 +46,8 @@ class Metric:
     needs_two_classes: bool = False  # Rows of one class score NaN, without a call of the function.
     biased_in_folds: bool = False  # Small folds score too well, so its interval needs the pooled scores.
     needs_jackknife: bool = False  # It is 0 on most small sets of rows, so `compare` takes jackknife values.
+    no_value_reason: str = "no row is of the positive class"  # Why rows of two classes may give it no value.
+    describes: Literal["positives", "negatives", "both"] | None = None  # A subgroup without those has none.
     counts_rules: bool = False  # A model's size: each fold's rules are counted, and it prints as a count.
 
     @property
@@ -134,7 +63,10 @@ class Metric:
     @property
     def retains_rows(self) -> bool:
         """Whether one run's predictions are kept for its interval."""
-        return self.aggregation is Aggregation.POOLED or self.interval is intervals.bootstrap
+        return (
+            self.aggregation in (Aggregation.POOLED, Aggregation.ROW_MEAN)
+            or self.interval is intervals.bootstrap
+        )
 
     def score(self, predictions: HeldOutPredictions) -> float:
         """The metric on these rows together."""
@@ -160,7 +92,7 @@ _UNIT = (0.0, 1.0)
 _DEFAULT_INTERVALS: dict[Aggregation, IntervalMethod] = {
     Aggregation.POOLED: intervals.bootstrap,
     Aggregation.FOLD_MEAN: intervals.bootstrap,
-    Aggregation.ROW_MEAN: intervals.normal,
+    Aggregation.ROW_MEAN: intervals.skewed_mean,
     Aggregation.CONFUSION: intervals.bayesian_bootstrap,
 }
 
@@ -202,85 +134,37 @@ def part_scores(metric: Metric, parts: Sequence[HeldOutPredictions]) -> np.ndarr
     return overall + (len(parts) - 1) * (left_out.mean() - left_out)
 
 
-def curve_counts(
-    is_positive: np.ndarray, scores: np.ndarray, weight: np.ndarray | None = None
-) -> tuple[np.ndarray, np.ndarray]:
-    """Cumulative true and false positives as the threshold falls through each distinct score, from (0, 0).
-
-    With `weight` they are sums of weights, and rows that weigh nothing give no point.
-    """
-    if weight is not None and weight.any() and not weight.all():
-        is_positive, scores, weight = (values[weight > 0] for values in (is_positive, scores, weight))
-    order = np.argsort(-scores)
-    sorted_scores = scores[order]
-    flagged = np.flatnonzero(np.concatenate(([True], sorted_scores[1:] != sorted_scores[:-1], [True])))
-
-    def cumulative(values: np.ndarray) -> np.ndarray:
-        return np.concatenate(([0], np.cumsum(values[order])))[flagged]
-
-    if weight is None:
-        true_positives = cumulative(is_positive)
-        return true_positives, flagged - true_positives
-    return cumulative(weight * is_positive), cumulative(weight * ~is_positive)
-
-
-def _safe_divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """Division in which a denominator of 0 counts as 1."""
-    return numerator / np.where(denominator > 0, denominator, 1)
-
-
-def _class_counts(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each class: true positives, actual rows (the support), and rows predicted as it."""
-    return np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(-1), confusion.sum(-2)
-
-
-def _macro_average(values: np.ndarray, present: np.ndarray) -> np.ndarray:
-    """The mean over the classes (the last axis) that are `present`."""
-    return _safe_divide((values * present).sum(-1), present.sum(-1))
-
-
-def _binary_or_macro(values: np.ndarray, confusion: np.ndarray, positive: int) -> np.ndarray:
-    """The positive class's value or, with many classes, the macro average over those that occur."""
-    if confusion.shape[-1] == 2:
-        return values[..., positive]
-    return _macro_average(values, confusion.sum(-1) + confusion.sum(-2) > 0)
-
-
-def _one_vs_rest(predictions: HeldOutPredictions, area: Callable[[np.ndarray, np.ndarray], float]) -> float:
-    """The macro average of a function of `curve_counts`, over the classes that have a curve."""
-    classes = predictions.proba.shape[1]
-    areas = []
-    for label in [predictions.positive] if classes == 2 else range(classes):
-        tp, fp = curve_counts(predictions.y == label, predictions.proba[:, label], predictions.weight)
-        if tp[-1] and fp[-1]:
-            areas.append(area(tp, fp))
-    return sum(areas) / len(areas) if areas else np.nan
-
-
 @metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("acc",))
 def accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of rows predicted rightly."""
-    correct, actual, _ = _class_counts(confusion)
-    return _safe_divide(correct.sum(-1), actual.sum(-1))
+    correct, actual, _ = class_counts(confusion)
+    return safe_divide(correct.sum(-1), actual.sum(-1))
 
 
 @metric(
     Aggregation.CONFUSION,
     bounds=_UNIT,
     synonyms=("bacc", "bal_acc", "bac", "uar", "macro_recall", "recall_macro"),
+    describes="both",
 )
 def balanced_accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The mean of the classes' recalls."""
-    correct, actual, _ = _class_counts(confusion)
-    return _macro_average(_safe_divide(correct, actual), actual > 0)
+    correct, actual, _ = class_counts(confusion)
+    return macro_average(safe_divide(correct, actual), actual > 0)
 
 
-@metric(Aggregation.CONFUSION, bounds=_UNIT, needs_jackknife=True, synonyms=("gm", "geometric_mean"))
+@metric(
+    Aggregation.CONFUSION,
+    bounds=_UNIT,
+    needs_jackknife=True,
+    synonyms=("gm", "geometric_mean"),
+    describes="both",
+)
 def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The geometric mean of the classes' recalls: 0 if any class is always missed."""
-    correct, actual, _ = _class_counts(confusion)
-    recalls = np.where(actual > 0, _safe_divide(correct, actual), 1.0)
-    return (recalls ** _safe_divide(np.ones(1), (actual > 0).sum(-1, keepdims=True))).prod(-1)
+    correct, actual, _ = class_counts(confusion)
+    recalls = np.where(actual > 0, safe_divide(correct, actual), 1.0)
+    return (recalls ** safe_divide(np.ones(1), (actual > 0).sum(-1, keepdims=True))).prod(-1)
 
 
 @metric(
@@ -292,7 +176,7 @@ def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
 )
 def auc(predictions: HeldOutPredictions) -> float:
     """The area under the ROC curve: how often a positive row outscores a negative one."""
-    return _one_vs_rest(
+    return one_vs_rest(
         predictions, lambda tp, fp: (fp[1:] - fp[:-1]) @ (tp[1:] + tp[:-1]) / (2 * tp[-1] * fp[-1])
     )
 
@@ -307,61 +191,83 @@ def auc(predictions: HeldOutPredictions) -> float:
 )
 def prauc(predictions: HeldOutPredictions) -> float:
     """Average precision: the area under the precision-recall curve."""
-    return _one_vs_rest(
+    return one_vs_rest(
         predictions, lambda tp, fp: ((tp[1:] - tp[:-1]) * tp[1:] / (tp + fp)[1:]).sum() / tp[-1]
     )
 
 
-@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("f", "f_measure", "f1_measure", "f_score", "dice"))
+@metric(
+    Aggregation.CONFUSION,
+    bounds=_UNIT,
+    synonyms=("f", "f_measure", "f1_measure", "f_score", "dice"),
+    describes="positives",
+)
 def f1(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The harmonic mean of precision and recall."""
-    correct, actual, predicted = _class_counts(confusion)
-    return _binary_or_macro(_safe_divide(2 * correct, actual + predicted), confusion, positive)
+    correct, actual, predicted = class_counts(confusion)
+    return binary_or_macro(safe_divide(2 * correct, actual + predicted), confusion, positive)
 
 
-@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("ppv", "positive_predictive_value"))
+@metric(
+    Aggregation.CONFUSION, bounds=_UNIT, synonyms=("ppv", "positive_predictive_value"), describes="positives"
+)
 def precision(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of rows predicted positive that are positive; 0 if there are none."""
-    correct, _, predicted = _class_counts(confusion)
-    return _binary_or_macro(_safe_divide(correct, predicted), confusion, positive)
+    correct, _, predicted = class_counts(confusion)
+    return binary_or_macro(safe_divide(correct, predicted), confusion, positive)
 
 
 @metric(
     Aggregation.CONFUSION,
     bounds=_UNIT,
     synonyms=("sensitivity", "sens", "tpr", "true_positive_rate", "hit_rate", "detection_rate"),
+    describes="positives",
 )
 def recall(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of positive rows that are found."""
-    correct, actual, _ = _class_counts(confusion)
-    return _binary_or_macro(_safe_divide(correct, actual), confusion, positive)
+    correct, actual, _ = class_counts(confusion)
+    return binary_or_macro(safe_divide(correct, actual), confusion, positive)
 
 
-@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("spec", "tnr", "true_negative_rate", "selectivity"))
+@metric(
+    Aggregation.CONFUSION,
+    bounds=_UNIT,
+    synonyms=("spec", "tnr", "true_negative_rate", "selectivity"),
+    describes="negatives",
+)
 def specificity(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of negative rows that are predicted negative."""
-    correct, actual, predicted = _class_counts(confusion)
+    correct, actual, predicted = class_counts(confusion)
     negatives = actual.sum(-1, keepdims=True) - actual
-    return _binary_or_macro(_safe_divide(negatives - predicted + correct, negatives), confusion, positive)
+    return binary_or_macro(safe_divide(negatives - predicted + correct, negatives), confusion, positive)
+
+
+@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("negative_predictive_value",), describes="negatives")
+def npv(confusion: np.ndarray, positive: int) -> np.ndarray:
+    """The share of rows predicted negative that are negative; 0 if there are none."""
+    correct, actual, predicted = class_counts(confusion)
+    cleared = actual.sum(-1, keepdims=True) - predicted
+    return binary_or_macro(safe_divide(cleared - actual + correct, cleared), confusion, positive)
 
 
 @metric(
     Aggregation.CONFUSION,
     bounds=(-1.0, 1.0),
     synonyms=("matthews", "matthews_corrcoef", "matthews_correlation", "phi"),
+    describes="both",
 )
 def mcc(confusion: np.ndarray, positive: int) -> np.ndarray:
     """Matthews' correlation between the true and the predicted class, from -1 to 1."""
-    correct, actual, predicted = _class_counts(confusion.astype(np.float64))
+    correct, actual, predicted = class_counts(confusion.astype(np.float64))
     total = actual.sum(-1)
     covariance = correct.sum(-1) * total - (actual * predicted).sum(-1)
     variances = (total**2 - (actual**2).sum(-1)) * (total**2 - (predicted**2).sum(-1))
-    return _safe_divide(covariance, np.sqrt(np.maximum(variances, 0)))
+    return safe_divide(covariance, np.sqrt(np.maximum(variances, 0)))
 
 
 def _brier_interval(sample: MetricSample) -> Interval:
-    """The normal interval, within the narrower range that two classes allow."""
-    low, high = intervals.normal(sample)
+    """The interval of a mean, within the narrower range that two classes allow."""
+    low, high = intervals.skewed_mean(sample)
     return (low, min(high, 1.0)) if len(sample.class_sizes) == 2 else (low, high)
 
 
@@ -378,6 +284,83 @@ def brier(predictions: HeldOutPredictions) -> np.ndarray:
     errors[np.arange(len(errors)), predictions.y] -= 1
     # Two classes have the same error, which by convention counts once.
     return (errors**2).sum(1) / (2 if errors.shape[1] == 2 else 1)
+
+
+@metric(
+    Aggregation.ROW_MEAN,
+    bounds=(0.0, inf),
+    higher_is_better=False,
+    synonyms=("cross_entropy", "neg_log_loss", "nll"),
+)
+def logloss(predictions: HeldOutPredictions) -> np.ndarray:
+    """The mean negative log of the true class's probability; lower is better."""
+    return -np.log(predictions.proba[np.arange(len(predictions.y)), predictions.y].clip(PROBA_FLOOR))
+
+
+@metric(
+    interval=intervals.calibration_slope,
+    ideal=1.0,
+    needs_two_classes=True,
+    needs_jackknife=True,
+    no_value_reason="the risks vary too little for so few rows, or separate the classes",
+    synonyms=("calibration_slope", "calibration"),
+)
+def slope(predictions: HeldOutPredictions) -> float:
+    """The calibration slope: 1 is ideal, and less means that the risks are too extreme."""
+    fit = Recalibration.fit_slope(predictions)
+    return fit.value if fit else np.nan
+
+
+@metric(
+    interval=intervals.calibration_intercept,
+    ideal=0.0,
+    needs_two_classes=True,
+    needs_jackknife=True,
+    synonyms=("calibration_intercept", "calibration_in_the_large", "citl"),
+)
+def intercept(predictions: HeldOutPredictions) -> float:
+    """Calibration-in-the-large, in log odds: 0 is ideal, and more means that the risks are too low."""
+    fit = Recalibration.fit_intercept(predictions)
+    return fit.value if fit else np.nan
+
+
+@metric(
+    interval=intervals.youden,
+    bounds=_UNIT,
+    needs_two_classes=True,
+    needs_jackknife=True,
+    synonyms=("kolmogorov_smirnov", "ks_statistic"),
+)
+def ks(predictions: HeldOutPredictions) -> float:
+    """The Kolmogorov-Smirnov statistic: the widest gap between the two classes' distributions of risk."""
+    return one_vs_rest(predictions, lambda tp, fp: np.abs(tp / tp[-1] - fp / fp[-1]).max())
+
+
+@metric(
+    interval=intervals.wilson_on_top_share,
+    bounds=(0.0, inf),
+    needs_two_classes=True,
+    needs_jackknife=True,
+    synonyms=("top_decile_lift", "decile_lift"),
+)
+def lift(predictions: HeldOutPredictions) -> float:
+    """The positive rate in the riskiest 10% of rows, or the share of `decide top`, over the rate in all."""
+    tp, fp = curve_counts(predictions.is_positive, predictions.risk, predictions.weight)
+    share = predictions.operating_condition.top_share
+    # Interpolation takes rows that tie at the edge in proportion.
+    return np.interp(share * (tp[-1] + fp[-1]), tp + fp, tp) / (share * tp[-1]) if tp[-1] else np.nan
+
+
+@metric(
+    Aggregation.ROW_MEAN,
+    interval=intervals.net_benefit,
+    bounds=(-inf, 1.0),
+    synonyms=("nb", "decision_curve", "dca"),
+)
+def net_benefit(predictions: HeldOutPredictions) -> np.ndarray:
+    """(Cases found - false alarms / N) per row, where N is `decide cost(N)`, or else negatives per case."""
+    gain = np.where(predictions.is_positive, 1.0, -1 / predictions.operating_condition.cost)
+    return gain * (predictions.labels == predictions.positive)
 
 
 @metric(Aggregation.ROW_MEAN, interval=intervals.wilson, bounds=_UNIT)
