@@ -52,7 +52,7 @@ def _starter_text(name: str) -> str:
         )
         return starter_spec(word, options, dataset, guesses)
     except KimbalError:
-        return f"data {word}\n| mine boost\n| eval gmean, auc\n"
+        return f"data {word}\n| mine scorecard\n| decide balanced\n| eval gmean, auc\n"
 
 
 def _list_folder(folder: Path) -> list[Path]:

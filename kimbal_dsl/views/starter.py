@@ -15,6 +15,9 @@ from kimbal_dsl.profiling.target import TargetGuess
 
 _MAX_CLASSES = 10
 _PIPELINES = """\
+# A scorecard: a few bins for each column, whose points add up to a risk.
+let scorecard = mine scorecard
+
 # A baseline: one decision tree on the rows as they are.
 let baseline = fit tree
 
@@ -23,10 +26,10 @@ let kmeans_car = resample kmeans | mine car
 
 # Make new rare rows inside clusters, filter the noise, then bag trees.
 let ksi_bagging = resample ksi | fit bagging
-
-# A scorecard: a few rules, each with its points.
-let scorecard = mine boost
 """
+_LIKE_THRESHOLDS = (
+    "`decide balanced` gives all the same kind of cut-off, so that none wins by its cut-off alone."
+)
 
 
 def starter_spec(
@@ -56,7 +59,9 @@ def starter_spec(
     options = replace(options, target=report.target, positive=report.positive, drop=(*options.drop, *dropped))
     data = f"data {source}({_arguments_text(options)})"
     experiment = (
-        _graph_experiment(data, report.graph["best"]) if report.graph else _table_experiment(data, dataset)
+        _graph_experiment(data, report.graph["best"], len(report.classes))
+        if report.graph
+        else _table_experiment(data, dataset)
     )
     return f"{''.join(map(_comment, comments))}\n{experiment}"
 
@@ -81,19 +86,23 @@ def _table_experiment(data: str, dataset: Dataset) -> str:
         advice += f" To test only on later rows, add `time={Word.of(dates[0])}`"
         advice += " in its place." if group else "."
     return (
-        f"{_PIPELINES}\n{_comment('Each is scored on rows that it has not seen. ' + advice)}{data}\n"
-        "| try baseline, kmeans_car, ksi_bagging, scorecard\n"
+        f"{_PIPELINES}\n{_comment('Each is scored on rows that it has not seen. ' + advice)}"
+        f"{_comment(_LIKE_THRESHOLDS)}{data}\n"
+        "| try scorecard, baseline, kmeans_car, ksi_bagging\n| decide balanced\n"
         f"| eval gmean, auc, recall, precision cv={folds} runs={runs}{grouped}\n| compare baseline=baseline\n"
     )
 
 
-def _graph_experiment(data: str, links: str) -> str:
+def _graph_experiment(data: str, links: str, n_classes: int) -> str:
     """Four node classifiers and their comparison, on this kind of link."""
+    # Among many classes with few labels, one is often never found, which makes every G-mean 0.
+    metric = "gmean" if n_classes == 2 else "balanced_accuracy"
     return (
         "# Content alone, links alone, and two ways of joining them, each given a fifth of the labels.\n"
         "# To label the nodes that have no class, keep one method and delete the last two lines.\n"
-        f"{data}\n| links {links}\n| fit nb, wvrn, cotrain, pool\n"
-        "| eval accuracy labelled=20% runs=10\n| compare\n"
+        f"{_comment(_LIKE_THRESHOLDS)}{data}\n"
+        f"| links {links}\n| fit nb, wvrn, cotrain, pool\n| decide balanced\n"
+        f"| eval {metric}, auc labelled=20% runs=10\n| compare\n"
     )
 
 

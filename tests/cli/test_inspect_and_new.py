@@ -73,7 +73,8 @@ def test_a_new_spec_runs_as_written_from_its_own_folder(kimbal, clinic, tmp_path
     assert 'drop=["=1+1"]' in kimbal("new", clinic, "--out", "specs/a.kim").out
     results = json.loads(kimbal("run", "specs/a.kim", "--json", "--jobs", 1).out)["results"]
     assert [result["error"] for result in results if result["error"]] == []
-    assert len(results) == 4 and "mine boost" in results[3]["pipeline"]
+    assert len(results) == 4 and "mine scorecard" in results[0]["pipeline"]
+    assert all(result["pipeline"].endswith("| decide balanced") for result in results)
 
 
 def test_new_never_overwrites(kimbal, clinic, tmp_path, monkeypatch):
@@ -87,7 +88,8 @@ def test_new_never_overwrites(kimbal, clinic, tmp_path, monkeypatch):
 
 def test_a_graph_gets_a_spec_of_its_own(kimbal):
     assert "graph" in json.loads(kimbal("inspect", "cora", "--json").out)
-    assert "cotrain" in kimbal("new", "cora", "--out", "a.kim").out
+    spec = kimbal("new", "cora", "--out", "a.kim").out
+    assert "cotrain, pool\n| decide balanced\n| eval balanced_accuracy, auc" in spec
     assert kimbal("check", "a.kim").status == 0
 
 
