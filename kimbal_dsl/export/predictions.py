@@ -47,10 +47,14 @@ class PredictionWriter:
         for start in range(0, len(batch), _BLOCK_ROWS):
             X = batch[start : start + _BLOCK_ROWS]
             prediction = self._pipeline.predict(X)
+            # A typed-in card may have points and no risks.
+            proba = prediction.proba * (
+                1 if getattr(self._pipeline.model, "has_probabilities", True) else np.nan
+            )
             columns = [
                 *(cells.slice(start, len(X)) for cells in kept),
                 self._labels.take(prediction.labels),
-                *map(format_numbers, prediction.proba.T),
+                *map(format_numbers, proba.T),
                 escape_texts(self._pipeline.explain(X), csv_cell),
             ]
             if self._n_reasons:

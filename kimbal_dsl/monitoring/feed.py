@@ -55,10 +55,14 @@ class FeedCheck:
         self.histograms = [np.zeros(len(column.counts)) for column in self.summary.columns]
         self.far = np.zeros(len(self.histograms), np.int64)
         self._far_examples: dict[int, float] = {}
+        # Without a summary, only gaps can be counted.
+        self._unsummarized = [] if pipeline.summary else pipeline.input_columns()
+        self._unsummarized_gaps = np.zeros(len(self._unsummarized), np.int64)
         self._is_neutral = pipeline.model.neutralizes_gaps or pipeline.imputer is not None
 
     def add(self, X: np.ndarray) -> None:
         self.rows += len(X)
+        self._unsummarized_gaps += np.isnan(X[:, self._unsummarized]).sum(0)
         for i, column in enumerate(self.summary.columns):
             cells = np.ascontiguousarray(X[:, column.column])
             self.histograms[i] += column.histogram(cells)
@@ -119,7 +123,14 @@ class FeedCheck:
         return None
 
     def gap_notes(self) -> list[str]:
-        """A note for each column with gaps that had none in training."""
+        """A note for each column with gaps that had none in training or, if unknown, is mostly gaps."""
+        counted = zip(self._unsummarized, self._unsummarized_gaps, strict=True)
+        blank = [self.schema.columns[j].name for j, count in counted if 2 * count > self.rows >= MIN_ROWS]
+        if blank:
+            return [
+                f"Most cells of {format_names(blank)} are empty. The model keeps no summary of its training "
+                "rows to say whether that is usual, so check the file."
+            ]
         gaps = {
             self.schema.columns[column.column].name: int(counts[MISSING_BIN])
             for column, counts in zip(self.summary.columns, self.histograms, strict=True)
