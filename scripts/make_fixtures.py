@@ -48,7 +48,7 @@ def fixture_spec() -> str:
         template.format(f"{verb} {name}{'(trees=2)' * ('trees' in method.parameters)}")
         for verb, template in templates.items()
         for name, method in sorted(registry()[verb].items())
-        if is_built_in(method) and method.takes != ("graph",)
+        if is_built_in(method) and method.takes != ("graph",) and name != "saved"
     ]
     return "\n".join(
         [

@@ -1,5 +1,6 @@
 """A source as it was read: its encoded table, and an account of what was done to get it."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Protocol
 import numpy as np
 
 from kimbal_dsl.graph.network import Network
+from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.profiling import duplicates, leakage
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.target import TargetGuess
@@ -31,6 +33,7 @@ class Dataset:
     `source_rows` is each row's position among the source's data rows, where some were dropped.
     `target_guess` is set where the target is the last column by default, and that looks wrong.
     `preparation` has the spec's `where` and `derive`, which a test file goes through too.
+    `reread()` gives a table's source again, unparsed, for a saved model to read in its own way.
     """
 
     table: Table
@@ -41,6 +44,7 @@ class Dataset:
     links: Network | None = None
     target_guess: TargetGuess | None = None
     preparation: Preparation = field(default_factory=Preparation)
+    reread: Callable[[], RawTable] | None = field(default=None, repr=False)
 
     @cached_property
     def leaky_columns(self) -> dict[str, str]:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +16,7 @@ from kimbal_dsl.io.formats import read, read_batches, unsuited_options
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.parquet_folder import is_parquet_folder
 from kimbal_dsl.io.paths import SAMPLES, ending, locate, locate_test
+from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.schema.conform import encode_batches, encode_labelled
 from kimbal_dsl.table import Schema, Table
 
@@ -32,7 +34,7 @@ def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Datase
     raw = read(path, options)
     if path.parent == SAMPLES:
         raw = replace(raw, declares_inputs=True)
-    return replace(encode(raw, options), files=(path,))
+    return replace(encode(raw, options), files=(path,), reread=partial(read, path, options))
 
 
 def is_linked(path: Path, options: DataOptions) -> bool:
@@ -54,20 +56,41 @@ def load_test(
     return table
 
 
-def stream_rows(
-    path: Path, options: DataOptions, schema: Schema, notes: list[str], needed: Sequence[int] | None = None
-) -> Iterator[np.ndarray]:
-    """A file's rows in `schema`'s columns, batch by batch. `notes` is filled in by the end.
+def stream_batches(
+    path: Path,
+    options: DataOptions,
+    schema: Schema,
+    notes: list[str],
+    needed: Sequence[int] | None = None,
+    kept: Sequence[str] = (),
+) -> Iterator[tuple[np.ndarray, RawTable]]:
+    """A file's rows in `schema`'s columns, batch by batch, each with its cells as written.
 
-    Columns whose positions are not among the `needed` are left missing, so the file may lack them.
+    Columns whose positions are not among the `needed` are left missing, so the file may lack them. It must
+    have the `kept` ones. `notes` is filled in by the end.
     """
     wanted = schema if needed is None else replace(schema, columns=tuple(schema.columns[j] for j in needed))
-    batches = read_batches(path, _for_schema(options, wanted), schema.decimal)
-    for cells in encode_batches(batches, wanted, options.missing, notes):
+    reading, latest = _for_schema(options, wanted), list[RawTable]()
+
+    def batches() -> Iterator[RawTable]:
+        for raw in read_batches(path, replace(reading, keep=(*reading.keep, *kept)), schema.decimal):
+            for name in kept:
+                find_column(name, raw.columns, raw.title)
+            latest[:] = [raw]
+            yield raw
+
+    for cells in encode_batches(batches(), wanted, options.missing, notes):
         if needed is not None:
             cells, parsed = np.full((len(cells), len(schema.columns)), np.nan), cells
             cells[:, needed] = parsed
-        yield cells
+        yield cells, latest[0]
+
+
+def stream_rows(
+    path: Path, options: DataOptions, schema: Schema, notes: list[str], needed: Sequence[int] | None = None
+) -> Iterator[np.ndarray]:
+    """The matrices of `stream_batches` alone."""
+    return (cells for cells, _ in stream_batches(path, options, schema, notes, needed))
 
 
 def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:

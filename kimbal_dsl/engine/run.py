@@ -11,6 +11,8 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.engine import verdicts
 from kimbal_dsl.engine.assessment import assess
@@ -22,6 +24,7 @@ from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.engine.software import external_methods, software_versions
 from kimbal_dsl.engine.tasks import FINAL, FinalFit, Task, TaskResult
 from kimbal_dsl.io.raw import RawTable
+from kimbal_dsl.plan.saved import saved_file
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.pinning import PinnedSpec
 from kimbal_dsl.store.folds import FoldOutcome
@@ -85,26 +88,24 @@ class _StudyRunner:
         )
         splits = {setting: split_key(setting) for setting in {trial.setting for trial in study.trials}}
         self._trials: list[TrialProgress] = []
+        by_key = {dataset.key: stored for dataset, stored in zip(datasets, data, strict=True)}
         for trial in study.trials:
             index = position[trial.source.label, trial.dataset]
-            self._trials.append(
-                TrialProgress(
-                    trial,
-                    CacheKeys.of(trial, datasets[index].key, splits[trial.setting]),
-                    index,
-                    data[index],
-                    writer,
-                )
+            key, stored = datasets[index].key, data[index]
+            if saved_file(trial.pipeline):
+                stored = replace(stored, table=trial.setting.table.take(np.arange(len(stored.table))))
+                by_key[key := data_key(stored)] = stored
+            progress = TrialProgress(
+                trial, CacheKeys.of(trial, key, splits[trial.setting]), index, stored, writer
             )
+            if key != datasets[index].key:
+                progress.result = replace(progress.result, own_data_key=key)
+            self._trials.append(progress)
         started = datetime.now(UTC).isoformat(timespec="seconds")
         name = Path(study.plan.source.name).name
         software = software_versions(external_methods(trial.pipeline for trial in study.trials))
         self._record = RunRecord(FORMAT, name, started, software, datasets, (), study.notes)
-        writer.begin(
-            study.plan.source.text,
-            self._snapshot(),
-            {dataset.key: stored for dataset, stored in zip(datasets, data, strict=True)},
-        )
+        writer.begin(study.plan.source.text, self._snapshot(), by_key)
         self._pin = PinnedSpec(study, self._record, writer.layout, frame)
         self._pin.write(self._snapshot())
         self._changed = set(range(len(self._trials)))

@@ -48,9 +48,7 @@ class PredictionWriter:
             X = batch[start : start + _BLOCK_ROWS]
             prediction = self._pipeline.predict(X)
             # A typed-in card may have points and no risks.
-            proba = prediction.proba * (
-                1 if getattr(self._pipeline.model, "has_probabilities", True) else np.nan
-            )
+            proba = prediction.proba * (1 if self._pipeline.model.has_probabilities else np.nan)
             columns = [
                 *(cells.slice(start, len(X)) for cells in kept),
                 self._labels.take(prediction.labels),

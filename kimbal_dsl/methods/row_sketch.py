@@ -37,13 +37,15 @@ class RowSketch:
         repeat_rate = min(1.0, (repeated + 3 * np.sqrt(2 * repeated)) / len(table))
         return cls(columns, distinct[:_SKETCH_SIZE].copy(), int(hashes.sum()), float(repeat_rate))
 
+    def is_of(self, table: Table) -> bool:
+        """Whether these are the very rows, in any order."""
+        return int(_hashes(table, self.columns).sum()) == self.checksum
+
     def shared_fraction(self, table: Table) -> float:
         """About what share of these rows were training rows; 0 if chance explains the matches."""
         from scipy.special import bdtrc
 
         hashes = _hashes(table, self.columns)
-        if int(hashes.sum()) == self.checksum:
-            return 1.0
         is_whole = len(self.smallest) < _SKETCH_SIZE
         sampled = np.unique(hashes if is_whole else hashes[hashes <= self.smallest[-1]])
         n_matches = int(np.isin(sampled, self.smallest).sum())

@@ -25,6 +25,7 @@ from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import build_splitter, rows_to_score
 from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, as_first_pinned, lacks_data
+from kimbal_dsl.plan.saved import SavedReading, open_saved, saved_choice
 from kimbal_dsl.plan.weights import check_takes_weights
 from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.table import Table
@@ -160,14 +161,40 @@ class _TrialBuilder:
                 self._faults.add_error(source.call, error)
                 continue
             self._check_pipelines(experiment.pipelines, dataset, source)
+            readings = self._saved_readings(experiment.pipelines, dataset, source)
             for protocol in experiment.protocols or (None,):
                 try:
                     setting = self._build_setting(source, dataset, protocol, experiment)
+                    for position, pipeline in enumerate(experiment.pipelines):
+                        trial = Trial(number, source, dataset, protocol, setting, pipeline)
+                        trials.append(
+                            self._as_saved(trial, readings[position]) if position in readings else trial
+                        )
                 except KimbalError as error:
                     self._faults.add(protocol.stage if protocol else None, error.cause, error.fix)
-                    continue
-                trials += [Trial(number, source, dataset, protocol, setting, p) for p in experiment.pipelines]
         return trials
+
+    def _saved_readings(
+        self, pipelines: tuple[Pipeline, ...], dataset: Dataset, source: Source
+    ) -> dict[int, SavedReading]:
+        """The data as each `fit saved` reads it, by the pipeline's position."""
+        readings = {}
+        for position, pipeline in enumerate(pipelines):
+            if choice := saved_choice(pipeline):
+                try:
+                    readings[position] = SavedReading(open_saved(pipeline, self._folder), dataset, source)
+                except KimbalError as error:
+                    self._faults.add(choice.call, error.cause, error.fix)
+        return readings
+
+    def _as_saved(self, trial: Trial, reading: SavedReading) -> Trial:
+        """The trial with its model opened, on the same folds of the model's own reading of the rows."""
+        setting, table = trial.setting, reading.table
+        if test := setting.splitter.evaluation.test:
+            table = _concatenate(table, reading.test_table(test, self._folder))
+        # First, as only so many notes are shown.
+        self.notes[:0] = reading.notes(table, setting.splitter if setting.evaluated else None)
+        return replace(trial, setting=replace(setting, table=table), pipeline=reading.pipeline)
 
     def _read(self, source: Source) -> Dataset:
         name, options = source.call.name, source.options

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 from pathlib import Path, PurePath
+from typing import Any
 
 import msgspec
 
@@ -15,12 +16,13 @@ from kimbal_dsl.core.files import atomic_write, write_text
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.downloads import is_url, public_url
 from kimbal_dsl.io.paths import locate, locate_test
-from kimbal_dsl.io.raw import RawTable
+from kimbal_dsl.io.raw import RawTable, match_columns
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.parser import parse
-from kimbal_dsl.language.syntax_tree import Argument, Call, List, SpecNode, Value, Word
+from kimbal_dsl.language.syntax_tree import Argument, Call, List, SpecNode, Stage, Statement, Value, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.plan.overrides import PINNED_MARK
+from kimbal_dsl.plan.saved import saved_file
 from kimbal_dsl.plan.study import IN_MEMORY, Study, Trial
 from kimbal_dsl.profiling.report import Role
 from kimbal_dsl.reproduce.explicit import with_defaults
@@ -88,6 +90,36 @@ class PinnedFiles:
         kept = [option for option in kept if str(option.key) != "sha256"]
         return [*kept, Argument(Word("sha256"), self._sha256_value(paths))] if paths else kept
 
+    def with_models(self, statement: Statement) -> Statement:
+        """The statement with a portable name and a hash for each model of `fit saved`."""
+        stages = (
+            replace(
+                stage, items=tuple(self._saved_call(c) if _is_saved(stage, c) else c for c in stage.items)
+            )
+            for stage in statement.stages
+        )
+        return replace(statement, stages=tuple(stages))
+
+    def _saved_call(self, call: Any) -> Call:
+        opened = [file for trial in self._study.trials if (file := saved_file(trial.pipeline))]
+        hashes: dict[Word, None] = {}
+
+        def pin(value: Value) -> Value:
+            if isinstance(value, List):
+                return List(tuple(map(pin, value.items)))
+            name = value.text if isinstance(value, Word) else str(value)
+            files = [file for file in opened if file.name == name]
+            hashes.update((Word(file.sha256, quoted=True), None) for file in files)
+            return self._portable_name(Word(name, quoted=True), files[0].path)
+
+        kept = [
+            replace(argument, value=pin(argument.value)) if _names_model(argument) else argument
+            for argument in call.arguments
+            if str(argument.key) != "sha256"
+        ]
+        sha256 = List(tuple(hashes)) if len(hashes) > 1 else next(iter(hashes))
+        return replace(call, arguments=(*kept, Argument(Word("sha256"), sha256)))
+
     def _sha256_value(self, files: Sequence[Path]) -> Value:
         hashes = tuple(Word(self._hash(file), quoted=True) for file in files)
         return List(hashes) if hashes[1:] else hashes[0]
@@ -123,6 +155,14 @@ class PinnedFiles:
             self._layout.sources_file.unlink(missing_ok=True)
 
 
+def _is_saved(stage: Stage, item: object) -> bool:
+    return stage.verb.text == "fit" and isinstance(item, Call) and item.name.text == "saved"
+
+
+def _names_model(argument: Argument) -> bool:
+    return argument.key is None or argument.key.text == "file"
+
+
 def _is_in_memory(trial: Trial) -> bool:
     return trial.source.call.name is IN_MEMORY
 
@@ -141,6 +181,9 @@ def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
         if structure := dataset.report.structure:  # A rerun must find the same.
             needed |= {structure.group, structure.time}
         needed |= set(frame.columns) if dataset.links else {c.name for c in dataset.report.columns if c.used}
+    for model in filter(None, (saved_file(trial.pipeline) for trial in study.trials)):
+        tested = model.pipeline.schema.source_columns(model.pipeline.input_columns())
+        needed |= set(match_columns((column.name for column in tested), frame.columns, frame.title).values())
     columns = {
         name: cells if name in needed else pa.nulls(frame.rows, pa.string())
         for name, cells in frame.columns.items()
@@ -168,6 +211,15 @@ def file_words(spec: SpecNode) -> Iterator[tuple[Word, tuple[Argument, ...]]]:
                 yield from words_for("edges", call.arguments + stage.options)
 
 
+def _model_words(spec: SpecNode) -> Iterator[Word]:
+    """Each name of a model in `fit saved`."""
+    for stage in (stage for statement in spec.statements for stage in statement.stages):
+        for call in (item for item in stage.items if isinstance(item, Call) and _is_saved(stage, item)):
+            for value in (argument.value for argument in call.arguments if _names_model(argument)):
+                items = value.items if isinstance(value, List) else (value,)
+                yield from (word for word in items if isinstance(word, Word))
+
+
 def resolve_pinned_files(source: SpecText, place: Path | None = None) -> SpecText:
     """Resolve a pinned spec's files: write in the path of each that has moved. Other specs are unchanged.
 
@@ -184,16 +236,17 @@ def resolve_pinned_files(source: SpecText, place: Path | None = None) -> SpecTex
         relative_paths = msgspec.json.decode(layout.sources_file.read_bytes(), type=dict[str, str])
     run_files = [layout.results_file, layout.data_file("").parent] if relative_paths else []
     words = {word.span: word for word, _ in file_words(spec) if word.quoted and not is_url(word.text)}
+    models = {word.span: word for word in _model_words(spec)}
     text = source.text
-    for span in sorted(filter(None, words), reverse=True):
-        name = words[span].text
+    for span in sorted(filter(None, words | models), reverse=True):
+        name = (words | models)[span].text
         names = (name, PurePath(name).name)
         candidates = [source.folder / n for n in names if source.folder / n not in run_files]
         candidates += [source.folder / relative_paths[name]] if name in relative_paths else []
         candidates += map(Path, names)
         if place is not None:
             is_the_file = place.name == names[1] or (
-                place.is_file() and len({w.text for w in words.values()}) == 1
+                place.is_file() and span in words and len({w.text for w in words.values()}) == 1
             )
             if is_the_file:
                 candidates.insert(0, place)

@@ -61,7 +61,7 @@ class PinnedSpec:
         experiments = iter(enumerate(self._experiments))
         self._statements = [
             statement if statement.name else _pin_statement(statement, *next(experiments), files, study)
-            for statement in explicit_statements(study.plan)
+            for statement in map(files.with_models, explicit_statements(study.plan))
         ]
         if any(experiment.baseline is not None for experiment in self._experiments):
             self._rename_baselines()

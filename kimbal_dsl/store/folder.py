@@ -110,7 +110,8 @@ class RunFolder(RunLayout):
     def stored_data(self, result: Result) -> StoredData:
         """The result's data set, as it was read."""
         registry()
-        return serialization.load(self.data_file(self.record.datasets[result.dataset].key), StoredData)
+        key = result.own_data_key or self.record.datasets[result.dataset].key
+        return serialization.load(self.data_file(key), StoredData)
 
     def model(self, result: Result) -> FittedPipeline:
         """Load the pipeline that was refitted on all rows."""

@@ -186,6 +186,7 @@ class Result:
     the record's `datasets`. `eval_options` is None without `eval`. `confusion` is summed over the runs, with
     a row for each true class. `diagnostics` is the mean over the folds. `guessing` is set once the whole run
     has ended, and so are `block_deviations`: by metric, the input of the bias correction of the best score.
+    `own_data_key` names the stored data set as a saved model read it, which differs from the run's reading.
 
     The properties give the typed fields as text or plain values, to be shown and never parsed.
     """
@@ -213,6 +214,7 @@ class Result:
     diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)
     guessing: GuessingResult | None = None
     block_deviations: dict[str, tuple[float, ...]] = field(default_factory=dict)
+    own_data_key: Key | None = None
 
     @property
     def stages(self) -> tuple[str, ...]:

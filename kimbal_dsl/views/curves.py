@@ -10,6 +10,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.evaluation.metrics import curve_counts
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
@@ -37,7 +38,11 @@ def curve_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
     subject = ""
     for result in filter(has_curves, results):
         binary = len(result.classes) == 2
-        classes = [folder.record.datasets[result.dataset].report.positive] if binary else result.classes
+        # A saved model may spell its classes in another way than the data does.
+        [positive] = match_categories(
+            [folder.record.datasets[result.dataset].report.positive], result.classes
+        )
+        classes = [result.classes[positive]] if binary else result.classes
         by_class = _mean_curves_by_class(folder, result, classes)
         if not by_class:
             continue

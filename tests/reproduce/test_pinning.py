@@ -63,9 +63,9 @@ def test_writing_out_keeps_every_step_and_implies_none(text):
 def test_every_methods_defaults_can_be_written_out():
     cora = prepare_study(SpecText("data cora | fit nb")).trials[0].dataset
     for verb, methods in registry().items():
-        for name in methods:
+        for name in methods.keys() - {"saved"}:  # That needs a file.
             rest = {"links": "| fit wvrn"}.get(verb, "")
-            text = f"data cora | {'mine car |' * (verb in ('prune', 'vote'))} {verb} {name} {rest}"
+            text = f"data cora | {'mine car |' * (verb in ('prune', 'vote', 'decide'))} {verb} {name} {rest}"
             plan = prepare_study(SpecText(text), load=lambda *_, **__: cora).plan
             again = prepare_study(SpecText(str(*explicit_statements(plan))), load=lambda *_, **__: cora).plan
             [before], [after] = (p.experiments[0].pipelines for p in (plan, again))

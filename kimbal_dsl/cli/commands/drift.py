@@ -13,7 +13,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import print_blocks, print_json, print_message
-    from kimbal_dsl.datasets.streaming import stream_batches
+    from kimbal_dsl.datasets.loading import stream_batches
     from kimbal_dsl.io.raw import no_rows
     from kimbal_dsl.monitoring.drift import DriftMonitor
     from kimbal_dsl.views.drift import drift_blocks, drift_json

@@ -36,7 +36,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import print_message
-    from kimbal_dsl.datasets.streaming import stream_batches
+    from kimbal_dsl.datasets.loading import stream_batches
     from kimbal_dsl.export.predictions import PredictionWriter
     from kimbal_dsl.monitoring.feed import FeedCheck, describe_faults, refusal
 

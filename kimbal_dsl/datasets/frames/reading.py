@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -32,7 +33,12 @@ def from_frame(data: Any, options: DataOptions) -> Dataset:
         raise KimbalError(f"the data is a `{type(data).__name__}`", "give a DataFrame or a file's path")
     if options.target is not None:
         options = replace(options, target=str(options.target).strip())
-    return encode(replace(read_frame(frame), style=CellDialect.of(options, ".")), options)
+    read = partial(_read_in_dialect, frame, CellDialect.of(options, "."))
+    return replace(encode(read(), options), reread=read)
+
+
+def _read_in_dialect(frame: Frame, style: CellDialect) -> RawTable:
+    return replace(read_frame(frame), style=style)
 
 
 def read_frame(frame: Frame) -> RawTable:

@@ -21,6 +21,7 @@ def pytest_generate_tests(metafunc):
                 for by_name in registry().values()
                 for method in by_name.values()
                 if ("graph" in method.takes if on_graphs else method.takes != ("graph",))
+                and method.name != "saved"  # It learns nothing.
             ]
             stages = [f"{method.verb} {method.name}" for method in methods]
             specs = [PIPELINE_TEMPLATES.get(stage.split()[0], "{}").format(stage) for stage in stages]
