@@ -10,8 +10,10 @@ import numpy as np
 from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.evaluation.guessing import GuessingResult, guessing_p_values
 from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions
+from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.selection_bias import block_deviations
 from kimbal_dsl.evaluation.significance import holm_correction
+from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.plan.study import TrainingSetup
 
 # Further runs test the same rows again, and add little but time.
@@ -61,7 +63,14 @@ class _TestRows:
         rare = self._rare_rows if self._groups is None else np.unique(self._groups[self._rare_rows])
         # With many classes, a tiny one must not leave all the others in two blocks.
         fewest = 2 if self._splitter.y.max() < 2 else _MAX_BLOCKS // 2
-        return self._splitter.stratified_blocks(int(np.clip(len(rare), fewest, _MAX_BLOCKS)))
+        options = EvaluationOptions(
+            cv=int(np.clip(len(rare), fewest, _MAX_BLOCKS)), seed=self._splitter.evaluation.seed + 1
+        )
+        splitter = Splitter(options, self._splitter.y, self._rows, self._groups)
+        blocks = np.zeros(len(splitter.y), np.int64)
+        for block in range(splitter.n_folds):
+            blocks[splitter.split(0, block)[1]] = block
+        return blocks
 
 
 def assess(trials: Sequence[TrialProgress]) -> None:

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 
 import kimbal_dsl as kim
+from kimbal_dsl.store.folder import RunFolder
 
 PAIR = "let plain = fit logistic\nlet even = resample undersample | fit nb\n"
 
@@ -75,3 +76,11 @@ def test_the_output_says_which_model_earned_the_score(kimbal):
     )
     assert "a model fitted on earlier rows" in by_time and "the later test rows included" in by_time
     assert "those of the final model" in by_file
+
+
+def test_the_bootstraps_blocks_are_whole_groups_from_every_fold():
+    frame = table(0, 1).assign(site=np.arange(200) // 50)
+    run = kim.run("data frame(target=y) | fit nb, logistic | eval brier group=site cv=4", frame, jobs=1)
+    by_site = run.folds[run.folds.pipeline == "fit nb"].brier
+    deviations = RunFolder(run.folder).record.results[0].block_deviations["brier"]
+    assert sorted(deviations) == pytest.approx(sorted(by_site - by_site.mean()), abs=1e-6)
