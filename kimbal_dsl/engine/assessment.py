@@ -11,7 +11,7 @@ from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.evaluation.guessing import GuessingResult, guessing_p_values
 from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions
 from kimbal_dsl.evaluation.options import EvaluationOptions
-from kimbal_dsl.evaluation.selection_bias import block_deviations
+from kimbal_dsl.evaluation.selection_bias import MAX_BLOCKS, block_deviations
 from kimbal_dsl.evaluation.significance import holm_correction
 from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.plan.study import TrainingSetup
@@ -20,8 +20,6 @@ from kimbal_dsl.plan.study import TrainingSetup
 _MAX_RUNS = 5
 # Runs after the first are read only up to this many predictions.
 _MAX_PREDICTIONS = 200_000
-# The test rows are cut into at most this many blocks, and fewer where the rarest class cannot fill them.
-_MAX_BLOCKS = 20
 # Fewer periods than this cannot show how much neighbours in time are alike.
 _MIN_PERIODS = 5
 
@@ -47,7 +45,7 @@ class _TestRows:
         """Stretches of time with equal numbers of rare rows; None without enough of them."""
         if (times := self._splitter.times) is None or self._splitter.test_rows is not None:
             return None
-        shares = np.arange(_MAX_BLOCKS) / _MAX_BLOCKS
+        shares = np.arange(MAX_BLOCKS) / MAX_BLOCKS
         starts = np.unique(np.quantile(times[self._rare_rows], shares, method="lower"))
         return np.searchsorted(starts[1:], times, "right") if len(starts) >= _MIN_PERIODS else None
 
@@ -62,9 +60,9 @@ class _TestRows:
             return self._periods
         rare = self._rare_rows if self._groups is None else np.unique(self._groups[self._rare_rows])
         # With many classes, a tiny one must not leave all the others in two blocks.
-        fewest = 2 if self._splitter.y.max() < 2 else _MAX_BLOCKS // 2
+        fewest = 2 if self._splitter.y.max() < 2 else MAX_BLOCKS // 2
         options = EvaluationOptions(
-            cv=int(np.clip(len(rare), fewest, _MAX_BLOCKS)), seed=self._splitter.evaluation.seed + 1
+            cv=int(np.clip(len(rare), fewest, MAX_BLOCKS)), seed=self._splitter.evaluation.seed + 1
         )
         splitter = Splitter(options, self._splitter.y, self._rows, self._groups)
         blocks = np.zeros(len(splitter.y), np.int64)

@@ -13,6 +13,8 @@ import numpy as np
 from kimbal_dsl.evaluation.accumulator import Estimate
 from kimbal_dsl.evaluation.metrics import Aggregation, HeldOutPredictions, Metric, part_scores
 
+# The test rows are cut into at most this many blocks, and fewer where the rarest class cannot fill them.
+MAX_BLOCKS = 20
 # Leaves 25 resamples beyond each end of the interval.
 _RESAMPLES = 1000
 # With this many rows of the rarest class, a block's own score is steady, and spares the jackknife's cost.

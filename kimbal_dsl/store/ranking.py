@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from kimbal_dsl.evaluation.accumulator import Estimate
 from kimbal_dsl.evaluation.metrics import METRICS
-from kimbal_dsl.evaluation.selection_bias import bias_corrected
+from kimbal_dsl.evaluation.selection_bias import MAX_BLOCKS, bias_corrected
 from kimbal_dsl.store.record import Result
 
 
@@ -54,8 +54,8 @@ def select_best(results: Sequence[Result]) -> Selection | None:
     if len(rivals) < 2:
         return None
     best, corrected = best_results(rivals, metric)[0], None
-    if best.block_deviations.get(metric):
-        usable = [result for result in rivals if result.block_deviations.get(metric)]
+    usable = [result for result in rivals if 1 < len(result.block_deviations.get(metric, ())) <= MAX_BLOCKS]
+    if best in usable:
         corrected = bias_corrected(
             METRICS[metric],
             [result.metrics[metric] for result in usable],
