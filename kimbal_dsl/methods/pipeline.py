@@ -172,8 +172,9 @@ class FittedPipeline:
         schema = self.schema
         require(isinstance(self.imputer, Imputer | None), "imputer")
         require(isinstance(self.summary, TrainingSummary | None), "training summary")
-        for part in filter(None, (self.imputer, self.summary)):
-            part.check_input(schema)
+        for part in (self.imputer, self.summary):
+            if part is not None:
+                part.check_input(schema)
         for transform in self.transforms:
             require(isinstance(transform, Transform), "pipeline")
             transform.check_input(schema)
