@@ -103,7 +103,8 @@ class Column:
         """What expressions know of it."""
         if self.order or self.categories is not None:
             names = tuple(name for name in self.order or self.categories or () if name)
-            return InputType(Type.TEXT, names or (OTHER_CATEGORY,), is_ordered=bool(self.order))
+            missing = self.format.missing if self.format else MISSING_WORDS
+            return InputType(Type.TEXT, names or (OTHER_CATEGORY,), bool(self.order), missing_words=missing)
         kind = Type.DATE if self.is_date else Type.NUMBER
         return InputType(kind, is_flag=bool(self.format and self.format.is_flag))
 

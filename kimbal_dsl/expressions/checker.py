@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
-from math import isfinite
+from math import isfinite, isnan
 
 from kimbal_dsl.core.errors import suggest
 from kimbal_dsl.expressions.operators import (
@@ -20,7 +20,7 @@ from kimbal_dsl.expressions.operators import (
     Type,
 )
 from kimbal_dsl.expressions.terms import CONSTANT, INPUT, SPELLING, Term, apply
-from kimbal_dsl.expressions.tree import COMPARISONS, Expression, ExpressionError, quote_name
+from kimbal_dsl.expressions.tree import COMPARISONS, Expression, ExpressionError
 from kimbal_dsl.expressions.vocabulary import InputType, Origin, Vocabulary
 from kimbal_dsl.parsing.dates import SECONDS_PER_DAY
 from kimbal_dsl.parsing.matching import match_categories
@@ -53,6 +53,17 @@ class Typed:
     @property
     def is_constant(self) -> bool:
         return self.term.operator == CONSTANT
+
+    @property
+    def is_literal(self) -> bool:
+        """Whether it is quoted text, or a constant of another type that is not missing."""
+        if self.type is TEXT:
+            return self.node.kind == "text"
+        return (
+            self.is_constant
+            and not isnan(self.term.value)
+            and (self.type, self.term.value) != (CONDITION, UNKNOWN)
+        )
 
     def __str__(self) -> str:
         text = self.node.text if self.node.kind == "column" else str(self.node)
@@ -194,7 +205,9 @@ class TypeChecker:
             fix = 'write a date in quotes, as in "2024-03-31"'
         elif text := next((o.column for o in operands if o.type is TEXT and o.column), None):
             fix += f"; if `{text}` holds numbers, name it in `numeric=`"
-        found = " and ".join(f"{operand} is {operand.type.value}" for operand in operands)
+        found = " and ".join(f"{operand} is {operand.type.value}" for operand in operands[-2:])
+        if name == "if" and self._coerce(operands[0], CONDITION) is None:
+            found, fix = f"{operands[0]} is {operands[0].type.value}", f"write `{OPERATORS[name].usage}`"
         symbol = "-" if node.text == "negative" else node.text
         return ExpressionError(f"`{symbol}` does not apply here: {found}", fix, node.span)
 
@@ -224,10 +237,10 @@ class TypeChecker:
                 "write `is missing` or `is not missing`",
                 node.span,
             )
-        subject, other = (right, left) if left.is_constant and not right.is_constant else (left, right)
-        if other.is_constant and name == "==":
+        subject, other = (right, left) if left.is_literal and not right.is_literal else (left, right)
+        if other.is_literal and name == "==":
             return self._membership(node, subject, other)
-        if subject.type is TEXT and other.is_constant:
+        if subject.type is TEXT and other.is_literal:
             position = _number(self._position(node, subject, other))
             return apply(name, CONDITION, *(subject.term if o is subject else position for o in operands))
         if left.type is right.type is TEXT:
@@ -245,7 +258,7 @@ class TypeChecker:
         if not (subject.column and self.inputs[subject.column].is_ordered):
             fix = "list the values with `in [...]`"
             if subject.column:
-                fix += f"; or name {quote_name(subject.column)} in `ordered=`, or in `numeric=`"
+                fix += f"; or name `{subject.column}` in `ordered=`, or in `numeric=`"
             raise ExpressionError(f"{subject} is text, which has no order", fix, node.span)
         return self._column_codes(subject.column, [other])[0]
 
@@ -261,8 +274,12 @@ class TypeChecker:
 
     def _membership(self, node: Expression, subject: Typed, *items: Typed) -> Term:
         for item in items:
-            if not item.is_constant or item.type is Type.ANY:
-                fix = "add `or … is missing`" if item.is_constant else "quote text; compare columns with `==`"
+            if not item.is_literal:
+                fix = (
+                    "add `or … is missing`"
+                    if item.type is Type.ANY
+                    else "quote text; compare columns with `==`"
+                )
                 raise ExpressionError(f"{item} cannot stand in this list", fix, item.node.span)
         if subject.type is not TEXT:
             pairs = [self._match(node, "==", [subject, _unquoted(item, subject)])[1] for item in items]
@@ -283,10 +300,10 @@ def _number(value: float) -> Term:
 
 
 def _constant_text(item: Typed) -> str:
-    """The category that a constant names. A number keeps its leading zeros."""
-    return (
-        item.node.text if not item.node.operands else text_of(item.term.value) if item.type is NUMBER else ""
-    )
+    """The category that a literal names. A number keeps its leading zeros."""
+    if item.type is CONDITION:
+        return "true" if item.term.value == TRUE else "false"
+    return text_of(item.term.value) if item.node.operands else item.node.text
 
 
 def _unquoted(item: Typed, subject: Typed) -> Typed:

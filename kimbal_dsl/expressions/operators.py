@@ -19,6 +19,8 @@ FALSE = 0
 UNKNOWN = 1
 TRUE = 2
 
+# A double with these bits set is NaN, whatever its others.
+_NAN_BITS = 0x7FF8 << 48
 # Up to this many items, comparing with each is quicker than `np.isin`.
 _MAX_COMPARED_ITEMS = 16
 # Calendar fields are looked up in a table of the days, unless those span more than this.
@@ -65,12 +67,15 @@ class Operator:
     def templates(self) -> tuple[str, ...]:
         return (self.sql,) if isinstance(self.sql, str) else self.sql
 
-    def __call__(self, *operands: Any) -> Any:
-        """The result for arrays or scalars, with NaN in place of an infinity."""
+    def __call__(self, *operands: Any, out: np.ndarray | None = None) -> Any:
+        """The result for arrays or scalars, in `out` if that is given, with NaN in place of an infinity."""
         faults: list[str] = []
         # The processor's flags tell of an infinity, which spares a pass over the result to look for one.
         with np.errstate(all="ignore", divide="call", over="call", call=lambda kind, _: faults.append(kind)):
-            result = self.compute(*operands)
+            is_ufunc = isinstance(self.compute, np.ufunc)
+            result = self.compute(*operands, out=out) if is_ufunc else self.compute(*operands)
+        if out is not None and not is_ufunc:
+            out[:], result = result, out
         if faults:
             result = np.asarray(result)
             np.copyto(result, np.nan, where=np.isinf(result))
@@ -84,7 +89,7 @@ def _truth(holds: Any, is_known: Any) -> Any:
 
 def _comparison(holds: np.ufunc, fails: np.ufunc, sql: str) -> Operator:
     """`holds` and `fails` are both false of NaN."""
-    signatures = {(NUMBER, NUMBER): CONDITION, (DATE, DATE): CONDITION}
+    signatures: Signatures = {(NUMBER, NUMBER): CONDITION, (DATE, DATE): CONDITION}
     return Operator(signatures, lambda a, b: np.add(holds(a, b), ~fails(a, b), dtype=np.int8), sql)
 
 
@@ -102,13 +107,16 @@ def _equal(a: Any, b: Any) -> Any:
 
 
 def _choose(condition: Any, if_true: Any, if_false: Any) -> Any:
-    chosen = np.where(condition == TRUE, if_true, if_false)
-    np.copyto(chosen, np.nan, where=condition == UNKNOWN)
-    return chosen
+    """Selects by masks of bits, as `np.where` loses most of its time to mispredicted branches."""
+    bits_true, bits_false = (np.asarray(value).view(np.int64) for value in (if_true, if_false))
+    chosen = (bits_true ^ bits_false) & -(condition >> 1).astype(np.int64)
+    chosen ^= bits_false
+    chosen |= -(condition & 1).astype(np.int64) & _NAN_BITS
+    return chosen.view(np.float64)
 
 
 def _power(base: Any, exponent: Any) -> Any:
-    result = np.power(base, exponent)
+    result = np.square(base) if np.ndim(exponent) == 0 and exponent == 2 else np.power(base, exponent)
     if np.ndim(exponent) == 0 and abs(exponent) > 0:
         return result
     return np.where(np.isnan(base) | np.isnan(exponent), np.nan, result)  # To NumPy, NaN ^ 0 is 1.
@@ -131,9 +139,11 @@ def _calendar(field: Callable[[np.ndarray], np.ndarray], days: Any) -> np.ndarra
     return np.append(table, np.nan).take(offsets)
 
 
-def _date_field(field: Callable[[np.ndarray], np.ndarray], sql: tuple[str, ...], *texts: str) -> Operator:
+def _date_field(
+    field: Callable[[np.ndarray], np.ndarray], sql: tuple[str, ...], usage: str, help: str
+) -> Operator:
     whole_days = f"CASE WHEN {{0}} >= {_FIRST_DAY} AND {{0}} < {_END_DAY} THEN FLOOR({{0}}) END"
-    return Operator({(DATE,): NUMBER}, partial(_calendar, field), (whole_days, *sql), *texts)
+    return Operator({(DATE,): NUMBER}, partial(_calendar, field), (whole_days, *sql), usage, help)
 
 
 # Hinnant's `civil_from_days` on the days {1}, in arithmetic that all engines have. Years start in March.

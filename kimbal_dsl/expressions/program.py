@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -11,6 +12,8 @@ from kimbal_dsl.expressions.terms import CONSTANT, DERIVED, Term, apply, evaluat
 from kimbal_dsl.expressions.tree import Derivation, ExpressionError, RowStep, expression_of
 from kimbal_dsl.expressions.vocabulary import InputType, Vocabulary
 
+# Rows are evaluated in blocks, which keeps the temporary arrays in the processor's cache.
+_BLOCK_ROWS = 1 << 15
 # The categories of a derived condition.
 _TRUTH_TEXTS = {0: "false", 1: "true"}
 
@@ -41,19 +44,23 @@ class Program:
     ) -> tuple[dict[str, np.ndarray], list[np.ndarray]]:
         """The derived columns and the filters' conditions, each of shape (rows,).
 
-        `read` gives an INPUT or SPELLING leaf's cells.
+        `read` gives an INPUT or SPELLING leaf's cells, of which an infinite one counts as missing.
         """
-        values: dict[str, np.ndarray] = {}
+        values = {name: np.empty(n_rows) for name in self.derived}
+        truths = [np.empty(n_rows, np.int8) for _ in self.filters]
+        terms = [*(value.term for value in self.derived.values()), *self.filters]
 
-        def compute(term: Term) -> np.ndarray:
-            result = evaluate(
-                term, lambda leaf: values[leaf.name] if leaf.operator == DERIVED else read(leaf)
-            )
-            return result if np.ndim(result) else np.full(n_rows, result)
+        def read_block(rows: slice, leaf: Term) -> np.ndarray:
+            if leaf.operator == DERIVED:
+                return values[leaf.name][rows]
+            cells = read(leaf)[rows].astype(np.float64, copy=False)
+            return np.where(is_infinite, np.nan, cells) if (is_infinite := np.isinf(cells)).any() else cells
 
-        for name, value in self.derived.items():
-            values[name] = compute(value.term)
-        return values, list(map(compute, self.filters))
+        for start in range(0, n_rows, _BLOCK_ROWS):
+            rows = slice(start, start + _BLOCK_ROWS)
+            for term, result in zip(terms, [*values.values(), *truths], strict=True):
+                evaluate(term, partial(read_block, rows), result[rows])
+        return values, truths
 
 
 def compile_steps(steps: Sequence[RowStep], inputs: Mapping[str, InputType]) -> Program:
@@ -71,6 +78,7 @@ def compile_steps(steps: Sequence[RowStep], inputs: Mapping[str, InputType]) -> 
             else:
                 filters.append(checker.as_condition(value))
         except ExpressionError as fault:
+            fault.span = fault.span or expression.span
             faults.append(fault)
         finally:
             if isinstance(step, Derivation) and step.name not in terms:

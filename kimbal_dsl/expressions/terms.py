@@ -38,13 +38,19 @@ class Term:
             stack += term.operands
 
 
-def evaluate(term: Term, read: Callable[[Term], np.ndarray]) -> Any:
-    """An array of shape (rows,), or a scalar for a constant. `read` gives the cells of a named leaf."""
-    if term.operator == CONSTANT:
-        return np.int8(term.value) if term.type is CONDITION else np.float64(term.value)
-    if not term.operands:
-        return read(term)
-    return OPERATORS[term.operator](*[evaluate(operand, read) for operand in term.operands])
+def evaluate(term: Term, read: Callable[[Term], np.ndarray], out: np.ndarray | None = None) -> Any:
+    """An array of shape (rows,), or a scalar for a constant; with `out`, that array, filled in.
+
+    `read` gives the cells of a named leaf.
+    """
+    if term.operands:
+        return OPERATORS[term.operator](*[evaluate(operand, read) for operand in term.operands], out=out)
+    dtype = np.int8 if term.type is CONDITION else np.float64
+    value = dtype(term.value) if term.operator == CONSTANT else read(term)
+    if out is None:
+        return value
+    out[:] = value
+    return out
 
 
 def apply(operator: str, result: Type, *operands: Term) -> Term:

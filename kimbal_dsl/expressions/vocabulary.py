@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from kimbal_dsl.core.errors import suggest
 from kimbal_dsl.expressions.operators import Type
+from kimbal_dsl.expressions.tree import ExpressionError
 from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.spelling import tidy
 
@@ -23,6 +24,7 @@ class InputType:
     categories: tuple[str, ...] = ()
     is_ordered: bool = False
     is_flag: bool = False
+    missing_words: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True, order=True)
@@ -53,6 +55,8 @@ class Vocabulary:
         categories, texts = self.categories[name], list(map(tidy, texts))
         codes = match_categories(texts, categories)
         absent = [text for text, code in zip(texts, codes, strict=True) if code < 0]
+        if word := next((text for text in absent if text in self._inputs[name].missing_words), None):
+            raise ExpressionError(f"`{word}` is read as a missing cell in `{name}`", "write `is missing`")
         if absent and not self._inputs[name].is_ordered:
             categories += dict.fromkeys(absent)
             codes = match_categories(texts, categories)
@@ -65,9 +69,9 @@ class Vocabulary:
         codes = match_categories(list(map(tidy, texts)), known)
         if absent := [text for text, code in zip(texts, codes, strict=True) if code < 0]:
             others = f", nor {len(absent) - 1:,} more of those named" if absent[1:] else ""
-            fix = f": {suggest(absent[0], known)}" if len(known) <= _MAX_SUGGESTED else ""
-            ending = "" if fix.endswith("?") else "."
-            self.notes.append(f"No row has `{absent[0]}` in `{name}`{others}{fix}{ending}")
+            fix = suggest(absent[0], known) if len(known) <= _MAX_SUGGESTED else ""
+            ending = f": {fix}" if fix.startswith("did") else "."
+            self.notes.append(f"No row has `{absent[0]}` in `{name}`{others}{ending}")
 
     def offset(self, origin: Origin) -> int:
         """The code of a quoted text; for a column, what is added to its positions where texts mix."""

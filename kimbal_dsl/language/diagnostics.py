@@ -8,7 +8,7 @@ from rich.cells import cell_len
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import one_line, pluralize, printable
-from kimbal_dsl.expressions.tree import ExpressionError
+from kimbal_dsl.expressions.tree import ExpressionError, RowStep
 from kimbal_dsl.language.file_kinds import check_file_kind
 from kimbal_dsl.language.syntax_tree import Node, Span
 
@@ -114,8 +114,9 @@ class DiagnosticCollector:
         self.source = source
         self._unique: dict[Diagnostic, None] = {}
 
-    def add(self, where: Node | Span | None, reason: str, fix: str = "") -> None:
-        self._unique[Diagnostic(where.span if isinstance(where, Node) else where, reason, fix)] = None
+    def add(self, where: Node | RowStep | Span | None, reason: str, fix: str = "") -> None:
+        span = where.span if isinstance(where, Node | RowStep) else where
+        self._unique[Diagnostic(span and Span(*span), reason, fix)] = None
 
     def add_error(self, where: Node | Span | None, error: KimbalError) -> None:
         """Report an error at `where`, unless it is an expression's and knows its own place."""

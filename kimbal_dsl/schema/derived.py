@@ -76,8 +76,7 @@ class Preparation:
                 distinct = Distinct.of(arrays[leaf.name])
                 codes = [text_codes.setdefault(text.lower(), len(text_codes)) for text in distinct.texts]
                 return np.where(np.isnan(field.cells), np.nan, take_or_nan(codes, distinct.codes))
-            cells = field.cells.astype(np.float64, copy=False)
-            return np.where(is_infinite, np.nan, cells) if (is_infinite := np.isinf(cells)).any() else cells
+            return field.cells
 
         return self.program.run(read, n_rows)
 

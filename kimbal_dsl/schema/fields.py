@@ -16,6 +16,8 @@ CATEGORICAL = "categorical"
 DATE = "date"
 # The categories of a text column with no values, so that it accepts any text at prediction.
 NO_CATEGORIES = ("",)
+# This many rows show all the categories of most columns, which spares a count of the rest.
+_HEAD_ROWS = 10_000
 
 
 @dataclass(frozen=True)
@@ -73,12 +75,13 @@ class Field:
 
     def take(self, rows: np.ndarray) -> Self:
         """These rows. A nominal column keeps only the categories that they hold."""
-        field = replace(self, cells=self.cells[rows])
+        field = replace(self, cells=self.cells.take(rows))
         if self.ordered or not self.categories:
             return field
-        counts = np.bincount(np.fmax(field.cells, -1).astype(np.intp) + 1, minlength=1)[1:]
-        if len(codes := np.flatnonzero(counts)) == len(self.categories):
-            return field
+        for cells in (field.cells[:_HEAD_ROWS], field.cells):
+            codes = np.flatnonzero(np.bincount(np.fmax(cells, -1).astype(np.intp) + 1, minlength=1)[1:])
+            if len(codes) == len(self.categories):
+                return field
         return field.map_categories({self.categories[code]: self.categories[code] for code in codes})
 
     def map_categories(self, new_names: dict[str, str]) -> Self:

@@ -1,5 +1,6 @@
 """Derived columns in SQL: the terms that the evaluator runs, written by their operators' templates."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -27,6 +28,7 @@ _CALL_NESTING = 3
 _MAX_LAYERS = 50
 # Engines' logarithms and powers differ by far less than this share, and a data set's values by far more.
 _INEXACT_TOLERANCE = 1e-13
+_MAX_COMMENT_LENGTH = 300
 _FINITE = "CASE WHEN ABS({0}) <= 1.7976931348623157e308 THEN {0} END"
 # `restore_decimals`, where {1} is ten to their power. Veltkamp's splitting gives the float32 image {3}.
 _RESTORE_DECIMALS = (
@@ -75,7 +77,7 @@ class CellFactory:
         if name not in self._leaves:
             for earlier in self._schema.derivations_behind([name]):  # In order, so as not to recurse.
                 if earlier.name not in self._leaves:
-                    self._leaves[earlier.name] = self._derive(earlier.name, comment(str(earlier)))
+                    self._leaves[earlier.name] = self._derive(earlier.name, _formula_comment(str(earlier)))
         return self._leaves[name]
 
     def name(self, value: _Sql, alias: str = "", remark: str = "") -> _Sql:
@@ -179,6 +181,12 @@ class CellFactory:
         restored = self._fill(_RESTORE_DECIMALS, [value, _Sql(f"1e{source.format.decimals}")])
         remark = comment(f"{source.column.name}, also if it is stored in 32 bits")
         return self.name(restored, f"{source.name}_exact", f"{remark}\n  ")
+
+
+def _formula_comment(text: str) -> str:
+    """As `comment`, but with an expression's own signs. No star touches a slash."""
+    shown = re.sub(r"[^\w .,<>=!+*/^()\[\]-]", "", text)[:_MAX_COMMENT_LENGTH]
+    return f"/* {re.sub(r'(?<=[*/])(?=[*/])', ' ', shown)} */"
 
 
 class _InputCell(SqlCell):
