@@ -19,6 +19,7 @@ SUITES = {
     "graphs": "Linked data",
     "graphs scale": "Large graphs through the command",
     "reading": "Reading files",
+    "expressions": "`where` and `derive`",
     "engine": "The engine",
     "dashboard": "The dashboard",
 }

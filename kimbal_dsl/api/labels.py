@@ -45,15 +45,17 @@ def original_labels(record: RunRecord, data: Any) -> dict[str, Any]:
     """For each class that a frame or a NetworkX graph held as something other than text, that value."""
     labels: dict[str, Any] = {}
     for report in (dataset.report for dataset in record.datasets):
-        values = [value for value in _distinct_values(data, report.target) if not isinstance(value, str)]
         classes = list(report.classes)
+        values = [v for v in _distinct_values(data, report.target, classes) if not isinstance(v, str)]
         found = zip(match_categories(list(map(text_of, values)), classes), values, strict=True)
         labels |= {classes[label]: value for label, value in found if label >= 0}
     return labels
 
 
-def _distinct_values(data: Any, target: str) -> Sequence[Any]:
+def _distinct_values(data: Any, target: str, classes: list[str]) -> Sequence[Any]:
     """The distinct values of a frame's column, or of a graph's node attribute."""
+    if isinstance(data, pd.DataFrame | nw.DataFrame) and target not in names_of(data):
+        return [False, True] if set(classes) == {"false", "true"} else []  # The target is derived.
     if isinstance(data, pd.DataFrame):
         return data.iloc[:, names_of(data).index(target)].dropna().unique().tolist()
     if isinstance(data, nw.DataFrame):

@@ -54,7 +54,7 @@ def encode_batches(
         parser = parser or _RowParser(raw, schema, missing)
         fields = parser.parse(raw)
         totals = [_add(*pair, n_done) for pair in zip(totals, fields, strict=True)] if totals else fields
-        n_empty += len(find_empty_rows(parser.source_fields(fields)))
+        n_empty += len(find_empty_rows([field for field in fields if field.name not in parser.derived]))
         if raw.rows:
             yield stack_columns(
                 fields[: len(schema.columns)], raw.rows, raw, range(n_done, n_done + raw.rows)
@@ -94,11 +94,17 @@ def encode_labelled(
     """
     if not raw.rows:
         raise _no_labelled_rows(raw, schema)
-    names = [schema.target, weight_name or "", *(column.name for column in schema.columns)]
-    parser = _RowParser(raw, schema, None, preparation and preparation.needed_for(names))
-    if schema.target not in parser.derived:
+    preparation = preparation or Preparation()
+    if schema.target not in preparation.program.derived:
         find_column(schema.target, raw.columns, raw.title)
-    fields = parser.parse(raw)
+    # A saved model's own derivations come first: the spec that scores it need not repeat them.
+    prepared = preparation.program.derived.keys() - schema.program.derived.keys()
+    own = replace(schema, columns=tuple(c for c in schema.columns if c.name not in prepared))
+    others = replace(schema, columns=tuple(c for c in schema.columns if c.name in prepared))
+    names = [schema.target, weight_name or "", *(column.name for column in others.columns)]
+    parser = _RowParser(raw, others, None, preparation.needed_for(names))
+    parsed = {field.name: field for field in (*parser.parse(raw), *_RowParser(raw, own, None).parse(raw))}
+    fields = [*(parsed.pop(column.name) for column in schema.columns), *parsed.values()]
     passes = np.ones(raw.rows, np.bool_)
     for truth in parser.conditions:
         passes &= truth == TRUE
@@ -113,7 +119,8 @@ def encode_labelled(
     )
     if parser.conditions:
         notes.append(f"`where` keeps {np.count_nonzero(passes):,} of {pluralize(raw.rows, 'row')}.")
-    passes[find_empty_rows(parser.source_fields(fields))] = False
+    derived = prepared | schema.program.derived.keys()
+    passes[find_empty_rows([field for field in fields if field.name not in derived])] = False
     if unlabelled := np.count_nonzero(passes & ~known):
         notes.append(f"Left out {pluralize(int(unlabelled), 'row')} with no class.")
     weight = None
@@ -204,9 +211,6 @@ class _RowParser:
     def derive(self, column: Column, rows: np.ndarray | slice = slice(None)) -> Field:
         """A derived column of the last batch."""
         return conform_derived(column, self.derived[column.name], self._values[column.name][rows])
-
-    def source_fields(self, fields: list[Field]) -> list[Field]:
-        return [field for field in fields if field.name not in self.derived]
 
 
 def _parsers(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> list["_ColumnParser"]:

@@ -95,6 +95,14 @@ def test_a_run_predicts_from_raw_columns_and_verifies(loans, kimbal):
     assert "lacks 1 column that the model uses: `price`" in kimbal("predict", "RUN", "new.csv").err
 
 
+def test_a_saved_model_derives_its_own_columns_beside_those_of_the_spec(loans, kimbal):
+    kimbal("run", "-e", f'data "loans.csv"(target=bad, use=ltv) | {STEPS} | fit nb', "--out", "RUN")
+    kimbal("export", "RUN", "--to", "model", "--out", "m.kimbal")
+    steps = STEPS.replace("ltv = amount / price, ", "")
+    table = trial("target=bad", steps, 'fit saved("m.kimbal") | eval auc test="later.csv"').setting.table
+    np.testing.assert_array_equal(table.X[:, 0], [*by_pandas(loans).ltv, *by_pandas(draw_loans(1)).ltv])
+
+
 def test_a_changed_expression_is_not_served_from_the_run_folder(loans, kimbal):
     for ratio in ("amount / price", "price / amount"):
         spec = f'data "loans.csv"(target=status, use=r) | derive r = {ratio} | fit nb'

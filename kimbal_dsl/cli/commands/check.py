@@ -18,7 +18,10 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.core.text import pluralize
 
     study = prepare_study(arguments)
-    for note in study.notes:
+    # What `where` and `derive` did to the data is part of checking them.
+    prepared = (trial for trial in study.trials if trial.dataset.preparation.steps)
+    reading = (f"{trial.source.label}: {note}" for trial in prepared for note in trial.dataset.report.notes)
+    for note in dict.fromkeys([*study.notes, *reading]):
         print_message(f"note: {note}")
     rows = tuple(
         (
