@@ -23,7 +23,7 @@ def core_versions() -> dict[str, str]:
     Installs from git share a version number, so `kimbal-code` is a digest of the code that computes.
     """
     code = source_digest(package_files(INTERFACE_LAYERS))
-    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")}
+    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn", "lightgbm")}
     return {"kimbal": VERSION, "kimbal-code": code, "python": platform.python_version(), **libraries}
 
 

@@ -50,29 +50,36 @@ class Trees:
 
     def check(self) -> None:
         require(isinstance(self.schema, Schema), "schema")
-        require_array(self.column, np.int32, (None,), "tree columns")
-        size = len(self.column)
-        require_array(self.roots, np.int64, (None,), "tree roots")
+        require_tree_structure(self.roots, self.column, self.child, self.missing)
+        size, internal = len(self.column), np.flatnonzero(self.column != LEAF)
         require_array(self.value, np.float64, (size,), "tree values")
-        require_array(self.child, np.int32, (size,), "tree children")
-        require_array(self.missing, np.int32, (size,), "tree sides")
         require_array(self.counts, np.int32, (size, len(self.schema.classes)), "tree counts")
         require((self.counts >= 0).all() and self.counts.any(1).all(), "tree counts")
-        require(((self.column >= LEAF) & (self.column < len(self.schema.columns))).all(), "tree columns")
-        require(np.isin(self.missing, (0, 1)).all(), "tree sides")
-        internal = np.flatnonzero(self.column != LEAF)
-        child = self.child[internal].astype(np.int64)
-        # Every node is reached in exactly one way, and from an earlier one, so every walk ends.
-        reached = np.sort(np.concatenate([self.roots, child, child + 1]))
-        require(
-            size and np.array_equal(reached, np.arange(size)) and (child > internal).all(), "tree children"
-        )
+        require((self.column < len(self.schema.columns)).all(), "tree columns")
         value, column = self.value[internal], self.column[internal]
         is_category = (value >= 0) & (value < self.schema.levels[column]) & (value == np.floor(value))
         is_valid = np.where(
             np.isnan(value), self.missing[internal], is_category | ~self.schema.categorical[column]
         )
         require(is_valid.all(), "tree values")
+
+
+def require_tree_structure(
+    roots: np.ndarray, column: np.ndarray, child: np.ndarray, missing: np.ndarray
+) -> None:
+    """On loading from a file, `require` that these arrays are binary trees, laid out as in `Trees`."""
+    require_array(column, np.int32, (None,), "tree columns")
+    size = len(column)
+    require_array(roots, np.int64, (None,), "tree roots")
+    require_array(child, np.int32, (size,), "tree children")
+    require_array(missing, np.int32, (size,), "tree sides")
+    require((column >= LEAF).all(), "tree columns")
+    require(np.isin(missing, (0, 1)).all(), "tree sides")
+    internal = np.flatnonzero(column != LEAF)
+    first = child[internal].astype(np.int64)
+    # Every node is reached in exactly one way, and from an earlier one, so every walk ends.
+    reached = np.sort(np.concatenate([roots, first, first + 1]))
+    require(size and np.array_equal(reached, np.arange(size)) and (first > internal).all(), "tree children")
 
 
 @kernel

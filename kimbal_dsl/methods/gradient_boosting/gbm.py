@@ -1,0 +1,58 @@
+"""Gradient-boosted trees: `fit gbm`."""
+
+from typing import Annotated, Any
+
+import numpy as np
+
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.params import Count
+from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.gradient_boosting.conversion import convert_trees
+from kimbal_dsl.methods.gradient_boosting.model import GradientBoostingModel, prediction_from_scores
+from kimbal_dsl.methods.gradient_boosting.training import fit_members, out_of_fold_scores
+from kimbal_dsl.methods.scorecards.constraints import Constraints, Falling, Rising
+from kimbal_dsl.table import Schema, Table
+
+# Importance and the spread of scores are measured on about this many training rows.
+_SAMPLE_ROWS = 1000
+
+
+def _verify(schema: Schema, **parameters: Any) -> None:
+    if Constraints.of(schema, **parameters).directions.any() and len(schema.classes) > 2:
+        raise KimbalError(
+            f"`rising` and `falling` need two classes here, and there are {len(schema.classes)} classes",
+            "make two classes with `derive`, or use `mine scorecard`",
+        )
+
+
+@method("fit", example="fit gbm", verify=_verify, takes_weights=True)
+def gbm(
+    table: Table,
+    context: Context,
+    *,
+    rising: Rising = None,
+    falling: Falling = None,
+    leaves: Annotated[int | str, Count("The most leaves in a tree", 2, 256, words=("auto",))] = "auto",
+) -> GradientBoostingModel:
+    """Gradient-boosted trees that need no tuning: the ceiling against which to judge a readable model.
+
+    It averages four LightGBM models, each stopped early on its own quarter of the training rows; a table of
+    over 100,000 rows gets fewer. Trees have 4 or 16 leaves, or more where held-back rows prove that better.
+    Categories and empty cells are taken as they are. It predicts the likeliest class, so for a rare one add
+    `decide`.
+    """
+    schema, labels = table.schema, np.flatnonzero(table.class_counts).astype(np.int32)
+    toward_positive = 1 if labels[-1] == schema.positive else -1
+    monotone = toward_positive * Constraints.of(schema, rising=rising, falling=falling).directions
+    members = fit_members(table, monotone, None if isinstance(leaves, str) else leaves, context.rng)
+
+    dumps = [member.booster.dump_model(member.rounds)["tree_info"] for member in members]
+    roots = [tree["tree_structure"] for dump in dumps for tree in dump]
+    n_scores = 1 if len(labels) == 2 else len(labels)
+    ensembles = tuple(convert_trees(roots[i::n_scores], 1 / len(members), schema) for i in range(n_scores))
+    sample = table.X[:: max(len(table) // _SAMPLE_ROWS, 1)]
+    importance = np.sum([np.abs(trees.contributions(sample)).mean(0) for trees in ensembles], 0)
+
+    held_out = out_of_fold_scores(members, len(table), sample)
+    context.out_of_bag = lambda rows: prediction_from_scores(held_out[rows], labels, len(schema.classes))
+    return GradientBoostingModel(ensembles, labels, len(schema.classes), importance)

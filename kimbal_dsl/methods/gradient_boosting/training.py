@@ -1,0 +1,176 @@
+"""Cross-validated boosting with LightGBM: each member stops early on its own fold, and all are averaged."""
+
+from dataclasses import dataclass
+from types import ModuleType
+from typing import Any
+
+import numpy as np
+
+from kimbal_dsl.core.cancellation import raise_if_cancelled
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.model import softmax
+from kimbal_dsl.methods.model_selection import stratified_fold_ids
+from kimbal_dsl.table import Table
+
+_PARAMETERS = {
+    "verbosity": -1,
+    # Parallelism lives in the executors, and one thread gives the same trees on every run.
+    "num_threads": 1,
+    "deterministic": True,
+    "force_col_wise": True,
+    "max_bin": 63,
+    "min_data_in_leaf": 4,
+    "lambda_l2": 1.0,
+    "feature_fraction": 0.5,
+    "feature_pre_filter": False,
+    # Up to so many categories are split off one at a time, which overfits less than choosing a set.
+    "max_cat_to_onehot": 64,
+    "cat_smooth": 20,
+}
+# Each member's leaves, and whether its thresholds are drawn at random, which smooths the average.
+_MEMBERS = ((4, False), (16, False), (4, True), (16, True))
+_LEARNING_RATE = 0.1
+# Rows that all members see together. A longer table has fewer members, and takes steps twice as long.
+_ROW_BUDGET = 400_000
+# A longer table has more folds, and so keeps back a smaller share.
+_MAX_VALIDATION_ROWS = 25_000
+_MAX_ROUNDS = 1000
+_MAX_LEAVES = 256
+# A member stops after so many rounds without a better loss, and a tenth of the rounds so far.
+_PATIENCE = 20
+# A loss is better only by this share of the first one, so that separable classes do not use every round.
+_TOLERANCE = 1e-4
+# With fewer rows outside the commonest class, larger trees cannot prove better.
+_MIN_RARE_ROWS_TO_GROW = 200
+# Larger trees must lower the loss by so many standard errors.
+_GROWTH_Z = 2.0
+
+
+@dataclass(frozen=True, eq=False)
+class Member:
+    """A booster cut back to `rounds`, with its `scores` (rows × classes) for the `rows` kept from it."""
+
+    booster: Any
+    rounds: int
+    rows: np.ndarray
+    scores: np.ndarray
+
+
+def fit_members(
+    table: Table, monotone: np.ndarray, leaves: int | None, rng: np.random.Generator
+) -> list[Member]:
+    """The ensemble. `monotone` is 1, -1 or 0 for each column; `leaves=None` finds the size of the trees.
+
+    Two classes have one tree a round, for the later class. More have one for each class that has rows.
+    """
+    trainer = _Trainer(table, monotone, rng)
+    n_members = min(max(_ROW_BUDGET // len(table), 1), len(_MEMBERS))
+    settings = [(leaves or size, is_random) for size, is_random in _MEMBERS]
+    if n_members == 1:
+        settings = settings[1:]
+    first = trainer.fit(0, *settings[0])
+    if leaves is None and len(table) - table.class_counts.max() >= _MIN_RARE_ROWS_TO_GROW:
+        while (size := 4 * settings[0][0]) <= _MAX_LEAVES:
+            if not trainer.is_better(larger := trainer.fit(0, size, False), first):
+                break
+            first, settings = larger, [(size, False)] * n_members
+    return [first, *(trainer.fit(fold, *settings[fold]) for fold in range(1, n_members))]
+
+
+def out_of_fold_scores(members: list[Member], n_rows: int, sample: np.ndarray) -> np.ndarray:
+    """Rows × classes: each row's scores from the member that kept it back, or NaN.
+
+    One member's scores spread further than their average does, so they are narrowed to match it on `sample`.
+    """
+    own = np.array([_raw_scores(member.booster, member.rounds, sample) for member in members])
+    scores = np.full((n_rows, own.shape[2]), np.nan)
+    for member, on_sample in zip(members, own, strict=True):
+        ratio = np.sqrt((own.mean(0).var(0).sum() + 1e-12) / (on_sample.var(0).sum() + 1e-12))
+        scores[member.rows] = own.mean((0, 1)) + ratio * (member.scores - on_sample.mean(0))
+    return scores
+
+
+def _raw_scores(booster: Any, rounds: int, X: np.ndarray) -> np.ndarray:
+    """Rows × classes. Of two classes, the first scores 0."""
+    scores = booster.predict(X, num_iteration=rounds, raw_score=True, num_threads=1)
+    return np.column_stack([np.zeros(len(X)), scores]) if scores.ndim == 1 else scores
+
+
+def _import_lightgbm() -> ModuleType:
+    try:
+        import lightgbm
+    except (ImportError, OSError) as error:
+        raise KimbalError(
+            f"LightGBM does not load ({error})",
+            "install its OpenMP library: `brew install libomp` on macOS, `apt install libgomp1` on Debian",
+        ) from None
+    return lightgbm
+
+
+class _Trainer:
+    """Fits members on one binned copy of the table."""
+
+    def __init__(self, table: Table, monotone: np.ndarray, rng: np.random.Generator) -> None:
+        self._lightgbm, self._X, self._seed = _import_lightgbm(), table.X, int(rng.integers(2**30))
+        present, self._y = np.unique(table.y, return_inverse=True)
+        self._weight = np.ones(len(table)) if table.weight is None else table.weight / table.weight.mean()
+        self._folds = _parents_folds(table, max(len(_MEMBERS), len(table) // _MAX_VALIDATION_ROWS), rng)
+        objective: dict[str, Any] = {"objective": "binary"}
+        if len(present) > 2:
+            objective = {"objective": "multiclass", "num_class": len(present)}
+        step = _LEARNING_RATE * (2 if 2 * len(table) > _ROW_BUDGET else 1)
+        self._parameters = _PARAMETERS | objective | {"learning_rate": step}
+        if monotone.any():
+            self._parameters["monotone_constraints"] = monotone.tolist()
+        self._data = self._lightgbm.Dataset(
+            table.X,
+            self._y,
+            weight=None if table.weight is None else self._weight,
+            categorical_feature=np.flatnonzero(table.schema.categorical).tolist(),
+            params=self._parameters,
+        ).construct()
+
+    def fit(self, fold: int, leaves: int, is_random: bool) -> Member:
+        """One member, stopped early on this fold."""
+        in_fold = self._folds == fold
+        validation, training = np.flatnonzero(in_fold[:, 0]), np.flatnonzero(~in_fold.any(1))
+        if not len(validation) or not len(training):
+            validation = training = np.arange(len(self._y))
+        own = {"num_leaves": leaves, "extra_trees": is_random, "seed": self._seed + fold}
+        booster = self._lightgbm.Booster(self._parameters | own, self._data.subset(training))
+        booster.add_valid(self._data.subset(validation), "validation")
+        booster.update()
+        best_loss, rounds = booster.eval_valid()[0][2], 1
+        least_gain = _TOLERANCE * best_loss
+        for done in range(2, _MAX_ROUNDS + 1):
+            raise_if_cancelled()
+            booster.update()
+            if (loss := booster.eval_valid()[0][2]) < best_loss - least_gain:
+                best_loss, rounds = loss, done
+            elif done - rounds > _PATIENCE + done // 10:
+                break
+        # The average of several members bears a few more rounds than one alone.
+        rounds += rounds // 10
+        scores = _raw_scores(booster, rounds, self._X[validation])
+        return Member(booster.free_dataset(), rounds, validation, scores)
+
+    def is_better(self, member: Member, other: Member) -> bool:
+        """A paired test of log loss on the rows that both kept back."""
+        y, weight = self._y[member.rows], self._weight[member.rows]
+        ours, theirs = (np.log(softmax(m.scores)[np.arange(len(y)), y] + 1e-300) for m in (member, other))
+        gains = weight * (ours - theirs)
+        return bool(gains.mean() > _GROWTH_Z * gains.std() / np.sqrt(len(gains)))
+
+
+def _parents_folds(table: Table, n_folds: int, rng: np.random.Generator) -> np.ndarray:
+    """Rows × 2: the stratified folds of each row's two parents, or -1. A real row is its own first parent.
+
+    A copy or a synthetic row must not be trained on while its parent decides when to stop.
+    """
+    first, second = table.origin[:, 1].astype(np.int64), table.origin[:, 2]
+    is_unknown = first < 0
+    first[is_unknown] = table.origin[:, 1:].max() + 1 + np.arange(np.count_nonzero(is_unknown))
+    parents, examples = np.unique(first, return_index=True)
+    fold_of = np.full(max(parents[-1], second.max()) + 2, -1)
+    fold_of[parents] = stratified_fold_ids(table.y[examples], n_folds, rng)
+    return np.column_stack([fold_of[first], fold_of[second]])
