@@ -36,12 +36,16 @@ class LoadedModel:
 
 
 def add_model_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, or a model file")
+    parser.add_argument("run", type=Path, metavar="RUN", help="a run folder, a model file or a card")
     add_pipeline_flag(parser)
 
 
 def is_model_file(path: Path) -> bool:
-    return path.is_file() and (path.suffix == ".kimbal" or file_starts_with(path, _STORED_MARK))
+    """Whether it is a stored model or a card."""
+    from kimbal_dsl.language.file_kinds import is_card_file
+
+    is_stored = path.is_file() and (path.suffix == ".kimbal" or file_starts_with(path, _STORED_MARK))
+    return is_stored or is_card_file(path)
 
 
 def find_model(arguments: Namespace, keep: CandidateFilter | None = None) -> LoadedModel:
@@ -55,7 +59,7 @@ def find_model(arguments: Namespace, keep: CandidateFilter | None = None) -> Loa
         check_file_kind(path, "a run")
         raise KimbalError(
             f"`{path}` is not a run folder or a model file" if path.exists() else f"there is no `{path}`",
-            "name a run folder, or a file from `kimbal export --to model`",
+            "name a run folder, or a file from `kimbal export --to model` or `--to card`",
         )
     if path.is_dir():
         folder = RunFolder(path)

@@ -3,7 +3,15 @@
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.outputs import file_starts_with
 from kimbal_dsl.core.shell import shell_quote
+
+# How a card without its usual ending is known: by its `outcome` line, after any comments.
+_CARD_START = rb"(\xef\xbb\xbf)?(\s|#[^\n]*\n)*+outcome[ \t][^\n]*:"
+
+
+def is_card_file(path: Path) -> bool:
+    return path.is_file() and (path.suffix.lower() == ".card" or file_starts_with(path, _CARD_START))
 
 
 def check_file_kind(path: Path, expected: str) -> None:
@@ -17,7 +25,7 @@ def check_file_kind(path: Path, expected: str) -> None:
         return
     elif suffix == ".kim":
         actual, fix = "a spec", f"`kimbal run {quoted}` runs it, and writes the run folder"
-    elif suffix == ".kimbal":
+    elif suffix in (".kimbal", ".card"):
         actual, fix = "a model file", f"`kimbal predict {quoted} DATA` uses it"
     elif suffix in (*TEXT_ENDINGS, *WORKBOOK_ENDINGS, *PARQUET_ENDINGS, ".graphml"):
         actual = "a data file"

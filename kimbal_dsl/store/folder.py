@@ -12,7 +12,7 @@ import msgspec
 from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.evaluation.metrics import METRICS
-from kimbal_dsl.language.file_kinds import check_file_kind
+from kimbal_dsl.language.file_kinds import check_file_kind, is_card_file
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.rules.held_out import CrossValidatedRules
@@ -43,7 +43,11 @@ def is_run_folder(path: Path) -> bool:
 
 
 def load_model(path: Path) -> FittedPipeline:
-    """Load a fitted pipeline from a model file."""
+    """Load a fitted pipeline from a model file, or from a card's text."""
+    if is_card_file(path):
+        from kimbal_dsl.language.cards.reader import read_card, read_card_source
+
+        return read_card(read_card_source(path))
     registry()  # Importing the methods is what makes their classes known.
     return serialization.load(path, FittedPipeline)
 

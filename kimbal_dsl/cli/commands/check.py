@@ -1,4 +1,4 @@
-"""Report every fault in a spec, or show its plan, without running it."""
+"""Report every fault in a spec or a card, or show its plan, without running it."""
 
 from argparse import ArgumentParser, Namespace
 
@@ -16,7 +16,14 @@ def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import print_blocks, print_message
     from kimbal_dsl.core.grid import Grid
     from kimbal_dsl.core.text import pluralize
+    from kimbal_dsl.language.file_kinds import is_card_file
 
+    if arguments.spec and is_card_file(arguments.spec):
+        from kimbal_dsl.store.folder import load_model
+
+        display = load_model(arguments.spec).display()
+        print_blocks([display.table or display.empty, *display.details, "The card is sound."])
+        return 0
     study = prepare_study(arguments)
     # What `where` and `derive` did to the data is part of checking them.
     prepared = (trial for trial in study.trials if trial.dataset.preparation.steps)

@@ -1,8 +1,10 @@
-"""Write a run's model as SQL or as one portable file, or its graph with the predicted classes."""
+"""Write a run's model as SQL, a portable file or a card, or its graph with the predicted classes."""
 
+import re
 import sys
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable
+from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -23,8 +25,9 @@ def configure(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--to",
         required=True,
-        choices=("sql", "model", "nodes", "graphml"),
-        help="a SELECT, a file for `kimbal predict`, or linked data's predicted nodes as CSV or in a graph",
+        choices=("sql", "model", "card", "nodes", "graphml"),
+        help="a SELECT; a file for `kimbal predict`; a scorecard as text to read and edit; "
+        "or linked data's predicted nodes, as CSV or in a graph",
     )
     parser.add_argument("--table", default="data", help="the table that the SQL reads (default: data)")
     parser.add_argument(
@@ -47,7 +50,7 @@ def execute(arguments: Namespace) -> int:
     loaded, kind, out = find_model(arguments), arguments.to, arguments.out
     if arguments.dialect and kind != "sql":
         raise KimbalError(f"`--dialect` does not apply to `--to {kind}`", "leave it out, or use `--to sql`")
-    if loaded.is_transductive and kind in ("sql", "model"):
+    if loaded.is_transductive and kind in ("sql", "model", "card"):
         raise KimbalError(
             "this pipeline labels the nodes of its own graph, so it has no model for other rows",
             "use `--to nodes` or `--to graphml`",
@@ -69,10 +72,30 @@ def execute(arguments: Namespace) -> int:
         return 0
     if kind == "sql":
         content = _SQL_MARK + content
+    if kind == "card" and out.is_file() and not arguments.force:
+        _keep_edited_card(out)
     mark = {"model": MODEL_MARK, "graphml": _GRAPH_MARK}.get(kind) or first_line_pattern(content)
     write_output(out, content, f"an earlier `kimbal export --to {kind}`", mark, force=arguments.force)
     print_message(f"Wrote {out}")
     return 0
+
+
+def _keep_edited_card(path: Path) -> None:
+    """Refuse to replace a card unless it is an export that nobody has changed."""
+    from kimbal_dsl.language.cards.reader import read_card, read_card_source
+    from kimbal_dsl.language.cards.writer import card_text
+    from kimbal_dsl.language.file_kinds import is_card_file
+
+    if not is_card_file(path) or not path.stat().st_size:
+        return
+    with suppress(KimbalError):
+        source = read_card_source(path)
+        if re.search(r'checksum="[0-9a-f]+"', source.text) and card_text(read_card(source)) == source.text:
+            return
+    raise KimbalError(
+        f"`{path}` was written or changed by hand, so it is left alone",
+        "name another file with `--out`, or add `--force` to replace it",
+    )
 
 
 def _export_bytes(loaded: LoadedModel, kind: str, table: str, dialect: str | None) -> bytes:
@@ -82,6 +105,10 @@ def _export_bytes(loaded: LoadedModel, kind: str, table: str, dialect: str | Non
 
     if kind == "sql":
         return loaded.pipeline.to_sql(table, dialect).encode()
+    if kind == "card":
+        from kimbal_dsl.language.cards.writer import card_text
+
+        return card_text(loaded.pipeline).encode()
     if kind == "model":
         return _capture_file(lambda path: save(loaded.pipeline, path))
     if loaded.run is None or (data := loaded.run[0].stored_data(loaded.run[1])).links is None:

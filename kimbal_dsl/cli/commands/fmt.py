@@ -1,4 +1,4 @@
-"""Rewrite specs in the canonical layout, keeping their comments."""
+"""Rewrite specs and cards in the canonical layout, keeping their comments."""
 
 import shutil
 import sys
@@ -11,7 +11,9 @@ from kimbal_dsl.core.text import printable
 
 
 def configure(parser: ArgumentParser) -> None:
-    parser.add_argument("specs", nargs="*", type=Path, metavar="SPEC", help=".kim files, changed in place")
+    parser.add_argument(
+        "specs", nargs="*", type=Path, metavar="SPEC", help=".kim or .card files, changed in place"
+    )
     parser.add_argument("-e", dest="text", metavar="TEXT", help="a spec to print in that layout")
     parser.add_argument(
         "--check", action="store_true", help="change nothing; exit with 1 if any would change"
@@ -20,6 +22,7 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.language.diagnostics import SpecText
+    from kimbal_dsl.language.file_kinds import is_card_file
     from kimbal_dsl.language.formatter import format_source
 
     if bool(arguments.specs) == (arguments.text is not None):
@@ -35,8 +38,13 @@ def execute(arguments: Namespace) -> int:
     status = 0
     for path in arguments.specs:
         try:
-            source = SpecText.read(path)
-            text = format_source(source)
+            if is_card_file(path):
+                from kimbal_dsl.language.cards.formatter import format_card
+                from kimbal_dsl.language.cards.reader import read_card_source
+
+                text = format_card(source := read_card_source(path))
+            else:
+                text = format_source(source := SpecText.read(path))
         except KimbalError as error:
             print(printable(error.message()), file=sys.stderr)
             status = error.exit_status

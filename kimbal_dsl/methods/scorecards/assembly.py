@@ -77,7 +77,7 @@ def build_scorecard(
     line_weights = class_weights.sum(1)
     edges = list(accumulate(map(len, block_lines), initial=0))
     blocks = tuple(
-        Block(int(column.column), start, stop, _average(points[start:stop], line_weights[start:stop]))
+        Block(int(column.column), start, stop, average_points(points[start:stop], line_weights[start:stop]))
         for column, (start, stop) in zip(bins, pairwise(edges), strict=True)
     )
     card = Scorecard(
@@ -120,7 +120,8 @@ def _class_weights(rules: RuleTable, table: Table) -> np.ndarray:
     )
 
 
-def _average(points: np.ndarray, weights: np.ndarray) -> tuple[int, ...]:
+def average_points(points: np.ndarray, weights: np.ndarray) -> tuple[int, ...]:
+    """The weighted mean of lines × classes, in whole points; 0 if no line has any weight."""
     return tuple(np.rint(weights @ points / (weights.sum() or 1)).astype(np.int64).tolist())
 
 

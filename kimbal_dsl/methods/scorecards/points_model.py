@@ -15,6 +15,8 @@ from kimbal_dsl.methods.scorecards.terms import Terms
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Schema
 
+# Lines are ranked in 16 bits.
+MAX_LINES = 1 << 15
 # A cut-off that is one total's own risk includes that total, however it was rounded on the way.
 _RISK_TOLERANCE = 1e-12
 
@@ -177,7 +179,7 @@ class PointsModel(Model):
         return ((totals[positive] >= self.threshold) == bool(positive)).astype(np.int32)
 
     def check(self) -> None:
-        require(isinstance(self.rules, RuleTable) and len(self.rules) < 1 << 15, "rules")
+        require(isinstance(self.rules, RuleTable) and len(self.rules) < MAX_LINES, "rules")
         n_classes = len(self.rules.totals)
         require_array(self.points, np.int64, (len(self.rules), n_classes), "points")
         require_array(self.intercept, np.int64, (n_classes,), "head starts")
