@@ -15,8 +15,6 @@ _READING_FLAGS = ("delimiter", "decimal", "dates", "header", "names", "skip", "s
 _ROLE_FLAGS = (
     "target",
     "positive",
-    "weight",
-    "use",
     "drop",
     "keep",
     "categorical",

@@ -126,6 +126,12 @@ def test_the_estimator_filters_training_rows_alone(loans, as_array):
     np.testing.assert_allclose(model.predict_proba(X), expected)
 
 
+def test_the_estimator_never_predicts_a_class_that_the_filter_removes(loans):
+    X = loans[["age", "amount"]]
+    model = kim.estimator("where age >= 21 | fit nb", 0).fit(X, loans.job)
+    assert set(model.predict(X)) == {"clerk", "nurse"}
+
+
 def test_a_derived_column_serves_as_weight_time_and_group(loans):
     steps = 'derive w = if(status == "Paid", 10, 1), y = year(issued), g = mod(line, 7) | where y < 2023'
     found = trial("target=status, weight=w, drop=[y, g]", steps, "mine boost | eval auc cv=2 time=y")
@@ -206,8 +212,8 @@ def test_a_model_file_holds_no_private_text_and_is_checked_on_loading(loans, kim
     assert "is damaged" in kimbal("predict", "m.kimbal", "loans.csv").err
 
 
-def select_last_column(schema, database):
-    sql = SqlBuilder(schema, dialect=database.dialect)
+def select_last_column(schema, database, portable=False):
+    sql = SqlBuilder(schema, dialect=None if portable else database.dialect)
     sql.add_column("found", sql.cell(len(schema.columns) - 1, -1.0))
     return database.query(sql.statement(sql.label(0), "data")).sort_values("line").found.tolist()
 
@@ -221,9 +227,11 @@ def test_sql_knows_the_calendar_round_each_turn_of_a_month(loans, database):
     assert found == [int(f"{day:%Y%m%d}{day.isoweekday()}") for day in days]
 
 
-def test_sql_takes_the_deepest_expression_and_a_long_chain(loans, database):
+@pytest.mark.parametrize("portable", [False, True])
+def test_sql_takes_the_deepest_expression_and_a_long_chain(loans, database, portable):
+    portable &= database.dialect != "mysql"
     chain = ", ".join(f"x{n + 1} = x{n} + 1" for n in range(20))
     steps = f"derive x0 = {'abs(1 - ' * 19}amount{')' * 19}{' + price' * 20}, {chain}"
     table = trial("target=status", steps).dataset.table
     database.load(loans[["line", "amount", "price"]])
-    assert select_last_column(table.schema, database) == table.X[:, -1].tolist()
+    assert select_last_column(table.schema, database, portable) == table.X[:, -1].tolist()
