@@ -46,8 +46,8 @@ class Program:
 
         `read` gives an INPUT or SPELLING leaf's cells, of which an infinite one counts as missing.
         """
-        values = {name: np.empty(n_rows) for name in self.derived}
-        truths = [np.empty(n_rows, np.int8) for _ in self.filters]
+        values: dict[str, np.ndarray] = {name: np.empty(n_rows) for name in self.derived}
+        truths: list[np.ndarray] = [np.empty(n_rows, np.int8) for _ in self.filters]
         terms = [*(value.term for value in self.derived.values()), *self.filters]
 
         def read_block(rows: slice, leaf: Term) -> np.ndarray:
