@@ -15,6 +15,7 @@ SUITES = {
     "mining": "Rule mining",
     "samplers": "Samplers",
     "boost": "Scorecards",
+    "calibration": "Calibration and cut-offs",
     "methods": "Every method of tables",
     "graphs": "Linked data",
     "graphs scale": "Large graphs through the command",

@@ -38,6 +38,7 @@ PIPELINE_TEMPLATES = {
     "discretize": "{} | fit tree",
     "prune": "mine car(maxlen=2) | {}",
     "vote": "mine car(maxlen=2) | {}",
+    "decide": "fit logistic | {}",
 }
 Tree = partial(DecisionTreeClassifier, min_samples_leaf=2, random_state=0)
 # Samplers, the miner and `mine boost` meet their peers in suites of their own.

@@ -56,6 +56,7 @@ def fixture_spec() -> str:
             'data "clinic.csv" | discretize quantile | fit nb',
             'data "clinic.csv" | resample smote',
             'data "clinic.csv" | resample undersample | fit tree',
+            'data "clinic.csv" | fit tree | decide cost(3)',
             'data "clinic.csv" | resample none, smote | mine car(maxlen=1)',
             "| eval gmean, auc cv=2 | compare | expect auc > 0.5",
             'data "pages.csv"(edges="links.csv", text=body) | fit cotrain | eval accuracy cv=2',

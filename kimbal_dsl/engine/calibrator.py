@@ -101,7 +101,13 @@ class Calibrator:
 
     def risks(self) -> Risks:
         """The input of a `decide` method."""
-        return Risks(self.real.schema, self.prior, lambda: self._for_cutoff, lambda: self._typical)
+        return Risks(
+            self.real.schema,
+            self.prior,
+            lambda: self._for_cutoff,
+            lambda: self._typical,
+            lambda: self.model.input_columns() == [],
+        )
 
     @cached_property
     def _for_cutoff(self) -> LabeledProba:

@@ -14,6 +14,7 @@ from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.imputation import with_imputer
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.plan.model import Pipeline
+from kimbal_dsl.plan.operating_conditions import shared_operating_condition
 from kimbal_dsl.plan.study import TrainingSetup
 
 # Metrics that read only the order of a fold's probabilities.
@@ -119,6 +120,7 @@ def _grid_search(
     setting = replace(setting, metrics=(metric.name,))
     chains = [_select_chain(pipeline, combination) for combination in combinations]
     classes = len(setting.table.schema.classes)
+    condition = shared_operating_condition([pipeline], setting.table, rows)
     tallies = {
         index: ScoreAccumulator(setting.metrics, setting.table.y, classes, splitter.n_folds)
         for index in range(len(chains))
@@ -133,7 +135,8 @@ def _grid_search(
                     raise fit.error
                 if index in tallies:
                     prediction = predict(setting, fit, test, not can_skip_calibration(setting, fit))
-                    tallies[index].add(0, fold, test, with_truth(setting, fit, test, prediction))
+                    held_out = with_truth(setting, fit, test, prediction)
+                    tallies[index].add(0, fold, test, replace(held_out, operating_condition=condition))
             except Exception:  # If no candidate works, the first is chosen, and its fit names the fault.
                 tallies.pop(index, None)
     means = {

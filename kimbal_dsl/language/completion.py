@@ -134,7 +134,8 @@ def _analyze_stage(tokens: Sequence[Token]) -> Iterator[WordContext]:
             )
             role: Role = "key"
             unnamed = positional_parameter(_topic_parameters(bracket.owner))
-            if unnamed and previous_type in OPENERS and not is_keyword:
+            # A bare word there may yet become a name, so only a number, a text or a list is a value.
+            if unnamed and previous_type in OPENERS and (token.type != "NAME" or bracket.holds_values):
                 bracket.parameter, role = unnamed, "value"
             if bracket.holds_values or previous_type in ("EQUAL", "OPERATOR") or token.type == "NUMBER":
                 role = "value"

@@ -119,7 +119,8 @@ def test_only_what_is_missing_is_done_and_nothing_stale_is_served(tmp_path, monk
 
     assert [count(), count(), count("none, smote"), count(options="runs=2")] == [0, 4, 4, 4]
     assert [count("smote(k=5)"), count("smote(k=4)"), count(options="seed=1")] == [4, 0, 0]
-    assert count(options="group=age") == 1  # The fit on all rows.
+    assert count(options="group=age") == 0  # The fit on all rows calibrates by group too.
+    assert count(options="inner=4") == 1  # The fit on all rows.
     data.write_text(re.sub(r"\n30,", "\n31,", data.read_text(), count=1))
     assert [count(), count()] == [0, 4]
     monkeypatch.setitem(software.core_versions(), "numpy", "0.1")

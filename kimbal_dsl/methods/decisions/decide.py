@@ -17,6 +17,8 @@ from kimbal_dsl.methods.declare import Context, method
 
 # A note says so where tied scores put a recall or a share further from its aim than this share of the aim.
 _MAX_RELATIVE_MISS = 0.15
+# Puts a cut-off clear of a risk that it would otherwise equal.
+_ROUNDING_MARGIN = 1e-6
 _FINER_MODELS = "`mine boost`, `fit logistic` and `fit forest` give finer ones"
 
 
@@ -29,7 +31,11 @@ def balanced(risks: Risks, context: Context) -> Decision:
     """
     basis, prior = "balanced between the classes", risks.prior
     if len(prior) == 2:
-        return _decision(float(prior[risks.schema.positive]), basis, context)
+        cutoff = float(prior[risks.schema.positive])
+        if risks.is_constant():  # Its one risk is the share but for rounding, and no row stands out.
+            risk = float(risks.typical().proba[:, risks.schema.positive].max())
+            cutoff = min(max(cutoff, risk) * (1 + _ROUNDING_MARGIN), 1.0)
+        return _decision(cutoff, basis, context)
     return Decision(basis, class_weights=np.divide(1, prior, out=np.zeros(len(prior)), where=prior > 0))
 
 

@@ -18,13 +18,14 @@ class Risks:
     `prior` (classes,) holds the class shares in the population. `held_out()` predicts training rows by fits
     that never saw them, and may cost an inner cross-validation. `typical()` has probabilities that are
     spread as those of new rows will be, though they may agree too well with the labels; it costs no fit
-    where the model's own serve.
+    where the model's own serve. `is_constant` says that the model gives every row the same.
     """
 
     schema: Schema
     prior: np.ndarray
     held_out: Callable[[], LabeledProba]
     typical: Callable[[], LabeledProba]
+    is_constant: Callable[[], bool]
 
 
 @stored("decision")

@@ -23,12 +23,13 @@ def display_with_decision(model: Model, schema: Schema, calibrate: Calibrate, de
     added: list[Grid | str] = [sentence]
     if rules is not None and decision.cutoff is not None and (proba := model.rule_proba()) is not None:
         risks = calibrate(proba)[:, schema.positive]
-        flagged = np.flatnonzero(risks >= decision.cutoff).tolist()
+        flagged = np.flatnonzero(risks >= decision.cutoff)
+        flagged = flagged[np.argsort(-risks[flagged], kind="stable")]
         rows = tuple(
             (rules.conditions_text(i) if i < len(rules) else "no rule matches", risk_text(risks[i]))
-            for i in flagged[:_MAX_LISTED_RULES]
+            for i in flagged[:_MAX_LISTED_RULES].tolist()
         )
-        note = f"These are the first {len(rows)} of {len(flagged):,}." if len(flagged) > len(rows) else ""
+        note = f"These are the riskiest {len(rows)} of {len(flagged):,}." if len(flagged) > len(rows) else ""
         table = Grid(("deciding rule", "risk"), rows, frozenset({1}), "Rules that reach the cut-off", note)
         added.append(table if rows else "No rule reaches that risk.")
     details, compact = (

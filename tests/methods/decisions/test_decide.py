@@ -64,6 +64,7 @@ def test_the_cutoff_is_on_the_risk_and_explains_each_row(rule, cutoff):
         "mine car(minsup=3%, maxlen=2) | vote weighted",
         "resample ksi | fit logistic",
         "fit logistic(balance=true)",
+        "mine boost",
     ],
 )
 def test_sql_decides_as_predict_does(model, classes):
@@ -83,6 +84,12 @@ def test_a_precision_out_of_reach_is_named():
     model = fit("fit logistic | decide precision(99%)", made()[0], made(seed=1)[1])
     assert any("No cut-off reaches a precision of 99%" in note for note in model.notes_)
     assert "cannot be reached" in model.pipeline_.display().decision
+
+
+@pytest.mark.parametrize("model", ["fit tree", "mine boost"])
+def test_a_model_that_learnt_nothing_flags_no_row(model):
+    X, y = np.ones((200, 1)), made(200)[1]
+    assert set(fit(f"{model} | decide balanced", X, y).predict(X)) == {"c0"}
 
 
 def test_decisions_share_the_refits_of_calibration(monkeypatch):

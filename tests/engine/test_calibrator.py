@@ -1,0 +1,81 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+
+import kimbal_dsl as kim
+from kimbal_dsl.engine.calibrator import Calibrator
+from kimbal_dsl.engine.inner_folds import InnerFolds
+from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.evaluation.splits import Splitter
+from kimbal_dsl.methods.registry import registry
+
+
+def made(rows, signal=1.2, share=0.1, width=4, seed=0):
+    rng = np.random.default_rng(seed)
+    y = (rng.random(rows) < share).astype(int)
+    X = rng.normal(size=(rows, width))
+    X[:, :2] += signal * y[:, None]
+    return X, y
+
+
+@pytest.mark.parametrize("sampler", sorted(registry()["resample"]))
+def test_risks_are_true_on_new_rows_after_every_sampler(sampler):
+    training, (X, y) = made(600), made(4000, seed=1)
+    for model in ("fit bagging", "mine car(maxlen=2)", "fit logistic"):
+        fitted = kim.estimator(f"resample {sampler} | {model}", random_state=0).fit(*training)
+        risks = fitted.predict_proba(X)[:, 1]
+        assert risks.mean() == pytest.approx(training[1].mean(), rel=0.25), model  # One fit is noisy.
+        assert np.mean((risks - y) ** 2) < 1.02 * y.var(), model
+
+
+@pytest.mark.parametrize("model", ["logistic", "bagging", "nb", "knn", "tree(prune=false)"])
+def test_on_noise_the_risks_stay_near_the_share(model):
+    training, (X, y) = made(200, 0, 0.2, 20), made(2000, 0, 0.2, 20, seed=1)
+    risks = kim.estimator(f"fit {model}", random_state=0).fit(*training).predict_proba(X)[:, 1]
+    assert np.mean((risks - y) ** 2) < 1.06 * y.var()
+
+
+def test_no_decision_changes_and_no_ranking_suffers(monkeypatch):
+    spec = "data haberman | resample none, ksi | fit bagging, nb, tree | eval gmean, auc cv=3 runs=2"
+    calibrated = kim.run(spec, jobs=1).results
+    monkeypatch.setattr(Calibrator, "calibration", None)
+    plain = kim.run(spec, jobs=1).results
+    assert calibrated["gmean"].equals(plain["gmean"])
+    # Naive Bayes gains a little: its probabilities that were all rounded to 1 come apart.
+    assert (calibrated["auc"] - plain["auc"]).between(-1e-9, 0.02).all()
+
+
+@pytest.mark.parametrize("metric", ["auc", "brier"])
+def test_the_stored_risks_of_every_run_are_calibrated(metric):
+    X, y = made(600)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=y)
+    run = kim.run(f"resample undersample | fit bagging | eval {metric} cv=3 runs=3", frame, jobs=1)
+    assert run.predictions.groupby("run")["p_1"].mean().to_numpy() == pytest.approx(y.mean(), rel=0.2)
+
+
+@pytest.mark.parametrize("model", ["fit tree", "fit logistic", "mine boost"])
+def test_risks_follow_the_prevalence(model, tmp_path):
+    X, y = made(1500, share=0.4)
+    pd.DataFrame(X, columns=list("abcd")).assign(y=y).to_csv(tmp_path / "d.csv", index=False)
+    run = kim.run(f'data "{tmp_path / "d.csv"}"(prevalence=5%) | {model} | eval auc cv=3', jobs=1)
+    by_class = run.predictions.groupby("actual")["p_1"].mean().to_numpy()
+    assert by_class @ [0.95, 0.05] == pytest.approx(0.05, rel=0.2)
+
+
+def test_inner_folds_keep_groups_and_time():
+    y, rows, ranks = made(300)[1], np.arange(30, 270), np.arange(300) // 5
+    for structure in ("groups", "times"):
+        folds = InnerFolds(Splitter(EvaluationOptions(), y, np.arange(300), **{structure: ranks}), rows)
+        splits = [[ranks[rows[part]] for part in folds.split(fold)] for fold in folds]
+        assert len(splits) == 3
+        for training, held_out in splits:
+            assert not set(training) & set(held_out)
+            assert structure == "groups" or training.max() < held_out.min()
+
+
+def test_a_forest_is_not_blinded_by_an_outlier():
+    X, y = made(600, signal=4, width=2)
+    X[:, 1], X[0, 0] = 0, 2.5e8
+    risks = kim.estimator("fit forest(trees=20)", random_state=0).fit(X[:300], y[:300]).predict_proba(X[300:])
+    assert roc_auc_score(y[300:], risks[:, 1]) > 0.95
