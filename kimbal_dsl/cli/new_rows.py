@@ -33,6 +33,8 @@ def add_model_and_data_arguments(parser: ArgumentParser) -> None:
 @contextmanager
 def model_and_data(command: str, arguments: Namespace) -> Iterator[tuple["FittedPipeline", Path]]:
     """The model that the arguments name, and the path of their data, which lasts as long as the block."""
+    from kimbal_dsl.cli.output import print_message
+
     _check_argument_order(command, arguments.run, Path(arguments.data))
     with _as_file(arguments.data) as path:
         loaded = find_model(arguments, keep=partial(_match_file_columns, arguments, path))
@@ -42,6 +44,8 @@ def model_and_data(command: str, arguments: Namespace) -> Iterator[tuple["Fitted
                 "`kimbal export RUN --to nodes` gives its predictions; for new nodes, add them to the data "
                 "with empty labels and run the spec again",
             )
+        if caveat := loaded.pipeline.model.caveat:
+            print_message(caveat)
         yield loaded.pipeline, path
 
 

@@ -104,6 +104,11 @@ class Model:
         """False where `Prediction.proba` only ranks rows, as for a typed-in score without risks."""
         return True
 
+    @property
+    def caveat(self) -> str:
+        """A sentence that anyone who predicts with it should read, or ""."""
+        return ""
+
     def predict(self, X: np.ndarray) -> Prediction:
         raise NotImplementedError
 

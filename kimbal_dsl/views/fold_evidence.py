@@ -31,7 +31,10 @@ def fold_evidence(
         weight = (
             to_numpy(rows["weight"], np.float64, 0) if "weight" in rows.schema.names else np.ones(len(risk))
         )
-    return FoldEvidence(len(tested), tested.runs, columns, found, risk, is_positive, weight)
+    is_refitted = not any((step.verb, step.method) == ("fit", "saved") for step in result.steps)
+    return FoldEvidence(
+        len(tested) if is_refitted else 1, tested.runs, columns, found, risk, is_positive, weight
+    )
 
 
 def _equals(cells: pa.ChunkedArray, text: str) -> np.ndarray:

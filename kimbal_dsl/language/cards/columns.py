@@ -84,7 +84,9 @@ def _column(
     tokens = [token for _, values in uses for token in values]
     is_ordered = not tokens or any(form in _ORDERED_FORMS for form, _ in uses)
     if declared is None and (is_ordered if derived is None else derived in (Type.NUMBER, Type.DATE)):
-        return Column(name, is_date=derived is Type.DATE or any(token.type == "DATE" for token in tokens))
+        is_date = derived is Type.DATE or any(token.type == "DATE" for token in tokens)
+        is_percent = derived is None and any(token.endswith("%") for token in tokens)
+        return Column(name, is_date=is_date, unit="%" if is_percent else "")
     names = list(dict.fromkeys(map(text_value, tokens))) or [OTHER_CATEGORY]
     if len(names) == 1 and (opposite := _OPPOSITES.get(names[0].lower())):
         names.append(opposite)

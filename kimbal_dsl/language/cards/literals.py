@@ -14,8 +14,10 @@ from lark import Token, Tree
 from kimbal_dsl.core.errors import suggest
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.language.cards.syntax import STATEMENTS, CardFault
+from kimbal_dsl.methods.scorecards.wording import percent_text
 from kimbal_dsl.parsing.dates import SECONDS_PER_DAY, date_text
 from kimbal_dsl.rules.conditions import number_text
+from kimbal_dsl.table import Column
 
 # More points than this on one line are a slip. Sums of many stay far inside what a model file may hold.
 _MAX_WHOLE = 10**9
@@ -62,11 +64,13 @@ def number_value(token: Token) -> float:
             fix = f"write `{ends[1]} to {ends[2]}`"
         raise CardFault(token, f"`{text_value(token)}` is not a number", fix)
     digits = token.replace("−", "-")
+    # Moving the exponent in decimal gives the float nearest to a percentage's share.
     number = float(digits.removesuffix("%"))
+    if digits.endswith("%") and number and math.isfinite(number):
+        number = float(Decimal(digits[:-1]).scaleb(-2))
     if not math.isfinite(number):
         raise CardFault(token, "this number is too large", "write a smaller one")
-    # Dividing in decimal gives the float nearest to the share.
-    return float(Decimal(repr(number)) / 100) if digits.endswith("%") else number
+    return number
 
 
 def whole_value(token: Token, fix: str = "write a whole number") -> int:
@@ -128,9 +132,11 @@ def string_literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=printable(text) != text)
 
 
-def number_literal(number: float, is_date: bool = False) -> str:
-    """Exactly this number: as a date if that reads back the same."""
-    text = date_text(number) if is_date else ""
+def number_literal(number: float, column: Column | None = None) -> str:
+    """Exactly this number: as its column writes it, if that reads back the same."""
+    if column and column.unit == "%":
+        return percent_text(number)
+    text = date_text(number) if column and column.is_date else ""
     is_exact = re.fullmatch(r"[\d: -]+", text) and number_value(Token("DATE", text)) == number
     return text if is_exact else number_text(number)
 

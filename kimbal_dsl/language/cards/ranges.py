@@ -1,9 +1,9 @@
 """The ranges of a card's lines as intervals, and the check that they neither overlap nor leave a gap."""
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from decimal import Decimal
 from typing import Any
 
 from lark import Token, Tree
@@ -18,6 +18,7 @@ from kimbal_dsl.language.cards.literals import (
 )
 from kimbal_dsl.language.cards.syntax import CardFault, CardLine
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
+from kimbal_dsl.methods.scorecards.wording import bounds_text
 from kimbal_dsl.rules.conditions import ordinal_span, readable_cut
 from kimbal_dsl.table import Column
 
@@ -56,6 +57,8 @@ class ValueAxis:
             raise CardFault(
                 token, f"`{self.column.name}` is read as a number", "write a number, or read it `as date`"
             )
+        if self.column.unit == "%" and not token.endswith("%") and abs(number_value(token)) > 1:
+            raise CardFault(token, f"`{self.column.name}` holds percentages", f"write `{token}%`")
         return number_value(token)
 
     def cut(self, sign: str, token: Token) -> float:
@@ -100,17 +103,13 @@ class ValueAxis:
 
     def bounds_text(self, above: float, at_most: float) -> list[str]:
         """Each finite bound, as in `> 40`."""
+        if not self.order:
+            return bounds_text(above, at_most, lambda number: number_literal(number, self.column))
         texts = []
-        for cut, (sign, other_sign) in ((above, (">", ">=")), (at_most, ("<=", "<"))):
-            if self.order and math.isfinite(cut):
+        for cut, signs in ((above, (">", ">=")), (at_most, ("<=", "<"))):
+            if math.isfinite(cut):
                 position = min(math.floor(cut), len(self.order) - 1)
-                texts.append(
-                    f"{other_sign if position < 0 else sign} {name_literal(self.order[max(position, 0)])}"
-                )
-            elif math.isfinite(cut):
-                shown, is_above = readable_cut(cut)
-                is_date = bool(self.column and self.column.is_date)
-                texts.append(f"{other_sign if is_above else sign} {number_literal(shown, is_date)}")
+                texts.append(f"{signs[position < 0]} {name_literal(self.order[max(position, 0)])}")
         return texts
 
 
@@ -171,5 +170,5 @@ def _are_consecutive(lower: NumberRange, upper: NumberRange) -> bool:
 def _last_digit(token: Token) -> float:
     if token.type == "DATE":
         return 1.0
-    exponent = int(Decimal(token.replace("−", "-").removesuffix("%")).as_tuple().exponent)
-    return 10.0 ** min(exponent - 2 * token.endswith("%"), 0)
+    decimals = re.search(r"\.(\d*)", token)
+    return 10.0 ** -(len(decimals[1] if decimals else "") + 2 * token.endswith("%"))

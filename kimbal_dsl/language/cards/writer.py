@@ -15,7 +15,7 @@ from kimbal_dsl.language.diagnostics import MAX_SPEC_CHARACTERS, SpecText
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.scorecards.blocks import Block
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard
-from kimbal_dsl.methods.scorecards.wording import bounds_of, categories_of, points_text
+from kimbal_dsl.methods.scorecards.wording import bounds_of, categories_of, percent_text, points_text
 from kimbal_dsl.rules.conditions import EQUAL, IN, MISSING, NOT_EQUAL, ordinal_span
 from kimbal_dsl.table import Column, Schema
 
@@ -128,7 +128,7 @@ def _scores(card: Scorecard, rule: int) -> str:
 
 def _value(column: Column, value: float) -> str:
     names = column.order or column.categories
-    return name_literal(names[int(value)]) if names else number_literal(value, column.is_date)
+    return name_literal(names[int(value)]) if names else number_literal(value, column)
 
 
 def _block_lines(card: Scorecard, block: Block) -> Iterator[str]:
@@ -184,7 +184,7 @@ def _risk_table_lines(card: Scorecard) -> Iterator[str]:
         cuts = [-np.inf, *(least - 1 for least, _ in card.risk_table[1:]), np.inf]
         for above, at_most, (least, risk) in zip(cuts, cuts[1:], card.risk_table, strict=False):
             totals = f">= {least}" if at_most == np.inf else ValueAxis().text(above, at_most)
-            yield f"{totals} {100 * risk:.12g}%"
+            yield f"{totals} {percent_text(risk)}"
 
 
 def _record_lines(schema: Schema) -> Iterator[str]:

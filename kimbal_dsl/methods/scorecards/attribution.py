@@ -35,7 +35,8 @@ def card_reasons(card: PointsModel, X: np.ndarray, labels: np.ndarray, count: in
     A rule's is shared by its columns if it matches, and else by those that fail it. A number in a block is
     named by its bin, and any other cell by its value.
     """
-    terms, rules, columns = card.terms, card.rules, card.input_columns()
+    terms, rules = card.terms, card.rules
+    columns = list(dict.fromkeys(rules.conditions.column[rules.items].tolist()))  # A tie goes to the first.
     n_classes, fired = len(card.intercept), terms.fired(X)
     margins = terms.points - (terms.points.sum(1, keepdims=True) - terms.points) / (n_classes - 1)
     contributions = np.zeros((len(columns), len(X)))

@@ -19,7 +19,7 @@ from kimbal_dsl.methods.display import (
 )
 from kimbal_dsl.methods.scorecards.form import form_sections
 from kimbal_dsl.methods.scorecards.points_model import PointsModel
-from kimbal_dsl.methods.scorecards.wording import bin_text, points_text
+from kimbal_dsl.methods.scorecards.wording import bin_text, column_title, points_text
 
 # The totals seen in training are cut into about this many rows of the risk table, and of the form's.
 _MAX_BANDS = 8
@@ -30,10 +30,6 @@ _MAX_CURVE_POINTS = 500
 _BAR_WIDTH = 10
 _RISK_HEADER = ("total", "risk", "prediction")
 _EMPTY = "The scorecard is empty: the data gave evidence for no column and no rule."
-EDITED_NOTE = (
-    "This card was edited after it was fitted, so its counts, risks and threshold may no longer hold. "
-    "`fit saved` scores it on labelled rows."
-)
 
 
 @dataclass(frozen=True)
@@ -78,7 +74,7 @@ class Card:
             return Display(details=[self.decision], details_name="risk", empty=_EMPTY, decision=self.decision)
         display = Display(
             self.points_grid(),
-            details=[self.decision] + [EDITED_NOTE] * self.model.is_edited,
+            details=[self.decision, *filter(None, [self.model.caveat])],
             details_name="risk",
             decision=self.decision,
             form=self.form(),
@@ -86,7 +82,8 @@ class Card:
             with_folds=lambda folds: replace(self, folds=folds).display(),
         )
         if not self.has_risks:
-            return display
+            is_tested = self.model.is_binary and self._held_out_cells()
+            return replace(display, details=[self.risk_grid(), *display.details]) if is_tested else display
         totals, risks = np.array(self.curve).T
         title = f"Risk of {self.names[0]} by total points"
         return replace(
@@ -199,7 +196,7 @@ class Card:
         if not card.blocks:
             return ["#", "conditions"], [[str(i + 1) for i in range(len(rules))], bins]
         for block in card.blocks:
-            names[block.start] = rules.schema.columns[block.column].name
+            names[block.start] = column_title(rules.schema.columns[block.column])
             bins[block.start : block.stop] = [bin_text(rules, i) for i in range(block.start, block.stop)]
         for number, rule in enumerate(card.free_rules, 1):
             names[rule] = f"rule {number}"
@@ -264,10 +261,13 @@ class Card:
         if held_out := self._held_out_cells():
             header += ["held-out rows", f"of them {name}"]
             rows = [row + more for row, more in zip(rows, held_out, strict=True)]
-            note = "A held-out row counts in the band of the risk that its own fold's card gave it."
+            if self.folds and self.folds.count > 1:
+                note = "A held-out row counts in the band of the risk that its own fold's card gave it."
         elif len(self.model.training_totals):
             header += ["training rows", f"of them {name}"]
             rows = [(*band.cells(), f"{band.rows:,}", f"{band.positives:,}") for band in self.bands]
+        if not self.has_risks:
+            header, rows = [header[0], *header[2:]], [(row[0], *row[2:]) for row in rows]
         numeric = frozenset(range(len(header))) - {header.index("prediction")}
         return Grid(tuple(header), tuple(rows), numeric, f"From total points to the risk of {name}", note)
 
@@ -277,9 +277,13 @@ class Card:
         Every fold's card has points of its own, so rows are placed by risk, which they all share.
         """
         folds, card = self.folds, self.model
-        if folds is None or not len(folds.risk) or card.risk_table or card.scale == 0:
+        risks = np.array([band.low_risk for band in self.bands])
+        if folds is None or not len(folds.risk) or len(set(risks)) < len(risks):
             return []
-        band = self.risks([band.low - 0.5 for band in self.bands[1:]]).searchsorted(folds.risk)
+        if card.risk_table:
+            band = abs(folds.risk[:, None] - risks).argmin(1)
+        else:
+            band = self.risks([band.low - 0.5 for band in self.bands[1:]]).searchsorted(folds.risk)
         rows, weights, events = (
             np.bincount(band, weight, len(self.bands)).tolist()
             for weight in (None, folds.weight, folds.weight * folds.is_positive)

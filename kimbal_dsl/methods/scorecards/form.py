@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.methods.display import FormSection
 from kimbal_dsl.methods.scorecards.points_model import PointsModel
-from kimbal_dsl.methods.scorecards.wording import bin_text, points_text
+from kimbal_dsl.methods.scorecards.wording import bin_text, column_title, points_text
 
 
 def form_sections(card: PointsModel, scored: list[int]) -> Iterator[FormSection]:
@@ -20,7 +20,7 @@ def form_sections(card: PointsModel, scored: list[int]) -> Iterator[FormSection]
         lines = [(bin_text(rules, i), points(card.points[i])) for i in range(block.start, block.stop)]
         if text := terms.otherwise_text(block):
             lines.append((text, points(block.otherwise)))
-        yield FormSection(rules.schema.columns[block.column].name, tuple(lines))
+        yield FormSection(column_title(rules.schema.columns[block.column]), tuple(lines))
     for rule in card.free_rules:
         lines = [("yes", points(card.points[rule])), ("no", points(0 * card.intercept))]
         for term, fallback in terms.fallbacks_by_rule.get(rule, []):

@@ -15,6 +15,10 @@ from kimbal_dsl.methods.scorecards.terms import Terms
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Schema
 
+_EDITED = (
+    "This card was edited after it was fitted, so its counts, risks and threshold may no longer hold. "
+    "`fit saved` scores it on labelled rows."
+)
 # Lines are ranked in 16 bits.
 MAX_LINES = 1 << 15
 # A cut-off that is one total's own risk includes that total, however it was rounded on the way.
@@ -65,6 +69,10 @@ class PointsModel(Model):
     @property
     def has_probabilities(self) -> bool:
         return self.gives_risks
+
+    @property
+    def caveat(self) -> str:
+        return _EDITED if self.is_edited else ""
 
     @property
     def base_log_odds(self) -> float:

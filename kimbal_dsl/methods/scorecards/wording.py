@@ -1,19 +1,23 @@
 """A scorecard's bins and points in words."""
 
-from dataclasses import replace
+import math
+from collections.abc import Callable
+from decimal import Decimal
+from functools import partial
 
+from kimbal_dsl.parsing.spelling import CLOCK
 from kimbal_dsl.rules.conditions import (
     ABOVE,
     AT_MOST,
-    BETWEEN,
     EQUAL,
     MISSING,
     Conditions,
-    condition_text,
     ordinal_span,
+    readable_cut,
     value_text,
 )
 from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.table import Column
 
 
 def points_text(points: int) -> str:
@@ -31,11 +35,33 @@ def bin_text(rules: RuleTable, rule: int) -> str:
     if column.order and (span := ordinal_span(column.order, *bounds_of(conditions, item))):
         first, last = column.order[span[0]], column.order[span[-1]]
         return first if len(span) == 1 else f"{first}{', ' if len(span) == 2 else ' to '}{last}"
-    sides = [(operator, conditions.value[item])]
-    if operator == BETWEEN:
-        sides = [(ABOVE, conditions.value[item]), (AT_MOST, conditions.upper[item])]
-    texts = (condition_text(replace(column, name=""), side, value, 0).strip() for side, value in sides)
-    return " and ".join(texts).removeprefix("is ")
+    bounds = bounds_text(*bounds_of(conditions, item), partial(_number_text, column))
+    return " and ".join(bounds) or "not missing"
+
+
+def bounds_text(above: float, at_most: float, write: Callable[[float], str]) -> list[str]:
+    """Each finite bound of a range of numbers, as in `> 40` or `< 65`."""
+    texts = []
+    for cut, signs in ((above, (">", ">=")), (at_most, ("<=", "<"))):
+        if math.isfinite(cut):
+            shown, is_above = readable_cut(cut)
+            texts.append(f"{signs[is_above]} {write(shown)}")
+    return texts
+
+
+def percent_text(share: float) -> str:
+    """With every digit of the share: `12.5%`."""
+    return f"{Decimal(repr(float(share))).scaleb(2):f}%"
+
+
+def _number_text(column: Column, value: float) -> str:
+    return percent_text(value) if column.unit == "%" else value_text(column, value)
+
+
+def column_title(column: Column) -> str:
+    """With the unit that its cuts are in."""
+    unit = {"%": "", CLOCK: "hours"}.get(column.unit, column.unit)
+    return f"{column.name} ({unit})" if unit else column.name
 
 
 def categories_of(conditions: Conditions, item: int) -> tuple[float, ...]:
@@ -47,5 +73,5 @@ def bounds_of(conditions: Conditions, item: int) -> tuple[float, float]:
     """An AT_MOST, ABOVE or BETWEEN as the bounds of `above < x <= at_most`."""
     operator, value = conditions.operator[item], conditions.value.item(item)
     if operator == AT_MOST:
-        return -float("inf"), value
-    return value, float("inf") if operator == ABOVE else conditions.upper.item(item)
+        return -math.inf, value
+    return value, math.inf if operator == ABOVE else conditions.upper.item(item)
