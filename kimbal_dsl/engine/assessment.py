@@ -21,10 +21,12 @@ _MAX_RUNS = 5
 # Runs after the first are read only up to this many predictions.
 _MAX_PREDICTIONS = 200_000
 # Fewer periods than this cannot show how much neighbours in time are alike.
-_MIN_PERIODS = 5
+MIN_PERIODS = 5
+# More periods are shorter, and then less independent of their neighbours.
+_MAX_PERIODS = 10
 
 
-class _TestRows:
+class HeldOutRows:
     """How the test rows of one setting hang together. Arrays have an entry for each row of its table."""
 
     def __init__(self, setting: TrainingSetup) -> None:
@@ -40,14 +42,16 @@ class _TestRows:
         self._rare_rows = self._rows[splitter.y[self._rows] == rarest]
         self._groups = splitter.groups if splitter.n_test_groups else None
 
-    @cached_property
-    def _periods(self) -> np.ndarray | None:
-        """Stretches of time with equal numbers of rare rows; None without enough of them."""
+    def periods(self, count: int) -> np.ndarray | None:
+        """Up to `count` stretches of time with equal numbers of rare rows; None without enough of them."""
         if (times := self._splitter.times) is None or self._splitter.test_rows is not None:
             return None
-        shares = np.arange(MAX_BLOCKS) / MAX_BLOCKS
-        starts = np.unique(np.quantile(times[self._rare_rows], shares, method="lower"))
-        return np.searchsorted(starts[1:], times, "right") if len(starts) >= _MIN_PERIODS else None
+        starts = np.unique(np.quantile(times[self._rare_rows], np.arange(count) / count, method="lower"))
+        return np.searchsorted(starts[1:], times, "right") if len(starts) >= MIN_PERIODS else None
+
+    @cached_property
+    def _periods(self) -> np.ndarray | None:
+        return self.periods(_MAX_PERIODS)
 
     @property
     def clusterings(self) -> list[np.ndarray]:
@@ -80,7 +84,7 @@ def assess(trials: Sequence[TrialProgress]) -> None:
     first_metrics = {setting.metrics[0] for setting in by_setting} if scored[1:] else set()
     by_dataset: dict[int, dict[TrialProgress, tuple[float, float]]] = {}
     for setting, group in by_setting.items():
-        test_rows = _TestRows(setting)
+        test_rows = HeldOutRows(setting)
         for trial in group:
             row_parts, parts = zip(*islice(trial.predictions(), test_rows.n_folds), strict=True)
             rows, predictions = np.concatenate(row_parts), HeldOutPredictions.concatenate(parts)

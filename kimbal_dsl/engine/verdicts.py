@@ -7,6 +7,7 @@ from itertools import islice, product
 
 import numpy as np
 
+from kimbal_dsl.engine.assessment import MIN_PERIODS, HeldOutRows
 from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.evaluation.guessing import GuessingResult
 from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric, part_scores
@@ -98,7 +99,9 @@ def _test_on_one_dataset(test: SignificanceTest, trials: list[TrialProgress]) ->
     n_train, n_test = np.sum([(len(training), len(testing)) for training, testing in splits], 0)
     # Nadeau and Bengio guess what runs share through their test rows, which fails when that is nearly all.
     if splitter.n_folds == 1 and (len(scores) == 1 or n_test > n_train or not splitter.reshuffles):
-        blocks = splitter.stratified_blocks(_ROW_BLOCKS)
+        # Rows close in time err together, so a few long periods show the variance that random blocks hide.
+        periods = HeldOutRows(trials[0].trial.setting).periods(MIN_PERIODS)
+        blocks = splitter.stratified_blocks(_ROW_BLOCKS) if periods is None else periods
         by_block = np.column_stack([_block_scores(trial, test.metric, blocks) for trial in trials])
         return test.test_runs_and_rows(
             _drop_nan_rows(scores), _drop_nan_rows(by_block), n_train / len(splitter.rows)
