@@ -10,6 +10,8 @@ from kimbal_dsl.core.grid import Grid
 
 # From a model's probabilities, as rows × classes, to those that its pipeline reports.
 Calibrate = Callable[[np.ndarray], np.ndarray]
+# What fits across half a printed page.
+_FORM_LINE_CHARACTERS = 42
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,6 +42,12 @@ class Form:
     sections: tuple[FormSection, ...]
     decision: str
     lookup: Grid | None = None
+
+    @property
+    def length(self) -> int:
+        """About how many printed lines its sections take."""
+        texts = (text for section in self.sections for text in (section.title, *dict(section.answers)))
+        return sum(1 + len(text) // _FORM_LINE_CHARACTERS for text in texts)
 
 
 @dataclass(frozen=True, eq=False)
