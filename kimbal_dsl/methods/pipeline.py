@@ -133,13 +133,13 @@ class FittedPipeline:
         names = {column.name for column in self.schema.columns}
         if own is not None and all(column.name in names for column in self.model_schema.columns):
             return own
-        if self.imputer is None and not self.model.neutralizes_gaps:
+        neutral, tested = (self.imputer or Imputer.none(self.schema)).neutral, self.input_columns()
+        if tested and np.isnan(neutral).all() and not self.model.neutralizes_gaps:
             raise KimbalError(
                 "this model is from an older release, and lacks the average row that reasons start from",
                 "run its spec again with this kimbal, or read `why` instead",
             )
-        neutral = (self.imputer or Imputer.none(self.schema)).neutral
-        return occlusion_reasons(self.predict, X, self.schema, self.input_columns(), neutral, labels, count)
+        return occlusion_reasons(self.predict, X, self.schema, tested, neutral, labels, count)
 
     def display(self) -> Display:
         if self.decision is not None:

@@ -52,7 +52,7 @@ def saved(
     context: Context,
     *,
     file: Annotated[
-        SavedFile | str | None, Name("A model file, a card or a run folder", "path", positional=True)
+        SavedFile | str | None, Name("A model file, a card or a run folder", "model's path", positional=True)
     ] = None,
     pipeline: Annotated[str | None, Name("Which of a run's pipelines; else its best", "name")] = None,
     sha256: Annotated[tuple[str, ...], Names("The hash that the model's file must have", "hash")] = (),

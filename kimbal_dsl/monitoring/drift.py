@@ -118,6 +118,8 @@ class DriftMonitor:
         )
         score = Shift(trained.risk, counts, stability, self._status(stability))
         status = self._flagged_status(trained.flagged, trained.rows)
+        if status == "shifted" and self._pipeline.model.memorizes_rows and not stability.is_significant(1):
+            status = "watch"  # The held-out share comes from fewer trees or another fit, and is only rough.
         return Drift(rows, tuple(columns), score, flagged, trained.flagged, status)
 
     @property

@@ -113,6 +113,21 @@ def test_the_path_starts_from_the_spec_and_the_hash_is_pinned(kimbal):
     assert "the model differs" in kimbal("verify", "gate/pinned.kim").err
 
 
+def test_a_card_serves_as_its_model_does(kimbal):
+    train(kimbal, "mine scorecard")
+    assert kimbal("export", "run", "--to", "card", "--out", "a.card").status == 0
+    new, stages = make_loans(400, seed=1), 'fit saved("a.card"), logistic | eval auc cv=3 | compare'
+    done = score(kimbal, new, stages)
+    assert done.status == 0 and "not held out" not in done.err, done.err
+    expected = answers(on_rows(kimbal, "predict", new, "--reasons", 2))
+    assert kim.load("a.card").predict(new).tolist() == expected.prediction.tolist()
+    assert on_rows(kimbal, "drift", new, model="a.card").status == 0
+    broken = new.assign(rate=new.rate / 100)
+    assert on_rows(kimbal, "drift", broken, model="a.card").status == 1
+    assert on_rows(kimbal, "predict", broken, model="a.card").status == 2
+    assert "not held out" in score(kimbal, make_loans(), stages).err
+
+
 def test_a_frame_and_the_builder(kimbal):
     train(kimbal)
     new = make_loans(300, seed=1).assign(home="rent")
