@@ -229,7 +229,9 @@ def _candidates(context: WordContext, scope: CompletionScope, lets: list[str]) -
         unset = (p for p in _topic_parameters(context.owner).values() if p.name not in context.previous_keys)
         return {f"{p.name}=": p.kind.text for p in unset}
     if context.role == "value":
-        return _value_candidates(context, scope, lets)
+        values = _value_candidates(context, scope, lets)
+        is_unnamed = context.parameter and context.parameter.kind.positional and not context.previous_keys
+        return _candidates(replace(context, role="key"), scope, lets) if is_unnamed and not values else values
     if context.role == "let":
         return {}
     if context.verb == "data":

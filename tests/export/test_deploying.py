@@ -122,7 +122,8 @@ def test_rules_in_every_format(kimbal, fit):
 def test_the_training_datas_missing_words_travel_with_the_model(kimbal, frame):
     frame.loc[frame.outcome == "@bad", "=dose"] = -999
     frame.to_csv("gaps.csv", index=False)
-    kimbal("run", "-e", 'data "gaps.csv"(missing=["-999"]) | mine boost', "--out", "run", "--jobs", 1)
+    spec = 'data "gaps.csv"(missing=["-999"], keep="=dose") | mine boost'
+    kimbal("run", "-e", spec, "--out", "run", "--jobs", 1)
     found = rows_of(kimbal("predict", "run", "gaps.csv").out)
     assert [row["prediction"].lstrip("'") for row in found] == frame.outcome.tolist()
     lite = sqlite3.connect(":memory:")
