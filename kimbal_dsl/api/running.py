@@ -33,6 +33,7 @@ from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.node_labels import label_columns, read_labels, to_networkx
 from kimbal_dsl.store.record import Result
+from kimbal_dsl.store.tables import subgroup_records
 from kimbal_dsl.views.graphs import cotraining_rounds, stacking_weights
 from kimbal_dsl.views.results import failure_messages, note_messages
 from kimbal_dsl.views.summary import summary
@@ -161,6 +162,20 @@ class Run:
             }
             | {"status": result.status}
             for result in self._files.record.results
+        )
+
+    @cached_property
+    def subgroups(self) -> pd.DataFrame:
+        """With `by=`, a row for each `column` and `value`: its `rows`, its `positives` and each metric."""
+
+        def frame(result: Result) -> pd.DataFrame:
+            scores = pd.DataFrame(subgroup_records(result))
+            return scores.astype(
+                dict.fromkeys(scores.columns.drop(["column", "value", "rows", "positives"]), float)
+            )
+
+        return self._concat_frames(
+            frame, [result for result in self._files.record.results if result.subgroups]
         )
 
     @cached_property

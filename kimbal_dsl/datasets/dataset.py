@@ -14,6 +14,7 @@ from kimbal_dsl.profiling import duplicates, leakage
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.target import TargetGuess
 from kimbal_dsl.schema.derived import Preparation
+from kimbal_dsl.schema.fields import Field
 from kimbal_dsl.table import Table
 
 
@@ -22,6 +23,9 @@ class Ranks(Protocol):
 
     def __call__(self, name: str, in_time: bool = False) -> np.ndarray:
         """With `in_time`, text that has no order in time is an error."""
+
+    def field(self, name: str) -> Field:
+        """The column itself, with a cell for each row of the table."""
 
 
 @dataclass(frozen=True, eq=False)

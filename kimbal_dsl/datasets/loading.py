@@ -16,9 +16,13 @@ from kimbal_dsl.io.formats import read, read_batches, unsuited_options
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.parquet_folder import is_parquet_folder
 from kimbal_dsl.io.paths import SAMPLES, ending, locate, locate_test
-from kimbal_dsl.io.raw import RawTable, find_column
+from kimbal_dsl.io.raw import RawTable, find_column, match_columns
+from kimbal_dsl.parsing.matching import match_categories
+from kimbal_dsl.schema.apply import missing_words_of
 from kimbal_dsl.schema.conform import encode_batches, encode_labelled
-from kimbal_dsl.table import Schema, Table
+from kimbal_dsl.schema.fields import Field
+from kimbal_dsl.schema.infer import read_categories
+from kimbal_dsl.table import Column, Schema, Table
 
 _LINKED_ENDINGS = (".content", ".cites", ".graphml")
 _FOR_LINKS = ("id", "text", "edges", "site", "ignore")
@@ -47,9 +51,8 @@ def load_test(
     name: str, options: DataOptions, base: Path, like: Dataset, notes: list[str] | None = None
 ) -> Table:
     """A second file's labelled rows in `like`'s schema. What the user should know is added to `notes`."""
-    path, schema = locate_test(name, base), like.table.schema
-    test_options = options if path in like.files else _for_other_file(path, options)
-    raw = read(path, _for_schema(test_options, schema))
+    schema = like.table.schema
+    raw = _read_test(name, options, base, like)
     table, found = encode_labelled(raw, schema, options.missing, options.weight, like.preparation)
     if notes is not None:
         notes += [note for note in found if note not in notes]
@@ -84,6 +87,37 @@ def stream_batches(
             cells, parsed = np.full((len(cells), len(schema.columns)), np.nan), cells
             cells[:, needed] = parsed
         yield cells, latest[0]
+
+
+def load_test_fields(
+    name: str, options: DataOptions, base: Path, like: Dataset, columns: Sequence[Column]
+) -> list[Field]:
+    """Some of `like`'s columns, used or not, in the rows that `load_test` gives; with any new categories."""
+    raw = _read_test(name, options, base, like)
+    found = match_columns((column.name for column in columns), raw.columns, raw.title)
+
+    def with_new_categories(column: Column) -> Column:
+        if column.categories is None or column.name not in found:
+            return column
+        own = read_categories(column.name, raw.columns[found[column.name]], missing_words_of(column))
+        texts = own.categories or ()
+        new = (
+            text for text, at in zip(texts, match_categories(texts, column.categories), strict=True) if at < 0
+        )
+        return replace(column, categories=(*column.categories, *new))
+
+    schema = replace(like.table.schema, columns=tuple(map(with_new_categories, columns)))
+    table, _ = encode_labelled(raw, schema, options.missing, options.weight, like.preparation)
+    return [
+        Field(column, np.where((cells < 0) & is_category, np.nan, cells))
+        for column, cells, is_category in zip(schema.columns, table.X.T, schema.categorical, strict=True)
+    ]
+
+
+def _read_test(name: str, options: DataOptions, base: Path, like: Dataset) -> RawTable:
+    path = locate_test(name, base)
+    options = options if path in like.files else _for_other_file(path, options)
+    return read(path, _for_schema(options, like.table.schema))
 
 
 def stream_rows(

@@ -34,7 +34,7 @@ def split_key(setting: TrainingSetup) -> str:
     """The digest of all that decides the train/test splits, but for the number of runs."""
     splitter, table = setting.splitter, setting.table
     test = None if splitter.test_rows is None else table.take(splitter.test_rows)
-    evaluation = replace(splitter.evaluation, runs=1, test=None, sha256=())
+    evaluation = replace(splitter.evaluation, runs=1, test=None, sha256=(), by=())
     structure = splitter.groups, splitter.times, splitter.is_panel, splitter.paced_by
     return _digest(evaluation, *structure, *((test.X, test.y, test.weight) if test else ()))
 
@@ -60,4 +60,4 @@ class CacheKeys:
         software = software_versions(external_methods([pipeline]))
         model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning, structure)
         folds = _digest(model, split, needs_rule_count(setting.metrics), scores_need_calibration(setting))
-        return cls(model, folds, _digest(folds, setting.runs, setting.metrics))
+        return cls(model, folds, _digest(folds, setting.runs, setting.metrics, trial.operating_condition))

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import groupby
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from kimbal_dsl.engine.cache_keys import CacheKeys
 from kimbal_dsl.engine.graph_outputs import mean_diagnostics
 from kimbal_dsl.engine.tasks import FinalFit
 from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
-from kimbal_dsl.evaluation.metrics import HeldOutPredictions
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions
+from kimbal_dsl.evaluation.subgroups import SubgroupScores, score_subgroups
 from kimbal_dsl.plan.model import StageChoice
 from kimbal_dsl.plan.study import Trial
 from kimbal_dsl.store.folds import FoldOutcome
@@ -74,7 +76,13 @@ class TrialProgress:
     def _with_truth(self, outcome: FoldOutcome) -> HeldOutPredictions:
         table = self.trial.setting.table
         return HeldOutPredictions.of(
-            table, outcome.rows, outcome.labels, outcome.proba, outcome.matched, outcome.rules
+            table,
+            outcome.rows,
+            outcome.labels,
+            outcome.proba,
+            outcome.matched,
+            outcome.rules,
+            self.trial.operating_condition,
         )
 
     def predictions(self) -> Iterator[tuple[np.ndarray, HeldOutPredictions]]:
@@ -119,13 +127,18 @@ class TrialProgress:
         if status == "running" and not self.tally.folds and self.result.final is None:
             return
         ended = status != "running"
+        subgroups, score_notes = self._score_subgroups() if ended else ((), [])
+        if ended and self.tally.folds:
+            condition_notes = self.trial.operating_condition.notes(self.trial.setting.metrics)
+            score_notes = [*condition_notes, *self.tally.notes(), *score_notes]
         self.result = replace(
             self.result,
             status=status,
             folds_done=self.tally.folds,
             metrics=self.tally.estimates(with_intervals=ended) if self.result.folds else {},
             confusion=tuple(map(tuple, self.tally.confusion.tolist())) if self.tally.folds else (),
-            scoped_notes=(*self._fit_notes(), *map(Note, self.tally.notes() if ended else ())),
+            scoped_notes=(*self._fit_notes(), *map(Note, score_notes)),
+            subgroups=subgroups,
             diagnostics=mean_diagnostics([self._diagnostics[fold] for fold in sorted(self._diagnostics)]),
         )
         if ended and self.tally.folds:
@@ -138,6 +151,28 @@ class TrialProgress:
                 setting.table,
                 self._data,
             )
+
+    def _score_subgroups(self) -> tuple[tuple[SubgroupScores, ...], list[str]]:
+        """The scores of the subgroups, from the stored folds, and notes on those that they lack."""
+        if not (self.trial.partitions and self.tally.folds):
+            return (), []
+        setting = self.trial.setting
+        groups = setting.splitter.groups if setting.splitter.n_test_groups else None
+        return score_subgroups(
+            self.trial.partitions,
+            self._runs(),
+            setting.metrics,
+            setting.table,
+            groups,
+            self.tally.fit_variance,
+        )
+
+    def _runs(self) -> Iterator[tuple[np.ndarray, HeldOutPredictions]]:
+        """As `predictions`, with each run's folds together."""
+        outcomes = self._writer.folds.outcomes(self.keys.folds, self.trial.setting.runs)
+        for _, run in groupby(outcomes, key=lambda outcome: outcome.run):
+            rows, parts = zip(*((outcome.rows, self._with_truth(outcome)) for outcome in run), strict=True)
+            yield np.concatenate(rows), HeldOutPredictions.concatenate(parts)
 
     def _fit_notes(self) -> list[Note]:
         """Each note of the fits once: the final fit's first, then from the most folds to the fewest."""

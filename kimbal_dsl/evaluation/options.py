@@ -36,6 +36,7 @@ class EvaluationOptions:
     labelled: Annotated[
         float | None, Share("Know the labels of this share, and test on the rest", whole=False, excludes="cv")
     ] = None
+    by: Annotated[tuple[str, ...], Names("Also score the rows of each value of these columns", "column")] = ()
     inner: Annotated[int, Count("Folds of the cross-validation inside `tune`", least=2, most=100)] = 5
     sha256: Annotated[tuple[str, ...], Names("The hash that the `test` file must have", "hash")] = ()
     copies: Annotated[

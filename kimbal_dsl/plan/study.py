@@ -11,7 +11,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets import loading as sources
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
+from kimbal_dsl.evaluation.predictions import OperatingCondition
 from kimbal_dsl.evaluation.splits import Splitter
+from kimbal_dsl.evaluation.subgroups import Partition
 from kimbal_dsl.graph.network import Network
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.options import DataOptions
@@ -24,8 +26,10 @@ from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import build_splitter, rows_to_score
 from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
+from kimbal_dsl.plan.operating_conditions import operating_condition, shared_operating_condition
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, as_first_pinned, lacks_data
 from kimbal_dsl.plan.saved import SavedReading, open_saved, saved_choice
+from kimbal_dsl.plan.subgroups import build_partitions
 from kimbal_dsl.plan.weights import check_takes_weights
 from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.table import Table
@@ -62,7 +66,7 @@ class TrainingSetup:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One pipeline on one data set: one result."""
+    """One pipeline on one data set: one result. `partitions` holds the subgroups of each column of `by=`."""
 
     experiment: int
     source: Source
@@ -70,6 +74,8 @@ class Trial:
     protocol: EvalProtocol | None
     setting: TrainingSetup
     pipeline: Pipeline
+    operating_condition: OperatingCondition
+    partitions: tuple[Partition, ...]
 
 
 @dataclass(frozen=True, eq=False)
@@ -165,8 +171,15 @@ class _TrialBuilder:
             for protocol in experiment.protocols or (None,):
                 try:
                     setting = self._build_setting(source, dataset, protocol, experiment)
+                    partitions = build_partitions(source, dataset, setting.splitter, self._folder, self.notes)
+                    shared = shared_operating_condition(
+                        experiment.pipelines, setting.table, setting.splitter.rows
+                    )
                     for position, pipeline in enumerate(experiment.pipelines):
-                        trial = Trial(number, source, dataset, protocol, setting, pipeline)
+                        condition = operating_condition(pipeline, shared)
+                        trial = Trial(
+                            number, source, dataset, protocol, setting, pipeline, condition, partitions
+                        )
                         trials.append(
                             self._as_saved(trial, readings[position]) if position in readings else trial
                         )

@@ -24,6 +24,7 @@ from kimbal_dsl.views.scores import (
     result_list_grid,
     single_result_grid,
 )
+from kimbal_dsl.views.subgroups import subgroup_grids
 from kimbal_dsl.views.sweeps import sweep_charts
 from kimbal_dsl.views.verdicts import with_verdicts
 
@@ -50,6 +51,7 @@ class Outline:
     def sections(self) -> list[Section]:
         parts_by_title = {
             "Scores": self._score_parts(),
+            "Subgroups": self._subgroup_parts(),
             "Comparison": self._comparison_parts(),
             "Held-out predictions": self._prediction_parts(),
             "Model": self._model_parts(),
@@ -118,6 +120,15 @@ class Outline:
             elif metrics and 1 < len(results) <= _MAX_INTERVALS and not can_pivot(results):
                 blocks.append(IntervalsBlock(results, metrics[:3]))
             yield Subsection(subject, blocks)
+
+    def _subgroup_parts(self) -> Iterator[Subsection]:
+        scored = [result for result in self.record.results if result.subgroups]
+        shown = self.featured(scored) if self.chosen or len(scored) > _MAX_CURVES else scored
+        for result in shown:
+            grids = subgroup_grids(self.record, result)
+            yield Subsection(self._result_heading(result), table_blocks("subgroups", *grids))
+        if len(shown) < len(scored) and not self.chosen:
+            yield Subsection("", ["`kimbal report --pipeline N` shows the subgroups of any other result."])
 
     def _comparison_parts(self) -> Iterator[Subsection]:
         for subject, _, results in self._experiments():

@@ -8,6 +8,7 @@ from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.render.markup import csv_text
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.record import Result
+from kimbal_dsl.store.tables import subgroup_records
 from kimbal_dsl.views.classes import confusion_counts, per_class_scores
 from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.rules import leading_rules
@@ -32,6 +33,11 @@ def _score_records(outline: Outline) -> Records:
         }
         swept = {f"swept_{key}": value for key, value in result.swept.items()}
         yield key_columns | {"status": result.status} | swept | estimates
+
+
+def _subgroup_records(outline: Outline) -> Records:
+    for result, key_columns in _selected_results(outline):
+        yield from (key_columns | row for row in subgroup_records(result))
 
 
 def _comparison_records(outline: Outline) -> Records:
@@ -102,6 +108,7 @@ def _version_records(outline: Outline) -> Records:
 
 _SHEETS: dict[str, Callable[[Outline], Records]] = {
     "scores": _score_records,
+    "subgroups": _subgroup_records,
     "comparison": _comparison_records,
     "classes": _class_records,
     "confusion": _confusion_records,

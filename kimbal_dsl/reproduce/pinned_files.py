@@ -184,6 +184,7 @@ def _save_frame(frame: RawTable, study: Study, folder: Path, key: str) -> Path:
     for model in filter(None, (saved_file(trial.pipeline) for trial in study.trials)):
         tested = model.pipeline.schema.source_columns(model.pipeline.input_columns())
         needed |= set(match_columns((column.name for column in tested), frame.columns, frame.title).values())
+    needed |= {partition.column for trial in study.trials for partition in trial.partitions}
     columns = {
         name: cells if name in needed else pa.nulls(frame.rows, pa.string())
         for name, cells in frame.columns.items()

@@ -29,8 +29,11 @@ class ColumnRanker:
     def __init__(self, title: str, fields: dict[str, Field]) -> None:
         self.title, self.fields = title, fields
 
+    def field(self, name: str) -> Field:
+        return self.fields[find_column(name, self.fields, self.title)]
+
     def __call__(self, name: str, in_time: bool = False) -> np.ndarray:
-        field = self.fields[find_column(name, self.fields, self.title)]
+        field = self.field(name)
         if in_time:
             field.require_one_reading()
             _require_times(field.name, () if field.ordered else field.categories or ())

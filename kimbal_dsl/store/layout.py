@@ -37,6 +37,10 @@ class RunLayout:
         return self.path / "results.csv"
 
     @property
+    def subgroups_file(self) -> Path:
+        return self.path / "subgroups.csv"
+
+    @property
     def report_file(self) -> Path:
         return self.path / "report.html"
 

@@ -11,6 +11,7 @@ from kimbal_dsl.evaluation.accumulator import Estimate
 from kimbal_dsl.evaluation.guessing import GuessingResult
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.significance import SignificanceResult
+from kimbal_dsl.evaluation.subgroups import SubgroupScores
 from kimbal_dsl.language.syntax_tree import Argument, Number
 from kimbal_dsl.profiling.report import DataReport
 
@@ -212,6 +213,7 @@ class Result:
     scoped_notes: tuple[Note, ...] = ()
     final: FinalRecord | None = None
     diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)
+    subgroups: tuple[SubgroupScores, ...] = ()
     guessing: GuessingResult | None = None
     block_deviations: dict[str, tuple[float, ...]] = field(default_factory=dict)
     own_data_key: Key | None = None

@@ -18,7 +18,7 @@ from kimbal_dsl.rules.held_out import CrossValidatedRules
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folds import FoldOutcome
 from kimbal_dsl.store.ranking import metric_names
-from kimbal_dsl.store.record import RunRecord
+from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.table import ORIGIN_NAMES, Table
 
 MAX_RULES_IN_CSV = 10_000
@@ -26,6 +26,8 @@ MAX_RULES_IN_CSV = 10_000
 _BATCH_ROWS = 100_000
 # Each fold counts as this many more rows, which bounds a batch of tiny folds too.
 _FOLD_OVERHEAD_ROWS = 100
+# The fields of an `Estimate`, by the suffix that their columns add to the metric's name.
+_ESTIMATE_FIELDS = {"": "mean", "_std": "std", "_low": "low", "_high": "high"}
 
 
 def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) -> None:
@@ -39,12 +41,11 @@ def write_csv(path: Path, header: Sequence[str], rows: Iterable[Sequence[Any]]) 
 def write_results(path: Path, record: RunRecord) -> None:
     """Write `results.csv`: a row for each result, with each metric's mean, deviation and interval."""
     metrics = metric_names(record.results)
-    fields = {"": "mean", "_std": "std", "_low": "low", "_high": "high"}
     header = [
         "data",
         "pipeline",
         "status",
-        *(name + suffix for name in metrics for suffix in fields),
+        *(name + suffix for name in metrics for suffix in _ESTIMATE_FIELDS),
         "model",
         "scores",
     ]
@@ -56,7 +57,7 @@ def write_results(path: Path, record: RunRecord) -> None:
             *(
                 getattr(result.metrics.get(name), field, None)
                 for name in metrics
-                for field in fields.values()
+                for field in _ESTIMATE_FIELDS.values()
             ),
             f"models/{result.model_key}" if result.final else "",
             f"scores/{result.scores_key}" if result.folds_done else "",
@@ -64,6 +65,31 @@ def write_results(path: Path, record: RunRecord) -> None:
         for result in record.results
     )
     write_csv(path, header, rows)
+
+
+def subgroup_records(result: Result) -> Iterator[dict[str, Any]]:
+    """A record for each of the result's subgroups, with each metric's mean, deviation and interval."""
+    for subgroup in result.subgroups:
+        names = ("column", "value", "rows", "positives")
+        yield {name: getattr(subgroup, name) for name in names} | {
+            metric + suffix: getattr(estimate, field)
+            for metric, estimate in subgroup.metrics.items()
+            for suffix, field in _ESTIMATE_FIELDS.items()
+        }
+
+
+def write_subgroups(path: Path, record: RunRecord) -> None:
+    """Write `subgroups.csv`, or remove an earlier run's if this one has no subgroups."""
+    rows = [
+        {"data": result.data, "pipeline": result.pipeline} | row
+        for result in record.results
+        for row in subgroup_records(result)
+    ]
+    if rows:
+        header = list(dict.fromkeys(name for row in rows for name in row))
+        write_csv(path, header, ([row.get(name) for name in header] for row in rows))
+    else:
+        path.unlink(missing_ok=True)
 
 
 def write_rules(path: Path, rules: RuleTable) -> None:

@@ -181,9 +181,11 @@ class RunWriter:
             layout.report_file.rename(archive / layout.report_file.name)
 
     def write_record(self, record: RunRecord) -> RunRecord:
-        """Write `results.csv` and `run.json`. Returns the record, with a note on each locked file."""
+        """Write the CSV files and `run.json`. Returns the record, with a note on each locked file."""
         with self._skip_if_locked(self.layout.results_file) as path:
             tables.write_results(path, record)
+        with self._skip_if_locked(self.layout.subgroups_file) as path:
+            tables.write_subgroups(path, record)
         notes = [
             f"`{path.relative_to(self.layout.path).as_posix()}` in the run folder was not updated, as "
             "another program holds it. Close it, then run again with the same `--out`."

@@ -7,6 +7,7 @@ import msgspec
 from kimbal_dsl.store.folder import RunFolder, is_tree
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.classes import per_class_scores
+from kimbal_dsl.views.subgroups import subgroups_json
 from kimbal_dsl.views.verdicts import result_warnings, scored_model_text, selections, verdict_sentences
 
 _RUN_KEYS = ("status", "comparisons", "expectations", "notes")
@@ -60,7 +61,10 @@ def _result_json(result: Result) -> dict[str, Any]:
     if final and is_tree(result):
         final["rules"] = None  # A tree's size is the fact `leaves`.
     return (
-        _attributes(result, _RESULT_KEYS) | _verdicts_json(result) | {"final": final, "trace": result.trace}
+        _attributes(result, _RESULT_KEYS)
+        | _verdicts_json(result)
+        | subgroups_json(result)
+        | {"final": final, "trace": result.trace}
     )
 
 

@@ -20,6 +20,7 @@ from kimbal_dsl.views.scores import (
     result_list_grid,
     single_result_grid,
 )
+from kimbal_dsl.views.subgroups import subgroup_summary
 from kimbal_dsl.views.verdicts import selection_text, verdict_sentences, with_verdicts
 
 # What a terminal shows before it points to the full list.
@@ -39,6 +40,7 @@ def summary(folder: RunFolder) -> Iterator[Grid | str]:
             if record.results[1:]
             else _single_result_blocks(record, results[0])
         )
+        yield from subgroup_summary(record, results)
         for compared in record.comparisons:
             if compared.experiment == results[0].experiment:
                 yield comparison_grid(compared)

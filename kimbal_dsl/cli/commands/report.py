@@ -6,7 +6,18 @@ from pathlib import Path
 
 from kimbal_dsl.cli.arguments import add_force_flag, positive_int, report_selected_pipeline
 
-_TOPICS = ("scores", "comparison", "classes", "confusion", "rules", "links", "resampling", "data", "versions")
+_TOPICS = (
+    "scores",
+    "subgroups",
+    "comparison",
+    "classes",
+    "confusion",
+    "rules",
+    "links",
+    "resampling",
+    "data",
+    "versions",
+)
 
 
 def configure(parser: ArgumentParser) -> None:

@@ -29,6 +29,7 @@ from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, scores_grid, scores_order
 from kimbal_dsl.views.scores import single_result_grid
+from kimbal_dsl.views.subgroups import subgroup_grids
 from kimbal_dsl.views.sweeps import sweep_charts
 from kimbal_dsl.views.verdicts import result_warnings, verdict_sentences
 
@@ -131,6 +132,8 @@ class ResultsPane(SwitcherPane):
             )
         if comparisons:
             views["comparison"] = View(partial(_comparison_blocks, comparisons), comparisons)
+        if result.subgroups:
+            views["subgroups"] = View(lambda: [*subgroup_grids(record, result)], result)
         views["confusion"] = View(partial(_confusion_blocks, result), result)
         if result.folds:
             for chart_index, name in enumerate(("ROC", "precision-recall")):
