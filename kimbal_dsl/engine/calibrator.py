@@ -97,7 +97,7 @@ class Calibrator:
         if not by_fit:
             return calibration
         fit, refits = (LabeledProba.concatenate(p).with_class_shares(self.prior) for p in (by_fit, by_refits))
-        return calibration.with_mean(fit, refits.weight @ calibration.apply(refits.proba))
+        return calibration.transferred(refits, fit)
 
     def risks(self) -> Risks:
         """The input of a `decide` method."""

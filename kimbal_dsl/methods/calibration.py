@@ -41,8 +41,10 @@ _MAX_RELATIVE_BIAS = 0.1
 # Slopes, in standard deviations, stay above 0, so that scores which say nothing still keep their order.
 _MIN_PROBA_SLOPE = 0.02
 # Iterative scaling takes up to this many steps, each of which multiplies a class's odds by this at most.
-_MAX_SCALING_STEPS = 8
+_MAX_SCALING_STEPS = 20
 _MAX_SCALING = 3.0
+# A fit on more rows may spread its scores this much wider than its refits; more would be untested.
+_MAX_SPREAD_RATIO = 1.25
 _MIN_MARGIN_SLOPE = 1e-6
 # Margins are divided by their spread, or by this if they are all but equal.
 _MIN_MARGIN_SPREAD = 1e-3
@@ -197,14 +199,7 @@ class Calibration:
     @classmethod
     def _fit_with_floor(cls, proba: np.ndarray, y: np.ndarray, weight: np.ndarray, floor: float) -> Self:
         unfitted = cls(1.0, np.zeros(proba.shape[1]), floor, _TAIL if floor else 0.0)
-        scores = unfitted.scores(proba)
-        scores -= scores.max(1, keepdims=True)
-        bounded = scores.clip(min=-_MAX_SCORE_GAP)
-        center = np.average(bounded, 0, weight)
-        bounded -= center
-        # For two classes, this is the standard deviation of the difference of their scores.
-        variance = 4 * np.average(bounded.var(1), weights=weight)
-        spread = max(float(np.sqrt(variance)), _MIN_MARGIN_SPREAD)
+        scores, center, spread = unfitted._moments(proba, weight)
         slope, offsets = fit_platt_scaling(
             (scores - center) / spread,
             y,
@@ -214,16 +209,38 @@ class Calibration:
         )
         return replace(unfitted, slope=slope / spread, offsets=offsets - slope / spread * center)
 
-    def with_mean(self, rows: LabeledProba, shares: np.ndarray) -> Self:
-        """With the offsets that make these rows' mean probabilities `shares`, by iterative scaling."""
-        proba, factors = self.apply(rows.proba), np.ones(len(shares))
+    def transferred(self, source: LabeledProba, target: LabeledProba) -> Self:
+        """For another fit's probabilities `target`, from the same rows' `source` that it was made for.
+
+        Their calibrated means are made equal, by iterative scaling, and `target` may not spread much wider.
+        """
+        shares = np.average(self.apply(source.proba), 0, source.weight)
+        _, source_center, source_spread = self._moments(source.proba, source.weight)
+        _, center, spread = self._moments(target.proba, target.weight)
+        slope = self.slope * min(_MAX_SPREAD_RATIO * source_spread / spread, 1.0)
+        centered = replace(
+            self, slope=slope, offsets=self.offsets + self.slope * source_center - slope * center
+        )
+        proba, factors = centered.apply(target.proba), np.ones(len(shares))
         for _ in range(_MAX_SCALING_STEPS):
-            means = factors * ((rows.weight / (proba @ factors)) @ proba) / rows.weight.sum()
+            means = factors * ((target.weight / (proba @ factors)) @ proba) / target.weight.sum()
             change = (shares + _TINY) / (means + _TINY)
             factors *= change.clip(1 / _MAX_SCALING, _MAX_SCALING)
             if abs(change - 1).max() < _TOLERANCE:
                 break
-        return replace(self, offsets=self.offsets + np.log(factors))
+        return replace(centered, offsets=centered.offsets + np.log(factors))
+
+    def _moments(self, proba: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """The scores less each row's highest, each class's mean score, and their spread.
+
+        For two classes, the spread is the standard deviation of the difference of their scores.
+        """
+        scores = self.scores(proba)
+        scores -= scores.max(1, keepdims=True)
+        bounded = scores.clip(min=-_MAX_SCORE_GAP)
+        center = weight @ bounded / weight.sum()
+        variance = 4 * (bounded - center).var(1) @ weight / weight.sum()
+        return scores, center, max(float(np.sqrt(variance)), _MIN_MARGIN_SPREAD)
 
     def scores(self, proba: np.ndarray) -> np.ndarray:
         """`log(proba + floor) + tail * log(proba)`."""
