@@ -13,7 +13,7 @@ from kimbal_dsl.methods.registry import registry
 
 def made(rows, signal=1.2, share=0.1, width=4, seed=0):
     rng = np.random.default_rng(seed)
-    y = (rng.random(rows) < share).astype(int)
+    y = (rng.permutation(rows) < share * rows).astype(int)
     X = rng.normal(size=(rows, width))
     X[:, :2] += signal * y[:, None]
     return X, y
@@ -25,7 +25,7 @@ def test_risks_are_true_on_new_rows_after_every_sampler(sampler):
     for model in ("fit bagging", "mine car(maxlen=2)", "fit logistic"):
         fitted = kim.estimator(f"resample {sampler} | {model}", random_state=0).fit(*training)
         risks = fitted.predict_proba(X)[:, 1]
-        assert risks.mean() == pytest.approx(training[1].mean(), rel=0.25), model  # One fit is noisy.
+        assert risks.mean() == pytest.approx(training[1].mean(), rel=0.2), model
         assert np.mean((risks - y) ** 2) < 1.02 * y.var(), model
 
 
