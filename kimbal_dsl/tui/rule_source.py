@@ -3,7 +3,6 @@
 import re
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import accumulate
 from typing import Self
 from weakref import WeakValueDictionary
 
@@ -97,8 +96,8 @@ def _grouped_rows(grid: Grid, positions: np.ndarray | None) -> RowSource:
     """A selection of rows names the group on each, as a group's first row may be left out."""
     rows = grid.rows
     if positions is not None:
-        names = list(accumulate((row[0] for row in rows), lambda above, name: name or above))
-        rows = tuple((names[i], *rows[i][1:]) for i in positions)
+        firsts = np.maximum.accumulate([i if row[0] else 0 for i, row in enumerate(rows)])
+        rows = tuple((rows[firsts[i]][0], *rows[i][1:]) for i in positions)
     return RowSource.from_grid(replace(grid, rows=rows))
 
 

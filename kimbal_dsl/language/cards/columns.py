@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
-from lark import Token, Tree
+from lark import Token
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.expressions.operators import Type
@@ -64,7 +64,7 @@ def _uses(lines: Sequence[CardLine]) -> Iterator[tuple[str, str, list[Any]]]:
     name = None
     for line in lines:
         if line.kind == "bin" and name is not None:
-            values: Tree[Any] = line.parts[0]
+            values = line.parts[0]
             yield name, values.data, list(values.scan_values(lambda token: token.type != "COMPARISON"))
         elif line.kind == "column":
             yield (name := text_value(line.parts[0])), "column", []
@@ -124,7 +124,7 @@ def _with_derivations(
 
 def _raw_names(derivations: Sequence[Derivation]) -> list[str]:
     """The columns that are read before any derivation makes them."""
-    made, raw = set(), {}
+    made, raw = set[str](), dict[str, None]()
     for derivation in derivations:
         raw |= dict.fromkeys(name for name in derivation.expression.column_names() if name not in made)
         made.add(derivation.name)

@@ -13,7 +13,7 @@ from lark import Token, Tree
 
 from kimbal_dsl.core.errors import suggest
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.language.cards.syntax import STATEMENTS, CardFault
+from kimbal_dsl.language.cards.syntax import STATEMENTS, CardFault, parts_of
 from kimbal_dsl.methods.scorecards.wording import percent_text
 from kimbal_dsl.parsing.dates import SECONDS_PER_DAY, date_text
 from kimbal_dsl.rules.conditions import number_text
@@ -91,8 +91,8 @@ def share_value(token: Token) -> float:
 def option_values(options: Tree[Any] | None, types: Mapping[str, Any]) -> dict[str, Any]:
     """The values of `key=value` pairs, each of the type that `types` has for its key."""
     values: dict[str, Any] = {}
-    for option in options.children if options else ():
-        key, value = option.children
+    for option in parts_of(options):
+        key, value = parts_of(option)
         if key not in types:
             raise CardFault(key, f"there is no option `{key}` here", suggest(key, types))
         if key in values:

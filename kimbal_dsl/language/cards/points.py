@@ -11,7 +11,7 @@ from lark import Token, Tree
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.language.cards.literals import share_value, text_value, whole_value
 from kimbal_dsl.language.cards.ranges import NumberRange, ValueAxis, category_position, partition
-from kimbal_dsl.language.cards.syntax import CardFault, CardLine
+from kimbal_dsl.language.cards.syntax import CardFault, CardLine, parts_of
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
 from kimbal_dsl.methods.scorecards.assembly import Test, average_points
 from kimbal_dsl.methods.scorecards.blocks import Block, Fallback
@@ -24,7 +24,7 @@ _FLIPPED = str.maketrans("<≤>≥", ">≥<≤")
 
 def condition_parts(condition: Tree[Any]) -> tuple[Token, list[Token]]:
     """A rule's condition as its column and the values that it names."""
-    parts: list[Any] = [part for part in condition.children if part.type not in ("COMPARISON", "EQUALITY")]
+    parts = [part for part in parts_of(condition) if part.type not in ("COMPARISON", "EQUALITY")]
     return parts.pop(condition.data == "between"), parts
 
 
@@ -53,7 +53,7 @@ class PointsReader:
 
     def points(self, numbers: Tree[Any]) -> np.ndarray:
         """Whole points for every class, from one number if there are two classes."""
-        tokens: list[Any] = numbers.children
+        tokens = parts_of(numbers)
         n_classes = len(self.schema.classes)
         if len(tokens) != (wanted := 1 if n_classes == 2 else n_classes):
             fix = "keep one, and put commas between values" if wanted == 1 else "give one for each class"
@@ -135,8 +135,8 @@ class PointsReader:
 
     def _fallbacks(self, shares: Tree[Any] | None, tested: set[str], covers_gaps: bool) -> Iterator[Fallback]:
         """Takes each column out of `tested`, so that none has two."""
-        for share in shares.children if shares else ():
-            name, percent = share.children
+        for share in parts_of(shares):
+            name, percent = parts_of(share)
             if text_value(name) not in tested:
                 reason = f"the rule does not test `{text_value(name)}`, or has a share for it already"
                 raise CardFault(share, reason, "remove this share")
@@ -147,7 +147,7 @@ class PointsReader:
 
     def _condition(self, condition: Tree[Any]) -> Test:
         name, values = condition_parts(condition)
-        parts: list[Any] = condition.children
+        parts = parts_of(condition)
         position = self.position(name)
         axis, is_categorical = ValueAxis(self.schema.columns[position]), self.schema.categorical[position]
         if condition.data == "is_missing":
@@ -178,7 +178,7 @@ class PointsReader:
         )
 
     def _scored(self, tests: list[Test], numbers: Tree[Any], counts: Tree[Any] | None) -> ScoredLine:
-        tokens: list[Any] = counts.children if counts else []
+        tokens = parts_of(counts)
         events, rows = map(whole_value, tokens) if tokens else (0, 0)
         if not 0 <= events <= rows:
             raise CardFault(

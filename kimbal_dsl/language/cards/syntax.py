@@ -46,6 +46,11 @@ def card_grammar() -> Lark:
     return Lark(text, parser="lalr", start="line", propagate_positions=True)
 
 
+def parts_of(tree: Tree[Any] | None) -> list[Any]:
+    """Its tokens and subtrees, in the grammar's order, with None for each optional part that is absent."""
+    return tree.children if tree else []
+
+
 class CardFault(Exception):
     """A fault at a token or a part of the line being read, or in the whole line if `place` is None."""
 
@@ -69,7 +74,7 @@ class CardLine:
 
     @property
     def parts(self) -> list[Any]:
-        return self.tree.children if self.tree else []
+        return parts_of(self.tree)
 
     def span(self, place: Token | Tree[Any] | None = None) -> Span:
         """Where a part of it stands in the file."""
