@@ -47,7 +47,10 @@ def with_imputer(pipeline: FittedPipeline, table: Table, X: np.ndarray | None = 
         probed = tested[~is_numeric]
     if len(probed):
         sample = table.take(sample_rows(len(table), _MAX_SAMPLE_ROWS))
-        neutral[probed] = _neutral_values(lambda rows: pipeline.predict(rows).proba, sample, probed)
+        # Before calibration, whose inner folds would make the values depend on the seed.
+        neutral[probed] = _neutral_values(
+            lambda rows: model.predict(pipeline.transform(rows)).proba, sample, probed
+        )
     filled = np.flatnonzero(is_complete & np.isfinite(neutral)).astype(np.int64)
     return replace(pipeline, imputer=Imputer(neutral, filled))
 
