@@ -30,6 +30,8 @@ _VARIANCES = np.array([0.5, 1.0, 2.0, 4.0]) ** 2
 # The log Bayes factor that a rule needs: this much, plus so much for each unit of log(conditions tried).
 _BASE_EVIDENCE = 3.5
 _SEARCH_EVIDENCE = 0.7
+# What a rule needs besides for a third condition.
+_THIRD_EVIDENCE = 2.0
 # What a rule needs besides for going against the trend of one of its columns.
 _CONTRARY_EVIDENCE = 2.0
 # A cell of the 2 × 2 table has this added to its Hessian, so that a handful of rows is no contrast.
@@ -106,7 +108,7 @@ class _Search:
         self._derivatives = fit.gradient + 1j * fit.hessian
         self._trends = np.zeros(len(table.codes), np.int64)
         for index, term in enumerate(fit.terms):
-            if term.rule is None and table.bin_mapper.ordered[term.column] and len(fit.logits) == 1:
+            if term.rule is None and len(fit.logits) == 1:
                 trend = table.priors[term.column].trend * table.counts[term.column]
                 self._trends[term.column] = np.sign(fit.scores(index)[0] @ trend)
 
@@ -159,6 +161,7 @@ class _Search:
             _log_bayes_factors(pure_score, pure_information) + _PURE_SLACK,
         )
         n_tried = [len(self._columns) * np.sqrt(np.count_nonzero(table.counts[column])) for column in columns]
+        evidence -= _THIRD_EVIDENCE * (len(splits) > 2)
         evidence -= _BASE_EVIDENCE + _SEARCH_EVIDENCE * np.log(n_tried).sum()
         # Given the blocks, several cells say the same; the smallest reads as the exception that it is.
         sizes = np.bincount(cells, minlength=len(sides))
@@ -168,7 +171,7 @@ class _Search:
             sign = int(np.sign(table.output_signs @ score[:, cell]))
             if None in tests or -sign in implied_signs(np.array(tests), table.constraints.directions):
                 evidence[cell] = 0
-            elif -sign in implied_signs(np.array(tests), self._trends):
+            elif -sign in implied_signs(np.array(tests), self._trends):  # Of two categories, the second is more.
                 evidence[cell] -= _CONTRARY_EVIDENCE
         if evidence[cell := int(evidence.argmax())] <= 0:
             return []

@@ -9,7 +9,7 @@ from kimbal_dsl.methods.scorecards.histograms import histograms
 
 # The log Bayes factor that a column needs beyond its prior odds, and the least that it ever needs.
 _EXTRA_EVIDENCE = -0.5
-_MIN_EVIDENCE = -0.3
+_MIN_EVIDENCE = 0.1
 # What the first column needs besides, so that noise alone rarely gives a card.
 _FIRST_COLUMN_EVIDENCE = 2.0
 # What a column of more than a few categories needs besides: its groups are long to read and to defend.
@@ -21,6 +21,8 @@ _CLEAR_TREND = 3.0
 _REVERSAL_EVIDENCE = 8.0
 # Columns whose normal scores correlate this much are twins, and neither may reverse the other's trend.
 _TWIN_CORRELATION = 0.75
+# What the second of two twins needs besides: a copy would otherwise pass by sharing the first one's effect.
+_TWIN_EVIDENCE = 1.0
 _CORRELATION_ROWS = 10_000  # Correlations are taken over no more rows.
 # Rules are sought among up to this many columns, or all those of a larger card.
 _MAX_RULE_COLUMNS = 14
@@ -136,13 +138,15 @@ class ColumnSelector:
         margin = evidence.log_bayes_factor - needed - (0 if n_others else _FIRST_COLUMN_EVIDENCE)
         if margin < 0:
             return margin
+        others = [term.column for term in fit.terms if term.rule is None and term.column != column]
+        has_twin = self._has_twin(column, others)
+        margin -= _TWIN_EVIDENCE * has_twin
         slopes = evidence.coef @ prior.basis.T @ (prior.trend * table.counts[column])
         slope = table.output_signs @ slopes
         if direction := table.constraints.directions[column]:
             return margin if direction * slope >= 0 else -np.inf
         if self.marginal_signs[column] * slope < 0:
-            others = [term.column for term in fit.terms if term.rule is None and term.column != column]
-            return -np.inf if self._has_twin(column, others) else margin - _REVERSAL_EVIDENCE
+            return -np.inf if has_twin else margin - _REVERSAL_EVIDENCE
         return margin
 
     def _has_twin(self, column: int, others: list[int]) -> bool:

@@ -9,6 +9,11 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 
+# Among more categories than this, some small one always looks worth leaving out. So there `!=` must name one
+# with at least this share of the rule's Hessian.
+_MANY_CATEGORIES = 9
+_MIN_EXCLUDED_SHARE = 0.2
+
 
 @kernel(allocates=False)
 def match_rule(binned: np.ndarray, rule: np.ndarray, skip_test: int, mask: np.ndarray) -> None:
@@ -80,6 +85,8 @@ def find_best_tests(
                 gradient, hessian = matched.real, matched.imag
                 gain = gradient * gradient / (hessian * (1 - hessian / hessian_sum) + penalty)
                 if side and not ordered[column]:
+                    if top_bin > _MANY_CATEGORIES and in_bin.imag < _MIN_EXCLUDED_SHARE * non_missing.imag:
+                        continue
                     gain *= 0.999999  # `=` reads better than `!=`, so it wins a tie.
                 sign = directions[column] * (2 * side - 1) if bin_id else 0
                 if sign * rule_sign < 0 or (sign + rule_sign) * gradient < 0:
