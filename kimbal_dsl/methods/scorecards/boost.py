@@ -19,12 +19,9 @@ from kimbal_dsl.methods.scorecards.constraints import (
 )
 from kimbal_dsl.methods.scorecards.risk_scaling import boosted_scale, empty_card, fit_base_logits, shifted_to
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard, round_intercepts
-from kimbal_dsl.methods.scorecards.screening import columns_with_evidence, most_promising_columns
+from kimbal_dsl.methods.scorecards.screening import screen_columns
 from kimbal_dsl.methods.scorecards.training import fit_rule_ensemble
 from kimbal_dsl.table import Table
-
-# With fewer rows of a class than this, a lack of evidence says little: real effects fail the test too.
-_MIN_TESTABLE_ROWS = 25
 
 
 @method(
@@ -68,18 +65,20 @@ def boost(
     present = table.class_counts > 0
     if min(np.count_nonzero(present), np.count_nonzero(real.class_counts)) < 2 or not table.schema.columns:
         return empty_card(real, table, context)
-    binned = BinnedTable.of(real, constraints)
-    columns = columns_with_evidence(binned)
-    if not len(columns) and real.class_counts[real.class_counts > 0].min() < _MIN_TESTABLE_ROWS:
-        context.note("The rare rows are too few to show which columns matter, so the rules may be chance.")
-        columns = most_promising_columns(binned)
-    if not len(columns):
+    screening = screen_columns(BinnedTable.of(real, constraints))
+    if not len(screening.columns):
         return empty_card(real, table, context)
+    if screening.is_untested:
+        context.note("The rare rows are too few to show which columns matter, so the rules may be chance.")
 
     # A test for one value of a number could keep no direction.
-    keeps_items = isinstance(data, Items) and not (data.style == VALUES and constraints.directions.any())
-    data = replace(data, table=table) if keeps_items else table
-    ensemble = fit_rule_ensemble(data, real, columns, constraints.directions, rules, maxlen, context.rng)
+    if isinstance(data, Items) and not (data.style == VALUES and constraints.directions.any()):
+        data = replace(data, table=table)
+    else:
+        data = table
+    ensemble = fit_rule_ensemble(
+        data, real, screening.columns, screening.directions, rules, maxlen, context.rng
+    )
     if not (lines := ensemble.round_to_points()):
         return empty_card(real, table, context)
     intercepts = ensemble.intercept / ensemble.logit_per_point

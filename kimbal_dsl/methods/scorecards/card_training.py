@@ -15,11 +15,11 @@ from kimbal_dsl.methods.scorecards.split_search import match_rule
 from kimbal_dsl.table import Table
 
 # What a line must gain on the shrunk scores, in nats: a number's, and a group of categories'.
-_BIN_GAIN = 0.1
-_GROUP_GAIN = 0.5
+_BIN_GAIN = 0.05
+_GROUP_GAIN = 0.25
 # Each digit of a cut costs this many nats, or if it is more, this share of what merging the column loses.
 _DIGIT_COST = 0.1
-_DIGIT_COST_SHARE = 0.02
+_DIGIT_COST_SHARE = 0.04
 # A cut that a rule also makes counts as so many digits fewer.
 _SHARED_CUT_DIGITS = 2
 # Added to the prior standard deviation of a step between lines, in logits, to keep that prior proper.
@@ -84,6 +84,11 @@ def _add_rules(table: BinnedTable, fit: AdditiveFit, selector: ColumnSelector, s
         fit = fit.without_term(n_blocks)
         fit = with_best_rule(table, fit, columns, size.columns, rule) or fit
     return fit
+
+
+def bent_columns(table: BinnedTable, fit: AdditiveFit) -> list[int]:
+    """The columns of this fit that have the evidence for a bend."""
+    return [block.term.column for block in _blocks(table, fit, set()) if not block.is_monotone]
 
 
 def _blocks(table: BinnedTable, fit: AdditiveFit, monotone: set[int]) -> list["_Block"]:

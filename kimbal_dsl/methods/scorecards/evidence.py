@@ -12,11 +12,11 @@ from typing import Self
 import numpy as np
 
 # The standard deviations of an effect, in logits, which are equally likely beforehand.
-_SCALES = np.array([0.1, 0.2, 0.4, 0.8])
+_SCALES = np.array([0.1, 0.2, 0.45, 1.0])
 # The share of a number's variance that is in its walk and not its trend.
-_ROUGHNESS = np.array([0.02, 0.25, 0.8])
+_ROUGHNESS = np.array([0.02, 0.25, 0.9])
 # The variance of the walk's first cosine, which falls with the square of the frequency.
-_WALK = 2.0
+_WALK = 2.5
 # The least standard deviation of a missing cell's effect, which can be large where the values say little.
 _MIN_MISSING_SCALE = 0.4
 # The cosines of the walk while columns are chosen. Cuts are placed with as many as there are bins.

@@ -24,7 +24,7 @@ _N_PAIRS = 3
 # How many of the best rules are then fitted in full.
 _N_REFITS = 2
 # No rule is about fewer rows.
-_MIN_ROWS = 25
+_MIN_ROWS = 15
 # The prior variances of a rule's effect, in logits squared.
 _VARIANCES = np.array([0.5, 1.0, 2.0, 4.0]) ** 2
 # The log Bayes factor that a rule needs: this much, plus so much for each unit of log(conditions tried).
@@ -72,23 +72,32 @@ def with_best_rule(
             [search.extended(splits)] if len(splits) == 2 else list(map(list, combinations(splits, 2)))
         )
     distinct = dict.fromkeys(tuple(sorted(splits)) for splits in proposals)
-    candidates = [candidate for splits in distinct for candidate in search.judge(list(splits))]
+    return _confirmed(fit, [candidate for splits in distinct for candidate in search.judge(list(splits))])
+
+
+def interacting_columns(table: BinnedTable, fit: AdditiveFit, columns: list[int]) -> set[int]:
+    """Those of the columns that are in a pair with the evidence for a rule."""
+    if len(columns) < 2:
+        return set()
+    search, found = _Search(table, fit, columns, len(table.codes)), set[int]()
+    for pair in search.best_pairs(len(columns)):
+        pair_columns = {column for column, _ in pair}
+        if not pair_columns <= found and _confirmed(fit, search.judge(pair)):
+            found |= pair_columns
+    return found
+
+
+def _confirmed(fit: AdditiveFit, candidates: list[_Candidate]) -> AdditiveFit | None:
+    """The fit with the best candidate, by the likelihood ratio, if its evidence still suffices.
+
+    Where a class is rare, the score test makes too much of a few rows.
+    """
     best, best_margin = None, 0.0
-    # Where a class is rare, the score test makes too much of a few rows; the likelihood ratio does not.
     for candidate in sorted(candidates, key=lambda candidate: -candidate.margin)[:_N_REFITS]:
         longer = fit.with_term(candidate.term, np.zeros((len(fit.logits), 1)))
         if (margin := candidate.margin - candidate.gain + fit.loss - longer.loss) > best_margin:
             best, best_margin = longer, margin
     return best
-
-
-def interacting_columns(
-    table: BinnedTable, fit: AdditiveFit, known: list[int], others: list[int]
-) -> set[int]:
-    """The columns of the pairs that have the evidence for a rule, of those with a column among `others`."""
-    search = _Search(table, fit, [*known, *others], len(table.codes))
-    pairs = search.best_pairs(len(others), len(known))
-    return {column for pair in pairs if search.judge(pair) for column, _ in pair}
 
 
 def _split_of(test: list[int], ordered: bool) -> Split:
@@ -112,10 +121,10 @@ class _Search:
                 trend = table.priors[term.column].trend * table.counts[term.column]
                 self._trends[term.column] = np.sign(fit.scores(index)[0] @ trend)
 
-    def best_pairs(self, count: int, first_new: int = 0) -> list[list[Split]]:
-        """The best splits of the best pairs of columns, of which one is at position `first_new` or later."""
+    def best_pairs(self, count: int) -> list[list[Split]]:
+        """The best splits of the best pairs of columns."""
         pairs = []
-        for position in range(max(first_new, 1), len(self._columns)):
+        for position in range(1, len(self._columns)):
             gains, bins = self._contrasts(
                 self._codes[position], self._n_bins[position], self._ordered[position], position
             )
@@ -171,7 +180,9 @@ class _Search:
             sign = int(np.sign(table.output_signs @ score[:, cell]))
             if None in tests or -sign in implied_signs(np.array(tests), table.constraints.directions):
                 evidence[cell] = 0
-            elif -sign in implied_signs(np.array(tests), self._trends):  # Of two categories, the second is more.
+            elif -sign in implied_signs(
+                np.array(tests), self._trends
+            ):  # Of two categories, the second is more.
                 evidence[cell] -= _CONTRARY_EVIDENCE
         if evidence[cell := int(evidence.argmax())] <= 0:
             return []

@@ -10,7 +10,7 @@ from operator import attrgetter
 import numpy as np
 
 # The log likelihood that a bend must gain over a monotone shape. Shrunk scores gain little by chance.
-_BEND_EVIDENCE = 4.0
+_BEND_EVIDENCE = 5.0
 # What further bends must gain over that.
 _WAVE_EVIDENCE = 15.0
 

@@ -112,7 +112,7 @@ def fit_rule_ensemble(
 
     objective = LogisticObjective(target, sample_weight, _L2_PENALTY / len(target))
     signs = output_signs(np.array([positive]) if binary else present, positive)
-    searcher = RuleSearcher(bin_mapper, binned, max_length, directions[columns], signs)
+    searcher = RuleSearcher(bin_mapper, binned, max_length, directions[columns] * bin_mapper.ordered, signs)
     rules, output_coef = boost_rules(searcher, objective, max_rules, len(y))
     coef = np.zeros((len(table.schema.classes), len(rules) + 1))
     if binary:
