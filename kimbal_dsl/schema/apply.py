@@ -162,7 +162,7 @@ def _number_error(column: Column, format: ColumnFormat, cells: Cells, source: st
         readings = " or ".join(text_of(reading[is_ambiguous][0]) for reading in (point, comma))
         return (
             f"`{cells.distinct.example(is_ambiguous)}` in `{column.name}` could be {readings}",
-            "name the decimal mark with `decimal=point` or `decimal=comma`",
+            "name the decimal mark with `decimal=point` or `decimal=comma`; in a frame, make the column numeric",
         )
     return None
 
@@ -212,7 +212,8 @@ def _parse_dates(column: Column, order: str | None, cells: Cells, source: str) -
         error = (
             f"the dates in `{column.name}`, such as `{distinct.example(dates.is_ambiguous)}`, "
             "could have the day or the month first",
-            "say which with `dates=dmy` or `dates=mdy`, or `dates=ymd` if the year is first",
+            "say which with `dates=dmy` or `dates=mdy`, or `dates=ymd` if the year is first; "
+            "in a frame, give the column a date type",
         )
     elif (in_other_order := dates.is_date & np.isnan(days)).any():
         error = (

@@ -12,14 +12,6 @@ from kimbal_dsl.schema.fields import Field
 _CELLS_PER_BLOCK = 1 << 16
 
 
-def count_empty_rows(fields: list[Field]) -> int:
-    """The number of rows that are missing in every field."""
-    rows = np.flatnonzero(np.isnan(fields[0].cells) if fields else [])
-    for field in fields[1:]:
-        rows = rows[np.isnan(field.cells[rows])]
-    return len(rows)
-
-
 def stack_columns(
     fields: Sequence[Field], rows: int, raw: RawTable, source_rows: np.ndarray | range | None = None
 ) -> np.ndarray:
