@@ -55,6 +55,7 @@ def fixture_spec() -> str:
             *(f'data "clinic.csv" | {pipeline}' for pipeline in pipelines),
             'data "clinic.csv" | discretize quantile | fit nb',
             'data "clinic.csv" | resample smote',
+            'data "clinic.csv" | derive per_year = dose / age | fit logistic',
             'data "clinic.csv" | resample undersample | fit tree',
             'data "clinic.csv" | fit tree | decide cost(3)',
             'data "clinic.csv" | resample none, smote | mine car(maxlen=1)',

@@ -162,7 +162,7 @@ def _number_error(column: Column, format: ColumnFormat, cells: Cells, source: st
         readings = " or ".join(text_of(reading[is_ambiguous][0]) for reading in (point, comma))
         return (
             f"`{cells.distinct.example(is_ambiguous)}` in `{column.name}` could be {readings}",
-            "name the decimal mark with `decimal=point` or `decimal=comma`; in a frame, make the column numeric",
+            "name the decimal mark with `decimal=point` or `decimal=comma`; in a frame, use a numeric type",
         )
     return None
 

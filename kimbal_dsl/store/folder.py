@@ -68,7 +68,7 @@ def _decode_record(path: Path) -> RunRecord:
     content = path.read_bytes()
     version = msgspec.json.decode(content, type=_Header).kimbal_run_format
     serialization.require_known_format(version, FORMAT, path)
-    if version < FORMAT:
+    if version < 2:  # Later formats only add fields that have defaults.
         from kimbal_dsl.store.migration import migrate_record  # It loads the parser.
 
         return migrate_record(content)

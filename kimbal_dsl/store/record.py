@@ -15,7 +15,7 @@ from kimbal_dsl.evaluation.subgroups import SubgroupScores
 from kimbal_dsl.language.syntax_tree import Argument, Number
 from kimbal_dsl.profiling.report import DataReport
 
-FORMAT = 2
+FORMAT = 3
 # Keys name folders, so a file from a stranger must not put a path in one.
 Key = Annotated[str, Meta(pattern="^[0-9a-f]{16}$")]
 Status = Literal["waiting", "running", "done", "failed", "cancelled"]

@@ -110,11 +110,11 @@ def _read_final(path: Path) -> FinalRecord | None:
     try:
         content = path.read_bytes()
         fit_file = msgspec.json.decode(content, type=_FitFile)
-        if fit_file.kimbal_run_format < FORMAT:
+        if fit_file.kimbal_run_format < 2:
             return migrate_final(content)
     except (FileNotFoundError, ValueError, msgspec.DecodeError):
         return None
-    return fit_file.final if fit_file.kimbal_run_format == FORMAT else None
+    return fit_file.final if fit_file.kimbal_run_format <= FORMAT else None
 
 
 def _is_intact(path: Path) -> bool:

@@ -104,7 +104,7 @@ def test_a_new_run_sets_the_old_record_aside_and_that_still_opens(home):
     before = RunFolder(home / "run").record
     kim.run("data iris | fit nb", out=home / "run", jobs=1)
     assert RunFolder(home / "run" / "earlier" / "1").record == before
-    assert RunFolder(home / "run").record.kimbal_run_format == 2
+    assert RunFolder(home / "run").record.kimbal_run_format == 3
 
 
 @pytest.mark.parametrize("change", [{"stages": ["fit ("]}, {"stages": 3}, {"trace": {"unreached": []}}])

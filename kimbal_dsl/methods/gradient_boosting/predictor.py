@@ -53,14 +53,12 @@ class RegressionTrees:
     def _descend(self, X: np.ndarray, scores: np.ndarray, contributions: np.ndarray) -> None:
         X = np.require(X, np.float64, ["C", "W"])
         tests = self.column, self.threshold, self.members_start, self.members
-        work = np.empty((2, _ROWS_PER_BLOCK), np.uint64)
+        trees = self.roots, *tests, self.child, self.missing, self.value
+        active, nodes = np.empty((2, _ROWS_PER_BLOCK), np.uint64)
         for start in range(0, len(X), _ROWS_PER_CALL):
             raise_if_cancelled()
             rows = slice(start, start + _ROWS_PER_CALL)
-            _sum_leaves(
-                X[rows], self.roots, *tests, self.child, self.missing, self.value, *work,
-                scores[rows], contributions[rows],
-            )  # fmt: skip
+            _sum_leaves(X[rows], *trees, active, nodes, scores[rows], contributions[rows])
 
     def check(self) -> None:
         require_tree_structure(self.roots, self.column, self.child, self.missing)
