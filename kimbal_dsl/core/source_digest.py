@@ -6,7 +6,7 @@ from pathlib import Path
 
 _PACKAGE = Path(__file__).parents[1]
 # The layers that only parse specs and show results, and so change no metric.
-INTERFACE_LAYERS = ("api", "cli", "export", "language", "render", "report", "tui", "views")
+INTERFACE_LAYERS = ("api", "cli", "export", "language", "lsp", "render", "report", "tui", "views")
 
 
 def package_files(excluded_layers: Collection[str]) -> list[Path]:

@@ -17,6 +17,8 @@ from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
 
 Role = Literal["verb", "let", "call", "key", "value"] | ExpressionRole
+# In characters, and far more than anyone types. Text beyond it is neither highlighted nor completed.
+MAX_ANALYZED_LENGTH = 20_000
 _WORD_TOKENS = ("NAME", "STRING", "NUMBER")
 _PARTIAL_WORD = re.compile(r"""(?:"[^"\n]*|[\w.\-]*)\Z""")
 # In an expression a hyphen is a minus, and a name may be in backticks.

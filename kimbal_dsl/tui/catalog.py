@@ -15,7 +15,7 @@ from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.writer import DEFAULT_HOME
 from kimbal_dsl.tui.editing.buffer import DRAFT_SUFFIX, Buffer, draft_path
-from kimbal_dsl.tui.editing.checker import list_sources
+from kimbal_dsl.views.spec_checker import list_sources
 from kimbal_dsl.views.starter import starter_spec
 
 EXAMPLES = Path(__file__).with_name("examples")

@@ -50,6 +50,11 @@ def reference_page() -> str:
     return "\n\n".join(blocks) + "\n"
 
 
+def topic_markdown(topic: Topic) -> str:
+    """One topic as an editor shows it."""
+    return "\n\n".join(_markdown_section("####", topic, list_members=False))
+
+
 def _markdown_section(heading: str, topic: Topic, list_members: bool) -> list[str]:
     blocks = [f"{heading} {topic.title}", topic.text, f"    {topic.example}"]
     if topic.members and list_members:

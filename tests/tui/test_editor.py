@@ -4,7 +4,7 @@ from kimbal_dsl.datasets import loading
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.editing.checker import SpecChecker
+from kimbal_dsl.views.spec_checker import SpecChecker
 
 SPEC = "data iris | fit tree | eval accuracy cv=2"
 

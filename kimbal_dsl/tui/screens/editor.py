@@ -30,13 +30,13 @@ from kimbal_dsl.render.styles import (
 )
 from kimbal_dsl.tui.background import BackgroundWorker
 from kimbal_dsl.tui.editing.buffer import Buffer
-from kimbal_dsl.tui.editing.checker import CheckResult, SpecChecker
 from kimbal_dsl.tui.keys import key_tables
 from kimbal_dsl.tui.screens.base import FullScreen
 from kimbal_dsl.tui.screens.dialogs import ChoiceDialog, HelpDialog, SaveAsDialog
 from kimbal_dsl.tui.widgets.footer import KeyFooter
 from kimbal_dsl.tui.widgets.highlight import highlight_spec
 from kimbal_dsl.tui.widgets.spec_area import CompletionMenu, SpecArea
+from kimbal_dsl.views.spec_checker import CheckResult, SpecChecker
 
 # How long typing must pause before the draft is saved and the spec is checked.
 _DEBOUNCE_SECONDS = 0.25

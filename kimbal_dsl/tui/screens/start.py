@@ -13,6 +13,7 @@ from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.language.completion import MAX_ANALYZED_LENGTH
 from kimbal_dsl.language.diagnostics import SpecError
 from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.render.styles import MUTED, WARN, status_label, styled_error, styled_line
@@ -23,7 +24,7 @@ from kimbal_dsl.tui.catalog import CatalogEntry, list_entries
 from kimbal_dsl.tui.editing.buffer import Buffer
 from kimbal_dsl.tui.screens.base import LETTER_KEYS, FullScreen
 from kimbal_dsl.tui.widgets.footer import KeyFooter
-from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlight_spec
+from kimbal_dsl.tui.widgets.highlight import highlight_spec
 from kimbal_dsl.views.results import result_name, score_text
 
 # By kind of entry: the heading, and the text if there is none. With no such text, the section is hidden.
@@ -185,4 +186,4 @@ def _load_preview(entry: CatalogEntry) -> tuple[Text, Text]:
             )
             if scores:
                 lines.append(styled_line(f"  {scores}", MUTED))
-    return highlight_spec(entry.open_buffer().text[:MAX_HIGHLIGHT_LENGTH].rstrip()), Text("\n").join(lines)
+    return highlight_spec(entry.open_buffer().text[:MAX_ANALYZED_LENGTH].rstrip()), Text("\n").join(lines)

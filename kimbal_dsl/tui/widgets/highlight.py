@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from rich.text import Text
 
 from kimbal_dsl.core.text import printable
-from kimbal_dsl.language.completion import WordContext, analyze_words
+from kimbal_dsl.language.completion import MAX_ANALYZED_LENGTH, WordContext, analyze_words
 from kimbal_dsl.language.lexer import tokenize
 from kimbal_dsl.language.syntax_errors import span_of
 from kimbal_dsl.render.styles import MUTED
@@ -20,13 +20,11 @@ _ROLE_STYLES = {
     "derived": "cyan",
     "keyword": "magenta",
 }
-# In characters, and far more than anyone types. Text beyond it is neither highlighted nor completed.
-MAX_HIGHLIGHT_LENGTH = 20_000
 
 
 def highlight_spec(text: str, known_places: Sequence[WordContext] | None = None) -> Text:
     """Highlight a spec, keeping its character offsets. `known_places` saves parsing it again."""
-    styled, start = Text(printable(text)), text[:MAX_HIGHLIGHT_LENGTH]
+    styled, start = Text(printable(text)), text[:MAX_ANALYZED_LENGTH]
     for place in analyze_words(start) if known_places is None else known_places:
         if style := _ROLE_STYLES.get(place.role):
             styled.stylize(style, *place.span)

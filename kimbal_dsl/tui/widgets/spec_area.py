@@ -10,10 +10,17 @@ from textual.geometry import Offset
 from textual.widgets import OptionList, TextArea
 from textual.widgets.text_area import Location
 
-from kimbal_dsl.language.completion import Completion, CompletionScope, WordContext, analyze_words, complete
+from kimbal_dsl.language.completion import (
+    MAX_ANALYZED_LENGTH,
+    Completion,
+    CompletionScope,
+    WordContext,
+    analyze_words,
+    complete,
+)
 from kimbal_dsl.language.diagnostics import Diagnostic
 from kimbal_dsl.render.styles import BAD, MUTED, styled_line
-from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH, highlight_spec
+from kimbal_dsl.tui.widgets.highlight import highlight_spec
 
 _MAX_COMPLETIONS = 200
 # The menu's size, in lines and cells.
@@ -43,7 +50,7 @@ class SpecArea(TextArea):
         """The text, its parsed places and its highlighted lines, cached until the text changes."""
         if self._highlight_cache is None:
             text = self.text
-            parsed = analyze_words(text[:MAX_HIGHLIGHT_LENGTH])
+            parsed = analyze_words(text[:MAX_ANALYZED_LENGTH])
             styled = highlight_spec(text, parsed)
             for fault in self._faults:
                 if fault.span:
@@ -103,7 +110,7 @@ class SpecArea(TextArea):
 
     def _find_completions(self) -> list[Completion]:
         text = self.text
-        return complete(text, self.cursor_index, self._names) if len(text) <= MAX_HIGHLIGHT_LENGTH else []
+        return complete(text, self.cursor_index, self._names) if len(text) <= MAX_ANALYZED_LENGTH else []
 
     def set_completion_names(self, names: CompletionScope) -> None:
         """Set the names to complete. They come from a check, which may end after the key that needed them."""

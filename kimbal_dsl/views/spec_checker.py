@@ -10,14 +10,13 @@ from kimbal_dsl.datasets import loading
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import PARQUET_ENDINGS, TEXT_ENDINGS, WORKBOOK_ENDINGS, locate, sample_names
-from kimbal_dsl.language.completion import CompletionScope, analyze_words, named_sources
+from kimbal_dsl.language.completion import MAX_ANALYZED_LENGTH, CompletionScope, analyze_words, named_sources
 from kimbal_dsl.language.diagnostics import Diagnostic, DiagnosticCollector, SpecError, SpecText
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE
 from kimbal_dsl.plan.study import Study, prepare_study
 from kimbal_dsl.reproduce.pinned_files import file_words, resolve_pinned_files
-from kimbal_dsl.tui.widgets.highlight import MAX_HIGHLIGHT_LENGTH
 
 # The modification time and size of each of some files.
 FileSignature = tuple[tuple[int, int], ...]
@@ -78,7 +77,7 @@ class SpecChecker:
 
     def _completion_names(self, spec: SpecText) -> CompletionScope:
         """The sources, columns and classes to offer as completions, even if the spec does not parse."""
-        source_texts = named_sources(analyze_words(spec.text[:MAX_HIGHLIGHT_LENGTH]))
+        source_texts = named_sources(analyze_words(spec.text[:MAX_ANALYZED_LENGTH]))
         stage = parse_with_recovery(
             DiagnosticCollector(SpecText(f"data {', '.join(source_texts) or DEFAULT_SAMPLE}"))
         )
