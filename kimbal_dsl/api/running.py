@@ -127,7 +127,7 @@ def _is_graph(data: Any) -> bool:
 
 
 def _load_frame(frame: Frame, options: DataOptions) -> Dataset:
-    if options.edges is None:
+    if options.edges is None and not options.shared_by:
         return from_frame(frame, options)
     from kimbal_dsl.datasets.graphs.loading import from_nodes
 

@@ -48,10 +48,14 @@ _CONFLICTS = (
 )
 
 
-def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False) -> Dataset:
+def encode(
+    raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False, linked_by: Collection[str] = ()
+) -> Dataset:
     """Encode the labelled rows. This empties `raw`, so that a large file's text is freed as it goes.
 
-    With `keep_unlabelled`, a row that fails `where` stays too, and loses its class.
+    With `keep_unlabelled`, a row that fails `where` stays too, and loses its class. The rows are then the
+    nodes of a graph, whose structure is not judged, unless it is only a table that is `linked_by` some of its
+    columns. Those columns are never taken for its subjects.
     """
     options, target = _resolve_names(raw, options, allow_one_column=keep_unlabelled)
     reader = _FieldReader(raw, options)
@@ -82,12 +86,14 @@ def encode(raw: RawTable, options: DataOptions, *, keep_unlabelled: bool = False
         named = {*options.use, *options.keep, *options.categorical, *options.numeric, *reader.orders}
         # The date of a default, say, must not order the folds.
         judged = [j for j, c in enumerate(columns) if c.role not in (Role.TARGET_SOURCE, Role.FROM_TARGET)]
+        judged = [j for j in judged if columns[j].name not in linked_by]
+        known = np.flatnonzero(y >= 0) if linked_by else None
         structure = find_structure(
-            [fields[j] for j in judged],
+            [fields[j] if known is None else fields[j].take(known) for j in judged],
             [columns[j] for j in judged],
-            y,
+            y if known is None else y[known],
             named,
-            linked=keep_unlabelled,
+            linked=keep_unlabelled and not linked_by,
             is_benchmark=raw.declares_inputs,
         )
         columns = with_roles(columns, structure)

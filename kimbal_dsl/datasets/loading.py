@@ -25,7 +25,7 @@ from kimbal_dsl.schema.infer import read_categories
 from kimbal_dsl.table import Column, Schema, Table
 
 _LINKED_ENDINGS = (".content", ".cites", ".graphml")
-_FOR_LINKS = ("id", "text", "edges", "site", "ignore")
+_FOR_LINKS = ("id", "text", "edges", "site", "ignore", "shared_by")
 
 
 def load(name: str, options: DataOptions, base: Path, *, quoted: bool) -> Dataset:

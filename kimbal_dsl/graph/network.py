@@ -83,6 +83,8 @@ class Network:
       it goes on with those of ignored classes, which only carry links.
     - `words`: the document-term matrix, (n_nodes, len(vocabulary)).
     - `attributes`: for export, each node column that the table lacks, as its cells' bytes and their offsets.
+    - `shared`: for each column of `links shared`, each node's value as a code, or -1 if no other node has it.
+    - `is_table`: the source is one table, so it has no links but those.
     """
 
     ids: tuple[str, ...]
@@ -91,15 +93,18 @@ class Network:
     words: CSRMatrix
     vocabulary: tuple[str, ...]
     attributes: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
+    shared: dict[str, np.ndarray] = field(default_factory=dict)
+    is_table: bool = False
 
     def __len__(self) -> int:
         return len(self.ids)
 
     def arrays(self) -> list[np.ndarray]:
         """All its content as arrays, for hashing."""
-        texts = "\0".join([str(self.directed), *self.ids, *self.vocabulary, *self.attributes])
+        texts = "\0".join([str(self.directed), *self.ids, *self.vocabulary, *self.attributes, *self.shared])
         names = np.frombuffer(texts.encode(errors="replace"), np.uint8)
-        return [names, *self.links.arrays, *self.words.arrays, *chain(*self.attributes.values())]
+        cells = (*chain(*self.attributes.values()), *self.shared.values())
+        return [names, *self.links.arrays, *self.words.arrays, *cells]
 
     def attribute_values(self, attribute: str) -> list[str]:
         """One attribute's text for each node."""
@@ -157,3 +162,10 @@ class Network:
             require_array(cells[0], np.uint8, (None,), "attributes")
             require_array(cells[1], np.int64, (len(self) + 1,), "attributes")
             require((cells[1][1:] >= cells[1][:-1]).all() and cells[1][0] == 0, "attributes")
+        require(
+            isinstance(self.shared, dict) and self.shared.keys() <= self.attributes.keys(), "shared values"
+        )
+        require(isinstance(self.is_table, bool) and (bool(self.shared) or not self.is_table), "shared values")
+        for codes in self.shared.values():
+            require_array(codes, np.int32, (len(self),), "shared values")
+            require(((codes >= -1) & (codes < len(self))).all(), "shared values")

@@ -1,9 +1,10 @@
-"""The four kinds of link, which say what nodes are neighbors.
+"""The kinds of link, which say what nodes are neighbors.
 
 With A the adjacency matrix and S = A + Aᵀ, `direct` is S, `cocite` AᵀA (co-citation), `coupling` AAᵀ
-(bibliographic coupling) and `two_step` S².
+(bibliographic coupling) and `two_step` S². With B the nodes' one-hot values in some columns, `shared` is BBᵀ.
 """
 
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 LINK_KINDS = ("direct", "cocite", "coupling", "two_step")
+# Parts the columns in a kind of `shared`. A column's name is tidied, and so never holds it.
+_SEPARATOR = "\n"
 # What is left of a sum, as a share of the diagonal term taken out, is rounding error below this.
 _CANCELLATION = 1e-13
 
@@ -83,9 +86,41 @@ class Relation:
         return row.indices[order], row.data[order]
 
 
+def shared_kind(columns: Iterable[str]) -> str:
+    """The kind of link between nodes that have an equal value in one of these columns of `Network.shared`."""
+    return _SEPARATOR.join(["shared", *columns])
+
+
+def shared_columns(kind: str) -> tuple[str, ...]:
+    """The columns of a `shared_kind`; none for any other kind."""
+    return tuple(kind.split(_SEPARATOR)[1:])
+
+
+def kind_name(kind: str) -> str:
+    """The method of `links` that gives this kind."""
+    return kind.partition(_SEPARATOR)[0]
+
+
+def main_kind(network: Network) -> str:
+    """The kind that stands for the network's links where none is chosen."""
+    return shared_kind(network.shared) if network.is_table else "direct"
+
+
+def shared_value_relation(columns: Sequence[np.ndarray]) -> Relation:
+    """Each value of each column of codes is a hub, and -1 is none. A weight counts the columns shared."""
+    from scipy import sparse
+
+    blocks = []
+    for codes in columns:
+        nodes = np.flatnonzero(codes >= 0)
+        entries = np.ones(len(nodes), np.float32), (codes[nodes], nodes)
+        blocks.append(sparse.csr_array(entries, (int(codes.max(initial=-1)) + 1, len(codes))))
+    return _hub_relation(sparse.vstack(blocks, "csr"))
+
+
 def get_relation(network: Network, kind: str) -> Relation:
     """The cached relation of this kind. Nodes of an ignored class serve as hubs, but not as neighbors."""
-    if not network.directed and kind != "direct":
+    if not network.directed and kind in ("cocite", "coupling"):
         kind = "two_step"
     if kind not in network.cache:
         network.cache[kind] = _build_relation(network, kind)
@@ -93,6 +128,8 @@ def get_relation(network: Network, kind: str) -> Relation:
 
 
 def _build_relation(network: Network, kind: str) -> Relation:
+    if columns := shared_columns(kind):
+        return shared_value_relation([network.shared[column] for column in columns])
     links = network.links.matrix
     if kind == "coupling":
         links = links.T.tocsr()

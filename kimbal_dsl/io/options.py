@@ -11,7 +11,11 @@ NameList = tuple[str, ...]
 
 @dataclass(frozen=True)
 class DataOptions:
-    """How to read one source. `prepare` is no parameter: it holds the steps of `where` and `derive`."""
+    """How to read one source.
+
+    Two fields are no parameters: `prepare` holds the steps of `where` and `derive`, and `shared_by` the
+    columns of each `links shared`.
+    """
 
     target: Annotated[str | None, Name("The column to predict; else the declared or last one", "column")] = (
         None
@@ -53,3 +57,4 @@ class DataOptions:
     site: Annotated[str | None, Name("Linked data: the one site of a page folder to read", "site")] = None
     ignore: Annotated[NameList, Names("Linked data: classes whose nodes only carry links", "class")] = ()
     prepare: tuple[RowStep, ...] = ()
+    shared_by: tuple[NameList, ...] = ()

@@ -6,7 +6,6 @@ from pathlib import PurePath
 from kimbal_dsl.core.errors import format_names, suggest
 from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS, METRICS
 from kimbal_dsl.evaluation.options import EvaluationOptions
-from kimbal_dsl.expressions.tree import RowStep
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.arguments import MAX_ALTERNATIVES, bind_arguments, expand_call
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
@@ -14,6 +13,7 @@ from kimbal_dsl.language.order import check_stage_order
 from kimbal_dsl.language.synonyms import suggest_metric
 from kimbal_dsl.language.syntax_tree import Call, Comparison, SpecNode, Stage, Statement
 from kimbal_dsl.language.verbs import VERBS
+from kimbal_dsl.methods.graphs.links import shared_by
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.model import EvalProtocol, Expectation, Experiment, Pipeline, Plan, Source
 from kimbal_dsl.plan.pipelines import (
@@ -125,8 +125,10 @@ def _build_experiment(
         baseline = _resolve_baseline(compare, options.get("baseline"), candidates, diagnostics)
         compares_each = options.get("each", False)
     steps = row_steps(statement.stages, diagnostics)
+    links = (shared_by(step) for p in pipelines or () for choice in p.choices for step in choice.candidates)
+    implied = DataOptions(prepare=steps, shared_by=tuple(dict.fromkeys(filter(None, links))))
     experiment = Experiment(
-        _build_sources(by_verb["data"], steps, diagnostics) if "data" in by_verb else (),
+        _build_sources(by_verb["data"], implied, diagnostics) if "data" in by_verb else (),
         tuple(pipelines or ()),
         _build_protocols(evaluation, diagnostics) if evaluation else (),
         tuple(dict.fromkeys(metrics)),
@@ -166,9 +168,9 @@ def _check_final_stages(
 
 
 def _build_sources(
-    stage: Stage, steps: tuple[RowStep, ...], diagnostics: DiagnosticCollector
+    stage: Stage, implied: DataOptions, diagnostics: DiagnosticCollector
 ) -> tuple[Source, ...]:
-    """The sources of a `data` stage, with sweeps expanded. Each goes through the `steps`."""
+    """The sources of a `data` stage, with sweeps expanded. `implied` has what later stages set."""
     parameters = VERBS["data"].parameters
     calls: list[Call] = []
     for source_call in stage_calls(stage, diagnostics):
@@ -179,7 +181,7 @@ def _build_sources(
     return tuple(
         Source(
             call,
-            DataOptions(**bind_arguments(call.arguments, parameters, "data", diagnostics), prepare=steps),
+            replace(implied, **bind_arguments(call.arguments, parameters, "data", diagnostics)),
             label,
         )
         for call, label in zip(calls, number_duplicates(_source_labels(calls)), strict=True)

@@ -23,12 +23,14 @@ from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.methods.declare import Step
+from kimbal_dsl.methods.graphs.links import shared_by
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import build_splitter, rows_to_score
 from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
 from kimbal_dsl.plan.operating_conditions import operating_condition, shared_operating_condition
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, as_first_pinned, lacks_data
 from kimbal_dsl.plan.saved import SavedReading, open_saved, saved_choice
+from kimbal_dsl.plan.shared_links import shared_folds_note
 from kimbal_dsl.plan.subgroups import build_partitions
 from kimbal_dsl.plan.weights import check_takes_weights
 from kimbal_dsl.profiling.leakage import leak_notes
@@ -227,13 +229,16 @@ class _TrialBuilder:
         for pipeline in pipelines:
             if dataset.table.weight is not None:
                 check_takes_weights(pipeline, self._faults)
+            has_links = dataset.links is not None and not dataset.links.is_table
+            has_links |= any(shared_by(choice.step) is not None for choice in pipeline.choices)
             for choice in pipeline.choices_on_input_columns:
                 method = choice.step.method
-                if needs_links(method) and dataset.links is None and not choice.implied:
+                if needs_links(method) and not has_links and not choice.implied:
                     self._faults.add(
                         choice.call,
                         f"`{method.verb} {method.name}` needs links, and `{source.label}` is a plain table",
-                        'name its links, as in `data "nodes.csv"(edges="links.csv")`',
+                        'name its links, as in `data "nodes.csv"(edges="links.csv")`, '
+                        "or link its rows with `links shared(by=[device, phone])`",
                     )
                     break
                 if not schema.columns and not choice.implied and any(map(_needs_content, choice.candidates)):
@@ -258,6 +263,8 @@ class _TrialBuilder:
         )
         splitter, note = build_splitter(requested, dataset, tuned)
         table, evaluation, notes = dataset.table, splitter.evaluation, [note]
+        if protocol and dataset.links is not None:
+            notes.append(shared_folds_note(dataset.links, evaluation))
         if evaluation.test and dataset.links is not None:
             raise KimbalError(
                 "`test=` does not apply to linked data, whose test nodes must lie in the same graph",

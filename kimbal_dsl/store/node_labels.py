@@ -61,6 +61,7 @@ def is_small_graph(data: StoredData) -> bool:
     """Whether the graph is small enough for every run to write it as GraphML."""
     network = require_network(data)
     per_node = 1 + (len(data.table.schema.columns) + len(network.attributes)) // _ATTRIBUTES_PER_ELEMENT
+    per_node += len(network.shared)
     return per_node * len(network) + len(network.links.columns) <= MAX_GRAPHML_ELEMENTS
 
 
@@ -111,6 +112,13 @@ def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
     graph.add_weighted_edges_from(
         zip(map(name, links.row.tolist()), map(name, links.col.tolist()), links.data.tolist(), strict=True)
     )
+    for column, codes in network.shared.items():  # Each value is a node, as the pairs could be billions.
+        texts = network.attribute_values(column)
+        hubs: dict[int, str] = {}
+        for row in np.flatnonzero(codes >= 0).tolist():
+            hub = hubs.setdefault(int(codes[row]), f"{column} = {texts[row]}")
+            graph.add_node(hub, shared=column)
+            graph.add_edge(network.ids[row], hub, weight=1.0)
     return graph
 
 

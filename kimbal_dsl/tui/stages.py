@@ -10,6 +10,7 @@ from kimbal_dsl.language.lexer import EXPRESSION_VERBS
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import Stage
 from kimbal_dsl.store.record import Result, RunRecord
+from kimbal_dsl.views.link_evidence import links_text
 from kimbal_dsl.views.results import protocol_text
 
 
@@ -39,7 +40,7 @@ def stage_states(spec: str, record: RunRecord, index: int) -> Iterator[StageStat
     used = sum(column.used for column in report.columns)
     sizes = [pluralize(report.rows, "row"), pluralize(used, "column")]
     if report.graph:
-        sizes = [pluralize(report.rows, "node"), pluralize(report.graph["links"], "link")]
+        sizes = [pluralize(report.rows, "node"), links_text(report.graph)]
     classes = ", ".join(f"{name} {rows:,}" for name, rows in report.classes.items())
     yield StageState("done", f"data {result.data}", f"{', '.join(sizes)}; {classes}")
     experiments = _experiment_stages(spec)

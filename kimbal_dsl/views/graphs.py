@@ -9,13 +9,14 @@ import numpy as np
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.graph.relations import LINK_KINDS, get_relation
+from kimbal_dsl.graph.relations import LINK_KINDS, get_relation, kind_name, main_kind, shared_kind
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.target import is_target_name
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.node_labels import GRAPH_FILE, NODES_FILE, predicted_rows, read_labels, require_network
 from kimbal_dsl.store.record import GraphDiagnostics, Result
 from kimbal_dsl.views.classes import class_scores_grid, per_class_scores
+from kimbal_dsl.views.link_evidence import link_verdict, links_text
 from kimbal_dsl.views.results import result_name
 
 # Limits on what is shown: predicted nodes, a node's neighbors, tables of rounds, columns, and rows.
@@ -27,33 +28,34 @@ _MAX_ROWS = 20
 
 
 def graph_blocks(graph: dict[str, Any] | None) -> list[Grid | str]:
-    """The graph statistics of `DataReport.graph`, as a table between two sentences."""
+    """The graph statistics of `DataReport.graph`, as a table between sentences."""
     if not graph:
         return []
     nodes = pluralize(graph["nodes"], "node")
     if graph["unlabelled"]:
         nodes += f" ({graph['unlabelled']:,} to label)"
-    parts = [nodes, pluralize(graph["links"], "link" if graph["directed"] else "undirected link")]
+    parts = [nodes, links_text(graph)]
     if graph["words"]:
         parts.append(pluralize(graph["words"], "word"))
     if graph["ignored"]:
         parts.append(f"{pluralize(graph['ignored'], 'ignored node')} carrying links")
+    # Earlier releases measured no AUC.
+    aucs = {"label_auc": "AUC of labels", "degree_auc": "AUC of degree"} if graph.get("auc_error") else {}
     rows = tuple(
         (
             kind,
             *(f"{figures[name]:,}" for name in ("components", "largest", "isolated")),
             "" if figures["agreement"] is None else f"{figures['agreement']:.1%}",
+            *(f"{figures[name]:.2f}" for name in aucs),
         )
         for kind, figures in graph["kinds"].items()
     )
+    header = ("links", "components", "largest", "isolated nodes", "join equal labels", *aucs.values())
     return [
         f"A graph of {', '.join(parts)}.",
-        Grid(
-            ("links", "components", "largest", "isolated nodes", "join equal labels"),
-            rows,
-            frozenset(range(1, 5)),
-        ),
+        Grid(header, rows, frozenset(range(1, len(header)))),
         f"Two labelled nodes drawn at random have equal labels {graph['chance']:.1%} of the time.",
+        *([link_verdict(graph)] if aucs else []),
     ]
 
 
@@ -131,7 +133,15 @@ class NodeBrowser:
         self._rows = np.concatenate([first, np.setdiff1d(np.arange(len(data.table)), first)])
         self._positions = np.argsort(self._rows)
         chosen = [step.method for step in result.steps if step.verb == "links"]
-        self.kind = next((kind for kind in chosen if kind in LINK_KINDS), "direct")
+        self.kind = next((kind for kind in chosen if kind in LINK_KINDS), main_kind(self._network))
+        if "shared" in chosen and self._network.shared:
+            facts = (
+                step["shared_by"]
+                for step in (result.final.facts if result.final else ())
+                if "shared_by" in step
+            )
+            by = next(facts, self._network.shared)
+            self.kind = shared_kind(name for name in self._network.shared if name in by)
 
     def __len__(self) -> int:
         return len(self._rows)
@@ -167,7 +177,7 @@ class NodeBrowser:
         kind = kind or self.kind
         rows, weights = get_relation(self._network, kind).neighbors(self._rows[position])
         shown = zip(self._positions[rows[:_MAX_NEIGHBORS]], weights, strict=False)
-        title = f"{pluralize(len(rows), 'neighbour')} by {kind} links"
+        title = f"{pluralize(len(rows), 'neighbour')} by {kind_name(kind)} links"
         if len(rows) > _MAX_NEIGHBORS:
             title += f", the first {_MAX_NEIGHBORS}"
         return Grid(

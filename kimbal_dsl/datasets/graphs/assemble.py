@@ -28,6 +28,7 @@ from kimbal_dsl.schema.infer import read_categories
 
 # The reason shown for a column that a run added to the graph that it wrote.
 ADDED_BY_RUN = "written by an earlier run"
+_LINKING = "a link, in `links shared`"
 # Node classifiers hold a probability for each node and class.
 _MAX_PROBABILITIES = 100_000_000
 
@@ -48,6 +49,7 @@ class RawGraph:
 
     `metadata` maps the columns that are no features, such as the id, to the reason shown for them.
     `text` names columns of free text. `words` is a ready document-term matrix, with its vocabulary.
+    `is_table` says that only `links shared` will link the nodes.
     """
 
     nodes: RawTable
@@ -57,6 +59,7 @@ class RawGraph:
     text: tuple[str, ...] = ()
     words: tuple[CSRMatrix, tuple[str, ...]] | None = None
     notes: tuple[str, ...] = ()
+    is_table: bool = False
 
 
 def require_unique_ids(ids: list[str], title: str) -> None:
@@ -87,6 +90,8 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     kept = np.flatnonzero(~is_ignored)
     columns = {name: cells.take(kept) if is_ignored.any() else cells for name, cells in raw.columns.items()}
     metadata = {name: why for name, why in graph.metadata.items() if name not in (*options.keep, target)}
+    shared, shared_notes = _shared_values(replace(raw, columns=columns, rows=len(kept)), options, target)
+    metadata |= {name: _LINKING for name in shared if name not in (*options.keep, *options.use)}
     named_text = (*graph.text, *options.text)
     # Text that `use=` names is used as words, not as a column of the table.
     use = (target, *(name for name in options.use if name not in named_text)) if options.use else ()
@@ -95,7 +100,13 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         replace(raw, columns=dict(columns), rows=len(kept)),
         replace(options, target=target, use=use, drop=not_features),
         keep_unlabelled=True,
+        linked_by=shared if graph.is_table else (),
     )
+    if sources := [name for name in shared if name in dataset.preparation.sources_of(target)]:
+        raise KimbalError(
+            f"`{target}` is derived from `{sources[0]}`, so links by it would give the class away",
+            "take it out of `by=`",
+        )
     report = dataset.report
     if len(kept) * len(report.classes) > _MAX_PROBABILITIES:
         raise KimbalError(
@@ -109,6 +120,8 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     prose = [
         column.name for column in report.columns if column.kind == "text" and column.name not in metadata
     ]
+    if graph.is_table:  # As in any table, prose is left out, since new rows could not be scored by words.
+        prose = []
     text = [name for name in dict.fromkeys((*named_text, *prose)) if name not in options.drop]
     if options.use:
         text = [name for name in text if name in (*options.use, *options.text)]
@@ -119,6 +132,8 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         words, vocabulary = count_words([columns[name] for name in text])
     links, link_notes = _adjacency_matrix(graph.links, np.argsort(np.argsort(is_ignored, kind="stable")))
 
+    link_notes = shared_notes + ([] if graph.is_table else link_notes)
+
     # Exported GraphML needs the text of the columns that the table cannot give back as they were.
     without_text = {target, *graph.metadata, *graph.text, *options.drop}
     without_text |= {
@@ -126,9 +141,10 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         for column in dataset.table.schema.columns
         if not (column.is_date or column.unit or column.order)
     }
+    without_text -= shared.keys()
     attributes = {name: _string_buffers(cells) for name, cells in columns.items() if name not in without_text}
     ids = tuple(graph.ids[row] for row in kept.tolist())
-    network = Network(ids, links, graph.links.directed, words, vocabulary, attributes)
+    network = Network(ids, links, graph.links.directed, words, vocabulary, attributes, shared, graph.is_table)
     report = replace(
         _graph_report(report, metadata, text, [*graph.notes, *link_notes, *label_notes]),
         rows=raw.rows,
@@ -156,7 +172,34 @@ def _resolve_names(graph: RawGraph, options: DataOptions) -> tuple[DataOptions, 
         raise KimbalError(
             f"`{target}` cannot be both the target and an id or text", "name the labels with `target=`"
         )
-    return replace(options, text=text, keep=keep, drop=drop, categorical=categorical), target
+    use = tuple(map(resolve, options.use))
+    return replace(options, text=text, keep=keep, drop=drop, categorical=categorical, use=use), target
+
+
+def _shared_values(
+    raw: RawTable, options: DataOptions, target: str
+) -> tuple[dict[str, np.ndarray], list[str]]:
+    """`Network.shared` for the columns of each `links shared`, and notes on them."""
+    # It loads Numba, which a table does not need.
+    from kimbal_dsl.datasets.graphs.shared import SharedValues, require_shared_value, shared_value_notes
+
+    known, columns = column_names_with_derived(raw, options), dict[str, SharedValues]()
+    for written in options.shared_by:
+        names = list(dict.fromkeys(find_column(name, known, raw.title) for name in written))
+        for name in names:
+            if name == target:
+                raise KimbalError(
+                    f"`links shared` names the target, `{target}`, so the links would give the class away",
+                    "take it out of `by=`, or name the column to predict with `target=`",
+                )
+            if name not in raw.columns:
+                raise KimbalError(
+                    f"`links shared` names `{name}`, which is derived", "name columns of the source itself"
+                )
+            columns[name] = columns.get(name) or SharedValues.read(raw, name, options.missing)
+        require_shared_value([columns[name] for name in names], raw.title)
+    notes = list(shared_value_notes(list(columns.values())))
+    return {name: column.codes for name, column in columns.items()}, notes
 
 
 def _string_buffers(column: pa.ChunkedArray) -> tuple[np.ndarray, np.ndarray]:
@@ -218,5 +261,7 @@ def _graph_report(
                 column, kind="identifier", reason=metadata[column.name], role=Role.GRAPH_METADATA
             )
         columns.append(column)
-    kept = (note for note in report.notes if note != role_note(report.columns, Role.FREE_TEXT))
+    kept = [note for note in report.notes if note != role_note(report.columns, Role.FREE_TEXT)]
+    if any(column.role is Role.FREE_TEXT for column in columns):
+        kept.append(role_note(columns, Role.FREE_TEXT))
     return replace(report, columns=tuple(columns), notes=(*kept, *notes))

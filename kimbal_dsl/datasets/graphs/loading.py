@@ -9,8 +9,9 @@ from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.graphs.assemble import RawGraph, assemble
 from kimbal_dsl.datasets.graphs.edges import read_edges
 from kimbal_dsl.datasets.graphs.linqs import LINQS_SUFFIX, linqs_files, read_linqs
-from kimbal_dsl.datasets.graphs.tables import id_column, join_tables, read_tables
+from kimbal_dsl.datasets.graphs.tables import id_column, join_tables, read_tables, unlinked_rows
 from kimbal_dsl.io.checksums import check_hashes
+from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import ending, locate
 from kimbal_dsl.io.raw import RawTable
@@ -36,6 +37,8 @@ def from_networkx(graph: Any, options: DataOptions) -> Dataset:
 
 def from_nodes(nodes: RawTable, options: DataOptions, base: Path) -> Dataset:
     """A table of nodes that is already in memory."""
+    if options.shared_by and options.edges is None:
+        return assemble(unlinked_rows(nodes, options), options)
     path, id_name = _edges_file(nodes.title, options, base), id_column(nodes, options)
     try:
         edges = read_edges(path, options, nodes, id_name)
@@ -68,6 +71,9 @@ def _read(path: Path, options: DataOptions, base: Path) -> tuple[tuple[Path, ...
         _reject_options(options, title, "id", "edges")
         check_hashes(files := linqs_files(path), options.sha256)
         return files, read_linqs(*files, options)
+    if options.shared_by and options.edges is None:
+        check_hashes((path,), options.sha256)
+        return (path,), unlinked_rows(read(path, options), options)
     check_hashes(files := (path, _edges_file(title, options, base)), options.sha256)
     return files, read_tables(*files, options)
 

@@ -1,4 +1,4 @@
-"""Reads a table of nodes with a table of links."""
+"""Reads a table of nodes, with a table of links or for `links shared`."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -14,7 +14,7 @@ from kimbal_dsl.datasets.preparation import column_names_with_derived
 from kimbal_dsl.io.footer import without_footer
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.io.raw import RawTable, find_column
+from kimbal_dsl.io.raw import RawTable, find_column, no_rows
 from kimbal_dsl.parsing.arrow import is_text, text_array, to_numpy
 from kimbal_dsl.parsing.distinct import Distinct, tidy_texts
 from kimbal_dsl.parsing.matching import match_categories
@@ -32,6 +32,30 @@ def read_tables(path: Path, edges: Path, options: DataOptions) -> RawGraph:
         nodes = read(path, replace(options, id=id_name), footer=False)
     links = read_edges(edges, options, nodes, id_name)
     return join_tables(_drop_footer(nodes, id_name, links), id_name, links)
+
+
+def unlinked_rows(raw: RawTable, options: DataOptions) -> RawGraph:
+    """A table's rows as nodes with no links yet.
+
+    Their ids are in the column of `id=`, else in one that looks like ids, or else are the rows' numbers.
+    """
+    raw = drop_blank_rows(raw)
+    if not raw.rows or not raw.columns:
+        raise no_rows(raw.title)
+    last = next(name for name in reversed(raw.columns) if name != options.weight)
+    raw = replace(raw, target=raw.target or last)
+    if options.id is None:
+        names = (name for name, cells in raw.columns.items() if not cells.null_count and name != raw.target)
+        id_name = next((name for name in names if _holds_ids(raw, name)), None)
+    else:
+        id_name = find_column(options.id, raw.columns, raw.title)
+    ids = tidy_texts(raw.columns[id_name]) if id_name else []
+    if options.id is not None:
+        require_unique_ids(ids, raw.title)
+    elif len(set(ids) - {""}) < raw.rows:
+        id_name, ids = None, [f"row {number}" for number in range(1, raw.rows + 1)]
+    no_links = RawLinks(np.zeros(0, np.int32), np.zeros(0, np.int32), directed=False)
+    return RawGraph(raw, ids, no_links, {id_name: "the node id"} if id_name else {}, is_table=True)
 
 
 def _drop_footer(nodes: RawTable, id_name: str, edges: Edges) -> RawTable:

@@ -5,7 +5,7 @@ Their names are shown to users. The constants were tuned on the graphs of docs/l
 
 import numpy as np
 
-from kimbal_dsl.graph.relations import get_relation
+from kimbal_dsl.graph.relations import kind_name
 from kimbal_dsl.graph.sparse_ops import csr_matmul
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.content import content_naive_bayes, get_content_features
@@ -37,7 +37,14 @@ _DIFFUSION_ALPHA = 0.9
 def link_learners(graph: Graph) -> dict[str, str]:
     """The name of each `wvrn` learner, and the kind of link that it follows."""
     kinds = (*_DIRECTED_KINDS, graph.kind) if graph.network.directed else _UNDIRECTED_KINDS
-    return {f"links: {kind}": kind for kind in kinds}
+    if graph.shared_by:
+        kinds = (graph.kind,) if graph.network.is_table else (*kinds, graph.kind)
+    return {f"links: {kind_name(kind)}": kind for kind in kinds}
+
+
+def with_main_links(graph: Graph) -> Graph:
+    """The graph with the links that beliefs spread along: those of `links shared`, or else direct ones."""
+    return graph if graph.shared_by else graph.with_link_kind("direct")
 
 
 def base_learner_scores(graph: Graph, with_diffusion: bool = False) -> dict[str, np.ndarray]:
@@ -62,7 +69,7 @@ def base_learner_scores(graph: Graph, with_diffusion: bool = False) -> dict[str,
         proba = wvrn(graph.with_link_kind(kind), Context(), rebalance=False).proba
         scores[name] = np.log((proba + _PROBA_FLOOR) / (graph.prior + _PROBA_FLOOR))
     if with_diffusion:
-        scores[DIFFUSION_LEARNER] = _diffusion_scores(graph.with_link_kind("direct"))
+        scores[DIFFUSION_LEARNER] = _diffusion_scores(with_main_links(graph))
     return scores
 
 
@@ -85,7 +92,7 @@ def _logistic_proba(graph: Graph) -> np.ndarray:
 
 def _propagate(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
     """Personalised PageRank: all nodes' `beliefs`, mixed repeatedly with their direct neighbours' mean."""
-    relation = get_relation(graph.network, "direct")
+    relation = with_main_links(graph).relation
     degrees = relation.degrees[:, None]
     linked = degrees > 0
     neighbor_weight = np.divide(_PROPAGATION_ALPHA, degrees, out=np.zeros(linked.shape), where=linked)
@@ -106,6 +113,8 @@ def _link_pattern_proba(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
     # Links may name nodes that are outside the table, and nothing is believed of those.
     padded = np.vstack([beliefs, np.zeros((len(links) - len(graph), graph.n_classes))])
     directions = [csr_matmul(links, padded)]
+    if graph.shared_by:
+        directions.append(graph.relation.matmul(beliefs))
     if graph.network.directed:
         directions.append(links.matrix.T @ padded)
     for neighbor_counts in (direction[: len(graph)] for direction in directions):

@@ -93,13 +93,14 @@ def _neighbor_texts(labeling: Labeling, kind: str) -> Iterator[str]:
     classes, known = graph.nodes.schema.classes, graph.label_distributions()
     tallies = graph.relation.matmul(known, graph.unknown)
     predicted_weights = tallies[np.arange(len(tallies)), labeling.labels]
+    phrase = _NEIGHBOR_PHRASES.get(kind) or f"labelled rows with the same {' or '.join(graph.shared_by)}"
     n_named = _MAX_NEIGHBORS if kind == "direct" else 0
     examples = _top_names(labeling, graph.relation.adjacency, known, graph.network.ids, n_named)
     columns = (labeling.labels, predicted_weights, tallies.argmax(1), tallies.max(1), tallies.sum(1))
     for names, label, weight, top_label, top_weight, total in zip(
         examples, *(column.tolist() for column in columns), strict=True
     ):
-        text = f"{_NEIGHBOR_PHRASES[kind]}: {weight:g} of {total:g} {classes[label]}" if total else ""
+        text = f"{phrase}: {weight:g} of {total:g} {classes[label]}" if total else ""
         if names:
             text += f" ({names})"
         if top_weight > weight:

@@ -10,7 +10,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import stored
 from kimbal_dsl.graph.network import Network
-from kimbal_dsl.graph.relations import Relation, get_relation
+from kimbal_dsl.graph.relations import Relation, get_relation, shared_columns
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.methods.pipeline import Constant
@@ -63,6 +63,11 @@ class Graph:
     @property
     def relation(self) -> Relation:
         return get_relation(self.network, self.kind)
+
+    @property
+    def shared_by(self) -> tuple[str, ...]:
+        """After `links shared`, its columns as the source names them."""
+        return shared_columns(self.kind)
 
     @cached_property
     def reachable(self) -> np.ndarray:

@@ -6,6 +6,7 @@ The constants were tuned on the graphs of docs/linked-data.md.
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
+from kimbal_dsl.graph.relations import kind_name
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.graphs.base_learners import (
     CONTENT_LEARNERS,
@@ -14,6 +15,7 @@ from kimbal_dsl.methods.graphs.base_learners import (
     PROPAGATION_LEARNERS,
     base_learner_scores,
     link_learners,
+    with_main_links,
 )
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling, note_unreachable
 from kimbal_dsl.methods.graphs.relational import graph_method
@@ -54,7 +56,7 @@ def pool(graph: Graph, context: Context) -> Labeling:
     With under 40 labels, on under 15% of the nodes, those tell little of whom to trust. It then adds
     `consistency` as an expert, and leans towards trusting direct links, the more so the fewer the labels.
     """
-    link_kinds = link_learners(graph)
+    link_kinds, main_kind = link_learners(graph), with_main_links(graph).kind
     few_labels = graph.has_few_labels and len(graph.known) < _FEW_LABELS
     names = [*link_kinds, PATTERN_LEARNER]
     if graph.has_content:
@@ -70,7 +72,7 @@ def pool(graph: Graph, context: Context) -> Labeling:
     if few_labels:
         prior[DIFFUSION_LEARNER] = scarcity / 2 if graph.has_content else 1
     elif not graph.has_content or not len(y):
-        prior["links: direct"] = 1
+        prior[f"links: {kind_name(main_kind)}"] = 1
     weights, intercepts = np.array([prior.get(name, 0) for name in names], float), np.zeros(graph.n_classes)
     if len(y):
         weights, intercepts = _fit_meta_learner(out_of_fold, y, weights, scarcity)
@@ -88,7 +90,7 @@ def pool(graph: Graph, context: Context) -> Labeling:
         proba[~reached] = graph.prior
         note_unreachable(context, reached, "the classes' shares")
     cited = {
-        link_kinds.get(name, "direct")
+        link_kinds.get(name, main_kind)
         for name, weight in zip(names, weights, strict=True)
         if weight >= _MIN_CITED_WEIGHT and name not in CONTENT_LEARNERS
     }

@@ -165,6 +165,7 @@ def _bayes_vote(graph: Graph) -> RelationalClassifier:
     if not len(y):
         return _mean_vote(graph)
     unit_weight = graph.network.median_weight ** (1 if graph.relation.members is None else 2)
+    unit_weight = 1.0 if graph.shared_by else unit_weight
     counts = neighbor_counts.T @ np.eye(graph.n_classes)[y] + unit_weight
     return RelationalClassifier(LOG_COUNTS, np.log(counts / counts.sum(0)) / unit_weight, log_prior(graph))
 
