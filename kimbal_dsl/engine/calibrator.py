@@ -51,15 +51,15 @@ class Calibrator:
 
     @property
     def is_free(self) -> bool:
-        """Whether `calibration` needs no predictions."""
-        return self.model.calibrates_itself or self.model.is_prefitted
+        """Whether `calibration` needs no predictions. A model's own allowance assumes independent rows."""
+        return self.model.is_prefitted or (self.model.calibrates_itself and self.folds.rows_are_independent)
 
     @cached_property
     def calibration(self) -> Calibration | None:
         """What corrects the model's probabilities, if they need it."""
         if self.model.is_prefitted:
             return None
-        if not self.model.calibrates_itself:
+        if not self.is_free:
             return self._for_refits and self._anchored(self._for_refits)
         shares = _class_shares(self.fitted, self.fitted.weight)
         if np.allclose(shares, self.prior, rtol=1e-12, atol=0):

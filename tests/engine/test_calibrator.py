@@ -63,6 +63,16 @@ def test_risks_follow_the_prevalence(model, tmp_path):
     assert by_class @ [0.95, 0.05] == pytest.approx(0.05, rel=0.2)
 
 
+@pytest.mark.parametrize("model", ["mine boost", "fit bagging"])
+def test_a_model_that_recognises_subjects_is_not_sure_of_new_ones(model):
+    X, y = made(80, signal=0, share=0.25)
+    subject = np.repeat(np.arange(80), 10)
+    cells = X[subject] + np.random.default_rng(1).normal(0, 0.01, (800, 4))
+    frame = pd.DataFrame(cells, columns=list("abcd")).assign(subject=subject, y=y[subject])
+    run = kim.run(f"{model} | eval brier cv=4 group=subject", frame, jobs=1)
+    assert run.results["brier"][0] < 1.15 * y.var()
+
+
 def test_inner_folds_keep_groups_and_time():
     y, rows, ranks = made(300)[1], np.arange(30, 270), np.arange(300) // 5
     for structure in ("groups", "times"):
