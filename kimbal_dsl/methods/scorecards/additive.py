@@ -51,7 +51,7 @@ class Outcomes:
 
 
 @dataclass(frozen=True, eq=False)
-class Term:
+class AdditiveTerm:
     """A column or a rule in the model. Row i scores `basis[codes[i]] @ coef`, with `basis` bins × functions.
 
     `precision` is the inverse of the coefficients' prior covariance. `signs` (outputs × functions) holds a
@@ -76,10 +76,12 @@ class AdditiveFit:
     """
 
     def __init__(
-        self, outcomes: Outcomes, terms: list[Term], start: list[np.ndarray], intercept: np.ndarray
+        self, outcomes: Outcomes, terms: list[AdditiveTerm], start: list[np.ndarray], intercept: np.ndarray
     ) -> None:
         self.outcomes, self.terms = outcomes, terms
-        constant = Term(np.zeros(len(outcomes.weight), np.int16), np.ones((1, 1)), np.full((1, 1), 1e-6))
+        constant = AdditiveTerm(
+            np.zeros(len(outcomes.weight), np.int16), np.ones((1, 1)), np.full((1, 1), 1e-6)
+        )
         self._terms = [constant, *terms]
         self._codes = np.array([term.codes for term in self._terms])
         self._starts = offsets_from_lengths(np.array([len(term.basis) for term in self._terms]))
@@ -102,7 +104,7 @@ class AdditiveFit:
         shares = outcomes.target @ outcomes.weight / outcomes.weight.sum()
         return cls(outcomes, [], [], np.log(shares / (1 - shares) if len(shares) == 1 else shares))
 
-    def with_term(self, term: Term, coef: np.ndarray) -> Self:
+    def with_term(self, term: AdditiveTerm, coef: np.ndarray) -> Self:
         """The fit with one more term, whose coefficients start from `coef`."""
         return type(self)(self.outcomes, [*self.terms, term], [*self.coefs, coef], self.intercept)
 

@@ -16,14 +16,17 @@ from kimbal_dsl.table import Schema, Table
 
 # Cuts are placed on a systematic sample of no more rows.
 _MAX_BINNING_ROWS = 100_000
+# Fewer missing cells than this get no line of their own, and so score as the column's average.
+_MIN_MISSING_ROWS = 5
 
 
 def weighted_rows(table: Table) -> Table:
     """The rows that have any weight; with no `weight` at all if theirs is equal."""
     if table.weight is None:
         return table
+    is_equal = len(np.unique(table.weight[table.weight > 0])) <= 1
     table = table if table.weight.all() else table.take(np.flatnonzero(table.weight))
-    return replace(table, weight=None) if len(np.unique(table.weight)) <= 1 else table
+    return replace(table, weight=None) if is_equal else table
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,10 +58,11 @@ class BinnedTable:
 
     @cached_property
     def counts(self) -> list[np.ndarray]:
-        """For each column, the effective rows in each bin. Unlisted categories are left out."""
+        """For each column, the effective rows in each bin. Bins that score as average have 0."""
         offsets = self.bin_mapper.offsets
         counts = histograms(self.codes, offsets, self.outcomes.weight[None])[0]
         counts[offsets[1:][~self.bin_mapper.ordered] - 1] = 0
+        counts[offsets[:-1][np.count_nonzero(self.codes == 0, axis=1) < _MIN_MISSING_ROWS]] = 0
         return np.split(counts, offsets[1:-1])
 
     @cached_property

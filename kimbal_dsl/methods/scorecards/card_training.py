@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from kimbal_dsl.methods.scorecards.additive import AdditiveFit, Outcomes, Term
+from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm, Outcomes
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.evidence import ShapePrior
 from kimbal_dsl.methods.scorecards.histograms import histogram
@@ -20,6 +20,8 @@ _GROUP_GAIN = 0.25
 # Each digit of a cut costs this many nats, or if it is more, this share of what merging the column loses.
 _DIGIT_COST = 0.1
 _DIGIT_COST_SHARE = 0.04
+# A digit more than the column's cuts usually have, as in 0.798, costs this many times as much.
+_ODD_DIGIT_FACTOR = 5
 # A cut that a rule also makes counts as so many digits fewer.
 _SHARED_CUT_DIGITS = 2
 # Added to the prior standard deviation of a step between lines, in logits, to keep that prior proper.
@@ -91,9 +93,9 @@ def bent_columns(table: BinnedTable, fit: AdditiveFit) -> list[int]:
     return [block.term.column for block in _blocks(table, fit, set()) if not block.is_monotone]
 
 
-def _blocks(table: BinnedTable, fit: AdditiveFit, monotone: set[int]) -> list["_Block"]:
+def _blocks(table: BinnedTable, fit: AdditiveFit, monotone: set[int]) -> list["_ColumnMerger"]:
     terms = enumerate(fit.terms)
-    return [_Block(table, fit, i, term.column in monotone) for i, term in terms if term.rule is None]
+    return [_ColumnMerger(table, fit, i, term.column in monotone) for i, term in terms if term.rule is None]
 
 
 def _share_out(gains: list[np.ndarray], budget: int) -> list[int]:
@@ -107,7 +109,7 @@ def _share_out(gains: list[np.ndarray], budget: int) -> list[int]:
     return counts
 
 
-class _Block:
+class _ColumnMerger:
     """A column on its way from a smooth shape to lines."""
 
     def __init__(self, table: BinnedTable, fit: AdditiveFit, index: int, keep_monotone: bool) -> None:
@@ -138,7 +140,7 @@ class _Block:
             self._scores[output], self._signs[output] = shape.scores, shape.signs
             self.is_monotone &= shape.is_monotone
         if not (table.schema.columns[column].is_date or table.schema.columns[column].order):
-            self._digits[1:] = list(map(_count_digits, table.bin_mapper.points[column][bins[:-1] - 1]))
+            self._digits[1:] = _extra_digits(table.bin_mapper.points[column][bins[:-1] - 1])
         self._digits[1:] -= _SHARED_CUT_DIGITS * np.isin(bins[:-1], _rule_cuts(fit.terms, column))
 
     def gains(self, max_lines: int) -> np.ndarray:
@@ -146,7 +148,7 @@ class _Block:
         losses = best_partition(self._scores, self._weights, max_lines, np.zeros(len(self._bins)))[1]
         return -np.diff(losses) - (_BIN_GAIN if self._ordered else _GROUP_GAIN)
 
-    def merged(self, n_lines: int) -> tuple[Term, np.ndarray]:
+    def merged(self, n_lines: int) -> tuple[AdditiveTerm, np.ndarray]:
         """The term whose coefficients are the steps from line to line, and a start for them."""
         starts, losses = best_partition(self._scores, self._weights, n_lines, np.zeros(len(self._bins)))
         if self._digits.any():
@@ -170,10 +172,12 @@ class _Block:
         return term, self._smooth @ contrasts
 
 
-def _count_digits(number: float) -> float:
-    """Significant digits, with a last 5 as half of one."""
-    digits = f"{number:e}".partition("e")[0].replace(".", "").strip("-0")
-    return max(len(digits) - digits.endswith("5") / 2, 1)
+def _extra_digits(cuts: np.ndarray) -> np.ndarray:
+    """Each cut's significant digits beyond the usual ones of its column. A last 5 is half a digit."""
+    texts = [f"{cut:e}".partition("e")[0].replace(".", "").strip("-0") for cut in cuts.tolist()]
+    digits = np.array([max(len(text) - text.endswith("5") / 2, 1) for text in texts])
+    extra = (digits - np.ceil(np.median(digits))).clip(-1) if texts else digits
+    return np.where(extra > 0, _ODD_DIGIT_FACTOR * extra, extra)
 
 
 def _category_order(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
@@ -182,7 +186,7 @@ def _category_order(scores: np.ndarray, weights: np.ndarray) -> np.ndarray:
     return np.argsort(direction @ scores, kind="stable")
 
 
-def _rule_cuts(terms: list[Term], column: int) -> list[int]:
+def _rule_cuts(terms: list[AdditiveTerm], column: int) -> list[int]:
     """The bins at whose upper ends the rules cut an ordered column."""
     tests = [test for term in terms if term.rule is not None for test in term.rule.tolist()]
     return [high if low == 1 else low - 1 for tested, low, high, _ in tests if tested == column]

@@ -11,7 +11,7 @@ from itertools import combinations, product
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.scorecards.additive import AdditiveFit, Term
+from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.constraints import implied_signs
 from kimbal_dsl.methods.scorecards.evidence import weigh_evidence
@@ -43,12 +43,12 @@ _PURE_SLACK = 1.0
 
 
 @dataclass(frozen=True, eq=False)
-class _Candidate:
+class _ProposedRule:
     """A rule's `term`. `margin` is its evidence less what it needs, of which the score test gave `gain`."""
 
     margin: float
     gain: float
-    term: Term
+    term: AdditiveTerm
 
 
 def with_best_rule(
@@ -61,7 +61,7 @@ def with_best_rule(
     """The fit with the rule on `columns` that has most evidence, if it has enough. `incumbent` is a hint."""
     if len(columns) < 2:
         return None
-    search = _Search(table, fit, columns, max_columns)
+    search = _InteractionSearch(table, fit, columns, max_columns)
     if incumbent is None:
         pairs = search.best_pairs(_N_PAIRS)
         proposals = [*pairs, *(search.refined(search.extended(pair)) for pair in pairs)]
@@ -79,7 +79,7 @@ def interacting_columns(table: BinnedTable, fit: AdditiveFit, columns: list[int]
     """Those of the columns that are in a pair with the evidence for a rule."""
     if len(columns) < 2:
         return set()
-    search, found = _Search(table, fit, columns, len(table.codes)), set[int]()
+    search, found = _InteractionSearch(table, fit, columns, len(table.codes)), set[int]()
     for pair in search.best_pairs(len(columns)):
         pair_columns = {column for column, _ in pair}
         if not pair_columns <= found and _confirmed(fit, search.judge(pair)):
@@ -87,7 +87,7 @@ def interacting_columns(table: BinnedTable, fit: AdditiveFit, columns: list[int]
     return found
 
 
-def _confirmed(fit: AdditiveFit, candidates: list[_Candidate]) -> AdditiveFit | None:
+def _confirmed(fit: AdditiveFit, candidates: list[_ProposedRule]) -> AdditiveFit | None:
     """The fit with the best candidate, by the likelihood ratio, if its evidence still suffices.
 
     Where a class is rare, the score test makes too much of a few rows.
@@ -107,7 +107,7 @@ def _split_of(test: list[int], ordered: bool) -> Split:
     return column, low if skip < 0 else skip
 
 
-class _Search:
+class _InteractionSearch:
     """One round of the search, on the residuals of one fit."""
 
     def __init__(self, table: BinnedTable, fit: AdditiveFit, columns: list[int], max_columns: int) -> None:
@@ -151,7 +151,7 @@ class _Search:
                 splits = changed
         return splits
 
-    def judge(self, splits: list[Split]) -> list[_Candidate]:
+    def judge(self, splits: list[Split]) -> list[_ProposedRule]:
         """The best of the rules that take one side of each split, if any is allowed."""
         table, columns = self._table, [column for column, _ in splits]
         if len(used_columns(self._fit.terms).union(columns)) > self._max_columns:
@@ -197,8 +197,10 @@ class _Search:
         gain = (score[:, cell] ** 2 / (information[:, cell, cell] + precision)).sum() / 2
         gain *= 1 - 1 / len(score) if len(score) > 1 else 1
         signs = sum(implied_signs(rule, table.constraints.directions)) * table.output_signs[:, None]
-        term = Term(mask.astype(np.int16), np.eye(2, 1, -1), np.full((1, 1), precision), signs, rule=rule)
-        return [_Candidate(float(evidence[cell]), float(gain), term)]
+        term = AdditiveTerm(
+            mask.astype(np.int16), np.eye(2, 1, -1), np.full((1, 1), precision), signs, rule=rule
+        )
+        return [_ProposedRule(float(evidence[cell]), float(gain), term)]
 
     def _cells(self, splits: list[Split]) -> np.ndarray:
         """Each row's cell, with a bit for each split: 0 on its named side, and 1 elsewhere."""

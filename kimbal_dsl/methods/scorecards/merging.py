@@ -77,7 +77,7 @@ def simplest_shape(
     if directions or best.loss - free.loss < _BEND_EVIDENCE:
         return best
     turns = np.flatnonzero(np.diff(np.sign(np.diff(scores)))) + 1
-    bends = [bent(turn, 1 if scores[turn] > scores[turn - 1] else -1) for turn in turns]
+    bends = [bent(turn, 1 if scores[turn] > scores[turn - 1] else -1) for turn in turns.tolist()]
     one_bend = min(bends, key=attrgetter("loss"), default=best)
     if best.loss - one_bend.loss > _BEND_EVIDENCE:
         best = one_bend

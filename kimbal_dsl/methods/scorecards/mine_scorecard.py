@@ -66,7 +66,7 @@ def scorecard(
     points = round_to_points(binned, scored)
     blocks, interactions = card_lines(binned, fit.terms, points)
 
-    scoring = {block.column for block in blocks if np.ptp(block.points, axis=0).any()}
+    scoring = {block.column for block in blocks if np.ptp(np.array(block.points), axis=0).any()}
     if idle := [
         table.schema.columns[j].name for j in np.flatnonzero(constraints.required) if j not in scoring
     ]:

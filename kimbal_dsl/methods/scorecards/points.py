@@ -1,10 +1,8 @@
 """From a card in logits to small whole points."""
 
-from collections.abc import Sequence
-
 import numpy as np
 
-from kimbal_dsl.methods.scorecards.additive import AdditiveFit, Term
+from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm
 from kimbal_dsl.methods.scorecards.assembly import ColumnBins, Test
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 
@@ -31,7 +29,7 @@ def round_to_points(table: BinnedTable, fit: AdditiveFit) -> list[np.ndarray]:
     return all_points
 
 
-def total_points(terms: list[Term], all_points: list[np.ndarray]) -> np.ndarray:
+def total_points(terms: list[AdditiveTerm], all_points: list[np.ndarray]) -> np.ndarray:
     """The training rows' totals, as classes × rows. There must be a term."""
     totals = np.zeros((all_points[0].shape[1], len(terms[0].codes)))
     for term, points in zip(terms, all_points, strict=True):
@@ -40,8 +38,8 @@ def total_points(terms: list[Term], all_points: list[np.ndarray]) -> np.ndarray:
 
 
 def card_lines(
-    table: BinnedTable, terms: list[Term], all_points: list[np.ndarray]
-) -> tuple[list[ColumnBins], list[tuple[Sequence[Test], np.ndarray]]]:
+    table: BinnedTable, terms: list[AdditiveTerm], all_points: list[np.ndarray]
+) -> tuple[list[ColumnBins], list[tuple[list[Test], np.ndarray]]]:
     """The blocks and the rules that get any points, each from those that move the rows' totals most."""
     blocks, rules = [], []
     for term, points in zip(terms, all_points, strict=True):

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from kimbal_dsl.methods.scorecards.additive import AdditiveFit, Term
+from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.evidence import Evidence, weigh_evidence
 from kimbal_dsl.methods.scorecards.histograms import histograms
@@ -31,7 +31,7 @@ _BATCH = 3
 _MAX_TESTED = 12
 
 
-def used_columns(terms: list[Term]) -> set[int]:
+def used_columns(terms: list[AdditiveTerm]) -> set[int]:
     """The columns of these blocks and rules."""
     columns = [[term.column] if term.rule is None else term.rule[:, 0].tolist() for term in terms]
     return {column for some in columns for column in some}
@@ -131,7 +131,7 @@ class ColumnSelector:
         more columns were tried in vain, the more the next must prove.
         """
         table, prior = self._table, self._table.priors[column]
-        n_left = max(np.count_nonzero(table.usable) - n_others, 1)
+        n_left = max(int(table.usable.sum()) - n_others, 1)
         needed = max(np.log(n_left / (n_others + 1)) + _EXTRA_EVIDENCE, _MIN_EVIDENCE)
         if not table.bin_mapper.ordered[column] and len(prior.basis) - 2 > _FEW_CATEGORIES:
             needed += _MANY_CATEGORIES_EVIDENCE
@@ -164,11 +164,13 @@ class ColumnSelector:
     def _add(self, fit: AdditiveFit, column: int, evidence: Evidence) -> AdditiveFit:
         return fit.with_term(self._term(column, evidence), np.zeros_like(evidence.coef))
 
-    def _term(self, column: int, evidence: Evidence) -> Term:
+    def _term(self, column: int, evidence: Evidence) -> AdditiveTerm:
         """A column's term, with the mixture of priors replaced by one of the same posterior variances."""
         prior, weights = self._table.priors[column], evidence.prior_weights
         precision = np.diag(1 / (weights @ prior.variances))
-        return Term(self._table.codes[column], prior.basis, precision, column=column, prior_weights=weights)
+        return AdditiveTerm(
+            self._table.codes[column], prior.basis, precision, column=column, prior_weights=weights
+        )
 
     def _histograms(self, fit: AdditiveFit) -> tuple[np.ndarray, np.ndarray]:
         codes, offsets = self._table.codes, self._table.bin_mapper.offsets

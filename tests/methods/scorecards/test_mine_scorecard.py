@@ -12,7 +12,7 @@ import kimbal_dsl as kim
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.methods.scorecards.additive import AdditiveFit, Outcomes, Term
+from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm, Outcomes
 from kimbal_dsl.methods.scorecards.evidence import weigh_evidence
 from kimbal_dsl.methods.scorecards.merging import best_partition, simplest_shape
 from kimbal_dsl.methods.scorecards.round_cuts import round_cuts
@@ -220,7 +220,7 @@ def test_the_additive_fit_is_the_peers_ridge_regression():
     codes = rng.integers(4, size=(3, 3000)).astype(np.int16)
     y, weight = (rng.random(3000) < codes.sum(0) / 12).astype(int), rng.uniform(0.5, 2, 3000)
     empty = AdditiveFit.empty(Outcomes(y[None] * 1.0, weight))
-    terms = [Term(column, np.eye(4), np.eye(4)) for column in codes]
+    terms = [AdditiveTerm(column, np.eye(4), np.eye(4)) for column in codes]
     fit = AdditiveFit(empty.outcomes, terms, [np.zeros((1, 4))] * 3, empty.intercept)
     features = np.hstack(np.eye(4)[codes])
     peer = LogisticRegression(tol=1e-9).fit(features, y, sample_weight=weight)
