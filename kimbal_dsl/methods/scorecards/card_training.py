@@ -16,7 +16,7 @@ from kimbal_dsl.table import Table
 
 # What a line must gain on the shrunk scores, in nats: a number's, and a group of categories'.
 _BIN_GAIN = 0.05
-_GROUP_GAIN = 0.25
+_GROUP_GAIN = 0.75
 # Each digit of a cut costs this many nats, or if it is more, this share of what merging the column loses.
 _DIGIT_COST = 0.1
 _DIGIT_COST_SHARE = 0.04
