@@ -1,0 +1,1 @@
+"""Neighbor aggregation: columns that describe each node by its place, its neighbors and their labels."""

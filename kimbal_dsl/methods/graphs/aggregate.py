@@ -1,0 +1,127 @@
+"""The `aggregate` verb, which turns a graph into a table."""
+
+from dataclasses import dataclass, replace
+from typing import Annotated
+
+import numpy as np
+
+from kimbal_dsl.core.cancellation import raise_if_cancelled
+from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.params import Count
+from kimbal_dsl.graph.aggregation.labels import LabelFeatures
+from kimbal_dsl.graph.aggregation.recipe import OF_NEAR_LABELS, Aggregation, Feature
+from kimbal_dsl.graph.aggregation.selection import label_features, label_free_features, link_unit
+from kimbal_dsl.graph.aggregation.structure import Neighborhoods
+from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.graphs.cross_fitting import label_views
+from kimbal_dsl.methods.graphs.graph import Graph
+from kimbal_dsl.table import Schema, Table
+
+# The commonest classes, and the positive one, get label features.
+_MAX_CLASSES = 20
+# New cells that are held in memory: 2 GB.
+_MAX_CELLS = 250_000_000
+# With up to this many neighbors a node sees all their labels: each matters, and so few nodes can have
+# the same neighbors that a model cannot tell their count from others'.
+_FEW_NEIGHBORS = 16
+# Cells that are put together at once: 32 MB.
+_CELLS_PER_BLOCK = 4_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class NodeFeatures:
+    """Every node as a row of `aggregation.schema`. Its parts stay apart, as folds share the first two."""
+
+    aggregation: Aggregation
+    nodes: Table
+    label_free: np.ndarray
+    from_labels: np.ndarray
+
+    @property
+    def schema(self) -> Schema:
+        return self.aggregation.schema
+
+    def cells(self, rows: np.ndarray) -> np.ndarray:
+        return np.hstack([part.take(rows, 0) for part in (self.nodes.X, self.label_free, self.from_labels)])
+
+    def table(self, rows: np.ndarray) -> Table:
+        narrow = replace(self.nodes, X=self.nodes.X[:, :0]).take(rows)
+        return replace(narrow, X=self.cells(rows), schema=self.schema)
+
+    def row_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
+        """Split `rows` into chunks, so that few cells are copied at once."""
+        return np.array_split(rows, len(rows) * len(self.schema.columns) // _CELLS_PER_BLOCK + 1)
+
+
+@method("aggregate", example="aggregate neighbours(hops=2)", takes_weights=True)
+def neighbours(
+    graph: Graph,
+    context: Context,
+    *,
+    hops: Annotated[int, Count("1 for neighbours alone; 2 adds their neighbours", 1, 2)] = 2,
+) -> NodeFeatures:
+    """Turns linked data into a table, with columns that describe each node's neighbours.
+
+    They give its number of neighbours, their mean, least and greatest numbers, the shares of their
+    categories, and the count and share of their known labels. A node never sees its own label, and with
+    `time=` it sees only earlier ones. Any stage for tables may follow, and the model can score a new graph.
+    """
+    if not graph.relation.degrees.any():
+        context.note("No node has a neighbour, so `aggregate` added nothing to learn from.")
+    return aggregate_nodes(graph, context, hops)
+
+
+def aggregate_nodes(graph: Graph, context: Context, hops: int = 2) -> NodeFeatures:
+    """All nodes' features. Those that read labels are cross-fitted for the known nodes."""
+    table = graph.as_table()
+    nodes, label_free, cells = _label_free_part(graph, hops)
+    positive = table.schema.positive
+    labels = sorted({positive, *np.argsort(-graph.prior, kind="stable")[:_MAX_CLASSES].tolist()})
+    from_labels = label_features(nodes, label_free, labels, positive, hops)
+    unit, is_weighted = link_unit(nodes)
+    aggregation = Aggregation(
+        table.schema,
+        (*label_free, *from_labels),
+        graph.kind,
+        getattr(graph, "shared_by", ()),
+        is_weighted,
+        unit,
+        graph.prior,
+        len(graph.known) / len(graph),
+    )
+    _check_size(len(graph), aggregation.features)
+    if len(described := {feature.column for feature in label_free} - {-1}) < len(table.schema.columns) - 32:
+        context.note(
+            f"`aggregate` described the {len(described)} columns in which neighbours are most alike."
+        )
+    values, encoder = np.empty((len(graph), len(from_labels))), LabelFeatures(aggregation, nodes, from_labels)
+    for rows, y, scale in label_views(graph.y, context.groups, context.times, context.rng):
+        raise_if_cancelled()
+        values[rows] = encoder.values(y, rows, scale)
+    if context.groups is None and context.times is None:
+        near = [j for j, feature in enumerate(from_labels) if feature.statistic in OF_NEAR_LABELS]
+        rows = graph.known[nodes.counts[graph.known] <= _FEW_NEIGHBORS]
+        encoder = LabelFeatures(aggregation, nodes, [from_labels[j] for j in near])
+        values[np.ix_(rows, near)] = encoder.values(graph.y, rows)
+    return NodeFeatures(aggregation, table, cells, values)
+
+
+def _label_free_part(graph: Graph, hops: int) -> tuple[Neighborhoods, list[Feature], np.ndarray]:
+    """The features that need no label, with their values. They are computed once for all folds."""
+    network, key = graph.network, ("aggregate", graph.kind, hops)
+    if key not in network.cache:
+        table, has_direction = graph.as_table(), network.directed and graph.kind == "direct"
+        nodes = Neighborhoods(table.X, graph.relation, network.links if has_direction else None)
+        n_words = len(table.schema.columns) - len(graph.nodes.schema.columns)
+        features = label_free_features(nodes, table.schema, n_words, hops)
+        _check_size(len(graph), tuple(features))
+        network.cache[key] = nodes, features, nodes.columns(features)
+    return network.cache[key]
+
+
+def _check_size(n_nodes: int, features: tuple[Feature, ...]) -> None:
+    if n_nodes * len(features) > _MAX_CELLS:
+        raise KimbalError(
+            f"{n_nodes:,} nodes with {len(features):,} new columns pass the limit of {_MAX_CELLS:,} cells",
+            "name fewer columns with `use=`, or write `hops=1`",
+        )
