@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 __version__ = VERSION
 
 # Each name loads on first use, so that the command starts without scikit-learn.
-_VERBS = """data where derive links reduce resample discretize mine prune vote fit decide
+_VERBS = """data where derive links aggregate reduce resample discretize mine prune vote fit decide
 eval compare expect let try_ experiments"""
 _MODULE_BY_NAME = {
     **dict.fromkeys(("estimator", "sampler"), "estimators"),

@@ -25,6 +25,8 @@ SYNTHETIC = 2
 ORIGIN_NAMES = ("original", "copied", "synthetic")
 # Stands for the categories that a record does not list, where any text is to be expected.
 OTHER_CATEGORY = "(other)"
+# The unit of a share that kimbal computes. It is shown as a percentage.
+SHARE_UNIT = "0 to 1"
 
 
 # How the training source held a column's cells.

@@ -139,6 +139,7 @@ class VerbBuilder:
 
 
 links = VerbBuilder("links")
+aggregate = VerbBuilder("aggregate")
 reduce = VerbBuilder("reduce")
 resample = VerbBuilder("resample")
 discretize = VerbBuilder("discretize")

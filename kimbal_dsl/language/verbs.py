@@ -68,25 +68,33 @@ VERBS = {
             repeats=True,
         ),
         Verb("links", 1, "Chooses which nodes of linked data count as neighbours.", "links cocite"),
-        Verb("reduce", 2, "Keeps fewer columns.", "reduce select", repeats=True),
-        Verb("resample", 2, "Adds or removes training rows.", "resample ksi(k=auto)", repeats=True),
-        Verb("discretize", 3, "Turns numbers into the conditions that rules use.", "discretize mdlp"),
-        Verb("mine", 4, "Finds rules.", "mine car(minsup=10%, minconf=60%)"),
-        Verb("prune", 5, "Drops rules.", "prune coverage", repeats=True),
-        Verb("vote", 6, "Says how matching rules decide a row's class.", "vote weighted"),
-        Verb("fit", 6, "Fits a classifier.", "fit bagging(trees=25)"),
-        Verb("try", 6, "Runs pipelines that `let` has named.", "try paper, forest", repeats=True),
         Verb(
-            "decide", 7, "Chooses the risk from which a model predicts the positive class.", "decide top(5%)"
+            "aggregate",
+            2,
+            "Turns linked data into a table that describes each node's neighbours.",
+            "aggregate neighbours",
+        ),
+        Verb("reduce", 3, "Keeps fewer columns.", "reduce select", repeats=True),
+        Verb("resample", 3, "Adds or removes training rows.", "resample ksi(k=auto)", repeats=True),
+        Verb("discretize", 4, "Turns numbers into the conditions that rules use.", "discretize mdlp"),
+        Verb("mine", 5, "Finds rules.", "mine car(minsup=10%, minconf=60%)"),
+        Verb("prune", 6, "Drops rules.", "prune coverage", repeats=True),
+        Verb("vote", 7, "Says how matching rules decide a row's class.", "vote weighted"),
+        Verb("fit", 7, "Fits a classifier.", "fit bagging(trees=25)"),
+        Verb("try", 7, "Runs pipelines that `let` has named.", "try paper, forest", repeats=True),
+        Verb(
+            "decide", 8, "Chooses the risk from which a model predicts the positive class.", "decide top(5%)"
         ),
         Verb(
             "eval",
-            8,
+            9,
             "Scores each pipeline on rows that it never saw.",
             "eval gmean, auc cv=10 runs=20",
             EvaluationOptions,
         ),
-        Verb("compare", 9, "Tests whether the pipelines differ.", "compare baseline=smote", CompareOptions),
-        Verb("expect", 9, "Fails the run unless a figure holds.", "expect gmean >= 0.8", ExpectOptions, True),
+        Verb("compare", 10, "Tests whether the pipelines differ.", "compare baseline=smote", CompareOptions),
+        Verb(
+            "expect", 10, "Fails the run unless a figure holds.", "expect gmean >= 0.8", ExpectOptions, True
+        ),
     )
 }

@@ -20,9 +20,10 @@ F = TypeVar("F", bound=Callable[..., Any])
 #   items      a table with its conditions     rules      mined rules with their training rows
 #   graph      a table of nodes with links     model      a Model, which only `decide` may follow
 #   labelling  a class for every node, likewise  risks      a model's or a labelling's calibrated Risks
-#   decision   a Decision, which ends the pipeline
+#   decision   a Decision, which ends the pipeline  features  a table of all of a graph's nodes
 _VERB_TYPES = {
     "links": ("graph", "graph"),
+    "aggregate": ("graph", "features"),
     "reduce": ("table", "transform"),
     "resample": ("table", "table"),
     "discretize": ("table", "items"),
@@ -149,7 +150,8 @@ class Context:
     `resample` stage, `unsampled()` gives the training rows as they were before it, in this step's columns.
     A model's method may set `out_of_bag`, which predicts rows of its table, by position, as if it had not
     been fitted on them (NaN where it cannot). That spares calibration its refits. It may set `decision`
-    to a step of `decide`, which then applies as if it were written next.
+    to a step of `decide`, which then applies as if it were written next. On a graph, `groups` and `times`
+    rank each node by the columns that keep folds apart, where there are such.
 
     The rest may change speed but never a prediction. `inspected` says that the product will be shown or
     counted, not only used to predict. `followers` are the steps that will take it. `siblings` are all
@@ -166,6 +168,8 @@ class Context:
     unsampled: Callable[[], Table] | None = None
     decision: Step | None = None
     out_of_bag: Callable[[np.ndarray], Prediction] | None = None
+    groups: np.ndarray | None = None
+    times: np.ndarray | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:

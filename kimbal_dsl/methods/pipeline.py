@@ -6,6 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import require, require_array, stored
+from kimbal_dsl.graph.aggregation.recipe import Aggregation
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.decisions.decision import Decision
 from kimbal_dsl.methods.decisions.display import display_with_decision
@@ -50,6 +51,7 @@ class FittedPipeline:
 
     Older files may have `reweighting` in place of a calibration: each class's real share over its resampled.
     `imputer` fills gaps that training never showed, and `summary` is what new rows are compared with.
+    After `aggregate`, `schema` is that of the table which `aggregation` makes from a graph.
     """
 
     schema: Schema
@@ -60,6 +62,7 @@ class FittedPipeline:
     imputer: Imputer | None = None
     summary: TrainingSummary | None = None
     decision: Decision | None = None
+    aggregation: Aggregation | None = None
 
     @property
     def model_schema(self) -> Schema:
@@ -141,6 +144,15 @@ class FittedPipeline:
             )
         return occlusion_reasons(self.predict, X, self.schema, tested, neutral, labels, count)
 
+    def require_plain_rows(self, action: str) -> None:
+        """Refuse an `action`, such as `be written as SQL`, that would give the model rows without links."""
+        if self.aggregation is not None:
+            edges = "" if self.aggregation.shared_by else " --edges LINKS"
+            raise KimbalError(
+                f"this model reads each node's neighbours through `aggregate`, so it cannot {action}",
+                f"score new nodes with `kimbal predict MODEL NODES{edges}`",
+            )
+
     def display(self) -> Display:
         if self.decision is not None:
             return display_with_decision(self.model, self.model_schema, self.calibrate, self.decision)
@@ -151,6 +163,7 @@ class FittedPipeline:
 
         `dialect` is as in `kimbal export --dialect`; None is SQL for SQLite, DuckDB and PostgreSQL alike.
         """
+        self.require_plain_rows("be written as SQL")
         calibration = self.calibration or Calibration.shift(
             np.ones(len(self.schema.classes)) if self.reweighting is None else self.reweighting
         )
@@ -170,6 +183,8 @@ class FittedPipeline:
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and isinstance(self.model, Model), "pipeline")
         schema = self.schema
+        require(isinstance(self.aggregation, Aggregation | None), "aggregation")
+        require(self.aggregation is None or self.aggregation.schema == schema, "aggregation")
         require(isinstance(self.imputer, Imputer | None), "imputer")
         require(isinstance(self.summary, TrainingSummary | None), "training summary")
         for part in (self.imputer, self.summary):

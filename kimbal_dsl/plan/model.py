@@ -69,9 +69,9 @@ class Pipeline:
 
     @property
     def choices_on_input_columns(self) -> tuple[StageChoice, ...]:
-        """The choices that see the data's own columns: up to and including the first transform."""
-        gives = [choice.step.method.gives for choice in self.choices]
-        return self.choices[: gives.index("transform") + 1] if "transform" in gives else self.choices
+        """The choices that see the data's own columns: up to and including the first to change them."""
+        changes = [choice.step.method.gives in ("transform", "features") for choice in self.choices]
+        return self.choices[: changes.index(True) + 1] if any(changes) else self.choices
 
     @property
     def tuned(self) -> bool:

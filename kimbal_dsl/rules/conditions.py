@@ -8,10 +8,11 @@ from typing import Any, Self
 
 import numpy as np
 
+from kimbal_dsl.core.params import format_percent
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.parsing.dates import date_text
 from kimbal_dsl.parsing.spelling import text_of
-from kimbal_dsl.table import Column, Schema
+from kimbal_dsl.table import SHARE_UNIT, Column, Schema
 
 # Operators. Their numbers are part of the file format, and positions in SYMBOLS.
 AT_MOST = 0
@@ -40,6 +41,8 @@ def value_text(column: Column, value: float) -> str:
         return column.categories[int(value)]
     if column.order is not None:
         return column.order[round(min(max(value, 0), len(column.order) - 1))]
+    if column.unit == SHARE_UNIT:
+        return format_percent(value)
     return date_text(value) if column.is_date else number_text(value)
 
 

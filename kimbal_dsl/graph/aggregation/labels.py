@@ -47,11 +47,11 @@ class LabelFeatures:
                 column = far[:, n_signals + self._weighted.index(feature)]
                 if feature.statistic == "label walk 2":
                     degrees = relation.degrees[rows]
-                    column = 100 * (self._prior[c] + column / np.where(degrees > 0, degrees, 1))
+                    column = self._prior[c] + column / np.where(degrees > 0, degrees, 1)
             elif feature.statistic.startswith("label count"):
                 column = sums[:, c + 1]
             else:
-                column = 100 * (sums[:, c + 1] + unit * self._prior[c]) / (sums[:, 0] + unit)
+                column = (sums[:, c + 1] + unit * self._prior[c]) / (sums[:, 0] + unit)
             # Rounding also wipes out the trace of a label that was added and taken away again.
             values[:, j] = column.round(feature.decimals + 6).round(feature.decimals) + 0.0
         return values
@@ -68,7 +68,9 @@ class LabelFeatures:
         middles = np.empty((len(degrees), len(self._weighted)))
         for j, feature in enumerate(self._weighted):
             is_walk = feature.statistic == "label walk 2"
-            middles[:, j] = 1 / np.where(degrees > 0, degrees, 1) if is_walk else self._nodes.cells(feature) == 1
+            middles[:, j] = (
+                1 / np.where(degrees > 0, degrees, 1) if is_walk else self._nodes.cells(feature) == 1
+            )
         return middles
 
     @cached_property

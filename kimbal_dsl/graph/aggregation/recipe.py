@@ -8,7 +8,7 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.graph.aggregation.names import TEMPLATES, class_phrase, indicator_phrase
-from kimbal_dsl.table import PER_CENT, Column, Schema
+from kimbal_dsl.table import SHARE_UNIT, Column, Schema
 
 # The statistics, by what they read. `2` marks those over walks of two steps. They are in the file format.
 OF_PLACE = ("degree", "weight", "in", "out", "mean degree", "least degree", "greatest degree")
@@ -37,7 +37,7 @@ class Feature:
     column: int = -1
     category: int = -1
     label: int = -1
-    decimals: int = 2
+    decimals: int = 4
 
     @property
     def reads_labels(self) -> bool:
@@ -104,7 +104,7 @@ class Aggregation:
             weight="link weight to " if self.is_weighted else "",
         )
         if feature.statistic in _SHARES:
-            return Column(name, unit=PER_CENT)
+            return Column(name, unit=SHARE_UNIT)
         if feature.statistic not in OF_NUMBERS:
             return Column(name)
         order = source.order if feature.statistic in ("least", "greatest") else None

@@ -15,6 +15,8 @@ _MAX_BRIEF = 96
 _MAX_CATEGORIES = 6
 # Categories and flags through which second neighbors' labels are counted apart.
 _MAX_MIDDLES = 12
+# With more classes, all but the positive one get only a count.
+_MAX_DETAILED_CLASSES = 20
 # Digits of a mean that are kept, counted from the first of its column's spread.
 _DIGITS = 4
 
@@ -32,7 +34,7 @@ def label_free_features(nodes: Neighborhoods, schema: Schema, n_words: int, hops
     features = [Feature("degree")]
     features += [Feature("weight", decimals=_decimals(unit))] if is_weighted else []
     features += [Feature("in"), Feature("out")] if nodes.links is not None else []
-    features += [Feature(f"{statistic} degree") for statistic in ("mean", "least", "greatest")]
+    features += [Feature(f"{statistic} degree", decimals=2) for statistic in ("mean", "least", "greatest")]
     n_columns = len(schema.columns) - n_words
     ranked = np.arange(len(schema.columns))
     if n_columns > _MAX_DETAILED or len(ranked) > n_columns + _MAX_BRIEF:
@@ -45,14 +47,13 @@ def label_free_features(nodes: Neighborhoods, schema: Schema, n_words: int, hops
     return features
 
 
-def label_features(
-    nodes: Neighborhoods, others: list[Feature], labels: list[int], positive: int, hops: int
-) -> list[Feature]:
-    """The features of the classes `labels`. Of two classes, the other's shares would add nothing."""
+def label_features(nodes: Neighborhoods, schema: Schema, others: list[Feature], hops: int) -> list[Feature]:
+    """The features that read labels, to go with the `others`. Of two classes, one's shares say it all."""
     unit, is_weighted = link_unit(nodes)
     near, far = (_decimals(unit), _decimals(unit**2)) if is_weighted else (0, 0)
+    labels, positive = range(len(schema.classes)), schema.positive
     features = [Feature("label count", label=label, decimals=near) for label in labels]
-    for label in labels if len(labels) > 2 else [positive]:
+    for label in labels if 2 < len(labels) <= _MAX_DETAILED_CLASSES else [positive]:
         features.append(Feature("label share", label=label))
         if hops > 1:
             features.append(Feature("label count 2", label=label, decimals=far))

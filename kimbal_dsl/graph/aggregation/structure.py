@@ -87,9 +87,8 @@ class Neighborhoods:
         if statistic in ("least", "greatest"):
             return neighbor_extremes(self.relation, cells, least=statistic == "least")
         if statistic == "same":
-            return 100 * np.column_stack([same_category_share(self.relation, codes) for codes in cells.T])
-        means = self.means(cells, far=statistic.endswith("2"))
-        return 100 * means if statistic.startswith("share") else means
+            return np.column_stack([same_category_share(self.relation, codes) for codes in cells.T])
+        return self.means(cells, far=statistic.endswith("2"))
 
     def _place(self, statistic: str) -> np.ndarray:
         if statistic in ("in", "out"):

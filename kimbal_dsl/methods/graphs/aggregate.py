@@ -17,8 +17,6 @@ from kimbal_dsl.methods.graphs.cross_fitting import label_views
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.table import Schema, Table
 
-# The commonest classes, and the positive one, get label features.
-_MAX_CLASSES = 20
 # New cells that are held in memory: 2 GB.
 _MAX_CELLS = 250_000_000
 # With up to this many neighbors a node sees all their labels: each matters, and so few nodes can have
@@ -75,9 +73,7 @@ def aggregate_nodes(graph: Graph, context: Context, hops: int = 2) -> NodeFeatur
     """All nodes' features. Those that read labels are cross-fitted for the known nodes."""
     table = graph.as_table()
     nodes, label_free, cells = _label_free_part(graph, hops)
-    positive = table.schema.positive
-    labels = sorted({positive, *np.argsort(-graph.prior, kind="stable")[:_MAX_CLASSES].tolist()})
-    from_labels = label_features(nodes, label_free, labels, positive, hops)
+    from_labels = label_features(nodes, table.schema, label_free, hops)
     unit, is_weighted = link_unit(nodes)
     aggregation = Aggregation(
         table.schema,
