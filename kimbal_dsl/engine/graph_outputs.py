@@ -64,7 +64,7 @@ def node_labels(fit: FitState) -> NodeLabels | None:
     if graph is None or not len(graph.unknown) or fit.kind not in ("model", "labelling"):
         return None
     prediction = fit.predict_nodes(graph.unknown)
-    if fit.kind == "labelling" or fit.output.rule_table() is None:
+    if fit.kind == "labelling" or (fit.features is None and fit.output.rule_table() is None):
         labeling = (
             replace(fit.output, labels=prediction.labels)
             if fit.kind == "labelling"
@@ -74,8 +74,5 @@ def node_labels(fit: FitState) -> NodeLabels | None:
         if fit.decision:
             explanations = fit.decision.explain(prediction.proba, explanations, graph.nodes.schema)
     else:
-        pipeline, X = fit.pipeline(), graph.as_table().X
-        explanations = [
-            text for rows in graph.row_chunks(graph.unknown) for text in pipeline.explain(X.take(rows, 0))
-        ]
+        explanations = [text for X in fit.node_blocks(graph.unknown) for text in fit.pipeline().explain(X)]
     return NodeLabels(prediction.labels, prediction.proba, tuple(explanations))

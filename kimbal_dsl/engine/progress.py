@@ -103,8 +103,11 @@ class TrialProgress:
             facts=fit.facts,
             labelled=len(fit.nodes.labels) if fit.nodes else 0,
             diagnostics=fit.diagnostics or GraphDiagnostics(),
+            has_aggregated=fit.aggregated is not None,
         )
-        self._writer.write_final(self.result, final, fit.model, fit.table, fit.nodes, self._data)
+        self._writer.write_final(
+            self.result, final, fit.model, fit.table, fit.nodes, self._data, fit.aggregated
+        )
         self.result = replace(self.result, final=final)
 
     def fail(self, failure: Failure) -> None:

@@ -41,7 +41,10 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class FinalFit:
-    """A refit on all rows. `model` is None if the output is `table`; `resampled` says its rows changed."""
+    """A refit on all rows. `model` is None if the output is `table`; `resampled` says its rows changed.
+
+    `aggregated` has every node in the columns of `aggregate`, if views of rules or resampling will need them.
+    """
 
     model: FittedPipeline | None
     table: Table
@@ -50,6 +53,7 @@ class FinalFit:
     facts: tuple[dict[str, Any], ...]
     nodes: NodeLabels | None
     diagnostics: GraphDiagnostics | None
+    aggregated: Table | None = None
 
 
 Outcome = FoldOutcome | FinalFit | Failure
@@ -105,7 +109,11 @@ def _final_fit(fit: FitState) -> FinalFit:
     resampled = not np.array_equal(fit.input_table.origin, fit.table.origin)
     model = final_pipeline(fit) if fit.kind in TERMINAL_OUTPUTS else None
     diagnostics = graph_diagnostics(fit, np.arange(0), np.arange(0))
-    return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, node_labels(fit), diagnostics)
+    aggregated = None
+    if fit.features is not None and (resampled or (model and model.model.rule_count() is not None)):
+        aggregated = fit.features.table(np.arange(len(fit.features.nodes)))
+    nodes = node_labels(fit)
+    return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, nodes, diagnostics, aggregated)
 
 
 def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.ndarray) -> FoldOutcome:
@@ -118,7 +126,7 @@ def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.nd
     top_rules = None
     keeps_rules = task.run * setting.splitter.n_folds < _MAX_FOLDS_WITH_RULES
     if keeps_rules and prediction.rule is not None and (rules := fit.output.rule_table()) is not None:
-        table = setting.table if fit.graph is None else fit.graph.as_table()
+        table = setting.table if fit.graph is None else fit.features or fit.graph.as_table()
         top_rules = extract_fold_rules(rules, table.schema)
     return FoldOutcome(
         task.run,

@@ -105,8 +105,16 @@ class RunFolder(RunLayout):
             return path.read_text(encoding="utf-8")
 
     def data(self, result: Result) -> StoredData:
-        """The data as the result saw it: a table method on a graph gets a column for each word."""
+        """The data as the result saw it: a table method on a graph gets a column for each word.
+
+        After `aggregate` it has the new columns, where the final fit has rules or resampled its rows.
+        """
         data = self.stored_data(result)
+        if result.final is not None and result.final.has_aggregated:
+            table = serialization.load(self.model_folder(result) / "aggregated.kimbal", Table)
+            if len(table) != len(data.table):
+                raise KimbalError(f"the data in `{self.path}` is not its model's", "run the spec again")
+            return replace(data, table=table)
         if data.links is None or all("graph" in step.takes for step in result.steps):
             return data
         return replace(data, table=data.links.table_with_words(data.table))

@@ -154,7 +154,8 @@ class FinalRecord:
     """Summary of the refit on all rows. `facts` has an entry for each of the result's `steps`.
 
     `before` and `after` are class counts around resampling. `rules` is `Model.rule_count()`. `labelled`
-    counts the nodes of a graph that the fit gave a class.
+    counts the nodes of a graph that the fit gave a class. `has_aggregated` says that the run folder keeps
+    every node in the columns that `aggregate` made.
     """
 
     has_model: bool
@@ -167,6 +168,7 @@ class FinalRecord:
     facts: tuple[dict[str, Any], ...]
     labelled: int = 0
     diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)
+    has_aggregated: bool = False
 
     @property
     def has_table(self) -> bool:

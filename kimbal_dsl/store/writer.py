@@ -201,6 +201,7 @@ class RunWriter:
         if (final := _read_final(folder / "fit.json")) is None:
             return None
         needed = {"model": final.has_model, "resampled": final.has_table, "nodes": final.labelled}
+        needed["aggregated"] = final.has_aggregated
         intact = all(_is_intact(folder / f"{name}.kimbal") for name in needed if needed[name])
         return final if intact and (final.has_model or (folder / "resampled.csv").exists()) else None
 
@@ -212,12 +213,15 @@ class RunWriter:
         table: Table,
         nodes: node_labels.NodeLabels | None,
         data: StoredData,
+        aggregated: Table | None = None,
     ) -> None:
         """Write a final fit's folder. `fit.json` comes last, and so marks it as complete."""
         folder = self.layout.model_folder(result)
         folder.mkdir(parents=True, exist_ok=True)
         if nodes:
             self._write_node_labels(folder, nodes, data)
+        if aggregated is not None:
+            serialization.save(aggregated, folder / "aggregated.kimbal")
         if final.has_table:
             serialization.save(table, folder / "resampled.kimbal")
         if model is None:
