@@ -130,7 +130,7 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         words, vocabulary = CSRMatrix.of(graph.words[0].matrix[kept]), graph.words[1]
     elif text:
         words, vocabulary = count_words([columns[name] for name in text])
-    links, link_notes = _adjacency_matrix(graph.links, np.argsort(np.argsort(is_ignored, kind="stable")))
+    links, link_notes = adjacency_matrix(graph.links, np.argsort(np.argsort(is_ignored, kind="stable")))
 
     link_notes = shared_notes + ([] if graph.is_table else link_notes)
 
@@ -229,7 +229,7 @@ def _ignored_nodes(raw: RawTable, target: str, options: DataOptions) -> np.ndarr
     return np.isin(labels.cells, codes)
 
 
-def _adjacency_matrix(links: RawLinks, node_rows: np.ndarray) -> tuple[CSRMatrix, list[str]]:
+def adjacency_matrix(links: RawLinks, node_rows: np.ndarray) -> tuple[CSRMatrix, list[str]]:
     """The weighted adjacency matrix, and notes. Repeated links add up. `node_rows` is each node's row."""
     weights = np.ones(len(links.sources), np.float32) if links.weights is None else links.weights
     is_dangling = (links.sources < 0) | (links.targets < 0)

@@ -79,7 +79,7 @@ def aggregate_nodes(graph: Graph, context: Context, hops: int = 2) -> NodeFeatur
         table.schema,
         (*label_free, *from_labels),
         graph.kind,
-        getattr(graph, "shared_by", ()),
+        graph.shared_by,
         is_weighted,
         unit,
         graph.prior,

@@ -3,6 +3,7 @@ from kimbal_dsl.methods.registry import registry
 # The smallest pipeline that puts each verb's method to work.
 PIPELINE_TEMPLATES = {
     "links": "{} | fit wvrn",
+    "aggregate": "{} | fit tree",
     "reduce": "{} | fit tree",
     "resample": "{} | fit tree",
     "discretize": "{} | mine car",

@@ -1,0 +1,90 @@
+"""Names the neighbors behind a node's features, for explanations and reason codes."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from kimbal_dsl.graph.aggregation.names import class_phrase
+from kimbal_dsl.graph.aggregation.neighborhood import neighbor_extremes
+from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, OF_NUMBERS, Aggregation, Feature
+from kimbal_dsl.graph.aggregation.structure import Neighborhoods
+
+
+class NeighborExamples:
+    """Finds up to two nodes for each node and feature, in one pass over the links for each feature.
+
+    `y` holds the labels that the features were computed from, and -1 for the other nodes.
+    """
+
+    def __init__(
+        self, aggregation: Aggregation, nodes: Neighborhoods, y: np.ndarray, ids: Sequence[str]
+    ) -> None:
+        self._aggregation, self._nodes, self._y, self._ids = aggregation, nodes, y, ids
+        added = aggregation.schema.columns[len(aggregation.nodes.columns) :]
+        self._by_name = {column.name: f for column, f in zip(added, aggregation.features, strict=True)}
+        self._examples: dict[Feature, np.ndarray] = {}
+
+    def annotate_explanations(self, texts: list[str], rows: np.ndarray, labels: np.ndarray) -> list[str]:
+        """Name neighbors of the positive class or, among several classes, of each node's predicted one."""
+        schema, annotated = self._aggregation.nodes, []
+        cited = labels.tolist() if len(schema.classes) > 2 else [schema.positive] * len(rows)
+        features = {label: Feature("label count", label=label) for label in set(cited)}
+        for text, row, label in zip(texts, rows.tolist(), cited, strict=True):
+            if names := self._names(features[label], row):
+                text = f"{text} [neighbours {class_phrase(schema, label)} include {names}]".lstrip()
+            annotated.append(text)
+        return annotated
+
+    def annotate_reasons(self, texts: list[str], columns: list[str], rows: np.ndarray) -> list[str]:
+        """Add examples to each row's reason, which is about the column named in `columns`."""
+        annotated = []
+        for text, column, row in zip(texts, columns, rows.tolist(), strict=True):
+            names = self._names(self._by_name[column], row) if column in self._by_name else ""
+            annotated.append(f"{text} (such as {names})" if names else text)
+        return annotated
+
+    def _names(self, feature: Feature, row: int) -> str:
+        if feature not in self._examples:
+            self._examples[feature] = self._find(feature)
+        found = dict.fromkeys(self._examples[feature][row].tolist())
+        return ", ".join([self._ids[node] for node in found if node not in (-1, row)])
+
+    def _find(self, feature: Feature) -> np.ndarray:
+        """(n_nodes, up to 2) node numbers, or -1."""
+        nodes, statistic = self._nodes, feature.statistic
+        if feature.reads_labels:
+            found = self._first_and_last(self._y == feature.label)
+            if statistic in OF_FAR_LABELS:
+                if feature.column >= 0:
+                    found[nodes.cells(feature) != 1] = np.nan
+                found = self._step(found)
+        elif statistic == "share":
+            found = self._first_and_last(nodes.cells(feature) == 1)
+        elif statistic in OF_NUMBERS[:3] or statistic.endswith(" degree"):
+            return self._extreme(statistic, nodes.cells(feature) if feature.column >= 0 else nodes.counts)
+        else:
+            found = np.empty((len(nodes), 0))
+        return np.nan_to_num(found, nan=-1).astype(np.intp)
+
+    def _first_and_last(self, is_wanted: np.ndarray) -> np.ndarray:
+        numbers = np.where(is_wanted, np.arange(len(is_wanted)), np.nan)
+        return self._step(np.column_stack([numbers, numbers]))
+
+    def _step(self, bounds: np.ndarray) -> np.ndarray:
+        """The least of the neighbors' first column, and the greatest of their second."""
+        relation = self._nodes.relation
+        least = neighbor_extremes(relation, bounds[:, :1], least=True)
+        return np.hstack([least, neighbor_extremes(relation, bounds[:, 1:])])
+
+    def _extreme(self, statistic: str, cells: np.ndarray) -> np.ndarray:
+        """The neighbor with the least or greatest cell. For a mean, the one that pulls it from the usual."""
+        order, ranks = np.argsort(cells, kind="stable"), np.empty(len(cells))
+        ranks[order] = np.arange(len(cells))
+        ranks[np.isnan(cells)] = np.nan
+        least, greatest = self._step(np.column_stack([ranks, ranks])).T
+        is_high: bool | np.ndarray = statistic.startswith("greatest")
+        if statistic.startswith("mean"):
+            means = self._nodes.means(cells[:, None])[:, 0]
+            is_high = means > np.nanmedian(means) if np.isfinite(means).any() else True
+        chosen = np.nan_to_num(np.where(is_high, greatest, least), nan=-1).astype(np.intp)
+        return np.append(order, -1)[chosen][:, None]
