@@ -17,6 +17,7 @@ from kimbal_dsl.engine.origins import restore_origins
 from kimbal_dsl.language.order import TERMINAL_OUTPUTS
 from kimbal_dsl.methods.decisions.decision import Decision
 from kimbal_dsl.methods.declare import Context, Step
+from kimbal_dsl.methods.graphs.aggregate import NodeFeatures
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling, TransductiveModel, concatenate_predictions
 from kimbal_dsl.methods.imputation import with_imputer
 from kimbal_dsl.methods.model import Prediction, Transform
@@ -34,7 +35,7 @@ class FitState:
     `input_table` holds the rows that the chain started from, and `table` those its last step saw or made.
     `facts` has an entry for each step. A chain that failed has an `error`, raised by the step at position
     `failed_step`. On linked data, `graph` is what the chain started from, in which only the labels of
-    `input_table` are known.
+    `input_table` are known. After `aggregate`, `features` has every node, and `input_table` has its columns.
 
     `folds` splits `input_table`, and `refit(fold)` is the state of the same steps without that fold. A state
     that predicts has a `calibrator`, which uses those, and after `decide` a `decision`.
@@ -55,6 +56,7 @@ class FitState:
     refit: "Callable[[int], FitState] | None" = None
     calibrator: Calibrator | None = None
     decision: Decision | None = None
+    features: NodeFeatures | None = None
 
     @classmethod
     def start(cls, table: Table) -> "FitState":
@@ -91,16 +93,23 @@ class FitState:
             return FittedPipeline(self.input_table.schema, (), TransductiveModel())
         if self.output.is_prefitted:
             return self.output.pipeline
-        return FittedPipeline(self.input_table.schema, self.transforms, self.output)
+        aggregation = self.features.aggregation if self.features else None
+        return FittedPipeline(self.input_table.schema, self.transforms, self.output, aggregation=aggregation)
+
+    def node_blocks(self, rows: np.ndarray) -> Iterator[np.ndarray]:
+        """Some of its graph's nodes as rows for `pipeline`, a block at a time."""
+        assert self.graph is not None
+        if self.features is not None:
+            return map(self.features.cells, self.features.row_chunks(rows))
+        X = self.graph.as_table().X
+        return (X.take(part, 0) for part in self.graph.row_chunks(rows))
 
     def predict_nodes(self, rows: np.ndarray, calibrated: bool = True) -> Prediction:
         """Predict some of its graph's unlabelled nodes."""
         pipeline = self.pipeline() if calibrated else self.uncalibrated_pipeline()
         if self.kind == "labelling":
             return pipeline.finish(self.output.prediction_for(rows))
-        assert self.graph is not None
-        X = self.graph.as_table().X
-        blocks = (X.take(part, 0) for part in self.graph.row_chunks(rows))
+        blocks = self.node_blocks(rows)
         return concatenate_predictions(
             with_imputer(pipeline, self.input_table, block).predict(block) for block in blocks
         )
@@ -122,7 +131,8 @@ class FitState:
         training, _ = self.folds.split(fold)
         if self.graph is None:
             return FitState.start(self.input_table.take(training))
-        return FitState.from_graph(self.graph.with_known_labels(self.graph.known[training]))
+        start = FitState.from_graph(self.graph.with_known_labels(self.graph.known[training]))
+        return replace(start, folds=InnerFolds(self.folds.outer, self.folds.rows[training]))
 
     def with_calibrator(self, out_of_bag: PredictRows | None) -> "FitState":
         """The same, for a state that predicts, with a calibrator that has yet to do any work."""
@@ -166,7 +176,14 @@ class FitState:
             return replace(self, decision=decision, notes=notes, facts=facts)
         fit = self if self.kind in step.method.takes else self.as_table()
         context.unsampled = fit._table_before_resampling if fit.resampled else None
+        if fit.kind == "graph" and fit.folds is not None:
+            context.groups, context.times = fit.folds.outer.groups, fit.folds.outer.times
         product = step(fit.output, context)
+        if isinstance(product, NodeFeatures):
+            product, fit = product.table(fit.output.known), replace(fit, features=product)
+            notes, facts = (*fit.notes, *context.notes), (*fit.facts, context.facts)
+            fit = replace(fit, input_table=product, table=product, notes=notes, facts=facts)
+            return replace(fit, kind="table", output=product)
         kind = "labelling" if isinstance(product, Labeling) else step.method.gives
         if kind == "table" and not is_built_in(step.method):
             product = restore_origins(product, fit.table)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.graph.aggregation.recipe import Aggregation
+from kimbal_dsl.graph.aggregation.recipe import AggregationRecipe
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.decisions.decision import Decision
 from kimbal_dsl.methods.decisions.display import display_with_decision
@@ -62,7 +62,7 @@ class FittedPipeline:
     imputer: Imputer | None = None
     summary: TrainingSummary | None = None
     decision: Decision | None = None
-    aggregation: Aggregation | None = None
+    aggregation: AggregationRecipe | None = None
 
     @property
     def model_schema(self) -> Schema:
@@ -183,7 +183,7 @@ class FittedPipeline:
     def check(self) -> None:
         require(isinstance(self.schema, Schema) and isinstance(self.model, Model), "pipeline")
         schema = self.schema
-        require(isinstance(self.aggregation, Aggregation | None), "aggregation")
+        require(isinstance(self.aggregation, AggregationRecipe | None), "aggregation")
         require(self.aggregation is None or self.aggregation.schema == schema, "aggregation")
         require(isinstance(self.imputer, Imputer | None), "imputer")
         require(isinstance(self.summary, TrainingSummary | None), "training summary")

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.graph.aggregation.names import class_phrase
 from kimbal_dsl.graph.aggregation.neighborhood import neighbor_extremes
-from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, OF_NUMBERS, Aggregation, Feature
+from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, OF_NUMBERS, AggregationRecipe, Feature
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 
 
@@ -17,7 +17,7 @@ class NeighborExamples:
     """
 
     def __init__(
-        self, aggregation: Aggregation, nodes: Neighborhoods, y: np.ndarray, ids: Sequence[str]
+        self, aggregation: AggregationRecipe, nodes: Neighborhoods, y: np.ndarray, ids: Sequence[str]
     ) -> None:
         self._aggregation, self._nodes, self._y, self._ids = aggregation, nodes, y, ids
         added = aggregation.schema.columns[len(aggregation.nodes.columns) :]

@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.graph.aggregation.neighborhood import return_weights
-from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, Aggregation, Feature
+from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, AggregationRecipe, Feature
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 
 
@@ -17,7 +17,9 @@ class LabelFeatures:
     known label, and column c + 1 is 1 for the c-th of the classes that the features name.
     """
 
-    def __init__(self, aggregation: Aggregation, nodes: Neighborhoods, features: Sequence[Feature]) -> None:
+    def __init__(
+        self, aggregation: AggregationRecipe, nodes: Neighborhoods, features: Sequence[Feature]
+    ) -> None:
         self._nodes, self._features, self._unit = nodes, features, aggregation.unit
         self._labels = sorted({feature.label for feature in features})
         self._prior = aggregation.prior[self._labels]

@@ -57,7 +57,7 @@ class Feature:
 
 @stored("aggregation")
 @dataclass(frozen=True, eq=False)
-class Aggregation:
+class AggregationRecipe:
     """The `features` that follow the columns of `nodes`, over links of this `kind` or `shared_by` columns.
 
     `prior` has the class shares in training, toward which a share of few labels is drawn as if by one more

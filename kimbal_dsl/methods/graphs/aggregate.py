@@ -9,7 +9,7 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.graph.aggregation.labels import LabelFeatures
-from kimbal_dsl.graph.aggregation.recipe import OF_NEAR_LABELS, Aggregation, Feature
+from kimbal_dsl.graph.aggregation.recipe import OF_NEAR_LABELS, AggregationRecipe, Feature
 from kimbal_dsl.graph.aggregation.selection import label_features, label_free_features, link_unit
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 from kimbal_dsl.methods.declare import Context, method
@@ -30,7 +30,7 @@ _CELLS_PER_BLOCK = 4_000_000
 class NodeFeatures:
     """Every node as a row of `aggregation.schema`. Its parts stay apart, as folds share the first two."""
 
-    aggregation: Aggregation
+    aggregation: AggregationRecipe
     nodes: Table
     label_free: np.ndarray
     from_labels: np.ndarray
@@ -75,7 +75,7 @@ def aggregate_nodes(graph: Graph, context: Context, hops: int = 2) -> NodeFeatur
     nodes, label_free, cells = _label_free_part(graph, hops)
     from_labels = label_features(nodes, table.schema, label_free, hops)
     unit, is_weighted = link_unit(nodes)
-    aggregation = Aggregation(
+    aggregation = AggregationRecipe(
         table.schema,
         (*label_free, *from_labels),
         graph.kind,
