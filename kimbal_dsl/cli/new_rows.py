@@ -3,7 +3,7 @@
 import shutil
 import sys
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import replace
 from functools import partial
@@ -12,11 +12,15 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING
 
 from kimbal_dsl.cli.models import add_model_arguments, find_model, is_model_file
-from kimbal_dsl.cli.reading import add_reading_flags, data_path, reading_options
+from kimbal_dsl.cli.reading import add_link_flags, add_reading_flags, data_path, reading_options
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.shell import shell_quote
 
 if TYPE_CHECKING:
+    import numpy as np
+
+    from kimbal_dsl.graph.aggregation.examples import NeighborExamples
+    from kimbal_dsl.io.raw import RawTable
     from kimbal_dsl.methods.pipeline import FittedPipeline
     from kimbal_dsl.store.folder import RunFolder
     from kimbal_dsl.store.record import Result
@@ -27,6 +31,7 @@ def add_model_and_data_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "data", metavar="DATA", help="a file with the columns that the model tests, or - for standard input"
     )
+    add_link_flags(parser)
     add_reading_flags(parser)
 
 
@@ -47,6 +52,27 @@ def model_and_data(command: str, arguments: Namespace) -> Iterator[tuple["Fitted
         if caveat := loaded.pipeline.model.caveat:
             print_message(caveat)
         yield loaded.pipeline, path
+
+
+def new_batches(
+    pipeline: "FittedPipeline", path: Path, arguments: Namespace, notes: list[str], kept: Sequence[str] = ()
+) -> "Iterator[tuple[np.ndarray, RawTable, NeighborExamples | None]]":
+    """The file's rows as the pipeline takes them, and as written. A graph is one batch."""
+    from kimbal_dsl.datasets.loading import stream_batches
+
+    options, needed = reading_options(arguments), pipeline.input_columns()
+    if pipeline.aggregation is not None:
+        from kimbal_dsl.datasets.graphs.new_nodes import read_new_nodes
+
+        yield read_new_nodes(path, options, pipeline.aggregation, notes, needed, kept)
+        return
+    if options.edges is not None or options.id is not None:
+        flag = "`--id`" if options.edges is None else "`--edges`"
+        raise KimbalError(
+            f"{flag} is for a model that uses `aggregate`, and this one does not", "leave it out"
+        )
+    for X, raw in stream_batches(path, options, pipeline.schema, notes, needed, kept):
+        yield X, raw, None
 
 
 @contextmanager

@@ -33,6 +33,11 @@ def add_reading_flags(parser: ArgumentParser) -> None:
     _add_flag_group(parser, "reading", _READING_FLAGS)
 
 
+def add_link_flags(parser: ArgumentParser) -> None:
+    """Add the flags that give new nodes their links."""
+    _add_flag_group(parser, "links, for a model that uses `aggregate`", ("edges", "id"))
+
+
 def add_source_flags(parser: ArgumentParser) -> None:
     """Add the DATA argument, with the flags on columns, links and reading."""
     parser.add_argument("data", metavar="DATA", help="a file, a folder of pages or a sample's name")

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.engine.fitting import FitState
+from kimbal_dsl.graph.aggregation.examples import NeighborExamples
 from kimbal_dsl.methods.graphs.explanations import explain_nodes
 from kimbal_dsl.methods.graphs.graph import Labeling
 from kimbal_dsl.store.node_labels import NodeLabels
@@ -75,4 +76,9 @@ def node_labels(fit: FitState) -> NodeLabels | None:
             explanations = fit.decision.explain(prediction.proba, explanations, graph.nodes.schema)
     else:
         explanations = [text for X in fit.node_blocks(graph.unknown) for text in fit.pipeline().explain(X)]
+        if (features := fit.features) and features.from_labels.size:
+            examples = NeighborExamples(
+                features.aggregation, features.neighborhoods, graph.y, graph.network.ids
+            )
+            explanations = examples.annotate_explanations(explanations, graph.unknown, prediction.labels)
     return NodeLabels(prediction.labels, prediction.proba, tuple(explanations))

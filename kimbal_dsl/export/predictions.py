@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.export.columns import csv_cell, escape_texts, format_numbers, join_lines, text_array
+from kimbal_dsl.graph.aggregation.examples import NeighborExamples
 from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.methods.pipeline import FittedPipeline
 
@@ -41,24 +42,38 @@ class PredictionWriter:
         has_points = self._pipeline.reasons(blank, np.zeros(1, np.int32), 1).totals is not None
         return ["points"] * has_points + [f"reason_{rank + 1}" for rank in range(self._n_reasons)]
 
-    def lines(self, batch: np.ndarray, raw: RawTable) -> Iterator[str]:
-        """The text for a batch of encoded rows, which `raw` holds as they were written."""
+    def lines(
+        self, batch: np.ndarray, raw: RawTable, examples: NeighborExamples | None = None
+    ) -> Iterator[str]:
+        """The text for a batch of encoded rows, which `raw` holds as they were written.
+
+        With `examples` the batch is a whole graph, and explanations name neighbors.
+        """
         kept = [_as_written(raw, find_column(name, raw.columns, raw.title)) for name in self._kept]
         for start in range(0, len(batch), _BLOCK_ROWS):
             X = batch[start : start + _BLOCK_ROWS]
             prediction = self._pipeline.predict(X)
+            rows, why = np.arange(start, start + len(X)), self._pipeline.explain(X)
+            if examples is not None:
+                why = examples.annotate_explanations(why, rows, prediction.labels)
             # A typed-in card may have points and no risks.
             proba = prediction.proba * (1 if self._pipeline.model.has_probabilities else np.nan)
             columns = [
                 *(cells.slice(start, len(X)) for cells in kept),
                 self._labels.take(prediction.labels),
                 *map(format_numbers, proba.T),
-                escape_texts(self._pipeline.explain(X), csv_cell),
+                escape_texts(why, csv_cell),
             ]
             if self._n_reasons:
                 reasons = self._pipeline.reasons(X, prediction.labels, self._n_reasons)
                 columns += [] if reasons.totals is None else [format_numbers(reasons.totals)]
-                texts = [*reasons.texts, *[[""] * len(X)] * (self._n_reasons - len(reasons.texts))]
+                texts = reasons.texts
+                if examples is not None and reasons.columns is not None:
+                    texts = [
+                        examples.annotate_reasons(*pair, rows)
+                        for pair in zip(texts, reasons.columns, strict=True)
+                    ]
+                texts = [*texts, *[[""] * len(X)] * (self._n_reasons - len(texts))]
                 columns += [escape_texts(ranked, csv_cell) for ranked in texts]
             yield join_lines(columns, ",")
 

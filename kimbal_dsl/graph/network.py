@@ -85,6 +85,7 @@ class Network:
     - `attributes`: for export, each node column that the table lacks, as its cells' bytes and their offsets.
     - `shared`: for each column of `links shared`, each node's value as a code, or -1 if no other node has it.
     - `is_table`: the source is one table, so it has no links but those.
+    - `id_column`, `missing`: where the ids were, if in a table, and its `missing=`; for reading new nodes.
     """
 
     ids: tuple[str, ...]
@@ -95,6 +96,8 @@ class Network:
     attributes: dict[str, tuple[np.ndarray, np.ndarray]] = field(default_factory=dict)
     shared: dict[str, np.ndarray] = field(default_factory=dict)
     is_table: bool = False
+    id_column: str = ""
+    missing: tuple[str, ...] | None = None
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -102,6 +105,7 @@ class Network:
     def arrays(self) -> list[np.ndarray]:
         """All its content as arrays, for hashing."""
         texts = "\0".join([str(self.directed), *self.ids, *self.vocabulary, *self.attributes, *self.shared])
+        texts = "\0".join([texts, self.id_column, *(self.missing or ())])
         names = np.frombuffer(texts.encode(errors="replace"), np.uint8)
         cells = (*chain(*self.attributes.values()), *self.shared.values())
         return [names, *self.links.arrays, *self.words.arrays, *cells]

@@ -55,11 +55,13 @@ class Prediction:
 class Reasons:
     """Reason codes: `texts[k][i]` is what moved row i k-th furthest toward its class, or "" if nothing did.
 
-    `totals` has each row's total of points, where the model has points.
+    `totals` has each row's total of points, where the model has points. `columns` is laid out as `texts`,
+    and names the column that each is about.
     """
 
     texts: list[list[str]]
     totals: np.ndarray | None = None
+    columns: list[list[str]] | None = None
 
 
 class Decider(Protocol):

@@ -24,18 +24,19 @@ def top_reasons(
 
     In a column that has `bin_names`, X holds positions in those.
     """
-    texts = np.full((count, len(X)), "", object)
+    texts, named = np.full((2, count, len(X)), "", object)
     for rank, best in enumerate(np.argsort(-contributions, axis=1, kind="stable").T[:count]):
         counts = contributions[np.arange(len(X)), best] > _MIN_CONTRIBUTION
         for i in np.unique(best[counts]).tolist():
             rows = np.flatnonzero(counts & (best == i))
+            named[rank, rows] = schema.columns[columns[i]].name
             if bin_names and (names := bin_names.get(columns[i])):
                 texts[rank, rows] = np.array(names, object)[X[rows, columns[i]].astype(np.intp)]
                 continue
             values, inverse = np.unique(X[rows, columns[i]], return_inverse=True)
             column = schema.columns[columns[i]]
             texts[rank, rows] = np.array([_cell_text(column, v) for v in values.tolist()], object)[inverse]
-    return Reasons(texts.tolist())
+    return Reasons(texts.tolist(), columns=named.tolist())
 
 
 def occlusion_reasons(

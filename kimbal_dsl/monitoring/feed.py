@@ -59,6 +59,8 @@ class FeedCheck:
         self._unsummarized = [] if pipeline.summary else pipeline.input_columns()
         self._unsummarized_gaps = np.zeros(len(self._unsummarized), np.int64)
         self._is_neutral = pipeline.model.neutralizes_gaps or pipeline.imputer is not None
+        # Which labels are known is no matter of the feed, and reading the graph has a note on it.
+        self._from_labels = pipeline.aggregation.label_columns if pipeline.aggregation else frozenset()
 
     def add(self, X: np.ndarray) -> None:
         self.rows += len(X)
@@ -94,6 +96,8 @@ class FeedCheck:
         """The i-th column's fault, if any, and whether one segment of an honest population could have it."""
         trained, counts = self.summary.columns[i], self.histograms[i]
         column = self.schema.columns[trained.column]
+        if trained.column in self._from_labels:
+            return None
         blank, unseen, far = int(counts[MISSING_BIN]), int(counts[UNSEEN_BIN]), int(self.far[i])
         usual = trained.counts[MISSING_BIN] / trained.counts.sum()
         of_all = f"of {pluralize(self.rows, 'row')}"
@@ -134,7 +138,9 @@ class FeedCheck:
         gaps = {
             self.schema.columns[column.column].name: int(counts[MISSING_BIN])
             for column, counts in zip(self.summary.columns, self.histograms, strict=True)
-            if counts[MISSING_BIN] and not self.summary.had_gaps(column)
+            if counts[MISSING_BIN]
+            and not self.summary.had_gaps(column)
+            and column.column not in self._from_labels
         }
         return gap_notes(gaps, self.rows) if self._is_neutral else []
 

@@ -131,6 +131,15 @@ def encode_labelled(
     return Table.of(X, y[known], schema, weight), [f"In {raw.title}: {note}" for note in (*raw.notes, *notes)]
 
 
+def read_known_classes(raw: RawTable, schema: Schema, missing: Sequence[str] | None) -> np.ndarray:
+    """Each row's class as int32, or -1 if it has none; all -1 if the source lacks the target."""
+    if not match_columns([schema.target], raw.columns, raw.title):
+        return np.full(raw.rows, -1, np.int32)
+    labels = replace(schema, columns=(), derivations=(), inputs=())
+    y = _read_classes(raw, labels, missing, _RowParser(raw, labels, None), np.ones(raw.rows, np.bool_))
+    return np.nan_to_num(y, nan=-1).astype(np.int32)
+
+
 def _no_labelled_rows(raw: RawTable, schema: Schema) -> KimbalError:
     return KimbalError(
         f"{raw.title} has no row with a `{schema.target}`", "test on rows whose class is known"

@@ -32,4 +32,5 @@ def open_model(path: Path, wanted: str | None = None) -> tuple[FittedPipeline, P
             f"`{path.name}` labels the nodes of its own graph, and cannot predict other rows",
             "add the new nodes to its data with empty labels, and run its spec again",
         )
+    pipeline.require_plain_rows("be used by `fit saved` or `kim.load`, which give it rows alone")
     return pipeline, file

@@ -2,8 +2,7 @@
 
 from argparse import ArgumentParser, Namespace
 
-from kimbal_dsl.cli.new_rows import add_model_and_data_arguments, model_and_data
-from kimbal_dsl.cli.reading import reading_options
+from kimbal_dsl.cli.new_rows import add_model_and_data_arguments, model_and_data, new_batches
 
 
 def configure(parser: ArgumentParser) -> None:
@@ -13,15 +12,14 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import print_blocks, print_json, print_message
-    from kimbal_dsl.datasets.loading import stream_batches
     from kimbal_dsl.io.raw import no_rows
     from kimbal_dsl.monitoring.drift import DriftMonitor
     from kimbal_dsl.views.drift import drift_blocks, drift_json
 
     notes: list[str] = []
     with model_and_data("drift", arguments) as (pipeline, path):
-        monitor, options, title = DriftMonitor(pipeline), reading_options(arguments), f"`{path.name}`"
-        for X, raw in stream_batches(path, options, pipeline.schema, notes, pipeline.input_columns()):
+        monitor, title = DriftMonitor(pipeline), f"`{path.name}`"
+        for X, raw, _ in new_batches(pipeline, path, arguments, notes):
             monitor.add(X, raw)
     if not monitor.rows:
         raise no_rows(title)

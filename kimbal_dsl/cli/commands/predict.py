@@ -6,8 +6,8 @@ from argparse import ArgumentParser, Namespace
 from tempfile import SpooledTemporaryFile
 
 from kimbal_dsl.cli.arguments import positive_int
-from kimbal_dsl.cli.new_rows import add_model_and_data_arguments, model_and_data
-from kimbal_dsl.cli.reading import reading_options, split_commas
+from kimbal_dsl.cli.new_rows import add_model_and_data_arguments, model_and_data, new_batches
+from kimbal_dsl.cli.reading import split_commas
 
 # Answers beyond this size wait on disk, and not in memory, until the whole file has been checked.
 _MAX_HELD_BYTES = 1 << 22
@@ -36,7 +36,6 @@ def configure(parser: ArgumentParser) -> None:
 
 def execute(arguments: Namespace) -> int:
     from kimbal_dsl.cli.output import print_message
-    from kimbal_dsl.datasets.loading import stream_batches
     from kimbal_dsl.export.predictions import PredictionWriter
     from kimbal_dsl.monitoring.feed import FeedCheck, describe_faults, refusal
 
@@ -45,12 +44,12 @@ def execute(arguments: Namespace) -> int:
         model_and_data("predict", arguments) as (pipeline, path),
         SpooledTemporaryFile(_MAX_HELD_BYTES, "w+", encoding="utf-8", newline="") as answers,
     ):
-        kept, options = arguments.kept_columns, reading_options(arguments)
+        kept = arguments.kept_columns
         writer, feed = PredictionWriter(pipeline, kept, arguments.reasons), FeedCheck(pipeline)
         answers.write(writer.header)
-        for X, raw in stream_batches(path, options, pipeline.schema, notes, pipeline.input_columns(), kept):
+        for X, raw, examples in new_batches(pipeline, path, arguments, notes, kept):
             feed.add(X)
-            for text in writer.lines(X, raw):
+            for text in writer.lines(X, raw, examples):
                 answers.write(text)
         if faults := feed.faults():
             if not arguments.force:

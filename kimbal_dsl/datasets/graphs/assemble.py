@@ -29,6 +29,8 @@ from kimbal_dsl.schema.infer import read_categories
 # The reason shown for a column that a run added to the graph that it wrote.
 ADDED_BY_RUN = "written by an earlier run"
 _LINKING = "a link, in `links shared`"
+# The reason shown for the column of ids.
+NODE_ID = "the node id"
 # Node classifiers hold a probability for each node and class.
 _MAX_PROBABILITIES = 100_000_000
 
@@ -145,6 +147,8 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     attributes = {name: _string_buffers(cells) for name, cells in columns.items() if name not in without_text}
     ids = tuple(graph.ids[row] for row in kept.tolist())
     network = Network(ids, links, graph.links.directed, words, vocabulary, attributes, shared, graph.is_table)
+    id_column = next((name for name, why in graph.metadata.items() if why == NODE_ID), "")
+    network = replace(network, id_column=id_column, missing=options.missing)
     report = replace(
         _graph_report(report, metadata, text, [*graph.notes, *link_notes, *label_notes]),
         rows=raw.rows,

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks, require_unique_ids
+from kimbal_dsl.datasets.graphs.assemble import NODE_ID, RawGraph, RawLinks, require_unique_ids
 from kimbal_dsl.datasets.graphs.edges import Edges, drop_blank_rows, read_edges
 from kimbal_dsl.datasets.preparation import column_names_with_derived
 from kimbal_dsl.io.footer import without_footer
@@ -55,7 +55,7 @@ def unlinked_rows(raw: RawTable, options: DataOptions) -> RawGraph:
     elif len(set(ids) - {""}) < raw.rows:
         id_name, ids = None, [f"row {number}" for number in range(1, raw.rows + 1)]
     no_links = RawLinks(np.zeros(0, np.int32), np.zeros(0, np.int32), directed=False)
-    return RawGraph(raw, ids, no_links, {id_name: "the node id"} if id_name else {}, is_table=True)
+    return RawGraph(raw, ids, no_links, {id_name: NODE_ID} if id_name else {}, is_table=True)
 
 
 def _drop_footer(nodes: RawTable, id_name: str, edges: Edges) -> RawTable:
@@ -117,7 +117,7 @@ def join_tables(nodes: RawTable, id_name: str, edges: Edges) -> RawGraph:
             f"Only {n_matched:,} of {len(sources):,} links match two nodes: {cause}. To mend that, {fix}.",
         )
     target = nodes.target or [name for name in nodes.columns if name != id_name][-1]
-    return RawGraph(replace(nodes, target=target), ids, links, {id_name: "the node id"}, notes=notes)
+    return RawGraph(replace(nodes, target=target), ids, links, {id_name: NODE_ID}, notes=notes)
 
 
 def _node_positions(endpoints: pa.ChunkedArray, ids: list[str]) -> tuple[np.ndarray, list[str]]:

@@ -21,6 +21,8 @@ _SHARES = (*OF_CATEGORIES, "label share", "label share 2", "label walk 2")
 # The statistics that pick out one category of their column, and all that read a column.
 _OF_ONE_CATEGORY = ("share", "share 2", "label surplus 2")
 _OF_COLUMNS = (*OF_NUMBERS, *OF_CATEGORIES, "label surplus 2")
+# `relations.LINK_KINDS`, which cannot be imported without Numba.
+_EXPLICIT_KINDS = ("direct", "cocite", "coupling", "two_step")
 # Rounding to more places than these, either way, would overflow.
 MAX_DECIMALS = 100
 
@@ -62,6 +64,7 @@ class AggregationRecipe:
 
     `prior` has the class shares in training, toward which a share of few labels is drawn as if by one more
     link, of weight `unit`. `labeled_share` is the share of the training graph's nodes that had a label.
+    `id_column` and `missing` are as in `Network`.
     """
 
     nodes: Schema
@@ -72,6 +75,8 @@ class AggregationRecipe:
     unit: float
     prior: np.ndarray
     labeled_share: float
+    id_column: str = ""
+    missing: tuple[str, ...] | None = None
 
     @cached_property
     def schema(self) -> Schema:
@@ -84,6 +89,12 @@ class AggregationRecipe:
             taken.add(column.name)
             added.append(column)
         return replace(self.nodes, columns=(*self.nodes.columns, *added))
+
+    @cached_property
+    def label_columns(self) -> frozenset[int]:
+        """The positions in `schema` of the features that read labels."""
+        numbered = enumerate(self.features, len(self.nodes.columns))
+        return frozenset(position for position, feature in numbered if feature.reads_labels)
 
     def features_at(self, positions: Iterable[int]) -> list[Feature]:
         """The features among these columns of `schema`."""
@@ -117,7 +128,9 @@ class AggregationRecipe:
             feature.check_input(self.nodes)
         require(len(set(self.features)) == len(self.features), "neighbour columns")
         require(isinstance(self.shared_by, tuple), "kind of link")
-        require(all(isinstance(text, str) for text in (self.kind, *self.shared_by)), "kind of link")
+        texts = (self.kind, *self.shared_by, self.id_column, *(self.missing or ()))
+        require(all(isinstance(text, str) for text in texts), "aggregation")
+        require(self.shared_by or self.kind in _EXPLICIT_KINDS, "kind of link")
         require(0 < self.unit < np.inf and 0 <= self.labeled_share <= 1, "aggregation")
         require_array(self.prior, np.float64, (len(self.nodes.classes),), "class shares")
         require(((self.prior >= 0) & (self.prior <= 1)).all(), "class shares")

@@ -8,9 +8,10 @@ from kimbal_dsl.graph.aggregation.recipe import MAX_DECIMALS, Feature
 from kimbal_dsl.graph.aggregation.structure import CHUNK, Neighborhoods, same_category_share
 from kimbal_dsl.table import Schema
 
-# Node columns that get every statistic, and further ones or words that get only a mean.
+# Node columns and words that get at least a mean.
+MAX_DESCRIBED = 128
+# Those of the columns that get every statistic.
 _MAX_DETAILED = 32
-_MAX_BRIEF = 96
 # A column's commonest categories get a share each.
 _MAX_CATEGORIES = 6
 # Categories and flags through which second neighbors' labels are counted apart.
@@ -37,12 +38,12 @@ def label_free_features(nodes: Neighborhoods, schema: Schema, n_words: int, hops
     features += [Feature(f"{statistic} degree", decimals=2) for statistic in ("mean", "least", "greatest")]
     n_columns = len(schema.columns) - n_words
     ranked = np.arange(len(schema.columns))
-    if n_columns > _MAX_DETAILED or len(ranked) > n_columns + _MAX_BRIEF:
+    if n_columns > _MAX_DETAILED or len(ranked) > MAX_DESCRIBED:
         ranked = np.argsort(-_autocorrelations(nodes, schema), kind="stable")
     detailed = ranked[ranked < n_columns][:_MAX_DETAILED]
     for column in sorted(detailed.tolist()):
         features += _column_features(nodes, schema, column, hops)
-    for column in sorted(ranked[~np.isin(ranked, detailed)][:_MAX_BRIEF].tolist()):
+    for column in sorted(ranked[~np.isin(ranked, detailed)][: MAX_DESCRIBED - len(detailed)].tolist()):
         features += _column_features(nodes, schema, column, hops)[:1]
     return features
 

@@ -59,6 +59,7 @@ def card_text(pipeline: FittedPipeline) -> str:
 
 def _whole_card(pipeline: FittedPipeline) -> Scorecard:
     """The pipeline's scorecard with any calibration folded in, or a KimbalError if it is more than that."""
+    pipeline.require_plain_rows("be written as a card")
     card, calibration = pipeline.model, pipeline.calibration
     if not isinstance(card, Scorecard):
         raise KimbalError(

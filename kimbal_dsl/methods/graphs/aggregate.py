@@ -7,10 +7,15 @@ import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.core.params import Count
+from kimbal_dsl.core.params import Count, Flag
 from kimbal_dsl.graph.aggregation.labels import LabelFeatures
 from kimbal_dsl.graph.aggregation.recipe import OF_NEAR_LABELS, AggregationRecipe, Feature
-from kimbal_dsl.graph.aggregation.selection import label_features, label_free_features, link_unit
+from kimbal_dsl.graph.aggregation.selection import (
+    MAX_DESCRIBED,
+    label_features,
+    label_free_features,
+    link_unit,
+)
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.graphs.cross_fitting import label_views
@@ -34,6 +39,7 @@ class NodeFeatures:
     nodes: Table
     label_free: np.ndarray
     from_labels: np.ndarray
+    neighborhoods: Neighborhoods
 
     @property
     def schema(self) -> Schema:
@@ -57,6 +63,9 @@ def neighbours(
     context: Context,
     *,
     hops: Annotated[int, Count("1 for neighbours alone; 2 adds their neighbours", 1, 2)] = 2,
+    labels: Annotated[
+        bool, Flag("Use neighbours' known labels; `false` suits new graphs that have none")
+    ] = True,
 ) -> NodeFeatures:
     """Turns linked data into a table, with columns that describe each node's neighbours.
 
@@ -66,14 +75,14 @@ def neighbours(
     """
     if not graph.relation.degrees.any():
         context.note("No node has a neighbour, so `aggregate` added nothing to learn from.")
-    return aggregate_nodes(graph, context, hops)
+    return aggregate_nodes(graph, context, hops, labels)
 
 
-def aggregate_nodes(graph: Graph, context: Context, hops: int = 2) -> NodeFeatures:
+def aggregate_nodes(graph: Graph, context: Context, hops: int = 2, labels: bool = True) -> NodeFeatures:
     """All nodes' features. Those that read labels are cross-fitted for the known nodes."""
     table = graph.as_table()
     nodes, label_free, cells = _label_free_part(graph, hops)
-    from_labels = label_features(nodes, table.schema, label_free, hops)
+    from_labels = label_features(nodes, table.schema, label_free, hops) if labels else []
     unit, is_weighted = link_unit(nodes)
     aggregation = AggregationRecipe(
         table.schema,
@@ -84,22 +93,39 @@ def aggregate_nodes(graph: Graph, context: Context, hops: int = 2) -> NodeFeatur
         unit,
         graph.prior,
         len(graph.known) / len(graph),
+        graph.network.id_column,
+        graph.network.missing,
     )
     _check_size(len(graph), aggregation.features)
-    if len(described := {feature.column for feature in label_free} - {-1}) < len(table.schema.columns) - 32:
+    if len(table.schema.columns) > MAX_DESCRIBED:
         context.note(
-            f"`aggregate` described the {len(described)} columns in which neighbours are most alike."
+            f"Of {len(table.schema.columns):,} columns and words, `aggregate` described the {MAX_DESCRIBED} "
+            "in which neighbours are most alike."
         )
-    values, encoder = np.empty((len(graph), len(from_labels))), LabelFeatures(aggregation, nodes, from_labels)
+    values = np.empty((len(graph), 0))
+    if from_labels:
+        values = _cross_fitted(graph, context, aggregation, nodes, from_labels)
+    return NodeFeatures(aggregation, table, cells, values, nodes)
+
+
+def _cross_fitted(
+    graph: Graph,
+    context: Context,
+    aggregation: AggregationRecipe,
+    nodes: Neighborhoods,
+    features: list[Feature],
+) -> np.ndarray:
+    """The values of label features, as (n_nodes, len(features))."""
+    values, encoder = np.empty((len(graph), len(features))), LabelFeatures(aggregation, nodes, features)
     for rows, y, scale in label_views(graph.y, context.groups, context.times, context.rng):
         raise_if_cancelled()
         values[rows] = encoder.values(y, rows, scale)
     if context.groups is None and context.times is None:
-        near = [j for j, feature in enumerate(from_labels) if feature.statistic in OF_NEAR_LABELS]
+        near = [j for j, feature in enumerate(features) if feature.statistic in OF_NEAR_LABELS]
         rows = graph.known[nodes.counts[graph.known] <= _FEW_NEIGHBORS]
-        encoder = LabelFeatures(aggregation, nodes, [from_labels[j] for j in near])
+        encoder = LabelFeatures(aggregation, nodes, [features[j] for j in near])
         values[np.ix_(rows, near)] = encoder.values(graph.y, rows)
-    return NodeFeatures(aggregation, table, cells, values)
+    return values
 
 
 def _label_free_part(graph: Graph, hops: int) -> tuple[Neighborhoods, list[Feature], np.ndarray]:

@@ -17,7 +17,7 @@ from kimbal_dsl.rules.conditions import (
     value_text,
 )
 from kimbal_dsl.rules.table import RuleTable
-from kimbal_dsl.table import Column
+from kimbal_dsl.table import SHARE_UNIT, Column
 
 
 def points_text(points: int) -> str:
@@ -60,7 +60,7 @@ def _number_text(column: Column, value: float) -> str:
 
 def column_title(column: Column) -> str:
     """With the unit that its cuts are in."""
-    unit = {"%": "", CLOCK: "hours"}.get(column.unit, column.unit)
+    unit = {"%": "", SHARE_UNIT: "", CLOCK: "hours"}.get(column.unit, column.unit)
     return f"{column.name} ({unit})" if unit else column.name
 
 
