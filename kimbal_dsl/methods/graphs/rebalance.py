@@ -1,5 +1,6 @@
 """Two kinds of class mass normalization, which undo the pull of propagation towards common classes."""
 
+from collections.abc import Iterator
 from typing import Annotated
 
 import numpy as np
@@ -25,8 +26,10 @@ _COLLAPSE_RATIO = 0.75
 _MIN_HOMOPHILY = 0.1
 # Probabilities that differ by less, as a standard deviation, have nothing to rescale.
 _MIN_SPREAD = 1e-6
-# The standard deviation that their differences get as logits.
-_LOGIT_SCALE = 3.0
+# The corrections to try: the standard deviation that those differences get as logits, and how far the
+# biases go towards the known classes' shares, which few labels tell only roughly. Flatter logits give
+# fewer nodes to a rare class.
+_CORRECTIONS = ((3.0, 0.5), (3.0, 1.0), (1.5, 1.0), (0.75, 1.0))
 # Steps of iterative scaling towards the class shares.
 _MATCHING_STEPS = 50
 
@@ -60,12 +63,46 @@ def normalize_class_mass(labeling: Labeling, context: Context) -> Labeling | Non
     """Class mass normalization of each connected component that has collapsed to one class, or None.
 
     With few labels, a random walk forgets its start before it meets one, so all nodes get nearly the same
-    probabilities. Their differences from the mean then serve as logits.
+    probabilities. Their differences from the mean then serve as logits. The known labels are too few to
+    validate a correction, and may overstate a rare class, so the links choose among the corrections and none.
     """
     graph = labeling.graph
     if not graph.has_few_labels or _lacks_homophily(graph):
         return None
-    proba, collapsed = labeling.proba.copy(), False
+    if not (collapsed := list(_collapsed_components(labeling))):
+        return None
+    best, best_score = labeling.proba, _assortativity(labeling)
+    for scale, strength in _CORRECTIONS:
+        proba = labeling.proba.copy()
+        for rows, shares, offsets in collapsed:
+            proba[rows] = 0
+            proba[np.ix_(rows, shares > 0)] = _match_class_shares(
+                shares[shares > 0], scale * offsets, strength
+            )
+        if (score := _assortativity(Labeling.of(graph, proba))) > best_score:
+            best, best_score = proba, score
+    return None if best is labeling.proba else _rebalanced_labeling(labeling, best, context)
+
+
+def _assortativity(labeling: Labeling) -> float:
+    """Newman's assortativity of each class against the rest, averaged: how far links join equal labels.
+
+    It reads all links, and falls both where a class is starved of nodes and where it is given too many.
+    """
+    graph = labeling.graph
+    one_hot = graph.label_distributions(np.eye(graph.n_classes)[labeling.labels])
+    mixing = one_hot.T @ graph.relation.matmul(one_hot)
+    mixing /= mixing.sum()
+    ends = mixing.sum(0)
+    return float(np.mean((mixing.diagonal() - ends**2) / np.maximum(ends * (1 - ends), 1e-12)))
+
+
+def _collapsed_components(labeling: Labeling) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
+    """For each: its positions among the unknown nodes, its known classes' shares, and standardized offsets.
+
+    The offsets are the probabilities' differences from their mean, for the classes that have a share.
+    """
+    graph = labeling.graph
     unknown_components = graph.relation.components[graph.unknown]
     known_components = graph.relation.components[graph.known]
     order = np.argsort(unknown_components, kind="stable")
@@ -81,22 +118,18 @@ def normalize_class_mass(labeling: Labeling, context: Context) -> Labeling | Non
         predicted_shares = np.bincount(labeling.labels[rows]) / len(rows)
         shares = known_counts / known_counts.sum()
         if 1 - predicted_shares.max() < _COLLAPSE_RATIO * (1 - shares[predicted_shares.argmax()]):
-            cells = np.ix_(rows, np.flatnonzero(known_counts))
+            proba = labeling.proba[np.ix_(rows, np.flatnonzero(known_counts))]
             degrees = graph.relation.degrees[graph.unknown[rows]]
-            if (offsets := proba[cells] - np.average(proba[cells], 0, degrees)).std() > _MIN_SPREAD:
-                proba[rows], collapsed = 0, True
-                proba[cells] = _match_class_shares(
-                    shares[known_counts > 0], offsets * (_LOGIT_SCALE / offsets.std())
-                )
-    return _rebalanced_labeling(labeling, proba, context) if collapsed else None
+            if (offsets := proba - np.average(proba, 0, degrees)).std() > _MIN_SPREAD:
+                yield rows, shares, offsets / offsets.std()
 
 
-def _match_class_shares(shares: np.ndarray, scores: np.ndarray) -> np.ndarray:
-    """Softmax of `scores`, biased half-way to a mean of `shares`, which few labels tell only roughly."""
+def _match_class_shares(shares: np.ndarray, scores: np.ndarray, strength: float) -> np.ndarray:
+    """Softmax of `scores`, with `strength` of the biases that would give it a mean of `shares`."""
     sample, biases = scores[:: len(scores) // _MAX_SAMPLE + 1], np.zeros(len(shares))
     for _ in range(_MATCHING_STEPS):
         biases += np.log(shares / (softmax(sample + biases).mean(0) + 1e-12))
-    return softmax(scores + biases / 2)
+    return softmax(scores + strength * biases)
 
 
 def _lacks_homophily(graph: Graph) -> bool:
