@@ -10,6 +10,13 @@ from kimbal_dsl.table import Table
 
 # An AUC is measured on at most this many nodes of the positive class, and as many of the others.
 _MAX_SCORED_NODES = 5_000
+# Of two classes, the positive one is rare below this share of the labeled nodes.
+_RARE_SHARE = 1 / 3
+
+
+def has_rare_class(shares: np.ndarray, positive: int) -> bool:
+    """Whether finding the positive class matters more than accuracy does."""
+    return bool(len(shares) == 2 and 0 < shares[positive] < _RARE_SHARE)
 
 
 def graph_statistics(network: Network, table: Table) -> dict[str, Any]:
@@ -50,7 +57,7 @@ def graph_statistics(network: Network, table: Table) -> dict[str, Any]:
         "best": max(kinds, key=usefulness),
         "shared": list(network.shared),
         "positive": table.schema.classes[table.schema.positive],
-        "positive_share": float(counts[table.schema.positive] / len(known)),
+        "is_rare": has_rare_class(counts / len(known), table.schema.positive),
         "auc_error": scorer.standard_error,
     }
 

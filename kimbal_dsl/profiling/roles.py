@@ -48,7 +48,12 @@ REASONS = {
 
 def is_id_name(name: str) -> bool:
     """Whether a column's name suggests an identifier, as `order_id` or `patient` does."""
-    return bool(_ID_NAME.search(name) or _PERSON_NAME.fullmatch(name))
+    return bool(_ID_NAME.search(name)) or is_person_name(name)
+
+
+def is_person_name(name: str) -> bool:
+    """Whether a column's name suggests the id of a person, as `patient` or `customer_no` does."""
+    return bool(_PERSON_NAME.fullmatch(name))
 
 
 def is_row_index_name(name: str) -> bool:

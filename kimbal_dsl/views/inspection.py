@@ -12,6 +12,7 @@ from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.profiling.report import ColumnReport, DataReport, Role, Structure
 from kimbal_dsl.profiling.target import TargetGuess
 from kimbal_dsl.views.columns import column_grid
+from kimbal_dsl.views.linking_columns import linking_advice, linking_columns
 from kimbal_dsl.views.structure import structure_notes
 
 _MAX_COLUMNS = 200
@@ -25,6 +26,7 @@ class Inspection:
     leaky_columns: dict[str, str]
     repeated_rows: int
     guess: TargetGuess | None = None
+    linking_columns: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, dataset: Dataset, guess: TargetGuess | None = None) -> Self:
@@ -33,7 +35,9 @@ class Inspection:
         report = replace(
             dataset.report, notes=tuple(note for note in dataset.report.notes if note != run_note)
         )
-        return cls(report, dataset.leaky_columns, dataset.repeated_rows, guess)
+        return cls(
+            report, dataset.leaky_columns, dataset.repeated_rows, guess, tuple(linking_columns(dataset))
+        )
 
     @property
     def ratio(self) -> float | None:
@@ -65,6 +69,7 @@ class Inspection:
             "repeated_rows": self.repeated_rows,
             "folds": {"group": structure.group, "time": structure.time, "copies": structure.copies},
             "likely_targets": list(self.guess.candidates) if self.guess else [],
+            **({"linking_columns": list(self.linking_columns)} if self.linking_columns else {}),
             "notes": [*report.notes, *self.warnings],
             **({"graph": report.graph} if report.graph else {}),
         }
@@ -111,6 +116,8 @@ class Inspection:
 
             yield from graph_blocks(report.graph)
         yield from (*report.notes, *self.warnings)
+        if self.linking_columns:
+            yield linking_advice(self.linking_columns)
 
 
 def _guess_text(guess: TargetGuess, shown_target: str) -> str:

@@ -5,16 +5,9 @@ from typing import Any
 from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.text import pluralize
 
-# Of two classes, the positive one is rare up to this share of the labelled nodes.
-_RARE_SHARE = 0.35
 # An AUC shows something if it is this far from a half, and so many standard errors.
 _MIN_AUC_GAP = 0.03
 _MIN_AUC_Z = 3.5
-
-
-def has_rare_class(graph: dict[str, Any], n_classes: int) -> bool:
-    """Whether finding one class matters more than accuracy does."""
-    return n_classes == 2 and graph["positive_share"] <= _RARE_SHARE
 
 
 def links_text(graph: dict[str, Any]) -> str:
