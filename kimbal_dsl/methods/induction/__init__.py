@@ -1,0 +1,1 @@
+"""Rule induction by sequential covering: RIPPER and CPAR."""

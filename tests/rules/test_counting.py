@@ -1,0 +1,15 @@
+import numpy as np
+
+from kimbal_dsl.rules.bitsets import pack_bits
+from kimbal_dsl.rules.counting import approximate_sums, by_word, masked_counts
+
+
+def test_counts_and_sums_agree_with_a_matrix_product():
+    rng = np.random.default_rng(0)
+    flags, masks = rng.random((300, 1000)) < 0.3, rng.random((3, 1000)) < [[0.5], [0.01], [0]]
+    words = by_word(np.array(list(map(pack_bits, flags))))
+    counts = masked_counts(words, np.array(list(map(pack_bits, masks))))
+    assert np.array_equal(counts, masks.astype(int) @ flags.T)
+    # Rounded one by one, the many small values would all be 0.
+    for values in (rng.uniform(-1, 1, 1000), np.where(np.arange(1000), -0.0015, 1), np.zeros(1000)):
+        assert abs(approximate_sums(words, values) - flags @ values).max() < 0.12
