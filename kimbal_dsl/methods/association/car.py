@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from typing import Annotated, Any, NamedTuple
 
 import numpy as np
@@ -10,7 +11,12 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Count, Flag, Names, Share
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.association.layout import PRUNE_ANY_CLASS, PRUNE_NONE, PRUNE_SAME_CLASS
-from kimbal_dsl.methods.association.mined_rules import MinedRules, class_weights
+from kimbal_dsl.methods.association.mined_rules import (
+    ENOUGH_SHORT_RULES,
+    SHORT_RULE_LENGTH,
+    MinedRules,
+    class_weights,
+)
 from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleMiner
 from kimbal_dsl.methods.association.ranking import rank_rules
 from kimbal_dsl.methods.declare import Context, method
@@ -82,7 +88,9 @@ def car(
     _verify(items.table.schema, with_=with_, without=without, class_=class_, maxlen=maxlen)
     parameters = _CarParameters(minsup, mincount, minconf, maxlen, limit, balance, with_, without, class_)
     pruning = _pruning_mode(context)
-    result = _mine_from_sweep(items, parameters, pruning, context)
+    result = _mine_short_rules(items, parameters, context) or _mine_from_sweep(
+        items, parameters, pruning, context
+    )
     if result is None:
         result = _mine(items, parameters, parameters.min_counts(items.table), pruning)
     mined, auto_maxlen = result
@@ -133,6 +141,20 @@ class _CarParameters(NamedTuple):
                 n_rows = totals[label] if self.balance else len(table)
                 min_counts[label] = self.mincount or max(-(-scaled_minsup * n_rows // 10**_DECIMALS), 1)
         return min_counts
+
+
+def _mine_short_rules(
+    items: Items, parameters: _CarParameters, context: Context
+) -> tuple[MinedRules, int | None] | None:
+    """Only the short rules, if no step that follows would look at the others; else None."""
+    stages = {(step.verb, step.name) for step in context.followers}
+    if stages != {("vote", "logistic")} or parameters.maxlen != "auto":
+        return None
+    with suppress(KimbalError):  # Past `limit`, the full search settles on a length.
+        short = parameters._replace(maxlen=SHORT_RULE_LENGTH)
+        result = _mine(items, short, parameters.min_counts(items.table), PRUNE_NONE)
+        return result if len(result[0].rules) >= ENOUGH_SHORT_RULES else None
+    return None
 
 
 def _mine_from_sweep(
@@ -207,4 +229,4 @@ def _mine(
     mined = MinedRules(
         rules, table, parameters.balance, target_classes, index, maybe_first, rare_remedy=remedy
     )
-    return mined, auto_maxlen
+    return replace(mined, required_columns=required, has_automatic_cuts=items.is_automatic), auto_maxlen

@@ -67,9 +67,8 @@ def ila(
     if maxlen != "auto":
         remedies.append("a greater `maxlen`")
     remedy = ", or ".join([*remedies, "`mine car(balance=true)`, whose rules may make mistakes"])
-    return MinedRules(
-        rule_table.take(np.lexsort([rule_table.length, -rule_table.count])), table, remedy=remedy
-    )
+    ranked = rule_table.take(np.lexsort([rule_table.length, -rule_table.count]))
+    return MinedRules(ranked, table, remedy=remedy, has_automatic_cuts=items.is_automatic)
 
 
 def _cover_class(

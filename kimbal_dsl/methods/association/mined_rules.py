@@ -10,6 +10,10 @@ from kimbal_dsl.rules.matcher import BitsetIndex
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Table
 
+# Where `ENOUGH_SHORT_RULES` have at most this many conditions, `vote logistic` looks at no longer rule.
+SHORT_RULE_LENGTH = 3
+ENOUGH_SHORT_RULES = 100
+
 
 def class_weights(class_counts: np.ndarray, balanced: bool) -> np.ndarray:
     """What a row of each class counts for: 1, or inversely to the class's size if `balanced`.
@@ -34,6 +38,8 @@ class MinedRules:
       until a rule is dropped.
     - `pruned`: the default class may have taken the place of its own rules.
     - `remedy`, `rare_remedy`: advice on how to get more rules, and some for a rare class.
+    - `required_columns`: those that every rule must test.
+    - `has_automatic_cuts`: see `Items.is_automatic`.
 
     Conditions are in column and value order, and so are each rule's.
     """
@@ -47,6 +53,8 @@ class MinedRules:
     pruned: bool = False
     remedy: str = "a lower `minsup` or `minconf`"
     rare_remedy: str = ""
+    required_columns: tuple[int, ...] = ()
+    has_automatic_cuts: bool = False
 
     def take(self, positions: np.ndarray) -> "MinedRules":
         """With only the rules at these rising positions."""

@@ -25,12 +25,14 @@ _MOSTLY_EMPTY = 0.85  # The share of missing values above which only the others 
 class Items:
     """A table with increasing `cut_points` for each numeric column, and None for each categorical one.
 
-    `style` is BINS, SIDES or VALUES. Each category is an item in every style.
+    `style` is BINS, SIDES or VALUES. Each category is an item in every style. `is_automatic` says that the
+    user left the cuts to kimbal, so a later step may improve on them.
     """
 
     table: Table
     cut_points: Sequence[np.ndarray | None]
     style: str = BINS
+    is_automatic: bool = False
 
     @cached_property
     def conditions(self) -> Conditions:

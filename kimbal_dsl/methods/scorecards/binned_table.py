@@ -29,6 +29,12 @@ def weighted_rows(table: Table) -> Table:
     return replace(table, weight=None) if is_equal else table
 
 
+def scored_classes(table: Table) -> np.ndarray:
+    """The classes that get logits: the positive one of two, or else each that has rows."""
+    schema = table.schema
+    return np.array([schema.positive]) if len(schema.classes) == 2 else np.flatnonzero(table.class_counts)
+
+
 @dataclass(frozen=True, eq=False)
 class BinnedTable:
     """Rows as `codes` (columns × rows) of `bin_mapper`. `outputs` has the classes that get logits."""
@@ -46,9 +52,7 @@ class BinnedTable:
         data = table if items is None or items.style == VALUES else replace(items, table=table)
         sample = np.arange(0, len(table), len(table) // _MAX_BINNING_ROWS + 1)
         bin_mapper, schema = BinMapper.fit(data, sample, readable=True), table.schema
-        outputs = (
-            np.array([schema.positive]) if len(schema.classes) == 2 else np.flatnonzero(table.class_counts)
-        )
+        outputs = scored_classes(table)
         outcomes = Outcomes.of(table.y, outputs, table.weight)
         return cls(schema, bin_mapper, bin_mapper.transform(table.X), outputs, outcomes, constraints)
 

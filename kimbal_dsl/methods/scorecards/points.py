@@ -12,6 +12,11 @@ _MAX_POINTS = 30
 _MIN_LOGITS_PER_POINT = 0.07
 
 
+def point_size(widest: float) -> float:
+    """The logits that a point is worth, where no column or rule moves a row by more than `widest` logits."""
+    return max(widest / _MAX_POINTS, _MIN_LOGITS_PER_POINT)
+
+
 def round_to_points(table: BinnedTable, fit: AdditiveFit) -> list[np.ndarray]:
     """Each term's points, as bins × classes. A column's least are 0.
 
@@ -19,7 +24,7 @@ def round_to_points(table: BinnedTable, fit: AdditiveFit) -> list[np.ndarray]:
     """
     all_scores = [fit.scores(index).T for index in range(len(fit.terms))]
     widest = max((np.ptp(scores, axis=0).max() for scores in all_scores), default=0)
-    logits_per_point = max(widest / _MAX_POINTS, _MIN_LOGITS_PER_POINT)
+    logits_per_point = point_size(widest)
     all_points = []
     for term, scores in zip(fit.terms, all_scores, strict=True):
         points = np.zeros((len(scores), len(table.schema.classes)), np.int64)
