@@ -9,7 +9,7 @@ from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.evidence import ShapePrior
 from kimbal_dsl.methods.scorecards.histograms import histogram
 from kimbal_dsl.methods.scorecards.interactions import with_best_rule
-from kimbal_dsl.methods.scorecards.merging import best_partition, simplest_shape
+from kimbal_dsl.methods.scorecards.merging import best_partition, simplest_shape, with_jump
 from kimbal_dsl.methods.scorecards.selection import ColumnSelector
 from kimbal_dsl.methods.scorecards.split_search import match_rule
 from kimbal_dsl.table import Table
@@ -122,10 +122,15 @@ class _ColumnMerger:
         self._covariance = (prior.basis * (self.term.prior_weights @ prior.variances)) @ prior.basis.T
         weights = histogram(codes, len(counts), fit.hessian) + 1e-6
         observed = fit.scores(index) + histogram(codes, len(counts), fit.gradient) / weights
+        bins = np.flatnonzero(counts[1:]) + 1
+        if self._ordered and len(bins) > 3:
+            values = np.ix_(bins, bins)
+            self._covariance[values] = with_jump(
+                self._covariance[values], weights[:, bins], observed[:, bins]
+            )
         system = np.eye(len(counts)) + self._covariance * weights[:, None]
         self._smooth = np.linalg.solve(system, ((weights * observed) @ self._covariance)[..., None])[..., 0]
 
-        bins = np.flatnonzero(counts[1:]) + 1
         if not self._ordered:
             bins = bins[_category_order(self._smooth[:, bins], weights[:, bins])]
         self._bins, self._scores, self._weights = bins, self._smooth[:, bins], weights[:, bins]

@@ -13,6 +13,35 @@ import numpy as np
 _BEND_EVIDENCE = 5.0
 # What further bends must gain over that.
 _WAVE_EVIDENCE = 15.0
+# Beside a jump, the smooth part of a shape keeps one of these shares of its prior variance.
+_SMOOTH_SHARES = (1.0, 0.1, 0.005)
+# The prior variance of a jump, in logits squared, and the log Bayes factor that it needs.
+_JUMP_VARIANCE = 1.5
+_JUMP_EVIDENCE = 1.0
+
+
+def with_jump(covariance: np.ndarray, weights: np.ndarray, observed: np.ndarray) -> np.ndarray:
+    """The prior covariance of ordered bins' scores, with a change point added if the data prefer one.
+
+    A smooth prior alone would spread a sharp step over several lines. `observed` has the unshrunk scores.
+    """
+    n_bins, total = len(covariance), weights.sum(0)
+    jumps = np.tri(n_bins, n_bins - 1, -1)
+    jumps -= total @ jumps / total.sum()
+    noise = np.eye(n_bins) / weights[:, None]
+    # The level is the intercept's, so a constant is free.
+    precisions = np.linalg.inv(np.multiply.outer(_SMOOTH_SHARES, covariance)[:, None] + noise + 1)
+    residuals = (precisions @ observed[..., None])[..., 0]
+    smooth_logs = (np.linalg.slogdet(precisions)[1] - (residuals * observed).sum(2)).sum(1) / 2
+    information = (precisions @ jumps * jumps).sum(2)
+    gains = (residuals @ jumps) ** 2 / (information + 1 / _JUMP_VARIANCE) - np.log1p(
+        _JUMP_VARIANCE * information
+    )
+    logs = smooth_logs[:, None] + gains.sum(1) / 2
+    if np.logaddexp.reduce(logs.ravel()) - np.log(logs.size) < smooth_logs.max() + _JUMP_EVIDENCE:
+        return covariance
+    share, jump = np.unravel_index(logs.argmax(), logs.shape)
+    return _SMOOTH_SHARES[share] * covariance + _JUMP_VARIANCE * np.outer(jumps[:, jump], jumps[:, jump])
 
 
 def best_partition(

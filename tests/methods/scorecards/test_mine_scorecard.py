@@ -200,6 +200,15 @@ def test_many_classes():
     assert used(card) == {"a", "b"} and abs(card.predict(table.X).proba - truth).mean() < 0.05
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_sharp_step_stays_one_step(seed):
+    rng = np.random.default_rng(seed)
+    age = rng.integers(20, 80, 4000)
+    card = mine(table_of({"age": age}, 1.5 * (age > 50) - 2, rng))
+    steps = np.diff(block_points(card, 0))
+    assert card.rules.conditions_text(steps.argmax()).endswith("<= 50") and steps.max() > 0.8 * steps.sum()
+
+
 def test_ordered_categories_are_cut_along_their_order():
     rng = np.random.default_rng(0)
     grade = rng.integers(7, size=4000)
