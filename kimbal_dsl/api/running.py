@@ -30,12 +30,15 @@ from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.plan.study import Reader, prepare_study
 from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
+from kimbal_dsl.store.class_summaries import read_class_summary
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.node_labels import label_columns, read_labels, to_networkx
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.store.tables import subgroup_records
+from kimbal_dsl.views.class_summary import class_summary_records
 from kimbal_dsl.views.graphs import cotraining_rounds, stacking_weights
 from kimbal_dsl.views.results import failure_messages, note_messages
+from kimbal_dsl.views.risks import risk_records
 from kimbal_dsl.views.summary import summary
 from kimbal_dsl.views.verdicts import selections, verdict_sentences
 
@@ -189,6 +192,36 @@ class Run:
         return self._concat_frames(self._files.predictions, self._scored_results(), "actual", "prediction")
 
     @cached_property
+    def calibration(self) -> pd.DataFrame:
+        """The `predicted` and `observed` risk in each `bin` of held-out rows; the `slope` and `intercept`."""
+        return self._risk_frames("calibration")
+
+    @cached_property
+    def gains(self) -> pd.DataFrame:
+        """The `positives`, `lift` and cumulative `gain` of each `decile` of held-out risk, highest first."""
+        return self._risk_frames("gains")
+
+    @cached_property
+    def decision_curve(self) -> pd.DataFrame:
+        """The `net_benefit` at each `threshold` probability, beside that of `treat_all` and `treat_none`."""
+        return self._risk_frames("decision_curve")
+
+    @cached_property
+    def columns_by_class(self) -> pd.DataFrame:
+        """Table 1: each column's quartiles or shares by `class`, which is missing for all rows together."""
+        results = {result.dataset: result for result in self._files.record.results}.values()
+        frame = pd.DataFrame(
+            ({"data": result.data} if len(results) > 1 else {}) | row
+            for result in results
+            for row in class_summary_records(read_class_summary(self._files, result))
+        )
+        if "class" in frame:
+            frame["class"] = pd.Series(
+                [self._labels.get(name, name) for name in frame["class"]], dtype=object
+            )
+        return frame
+
+    @cached_property
     def rules(self) -> pd.DataFrame:
         """The rules of each pipeline's final fit on all rows."""
 
@@ -309,6 +342,11 @@ class Run:
         return [
             result for result in self._files.record.results if result.folds_done and result.status != "failed"
         ]
+
+    def _risk_frames(self, table: str) -> pd.DataFrame:
+        return self._concat_frames(
+            lambda result: pd.DataFrame(risk_records(self._files, result, table)), self._scored_results()
+        )
 
     def _concat_frames(
         self, read: Callable[[Result], pd.DataFrame], results: list[Result], *classes: str

@@ -27,6 +27,7 @@ from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.plan.saved import saved_file
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.pinning import PinnedSpec
+from kimbal_dsl.store.class_summaries import write_class_summary
 from kimbal_dsl.store.folds import FoldOutcome
 from kimbal_dsl.store.record import FORMAT, DataRecord, Failure, RunRecord, Status
 from kimbal_dsl.store.stored_data import StoredData
@@ -106,6 +107,8 @@ class _StudyRunner:
         software = software_versions(external_methods(trial.pipeline for trial in study.trials))
         self._record = RunRecord(FORMAT, name, started, software, datasets, (), study.notes)
         writer.begin(study.plan.source.text, self._snapshot(), by_key)
+        for key in dict.fromkeys(dataset.key for dataset in datasets):
+            write_class_summary(writer.layout, key, by_key[key].table)
         self._pin = PinnedSpec(study, self._record, writer.layout, frame)
         self._pin.write(self._snapshot())
         self._changed = set(range(len(self._trials)))

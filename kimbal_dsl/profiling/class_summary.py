@@ -81,7 +81,9 @@ class _Rows:
         scale = np.array([len(rows) / max(len(s), 1) for rows, s in zip(by_class, samples, strict=True)])
         kept = np.sort(np.concatenate(samples))
         labels = self.labels[kept]
-        return _Rows(self.positions[kept], labels, self.weight[kept] * scale[labels], self.n_classes, self.positive)
+        return _Rows(
+            self.positions[kept], labels, self.weight[kept] * scale[labels], self.n_classes, self.positive
+        )
 
 
 def summarize_by_class(table: Table) -> ClassSummary:
@@ -92,7 +94,11 @@ def summarize_by_class(table: Table) -> ClassSummary:
         classes, labels, positive = ("the rest", classes[positive]), (labels == positive).astype(np.int64), 1
     weight = table.population_weight
     rows = _Rows(
-        positions, labels, np.ones(len(positions)) if weight is None else weight[positions], len(classes), positive
+        positions,
+        labels,
+        np.ones(len(positions)) if weight is None else weight[positions],
+        len(classes),
+        positive,
     )
     kept = list(range(min(len(schema.columns), MAX_SCREENED_COLUMNS)))
     if len(kept) > MAX_COLUMNS:
@@ -121,7 +127,9 @@ def _summarize_column(column: Column, cells: np.ndarray, rows: _Rows, sample: _R
     is_missing = np.isnan(values)
     missing = _with_total(np.bincount(rows.labels[is_missing], minlength=rows.n_classes))
     names = column.order if column.order and len(column.order) <= _MAX_LEVELS else column.categories
-    is_flag = names is None and column.order is None and bool(((values == 0) | (values == 1) | is_missing).all())
+    is_flag = (
+        names is None and column.order is None and bool(((values == 0) | (values == 1) | is_missing).all())
+    )
     if names is None and not is_flag:
         values = cells[sample.positions]
         difference, order = _numeric_difference(values, sample), np.argsort(values)
@@ -129,7 +137,14 @@ def _summarize_column(column: Column, cells: np.ndarray, rows: _Rows, sample: _R
         groups = [order, *(order[sample.labels[order] == label] for label in range(rows.n_classes))]
         quartiles = tuple(_quartiles(values[group], sample.weight[group]) for group in groups)
         return ColumnSummary(
-            column.name, missing, _finite(difference), (), quartiles, column.is_date, column.order, column.unit
+            column.name,
+            missing,
+            _finite(difference),
+            (),
+            quartiles,
+            column.is_date,
+            column.order,
+            column.unit,
         )
     names, counts, totals = _count_levels(names or ("0", "1"), values, rows)
     by_group = np.column_stack([totals.sum(1), totals])
@@ -140,7 +155,9 @@ def _summarize_column(column: Column, cells: np.ndarray, rows: _Rows, sample: _R
         for name, level_counts, level_shares in zip(names, counts, shares.tolist(), strict=True)
         if name == "1" or not is_flag
     )
-    return ColumnSummary(column.name, missing, _finite(_categorical_difference(totals, rows.positive)), levels)
+    return ColumnSummary(
+        column.name, missing, _finite(_categorical_difference(totals, rows.positive)), levels
+    )
 
 
 def _finite(number: float) -> float | None:
@@ -190,7 +207,7 @@ def _numeric_difference(values: np.ndarray, rows: _Rows) -> float:
 
 
 def _categorical_difference(totals: np.ndarray, positive: int) -> float:
-    """Yang and Dalton's Mahalanobis distance between the two sides' shares, from weights [levels, classes]."""
+    """Yang and Dalton's Mahalanobis distance between two sets of shares, from weights [levels, classes]."""
     sides = np.stack([totals[:, positive], np.delete(totals, positive, 1).sum(1)])
     if not sides.sum(1).all():
         return np.nan

@@ -16,7 +16,8 @@ class Series:
     """One line or set of points; `x` and `y` have shape (n_points,).
 
     `mark` is how it is drawn: a `guide` is a faint reference line, and `synthetic` and `removed` are kinds of
-    points. `low` and `high` are the ends of error bars on `y`. `color_index` indexes the color cycle.
+    points. `low` and `high` are the ends of error bars on `y`. `color_index` indexes the color cycle;
+    a guide has no color, and is dashed at index 0 and solid at any other.
     """
 
     name: str
@@ -61,13 +62,17 @@ class Axis:
 
 @dataclass(frozen=True, eq=False)
 class Chart:
-    """Names are users' text, never markup. `caption` says how to read the plot."""
+    """Names are users' text, never markup. `caption` says how to read the plot.
+
+    `annotations` are short lines of figures that stay with the plot wherever it is drawn.
+    """
 
     title: str
     x: Axis
     y: Axis
     series: tuple[Series, ...]
     caption: str = ""
+    annotations: tuple[str, ...] = ()
 
 
 def format_tick(value: float, percent: bool = False) -> str:

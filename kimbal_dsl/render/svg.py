@@ -26,10 +26,15 @@ _MARKER_SHAPES = (
 _CROSS = "m-{r},-{r}l{d},{d}m0,-{d}l-{d},{d}"
 
 
+def xml_text(text: str) -> str:
+    """One printable line, without the two noncharacters that XML forbids."""
+    return one_line(text).replace("\ufffe", "\ufffd").replace("\uffff", "\ufffd")
+
+
 def new_svg(width: float, height: float, label: str) -> Element:
     """An empty `<svg>` element, with a label for screen readers."""
     sizes = {"viewBox": f"0 0 {width:.0f} {height:.0f}", "width": f"{width:.0f}", "height": f"{height:.0f}"}
-    return Element("svg", sizes | {"role": "img", "aria-label": one_line(label)})
+    return Element("svg", sizes | {"role": "img", "aria-label": xml_text(label)})
 
 
 def add_element(parent: Element, tag: str, css_class: str, text: str = "", **attributes: Any) -> None:
@@ -38,7 +43,7 @@ def add_element(parent: Element, tag: str, css_class: str, text: str = "", **att
         name.replace("_", "-"): f"{value:.1f}" if isinstance(value, float) else str(value)
         for name, value in attributes.items()
     }
-    SubElement(parent, tag, {"class": css_class} | formatted).text = one_line(text)
+    SubElement(parent, tag, {"class": css_class} | formatted).text = xml_text(text)
 
 
 def add_path(parent: Element, css_class: str, *polylines: Sequence[tuple[float, float]]) -> None:
@@ -72,8 +77,10 @@ def chart_svg(chart: Chart, width: int, height: int) -> Markup:
     svg = new_svg(width, height, chart.title)
     left = 26 + CHAR_WIDTH * max(len(text) for _, text in chart.y.ticks)
     right, top, bottom = width - 8 - CHAR_WIDTH / 2 * len(chart.x.ticks[-1][1]), 8.0, height - 40.0
+    with_error_bars = [series for series in chart.series if series.low is not None]
     # A sweep's axis ends on its first and last values, whose marks need room.
-    margin = 14 if any(series.low is not None for series in chart.series) else 0
+    ends = (chart.x.low, chart.x.high)
+    margin = 14 if any(np.isin(series.x, ends).any() for series in with_error_bars) else 0
 
     def to_x(values: Any) -> Any:
         return left + margin + chart.x.normalize(values).clip(0, 1) * (right - left - 2 * margin)
@@ -94,7 +101,6 @@ def chart_svg(chart: Chart, width: int, height: int) -> Markup:
     )
     rotation = f"translate(11 {(top + bottom) / 2:.0f}) rotate(-90)"
     add_element(svg, "text", "label middle", _truncate(chart.y.label, height - 40), transform=rotation)
-    with_error_bars = [series for series in chart.series if series.low is not None]
     for series in sorted(chart.series, key=lambda series: series.mark != "guide"):
         finite = np.isfinite(series.x) & np.isfinite(series.y)
         x = to_x(series.x[finite])
@@ -109,6 +115,8 @@ def chart_svg(chart: Chart, width: int, height: int) -> Markup:
                 *([(bar_x, low), (bar_x, high)] for bar_x, low, high in bars),
             )
         _draw_series(svg, series, x, to_y(series.y[finite]), _has_markers(series))
+    for line, text in enumerate(chart.annotations):
+        add_element(svg, "text", "name", text, x=left + 4, y=top + 15 * (line + 1))
     return to_markup(svg)
 
 
@@ -160,7 +168,7 @@ def _draw_series(
         return
     match series.mark:
         case "guide":
-            add_path(svg, "guide", list(zip(x, y, strict=True)))
+            add_path(svg, "guide solid" if series.color_index else "guide", list(zip(x, y, strict=True)))
         case "line":
             dashed = (
                 series.color_index // _N_COLORS % 2

@@ -8,7 +8,7 @@ from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 from kimbal_dsl.core.text import one_line
 from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.render.column_widths import wrap_cell
-from kimbal_dsl.render.svg import CHAR_WIDTH, add_element, chart_svg, new_svg, swatch_svg
+from kimbal_dsl.render.svg import CHAR_WIDTH, add_element, chart_svg, new_svg, swatch_svg, xml_text
 
 # In pixels.
 _CHART_SIZE = (460, 380)
@@ -72,8 +72,8 @@ def _standalone(drawing: Element, title: str, caption: str) -> str:
     svg = new_svg(width, height, title)
     font = {"font-family": "Helvetica, Arial, sans-serif", "font-size": "12.5"}
     svg.attrib |= {"xmlns": "http://www.w3.org/2000/svg"} | font
-    SubElement(svg, "title").text = one_line(title)
-    SubElement(svg, "desc").text = one_line(caption)
+    SubElement(svg, "title").text = xml_text(title)
+    SubElement(svg, "desc").text = xml_text(caption)
     SubElement(svg, "rect", width=f"{width:.0f}", height=f"{height:.0f}", fill="#ffffff")
     SubElement(svg, "g", transform=f"translate({_MARGIN} {_MARGIN})").extend(drawing)
     for element in svg.iter():
@@ -86,6 +86,8 @@ def _inline_styles(element: Element) -> None:
     classes = element.attrib.pop("class").split()
     hue = next((index for index in range(len(_COLORS)) if f"h{index}" in classes), None)
     series = {"color": _INK if hue is None else _COLORS[hue], "dashes": _DASHES[hue or 0]}
-    element.attrib |= {"fill": _INK} if element.tag == "text" else {"fill": "none", "stroke-linejoin": "round"}
+    element.attrib |= (
+        {"fill": _INK} if element.tag == "text" else {"fill": "none", "stroke-linejoin": "round"}
+    )
     for name in classes:
         element.attrib |= {key: value.format(**series) for key, value in _STYLES.get(name, {}).items()}

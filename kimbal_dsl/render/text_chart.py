@@ -13,7 +13,7 @@ _BRAILLE_BLANK = 0x2800
 # The bit of each dot in a braille character, by row and column.
 _BRAILLE_BITS = np.array([[0x01, 0x08], [0x02, 0x10], [0x04, 0x20], [0x40, 0x80]])
 _LINE_MARKERS = "●▲■◆▼○△□"
-_MARKERS = {"points": "⠪•∘▪▫▵◇▿", "synthetic": "+", "removed": "×", "guide": "⠒", "line": _LINE_MARKERS}
+_MARKERS = {"points": "⠪•∘▪▫▵◇▿", "synthetic": "+", "removed": "×", "guide": "⠒─", "line": _LINE_MARKERS}
 # A line with more points than this gets at most one marker.
 _MAX_MARKERS = 16
 # The legend stands beside the plot only if that leaves the plot this many cells.
@@ -65,7 +65,7 @@ class _Canvas:
         if not len(x):
             return
         if series.mark in ("line", "guide"):
-            self._draw_polyline(x, y, style, 4 if series.mark == "guide" else 1)
+            self._draw_polyline(x, y, style, 4 if series.mark == "guide" and not series.color_index else 1)
         if series.low is not None and series.high is not None:
             for bar_x, low, high in zip(
                 x, self.to_y(series.low[finite]), self.to_y(series.high[finite]), strict=True
@@ -140,6 +140,7 @@ def draw_chart(chart: Chart, width: int, height: int) -> list[Text]:
     """Draw a chart in at most `height` lines, with the legend beside the plot if it fits, else below."""
     single_line = sum(series.mark == "line" for series in chart.series) == 1
     legend = [_legend_entry(series, single_line) for series in chart.series]
+    legend += map(styled_line, chart.annotations)
     legend_width = max((entry.cell_len + 2 for entry in legend), default=0)
     legend_beside = width - legend_width >= _MIN_PLOT_WIDTH and len(legend) <= height - 3
     legend_below = [] if legend_beside else _flow(legend, width)[: max(height // 3, 1)]

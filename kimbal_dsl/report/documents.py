@@ -15,6 +15,8 @@ def _select_grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Gr
 
     A grid's title gains its subject, as it may be pasted alone.
     """
+    if topic == "decision-curve":
+        raise KimbalError("the decision curve's points are written only as CSV", "use `--format csv`")
     topics = []
     for section in outline.sections():
         for part in section.parts:

@@ -80,7 +80,7 @@ def render_html(outline: Outline) -> str:
         figures=_group_figures,
         chart_svg=chart_svg,
         swatch_svg=swatch_svg,
-        intervals_svg=_intervals_svg,
+        intervals_svg=intervals_svg,
         rank_diagram_svg=rank_diagram_svg,
     )
     return page + "\n"
@@ -161,7 +161,7 @@ def _findings(record: RunRecord) -> Iterator[str]:
         yield f"The spec's expectations hold: {listing}."
 
 
-def _intervals_svg(block: IntervalsBlock) -> Markup:
+def intervals_svg(block: IntervalsBlock) -> Markup:
     """Draw the forest plot, naming rows by pipeline or, if there is only one, by data set."""
     results = block.results
     several_pipelines = len({result.label for result in results}) > 1

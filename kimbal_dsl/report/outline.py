@@ -3,18 +3,22 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from operator import attrgetter
 
 from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.report.blocks import Block, IntervalsBlock, PlotsBlock, Section, Subsection, table_blocks
 from kimbal_dsl.report.details import class_tables, model_blocks, nodes_grid
+from kimbal_dsl.store.class_summaries import read_class_summary
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.ranking import best_result, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views import classes, graphs, provenance
+from kimbal_dsl.views import classes, graphs, provenance, risk_plots
+from kimbal_dsl.views.class_summary import class_summary_grid
 from kimbal_dsl.views.curves import curve_charts, has_curves
 from kimbal_dsl.views.model import ModelView, interpretable_results
 from kimbal_dsl.views.ranks import rank_diagram
 from kimbal_dsl.views.results import comparison_grid, group_by_experiment, result_name
+from kimbal_dsl.views.risks import NO_RISKS
 from kimbal_dsl.views.rounds import rounds_chart
 from kimbal_dsl.views.scatter import scatter_chart
 from kimbal_dsl.views.scores import (
@@ -54,6 +58,7 @@ class Outline:
             "Subgroups": self._subgroup_parts(),
             "Comparison": self._comparison_parts(),
             "Held-out predictions": self._prediction_parts(),
+            "Risks and decisions": self._risk_parts(),
             "Model": self._model_parts(),
             "Links": self._link_parts(),
             "Data": self._data_parts(),
@@ -150,21 +155,52 @@ class Outline:
                 blocks.append(f"These are the first {_MAX_CHARTS} data sets.")
             yield Subsection("", blocks)
         for result in self.featured(scored):
-            rivals = [
-                r
-                for r in groups[result.data]
-                if (r.experiment, r.eval_options) == (result.experiment, result.eval_options)
-            ]
+            rivals = _rivals(result, scored)
             if rivals[1:] and len(groups) <= _MAX_DATASETS_IN_DETAIL:
-                drawn = _best_results(rivals)
+                drawn = _best_results(rivals, result)
                 blocks = [PlotsBlock(partial(curve_charts, self.folder, drawn))]
                 if len(drawn) < len(rivals):
-                    blocks.append(f"These are the {len(drawn)} best of {len(rivals)} pipelines.")
+                    blocks.append(self._selection_text(drawn, rivals))
                 yield Subsection(result.data if len(groups) > 1 else "", blocks)
                 yield Subsection(self._result_heading(result), class_tables(result))
             else:
                 plots = PlotsBlock(partial(curve_charts, self.folder, [result]))
                 yield Subsection(self._result_heading(result), [plots, *class_tables(result)])
+
+    def _selection_text(self, drawn: list[Result], rivals: list[Result]) -> str:
+        if self.chosen:
+            return f"These are the chosen pipeline and the {len(drawn) - 1} best others, of {len(rivals)}."
+        return f"These are the {len(drawn)} best of {len(rivals)} pipelines."
+
+    def _risk_parts(self) -> Iterator[Subsection]:
+        folder, scored = self.folder, [result for result in self.record.results if has_curves(result)]
+        featured = self.featured(scored)
+        for result in featured:
+            rivals = _rivals(result, scored)
+            drawn = _best_results(rivals, result)
+            charts = (
+                risk_plots.calibration_charts,
+                risk_plots.gains_charts,
+                risk_plots.decision_curve_charts,
+            )
+            tables = [
+                *table_blocks("calibration", risk_plots.calibration_grid(folder, result)),
+                *table_blocks("gains", risk_plots.gains_grid(folder, result)),
+            ]
+            if not tables:
+                yield Subsection(self._result_heading(result), [NO_RISKS])
+                continue
+            plots: list[Block] = [PlotsBlock(partial(draw, folder, drawn)) for draw in charts]
+            if len(drawn) < len(rivals):
+                plots.append(self._selection_text(drawn, rivals))
+            if rivals[1:]:
+                yield Subsection(self._dataset_heading(result.data), plots)
+                yield Subsection(self._result_heading(result), tables)
+            else:
+                blocks = [plots[0], tables[0], plots[1], tables[1], plots[2]]
+                yield Subsection(self._result_heading(result), blocks)
+        if scored and not featured and not self.chosen:
+            yield Subsection("", ["`kimbal report --pipeline N` shows one result's calibration and gains."])
 
     def _roc_by_dataset(self, groups: list[tuple[str, list[Result]]]) -> list[Chart]:
         """A ROC chart for each data set, in which a pipeline keeps its color."""
@@ -227,6 +263,7 @@ class Outline:
         for result in self.featured(usable):
             dataset = record.datasets[result.dataset]
             blocks = table_blocks("data", provenance.data_text(dataset), provenance.columns_grid(dataset))
+            blocks += table_blocks("columns", class_summary_grid(read_class_summary(self.folder, result)))
             resampled_here = [r for r in resampled if r.data == result.data]
             drawn = (
                 result
@@ -278,9 +315,15 @@ def _limit_plots(charts: list[Chart]) -> list[Block]:
     return blocks
 
 
-def _best_results(results: list[Result]) -> list[Result]:
-    """The best few, in the order written."""
-    remaining = list(results)
-    for _ in range(min(_MAX_CURVES, len(results))):
+def _rivals(result: Result, results: list[Result]) -> list[Result]:
+    """Those of `results` that were tested on the same rows in the same experiment, itself included."""
+    setting = attrgetter("data", "experiment", "eval_options")
+    return [other for other in results if setting(other) == setting(result)]
+
+
+def _best_results(results: list[Result], featured: Result) -> list[Result]:
+    """The featured result and the best few others, in the order written."""
+    remaining = [result for result in results if result is not featured]
+    for _ in range(min(_MAX_CURVES - 1, len(remaining))):
         remaining.remove(best_result(remaining))
     return [result for result in results if result not in remaining]

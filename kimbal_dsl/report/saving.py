@@ -2,11 +2,14 @@
 
 import os
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.outputs import first_line_pattern, write_output
 from kimbal_dsl.report import documents, sheets
+from kimbal_dsl.report.figures import render_figures, save_figures
 from kimbal_dsl.report.html_page import SIGNATURE, render_html
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.folder import RunFolder, find_results
@@ -44,7 +47,7 @@ def choose_format(requested: str | None, out: str | None) -> str:
     if ending in _IMAGE_ENDINGS:
         raise KimbalError(
             f"a report is a document, and cannot be written as a {ending} image",
-            "name a .html file, which has the plots in it",
+            "`--figures DIR` writes each plot as an SVG file, and a .html report has them all in it",
         )
     if ending in (".pdf", ".docx", ".xlsx"):
         fix = (
@@ -67,10 +70,25 @@ def render(
     """The report's text. `table` keeps one topic, and `pipeline` names the result to show in detail."""
     if table and form == "html":
         raise KimbalError("`--table` picks a table to export", "add `--format md`, `latex` or `csv`")
+    with _open_outline(folder, pipeline, rules) as outline:
+        return render_html(outline) if form == "html" else _TABLES[form](outline, table)
+
+
+def write_figures(folder: RunFolder, directory: Path, *, pipeline: str | None, force: bool) -> list[Path]:
+    """Write each plot of the report as an SVG file in `directory`, and give their paths."""
+    with _open_outline(folder, pipeline, 1) as outline:
+        files = render_figures(outline)
+    if not files:
+        raise KimbalError("this run has no plots", "run a spec that ends in `eval`")
+    return save_figures(files, directory, force=force)
+
+
+@contextmanager
+def _open_outline(folder: RunFolder, pipeline: str | None, rules: int) -> Iterator[Outline]:
+    """The report's outline. Errors in drawing it are reported as damage to the folder."""
     try:
         chosen = None if pipeline is None else best_result(find_results(folder.record.results, pipeline))
-        outline = Outline(folder, rules, chosen)
-        return render_html(outline) if form == "html" else _TABLES[form](outline, table)
+        yield Outline(folder, rules, chosen)
     except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError) as error:
         # Each file is checked as it is read, but edited ones can still disagree with each other.
         if isinstance(error, KimbalError) or os.environ.get("KIMBAL_DEBUG"):

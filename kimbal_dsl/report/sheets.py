@@ -1,16 +1,20 @@
 """A report's tables as CSV: one table a file, for every result, with figures as unrounded numbers."""
 
 from collections.abc import Callable, Iterator
+from functools import partial
 from math import isnan
 from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.render.markup import csv_text
 from kimbal_dsl.report.outline import Outline
+from kimbal_dsl.store.class_summaries import read_class_summary
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.store.tables import subgroup_records
+from kimbal_dsl.views.class_summary import class_summary_records
 from kimbal_dsl.views.classes import confusion_counts, per_class_scores
 from kimbal_dsl.views.model import ModelView
+from kimbal_dsl.views.risks import risk_records
 from kimbal_dsl.views.rules import leading_rules
 
 Records = Iterator[dict[str, Any]]
@@ -70,6 +74,17 @@ def _confusion_records(outline: Outline) -> Records:
                 yield key_columns | {"actual": actual, "prediction": prediction, "rows": rows}
 
 
+def _risk_records(table: str, outline: Outline) -> Records:
+    for result, key_columns in _selected_results(outline):
+        yield from (key_columns | row for row in risk_records(outline.folder, result, table))
+
+
+def _column_records(outline: Outline) -> Records:
+    for result in {result.dataset: result for result, _ in _selected_results(outline)}.values():
+        summary = read_class_summary(outline.folder, result)
+        yield from ({"data": result.data} | row for row in class_summary_records(summary))
+
+
 def _resampling_records(outline: Outline) -> Records:
     for result, key_columns in _selected_results(outline):
         if (final := result.final) and final.resampled:
@@ -112,9 +127,13 @@ _SHEETS: dict[str, Callable[[Outline], Records]] = {
     "comparison": _comparison_records,
     "classes": _class_records,
     "confusion": _confusion_records,
+    "calibration": partial(_risk_records, "calibration"),
+    "gains": partial(_risk_records, "gains"),
+    "decision-curve": partial(_risk_records, "decision_curve"),
     "rules": _rule_records,
     "resampling": _resampling_records,
     "data": _data_records,
+    "columns": _column_records,
     "versions": _version_records,
 }
 

@@ -29,6 +29,8 @@ KEYS = {
         "[ ]": "The previous or next pipeline",
         "v": "The next view: a plot, a matrix, the scorecard",
         "z": "Give the box in focus the whole screen, and back",
+        "+ -, > <": "In Results, move the cut-off to flag more or fewer rows; leap",
+        "$, b, 0": "Set the cost of a miss; the best cut-off for it; the pipeline's own",
         "/": "Search nodes, or rules: `age and bmi`, `lift>2`, `-> yes`",
         "f": "Keep the rules of one class, then of the next",
         "c": "Cancel; finished folds are kept",

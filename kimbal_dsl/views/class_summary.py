@@ -48,7 +48,9 @@ def _column_lines(column: ColumnSummary, summary: ClassSummary) -> Iterator[tupl
     for level in column.levels:
         yield level.name, *map(_share_text, level.rows, level.shares)
     if column.missing[0]:
-        shares = (gaps / rows if rows else None for gaps, rows in zip(column.missing, summary.rows, strict=True))
+        shares = (
+            gaps / rows if rows else None for gaps, rows in zip(column.missing, summary.rows, strict=True)
+        )
         yield "(missing)", *map(_share_text, column.missing, shares)
 
 

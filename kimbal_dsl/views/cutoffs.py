@@ -15,8 +15,9 @@ from kimbal_dsl.views.risks import HeldOutRisks
 
 # The shares of the rows at which the cut-off stops: every 1%, and finer among the riskiest.
 _SHARES = np.concatenate([np.arange(1, 10) / 10_000, np.arange(1, 20) / 1000, np.arange(2, 101) / 100])
-MIN_COST_RATIO = 1e-6
-MAX_COST_RATIO = 1e6
+# The ratios of the cut-offs that lie next to a risk of 1 and of 0.
+_MIN_RATIO = 1e-6
+_MAX_RATIO = 1e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -78,7 +79,9 @@ class CutoffView:
             )
         header = ("cut-off", "flagged", "cases found", "false alarms", "precision", "cost")
         bold = frozenset((len(rows) - 1, column) for column in range(len(header)))
-        return Grid(header, tuple(rows), frozenset(range(1, len(header))), bold_cells=bold, optional_columns=(4,))
+        return Grid(
+            header, tuple(rows), frozenset(range(1, len(header))), bold_cells=bold, optional_columns=(4,)
+        )
 
     def cost_sentence(self) -> str:
         cases = f"{count_text(self.risks.curve.positives)} `{self.risks.positive}`"
@@ -90,7 +93,10 @@ class CutoffView:
         if self.chosen is None:
             return []
         found, false_alarms = self._counts(self.chosen)
-        aims = {"top": (found + false_alarms) / self.risks.curve.total, "recall": found / self.risks.curve.positives}
+        aims = {
+            "top": (found + false_alarms) / self.risks.curve.total,
+            "recall": found / self.risks.curve.positives,
+        }
         texts = {name: _share_text(share) for name, share in aims.items()}
         others = (f"decide {name}({text})" for name, text in texts.items() if text not in ("0%", "100%"))
         return [f"decide cost({_plain(self.chosen)})", *others]
@@ -118,8 +124,8 @@ def _stops(curve: ThresholdCurve) -> np.ndarray:
     """Rising cost ratios of three digits, whose cut-offs lie between risks and flag different rows."""
     points = np.unique(np.append(0, curve.points_reaching(_SHARES)))
     edges = np.concatenate([[1], curve.risks, [0]])
-    cutoffs = ((edges[points] + edges[points + 1]) / 2).clip(cutoff_for_cost(MAX_COST_RATIO), 1)
-    ratios = np.array([_rounded(max(1 / cutoff - 1, MIN_COST_RATIO)) for cutoff in cutoffs])
+    cutoffs = ((edges[points] + edges[points + 1]) / 2).clip(cutoff_for_cost(_MAX_RATIO), 1)
+    ratios = np.array([_rounded(max(1 / cutoff - 1, _MIN_RATIO)) for cutoff in cutoffs])
     return ratios[np.unique(curve.points_at(1 / (1 + ratios)), return_index=True)[1]]
 
 

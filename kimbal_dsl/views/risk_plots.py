@@ -107,7 +107,9 @@ def gains_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
         lifts.append(Series(result.label, deciles, risks.gains["lift"], color_index=index))
     (result, risks), ends = loaded[0], np.array([0.0, 1.0])
     caption = f"{risks.subject(result)}. Lift is a decile's share of cases over that of all rows."
-    decile_axis = Axis("decile of risk, highest first", 0.5, DECILES + 0.5, tuple((d, f"{d:g}") for d in deciles))
+    decile_axis = Axis(
+        "decile of risk, highest first", 0.5, DECILES + 0.5, tuple((d, f"{d:g}") for d in deciles)
+    )
     return [
         Chart(
             "Cumulative gains",

@@ -18,6 +18,7 @@ from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.curves import has_curves
 
+NO_RISKS = "Its risks cannot be checked, as the test rows lack either the positive class or any other."
 CALIBRATION_METRICS = ("slope", "intercept")
 # The threshold probabilities of the decision curve's table: 1% to 99%.
 _THRESHOLDS = np.arange(1, 100) / 100
@@ -69,7 +70,8 @@ class HeldOutRisks:
     def calibration_estimates(self, result: Result) -> dict[str, Estimate]:
         """The slope and the intercept: the result's own scores where it has them, so that they agree."""
         return {
-            name: result.metrics.get(name) or self._calibration_estimates[name] for name in CALIBRATION_METRICS
+            name: result.metrics.get(name) or self._calibration_estimates[name]
+            for name in CALIBRATION_METRICS
         }
 
     def subject(self, result: Result) -> str:

@@ -11,6 +11,7 @@ from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.render.chart import Chart
 from kimbal_dsl.render.styles import MUTED, SERIES_COLORS, styled_line, text_bar
+from kimbal_dsl.store.class_summaries import read_class_summary
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.tui.job import Job
@@ -20,6 +21,7 @@ from kimbal_dsl.tui.widgets.blocks import Block
 from kimbal_dsl.tui.widgets.nodes import NodeList
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, RowSource
 from kimbal_dsl.tui.widgets.view_switcher import View, ViewSwitcher
+from kimbal_dsl.views.class_summary import class_summary_grid
 from kimbal_dsl.views.classes import resampling_grid
 from kimbal_dsl.views.scatter import scatter_chart
 from kimbal_dsl.views.structure import structure_notes
@@ -49,6 +51,7 @@ class DataPane(SwitcherPane):
         views = {
             "rows": View(partial(_scatter, self.job.folder, result), cache_key),
             "columns": View(partial(_column_blocks, report), result.dataset),
+            "by class": View(partial(_class_summary_blocks, self.job.folder, result), result.dataset),
         }
         if report.graph and not any(column.used for column in report.columns):
             views = {}
@@ -83,6 +86,10 @@ def _class_rows(counts: list[dict[str, int]]) -> RowSource:
 
 def _scatter(folder: RunFolder, result: Result) -> Chart | list[Block]:
     return scatter_chart(folder, result) or [styled_line("The data has no columns to plot.", MUTED)]
+
+
+def _class_summary_blocks(folder: RunFolder, result: Result) -> list[Block]:
+    return [class_summary_grid(read_class_summary(folder, result)) or "The data has no columns."]
 
 
 def _column_blocks(report: DataReport) -> list[Block]:

@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
+from typing import ClassVar
 
 from rich.cells import cell_len
 from rich.text import Text
 from textual import on
 from textual.app import ComposeResult
+from textual.binding import Binding, BindingType
 from textual.containers import Horizontal
 from textual.widgets import Static
 
@@ -20,8 +22,11 @@ from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
 from kimbal_dsl.tui.background import BackgroundWorker
 from kimbal_dsl.tui.job import Job
+from kimbal_dsl.tui.panes.risk_views import CUTOFF_VIEW, risk_views
 from kimbal_dsl.tui.panes.switcher_pane import SwitcherPane
+from kimbal_dsl.tui.screens.dialogs import CostDialog
 from kimbal_dsl.tui.widgets.blocks import Block
+from kimbal_dsl.tui.widgets.cutoff import CutoffPanel
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, RowSource
 from kimbal_dsl.tui.widgets.view_switcher import View, ViewSwitcher
 from kimbal_dsl.views.classes import class_scores_grid, confusion_grid
@@ -45,6 +50,16 @@ _MIN_NAME_WIDTH = 20
 class ResultsPane(SwitcherPane):
     """The scores of the selected result's experiment only, as others may have other metrics."""
 
+    BINDINGS: ClassVar[list[BindingType]] = [
+        Binding("plus,equals_sign", "move_cutoff(1)", "Cut-off", key_display="+ -"),
+        Binding("minus", "move_cutoff(-1)", show=False),
+        Binding("greater_than_sign", "move_cutoff(10)", show=False),
+        Binding("less_than_sign", "move_cutoff(-10)", show=False),
+        Binding("b", "cutoff_for_cost", show=False),
+        Binding("0", "own_cutoff", show=False),
+        Binding("dollar_sign", "ask_cost", show=False),
+    ]
+
     def __init__(self, job: Job) -> None:
         super().__init__(job)
         self._table = LineTable(id="results", sortable=True, always_show_cursor=True)
@@ -60,7 +75,7 @@ class ResultsPane(SwitcherPane):
     def compose(self) -> ComposeResult:
         yield self._table
         yield self._verdict
-        yield Horizontal(first := ViewSwitcher(), ViewSwitcher(beside=first))
+        yield Horizontal(first := ViewSwitcher(CutoffPanel()), ViewSwitcher(CutoffPanel(), beside=first))
 
     def show(self, record: RunRecord, selected: int) -> None:
         self._shown = (record, selected)
@@ -139,11 +154,47 @@ class ResultsPane(SwitcherPane):
             for chart_index, name in enumerate(("ROC", "precision-recall")):
                 version = (result.scores_key, has_curves(result))
                 views[name] = View(partial(_curve_chart, self.job.folder, result, chart_index), version)
+            views |= risk_views(self.job.folder, result)
         if sentences := verdict_sentences(record, [record.results[index] for index in same_data]):
             views["verdicts"] = View(lambda: [styled_prose("\n\n".join(sentences))], sentences)
         if intervals_dropped:
             views["intervals"] = View(lambda: [single_result_grid(result)], result)
         return views
+
+    def _open_cutoff_panel(self) -> CutoffPanel | None:
+        """The panel that shows a cut-off. If none does, this opens that view, and gives None."""
+        switchers = [switcher for switcher in self.query(ViewSwitcher) if switcher.display]
+        if isinstance(self.screen.maximized, ViewSwitcher):
+            switchers = [self.screen.maximized]
+        switcher = next((s for s in switchers if s.active == CUTOFF_VIEW), switchers[0])
+        panel = switcher.query_one(CutoffPanel)
+        if switcher.active == CUTOFF_VIEW and self.screen.maximized in (None, switcher):
+            return panel if panel.display else None
+        switcher.activate(CUTOFF_VIEW)
+        if self.screen.maximized not in (None, switcher):
+            self.maximize_switcher(switcher)
+        return None
+
+    def action_move_cutoff(self, steps: int) -> None:
+        if (panel := self._open_cutoff_panel()) and panel.view:
+            panel.show(panel.view.moved(steps))
+
+    def action_cutoff_for_cost(self) -> None:
+        if (panel := self._open_cutoff_panel()) and panel.view:
+            panel.show(replace(panel.view, chosen=panel.view.cost_ratio))
+
+    def action_own_cutoff(self) -> None:
+        if (panel := self._open_cutoff_panel()) and panel.view:
+            panel.show(replace(panel.view, chosen=None))
+
+    def action_ask_cost(self) -> None:
+        def apply(ratio: float | None) -> None:
+            if ratio is not None:
+                for each in self.query(CutoffPanel):
+                    each.set_cost_ratio(ratio)
+
+        if (panel := self._open_cutoff_panel()) and panel.view:
+            self.app.push_screen(CostDialog(panel.view.cost_ratio), apply)
 
     @on(LineTable.CursorMoved)
     def _select_cursor_row(self) -> None:

@@ -12,7 +12,8 @@ from textual.containers import Horizontal, Vertical, VerticalScroll
 from textual.screen import ModalScreen
 from textual.widgets import Button, Input, Static
 
-from kimbal_dsl.render.styles import MUTED, styled_line, styled_prose
+from kimbal_dsl.parsing.spelling import parse_plain_number
+from kimbal_dsl.render.styles import BAD, MUTED, styled_line, styled_prose
 
 
 class ChoiceDialog(ModalScreen[str]):
@@ -63,6 +64,32 @@ class SaveAsDialog(ModalScreen[str]):
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         self.dismiss(event.value.strip())
+
+
+class CostDialog(ModalScreen[float]):
+    """Asks for the cost ratio. Returns it, or None on Escape."""
+
+    BINDINGS: ClassVar[list[BindingType]] = [Binding("escape", "dismiss")]
+    _LEAST, _MOST = 0.001, 1_000_000
+
+    def __init__(self, ratio: float) -> None:
+        super().__init__()
+        self._ratio = ratio
+        self._prompt = Static("How many false alarms cost as much as one missed case?")
+
+    def compose(self) -> ComposeResult:
+        with Vertical(classes="dialog") as box:
+            box.border_title, box.border_subtitle = "Cost of a miss", "enter sets · esc goes back"
+            yield self._prompt
+            yield Input(f"{self._ratio:g}", compact=True)
+
+    def on_input_submitted(self, event: Input.Submitted) -> None:
+        ratio = parse_plain_number(event.value.strip())
+        if ratio is not None and self._LEAST <= ratio <= self._MOST:
+            self.dismiss(ratio)
+        else:
+            self._prompt.update(styled_line(f"Give a number from {self._LEAST} to {self._MOST}.", BAD))
+            event.input.select_all()
 
 
 class HelpDialog(ModalScreen[None]):
