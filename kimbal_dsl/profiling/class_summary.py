@@ -56,6 +56,7 @@ class ColumnSummary:
 class ClassSummary:
     """The groups are all rows, and then each of `classes`. `rows` counts those of each group."""
 
+    target: str
     classes: tuple[str, ...]
     positive: str
     rows: tuple[int, ...]
@@ -108,7 +109,9 @@ def summarize_by_class(table: Table) -> ClassSummary:
     sample = rows.sample(MAX_SAMPLED_ROWS)
     columns = tuple(_summarize_column(schema.columns[j], table.X[:, j].copy(), rows, sample) for j in kept)
     counts = _with_total(np.bincount(labels, minlength=len(classes)))
-    return ClassSummary(classes, classes[positive], counts, columns, len(schema.columns), weight is not None)
+    return ClassSummary(
+        schema.target, classes, classes[positive], counts, columns, len(schema.columns), weight is not None
+    )
 
 
 def _with_total(counts: np.ndarray) -> tuple[int, ...]:

@@ -14,6 +14,8 @@ from kimbal_dsl.render.chart import Axis, Chart, Series
 _N_COLORS = 8
 # The estimated width of one character of a label, in pixels.
 CHAR_WIDTH = 6.9
+# From one line of annotations to the next, in pixels.
+_LINE_HEIGHT = 16
 # A line with more points than this is drawn without markers.
 _MAX_MARKERS = 40
 # Circle, square, diamond and triangle, as paths around the current point: series differ without color too.
@@ -73,10 +75,12 @@ def to_markup(svg: Element) -> Markup:
 
 
 def chart_svg(chart: Chart, width: int, height: int) -> Markup:
-    """Draw a chart's axes and series, in `width` by `height` pixels. The legend is drawn apart."""
+    """Draw a chart in `width` by `height` pixels, under any annotations. The legend is drawn apart."""
+    headroom = _LINE_HEIGHT * len(chart.annotations)
+    height += headroom
     svg = new_svg(width, height, chart.title)
     left = 26 + CHAR_WIDTH * max(len(text) for _, text in chart.y.ticks)
-    right, top, bottom = width - 8 - CHAR_WIDTH / 2 * len(chart.x.ticks[-1][1]), 8.0, height - 40.0
+    right, top, bottom = width - 8 - CHAR_WIDTH / 2 * len(chart.x.ticks[-1][1]), 8.0 + headroom, height - 40.0
     with_error_bars = [series for series in chart.series if series.low is not None]
     # A sweep's axis ends on its first and last values, whose marks need room.
     ends = (chart.x.low, chart.x.high)
@@ -116,7 +120,7 @@ def chart_svg(chart: Chart, width: int, height: int) -> Markup:
             )
         _draw_series(svg, series, x, to_y(series.y[finite]), _has_markers(series))
     for line, text in enumerate(chart.annotations):
-        add_element(svg, "text", "name", text, x=left + 4, y=top + 15 * (line + 1))
+        add_element(svg, "text", "name", text, x=left, y=11.0 + _LINE_HEIGHT * line)
     return to_markup(svg)
 
 

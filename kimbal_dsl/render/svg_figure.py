@@ -3,6 +3,7 @@
 Styles are presentation attributes, as word processors and drawing programs read little CSS.
 """
 
+from dataclasses import replace
 from xml.etree.ElementTree import Element, SubElement, fromstring, tostring
 
 from kimbal_dsl.core.text import one_line
@@ -41,13 +42,14 @@ _STYLES = {
 
 
 def chart_figure(chart: Chart) -> str:
-    """A chart with its legend below. A lone line needs no entry."""
-    width, height = _CHART_SIZE
-    is_lone = sum(series.mark != "guide" for series in chart.series) == 1
-    drawing = new_svg(width, height, chart.title)
-    drawing.extend(fromstring(chart_svg(chart, width, height)))
+    """A chart with its legend below."""
+    if sum(series.mark != "guide" for series in chart.series) == 1:  # A lone line needs no dashes.
+        plain = (s if s.mark == "guide" else replace(s, color_index=0) for s in chart.series)
+        chart = replace(chart, series=tuple(plain))
+    drawing = fromstring(chart_svg(chart, *_CHART_SIZE))
+    width, height = (float(drawing.attrib[name]) for name in ("width", "height"))
     x, y = 0.0, height + 6.0
-    for series in (s for s in chart.series if s.mark == "guide" or not is_lone):
+    for series in chart.series:
         lines = wrap_cell(one_line(series.name), int((width - _HANDLE_WIDTH) / CHAR_WIDTH))
         length = _HANDLE_WIDTH + CHAR_WIDTH * max(map(len, lines), default=0)
         if x and x + length > width:

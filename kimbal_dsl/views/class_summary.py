@@ -30,7 +30,9 @@ def class_summary_grid(summary: ClassSummary) -> Grid | None:
         for label, *cells in _column_lines(column, summary):
             rows.append((name, label, *cells, difference))
             name = difference = ""
-    header = ("column", "", "all", *summary.classes, "SMD")
+    # A bare `0` or `1` would say nothing as a heading.
+    classes = (f"{summary.target} = {name}" if name.isdecimal() else name for name in summary.classes)
+    header = ("column", "", "all", *classes, "SMD")
     return Grid(
         header,
         tuple(rows),
@@ -40,6 +42,18 @@ def class_summary_grid(summary: ClassSummary) -> Grid | None:
         optional_columns=(2,),
         is_grouped=True,
     )
+
+
+def with_one_label_column(grid: Grid) -> Grid:
+    """The same grid for a narrow screen: each category is listed under its column's name."""
+    rows = []
+    for name, label, *cells, difference in grid.rows:
+        if name and label:
+            rows.append((name, *[""] * len(cells), difference))
+        rows.append((f"· {label}", *cells, "") if label else (name, *cells, difference))
+    header = (grid.header[0], *grid.header[2:])
+    numeric = frozenset(range(1, len(header)))
+    return Grid(header, tuple(rows), numeric, grid.title, grid.note, optional_columns=(1,))
 
 
 def _column_lines(column: ColumnSummary, summary: ClassSummary) -> Iterator[tuple[str, ...]]:
@@ -73,8 +87,8 @@ def _named_value(column: ColumnSummary, value: float) -> str:
 
 
 def _number_text(value: float) -> str:
-    """Four digits, or a whole number; without separators, as commas part the quartiles."""
-    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.4g}"
+    """Three or four digits, or a whole number; without separators, as commas part the quartiles."""
+    return f"{value:.0f}" if 1000 <= abs(value) < 1e12 else f"{value:z.{3 if abs(value) < 1 else 4}g}"
 
 
 def _note(summary: ClassSummary, n_shown: int) -> str:

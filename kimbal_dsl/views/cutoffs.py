@@ -84,9 +84,9 @@ class CutoffView:
         )
 
     def cost_sentence(self) -> str:
-        cases = f"{count_text(self.risks.curve.positives)} `{self.risks.positive}`"
-        weighted = "" if self.risks.rows.weight is None else " (weighted)"
-        return f"Missing one of the {cases}{weighted} costs {_plain(self.cost_ratio)}; a false alarm costs 1."
+        cases = f"{count_text(self.risks.curve.positives)} cases of `{self.risks.outcome}`"
+        weighted = "" if self.risks.rows.weight is None else ", weighted"
+        return f"A miss costs {_plain(self.cost_ratio)} and a false alarm 1. There are {cases}{weighted}."
 
     def stages(self) -> list[str]:
         """The `decide` stage that gives the chosen cut-off, then those that aim at its share and recall."""
@@ -101,11 +101,13 @@ class CutoffView:
         others = (f"decide {name}({text})" for name, text in texts.items() if text not in ("0%", "100%"))
         return [f"decide cost({_plain(self.chosen)})", *others]
 
-    def stage_sentence(self) -> str:
+    def stage_sentences(self) -> tuple[str, str]:
+        """The stage that decides so, and any others that come close."""
         if stages := [f"`{stage}`" for stage in self.stages()]:
-            return f"To keep it: {stages[0]}" + (f", or {' or '.join(stages[1:])}" if stages[1:] else "")
+            others = f"Or aim at its figures: {' or '.join(stages[1:])}." if stages[1:] else ""
+            return f"To fix this cut-off in the spec: {stages[0]}.", others
         own = [step.text for step in self.result.steps if step.verb == "decide"]
-        return f"The pipeline decides by `{own[0]}`." if own else "The pipeline has no `decide` stage."
+        return f"The pipeline decides by `{own[0]}`." if own else "The pipeline has no `decide` stage.", ""
 
     def chart(self) -> Chart:
         """The cost against the share of rows flagged, with the current decision marked."""

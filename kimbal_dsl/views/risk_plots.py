@@ -28,6 +28,11 @@ def count_text(count: float) -> str:
     return f"{count:,.0f}" if count >= 100 else f"{round(count, 9):.3g}"
 
 
+def _percent_digits(risks: HeldOutRisks) -> int:
+    """The decimals of a percentage that show the prevalence to two digits; from 1 to 4."""
+    return int(np.clip(np.ceil(-np.log10(risks.curve.prevalence)) - 1, 1, 4))
+
+
 def _with_risks(folder: RunFolder, results: Sequence[Result]) -> list[tuple[Result, HeldOutRisks]]:
     return [(result, risks) for result in results if (risks := load_risks(folder, result))]
 
@@ -53,10 +58,10 @@ def calibration_charts(folder: RunFolder, results: Sequence[Result]) -> list[Cha
             Chart(
                 f"Calibration: {result.label}" if loaded[1:] else "Calibration",
                 axis,
-                replace(axis, label="observed share"),
+                replace(axis, label="observed risk"),
                 (line, Series("ideal", ends, ends, "guide")),
                 f"{risks.subject(result)}, in groups of rising risk, with 95% intervals."
-                f"{_dependence_remark(folder, result)} The ideal slope is 1, and the ideal intercept 0.",
+                f"{_dependence_remark(folder, result)} Ideal risks have a slope of 1 and an intercept of 0.",
                 _calibration_texts(result, risks),
             )
         )
@@ -86,11 +91,18 @@ def calibration_grid(folder: RunFolder, result: Result) -> Grid | None:
     """The points of the calibration plot."""
     if not (risks := load_risks(folder, result)):
         return None
+    digits = _percent_digits(risks)
     rows = tuple(
-        (str(i), f"{n:,}", f"{cases:,}", risk_text(risk), f"{share:.1%} [{low:.1%}, {high:.1%}]")
+        (
+            str(i),
+            f"{n:,}",
+            f"{cases:,}",
+            f"{risk:.{digits}%}",
+            f"{share:.{digits}%} [{low:.{digits}%}, {high:.{digits}%}]",
+        )
         for i, n, cases, risk, share, low, high in zip(*risks.calibration.values(), strict=True)
     )
-    header = ("group", "rows", risks.positive, "mean risk", "observed [95% interval]")
+    header = ("group", "rows", "cases", "mean risk", "observed [95% interval]")
     note = f"{risks.subject(result)}: {', '.join(_calibration_texts(result, risks))}."
     note += " Rows are counted without their weights." if risks.rows.weight is not None else ""
     return Grid(header, rows, frozenset(range(len(header))), "Calibration by group of risk", note)
@@ -106,7 +118,7 @@ def gains_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
         gains.append(Series(result.label, shares, np.append(0, risks.gains["gain"]), color_index=index))
         lifts.append(Series(result.label, deciles, risks.gains["lift"], color_index=index))
     (result, risks), ends = loaded[0], np.array([0.0, 1.0])
-    caption = f"{risks.subject(result)}. Lift is a decile's share of cases over that of all rows."
+    caption = f"{risks.subject(result)}. Lift is a decile's rate of cases over the rate in all rows."
     decile_axis = Axis(
         "decile of risk, highest first", 0.5, DECILES + 0.5, tuple((d, f"{d:g}") for d in deciles)
     )
@@ -138,7 +150,7 @@ def gains_grid(folder: RunFolder, result: Result) -> Grid | None:
             " to ".join(dict.fromkeys([risk_text(low), risk_text(high)])),
             count_text(n),
             count_text(cases),
-            f"{rate:.1%}",
+            f"{rate:.{_percent_digits(risks)}%}",
             f"{lift:.2f}",
             f"{gain:.1%}",
             f"{cumulative_lift:.2f}",

@@ -28,13 +28,13 @@ _CACHED_RESULTS = 6
 
 @dataclass(frozen=True, eq=False)
 class HeldOutRisks:
-    """The first run's predictions of the class `positive` (1 in `rows`) against the rest (0).
+    """The first run's predictions of the positive class (1 in `rows`) against the rest (0).
 
     Only that run is sure to hold each fit's own calibrated risks; see `FoldOutcome`. It also tests no row
     twice. `rows` has both classes and no weight of 0; `fold_edges` [folds + 1] bounds each fold's rows.
     """
 
-    positive: str
+    outcome: str  # As in `relapse = yes`.
     rows: HeldOutPredictions
     fold_edges: np.ndarray
 
@@ -76,7 +76,7 @@ class HeldOutRisks:
 
     def subject(self, result: Result) -> str:
         """What the rows are, as a caption begins."""
-        text = f"Held-out risks of `{self.positive}`"
+        text = f"Held-out risks of `{self.outcome}`"
         text += " against the rest" if len(result.classes) > 2 else ""
         text += ", weighted" if self.rows.weight is not None else ""
         return text + (", in the first run" if result.eval_options and result.eval_options.runs > 1 else "")
@@ -87,11 +87,14 @@ def load_risks(folder: RunFolder, result: Result) -> HeldOutRisks | None:
     if not has_curves(result):
         return None
     # A saved model may spell its classes in another way than the data does.
-    [positive] = match_categories([folder.record.datasets[result.dataset].report.positive], result.classes)
+    report = folder.record.datasets[result.dataset].report
+    [positive] = match_categories([report.positive], result.classes)
     path = folder.scores_folder(result) / "predictions.parquet"
     try:
         status = path.stat()
-        return _read_first_run(path, result.classes[positive], (status.st_mtime_ns, status.st_size))
+        return _read_first_run(
+            path, report.target, result.classes[positive], (status.st_mtime_ns, status.st_size)
+        )
     except (OSError, LookupError, ValueError, TypeError, NotImplementedError) as error:
         raise KimbalError(f"`{path}` is missing or damaged ({error})", "run the spec again") from None
 
@@ -106,7 +109,9 @@ def risk_records(folder: RunFolder, result: Result, table: str) -> Iterator[dict
 
 
 @lru_cache(maxsize=_CACHED_RESULTS)
-def _read_first_run(path: Path, positive: str, _file_version: tuple[int, int]) -> HeldOutRisks | None:
+def _read_first_run(
+    path: Path, target: str, positive: str, _file_version: tuple[int, int]
+) -> HeldOutRisks | None:
     import pyarrow.parquet as pq
 
     parts = []
@@ -133,4 +138,4 @@ def _read_first_run(path: Path, positive: str, _file_version: tuple[int, int]) -
         return None
     proba = np.column_stack([1 - risk, risk]).clip(0, 1)
     rows = HeldOutPredictions(y, labels, proba, 1, weight=None if (weight == 1).all() else weight)
-    return HeldOutRisks(positive, rows, np.flatnonzero(np.diff(fold, prepend=-1, append=-1)))
+    return HeldOutRisks(f"{target} = {positive}", rows, np.flatnonzero(np.diff(fold, prepend=-1, append=-1)))

@@ -21,7 +21,7 @@ from kimbal_dsl.tui.widgets.blocks import Block
 from kimbal_dsl.tui.widgets.nodes import NodeList
 from kimbal_dsl.tui.widgets.table import Cell, LineTable, RowSource
 from kimbal_dsl.tui.widgets.view_switcher import View, ViewSwitcher
-from kimbal_dsl.views.class_summary import class_summary_grid
+from kimbal_dsl.views.class_summary import class_summary_grid, with_one_label_column
 from kimbal_dsl.views.classes import resampling_grid
 from kimbal_dsl.views.scatter import scatter_chart
 from kimbal_dsl.views.structure import structure_notes
@@ -89,7 +89,8 @@ def _scatter(folder: RunFolder, result: Result) -> Chart | list[Block]:
 
 
 def _class_summary_blocks(folder: RunFolder, result: Result) -> list[Block]:
-    return [class_summary_grid(read_class_summary(folder, result)) or "The data has no columns."]
+    grid = class_summary_grid(read_class_summary(folder, result))
+    return [with_one_label_column(grid) if grid else "The data has no columns."]
 
 
 def _column_blocks(report: DataReport) -> list[Block]:

@@ -13,7 +13,7 @@ from kimbal_dsl.views.cutoffs import CutoffView
 
 _KEYS = "+ - flag more, fewer · > < leap · $ set cost · b best for it · 0 back"
 # The lines that the table and the sentences keep for themselves, and the fewest that a plot needs.
-_TEXT_HEIGHT = 7
+_TEXT_HEIGHT = 8
 _MIN_PLOT_HEIGHT = 7
 
 
@@ -49,8 +49,8 @@ class CutoffPanel(Widget, can_focus=True):
         parts: list[RenderableType] = [
             render_blocks([self.view.grid()]),
             *([Text()] if self.view.chosen is None else []),  # The cut-off's line, so that nothing jumps.
-            styled_prose(self.view.stage_sentence(), ACCENT),
             styled_prose(self.view.cost_sentence(), MUTED),
+            *(styled_prose(sentence, ACCENT) for sentence in self.view.stage_sentences()),
         ]
         if height - _TEXT_HEIGHT >= _MIN_PLOT_HEIGHT:
             lines = draw_chart(self.view.chart(), width, height - _TEXT_HEIGHT)
