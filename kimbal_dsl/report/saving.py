@@ -47,7 +47,7 @@ def choose_format(requested: str | None, out: str | None) -> str:
     if ending in _IMAGE_ENDINGS:
         raise KimbalError(
             f"a report is a document, and cannot be written as a {ending} image",
-            "`--figures DIR` writes each plot as an SVG file, and a .html report has them all in it",
+            "use `--figures DIR` for an SVG file of each plot, or name a .html file, which has them all",
         )
     if ending in (".pdf", ".docx", ".xlsx"):
         fix = (

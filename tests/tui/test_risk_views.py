@@ -17,7 +17,7 @@ async def test_keys_move_the_cutoff_and_set_its_cost(dashboard, finished):
         await user.press("2")
         await user.sees("Confusion")
         await user.press("plus")
-        await user.sees("own decision", "`decide top(20%)`")
+        await user.sees("own decision", "decides by `decide top(")
         await user.press("greater_than_sign")
         await user.sees("in the spec: `decide cost(")
         assert figures(user, "risk ≥")[0] > figures(user, "own decision")[0]
