@@ -11,6 +11,7 @@ if TYPE_CHECKING:
     from kimbal_dsl.api.estimators import estimator as estimator
     from kimbal_dsl.api.estimators import sampler as sampler
     from kimbal_dsl.api.loaded import load as load
+    from kimbal_dsl.api.registering import register as register
     from kimbal_dsl.api.running import Run as Run
     from kimbal_dsl.api.running import open_run as open_run
     from kimbal_dsl.api.running import run as run
@@ -27,6 +28,7 @@ eval compare expect let try_ experiments"""
 _MODULE_BY_NAME = {
     **dict.fromkeys(("estimator", "sampler"), "estimators"),
     "load": "loaded",
+    "register": "registering",
     **dict.fromkeys(("Run", "open_run", "run", "verify"), "running"),
     **dict.fromkeys(("Spec", "parse", "tune"), "values"),
     **dict.fromkeys(_VERBS.split(), "builder"),

@@ -8,6 +8,7 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.decision_list import DecisionList
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.display import Display
+from kimbal_dsl.methods.estimators.registration import register
 from kimbal_dsl.methods.model import Model, Prediction, Transform
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
@@ -37,6 +38,7 @@ __all__ = [
     "Transform",
     "method",
     "raise_if_cancelled",
+    "register",
     "require",
     "require_array",
     "stored",

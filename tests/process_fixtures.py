@@ -1,5 +1,6 @@
 import json
 import os
+import re
 import subprocess
 import time
 
@@ -46,12 +47,18 @@ def wait_until():
 
 @pytest.fixture
 def figures():
-    """All that a run folder says of its results, down to each prediction."""
+    """All that a run folder says of its results, down to each prediction, but for the times."""
+
+    def untimed(file):
+        content = file.read_bytes()
+        return (
+            re.sub(rb'seconds": ?[-+.e0-9]+', b'seconds": 0', content) if file.suffix == ".json" else content
+        )
 
     def read(folder):
         files = sorted([*folder.glob("scores/*/*"), *folder.glob("models/*/*")])
-        record = json.loads((folder / "run.json").read_text())
+        record = json.loads(untimed(folder / "run.json"))
         assert record["status"] == "done"
-        return record["results"], {file.relative_to(folder): file.read_bytes() for file in files}
+        return record["results"], {file.relative_to(folder): untimed(file) for file in files}
 
     return read

@@ -155,7 +155,7 @@ class Run:
 
     @cached_property
     def results(self) -> pd.DataFrame:
-        """A row for each data set and pipeline: each metric's mean, `_std`, `_low` and `_high`."""
+        """A row for each data set and pipeline: each metric's mean, `_std`, `_low` and `_high`; the time."""
         return pd.DataFrame(
             {"data": result.data, "pipeline": result.pipeline}
             | {
@@ -163,6 +163,7 @@ class Run:
                 for name, estimate in result.metrics.items()
                 for part, value in asdict(estimate).items()
             }
+            | {"fit_seconds": float("nan") if result.fit_seconds is None else result.fit_seconds}
             | {"status": result.status}
             for result in self._files.record.results
         )

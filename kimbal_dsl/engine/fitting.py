@@ -14,9 +14,11 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.engine.calibrator import Calibrator, PredictRows
 from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.engine.origins import restore_origins
+from kimbal_dsl.engine.timing import TimedCache, fit_clock
 from kimbal_dsl.language.order import TERMINAL_OUTPUTS
 from kimbal_dsl.methods.decisions.decision import Decision
 from kimbal_dsl.methods.declare import Context, Step
+from kimbal_dsl.methods.estimators.registration import adapt_product
 from kimbal_dsl.methods.graphs.aggregate import NodeFeatures
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling, TransductiveModel, concatenate_predictions
 from kimbal_dsl.methods.imputation import with_imputer
@@ -38,7 +40,8 @@ class FitState:
     `input_table` are known. After `aggregate`, `features` has every node, and `input_table` has its columns.
 
     `folds` splits `input_table`, and `refit(fold)` is the state of the same steps without that fold. A state
-    that predicts has a `calibrator`, which uses those, and after `decide` a `decision`.
+    that predicts has a `calibrator`, which uses those, and after `decide` a `decision`. `seconds` is what
+    the steps up to the model would have taken with no other chain to share their work.
     """
 
     kind: str
@@ -56,6 +59,7 @@ class FitState:
     refit: "Callable[[int], FitState] | None" = None
     calibrator: Calibrator | None = None
     decision: Decision | None = None
+    seconds: float = 0.0
     features: NodeFeatures | None = None
 
     @classmethod
@@ -178,7 +182,7 @@ class FitState:
         context.unsampled = fit._table_before_resampling if fit.resampled else None
         if fit.kind == "graph" and fit.folds is not None:
             context.groups, context.times = fit.folds.outer.groups, fit.folds.outer.times
-        product = step(fit.output, context)
+        product = adapt_product(step(fit.output, context), step.method.gives, fit.table, context)
         if isinstance(product, NodeFeatures):
             product, fit = product.table(fit.output.known), replace(fit, features=product)
             notes, facts = (*fit.notes, *context.notes), (*fit.facts, context.facts)
@@ -229,7 +233,7 @@ def _fit_prefix_tree(
         else:
             branches.setdefault(chain[depth], []).append((position, chain))
     siblings = tuple(branches)
-    shared: dict[Any, Any] = {}
+    shared = TimedCache()
     shared_by_fold: dict[int, dict[Any, Any]] = {}
     for step, branch in branches.items():
         raise_if_cancelled()
@@ -237,8 +241,11 @@ def _fit_prefix_tree(
         context = Context(
             (*seed, *_random_stream(step, prefix)), [], {}, inspected, followers, siblings, shared
         )
+        start = fit_clock()
         child = _try_step(fit, step, context)
+        seconds = fit.seconds + fit_clock() - start + shared.take_saved_seconds()
         if not child.error and step.method.gives != "decision":
+            child = replace(child, seconds=seconds)
             child = replace(child, refit=cache(partial(_refit_step, fit, step, context, shared_by_fold)))
             if child.kind in TERMINAL_OUTPUTS:
                 child = child.with_calibrator(context.out_of_bag)

@@ -48,6 +48,7 @@ class TrialProgress:
         self.result = _initial_result(trial, keys, dataset)
         self.guessing_p_values = (1.0, 1.0)  # Of its ranking and its classes, before any correction.
         self._note_counts: Counter[str] = Counter()
+        self._fold_seconds: list[float] = []
         self._diagnostics: dict[tuple[int, int], GraphDiagnostics] = {}
 
     @property
@@ -69,6 +70,8 @@ class TrialProgress:
         """Count a fold's predictions, notes and diagnostics. The caller stores the fold."""
         self.finished_folds[outcome.run, outcome.fold] = True
         self._note_counts.update(set(outcome.notes))
+        if outcome.seconds is not None:
+            self._fold_seconds.append(outcome.seconds)
         if outcome.diagnostics:
             self._diagnostics[outcome.run, outcome.fold] = outcome.diagnostics
         self.tally.add(outcome.run, outcome.fold, outcome.rows, self._with_truth(outcome))
@@ -93,7 +96,7 @@ class TrialProgress:
     def add_final(self, fit: FinalFit) -> None:
         """Summarize the final fit, and write its files."""
         final = FinalRecord(
-            has_model=fit.model is not None,
+            has_model=fit.model is not None or fit.is_unstorable,
             resampled=fit.resampled,
             before=self._data.table.rows_by_class_name,
             after=fit.table.rows_by_class_name,
@@ -103,6 +106,9 @@ class TrialProgress:
             facts=fit.facts,
             labelled=len(fit.nodes.labels) if fit.nodes else 0,
             diagnostics=fit.diagnostics or GraphDiagnostics(),
+            is_unstorable=fit.is_unstorable,
+            is_readable=_is_readable(fit),
+            seconds=fit.seconds,
             has_aggregated=fit.aggregated is not None,
         )
         self._writer.write_final(
@@ -118,6 +124,7 @@ class TrialProgress:
             failure=failure,
             metrics={},
             confusion=(),
+            fit_seconds=None,
             scoped_notes=(),
             diagnostics=GraphDiagnostics(),
         )
@@ -142,6 +149,7 @@ class TrialProgress:
             confusion=tuple(map(tuple, self.tally.confusion.tolist())) if self.tally.folds else (),
             scoped_notes=(*self._fit_notes(), *map(Note, score_notes)),
             subgroups=subgroups,
+            fit_seconds=self._fit_seconds(),
             diagnostics=mean_diagnostics([self._diagnostics[fold] for fold in sorted(self._diagnostics)]),
         )
         if ended and self.tally.folds:
@@ -154,6 +162,12 @@ class TrialProgress:
                 setting.table,
                 self._data,
             )
+
+    def _fit_seconds(self) -> float | None:
+        """The median, since a process's first fit also imports libraries."""
+        if self._fold_seconds:
+            return float(np.median(self._fold_seconds))
+        return self.result.final.seconds if self.result.final else None
 
     def _score_subgroups(self) -> tuple[tuple[SubgroupScores, ...], list[str]]:
         """The scores of the subgroups, from the stored folds, and notes on those that they lack."""
@@ -188,6 +202,15 @@ class TrialProgress:
         if len(notes) > _MAX_NOTES:
             notes[_MAX_NOTES:] = [Note(f"{len(notes) - _MAX_NOTES} rarer notes are left out.")]
         return notes
+
+
+def _is_readable(fit: FinalFit) -> bool | None:
+    """Whether a person can follow the whole model; None without a model of rows."""
+    if fit.is_unstorable:
+        return False
+    if fit.model is None or (model := fit.model.model).is_transductive:
+        return None
+    return model.is_readable
 
 
 def _stage_record(choice: StageChoice) -> StageRecord:

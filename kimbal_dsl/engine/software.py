@@ -7,11 +7,12 @@ from collections.abc import Iterable, Iterator
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
-from types import CodeType
 
 from kimbal_dsl.core.source_digest import INTERFACE_LAYERS, package_files, source_digest
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.methods.declare import Method, Step
+from kimbal_dsl.methods.estimators.fingerprint import code_fingerprint
+from kimbal_dsl.methods.estimators.registration import RegisteredMethod
 from kimbal_dsl.methods.registry import is_built_in, providing_package, registry
 from kimbal_dsl.plan.model import Pipeline
 
@@ -44,7 +45,20 @@ def _nested_methods(step: Step) -> Iterator[Method]:
 
 def software_versions(methods: Iterable[Method]) -> dict[str, str]:
     """Versions of kimbal, its libraries and the packages that these methods come from."""
-    return core_versions() | dict(map(_method_version, methods))
+    versions = dict(core_versions())
+    for method in methods:
+        if isinstance(method, RegisteredMethod):
+            versions = method.versions | versions
+        if providing_package(method) or not isinstance(method, RegisteredMethod):
+            versions.update([_method_version(method)])
+    return core_versions() | versions
+
+
+def reaches_workers(method: Method) -> bool:
+    """Whether another process can run it: by importing its plugin, or from its pickled estimator."""
+    if isinstance(method, RegisteredMethod):
+        return method.function.pickled is not None
+    return providing_package(method) is not None
 
 
 def installed_versions() -> dict[str, str]:
@@ -68,12 +82,5 @@ def _method_version(method: Method) -> tuple[str, str]:
             for file in sorted(Path(folder).rglob("*.py"))
         ]
         return package[0], f"{package[1]} {source_digest(files or [Path(top_module.__file__ or '')])}"
-    body = hashlib.sha256(repr(_code_fingerprint(method.function.__code__)).encode())
+    body = hashlib.sha256(repr(code_fingerprint(method.function.__code__)).encode())
     return f"{method.verb}.{method.name}", body.hexdigest()[:12]
-
-
-def _code_fingerprint(value: object) -> object:
-    """A function's code and constants, in a form whose text is the same in every process."""
-    if isinstance(value, CodeType):
-        return value.co_code, value.co_names, [_code_fingerprint(constant) for constant in value.co_consts]
-    return sorted(map(repr, value)) if isinstance(value, frozenset) else value

@@ -44,6 +44,7 @@ class FinalFit:
     """A refit on all rows. `model` is None if the output is `table`; `resampled` says its rows changed.
 
     `aggregated` has every node in the columns of `aggregate`, if views of rules or resampling will need them.
+    A model that `is_unstorable` is left out.
     """
 
     model: FittedPipeline | None
@@ -54,6 +55,8 @@ class FinalFit:
     nodes: NodeLabels | None
     diagnostics: GraphDiagnostics | None
     aggregated: Table | None = None
+    seconds: float | None = None
+    is_unstorable: bool = False
 
 
 Outcome = FoldOutcome | FinalFit | Failure
@@ -107,13 +110,25 @@ def _run_task(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
 def _final_fit(fit: FitState) -> FinalFit:
     fit = fit.as_table()
     resampled = not np.array_equal(fit.input_table.origin, fit.table.origin)
-    model = final_pipeline(fit) if fit.kind in TERMINAL_OUTPUTS else None
+    is_unstorable = fit.kind == "model" and not fit.output.is_storable
+    model = final_pipeline(fit) if fit.kind in TERMINAL_OUTPUTS and not is_unstorable else None
     diagnostics = graph_diagnostics(fit, np.arange(0), np.arange(0))
     aggregated = None
     if fit.features is not None and (resampled or (model and model.model.rule_count() is not None)):
         aggregated = fit.features.table(np.arange(len(fit.features.nodes)))
     nodes = node_labels(fit)
-    return FinalFit(model, fit.table, resampled, fit.notes, fit.facts, nodes, diagnostics, aggregated)
+    return FinalFit(
+        model,
+        fit.table,
+        resampled,
+        fit.notes,
+        fit.facts,
+        nodes,
+        diagnostics,
+        aggregated,
+        fit.seconds,
+        is_unstorable,
+    )
 
 
 def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.ndarray) -> FoldOutcome:
@@ -141,4 +156,5 @@ def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.nd
         graph_diagnostics(fit, rows, held_out.y),
         is_calibrated,
         fit.calibrator.calibration if fit.calibrator and is_optional and is_calibrated else None,
+        fit.seconds,
     )

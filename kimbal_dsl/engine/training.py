@@ -8,6 +8,7 @@ import numpy as np
 
 from kimbal_dsl.engine.fitting import Chain, FitState, fit_chains
 from kimbal_dsl.engine.inner_folds import InnerFolds
+from kimbal_dsl.engine.timing import fit_clock
 from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
 from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, HeldOutPredictions, needs_rule_count
 from kimbal_dsl.methods.graphs.graph import Graph
@@ -34,9 +35,11 @@ def train(
 
     `inspected` says that the models will be shown or their rules counted, not only used to predict.
     """
-    selections = [
-        _grid_search(setting, p, rows, seed) if p.tuned else (0,) * len(p.choices) for p in pipelines
-    ]
+    selections, tuning_seconds = [], []
+    for p in pipelines:
+        start = fit_clock()
+        selections.append(_grid_search(setting, p, rows, seed) if p.tuned else (0,) * len(p.choices))
+        tuning_seconds.append(fit_clock() - start)
     chains = [
         _select_chain(pipeline, selected) for pipeline, selected in zip(pipelines, selections, strict=True)
     ]
@@ -46,7 +49,10 @@ def train(
             for choice, selected in zip(pipelines[position].choices, selections[position], strict=True)
             if len(choice.candidates) > 1
         ]
-        yield position, replace(fit, notes=(*tuning_notes, *fit.notes)) if tuning_notes else fit
+        if tuning_notes:
+            seconds = fit.seconds + tuning_seconds[position]
+            fit = replace(fit, notes=(*tuning_notes, *fit.notes), seconds=seconds)
+        yield position, fit
 
 
 def _initial_state(setting: TrainingSetup, rows: np.ndarray) -> FitState:

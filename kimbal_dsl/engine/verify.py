@@ -12,6 +12,7 @@ from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.software import installed_versions
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
+from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.model import Expectation
 from kimbal_dsl.plan.study import IN_MEMORY, Reader, Study, prepare_study
 from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
@@ -103,11 +104,17 @@ def _read_header(source: SpecText, kind: str) -> dict[str, str]:
 
 
 def _missing_plugins(source: SpecText) -> list[Diagnostic]:
-    """A fault for each plugin that the spec was pinned with, and that adds no method here."""
+    """A fault for each plugin or registered estimator that the spec was pinned with, and is not here."""
     installed, faults = installed_versions(), []
     for package, pinned in _read_header(source, "version").items():
         version, _, source_digest = pinned.partition(" ")
-        if source_digest and package not in installed:  # Only a plugin's line has a digest too.
+        verb, _, name = package.partition(".")
+        if verb in ("fit", "resample") and source_digest:
+            if name not in registry()[verb]:
+                call = f'kim.register("{name}", {pinned.rpartition(" ")[0]})'
+                cause = f"the spec was pinned with `{verb} {name}`, an estimator that is not registered here"
+                faults.append(Diagnostic(None, cause, f"in Python, call `{call}`, then `kim.verify`"))
+        elif source_digest and package not in installed:  # Only a plugin's line has a digest too.
             cause = f"the spec was pinned with the plugin `{package}` {version}, which is not loaded here"
             faults.append(Diagnostic(None, cause, f"install version {version} of the package `{package}`"))
     return faults

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any, ClassVar, TypeVar
 
 import numpy as np
 
@@ -41,6 +41,9 @@ DECLARED: dict[str, dict[str, "Method"]] = {verb: {} for verb in METHOD_VERBS}
 @dataclass(frozen=True, eq=False)
 class Method:
     """One declared method: its function, the kinds of input that it `takes`, and the kind that it `gives`."""
+
+    # Its steps hold it, and take it along when they are pickled, so a worker need not have declared it.
+    is_self_contained: ClassVar[bool] = False
 
     verb: str
     name: str
@@ -108,21 +111,22 @@ class Step:
     verb: str
     name: str
     values: tuple[tuple[str, Any], ...]
+    own_method: Method | None = field(default=None, repr=False)
 
     @classmethod
     def of(cls, verb: str, name: str, /, **arguments: Any) -> "Step":
         """A step with defaults for whatever is not given."""
-        values = []
-        for parameter in DECLARED[verb][name].parameters.values():
+        declared, values = DECLARED[verb][name], []
+        for parameter in declared.parameters.values():
             value = arguments.get(parameter.name, parameter.default)
             if isinstance(parameter.kind, Nested) and isinstance(value, str):
                 value = value if value in parameter.kind.words else cls.of(parameter.kind.verb, value)
             values.append((parameter.name, value))
-        return cls(verb, name, tuple(values))
+        return cls(verb, name, tuple(values), declared if declared.is_self_contained else None)
 
     @property
     def method(self) -> Method:
-        return DECLARED[self.verb][self.name]
+        return self.own_method or DECLARED[self.verb][self.name]
 
     @property
     def keywords(self) -> dict[str, Any]:

@@ -100,11 +100,18 @@ class Model:
     imputes_means: ClassVar[bool] = False
     # Its probabilities for its own training rows are unlike those for new rows.
     memorizes_rows: ClassVar[bool] = False
+    # It is plain data. One that is not is scored, and then dropped.
+    is_storable: ClassVar[bool] = True
 
     @property
     def has_probabilities(self) -> bool:
         """False where `Prediction.proba` only ranks rows, as for a typed-in score without risks."""
         return True
+
+    @property
+    def is_readable(self) -> bool:
+        """Whether a person can follow the whole model: by default, whether it has rules."""
+        return self.rule_count() is not None
 
     @property
     def caveat(self) -> str:
@@ -181,7 +188,8 @@ class Model:
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
         """The expression for the class that `predict` gives."""
         raise KimbalError(
-            "this model cannot be written as SQL; those of `mine`, `fit tree` and `fit logistic` can",
+            "this model cannot be written as SQL; "
+            "those of `mine`, `fit tree`, `fit logistic` and `fit gbm` can",
             _INSTEAD_OF_SQL,
         )
 

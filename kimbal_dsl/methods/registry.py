@@ -18,11 +18,17 @@ _PROVIDERS: dict[Method, tuple[str, str]] = {}
 @cache
 def registry() -> dict[str, dict[str, Method]]:
     """Methods by verb, then by name."""
-    for module in pkgutil.walk_packages(methods.__path__, f"{methods.__name__}."):
-        import_module(module.name)
+    import_built_ins()
     for entry in sorted(entry_points(group=ENTRY_POINT_GROUP), key=lambda entry: entry.name):
         _load_plugin(entry)
     return DECLARED
+
+
+@cache
+def import_built_ins() -> None:
+    """Declare kimbal's own methods."""
+    for module in pkgutil.walk_packages(methods.__path__, f"{methods.__name__}."):
+        import_module(module.name)
 
 
 def is_built_in(method: Method) -> bool:

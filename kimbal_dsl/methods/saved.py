@@ -39,6 +39,10 @@ class SavedModel(Model):
     def predict(self, X: np.ndarray) -> Prediction:
         return self.pipeline.predict(X)
 
+    @property
+    def is_readable(self) -> bool:
+        return self.pipeline.model.is_readable
+
     def rule_table(self) -> RuleTable | None:
         return self.pipeline.model.rule_table()
 

@@ -136,6 +136,12 @@ class RunFolder(RunLayout):
             raise KimbalError(
                 f"`{result.pipeline}` {cause}", "run a spec with a `mine` or `fit` stage to its end"
             )
+        if result.final.is_unstorable:
+            raise KimbalError(
+                f"the model of `{result.pipeline}` cannot be exported or used again, as storing it would "
+                "take a pickle",
+                "use a built-in model such as `fit gbm`, or fit this one in Python with `kim.estimator`",
+            )
         return load_model(self.model_folder(result) / "model.kimbal")
 
     def resampled(self, result: Result) -> Table | None:
@@ -176,14 +182,14 @@ class RunFolder(RunLayout):
         return best_result(self.candidates(wanted))
 
     def candidates(self, wanted: str | None = None) -> list[Result]:
-        """The results that `wanted` may mean and that have a model; at least one."""
+        """The results that `wanted` may mean and that have a model, if possible a stored one."""
         results = self.record.results
         matches = list(results) if wanted is None else find_results(results, wanted)
         usable = [r for r in matches if r.final and r.final.has_model and r.status != "failed"]
         if not usable:
             cause = "no pipeline of this run has a model" if wanted is None else f"`{wanted}` has no model"
             raise KimbalError(cause, "use a pipeline with a `mine` or `fit` stage that ran to its end")
-        return usable
+        return [r for r in usable if r.final and not r.final.is_unstorable] or usable
 
 
 def is_tree(result: Result) -> bool:

@@ -38,6 +38,7 @@ class FoldOutcome:
     diagnostics: GraphDiagnostics | None = None
     is_calibrated: bool = True
     calibration: Calibration | None = None
+    seconds: float | None = None  # What fitting took.
 
 
 def calibrated_outcomes(outcomes: Iterable[FoldOutcome]) -> Iterator[FoldOutcome]:

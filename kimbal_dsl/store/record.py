@@ -155,7 +155,8 @@ class FinalRecord:
 
     `before` and `after` are class counts around resampling. `rules` is `Model.rule_count()`. `labelled`
     counts the nodes of a graph that the fit gave a class. `has_aggregated` says that the run folder keeps
-    every node in the columns that `aggregate` made.
+    every node in the columns that `aggregate` made. A model that `is_unstorable` has no file. `is_readable`
+    is `Model.is_readable`, or None where that does not apply or is not known.
     """
 
     has_model: bool
@@ -169,6 +170,9 @@ class FinalRecord:
     labelled: int = 0
     diagnostics: GraphDiagnostics = field(default_factory=GraphDiagnostics)
     has_aggregated: bool = False
+    is_unstorable: bool = False
+    is_readable: bool | None = None
+    seconds: float | None = field(default=None, compare=False)
 
     @property
     def has_table(self) -> bool:
@@ -190,6 +194,7 @@ class Result:
     a row for each true class. `diagnostics` is the mean over the folds. `guessing` is set once the whole run
     has ended, and so are `block_deviations`: by metric, the input of the bias correction of the best score.
     `own_data_key` names the stored data set as a saved model read it, which differs from the run's reading.
+    `fit_seconds` is the time of one fit: the median over the folds, or else that of the final fit.
 
     The properties give the typed fields as text or plain values, to be shown and never parsed.
     """
@@ -219,6 +224,7 @@ class Result:
     guessing: GuessingResult | None = None
     block_deviations: dict[str, tuple[float, ...]] = field(default_factory=dict)
     own_data_key: Key | None = None
+    fit_seconds: float | None = field(default=None, compare=False)
 
     @property
     def stages(self) -> tuple[str, ...]:

@@ -200,7 +200,8 @@ class RunWriter:
         folder = self.layout.model_folder(result)
         if (final := _read_final(folder / "fit.json")) is None:
             return None
-        needed = {"model": final.has_model, "resampled": final.has_table, "nodes": final.labelled}
+        has_model_file = final.has_model and not final.is_unstorable
+        needed = {"model": has_model_file, "resampled": final.has_table, "nodes": final.labelled}
         needed["aggregated"] = final.has_aggregated
         intact = all(_is_intact(folder / f"{name}.kimbal") for name in needed if needed[name])
         return final if intact and (final.has_model or (folder / "resampled.csv").exists()) else None
@@ -224,9 +225,9 @@ class RunWriter:
             serialization.save(aggregated, folder / "aggregated.kimbal")
         if final.has_table:
             serialization.save(table, folder / "resampled.kimbal")
-        if model is None:
+        if not final.has_model:
             self._write_resampled_csvs(folder, table, data)
-        else:
+        elif model is not None:
             serialization.save(model, folder / "model.kimbal")
             if (rules := model.model.rule_table()) is not None:
                 with self._skip_if_locked(folder / "rules.csv") as path:

@@ -11,6 +11,8 @@ from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.store.ranking import mean_score, metric_names
 from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
 
+# The header of the column that holds `Result.fit_seconds`.
+FIT_TIME = "fit time"
 # A note names this many results or data sets, and counts the rest.
 _MAX_NAMED = 3
 # Past this many characters, results go by their numbers.
@@ -32,6 +34,14 @@ def estimate_text(metric: str, estimate: Estimate | None) -> str:
         return score_text(metric, estimate.mean if estimate else None)
     mean, low, high = (score_text(metric, value) for value in (estimate.mean, estimate.low, estimate.high))
     return f"{mean} [{low}, {high}]"
+
+
+def seconds_text(seconds: float | None) -> str:
+    """Format a time to two or three digits, as in `4.1ms`, `250ms` or `12s`; a dash for none."""
+    if seconds is None:
+        return "–"
+    value, unit = (seconds * 1000, "ms") if seconds < 0.9995 else (seconds, "s")
+    return f"{value:,.{int(value < 9.95)}f}{unit}"
 
 
 def group_by_experiment(record: RunRecord) -> list[list[int]]:
@@ -73,9 +83,15 @@ def scores_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
     results = [record.results[index] for index in positions]
     metrics = metric_names(results)
     unfinished = any(result.status != "done" for result in results)
-    header = ["#", "data", "pipeline", *metrics]
+    header = ["#", "data", "pipeline", *metrics, FIT_TIME]
     rows = [
-        [str(index + 1), r.data, r.label, *(estimate_text(m, r.metrics.get(m)) for m in metrics)]
+        [
+            str(index + 1),
+            r.data,
+            r.label,
+            *(estimate_text(m, r.metrics.get(m)) for m in metrics),
+            seconds_text(r.fit_seconds),
+        ]
         for index, r in zip(positions, results, strict=True)
     ]
     if unfinished:
@@ -83,13 +99,14 @@ def scores_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
         for row, result in zip(rows, results, strict=True):
             row.append(state_text(result))
     title = protocol_text(results[0]) + ("; mean [95% interval]" if metrics else "")
-    return Grid(tuple(header), tuple(map(tuple, rows)), frozenset([0, *range(3, 3 + len(metrics))]), title)
+    return Grid(tuple(header), tuple(map(tuple, rows)), frozenset([0, *range(3, 4 + len(metrics))]), title)
 
 
 def scores_order(record: RunRecord, positions: Sequence[int], column: int, descending: bool) -> list[int]:
     """The positions sorted on a column of `scores_grid`. Results without that figure come last."""
     results = record.results
-    name = ("#", "data", "pipeline", *metric_names([results[index] for index in positions]), "status")[column]
+    metrics = metric_names([results[index] for index in positions])
+    name = ("#", "data", "pipeline", *metrics, FIT_TIME, "status")[column]
     if name == "#":
         return sorted(positions, reverse=descending)
     if name in ("data", "pipeline", "status"):
@@ -97,7 +114,10 @@ def scores_order(record: RunRecord, positions: Sequence[int], column: int, desce
         return sorted(
             positions, key=lambda index: getattr(results[index], part).casefold(), reverse=descending
         )
-    means = {index: mean for index in positions if (mean := mean_score(results[index], name)) is not None}
+    figures = {
+        i: results[i].fit_seconds if name == FIT_TIME else mean_score(results[i], name) for i in positions
+    }
+    means = {index: figure for index, figure in figures.items() if figure is not None}
     return sorted(means, key=means.__getitem__, reverse=descending) + [
         index for index in positions if index not in means
     ]

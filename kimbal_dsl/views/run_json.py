@@ -62,6 +62,7 @@ def _result_json(result: Result) -> dict[str, Any]:
         final["rules"] = None  # A tree's size is the fact `leaves`.
     return (
         _attributes(result, _RESULT_KEYS)
+        | ({} if result.fit_seconds is None else {"fit_seconds": result.fit_seconds})
         | _verdicts_json(result)
         | subgroups_json(result)
         | {"final": final, "trace": result.trace}

@@ -39,7 +39,12 @@ def scatter_chart(folder: RunFolder, result: Result, max_points: int = 3000) -> 
         if np.abs(table.origin[:, 1]).max() >= len(data.table):
             raise KimbalError(f"the resampled rows in `{folder.path}` are damaged", "run the spec again")
         removed = data.table.take(data.removed_rows(table))
-        if table.schema != removed.schema and result.final and result.final.has_model:
+        if (
+            table.schema != removed.schema
+            and result.final
+            and result.final.has_model
+            and not result.final.is_unstorable
+        ):
             removed = Table.of(folder.model(result).transform(removed.X), removed.y, table.schema)
         if table.schema == removed.schema:
             groups.append(("removed", removed, np.arange(len(removed))))

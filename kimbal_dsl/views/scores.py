@@ -8,7 +8,14 @@ from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.store.ranking import best_results, mean_score, metric_names
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views.results import estimate_text, protocol_text, score_text, state_text
+from kimbal_dsl.views.results import (
+    FIT_TIME,
+    estimate_text,
+    protocol_text,
+    score_text,
+    seconds_text,
+    state_text,
+)
 
 
 def group_by_dataset(results: Sequence[Result]) -> dict[str, list[Result]]:
@@ -58,7 +65,8 @@ def single_result_grid(result: Result) -> Grid:
         for name, estimate in result.metrics.items()
     )
     state = "" if result.status == "done" else f" ({state_text(result)})"
-    title = f"Scores from {protocol_text(result)}{state}"
+    time = "" if result.fit_seconds is None else f"; {FIT_TIME} {seconds_text(result.fit_seconds)}"
+    title = f"Scores from {protocol_text(result)}{state}{time}"
     return Grid(("metric", "mean", "95% interval"), rows, frozenset({1, 2}), title)
 
 
@@ -74,6 +82,8 @@ def result_list_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
     score_columns = {name: [estimate_text(name, r.metrics.get(name)) for r in results] for name in metrics}
     if not metrics and any(r.final and r.final.rules is not None for r in results):
         score_columns["rules"] = [score_text("rules", r.final.rules if r.final else None) for r in results]
+    if any(result.fit_seconds is not None for result in results):
+        score_columns[FIT_TIME] = [seconds_text(result.fit_seconds) for result in results]
     columns = name_columns | score_columns
     if any(result.status != "done" for result in results):
         columns["status"] = [state_text(result) for result in results]

@@ -26,6 +26,9 @@ let kmeans_car = resample kmeans | mine car
 
 # Make new rare rows inside clusters, filter the noise, then bag trees.
 let ksi_bagging = resample ksi | fit bagging
+
+# The ceiling: gradient boosting. Nobody can read it, but it shows what a readable model gives up.
+let ceiling = fit gbm
 """
 _LIKE_THRESHOLDS = (
     "`decide balanced` gives all the same kind of cut-off, so that none wins by its cut-off alone."
@@ -67,7 +70,7 @@ def starter_spec(
 
 
 def _table_experiment(data: str, dataset: Dataset) -> str:
-    """Four pipelines and their comparison, with folds and runs that suit the table's size."""
+    """Five pipelines and their comparison, with folds and runs that suit the table's size."""
     report, found = dataset.report, dataset.report.structure or Structure()
     # Written out, `group=` would hold even where it leaves no fold to score.
     group = build_splitter(EvaluationOptions(), dataset, tuned=False)[0].evaluation.group
@@ -88,7 +91,7 @@ def _table_experiment(data: str, dataset: Dataset) -> str:
     return (
         f"{_PIPELINES}\n{_comment('Each is scored on rows that it has not seen. ' + advice)}"
         f"{_comment(_LIKE_THRESHOLDS)}{data}\n"
-        "| try scorecard, baseline, kmeans_car, ksi_bagging\n| decide balanced\n"
+        "| try scorecard, baseline, kmeans_car, ksi_bagging, ceiling\n| decide balanced\n"
         f"| eval gmean, auc, recall, precision cv={folds} runs={runs}{grouped}\n| compare baseline=baseline\n"
     )
 

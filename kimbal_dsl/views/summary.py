@@ -7,8 +7,8 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folder import RunFolder
-from kimbal_dsl.store.ranking import best_result, metric_names, select_best
-from kimbal_dsl.store.record import Result, RunRecord
+from kimbal_dsl.store.ranking import Selection, best_result, mean_score, metric_names, select_best
+from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.model import ModelView, interpretable_results
 from kimbal_dsl.views.results import comparison_grid, group_by_experiment, protocol_text, state_text
@@ -28,6 +28,8 @@ _MAX_RULES = 12
 _MAX_TABLE_ROWS = 20
 _MAX_LISTED_RESULTS = 16
 _MAX_CLASSES = 12
+# A second correction for choosing is shown only if it exceeds this share of the score.
+_NEGLIGIBLE_BIAS = 0.02
 
 
 def summary(folder: RunFolder) -> Iterator[Grid | str]:
@@ -41,15 +43,24 @@ def summary(folder: RunFolder) -> Iterator[Grid | str]:
             else _single_result_blocks(record, results[0])
         )
         yield from subgroup_summary(record, results)
-        for compared in record.comparisons:
-            if compared.experiment == results[0].experiment:
-                yield comparison_grid(compared)
+        yield from _comparison_blocks(
+            [c for c in record.comparisons if c.experiment == results[0].experiment]
+        )
         yield from _resampling_blocks(folder, positions)
     yield from _model_blocks(folder)
     if any(dataset.report.graph for dataset in record.datasets):
         from kimbal_dsl.views.graphs import graph_summary
 
         yield from graph_summary(folder)
+
+
+def _comparison_blocks(comparisons: Sequence[ComparisonRecord]) -> Iterator[Grid]:
+    """The test's table for the first metric, with every metric's verdict. The report has the other tables."""
+    by_scope: dict[object, list[ComparisonRecord]] = {}
+    for compared in comparisons:
+        by_scope.setdefault((compared.setting, compared.data), []).append(compared)
+    for group in by_scope.values():
+        yield replace(comparison_grid(group[0]), note="\n".join(c.verdict.sentence for c in group))
 
 
 def _single_result_blocks(record: RunRecord, result: Result) -> Iterator[Grid | str]:
@@ -110,7 +121,7 @@ def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
         command += f" --pipeline {number}"
         # A choice among all of one experiment's results is already allowed for, under its scores.
         is_told = len(readable) == len(results) and len(group_by_experiment(folder.record)) == 1
-        if not is_told and (selection := select_best(readable)):
+        if not is_told and (selection := select_best(readable)) and _is_flattered(selection):
             yield selection_text(selection)
     view = ModelView.load(folder, result)
     if table := view.table_head(_MAX_TABLE_ROWS, command):
@@ -118,6 +129,14 @@ def _model_blocks(folder: RunFolder) -> Iterator[Grid | str]:
     elif view.rules is not None:
         yield _leading_rules_block(view, view.rules, command)
     yield from view.display.details
+
+
+def _is_flattered(selection: Selection) -> bool:
+    """Whether allowing for the choice may change its score by enough to be worth a sentence."""
+    own, corrected = mean_score(selection.result, selection.metric), selection.corrected
+    if own is None or corrected is None or corrected.mean is None:
+        return True
+    return abs(own - corrected.mean) > _NEGLIGIBLE_BIAS * abs(own)
 
 
 def _leading_rules_block(view: ModelView, rules: RuleTable, command: str) -> Grid | str:

@@ -10,6 +10,7 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.evaluation.significance import ALPHA
 from kimbal_dsl.store.ranking import Selection, mean_score, select_best
 from kimbal_dsl.store.record import Result, RunRecord
+from kimbal_dsl.views.readability import readability_sentence
 from kimbal_dsl.views.results import estimate_text, result_name, subject_text
 
 # A benchmark of many data sets could otherwise bury its table.
@@ -87,17 +88,25 @@ def selections(results: Sequence[Result]) -> Iterator[Selection]:
 
 
 def best_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]:
-    """The best pipeline of each experiment that has one data set and one protocol."""
+    """For each experiment with one data set and one protocol: the best, and the cost of being readable."""
     by_experiment: dict[int, list[Result]] = {}
     for result in results:
         by_experiment.setdefault(result.experiment, []).append(result)
-    return [
-        f"Of {selection.among:,} pipelines, `{result_name(record, selection.result)}` led on"
-        f" {selection.metric}. {selection_text(selection)}"
-        for group in by_experiment.values()
-        if len({(result.dataset, result.eval_options) for result in group}) == 1
-        for selection in selections(group)
-    ]
+    sentences = []
+    for group in by_experiment.values():
+        if len({(result.dataset, result.eval_options) for result in group}) == 1:
+            sentences += [_leader_text(record, selection) for selection in selections(group)]
+            sentences += filter(None, [readability_sentence(group)])
+    return sentences
+
+
+def _leader_text(record: RunRecord, selection: Selection) -> str:
+    metric = selection.metric
+    lead = f"`{result_name(record, selection.result)}` led on {metric}"
+    if selection.corrected is None:
+        return f"{lead}. {selection_text(selection)}"
+    score = estimate_text(metric, selection.corrected)
+    return f"{lead}: {score}, allowing for the choice among {selection.among:,}."
 
 
 def selection_text(selection: Selection) -> str:
@@ -125,9 +134,7 @@ def scored_model_text(result: Result) -> str:
     if options.test:
         whose = "The scores are" if options.runs == 1 else "The first run's scores are"
         return f"{whose} those of the final model, which never saw the test file."
-    models = "a model" if result.folds == 1 else f"{result.folds:,} models, each"
-    training, tested = ("earlier rows", "later test") if options.time else ("part of the rows", "test")
-    return (
-        f"The scores were earned by {models} fitted on {training}. The final model was refitted on all rows,"
-        f" the {tested} rows included, and has no score of its own."
-    )
+    models = "a model" if result.folds == 1 else "models"
+    training = "earlier rows" if options.time else "other rows"
+    final = "all, the later test rows included," if options.time else "all,"
+    return f"Scores are from {models} fitted on {training}; the final one, fitted on {final} is not scored."

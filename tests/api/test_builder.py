@@ -98,7 +98,8 @@ def test_faults_are_raised_where_they_are_built(build, message):
 
 def test_a_built_spec_runs_as_its_text_does():
     spec = kim.data("iris") | kim.fit.tree() | kim.eval("auc", cv=3)
-    assert kim.run(spec).results.equals(kim.run("data iris | fit tree | eval auc cv=3").results)
+    built, written = (kim.run(s).results for s in (spec, "data iris | fit tree | eval auc cv=3"))
+    assert built.drop(columns="fit_seconds").equals(written.drop(columns="fit_seconds"))
 
 
 def test_the_cell_magic_gives_a_run_that_renders_as_text(tmp_path, monkeypatch, capsys):

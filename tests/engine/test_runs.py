@@ -66,7 +66,7 @@ def test_shuffled_labels_score_like_chance():
 def test_a_pipelines_figures_do_not_depend_on_its_neighbours():
     alone = kim.run("data haberman | resample smote | fit bagging | eval gmean, auc cv=3")
     among = kim.run("data haberman | resample ksi, smote | fit tree, bagging | eval gmean, auc cv=3")
-    assert among.results.iloc[3].equals(alone.results.iloc[0])
+    assert among.results.iloc[3].drop("fit_seconds").equals(alone.results.iloc[0].drop("fit_seconds"))
 
 
 def test_leading_stages_run_once_a_fold_and_see_no_test_row(spy):

@@ -163,6 +163,13 @@ def _draw_training_rows(rng, features, classes):
 
 def _thresholds(model, names):
     """The thresholds of each column that the model tests. A linear model tests all, and has none."""
+    if ensembles := getattr(model.pipeline_.model, "ensembles", None):
+        columns, cuts = (
+            np.concatenate([getattr(t, part) for t in ensembles]) for part in ("column", "threshold")
+        )
+        return {
+            names[column]: np.unique(cuts[columns == column]) for column in model.pipeline_.input_columns()
+        }
     rules = model.pipeline_.model.rule_table()
     if rules is None:
         return {name: np.array([]) for name in names}
@@ -186,9 +193,9 @@ def _draw_new_column(rng, feature, thresholds):
     return [None if gap else feature.grid[i] for i, gap in zip(indices, is_missing, strict=True)], is_on
 
 
-def draw_scenario(seed):
+def draw_scenario(seed, pipeline=None):
     rng = np.random.default_rng(seed)
-    pipeline, classes = PIPELINES[seed % len(PIPELINES)], 2 + seed % 2
+    pipeline, classes = pipeline or PIPELINES[seed % len(PIPELINES)], 2 + seed % 2
     names = rng.choice(NAMES, rng.integers(3, 6), replace=False).tolist()
     features = {name: draw_feature(rng) for name in names}
     rows, labels = _draw_training_rows(rng, features, classes)

@@ -24,7 +24,13 @@ from kimbal_dsl.engine.executors.dask_client import (
     run_in_daemon_thread,
 )
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
-from kimbal_dsl.engine.software import core_versions, external_methods, installed_versions, software_versions
+from kimbal_dsl.engine.software import (
+    core_versions,
+    external_methods,
+    installed_versions,
+    reaches_workers,
+    software_versions,
+)
 from kimbal_dsl.engine.tasks import Task, TaskResult, Workload, run_tasks
 from kimbal_dsl.methods.registry import providing_package, registry
 
@@ -82,13 +88,16 @@ class DaskExecutor:
 
     def __init__(self, scheduler: Any, workload: Workload) -> None:
         foreign = external_methods(pipeline for _, pipeline in workload)
-        if local := next((method for method in foreign if not providing_package(method)), None):
+        if local := next((method for method in foreign if not reaches_workers(method)), None):
+            reason = "cannot be pickled" if local.is_self_contained else "was declared in this process"
             raise KimbalError(
-                f"`{local.verb} {local.name}` was declared in this process, so no worker has it",
-                "put it in a package with an entry point, and install that on the workers",
+                f"`{local.verb} {local.name}` {reason}, so no worker has it",
+                "run it without a cluster"
+                if local.is_self_contained
+                else "put it in a package with an entry point, and install that on the workers",
             )
         self._scheduler = scheduler
-        self._versions = software_versions(foreign)
+        self._versions = software_versions(filter(providing_package, foreign))
         self._client = connect(scheduler)
         self._executor = self._client.get_executor(pure=False)
         self._threads: dict[str, int] = {}  # Of each worker whose software has been checked.

@@ -10,9 +10,8 @@ from typing import Self
 
 from kimbal_dsl.engine.executors.base import Executor
 from kimbal_dsl.engine.executors.local import ProcessExecutor, ThreadExecutor
-from kimbal_dsl.engine.software import external_methods
+from kimbal_dsl.engine.software import external_methods, reaches_workers
 from kimbal_dsl.engine.tasks import FINAL, Task, TaskResult, Workload
-from kimbal_dsl.methods.registry import providing_package
 from kimbal_dsl.plan.model import Pipeline
 from kimbal_dsl.store.record import Failure
 
@@ -54,8 +53,8 @@ class Scheduler:
         self._executors: list[Executor] = [
             workers.remote(workload) if workers.remote else ThreadExecutor(workload)
         ]
-        # A method that a script or a notebook declared exists in this process alone.
-        importable = all(map(providing_package, external_methods(pipeline for _, pipeline in workload)))
+        # A function that a script or a notebook declared exists in this process alone.
+        importable = all(map(reaches_workers, external_methods(pipeline for _, pipeline in workload)))
         self._n_jobs = workers.jobs if importable and not workers.remote else 1
         self._pending: dict[Future[list[TaskResult]], tuple[Executor, list[Task]]] = {}
         self._n_pending: Counter[Executor] = Counter()

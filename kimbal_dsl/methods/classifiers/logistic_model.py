@@ -31,6 +31,7 @@ class LogisticModel(PreprocessedModel):
     """
 
     is_log_linear = True
+    is_readable = True
 
     weights: np.ndarray
     intercept: np.ndarray

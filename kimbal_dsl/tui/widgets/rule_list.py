@@ -86,6 +86,6 @@ def _empty_reason(result: Result) -> str:
             if waiting
             else "The fit on all rows did not end."
         )
-    if not result.final.has_model:
+    if not result.final.has_model or result.final.is_unstorable:
         return _NO_RULES
     return "No rule was found. The notes on the Progress tab say why." if result.final.rules == 0 else ""

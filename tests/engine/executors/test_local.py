@@ -99,6 +99,8 @@ assert {n for api, n in seen[0] if api == "blas"} <= {1} == {n for _, n in seen[
 
 def test_figures_are_identical_for_one_and_two_jobs(kimbal):
     one, two = (json.loads(kimbal("run", "-e", f"{SPEC} runs=60", "--json", "--jobs", n).out) for n in (1, 2))
+    for result in (*one["results"], *two["results"]):
+        del result["fit_seconds"]
     assert one["results"] == two["results"]
 
 

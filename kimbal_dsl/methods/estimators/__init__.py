@@ -1,0 +1,1 @@
+"""Adapters for outside estimators: scikit-learn classifiers and imbalanced-learn samplers."""
