@@ -19,6 +19,7 @@ SUITES = {
     "methods": "Every method of tables",
     "graphs": "Linked data",
     "graphs scale": "Large graphs through the command",
+    "graphs rare": "Graphs with a rare class",
     "reading": "Reading files",
     "expressions": "`where` and `derive`",
     "engine": "The engine",

@@ -1,12 +1,14 @@
 """Linked data beside scikit-network and NetworkX: `python -m benchmarks.graphs`.
 
 `python -m benchmarks.graphs scale` runs the installed command on large files, for its time and peak memory.
+`python -m benchmarks.graphs rare` scores the graphs with a rare class, with half of their labels known.
 """
 
 import os
 import subprocess
 import sys
 import tempfile
+import time
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
@@ -16,7 +18,8 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from benchmarks.harness import Case, report
+import kimbal_dsl as kim
+from benchmarks.harness import DATA, Case, report
 from kimbal_dsl.datasets import loading
 from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.io.options import DataOptions
@@ -27,6 +30,15 @@ from kimbal_dsl.table import Schema, Table
 
 KNOWN_SHARE = 0.2
 CLASS_SHARES = (0.3, 0.25, 0.2, 0.15, 0.1)
+RARE_GRAPHS = ("tolokers", "twitch_de", "minesweeper")
+RARE_PIPELINES = (
+    "fit wvrn",
+    "fit pool",
+    "aggregate neighbours | fit gbm",
+    "aggregate neighbours | mine scorecard",
+)
+RARE_METRICS = ("auc", "prauc", "recall", "precision")
+RARE_RUNS = 3
 
 
 def planted_partition(nodes: int, homophily: float = 0.4) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -173,10 +185,33 @@ def scale() -> None:
                 )
 
 
+def rare() -> None:
+    """Each pipeline with its own default decision. The time includes reading the graph."""
+    print(
+        "| Graph | Pipeline | AUC | PR-AUC | Recall | Precision | CPU for each fit, s |\n|---|---|"
+        + "--:|" * 5
+    )
+    for name in RARE_GRAPHS:
+        data = f'data "{DATA}/graphs/{name}-nodes.csv.gz"(edges="{DATA}/graphs/{name}-links.csv.gz")'
+        for pipeline in RARE_PIPELINES:
+            spec = f"{data} | {pipeline} | eval {', '.join(RARE_METRICS)} labelled=50% runs={RARE_RUNS}"
+            start = time.process_time()
+            scores = kim.run(spec, jobs=1).results.iloc[0]
+            seconds = (time.process_time() - start) / (RARE_RUNS + 1)  # The last fit is on all labels.
+            cells = (
+                name,
+                pipeline.replace("|", "\\|"),
+                *(f"{scores[metric]:.3f}" for metric in RARE_METRICS),
+            )
+            print(f"| {' | '.join(cells)} | {seconds:.1f} |", flush=True)
+
+
 if __name__ == "__main__":
     match sys.argv[1:]:
         case []:
             report(cases())
+        case ["rare"]:
+            rare()
         case ["scale"]:
             scale()
         case [folder, nodes, words]:

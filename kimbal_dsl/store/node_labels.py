@@ -117,7 +117,7 @@ def to_networkx(data: StoredData, labels: NodeLabels) -> Any:
         hubs: dict[int, str] = {}
         for row in np.flatnonzero(codes >= 0).tolist():
             hub = hubs.setdefault(int(codes[row]), f"{column} = {texts[row]}")
-            graph.add_node(hub, shared=column)
+            graph.add_node(hub, **{"class": "", "predicted": False, "shared": column})
             graph.add_edge(network.ids[row], hub, weight=1.0)
     return graph
 

@@ -214,13 +214,17 @@ def graph_summary(folder: RunFolder) -> Iterator[Grid | str]:
             counts.append(f"{text} for {name}" if len(results) > 1 else text)
     if 0 < len(counts) <= _MAX_SIDE_BY_SIDE:
         yield f"Nodes that no known label could reach: {'; '.join(counts)}."
-    if results and all(
-        r.final and r.final.has_model and not r.final.labelled and not r.folds for r in results.values()
-    ):
+    if results and all(_achieved_nothing(result) for result in results.values()):
         yield from dict.fromkeys(
             _nothing_to_label_text(record.datasets[r.dataset].report) for r in results.values()
         )
     yield from _predicted_node_blocks(folder, results.values())
+
+
+def _achieved_nothing(result: Result) -> bool:
+    """Whether a fit gave no score and labelled no node, and its model is not one for new graphs."""
+    final, scores_new_graphs = result.final, any(step.verb == "aggregate" for step in result.steps)
+    return bool(final and final.has_model and not (final.labelled or result.folds or scores_new_graphs))
 
 
 def _nothing_to_label_text(report: DataReport) -> str:

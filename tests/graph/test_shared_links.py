@@ -113,6 +113,12 @@ def test_shuffled_labels_score_a_half():
     assert run.results["auc"].tolist() == pytest.approx([0.5] * 3, abs=0.03)
 
 
+def test_a_frame_gives_a_graph_with_a_node_for_each_shared_value():
+    frame = accounts(200)
+    graph = kim.run("links shared(by=device) | fit wvrn", data=frame, jobs=1).graph()
+    assert len(graph) == len(frame) + (frame["device"].value_counts() > 1).sum()
+
+
 def test_a_run_labels_rows_shows_neighbours_and_is_verified(kimbal):
     frame = accounts(600)
     frame.loc[550:, "status"] = ""

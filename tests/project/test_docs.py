@@ -60,6 +60,7 @@ def run_shell_line(line, kimbal):
         words = [word for word in shlex.split(part, comments=True) if not word.startswith("KIMBAL_DATA=")]
         if not words or not words[0].endswith("kimbal"):
             continue
+        output = words[words.index(">") + 1] if ">" in words else None
         words = words[1 : words.index(">") if ">" in words else None]
         arguments = build_parser().parse_args(words)
         if TOO_MUCH.search(part):
@@ -69,6 +70,8 @@ def run_shell_line(line, kimbal):
             words += ["--out", f"{Path(words[1]).stem}.kim"]
         done = kimbal(*(name for word in words for name in (Path().glob(word) if word[0] == "*" else [word])))
         assert done.status == 0, (part, done.err)
+        if output:
+            Path(output).write_text(done.out, encoding="utf-8")
 
 
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
