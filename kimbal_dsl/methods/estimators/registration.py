@@ -124,9 +124,8 @@ def _verb_of(estimator: Any) -> str:
         raise KimbalError(f"`{name}` is a class, not an estimator", f"add brackets: `{name}()`")
     if hasattr(estimator, "fit_resample"):
         return "resample"
-    if hasattr(estimator, "fit") and any(
-        hasattr(estimator, call) for call in ("predict", "predict_proba", "decision_function")
-    ):
+    # The class is asked too, since some estimators, such as a stack, have these only once fitted.
+    if hasattr(estimator, "fit") and {"predict", "predict_proba"} & {*dir(estimator), *dir(type(estimator))}:
         return "fit"
     raise KimbalError(
         f"a `{type(estimator).__name__}` is neither a classifier nor a sampler",
