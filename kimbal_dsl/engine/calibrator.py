@@ -59,8 +59,13 @@ class Calibrator:
         """What corrects the model's probabilities, if they need it."""
         if self.model.is_prefitted:
             return None
-        if not self.is_free:
-            return self._for_refits and self._anchored(self._for_refits)
+        if self.is_free:
+            return self.prior_shift
+        return self._for_refits and self._anchored(self._for_refits)
+
+    @cached_property
+    def prior_shift(self) -> Calibration | None:
+        """Prior correction, from the class shares that the model was fitted on to the population's."""
         shares = _class_shares(self.fitted, self.fitted.weight)
         if np.allclose(shares, self.prior, rtol=1e-12, atol=0):
             return None

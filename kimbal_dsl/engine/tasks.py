@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -133,10 +133,11 @@ def _final_fit(fit: FitState) -> FinalFit:
 
 def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.ndarray) -> FoldOutcome:
     """Predict a fold's test rows, and keep what scoring and the rule views need."""
-    # Where no score could change, later runs are spared the inner folds, and borrow the first's calibration.
-    is_optional = can_skip_calibration(setting, fit)
-    is_calibrated = task.run == 0 or not is_optional
+    # Where no score could change, later runs are spared the inner folds.
+    is_calibrated = task.run == 0 or not can_skip_calibration(setting, fit)
     prediction = predict(setting, fit, rows, is_calibrated)
+    if not is_calibrated and fit.calibrator and (shift := fit.calibrator.prior_shift):
+        prediction = replace(prediction, proba=shift.apply(prediction.proba))
     held_out = with_truth(setting, fit, rows, prediction)
     top_rules = None
     keeps_rules = task.run * setting.splitter.n_folds < _MAX_FOLDS_WITH_RULES
@@ -155,6 +156,5 @@ def _fold_outcome(setting: TrainingSetup, task: Task, fit: FitState, rows: np.nd
         fit.notes,
         graph_diagnostics(fit, rows, held_out.y),
         is_calibrated,
-        fit.calibrator.calibration if fit.calibrator and is_optional and is_calibrated else None,
         fit.seconds,
     )

@@ -3,14 +3,13 @@
 import sqlite3
 import zlib
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import msgspec
 import numpy as np
 
-from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.rules.held_out import FoldRules
 from kimbal_dsl.store.record import GraphDiagnostics
 
@@ -22,8 +21,8 @@ class FoldOutcome:
     `matched` marks the rows that a rule matched, `rules` counts the model's rules, and `fired` holds the
     leading ones. Each is None where it does not apply.
 
-    Where calibration can change no metric, only the first run fits one and keeps it in `calibration`. The
-    others are not `is_calibrated`; see `calibrated_outcomes`.
+    Where calibration can change no metric, only the first run fits one. The others are not `is_calibrated`:
+    their probabilities are only corrected for the classes' shares.
     """
 
     run: int
@@ -37,22 +36,7 @@ class FoldOutcome:
     notes: tuple[str, ...]
     diagnostics: GraphDiagnostics | None = None
     is_calibrated: bool = True
-    calibration: Calibration | None = None
     seconds: float | None = None  # What fitting took.
-
-
-def calibrated_outcomes(outcomes: Iterable[FoldOutcome]) -> Iterator[FoldOutcome]:
-    """Outcomes in order of run. One that was not calibrated takes the first run's calibration of its fold.
-
-    That calibration may have seen its rows, so these probabilities are for files and plots, never for scores.
-    """
-    calibrations: dict[int, Calibration | None] = {}
-    for outcome in outcomes:
-        calibration = calibrations.setdefault(outcome.fold, outcome.calibration)
-        if calibration is None or outcome.is_calibrated:
-            yield outcome
-        else:
-            yield replace(outcome, proba=calibration.apply(outcome.proba))
 
 
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))

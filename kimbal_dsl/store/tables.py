@@ -199,12 +199,14 @@ def _predictions_table(batch: list[FoldOutcome], table: Table, row_numbers: np.n
     numbers = _run_and_fold_columns(batch, [len(outcome.rows) for outcome in batch]) | {
         "row": row_numbers[rows]
     }
+    is_calibrated = np.repeat([o.is_calibrated for o in batch], [len(o.rows) for o in batch])
     classes, weight = _to_arrow_strings(table.schema.classes), table.population_weight
     return pa.table(
         {name: _to_arrow(cells) for name, cells in numbers.items()}
         | {"actual": classes.take(_to_arrow(table.y[rows])), "prediction": classes.take(_to_arrow(labels))}
         | {f"p_{name}": _to_arrow(proba[:, index]) for index, name in enumerate(table.schema.classes)}
         | ({} if weight is None else {"weight": _to_arrow(weight[rows])})
+        | {"calibrated": _to_arrow(is_calibrated.astype(np.int8)).cast(pa.bool_())}
     )
 
 

@@ -19,7 +19,7 @@ from kimbal_dsl.core.files import FileLockedError, write_text
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.store import node_labels, tables
 from kimbal_dsl.store.folder import RunFolder, is_run_folder
-from kimbal_dsl.store.folds import FoldStore, calibrated_outcomes
+from kimbal_dsl.store.folds import FoldStore
 from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.migration import migrate_final
 from kimbal_dsl.store.record import FORMAT, FinalRecord, Result, RunRecord
@@ -275,7 +275,7 @@ class RunWriter:
             tables.write_fold_scores(path, by_fold)
         tables.write_predictions(
             folder,
-            calibrated_outcomes(self.folds.outcomes(fold_key, runs)),
+            self.folds.outcomes(fold_key, runs),
             table,
             row_numbers,
             len(data.table),

@@ -24,17 +24,19 @@ def fold_evidence(
         for column in np.unique(tested.fold(fold)[0].conditions.column).tolist()
     )
     risk = is_positive = weight = np.empty(0)
+    runs = 1
     if len(schema.classes) == 2:
         rows, positive = folder.prediction_table(result), schema.classes[schema.positive]
+        if "calibrated" in rows.schema.names:
+            rows = rows.filter(rows["calibrated"])
+        runs = len(rows["run"].unique())
         risk = to_numpy(rows[f"p_{positive}"], np.float64, np.nan)
         is_positive = _equals(rows["actual"], positive)
         weight = (
             to_numpy(rows["weight"], np.float64, 0) if "weight" in rows.schema.names else np.ones(len(risk))
         )
     is_refitted = not any((step.verb, step.method) == ("fit", "saved") for step in result.steps)
-    return FoldEvidence(
-        len(tested) if is_refitted else 1, tested.runs, columns, found, risk, is_positive, weight
-    )
+    return FoldEvidence(len(tested) if is_refitted else 1, runs, columns, found, risk, is_positive, weight)
 
 
 def _equals(cells: pa.ChunkedArray, text: str) -> np.ndarray:

@@ -46,12 +46,15 @@ def test_no_decision_changes_and_no_ranking_suffers(monkeypatch):
     assert (calibrated["auc"] - plain["auc"]).between(-1e-9, 0.02).all()
 
 
-@pytest.mark.parametrize("metric", ["auc", "brier"])
-def test_the_stored_risks_of_every_run_are_calibrated(metric):
+@pytest.mark.parametrize(("metric", "calibrated_runs"), [("auc", {1}), ("brier", {1, 2, 3})])
+def test_stored_risks_say_whether_they_are_calibrated(metric, calibrated_runs):
     X, y = made(600)
     frame = pd.DataFrame(X, columns=list("abcd")).assign(y=y)
     run = kim.run(f"resample undersample | fit bagging | eval {metric} cv=3 runs=3", frame, jobs=1)
-    assert run.predictions.groupby("run")["p_1"].mean().to_numpy() == pytest.approx(y.mean(), rel=0.2)
+    calibrated = run.predictions.query("calibrated")
+    assert set(calibrated["run"]) == calibrated_runs
+    assert calibrated.groupby("run")["p_1"].mean().to_numpy() == pytest.approx(y.mean(), rel=0.2)
+    assert run.predictions["p_1"].mean() == pytest.approx(y.mean(), rel=0.5)
 
 
 @pytest.mark.parametrize("model", ["fit tree", "fit logistic", "mine boost"])
