@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import lru_cache
 from typing import Any, Self
 
@@ -42,6 +43,8 @@ from kimbal_dsl.monitoring.feed import Fault, check_rows, describe_faults
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
 from kimbal_dsl.plan.study import TrainingSetup
+from kimbal_dsl.plan.weights import weight_faults
+from kimbal_dsl.schema.weights import check_sample_weight, require_weighted_classes
 from kimbal_dsl.table import ORIGIN_NAMES
 
 
@@ -111,7 +114,7 @@ class _SpecEstimator(BaseEstimator):
         if is_text == {True}:
             self.feature_names_in_ = np.array(names, object)
 
-    def _train(self, experiment: Experiment, X: Any, y: Any) -> FitState:
+    def _train(self, experiment: Experiment, X: Any, y: Any, sample_weight: Any = None) -> FitState:
         """Fit the pipeline on all rows, and set `classes_` and `notes_`."""
         if y is None:
             raise ValueError(f"{type(self).__name__} requires y to be passed, but the target y is None")
@@ -120,7 +123,13 @@ class _SpecEstimator(BaseEstimator):
         if y.dtype.kind in "fc" and not pd.isna(y).any():  # `encode_xy` names the row of a gap.
             check_classification_targets(y)
         table, self.classes_ = encode_xy(X, y)
+        if sample_weight is not None:
+            for _, error in weight_faults(experiment.pipelines[0], option="`sample_weight`"):
+                raise error
+            table = replace(table, weight=check_sample_weight(sample_weight, len(table)))
         table, notes = prepare_table(table, X, experiment.prepare)
+        if table.weight is not None:
+            require_weighted_classes("sample_weight", table.weight, table.y, table.schema.classes)
         for choice in experiment.pipelines[0].choices_on_input_columns:
             choice.verify(table.schema)
         splitter = Splitter(EvaluationOptions(), table.y, np.arange(len(table)))
@@ -144,11 +153,12 @@ class Classifier(ClassifierMixin, _SpecEstimator):
     After resampling, or with a balanced threshold, the decision need not be the most probable class.
     """
 
-    def fit(self, X: Any, y: Any) -> Self:
+    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
+        """Fit on all rows. `sample_weight`, of shape (rows,), means what `weight=` does on `data`."""
         experiment = _plan_single_pipeline(str(self.spec))
         if not experiment.pipelines[0].predicts:
             raise KimbalError("the spec ends without a model", "add `mine` or `fit`, or use `kim.sampler`")
-        fit = self._train(experiment, self._validate_X(X, reset=True), y)
+        fit = self._train(experiment, self._validate_X(X, reset=True), y, sample_weight)
         self.pipeline_ = final_pipeline(fit, is_stored=False)
         by_name = hasattr(self, "feature_names_in_")
         self._encoder = RowEncoder(self.pipeline_.schema, self.pipeline_.input_columns(), by_name)
@@ -191,6 +201,16 @@ class Classifier(ClassifierMixin, _SpecEstimator):
         return [reason for block in self._encode_blocks(X) for reason in self.pipeline_.explain(block)]
 
 
+class UnweightedClassifier(Classifier):
+    """A `Classifier` with a stage that cannot use weights.
+
+    scikit-learn's ensembles pass `sample_weight` to any `fit` that names it, so this one does not.
+    """
+
+    def fit(self, X: Any, y: Any, **params: Any) -> Self:  # type: ignore[override]
+        return super().fit(X, y, **params)
+
+
 class Sampler(_SpecEstimator):
     """One or more `resample` stages. After `fit_resample`: `origins_` and `notes_`."""
 
@@ -229,8 +249,8 @@ class Sampler(_SpecEstimator):
 
 def estimator(spec: str | SpecNode, random_state: Any = None) -> Classifier:
     """A scikit-learn classifier for a pipeline such as `resample ksi | mine car`."""
-    _plan_single_pipeline(str(spec))
-    return Classifier(spec, random_state)
+    [pipeline] = _plan_single_pipeline(str(spec)).pipelines
+    return (UnweightedClassifier if weight_faults(pipeline) else Classifier)(spec, random_state)
 
 
 def sampler(spec: str | SpecNode, random_state: Any = None) -> Sampler:

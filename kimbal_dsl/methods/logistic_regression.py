@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from kimbal_dsl.methods.preprocessing.preprocessor import skip_sklearn_validation
+from kimbal_dsl.methods.weighting import balanced_sample_weights
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -31,16 +32,24 @@ class LogisticFit:
 
 
 def fit_logistic_regression(
-    features: "np.ndarray | csr_array", y: np.ndarray, *, c: float, balance: bool = False, max_iter: int = 100
+    features: "np.ndarray | csr_array",
+    y: np.ndarray,
+    *,
+    c: float,
+    balance: bool = False,
+    max_iter: int = 100,
+    sample_weight: np.ndarray | None = None,
 ) -> LogisticFit:
     """Multinomial logistic regression with an L2 penalty of `1 / c`. `features` is rows × features."""
     from sklearn.linear_model import LogisticRegression
 
     if y.min() == y.max():
         return LogisticFit(y[:1], np.zeros((features.shape[1], 1)), np.zeros(1), converged=True)
+    if balance and sample_weight is not None:  # Older scikit-learn balances the rows, not their weights.
+        sample_weight, balance = balanced_sample_weights(y, sample_weight), False
     with skip_sklearn_validation():
         model = LogisticRegression(C=c, class_weight="balanced" if balance else None, max_iter=max_iter)
-        model.fit(features, y)
+        model.fit(features, y, sample_weight)
     coef, intercept = model.coef_.T, model.intercept_
     if len(model.classes_) == 2:  # scikit-learn scores only the second class.
         coef, intercept = np.hstack([np.zeros_like(coef), coef]), np.append(0.0, intercept)

@@ -2,20 +2,41 @@
 
 from collections.abc import Iterator
 
-from kimbal_dsl.core.errors import format_names
-from kimbal_dsl.language.diagnostics import DiagnosticCollector
+from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.methods.declare import Method, Step
 from kimbal_dsl.methods.registry import registry
-from kimbal_dsl.plan.model import Pipeline
+from kimbal_dsl.plan.model import Pipeline, StageChoice
+
+_PREVALENCE_FIX = "if the weights only undo sampling by class, give `prevalence=` on `data` instead"
 
 
-def check_takes_weights(pipeline: Pipeline, diagnostics: DiagnosticCollector) -> None:
-    """Report each written stage that would ignore `weight=`."""
+def weight_faults(
+    pipeline: Pipeline, *, is_linked: bool = False, option: str = "`weight=`"
+) -> list[tuple[StageChoice, KimbalError]]:
+    """Each written stage that would ignore weights, with its error. No method weighs a graph's nodes.
+
+    An implied stage is reported only if no written one is, and at the stage that brought it in.
+    """
+    faults = []
     for choice in pipeline.choices:
         methods = (method for step in choice.candidates for method in _methods(step))
-        method = next((method for method in methods if not method.takes_weights), None)
-        if method and not choice.implied:
-            diagnostics.add(choice.call, f"`{method.verb} {method.name}` cannot use `weight=`", _fix(method))
+        for method in methods:
+            name = f"{'the implied ' if choice.implied else ''}`{method.verb} {method.name}`"
+            if is_linked and "graph" in method.takes:
+                error = KimbalError(
+                    f"{name} cannot use {option} on linked data", f"remove it; or, {_PREVALENCE_FIX}"
+                )
+            elif not method.takes_weights:
+                error = KimbalError(f"{name} cannot use {option}", _fix(method))
+            else:
+                continue
+            faults.append((choice, error))
+            break
+    written = [(choice, error) for choice, error in faults if not choice.implied]
+    learner = next(
+        (choice for choice in pipeline.choices if choice.step.verb in ("mine", "fit")), pipeline.choices[0]
+    )
+    return written or [(learner, error) for _, error in faults]
 
 
 def _methods(step: Step) -> Iterator[Method]:
@@ -27,7 +48,12 @@ def _methods(step: Step) -> Iterator[Method]:
 
 
 def _fix(method: Method) -> str:
-    verbs = ("mine", "fit") if method.verb in ("mine", "fit") else (method.verb,)
-    able = [f"{verb} {m.name}" for verb in verbs for m in registry()[verb].values() if m.takes_weights]
+    verbs = ("mine", "fit") if method.verb in ("mine", "prune", "vote", "fit") else (method.verb,)
+    able = [
+        f"{verb} {other.name}"
+        for verb in verbs
+        for other in registry()[verb].values()
+        if other.takes_weights and other.name != "saved"
+    ]
     other = f"choose from {format_names(able)}" if able else "remove this stage"
-    return f"{other}; or, if the weights only undo sampling by class, give `prevalence=` instead"
+    return f"{other}; or, {_PREVALENCE_FIX}"

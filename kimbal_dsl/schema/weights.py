@@ -1,4 +1,6 @@
-"""Reads a column as sample weights."""
+"""Reads a column, or an estimator's array, as sample weights."""
+
+from typing import Any
 
 import numpy as np
 
@@ -37,6 +39,28 @@ def read_weights(field: Field, y: np.ndarray, raw: RawTable, source_rows: np.nda
             )
     if not weight[y >= 0].any():
         raise KimbalError(f"the weight `{name}` is 0 in every row of {raw.title}", "give some rows a weight")
+    return weight
+
+
+def check_sample_weight(sample_weight: Any, n_rows: int) -> np.ndarray:
+    """An estimator's `sample_weight` as a float64 copy of shape (rows,)."""
+    try:
+        weight = np.array(np.asarray(sample_weight), np.float64)
+    except (TypeError, ValueError):
+        raise KimbalError("`sample_weight` does not hold numbers", "give a number for each row") from None
+    if weight.shape != (n_rows,):
+        raise KimbalError(
+            f"`sample_weight` has the shape {weight.shape}, and X has {pluralize(n_rows, 'row')}",
+            "give a number for each row",
+        )
+    if (is_faulty := ~((weight >= 0) & (weight <= _MAX_WEIGHT))).any():
+        row = int(is_faulty.argmax())
+        raise KimbalError(
+            f"`sample_weight` is {weight[row]:g} at position {row}",
+            f"a weight is the number of cases that a row stands for: from 0 to {_MAX_WEIGHT:g}",
+        )
+    if not weight.any():
+        raise KimbalError("`sample_weight` is zero in every row", "give some rows a weight")
     return weight
 
 

@@ -10,9 +10,10 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
-from kimbal_dsl.methods.trees.classifiers import BaggingModel, with_out_of_bag
+from kimbal_dsl.methods.trees.classifiers import BaggingModel, bootstrap_weights, with_out_of_bag
 from kimbal_dsl.methods.trees.discretized import grow_in_original_units
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
+from kimbal_dsl.methods.weighting import integer_weights
 from kimbal_dsl.table import Table
 
 # A standard deviation of more interquartile ranges than this comes from outliers.
@@ -21,7 +22,7 @@ _MAX_SD_PER_IQR = 10
 _QUARTILE_ROWS = 2_000
 
 
-@method("fit", takes=("table", "items"), example="fit forest(trees=100)")
+@method("fit", takes=("table", "items"), example="fit forest(trees=100)", takes_weights=True)
 def forest(
     data: Table | Items,
     context: Context,
@@ -59,13 +60,12 @@ def _fit_forest(
         random_state=np.random.RandomState(context.rng.integers(2**31)),
     )
     has_missing = bool(np.isnan(X).any())  # It learns of missing values only by checking its input.
-    sklearn_trees = []
+    sklearn_trees, weight = [], integer_weights(table)
     with skip_sklearn_validation():
         for _ in range(n_trees):
             raise_if_cancelled()
-            bootstrap = context.rng.integers(len(table), size=len(table))
-            sample_weight = np.bincount(bootstrap, minlength=len(table)).astype(np.float64)
-            in_bag.append(np.packbits(sample_weight > 0))
+            drawn = context.rng.integers(len(table), size=len(table))
+            sample_weight = bootstrap_weights(drawn, weight, in_bag).astype(np.float64)
             sklearn_trees.append(estimator.fit(X, table.y, sample_weight, check_input=has_missing).tree_)
     return _convert_sklearn_trees(sklearn_trees, preprocessor, table)
 

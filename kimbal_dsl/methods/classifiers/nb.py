@@ -12,7 +12,8 @@ from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.graphs.content import content_naive_bayes
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling
 from kimbal_dsl.methods.model import Prediction, softmax
-from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation, weighted_moments
+from kimbal_dsl.methods.weighting import class_totals, frequency_weights
 from kimbal_dsl.table import Schema, Table
 
 # Keeps the density of a column that is constant within a class finite.
@@ -61,7 +62,7 @@ class NaiveBayesModel(PreprocessedModel):
         )
 
 
-@method("fit", takes=("table", "graph"))
+@method("fit", takes=("table", "graph"), takes_weights=True)
 def nb(
     data: Table | Graph,
     context: Context,
@@ -79,17 +80,19 @@ def nb(
 def _fit_table(table: Table, alpha: float) -> NaiveBayesModel:
     from sklearn.naive_bayes import GaussianNB, MultinomialNB
 
-    preprocessor, counts = Preprocessor.fit(table), table.class_counts
+    preprocessor, counts, weight = Preprocessor.fit(table), class_totals(table), frequency_weights(table)
     present = counts > 0
     means, variances = np.zeros((2, present.sum(), len(preprocessor.numeric)))
     log_likelihoods = np.zeros((present.sum(), len(preprocessor.columns)))
     with skip_sklearn_validation():
-        if len(preprocessor.numeric):
+        if weight is not None:
+            means, variances = _weighted_gaussians(preprocessor.standardize(table.X), table.y, weight)
+        elif len(preprocessor.numeric):
             gaussian = GaussianNB().fit(_impute_by_class(preprocessor.standardize(table.X), table.y), table.y)
             means, variances = gaussian.theta_, np.maximum(gaussian.var_, _MIN_VARIANCE)
         if len(preprocessor.columns):
             log_likelihoods = np.log(
-                MultinomialNB().fit(preprocessor.one_hot(table.X), table.y).feature_count_ + alpha
+                MultinomialNB().fit(preprocessor.one_hot(table.X), table.y, weight).feature_count_ + alpha
             )
     for column in np.unique(preprocessor.columns):  # One column's categories share a distribution.
         categories = preprocessor.columns == column
@@ -97,8 +100,24 @@ def _fit_table(table: Table, alpha: float) -> NaiveBayesModel:
             log_likelihoods[:, categories], axis=1, keepdims=True
         )
     return NaiveBayesModel(
-        preprocessor, present, np.log(counts[present] / len(table)), means, variances, log_likelihoods
+        preprocessor, present, np.log(counts[present] / counts.sum()), means, variances, log_likelihoods
     )
+
+
+def _weighted_gaussians(numbers: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and variances, as present classes × columns, of z-scores with gaps.
+
+    As in `_impute_by_class`, a class with gaps and under two known cells takes those of all rows: 0 and 1.
+    """
+    means, variances = [], []
+    for label in np.unique(y):
+        own = numbers[y == label]
+        mean, variance = weighted_moments(own, weight[y == label])
+        n_known = np.count_nonzero(~np.isnan(own), axis=0)
+        is_unknown = n_known < min(len(own), 2)
+        means.append(np.where(is_unknown, 0, mean))
+        variances.append(np.where(is_unknown, 1, variance))
+    return np.array(means), np.array(variances) + _MIN_VARIANCE
 
 
 def _impute_by_class(numbers: np.ndarray, y: np.ndarray) -> np.ndarray:

@@ -16,6 +16,7 @@ from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Prediction, softmax
 from kimbal_dsl.methods.model_selection import stratified_folds
 from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
+from kimbal_dsl.methods.weighting import balanced_sample_weights, frequency_weights
 from kimbal_dsl.table import Schema, Table
 
 # Fitting takes time that grows with the square of the rows.
@@ -92,7 +93,7 @@ class SvmModel(PreprocessedModel):
         require_array(self.sigmoids, np.float64, (2, self.n_classes), "calibration")
 
 
-@method("fit", example="fit svm(c=10, balance=true)")
+@method("fit", example="fit svm(c=10, balance=true)", takes_weights=True)
 def svm(
     table: Table,
     context: Context,
@@ -112,12 +113,13 @@ def svm(
         fix = "put `resample undersample` first, or use `fit logistic`"
         raise KimbalError(f"it takes up to {_MAX_ROWS:,} rows, and these are {len(table):,}", fix)
     preprocessor, present = Preprocessor.fit(table), table.class_counts > 0
-    X = preprocessor.apply(table.X)
+    # Weights multiply `c`, and so slow the solver as that many rows would.
+    X, weight = preprocessor.apply(table.X), frequency_weights(table, _MAX_ROWS)
     if kernel == "linear":
         gamma = 0.0
     elif isinstance(gamma, str):
-        gamma = 1 / (preprocessor.n_features_out * X.var() or 1)  # scikit-learn's "scale".
-    solver = _BinarySvc(X, float(gamma), c, balance)
+        gamma = 1 / (preprocessor.n_features_out * _cell_variance(X, weight) or 1)  # scikit-learn's "scale".
+    solver = _BinarySvc(X, float(gamma), c, balance, weight)
     labels = np.flatnonzero(present)
     binary = len(labels) == 2
     dual_coef, intercept = np.zeros((len(X), len(labels))), np.zeros(len(labels))
@@ -128,6 +130,7 @@ def svm(
             support, coef, intercept[index] = solver.fit(np.arange(len(X)), is_positive)
             dual_coef[support, index] = coef
             margins[:, index] = _cross_val_margins(solver, is_positive, context.rng)
+            # Unweighted: the calibrator then corrects it for the weights.
             sigmoids[:, index] = fit_sigmoid(margins[:, index], is_positive)
     if binary:  # One machine serves both sides.
         dual_coef[:, 0], intercept[0] = -dual_coef[:, 1], -intercept[1]
@@ -138,24 +141,35 @@ def svm(
     return model
 
 
+def _cell_variance(X: np.ndarray, weight: np.ndarray | None) -> float:
+    """The variance of all cells, each of which has its row's weight."""
+    if weight is None:
+        return float(X.var())
+    return float(np.average(np.square(X - np.average(X.mean(1), weights=weight)).mean(1), weights=weight))
+
+
 class _BinarySvc:
     """scikit-learn's `SVC`, for fitting again and again on subsets of the same rows `X`."""
 
-    def __init__(self, X: np.ndarray, gamma: float, c: float, balance: bool) -> None:
+    def __init__(self, X: np.ndarray, gamma: float, c: float, balance: bool, weight: np.ndarray | None) -> None:
         from sklearn.svm import SVC
 
-        self.X, self.gamma = X, gamma
+        self.X, self.gamma, self._balance, self._weight = X, gamma, balance, weight
         self._gram: np.ndarray | None = None
         kernel = "rbf" if gamma else "linear"
         if len(X) <= _MAX_GRAM_ROWS and X.shape[1] >= _MIN_GRAM_FEATURES:
             self._gram, kernel = _kernel_matrix(X, X, _squared_norms(X), gamma), "precomputed"
-        self._svc = SVC(C=c, kernel=kernel, gamma=gamma, class_weight="balanced" if balance else None)
+        class_weight = "balanced" if balance and weight is None else None
+        self._svc = SVC(C=c, kernel=kernel, gamma=gamma, class_weight=class_weight)
 
     def fit(self, train: np.ndarray, is_positive: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
         """Fit to the rows `train`: the support vectors' rows, their dual coefficients and the intercept."""
         raise_if_cancelled()
         inputs = self.X[train] if self._gram is None else self._gram[train].take(train, 1)
-        svc = self._svc.fit(inputs, is_positive[train])
+        y, weight = is_positive[train], None if self._weight is None else self._weight[train]
+        if self._balance and weight is not None:
+            weight = balanced_sample_weights(y.astype(np.int64), weight)
+        svc = self._svc.fit(inputs, y, weight)
         return train[svc.support_], svc.dual_coef_[0], svc.intercept_[0]
 
 

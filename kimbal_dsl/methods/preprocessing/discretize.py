@@ -16,6 +16,7 @@ from kimbal_dsl.methods.preprocessing.cut_points import (
     uniform_thresholds,
 )
 from kimbal_dsl.methods.preprocessing.items import BINS, SIDES, VALUES, Items
+from kimbal_dsl.methods.weighting import integer_weights
 from kimbal_dsl.table import Table
 
 Bins = Annotated[int, Count("How many bins each numeric column is cut into.", least=2, most=1000)]
@@ -26,18 +27,22 @@ _MIN_USABLE_COLUMNS = 4  # `auto` leaves at least so many columns to make rules 
 
 
 def _sorted_columns(table: Table) -> Iterator[tuple[int, np.ndarray]]:
-    """Each numeric column's index, and its sorted values without NaN."""
+    """Each numeric column's index, and its sorted values without NaN, repeated by their weights."""
+    weight = integer_weights(table)
     for column in np.flatnonzero(~table.schema.categorical).tolist():
-        values = table.X[:, column].copy()
+        values = table.X[:, column].copy() if weight is None else table.X[:, column].repeat(weight)
         values.sort()
         yield column, values[: values.searchsorted(np.nan)] if math.isnan(values[-1]) else values
 
 
 def _sorted_columns_with_labels(table: Table) -> Iterator[tuple[int, np.ndarray, np.ndarray]]:
     """As `_sorted_columns`, with each value's class label, which takes a slower argsort."""
+    weight = integer_weights(table)
     for column in np.flatnonzero(~table.schema.categorical).tolist():
         values = np.ascontiguousarray(table.X[:, column])
         order = values.argsort()
+        if weight is not None:
+            order = order.repeat(weight[order])
         values = values[order]
         n_present = values.searchsorted(np.nan)
         yield column, values[:n_present], table.y[order[:n_present]]
@@ -60,7 +65,7 @@ def _quantile_cut_points(table: Table, bins: int) -> dict[int, np.ndarray]:
     }
 
 
-@method("discretize")
+@method("discretize", takes_weights=True)
 def auto(table: Table, context: Context) -> Items:
     """Cut each numeric column where the classes change, into bins large enough to make rules from.
 
@@ -68,9 +73,9 @@ def auto(table: Table, context: Context) -> Items:
     the rarest class if that is fewer, unless the column has no such cut. And where fewer than four columns
     would be left, the most telling of the others are cut once, to make up four.
     """
-    class_counts = table.class_counts
+    class_counts = np.bincount(table.y, integer_weights(table), len(table.schema.classes))
     cuts, fallbacks = {}, []
-    min_bin_size = max(int(min(_MIN_BIN_SHARE * len(table), class_counts[class_counts > 0].min() / 2)), 1)
+    min_bin_size = max(int(min(_MIN_BIN_SHARE * class_counts.sum(), class_counts[class_counts > 0].min() / 2)), 1)
     for column, values, labels in _sorted_columns_with_labels(table):
         positions, best, gain = mdlp_positions(values, labels, len(class_counts), min_bin_size)
         if len(positions) == 0:
@@ -84,7 +89,7 @@ def auto(table: Table, context: Context) -> Items:
     return _make_items(table, cuts)
 
 
-@method("discretize")
+@method("discretize", takes_weights=True)
 def mdlp(table: Table, context: Context) -> Items:
     """Cut each numeric column into bins by Fayyad and Irani's entropy method.
 
@@ -98,7 +103,7 @@ def mdlp(table: Table, context: Context) -> Items:
     return _make_items(table, cuts)
 
 
-@method("discretize", example="discretize quantile(bins=4)")
+@method("discretize", example="discretize quantile(bins=4)", takes_weights=True)
 def quantile(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     """Cut each numeric column into bins that hold equally many rows.
 
@@ -107,7 +112,7 @@ def quantile(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     return _make_items(table, _quantile_cut_points(table, bins))
 
 
-@method("discretize", example="discretize width(bins=4)")
+@method("discretize", example="discretize width(bins=4)", takes_weights=True)
 def width(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     """Cut each numeric column's range into bins of equal width.
 
@@ -117,7 +122,7 @@ def width(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     return _make_items(table, cuts)
 
 
-@method("discretize", example="discretize thresholds(bins=4)")
+@method("discretize", example="discretize thresholds(bins=4)", takes_weights=True)
 def thresholds(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     """Offer both `<=` and `>` at each numeric column's quantiles.
 
@@ -127,7 +132,7 @@ def thresholds(table: Table, context: Context, *, bins: Bins = 5) -> Items:
     return _make_items(table, _quantile_cut_points(table, bins), SIDES)
 
 
-@method("discretize")
+@method("discretize", takes_weights=True)
 def none(table: Table, context: Context) -> Items:
     """Make every distinct value a condition of its own.
 

@@ -10,6 +10,7 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Transform
 from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions
+from kimbal_dsl.methods.weighting import integer_weights
 from kimbal_dsl.sql.builder import SqlBuilder
 from kimbal_dsl.table import Schema, Table
 
@@ -40,7 +41,7 @@ class Selection(Transform):
         require(self.schema.columns == tuple(schema.columns[i] for i in self.kept), "kept columns")
 
 
-@method("reduce", example="reduce select(k=5)")
+@method("reduce", example="reduce select(k=5)", takes_weights=True)
 def select(
     table: Table,
     context: Context,
@@ -54,8 +55,11 @@ def select(
     """
     columns = table.schema.columns
     n_kept = (len(columns) + 1) // 2 if isinstance(k, str) else k
+    weight = integer_weights(table)
+    rows = slice(None) if weight is None else np.arange(len(table)).repeat(weight)
+    y, n_classes = table.y[rows], len(table.schema.classes)
     scores = [
-        mutual_information(_bin_codes(table, i), table.y, len(table.schema.classes))
+        mutual_information(_bin_codes(table.X[rows, i], table.schema.categorical[i]), y, n_classes)
         for i in range(len(columns))
     ]
     kept = np.sort(np.argsort(-np.array(scores), kind="stable")[:n_kept])
@@ -63,11 +67,11 @@ def select(
     return Selection(replace(table.schema, columns=tuple(columns[i] for i in kept)), kept)
 
 
-def _bin_codes(table: Table, column: int) -> np.ndarray:
+def _bin_codes(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
     """Each cell's category or decile from 1, and 0 where it is empty."""
-    cells = np.ascontiguousarray(table.X[:, column])
+    cells = np.ascontiguousarray(cells)
     known = ~np.isnan(cells)
-    if not table.schema.categorical[column] and known.any():
+    if not is_categorical and known.any():
         ordered = np.sort(cells[known])
         bin_starts = ordered[quantile_positions(ordered, _N_BINS, "higher")]
         cells = bin_starts.searchsorted(cells, "right")

@@ -52,7 +52,7 @@ def principal_axes(centered: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return singular_values**2, right_vectors.T
 
 
-@method("reduce", example="reduce pca(variance=90%)")
+@method("reduce", example="reduce pca(variance=90%)", takes_weights=True)
 def pca(
     table: Table,
     context: Context,
@@ -69,8 +69,10 @@ def pca(
     """
     preprocessor = Preprocessor.fit(table)
     X = preprocessor.apply(table.X)
-    mean = X.mean(0)
+    mean = np.average(X, 0, table.weight)
     X -= mean
+    if table.weight is not None:
+        X *= np.sqrt(table.weight)[:, None]
     variances, axes = principal_axes(X)
     cumulative_ratio = np.cumsum(variances) / (variances.sum() or 1)
     n_components = min(

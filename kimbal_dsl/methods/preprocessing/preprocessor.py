@@ -33,22 +33,26 @@ class Preprocessor:
 
     @classmethod
     def fit(cls, table: Table) -> Self:
-        """Fit the means, standard deviations and categories on the training rows."""
+        """Fit the means, standard deviations and categories on the training rows, by their weights."""
         numeric = np.flatnonzero(~table.schema.categorical)
         values = table.X.take(numeric, 1)
         values.clip(-_MAX_MAGNITUDE, _MAX_MAGNITUDE, out=values)
         missing = np.flatnonzero(values != values)
-        n_missing = np.bincount(missing % max(len(numeric), 1), minlength=len(numeric))
-        n_present = np.maximum(len(values) - n_missing, 1)
-        values.put(missing, 0)
-        centre = np.einsum("ij->j", values) / n_present
-        values -= centre
-        values.put(missing, 0)
-        scale = np.sqrt(np.einsum("ij,ij->j", values, values) / n_present)
+        if table.weight is None:
+            n_missing = np.bincount(missing % max(len(numeric), 1), minlength=len(numeric))
+            n_present = np.maximum(len(values) - n_missing, 1)
+            values.put(missing, 0)
+            centre = np.einsum("ij->j", values) / n_present
+            values -= centre
+            values.put(missing, 0)
+            scale = np.sqrt(np.einsum("ij,ij->j", values, values) / n_present)
+        else:
+            centre, variance = weighted_moments(values, table.weight)
+            scale = np.sqrt(variance)
         varies = scale > 1e-12 * np.abs(centre)  # A constant's mean is off by rounding, which is no spread.
         indicators = [np.empty((2, 0), np.int64)]
         for column in np.flatnonzero(table.schema.categorical):
-            counts = np.bincount(np.fmax(table.X[:, column], -1).astype(np.int64) + 1)[1:]
+            counts = np.bincount(np.fmax(table.X[:, column], -1).astype(np.int64) + 1, table.weight)[1:]
             codes = np.sort(
                 np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MAX_CATEGORIES)]
             )
@@ -89,6 +93,15 @@ class Preprocessor:
         require_array(self.codes, np.int64, self.columns.shape, "encoded categories")
         for array in (self.center, self.scale):
             require_array(array, np.float64, self.numeric.shape, "column scales")
+
+
+def weighted_moments(values: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's weighted mean and variance over the cells that are not NaN; 0 where it has none."""
+    is_known = ~np.isnan(values)
+    totals = weight @ is_known
+    totals[totals == 0] = 1
+    means = weight @ np.where(is_known, values, 0) / totals
+    return means, weight @ np.where(is_known, values - means, 0) ** 2 / totals
 
 
 @contextmanager

@@ -6,10 +6,11 @@ from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.resampling.filtering import drop_rows
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets, undersampling_targets
 from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
+from kimbal_dsl.methods.weighting import with_unit_class_means
 from kimbal_dsl.table import Table
 
 
-@method("resample", example="resample undersample(ratio=50%)")
+@method("resample", example="resample undersample(ratio=50%)", takes_weights=True)
 def undersample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
     """Shrink each class to the size of the smallest, by dropping rows at random.
 
@@ -19,14 +20,15 @@ def undersample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
     for rows, n_kept in undersampling_targets(table, ratio):
         removed[rows] = True
         removed[context.rng.choice(rows, n_kept, replace=False, shuffle=False)] = False
-    return drop_rows(table, removed, context)
+    return with_unit_class_means(drop_rows(table, removed, context))
 
 
-@method("resample", example="resample oversample(ratio=50%)")
+@method("resample", example="resample oversample(ratio=50%)", takes_weights=True)
 def oversample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
     """Grow each class to the size of the largest, by copying its rows.
 
     Our choice: every row of a class is copied equally often, and chance only picks those that get one more.
     """
     copies = [sample_evenly(rows, n_new, context) for rows, n_new in oversampling_targets(table, ratio)]
-    return interpolate(table, [Pairs(rows, rows, np.zeros(len(rows))) for rows in copies], context)
+    pairs = [Pairs(rows, rows, np.zeros(len(rows))) for rows in copies]
+    return with_unit_class_means(interpolate(table, pairs, context))

@@ -11,12 +11,13 @@ from kimbal_dsl.methods.neighbors.nearest import kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import MetricSpace
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets
 from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
+from kimbal_dsl.methods.weighting import with_unit_class_means
 from kimbal_dsl.table import Table
 
 NeighborCount = Annotated[int, Count("How many nearest rows of its class a row may pair with", most=1000)]
 
 
-@method("resample", example="resample smote(k=5)")
+@method("resample", example="resample smote(k=5)", takes_weights=True)
 def smote(table: Table, context: Context, *, k: NeighborCount = 5, ratio: Ratio = 1.0) -> Table:
     """Grow each class to the size of the largest, with new rows on the lines between its neighbours.
 
@@ -29,7 +30,7 @@ def smote(table: Table, context: Context, *, k: NeighborCount = 5, ratio: Ratio 
         smote_pairs(table, space, rows, n_new, k, context)
         for rows, n_new in oversampling_targets(table, ratio)
     ]
-    return interpolate(table, batches, context)
+    return with_unit_class_means(interpolate(table, batches, context))
 
 
 def smote_pairs(

@@ -27,6 +27,7 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
     one parent lacks comes from the nearer too, so cells are missing as often as they were. A row that is its
     own partner is copied. An ordered category is interpolated, then rounded to the nearest one.
 
+    A new row has its seed's weight.
     `origin` names rows of the data set, so for a parent that an earlier stage made, it names that one's seed.
     """
     context.facts["rows_made"] = n_new = sum(len(batch.seeds) for batch in batches)
@@ -41,7 +42,8 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
     _fill_synthetic_rows(
         X[: len(table)], X[len(table) :], y, origin, table.schema.categorical, seeds, partners, gaps
     )
-    return round_ordinal_cells(Table(X, y, table.schema, origin))
+    weight = None if table.weight is None else np.append(table.weight, table.weight[seeds])
+    return round_ordinal_cells(Table(X, y, table.schema, origin, weight))
 
 
 @kernel

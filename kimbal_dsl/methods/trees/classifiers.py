@@ -17,6 +17,7 @@ from kimbal_dsl.methods.trees.grower import TreeGrower
 from kimbal_dsl.methods.trees.model import BaseTreeModel, TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
+from kimbal_dsl.methods.weighting import integer_weights
 from kimbal_dsl.table import Schema, Table
 
 _MAX_BLOCK_VALUES = 2**20  # Bounds the memory of the trees × rows × classes array in prediction.
@@ -81,7 +82,7 @@ class BaggingModel(BaseTreeModel):
         return reasons
 
 
-@method("fit", takes=("table", "items"))
+@method("fit", takes=("table", "items"), takes_weights=True)
 def tree(
     data: Table | Items,
     context: Context,
@@ -100,14 +101,15 @@ def tree(
     """
 
     def grow(table: Table) -> Trees:
-        return TreeGrower(table).grow([np.ones(len(table), np.int64)], pruned=prune)
+        weight = integer_weights(table)
+        return TreeGrower(table).grow([np.ones(len(table), np.int64) if weight is None else weight], pruned=prune)
 
     trees = grow_in_original_units(data, grow)
     context.facts["leaves"] = int(np.count_nonzero(trees.column == LEAF))
     return TreeModel(trees)
 
 
-@method("fit", takes=("table", "items"), example="fit bagging(trees=25)")
+@method("fit", takes=("table", "items"), example="fit bagging(trees=25)", takes_weights=True)
 def bagging(
     data: Table | Items,
     context: Context,
@@ -121,15 +123,25 @@ def bagging(
 
     in_bag: list[np.ndarray] = []
 
-    def bootstrap(n_rows: int) -> np.ndarray:
-        weight = np.bincount((context.rng.random(n_rows) * n_rows).astype(np.int64), minlength=n_rows)
-        in_bag.append(np.packbits(weight > 0))
-        return weight
-
     def grow(table: Table) -> Trees:
-        return TreeGrower(table).grow((bootstrap(len(table)) for _ in range(trees)), pruned=False)
+        n_rows, weight = len(table), integer_weights(table)
+        draws = ((context.rng.random(n_rows) * n_rows).astype(np.int64) for _ in range(trees))
+        return TreeGrower(table).grow((bootstrap_weights(drawn, weight, in_bag) for drawn in draws), pruned=False)
 
     return with_out_of_bag(BaggingModel(grow_in_original_units(data, grow)), data, in_bag, context)
+
+
+def bootstrap_weights(drawn: np.ndarray, weight: np.ndarray | None, in_bag: list[np.ndarray]) -> np.ndarray:
+    """How often each row is in `drawn`, times its `weight`. The packed mask of those drawn joins `in_bag`.
+
+    Drawing by weight instead would leave out most of a rare class whose rows are light.
+    """
+    counts = np.bincount(drawn, minlength=len(drawn))
+    in_bag.append(np.packbits(counts > 0))
+    if weight is None:
+        return counts
+    weighted = counts * weight
+    return weighted if weighted.any() else weight  # Rounding can leave all the drawn rows at 0.
 
 
 def with_out_of_bag(
