@@ -20,9 +20,7 @@ from kimbal_dsl.plan.study import TrainingSetup
 _MAX_RUNS = 5
 # Runs after the first are read only up to this many predictions.
 _MAX_PREDICTIONS = 200_000
-# Fewer periods than this cannot show how much neighbours in time are alike.
-MIN_PERIODS = 5
-# More periods are shorter, and then less independent of their neighbours.
+# More periods of time are shorter, and then less independent of their neighbours.
 _MAX_PERIODS = 10
 
 
@@ -42,16 +40,9 @@ class HeldOutRows:
         self._rare_rows = self._rows[splitter.y[self._rows] == rarest]
         self._groups = splitter.groups if splitter.n_test_groups else None
 
-    def periods(self, count: int) -> np.ndarray | None:
-        """Up to `count` stretches of time with equal numbers of rare rows; None without enough of them."""
-        if (times := self._splitter.times) is None or self._splitter.test_rows is not None:
-            return None
-        starts = np.unique(np.quantile(times[self._rare_rows], np.arange(count) / count, method="lower"))
-        return np.searchsorted(starts[1:], times, "right") if len(starts) >= MIN_PERIODS else None
-
     @cached_property
     def _periods(self) -> np.ndarray | None:
-        return self.periods(_MAX_PERIODS)
+        return self._splitter.periods(_MAX_PERIODS)
 
     @property
     def clusterings(self) -> list[np.ndarray]:

@@ -7,7 +7,6 @@ from itertools import islice, product
 
 import numpy as np
 
-from kimbal_dsl.engine.assessment import MIN_PERIODS, HeldOutRows
 from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.evaluation.guessing import GuessingResult
 from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric, part_scores
@@ -100,11 +99,13 @@ def _test_on_one_dataset(test: SignificanceTest, trials: list[TrialProgress]) ->
     # Nadeau and Bengio guess what runs share through their test rows, which fails when that is nearly all.
     if splitter.n_folds == 1 and (len(scores) == 1 or n_test > n_train or not splitter.reshuffles):
         # Rows close in time err together, so a few long periods show the variance that random blocks hide.
-        periods = HeldOutRows(trials[0].trial.setting).periods(MIN_PERIODS)
+        periods = splitter.periods()
         blocks = splitter.stratified_blocks(_ROW_BLOCKS) if periods is None else periods
         by_block = np.column_stack([_block_scores(trial, test.metric, blocks) for trial in trials])
+        # The training period has its luck too, which the test rows cannot show: Nadeau and Bengio's term.
+        inflation = 1.0 if periods is None else 1 + n_test / n_train
         return test.test_runs_and_rows(
-            _drop_nan_rows(scores), _drop_nan_rows(by_block), n_train / len(splitter.rows)
+            _drop_nan_rows(scores), _drop_nan_rows(by_block), n_train / len(splitter.rows), inflation
         )
     if not splitter.reshuffles:  # Further runs test the very same rows, so they add no evidence.
         scores = scores.reshape(-1, splitter.n_folds, len(trials)).mean(0)

@@ -7,6 +7,7 @@ from math import isfinite
 
 import numpy as np
 
+from kimbal_dsl.evaluation.block_jackknife import jackknife_half_width
 from kimbal_dsl.evaluation.fit_variance import FitVariance
 from kimbal_dsl.evaluation.intervals import MetricSample
 from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric
@@ -46,10 +47,10 @@ class _RunPool:
     The first run's predictions stay if an interval resamples them.
     """
 
-    def __init__(self, metrics: Sequence[Metric], folds_per_run: int) -> None:
+    def __init__(self, metrics: Sequence[Metric], folds_per_run: int, retains_rows: bool) -> None:
         self._metrics = [metric for metric in metrics if metric.pools_runs or metric.needs_two_classes]
         self._always_pools = any(metric.pools_runs for metric in metrics)
-        self._retains_rows = any(metric.retains_rows for metric in metrics)
+        self._retains_rows = retains_rows or any(metric.retains_rows for metric in metrics)
         self._folds_per_run = folds_per_run
         self._pending: dict[int, dict[int, HeldOutPredictions]] = {}
         self._skipped: set[int] = set()
@@ -80,6 +81,9 @@ class _RunPool:
             return self.scores[run][metric.name]
         return metric.score(_concatenate_folds(self._pending[run]))
 
+    def first_folds(self) -> dict[int, HeldOutPredictions]:
+        return dict(sorted(self._first_folds.items()))
+
     def first_run(self) -> HeldOutPredictions:
         return _concatenate_folds(self._first_folds)
 
@@ -93,6 +97,8 @@ class ScoreAccumulator:
 
     `y` holds the classes of all rows. `groups` is the number of independent groups that the rows form,
     or 0 where each row is independent. `fit_variance` is estimated from the folds unless it is given.
+    Where the folds follow time, and so test the same rows in every run, `periods` [rows] numbers stretches of
+    it. No interval is then narrower than the spread between those implies.
     """
 
     def __init__(
@@ -103,6 +109,7 @@ class ScoreAccumulator:
         folds: int,
         groups: int = 0,
         fit_variance: FitVariance | None = None,
+        periods: np.ndarray | None = None,
     ) -> None:
         self.metrics = [METRICS[name] for name in metrics]
         self._y, self._classes, self._groups = y, classes, groups
@@ -110,7 +117,8 @@ class ScoreAccumulator:
         self._tested, self._weight = np.zeros(len(y), np.bool_), np.zeros(len(y))
         self._known_fit_variance = fit_variance
         self._confusions: dict[int, np.ndarray] = {}
-        self._pool = _RunPool(self.metrics, folds)
+        self._periods, self._periods_by_fold = periods, dict[int, np.ndarray]()
+        self._pool = _RunPool(self.metrics, folds, retains_rows=periods is not None)
         # Flat, as there may be millions of folds: the fields of `_FoldScores`, with a score for each metric.
         self._records = array("d")
         self._record_width = _FOLD_FIELDS + len(metrics)
@@ -131,6 +139,8 @@ class ScoreAccumulator:
         self._confusions[run] = self._confusions.get(run, 0) + confusion
         self._tested[rows], self._weight[rows] = True, predictions.sample_weight
         self._positive = predictions.positive
+        if self._periods is not None:
+            self._periods_by_fold[fold] = self._periods[rows]
         self._pool.add(run, fold, predictions, has_two_classes=bool(confusion.any(1).sum() > 1))
 
     @property
@@ -199,10 +209,19 @@ class ScoreAccumulator:
         mean = float(scores.mean())
         std = float(scores.std(ddof=1)) if len(scores) > 1 else 0.0
         if with_interval and (not metric.retains_rows or self._pool.first_run().total_weight):
-            low, high = metric.interval(self._sample(metric, mean, folds))
+            sample = self._sample(metric, mean, folds)
+            low, high = metric.interval(sample)
             if isfinite(low) and isfinite(high):
-                return Estimate(mean, std, min(low, mean), max(high, mean))
+                half_width = self._half_width_over_periods(metric)
+                least_low, least_high = sample.clip(mean - half_width, mean + half_width)
+                return Estimate(mean, std, min(low, least_low, mean), max(high, least_high, mean))
         return Estimate(mean, std)
+
+    def _half_width_over_periods(self, metric: Metric) -> float:
+        if self._periods is None or metric.counts_rules:
+            return 0.0
+        folds = self._pool.first_folds()
+        return jackknife_half_width(metric, list(folds.values()), [self._periods_by_fold[i] for i in folds])
 
     def _run_scores(self, metric: Metric, folds: _FoldScores) -> np.ndarray:
         """The metric for each run, in order; NaN where a run has no value."""

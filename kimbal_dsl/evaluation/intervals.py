@@ -6,6 +6,7 @@ distinct rows tested, never by the number of runs.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from functools import wraps
 from math import exp, hypot, sqrt
 from typing import Any
 
@@ -29,6 +30,8 @@ _MAX_RESAMPLE_ROWS = 10_000
 _KS_CRITICAL = 1.358
 # The bias of a maximized difference falls as n^(-2/3) (Chernoff). This factor fits normal scores.
 _KS_OPTIMISM = 0.7
+# Past this many effective rare rows, fits differ in their thresholds more than in how they rank.
+_FEW_RARE_ROWS = 5.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -75,6 +78,22 @@ class MetricSample:
 
 
 IntervalMethod = Callable[[MetricSample], Interval]
+
+
+def _allowing_for_unstable_fits(method: IntervalMethod) -> IntervalMethod:
+    """For a metric of ranking: its upper end also allows for the variance from fit to fit.
+
+    Fits differ where each rare row matters. Then a rare test row is missed by the very fit that lacks it,
+    and the final fit, which has them all, tends to rank better than the folds' did.
+    """
+
+    @wraps(method)
+    def interval(sample: MetricSample) -> Interval:
+        rare_rows = min(_effective_positives(sample.class_sizes, sample.positive), _FEW_RARE_ROWS)
+        design_effect = 1 + sample.fit_correlation * rare_rows
+        return method(sample)[0], method(replace(sample, class_sizes=sample.class_sizes / design_effect))[1]
+
+    return interval
 
 
 def bootstrap(sample: MetricSample) -> Interval:
@@ -183,6 +202,7 @@ def _between_fits(sample: MetricSample, values: np.ndarray) -> float:
     return between_fold_variation(values, sample.first_run.sample_weight, sample.fold_sizes, rare_rows)
 
 
+@_allowing_for_unstable_fits
 def youden(sample: MetricSample) -> Interval:
     """Interval of the Kolmogorov-Smirnov statistic: Newcombe's, for the two rates at the widest gap.
 
@@ -209,6 +229,7 @@ def youden(sample: MetricSample) -> Interval:
     return sample.clip(low, sample.mean + above)
 
 
+@_allowing_for_unstable_fits
 def wilson_on_top_share(sample: MetricSample) -> Interval:
     """Wilson's score interval of a lift, on the positive rows or the top ones, whichever are fewer."""
     rows = sample.first_run
@@ -241,6 +262,7 @@ def wilson_on_positives(sample: MetricSample) -> Interval:
     return _wilson(pooled, positives)[0], _wilson(sample.mean, positives)[1]
 
 
+@_allowing_for_unstable_fits
 def hanley_mcneil(sample: MetricSample) -> Interval:
     """Newcombe's score interval of an area under the ROC curve, on Hanley and McNeil's variance."""
     sizes = sample.class_sizes[sample.class_sizes > 0]

@@ -64,13 +64,14 @@ def corrected_t_test(differences: np.ndarray, test_over_train: float) -> float:
     return _satterthwaite_p_value(differences.mean(), [(differences, 1 / len(differences) + test_over_train)])
 
 
-def runs_and_rows_t_test(by_run: np.ndarray, by_block: np.ndarray, training_share: float) -> float:
+def runs_and_rows_t_test(by_run: np.ndarray, by_block: np.ndarray, training_share: float, inflation: float = 1.0) -> float:
     """Paired t-test that adds the variance over runs to that over blocks of test rows; gives p.
 
-    Two runs have about `training_share` of their training rows in common.
+    Two runs have about `training_share` of their training rows in common. `inflation` multiplies the blocks'
+    variance.
     """
     return _satterthwaite_p_value(
-        by_run.mean(), [(by_run, 1 / len(by_run) + training_share), (by_block, 1 / len(by_block))]
+        by_run.mean(), [(by_run, 1 / len(by_run) + training_share), (by_block, inflation / len(by_block))]
     )
 
 
@@ -130,14 +131,14 @@ class SignificanceTest:
         )
 
     def test_runs_and_rows(
-        self, by_run: np.ndarray, by_block: np.ndarray, training_share: float
+        self, by_run: np.ndarray, by_block: np.ndarray, training_share: float, inflation: float = 1.0
     ) -> SignificanceResult:
         """Paired t-test for one split a run, on scores [runs, pipelines] and [blocks of rows, pipelines]."""
         utilities = self._linear_utilities(by_run), self._linear_utilities(by_block)
 
         def p_value(challenger: int, reference: int) -> float:
             runs, blocks = (values[:, challenger] - values[:, reference] for values in utilities)
-            return runs_and_rows_t_test(runs, blocks, training_share)
+            return runs_and_rows_t_test(runs, blocks, training_share, inflation)
 
         return self._test_one_data_set(
             "paired t-test of runs and rows", by_run, p_value if len(by_block) > 1 else None

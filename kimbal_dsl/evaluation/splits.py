@@ -10,6 +10,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.methods.model_selection import NEVER_TESTED, stratified_fold_ids, stratified_holdout
 
+# Fewer periods than this cannot show how much neighbours in time are alike.
+MIN_PERIODS = 5
+
 
 @dataclass(frozen=True, eq=False)
 class Splitter:
@@ -108,6 +111,19 @@ class Splitter:
         block_ids = np.zeros(len(self.y), np.int64)
         block_ids[rows] = splitter._stratified_fold_ids(0)
         return block_ids
+
+    def periods(self, count: int = MIN_PERIODS) -> np.ndarray | None:
+        """For each row of the table, one of up to `count` stretches of time with equally many rare test rows.
+
+        None unless the folds follow time, and those rows have `MIN_PERIODS` different times.
+        """
+        if self.times is None or self.test_rows is not None:
+            return None
+        tested = self.rows[self._time_series_split[1] != NEVER_TESTED]
+        counts = np.bincount(self.y[tested])
+        rare_rows = tested[self.y[tested] == np.where(counts > 0, counts, len(tested) + 1).argmin()]
+        starts = np.unique(np.quantile(self.times[rare_rows], np.arange(count) / count, method="lower"))
+        return np.searchsorted(starts[1:], self.times, "right") if len(starts) >= MIN_PERIODS else None
 
     def split(self, run: int, fold: int) -> tuple[np.ndarray, np.ndarray]:
         """Training rows and test rows, each in table order."""

@@ -43,15 +43,17 @@ def score_subgroups(
     table: Table,
     groups: np.ndarray | None,
     fit_variance: FitVariance,
+    periods: np.ndarray | None = None,
 ) -> tuple[tuple[SubgroupScores, ...], list[str]]:
     """The scores of each subgroup that was tested, and sentences on the metrics that some lack.
 
     `runs` gives each run's test rows with their predictions. They are scored together, as one fold would
-    hold too few of a subgroup. `groups` [rows] marks dependent rows; `fit_variance` is the whole result's.
+    hold too few of a subgroup. `groups` and `periods` [rows] mark dependent rows; `fit_variance` is the whole
+    result's.
     """
     names = tuple(name for name in metrics if not METRICS[name].counts_rules)
     subgroups = [
-        _Subgroup(partition, code, names, table, groups, fit_variance)
+        _Subgroup(partition, code, names, table, groups, fit_variance, periods)
         for partition in partitions
         for code in range(len(partition.labels))
     ]
@@ -85,12 +87,14 @@ class _Subgroup:
         table: Table,
         groups: np.ndarray | None,
         fit_variance: FitVariance,
+        periods: np.ndarray | None,
     ) -> None:
         self._partition, self._code, self._schema = partition, code, table.schema
         self._members = np.flatnonzero(partition.codes == code)
         n_groups = 0 if groups is None else len(np.unique(groups[self._members]))
+        periods = None if periods is None else periods[self._members]
         self.accumulator = ScoreAccumulator(
-            metrics, table.y[self._members], len(table.schema.classes), 1, n_groups, fit_variance
+            metrics, table.y[self._members], len(table.schema.classes), 1, n_groups, fit_variance, periods
         )
 
     def add(self, run: int, rows: np.ndarray, predictions: HeldOutPredictions) -> None:
