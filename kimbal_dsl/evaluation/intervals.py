@@ -226,7 +226,8 @@ def youden(sample: MetricSample) -> Interval:
     scale = sqrt(1 / positives + 1 / negatives)
     optimism = _KS_OPTIMISM * (1 - sample.mean) * scale ** (4 / 3)
     low = sample.mean - below - optimism if sample.mean > _KS_CRITICAL * scale else 0.0
-    return sample.clip(low, sample.mean + above)
+    # The widest gap often lies where every rare row is found, and so hides how much those vary.
+    return sample.clip(low, max(sample.mean + above, _wilson(sample.mean, positives)[1]))
 
 
 @_allowing_for_unstable_fits

@@ -64,7 +64,9 @@ def corrected_t_test(differences: np.ndarray, test_over_train: float) -> float:
     return _satterthwaite_p_value(differences.mean(), [(differences, 1 / len(differences) + test_over_train)])
 
 
-def runs_and_rows_t_test(by_run: np.ndarray, by_block: np.ndarray, training_share: float, inflation: float = 1.0) -> float:
+def runs_and_rows_t_test(
+    by_run: np.ndarray, by_block: np.ndarray, training_share: float, inflation: float = 1.0
+) -> float:
     """Paired t-test that adds the variance over runs to that over blocks of test rows; gives p.
 
     Two runs have about `training_share` of their training rows in common. `inflation` multiplies the blocks'

@@ -32,7 +32,7 @@ from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, as_f
 from kimbal_dsl.plan.saved import SavedReading, open_saved, saved_choice
 from kimbal_dsl.plan.shared_links import shared_folds_note
 from kimbal_dsl.plan.subgroups import build_partitions
-from kimbal_dsl.plan.weights import check_takes_weights
+from kimbal_dsl.plan.weights import weight_faults
 from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.table import Table
 
@@ -228,7 +228,8 @@ class _TrialBuilder:
             schema = dataset.links.schema_with_words(schema)
         for pipeline in pipelines:
             if dataset.table.weight is not None:
-                check_takes_weights(pipeline, self._faults)
+                for choice, error in weight_faults(pipeline, is_linked=dataset.links is not None):
+                    self._faults.add(choice.call, error.cause, error.fix)
             has_links = dataset.links is not None and not dataset.links.is_table
             has_links |= any(shared_by(choice.step) is not None for choice in pipeline.choices)
             for choice in pipeline.choices_on_input_columns:

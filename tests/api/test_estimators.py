@@ -21,7 +21,10 @@ def test_scikit_learns_checks(spec):
     assert len(results) > 40
     failed = {r["check_name"]: str(r["exception"])[:300] for r in results if r["status"] == "failed"}
     # That check wants the most probable class, and scorecards and resampled models decide otherwise.
-    assert set(failed) <= (set() if spec == "fit bagging" else {"check_classifiers_train"}), failed
+    expected = set() if spec == "fit bagging" else {"check_classifiers_train"}
+    # Bootstrap samples and the calibrator's folds draw rows, so weights are not quite repeated rows.
+    expected |= {f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")}
+    assert set(failed) <= expected, failed
 
 
 @pytest.mark.parametrize("labels", [["no", "yes"], [False, True], [7, -3], [2.0, 1.0]])

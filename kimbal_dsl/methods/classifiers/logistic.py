@@ -29,7 +29,9 @@ def logistic(
     """
     preprocessor, counts, weight = Preprocessor.fit(table), class_totals(table), frequency_weights(table)
     features, present = preprocessor.apply(table.X), counts > 0
-    fit = fit_logistic_regression(features, table.y, c=c, balance=balance, max_iter=_MAX_ITER, sample_weight=weight)
+    fit = fit_logistic_regression(
+        features, table.y, c=c, balance=balance, max_iter=_MAX_ITER, sample_weight=weight
+    )
     if not fit.converged:
         context.note("Logistic regression stopped before it converged; a smaller `c` helps.")
     prior_correction = np.log(counts[present]) if balance else np.zeros(len(fit.classes))

@@ -12,7 +12,11 @@ from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.graphs.content import content_naive_bayes
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling
 from kimbal_dsl.methods.model import Prediction, softmax
-from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation, weighted_moments
+from kimbal_dsl.methods.preprocessing.preprocessor import (
+    Preprocessor,
+    skip_sklearn_validation,
+    weighted_moments,
+)
 from kimbal_dsl.methods.weighting import class_totals, frequency_weights
 from kimbal_dsl.table import Schema, Table
 
@@ -104,7 +108,9 @@ def _fit_table(table: Table, alpha: float) -> NaiveBayesModel:
     )
 
 
-def _weighted_gaussians(numbers: np.ndarray, y: np.ndarray, weight: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _weighted_gaussians(
+    numbers: np.ndarray, y: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
     """Means and variances, as present classes × columns, of z-scores with gaps.
 
     As in `_impute_by_class`, a class with gaps and under two known cells takes those of all rows: 0 and 1.

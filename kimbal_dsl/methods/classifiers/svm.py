@@ -151,7 +151,9 @@ def _cell_variance(X: np.ndarray, weight: np.ndarray | None) -> float:
 class _BinarySvc:
     """scikit-learn's `SVC`, for fitting again and again on subsets of the same rows `X`."""
 
-    def __init__(self, X: np.ndarray, gamma: float, c: float, balance: bool, weight: np.ndarray | None) -> None:
+    def __init__(
+        self, X: np.ndarray, gamma: float, c: float, balance: bool, weight: np.ndarray | None
+    ) -> None:
         from sklearn.svm import SVC
 
         self.X, self.gamma, self._balance, self._weight = X, gamma, balance, weight

@@ -75,7 +75,9 @@ def auto(table: Table, context: Context) -> Items:
     """
     class_counts = np.bincount(table.y, integer_weights(table), len(table.schema.classes))
     cuts, fallbacks = {}, []
-    min_bin_size = max(int(min(_MIN_BIN_SHARE * class_counts.sum(), class_counts[class_counts > 0].min() / 2)), 1)
+    min_bin_size = max(
+        int(min(_MIN_BIN_SHARE * class_counts.sum(), class_counts[class_counts > 0].min() / 2)), 1
+    )
     for column, values, labels in _sorted_columns_with_labels(table):
         positions, best, gain = mdlp_positions(values, labels, len(class_counts), min_bin_size)
         if len(positions) == 0:

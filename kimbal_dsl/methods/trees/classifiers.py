@@ -102,7 +102,9 @@ def tree(
 
     def grow(table: Table) -> Trees:
         weight = integer_weights(table)
-        return TreeGrower(table).grow([np.ones(len(table), np.int64) if weight is None else weight], pruned=prune)
+        return TreeGrower(table).grow(
+            [np.ones(len(table), np.int64) if weight is None else weight], pruned=prune
+        )
 
     trees = grow_in_original_units(data, grow)
     context.facts["leaves"] = int(np.count_nonzero(trees.column == LEAF))
@@ -126,7 +128,9 @@ def bagging(
     def grow(table: Table) -> Trees:
         n_rows, weight = len(table), integer_weights(table)
         draws = ((context.rng.random(n_rows) * n_rows).astype(np.int64) for _ in range(trees))
-        return TreeGrower(table).grow((bootstrap_weights(drawn, weight, in_bag) for drawn in draws), pruned=False)
+        return TreeGrower(table).grow(
+            (bootstrap_weights(drawn, weight, in_bag) for drawn in draws), pruned=False
+        )
 
     return with_out_of_bag(BaggingModel(grow_in_original_units(data, grow)), data, in_bag, context)
 
