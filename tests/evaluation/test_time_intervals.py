@@ -42,7 +42,6 @@ def test_intervals_cover_on_autocorrelated_noise(options):
         np.mean([covered(seed, options, with_periods) for seed in range(n)], 0)
         for with_periods, n in ((True, 150), (False, 40))
     )
-    print(by_periods, by_rows)
     assert by_periods.min() >= 0.9
     assert by_rows.min() < 0.75
 

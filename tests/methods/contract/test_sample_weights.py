@@ -51,18 +51,18 @@ def test_weights_are_honoured_or_refused(pipeline):
 
 
 @pytest.mark.parametrize(
-    "pipeline",
+    "spec",
     [
         *("fit logistic", "fit logistic(balance=true)", "fit nb", "fit tree", "fit tree(prune=false)"),
         *("resample none | fit tree", "reduce pca(k=2) | fit nb", "reduce select(k=2) | fit nb"),
         *(f"discretize {name} | fit tree" for name in ("auto", "mdlp", "quantile", "width", "thresholds")),
     ],
 )
-def test_whole_number_weights_equal_repeated_rows(pipeline):
+def test_whole_number_weights_equal_repeated_rows(spec):
     table, _ = encode_xy(*make_rows(200))
     counts = np.random.default_rng(2).integers(5, size=len(table))
     weighted, repeated = (
-        fit(pipeline, rows).uncalibrated_pipeline().predict(table.X).proba
+        fit(spec, rows).uncalibrated_pipeline().predict(table.X).proba
         for rows in (replace(table, weight=counts * 1.0), table.take(np.arange(len(table)).repeat(counts)))
     )
     np.testing.assert_allclose(weighted, repeated, atol=1e-6)
