@@ -12,6 +12,8 @@ _MAX_TOTAL_COUNT = 2**20
 _MAX_MEAN_COUNT = 4
 # Before fractional weights are rounded, all but this share of a class's rows are brought to 1 or more.
 _LIGHT_SHARE = 0.05
+# That takes the lightest class to no higher a mean than this, or a few tiny weights would undo all pruning.
+_MAX_RAISED_MEAN = 4
 
 
 def frequency_weights(table: Table, max_total: float = np.inf) -> np.ndarray | None:
@@ -37,6 +39,7 @@ def integer_weights(table: Table) -> np.ndarray | None:
     rows_by_class = [np.flatnonzero(table.y == label) for label in np.flatnonzero(table.class_counts)]
     weight = table.weight
     lightest = min(np.quantile(weight[rows], _LIGHT_SHARE, method="lower") for rows in rows_by_class)
+    lightest = max(lightest, min(weight[rows].mean() for rows in rows_by_class) / _MAX_RAISED_MEAN)
     max_total = max(_MAX_TOTAL_COUNT, _MAX_MEAN_COUNT * len(table))
     weight = weight / max(min(lightest, 1.0), weight.sum() / max_total)
     counts = np.zeros(len(table), np.int64)
