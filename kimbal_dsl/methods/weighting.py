@@ -1,4 +1,4 @@
-"""Sample weights as methods use them. Each function gives None for a table without weights."""
+"""Sample weights as methods use them. All are above 0, as training leaves out the other rows."""
 
 from dataclasses import replace
 

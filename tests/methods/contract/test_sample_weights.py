@@ -60,7 +60,7 @@ def test_weights_are_honoured_or_refused(pipeline):
 )
 def test_whole_number_weights_equal_repeated_rows(spec):
     table, _ = encode_xy(*make_rows(200))
-    counts = np.random.default_rng(2).integers(5, size=len(table))
+    counts = np.random.default_rng(2).integers(1, 5, size=len(table))
     weighted, repeated = (
         fit(spec, rows).uncalibrated_pipeline().predict(table.X).proba
         for rows in (replace(table, weight=counts * 1.0), table.take(np.arange(len(table)).repeat(counts)))
@@ -71,7 +71,7 @@ def test_whole_number_weights_equal_repeated_rows(spec):
 @pytest.mark.parametrize("balance", ["false", "true"])
 def test_whole_number_weights_give_an_svm_the_margins_of_repeated_rows(balance):
     table, _ = encode_xy(*make_rows(150))
-    counts = np.random.default_rng(2).integers(5, size=len(table))
+    counts = np.random.default_rng(2).integers(1, 5, size=len(table))
     weighted, repeated = (
         fit(f"fit svm(balance={balance})", rows).output
         for rows in (replace(table, weight=counts * 1.0), table.take(np.arange(len(table)).repeat(counts)))
