@@ -33,10 +33,10 @@ def make_rows(n_rows, seed=0):
 
 
 def test_weights_are_honoured_or_refused(pipeline):
-    X, y = make_rows(400)
+    X, y = make_rows(800)
     # The last rows say the opposite of the others, and weigh next to nothing; a few weigh 0.
-    weight = np.where(y, 1.0, 5.5) * np.repeat([1, 1e-3, 0], [200, 180, 20])
-    X.loc[200:, ["x0", "x1"]] *= -1
+    weight = np.where(y, 1.0, 5.5) * np.repeat([1, 1e-3, 0], [500, 280, 20])
+    X.loc[500:, ["x0", "x1"]] *= -1
     model = kim.estimator(pipeline, random_state=0)
     if not all(step.method.takes_weights for step in chain_of(pipeline)):
         with pytest.raises(KimbalError, match="cannot use `sample_weight`"):
