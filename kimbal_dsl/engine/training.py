@@ -6,6 +6,7 @@ from itertools import product
 
 import numpy as np
 
+from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.engine.fitting import Chain, FitState, fit_chains
 from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.engine.timing import fit_clock
@@ -56,7 +57,12 @@ def train(
 
 
 def _initial_state(setting: TrainingSetup, rows: np.ndarray) -> FitState:
-    """The training rows or, for a graph, all nodes with the labels outside `rows` hidden."""
+    """The training rows or, for a graph, all nodes with the labels outside `rows` hidden.
+
+    Rows that weigh 0 are left out here, so no method meets one.
+    """
+    if (weight := setting.table.weight) is not None and not len(rows := rows[weight[rows] > 0]):
+        raise KimbalError("a fold's training rows all weigh 0", "leave out the rows of weight 0 with `where`")
     if setting.links is not None:
         start = FitState.from_graph(Graph(setting.table, setting.links).with_known_labels(rows))
     else:
