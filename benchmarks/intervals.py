@@ -1,10 +1,11 @@
 """How often a 95% interval holds the score that the final model gets on the rest of a large table.
 
-Run `python -m benchmarks.intervals`. Each study draws its rows anew from the table.
+Run `python -m benchmarks.intervals [STUDIES]`. Each study draws its rows anew from the table.
 
 The metrics equal their peers' in the tests, so the true scores come from the same functions.
 """
 
+import sys
 from collections.abc import Iterator
 
 import numpy as np
@@ -15,7 +16,7 @@ from benchmarks.harness import DATA
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions, OperatingCondition
 
-STUDIES, ROWS, FRESH_ROWS = 100, 400, 10_000
+STUDIES, ROWS, FRESH_ROWS = 40, 400, 10_000
 PIPELINES = ("fit logistic(balance=true)", "resample smote | fit tree", "resample undersample | fit bagging")
 NAMES = (
     *("gmean", "auc", "prauc", "recall", "mcc", "accuracy", "npv"),
@@ -55,7 +56,8 @@ def coverage_flags(population: pd.DataFrame, seed: int) -> Iterator[list[float]]
 
 
 if __name__ == "__main__":
+    n_studies = int(sys.argv[1]) if sys.argv[1:] else STUDIES
     print(f"| Table | {' | '.join(NAMES)} |\n|---|{'--:|' * len(NAMES)}")
     for name, population in populations():
-        flags = [row for seed in range(STUDIES) for row in coverage_flags(population, seed)]
+        flags = [row for seed in range(n_studies) for row in coverage_flags(population, seed)]
         print(f"| {name} | {' | '.join(f'{share:.0%}' for share in np.nanmean(flags, 0))} |", flush=True)
