@@ -43,7 +43,9 @@ class TrialProgress:
         setting, splitter = trial.setting, trial.setting.splitter
         groups = splitter.n_test_groups
         classes = len(setting.table.schema.classes)
-        self.tally = ScoreAccumulator(setting.metrics, setting.table.y, classes, splitter.n_folds, groups, periods=splitter.periods())
+        self.tally = ScoreAccumulator(
+            setting.metrics, setting.table.y, classes, splitter.n_folds, groups, periods=splitter.periods()
+        )
         self.finished_folds = np.zeros((setting.runs, splitter.n_folds), np.bool_)
         self.result = _initial_result(trial, keys, dataset)
         self.guessing_p_values = (1.0, 1.0)  # Of its ranking and its classes, before any correction.
