@@ -39,6 +39,7 @@ from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.language.verbs import VERBS
+from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.monitoring.feed import Fault, check_rows, describe_faults
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
@@ -48,9 +49,14 @@ from kimbal_dsl.schema.weights import check_sample_weight, require_weighted_clas
 from kimbal_dsl.table import ORIGIN_NAMES
 
 
-@lru_cache(maxsize=256)
 def _plan_single_pipeline(text: str) -> Experiment:
     """The plan of a spec, which must be one pipeline for tables, without `data`."""
+    return _cached_plan(text, (*registry()["fit"].values(), *registry()["resample"].values()))
+
+
+@lru_cache(maxsize=256)
+def _cached_plan(text: str, methods: tuple[object, ...]) -> Experiment:
+    """`methods` only keys the cache, since registering a name again changes what a text means."""
     faults = DiagnosticCollector(SpecText(text))
     plan = build_plan(parse_with_recovery(faults), faults)
     faults.raise_if_any()
@@ -213,6 +219,9 @@ class UnweightedClassifier(Classifier):
 
 class Sampler(_SpecEstimator):
     """One or more `resample` stages. After `fit_resample`: `origins_` and `notes_`."""
+
+    # imbalanced-learn's ensembles read this. It says that the spec, not `sampling_strategy`, sets the ratio.
+    _sampling_type = "bypass"
 
     def fit(self, X: Any, y: Any) -> Self:
         self.fit_resample(X, y)

@@ -11,7 +11,7 @@ from pathlib import Path
 from kimbal_dsl.core.source_digest import INTERFACE_LAYERS, package_files, source_digest
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.methods.declare import Method, Step
-from kimbal_dsl.methods.estimators.fingerprint import code_fingerprint
+from kimbal_dsl.methods.estimators.fingerprint import code_fingerprint, libraries_used_by
 from kimbal_dsl.methods.estimators.registration import RegisteredMethod
 from kimbal_dsl.methods.registry import is_built_in, providing_package, registry
 from kimbal_dsl.plan.model import Pipeline
@@ -45,13 +45,15 @@ def _nested_methods(step: Step) -> Iterator[Method]:
 
 def software_versions(methods: Iterable[Method]) -> dict[str, str]:
     """Versions of kimbal, its libraries and the packages that these methods come from."""
-    versions = dict(core_versions())
+    libraries: dict[str, str] = {}
+    sources: dict[str, str] = {}
     for method in methods:
-        if isinstance(method, RegisteredMethod):
-            versions = method.versions | versions
+        libraries |= (
+            method.versions if isinstance(method, RegisteredMethod) else libraries_used_by(method.function)
+        )
         if providing_package(method) or not isinstance(method, RegisteredMethod):
-            versions.update([_method_version(method)])
-    return core_versions() | versions
+            sources.update([_method_version(method)])
+    return core_versions() | libraries | sources
 
 
 def reaches_workers(method: Method) -> bool:

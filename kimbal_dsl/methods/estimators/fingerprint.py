@@ -1,5 +1,6 @@
 """What identifies an estimator in cache keys: its libraries' versions, its parameters and its own code."""
 
+import dis
 import hashlib
 import pickle
 import re
@@ -17,6 +18,7 @@ _ADDRESS = re.compile(r" at 0x[0-9a-fA-F]+")
 # A longer description is cut; the digest still covers all of it.
 _MAX_DESCRIPTION = 300
 _distributions = cache(packages_distributions)
+_version = cache(version)
 
 
 def code_fingerprint(value: object) -> object:
@@ -36,6 +38,20 @@ def describe(estimator: Any) -> str:
     return text if len(text) <= _MAX_DESCRIPTION else f"{text[:_MAX_DESCRIPTION]}…"
 
 
+def libraries_used_by(function: Any) -> dict[str, str]:
+    """Versions of the packages that a function imports or names, such as that of an estimator it returns."""
+    code, namespace = function.__code__, function.__globals__
+    modules = [step.argval for step in dis.get_instructions(code) if step.opname == "IMPORT_NAME"]
+    for value in (namespace[name] for name in _names(code) if name in namespace):
+        modules.append(value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", ""))
+    return {name: found for module in modules for name, found in _libraries_holding(module or "").items()}
+
+
+def _libraries_holding(module: str) -> dict[str, str]:
+    top = module.partition(".")[0]
+    return {} if top == "kimbal_dsl" else {name: _version(name) for name in _distributions().get(top, ())}
+
+
 class Fingerprint:
     """`libraries` maps each installed package that the estimator uses to its version.
 
@@ -50,9 +66,8 @@ class Fingerprint:
     def _is_installed(self, module: str | None) -> bool:
         """Whether a version stands for the module's code. Notes that version."""
         top = (module or "").partition(".")[0]
-        names = _distributions().get(top, ()) if top != "kimbal_dsl" else ()
-        self.libraries.update((name, version(name)) for name in names)
-        return bool(names) or top in sys.stdlib_module_names or top == "kimbal_dsl"
+        self.libraries |= (found := _libraries_holding(top))
+        return bool(found) or top in sys.stdlib_module_names or top == "kimbal_dsl"
 
     def _walk(self, value: Any) -> object:
         """The value as nested plain data."""

@@ -34,21 +34,26 @@ class EstimatorFunction:
     def __init__(self, verb: str, estimator: Any, module: str) -> None:
         self.verb, self.estimator, self.__module__ = verb, estimator, module
         self.description = describe(estimator)
-        fingerprint = Fingerprint(estimator)
-        self.libraries, self.digest = fingerprint.libraries, fingerprint.digest
+        self.libraries = Fingerprint(estimator).libraries
+        self._received: bytes | None = None
 
-    @cached_property
+    @property
     def pickled(self) -> bytes | None:
-        """The estimator, with any class from a script or a notebook; None if it cannot be pickled."""
+        """The estimator, with any class from a script or a notebook; None if it cannot be pickled.
+
+        Like the digest, it is made afresh, since a notebook may have changed a value that such a class reads.
+        """
         import cloudpickle
 
+        if self.estimator is None:
+            return self._received
         try:
             return cloudpickle.dumps(self.estimator)
         except Exception:  # Pickling raises whatever the object does.
             return None
 
     def __getstate__(self) -> dict[str, Any]:
-        return vars(self) | {"estimator": None, "pickled": self.pickled}
+        return vars(self) | {"estimator": None, "_received": self.pickled}
 
     def __call__(self, table: Table, context: Context, /, **values: Any) -> Model | Table:
         if self.estimator is None:
@@ -61,7 +66,7 @@ class EstimatorFunction:
             for name, wanted in self.libraries.items():
                 if (found := version(name)) != wanted:
                     raise KimbalError(f"a worker has {name} {found}, against {wanted} here", fix)
-            return pickle.loads(self.pickled or b"")
+            return pickle.loads(self._received or b"")
         except (ImportError, PackageNotFoundError, AttributeError) as error:
             raise KimbalError(f"a worker cannot load the estimator ({error})", fix) from None
 
@@ -86,8 +91,8 @@ class RegisteredMethod(Method):
     @property
     def versions(self) -> dict[str, str]:
         """Its libraries' versions, and under `verb.name` what was registered, with a digest of it."""
-        function = self.function
-        return function.libraries | {f"{self.verb}.{self.name}": f"{function.description} {function.digest}"}
+        function, digest = self.function, Fingerprint(self.function.estimator).digest
+        return function.libraries | {f"{self.verb}.{self.name}": f"{function.description} {digest}"}
 
 
 def register(name: str, estimator: Any) -> None:

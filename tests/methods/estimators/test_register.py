@@ -6,6 +6,7 @@ import threading
 import numpy as np
 import pandas as pd
 import pytest
+from imblearn.ensemble import BalancedBaggingClassifier
 from imblearn.over_sampling import SMOTE, SMOTENC
 from imblearn.under_sampling import RandomUnderSampler
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -184,6 +185,7 @@ def test_a_plugin_can_return_an_estimator(frame):
     method("resample", name="thin")(lambda table, context: RandomUnderSampler())
     result = run("resample thin | fit unfitted, fitted | eval auc cv=3", frame[["age", "y"]])
     assert result.results.auc[0] == result.results.auc[1] > 0.7
+    assert "# version imbalanced-learn" in result.pinned.read_text()
 
 
 def test_an_estimator_that_cannot_be_pickled_stays_in_this_process(frame):
@@ -241,3 +243,11 @@ def test_a_scripts_estimators_give_the_same_figures_in_workers_and_on_dask(tmp_p
     figures, processes, pinned = zip(*json.loads(done.stdout), strict=True)
     assert figures[0] == figures[1] == figures[2] and processes == (1, 2, 3)
     assert "# version smote_variants" in pinned[0].replace("-", "_")
+
+
+def test_a_kimbal_sampler_balances_each_bag(frame):
+    X, y = frame[["age"]].to_numpy(), frame.y
+    bagging = BalancedBaggingClassifier(GaussianNB(), 3, sampler=kim.sampler("smote"), random_state=0)
+    proba = bagging.fit(X, y).predict_proba(X)
+    assert all(member[-1].class_prior_.tolist() == [0.5, 0.5] for member in bagging.estimators_)
+    assert np.array_equal(proba, bagging.fit(X, y).predict_proba(X))
