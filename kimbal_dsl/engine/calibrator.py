@@ -121,9 +121,14 @@ class Calibrator:
 
     @cached_property
     def _typical(self) -> LabeledProba:
-        """Rules and linear scores spread their own rows as they do new ones; forests do not."""
+        """Rules and linear scores spread their own rows as they do new ones; forests do not.
+
+        Nor does a tree once rows are weighted, as its leaves keep the heavy class's own rows from high risks.
+        """
         model = self.model
-        is_simple = model.is_log_linear or model.rule_count() is not None or self._hardly_overfits
+        is_unweighted = self.real.population_weight is None
+        are_rules_typical = model.rule_count() is not None and (is_unweighted or model.calibrates_itself)
+        is_simple = model.is_log_linear or are_rules_typical or self._hardly_overfits
         if self.predict is None or not is_simple or (model.memorizes_rows and not model.is_prefitted):
             return self._for_cutoff
         return self._in_sample.calibrated(self.calibration)

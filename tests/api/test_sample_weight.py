@@ -41,6 +41,15 @@ def test_where_filters_the_weights_with_their_rows():
     assert (filtered.predict(frame[kept]) == by_hand.predict(frame[kept])).all()
 
 
+def test_a_weighted_tree_flags_about_its_share_of_new_rows():
+    rows, y = make_classification(6000, 8, class_sep=0.3, flip_y=0.3, random_state=0)
+    weight = np.where(y, 1.0, 15.0)
+    model = kim.estimator("fit tree | decide top(10%)", random_state=0).fit(
+        rows[:1500], y[:1500], weight[:1500]
+    )
+    assert np.average(model.predict(rows[1500:]), weights=weight[1500:]) == pytest.approx(0.1, abs=0.06)
+
+
 def test_an_ensemble_gives_no_weights_to_a_pipeline_that_cannot_use_them():
     ensemble = BaggingClassifier(kim.estimator("fit knn"), n_estimators=2, random_state=0).fit(X, Y)
     assert ensemble.score(X, Y) > 0.6
