@@ -37,6 +37,12 @@ def _with_risks(folder: RunFolder, results: Sequence[Result]) -> list[tuple[Resu
     return [(result, risks) for result in results if (risks := load_risks(folder, result))]
 
 
+def _subject(loaded: list[tuple[Result, HeldOutRisks]]) -> str:
+    """What the rows of all these results are, as a caption begins."""
+    subjects = {risks.subject(result) for result, risks in loaded}
+    return subjects.pop() if len(subjects) == 1 else f"Risks of `{loaded[0][1].outcome}` on the test rows"
+
+
 def calibration_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
     """A calibration plot for each result, all on the same axes: error bars would hide one another."""
     loaded = _with_risks(folder, results)
@@ -60,7 +66,7 @@ def calibration_charts(folder: RunFolder, results: Sequence[Result]) -> list[Cha
                 axis,
                 replace(axis, label="observed risk"),
                 (line, Series("ideal", ends, ends, "guide")),
-                f"{risks.subject(result)}, in groups of rising risk, with 95% intervals."
+                f"{_subject(loaded)}, in groups of rising risk, with 95% intervals."
                 f"{_dependence_remark(folder, result)} Ideal risks have a slope of 1 and an intercept of 0.",
                 _calibration_texts(result, risks),
             )
@@ -117,8 +123,8 @@ def gains_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
     for index, (result, risks) in enumerate(loaded):
         gains.append(Series(result.label, shares, np.append(0, risks.gains["gain"]), color_index=index))
         lifts.append(Series(result.label, deciles, risks.gains["lift"], color_index=index))
-    (result, risks), ends = loaded[0], np.array([0.0, 1.0])
-    caption = f"{risks.subject(result)}. Lift is a decile's rate of cases over the rate in all rows."
+    ends = np.array([0.0, 1.0])
+    caption = f"{_subject(loaded)}. Lift is a decile's rate of cases over the rate in all rows."
     decile_axis = Axis(
         "decile of risk, highest first", 0.5, DECILES + 0.5, tuple((d, f"{d:g}") for d in deciles)
     )
@@ -169,7 +175,7 @@ def decision_curve_charts(folder: RunFolder, results: Sequence[Result]) -> list[
     """The decision curve, with a line for each result, against treating all and none; or nothing."""
     if not (loaded := _with_risks(folder, results)):
         return []
-    result, first = loaded[0]
+    _, first = loaded[0]
     prevalence = first.curve.prevalence
     reach = [float(r.curve.risks[r.curve.points_reaching(_LAST_SHARE) - 1]) for _, r in loaded]
     x = Axis.from_values("threshold probability", [0, min(max(2 * prevalence, *reach), 1)], percent=True)
@@ -187,7 +193,7 @@ def decision_curve_charts(folder: RunFolder, results: Sequence[Result]) -> list[
         Series("treat none", np.array([0, x.high]), np.zeros(2), "guide", color_index=1),
     )
     caption = (
-        f"A model is worth using at the thresholds where it lies above both others. {first.subject(result)}. "
+        f"A model is worth using at the thresholds where it lies above both others. {_subject(loaded)}. "
         "Net benefit is cases found per row, less false alarms weighted by the threshold's odds."
     )
     return [Chart("Decision curve", x, y, (*lines, *guides), caption)]

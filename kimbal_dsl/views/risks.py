@@ -76,7 +76,10 @@ class HeldOutRisks:
 
     def subject(self, result: Result) -> str:
         """What the rows are, as a caption begins."""
-        text = f"Held-out risks of `{self.outcome}`"
+        # A saved model may have been trained on these very rows.
+        is_saved = any((step.verb, step.method) == ("fit", "saved") for step in result.steps)
+        kind = "A saved model's" if is_saved else "Held-out"
+        text = f"{kind} risks of `{self.outcome}`"
         text += " against the rest" if len(result.classes) > 2 else ""
         text += ", weighted" if self.rows.weight is not None else ""
         return text + (", in the first run" if result.eval_options and result.eval_options.runs > 1 else "")

@@ -11,9 +11,8 @@ from kimbal_dsl.render.text_chart import draw_chart
 from kimbal_dsl.tui.widgets.blocks import render_blocks
 from kimbal_dsl.views.cutoffs import CutoffView
 
-_KEYS = "+ - flag more, fewer · > < leap · $ set cost · b best for it · 0 back"
-# The lines that the table and the sentences keep for themselves, and the fewest that a plot needs.
-_TEXT_HEIGHT = 8
+_KEYS = "+ - move · > < leap · $ cost · b best · 0 back"
+# The fewest lines that a plot needs.
 _MIN_PLOT_HEIGHT = 7
 
 
@@ -46,13 +45,16 @@ class CutoffPanel(Widget, can_focus=True):
         if self.view is None:
             return styled_line(self._reason, MUTED)
         width, height = self.size
-        parts: list[RenderableType] = [
-            render_blocks([self.view.grid()]),
-            *([Text()] if self.view.chosen is None else []),  # The cut-off's line, so that nothing jumps.
+        sentences = [
             styled_prose(self.view.cost_sentence(), MUTED),
             *(styled_prose(sentence, ACCENT) for sentence in self.view.stage_sentences()),
         ]
-        if height - _TEXT_HEIGHT >= _MIN_PLOT_HEIGHT:
-            lines = draw_chart(self.view.chart(), width, height - _TEXT_HEIGHT)
-            parts += [Text(), Text("\n", no_wrap=True).join(lines)]
-        return Group(*parts)
+        if self.view.chosen is None:  # In place of the cut-off's line, so that nothing jumps.
+            sentences.insert(0, Text())
+        figures = Group(render_blocks([self.view.grid()]), *sentences)
+        console = self.app.console
+        used = len(console.render_lines(figures, console.options.update(width=width, height=None))) + 1
+        if height - used < _MIN_PLOT_HEIGHT:
+            return figures
+        lines = draw_chart(self.view.chart(), width, height - used)
+        return Group(figures, Text(), Text("\n", no_wrap=True).join(lines))
