@@ -71,6 +71,7 @@ def render_html(outline: Outline) -> str:
         warning=_incomplete_warning(record),
         failures=failure_messages(record),
         findings=list(_findings(record)),
+        has_saved_model=any(step.method == "saved" for result in record.results for step in result.steps),
         only_result=record.results[0] if len(record.results) == 1 else None,
         metric_descriptions={name: METRICS[name].description for name in metric_names(record.results)},
         spec=spec.replace("\r\n", "\n").strip().split("\n"),

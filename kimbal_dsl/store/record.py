@@ -32,7 +32,10 @@ class DataRecord:
 
 @dataclass(frozen=True)
 class ArgumentRecord:
-    """A `name=value` of the spec. `written` is the value's own spelling, such as `5%` for 0.05."""
+    """A `name=value` of the spec. `written` is the value's own spelling, such as `5%` for 0.05.
+
+    `name` is empty where the spec leaves it out, as in `cost(9)`.
+    """
 
     name: str
     value: float | str
@@ -41,14 +44,14 @@ class ArgumentRecord:
 
     @classmethod
     def from_argument(cls, argument: Argument) -> Self:
-        name, value = str(argument.key), argument.value
+        name, value = "" if argument.key is None else str(argument.key), argument.value
         if isinstance(value, Number):
             return cls(name, float(value.value), str(value), isinstance(value.value, Percent))
         return cls(name, str(value), str(value))
 
     @property
     def text(self) -> str:
-        return f"{self.name}={self.written}"
+        return f"{self.name}={self.written}" if self.name else self.written
 
 
 @dataclass(frozen=True)

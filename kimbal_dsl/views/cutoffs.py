@@ -118,7 +118,10 @@ class CutoffView:
             "Cost by cut-off",
             Axis.from_values("rows flagged", [0, 1], percent=True),
             Axis.from_values("cost", costs),
-            (Series("cost", shares[:-1], costs[:-1]), Series(name, shares[-1:], costs[-1:], color_index=1)),
+            (
+                Series("every cut-off", shares[:-1], costs[:-1], "guide", color_index=1),
+                Series(name, shares[-1:], costs[-1:]),
+            ),
         )
 
 

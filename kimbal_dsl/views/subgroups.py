@@ -15,7 +15,9 @@ _MAX_RESULTS = 4
 def subgroup_grids(record: RunRecord, result: Result, subject: str = "") -> list[Grid]:
     """A table for each column of `by=`, with a row for each of its values. `subject` begins the titles."""
     grids = []
-    positive = record.datasets[result.dataset].report.positive
+    report = record.datasets[result.dataset].report
+    # A bare `1` would say nothing as a heading.
+    positive = f"{report.target} = {report.positive}" if report.positive.isdecimal() else report.positive
     for column in dict.fromkeys(subgroup.column for subgroup in result.subgroups):
         subgroups = [subgroup for subgroup in result.subgroups if subgroup.column == column]
         header = (column, "rows", positive, *subgroups[0].metrics)

@@ -12,9 +12,7 @@ def test_each_plot_is_a_file_that_needs_nothing_else(kimbal, run, kind, tmp_path
     assert kimbal("report", run(kind), "--figures", tmp_path / "figures").status == 0
     assert kimbal("report", run(kind), "--out", tmp_path / "page.html").status == 0
     files = list((tmp_path / "figures").iterdir())
-    assert len(files) == (tmp_path / "page.html").read_text().count('role="img" aria-label="') - (
-        tmp_path / "page.html"
-    ).read_text().count('aria-hidden="true"><path')
+    assert len(files) == len(re.findall('role="img" aria-label="[^"]', (tmp_path / "page.html").read_text()))
     for path in files:
         assert re.fullmatch(r"[a-z0-9-]+\.svg", path.name)
         elements = list(ElementTree.parse(path).iter())

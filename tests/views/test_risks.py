@@ -49,6 +49,7 @@ def test_the_cutoff_starts_at_the_own_decision_and_its_cost(costed):
     [own] = view.grid().rows
     assert (own[3], own[5]) == (str(false_alarms), str(4 * misses + false_alarms))
     assert replace(view, chosen=view.cost_ratio).grid().rows[1][1:] == own[1:]
+    assert view.stage_sentences()[0] == "The pipeline decides by `decide cost(4)`."
 
 
 def test_the_stage_that_is_named_gives_the_figures_shown(costed):

@@ -22,6 +22,7 @@ from kimbal_dsl.tui.widgets.tab_bar import label_at, tab_label
 
 # In a lower plot, the caption moves to the border.
 _MIN_HEIGHT_FOR_CAPTION = 17
+_MAX_CAPTION_LINES = 2
 # The cells of the top border before its title, and on both sides together.
 _TITLE_START = 3
 _TITLE_MARGIN = 6
@@ -65,7 +66,9 @@ class Plot(Widget, can_focus=True):
             return Text()
         width, height = self.size
         caption = styled_line(self.chart.caption, MUTED) if self._caption_fits else Text()
-        below = list(caption.wrap(self.app.console, width))[:2] if caption else []
+        below = list(caption.wrap(self.app.console, width)) if caption else []
+        if below[_MAX_CAPTION_LINES:]:  # The last line runs over, and so ends in an ellipsis.
+            below[_MAX_CAPTION_LINES - 1 :] = [Text(" ").join(below[_MAX_CAPTION_LINES - 1 :])]
         lines = [*draw_chart(self.chart, width, height - len(below)), *below]
         for text in lines:
             text.truncate(width, overflow="ellipsis")
