@@ -53,7 +53,7 @@ class ThresholdCurve:
 
     def points_at(self, thresholds: np.ndarray | float) -> np.ndarray:
         """The points that flag the rows with `risk >= threshold`."""
-        return len(self.risks) - np.searchsorted(self.risks[::-1], thresholds)
+        return np.asarray(len(self.risks) - np.searchsorted(self.risks[::-1], thresholds))
 
     def points_reaching(self, shares: np.ndarray | float) -> np.ndarray:
         """The first points, from 1, that flag at least these shares of the rows."""

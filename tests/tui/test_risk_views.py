@@ -39,7 +39,7 @@ async def test_the_plots_and_tables_fit_a_small_screen(dashboard, finished):
     async with dashboard(Job.from_folder(finished(SPEC))) as user:
         await user.press("2")
         await user.sees("Confusion")
-        await user.press("v", "v")
+        await user.press("v", "v", "v")
         for words in (["observed risk", "slope", "intercept"], ["cases found"], ["↑ lift"], ["lift so far"],
                       ["net benefit", "treat all", "treat none"]):  # fmt: skip
             await user.press("v")

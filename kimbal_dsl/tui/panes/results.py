@@ -154,9 +154,10 @@ class ResultsPane(SwitcherPane):
             for chart_index, name in enumerate(("ROC", "precision-recall")):
                 version = (result.scores_key, has_curves(result))
                 views[name] = View(partial(_curve_chart, self.job.folder, result, chart_index), version)
-            views |= risk_views(self.job.folder, result)
         if sentences := verdict_sentences(record, [record.results[index] for index in same_data]):
             views["verdicts"] = View(lambda: [styled_prose("\n\n".join(sentences))], sentences)
+        if result.folds:
+            views |= risk_views(self.job.folder, result)
         if intervals_dropped:
             views["intervals"] = View(lambda: [single_result_grid(result)], result)
         return views
