@@ -124,3 +124,15 @@ def test_typed_text_survives_being_told_to_end(terminal, command):
     terminal.processes[0].terminate()
     assert "untitled.kim.draft" in terminal.ends(0)
     assert Path("untitled.kim.draft").read_text() == "fit tree"
+
+
+def test_closing_the_terminal_ends_the_dashboard(terminal, command):
+    terminal.tmux("new-session", "-d", "-x", "80", "-y", "24", command)
+    terminal.sees("Examples")
+    dashboard = psutil.Process(int(terminal.tmux("display", "-p", "#{pane_pid}")))
+    terminal.tmux("set-option", "-g", "exit-empty", "off")
+    terminal.tmux("kill-session")
+    try:
+        dashboard.wait(30)
+    except psutil.TimeoutExpired:
+        assert dashboard.status() == psutil.STATUS_ZOMBIE, dashboard.kill()
