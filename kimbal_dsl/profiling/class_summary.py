@@ -26,7 +26,7 @@ _QUARTILES = (0.25, 0.5, 0.75)
 
 
 @dataclass(frozen=True)
-class LevelSummary:
+class LevelByClass:
     """A category's rows in each group, and its share of those that have a value."""
 
     name: str
@@ -35,7 +35,7 @@ class LevelSummary:
 
 
 @dataclass(frozen=True)
-class ColumnSummary:
+class ColumnByClass:
     """A column's `levels`, or else its `quartiles` in each group: three numbers, or none without a value.
 
     They are days if it `is_date`, and positions in any `order`. `difference` is the absolute standardized
@@ -45,7 +45,7 @@ class ColumnSummary:
     name: str
     missing: tuple[int, ...]
     difference: float | None
-    levels: tuple[LevelSummary, ...] = ()
+    levels: tuple[LevelByClass, ...] = ()
     quartiles: tuple[tuple[float, ...], ...] = ()
     is_date: bool = False
     order: tuple[str, ...] | None = None
@@ -60,7 +60,7 @@ class ClassSummary:
     classes: tuple[str, ...]
     positive: str
     rows: tuple[int, ...]
-    columns: tuple[ColumnSummary, ...]
+    columns: tuple[ColumnByClass, ...]
     total_columns: int
     is_weighted: bool
 
@@ -125,7 +125,7 @@ def _screening_difference(table: Table, position: int, rows: _Rows) -> float:
     return _categorical_difference(_count_levels(column.categories, values, rows)[2], rows.positive)
 
 
-def _summarize_column(column: Column, cells: np.ndarray, rows: _Rows, sample: _Rows) -> ColumnSummary:
+def _summarize_column(column: Column, cells: np.ndarray, rows: _Rows, sample: _Rows) -> ColumnByClass:
     values = cells[rows.positions]
     is_missing = np.isnan(values)
     missing = _with_total(np.bincount(rows.labels[is_missing], minlength=rows.n_classes))
@@ -139,7 +139,7 @@ def _summarize_column(column: Column, cells: np.ndarray, rows: _Rows, sample: _R
         order = order[np.isfinite(values[order]) & (sample.weight[order] > 0)]
         groups = [order, *(order[sample.labels[order] == label] for label in range(rows.n_classes))]
         quartiles = tuple(_quartiles(values[group], sample.weight[group]) for group in groups)
-        return ColumnSummary(
+        return ColumnByClass(
             column.name,
             missing,
             _finite(difference),
@@ -154,11 +154,11 @@ def _summarize_column(column: Column, cells: np.ndarray, rows: _Rows, sample: _R
     with np.errstate(invalid="ignore"):
         shares = by_group / by_group.sum(0)
     levels = tuple(
-        LevelSummary(name, _with_total(level_counts), tuple(map(_finite, level_shares)))
+        LevelByClass(name, _with_total(level_counts), tuple(map(_finite, level_shares)))
         for name, level_counts, level_shares in zip(names, counts, shares.tolist(), strict=True)
         if name == "1" or not is_flag
     )
-    return ColumnSummary(
+    return ColumnByClass(
         column.name, missing, _finite(_categorical_difference(totals, rows.positive)), levels
     )
 

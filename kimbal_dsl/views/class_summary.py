@@ -8,7 +8,7 @@ from kimbal_dsl.profiling.class_summary import (
     MAX_SAMPLED_ROWS,
     MAX_SCREENED_COLUMNS,
     ClassSummary,
-    ColumnSummary,
+    ColumnByClass,
 )
 from kimbal_dsl.rules.conditions import value_text
 from kimbal_dsl.table import Column
@@ -56,7 +56,7 @@ def with_one_label_column(grid: Grid) -> Grid:
     return Grid(header, tuple(rows), numeric, grid.title, grid.note, optional_columns=(1,))
 
 
-def _column_lines(column: ColumnSummary, summary: ClassSummary) -> Iterator[tuple[str, ...]]:
+def _column_lines(column: ColumnByClass, summary: ClassSummary) -> Iterator[tuple[str, ...]]:
     if column.quartiles:
         yield "", *(_quartiles_text(column, quartiles) for quartiles in column.quartiles)
     for level in column.levels:
@@ -72,14 +72,14 @@ def _share_text(rows: int, share: float | None) -> str:
     return f"{rows:,}" if share is None else f"{rows:,} ({share:.1%})"
 
 
-def _quartiles_text(column: ColumnSummary, quartiles: tuple[float, ...]) -> str:
+def _quartiles_text(column: ColumnByClass, quartiles: tuple[float, ...]) -> str:
     if not quartiles:
         return ""
     low, median, high = (_named_value(column, value) or _number_text(value) for value in quartiles)
     return f"{median} [{low}, {high}]"
 
 
-def _named_value(column: ColumnSummary, value: float) -> str:
+def _named_value(column: ColumnByClass, value: float) -> str:
     """A date or an ordered category as text; empty for a plain number."""
     if not (column.is_date or column.order):
         return ""

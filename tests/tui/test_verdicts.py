@@ -13,4 +13,4 @@ async def test_the_results_warn_of_guessing_and_correct_the_best(dashboard, fini
         await user.press("2")
         await user.sees("do not beat guessing", "verdicts")
         await user.press("v", "v", "v")
-        await user.sees("Of 2 pipelines", "The scores were earned")
+        await user.sees("allowing for the choice among 2", "Scores are from models")
