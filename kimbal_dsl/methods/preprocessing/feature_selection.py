@@ -19,7 +19,7 @@ _N_BINS = 10  # A number is cut into deciles for its mutual information.
 
 @stored("selection")
 @dataclass(frozen=True, eq=False)
-class Selection(Transform):
+class FeatureSelector(Transform):
     """`kept` holds positions among the input's columns, in rising order."""
 
     schema: Schema
@@ -47,7 +47,7 @@ def select(
     context: Context,
     *,
     k: Annotated[int | str, Count("How many columns to keep; `auto` keeps half", words=("auto",))] = "auto",
-) -> Selection:
+) -> FeatureSelector:
     """Keep the columns that say most about the class, each judged alone.
 
     The score is mutual information, less what chance would give a column with as many values. Numbers are
@@ -64,7 +64,7 @@ def select(
     ]
     kept = np.sort(np.argsort(-np.array(scores), kind="stable")[:n_kept])
     context.facts["kept"] = [columns[i].name for i in kept]
-    return Selection(replace(table.schema, columns=tuple(columns[i] for i in kept)), kept)
+    return FeatureSelector(replace(table.schema, columns=tuple(columns[i] for i in kept)), kept)
 
 
 def _bin_codes(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
