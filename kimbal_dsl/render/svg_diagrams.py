@@ -95,6 +95,7 @@ def rank_diagram_svg(diagram: RankDiagram) -> Markup:
         y=11.0,
     )
     add_path(svg, "ink", [(left, axis_y), (right, axis_y)])
+    add_element(svg, "text", "label end", "mean rank", x=left - 14, y=axis_y - 10)
     for tick in range(1, count + 1, ceil(count / 16)):
         add_path(svg, "ink", [(to_x(tick), axis_y - 5), (to_x(tick), axis_y)])
         add_element(svg, "text", "tick middle", str(tick), x=to_x(tick), y=axis_y - 10)
