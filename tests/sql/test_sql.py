@@ -30,6 +30,10 @@ PIPELINES = [
     "reduce select(k=3) | fit logistic(balance=true)",
     "resample oversample | fit logistic",
     "resample enn | fit logistic",
+    "resample smote | mine car(minsup=3%) | vote logistic",
+    "mine ripper",
+    "discretize quantile | mine cpar",
+    "mine cpar(k=1)",
 ]
 
 

@@ -12,15 +12,17 @@ from kimbal_dsl.rules.bitsets import unpack_bits
 from kimbal_dsl.rules.counting import approximate_sums, by_word
 
 # The precision of the Gaussian prior on a rule's coefficient, in logits.
-_PRIOR_PRECISION = 6.0
+_PRIOR_PRECISION = 2.0
 # The χ² that a rule of one condition must pass, on a column that the model already tests.
-_BASE_COST = 2.5
+_BASE_COST = 2.0
 # What each further condition adds to that, as longer rules are picked from many more.
 _CONDITION_COST = 6.0
 # What each new column adds, which keeps columns of noise off the card.
 _COLUMN_COST = 3.0
+# Keeps the features' information invertible, in effective rows.
+_JITTER = 0.05
 # Candidates that get the exact score test at each step.
-_SHORTLIST = 32
+_SHORTLIST = 48
 # Newton steps after a rule enters, and at the end.
 _STEPS_PER_RULE = 2
 _FINAL_STEPS = 4
@@ -60,16 +62,20 @@ def select_rules(
 def score_statistics(
     indicators: np.ndarray, features: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
 ) -> np.ndarray:
-    """The χ² for adding each of `indicators` (candidates × rows) to the fitted `features`."""
+    """The χ² for adding each of `indicators` (candidates × rows) to the fitted `features`.
+
+    The features are projected out as if they had no prior. Otherwise a near copy of a strong rule would
+    score well, merely by undoing its shrinkage.
+    """
     size, statistics = len(features), np.zeros(len(indicators))
     stacked = np.vstack([features, indicators], dtype=np.float32)
-    penalties = np.diag(np.append(1e-9, np.full(size - 1, _PRIOR_PRECISION)))
     for slope, weight in zip(gradient.astype(np.float32), hessian.astype(np.float32), strict=True):
-        products = stacked @ (stacked[:size] * weight).T
-        # The first feature is the constant, so the first column is each candidate's own information.
+        products, scores = stacked @ (stacked[:size] * weight).T, stacked @ slope
         cross = products[size:]
-        information = cross[:, 0] - (cross * np.linalg.solve(products[:size] + penalties, cross.T).T).sum(1)
-        statistics += (stacked[size:] @ slope) ** 2 / (information.clip(0) + _PRIOR_PRECISION)
+        regression = np.linalg.solve(products[:size] + _JITTER * np.eye(size), cross.T).T
+        # The first feature is the constant, so the first column is each candidate's own information.
+        information = (cross[:, 0] - (cross * regression).sum(1)).clip(0)
+        statistics += (scores[size:] - regression @ scores[:size]) ** 2 / (information + _PRIOR_PRECISION)
     return statistics
 
 

@@ -66,6 +66,9 @@ def test_the_cutoff_is_on_the_risk_and_explains_each_row(rule, cutoff):
         "resample ksi | fit logistic",
         "fit logistic(balance=true)",
         "mine boost",
+        "mine car(balance=true) | vote logistic",
+        "mine cpar",
+        "mine ripper",
     ],
 )
 def test_sql_decides_as_predict_does(model, classes):
