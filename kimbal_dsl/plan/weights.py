@@ -15,9 +15,11 @@ def weight_faults(
 ) -> list[tuple[StageChoice, KimbalError]]:
     """Each written stage that would ignore weights, with its error. No method weighs a graph's nodes.
 
-    An implied stage is reported only if no written one is, and at the stage that brought it in.
+    An implied stage is reported only if no written one is, and at the stage that brought it in. Before a
+    vote that takes weights, `mine` and `prune` only propose rules, and so may count rows.
     """
     faults = []
+    vote_weighs = any(c.step.verb == "vote" and c.step.method.takes_weights for c in pipeline.choices)
     for choice in pipeline.choices:
         methods = (method for step in choice.candidates for method in _methods(step))
         for method in methods:
@@ -26,7 +28,7 @@ def weight_faults(
                 error = KimbalError(
                     f"{name} cannot use {option} on linked data", f"remove it; or, {_PREVALENCE_FIX}"
                 )
-            elif not method.takes_weights:
+            elif not (method.takes_weights or (vote_weighs and method.gives == "rules")):
                 error = KimbalError(f"{name} cannot use {option}", _fix(method))
             else:
                 continue

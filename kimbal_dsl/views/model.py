@@ -56,15 +56,24 @@ class ModelView:
         return self.rules is not None or bool(self.display.table or self.display.details)
 
     @property
+    def counts_resampled_rows(self) -> bool:
+        """Whether the rules' figures count resampled rows. A scorecard counts the real ones regardless."""
+        final = self.run[1].final if self.run else None
+        if self.rules is None or final is None or not final.resampled:
+            return False
+        totals = dict(zip(self.rules.schema.classes, self.rules.totals.tolist(), strict=True))
+        return totals == final.after or totals != final.before
+
+    @property
     def rules_title(self) -> str:
         """Says that these rules are not those of any one fold."""
         if self.run is None or self.rules is None:
             return ""
-        title, final = pluralize(len(self.rules), "rule"), self.run[1].final
+        title = pluralize(len(self.rules), "rule")
         if subtitle := self.display.rules_subtitle:
             title += f", {subtitle},"
         title += " from the final fit on all rows"
-        return f"{title}, counted on the resampled rows" if final and final.resampled else title
+        return f"{title}, counted on the resampled rows" if self.counts_resampled_rows else title
 
     def rules_grid(self, positions: Iterable[int]) -> Grid:
         """The rules at these positions. The note says what becomes of unmatched rows."""

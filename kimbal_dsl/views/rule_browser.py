@@ -93,9 +93,9 @@ class RuleBrowser:
 
     def statistics_grid(self, i: int) -> Grid:
         """Rule i's statistics, each with what it means."""
-        rules, final = self.rules, self._result.final
+        rules = self.rules
         label = rules.label[i]
-        name, resampled = rules.schema.classes[label], bool(final and final.resampled)
+        name, resampled = rules.schema.classes[label], self._view.counts_resampled_rows
         noun = "resampled rows" if resampled else "rows"
         count, covered, class_rows = int(rules.count[i]), int(rules.covered[i]), int(rules.totals[label])
         meaning = f"{count:,} of the {covered:,} matching {noun} are {name}"

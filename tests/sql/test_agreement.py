@@ -19,8 +19,14 @@ from tests.sql.scenarios import NEW_ROWS, TARGET, draw_scenario
 from tests.sql.storage import MISSING_CODE, TEXT, write_file
 
 SEEDS = range(*map(int, os.environ.get("KIMBAL_TEST_SEEDS", "0:42").split(":")))
-# Its SQL is long, so a few scenarios, of two classes and of three, must do.
-GBM_SEEDS = SEEDS[:: 2 * (len(SEEDS) // 8) + 1]
+# Their SQL is long, or of a form that is tested already. A few, of two classes and of three, must do.
+FURTHER_PIPELINES = (
+    "fit gbm(leaves=4)",
+    "mine cpar(mingain=3)",
+    "mine ripper",
+    "mine car(minconf=40%, balance=true) | vote logistic",
+)
+FEW_SEEDS = SEEDS[:: 2 * (len(SEEDS) // 8) + 1]
 ROW_KEY = "row_key"
 
 # The estimator gives its notes on how cells were read as warnings.
@@ -165,7 +171,7 @@ def runs(tmp_path_factory):
     """Each scenario, with its run folder."""
     scenarios = [
         *map(draw_scenario, SEEDS),
-        *(draw_scenario(seed, "fit gbm(leaves=4)") for seed in GBM_SEEDS),
+        *(draw_scenario(seed, pipeline) for pipeline in FURTHER_PIPELINES for seed in FEW_SEEDS),
     ]
     return [(scenario, train(scenario, tmp_path_factory.mktemp("agreement"))) for scenario in scenarios]
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Annotated
 
 import numpy as np
@@ -88,7 +89,7 @@ def auto(table: Table, context: Context) -> Items:
     n_usable = len(table.schema.columns) - sum(len(points) == 0 for points in cuts.values())
     for _, column, points in sorted(fallbacks)[: max(_MIN_USABLE_COLUMNS - n_usable, 0)]:
         cuts[column] = points
-    return _make_items(table, cuts)
+    return replace(_make_items(table, cuts), is_automatic=True)
 
 
 @method("discretize", takes_weights=True)

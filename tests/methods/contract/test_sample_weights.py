@@ -38,7 +38,8 @@ def test_weights_are_honoured_or_refused(pipeline):
     weight = np.where(y, 1.0, 5.5) * np.repeat([1, 1e-3, 0], [500, 280, 20])
     X.loc[500:, ["x0", "x1"]] *= -1
     model = kim.estimator(pipeline, random_state=0)
-    if not all(step.method.takes_weights for step in chain_of(pipeline)):
+    # A miner only proposes rules, which the vote must weigh.
+    if not all(step.method.takes_weights or step.method.gives == "rules" for step in chain_of(pipeline)):
         with pytest.raises(KimbalError, match="cannot use `sample_weight`"):
             model.fit(X, y, sample_weight=weight)
         return
