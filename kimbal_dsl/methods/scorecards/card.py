@@ -19,7 +19,7 @@ from kimbal_dsl.methods.display import (
 )
 from kimbal_dsl.methods.scorecards.form import form_sections
 from kimbal_dsl.methods.scorecards.points_model import PointsModel
-from kimbal_dsl.methods.scorecards.wording import bin_text, column_title, points_text
+from kimbal_dsl.methods.scorecards.wording import bin_texts, column_title, has_whole_bins, points_text
 
 # The totals seen in training are cut into about this many rows of the risk table, and of the form's.
 _MAX_BANDS = 8
@@ -197,7 +197,7 @@ class Card:
             return ["#", "conditions"], [[str(i + 1) for i in range(len(rules))], bins]
         for block in card.blocks:
             names[block.start] = column_title(rules.schema.columns[block.column])
-            bins[block.start : block.stop] = [bin_text(rules, i) for i in range(block.start, block.stop)]
+            bins[block.start : block.stop] = bin_texts(rules, block)
         for number, rule in enumerate(card.free_rules, 1):
             names[rule] = f"rule {number}"
         return ["column", "value"], [names, bins]
@@ -228,11 +228,13 @@ class Card:
             )
         if self.folds and self.folds.count > 1:
             notes.append(f"`folds` is how many chose the {'column or rule' if card.blocks else 'rule'} too.")
-        if card.blocks and card.is_binary:
-            names = [card.rules.schema.columns[block.column].name for block in card.blocks]
-            points = [points_text(block.otherwise[self.scored[0]]) for block in card.blocks]
+        if card.is_binary and (unlisted := [b for b in card.blocks if card.terms.otherwise_text(b)]):
+            names = [card.rules.schema.columns[block.column].name for block in unlisted]
+            points = [points_text(block.otherwise[self.scored[0]]) for block in unlisted]
             listed = ", ".join(map(" ".join, zip(names, points, strict=True)))
-            notes.append(f"A gap or a category with no line gets: {listed}.")
+            notes.append(f"With no line of its own, a gap or a new category gets: {listed}.")
+        if any(has_whole_bins(card.rules, block) for block in card.blocks):
+            notes.append("A fraction between two lines takes the higher one.")
         return " ".join(notes)
 
     def _risk_bands(self, count: int) -> list[RiskBand]:

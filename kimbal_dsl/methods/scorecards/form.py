@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.methods.display import FormSection
 from kimbal_dsl.methods.scorecards.points_model import PointsModel
-from kimbal_dsl.methods.scorecards.wording import bin_text, column_title, points_text
+from kimbal_dsl.methods.scorecards.wording import bin_texts, column_title, points_text
 
 
 def form_sections(card: PointsModel, scored: list[int]) -> Iterator[FormSection]:
@@ -17,7 +17,9 @@ def form_sections(card: PointsModel, scored: list[int]) -> Iterator[FormSection]
         return tuple(points_text(int(values[label])) for label in scored)
 
     for block in card.blocks:
-        lines = [(bin_text(rules, i), points(card.points[i])) for i in range(block.start, block.stop)]
+        lines = [
+            (text, points(card.points[i])) for i, text in enumerate(bin_texts(rules, block), block.start)
+        ]
         if text := terms.otherwise_text(block):
             lines.append((text, points(block.otherwise)))
         yield FormSection(column_title(rules.schema.columns[block.column]), tuple(lines))

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from decimal import Decimal
 from functools import partial
 
+from kimbal_dsl.methods.scorecards.blocks import Block
 from kimbal_dsl.parsing.spelling import CLOCK
 from kimbal_dsl.rules.conditions import (
     ABOVE,
@@ -19,12 +20,53 @@ from kimbal_dsl.rules.conditions import (
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import SHARE_UNIT, Column
 
+# Whole numbers cut below this are counts, grades or ages. Larger ones are amounts, which round cuts suit.
+_MAX_COUNT = 100
+
 
 def points_text(points: int) -> str:
     return f"{points:+d}" if points else "0"
 
 
-def bin_text(rules: RuleTable, rule: int) -> str:
+def bin_texts(rules: RuleTable, block: Block) -> list[str]:
+    """Each line of a block without its column's name."""
+    lines = range(block.start, block.stop)
+    if not has_whole_bins(rules, block):
+        return [_bin_text(rules, rule) for rule in lines]
+    column, bounds = rules.schema.columns[block.column], _ranges(rules, block)
+    return [_whole_text(column, *bounds[rule]) if rule in bounds else "missing" for rule in lines]
+
+
+def has_whole_bins(rules: RuleTable, block: Block) -> bool:
+    """Whether training held only whole numbers, and the cuts are small and whole too."""
+    column = rules.schema.columns[block.column]
+    if not column.format or column.format.decimals != 0:
+        return False
+    if column.categories is not None or column.order or column.is_date or column.unit in ("%", CLOCK):
+        return False
+    cuts = [cut for bounds in _ranges(rules, block).values() for cut in bounds if math.isfinite(cut)]
+    return bool(cuts) and all(cut.is_integer() and abs(cut) < _MAX_COUNT for cut in cuts)
+
+
+def _ranges(rules: RuleTable, block: Block) -> dict[int, tuple[float, float]]:
+    """The bounds of each line of a block of numbers, but for `missing`."""
+    items = {rule: rules.items_of(rule).item() for rule in range(block.start, block.stop)}
+    conditions = rules.conditions
+    return {rule: bounds_of(conditions, i) for rule, i in items.items() if conditions.operator[i] != MISSING}
+
+
+def _whole_text(column: Column, above: float, at_most: float) -> str:
+    """The whole numbers in `above < x <= at_most`: `0 or less`, `1`, `2 to 5` or `6 or more`."""
+    if column.format and column.format.is_flag and 0 in (above, at_most) and math.isinf(at_most - above):
+        return "1" if above == 0 else "0"
+    if math.isinf(above):
+        return f"{int(at_most)} or less"
+    if math.isinf(at_most):
+        return f"{int(above) + 1} or more"
+    return " to ".join(map(str, sorted({int(above) + 1, int(at_most)})))
+
+
+def _bin_text(rules: RuleTable, rule: int) -> str:
     """A bin without its column's name: `<= 9`, `> 9 and <= 13`, `A to C`, `rent, other` or `missing`."""
     conditions, [item] = rules.conditions, rules.items_of(rule).tolist()
     column, operator = rules.schema.columns[conditions.column[item]], conditions.operator[item]

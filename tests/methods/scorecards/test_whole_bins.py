@@ -1,0 +1,49 @@
+"""Bins of whole numbers are shown as the values that they hold."""
+
+import re
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from tests.loans import answers, on_rows
+
+CARD = """outcome bad: no, yes
+predict yes from 2
+column n
+  <= 0 0
+  > 0 and <= 1 +1
+  > 1 and <= {cut} +2
+  > {cut} +3
+  missing +4
+read n as number, decimals={decimals}
+"""
+
+
+def shown(kimbal, text):
+    Path("a.card").write_text(text)
+    return re.findall(r"^(?:n| ) +(\S.*?)  +\+?(\d)\b", kimbal("rules", "a.card").out, re.M)
+
+
+def test_each_count_gets_the_points_of_the_line_that_names_it(kimbal):
+    lines = dict(shown(kimbal, CARD.format(cut=4, decimals=0)))
+    assert lines == {"0 or less": "0", "1": "1", "2 to 4": "2", "5 or more": "3", "missing": "4"}
+    done = on_rows(
+        kimbal, "predict", pd.DataFrame({"n": [0, 1, 2, 4, 4.5, 5]}), "--reasons", 1, model="a.card"
+    )
+    assert answers(done).points.tolist() == [0, 1, 2, 2, 3, 3]
+
+
+@pytest.mark.parametrize(("cut", "decimals"), [(4, 1), (4.5, 0), (20000, 0)])
+def test_fractions_and_amounts_keep_their_cuts(kimbal, cut, decimals):
+    assert (f"> {cut}", "3") in shown(kimbal, CARD.format(cut=cut, decimals=decimals))
+
+
+def test_a_flag_is_0_or_1(kimbal):
+    text = "outcome bad: no, yes\npredict yes from 2\ncolumn n\n <= 0 0\n > 0 +2\n"
+    assert shown(kimbal, text + "read n as number, decimals=0, is_flag=true\n") == [("0", "0"), ("1", "2")]
+
+
+def test_the_note_on_gaps_leaves_out_a_column_with_a_line_for_them(kimbal):
+    Path("a.card").write_text(CARD.format(cut=4, decimals=0) + "column m\n <= 0 0\n > 0 +2\n otherwise +1\n")
+    assert "a new category gets: m +1." in kimbal("rules", "a.card").out
