@@ -11,9 +11,11 @@ from kimbal_dsl.engine.cache_keys import CacheKeys
 from kimbal_dsl.engine.graph_outputs import mean_diagnostics
 from kimbal_dsl.engine.tasks import FinalFit
 from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
+from kimbal_dsl.evaluation.fit_variance import FitVariance
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.evaluation.subgroups import SubgroupScores, score_subgroups
 from kimbal_dsl.plan.model import StageChoice
+from kimbal_dsl.plan.saved import saved_choice
 from kimbal_dsl.plan.study import Trial
 from kimbal_dsl.store.folds import FoldOutcome
 from kimbal_dsl.store.record import (
@@ -43,8 +45,16 @@ class TrialProgress:
         setting, splitter = trial.setting, trial.setting.splitter
         groups = splitter.n_test_groups
         classes = len(setting.table.schema.classes)
+        # A saved model is the same in every fold, so only the test rows vary.
+        fit_variance = FitVariance() if saved_choice(trial.pipeline) else None
         self.tally = ScoreAccumulator(
-            setting.metrics, setting.table.y, classes, splitter.n_folds, groups, periods=splitter.periods()
+            setting.metrics,
+            setting.table.y,
+            classes,
+            splitter.n_folds,
+            groups,
+            fit_variance,
+            splitter.periods(),
         )
         self.finished_folds = np.zeros((setting.runs, splitter.n_folds), np.bool_)
         self.result = _initial_result(trial, keys, dataset)

@@ -266,6 +266,9 @@ class ScoreAccumulator:
         retained = self._pool.first_run() if metric.retains_rows else None
         pooled = sorted(self._pool.scores.items()) if metric.pools_runs else []
         fit_variance = self._fit_variance(folds)
+        fold_sizes = folds.rows[folds.run == folds.run[0]].astype(np.int64)
+        if self._known_fit_variance:  # Then no more of it is read from the folds' differences.
+            fold_sizes = fold_sizes.sum(keepdims=True)
         return MetricSample(
             mean=mean,
             bounds=metric.bounds,
@@ -278,5 +281,5 @@ class ScoreAccumulator:
             fold_scores=folds.scores[metric.name],
             pooled_scores=[scores[metric.name] for _, scores in pooled],
             retained=retained,
-            fold_sizes=folds.rows[folds.run == folds.run[0]].astype(np.int64),
+            fold_sizes=fold_sizes,
         )
