@@ -71,7 +71,7 @@ class DriftMonitor:
                 "as do models of older releases and cards without counts of rows",
                 "run its spec again with this kimbal, and use that model",
             )
-        self._pipeline, self._summary, self._feed = pipeline, pipeline.summary, FeedCheck(pipeline)
+        self._pipeline, self._summary, self._feed = pipeline, pipeline.summary, FeedCheck.of(pipeline)
         self._score_counts = [np.zeros(len(score.risk.counts)) for score in self._summary.scores]
         self._n_flagged = 0
         self._new_names: dict[int, dict[str, None]] = {}

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from typing import Self
 
 import numpy as np
 
@@ -11,8 +12,8 @@ from kimbal_dsl.methods.model_selection import sample_rows
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.training_summary import MISSING_BIN, UNSEEN_BIN, ColumnSummary, TrainingSummary
 from kimbal_dsl.monitoring.stability import ACT_PSI, Stability
-from kimbal_dsl.rules.conditions import value_text
-from kimbal_dsl.table import Column
+from kimbal_dsl.rules.conditions import MISSING, value_text
+from kimbal_dsl.table import Column, Schema, Table
 
 # Fewer rows are single cases, any of which may be odd, and not a feed.
 MIN_ROWS = 20
@@ -49,22 +50,33 @@ class FeedCheck:
     `histograms` and `far` have an entry for each column of `summary`, which is empty if the model has none.
     """
 
-    def __init__(self, pipeline: FittedPipeline) -> None:
-        self.schema, self.summary = pipeline.schema, pipeline.summary or TrainingSummary(1, ())
+    def __init__(self, schema: Schema, summary: TrainingSummary | None) -> None:
+        self.schema, self.summary = schema, summary or TrainingSummary(1, ())
         self.rows = 0
         self.histograms = [np.zeros(len(column.counts)) for column in self.summary.columns]
         self.far = np.zeros(len(self.histograms), np.int64)
         self._far_examples: dict[int, float] = {}
-        # Without a summary, only gaps can be counted.
-        self._unsummarized = [] if pipeline.summary else pipeline.input_columns()
-        self._unsummarized_gaps = np.zeros(len(self._unsummarized), np.int64)
-        self._is_neutral = pipeline.model.neutralizes_gaps or pipeline.imputer is not None
+        # The gaps of each tested column that has no summary: all that can be counted of it.
+        self._unsummarized_gaps: dict[int, int] = {}
+        self._needing_values: list[int] = []
+        self._is_neutral = True
+        self._from_labels = frozenset[int]()
+
+    @classmethod
+    def of(cls, pipeline: FittedPipeline) -> Self:
+        check = cls(pipeline.schema, pipeline.summary)
+        summarized = {column.column for column in check.summary.columns}
+        check._unsummarized_gaps = {j: 0 for j in pipeline.input_columns() if j not in summarized}
+        check._needing_values = _typed_columns_needing_values(pipeline)
+        check._is_neutral = pipeline.model.neutralizes_gaps or pipeline.imputer is not None
         # Which labels are known is no matter of the feed, and reading the graph has a note on it.
-        self._from_labels = pipeline.aggregation.label_columns if pipeline.aggregation else frozenset()
+        check._from_labels = pipeline.aggregation.label_columns if pipeline.aggregation else frozenset()
+        return check
 
     def add(self, X: np.ndarray) -> None:
         self.rows += len(X)
-        self._unsummarized_gaps += np.isnan(X[:, self._unsummarized]).sum(0)
+        for j in self._unsummarized_gaps:
+            self._unsummarized_gaps[j] += int(np.count_nonzero(np.isnan(X[:, j])))
         for i, column in enumerate(self.summary.columns):
             cells = np.ascontiguousarray(X[:, column.column])
             self.histograms[i] += column.histogram(cells)
@@ -86,11 +98,28 @@ class FeedCheck:
             for i, column in enumerate(self.summary.columns)
             if i not in suspects and not moves_with_time(self.schema.columns[column.column])
         )
-        return [
+        faults = [
             Fault(self.summary.columns[i].column, text)
             for i, (text, is_excusable) in suspects.items()
             if not (is_excusable and is_segment)
         ]
+        for j in self._mostly_blank():
+            if j in self._needing_values:
+                count = f"{self._unsummarized_gaps[j]:,} of {pluralize(self.rows, 'row')}"
+                text = f"{self._subject(j)} is empty in {count}, and the card has no `missing` line for it"
+                faults.append(Fault(j, text))
+        return faults
+
+    def _mostly_blank(self) -> list[int]:
+        """Of the columns that have no summary."""
+        return [j for j, count in self._unsummarized_gaps.items() if 2 * count > self.rows >= MIN_ROWS]
+
+    def _subject(self, position: int) -> str:
+        """A column's name and, if it is derived, the file's columns behind it."""
+        name, sources = self.schema.columns[position].name, self.schema.source_columns([position])
+        if name not in self.schema.program.derived or not sources:
+            return f"`{name}`"
+        return f"`{name}` (from {format_names([column.name for column in sources])})"
 
     def _diagnose(self, i: int) -> tuple[str, bool] | None:
         """The i-th column's fault, if any, and whether one segment of an honest population could have it."""
@@ -100,7 +129,7 @@ class FeedCheck:
             return None
         blank, unseen, far = int(counts[MISSING_BIN]), int(counts[UNSEEN_BIN]), int(self.far[i])
         usual = trained.counts[MISSING_BIN] / trained.counts.sum()
-        of_all = f"of {pluralize(self.rows, 'row')}"
+        subject, of_all = self._subject(trained.column), f"of {pluralize(self.rows, 'row')}"
         if (
             usual < 0.5
             and blank > self.rows * (1 + usual) / 2
@@ -108,28 +137,27 @@ class FeedCheck:
         ):
             state = "empty or an unknown category" if column.order else "empty"
             before = f"{usual:.1%}" if self.summary.had_gaps(trained) else "none"
-            text = f"`{column.name}` is {state} in {blank:,} {of_all}, against {before} in training"
+            text = f"{subject} is {state} in {blank:,} {of_all}, against {before} in training"
             return text, usual >= _COMMON_SHARE
         n_present = self.rows - blank
         if n_present < MIN_ROWS / 2 or moves_with_time(column):
             return None
         if trained.novelty < 0.5 and unseen > n_present * (1 + trained.novelty) / 2:
             known = format_names(column.categories or ())
-            text = f"`{column.name}` has a value that training lacked in {unseen:,} {of_all}"
+            text = f"{subject} has a value that training lacked in {unseen:,} {of_all}"
             return f"{text} (the model knows {known})", trained.novelty >= _COMMON_SHARE
         if trained.extent and far > n_present / 2:
-            low, high, example = (
-                value_text(column, float(f"{value:.6g}"))
-                for value in (*trained.extent, self._far_examples[i])
-            )
-            text = f"`{column.name}` is far from its training values in {far:,} {of_all}"
-            return f"{text} (such as {example}, against {low} to {high})", False
+            span, found, mostly = trained.extent, self._far_examples[i], ""
+            if trained.magnitudes and span[0] <= found <= span[1]:  # Only outliers or zeros reach so far.
+                span, mostly = trained.magnitudes, "sizes of mostly "
+            low, high, example = (value_text(column, float(f"{value:.6g}")) for value in (*span, found))
+            text = f"{subject} is far from its training values in {far:,} {of_all}"
+            return f"{text} (such as {example}, against {mostly}{low} to {high})", False
         return None
 
     def gap_notes(self) -> list[str]:
         """A note for each column with gaps that had none in training or, if unknown, is mostly gaps."""
-        counted = zip(self._unsummarized, self._unsummarized_gaps, strict=True)
-        blank = [self.schema.columns[j].name for j, count in counted if 2 * count > self.rows >= MIN_ROWS]
+        blank = [self.schema.columns[j].name for j in self._mostly_blank() if j not in self._needing_values]
         if blank:
             return [
                 f"Most cells of {format_names(blank)} are empty. The model keeps no summary of its training "
@@ -143,6 +171,19 @@ class FeedCheck:
             and column.column not in self._from_labels
         }
         return gap_notes(gaps, self.rows) if self._is_neutral else []
+
+
+def _typed_columns_needing_values(pipeline: FittedPipeline) -> list[int]:
+    """The columns that a person wrote into a card, so that they have no summary, with no line for a gap."""
+    if not pipeline.model.neutralizes_gaps or pipeline.transforms:
+        return []
+    rules, summary = pipeline.model.rule_table(), pipeline.summary
+    if rules is None or (summary is None and rules.covered.any()):  # Fitted by an older release.
+        return []
+    conditions = rules.conditions
+    excused = set(conditions.column[conditions.operator == MISSING].tolist())
+    excused |= {column.column for column in summary.columns} if summary else set()
+    return [j for j in rules.tested_columns() if j not in excused]
 
 
 def gap_notes(gaps: dict[str, int], n_rows: int) -> list[str]:
@@ -174,19 +215,29 @@ def refusal(faults: list[Fault], title: str, override: str) -> KimbalError:
 
 def check_rows(pipeline: FittedPipeline, X: np.ndarray) -> tuple[list[Fault], list[str]]:
     """The faults of rows in memory, and the notes on their new gaps. Sound rows cost little."""
-    if (summary := pipeline.summary) is None:
-        return [], []
+    summary = pipeline.summary or TrainingSummary(1, ())
     n_gaps = np.count_nonzero(np.isnan(X), axis=0)
     gaps = {
         pipeline.schema.columns[column.column].name: int(n_gaps[column.column])
         for column in summary.columns
         if n_gaps[column.column] and not summary.had_gaps(column)
     }
-    faults, check = list[Fault](), FeedCheck(pipeline)
-    if len(X) >= MIN_ROWS and _may_be_broken(summary, X[sample_rows(len(X), _MAX_SAMPLE_ROWS)]):
+    faults = list[Fault]()
+    if len(X) >= MIN_ROWS and (
+        (2 * n_gaps[pipeline.input_columns()] > len(X)).any()
+        or _may_be_broken(summary, X[sample_rows(len(X), _MAX_SAMPLE_ROWS)])
+    ):
+        check = FeedCheck.of(pipeline)
         check.add(X)
         faults = check.faults()
     return faults, gap_notes(gaps, len(X))
+
+
+def check_test_rows(training: Table, test: Table) -> list[Fault]:
+    """The faults of a test file in any feature, as no model has yet chosen among them."""
+    check = FeedCheck(training.schema, TrainingSummary.of(training, range(len(training.schema.columns))))
+    check.add(test.X)
+    return check.faults()
 
 
 def _may_be_broken(summary: TrainingSummary, X: np.ndarray) -> bool:

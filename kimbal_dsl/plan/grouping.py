@@ -101,7 +101,12 @@ def rows_to_score(
             ~is_shared
         ), f"{shared}, so they are not scored. `copies=false` on `eval` scores them."
     warning = f"{shared}. If they are the same cases, the score is too good: use other cases, or `cv=`."
-    return np.arange(len(test)), warning if is_shared.mean() > 0.5 else None
+    # In a coarse table, most rows have an equal by chance.
+    is_suspect = is_shared.mean() > 0.5 and (
+        np.array_equal(test.X, dataset.table.X, equal_nan=True)
+        or are_copies_of(test.X[is_shared], dataset.table.X)
+    )
+    return np.arange(len(test)), warning if is_suspect else None
 
 
 def _fallbacks(guards: Structure) -> Iterator[Structure]:

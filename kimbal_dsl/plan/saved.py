@@ -153,6 +153,8 @@ class SavedReading:
         if splitter is None:
             return self._notes
         rows = np.concatenate([splitter.split(0, fold)[1] for fold in range(splitter.n_folds)])
+        if (test := splitter.evaluation.test) and (faults := check_rows(self._model, table.X[rows])[0]):
+            self._notes.insert(0, f"For {self._name}, {describe_faults(faults, f'`{test}`')}.")
         is_training_data = splitter.test_rows is None and _is_training_data(self._model, self.table)
         sketches = self._model.summary.sketches if self._model.summary else ()
         share = max((sketch.shared_fraction(table.take(rows)) for sketch in sketches), default=0.0)

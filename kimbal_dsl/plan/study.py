@@ -24,6 +24,7 @@ from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.methods.graphs.links import shared_by
+from kimbal_dsl.monitoring.feed import check_test_rows, describe_faults
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.grouping import build_splitter, rows_to_score
 from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
@@ -279,6 +280,12 @@ class _TrialBuilder:
             test = sources.load_test(evaluation.test, source.options, self._folder, dataset, self.notes)
             scored, note = rows_to_score(test, dataset, requested or evaluation)
             notes.append(note)
+            # A saved model judges the file by its own training rows.
+            if not all(map(saved_choice, experiment.pipelines)) and (faults := check_test_rows(table, test)):
+                cause = describe_faults(faults, f"`{evaluation.test}`")
+                self.notes.insert(
+                    0, f"{cause}. Mend the file or `drop=` the column before you trust the scores."
+                )
             test_rows = len(table) + scored
             table = _concatenate(table, test)
             splitter = replace(splitter, y=table.y, test_rows=test_rows)

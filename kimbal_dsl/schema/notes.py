@@ -25,8 +25,9 @@ def unparseable_notes(fields: Iterable[Field], raw: RawTable) -> list[str]:
 def unseen_notes(fields: Iterable[Field], n_rows: int) -> list[str]:
     """A note for each column with categories that training lacked."""
     return [
-        f"`{field.name}` has a value that training lacked in {field.unseen.count:,} of "
-        f"{pluralize(n_rows, 'row')}{', read as missing' if field.ordered else ''}. "
+        f"`{field.name}` has a value that {'training lacked' if field.column.format else 'the model lacks'} "
+        f"in {field.unseen.count:,} of {pluralize(n_rows, 'row')}"
+        f"{', read as missing' if field.ordered else ''}. "
         f"The model knows {format_names(field.categories or ())}."
         for field in fields
         if field.unseen

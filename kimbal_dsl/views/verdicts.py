@@ -57,6 +57,8 @@ def result_warnings(result: Result) -> list[str]:
 def _guessing_warning(result: Result) -> str:
     if (guessing := result.guessing) is None:
         return ""
+    if result.confusion and sum(map(any, result.confusion)) == 1:
+        return "the test rows hold one class, so they cannot show whether the predictions beat guessing."
     if not guessing.beats:
         allowing = f", allowing for the {guessing.pipelines:,} tried" if guessing.pipelines > 1 else ""
         return f"the predictions do not beat guessing{allowing}: such scores can come from chance alone."

@@ -45,7 +45,7 @@ def execute(arguments: Namespace) -> int:
         SpooledTemporaryFile(_MAX_HELD_BYTES, "w+", encoding="utf-8", newline="") as answers,
     ):
         kept = arguments.kept_columns
-        writer, feed = PredictionWriter(pipeline, kept, arguments.reasons), FeedCheck(pipeline)
+        writer, feed = PredictionWriter(pipeline, kept, arguments.reasons), FeedCheck.of(pipeline)
         answers.write(writer.header)
         for X, raw, examples in new_batches(pipeline, path, arguments, notes, kept):
             feed.add(X)
