@@ -313,4 +313,5 @@ def _concatenate(first: Table, second: Table) -> Table:
 def _needs_content(step: Step) -> bool:
     """Whether the step, or one nested in it, learns from the nodes' columns or words."""
     nested = (value for _, value in step.values if isinstance(value, Step))
-    return not needs_links(step.method) or any(map(_needs_content, nested))
+    reads_rows = not needs_links(step.method) and step.method.gives != "decision"
+    return reads_rows or any(map(_needs_content, nested))
