@@ -12,14 +12,15 @@ from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.plan.grouping import build_splitter, repeating_identifier
 from kimbal_dsl.profiling.report import Structure
 from kimbal_dsl.profiling.target import TargetGuess
+from kimbal_dsl.views.linking_columns import linking_advice, linking_columns
 
 _MAX_CLASSES = 10
 _PIPELINES = """\
 # A scorecard: a few bins for each column, whose points add up to a risk.
 let scorecard = mine scorecard
 
-# A baseline: one decision tree on the rows as they are.
-let baseline = fit tree
+# A baseline: logistic regression on the rows as they are.
+let baseline = fit logistic
 
 # Thin the common class by K-means, then mine class association rules.
 let kmeans_car = resample kmeans | mine car
@@ -29,6 +30,16 @@ let ksi_bagging = resample ksi | fit bagging
 
 # The ceiling: gradient boosting. Nobody can read it, but it shows what a readable model gives up.
 let ceiling = fit gbm
+"""
+_RARE_GRAPH_PIPELINES = """\
+# Describe each node by its neighbours and their known labels, then learn a scorecard that one can read.
+let scorecard = aggregate neighbours | mine scorecard
+
+# Boosted trees on the same columns: the ceiling for the scorecard. Both can score a new graph.
+let trees = aggregate neighbours | fit gbm
+
+# Those trees, weighed together with methods that spread labels along the links.
+let pool = fit pool
 """
 _LIKE_THRESHOLDS = (
     "`decide balanced` gives all the same kind of cut-off, so that none wins by its cut-off alone."
@@ -61,11 +72,13 @@ def starter_spec(
         comments.append("If such a column is known before the outcome is, take it out of `drop=`.")
     options = replace(options, target=report.target, positive=report.positive, drop=(*options.drop, *dropped))
     data = f"data {source}({_arguments_text(options)})"
-    experiment = (
-        _graph_experiment(data, report.graph["best"], len(report.classes))
-        if report.graph
-        else _table_experiment(data, dataset)
-    )
+    if not report.graph:
+        comments += [linking_advice(columns)] if (columns := linking_columns(dataset)) else []
+        experiment = _table_experiment(data, dataset)
+    elif report.graph["is_rare"]:
+        experiment = _rare_graph_experiment(data, dataset)
+    else:
+        experiment = _graph_experiment(data, report.graph["best"], len(report.classes))
     return f"{''.join(map(_comment, comments))}\n{experiment}"
 
 
@@ -93,6 +106,22 @@ def _table_experiment(data: str, dataset: Dataset) -> str:
         f"{_comment(_LIKE_THRESHOLDS)}{data}\n"
         "| try scorecard, baseline, kmeans_car, ksi_bagging, ceiling\n| decide balanced\n"
         f"| eval gmean, auc, recall, precision cv={folds} runs={runs}{grouped}\n| compare baseline=baseline\n"
+    )
+
+
+def _rare_graph_experiment(data: str, dataset: Dataset) -> str:
+    """The pipelines that find a rare class in a graph, against the nodes' content alone if they have any."""
+    report = dataset.report
+    baseline = "# A baseline: a vote of each node's neighbours.\nlet baseline = fit wvrn\n"
+    if any(column.used for column in report.columns) or (dataset.links and dataset.links.vocabulary):
+        baseline = "# A baseline: boosted trees that do not see the links.\nlet baseline = fit gbm\n"
+    folds = max(2, min(5, *report.classes.values()))
+    return (
+        f"{_RARE_GRAPH_PIPELINES}\n{baseline}\n"
+        "# Each is scored on nodes whose labels it has not seen. For a fixed number of cases to look into,\n"
+        "# write `decide top(5%)`. Each also labels the nodes that have no class.\n"
+        f"{data}\n| links direct\n| try scorecard, trees, pool, baseline\n| decide balanced\n"
+        f"| eval prauc, auc, recall, precision cv={folds}\n| compare baseline=baseline\n"
     )
 
 

@@ -74,7 +74,7 @@ def test_a_new_spec_runs_as_written_from_its_own_folder(kimbal, clinic, tmp_path
     results = json.loads(kimbal("run", "specs/a.kim", "--json", "--jobs", 1).out)["results"]
     assert [result["error"] for result in results if result["error"]] == []
     assert len(results) == 5 and "mine scorecard" in results[0]["pipeline"]
-    assert "fit gbm" in results[-1]["pipeline"]
+    assert "fit logistic" in results[1]["pipeline"] and "fit gbm" in results[-1]["pipeline"]
     assert all(result["pipeline"].endswith("| decide balanced") for result in results)
 
 

@@ -10,9 +10,11 @@ from sklearn.metrics import roc_auc_score
 import kimbal_dsl as kim
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.graph.statistics import graph_statistics
+from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.gradient_boosting import training
 from kimbal_dsl.methods.graphs import boosted_learner
+from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.views.link_evidence import link_verdict
 from tests.accounts import accounts
 
@@ -93,3 +95,15 @@ def test_inspect_points_to_shared_values_but_not_to_a_patients_visits(kimbal):
     assert "links shared(by=[device, phone])" in kimbal("inspect", "accounts.csv").out
     frame.drop(columns="phone").rename(columns={"device": "patient_id"}).to_csv("visits.csv", index=False)
     assert "links shared" not in kimbal("inspect", "visits.csv").out
+
+
+@pytest.mark.parametrize("columns", [["amount"], []])
+def test_the_starter_spec_for_a_rare_class_aggregates(kimbal, hubs, columns):
+    links, y = hubs
+    nodes = accounts(len(y))[columns].assign(id=range(len(y)), label=np.where(y, "honest", "fraud"))
+    nodes.to_csv("nodes.csv", index=False)
+    np.savetxt("links.csv", np.column_stack([links.row, links.col]), "%d", ",")
+    spec = kimbal("new", "nodes.csv", "--edges", "links.csv").out
+    pipelines = [trial.pipeline.text for trial in prepare_study(SpecText(spec)).trials]
+    assert "aggregate neighbours | mine scorecard" in pipelines[0] and "eval prauc" in spec
+    assert ("fit gbm" if columns else "fit wvrn") in pipelines[-1]
