@@ -20,6 +20,7 @@ SUITES = {
     "graphs": "Linked data",
     "graphs scale": "Large graphs through the command",
     "graphs rare": "Graphs with a rare class",
+    "aggregation": "`aggregate neighbours`",
     "reading": "Reading files",
     "expressions": "`where` and `derive`",
     "engine": "The engine",
