@@ -128,7 +128,12 @@ class FittedPipeline:
             prediction = self.finish(self.model.predict(rows))
             evidence = self.model.evidence(rows, self.model_schema, prediction.labels)
             texts = self.decision.explain(prediction.proba, evidence, self.schema)
-        return texts if self.imputer is None else self.imputer.annotate(texts, X, self.schema)
+        if self.imputer is None:
+            return texts
+        imputer = self.imputer
+        if self.aggregation is not None:  # Gaps there mean that no label is known, which one note says.
+            imputer = replace(imputer, filled=np.setdiff1d(imputer.filled, [*self.aggregation.label_columns]))
+        return imputer.annotate(texts, X, self.schema)
 
     def reasons(self, X: np.ndarray, labels: np.ndarray, count: int) -> Reasons:
         """The model's own reason codes, where it sees the user's columns; else those found by occlusion."""

@@ -83,7 +83,7 @@ def _read_graph(path: Path, options: DataOptions, aggregation: AggregationRecipe
         if options.edges is not None:
             edges = locate(options.edges, Path(), quoted=True)
             return read_tables(path, edges, replace(options, id=options.id or aggregation.id_column or None))
-        raw = read(path, replace(options, shared_by=aggregation.shared_by))
+        raw = read(path, options)
         return unlinked_rows(replace(raw, target=aggregation.nodes.target), options)
     except KimbalError as error:
         raise KimbalError(error.cause, error.fix.replace("`id=`", "`--id`")) from None

@@ -20,7 +20,7 @@ class LabelFeatures:
     def __init__(
         self, aggregation: AggregationRecipe, nodes: Neighborhoods, features: Sequence[Feature]
     ) -> None:
-        self._nodes, self._features, self._unit = nodes, features, aggregation.unit
+        self._nodes, self._features = nodes, features
         self._labels = sorted({feature.label for feature in features})
         self._prior = aggregation.prior[self._labels]
         self._weighted = [f for f in features if f.statistic in ("label walk 2", "label surplus 2")]
@@ -38,13 +38,14 @@ class LabelFeatures:
         if self._is_far:
             far = relation.matmul(np.hstack([everywhere, self._middles * self._surplus(everywhere)]), rows)
             if signal[rows, 0].any():
-                far[:, :n_signals] -= self._nodes.returns[rows] * signal[rows]
+                others = far[:, :n_signals] - self._nodes.returns[rows] * signal[rows]
+                far[:, :n_signals] = self._nodes.without_residue(others, rows)
                 far[:, n_signals:] -= self._returns[rows] * self._surplus(signal[rows])
             far = scale * far
         values = np.empty((len(rows), len(self._features)))
         for j, feature in enumerate(self._features):
             c = self._labels.index(feature.label)
-            sums, unit = (far, self._unit**2) if feature.statistic in OF_FAR_LABELS else (near, self._unit)
+            sums = far if feature.statistic in OF_FAR_LABELS else near
             if feature in self._weighted:
                 column = far[:, n_signals + self._weighted.index(feature)]
                 if feature.statistic == "label walk 2":
@@ -53,7 +54,7 @@ class LabelFeatures:
             elif feature.statistic.startswith("label count"):
                 column = sums[:, c + 1]
             else:
-                column = (sums[:, c + 1] + unit * self._prior[c]) / (sums[:, 0] + unit)
+                column = sums[:, c + 1] / np.where(sums[:, 0] > 0, sums[:, 0], np.nan)
             # Rounding also wipes out the trace of a label that was added and taken away again.
             values[:, j] = column.round(feature.decimals + 6).round(feature.decimals) + 0.0
         return values

@@ -1,4 +1,4 @@
-"""What aggregation needs of a relation beside `matmul`: least and greatest values, and walks that return.
+"""What aggregation needs of a relation beside `matmul`: extremes, walks that return, and cliques.
 
 Both forms of `Relation` provide them, and the pairs that share a hub are never built.
 """
@@ -9,6 +9,13 @@ import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.graph.relations import Relation
+
+# Fewer nodes than this are too few for a model to learn their count of a class.
+_MIN_CLIQUE = 5
+# A node is in a clique if it has this share of its and each neighbor's neighborhoods in common, on average.
+_CLIQUE_SIMILARITY = 0.5
+# A node with more neighbors is taken to be in one, which spares the search and costs it little.
+_MAX_DEGREE = 16
 
 
 def neighbor_extremes(relation: Relation, values: np.ndarray, *, least: bool = False) -> np.ndarray:
@@ -38,6 +45,37 @@ def return_weights(relation: Relation, through: np.ndarray) -> np.ndarray:
         _add_pairs_of_heavy_nodes(*adjacency.arrays, *members.arrays, is_heavy, middle, total)
         _add_pairs_of_light_nodes(*adjacency.arrays, *members.arrays, is_heavy, middle, total)
     return totals.T - squares.sum(1)[:, None] ** 2 * through
+
+
+def is_outside_cliques(relation: Relation) -> np.ndarray:
+    """The mask of the nodes that have few neighbors, and do not have most of them in common with those."""
+    adjacency, members = relation.adjacency, relation.members
+    if members is not None:  # Each hub is a clique.
+        return (adjacency.matrix > 0) @ (np.diff(members.starts) - 1.0) < _MIN_CLIQUE - 1
+    degrees, similarity = np.diff(adjacency.starts), np.ones(len(relation))
+    _mean_jaccard(adjacency.starts, adjacency.columns, _MAX_DEGREE, similarity)
+    return (degrees < _MIN_CLIQUE - 1) | (similarity < _CLIQUE_SIMILARITY)
+
+
+@kernel
+def _mean_jaccard(indptr: np.ndarray, indices: np.ndarray, max_degree: int, similarity: np.ndarray) -> None:
+    """For nodes of up to `max_degree`: the mean Jaccard index with their neighbors.
+
+    It compares closed neighborhoods. A neighbor of over twice that degree counts as 0.
+    """
+    marked_by = np.full(len(similarity), -1, np.int32)
+    for node in range(len(similarity)):
+        degree, total = indptr[node + 1] - indptr[node], 0.0
+        if 0 < degree <= max_degree:
+            for entry in range(indptr[node], indptr[node + 1]):
+                marked_by[indices[entry]] = node
+            for entry in range(indptr[node], indptr[node + 1]):
+                start, stop, common = indptr[indices[entry]], indptr[indices[entry] + 1], 2
+                if stop - start <= 2 * max_degree:
+                    for other in range(start, stop):
+                        common += marked_by[indices[other]] == node
+                    total += common / (degree + stop - start + 2 - common)
+            similarity[node] = total / degree
 
 
 @kernel

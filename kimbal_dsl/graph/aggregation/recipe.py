@@ -62,8 +62,8 @@ class Feature:
 class AggregationRecipe:
     """The `features` that follow the columns of `nodes`, over links of this `kind` or `shared_by` columns.
 
-    `prior` has the class shares in training, toward which a share of few labels is drawn as if by one more
-    link, of weight `unit`. `labeled_share` is the share of the training graph's nodes that had a label.
+    `prior` has the class shares in training, which stand in for unknown labels. `unit` is the median link
+    weight there, and `labeled_share` the share of the nodes that had a label.
     `id_column` and `missing` are as in `Network`.
     """
 

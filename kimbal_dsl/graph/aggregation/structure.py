@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
-from kimbal_dsl.graph.aggregation.neighborhood import neighbor_extremes, return_weights
+from kimbal_dsl.graph.aggregation.neighborhood import is_outside_cliques, neighbor_extremes, return_weights
 from kimbal_dsl.graph.aggregation.recipe import OF_PLACE, Feature
 from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.graph.relations import Relation
@@ -36,6 +36,10 @@ class Neighborhoods:
         if members is None:
             return np.diff(adjacency.starts).astype(np.float64)
         return (adjacency.matrix > 0) @ (np.diff(members.starts) - 1.0)
+
+    @cached_property
+    def is_outside_cliques(self) -> np.ndarray:
+        return is_outside_cliques(self.relation)
 
     @cached_property
     def returns(self) -> np.ndarray:
@@ -75,15 +79,19 @@ class Neighborhoods:
                 raise_if_cancelled()
                 chunk = positions[start : start + CHUNK]
                 computed = self._statistic(statistic, [features[j] for j in chunk])
-                for j, column in zip(chunk, computed.T, strict=True):
-                    is_cell = statistic in ("least", "greatest")
-                    values[:, j] = column if is_cell else column.round(features[j].decimals) + 0.0
+                if statistic not in ("least", "greatest"):
+                    scales = 10.0 ** np.array([features[j].decimals for j in chunk])
+                    computed = np.rint(computed * scales) / scales + 0.0
+                values[:, chunk] = computed
         return values
 
     def _statistic(self, statistic: str, features: list[Feature]) -> np.ndarray:
         if statistic in OF_PLACE:
             return self._place(statistic).reshape(-1, 1)
-        cells = np.column_stack([self.cells(feature) for feature in features])
+        if all(feature.category < 0 for feature in features):
+            cells = self.X.take([feature.column for feature in features], 1)
+        else:
+            cells = np.column_stack([self.cells(feature) for feature in features])
         if statistic in ("least", "greatest"):
             return neighbor_extremes(self.relation, cells, least=statistic == "least")
         if statistic == "same":
@@ -106,8 +114,11 @@ class Neighborhoods:
         return self.relation.matmul(self.relation.matmul(values)) - self.returns * values
 
     def _far_weights(self, is_present: np.ndarray) -> np.ndarray:
-        weights = self._far_sums(is_present)
-        return np.where(weights > _CANCELLATION * abs(self.returns), weights, 0)
+        return self.without_residue(self._far_sums(is_present))
+
+    def without_residue(self, weights: np.ndarray, rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+        """Weights of two-step walks, less the rounding error that taking out the returning ones leaves."""
+        return np.where(weights > _CANCELLATION * abs(self.returns[rows]), weights, 0)
 
 
 def same_category_share(relation: Relation, codes: np.ndarray) -> np.ndarray:

@@ -24,9 +24,6 @@ from kimbal_dsl.table import Schema, Table
 
 # New cells that are held in memory: 2 GB.
 _MAX_CELLS = 250_000_000
-# With up to this many neighbors a node sees all their labels: each matters, and so few nodes can have
-# the same neighbors that a model cannot tell their count from others'.
-_FEW_NEIGHBORS = 16
 # Cells that are put together at once: 32 MB.
 _CELLS_PER_BLOCK = 4_000_000
 
@@ -46,7 +43,12 @@ class NodeFeatures:
         return self.aggregation.schema
 
     def cells(self, rows: np.ndarray) -> np.ndarray:
-        return np.hstack([part.take(rows, 0) for part in (self.nodes.X, self.label_free, self.from_labels)])
+        cells, done = np.empty((len(rows), len(self.schema.columns))), 0
+        for chunk in self.row_chunks(rows):
+            parts = [part.take(chunk, 0) for part in (self.nodes.X, self.label_free, self.from_labels)]
+            np.concatenate(parts, axis=1, out=cells[done : done + len(chunk)])
+            done += len(chunk)
+        return cells
 
     def table(self, rows: np.ndarray) -> Table:
         narrow = replace(self.nodes, X=self.nodes.X[:, :0]).take(rows)
@@ -121,8 +123,9 @@ def _cross_fitted(
         raise_if_cancelled()
         values[rows] = encoder.values(y, rows, scale)
     if context.groups is None and context.times is None:
+        # Each label of a few neighbors matters, and outside a clique their count cannot leak in reverse.
         near = [j for j, feature in enumerate(features) if feature.statistic in OF_NEAR_LABELS]
-        rows = graph.known[nodes.counts[graph.known] <= _FEW_NEIGHBORS]
+        rows = graph.known[nodes.is_outside_cliques[graph.known]]
         encoder = LabelFeatures(aggregation, nodes, [features[j] for j in near])
         values[np.ix_(rows, near)] = encoder.values(graph.y, rows)
     return values
