@@ -59,7 +59,8 @@ def make_baskets(rows: int = 20_000, goods: int = 400, size: int = 12) -> pd.Dat
 
 
 def kimbal_rule_count(frame: pd.DataFrame, count: int, maxlen: int | None, minconf: int) -> int:
-    spec = f"discretize none | mine car(mincount={count}, minconf={minconf}%, maxlen={maxlen or 'auto'})"
+    maxlen = maxlen or frame.shape[1]
+    spec = f"discretize none | mine car(mincount={count}, minconf={minconf}%, maxlen={maxlen})"
     return len(kim.estimator(spec).fit(frame.iloc[:, :-1], frame.iloc[:, -1]).rules_)
 
 
@@ -118,7 +119,7 @@ def cba_cases() -> Iterator[Case]:
 
 def sweep_cases() -> Iterator[Case]:
     for data in ("breast", "german"):
-        spec = f"data {data} | discretize none | mine car(minsup={{}}) | eval gmean cv=10 runs=5"
+        spec = f"data {data} | discretize none | mine car(minsup={{}}, maxlen=20) | eval gmean cv=10 runs=5"
         for how, run in (("`kim.run`", partial(kim.run, jobs=1)), ("the command", run_command)):
             sweep, lowest = (partial(run, spec.format(minsup)) for minsup in ("[10%, 5%, 3%, 1%]", "1%"))
             yield Case(

@@ -17,7 +17,7 @@ from kimbal_dsl.methods.association.mined_rules import (
     MinedRules,
     class_weights,
 )
-from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleMiner
+from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleBatch, RuleMiner
 from kimbal_dsl.methods.association.ranking import rank_rules
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
@@ -26,6 +26,8 @@ from kimbal_dsl.table import Schema, Table
 
 # Shares are read to this many decimals, so that 57% is exactly 57 in 100.
 _DECIMALS = 12
+# The most rules that `limit=auto` lets a `maxlen` of the user's find.
+_DEFAULT_LIMIT = 10_000_000
 _RARE_REMEDY = "`mine car(balance=true)`, a `resample` stage such as `ksi`, or a lower `minsup`"
 
 
@@ -65,7 +67,7 @@ def car(
         float, Share("The least share of a rule's matching rows that have its class.", zero=True)
     ] = 0.6,
     maxlen: Annotated[int | str, Count("The most conditions in a rule.", words=("auto",))] = "auto",
-    limit: Annotated[int, Count("The most rules to find.", most=200_000_000)] = 10_000_000,
+    limit: Annotated[int | str, Count("The most rules to find.", most=200_000_000, words=("auto",))] = "auto",
     balance: Annotated[
         bool, Flag("Apply `minsup` within each class, and weigh the classes equally.")
     ] = False,
@@ -80,10 +82,12 @@ def car(
     choice. A missing cell matches no condition. A class rarer than `minsup` gets no rule unless you
     resample or set `balance=true`.
 
-    `maxlen=auto` sets no bound while the rules fit `limit`, and otherwise takes the greatest length that
-    fits and says so. A `maxlen` of your own that passes `limit` is refused. The same holds for a search
-    that meets more frequent sets of conditions than both 100 million and ten times `limit`. The
-    conditions that are frequent alone, times the rows, may be up to 8 billion.
+    `maxlen=auto` keeps every rule if there are at most 100,000. Otherwise it says so and stops at four
+    conditions, or fewer on a wide table, as longer rules seldom predict better. Given a `limit`, it takes
+    the greatest length that fits. A `maxlen` of your own finds every rule, or is refused if they pass
+    `limit`, which is then 10 million unless given. So is a search that meets more frequent sets of
+    conditions than both 100 million and ten times `limit`. The conditions that are frequent alone, times
+    the rows, may be up to 8 billion.
     """
     _verify(items.table.schema, with_=with_, without=without, class_=class_, maxlen=maxlen)
     parameters = _CarParameters(minsup, mincount, minconf, maxlen, limit, balance, with_, without, class_)
@@ -96,11 +100,12 @@ def car(
     mined, auto_maxlen = result
     if auto_maxlen is not None:
         context.facts["maxlen"] = auto_maxlen
-        context.note(
-            f"Rules have at most {pluralize(auto_maxlen, 'condition')}, because longer ones pass "
-            "the limit of "
-            f"{pluralize(limit, 'rule')}. Raise `minsup` or `limit` to get them."
-        )
+        if isinstance(limit, str):
+            reason, remedy = "are very many and seldom predict better", "Set `maxlen`"
+        else:
+            reason, remedy = f"pass the limit of {pluralize(limit, 'rule')}", "Raise `minsup` or `limit`"
+        length = pluralize(auto_maxlen, "condition")
+        context.note(f"Rules have at most {length}, because longer ones {reason}. {remedy} to get them.")
     return mined
 
 
@@ -126,7 +131,7 @@ class _CarParameters(NamedTuple):
     mincount: int | None
     minconf: float
     maxlen: int | str
-    limit: int
+    limit: int | str
     balance: bool
     with_: tuple[str, ...] | None
     without: tuple[str, ...] | None
@@ -150,11 +155,8 @@ def _mine_short_rules(
     stages = {(step.verb, step.name) for step in context.followers}
     if stages != {("vote", "logistic")} or parameters.maxlen != "auto":
         return None
-    with suppress(KimbalError):  # Past `limit`, the full search settles on a length.
-        short = parameters._replace(maxlen=SHORT_RULE_LENGTH)
-        result = _mine(items, short, parameters.min_counts(items.table), PRUNE_NONE)
-        return result if len(result[0].rules) >= ENOUGH_SHORT_RULES else None
-    return None
+    result = _mine(items, parameters, parameters.min_counts(items.table), PRUNE_NONE, SHORT_RULE_LENGTH)
+    return result if len(result[0].rules) >= ENOUGH_SHORT_RULES else None
 
 
 def _mine_from_sweep(
@@ -198,30 +200,24 @@ def _mine_from_sweep(
 
 
 def _mine(
-    items: Items, parameters: _CarParameters, min_counts: np.ndarray, pruning: int
+    items: Items,
+    parameters: _CarParameters,
+    min_counts: np.ndarray,
+    pruning: int,
+    max_length: int | None = None,
 ) -> tuple[MinedRules, int | None]:
-    """The ranked rules, and the length that `maxlen=auto` had to stop at, or None."""
-    table, conditions, auto_maxlen = items.table, items.frequent_conditions(int(min_counts.min())), None
+    """The ranked rules, and the length below `max_length` that `maxlen=auto` stopped at, or None."""
+    table, conditions = items.table, items.frequent_conditions(int(min_counts.min()))
     if excluded := _column_indices(table.schema, parameters.without):
         conditions = conditions.take(np.flatnonzero(~np.isin(conditions.column, excluded)))
     weights = class_weights(table.class_counts, parameters.balance)
     required = _column_indices(table.schema, parameters.with_)
+    limit = _DEFAULT_LIMIT if isinstance(parameters.limit, str) else parameters.limit
     constraints = MiningConstraints(
-        min_counts, weights, round(parameters.minconf, _DECIMALS), required, parameters.limit
+        min_counts, weights, round(parameters.minconf, _DECIMALS), required, limit
     )
     miner = RuleMiner(table, conditions, constraints, allow_reordering=pruning == PRUNE_NONE)
-    maxlen = miner.n_columns if isinstance(parameters.maxlen, str) else parameters.maxlen
-    batches = miner.mine(maxlen, pruning)
-    if batches is None:
-        too_many = f"it passes its limit of {pluralize(parameters.limit, 'rule')}"
-        if parameters.maxlen != "auto":
-            raise KimbalError(
-                f"{too_many} at `maxlen={parameters.maxlen}`",
-                "raise `minsup` or `limit`, lower `maxlen`, or write `maxlen=auto`",
-            )
-        auto_maxlen, batches = miner.mine_longest(pruning)
-        if auto_maxlen < max(len(required), 1):
-            raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
+    auto_maxlen, batches = _search(miner, parameters, pruning, max_length or miner.n_columns)
     rules, maybe_first = rank_rules(batches, miner, table, parameters.balance)
     target_classes = tuple(np.flatnonzero(min_counts < UNREACHABLE).tolist())
     remedy = "" if parameters.balance else _RARE_REMEDY
@@ -230,3 +226,26 @@ def _mine(
         rules, table, parameters.balance, target_classes, index, maybe_first, rare_remedy=remedy
     )
     return replace(mined, required_columns=required, has_automatic_cuts=items.is_automatic), auto_maxlen
+
+
+def _search(
+    miner: RuleMiner, parameters: _CarParameters, pruning: int, max_length: int
+) -> tuple[int | None, list[RuleBatch]]:
+    """The length that `maxlen=auto` stopped at, or None, and the rules. Raises if they pass the limit."""
+    too_many = f"it passes its limit of {pluralize(miner.constraints.limit, 'rule')}"
+    if not isinstance(parameters.maxlen, str):
+        if (batches := miner.mine(parameters.maxlen, pruning)) is None:
+            raise KimbalError(
+                f"{too_many} at `maxlen={parameters.maxlen}`",
+                "raise `minsup` or `limit`, lower `maxlen`, or write `maxlen=auto`",
+            )
+        return None, batches
+    if parameters.limit == "auto":
+        length, batches = miner.mine_useful(pruning, max_length)
+    elif (batches := miner.mine(max_length, pruning)) is not None:
+        length = None
+    else:
+        length, batches = miner.mine_longest(pruning)
+    if batches is None or (length is not None and length < max(len(miner.constraints.required_columns), 1)):
+        raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
+    return length, batches

@@ -80,6 +80,7 @@ def eclat(
     pool_classes: bool,
     max_overlap: int,
     min_count: int,
+    max_rules: int,
     arena: np.ndarray,
     stack: np.ndarray,
     nodes: np.ndarray,
@@ -93,12 +94,13 @@ def eclat(
     confidence: np.ndarray,
     stream: np.ndarray,
 ) -> None:
-    """Search until done (DEPTH is -1), until the output is nearly full, or for `_WORK_PER_CALL`.
+    """Search until done (DEPTH is -1), the output is nearly full, or for `_WORK_PER_CALL`.
 
     `layout.py` names the fields of the arrays. Settings:
     - `min_counts`, `class_weights`: (n_classes + 1,). The last entry is for the pooled class: with
       `pool_classes`, the classes too rare at a node to give a rule are counted as one. `min_count` is the
       smallest of `min_counts`.
+    - `max_rules`: it also stops once it has found more.
     - `n_required`: how many columns every rule must test.
     - `pruning`: a PRUNE_ mode. Redundant rules are counted but not written. With `skip_branches`, a branch
       that holds no others is not entered, and its size is only bounded.
@@ -120,7 +122,7 @@ def eclat(
     depth, work = state[DEPTH], 0
     n_stats = n_written = prefix_length = state[N_WRITTEN]
     pooled_label, stride, candidates = len(min_counts) - 1, stack[0, N_WORDS], nodes[len(nodes) - 1]
-    while depth >= 0 and work < _WORK_PER_CALL:
+    while depth >= 0 and work < _WORK_PER_CALL and state[N_FOUND] <= max_rules:
         # Take the next sibling as the node. The last one has no later sibling to combine with.
         cursor, n_siblings, siblings = stack[depth, CURSOR], stack[depth, N_SIBLINGS], nodes[depth]
         if cursor >= n_siblings - 1 or (depth == 0 and cursor > 0):

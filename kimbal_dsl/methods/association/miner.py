@@ -23,6 +23,11 @@ UNREACHABLE = 1 << 62
 _ITEMSETS_PER_RULE = 10
 # or this many in all if that is more.
 _MIN_ITEMSET_BUDGET = 100_000_000
+# What `mine_useful` allows: this many rules for a search of any length or of four conditions,
+_RULE_BUDGET = 100_000
+_USEFUL_LENGTH = 4
+# and more for shorter ones, as each of the first three conditions adds to held-out scores.
+_SHORT_BUDGETS = {3: 300_000, 2: 3_000_000}
 # The vector instructions read this many words past the last one in use.
 _OVERREAD = 64
 # Conditions times rows: 1 GiB of bitsets.
@@ -129,20 +134,41 @@ class RuleMiner:
             blocks = to_blocks(self._database)
         return BitsetIndex(self.conditions, self._rows, self._class_edges, blocks)
 
-    def mine(self, maxlen: int, pruning: int) -> list[RuleBatch] | None:
-        """The rules of up to `maxlen` conditions, or None if they pass the limit.
+    def mine(self, maxlen: int, pruning: int, budget: int | None = None) -> list[RuleBatch] | None:
+        """The rules of up to `maxlen` conditions, or None if they pass the limit, or a `budget` in its place.
 
         `pruning` is a PRUNE_ mode. Pruned rules still count, so the same searches give None in every mode.
         Skipping branches only bounds their number, so a search that fails that way is repeated in full.
         """
+        limits = (budget, _ITEMSETS_PER_RULE * budget) if budget else self._limits
         if pruning == layout.PRUNE_NONE or self.constraints.required_columns:
-            return self._run(maxlen, layout.PRUNE_NONE, False)
-        batches = self._run(maxlen, pruning, True)
-        return self._run(maxlen, pruning, False) if batches is None else batches
+            return self._run(maxlen, layout.PRUNE_NONE, False, *limits)
+        # A short search has few branches to skip.
+        batches = self._run(maxlen, pruning, True, *limits) if maxlen > _USEFUL_LENGTH else None
+        return self._run(maxlen, pruning, False, *limits) if batches is None else batches
 
     def mine_general(self, maxlen: int, max_itemsets: int) -> list[RuleBatch] | None:
         """The rules without most of the redundant ones, or None if finding them takes over `max_itemsets`."""
-        return self._run(maxlen, layout.PRUNE_ANY_CLASS, True, max_itemsets)
+        limits = self.constraints.limit, max_itemsets
+        return self._run(maxlen, layout.PRUNE_ANY_CLASS, True, *limits, counts_skipped=False)
+
+    def mine_useful(self, pruning: int, max_length: int) -> tuple[int | None, list[RuleBatch] | None]:
+        """Every rule of up to `max_length` conditions if they are few, or else the short ones.
+
+        Returns the length that it stopped at, None if that left out no rule, and the rules, None if even the
+        shortest pass the limit. Required columns do not count towards a length's budget.
+        """
+        n_required, max_length = len(self.constraints.required_columns), min(max_length, self.n_columns)
+        for length in range(min(_USEFUL_LENGTH + n_required, max_length), max(n_required, 1), -1):
+            budget = _SHORT_BUDGETS.get(max(length - n_required, 2), _RULE_BUDGET)
+            if (batches := self.mine(length, pruning, budget)) is None:
+                continue
+            if length == _USEFUL_LENGTH + n_required < max_length:
+                every = self.mine(max_length, pruning, _RULE_BUDGET)
+                return (length, batches) if every is None else (None, every)
+            return (length if length < max_length else None), batches
+        length = min(max(n_required, 1), max_length)
+        return (length if length < max_length else None), self.mine(length, pruning)
 
     def mine_longest(self, pruning: int) -> tuple[int, list[RuleBatch]]:
         """The greatest `maxlen` within the limit, and its rules, given that some length passes it."""
@@ -151,13 +177,20 @@ class RuleMiner:
             length, batches = length + 1, found
         return length, batches
 
-    def _run(
-        self, maxlen: int, pruning: int, skip_branches: bool, max_visits: int | None = None
-    ) -> list[RuleBatch] | None:
-        """Call the kernel until it is done, or return None once it passes a limit.
+    @property
+    def _limits(self) -> tuple[int, int]:
+        return self.constraints.limit, self.constraints.max_itemsets
 
-        Skipped branches count towards the limits unless `max_visits` is given.
-        """
+    def _run(
+        self,
+        maxlen: int,
+        pruning: int,
+        skip_branches: bool,
+        max_rules: int,
+        max_itemsets: int,
+        counts_skipped: bool = True,
+    ) -> list[RuleBatch] | None:
+        """Call the kernel until it is done, or return None once it passes `max_rules` or `max_itemsets`."""
         constraints, n_items = self.constraints, len(self.conditions)
         # The subsets of one longer itemset are more than any search may visit.
         too_deep = constraints.max_itemsets.bit_length() + len(constraints.required_columns) + 1
@@ -179,6 +212,7 @@ class RuleMiner:
             self._max_overlap,
         )
         settings: list[Any] = [self._item_info, min_counts, class_weights, *options, int(min_counts.min())]
+        settings.append(max_rules)
         settings += self._initial_state(maxlen)
         state, batches, batch_size = np.zeros(layout.N_STATE_FIELDS, np.int64), [], _FIRST_BATCH
         stream = np.empty(0, np.int32)
@@ -193,9 +227,9 @@ class RuleMiner:
             output = [state, stats_cache, stats, confidence, stream]
             eclat(*(settings + output))
             _, n_stats, n_written, n_rules, n_visited, n_skipped = state.tolist()
-            if max_visits is None:
+            if counts_skipped:
                 n_rules, n_visited = n_rules + n_skipped, n_visited + n_skipped
-            if n_rules > constraints.limit or n_visited > (max_visits or constraints.max_itemsets):
+            if n_rules > max_rules or n_visited > max_itemsets:
                 return None
             batches.append(RuleBatch(stats[:n_stats].copy(), confidence[:n_stats].copy(), stream[:n_written]))
             stream, batch_size = stream[n_written:], min(batch_size * 4, _MAX_BATCH)

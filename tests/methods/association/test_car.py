@@ -1,4 +1,5 @@
 from fractions import Fraction
+from math import comb
 
 import numpy as np
 import pandas as pd
@@ -210,6 +211,29 @@ def test_auto_takes_the_greatest_length_that_fits(table_of, context):
         mine(table, context(), limit=10)
 
 
+@pytest.mark.parametrize(("width", "length"), [(15, None), (16, 4), (33, 4), (34, 3), (96, 3), (97, 2)])
+def test_auto_keeps_every_rule_of_few_and_the_short_ones_of_many(table_of, width, length):
+    """Every set of columns gives a rule for each class."""
+    table, context = table_of({f"c{i}": [0, 1] for i in range(width)} | {"y": [0, 1]}), Context()
+    rules = mine(table, context).rules
+    assert len(rules) == 2 * sum(comb(width, n) for n in range(1, (length or width) + 1))
+    assert context.facts.get("maxlen") == length and len(context.notes) == (length is not None)
+    in_a_fold = prediction_only_context()
+    mine(table, in_a_fold)
+    assert in_a_fold.notes == context.notes
+
+
+def test_a_maxlen_or_a_limit_of_ones_own_finds_the_longer_rules(table_of):
+    table = table_of({f"c{i}": [0, 1] for i in range(16)} | {"y": [0, 1]})
+    assert len(mine(table, maxlen=16).rules) == len(mine(table, limit=10**7).rules) == 2 * (2**16 - 1)
+
+
+def test_required_columns_come_on_top_of_the_automatic_length(table_of):
+    table = table_of({f"c{i}": [0, 1] for i in range(22)} | {"y": [0, 1]})
+    rules = mine(table, with_=tuple(f"c{i}" for i in range(5))).rules
+    assert (rules.length.min(), rules.length.max()) == (5, 9)
+
+
 def test_a_search_without_rules_is_bounded_too(table_of, monkeypatch):
     monkeypatch.setattr(miner, "_MIN_ITEMSET_BUDGET", 10_000)
     context = Context()
@@ -321,12 +345,12 @@ def test_long_rules_return_to_column_order(table_of, monkeypatch):
     X = np.where(rng.random((200, 10)) < np.linspace(0.95, 0.1, 10), 0, rng.integers(1, 200, (200, 10)))
     table = table_of(pd.DataFrame(X).add_prefix("c").assign(y=rng.integers(2, size=200)))
     monkeypatch.setattr(miner, "_MIN_PROJECTED_WORDS", 10**6)
-    plain = mine(table, mincount=1).rules
+    plain = mine(table, mincount=1, maxlen=10).rules
     monkeypatch.setattr(miner, "_MIN_PROJECTED_WORDS", 1)
     restored, restore = [], ranking._restore_column_order
     monkeypatch.setattr(
         ranking, "_restore_column_order", lambda *arguments: restored.append(1) or restore(*arguments)
     )
-    rules = mine(table, mincount=1).rules
+    rules = mine(table, mincount=1, maxlen=10).rules
     assert restored and rules.length.max() == 10
     assert np.array_equal(rules.items, plain.items) and np.array_equal(rules.label, plain.label)
