@@ -51,8 +51,8 @@ class Candidates:
         parts[rng.random(parts.shape) < _DROPPED_SHARE] = _NONE
         singles = np.full((len(conditions), whole.shape[1]), _NONE)
         singles[:, 0] = np.arange(len(conditions))
-        found = _distinct_rows(np.sort(np.vstack([singles, forms[whole, 0], parts])))
-        found = cls(conditions, found[found[:, -1] != _NONE])
+        distinct = _distinct_rows(np.sort(np.vstack([singles, forms[whole, 0], parts])))
+        found = cls(conditions, distinct[distinct[:, -1] != _NONE])
         is_allowed = np.isin(found.columns, mined.required_columns).sum(1) == len(mined.required_columns)
         return cls(conditions, found.items[is_allowed])
 
