@@ -184,10 +184,10 @@ class FitState:
             context.groups, context.times = fit.folds.outer.groups, fit.folds.outer.times
         product = adapt_product(step(fit.output, context), step.method.gives, fit.table, context)
         if isinstance(product, NodeFeatures):
-            product, fit = product.table(fit.output.known), replace(fit, features=product)
+            known = product.table(fit.output.known)
             notes, facts = (*fit.notes, *context.notes), (*fit.facts, context.facts)
-            fit = replace(fit, input_table=product, table=product, notes=notes, facts=facts)
-            return replace(fit, kind="table", output=product)
+            fit = replace(fit, features=product, input_table=known, table=known, notes=notes, facts=facts)
+            return replace(fit, kind="table", output=known)
         kind = "labelling" if isinstance(product, Labeling) else step.method.gives
         if kind == "table" and not is_built_in(step.method):
             product = restore_origins(product, fit.table)

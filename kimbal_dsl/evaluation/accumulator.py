@@ -256,9 +256,8 @@ class ScoreAccumulator:
         if self._tested.sum() <= folds.rows.max():  # One split: no test row trained another's model.
             return FitVariance()
         sizes = self._class_sizes()
-        rare_rows = float(sizes.sum() - sizes.max()) / max(
-            np.count_nonzero(sizes) - 1, 1
-        )  # Of a lesser class.
+        lesser_classes = max(int(np.count_nonzero(sizes)) - 1, 1)
+        rare_rows = float(sizes.sum() - sizes.max()) / lesser_classes
         return FitVariance.of_folds(folds.majority_recall, self._row_worth * folds.majority_size, rare_rows)
 
     def _sample(self, metric: Metric, mean: float, folds: _FoldScores) -> MetricSample:

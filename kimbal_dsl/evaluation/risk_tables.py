@@ -58,7 +58,7 @@ class ThresholdCurve:
     def points_reaching(self, shares: np.ndarray | float) -> np.ndarray:
         """The first points, from 1, that flag at least these shares of the rows."""
         points = np.searchsorted(self.flagged, (shares - _SUM_TOLERANCE) * self.total)
-        return np.clip(points, 1, len(self.risks))
+        return np.asarray(np.clip(points, 1, len(self.risks)))
 
     def gains(self, shares: np.ndarray) -> np.ndarray:
         """The true positives in the riskiest `shares` of the rows. Ties at an edge count in proportion."""

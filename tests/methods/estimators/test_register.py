@@ -1,3 +1,4 @@
+import importlib.util
 import json
 import subprocess
 import sys
@@ -237,6 +238,8 @@ if __name__ == "__main__":
 
 def test_a_scripts_estimators_give_the_same_figures_in_workers_and_on_dask(tmp_path):
     pytest.importorskip("distributed")
+    if not importlib.util.find_spec("smote_variants"):
+        pytest.skip("needs smote-variants, which `.ci/run` installs")
     (tmp_path / "script.py").write_text(SCRIPT)
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert not done.returncode, done.stderr[-2000:]
