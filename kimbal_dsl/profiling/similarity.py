@@ -20,12 +20,14 @@ class Similarity:
     """One-way analysis of variance; each array has an entry for each column.
 
     `icc` is the share of the variance that lies between clusters. `local_icc` counts only what differs
-    between successive clusters, so a smooth trend over them gives 0. `z` is `icc` in standard errors.
+    between successive clusters, so a smooth trend over them gives 0. `z` and `local_z` are the two in
+    standard errors.
     """
 
     icc: np.ndarray
     local_icc: np.ndarray
     z: np.ndarray
+    local_z: np.ndarray
 
 
 def intraclass_correlation(scores: np.ndarray, sizes: np.ndarray) -> Similarity:
@@ -50,7 +52,9 @@ def intraclass_correlation(scores: np.ndarray, sizes: np.ndarray) -> Similarity:
     kurtosis = n * (squares * squares).sum(axis=1) / total**2 - 3
     unevenness = (1 / sizes).sum() - k * k / n
     error = np.sqrt(2 * (k - 1) * (n - k) / n + np.maximum(kurtosis, 0) * unevenness) / (n - k)
-    return Similarity(icc, np.minimum(local_icc, icc), icc / error)
+    local_icc = np.minimum(local_icc, icc)
+    # A mean square of successive differences has 1.5 times the variance of an ordinary one.
+    return Similarity(icc, local_icc, icc / error, local_icc / (error * np.sqrt(1.5)))
 
 
 def spread(fields: Sequence[Field], most: int = _MAX_COLUMNS) -> list[Field]:

@@ -75,6 +75,7 @@ class _Candidate:
     sizes: np.ndarray
     rows_each: float
     class_z: float
+    local_class_z: float
     class_icc: float
     feature_icc: float
     overall_class_icc: float
@@ -87,8 +88,11 @@ class _Candidate:
     def marks_subjects(self) -> bool:
         """Whether the rows that share a value are more alike than a real category or quantity makes them."""
         if not self.is_feature and self.is_code and self.rows_each <= _SIZES[1]:
-            # No feature is lost by grouping, so any similarity is reason enough.
-            return self.class_z >= _WEAK_Z or self.feature_icc >= _FEATURE_LIMITS[0]
+            # No feature is lost by grouping, so any similarity is reason enough, but for the mere trend of a
+            # measurement that was left out. Ids that are sorted by class have a far stronger one.
+            is_sorted = self.overall_class_icc >= _CLASS_LIMITS[1]
+            class_z = self.class_z if is_sorted else self.local_class_z
+            return class_z >= _WEAK_Z or self.feature_icc >= _FEATURE_LIMITS[0]
         is_clear = self.class_z >= _STRONG_Z
         if not self.is_whole or len(self.sizes) < _MANY_SUBJECTS:
             return is_clear and min(self.class_icc, self.feature_icc) >= _STRICT_LIMIT
@@ -178,6 +182,7 @@ class _Judge:
             sizes=sizes,
             rows_each=rows_each,
             class_z=float(by_class.z.max()),
+            local_class_z=float((by_class.local_z if is_quantity else by_class.z).max()),
             class_icc=float(np.median(by_class.local_icc if is_quantity else by_class.icc)),
             feature_icc=float(np.mean(by_feature.local_icc if is_quantity else by_feature.icc)),
             overall_class_icc=float(np.median(by_class.icc)),

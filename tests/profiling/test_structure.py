@@ -128,6 +128,15 @@ def test_the_id_is_chosen_over_a_subjects_own_numbers_even_if_it_is_dropped():
         assert dataset.report.structure.group == "k" and "income" in used(dataset)
 
 
+def test_a_dropped_measurement_is_no_subject_but_a_dropped_id_in_the_order_of_the_class_is():
+    rng, frame = np.random.default_rng(2), noise(1500)
+    pressure = rng.normal(125, 20, len(frame)).round()
+    frame = frame.assign(k=pressure, y=rng.logistic(size=len(frame)) < (pressure - 150) / 20)
+    assert read(frame, target="y", drop=("k",)).report.structure.group is None
+    frame = frame.assign(k=frame.index // 5, y=frame.index < 300)
+    assert read(frame, target="y", drop=("k",)).report.structure.group == "k"
+
+
 def test_a_long_table_is_judged_on_a_sample():
     assert read(visits(20_000, 3).sample(frac=1, random_state=0)).report.structure.group == "k"
     assert read(readings(40_000)).report.structure.time == "day"
