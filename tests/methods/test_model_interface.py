@@ -175,6 +175,14 @@ def test_logistic_coefficients_are_the_model_in_the_users_units(kimbal, patients
     predicted = check_sql_equals_predict(kimbal, patients)
     np.testing.assert_allclose(1 / (1 + np.exp(-columns @ terms.coefficient)), predicted[f"p_{positive}"])
 
+    odds_ratios = dict(re.findall(r"^ward = (\w+) +\S+ +(\S+)", kimbal("rules", "run").out, re.M))
+    commonest = patients.ward.mode()[0]
+    assert odds_ratios.pop(commonest) == "reference" and odds_ratios
+    for ward, shown_ratio in odds_ratios.items():
+        pair = patients.iloc[[0, 0]].assign(ward=[ward, commonest])
+        odds = np.divide(*kim.load("run").predict_proba(pair).T) ** (1 if positive == "no" else -1)
+        assert float(shown_ratio) == pytest.approx(odds[0] / odds[1], rel=1e-3)
+
     oldest = patients.age.idxmax()
     added = terms.coefficient["age"] * (patients.age[oldest] - terms["mean"]["age"])
     assert predicted.why[oldest].startswith(f"age above average ({added:+.2f})")

@@ -65,13 +65,14 @@ class LogisticModel(PreprocessedModel):
             {"term": "intercept", "class": name, "coefficient": value, "per_sd": None, "mean": None}
             for name, value in zip(names, intercept.tolist(), strict=True)
         ]
+        odds_ratios = self._odds_ratio_texts(coefficients[:, 0])
         strength = abs(weights).max(1)
         strength[n_numeric:] /= 2  # An indicator's standard deviation is at most a half.
         for i in np.argsort(-strength, kind="stable").tolist():
             is_numeric = i < n_numeric
             cells = [terms[i], *(f"{value:+.4g}" for value in coefficients[i])]
             if is_binary:
-                cells += [_odds_ratio_text(coefficients[i, 0]), f"{weights[i, 0]:+.2f}" if is_numeric else ""]
+                cells += [odds_ratios[i], f"{weights[i, 0]:+.2f}" if is_numeric else ""]
             rows.append((*cells, means[i] if is_numeric else ""))
             records += [
                 {
@@ -90,6 +91,19 @@ class LogisticModel(PreprocessedModel):
         )
         guide, decision = self._reading_guide(schema, calibrate)
         return Display(table, records, [guide, decision], decision=decision)
+
+    def _odds_ratio_texts(self, coefficients: np.ndarray) -> list[str]:
+        """For each term. A category is set against its column's commonest, as a paper would quote it."""
+        design, texts = self.preprocessor, list(map(_odds_ratio_text, coefficients))
+        shares = np.zeros(len(texts)) if self.feature_means is None else self.feature_means
+        for column in np.unique(design.columns):
+            terms = len(design.numeric) + np.flatnonzero(design.columns == column)
+            if len(terms) > 1:
+                reference = terms[shares[terms].argmax()]
+                for i in terms:
+                    texts[i] = _odds_ratio_text(coefficients[i] - coefficients[reference])
+                texts[reference] = "reference"
+        return texts
 
     def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
         labels = self.predict(X).labels
