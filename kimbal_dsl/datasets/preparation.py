@@ -64,6 +64,8 @@ class Prepared:
                     if gaps
                     else "loosen it"
                 )
+                if absent := self.preparation.program.vocabulary.notes:
+                    fix = f"check the spelling. {absent[0].removesuffix('.')}"
                 raise ExpressionError("this `where` leaves no rows with a class", fix, condition.span)
             if left.min() == left.max():
                 raise ExpressionError(

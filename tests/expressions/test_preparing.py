@@ -174,6 +174,7 @@ def test_a_derived_column_takes_the_kind_that_data_asks_for(loans):
         ("where x > 1 | derive x = age", ["x"], "not derived yet"),
         ("where age > 18 | where age > 99", ["age > 99"], "leaves no rows"),
         ('where status == "Paid"', ['status == "Paid"'], "only one class"),
+        ('where job == "nurze"', ['job == "nurze"'], "did you mean `nurse`"),
     ],
 )
 def test_faults_are_marked_in_the_expression(loans, steps, marked, words):
