@@ -52,8 +52,7 @@ def cost(
 
     With over two classes, a row below the cut-off gets the likeliest other class.
     """
-    name = risks.schema.classes[risks.schema.positive]
-    return _decision(cutoff_for_cost(ratio), f"a missed {name} costs {ratio:g} times a false alarm", context)
+    return _decision(cutoff_for_cost(ratio), f"a missed case costs {ratio:g} times a false alarm", context)
 
 
 @method("decide", example="decide recall(90%)", takes_weights=True)

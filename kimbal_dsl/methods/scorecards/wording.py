@@ -20,8 +20,8 @@ from kimbal_dsl.rules.conditions import (
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import SHARE_UNIT, Column
 
-# Whole numbers cut below this are counts, grades or ages. Larger ones are amounts, which round cuts suit.
-_MAX_COUNT = 100
+# Whole numbers cut below this are counts, ages or readings. Larger ones are amounts, which round cuts suit.
+_MAX_COUNT = 1000
 
 
 def points_text(points: int) -> str:
