@@ -45,8 +45,11 @@ class TrialProgress:
         setting, splitter = trial.setting, trial.setting.splitter
         groups = splitter.n_test_groups
         classes = len(setting.table.schema.classes)
-        # A saved model is the same in every fold, so only the test rows vary.
-        fit_variance = FitVariance() if saved_choice(trial.pipeline) else None
+        # A saved model is the same in every fold, unless `decide` sets it a new cut-off in each.
+        is_fixed = saved_choice(trial.pipeline) and not any(
+            choice.step.verb == "decide" and choice.step.name != "cost" for choice in trial.pipeline.choices
+        )
+        fit_variance = FitVariance() if is_fixed else None
         self.tally = ScoreAccumulator(
             setting.metrics,
             setting.table.y,
@@ -250,4 +253,5 @@ def _initial_result(trial: Trial, keys: CacheKeys, dataset: int) -> Result:
         model_key=keys.model,
         scores_key=keys.scores,
         folds=trial.setting.folds,
+        is_held_out=trial.is_held_out,
     )

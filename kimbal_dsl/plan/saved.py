@@ -14,6 +14,7 @@ from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.raw import RawTable, match_columns
 from kimbal_dsl.methods.imputer import Imputer
 from kimbal_dsl.methods.pipeline import FittedPipeline
+from kimbal_dsl.methods.row_sketch import RowSketch
 from kimbal_dsl.methods.saved import SavedFile
 from kimbal_dsl.monitoring.feed import check_rows, describe_faults
 from kimbal_dsl.parsing.matching import match_categories
@@ -148,31 +149,39 @@ class SavedReading:
             return read(list(range(len(schema.columns))))
         return read(self._model.input_columns())
 
-    def notes(self, table: Table, splitter: Splitter | None) -> list[str]:
+    def seen_share(self, table: Table, splitter: Splitter) -> float:
+        """The share of the tested rows of `table` that the model knows it was trained on."""
+        if splitter.test_rows is None and _is_training_data(self._model, self.table):
+            return 1.0
+        tested = table.take(_tested_rows(splitter))
+        return max((sketch.shared_fraction(tested) for sketch in self._sketches), default=0.0)
+
+    def notes(self, table: Table, splitter: Splitter | None, seen_share: float) -> list[str]:
         """What the user should know of the score on `table`. Without `eval`, there is no `splitter`."""
         if splitter is None:
             return self._notes
-        rows = np.concatenate([splitter.split(0, fold)[1] for fold in range(splitter.n_folds)])
-        if (test := splitter.evaluation.test) and (faults := check_rows(self._model, table.X[rows])[0]):
-            self._notes.insert(0, f"For {self._name}, {describe_faults(faults, f'`{test}`')}.")
-        is_training_data = splitter.test_rows is None and _is_training_data(self._model, self.table)
-        sketches = self._model.summary.sketches if self._model.summary else ()
-        share = max((sketch.shared_fraction(table.take(rows)) for sketch in sketches), default=0.0)
-        if is_training_data or share:
-            how_many = (
-                "these rows"
-                if is_training_data or share == 1
-                else f"about {max(share, 0.01):.0%} of these rows"
-            )
+        notes, test = list(self._notes), splitter.evaluation.test
+        if test and (faults := check_rows(self._model, table.X[_tested_rows(splitter)])[0]):
+            notes.insert(0, f"For {self._name}, {describe_faults(faults, f'`{test}`')}.")
+        if seen_share:
+            how_many = "" if seen_share > 0.99 else f"about {max(seen_share, 0.01):.0%} of "
             note = (
                 f"The score of {self._name} on `{self._source.label}` is not held out, and so is too good: "
-                f"it was trained on {how_many}. Score it on later rows."
+                f"it was trained on {how_many}these rows. Score it on later rows."
             )
-            return [note, *self._notes]
-        if not sketches:
+            return [note, *notes]
+        if not self._sketches:
             note = f"{self._name} keeps no trace of its training rows, so make sure that these are others."
-            return [*self._notes, note]
-        return self._notes
+            return [*notes, note]
+        return notes
+
+    @property
+    def _sketches(self) -> tuple[RowSketch, ...]:
+        return self._model.summary.sketches if self._model.summary else ()
+
+
+def _tested_rows(splitter: Splitter) -> np.ndarray:
+    return np.concatenate([splitter.split(0, fold)[1] for fold in range(splitter.n_folds)])
 
 
 def _subset(schema: Schema, columns: list[int]) -> Schema:

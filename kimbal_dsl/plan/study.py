@@ -69,7 +69,10 @@ class TrainingSetup:
 
 @dataclass(frozen=True, eq=False)
 class Trial:
-    """One pipeline on one data set: one result. `partitions` holds the subgroups of each column of `by=`."""
+    """One pipeline on one data set: one result. `partitions` holds the subgroups of each column of `by=`.
+
+    `is_held_out` is false where a saved model was trained on some of the rows that test it.
+    """
 
     experiment: int
     source: Source
@@ -79,6 +82,7 @@ class Trial:
     pipeline: Pipeline
     operating_condition: OperatingCondition
     partitions: tuple[Partition, ...]
+    is_held_out: bool = True
 
 
 @dataclass(frozen=True, eq=False)
@@ -208,9 +212,12 @@ class _TrialBuilder:
         setting, table = trial.setting, reading.table
         if test := setting.splitter.evaluation.test:
             table = _concatenate(table, reading.test_table(test, self._folder))
+        splitter = setting.splitter if setting.evaluated else None
+        seen_share = reading.seen_share(table, splitter) if splitter else 0.0
         # First, as only so many notes are shown.
-        self.notes[:0] = reading.notes(table, setting.splitter if setting.evaluated else None)
-        return replace(trial, setting=replace(setting, table=table), pipeline=reading.pipeline)
+        self.notes[:0] = reading.notes(table, splitter, seen_share)
+        setting = replace(setting, table=table)
+        return replace(trial, setting=setting, pipeline=reading.pipeline, is_held_out=not seen_share)
 
     def _read(self, source: Source) -> Dataset:
         name, options = source.call.name, source.options

@@ -197,6 +197,7 @@ class Result:
     a row for each true class. `diagnostics` is the mean over the folds. `guessing` is set once the whole run
     has ended, and so are `block_deviations`: by metric, the input of the bias correction of the best score.
     `own_data_key` names the stored data set as a saved model read it, which differs from the run's reading.
+    `is_held_out` is false where that model was trained on some of the test rows.
     `fit_seconds` is the time of one fit: the median over the folds, or else that of the final fit.
 
     The properties give the typed fields as text or plain values, to be shown and never parsed.
@@ -227,6 +228,7 @@ class Result:
     guessing: GuessingResult | None = None
     block_deviations: dict[str, tuple[float, ...]] = field(default_factory=dict)
     own_data_key: Key | None = None
+    is_held_out: bool = True
     fit_seconds: float | None = field(default=None, compare=False)
 
     @property

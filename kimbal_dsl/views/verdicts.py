@@ -35,7 +35,7 @@ def with_verdicts(grid: Grid, record: RunRecord, results: Sequence[Result]) -> G
 def warning_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]:
     """Each warning once, after the names of the results that it is about."""
     by_warning: dict[str, list[Result]] = {}
-    for warn in (_guessing_warning, _zero_gmean_warning):
+    for warn in _WARNINGS:
         for result in results:
             if warning := warn(result):
                 by_warning.setdefault(warning, []).append(result)
@@ -50,8 +50,14 @@ def warning_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]
 
 def result_warnings(result: Result) -> list[str]:
     """The warnings about one result, for a place that has already named it."""
-    warnings = filter(None, (_guessing_warning(result), _zero_gmean_warning(result)))
+    warnings = filter(None, (warn(result) for warn in _WARNINGS))
     return [warning[0].upper() + warning[1:] for warning in warnings]
+
+
+def _seen_rows_warning(result: Result) -> str:
+    if result.is_held_out:
+        return ""
+    return "the scores are too good, as the saved model was trained on rows that test it."
 
 
 def _guessing_warning(result: Result) -> str:
@@ -78,6 +84,9 @@ def _zero_gmean_warning(result: Result) -> str:
     if recalls.min() > 0:
         return f"`gmean` is 0 because each run misses some class altogether; {names} is found least."
     return f"`gmean` is 0 because no row of {names} is ever found."
+
+
+_WARNINGS = (_seen_rows_warning, _guessing_warning, _zero_gmean_warning)
 
 
 def selections(results: Sequence[Result]) -> Iterator[Selection]:

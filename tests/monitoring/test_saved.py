@@ -69,6 +69,17 @@ def test_decide_moves_the_cutoff_and_not_the_risks(kimbal):
     assert held_out_risks("prediction").count("yes") == pytest.approx(300, abs=30)
 
 
+def test_a_score_on_training_rows_carries_its_warning_wherever_it_is_shown(kimbal):
+    train(kimbal)
+    warning = "the scores are too good, as the saved model was trained on rows that test it"
+    stages = 'fit saved("run"), nb | eval auc cv=3'
+    assert warning not in score(kimbal, make_loans(seed=1), stages).out
+    assert warning in score(kimbal, make_loans(), stages).out
+    assert warning in Path(kimbal("report", "scored").out.strip()).read_text().partition("<pre")[0]
+    results = json.loads(score(kimbal, make_loans(), stages, "--json").out)["results"]
+    assert [len(result["warnings"]) for result in results] == [1, 0]
+
+
 def test_its_own_training_rows_are_noticed(kimbal):
     old = make_loans(6000)
     train(kimbal, frame=old)
