@@ -2,7 +2,10 @@
 
 import os
 import re
+import runpy
 import shlex
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -18,6 +21,7 @@ from kimbal_dsl.plan.build import build_plan
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+GUIDES = sorted(ROOT.glob("docs/guide-*.md"))
 SPECS = sorted(ROOT.glob("specs/*.kim"))
 # These need a download, a cluster or minutes, so only their form is checked.
 TOO_MUCH = re.compile(r"fetch|--scheduler|specs/|citeseer|cornell|dask_jobqueue")
@@ -56,6 +60,8 @@ def reader(kimbal, tmp_path):
 
 
 def run_shell_line(line, kimbal):
+    """Gives what its commands printed."""
+    printed = ""
     for part in re.split(r" && ", line):
         words = [word for word in shlex.split(part, comments=True) if not word.startswith("KIMBAL_DATA=")]
         if not words or not words[0].endswith("kimbal"):
@@ -72,9 +78,11 @@ def run_shell_line(line, kimbal):
         assert done.status == 0, (part, done.err)
         if output:
             Path(output).write_text(done.out, encoding="utf-8")
+        printed += done.out
+    return printed
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [p for p in PAGES if blocks(p) and p not in GUIDES], ids=lambda p: p.name)
 def test_the_examples_run(page, reader, kimbal):
     for kind, text in blocks(page):
         assert kind in ("kim", "sh", "python", "text", "toml"), "name each block's language"
@@ -89,6 +97,50 @@ def test_the_examples_run(page, reader, kimbal):
             # tests/sharing/test_plugins.py installs the plugin examples.
             if not TOO_MUCH.search(text) and "@method" not in text:
                 exec(code, reader)
+
+
+@pytest.fixture
+def follow(kimbal, monkeypatch):
+    """Does all that a guide says, in an empty folder; gives what its commands printed."""
+
+    def follow_guide(name):
+        page = ROOT / "docs" / name
+        making, *lines = (line for kind, text in blocks(page) if kind == "sh" for line in text.splitlines())
+        script, folder = re.fullmatch(r"python (\S+) (\S+) && cd \2", making).groups()
+        monkeypatch.setattr("sys.argv", [script, folder])
+        runpy.run_path(str(ROOT / script), run_name="__main__")
+        monkeypatch.chdir(folder)
+        specs = [text for kind, text in blocks(page) if kind == "kim"]
+        names = re.findall(r"Save this as `(.*)`", page.read_text(encoding="utf-8"))
+        for file, spec in zip(names, specs, strict=True):
+            Path(file).write_text(spec, encoding="utf-8")
+        return "".join(run_shell_line(line, kimbal) for line in lines)
+
+    return follow_guide
+
+
+def test_the_credit_guide_ends_as_it_says(follow):
+    printed = follow("guide-credit.md")
+    assert re.search(r"^recovered .* filled in after", printed, re.M)
+    assert re.search(r"^searches .* watch", printed, re.M)
+    assert "On auc" in printed and "`challenger` is better" not in printed
+    with closing(sqlite3.connect(":memory:")) as database:
+        pd.read_csv("applications.csv").to_sql("applications", database, index=False)
+        in_sql = pd.read_sql(Path("score.sql").read_text(encoding="utf-8"), database, index_col="loan_id")
+    scored = pd.read_csv("scored.csv", index_col="loan_id").rename(columns={"p_Charged off": "risk"})
+    answers = ["points", "risk", "prediction"]
+    pd.testing.assert_frame_equal(in_sql[answers].sort_index(), scored[answers])
+    assert scored.prediction.nunique() == 2
+
+
+def test_the_clinical_guide_ends_as_it_says(follow):
+    printed = follow("guide-clinical.md")
+    assert "999 is read as a number in `urea`" in printed
+    assert re.search(r"^intercept +[\d.]+ +\[[\d.]+, ", printed, re.M), "the interval lies above 0"
+    assert "Scoring form" in Path("develop/report.html").read_text(encoding="utf-8")
+    text = (ROOT / "docs" / "guide-clinical.md").read_text(encoding="utf-8")
+    files = re.findall(r"`([\w/-]+\.(?:md|svg|kim|html))`", text)
+    assert len(files) > 10 and [file for file in files if not Path(file).is_file()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
