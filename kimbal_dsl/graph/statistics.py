@@ -35,7 +35,7 @@ def graph_statistics(network: Network, table: Table) -> dict[str, Any]:
     relations = {name: get_relation(network, kind) for name, kind in names.items()}
     # An undirected graph has one relation under three names.
     figures = {r: _relation_statistics(r, labels, known) | scorer.aucs(r) for r in set(relations.values())}
-    kinds = {name: figures[relation] for name, relation in relations.items()}
+    kinds: dict[str, dict[str, Any]] = {name: figures[relation] for name, relation in relations.items()}
     counts = table.class_counts.astype(float)
     chance = float(counts @ (counts - 1) / (len(known) * (len(known) - 1)))
 
@@ -105,7 +105,8 @@ class _PositiveClassScorer:
             return {"label_auc": None, "degree_auc": None}
         nodes, n_positives = np.concatenate(self._scored), len(self._scored[0])
         sums = relation.matmul(self._marks, nodes).astype(np.float64)
-        positives, others = np.where(self._marks[nodes, 1:3].any(1)[:, None], sums[:, 3:], sums[:, 1:3]).T
+        in_first_half = self._marks[nodes, 1:3].any(1, keepdims=True)
+        positives, others = np.where(in_first_half, sums[:, 3:], sums[:, 1:3]).T
         smoothing = float(np.median(relation.adjacency.values)) if len(relation.adjacency.values) else 1.0
         share = (positives + smoothing * self._prior) / (positives + others + smoothing)
         return {"label_auc": _auc(share, n_positives), "degree_auc": _auc(sums[:, 0], n_positives)}

@@ -63,7 +63,7 @@ def test_writing_out_keeps_every_step_and_implies_none(text):
 def test_every_methods_defaults_can_be_written_out():
     cora = prepare_study(SpecText("data cora | fit nb")).trials[0].dataset
     for verb, methods in registry().items():
-        for name in methods.keys() - {"saved"}:  # That needs a file.
+        for name in methods.keys() - {"saved", "shared"}:  # Those need a file, and columns.
             rest = {"links": "| fit wvrn"}.get(verb, "")
             text = f"data cora | {'mine car |' * (verb in ('prune', 'vote', 'decide'))} {verb} {name} {rest}"
             plan = prepare_study(SpecText(text), load=lambda *_, **__: cora).plan

@@ -36,9 +36,9 @@ _DIFFUSION_ALPHA = 0.9
 
 def link_learners(graph: Graph) -> dict[str, str]:
     """The name of each `wvrn` learner, and the kind of link that it follows."""
-    kinds = (*_DIRECTED_KINDS, graph.kind) if graph.network.directed else _UNDIRECTED_KINDS
+    kinds = [*_DIRECTED_KINDS, graph.kind] if graph.network.directed else [*_UNDIRECTED_KINDS]
     if graph.shared_by:
-        kinds = (graph.kind,) if graph.network.is_table else (*kinds, graph.kind)
+        kinds = [graph.kind] if graph.network.is_table else [*kinds, graph.kind]
     return {f"links: {kind_name(kind)}": kind for kind in kinds}
 
 
