@@ -21,7 +21,8 @@ from kimbal_dsl.plan.build import build_plan
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
-GUIDES = sorted(ROOT.glob("docs/guide-*.md"))
+# These have data and tests of their own.
+GUIDES = [ROOT / "docs" / f"guide-{name}.md" for name in ("credit", "clinical")]
 SPECS = sorted(ROOT.glob("specs/*.kim"))
 # These need a download, a cluster or minutes, so only their form is checked.
 TOO_MUCH = re.compile(r"fetch|--scheduler|specs/|citeseer|cornell|dask_jobqueue")
