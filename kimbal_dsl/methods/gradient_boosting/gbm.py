@@ -1,5 +1,6 @@
 """Gradient-boosted trees: `fit gbm`."""
 
+from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -53,6 +54,6 @@ def gbm(
     sample = table.X[:: max(len(table) // _SAMPLE_ROWS, 1)]
     importance = np.sum([np.abs(trees.contributions(sample)).mean(0) for trees in ensembles], 0)
 
-    held_out = out_of_fold_scores(members, len(table), sample)
-    context.out_of_bag = lambda rows: prediction_from_scores(held_out[rows], labels, len(schema.classes))
+    held_out = cache(lambda: out_of_fold_scores(members, table.X, sample))
+    context.out_of_bag = lambda rows: prediction_from_scores(held_out()[rows], labels, len(schema.classes))
     return GradientBoostingModel(ensembles, labels, len(schema.classes), importance)

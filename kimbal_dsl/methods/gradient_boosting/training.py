@@ -30,14 +30,18 @@ _PARAMETERS = {
 # Each member's leaves, and whether its thresholds are drawn at random, which smooths the average.
 _MEMBERS = ((4, False), (16, False), (4, True), (16, True))
 _LEARNING_RATE = 0.1
+# A random threshold gains less than the best one, so its trees take steps this much longer.
+_RANDOM_STEP = 2
 # Rows that all members see together. A longer table has fewer members, and takes steps twice as long.
 _ROW_BUDGET = 400_000
 # A longer table has more folds, and so keeps back a smaller share.
 _MAX_VALIDATION_ROWS = 25_000
 _MAX_ROUNDS = 1000
 _MAX_LEAVES = 256
+# The loss on held-back rows costs nearly a quarter of a round, and changes slowly.
+_ROUNDS_PER_CHECK = 3
 # A member stops after so many rounds without a better loss, and a tenth of the rounds so far.
-_PATIENCE = 20
+_PATIENCE = 15
 # A loss is better only by this share of the first one, so that separable classes do not use every round.
 _TOLERANCE = 1e-4
 # With fewer rows outside the commonest class, larger trees cannot prove better.
@@ -48,12 +52,16 @@ _GROWTH_Z = 2.0
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A booster cut back to `rounds`, with its `scores` (rows × classes) for the `rows` kept from it."""
+    """A booster cut back to `rounds`, and the `rows` that were kept from it."""
 
     booster: Any
     rounds: int
     rows: np.ndarray
-    scores: np.ndarray
+
+    def scores(self, X: np.ndarray) -> np.ndarray:
+        """Rows × classes. Of two classes, the first scores 0."""
+        scores = self.booster.predict(X, num_iteration=self.rounds, raw_score=True, num_threads=1)
+        return np.column_stack([np.zeros(len(X)), scores]) if scores.ndim == 1 else scores
 
 
 def fit_members(
@@ -77,23 +85,17 @@ def fit_members(
     return [first, *(trainer.fit(fold, *settings[fold]) for fold in range(1, n_members))]
 
 
-def out_of_fold_scores(members: list[Member], n_rows: int, sample: np.ndarray) -> np.ndarray:
+def out_of_fold_scores(members: list[Member], X: np.ndarray, sample: np.ndarray) -> np.ndarray:
     """Rows × classes: each row's scores from the member that kept it back, or NaN.
 
     One member's scores spread further than their average does, so they are narrowed to match it on `sample`.
     """
-    own = np.array([_raw_scores(member.booster, member.rounds, sample) for member in members])
-    scores = np.full((n_rows, own.shape[2]), np.nan)
+    own = np.array([member.scores(sample) for member in members])
+    scores = np.full((len(X), own.shape[2]), np.nan)
     for member, on_sample in zip(members, own, strict=True):
         ratio = np.sqrt((own.mean(0).var(0).sum() + 1e-12) / (on_sample.var(0).sum() + 1e-12))
-        scores[member.rows] = own.mean((0, 1)) + ratio * (member.scores - on_sample.mean(0))
+        scores[member.rows] = own.mean((0, 1)) + ratio * (member.scores(X[member.rows]) - on_sample.mean(0))
     return scores
-
-
-def _raw_scores(booster: Any, rounds: int, X: np.ndarray) -> np.ndarray:
-    """Rows × classes. Of two classes, the first scores 0."""
-    scores = booster.predict(X, num_iteration=rounds, raw_score=True, num_threads=1)
-    return np.column_stack([np.zeros(len(X)), scores]) if scores.ndim == 1 else scores
 
 
 def _import_lightgbm() -> ModuleType:
@@ -137,6 +139,7 @@ class _Trainer:
         if not len(validation) or not len(training):
             validation = training = np.arange(len(self._y))
         own = {"num_leaves": leaves, "extra_trees": is_random, "seed": self._seed + fold}
+        own["learning_rate"] = self._parameters["learning_rate"] * (_RANDOM_STEP if is_random else 1)
         booster = self._lightgbm.Booster(self._parameters | own, self._data.subset(training))
         booster.add_valid(self._data.subset(validation), "validation")
         booster.update()
@@ -145,19 +148,20 @@ class _Trainer:
         for done in range(2, _MAX_ROUNDS + 1):
             raise_if_cancelled()
             booster.update()
+            if done % _ROUNDS_PER_CHECK:
+                continue
             if (loss := booster.eval_valid()[0][2]) < best_loss - least_gain:
                 best_loss, rounds = loss, done
             elif done - rounds > _PATIENCE + done // 10:
                 break
         # The average of several members bears a few more rounds than one alone.
         rounds += rounds // 10
-        scores = _raw_scores(booster, rounds, self._X[validation])
-        return Member(booster.free_dataset(), rounds, validation, scores)
+        return Member(booster.free_dataset(), rounds, validation)
 
     def is_better(self, member: Member, other: Member) -> bool:
         """A paired test of log loss on the rows that both kept back."""
-        y, weight = self._y[member.rows], self._weight[member.rows]
-        ours, theirs = (np.log(softmax(m.scores)[np.arange(len(y)), y] + 1e-300) for m in (member, other))
+        X, y, weight = self._X[member.rows], self._y[member.rows], self._weight[member.rows]
+        ours, theirs = (np.log(softmax(m.scores(X))[np.arange(len(y)), y] + 1e-300) for m in (member, other))
         gains = weight * (ours - theirs)
         return bool(gains.mean() > _GROWTH_Z * gains.std() / np.sqrt(len(gains)))
 

@@ -12,8 +12,8 @@ import kimbal_dsl as kim
 from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.declare import Context
+from kimbal_dsl.methods.gradient_boosting import training
 from kimbal_dsl.methods.gradient_boosting.gbm import gbm
-from kimbal_dsl.methods.gradient_boosting.training import fit_members
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.table import COPIED, Column, Schema, Table
 
@@ -54,13 +54,15 @@ TABLES = {
 
 
 @pytest.fixture(params=TABLES.values(), ids=TABLES)
-def table(request):
+def table(request, monkeypatch):
+    """With few rounds, which show every kind of split and keep the SQL short."""
+    monkeypatch.setattr(training, "_MAX_ROUNDS", 9)
     return request.param()
 
 
 def test_the_arrays_score_as_lightgbm_does(table):
     model = gbm(table, Context())
-    members = fit_members(table, np.zeros(4), None, Context().rng)
+    members = training.fit_members(table, np.zeros(4), None, Context().rng)
     X = table.X.copy()
     X[::7, 3], X[::11, 3] = -1, np.nan
     theirs = np.mean([m.booster.predict(X, num_iteration=m.rounds, raw_score=True) for m in members], 0)
