@@ -46,3 +46,11 @@ async def test_the_plots_and_tables_fit_a_small_screen(dashboard, finished):
             await user.sees(*words)
         await user.press("4", "V")
         await user.sees("Columns by class", "SMD", "tested_positive")
+
+
+async def test_a_table_with_no_room_for_intervals_says_where_they_are(dashboard, finished):
+    spec = "data haberman | fit logistic | eval auc, ks, slope, intercept, brier, recall cv=3"
+    async with dashboard(Job.from_folder(finished(spec))) as user:
+        await user.press("2")
+        await user.sees("reaches intervals")
+        assert "[95% interval]" not in user.screen

@@ -227,7 +227,10 @@ def _drop_intervals(grid: Grid, width: int, single_dataset: bool) -> Grid:
             > width
         ):
             columns[metric] = [cell.partition(" ")[0] for cell in columns[metric]]
-    return replace(grid, rows=tuple(zip(*columns, strict=True)))
+    shown = replace(grid, rows=tuple(zip(*columns, strict=True)))
+    if shown != grid and not any("[" in cell for metric in grid.numeric_columns for cell in columns[metric]):
+        return replace(shown, title=grid.title.replace("mean [95% interval]", "means; `v` reaches intervals"))
+    return shown
 
 
 def _style_scores(grid: Grid, row: Sequence[str]) -> list[Cell]:
