@@ -170,7 +170,7 @@ class FeedCheck:
             and not self.summary.had_gaps(column)
             and column.column not in self._from_labels
         }
-        return gap_notes(gaps, self.rows) if self._is_neutral else []
+        return _new_gap_notes(gaps, self.rows) if self._is_neutral else []
 
 
 def _typed_columns_needing_values(pipeline: FittedPipeline) -> list[int]:
@@ -186,7 +186,7 @@ def _typed_columns_needing_values(pipeline: FittedPipeline) -> list[int]:
     return [j for j in rules.tested_columns() if j not in excused]
 
 
-def gap_notes(gaps: dict[str, int], n_rows: int) -> list[str]:
+def _new_gap_notes(gaps: dict[str, int], n_rows: int) -> list[str]:
     """The notes for these counts of new gaps, by column name."""
     notes = [
         f"`{name}` had no gaps in training, and has one in {count:,} of {pluralize(n_rows, 'row')}. "
@@ -217,20 +217,19 @@ def check_rows(pipeline: FittedPipeline, X: np.ndarray) -> tuple[list[Fault], li
     """The faults of rows in memory, and the notes on their new gaps. Sound rows cost little."""
     summary = pipeline.summary or TrainingSummary(1, ())
     n_gaps = np.count_nonzero(np.isnan(X), axis=0)
-    gaps = {
-        pipeline.schema.columns[column.column].name: int(n_gaps[column.column])
-        for column in summary.columns
-        if n_gaps[column.column] and not summary.had_gaps(column)
-    }
-    faults = list[Fault]()
     if len(X) >= MIN_ROWS and (
         (2 * n_gaps[pipeline.input_columns()] > len(X)).any()
         or _may_be_broken(summary, X[sample_rows(len(X), _MAX_SAMPLE_ROWS)])
     ):
         check = FeedCheck.of(pipeline)
         check.add(X)
-        faults = check.faults()
-    return faults, gap_notes(gaps, len(X))
+        return check.faults(), check.gap_notes()
+    gaps = {
+        pipeline.schema.columns[column.column].name: int(n_gaps[column.column])
+        for column in summary.columns
+        if n_gaps[column.column] and not summary.had_gaps(column)
+    }
+    return [], _new_gap_notes(gaps, len(X))
 
 
 def check_test_rows(training: Table, test: Table) -> list[Fault]:

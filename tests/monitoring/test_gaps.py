@@ -2,6 +2,8 @@
 
 import sqlite3
 from contextlib import closing
+from dataclasses import replace
+from pathlib import Path
 
 import duckdb
 import numpy as np
@@ -9,6 +11,8 @@ import pandas as pd
 import pytest
 
 import kimbal_dsl as kim
+from kimbal_dsl.core.serialization import save
+from kimbal_dsl.store.saved_models import open_model
 from tests.loans import answers, make_loans, on_rows, train
 
 COLUMNS = ["rate", "income", "home", "bad"]
@@ -68,3 +72,14 @@ def test_a_gap_that_training_had_keeps_its_meaning():
     y = rng.random(600) < 0.3
     X = pd.DataFrame({"x": np.where(y, np.nan, rng.normal(size=600))})
     assert kim.estimator("fit tree").fit(X, y).predict(X).tolist() == y.tolist()
+
+
+def test_a_model_without_a_summary_warns_of_an_empty_column_wherever_it_is_used(kimbal):
+    train(kimbal)
+    save(replace(open_model(Path("run"))[0], summary=None, imputer=None), Path("old.kimbal"))
+    new, warning = make_loans(120, seed=1).assign(rate=np.nan), "Most cells of `rate`"
+    assert warning in on_rows(kimbal, "predict", new, model="old.kimbal").err
+    with pytest.warns(UserWarning, match=warning):
+        kim.load("old.kimbal").predict(new)
+    spec = 'data "new.csv"(target=bad, drop=id) | fit saved("old.kimbal") | eval auc cv=2'
+    assert warning in kimbal("run", "-e", spec, "--out", "scored", "--jobs", 1).err
