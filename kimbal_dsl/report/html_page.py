@@ -24,10 +24,7 @@ from kimbal_dsl.report.blocks import IntervalsBlock, PlotsBlock, TableBlock
 from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.ranking import metric_names
 from kimbal_dsl.store.record import RunRecord
-from kimbal_dsl.views.results import (
-    failure_messages,
-    note_messages,
-)
+from kimbal_dsl.views.results import failure_messages, note_messages
 from kimbal_dsl.views.verdicts import best_sentences, warning_sentences
 
 # What tells a report, which may be replaced, from somebody's file.
@@ -71,7 +68,7 @@ def render_html(outline: Outline) -> str:
         warning=_incomplete_warning(record),
         failures=failure_messages(record),
         findings=list(_findings(record)),
-        has_saved_model=any(step.method == "saved" for result in record.results for step in result.steps),
+        has_saved_model=any(result.is_saved_model for result in record.results),
         only_result=record.results[0] if len(record.results) == 1 else None,
         metric_descriptions={name: METRICS[name].description for name in metric_names(record.results)},
         spec=spec.replace("\r\n", "\n").strip().split("\n"),

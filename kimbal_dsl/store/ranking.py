@@ -19,10 +19,15 @@ def metric_names(results: Sequence[Result]) -> list[str]:
     return list(dict.fromkeys(name for result in results for name in result.metrics))
 
 
-def best_results(results: Sequence[Result], metric: str) -> list[Result]:
-    """The results that tie for the best mean. Unfinished ones count only if none is finished."""
+def _scored_results(results: Sequence[Result], metric: str) -> list[Result]:
+    """Those with a mean on the metric. Unfinished ones count only if none is finished."""
     scored = [result for result in results if mean_score(result, metric) is not None]
-    scored = [result for result in scored if result.status == "done"] or scored
+    return [result for result in scored if result.status == "done"] or scored
+
+
+def best_results(results: Sequence[Result], metric: str) -> list[Result]:
+    """The results that tie for the best mean."""
+    scored = _scored_results(results, metric)
     utilities = [round(METRICS[metric].utility(mean_score(result, metric) or 0), 12) for result in scored]
     best = max(utilities, default=0)
     return [result for result, utility in zip(scored, utilities, strict=True) if utility == best]
@@ -49,8 +54,7 @@ class Selection:
 def select_best(results: Sequence[Result]) -> Selection | None:
     """`best_result`, with its bias-corrected estimate; None unless two or more have a score to choose by."""
     metric = next(iter(metric_names(results)), "")
-    rivals = [result for result in results if mean_score(result, metric) is not None]
-    rivals = [result for result in rivals if result.status == "done"] or rivals
+    rivals = _scored_results(results, metric)
     if len(rivals) < 2:
         return None
     best, corrected = best_results(rivals, metric)[0], None

@@ -13,6 +13,7 @@ from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.significance import SignificanceResult
 from kimbal_dsl.evaluation.subgroups import SubgroupScores
 from kimbal_dsl.language.syntax_tree import Argument, Number
+from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.profiling.report import DataReport
 
 FORMAT = 3
@@ -236,6 +237,11 @@ class Result:
         return tuple(step.text for step in self.steps)
 
     @property
+    def is_saved_model(self) -> bool:
+        """Whether it scores a model of `fit saved`, which no fold refits."""
+        return any((step.verb, step.method) == ("fit", "saved") for step in self.steps)
+
+    @property
     def swept(self) -> dict[str, float | str]:
         return {argument.name: argument.value for argument in self.sweep}
 
@@ -295,6 +301,11 @@ class RunRecord:
     expectations: tuple[ExpectationRecord, ...] = ()
     status: Status = "running"
     seconds: float = 0.0
+
+    def positive_class(self, result: Result) -> str:
+        """As the result spells it, which for a saved model may not be as the data does."""
+        [position] = match_categories([self.datasets[result.dataset].report.positive], result.classes)
+        return result.classes[position]
 
     @property
     def exit_status(self) -> int:

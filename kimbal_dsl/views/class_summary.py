@@ -12,6 +12,7 @@ from kimbal_dsl.profiling.class_summary import (
 )
 from kimbal_dsl.rules.conditions import value_text
 from kimbal_dsl.table import Column
+from kimbal_dsl.views.results import class_heading
 
 # Of more columns, a page or a screen shows those that differ most.
 _MAX_COLUMNS_SHOWN = 25
@@ -30,8 +31,7 @@ def class_summary_grid(summary: ClassSummary) -> Grid | None:
         for label, *cells in _column_lines(column, summary):
             rows.append((name, label, *cells, difference))
             name = difference = ""
-    # A bare `0` or `1` would say nothing as a heading.
-    classes = (f"{summary.target} = {name}" if name.isdecimal() else name for name in summary.classes)
+    classes = (class_heading(summary.target, name) for name in summary.classes)
     header = ("column", "", "all", *classes, "SMD")
     return Grid(
         header,

@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views.results import numbers_text, score_text
+from kimbal_dsl.views.results import count_text, numbers_text, score_text
 
 # If the class names are longer than this in all, the confusion matrix numbers its columns.
 _MAX_HEADER_LENGTH = 56
@@ -36,11 +36,6 @@ def confusion_counts(result: Result) -> np.ndarray:
     counts = np.floor(mean).astype(np.int64)
     shortfalls = np.rint(mean.sum(1)) - counts.sum(1)
     return counts + (np.argsort(counts - mean, kind="stable").argsort() < shortfalls[:, None])
-
-
-def count_text(count: float) -> str:
-    """A number of rows, or a sum of their weights: whole from 100 up, and to three digits below."""
-    return f"{count:,.0f}" if count >= 100 else f"{count:.3g}"
 
 
 def _scope_text(result: Result) -> str:

@@ -9,8 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.evaluation.metrics import curve_counts
-from kimbal_dsl.parsing.matching import match_categories
+from kimbal_dsl.evaluation.predictions import curve_counts
 from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
@@ -38,11 +37,7 @@ def curve_charts(folder: RunFolder, results: Sequence[Result]) -> list[Chart]:
     subject = ""
     for result in filter(has_curves, results):
         binary = len(result.classes) == 2
-        # A saved model may spell its classes in another way than the data does.
-        [positive] = match_categories(
-            [folder.record.datasets[result.dataset].report.positive], result.classes
-        )
-        classes = [result.classes[positive]] if binary else result.classes
+        classes = [folder.record.positive_class(result)] if binary else result.classes
         by_class = _mean_curves_by_class(folder, result, classes)
         if not by_class:
             continue
@@ -121,9 +116,8 @@ def _interpolate_curves(
     `starts` holds each fold's first row.
     """
     stops = np.append(starts[1:], len(actual))
-    has_both = (np.add.reduceat(weight * actual, starts) > 0) & (
-        np.add.reduceat(weight * ~actual, starts) > 0
-    )
+    positives, negatives = (np.add.reduceat(weight * side, starts) for side in (actual, ~actual))
+    has_both = (positives > 0) & (negatives > 0)
     curves = []
     for start, stop in zip(starts[has_both], stops[has_both], strict=True):
         true_positives, false_positives = curve_counts(

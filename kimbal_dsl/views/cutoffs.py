@@ -10,7 +10,7 @@ from kimbal_dsl.evaluation.risk_tables import ThresholdCurve
 from kimbal_dsl.methods.decisions.cutoffs import cutoff_for_cost
 from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.store.record import Result
-from kimbal_dsl.views.risk_plots import count_text
+from kimbal_dsl.views.results import count_text
 from kimbal_dsl.views.risks import HeldOutRisks
 
 # The shares of the rows at which the cut-off stops: every 1%, and finer among the riskiest.

@@ -35,8 +35,8 @@ def fold_evidence(
         weight = (
             to_numpy(rows["weight"], np.float64, 0) if "weight" in rows.schema.names else np.ones(len(risk))
         )
-    is_refitted = not any((step.verb, step.method) == ("fit", "saved") for step in result.steps)
-    return FoldEvidence(len(tested) if is_refitted else 1, runs, columns, found, risk, is_positive, weight)
+    n_fits = 1 if result.is_saved_model else len(tested)
+    return FoldEvidence(n_fits, runs, columns, found, risk, is_positive, weight)
 
 
 def _equals(cells: pa.ChunkedArray, text: str) -> np.ndarray:

@@ -36,6 +36,16 @@ def estimate_text(metric: str, estimate: Estimate | None) -> str:
     return f"{mean} [{low}, {high}]"
 
 
+def count_text(count: float) -> str:
+    """A count, which weights and ties can make fractional: whole from 100 up, and to three digits below."""
+    return f"{count:,.0f}" if count >= 100 else f"{round(count, 9):.3g}"
+
+
+def class_heading(target: str, name: str) -> str:
+    """A class as a column's heading, where a bare `1` would say nothing."""
+    return f"{target} = {name}" if name.isdecimal() else name
+
+
 def seconds_text(seconds: float | None) -> str:
     """Format a time to two or three digits, as in `4.1ms`, `250ms` or `12s`; a dash for none."""
     if seconds is None:

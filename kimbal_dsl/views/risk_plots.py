@@ -12,6 +12,7 @@ from kimbal_dsl.methods.display import risk_text
 from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
+from kimbal_dsl.views.results import count_text
 from kimbal_dsl.views.risks import HeldOutRisks, load_risks
 
 # The decision curve ends at the risk that only this share of the rows reaches, as few decide beyond it.
@@ -21,11 +22,6 @@ _MAX_THRESHOLD = 0.99
 _CURVE_POINTS = 101
 # The decision curve's axis goes below 0 by this share of its height above.
 _DEPTH = 0.2
-
-
-def count_text(count: float) -> str:
-    """A count, which weights and ties can make fractional: to three digits, or as a whole number."""
-    return f"{count:,.0f}" if count >= 100 else f"{round(count, 9):.3g}"
 
 
 def _percent_digits(risks: HeldOutRisks) -> int:

@@ -13,7 +13,6 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.evaluation.accumulator import Estimate, ScoreAccumulator
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.evaluation.risk_tables import ThresholdCurve, calibration_table, gains_table
-from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.curves import has_curves
@@ -77,8 +76,7 @@ class HeldOutRisks:
     def subject(self, result: Result) -> str:
         """What the rows are, as a caption begins."""
         # A saved model may have been trained on these very rows.
-        is_saved = any((step.verb, step.method) == ("fit", "saved") for step in result.steps)
-        kind = "A saved model's" if is_saved else "Held-out"
+        kind = "A saved model's" if result.is_saved_model else "Held-out"
         text = f"{kind} risks of `{self.outcome}`"
         text += " against the rest" if len(result.classes) > 2 else ""
         text += ", weighted" if self.rows.weight is not None else ""
@@ -89,15 +87,14 @@ def load_risks(folder: RunFolder, result: Result) -> HeldOutRisks | None:
     """None until the result has ended, or if its test rows are all positive or none is."""
     if not has_curves(result):
         return None
-    # A saved model may spell its classes in another way than the data does.
-    report = folder.record.datasets[result.dataset].report
-    [positive] = match_categories([report.positive], result.classes)
+    target, positive = (
+        folder.record.datasets[result.dataset].report.target,
+        folder.record.positive_class(result),
+    )
     path = folder.scores_folder(result) / "predictions.parquet"
     try:
         status = path.stat()
-        return _read_first_run(
-            path, report.target, result.classes[positive], (status.st_mtime_ns, status.st_size)
-        )
+        return _read_first_run(path, target, positive, (status.st_mtime_ns, status.st_size))
     except (OSError, LookupError, ValueError, TypeError, NotImplementedError) as error:
         raise KimbalError(f"`{path}` is missing or damaged ({error})", "run the spec again") from None
 

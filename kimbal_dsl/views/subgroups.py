@@ -6,7 +6,7 @@ from typing import Any
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.store.ranking import best_result
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views.results import estimate_text, result_name
+from kimbal_dsl.views.results import class_heading, estimate_text, result_name
 
 # A terminal shows the subgroups of this many results; of more, only those of the best.
 _MAX_RESULTS = 4
@@ -16,8 +16,7 @@ def subgroup_grids(record: RunRecord, result: Result, subject: str = "") -> list
     """A table for each column of `by=`, with a row for each of its values. `subject` begins the titles."""
     grids = []
     report = record.datasets[result.dataset].report
-    # A bare `1` would say nothing as a heading.
-    positive = f"{report.target} = {report.positive}" if report.positive.isdecimal() else report.positive
+    positive = class_heading(report.target, report.positive)
     for column in dict.fromkeys(subgroup.column for subgroup in result.subgroups):
         subgroups = [subgroup for subgroup in result.subgroups if subgroup.column == column]
         header = (column, "rows", positive, *subgroups[0].metrics)

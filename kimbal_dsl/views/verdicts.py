@@ -140,7 +140,7 @@ def scored_model_text(result: Result) -> str:
     options = result.eval_options
     if options is None or not result.metrics or not (result.final and result.final.has_model):
         return ""
-    if any(step.method == "saved" for step in result.steps):
+    if result.is_saved_model:
         return "A saved model is scored as it is, without refitting."
     if options.test:
         whose = "The scores are" if options.runs == 1 else "The first run's scores are"
