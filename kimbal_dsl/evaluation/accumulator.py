@@ -11,7 +11,8 @@ from kimbal_dsl.evaluation.block_jackknife import jackknife_half_width
 from kimbal_dsl.evaluation.fit_variance import FitVariance
 from kimbal_dsl.evaluation.intervals import MetricSample
 from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric
-from kimbal_dsl.evaluation.predictions import HeldOutPredictions, effective_class_sizes
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions
+from kimbal_dsl.methods.weighting import effective_class_sizes
 
 # The fields of `_FoldScores` before `scores`.
 _FOLD_FIELDS = 6

@@ -4,12 +4,8 @@ from collections.abc import Callable
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
-
-
-def safe_divide(numerator: np.ndarray, denominator: np.ndarray) -> np.ndarray:
-    """Division in which a denominator of 0 counts as 1."""
-    return numerator / np.where(denominator > 0, denominator, 1)
 
 
 def class_counts(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

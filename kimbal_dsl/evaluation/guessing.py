@@ -9,8 +9,10 @@ from math import cbrt, erfc, sqrt
 
 import numpy as np
 
-from kimbal_dsl.evaluation.metrics import HeldOutPredictions
+from kimbal_dsl.core.arithmetic import safe_divide
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.evaluation.significance import ALPHA
+from kimbal_dsl.methods.weighting import unit_class_means
 
 # Where each of two rows trains the model that scores the other, their chance likeness counts twice. That
 # doubles the variance of a stable learner's score on noise.
@@ -50,7 +52,8 @@ def guessing_p_values(
     `reciprocal` says that rows take turns to train and to be tested.
     """
     y, n_classes = predictions.y, predictions.proba.shape[1]
-    weight = _unit_mean_by_class(y, predictions.weight)
+    # A ranking's merit does not depend on the class mix.
+    weight = unit_class_means(y, predictions.sample_weight)
     is_mixed = np.bincount(np.flatnonzero(np.bincount(folds * n_classes + y)) // n_classes) > 1
     if is_mixed.any():
         weight = weight * is_mixed[folds]
@@ -75,26 +78,18 @@ def guessing_p_values(
     return p, max(p, p_value(predictions.labels[:, None] == np.arange(n_classes), ranked=False))
 
 
-def _unit_mean_by_class(y: np.ndarray, weight: np.ndarray | None) -> np.ndarray:
-    """The weights with a mean of 1 in each class, as a ranking's merit does not depend on the class mix."""
-    if weight is None:
-        return np.ones(len(y))
-    totals = np.bincount(y, weight)
-    return weight * (np.bincount(y) / np.where(totals > 0, totals, 1))[y]
-
-
 def _midranks(scores: np.ndarray, folds: np.ndarray, weight: np.ndarray) -> np.ndarray:
     """Weighted midranks as shares of their fold, up to a constant for each fold."""
     levels, codes = np.unique(scores, return_inverse=True)
     cells = np.unique(folds * len(levels) + codes, return_inverse=True)[1]
     tied, totals = np.bincount(cells, weight), np.bincount(folds, weight)
     below = (tied.cumsum() - tied / 2)[cells] - (totals.cumsum() - totals)[folds]
-    return below / np.where(totals > 0, totals, 1)[folds]
+    return safe_divide(below, totals[folds])
 
 
 def _center_by_fold(scores: np.ndarray, folds: np.ndarray, weight: np.ndarray) -> np.ndarray:
     totals = np.bincount(folds, weight)
-    return scores - (np.bincount(folds, weight * scores) / np.where(totals > 0, totals, 1))[folds]
+    return scores - safe_divide(np.bincount(folds, weight * scores), totals)[folds]
 
 
 def _linear_rank_test(

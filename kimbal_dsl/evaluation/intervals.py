@@ -12,9 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.evaluation.fit_variance import between_fold_variation
-from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts, effective_class_sizes
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
 from kimbal_dsl.evaluation.recalibration import Recalibration
+from kimbal_dsl.methods.weighting import effective_class_sizes
 
 Interval = tuple[float, float]
 
@@ -126,7 +128,7 @@ def bayesian_bootstrap(sample: MetricSample) -> Interval:
     confusion, classes = sample.confusion, len(sample.confusion)
     totals = confusion.sum(1, keepdims=True)
     sizes = np.where(totals > 0, sample.class_sizes[:, None], 1.0)
-    counts = confusion / np.where(totals > 0, totals, 1.0) / (1 / sizes + sample.fit_correlation)
+    counts = safe_divide(confusion, totals) / (1 / sizes + sample.fit_correlation)
     prior = np.where(np.eye(classes), 0.5, 0.5 / (classes - 1))
     rng, draws = np.random.default_rng(0), min(2000, max(100, _MAX_DRAWN_CELLS // confusion.size))
     rates = rng.standard_gamma(counts + prior, (draws, classes, classes))

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from kimbal_dsl.methods.decisions.cutoffs import cutoff_for_cost
 from kimbal_dsl.table import Table
 
 
@@ -22,7 +23,7 @@ class OperatingCondition:
     @property
     def threshold(self) -> float:
         """The threshold probability: the risk at which acting and not acting cost the same."""
-        return 1 / (1 + self.cost)
+        return cutoff_for_cost(self.cost)
 
     def notes(self, metrics: Sequence[str]) -> list[str]:
         """A sentence for each of these metrics that depends on it."""
@@ -121,12 +122,6 @@ class HeldOutPredictions:
         classes = self.proba.shape[1]
         cells = self.y * classes + self.labels
         return np.bincount(cells, self.weight, minlength=classes * classes).reshape(classes, classes)
-
-
-def effective_class_sizes(y: np.ndarray, weight: np.ndarray, classes: int) -> np.ndarray:
-    """Kish's effective sample size of each class: its rows, or fewer where their weights differ."""
-    totals, squares = (np.bincount(y, values, classes) for values in (weight, weight**2))
-    return totals**2 / np.where(squares > 0, squares, 1)
 
 
 def _take(values: np.ndarray | None, rows: np.ndarray) -> np.ndarray | None:

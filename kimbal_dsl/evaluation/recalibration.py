@@ -5,9 +5,10 @@ from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.evaluation.predictions import HeldOutPredictions, effective_class_sizes
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.methods.calibration import fit_platt_scaling
 from kimbal_dsl.methods.model import softmax
+from kimbal_dsl.methods.weighting import effective_class_sizes
 
 # Probabilities are kept this far from 0 and 1, as in scikit-learn's `log_loss`.
 PROBA_FLOOR = float(np.finfo(np.float64).eps)

@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts, effective_class_sizes
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
+from kimbal_dsl.methods.weighting import effective_class_sizes
 
 DECILES = 10
 # A calibration curve has a bin for every so many rows of the rarer class, from 2 bins up to deciles.

@@ -11,7 +11,8 @@ from functools import cache
 import numpy as np
 
 from kimbal_dsl.evaluation.accumulator import Estimate
-from kimbal_dsl.evaluation.metrics import Aggregation, HeldOutPredictions, Metric, part_scores
+from kimbal_dsl.evaluation.metrics import Aggregation, Metric, part_scores
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 
 # The test rows are cut into at most this many blocks, and fewer where the rarest class cannot fill them.
 MAX_BLOCKS = 20

@@ -11,6 +11,7 @@ from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.methods.model_selection import sample_rows
 from kimbal_dsl.methods.preprocessing.cut_points import quantile_positions
 from kimbal_dsl.methods.row_sketch import RowSketch
+from kimbal_dsl.methods.weighting import effective_sample_size
 from kimbal_dsl.table import Schema, Table
 
 # Deciles, on which the usual limits for the population stability index are set.
@@ -183,5 +184,4 @@ def _ends(ordered: np.ndarray, skipped: int) -> tuple[float, float] | None:
 
 
 def _effective_rows(n_rows: int, weight: np.ndarray | None) -> float:
-    """Kish's effective sample size."""
-    return n_rows if weight is None else max(1.0, float(weight.sum() ** 2 / (weight @ weight)))
+    return n_rows if weight is None else max(1.0, effective_sample_size(weight))

@@ -1,9 +1,10 @@
-"""Sample weights as methods use them. All are above 0, as training leaves out the other rows."""
+"""Sample weights. Those of a method's table are all above 0, as training leaves out the other rows."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.table import Table
 
 # Whole-number weights add up to at most this, or to `_MAX_MEAN_COUNT` a row if that is more. It bounds the
@@ -66,4 +67,20 @@ def with_unit_class_means(table: Table) -> Table:
     """With a mean weight of 1 in each class, so that a sampler's balance of rows is one of weights too."""
     if table.weight is None:
         return table
-    return replace(table, weight=table.weight * table.class_counts[table.y] / class_totals(table)[table.y])
+    return replace(table, weight=unit_class_means(table.y, table.weight))
+
+
+def unit_class_means(y: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """`weight`, rescaled to a mean of 1 in each class that weighs anything."""
+    return safe_divide(weight * np.bincount(y)[y], np.bincount(y, weight)[y])
+
+
+def effective_sample_size(weight: np.ndarray) -> float:
+    """Kish's: the number of rows, or fewer where their weights differ."""
+    return float(safe_divide(weight.sum() ** 2, weight @ weight))
+
+
+def effective_class_sizes(y: np.ndarray, weight: np.ndarray, classes: int) -> np.ndarray:
+    """The `effective_sample_size` of each class."""
+    totals, squares = (np.bincount(y, values, classes) for values in (weight, weight**2))
+    return safe_divide(totals**2, squares)

@@ -65,10 +65,10 @@ def estimate_held_out(
     counts = rules.class_counts(Table.of(model.transform(table.X), table.y, rules.schema))
     rows, right = counts.sum(1).astype(np.float64), counts[np.arange(len(rules)), rules.label]
     note = "Held-out figures are counted on the test file, which the fit never saw."
-    return HeldOutEstimates(np.full(len(rules), np.nan), rows, _safe_divide(right, rows), (note,))
+    return HeldOutEstimates(np.full(len(rules), np.nan), rows, _share_or_nan(right, rows), (note,))
 
 
-def _safe_divide(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
+def _share_or_nan(part: np.ndarray, whole: np.ndarray) -> np.ndarray:
     """NaN where `whole` is 0."""
     return np.divide(part, whole, out=np.full(len(part), np.nan), where=whole > 0)
 
@@ -110,7 +110,7 @@ def _estimate_from_folds(
             matched = fold_bits[np.flatnonzero(fold.label == label)[:_TOP_RULES]]
             best[:, label] += _popcount(matched).sum(), _popcount(matched & class_bits[label]).sum()
     estimates = np.full((3, len(rules)), np.nan)
-    estimates[:, measured] = sums[0] / len(tested), sums[1] / tested.runs, _safe_divide(sums[2], sums[1])
+    estimates[:, measured] = sums[0] / len(tested), sums[1] / tested.runs, _share_or_nan(sums[2], sums[1])
     notes = [
         "`found` is the share of folds that found the rule too; held-out figures are counted on those folds' "
         "test rows. They still lean high, as the rules listed were chosen on all rows."

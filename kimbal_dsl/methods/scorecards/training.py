@@ -19,6 +19,7 @@ from kimbal_dsl.methods.scorecards.distillation import (
 )
 from kimbal_dsl.methods.scorecards.objective import LogisticObjective
 from kimbal_dsl.methods.scorecards.rule_search import RuleSearcher
+from kimbal_dsl.methods.weighting import effective_class_sizes
 from kimbal_dsl.table import Table
 
 # Rules are chosen on at most so many rows, which bounds the time of a fit.
@@ -136,7 +137,4 @@ def _effective_counts(table: Table) -> np.ndarray:
     """Kish's effective sample size of each class."""
     if table.weight is None:
         return table.class_counts
-    weight, n_classes = table.weight / table.weight.max(), len(table.schema.classes)
-    return np.bincount(table.y, weight, n_classes) ** 2 / np.bincount(table.y, weight**2, n_classes).clip(
-        1e-300
-    )
+    return effective_class_sizes(table.y, table.weight / table.weight.max(), len(table.schema.classes))
