@@ -4,6 +4,7 @@ import inspect
 from collections.abc import Callable
 from dataclasses import KW_ONLY, dataclass
 from decimal import Decimal
+from math import isfinite
 from typing import Any, get_type_hints
 
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
@@ -11,6 +12,15 @@ from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 
 class Percent(float):
     """A number that was written with `%`, already divided by 100."""
+
+
+def parse_number(written: str) -> float:
+    """A number literal's value; with `%`, its share."""
+    value = float(digits := written.removesuffix("%"))
+    if digits == written or not value or not isfinite(value):
+        return value
+    # Dividing the digits themselves rounds once, so `7%` is the very float that `0.07` is.
+    return float(Decimal(digits).scaleb(-2))
 
 
 def format_percent(share: float) -> str:

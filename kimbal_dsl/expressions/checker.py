@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
 from math import isfinite, isnan
 
 from kimbal_dsl.core.errors import suggest
@@ -22,7 +21,7 @@ from kimbal_dsl.expressions.operators import (
 from kimbal_dsl.expressions.terms import CONSTANT, INPUT, SPELLING, Term, apply
 from kimbal_dsl.expressions.tree import COMPARISONS, Expression, ExpressionError
 from kimbal_dsl.expressions.vocabulary import InputType, Origin, Vocabulary
-from kimbal_dsl.parsing.dates import SECONDS_PER_DAY
+from kimbal_dsl.parsing.dates import iso_days
 from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.spelling import parse_plain_number, text_of
 
@@ -161,7 +160,7 @@ class TypeChecker:
         if value.type is Type.ANY:
             return Term(wanted, CONSTANT, value=UNKNOWN) if wanted is CONDITION else Term(wanted, CONSTANT)
         if wanted is DATE and value.node.kind == "text":
-            return Term(DATE, CONSTANT, value=_iso_days(value.node))
+            return Term(DATE, CONSTANT, value=_quoted_date(value.node))
         truth = value.term if value.type is CONDITION else self._flag(value)
         if truth is None or wanted not in (CONDITION, NUMBER):
             return None
@@ -320,11 +319,9 @@ def _decimals(value: Typed) -> int:
     raise ExpressionError(cause, "write, for example, `round(x, 2)`", value.node.span)
 
 
-def _iso_days(node: Expression) -> float:
-    """The days since 1970 of quoted ISO 8601 text, in UTC unless it has an offset."""
+def _quoted_date(node: Expression) -> float:
     try:
-        moment = datetime.fromisoformat(node.text)
+        return iso_days(node.text)
     except ValueError:
         fix = 'write the year first, as in "2024-03-31" or "2024-03-31 08:30"'
         raise ExpressionError(f"`{node.text[:_MAX_SHOWN_LENGTH]}` is not a date", fix, node.span) from None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_PER_DAY

@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from decimal import Decimal
 from typing import Literal, NamedTuple
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.params import parse_number
 from kimbal_dsl.core.serialization import require, stored
 
 Kind = Literal["column", "number", "text", "constant", "operator", "function"]
@@ -73,9 +73,7 @@ class Expression:
     @property
     def number(self) -> float:
         """The value of a number."""
-        value = float(digits := self.text.removesuffix("%"))
-        # Dividing the digits themselves rounds once, so `7%` is the very float that `0.07` is.
-        return float(Decimal(digits).scaleb(-2)) if digits != self.text and 0 < value < 1e300 else value
+        return parse_number(self.text)
 
     def walk(self) -> Iterator[tuple["Expression", int]]:
         """Every node with its depth from 1, left to right, without recursion."""

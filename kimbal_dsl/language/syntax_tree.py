@@ -2,11 +2,9 @@
 
 import re
 from dataclasses import dataclass, field
-from decimal import Decimal
-from math import isfinite
 from typing import NamedTuple
 
-from kimbal_dsl.core.params import Percent
+from kimbal_dsl.core.params import Percent, parse_number
 from kimbal_dsl.expressions.tree import RowStep, quote_text
 
 _BARE_NAME = re.compile(r"(?!let$)[^\W\d][\w.\-]*")
@@ -37,10 +35,9 @@ class Number(Node):
     def read(cls, written: str, span: Span | None = None) -> "Number":
         """Parse a literal: an int, a float, or a `Percent` holding the fraction."""
         written = "".join(written.split())
-        value = float(written.removesuffix("%"))
+        value = parse_number(written)
         if written.endswith("%"):
-            # Dividing the digits themselves rounds once, so `7%` is the very float that `0.07` is.
-            value = Percent(Decimal(written[:-1]).scaleb(-2) if value and isfinite(value) else value)
+            value = Percent(value)
         elif written.lstrip("+-").isdigit() and len(written) < 100:
             value = int(written)
         return cls(value, written, span=span)

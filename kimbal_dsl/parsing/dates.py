@@ -157,9 +157,14 @@ def _days(date: str, found: re.Match[str]) -> float:
     if half:
         hour = int(hour) % 12 + 12 * (half.lower() == "pm")
     try:
-        moment = datetime.fromisoformat(f"{date}T{hour or 0:0>2}{rest or ''}{(zone or '').upper()}")
+        return iso_days(f"{date}T{hour or 0:0>2}{rest or ''}{(zone or '').upper()}")
     except ValueError:
         return math.nan
+
+
+def iso_days(text: str) -> float:
+    """The days since 1970 of ISO 8601 text, in UTC unless it has an offset; else a ValueError."""
+    moment = datetime.fromisoformat(text)
     return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() / SECONDS_PER_DAY
 
 

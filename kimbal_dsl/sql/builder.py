@@ -139,7 +139,7 @@ class SqlBuilder:
 
     def log(self, value: SqlExpression, offset: float) -> SqlExpression:
         """The natural logarithm of `value + offset`, which must be above 0."""
-        return SqlExpression(self._dialect.transpile("LN(arg0)", f"{value} + {float_literal(offset)}"))
+        return SqlExpression(f"{self._dialect.natural_log}({value} + {float_literal(offset)})")
 
     def exp(self, value: SqlExpression) -> SqlExpression:
         """The exponential, held within a range in which a sum of many cannot overflow."""

@@ -4,18 +4,16 @@ import json
 import math
 import re
 from collections.abc import Iterable, Mapping
-from datetime import datetime
-from decimal import Decimal
 from typing import Any
 
 import msgspec
 from lark import Token, Tree
 
 from kimbal_dsl.core.errors import suggest
+from kimbal_dsl.core.params import format_percent, parse_number
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.language.cards.syntax import STATEMENTS, CardFault, parts_of
-from kimbal_dsl.methods.scorecards.wording import percent_text
-from kimbal_dsl.parsing.dates import SECONDS_PER_DAY, date_text
+from kimbal_dsl.parsing.dates import date_text, iso_days
 from kimbal_dsl.rules.conditions import number_text
 from kimbal_dsl.table import Column
 
@@ -36,7 +34,6 @@ _KEYWORDS = {
     "unseen",
 }
 _BARE_NAME = re.compile(r"[^\W\d][\w.\-]*|[0-9]+(\.[0-9]+)?")
-_EPOCH = datetime(1970, 1, 1)
 
 
 def text_value(token: Token) -> str:
@@ -55,7 +52,7 @@ def number_value(token: Token) -> float:
     """A finite number, a percentage as a share, or a date as days since 1970."""
     if token.type == "DATE":
         try:
-            return (datetime.fromisoformat(token) - _EPOCH).total_seconds() / SECONDS_PER_DAY
+            return iso_days(token)
         except ValueError:
             raise CardFault(token, f"there is no date `{token}`", "write year-month-day") from None
     if token.type != "NUMBER":
@@ -63,11 +60,7 @@ def number_value(token: Token) -> float:
         if ends := re.fullmatch(r"([\d.]+)-([\d.]+)", token):
             fix = f"write `{ends[1]} to {ends[2]}`"
         raise CardFault(token, f"`{text_value(token)}` is not a number", fix)
-    digits = token.replace("−", "-")
-    # Moving the exponent in decimal gives the float nearest to a percentage's share.
-    number = float(digits.removesuffix("%"))
-    if digits.endswith("%") and number and math.isfinite(number):
-        number = float(Decimal(digits[:-1]).scaleb(-2))
+    number = parse_number(token.replace("−", "-"))
     if not math.isfinite(number):
         raise CardFault(token, "this number is too large", "write a smaller one")
     return number
@@ -135,7 +128,7 @@ def string_literal(text: str) -> str:
 def number_literal(number: float, column: Column | None = None) -> str:
     """Exactly this number: as its column writes it, if that reads back the same."""
     if column and column.unit == "%":
-        return percent_text(number)
+        return format_percent(number)
     text = date_text(number) if column and column.is_date else ""
     is_exact = re.fullmatch(r"[\d: -]+", text) and number_value(Token("DATE", text)) == number
     return text if is_exact else number_text(number)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.params import format_percent
 from kimbal_dsl.language.cards.formatter import format_card
 from kimbal_dsl.language.cards.literals import name_literal, number_literal, options_literal, string_literal
 from kimbal_dsl.language.cards.ranges import ValueAxis
@@ -15,7 +16,7 @@ from kimbal_dsl.language.diagnostics import MAX_SPEC_CHARACTERS, SpecText
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.scorecards.blocks import Block
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard
-from kimbal_dsl.methods.scorecards.wording import bounds_of, categories_of, percent_text, points_text
+from kimbal_dsl.methods.scorecards.wording import bounds_of, categories_of, points_text
 from kimbal_dsl.rules.conditions import EQUAL, IN, MISSING, NOT_EQUAL, ordinal_span
 from kimbal_dsl.table import Column, Schema
 
@@ -185,7 +186,7 @@ def _risk_table_lines(card: Scorecard) -> Iterator[str]:
         cuts = [-np.inf, *(least - 1 for least, _ in card.risk_table[1:]), np.inf]
         for above, at_most, (least, risk) in zip(cuts, cuts[1:], card.risk_table, strict=False):
             totals = f">= {least}" if at_most == np.inf else ValueAxis().text(above, at_most)
-            yield f"{totals} {percent_text(risk)}"
+            yield f"{totals} {format_percent(risk)}"
 
 
 def _record_lines(schema: Schema) -> Iterator[str]:
