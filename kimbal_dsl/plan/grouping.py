@@ -12,10 +12,9 @@ from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.graph.sparse_ops import CSRMatrix, connected_components
 from kimbal_dsl.language.syntax_tree import Word
-from kimbal_dsl.profiling.duplicates import are_copies_of, duplicate_ids, shared_rows
+from kimbal_dsl.profiling.duplicates import duplicate_ids
 from kimbal_dsl.profiling.report import Role, Structure
 from kimbal_dsl.profiling.subjects import MIN_SUBJECTS
-from kimbal_dsl.table import Table
 
 # The value of `group=` or `time=` that turns its guard off.
 NONE = "none"
@@ -79,34 +78,6 @@ def build_splitter(
             f"For the scores on an unseen `{found.group}`, add `group={Word.of(found.group)}` on `eval`."
         )
     return splitter, " ".join(filter(None, sentences)) or None
-
-
-def rows_to_score(
-    test: Table, dataset: Dataset, requested: EvaluationOptions
-) -> tuple[np.ndarray, str | None]:
-    """The positions of a test file's rows that are no copies of training rows, and a note on the others.
-
-    All are scored if the rest would lack a class, as when a model is tested on its own rows.
-    """
-    is_shared = shared_rows(test, dataset.table)
-    shared = f"{is_shared.sum():,} of the {pluralize(len(test), 'test row')} are also training rows"
-    is_guarded = dataset.report.structure is not None and requested.group != NONE
-    if (
-        is_shared.any()
-        and len(np.unique(test.y[~is_shared])) == len(np.unique(test.y))
-        and (is_guarded if requested.copies is None else requested.copies)
-        and (requested.copies or are_copies_of(test.X[is_shared], dataset.table.X))
-    ):
-        return np.flatnonzero(
-            ~is_shared
-        ), f"{shared}, so they are not scored. `copies=false` on `eval` scores them."
-    warning = f"{shared}. If they are the same cases, the score is too good: use other cases, or `cv=`."
-    # In a coarse table, most rows have an equal by chance.
-    is_suspect = is_shared.mean() > 0.5 and (
-        np.array_equal(test.X, dataset.table.X, equal_nan=True)
-        or are_copies_of(test.X[is_shared], dataset.table.X)
-    )
-    return np.arange(len(test)), warning if is_suspect else None
 
 
 def _fallbacks(guards: Structure) -> Iterator[Structure]:

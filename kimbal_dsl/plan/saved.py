@@ -12,6 +12,7 @@ from kimbal_dsl.datasets.loading import load_test
 from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.raw import RawTable, match_columns
+from kimbal_dsl.language.syntax_tree import Word
 from kimbal_dsl.methods.imputer import Imputer
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.row_sketch import RowSketch
@@ -97,7 +98,7 @@ class SavedReading:
         if found != target and self._source.options.target is None:
             raise KimbalError(
                 f"{self._name} predicts `{trained}`, but the target of `{self._source.label}` is `{target}`",
-                f"name it on `data`, as in `target={found}`",
+                f"name it on `data`, as in `target={Word.of(found)}`",
             )
 
     def _class_codes(self) -> np.ndarray:
@@ -115,7 +116,7 @@ class SavedReading:
             raise KimbalError(
                 f"the positive class of {self._name} is `{positive}`, but that of `{self._source.label}` is "
                 f"`{own.classes[own.positive]}`",
-                f"add `positive={positive}` to `data`",
+                f"add `positive={Word.of(positive)}` to `data`",
             )
         return codes
 

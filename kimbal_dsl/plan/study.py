@@ -26,9 +26,10 @@ from kimbal_dsl.methods.declare import Step
 from kimbal_dsl.methods.graphs.links import shared_by
 from kimbal_dsl.monitoring.feed import check_test_rows, describe_faults
 from kimbal_dsl.plan.build import build_plan
-from kimbal_dsl.plan.grouping import build_splitter, rows_to_score
+from kimbal_dsl.plan.grouping import build_splitter
 from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Source
 from kimbal_dsl.plan.operating_conditions import operating_condition, shared_operating_condition
+from kimbal_dsl.plan.overlap import rows_to_score
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, as_first_pinned, lacks_data
 from kimbal_dsl.plan.saved import SavedReading, open_saved, saved_choice
 from kimbal_dsl.plan.shared_links import shared_folds_note

@@ -274,9 +274,5 @@ class RunWriter:
         with self._skip_if_locked(folder / "folds.csv") as path:
             tables.write_fold_scores(path, by_fold)
         tables.write_predictions(
-            folder,
-            self.folds.outcomes(fold_key, runs),
-            table,
-            row_numbers,
-            len(data.table),
+            folder, self.folds.outcomes(fold_key, runs), table, row_numbers, len(data.table)
         )

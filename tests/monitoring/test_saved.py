@@ -171,3 +171,12 @@ def test_a_mismatch_is_named(kimbal, change, stages, message):
     train(kimbal)
     done = score(kimbal, change(make_loans(200, seed=1)), f"{stages} | eval auc")
     assert done.status == 2 and message in done.err, done.err
+
+
+def test_the_fix_for_another_positive_class_can_be_pasted(kimbal):
+    names = {"yes": "charged off", "no": "paid"}
+    train(kimbal, frame=make_loans().replace({"bad": names}))
+    new = make_loans(200, seed=1).replace({"bad": names})
+    refused = score(kimbal, new, data='data "new.csv"(target=bad, drop=id, positive=paid)')
+    assert (fix := 'positive="charged off"') in refused.err
+    assert score(kimbal, new, data=f'data "new.csv"(target=bad, drop=id, {fix})').status == 0
