@@ -83,6 +83,8 @@ def rows_in_windows(cells: np.ndarray, sample: np.ndarray, n_windows: int = 1) -
 
     `sample` holds some of the cells, sorted and without NaN.
     """
+    if len(cells) <= SAMPLE_ROWS:  # A wide table is sampled even though it is short.
+        return np.flatnonzero(~np.isnan(cells))
     width = SAMPLE_ROWS / len(cells) / n_windows
     starts = (np.arange(n_windows) + 0.5) / n_windows * (1 - width)
     is_inside = np.zeros(len(cells), np.bool_)

@@ -215,3 +215,17 @@ def test_inspect_says_what_the_folds_will_do(kimbal, tmp_path):
     found = json.loads(kimbal("inspect", "a.csv", "--json").out)
     assert found["folds"] == {"group": "k", "time": None, "copies": False}
     assert "group=none" in kimbal("inspect", "a.csv").out
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (noise, Structure()),
+        (oversampled, Structure(copies=True)),
+        (readings, Structure(time="day")),
+        (lambda: visits(200, 4), Structure("k", drops_group=True)),
+    ],
+)
+def test_a_short_table_that_is_sampled_for_its_width_is_judged_alike(monkeypatch, make, expected):
+    monkeypatch.setattr("kimbal_dsl.profiling.structure._SAMPLE_CELLS", 2_000)
+    assert read(make()).report.structure == expected
