@@ -6,11 +6,12 @@ import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.model_selection import stratified_fold_ids
+from kimbal_dsl.methods.model_selection import stratified_folds
 from kimbal_dsl.methods.resampling.filtering import drop_rows, filter_in_rounds
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighborCount, smote
 from kimbal_dsl.methods.trees.grower import TreeGrower
+from kimbal_dsl.methods.trees.histogram_grower import HistogramGrower
 from kimbal_dsl.table import Table
 
 Parts = Annotated[
@@ -25,6 +26,9 @@ _MIN_PART_ROWS = 4
 _AUTO_ROWS_PER_PART = 10
 _MIN_AUTO_PARTS = 9
 _MAX_AUTO_PARTS = 25
+# Bins pay from this many rows, and cost more with each class.
+_MIN_BINNED_ROWS = 2000
+_MAX_BINNED_CLASSES = 10
 
 
 @method("resample", example="resample ipf(vote=consensus)")
@@ -38,6 +42,7 @@ def ipf(table: Table, context: Context, *, parts: Parts = 9, vote: Vote = "major
     Our choices: the parts are stratified, a small table gets fewer of them, and no class is emptied. With
     more than two classes, most trees must also agree on one other class. `parts=auto` takes a part for
     every 10 rows of the largest class, from 9 to 25: smaller parts give coarser trees, which remove more.
+    From 2,000 rows, of up to 10 classes, the trees cut a column only between 31 bins.
     """
     return drop_rows(table, ipf_noise_mask(table, context, parts, vote), context)
 
@@ -60,7 +65,8 @@ def ipf_noise_mask(
     table: Table, context: Context, parts: int | str = 9, vote: str = "majority"
 ) -> np.ndarray:
     """The mask of the rows that IPF removes."""
-    grower = TreeGrower(table)
+    is_large = len(table) >= _MIN_BINNED_ROWS and len(table.schema.classes) <= _MAX_BINNED_CLASSES
+    grower = HistogramGrower(table) if is_large else TreeGrower(table)
     if isinstance(parts, int):
         max_parts = parts
     else:
@@ -73,16 +79,15 @@ def ipf_noise_mask(
         n_parts = min(max_parts, len(rows) // _MIN_PART_ROWS)
         if n_parts < 2:
             return np.zeros(len(rows), np.bool_)
-        part_ids = np.full(len(table), -1)  # Rows that were removed are in no part.
-        part_ids[rows] = stratified_fold_ids(table.y.take(rows), n_parts, context.rng)
-        trees = grower.grow_on_parts(part_ids)
-        votes = trees.counts.argmax(1).take(trees.leaf_indices(table.X))
-        wrong = votes != table.y
+        folds = stratified_folds(table.y.take(rows), n_parts, context.rng)
+        trees, suspects = grower.grow_on_parts([rows.take(fold) for fold in folds])
+        votes = trees.counts.argmax(1).take(trees.leaf_indices(grower.cells(suspects)))
         min_errors = n_parts if vote == "consensus" else n_parts // 2 + 1
-        noisy = (wrong.sum(0, np.uint8).take(rows) >= min_errors) & wrong[part_ids.take(rows), rows]
+        is_noise = (votes != table.y.take(suspects)).sum(0, np.uint8) >= min_errors
         if multiclass:  # Trees that are merely weak go wrong in different ways.
-            votes = votes.take(rows[noisy], 1)
-            noisy[noisy] = np.max([(votes == tree_votes).sum(0) for tree_votes in votes], 0) > n_parts // 2
-        return noisy
+            is_noise &= np.max([(votes == tree_votes).sum(0) for tree_votes in votes], 0) > n_parts // 2
+        noisy = np.zeros(len(table), np.bool_)
+        noisy[suspects] = is_noise
+        return noisy.take(rows)
 
     return filter_in_rounds(table, find_noise, context)

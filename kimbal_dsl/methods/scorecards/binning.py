@@ -19,6 +19,7 @@ from kimbal_dsl.table import Table
 _MAX_BINS = 32
 _MAX_CATEGORIES = 1000  # A column's most frequent categories, which get a code of their own.
 _MAX_READABLE_CATEGORIES = 60  # The same, where the card lists them; it admits the states of the USA.
+_MAX_LINEAR_POINTS = 40  # Comparing with each of so few, in vectors, beats a binary search.
 _BLOCK_ROWS = 256  # Rows binned at once, which stay in the cache while their columns are visited.
 
 
@@ -72,7 +73,8 @@ class BinMapper:
         codes = np.empty(X.shape[::-1], np.int16)
         points = np.concatenate([*self.points, [np.nan]])
         starts = self.offsets - 2 * np.arange(len(self.offsets))
-        _bin_cells(np.ascontiguousarray(X), points, starts, self.ordered, codes)
+        buffers = np.empty(_BLOCK_ROWS), np.empty(_BLOCK_ROWS, np.int64)
+        _bin_cells(np.ascontiguousarray(X), points, starts, self.ordered, *buffers, codes)
         return codes
 
     def conditions(self, rule: np.ndarray) -> list[tuple[float, ...]]:
@@ -107,19 +109,38 @@ def _quantile_thresholds(values: np.ndarray) -> np.ndarray:
 
 @kernel(allocates=False)
 def _bin_cells(
-    X: np.ndarray, points: np.ndarray, starts: np.ndarray, ordered: np.ndarray, codes: np.ndarray
+    X: np.ndarray,
+    points: np.ndarray,
+    starts: np.ndarray,
+    ordered: np.ndarray,
+    values: np.ndarray,
+    ranks: np.ndarray,
+    codes: np.ndarray,
 ) -> None:
-    """Fill `codes` by binary search. Column j has `points[starts[j] : starts[j + 1]]`; one more pads them."""
-    for first_row in range(0, len(X), _BLOCK_ROWS):
+    """Fill `codes`. Column j has `points[starts[j] : starts[j + 1]]`; one more pads them.
+
+    `values` and `ranks` are work arrays for a block of rows. Each step of the search is taken for the whole
+    block, as one row's steps would be branches that cannot be predicted.
+    """
+    for first_row in range(0, len(X), len(values)):
+        n_rows = min(len(values), len(X) - first_row)
         for column in range(len(ordered)):
-            start, size = starts[column], starts[column + 1] - starts[column]
-            for row in range(first_row, min(first_row + _BLOCK_ROWS, len(X))):
-                value, position, remaining = X[row, column], start, size
+            own, size = points[starts[column] :], starts[column + 1] - starts[column]
+            cells, out = X[first_row:, column], codes[column, first_row:]
+            for i in range(n_rows):
+                values[i], ranks[i] = cells[i], 0
+            if size <= _MAX_LINEAR_POINTS:
+                for point in own[:size]:
+                    for i in range(n_rows):
+                        ranks[i] += point < values[i]
+            else:
+                remaining = size + 1
                 while remaining > 1:
                     half = remaining >> 1
-                    position += half * (points[np.uint64(position + half - 1)] < value)
+                    for i in range(n_rows):
+                        ranks[i] += half * (own[np.uint64(ranks[i] + half - 1)] < values[i])
                     remaining -= half
-                position += remaining * (points[np.uint64(position)] < value)
-                if not ordered[column] and points[position] != value:
-                    position = start + size
-                codes[column, row] = position - start + 1 if value == value else 0
+            for i in range(0 if ordered[column] else n_rows):
+                ranks[i] = ranks[i] if own[np.uint64(ranks[i])] == values[i] else size
+            for i in range(n_rows):
+                out[i] = ranks[i] + 1 if values[i] == values[i] else 0

@@ -8,7 +8,10 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.trees import kernels
 from kimbal_dsl.methods.trees.nodes import Trees
-from kimbal_dsl.table import Table
+from kimbal_dsl.table import Schema, Table
+
+# One tree's `nodes`, `value` and `counts`, as the kernels write them.
+TreeArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class TreeGrower:
@@ -32,27 +35,34 @@ class TreeGrower:
         """
         return self._grow_trees(((sample_weight, self._presorted) for sample_weight in weights), pruned)
 
-    def grow_on_parts(self, partition: np.ndarray) -> Trees:
-        """A pruned tree on each part of a partition, which gives each row's part from 0, or -1 for none."""
-        n_features = len(self._presorted)
-        ends = np.bincount(partition + 1)[1:].cumsum() * n_features
+    def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
+        """A pruned tree on each disjoint set of rows, and the rows that their own tree gets wrong."""
+        table, n_features = self._table, len(self._presorted)
+        rows, sizes = np.concatenate(parts), np.array([len(part) for part in parts])
+        partition = np.full(len(table), -1)
+        partition[rows] = own_tree = np.arange(len(parts)).repeat(sizes)
+        ends = sizes.cumsum() * n_features
         by_part = np.empty(ends[-1], np.int64)
         kernels.partition_entries(self._presorted, partition, np.append(0, ends[:-1]), by_part)
         presorted = (entries.reshape(n_features, -1) for entries in np.split(by_part, ends[:-1]))
         samples = ((partition == part, entries) for part, entries in enumerate(presorted))
-        return self._grow_trees(samples, pruned=True)
+        trees = self._grow_trees(samples, pruned=True)
+        leaves = trees.leaf_indices(table.X.take(rows, 0), trees.roots.take(own_tree)[None])[0]
+        return trees, rows[trees.counts.argmax(1).take(leaves) != table.y.take(rows)]
+
+    def cells(self, rows: np.ndarray) -> np.ndarray:
+        """These rows, as the trees read them."""
+        return self._table.X.take(rows, 0)
 
     def _grow_trees(self, samples: Iterable[tuple[np.ndarray, np.ndarray]], pruned: bool) -> Trees:
         """A tree for each pair of sample weights and presorted entries, which hold every row with weight."""
         table = self._table
-        max_nodes, n_classes = 2 * len(table), len(table.schema.classes)
-        nodes, value = np.empty((3, max_nodes), np.int32), np.empty(max_nodes)
-        counts = np.empty((max_nodes, n_classes), np.int32)
+        n_classes = len(table.schema.classes)
+        nodes, value, counts = kernels.allocate_tree(len(table), n_classes)
         # Numba would compile a second time for read-only arrays.
         X, y = (array if array.flags.writeable else array.copy() for array in (table.X, table.y))
         buffers = kernels.allocate_buffers(len(X), X.shape[1], n_classes)
-        trees: list[tuple[np.ndarray, np.ndarray, np.ndarray]] = []
-        offsets = [0]
+        trees: list[TreeArrays] = []
         for sample_weight, presorted in samples:
             raise_if_cancelled()
             # The table is also indexed by the number of candidate splits, which missing values double.
@@ -61,15 +71,26 @@ class TreeGrower:
                 self._nlogn = kernels.nlogn_table(max_count)
             data = X, y, table.schema.categorical, presorted, sample_weight.astype(np.int64, copy=False)
             size = kernels.grow_tree(*data, self._nlogn, pruned, len(trees), nodes, value, counts, *buffers)
-            if pruned:
-                size = kernels.prune_tree(
-                    size, nodes, value, counts, np.empty(size), np.zeros(size, np.int64)
-                )
-            trees.append((nodes[:, :size].copy(), value[:size].copy(), counts[:size].copy()))
-            offsets.append(offsets[-1] + size)
-        all_nodes, all_values, all_counts = zip(*trees, strict=True)
-        column, child, missing = np.concatenate(all_nodes, 1)
-        starts = np.array(offsets, np.int64)
-        child += starts[:-1].repeat(starts[1:] - starts[:-1])
-        value, counts = np.concatenate(all_values), np.concatenate(all_counts)
-        return Trees(table.schema, starts[:-1], column, value, child, missing, counts)
+            trees.append(copy_tree(size, nodes, value, counts, pruned))
+        return join_trees(table.schema, trees)
+
+
+def copy_tree(
+    size: int, nodes: np.ndarray, value: np.ndarray, counts: np.ndarray, pruned: bool
+) -> TreeArrays:
+    """The tree of `size` nodes that a kernel has written to these work arrays, pruned if asked."""
+    if pruned:
+        size = kernels.prune_tree(size, nodes, value, counts, np.empty(size), np.zeros(size, np.int64))
+    return nodes[:, :size].copy(), value[:size].copy(), counts[:size].copy()
+
+
+def join_trees(schema: Schema, trees: list[TreeArrays]) -> Trees:
+    """The trees, one after another."""
+    all_nodes, all_values, all_counts = zip(*trees, strict=True)
+    column, child, missing = np.concatenate(all_nodes, 1)
+    sizes = np.array([len(value) for value in all_values])
+    roots = sizes.cumsum() - sizes
+    child += roots.repeat(sizes)
+    return Trees(
+        schema, roots, column, np.concatenate(all_values), child, missing, np.concatenate(all_counts)
+    )

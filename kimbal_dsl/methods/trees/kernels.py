@@ -20,19 +20,19 @@ uint32: Any = np.uint32
 uint64: Any = np.uint64
 
 # The rows of `nodes`.
-_COLUMN = 0
-_CHILD = 1
-_MISSING = 2
+COLUMN = 0
+CHILD = 1
+MISSING = 2
 # The columns of `best_splits`.
-_GAIN = 0
-_SPLIT_INFO = 1
-_POSITION = 2
-_MISSING_RIGHT = 3
+GAIN = 0
+SPLIT_INFO = 1
+POSITION = 2
+MISSING_RIGHT = 3
 
 _SPLIT_ON_PRESENCE = -1  # In place of a position: present values go left and missing ones right.
 _MISSING_RANK = 2**31 - 1
-_NO_SPLIT = -(2**62)  # The gain of a feature that cannot be split.
-_UNITS_PER_NAT = 2.0**24
+NO_SPLIT = -(2**62)  # The gain of a feature that cannot be split.
+UNITS_PER_NAT = 2.0**24
 _MIN_GAIN = 16  # In those units; less is only the table's rounding.
 _CONFIDENCE = 0.25  # C4.5's default for pruning.
 _Z_SCORE = 0.6744897501960817  # The normal quantile that has _CONFIDENCE above it.
@@ -42,7 +42,13 @@ _PRUNING_MARGIN = 0.1  # As in C4.5, a subtree must save more than this many err
 def nlogn_table(max_count: int) -> np.ndarray:
     """n·log(n) in fixed point, for n from 0 to `max_count`."""
     n = np.arange(max_count + 1.0)
-    return np.rint(n * np.log(np.maximum(n, 1)) * _UNITS_PER_NAT).astype(np.int64)
+    return np.rint(n * np.log(np.maximum(n, 1)) * UNITS_PER_NAT).astype(np.int64)
+
+
+def allocate_tree(n_rows: int, n_classes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """`nodes`, `value` and `counts`, with room for any tree on so many rows."""
+    size = 2 * n_rows
+    return np.empty((3, size), np.int32), np.empty(size), np.empty((size, n_classes), np.int32)
 
 
 def allocate_buffers(n_rows: int, n_features: int, n_classes: int) -> tuple[np.ndarray, ...]:
@@ -77,7 +83,7 @@ def partition_entries(
                 offsets[part] += 1
 
 
-@kernel
+@kernel(allocates=False)
 def grow_tree(
     X: np.ndarray,
     y: np.ndarray,
@@ -105,8 +111,7 @@ def grow_tree(
     split's score is its gain, less a term that is the same for all splits of the node.
     """
     n_features, n_classes = len(presorted), len(left)
-    for c in range(n_classes):
-        counts[0, c] = 0
+    add_leaf(0, nodes, value, counts)
     end = 0
     for row in range(len(y)):
         counts[0, y[row]] += weight[row]
@@ -116,9 +121,8 @@ def grow_tree(
         for i in range(presorted.shape[1]):
             entry = entries[j, uint64(n_kept)] = presorted[j, i]
             n_kept += weight[uint32(entry)] > 0
-    nodes[_COLUMN, 0], nodes[_CHILD, 0], nodes[_MISSING, 0], value[0] = -1, 0, 0, 0.0
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, end
-    top, n_nodes = 1, 1
+    top, n_nodes = int64(can_split(counts, 0, c45)), 1
     while top:
         top -= 1
         node, start, end = stack[top, 0], stack[top, 1], stack[top, 2]
@@ -127,21 +131,16 @@ def grow_tree(
             total += counts[node, c]
             node_nlogn += nlogn[counts[node, c]]
             n_present += counts[node, c] > 0
-        if n_present < 2:
-            continue
 
         # Each feature's best split by information gain, with missing values tried on either side.
-        gain_sum = n_splittable = 0
+        numeric_min_leaf = c45_min_leaf(total, n_present)
         for j in range(n_features):
-            best_splits[j, _GAIN] = _NO_SPLIT
+            best_splits[j, GAIN] = NO_SPLIT
             if entries[j, start] >> 32 == entries[j, end - 1] >> 32:
                 continue
             is_category = categorical[j]
-            min_leaf = 2 if c45 else 1
-            if c45 and not is_category and total > 20 * n_present:
-                # C4.5's rule for numbers: a tenth of the mean class size, from 2 to 25.
-                min_leaf = 25 if total > 250 * n_present else total // (10 * n_present)
-            best_score, position, best_n_left, best_missing_right, n_candidates = _NO_SPLIT, 0, 0, 0, 0
+            min_leaf = (2 if is_category else numeric_min_leaf) if c45 else 1
+            best_score, position, best_n_left, best_missing_right, n_candidates = NO_SPLIT, 0, 0, 0, 0
             known_end = end
             for missing_right in range(0 if entries[j, end - 1] >> 32 == _MISSING_RANK else 1, 2):
                 for c in range(n_classes):
@@ -178,7 +177,7 @@ def grow_tree(
                     is_valid = ends_run & (n_left >= min_leaf) & (total - n_left >= min_leaf)
                     n_candidates += is_valid
                     score = split_nlogn - nlogn[uint64(n_left)] - nlogn[uint64(total - n_left)]
-                    if (score if is_valid else _NO_SPLIT) > best_score:
+                    if (score if is_valid else NO_SPLIT) > best_score:
                         best_score, position = score, int64(u)
                         best_n_left, best_missing_right = n_left, missing_right
                     if is_category:  # One against the rest, so this category goes back to the right.
@@ -190,31 +189,16 @@ def grow_tree(
             if not n_candidates:
                 continue
             gain = best_score - node_nlogn + nlogn[total]
-            if c45:  # The MDL penalty for choosing among many splits (Quinlan 1996).
-                gain -= 0 if is_category and n_candidates == 2 else nlogn[n_candidates] // n_candidates
-                if gain < _MIN_GAIN:
-                    continue
-            best_splits[j, _GAIN], best_splits[j, _POSITION] = gain, position
+            if c45:
+                gain = c45_gain(gain, n_candidates, is_category, nlogn[n_candidates])
+            best_splits[j, GAIN], best_splits[j, POSITION] = gain, position
             # With no missing value to learn from, they follow the larger branch.
-            best_splits[j, _MISSING_RIGHT] = (
-                best_missing_right if known_end < end else 2 * best_n_left < total
-            )
-            best_splits[j, _SPLIT_INFO] = nlogn[total] - nlogn[best_n_left] - nlogn[total - best_n_left]
-            gain_sum += gain
-            n_splittable += 1
-        if not n_splittable:
+            best_splits[j, MISSING_RIGHT] = best_missing_right if known_end < end else 2 * best_n_left < total
+            best_splits[j, SPLIT_INFO] = nlogn[total] - nlogn[best_n_left] - nlogn[total - best_n_left]
+        feature = best_feature(best_splits, c45, 0 if c45 else (tree_index + node) % n_features)
+        if feature < 0:
             continue
-
-        # The best feature. C4.5 takes the best gain ratio among those of at least average gain.
-        feature, best_ratio = 0, -np.inf
-        j = 0 if c45 else (tree_index + node) % n_features
-        for _ in range(n_features):
-            if best_splits[j, _GAIN] >= (gain_sum // n_splittable if c45 else _NO_SPLIT + 1):
-                ratio = best_splits[j, _GAIN] / (best_splits[j, _SPLIT_INFO] if c45 else 1)
-                if ratio > best_ratio:
-                    feature, best_ratio = j, ratio
-            j = j + 1 if j + 1 < n_features else 0
-        position, missing_side = best_splits[feature, _POSITION], best_splits[feature, _MISSING_RIGHT]
+        position, missing_side = best_splits[feature, POSITION], best_splits[feature, MISSING_RIGHT]
         threshold, min_rank, max_rank = np.nan, 0, _MISSING_RANK  # The ranks that go left.
         if position != _SPLIT_ON_PRESENCE:
             threshold = X[uint32(entries[feature, position]), feature]
@@ -223,14 +207,12 @@ def grow_tree(
                 min_rank = max_rank
             else:
                 threshold = _rounded_midpoint(threshold, X[uint32(entries[feature, position + 1]), feature])
-        nodes[_COLUMN, node], nodes[_CHILD, node], nodes[_MISSING, node] = feature, n_nodes, missing_side
+        nodes[COLUMN, node], nodes[CHILD, node], nodes[MISSING, node] = feature, n_nodes, missing_side
         value[node] = threshold
 
-        # Add the two children, and push those that are impure.
-        for child in range(n_nodes, n_nodes + 2):
-            nodes[_COLUMN, child], nodes[_CHILD, child], nodes[_MISSING, child], value[child] = -1, 0, 0, 0.0
-            for c in range(n_classes):
-                counts[child, c] = 0
+        # Add the two children, and push those that can be split.
+        add_leaf(n_nodes, nodes, value, counts)
+        add_leaf(n_nodes + 1, nodes, value, counts)
         middle = end
         for u in range(uint64(start), uint64(end)):
             row, rank = uint32(entries[feature, u]), entries[feature, u] >> 32
@@ -240,15 +222,12 @@ def grow_tree(
             middle -= side
         previous_top = top
         for side in range(2):
-            n_present = 0
-            for c in range(n_classes):
-                n_present += counts[n_nodes + side, c] > 0
             stack[top, 0] = n_nodes + side
             stack[top, 1], stack[top, 2] = middle if side else start, end if side else middle
-            top += n_present > 1
+            top += can_split(counts, n_nodes + side, c45)
         n_nodes += 2
 
-        # A stable partition keeps each list sorted within each child. Two pure children need none.
+        # A stable partition keeps each list sorted within each child. Two leaves need none.
         for j in range(n_features if top > previous_top else 0):
             if entries[j, start] >> 32 == entries[j, end - 1] >> 32:
                 continue  # A feature that has become constant is never read again below.
@@ -262,6 +241,59 @@ def grow_tree(
             for i in range(n_right):
                 entries[j, uint64(left_end + i)] = right_entries[i]
     return n_nodes
+
+
+@kernel(allocates=False, no_cpython_wrapper=True)
+def add_leaf(node: int, nodes: np.ndarray, value: np.ndarray, counts: np.ndarray) -> None:
+    """Make `node` a leaf with no rows."""
+    nodes[COLUMN, node], nodes[CHILD, node], nodes[MISSING, node], value[node] = -1, 0, 0, 0.0
+    for c in range(counts.shape[1]):
+        counts[node, c] = 0
+
+
+@kernel(allocates=False, no_cpython_wrapper=True)
+def can_split(counts: np.ndarray, node: int, c45: bool) -> bool:
+    """Whether a node is impure. C4.5 needs two errors, as it would prune any split made for one."""
+    total = majority = 0
+    for c in range(counts.shape[1]):
+        total += counts[node, c]
+        majority = counts[node, c] if counts[node, c] > majority else majority
+    return total - majority > c45
+
+
+@kernel(no_cpython_wrapper=True)
+def c45_min_leaf(total: int, n_present: int) -> int:
+    """C4.5's fewest rows on each side of a threshold: a tenth of the mean class size, from 2 to 25."""
+    tenth = total // (10 * n_present)
+    return 2 if tenth < 2 else 25 if tenth > 25 else tenth
+
+
+@kernel(no_cpython_wrapper=True)
+def c45_gain(gain: int, n_candidates: int, is_category: bool, candidates_nlogn: int) -> int:
+    """The gain less the MDL penalty for choosing among many splits (Quinlan 1996), or else `NO_SPLIT`."""
+    gain -= 0 if is_category and n_candidates == 2 else candidates_nlogn // n_candidates
+    return gain if gain >= _MIN_GAIN else NO_SPLIT
+
+
+@kernel(allocates=False, no_cpython_wrapper=True)
+def best_feature(best_splits: np.ndarray, c45: bool, first: int) -> int:
+    """The feature of the best gain, or -1. C4.5 takes the best gain ratio of those with average gain or more.
+
+    Ties go to the earliest, counting round from `first`.
+    """
+    gain_sum = n_splittable = 0
+    for j in range(len(best_splits) if c45 else 0):
+        gain_sum += best_splits[j, GAIN] if best_splits[j, GAIN] != NO_SPLIT else 0
+        n_splittable += best_splits[j, GAIN] != NO_SPLIT
+    min_gain = gain_sum // n_splittable if n_splittable else NO_SPLIT + 1
+    feature, best_ratio, j = -1, -np.inf, first
+    for _ in range(len(best_splits)):
+        if best_splits[j, GAIN] >= min_gain:
+            ratio = best_splits[j, GAIN] / (best_splits[j, SPLIT_INFO] if c45 else 1)
+            if ratio > best_ratio:
+                feature, best_ratio = j, ratio
+        j = j + 1 if j + 1 < len(best_splits) else 0
+    return feature
 
 
 @kernel(no_cpython_wrapper=True)
@@ -300,10 +332,10 @@ def prune_tree(
             wrong, z_squared = total - majority + 0.5, _Z_SCORE * _Z_SCORE
             margin = _Z_SCORE * np.sqrt(wrong * (1 - wrong / total) + z_squared / 4)
             errors[node] = total * (wrong + z_squared / 2 + margin) / (total + z_squared)
-        if nodes[_COLUMN, node] >= 0:
-            subtree_errors = errors[nodes[_CHILD, node]] + errors[nodes[_CHILD, node] + 1]
+        if nodes[COLUMN, node] >= 0:
+            subtree_errors = errors[nodes[CHILD, node]] + errors[nodes[CHILD, node] + 1]
             if errors[node] <= subtree_errors + _PRUNING_MARGIN:
-                nodes[_COLUMN, node], nodes[_CHILD, node], nodes[_MISSING, node], value[node] = -1, 0, 0, 0.0
+                nodes[COLUMN, node], nodes[CHILD, node], nodes[MISSING, node], value[node] = -1, 0, 0, 0.0
             else:
                 errors[node] = subtree_errors
     # Compact the arrays. `new_parent` is the parent's new index plus 1, and stays 0 for a pruned node.
@@ -311,10 +343,10 @@ def prune_tree(
     for node in range(n_nodes):
         if node and not new_parent[node]:
             continue
-        if node and nodes[_CHILD, new_parent[node] - 1] == node:
-            nodes[_CHILD, new_parent[node] - 1] = n_kept
-        if nodes[_COLUMN, node] >= 0:
-            new_parent[nodes[_CHILD, node]] = new_parent[nodes[_CHILD, node] + 1] = n_kept + 1
+        if node and nodes[CHILD, new_parent[node] - 1] == node:
+            nodes[CHILD, new_parent[node] - 1] = n_kept
+        if nodes[COLUMN, node] >= 0:
+            new_parent[nodes[CHILD, node]] = new_parent[nodes[CHILD, node] + 1] = n_kept + 1
         for field in range(3):
             nodes[field, n_kept] = nodes[field, node]
         for c in range(counts.shape[1]):

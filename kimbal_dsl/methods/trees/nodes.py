@@ -31,14 +31,17 @@ class Trees:
     missing: np.ndarray
     counts: np.ndarray
 
-    def leaf_indices(self, X: np.ndarray) -> np.ndarray:
-        """The index of the leaf that each row reaches, as trees × rows; scikit-learn's `apply`."""
-        leaves = np.empty((len(self.roots), len(X)), np.int64)
+    def leaf_indices(self, X: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
+        """The index of the leaf that each row reaches, as trees × rows; scikit-learn's `apply`.
+
+        `starts` replaces the roots with nodes to start from, as walks × rows or walks × 1.
+        """
+        starts = self.roots[:, None] if starts is None else starts
+        leaves = np.empty((len(starts), len(X)), np.int64)
+        leaves[:] = starts
         X = np.require(X, np.float64, ["C", "W"])
         splits = self.column, self.value, self.child, self.missing
-        _apply_trees(
-            X, self.schema.categorical, self.roots, *splits, np.empty(_ROWS_PER_BLOCK, np.int64), leaves
-        )
+        _apply_trees(X, self.schema.categorical, *splits, np.empty(_ROWS_PER_BLOCK, np.int64), leaves)
         return leaves
 
     def parents(self) -> np.ndarray:
@@ -86,7 +89,6 @@ def require_tree_structure(
 def _apply_trees(
     X: np.ndarray,
     categorical: np.ndarray,
-    roots: np.ndarray,
     column: np.ndarray,
     value: np.ndarray,
     child: np.ndarray,
@@ -94,17 +96,17 @@ def _apply_trees(
     active: np.ndarray,
     leaves: np.ndarray,
 ) -> None:
-    """Fill `leaves` (trees × rows). `active` is a work array for the rows that are not yet at a leaf.
+    """Move each node in `leaves` (trees × rows) down to its leaf. `active` lists the rows still on their way.
 
     A block of rows goes down one level at a time, with no branch to mispredict.
     """
     for block_start in range(0, len(X), len(active)):
         size = len(X) - block_start if len(X) - block_start < len(active) else len(active)
-        for tree in range(len(roots)):
-            for i in range(size):
-                active[i] = block_start + i
-                leaves[tree, block_start + i] = roots[tree]
-            n_active = size if column[roots[tree]] != LEAF else 0
+        for tree in range(len(leaves)):
+            n_active = 0
+            for i in range(block_start, block_start + size):
+                active[np.uint64(n_active)] = i
+                n_active += column[np.uint64(leaves[tree, np.uint64(i)])] != LEAF
             while n_active:
                 n_still_active = 0
                 for i in range(n_active):

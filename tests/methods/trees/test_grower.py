@@ -1,10 +1,14 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from scipy.special import xlogy
-from scipy.stats import beta
+from scipy.stats import beta, rankdata
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.trees.grower import TreeGrower
+from kimbal_dsl.methods.trees.histogram_grower import HistogramGrower
 from kimbal_dsl.methods.trees.nodes import LEAF
 from tests.tables import random_table, table_of
 
@@ -129,10 +133,65 @@ def test_rows_without_a_class_are_refused():
         TreeGrower(table_of([1, 2, 3], [0, 1, -1]))
 
 
+def deal(table, n_parts):
+    """Disjoint sets of rows, which leave some out."""
+    return np.array_split(np.random.default_rng(0).permutation(len(table)), n_parts + 1)[1:]
+
+
+def misclassified_by_own_tree(trees, cells, y, parts):
+    labels = trees.counts.argmax(1)[trees.leaf_indices(cells)]
+    return sorted(row for tree, rows in enumerate(parts) for row in rows if labels[tree, row] != y[row])
+
+
 def test_trees_on_parts_equal_trees_on_masks():
     table = random_table(5, 700)
-    part = np.random.default_rng(0).integers(-1, 4, len(table))
-    on_parts = TreeGrower(table).grow_on_parts(part)
-    on_masks = TreeGrower(table).grow((part == index for index in range(4)), pruned=True)
+    parts = deal(table, 4)
+    on_parts, wrong = TreeGrower(table).grow_on_parts(parts)
+    on_masks = TreeGrower(table).grow((np.isin(np.arange(700), rows) for rows in parts), pruned=True)
     for name in ("roots", "column", "value", "child", "missing", "counts"):
         np.testing.assert_array_equal(getattr(on_parts, name), getattr(on_masks, name))
+    assert sorted(wrong) == misclassified_by_own_tree(on_masks, table.X, table.y, parts)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_histogram_splits_have_the_best_gain_ratio(seed):
+    table = random_table(seed, 400)
+    ranks = np.floor(rankdata(table.X, "dense", axis=0, nan_policy="omit") / 14)
+    few = np.where(np.nanmax(ranks, 0) > 1, ranks, table.X)  # Each value gets a bin of its own.
+    table = replace(table, X=few)
+    grower = HistogramGrower(table)
+    trees, _ = grower.grow_on_parts([np.arange(400)])
+    for node, rows in rows_by_node(trees, replace(table, X=grower.cells(np.arange(400)))):
+        np.testing.assert_array_equal(trees.counts[node], rows.class_counts)
+        if trees.column[node] != LEAF:
+            ratios = gain_ratios(rows)
+            assert ratios[trees.column[node]] == pytest.approx(max(ratios.values()), abs=2e-3)
+    assert len(trees.column) == len(grow(table, pruned=True).column)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_histogram_trees_name_the_rows_that_they_get_wrong(seed):
+    narrow = random_table(seed, 3000)
+    extra = np.random.default_rng(seed).integers(100, size=(3000, 20)) + 10.0 * narrow.y[:, None]
+    levels = {j: n for j, n in enumerate(narrow.schema.levels) if n} | {narrow.X.shape[1]: 150}
+    table = table_of(np.hstack([narrow.X, extra]), narrow.y, levels, classes=5)
+    grower, parts = HistogramGrower(table), deal(table, 3)
+    trees, wrong = grower.grow_on_parts(parts)
+    assert sorted(wrong) == misclassified_by_own_tree(trees, grower.cells(np.arange(3000)), table.y, parts)
+    assert 0 < len(wrong) < 0.3 * 2250
+
+
+def test_bins_keep_a_sharp_edge_between_classes():
+    x = np.random.default_rng(0).random(20_000)
+    _, wrong = HistogramGrower(table_of(x, x > 0.987)).grow_on_parts([np.arange(20_000)])
+    assert len(wrong) < 100  # Quantiles alone would blur all 260 rare rows.
+
+
+@pytest.mark.parametrize("n_points", [0, 1, 7, 41, 64, 300])
+def test_bin_codes_are_numpys(n_points):
+    rng = np.random.default_rng(n_points)
+    points, x = np.arange(n_points) * 2.0, rng.integers(-2, 2 * n_points + 2, 700) * 1.0
+    x[::9] = np.nan
+    codes = BinMapper([points, points], np.array([True, False])).transform(np.column_stack([x, x]))
+    ranks = np.stack([points.searchsorted(x), np.where(np.isin(x, points), x // 2, n_points)])
+    np.testing.assert_array_equal(codes, np.where(np.isnan(x), 0, ranks + 1))

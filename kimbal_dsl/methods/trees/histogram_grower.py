@@ -1,0 +1,97 @@
+"""C4.5 on binned columns, for the many throwaway trees of a noise filter.
+
+It chooses splits and prunes as `TreeGrower` does, but tries only the thresholds between a column's bins.
+"""
+
+import numpy as np
+
+from kimbal_dsl.core.cancellation import raise_if_cancelled
+from kimbal_dsl.methods.model_selection import sample_rows
+from kimbal_dsl.methods.preprocessing.cut_points import mdlp_positions, quantile_positions
+from kimbal_dsl.methods.scorecards.binning import BinMapper
+from kimbal_dsl.methods.trees import histogram_kernels, kernels
+from kimbal_dsl.methods.trees.grower import TreeArrays, copy_tree, join_trees
+from kimbal_dsl.methods.trees.histogram_kernels import N_BINS
+from kimbal_dsl.methods.trees.nodes import Trees
+from kimbal_dsl.table import Table
+
+_MAX_POINTS = N_BINS - 2  # One bin is for missing values, and one lies past the last point.
+# Bins are fitted to one row in so many, within these bounds.
+_ROWS_PER_SAMPLED_ROW = 16
+_MIN_SAMPLE_ROWS = 1000
+_MAX_SAMPLE_ROWS = 8000
+_BLOCK_CELLS = 2**16  # Binned and transposed at once, within the cache.
+
+
+class HistogramGrower:
+    """Bins a table's columns once, then grows pruned trees on parts of its rows. The trees test bin codes."""
+
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        mapper, self._is_continuous = _fit_bins(table)
+        self._codes, self._y = np.empty(table.X.shape, np.uint8), table.y.astype(np.uint8)
+        step = 256 + _BLOCK_CELLS // table.X.shape[1]
+        for start in range(0, len(table), step):
+            self._codes[start : start + step] = mapper.transform(table.X[start : start + step]).T
+        self._nlogn = np.zeros(0, np.int64)
+
+    def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
+        """A pruned tree on each disjoint set of rows, and the rows that their own tree gets wrong."""
+        schema, max_rows = self._table.schema, max(map(len, parts))
+        if len(self._nlogn) <= max_rows + 2 * N_BINS:
+            self._nlogn = kernels.nlogn_table(max_rows + 2 * N_BINS)
+        tree = kernels.allocate_tree(max_rows, len(schema.classes))
+        buffers = histogram_kernels.allocate_buffers(max_rows, schema.categorical, len(schema.classes))
+        part_codes, part_y = np.empty((max_rows, len(schema.columns)), np.uint8), np.empty(max_rows, np.uint8)
+        trees: list[TreeArrays] = []
+        misclassified = []
+        for rows in parts:
+            raise_if_cancelled()
+            codes, y = part_codes[: len(rows)], part_y[: len(rows)]
+            histogram_kernels.gather_rows(self._codes, self._y, rows, codes, y)
+            order, is_wrong = np.arange(len(rows), dtype=np.uint32), np.empty(len(rows), np.bool_)
+            size = histogram_kernels.grow_tree(
+                codes, y, order, self._is_continuous, self._nlogn, *tree, *buffers
+            )
+            trees.append(copy_tree(size, *tree, pruned=True))
+            nodes, _, counts = trees[-1]
+            histogram_kernels.mark_errors(y, order, nodes, counts, np.zeros(len(counts), np.int64), is_wrong)
+            misclassified.append(rows[is_wrong])
+        return join_trees(schema, trees), np.concatenate(misclassified)
+
+    def cells(self, rows: np.ndarray) -> np.ndarray:
+        """These rows, as the trees read them: bin codes, or NaN."""
+        codes = self._codes.take(rows, 0)
+        return codes.astype(np.float64) if codes.all() else np.where(codes, codes, np.nan)
+
+
+def _fit_bins(table: Table) -> tuple[BinMapper, np.ndarray]:
+    """The bins, and the mask of the numeric columns that have more values than bins.
+
+    Both come from a sample with as many rows of each class, so that a rare one is finely cut too.
+    """
+    size = np.clip(len(table) // _ROWS_PER_SAMPLED_ROW, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS)
+    by_class = [np.flatnonzero(table.y == label) for label in np.flatnonzero(table.class_counts)]
+    sample = table.take(
+        np.concatenate([r.take(sample_rows(len(r), size // len(by_class))) for r in by_class])
+    )
+    points, is_continuous = [], np.zeros(table.X.shape[1], np.bool_)
+    for j, (cells, is_category) in enumerate(zip(sample.X.T.copy(), table.schema.categorical, strict=True)):
+        order = cells.argsort()[: np.count_nonzero(cells == cells)]
+        values = cells.take(order)
+        starts = np.flatnonzero(values != np.append(np.nan, values[:-1]))
+        sizes = np.append(starts[1:], len(values)) - starts
+        if is_category:
+            points.append(values.take(np.sort(starts[np.argsort(-sizes, kind="stable")[:_MAX_POINTS]])))
+        elif len(starts) <= _MAX_POINTS + 1:
+            points.append(values.take(starts[:-1]))
+        else:
+            is_continuous[j] = True
+            # MDLP finds where the classes change sharply, which a quantile would blur.
+            sharp = mdlp_positions(values, sample.y.take(order), len(table.schema.classes), 1)[0]
+            sharp = sharp[:: 1 + len(sharp) // (_MAX_POINTS // 2)]
+            # A very common value, such as 0, must not use up the quantiles.
+            thinned = values.take(starts).repeat(np.minimum(sizes, 1 + 2 * len(starts) // _MAX_POINTS))
+            quantiles = np.array(quantile_positions(thinned, _MAX_POINTS + 1 - len(sharp)))
+            points.append(np.union1d(values.take(sharp - 1), thinned.take(quantiles - 1)))
+    return BinMapper(points, ~table.schema.categorical), is_continuous
