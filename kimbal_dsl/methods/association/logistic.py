@@ -40,9 +40,9 @@ def logistic(
 ) -> Scorecard:
     """Pick a few of the rules and weigh them together, as a scorecard whose points add up to a risk.
 
-    Rules enter a ridge logistic regression one at a time, while a score test gives evidence for them. It is
-    fitted to the real training rows, as they were before any `resample`, and the decision is balanced
-    between the classes until a `decide` stage sets another.
+    Rules enter a ridge logistic regression one at a time, while a score test gives evidence for them, and
+    leave if later ones make them needless. It is fitted to the real training rows, as they were before any
+    `resample`, and the decision is balanced between the classes until a `decide` stage sets another.
 
     The method is ours, and a relative of RCAR. The candidates are a sample of the mined rules and their
     parts, down to single conditions; a longer rule needs more evidence. Rules of over three conditions
@@ -59,7 +59,9 @@ def logistic(
     sample, outputs = _case_control_sample(real), scored_classes(real)
     candidates = Candidates.of(mined, real)
     outcomes = Outcomes.of(sample.y, outputs, sample.weight)
-    chosen, coef = select_rules(candidates.bits(sample.X), candidates.columns, outcomes, rules)
+    chosen, coef = select_rules(
+        candidates.bits(sample.X), candidates.columns, candidates.sides, outcomes, rules
+    )
     logits_per_point = point_size(abs(coef).max(initial=0))
     points = np.zeros((len(chosen), len(real.schema.classes)), np.int64)
     points[:, outputs] = np.rint(coef / logits_per_point)

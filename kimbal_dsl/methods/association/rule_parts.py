@@ -36,6 +36,7 @@ class Candidates:
         """Every single condition of the rules, a sample of the rules, and a sample of their parts.
 
         A part drops conditions, or one end of a range, but still tests the columns that `with` named.
+        A range alone is left out, as its two ends say the same and each must then show its own evidence.
         Automatic cuts move to round ones of the `real` rows, each of which is also a candidate.
         """
         rules, rng = mined.rules, np.random.default_rng(0)
@@ -54,12 +55,19 @@ class Candidates:
         distinct = _distinct_rows(np.sort(np.vstack([singles, forms[whole, 0], parts])))
         found = cls(conditions, distinct[distinct[:, -1] != _NONE])
         is_allowed = np.isin(found.columns, mined.required_columns).sum(1) == len(mined.required_columns)
-        return cls(conditions, found.items[is_allowed])
+        is_range = conditions.operator[found.items[:, -1]] == BETWEEN
+        return cls(conditions, found.items[is_allowed & ~(is_range & (found.length == 1))])
 
     @property
     def columns(self) -> np.ndarray:
         """The column that each of `items` tests, or -1."""
         return np.append(self.conditions.column, _NONE)[self.items]
+
+    @property
+    def sides(self) -> np.ndarray:
+        """1 for a lone `>`, -1 for a lone `<=`, and 0 for any other candidate."""
+        operator = self.conditions.operator[self.items[:, -1]]
+        return (self.length == 1) * ((operator == ABOVE).astype(int) - (operator == AT_MOST))
 
     def __len__(self) -> int:
         return len(self.items)

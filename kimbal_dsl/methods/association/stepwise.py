@@ -1,7 +1,9 @@
-"""Forward selection of rules for a ridge logistic regression, by Rao's score test.
+"""Stepwise selection of rules for a ridge logistic regression, by Rao's score test.
 
 Shapes are those of `scorecards.objective`. With several outputs, a rule's statistic is the sum of theirs.
 """
+
+from functools import partial
 
 import numpy as np
 
@@ -19,44 +21,108 @@ _BASE_COST = 2.0
 _CONDITION_COST = 6.0
 # What each new column adds, which keeps columns of noise off the card.
 _COLUMN_COST = 3.0
+# What a cut adds if it goes against its column's trend, which keeps zigzags off the card.
+_TURN_COST = 6.0
+# Rules that may enter beyond the limit, to compete for the places.
+_SPARE_RULES = 6
+# A candidate with this share of the best margin is tied with it.
+_TIE = 0.98
 # Keeps the features' information invertible, in effective rows.
 _JITTER = 0.05
 # Candidates that get the exact score test at each step.
 _SHORTLIST = 48
-# Newton steps after a rule enters, and at the end.
-_STEPS_PER_RULE = 2
-_FINAL_STEPS = 4
+# A fit ends once a Newton step moves no coefficient by so many logits: between rules, and at the end.
+_TOLERANCE = 0.5
+_FINAL_TOLERANCE = 0.01
+_MAX_STEPS = 20
+# A longer step may overshoot, so it must lower the loss.
+_SAFE_STEP = 1.0
 
 
 def select_rules(
-    bits: np.ndarray, columns: np.ndarray, outcomes: Outcomes, max_rules: int
+    bits: np.ndarray, columns: np.ndarray, sides: np.ndarray, outcomes: Outcomes, max_rules: int
 ) -> tuple[list[int], np.ndarray]:
     """The positions of the chosen candidates, and their coefficients as rules × outputs.
 
-    For each candidate, `bits` has its rows and `columns` those that it tests, padded with -1.
+    For each candidate, `bits` has its rows and `columns` those that it tests, padded with -1 in front.
+    `sides` is 1 for a lone `>`, -1 for a lone `<=`, and otherwise 0.
     """
-    objective = LogisticObjective(outcomes.target, outcomes.weight, _PRIOR_PRECISION)
-    words, n_rows = by_word(bits), len(outcomes.weight)
-    features, coef = np.ones((1, n_rows)), AdditiveFit.empty(outcomes).intercept[:, None]
-    # Each class past the second gives the statistic another degree of freedom.
-    costs = _BASE_COST * max(len(coef) - 1, 1) + _CONDITION_COST * ((columns >= 0).sum(1) - 1)
-    is_new, chosen = columns >= 0, list[int]()
-    while len(chosen) < max_rules:
-        raise_if_cancelled()
-        gradient, hessian = objective.derivatives(coef @ features)
-        thresholds = costs + _COLUMN_COST * is_new.sum(1)
-        promise = _marginal_statistics(words, gradient, hessian) / thresholds
-        shortlist = np.sort(np.argsort(-promise, kind="stable")[:_SHORTLIST])
-        indicators = unpack_bits(bits[shortlist], n_rows)
-        margins = score_statistics(indicators, features, gradient, hessian) - thresholds[shortlist]
-        if margins[best := margins.argmax()] <= 0:
-            break
-        chosen.append(int(shortlist[best]))
-        costs[chosen[-1]] = np.inf
-        is_new &= ~np.isin(columns, columns[chosen[-1]])
-        features = np.vstack([features, indicators[best]])
-        coef = objective.newton_steps(features, np.column_stack([coef, np.zeros(len(coef))]), _STEPS_PER_RULE)
-    return chosen, objective.newton_steps(features, coef, _FINAL_STEPS)[:, 1:].T
+    selection = _Selection(bits, columns, sides, outcomes)
+    # Single conditions go first, or a long rule would stand in for its conditions' separate effects.
+    selection.extend(max_rules, max_length=1)
+    selection.extend(max_rules + _SPARE_RULES, max_length=columns.shape[1])
+    selection.reduce(max_rules)
+    selection.refit(_FINAL_TOLERANCE)
+    return selection.chosen, selection.coef[:, 1:].T
+
+
+class _Selection:
+    """The `chosen` candidates and their fit, in which the first feature is the constant."""
+
+    def __init__(self, bits: np.ndarray, columns: np.ndarray, sides: np.ndarray, outcomes: Outcomes) -> None:
+        self._objective = LogisticObjective(outcomes.target, outcomes.weight, _PRIOR_PRECISION)
+        self._bits, self._words, self._columns, self._sides = bits, by_word(bits), columns, sides
+        self._features = np.ones((1, len(outcomes.weight)))
+        self.chosen: list[int] = []
+        self.coef = AdditiveFit.empty(outcomes).intercept[:, None]
+        derivatives = self._objective.derivatives(self.coef @ self._features)
+        _, self._alone = _marginal_tests(self._words, *derivatives)
+        self._lengths = (columns >= 0).sum(1)
+        # Each class past the second gives the statistic another degree of freedom.
+        self._costs = _BASE_COST * max(len(self.coef) - 1, 1) + _CONDITION_COST * (self._lengths - 1)
+
+    def extend(self, size: int, max_length: int) -> None:
+        """Add the best candidate, until there are `size` or none has the evidence."""
+        while len(self.chosen) < size:
+            raise_if_cancelled()
+            gradient, hessian = self._objective.derivatives(self.coef @ self._features)
+            scores, statistics = _marginal_tests(self._words, gradient, hessian)
+            thresholds = np.where(self._lengths <= max_length, self._thresholds(scores), np.inf)
+            shortlist = np.sort(np.argsort(-statistics / thresholds, kind="stable")[:_SHORTLIST])
+            indicators = unpack_bits(self._bits[shortlist], self._features.shape[1])
+            margins = score_statistics(indicators, self._features, gradient, hessian) - thresholds[shortlist]
+            if margins.max() <= 0:
+                return
+            # Beside `a` and `b`, `a and b` ties with `a and not b`. The stronger alone needs fewer others.
+            best = np.where(margins >= _TIE * margins.max(), self._alone[shortlist], -1).argmax()
+            self.chosen.append(int(shortlist[best]))
+            self._features = np.vstack([self._features, indicators[best]])
+            self.coef = np.column_stack([self.coef, np.zeros(len(self.coef))])
+            self.refit(_TOLERANCE)
+
+    def reduce(self, size: int) -> None:
+        """Remove the weakest rule by Wald's test, until at most `size` are left and each has the evidence."""
+        while self.chosen:
+            statistics = (self.coef**2 / self._objective.variances(self._features, self.coef)).sum(0)
+            margins = statistics[1:] - self._costs[self.chosen]
+            if margins[worst := int(margins.argmin())] > 0 and len(self.chosen) <= size:
+                return
+            del self.chosen[worst]
+            self._features = np.delete(self._features, 1 + worst, 0)
+            self.coef = np.delete(self.coef, 1 + worst, 1)
+            self.refit(_TOLERANCE)
+
+    def refit(self, tolerance: float) -> None:
+        loss = partial(self._objective.loss, self._features)
+        for _ in range(_MAX_STEPS):
+            step = self._objective.newton_steps(self._features, self.coef, 1) - self.coef
+            while abs(step).max() > _SAFE_STEP and loss(self.coef + step) > loss(self.coef):
+                step /= 2
+            self.coef = self.coef + step
+            if abs(step).max() < tolerance:
+                return
+
+    def _thresholds(self, scores: np.ndarray) -> np.ndarray:
+        """The χ² that each candidate must pass, given which way its `scores` (outputs × candidates) point."""
+        # The last column stands for the padding.
+        is_new = np.ones(self._columns.max() + 2, bool)
+        is_new[self._columns[self.chosen]] = is_new[-1] = False
+        thresholds = self._costs + _COLUMN_COST * is_new[self._columns].sum(1)
+        trends, column = np.zeros((len(is_new), len(scores))), self._columns[:, -1]
+        np.add.at(trends, column[self.chosen], (self._sides[self.chosen] * self.coef[:, 1:]).T)
+        thresholds[self._sides * (trends[column].T * scores).sum(0) < 0] += _TURN_COST
+        thresholds[self.chosen] = np.inf
+        return thresholds
 
 
 def score_statistics(
@@ -79,11 +145,12 @@ def score_statistics(
     return statistics
 
 
-def _marginal_statistics(words: np.ndarray, gradient: np.ndarray, hessian: np.ndarray) -> np.ndarray:
-    """About the same for every candidate, but allowing for the intercept alone."""
-    statistics = np.zeros(words.shape[1])
-    for slope, weight in zip(gradient, hessian, strict=True):
-        inside = approximate_sums(words, weight)
-        information = (inside * (1 - inside / weight.sum())).clip(0)
-        statistics += approximate_sums(words, slope) ** 2 / (information + _PRIOR_PRECISION)
-    return statistics
+def _marginal_tests(
+    words: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """About every candidate's scores (outputs × candidates) and χ², allowing for the intercept alone."""
+    scores, inside = (
+        np.array([approximate_sums(words, row) for row in rows]) for rows in (gradient, hessian)
+    )
+    information = (inside * (1 - inside / hessian.sum(1, keepdims=True))).clip(0)
+    return scores, (scores**2 / (information + _PRIOR_PRECISION)).sum(0)

@@ -100,6 +100,11 @@ class LogisticObjective:
         influence = np.array([np.einsum("ij,ij->j", inverse @ features, features) for inverse in inverses])
         return logits - gradient * influence / np.maximum(1 - hessian * influence, 1e-6)
 
+    def variances(self, features: np.ndarray, coef: np.ndarray) -> np.ndarray:
+        """Of each fitted coefficient, if `sample_weight` counts rows."""
+        matrices = self._hessian_matrices(features, self.derivatives(coef @ features)[1])
+        return np.linalg.inv(matrices).diagonal(axis1=1, axis2=2)
+
     def _hessian_matrices(self, features: np.ndarray, hessian: np.ndarray) -> np.ndarray:
         """Each output's Hessian in its coefficients, as outputs × features × features."""
         # Single precision is twice as fast, and blurs only the path to the optimum.

@@ -39,7 +39,7 @@ def test_selection_follows_the_likelihood_of_full_refits():
     flags = rng.random((60, 1500)) < 0.4
     y = rng.random(1500) < 1 / (1 + np.exp(2 - [2, -1.5, 1] @ flags[[7, 30, 51]]))
     outcomes, bits = Outcomes.of(y.astype(int), np.array([1]), None), np.array(list(map(pack_bits, flags)))
-    chosen, coef = stepwise.select_rules(bits, np.arange(60)[:, None], outcomes, 3)
+    chosen, coef = stepwise.select_rules(bits, np.arange(60)[:, None], np.zeros(60), outcomes, 3)
 
     def refit(rules):
         return LogisticRegression(C=1 / stepwise._PRIOR_PRECISION, tol=1e-8).fit(flags[rules].T, y)
@@ -60,6 +60,28 @@ def test_the_card_has_the_planted_rules_real_risks_and_a_balanced_decision():
     new, truth = planted(seed=1)
     assert model.predict_proba(new)[:, 1].mean() == pytest.approx(truth.mean(), abs=0.015)
     assert recall_score(truth, model.predict(new), average=None).min() > 0.65
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_steady_risk_gets_no_zigzag_and_a_real_turn_is_kept(seed):
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame({"debt": rng.normal(size=3000), "age": rng.normal(size=3000)})
+    y = rng.logistic(size=3000) + 0.7 * X.debt + 0.6 * X.age**2 > 2
+    model = kim.estimator("mine car(balance=true) | vote logistic").fit(X, y)
+    for column, turns in (("debt", 0), ("age", 1)):
+        rows = pd.DataFrame({"debt": 0.0, "age": 0.0, column: np.linspace(-3, 3, 300)})
+        steps = np.sign(np.diff(model.predict_proba(rows)[:, 1]))
+        assert np.count_nonzero(np.diff(steps[steps != 0])) == turns
+
+
+def test_a_rule_does_not_stand_in_for_two_separate_effects():
+    X, _ = planted()
+    y = np.random.default_rng(1).logistic(size=len(X)) + 1.5 * (X.a == "yes") + 1.5 * (X.b == "yes") > 4
+    rules = kim.estimator("mine car(balance=true) | vote logistic").fit(X, y).pipeline_.model.rules
+    assert {text for text in rules.conditions_texts() if "a =" in text or "b =" in text} == {
+        "a = yes",
+        "b = yes",
+    }
 
 
 def test_it_keeps_the_users_constraints_and_cuts():
