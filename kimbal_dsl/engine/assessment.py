@@ -9,8 +9,9 @@ import numpy as np
 
 from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.evaluation.guessing import GuessingResult, guessing_p_values
-from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions
+from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.evaluation.options import EvaluationOptions
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.evaluation.selection_bias import MAX_BLOCKS, block_deviations
 from kimbal_dsl.evaluation.significance import holm_correction
 from kimbal_dsl.evaluation.splits import Splitter

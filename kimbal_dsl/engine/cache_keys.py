@@ -35,7 +35,7 @@ def split_key(setting: TrainingSetup) -> str:
     splitter, table = setting.splitter, setting.table
     test = None if splitter.test_rows is None else table.take(splitter.test_rows)
     evaluation = replace(splitter.evaluation, runs=1, test=None, sha256=(), by=())
-    structure = splitter.groups, splitter.times, splitter.is_panel, splitter.paced_by
+    structure = splitter.groups, splitter.times, splitter.is_panel, splitter.quantile_class
     return _digest(evaluation, *structure, *((test.X, test.y, test.weight) if test else ()))
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from kimbal_dsl.profiling.duplicates import row_hashes
+from kimbal_dsl.profiling.duplicates import hash_labeled_rows
 from kimbal_dsl.table import COPIED, SYNTHETIC, Table
 
 
@@ -16,7 +16,7 @@ def restore_origins(sample: Table, source: Table) -> Table:
     """
     if sample.X is source.X:
         return replace(sample, origin=source.origin)
-    hashes, source_hashes = row_hashes(sample), row_hashes(source)
+    hashes, source_hashes = hash_labeled_rows(sample), hash_labeled_rows(source)
     in_source = np.isin(hashes, source_hashes)
     if np.array_equal(sample.y, source.y) and np.array_equal(hashes[in_source], source_hashes[in_source]):
         return replace(sample, origin=source.origin)  # At most, cells were edited in place.

@@ -11,7 +11,8 @@ from kimbal_dsl.engine.fitting import Chain, FitState, fit_chains
 from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.engine.timing import fit_clock
 from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
-from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, HeldOutPredictions, needs_rule_count
+from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, needs_rule_count
+from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.imputation import with_imputer
 from kimbal_dsl.methods.model import Prediction

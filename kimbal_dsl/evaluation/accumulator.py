@@ -242,14 +242,14 @@ class ScoreAccumulator:
         return means
 
     @property
-    def _row_worth(self) -> float:
+    def _inverse_design_effect(self) -> float:
         """What a row counts for, given that the rows of a group are dependent."""
         return min(self._groups / len(self._y), 1) if self._groups else 1.0
 
     def _class_sizes(self) -> np.ndarray:
         """The distinct rows tested in each class, reduced for groups and for unequal weights."""
         y, weight = self._y[self._tested], self._weight[self._tested]
-        return self._row_worth * effective_class_sizes(y, weight, self._classes)
+        return self._inverse_design_effect * effective_class_sizes(y, weight, self._classes)
 
     def _fit_variance(self, folds: _FoldScores) -> FitVariance:
         if self._known_fit_variance:
@@ -259,7 +259,9 @@ class ScoreAccumulator:
         sizes = self._class_sizes()
         lesser_classes = max(int(np.count_nonzero(sizes)) - 1, 1)
         rare_rows = float(sizes.sum() - sizes.max()) / lesser_classes
-        return FitVariance.of_folds(folds.majority_recall, self._row_worth * folds.majority_size, rare_rows)
+        return FitVariance.of_folds(
+            folds.majority_recall, self._inverse_design_effect * folds.majority_size, rare_rows
+        )
 
     def _sample(self, metric: Metric, mean: float, folds: _FoldScores) -> MetricSample:
         """The input of the metric's interval method."""

@@ -22,7 +22,7 @@ class Splitter:
     table, and `test_rows` the rows of a separate test file. With both groups and times, a fold tests the
     groups that are new in its block of time. A panel has too few of those, so half of its groups are tested
     on what the other half did earlier, and the halves take turns. Blocks of time hold equal numbers of
-    rows, or of those of the class `paced_by`. A row whose time is -1 is in no fold.
+    rows, or of the rows of `quantile_class`. A row whose time is -1 is in no fold.
     """
 
     evaluation: EvaluationOptions
@@ -32,7 +32,7 @@ class Splitter:
     times: np.ndarray | None = None
     test_rows: np.ndarray | None = None
     is_panel: bool = False
-    paced_by: int | None = None
+    quantile_class: int | None = None
 
     @cached_property
     def _group_ids(self) -> np.ndarray:
@@ -175,7 +175,9 @@ class Splitter:
         assert self.times is not None
         times = self.times[self.rows]
         is_dated = times >= 0
-        is_counted = is_dated if self.paced_by is None else is_dated & (self.y[self.rows] == self.paced_by)
+        is_counted = (
+            is_dated if self.quantile_class is None else is_dated & (self.y[self.rows] == self.quantile_class)
+        )
         time_ids = np.unique(np.where(is_dated, times, times.max()), return_inverse=True)[1]
         counts = np.bincount(time_ids, is_counted).astype(np.int64)
         n_earlier, total = np.cumsum(counts) - counts, max(int(counts.sum()), 1)

@@ -33,7 +33,7 @@ _MAX_SHOWN_LENGTH = 40
 
 
 @dataclass(frozen=True)
-class Typed:
+class TypedExpression:
     """A checked expression. The term of text is a code of the `Vocabulary`, or else a column's own cells."""
 
     node: Expression
@@ -88,9 +88,9 @@ class TypeChecker:
 
     def __init__(self, inputs: Mapping[str, InputType]) -> None:
         self.inputs, self.vocabulary = inputs, Vocabulary(inputs)
-        self.derived: dict[str, Typed] = {}
+        self.derived: dict[str, TypedExpression] = {}
 
-    def check(self, node: Expression) -> Typed:
+    def check(self, node: Expression) -> TypedExpression:
         """The typed form, or an ExpressionError."""
         if node.kind not in ("operator", "function"):
             return self._leaf(node)
@@ -106,9 +106,9 @@ class TypeChecker:
             term = self._comparison(node, name, *operands)
         else:
             return self._call(node, name, operands)
-        return Typed(node, apply("not", CONDITION, term) if node.text in _NEGATIONS else term)
+        return TypedExpression(node, apply("not", CONDITION, term) if node.text in _NEGATIONS else term)
 
-    def as_condition(self, value: Typed) -> Term:
+    def as_condition(self, value: TypedExpression) -> Term:
         """What `where` tests."""
         if (term := self._coerce(value, CONDITION)) is None:
             raise ExpressionError(
@@ -118,42 +118,44 @@ class TypeChecker:
             )
         return term
 
-    def as_value(self, value: Typed) -> Term:
+    def as_value(self, value: TypedExpression) -> Term:
         """The term as float64: a condition as 1 or 0, and text as some code."""
         return apply("as number", NUMBER, value.term) if value.type is CONDITION else value.term
 
-    def as_mixed_text(self, value: Typed) -> Term:
+    def as_mixed_text(self, value: TypedExpression) -> Term:
         """Text in the codes that every column and quoted text share."""
         if value.column is None:
             return replace(value.term, type=TEXT)
         return apply("+", TEXT, value.term, _number(self.vocabulary.offset(Origin(value.column))))
 
-    def _leaf(self, node: Expression) -> Typed:
+    def _leaf(self, node: Expression) -> TypedExpression:
         text = node.text
         if node.kind == "number":
             if not isfinite(node.number):
                 raise ExpressionError("this number is too large", "write a smaller one", node.span)
-            return Typed(node, _number(node.number))
+            return TypedExpression(node, _number(node.number))
         if node.kind == "text":
             if not text.strip():
                 raise ExpressionError(
                     "an empty cell is missing", "write `missing`, or `is missing`", node.span
                 )
             origin = Origin(text, is_quoted=True)
-            return Typed(
+            return TypedExpression(
                 node, Term(TEXT, CONSTANT, value=self.vocabulary.offset(origin)), frozenset([origin])
             )
         if node.kind == "constant":
             truth = Term(CONDITION, CONSTANT, value=TRUE if text == "true" else FALSE)
-            return Typed(node, Term(Type.ANY, CONSTANT) if text == "missing" else truth)
+            return TypedExpression(node, Term(Type.ANY, CONSTANT) if text == "missing" else truth)
         if text in self.derived:
             return replace(self.derived[text], node=node)
         if text not in self.inputs:
             raise ExpressionError(f"there is no column `{text}`", suggest(text, self.inputs), node.span)
         kind = self.inputs[text].type
-        return Typed(node, Term(kind, INPUT, name=text), frozenset([Origin(text)] if kind is TEXT else []))
+        return TypedExpression(
+            node, Term(kind, INPUT, name=text), frozenset([Origin(text)] if kind is TEXT else [])
+        )
 
-    def _coerce(self, value: Typed, wanted: Type) -> Term | None:
+    def _coerce(self, value: TypedExpression, wanted: Type) -> Term | None:
         """The term as this type, where a user would take it for that; else None."""
         if value.type is wanted:
             return value.term
@@ -166,7 +168,7 @@ class TypeChecker:
             return None
         return truth if wanted is CONDITION else apply("as number", NUMBER, truth)
 
-    def _flag(self, value: Typed) -> Term | None:
+    def _flag(self, value: TypedExpression) -> Term | None:
         """The condition that a column of 0 and 1, or of words such as yes and no, stands for."""
         if value.column is None:
             return None
@@ -179,7 +181,9 @@ class TypeChecker:
             "==", CONDITION, value.term, _number(*self.vocabulary.column_codes(value.column, ["true"]))
         )
 
-    def _match(self, node: Expression, name: str, operands: Sequence[Typed]) -> tuple[Type, list[Term]]:
+    def _match(
+        self, node: Expression, name: str, operands: Sequence[TypedExpression]
+    ) -> tuple[Type, list[Term]]:
         """Overload resolution: the result's type, and the operands coerced to the best signature."""
         signatures = [types for types in OPERATORS[name].signatures if len(types) == len(operands)]
         signatures.sort(key=lambda types: sum(o.type is not t for o, t in zip(operands, types, strict=True)))
@@ -192,7 +196,7 @@ class TypeChecker:
                 return OPERATORS[name].signatures[types], [term for term in terms if term]
         raise self._mismatch(node, name, operands)
 
-    def _mismatch(self, node: Expression, name: str, operands: Sequence[Typed]) -> ExpressionError:
+    def _mismatch(self, node: Expression, name: str, operands: Sequence[TypedExpression]) -> ExpressionError:
         types = {operand.type for operand in operands}
         signatures = OPERATORS[name].signatures
         fix = "it takes " + ", or ".join(" and ".join(kind.value for kind in kinds) for kinds in signatures)
@@ -210,7 +214,7 @@ class TypeChecker:
         symbol = "-" if node.text == "negative" else node.text
         return ExpressionError(f"`{symbol}` does not apply here: {found}", fix, node.span)
 
-    def _call(self, node: Expression, name: str, operands: Sequence[Typed]) -> Typed:
+    def _call(self, node: Expression, name: str, operands: Sequence[TypedExpression]) -> TypedExpression:
         if OPERATORS[name].folds and len(operands) > 2:  # By halves, which keeps the tree shallow.
             halves = operands[: len(operands) // 2], operands[len(operands) // 2 :]
             operands = [self._call(node, name, half) if half[1:] else half[0] for half in halves]
@@ -218,17 +222,19 @@ class TypeChecker:
         if name == "round":
             terms[1:] = [_number(10.0 ** _decimals(operands[1]) if operands[1:] else 1)]
         if name not in ("if", "coalesce") or result in (NUMBER, DATE):
-            return Typed(node, apply(name, result, *terms))
+            return TypedExpression(node, apply(name, result, *terms))
         *condition, first, second = terms
         if result is TEXT:
             codes = map(self.as_mixed_text, operands[-2:])
-            return Typed(
+            return TypedExpression(
                 node, apply(name, TEXT, *condition, *codes), operands[-2].origins | operands[-1].origins
             )
         numbers = (apply("as number", NUMBER, term) for term in (first, second))
-        return Typed(node, apply("==", CONDITION, apply(name, NUMBER, *condition, *numbers), _number(1)))
+        return TypedExpression(
+            node, apply("==", CONDITION, apply(name, NUMBER, *condition, *numbers), _number(1))
+        )
 
-    def _comparison(self, node: Expression, name: str, left: Typed, right: Typed) -> Term:
+    def _comparison(self, node: Expression, name: str, left: TypedExpression, right: TypedExpression) -> Term:
         operands = [left, right]
         if Type.ANY in (left.type, right.type):
             raise ExpressionError(
@@ -252,7 +258,7 @@ class TypeChecker:
             return apply(name, CONDITION, *(replace(o.term, operator=SPELLING) for o in operands))
         return apply(name, CONDITION, *self._match(node, name, operands)[1])
 
-    def _position(self, node: Expression, subject: Typed, other: Typed) -> int:
+    def _position(self, node: Expression, subject: TypedExpression, other: TypedExpression) -> int:
         """The place of a quoted category in an ordered column."""
         if not (subject.column and self.inputs[subject.column].is_ordered):
             fix = "list the values with `in [...]`"
@@ -261,7 +267,7 @@ class TypeChecker:
             raise ExpressionError(f"{subject} is text, which has no order", fix, node.span)
         return self._column_codes(subject.column, [other])[0]
 
-    def _column_codes(self, column: str, items: Sequence[Typed]) -> list[int]:
+    def _column_codes(self, column: str, items: Sequence[TypedExpression]) -> list[int]:
         texts = list(map(_constant_text, items))
         codes = self.vocabulary.column_codes(column, texts)
         if -1 in codes:
@@ -271,7 +277,7 @@ class TypeChecker:
         self.vocabulary.note_absent(column, texts)
         return codes
 
-    def _membership(self, node: Expression, subject: Typed, *items: Typed) -> Term:
+    def _membership(self, node: Expression, subject: TypedExpression, *items: TypedExpression) -> Term:
         for item in items:
             if not item.is_literal:
                 fix = (
@@ -298,21 +304,21 @@ def _number(value: float) -> Term:
     return Term(NUMBER, CONSTANT, value=float(value))
 
 
-def _constant_text(item: Typed) -> str:
+def _constant_text(item: TypedExpression) -> str:
     """The category that a literal names. A number keeps its leading zeros."""
     if item.type is CONDITION:
         return "true" if item.term.value == TRUE else "false"
     return text_of(item.term.value) if item.node.operands else item.node.text
 
 
-def _unquoted(item: Typed, subject: Typed) -> Typed:
+def _unquoted(item: TypedExpression, subject: TypedExpression) -> TypedExpression:
     """`"1"` as 1 beside a number, since a column of codes may have been read as numbers."""
     number = parse_plain_number(item.node.text) if item.node.kind == "text" else None
     is_number = number is not None and isfinite(number) and subject.type is NUMBER
-    return Typed(item.node, _number(number or 0)) if is_number else item
+    return TypedExpression(item.node, _number(number or 0)) if is_number else item
 
 
-def _decimals(value: Typed) -> int:
+def _decimals(value: TypedExpression) -> int:
     if value.type is NUMBER and value.is_constant and value.term.value in range(_MAX_ROUNDED_DECIMALS + 1):
         return int(value.term.value)
     cause = f"the decimals of `round` are a whole number from 0 to {_MAX_ROUNDED_DECIMALS}"

@@ -6,7 +6,7 @@ from functools import partial
 
 import numpy as np
 
-from kimbal_dsl.expressions.checker import TypeChecker, Typed
+from kimbal_dsl.expressions.checker import TypeChecker, TypedExpression
 from kimbal_dsl.expressions.operators import CONDITION, NUMBER, OPERATORS, TEXT, Type
 from kimbal_dsl.expressions.terms import CONSTANT, DERIVED, Term, apply, evaluate
 from kimbal_dsl.expressions.tree import Derivation, ExpressionError, RowStep, expression_of
@@ -101,7 +101,7 @@ def compile_steps(steps: Sequence[RowStep], inputs: Mapping[str, InputType]) -> 
     return Program(derived, tuple(filters), checker.vocabulary)
 
 
-def _define(step: Derivation, value: Typed, checker: TypeChecker) -> Term:
+def _define(step: Derivation, value: TypedExpression, checker: TypeChecker) -> Term:
     """The column's term. Later expressions get a reference to it."""
     if step.name in checker.inputs or step.name in checker.derived:
         raise ExpressionError(f"there is a column `{step.name}` already", "choose another name", step.span)
@@ -110,5 +110,5 @@ def _define(step: Derivation, value: Typed, checker: TypeChecker) -> Term:
     reference = Term(NUMBER if value.type is CONDITION else value.type, DERIVED, name=step.name)
     if value.type is CONDITION:
         reference = apply("==", CONDITION, reference, Term(NUMBER, CONSTANT, value=1.0))
-    checker.derived[step.name] = Typed(value.node, reference, value.origins)
+    checker.derived[step.name] = TypedExpression(value.node, reference, value.origins)
     return checker.as_mixed_text(value) if value.type is TEXT else checker.as_value(value)

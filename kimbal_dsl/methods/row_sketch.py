@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
-from kimbal_dsl.profiling.duplicates import row_hashes
+from kimbal_dsl.profiling.duplicates import hash_labeled_rows
 from kimbal_dsl.table import Table
 
 # The hashes kept: 16 kB, which is every row of a small table and one in 500 of a million.
@@ -60,4 +60,6 @@ class RowSketch:
 
 
 def _hashes(table: Table, columns: np.ndarray) -> np.ndarray:
-    return row_hashes(table if len(columns) == table.X.shape[1] else replace(table, X=table.X[:, columns]))
+    return hash_labeled_rows(
+        table if len(columns) == table.X.shape[1] else replace(table, X=table.X[:, columns])
+    )

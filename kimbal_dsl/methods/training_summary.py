@@ -110,7 +110,7 @@ class ScoreSummary:
         cls, prediction: Prediction, positive: int, weight: np.ndarray | None, edges: np.ndarray | None
     ) -> Self:
         """Risks are binned at `edges`, or else at their deciles."""
-        cells = risk_cells(prediction, positive)
+        cells = rounded_risks(prediction, positive)
         risk = ColumnSummary.of_numbers(positive, cells, weight)
         if edges is not None:
             risk = replace(risk, edges=edges, counts=np.zeros(len(edges) + 3))
@@ -174,7 +174,7 @@ class TrainingSummary:
             require(((sketch.columns >= 0) & (sketch.columns < width)).all(), "row sketch")
 
 
-def risk_cells(prediction: Prediction, positive: int) -> np.ndarray:
+def rounded_risks(prediction: Prediction, positive: int) -> np.ndarray:
     """The score that is binned. Rounding keeps equal risks in one bin, whatever order a sum was taken in."""
     return prediction.proba[:, positive].round(12)
 

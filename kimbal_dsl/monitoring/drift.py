@@ -8,7 +8,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.io.raw import RawTable, match_columns
 from kimbal_dsl.methods.pipeline import FittedPipeline
-from kimbal_dsl.methods.training_summary import MISSING_BIN, UNSEEN_BIN, ColumnSummary, risk_cells
+from kimbal_dsl.methods.training_summary import MISSING_BIN, UNSEEN_BIN, ColumnSummary, rounded_risks
 from kimbal_dsl.monitoring.feed import FeedCheck, moves_with_time
 from kimbal_dsl.monitoring.stability import ACT_PSI, WATCH_PSI, Stability
 from kimbal_dsl.parsing.categories import category_codes
@@ -87,7 +87,7 @@ class DriftMonitor:
         prediction, schema = self._pipeline.predict(X), self._pipeline.schema
         self._n_flagged += int(np.count_nonzero(prediction.labels == schema.positive))
         for score, counts in zip(self._summary.scores, self._score_counts, strict=True):
-            counts += score.risk.histogram(risk_cells(prediction, schema.positive))
+            counts += score.risk.histogram(rounded_risks(prediction, schema.positive))
         for position in (trained.column for trained in self._summary.columns):
             column = schema.columns[position]
             if not (column.categories or column.order) or (X[:, position] >= 0).all():

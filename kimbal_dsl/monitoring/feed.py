@@ -47,15 +47,15 @@ def moves_with_time(column: Column) -> bool:
 class FeedCheck:
     """Counts the cells of a model's tested columns, batch by batch, in constant memory.
 
-    `histograms` and `far` have an entry for each column of `summary`, which is empty if the model has none.
+    `histograms` and `n_outliers` have an entry for each column of `summary`, if the model has one.
     """
 
     def __init__(self, schema: Schema, summary: TrainingSummary | None) -> None:
         self.schema, self.summary = schema, summary or TrainingSummary(1, ())
         self.rows = 0
         self.histograms = [np.zeros(len(column.counts)) for column in self.summary.columns]
-        self.far = np.zeros(len(self.histograms), np.int64)
-        self._far_examples: dict[int, float] = {}
+        self.n_outliers = np.zeros(len(self.histograms), np.int64)
+        self._outlier_examples: dict[int, float] = {}
         # The gaps of each tested column that has no summary: all that can be counted of it.
         self._unsummarized_gaps: dict[int, int] = {}
         self._needing_values: list[int] = []
@@ -80,9 +80,9 @@ class FeedCheck:
         for i, column in enumerate(self.summary.columns):
             cells = np.ascontiguousarray(X[:, column.column])
             self.histograms[i] += column.histogram(cells)
-            if (is_far := _is_far(cells, column, self.schema.columns[column.column])).any():
-                self.far[i] += np.count_nonzero(is_far)
-                self._far_examples.setdefault(i, cells[is_far.argmax()])
+            if (is_outlier := _is_outlier(cells, column, self.schema.columns[column.column])).any():
+                self.n_outliers[i] += np.count_nonzero(is_outlier)
+                self._outlier_examples.setdefault(i, cells[is_outlier.argmax()])
 
     def stability(self, i: int) -> Stability:
         """That of the i-th summarized column."""
@@ -127,7 +127,7 @@ class FeedCheck:
         column = self.schema.columns[trained.column]
         if trained.column in self._from_labels:
             return None
-        blank, unseen, far = int(counts[MISSING_BIN]), int(counts[UNSEEN_BIN]), int(self.far[i])
+        blank, unseen, outliers = int(counts[MISSING_BIN]), int(counts[UNSEEN_BIN]), int(self.n_outliers[i])
         usual = trained.counts[MISSING_BIN] / trained.counts.sum()
         subject, of_all = self._subject(trained.column), f"of {pluralize(self.rows, 'row')}"
         if (
@@ -146,12 +146,12 @@ class FeedCheck:
             known = format_names(column.categories or ())
             text = f"{subject} has a value that training lacked in {unseen:,} {of_all}"
             return f"{text} (the model knows {known})", trained.novelty >= _COMMON_SHARE
-        if trained.extent and far > n_present / 2:
-            span, found, mostly = trained.extent, self._far_examples[i], ""
+        if trained.extent and outliers > n_present / 2:
+            span, found, mostly = trained.extent, self._outlier_examples[i], ""
             if trained.magnitudes and span[0] <= found <= span[1]:  # Only outliers or zeros reach so far.
                 span, mostly = trained.magnitudes, "sizes of mostly "
             low, high, example = (value_text(column, float(f"{value:.6g}")) for value in (*span, found))
-            text = f"{subject} is far from its training values in {far:,} {of_all}"
+            text = f"{subject} is far from its training values in {outliers:,} {of_all}"
             return f"{text} (such as {example}, against {mostly}{low} to {high})", False
         return None
 
@@ -252,7 +252,7 @@ def _may_be_broken(summary: TrainingSummary, X: np.ndarray) -> bool:
     return bool((is_usual.mean(0) < 0.6).any())
 
 
-def _is_far(cells: np.ndarray, trained: ColumnSummary, column: Column) -> np.ndarray:
+def _is_outlier(cells: np.ndarray, trained: ColumnSummary, column: Column) -> np.ndarray:
     """The mask of the numbers that are far outside the training range, or of another order of magnitude."""
     if trained.extent is None or column.is_date or column.order or trained.extent[0] == trained.extent[1]:
         return np.zeros(len(cells), np.bool_)
@@ -260,8 +260,10 @@ def _is_far(cells: np.ndarray, trained: ColumnSummary, column: Column) -> np.nda
     # The margin grows with the size of the values, so that a year or a counter may move on.
     span = greatest - least
     low, high = least - max(span, abs(least) / 2), greatest + max(span, abs(greatest) / 2)
-    is_far = (cells < (max(low, least / _BELOW_LEAST_FACTOR) if least > 0 else low)) | (cells > high)
+    is_outlier = (cells < (max(low, least / _BELOW_LEAST_FACTOR) if least > 0 else low)) | (cells > high)
     if trained.magnitudes:
         sizes, (smallest, largest) = abs(cells), trained.magnitudes
-        is_far |= (sizes > largest * _MAGNITUDE_FACTOR) | (sizes > 0) & (sizes < smallest / _MAGNITUDE_FACTOR)
-    return is_far
+        is_outlier |= (sizes > largest * _MAGNITUDE_FACTOR) | (sizes > 0) & (
+            sizes < smallest / _MAGNITUDE_FACTOR
+        )
+    return is_outlier

@@ -67,7 +67,7 @@ def build_splitter(
         splitter = _splitter(evaluation, dataset)
         if applied == Structure() or _is_usable(splitter):
             break
-        if applied.time and _is_usable(splitter := replace(splitter, paced_by=positive)):
+        if applied.time and _is_usable(splitter := replace(splitter, quantile_class=positive)):
             break
     if not scores_folds:
         return splitter, _inner_note(applied) if tuned else None
@@ -142,7 +142,7 @@ def _applied_note(applied: Structure) -> str:
 def _time_note(splitter: Splitter) -> str:
     """How folds by time depart from equal blocks of all rows."""
     sentences = []
-    if splitter.paced_by is not None:
+    if splitter.quantile_class is not None:
         sentences.append("The positive rows lie close in time, so the folds are cut among them.")
     if splitter.times is not None and (n_undated := int(np.count_nonzero(splitter.times[splitter.rows] < 0))):
         sentences.append(

@@ -63,7 +63,7 @@ def open_saved(pipeline: Pipeline, folder: Path) -> Pipeline:
     return replace(pipeline, choices=(replace(choice, candidates=(step,)), *later))
 
 
-class SavedReading:
+class SavedModelData:
     """A data set as the opened `pipeline` reads it: `table` is in the saved model's schema and classes."""
 
     def __init__(self, pipeline: Pipeline, dataset: Dataset, source: Source) -> None:

@@ -31,7 +31,7 @@ from kimbal_dsl.plan.model import EvalProtocol, Experiment, Pipeline, Plan, Sour
 from kimbal_dsl.plan.operating_conditions import operating_condition, shared_operating_condition
 from kimbal_dsl.plan.overlap import rows_to_score
 from kimbal_dsl.plan.overrides import DEFAULT_SAMPLE, apply_data_overrides, as_first_pinned, lacks_data
-from kimbal_dsl.plan.saved import SavedReading, open_saved, saved_choice
+from kimbal_dsl.plan.saved import SavedModelData, open_saved, saved_choice
 from kimbal_dsl.plan.shared_links import shared_folds_note
 from kimbal_dsl.plan.subgroups import build_partitions
 from kimbal_dsl.plan.weights import weight_faults
@@ -197,18 +197,18 @@ class _TrialBuilder:
 
     def _saved_readings(
         self, pipelines: tuple[Pipeline, ...], dataset: Dataset, source: Source
-    ) -> dict[int, SavedReading]:
+    ) -> dict[int, SavedModelData]:
         """The data as each `fit saved` reads it, by the pipeline's position."""
         readings = {}
         for position, pipeline in enumerate(pipelines):
             if choice := saved_choice(pipeline):
                 try:
-                    readings[position] = SavedReading(open_saved(pipeline, self._folder), dataset, source)
+                    readings[position] = SavedModelData(open_saved(pipeline, self._folder), dataset, source)
                 except KimbalError as error:
                     self._faults.add(choice.call, error.cause, error.fix)
         return readings
 
-    def _as_saved(self, trial: Trial, reading: SavedReading) -> Trial:
+    def _as_saved(self, trial: Trial, reading: SavedModelData) -> Trial:
         """The trial with its model opened, on the same folds of the model's own reading of the rows."""
         setting, table = trial.setting, reading.table
         if test := setting.splitter.evaluation.test:

@@ -6,11 +6,11 @@ import numpy as np
 
 from kimbal_dsl.profiling.similarity import (
     SAMPLE_ROWS,
-    class_scores,
+    class_indicators,
     intraclass_correlation,
-    rank_scores,
+    midranks,
     rows_in_windows,
-    spread,
+    systematic_sample,
 )
 from kimbal_dsl.schema.fields import DATE, NUMERIC, Field
 
@@ -73,9 +73,9 @@ def find_time(
 
     `rows` is a sample. Copies, and the rows of one subject, are alike for other reasons than time.
     """
-    features = spread([field for field in features if field is not subjects])
+    features = systematic_sample([field for field in features if field is not subjects])
     dates = [f for f in fields if not f.error and (is_date(f, rows) or _is_unix_time(f, rows))]
-    strengths = {}
+    z_scores = {}
     for field in dates[:_MAX_CANDIDATES]:
         dated = rows[~np.isnan(field.cells[rows])]
         # A date that many rows lack is that of a later event, such as a default.
@@ -84,12 +84,12 @@ def find_time(
         samples = [dated]
         if len(rows) < len(y):  # A thin sample hides short bursts.
             samples.append(rows_in_windows(field.cells, np.sort(field.cells[dated]))[: 4 * SAMPLE_ROWS])
-        strengths[field] = max(
-            _strength(field, features, y, *series)
+        z_scores[field] = max(
+            _autocorrelation_z(field, features, y, *series)
             for sample in samples
             for series in _series(field, sample if is_copy is None else sample[~is_copy[sample]], subjects)
         )
-    return max((f for f in strengths if strengths[f]), key=strengths.__getitem__, default=None)
+    return max((f for f in z_scores if z_scores[f]), key=z_scores.__getitem__, default=None)
 
 
 def _series(
@@ -110,12 +110,12 @@ def _series(
         yield rows[order], members[order]
 
 
-def _strength(
+def _autocorrelation_z(
     field: Field, features: list[Field], y: np.ndarray, rows: np.ndarray, members: np.ndarray | None
 ) -> float:
     """The class's autocorrelation in standard errors, where a feature's would give it away; else 0."""
     times = field.cells[rows]
-    if np.count_nonzero(np.diff(times)) + 1 < _MIN_DATES or not len(classes := class_scores(y[rows])):
+    if np.count_nonzero(np.diff(times)) + 1 < _MIN_DATES or not len(classes := class_indicators(y[rows])):
         return 0
     blocks = [
         np.bincount(np.arange(len(rows)) * (len(rows) // size) // len(rows))
@@ -129,7 +129,7 @@ def _strength(
     z = max((found.z[found.icc >= _MIN_CLASS_ICC].max(initial=0) for found in by_class), default=0)
     if z < _MIN_Z:
         return 0
-    scores = rank_scores(features, rows)
+    scores = midranks(features, rows)
     scores = scores[np.ptp(scores, axis=1) > 0]
     if any(np.corrcoef(ranks, position)[0, 1] < _AGE_CORRELATION for ranks in scores):
         return 0

@@ -43,20 +43,20 @@ def hash_rows(X: np.ndarray) -> np.ndarray:
     return hashes
 
 
-def row_hashes(table: Table) -> np.ndarray:
+def hash_labeled_rows(table: Table) -> np.ndarray:
     """A uint64 hash of each row's cells and class."""
     return hash_rows(table.X) + table.y.astype(np.uint64)
 
 
 def count_duplicate_rows(table: Table) -> int:
     """Count the rows that equal an earlier one in the class and in every column used."""
-    hashes = np.sort(row_hashes(table))
+    hashes = np.sort(hash_labeled_rows(table))
     return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
 
 def shared_rows(test: Table, training: Table) -> np.ndarray:
     """The mask of the rows of `test` that equal one of `training`, which has the same schema."""
-    return np.isin(row_hashes(test), row_hashes(training))
+    return np.isin(hash_labeled_rows(test), hash_labeled_rows(training))
 
 
 def duplicate_ids(X: np.ndarray) -> np.ndarray:
@@ -80,7 +80,7 @@ def has_copies(columns: Sequence[np.ndarray], y: np.ndarray, rows: np.ndarray, i
     narrow = columns[:_SCREENED_COLUMNS]
     return any(
         _repeated_rows(_gather(narrow, sample), y[sample], min_share)[1]
-        and _has_copies(_gather(columns, sample), y[sample], min_share)
+        and _repeats_beyond_chance(_gather(columns, sample), y[sample], min_share)
         for sample in samples
     )
 
@@ -100,7 +100,7 @@ def _repeated_rows(cells: np.ndarray, y: np.ndarray, min_share: float) -> tuple[
     return first, [np.flatnonzero((y[first] == label) & (counts > 1)) for label in labels]
 
 
-def _has_copies(cells: np.ndarray, y: np.ndarray, min_share: float) -> bool:
+def _repeats_beyond_chance(cells: np.ndarray, y: np.ndarray, min_share: float) -> bool:
     distinct, by_class = _repeated_rows(cells, y, min_share)
     return any(_are_beyond_chance(cells[:, distinct], repeated) for repeated in by_class)
 

@@ -16,7 +16,7 @@ _MAX_CLASSES = 8
 
 
 @dataclass(frozen=True)
-class Similarity:
+class IntraclassCorrelation:
     """One-way analysis of variance; each array has an entry for each column.
 
     `icc` is the share of the variance that lies between clusters. `local_icc` counts only what differs
@@ -30,7 +30,7 @@ class Similarity:
     local_z: np.ndarray
 
 
-def intraclass_correlation(scores: np.ndarray, sizes: np.ndarray) -> Similarity:
+def intraclass_correlation(scores: np.ndarray, sizes: np.ndarray) -> IntraclassCorrelation:
     """The similarity within clusters of successive rows, whose `sizes` add up to the rows.
 
     `scores` has shape (columns, rows). There are two clusters or more, and fewer than rows.
@@ -54,15 +54,15 @@ def intraclass_correlation(scores: np.ndarray, sizes: np.ndarray) -> Similarity:
     error = np.sqrt(2 * (k - 1) * (n - k) / n + np.maximum(kurtosis, 0) * unevenness) / (n - k)
     local_icc = np.minimum(local_icc, icc)
     # A mean square of successive differences has 1.5 times the variance of an ordinary one.
-    return Similarity(icc, local_icc, icc / error, local_icc / (error * np.sqrt(1.5)))
+    return IntraclassCorrelation(icc, local_icc, icc / error, local_icc / (error * np.sqrt(1.5)))
 
 
-def spread(fields: Sequence[Field], most: int = _MAX_COLUMNS) -> list[Field]:
+def systematic_sample(fields: Sequence[Field], most: int = _MAX_COLUMNS) -> list[Field]:
     """At most so many of the fields, evenly spaced."""
     return [fields[j * len(fields) // most] for j in range(most)] if len(fields) > most else list(fields)
 
 
-def rank_scores(fields: Sequence[Field], rows: np.ndarray) -> np.ndarray:
+def midranks(fields: Sequence[Field], rows: np.ndarray) -> np.ndarray:
     """Mid-ranks of shape (fields, rows), which no outlier or unit can sway. Missing cells rank last."""
     scores = np.empty((len(fields), len(rows)))
     for j, field in enumerate(fields):
@@ -71,7 +71,7 @@ def rank_scores(fields: Sequence[Field], rows: np.ndarray) -> np.ndarray:
     return scores
 
 
-def class_scores(y: np.ndarray) -> np.ndarray:
+def class_indicators(y: np.ndarray) -> np.ndarray:
     """Indicators of shape (classes, rows) for the classes other than the commonest."""
     counts = np.bincount(y)
     labels = np.argsort(-counts, kind="stable")[1 : np.count_nonzero(counts)][:_MAX_CLASSES]

@@ -8,11 +8,11 @@ import numpy as np
 from kimbal_dsl.profiling.duplicates import hash_rows
 from kimbal_dsl.profiling.similarity import (
     SAMPLE_ROWS,
-    class_scores,
+    class_indicators,
     intraclass_correlation,
-    rank_scores,
+    midranks,
     rows_in_windows,
-    spread,
+    systematic_sample,
 )
 from kimbal_dsl.schema.fields import NUMERIC, Field
 
@@ -133,9 +133,9 @@ def find_subjects(
     are alike whichever of their values they share.
     """
     names = {field.name for field in features}
-    judge, candidates = _Judge(spread(features), y, rows, is_copy), []
+    evaluate, candidates = _CandidateEvaluator(systematic_sample(features), y, rows, is_copy), []
     for field in sorted(fields, key=lambda field: field.name in names)[:_MAX_CANDIDATES]:
-        if candidate := judge(field, field.name in names):
+        if candidate := evaluate(field, field.name in names):
             candidates.append(candidate)
     if not candidates:
         return None
@@ -152,8 +152,8 @@ def is_whole(field: Field, rows: np.ndarray) -> bool:
     return not (np.floor(cells) < cells).any()
 
 
-class _Judge:
-    """Judges one column at a time against the same features and classes."""
+class _CandidateEvaluator:
+    """Evaluates one column at a time against the same features and classes."""
 
     def __init__(self, features: list[Field], y: np.ndarray, rows: np.ndarray, is_copy: np.ndarray | None):
         self._features, self._y, self._rows, self._is_copy = features, y, rows, is_copy
@@ -163,12 +163,12 @@ class _Judge:
         if not len(rows):
             return None
         values, sizes = np.unique(field.cells[rows], return_counts=True)
-        if not _repeats(sizes) or not len(classes := class_scores(self._y[rows])):
+        if not _repeats(sizes) or not len(classes := class_indicators(self._y[rows])):
             return None
         by_class = intraclass_correlation(classes, sizes)
         if is_feature and (by_class.z.max() < _WEAK_Z or by_class.icc.max() < _MIN_CLASS_ICC):
             return None
-        scores = rank_scores([feature for feature in self._features if feature is not field], rows)
+        scores = midranks([feature for feature in self._features if feature is not field], rows)
         if is_feature and len(sizes) < _FINE_VALUES and len(np.unique(hash_rows(scores.T))) < len(sizes):
             return None
         by_feature = intraclass_correlation(scores if len(scores) else np.zeros((1, len(rows))), sizes)
@@ -193,9 +193,8 @@ class _Judge:
     def _clustered_rows(self, field: Field, is_feature: bool) -> tuple[np.ndarray, float]:
         """Rows sorted by their value, and the table's rows for each value. No rows if it cannot be an id."""
         scale = len(self._y) / len(self._rows)
-        if scale > 1 and not is_whole(
-            field, self._rows[:_FINE_VALUES]
-        ):  # Not worth a pass over a long table.
+        # Fractions are not worth a pass over a long table.
+        if scale > 1 and not is_whole(field, self._rows[:_FINE_VALUES]):
             return self._rows[:0], 0
         cells = field.cells[self._rows]
         rows, cells = self._rows[~np.isnan(cells)], np.sort(cells[~np.isnan(cells)])

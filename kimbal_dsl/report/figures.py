@@ -30,7 +30,7 @@ def render_figures(outline: Outline) -> dict[str, bytes]:
         for title, svg in (figure for block in part.blocks for figure in _draw(block)):
             stem = _slug(f"{title} {part.subject}")
             names = (f"{stem}.svg" if number == 1 else f"{stem}-{number}.svg" for number in count(1))
-            files[next(name for name in names if name not in files)] = _signed(svg.encode())
+            files[next(name for name in names if name not in files)] = _with_checksum(svg.encode())
     return files
 
 
@@ -50,7 +50,7 @@ def _slug(text: str) -> str:
     return slug if slug and not _RESERVED_NAME.fullmatch(slug) else f"plot-{slug}".rstrip("-")
 
 
-def _signed(svg: bytes) -> bytes:
+def _with_checksum(svg: bytes) -> bytes:
     """With a first line that holds its checksum, by which a figure that nobody has edited is known."""
     return f"<!-- Figure from kimbal, {hashlib.sha256(svg).hexdigest()[:16]} -->\n".encode() + svg
 
@@ -59,7 +59,7 @@ def _is_untouched_figure(path: Path) -> bool:
     if path.stat().st_size > _MAX_FIGURE_BYTES:
         return False
     content = path.read_bytes()
-    return content == _signed(content.partition(b"\n")[2])
+    return content == _with_checksum(content.partition(b"\n")[2])
 
 
 def save_figures(files: dict[str, bytes], directory: Path, *, force: bool) -> list[Path]:

@@ -158,7 +158,7 @@ def _guard_options(study: Study, experiment: int) -> Iterator[Argument]:
     splitters = {trial.setting.splitter for trial in study.trials if trial.experiment == experiment}
     settings = {(s.evaluation.group, s.evaluation.time, s.evaluation.copies) for s in splitters}
     # Written out, `time=` would cut equal blocks.
-    if len(settings) > 1 or any(s.evaluation.test or s.paced_by is not None for s in splitters):
+    if len(settings) > 1 or any(s.evaluation.test or s.quantile_class is not None for s in splitters):
         return
     [(group, time, copies)] = settings
     for name, value in (("group", group), ("time", time), ("copies", "true" if copies else None)):

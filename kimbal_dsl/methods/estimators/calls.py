@@ -16,7 +16,7 @@ _MAX_MESSAGE = 300
 
 
 @contextmanager
-def guarded(estimator: Any, context: Context | None = None) -> Iterator[None]:
+def estimator_call(estimator: Any, context: Context | None = None) -> Iterator[None]:
     """Turn any error into a KimbalError. With `context`, a failure to converge becomes a note."""
     name = type(estimator).__name__
     try:

@@ -8,7 +8,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.estimators.calls import guarded
+from kimbal_dsl.methods.estimators.calls import estimator_call
 from kimbal_dsl.methods.estimators.encoding import Encoder, fit_encoder, pipeline_steps
 from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.table import Table
@@ -35,7 +35,7 @@ class EstimatorModel(Model):
         proba = np.zeros((len(X), self.n_classes))
         if not len(X):
             return Prediction(np.empty(0, np.int32), proba)
-        with guarded(self.estimator):
+        with estimator_call(self.estimator):
             rows = self.encode(X)
             own = self._checked_proba(np.asarray(self.estimator.predict_proba(rows), np.float64), len(X))
             columns = own.argmax(1)
@@ -80,7 +80,7 @@ def fit_classifier(estimator: Any, table: Table, context: Context) -> EstimatorM
         if (keyword := weight_keyword(estimator)) is None:
             raise KimbalError(f"`{type(estimator).__name__}` takes no `sample_weight`", "remove `weight=`")
         keywords[keyword] = table.weight.copy()
-    with guarded(estimator, context):
+    with estimator_call(estimator, context):
         encode = fit_encoder(estimator, table)
         estimator.fit(encode(table.X), y, **keywords)
     return _as_model(estimator, encode, labels, table, context)

@@ -12,7 +12,7 @@ from typing import Any
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Parameter
 from kimbal_dsl.methods.declare import DECLARED, Context, Method
-from kimbal_dsl.methods.estimators.calls import guarded
+from kimbal_dsl.methods.estimators.calls import estimator_call
 from kimbal_dsl.methods.estimators.classifier import fit_classifier, weight_keyword, wrap_fitted
 from kimbal_dsl.methods.estimators.fingerprint import Fingerprint, describe
 from kimbal_dsl.methods.estimators.parameters import configure, estimator_parameters, with_params
@@ -112,7 +112,7 @@ def register(name: str, estimator: Any) -> None:
         raise KimbalError(f"`{verb} {name}` is taken", f"choose another name, such as `my_{name}`")
     # The caller's module tells a plugin's method from a script's, as for a decorated function.
     module = sys._getframe(1).f_globals.get("__name__", "__main__")
-    with guarded(estimator):
+    with estimator_call(estimator):
         function = EstimatorFunction(verb, with_params(estimator, {}), module)
         takes_weights = verb == "fit" and weight_keyword(estimator) is not None
         gives = "model" if verb == "fit" else "table"
@@ -155,7 +155,7 @@ def adapt_product(product: Any, gives: str, table: Table, context: Context) -> A
 def _fit_unfitted(
     verb: str, estimator: Any, table: Table, context: Context, values: dict[str, Any]
 ) -> Model | Table:
-    with guarded(estimator):
+    with estimator_call(estimator):
         configured = configure(estimator, values, context.rng)
     fit: Callable[..., Model | Table] = fit_classifier if verb == "fit" else apply_sampler
     return fit(configured, table, context)

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.estimators.calls import guarded
+from kimbal_dsl.methods.estimators.calls import estimator_call
 from kimbal_dsl.methods.estimators.parameters import get_params
 from kimbal_dsl.methods.preprocessing.ordinal import round_ordinal_cells
 from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor
@@ -27,7 +27,7 @@ def apply_sampler(sampler: Any, table: Table, context: Context) -> Table:
     if takes_codes := "categorical_encoder" in parameters:
         encoded = np.hstack([encoded[:, :n_numeric], np.fmax(table.X[:, categorical], -1)])
     labels, codes = np.unique(table.y, return_inverse=True)
-    with guarded(sampler, context):
+    with estimator_call(sampler, context):
         if takes_codes and "categorical_features" in parameters:
             sampler.set_params(categorical_features=list(range(n_numeric, encoded.shape[1])))
         rows, y = sampler.fit_resample(encoded.copy(), codes.copy())

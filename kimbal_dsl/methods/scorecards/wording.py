@@ -2,9 +2,9 @@
 
 import math
 from collections.abc import Callable
-from decimal import Decimal
 from functools import partial
 
+from kimbal_dsl.core.params import format_percent
 from kimbal_dsl.methods.scorecards.blocks import Block
 from kimbal_dsl.parsing.spelling import CLOCK
 from kimbal_dsl.rules.conditions import (
@@ -91,13 +91,8 @@ def bounds_text(above: float, at_most: float, write: Callable[[float], str]) -> 
     return texts
 
 
-def percent_text(share: float) -> str:
-    """With every digit of the share: `12.5%`."""
-    return f"{Decimal(repr(float(share))).scaleb(2):f}%"
-
-
 def _number_text(column: Column, value: float) -> str:
-    return percent_text(value) if column.unit == "%" else value_text(column, value)
+    return format_percent(value) if column.unit == "%" else value_text(column, value)
 
 
 def column_title(column: Column) -> str:
