@@ -17,6 +17,17 @@ _MAX_SHOWN = 50
 _MAX_EXCERPT_WIDTH = 70  # Characters shown before, under and after the carets.
 
 
+def read_source(path: Path, kind: str, fix: str) -> str:
+    """The text of a spec or a card, up to one character past the limit. `fix` is for an unreadable file."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            return file.read(MAX_SPEC_CHARACTERS + 1)
+    except UnicodeDecodeError:
+        raise KimbalError(f"`{path}` is not UTF-8 text", f"save the {kind} as UTF-8") from None
+    except OSError as error:
+        raise KimbalError(f"cannot read the {kind} `{path}`: {error.strerror}", fix) from None
+
+
 @dataclass(frozen=True)
 class SpecText:
     """A spec's source text, with line ends normalized. Its quoted paths start from `folder`."""
@@ -37,16 +48,8 @@ class SpecText:
     def read(cls, path: Path) -> "SpecText":
         if path.suffix != ".kim":
             check_file_kind(path, "a spec")
-        try:
-            with path.open(encoding="utf-8-sig") as file:
-                return cls(file.read(MAX_SPEC_CHARACTERS + 1), str(path), path.parent)
-        except UnicodeDecodeError:
-            raise KimbalError(f"`{path}` is not UTF-8 text", "save the spec as UTF-8") from None
-        except OSError as error:
-            raise KimbalError(
-                f"cannot read the spec `{path}`: {error.strerror}",
-                "give the path of a .kim file, or the spec's text after `-e`",
-            ) from None
+        text = read_source(path, "spec", "give the path of a .kim file, or the spec's text after `-e`")
+        return cls(text, str(path), path.parent)
 
     def position(self, offset: int) -> tuple[int, int]:
         """Line and column, both from 1."""

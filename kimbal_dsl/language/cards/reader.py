@@ -21,6 +21,7 @@ from kimbal_dsl.language.diagnostics import (
     DiagnosticCollector,
     SpecError,
     SpecText,
+    read_source,
 )
 from kimbal_dsl.language.syntax_tree import Span
 from kimbal_dsl.methods.pipeline import FittedPipeline
@@ -40,13 +41,7 @@ _TRAINING_TYPES = {"rows": list[int], "effective": float, "checksum": str}
 
 
 def read_card_source(path: Path) -> SpecText:
-    try:
-        with path.open(encoding="utf-8-sig") as file:
-            text = file.read(MAX_SPEC_CHARACTERS + 1)
-    except UnicodeDecodeError:
-        raise KimbalError(f"`{path}` is not UTF-8 text", "save the card as UTF-8") from None
-    except OSError as error:
-        raise KimbalError(f"cannot read the card `{path}`: {error.strerror}", "check the path") from None
+    text = read_source(path, "card", "check the path")
     if len(text) > MAX_SPEC_CHARACTERS:
         raise KimbalError(
             f"`{path}` is over {MAX_SPEC_CHARACTERS:,} characters, the limit for a card", "shorten it"
