@@ -81,6 +81,19 @@ def test_reasons_name_neighbours_that_are_fraud(kimbal, folder):
         assert other in scored["why"][account]
 
 
+def test_reasons_say_what_a_neighbour_shares_and_why_a_share_is_missing(kimbal, folder):
+    nodes = pd.read_csv(folder / "june.csv", index_col="account")
+    scored, _ = predict(kimbal, folder, "shared", "june")
+    cited = scored["why"].str.extractall(r"(A\d+) via (device and phone|device|phone)").droplevel(1)
+    assert cited[1].nunique() == 3
+    for account, (other, columns) in cited.iterrows():
+        same = [c for c in ("device", "phone") if nodes[c][account] == nodes[c][other] != "none given"]
+        assert columns == " and ".join(same)
+    reasons = predict(kimbal, folder, "card", "june", "--reasons", "1")[0]["reason_1"].dropna()
+    alone = reasons[reasons.str.endswith("(it has no neighbour)")].index
+    assert len(alone) > 0 and not nodes.duplicated("device", keep=False)[alone].any()
+
+
 @pytest.mark.parametrize("run", ["card", "shared"])
 def test_a_label_does_not_change_its_own_nodes_score(kimbal, folder, run):
     before, _ = predict(kimbal, folder, run, "june")

@@ -231,4 +231,4 @@ def test_a_value_in_every_row_builds_no_pairs():
     names = [column.name for column in features.schema.columns]
     first = dict(zip(names, features.cells(np.array([0]))[0], strict=True))
     assert (first["number of neighbours"], first["neighbours' least x0"]) == (n - 1, 1)
-    assert first["second neighbours' mean x0"] == n / 2
+    assert not any("second" in name for name in names)  # They would be the neighbours again.

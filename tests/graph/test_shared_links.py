@@ -11,7 +11,8 @@ import pytest
 import kimbal_dsl as kim
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.frames import raw_table
-from kimbal_dsl.datasets.graphs.shared import shared_relation
+from kimbal_dsl.datasets.graphs.shared import shared_codes
+from kimbal_dsl.graph.relations import shared_value_relation
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.store.folder import RunFolder
@@ -19,6 +20,10 @@ from kimbal_dsl.views.graphs import NodeBrowser
 from tests.accounts import accounts
 
 LINKS = "links shared(by=[device, phone])"
+
+
+def shared_relation(raw, by):
+    return shared_value_relation([*shared_codes(raw, by).values()])
 
 
 def trial_of(frame, stages, tmp_path, options=""):

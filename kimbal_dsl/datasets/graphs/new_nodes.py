@@ -9,7 +9,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.graphs.assemble import RawGraph, adjacency_matrix
-from kimbal_dsl.datasets.graphs.shared import shared_relation
+from kimbal_dsl.datasets.graphs.shared import shared_codes
 from kimbal_dsl.datasets.graphs.tables import read_tables, unlinked_rows
 from kimbal_dsl.graph.aggregation.examples import NeighborExamples
 from kimbal_dsl.graph.aggregation.labels import LabelFeatures
@@ -17,7 +17,7 @@ from kimbal_dsl.graph.aggregation.recipe import AggregationRecipe
 from kimbal_dsl.graph.aggregation.selection import link_unit
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 from kimbal_dsl.graph.network import CSRMatrix, Network
-from kimbal_dsl.graph.relations import get_relation
+from kimbal_dsl.graph.relations import get_relation, shared_value_relation
 from kimbal_dsl.io.formats import read
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.paths import locate
@@ -98,7 +98,8 @@ def _neighborhoods(
 ) -> Neighborhoods:
     """The nodes with the kind of link that the model was trained on."""
     if aggregation.shared_by:
-        nodes = Neighborhoods(X, shared_relation(graph.nodes, aggregation.shared_by, missing))
+        shared = shared_codes(graph.nodes, aggregation.shared_by, missing)
+        nodes = Neighborhoods(X, shared_value_relation([*shared.values()]), shared=shared)
         if not nodes.counts.any():
             notes.append(f"No two rows share a value of {format_names(aggregation.shared_by)}.")
         return nodes

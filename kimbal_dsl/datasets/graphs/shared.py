@@ -7,7 +7,6 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, format_names
-from kimbal_dsl.graph.relations import Relation, shared_value_relation
 from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.parsing.distinct import Distinct
 from kimbal_dsl.profiling.sentinels import missing_argument
@@ -41,10 +40,12 @@ class SharedValues:
         return cls(name, new_codes[codes], [texts[code] for code in shared.tolist()])
 
 
-def shared_relation(raw: RawTable, by: Sequence[str], missing: Sequence[str] | None = None) -> Relation:
-    """The relation of `links shared` over all of `raw`'s rows. It may be empty."""
+def shared_codes(
+    raw: RawTable, by: Sequence[str], missing: Sequence[str] | None = None
+) -> dict[str, np.ndarray]:
+    """The codes of these columns, as in `Network.shared`. They may link nothing."""
     names = dict.fromkeys(find_column(name, raw.columns, raw.title) for name in by)
-    return shared_value_relation([SharedValues.read(raw, name, missing).codes for name in names])
+    return {name: SharedValues.read(raw, name, missing).codes for name in names}
 
 
 def require_shared_value(columns: Sequence[SharedValues], title: str) -> None:

@@ -1,6 +1,7 @@
 """Names the neighbors behind a node's features, for explanations and reason codes."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -39,15 +40,34 @@ class NeighborExamples:
         """Add examples to each row's reason, which is about the column named in `columns`."""
         annotated = []
         for text, column, row in zip(texts, columns, rows.tolist(), strict=True):
-            names = self._names(self._by_name[column], row) if column in self._by_name else ""
-            annotated.append(f"{text} (such as {names})" if names else text)
+            remark = self._remark(self._by_name[column], row) if column in self._by_name else ""
+            annotated.append(f"{text} ({remark})" if remark else text)
         return annotated
+
+    def _remark(self, feature: Feature, row: int) -> str:
+        """The neighbors behind a feature, or why it has no value."""
+        if names := self._names(feature, row):
+            return f"such as {names}"
+        if feature.statistic != "degree" and not self._nodes.counts[row]:
+            return "it has no neighbour"
+        if feature.statistic == "label share" and not self._sees_labels[row]:
+            return "no neighbour's class is known"
+        return ""
+
+    @cached_property
+    def _sees_labels(self) -> np.ndarray:
+        return self._nodes.relation.matmul((self._y[:, None] >= 0) * 1.0)[:, 0] > 0
 
     def _names(self, feature: Feature, row: int) -> str:
         if feature not in self._examples:
             self._examples[feature] = self._find(feature)
         found = dict.fromkeys(self._examples[feature][row].tolist())
-        return ", ".join([self._ids[node] for node in found if node not in (-1, row)])
+        return ", ".join([self._name(node, row) for node in found if node not in (-1, row)])
+
+    def _name(self, node: int, row: int) -> str:
+        """A node's id, with the columns whose value it shares with `row`."""
+        same = [name for name, codes in self._nodes.shared.items() if codes[node] == codes[row] >= 0]
+        return f"{self._ids[node]} via {' and '.join(same)}" if same else self._ids[node]
 
     def _find(self, feature: Feature) -> np.ndarray:
         """(n_nodes, up to 2) node numbers, or -1."""

@@ -32,6 +32,7 @@ def link_unit(nodes: Neighborhoods) -> tuple[float, bool]:
 def label_free_features(nodes: Neighborhoods, schema: Schema, n_words: int, hops: int) -> list[Feature]:
     """The node's place, then its neighbors' columns. The last `n_words` columns count words."""
     unit, is_weighted = link_unit(nodes)
+    hops = hops if nodes.has_second_neighbors else 1
     features = [Feature("degree")]
     features += [Feature("weight", decimals=_decimals(unit))] if is_weighted else []
     features += [Feature("in"), Feature("out")] if nodes.links is not None else []
@@ -56,7 +57,7 @@ def label_features(nodes: Neighborhoods, schema: Schema, others: list[Feature], 
     features = [Feature("label count", label=label, decimals=near) for label in labels]
     for label in labels if 2 < len(labels) <= _MAX_DETAILED_CLASSES else [positive]:
         features.append(Feature("label share", label=label))
-        if hops > 1:
+        if hops > 1 and nodes.has_second_neighbors:
             features.append(Feature("label count 2", label=label, decimals=far))
             features += [Feature(statistic, label=label) for statistic in ("label share 2", "label walk 2")]
     middles = [feature for feature in others if feature.statistic == "share 2"][:_MAX_MIDDLES]

@@ -1,7 +1,7 @@
 """The features that need no label: a node's place, and its neighbors' columns."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -20,11 +20,15 @@ _CANCELLATION = 1e-9
 
 @dataclass(frozen=True, eq=False)
 class Neighborhoods:
-    """Nodes with cells `X`, neighbors by `relation` and, where links have a direction, those `links`."""
+    """Nodes with cells `X`, neighbors by `relation` and, where links have a direction, those `links`.
+
+    After `links shared`, `shared` has each linking column's codes, as `Network.shared` does.
+    """
 
     X: np.ndarray
     relation: Relation
     links: CSRMatrix | None = None
+    shared: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return len(self.X)
@@ -36,6 +40,11 @@ class Neighborhoods:
         if members is None:
             return np.diff(adjacency.starts).astype(np.float64)
         return (adjacency.matrix > 0) @ (np.diff(members.starts) - 1.0)
+
+    @property
+    def has_second_neighbors(self) -> bool:
+        """False where no node is at two hubs, so that a second step finds only the neighbors again."""
+        return self.relation.members is None or bool((np.diff(self.relation.adjacency.starts) > 1).any())
 
     @cached_property
     def is_outside_cliques(self) -> np.ndarray:

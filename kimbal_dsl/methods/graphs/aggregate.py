@@ -136,7 +136,8 @@ def _label_free_part(graph: Graph, hops: int) -> tuple[Neighborhoods, list[Featu
     network, key = graph.network, ("aggregate", graph.kind, hops)
     if key not in network.cache:
         table, has_direction = graph.as_table(), network.directed and graph.kind == "direct"
-        nodes = Neighborhoods(table.X, graph.relation, network.links if has_direction else None)
+        shared = {name: network.shared[name] for name in graph.shared_by}
+        nodes = Neighborhoods(table.X, graph.relation, network.links if has_direction else None, shared)
         n_words = len(table.schema.columns) - len(graph.nodes.schema.columns)
         features = label_free_features(nodes, table.schema, n_words, hops)
         _check_size(len(graph), tuple(features))
