@@ -89,8 +89,8 @@ def test_reasons_say_what_a_neighbour_shares_and_why_a_share_is_missing(kimbal, 
     for account, (other, columns) in cited.iterrows():
         same = [c for c in ("device", "phone") if nodes[c][account] == nodes[c][other] != "none given"]
         assert columns == " and ".join(same)
-    reasons = predict(kimbal, folder, "card", "june", "--reasons", "1")[0]["reason_1"].dropna()
-    alone = reasons[reasons.str.endswith("(it has no neighbour)")].index
+    reasons = predict(kimbal, folder, "card", "june", "--reasons", "3")[0].filter(like="reason_").stack()
+    alone = reasons[reasons.str.endswith("(it has none)", na=False)].index.get_level_values(0)
     assert len(alone) > 0 and not nodes.duplicated("device", keep=False)[alone].any()
 
 

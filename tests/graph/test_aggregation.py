@@ -109,9 +109,10 @@ def test_the_columns_equal_networkx(seed, n, kind, is_weighted):
     # As a saved model computes them: from every label but the node's own.
     scored = LabelFeatures(recipe, result.neighborhoods, from_labels).values(y, nodes)
     np.testing.assert_array_equal(result.from_labels[y < 0], scored[y < 0])
-    plain = neighbor_graph(links, kind, shared)
+    by_column = [neighbor_graph(links, kind, {name: codes}) for name, codes in shared.items()]
+    plain = [*by_column, neighbor_graph(links, kind, shared)]
     for feature, column in zip(recipe.features, np.hstack([result.label_free, scored]).T, strict=True):
-        expected = [by_definition(feature, node, *plain, X, y, graph.prior) for node in nodes]
+        expected = [by_definition(feature, node, *plain[feature.via], X, y, graph.prior) for node in nodes]
         np.testing.assert_allclose(
             column, expected, atol=0.51 * 10.0**-feature.decimals, err_msg=str(feature)
         )
@@ -147,10 +148,14 @@ def split_features(graph):
 
 
 def training_and_held_out_auc(graph):
+    """The first is out of bag, as calibration and cut-offs see it."""
     registry()
-    features, *parts = split_features(graph)
-    model = Step.of("fit", "gbm")(features.table(parts[0]), Context())
-    return [roc_auc_score(graph.y[rows], model.predict(features.cells(rows)).proba[:, 1]) for rows in parts]
+    (features, training, held_out), context = split_features(graph), Context()
+    model = Step.of("fit", "gbm")(features.table(training), context)
+    return (
+        roc_auc_score(graph.y[training], context.out_of_bag(np.arange(len(training))).proba[:, 1]),
+        roc_auc_score(graph.y[held_out], model.predict(features.cells(held_out)).proba[:, 1]),
+    )
 
 
 @pytest.mark.parametrize("shape", ["sparse", "cliques", "shared"])
@@ -173,7 +178,7 @@ def test_label_columns_score_alike_on_training_and_held_out_nodes(shape):
         on_training, held_out = ([roc_auc_score(graph.y[rows], x) for x in columns[rows].T] for rows in parts)
         gaps.append(np.subtract(on_training, held_out))
         np.testing.assert_allclose(columns[parts[0]].mean(0), columns[parts[1]].mean(0), rtol=0.08)
-    assert abs(np.mean(gaps, 0)).max() < 0.02
+    assert abs(np.mean(gaps, 0)).max() < 0.03  # A fold of the labels is hidden from training nodes.
 
 
 @pytest.mark.parametrize(("shape", "size"), [("cliques", 12), ("cliques", 100), ("shared", 100)])
@@ -183,7 +188,21 @@ def test_a_clique_does_not_leak_in_reverse(shape, size):
     features, _, held_out = split_features(graph)
     share = [column.name for column in features.schema.columns].index("share of neighbours that are fraud")
     best = roc_auc_score(graph.y[held_out], features.cells(held_out)[:, share])
-    assert training_and_held_out_auc(graph)[1] > best - 0.02
+    on_training, on_new = training_and_held_out_auc(graph)
+    assert on_new > best - 0.02
+    assert on_training < on_new + 0.03
+
+
+def test_a_common_value_does_not_drown_a_telling_one():
+    graph = community_graph("shared")
+    graph.network.shared["phone"][:] = np.where(np.arange(len(graph)) % 3, -1, 0)
+    features, _, held_out = split_features(graph)
+    columns = dict(zip((c.name for c in features.schema.columns), features.cells(held_out).T, strict=True))
+    pooled, by_device = (
+        roc_auc_score(graph.y[held_out], np.nan_to_num(columns[f"{via}neighbours that are fraud"]))
+        for via in ("", "device ")
+    )
+    assert by_device > pooled + 0.05
 
 
 @pytest.mark.parametrize("shape", ["sparse", "cliques", "shared"])

@@ -1,7 +1,6 @@
 """Names the neighbors behind a node's features, for explanations and reason codes."""
 
 from collections.abc import Sequence
-from functools import cached_property
 
 import numpy as np
 
@@ -24,6 +23,7 @@ class NeighborExamples:
         added = aggregation.schema.columns[len(aggregation.nodes.columns) :]
         self._by_name = {column.name: f for column, f in zip(added, aggregation.features, strict=True)}
         self._examples: dict[Feature, np.ndarray] = {}
+        self._sees_labels: dict[Neighborhoods, np.ndarray] = {}
 
     def annotate_explanations(self, texts: list[str], rows: np.ndarray, labels: np.ndarray) -> list[str]:
         """Name neighbors of the positive class or, among several classes, of each node's predicted one."""
@@ -48,15 +48,14 @@ class NeighborExamples:
         """The neighbors behind a feature, or why it has no value."""
         if names := self._names(feature, row):
             return f"such as {names}"
-        if feature.statistic != "degree" and not self._nodes.counts[row]:
-            return "it has no neighbour"
-        if feature.statistic == "label share" and not self._sees_labels[row]:
-            return "no neighbour's class is known"
+        nodes = self._nodes.of(feature)
+        if feature.statistic != "degree" and not nodes.counts[row]:
+            return "it has none"
+        if feature.statistic == "label share":
+            if nodes not in self._sees_labels:
+                self._sees_labels[nodes] = nodes.relation.matmul((self._y[:, None] >= 0) * 1.0)[:, 0] > 0
+            return "" if self._sees_labels[nodes][row] else "none has a known class"
         return ""
-
-    @cached_property
-    def _sees_labels(self) -> np.ndarray:
-        return self._nodes.relation.matmul((self._y[:, None] >= 0) * 1.0)[:, 0] > 0
 
     def _names(self, feature: Feature, row: int) -> str:
         if feature not in self._examples:
@@ -71,40 +70,43 @@ class NeighborExamples:
 
     def _find(self, feature: Feature) -> np.ndarray:
         """(n_nodes, up to 2) node numbers, or -1."""
-        nodes, statistic = self._nodes, feature.statistic
+        nodes, statistic = self._nodes.of(feature), feature.statistic
         if feature.reads_labels:
-            found = self._first_and_last(self._y == feature.label)
+            found = _first_and_last(nodes, self._y == feature.label)
             if statistic in OF_FAR_LABELS:
                 if feature.column >= 0:
                     found[nodes.cells(feature) != 1] = np.nan
-                found = self._step(found)
+                found = _step(nodes, found)
         elif statistic == "share":
-            found = self._first_and_last(nodes.cells(feature) == 1)
+            found = _first_and_last(nodes, nodes.cells(feature) == 1)
         elif statistic in OF_NUMBERS[:3] or statistic.endswith(" degree"):
-            return self._extreme(statistic, nodes.cells(feature) if feature.column >= 0 else nodes.counts)
+            return _extreme(nodes, statistic, nodes.cells(feature) if feature.column >= 0 else nodes.counts)
         else:
             found = np.empty((len(nodes), 0))
         return np.nan_to_num(found, nan=-1).astype(np.intp)
 
-    def _first_and_last(self, is_wanted: np.ndarray) -> np.ndarray:
-        numbers = np.where(is_wanted, np.arange(len(is_wanted)), np.nan)
-        return self._step(np.column_stack([numbers, numbers]))
 
-    def _step(self, bounds: np.ndarray) -> np.ndarray:
-        """The least of the neighbors' first column, and the greatest of their second."""
-        relation = self._nodes.relation
-        least = neighbor_extremes(relation, bounds[:, :1], least=True)
-        return np.hstack([least, neighbor_extremes(relation, bounds[:, 1:])])
+def _first_and_last(nodes: Neighborhoods, is_wanted: np.ndarray) -> np.ndarray:
+    numbers = np.where(is_wanted, np.arange(len(is_wanted)), np.nan)
+    return _step(nodes, np.column_stack([numbers, numbers]))
 
-    def _extreme(self, statistic: str, cells: np.ndarray) -> np.ndarray:
-        """The neighbor with the least or greatest cell. For a mean, the one that pulls it from the usual."""
-        order, ranks = np.argsort(cells, kind="stable"), np.empty(len(cells))
-        ranks[order] = np.arange(len(cells))
-        ranks[np.isnan(cells)] = np.nan
-        least, greatest = self._step(np.column_stack([ranks, ranks])).T
-        is_high: bool | np.ndarray = statistic.startswith("greatest")
-        if statistic.startswith("mean"):
-            means = self._nodes.means(cells[:, None])[:, 0]
-            is_high = means > np.nanmedian(means) if np.isfinite(means).any() else True
-        chosen = np.nan_to_num(np.where(is_high, greatest, least), nan=-1).astype(np.intp)
-        return np.append(order, -1)[chosen][:, None]
+
+def _step(nodes: Neighborhoods, bounds: np.ndarray) -> np.ndarray:
+    """The least of the neighbors' first column, and the greatest of their second."""
+    relation = nodes.relation
+    least = neighbor_extremes(relation, bounds[:, :1], least=True)
+    return np.hstack([least, neighbor_extremes(relation, bounds[:, 1:])])
+
+
+def _extreme(nodes: Neighborhoods, statistic: str, cells: np.ndarray) -> np.ndarray:
+    """The neighbor with the least or greatest cell. For a mean, the one that pulls it from the usual."""
+    order, ranks = np.argsort(cells, kind="stable"), np.empty(len(cells))
+    ranks[order] = np.arange(len(cells))
+    ranks[np.isnan(cells)] = np.nan
+    least, greatest = _step(nodes, np.column_stack([ranks, ranks])).T
+    is_high: bool | np.ndarray = statistic.startswith("greatest")
+    if statistic.startswith("mean"):
+        means = nodes.means(cells[:, None])[:, 0]
+        is_high = means > np.nanmedian(means) if np.isfinite(means).any() else True
+    chosen = np.nan_to_num(np.where(is_high, greatest, least), nan=-1).astype(np.intp)
+    return np.append(order, -1)[chosen][:, None]

@@ -34,7 +34,10 @@ class LabelFeatures:
         relation, n_signals = self._nodes.relation, len(self._labels) + 1
         signal = np.column_stack([y >= 0, y[:, None] == self._labels]).astype(np.float64)
         everywhere = relation.matmul(signal)
-        near = far = scale * everywhere[rows]
+        far = scale * everywhere[rows]
+        near = {self._nodes: far}
+        for nodes in {*map(self._nodes.of, self._features)} - {self._nodes}:
+            near[nodes] = scale * nodes.relation.matmul(signal, rows)
         if self._is_far:
             far = relation.matmul(np.hstack([everywhere, self._middles * self._surplus(everywhere)]), rows)
             if signal[rows, 0].any():
@@ -45,7 +48,7 @@ class LabelFeatures:
         values = np.empty((len(rows), len(self._features)))
         for j, feature in enumerate(self._features):
             c = self._labels.index(feature.label)
-            sums = far if feature.statistic in OF_FAR_LABELS else near
+            sums = far if feature.statistic in OF_FAR_LABELS else near[self._nodes.of(feature)]
             if feature in self._weighted:
                 column = far[:, n_signals + self._weighted.index(feature)]
                 if feature.statistic == "label walk 2":

@@ -3,7 +3,7 @@
 from kimbal_dsl.table import Column, Schema
 
 TEMPLATES = {
-    "degree": "number of neighbours",
+    "degree": "number of {via}neighbours",
     "weight": "total link weight",
     "in": "links in",
     "out": "links out",
@@ -17,8 +17,8 @@ TEMPLATES = {
     "share": "share of neighbours with {category}",
     "share 2": "share of second neighbours with {category}",
     "same": "share of neighbours with the same {column}",
-    "label count": "{weight}neighbours {label}",
-    "label share": "share of neighbours {label}",
+    "label count": "{weight}{via}neighbours {label}",
+    "label share": "share of {via}neighbours {label}",
     "label count 2": "{weight}second neighbours {label}",
     "label share 2": "share of second neighbours {label}",
     "label walk 2": "neighbours' mean share of neighbours {label}",

@@ -15,7 +15,7 @@ _MIN_CLIQUE = 5
 # A node is in a clique if it has this share of its and each neighbor's neighborhoods in common, on average.
 _CLIQUE_SIMILARITY = 0.5
 # A node with more neighbors is taken to be in one, which spares the search and costs it little.
-_MAX_DEGREE = 16
+MAX_SEARCHED_DEGREE = 16
 
 
 def neighbor_extremes(relation: Relation, values: np.ndarray, *, least: bool = False) -> np.ndarray:
@@ -53,7 +53,7 @@ def is_outside_cliques(relation: Relation) -> np.ndarray:
     if members is not None:  # Each hub is a clique.
         return (adjacency.matrix > 0) @ (np.diff(members.starts) - 1.0) < _MIN_CLIQUE - 1
     degrees, similarity = np.diff(adjacency.starts), np.ones(len(relation))
-    _mean_jaccard(adjacency.starts, adjacency.columns, _MAX_DEGREE, similarity)
+    _mean_jaccard(adjacency.starts, adjacency.columns, MAX_SEARCHED_DEGREE, similarity)
     return (degrees < _MIN_CLIQUE - 1) | (similarity < _CLIQUE_SIMILARITY)
 
 

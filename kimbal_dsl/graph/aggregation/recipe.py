@@ -17,6 +17,7 @@ OF_CATEGORIES = ("share", "share 2", "same")
 OF_NEAR_LABELS = ("label count", "label share")
 OF_FAR_LABELS = ("label count 2", "label share 2", "label walk 2", "label surplus 2")
 OF_LABELS = (*OF_NEAR_LABELS, *OF_FAR_LABELS)
+OF_ONE_LINK = ("degree", *OF_NEAR_LABELS)
 _SHARES = (*OF_CATEGORIES, "label share", "label share 2", "label walk 2")
 # The statistics that pick out one category of their column, and all that read a column.
 _OF_ONE_CATEGORY = ("share", "share 2", "label surplus 2")
@@ -33,6 +34,7 @@ class Feature:
     """One new column: a `statistic` of a node `column`, of one `category` of it, or of the class `label`.
 
     What does not apply is -1. The `category` of a column of 0 and 1 is 1. Values are rounded to `decimals`.
+    `via` is a position in `shared_by`, to count only the neighbors that share that column's value.
     """
 
     statistic: str
@@ -40,14 +42,15 @@ class Feature:
     category: int = -1
     label: int = -1
     decimals: int = 4
+    via: int = -1
 
     @property
     def reads_labels(self) -> bool:
         return self.statistic in OF_LABELS
 
-    def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the nodes."""
-        numbers = (self.column, self.category, self.label, self.decimals)
+    def check_input(self, schema: Schema, n_shared: int) -> None:
+        """Validate the stored fields against the schema of the nodes and the number of linking columns."""
+        numbers = (self.column, self.category, self.label, self.decimals, self.via)
         require(self.statistic in TEMPLATES and all(type(n) is int for n in numbers), "neighbour column")
         require(abs(self.decimals) <= MAX_DECIMALS, "precision")
         require(self.label in (range(len(schema.classes)) if self.reads_labels else [-1]), "class")
@@ -55,6 +58,7 @@ class Feature:
         require(self.column in columns, "neighbour column")
         is_one = self.statistic in _OF_ONE_CATEGORY
         require(self.category in (range(schema.levels[self.column] or 2) if is_one else [-1]), "category")
+        require(self.via in range(-1, n_shared if self.statistic in OF_ONE_LINK else 0), "kind of link")
 
 
 @stored("aggregation")
@@ -112,6 +116,7 @@ class AggregationRecipe:
             column=source.name,
             category=indicator_phrase(source, feature.category) if feature.category >= 0 else "",
             label=class_phrase(self.nodes, feature.label) if feature.reads_labels else "",
+            via=f"{self.shared_by[feature.via]} " if feature.via >= 0 else "",
             weight="link weight to " if self.is_weighted else "",
         )
         if feature.statistic in _SHARES:
@@ -123,11 +128,11 @@ class AggregationRecipe:
 
     def check(self) -> None:
         require(isinstance(self.nodes, Schema) and isinstance(self.features, tuple), "aggregation")
+        require(isinstance(self.shared_by, tuple), "kind of link")
         for feature in self.features:
             require(isinstance(feature, Feature), "neighbour column")
-            feature.check_input(self.nodes)
+            feature.check_input(self.nodes, len(self.shared_by))
         require(len(set(self.features)) == len(self.features), "neighbour columns")
-        require(isinstance(self.shared_by, tuple), "kind of link")
         texts = (self.kind, *self.shared_by, self.id_column, *(self.missing or ()))
         require(all(isinstance(text, str) for text in texts), "aggregation")
         require(self.shared_by or self.kind in _EXPLICIT_KINDS, "kind of link")

@@ -33,7 +33,7 @@ def label_free_features(nodes: Neighborhoods, schema: Schema, n_words: int, hops
     """The node's place, then its neighbors' columns. The last `n_words` columns count words."""
     unit, is_weighted = link_unit(nodes)
     hops = hops if nodes.has_second_neighbors else 1
-    features = [Feature("degree")]
+    features = [Feature("degree", via=via) for via in _vias(nodes)]
     features += [Feature("weight", decimals=_decimals(unit))] if is_weighted else []
     features += [Feature("in"), Feature("out")] if nodes.links is not None else []
     features += [Feature(f"{statistic} degree", decimals=2) for statistic in ("mean", "least", "greatest")]
@@ -54,15 +54,21 @@ def label_features(nodes: Neighborhoods, schema: Schema, others: list[Feature], 
     unit, is_weighted = link_unit(nodes)
     near, far = (_decimals(unit), _decimals(unit**2)) if is_weighted else (0, 0)
     labels, positive = range(len(schema.classes)), schema.positive
-    features = [Feature("label count", label=label, decimals=near) for label in labels]
+    vias = _vias(nodes) if len(labels) <= _MAX_DETAILED_CLASSES else [-1]
+    features = [Feature("label count", label=c, decimals=near, via=via) for via in vias for c in labels]
     for label in labels if 2 < len(labels) <= _MAX_DETAILED_CLASSES else [positive]:
-        features.append(Feature("label share", label=label))
+        features += [Feature("label share", label=label, via=via) for via in vias]
         if hops > 1 and nodes.has_second_neighbors:
             features.append(Feature("label count 2", label=label, decimals=far))
             features += [Feature(statistic, label=label) for statistic in ("label share 2", "label walk 2")]
     middles = [feature for feature in others if feature.statistic == "share 2"][:_MAX_MIDDLES]
     decimals = far if is_weighted else 2
     return features + [Feature("label surplus 2", f.column, f.category, positive, decimals) for f in middles]
+
+
+def _vias(nodes: Neighborhoods) -> list[int]:
+    """All links together, then each of several linking columns, lest a common value drown a telling one."""
+    return [*range(-1, len(nodes.shared) if len(nodes.shared) > 1 else 0)]
 
 
 def _column_features(nodes: Neighborhoods, schema: Schema, column: int, hops: int) -> list[Feature]:

@@ -7,15 +7,22 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
-from kimbal_dsl.graph.aggregation.neighborhood import is_outside_cliques, neighbor_extremes, return_weights
+from kimbal_dsl.graph.aggregation.neighborhood import (
+    MAX_SEARCHED_DEGREE,
+    is_outside_cliques,
+    neighbor_extremes,
+    return_weights,
+)
 from kimbal_dsl.graph.aggregation.recipe import OF_PLACE, Feature
 from kimbal_dsl.graph.network import CSRMatrix
-from kimbal_dsl.graph.relations import Relation
+from kimbal_dsl.graph.relations import Relation, shared_value_relation
 
 # Columns aggregated in one pass over the links. It bounds the temporary arrays.
 CHUNK = 8
 # A weight below this share of the returning walks taken from it is rounding error.
 _CANCELLATION = 1e-9
+# A graph has cliques if this share of its nodes is found in one.
+_CLIQUE_SHARE = 0.1
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,6 +48,14 @@ class Neighborhoods:
             return np.diff(adjacency.starts).astype(np.float64)
         return (adjacency.matrix > 0) @ (np.diff(members.starts) - 1.0)
 
+    def of(self, feature: Feature) -> "Neighborhoods":
+        """These or, for a feature of one linking column, the neighborhoods by that column alone."""
+        return self if feature.via < 0 else self._by_column[feature.via]
+
+    @cached_property
+    def _by_column(self) -> list["Neighborhoods"]:
+        return [Neighborhoods(self.X, shared_value_relation([codes])) for codes in self.shared.values()]
+
     @property
     def has_second_neighbors(self) -> bool:
         """False where no node is at two hubs, so that a second step finds only the neighbors again."""
@@ -49,6 +64,11 @@ class Neighborhoods:
     @cached_property
     def is_outside_cliques(self) -> np.ndarray:
         return is_outside_cliques(self.relation)
+
+    @property
+    def has_cliques(self) -> bool:
+        is_certain = self.relation.members is not None or self.counts <= MAX_SEARCHED_DEGREE
+        return bool(np.mean(is_certain & ~self.is_outside_cliques) > _CLIQUE_SHARE)
 
     @cached_property
     def returns(self) -> np.ndarray:
@@ -96,7 +116,7 @@ class Neighborhoods:
 
     def _statistic(self, statistic: str, features: list[Feature]) -> np.ndarray:
         if statistic in OF_PLACE:
-            return self._place(statistic).reshape(-1, 1)
+            return np.column_stack([self.of(feature)._place(statistic) for feature in features])
         if all(feature.category < 0 for feature in features):
             cells = self.X.take([feature.column for feature in features], 1)
         else:

@@ -18,7 +18,7 @@ from kimbal_dsl.graph.aggregation.selection import (
 )
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.graphs.cross_fitting import label_views
+from kimbal_dsl.methods.graphs.cross_fitting import FOLDS, FOLDS_IN_CLIQUES, label_views
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.table import Schema, Table
 
@@ -119,15 +119,18 @@ def _cross_fitted(
 ) -> np.ndarray:
     """The values of label features, as (n_nodes, len(features))."""
     values, encoder = np.empty((len(graph), len(features))), LabelFeatures(aggregation, nodes, features)
-    for rows, y, scale in label_views(graph.y, context.groups, context.times, context.rng):
+    n_folds = FOLDS_IN_CLIQUES if nodes.has_cliques else FOLDS
+    for rows, y, scale in label_views(graph.y, context.groups, context.times, n_folds, context.rng):
         raise_if_cancelled()
         values[rows] = encoder.values(y, rows, scale)
     if context.groups is None and context.times is None:
         # Each label of a few neighbors matters, and outside a clique their count cannot leak in reverse.
         near = [j for j, feature in enumerate(features) if feature.statistic in OF_NEAR_LABELS]
-        rows = graph.known[nodes.is_outside_cliques[graph.known]]
-        encoder = LabelFeatures(aggregation, nodes, [features[j] for j in near])
-        values[np.ix_(rows, near)] = encoder.values(graph.y, rows)
+        for via in {features[j].via for j in near}:
+            columns = [j for j in near if features[j].via == via]
+            rows = graph.known[nodes.of(features[columns[0]]).is_outside_cliques[graph.known]]
+            encoder = LabelFeatures(aggregation, nodes, [features[j] for j in columns])
+            values[np.ix_(rows, columns)] = encoder.values(graph.y, rows)
     return values
 
 

@@ -12,7 +12,9 @@ import numpy as np
 from kimbal_dsl.methods.model_selection import stratified_fold_ids
 
 # More folds hide fewer labels, but each fold's counts say more about its own members.
-_FOLDS = 8
+FOLDS = 8
+# In small cliques an eighth is often one node, whose label trees then read off its clique's count.
+FOLDS_IN_CLIQUES = 4
 # Blocks of time. A node sees the labels of the blocks before its own.
 _TIME_BLOCKS = 8
 
@@ -21,7 +23,7 @@ View = tuple[np.ndarray, np.ndarray, float]
 
 
 def label_views(
-    y: np.ndarray, groups: np.ndarray | None, times: np.ndarray | None, rng: np.random.Generator
+    y: np.ndarray, groups: np.ndarray | None, times: np.ndarray | None, n_folds: int, rng: np.random.Generator
 ) -> Iterator[View]:
     """Partition the nodes by the labels that they may see. `groups` and `times` are ranks, or None.
 
@@ -31,9 +33,9 @@ def label_views(
     folds = np.full(len(y), -1)
     if groups is not None:
         _, first, group_ids = np.unique(groups[known], return_index=True, return_inverse=True)
-        folds[known] = stratified_fold_ids(y[known][first], _FOLDS, rng)[group_ids]
+        folds[known] = stratified_fold_ids(y[known][first], n_folds, rng)[group_ids]
     elif times is None:
-        folds[known] = stratified_fold_ids(y[known], _FOLDS, rng)
+        folds[known] = stratified_fold_ids(y[known], n_folds, rng)
     for in_block, is_earlier in [(True, True)] if times is None else _time_blocks(times, known):
         for fold in np.unique(folds).tolist():
             if len(rows := np.flatnonzero(in_block & (folds == fold))):
