@@ -1,4 +1,4 @@
-"""The metrics. Each is one function under `@metric`; see "Adding a metric" in docs/evaluation.md."""
+"""The metrics. Each is one function under `@metric`, named as in a spec; its docstring is its help."""
 
 import inspect
 from collections.abc import Callable, Iterable, Sequence
@@ -100,7 +100,11 @@ _DEFAULT_INTERVALS: dict[Aggregation, IntervalMethod] = {
 def metric(
     aggregation: Aggregation = Aggregation.POOLED, *, interval: IntervalMethod | None = None, **traits: Any
 ) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """Declare a metric, named after the function. `traits` are the other fields of `Metric`."""
+    """Declare a metric, named after the function. `traits` are the other fields of `Metric`.
+
+    A `POOLED` or `FOLD_MEAN` function must honor `predictions.weight` itself. Their default interval is the
+    bootstrap, which is too narrow for a perfect score on few rows; prefer a special one where it fits.
+    """
 
     def register(function: Callable[..., Any]) -> Callable[..., Any]:
         name = function.__name__
