@@ -25,7 +25,7 @@ PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 GUIDES = [ROOT / "docs" / f"guide-{name}.md" for name in ("credit", "clinical")]
 SPECS = sorted(ROOT.glob("specs/*.kim"))
 # These need a download, a cluster or minutes, so only their form is checked.
-TOO_MUCH = re.compile(r"fetch|--scheduler|specs/|citeseer|cornell|dask_jobqueue")
+TOO_MUCH = re.compile(r"fetch|--scheduler|specs/|citeseer|cornell")
 
 
 def blocks(page):
@@ -86,7 +86,7 @@ def run_shell_line(line, kimbal):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p) and p not in GUIDES], ids=lambda p: p.name)
 def test_the_examples_run(page, reader, kimbal):
     for kind, text in blocks(page):
-        assert kind in ("kim", "sh", "python", "text", "toml"), "name each block's language"
+        assert kind in ("kim", "sh", "python", "text", "toml", "lua", "json", "js"), "name each block's language"
         if kind == "kim":
             done = kimbal("run", "--jobs=1", "-e", text)
             assert done.status == 0, (text, done.err)
@@ -95,7 +95,7 @@ def test_the_examples_run(page, reader, kimbal):
                 run_shell_line(line, kimbal)
         elif kind == "python":
             code = compile(text, page.name, "exec")
-            # tests/sharing/test_plugins.py installs the plugin examples.
+            # tests/methods/test_plugins.py installs the plugin examples.
             if not TOO_MUCH.search(text) and "@method" not in text:
                 exec(code, reader)
 
@@ -134,6 +134,13 @@ def test_the_credit_guide_ends_as_it_says(follow):
     assert scored.prediction.nunique() == 2
 
 
+def test_the_comparing_guide_ends_as_it_says(kimbal):
+    first = next(text for kind, text in blocks(ROOT / "docs" / "guide-compare.md") if kind == "kim")
+    printed = kimbal("run", "--jobs=1", "-e", first).out
+    assert "`ksi` led on gmean" in printed
+    assert re.search(r"^On gmean, .*no detectable difference between `cutoff` and .*`ksi`", printed, re.M)
+
+
 def test_the_clinical_guide_ends_as_it_says(follow):
     printed = follow("guide-clinical.md")
     assert "999 is read as a number in `urea`" in printed
@@ -144,7 +151,7 @@ def test_the_clinical_guide_ends_as_it_says(follow):
     assert len(files) > 10 and [file for file in files if not Path(file).is_file()] == []
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*PAGES, ROOT / "CHANGELOG.md"], ids=lambda page: page.name)
 def test_links_lead_somewhere(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text(encoding="utf-8")):
         linked = page.parent / target if target else page
@@ -152,6 +159,18 @@ def test_links_lead_somewhere(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", linked.read_text(encoding="utf-8"), re.M)
             assert anchor in [re.sub(r"[^\w -]", "", text).lower().replace(" ", "-") for text in headings]
+
+
+def test_code_names_only_pages_that_exist():
+    folders = ("kimbal_dsl/**/*.py", "benchmarks/*.py", "scripts/*.py", "specs/*.kim", "grammar/*.lark")
+    texts = (path.read_text(encoding="utf-8") for pattern in folders for path in ROOT.glob(pattern))
+    named = {page for text in texts for page in re.findall(r"docs/[\w-]+\.md", text)}
+    assert named and [page for page in named if not (ROOT / page).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
 
 
 def test_the_reference_page_is_current(kimbal):
