@@ -86,7 +86,9 @@ def run_shell_line(line, kimbal):
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p) and p not in GUIDES], ids=lambda p: p.name)
 def test_the_examples_run(page, reader, kimbal):
     for kind, text in blocks(page):
-        assert kind in ("kim", "sh", "python", "text", "toml", "lua", "json", "js"), "name each block's language"
+        assert kind in ("kim", "sh", "python", "text", "toml", "lua", "json", "js"), (
+            "name each block's language"
+        )
         if kind == "kim":
             done = kimbal("run", "--jobs=1", "-e", text)
             assert done.status == 0, (text, done.err)
