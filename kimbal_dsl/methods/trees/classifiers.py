@@ -1,6 +1,6 @@
-"""`fit tree` and `fit bagging`."""
+"""`fit tree`, `fit bagging` and `fit forest`."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Annotated
@@ -122,36 +122,48 @@ def bagging(
 
     The trees split by information gain, and treat categories, bins and missing cells as `tree` does.
     """
+    return _bag(data, trees, context, lambda grower, weights: grower.grow(weights, pruned=False))
 
+
+@method("fit", takes=("table", "items"), example="fit forest(trees=100)", takes_weights=True)
+def forest(
+    data: Table | Items,
+    context: Context,
+    *,
+    trees: Annotated[int, Count("How many trees vote", most=10_000)] = 100,
+    leaf: Annotated[int, Count("The fewest rows in a leaf")] = 1,
+) -> BaggingModel:
+    """A random forest: `bagging` in which each split tries a random few of the columns (Breiman 2001).
+
+    Of 100 columns it tries 10, their square root. On a rare class, resample first.
+    """
+    return _bag(data, trees, context, lambda grower, weights: grower.grow_random(weights, leaf, context.rng))
+
+
+def _bag(
+    data: Table | Items,
+    n_trees: int,
+    context: Context,
+    grow: Callable[[TreeGrower, Iterator[np.ndarray]], Trees],
+) -> BaggingModel:
+    """Bootstrap aggregation of the trees that `grow` gives for a series of sample weights."""
     in_bag: list[np.ndarray] = []
 
-    def grow(table: Table) -> Trees:
-        n_rows, weight = len(table), integer_weights(table)
-        draws = ((context.rng.random(n_rows) * n_rows).astype(np.int64) for _ in range(trees))
-        return TreeGrower(table).grow(
-            (bootstrap_weights(drawn, weight, in_bag) for drawn in draws), pruned=False
-        )
+    def bootstrap_weights(n_rows: int, weight: np.ndarray | None) -> Iterator[np.ndarray]:
+        # Drawing by weight instead would leave out most of a rare class whose rows are light.
+        for _ in range(n_trees):
+            counts = np.bincount((context.rng.random(n_rows) * n_rows).astype(np.int64), minlength=n_rows)
+            in_bag.append(np.packbits(counts > 0))
+            if weight is None:
+                yield counts
+            else:  # Rounding can leave all the drawn rows at 0.
+                yield weighted if (weighted := counts * weight).any() else weight
 
-    return with_out_of_bag(BaggingModel(grow_in_original_units(data, grow)), data, in_bag, context)
+    def grow_all(table: Table) -> Trees:
+        return grow(TreeGrower(table), bootstrap_weights(len(table), integer_weights(table)))
 
-
-def bootstrap_weights(drawn: np.ndarray, weight: np.ndarray | None, in_bag: list[np.ndarray]) -> np.ndarray:
-    """How often each row is in `drawn`, times its `weight`. The packed mask of those drawn joins `in_bag`.
-
-    Drawing by weight instead would leave out most of a rare class whose rows are light.
-    """
-    counts = np.bincount(drawn, minlength=len(drawn))
-    in_bag.append(np.packbits(counts > 0))
-    if weight is None:
-        return counts
-    weighted = counts * weight
-    return weighted if weighted.any() else weight  # Rounding can leave all the drawn rows at 0.
-
-
-def with_out_of_bag(
-    model: BaggingModel, data: Table | Items, in_bag: Sequence[np.ndarray], context: Context
-) -> BaggingModel:
-    """Offer the model's out-of-bag votes for calibration, unless they are few or bins saw the labels."""
-    if isinstance(data, Table) and len(in_bag) >= _MIN_TREES_OUT_OF_BAG:
+    model = BaggingModel(grow_in_original_units(data, grow_all))
+    # Out-of-bag votes serve calibration, unless they are few or bins saw the labels.
+    if isinstance(data, Table) and n_trees >= _MIN_TREES_OUT_OF_BAG:
         context.out_of_bag = partial(model.predict_out_of_bag, data.X, in_bag=in_bag)
     return model

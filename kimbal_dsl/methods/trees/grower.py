@@ -1,12 +1,13 @@
-"""The presorted decision tree grower behind `tree`, `bagging` and the noise filters."""
+"""The presorted decision tree grower behind `tree`, `bagging`, `forest` and the noise filters."""
 
+import math
 from collections.abc import Iterable
 
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.methods.trees import kernels
+from kimbal_dsl.methods.trees import kernels, random_subspace
 from kimbal_dsl.methods.trees.nodes import Trees
 from kimbal_dsl.table import Schema, Table
 
@@ -21,6 +22,9 @@ class TreeGrower:
         if table.y.min(initial=0) < 0:
             raise KimbalError("a tree cannot learn from rows without a class", "leave those rows out")
         self._table = table
+        # Numba would compile a second time for read-only arrays.
+        X, y = (array if array.flags.writeable else array.copy() for array in (table.X, table.y))
+        self._columns = X, y, table.schema.categorical
         columns = table.X.T.copy()
         # NumPy sorts much faster with no NaN, so missing values stand as infinity, last.
         np.fmin(np.minimum(columns, np.finfo(np.float64).max, out=columns), np.inf, out=columns)
@@ -34,6 +38,25 @@ class TreeGrower:
         A pruned tree is C4.5's. An unpruned one splits by information gain until its leaves are pure.
         """
         return self._grow_trees(((sample_weight, self._presorted) for sample_weight in weights), pruned)
+
+    def grow_random(self, weights: Iterable[np.ndarray], min_rows: int, rng: np.random.Generator) -> Trees:
+        """Unpruned trees as `grow` gives, but of n columns each node tries a random √n.
+
+        A leaf has `min_rows` rows or more, whatever their weights.
+        """
+        n_features, n_rows = self._presorted.shape
+        n_tried, n_classes = max(1, math.isqrt(n_features)), len(self._table.schema.classes)
+        tree = kernels.allocate_tree(n_rows, n_classes)
+        index = random_subspace.index_rows(self._presorted)
+        buffers = kernels.allocate_buffers(n_rows, 2, n_classes)
+        trees = []
+        for sample_weight in weights:
+            data = self._kernel_data(sample_weight, self._presorted)
+            size = random_subspace.grow_tree(
+                *data, min_rows, int(rng.integers(2**62)), *index, *tree, *buffers, n_tried
+            )
+            trees.append(copy_tree(size, *tree, pruned=False))
+        return join_trees(self._table.schema, trees)
 
     def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
         """A pruned tree on each disjoint set of rows, and the rows that their own tree gets wrong."""
@@ -56,23 +79,24 @@ class TreeGrower:
 
     def _grow_trees(self, samples: Iterable[tuple[np.ndarray, np.ndarray]], pruned: bool) -> Trees:
         """A tree for each pair of sample weights and presorted entries, which hold every row with weight."""
-        table = self._table
-        n_classes = len(table.schema.classes)
-        nodes, value, counts = kernels.allocate_tree(len(table), n_classes)
-        # Numba would compile a second time for read-only arrays.
-        X, y = (array if array.flags.writeable else array.copy() for array in (table.X, table.y))
-        buffers = kernels.allocate_buffers(len(X), X.shape[1], n_classes)
+        n_features, n_rows = self._presorted.shape
+        n_classes = len(self._table.schema.classes)
+        tree = kernels.allocate_tree(n_rows, n_classes)
+        buffers = kernels.allocate_buffers(n_rows, n_features, n_classes)
         trees: list[TreeArrays] = []
-        for sample_weight, presorted in samples:
-            raise_if_cancelled()
-            # The table is also indexed by the number of candidate splits, which missing values double.
-            max_count = 2 * max(int(sample_weight.sum()), len(table))
-            if max_count >= len(self._nlogn):
-                self._nlogn = kernels.nlogn_table(max_count)
-            data = X, y, table.schema.categorical, presorted, sample_weight.astype(np.int64, copy=False)
-            size = kernels.grow_tree(*data, self._nlogn, pruned, len(trees), nodes, value, counts, *buffers)
-            trees.append(copy_tree(size, nodes, value, counts, pruned))
-        return join_trees(table.schema, trees)
+        for sample in samples:
+            size = kernels.grow_tree(*self._kernel_data(*sample), pruned, len(trees), *tree, *buffers)
+            trees.append(copy_tree(size, *tree, pruned))
+        return join_trees(self._table.schema, trees)
+
+    def _kernel_data(self, sample_weight: np.ndarray, presorted: np.ndarray) -> tuple[np.ndarray, ...]:
+        """The first arguments of a kernel that grows one tree, up to `nlogn`."""
+        raise_if_cancelled()
+        # The table is also indexed by the number of candidate splits, which missing values double.
+        max_count = 2 * max(int(sample_weight.sum()), len(sample_weight))
+        if max_count >= len(self._nlogn):
+            self._nlogn = kernels.nlogn_table(max_count)
+        return *self._columns, presorted, sample_weight.astype(np.int64, copy=False), self._nlogn
 
 
 def copy_tree(

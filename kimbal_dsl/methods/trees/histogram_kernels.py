@@ -98,12 +98,12 @@ def grow_tree(
     threshold at every row: paying only for its bins, it would grow larger trees, which remove less.
     """
     n_features, n_classes = codes.shape[1], counts.shape[1]
-    add_leaf(0, nodes, value, counts)
+    add_leaf(int64(0), nodes, value, counts)
     for row in range(len(y)):
         counts[0, y[row]] += 1
     _count_rows(codes, y, order, histograms[0])
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(y)
-    top, n_nodes = int64(can_split(counts, 0, True)), 1
+    top, n_nodes = int64(can_split(counts, int64(0), True)), 1
     while top:
         top -= 1
         node, start, end, histogram = stack[top, 0], stack[top, 1], stack[top, 2], histograms[top]

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn.compose import make_column_transformer
-from sklearn.datasets import load_wine
+from sklearn.datasets import load_wine, make_classification
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.impute import SimpleImputer
@@ -18,11 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import kimbal_dsl as kim
-from kimbal_dsl.datasets.frames import encode_xy
-from kimbal_dsl.methods.classifiers.forest import _convert_sklearn_trees
 from kimbal_dsl.methods.preprocessing.feature_selection import mutual_information
-from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor
-from kimbal_dsl.methods.trees.classifiers import BaggingModel
 
 
 def mixed_table(classes, seed, rows=400):
@@ -100,18 +96,13 @@ def test_naive_bayes_equals_scikit_learns_on_each_kind_of_column():
     )
 
 
-def test_a_converted_forest_votes_as_scikit_learns_does():
-    frame, y = mixed_table(3, 0, 800)
-    table, _ = encode_xy(frame, y)
-    train = table.take(np.arange(400))
-    preprocessor = Preprocessor.fit(train)
-    cells = np.hstack([preprocessor.standardize(table.X), preprocessor.one_hot(table.X)])
-    theirs = RandomForestClassifier(20, random_state=0).fit(cells[:400], train.y)
-    trees = _convert_sklearn_trees([tree.tree_ for tree in theirs.estimators_], preprocessor, train)
-    trees.check()
-    assert BaggingModel(trees).predict(table.X[400:]).proba == pytest.approx(
-        theirs.predict_proba(cells[400:])
-    )
+@pytest.mark.parametrize("classes", [2, 3])
+def test_a_forest_is_as_accurate_as_scikit_learns(classes):
+    X, y = make_classification(2000, 25, n_informative=8, n_classes=classes, random_state=0)
+    ours = uncalibrated_proba(kim.estimator("fit forest", random_state=0).fit(X[:500], y[:500]), X[500:])
+    theirs = RandomForestClassifier(random_state=0).fit(X[:500], y[:500]).predict_proba(X[500:])
+    assert (ours.argmax(1) == y[500:]).mean() > (theirs.argmax(1) == y[500:]).mean() - 0.015
+    assert np.abs(ours - theirs).mean() < 0.06
 
 
 @pytest.mark.parametrize("rows", [178, 9])

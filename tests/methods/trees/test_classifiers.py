@@ -7,12 +7,11 @@ from sklearn.ensemble import BaggingClassifier
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import load, save
-from kimbal_dsl.methods.classifiers.forest import forest
 from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.model import Model
 from kimbal_dsl.methods.preprocessing.discretize import none
 from kimbal_dsl.methods.preprocessing.items import Items
-from kimbal_dsl.methods.trees.classifiers import bagging, tree
+from kimbal_dsl.methods.trees.classifiers import bagging, forest, tree
 from kimbal_dsl.methods.trees.model import TreeModel
 from kimbal_dsl.table import Column
 from tests.tables import random_table, table_of

@@ -19,6 +19,11 @@ def grow(table, pruned, weight=None):
     return trees
 
 
+def two_class_table(seed, rows):
+    table = random_table(seed, rows)
+    return table_of(table.X, table.y > 0, {j: n for j, n in enumerate(table.schema.levels) if n})
+
+
 def information(counts):
     return xlogy(sum(counts), sum(counts)) - xlogy(counts, counts).sum()
 
@@ -61,8 +66,9 @@ def rows_by_node(trees, table):
 
 
 @pytest.mark.parametrize("seed", range(15))
-def test_every_unpruned_split_has_the_best_gain(seed):
-    table = random_table(seed, 60)
+@pytest.mark.parametrize("make", [random_table, two_class_table])
+def test_every_unpruned_split_has_the_best_gain(seed, make):
+    table = make(seed, 60)
     trees = grow(table, pruned=False)
     for node, rows in rows_by_node(trees, table):
         np.testing.assert_array_equal(trees.counts[node], rows.class_counts)
@@ -72,6 +78,33 @@ def test_every_unpruned_split_has_the_best_gain(seed):
             assert (trees.leaf_indices(rows.X) == node).all()
         else:
             assert gain_of(trees, node, rows) == pytest.approx(max(gains), abs=1e-5)
+
+
+@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("make", [random_table, two_class_table])
+@pytest.mark.parametrize("min_rows", [1, 4])
+def test_a_random_split_is_the_best_of_its_column(seed, make, min_rows):
+    table = make(seed, 120)
+    trees = TreeGrower(table).grow_random([np.full(120, 3)], min_rows, np.random.default_rng(seed))
+    trees.check()
+    for node, rows in rows_by_node(trees, table):
+        np.testing.assert_array_equal(trees.counts[node], 3 * rows.class_counts)
+        gains = [
+            [gain for gain, *sides in splits(rows, j) if min(sides) >= min_rows]
+            for j in range(table.X.shape[1])
+        ]
+        if trees.column[node] == LEAF:
+            assert len(rows) >= min_rows and (not any(gains) or len(set(rows.y)) == 1)
+        else:
+            assert gain_of(trees, node, rows) == pytest.approx(max(gains[trees.column[node]]), abs=1e-5)
+
+
+def test_a_random_split_tries_the_root_of_the_columns():
+    rng = np.random.default_rng(0)
+    X = rng.random((5000, 16))
+    trees = TreeGrower(table_of(X, X[:, 5] > 0.5)).grow_random([np.ones(5000, int)] * 300, 2000, rng)
+    assert (trees.column[trees.roots] == 5).mean() == pytest.approx(4 / 16, abs=0.07)
+    assert len(set(trees.column[trees.roots])) > 10
 
 
 def gain_ratios(rows):
