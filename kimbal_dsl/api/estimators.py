@@ -14,6 +14,7 @@ from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_array, check_is_fitted, column_or_1d, validate_data
 
+from kimbal_dsl.api.deferred import DeferredPipeline
 from kimbal_dsl.api.labels import LabeledRules
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.thread_limits import limit_thread_pools
@@ -39,6 +40,7 @@ from kimbal_dsl.language.order import needs_links
 from kimbal_dsl.language.parser import parse_with_recovery
 from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.language.verbs import VERBS
+from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.monitoring.feed import Fault, check_rows, describe_faults
 from kimbal_dsl.plan.build import build_plan
@@ -129,6 +131,9 @@ class _SpecEstimator(BaseEstimator):
         if y.dtype.kind in "fc" and not pd.isna(y).any():  # `encode_xy` names the row of a gap.
             check_classification_targets(y)
         table, self.classes_ = encode_xy(X, y)
+        is_mined = any(choice.step.verb == "vote" for choice in experiment.pipelines[0].choices)
+        if is_mined and (table.X is X or not table.X.flags.owndata):
+            table = replace(table, X=table.X.copy())  # `DeferredPipeline` reads it after `fit`.
         if sample_weight is not None:
             for _, error in weight_faults(experiment.pipelines[0], option="`sample_weight`"):
                 raise error
@@ -165,24 +170,33 @@ class Classifier(ClassifierMixin, _SpecEstimator):
         if not experiment.pipelines[0].predicts:
             raise KimbalError("the spec ends without a model", "add `mine` or `fit`, or use `kim.sampler`")
         fit = self._train(experiment, self._validate_X(X, reset=True), y, sample_weight)
-        self.pipeline_ = final_pipeline(fit, is_stored=False)
+        # Mined rules are often only read, or asked for classes, and then need no calibration.
+        can_wait = fit.output.has_mined_rules and fit.decision is None
+        pipeline = fit.uncalibrated_pipeline() if can_wait else final_pipeline(fit, is_stored=False)
+        self._deferred = DeferredPipeline(fit if can_wait else pipeline)
         by_name = hasattr(self, "feature_names_in_")
-        self._encoder = RowEncoder(self.pipeline_.schema, self.pipeline_.input_columns(), by_name)
+        self._encoder = RowEncoder(pipeline.schema, pipeline.input_columns(), by_name)
         return self
+
+    @property
+    def pipeline_(self) -> FittedPipeline:
+        """The whole fitted pipeline, calibration included."""
+        check_is_fitted(self, "_deferred")
+        return self._deferred.calibrated()
 
     @property
     def rules_(self) -> LabeledRules:
         """The mined rules, or a tree's leaves."""
         check_is_fitted(self)
-        rules = self.pipeline_.model.rule_table()
+        rules = self._deferred.model.rule_table()
         if rules is None:
             raise AttributeError("this model has no rules; a `mine` or `fit tree` stage gives them")
         return LabeledRules(rules, self.classes_)
 
     def _encode_blocks(self, X: Any) -> Iterator[np.ndarray]:
-        check_is_fitted(self, "pipeline_")
+        check_is_fitted(self, "_deferred")
         for block in self._encoder.encode_blocks(self._validate_X(X, reset=False)):
-            faults, notes = check_rows(self.pipeline_, block)
+            faults, notes = check_rows(self._deferred.for_labels(), block)
             if faults:
                 self._report_faults(faults)
             for note in notes:
@@ -195,7 +209,7 @@ class Classifier(ClassifierMixin, _SpecEstimator):
 
     def predict(self, X: Any) -> np.ndarray:
         """Each row's class, of shape (rows,)."""
-        labels = [self.pipeline_.predict(block).labels for block in self._encode_blocks(X)]
+        labels = [self._deferred.for_labels().predict(block).labels for block in self._encode_blocks(X)]
         return self.classes_[np.concatenate(labels)]
 
     def predict_proba(self, X: Any) -> np.ndarray:
@@ -204,7 +218,8 @@ class Classifier(ClassifierMixin, _SpecEstimator):
 
     def explain(self, X: Any) -> list[str]:
         """Why each row gets its class."""
-        return [reason for block in self._encode_blocks(X) for reason in self.pipeline_.explain(block)]
+        blocks = self._encode_blocks(X)
+        return [reason for block in blocks for reason in self._deferred.for_labels().explain(block)]
 
 
 class UnweightedClassifier(Classifier):

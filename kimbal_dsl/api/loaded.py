@@ -7,6 +7,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from kimbal_dsl.api.deferred import DeferredPipeline
 from kimbal_dsl.api.estimators import Classifier
 from kimbal_dsl.datasets.frames import RowEncoder
 from kimbal_dsl.monitoring.feed import Fault, refusal
@@ -28,12 +29,12 @@ class LoadedClassifier(Classifier):
 
     def fit(self, X: Any = None, y: Any = None, sample_weight: Any = None) -> Self:
         wanted = None if self.pipeline is None else str(self.pipeline)
-        self.pipeline_, _ = open_model(Path(self.path).expanduser(), wanted)
-        schema = self.pipeline_.schema
+        pipeline, _ = open_model(Path(self.path).expanduser(), wanted)
+        self._deferred, schema = DeferredPipeline(pipeline), pipeline.schema
         self.classes_, self.notes_ = _typed_labels(schema.classes), []
         names = [column.name for column in schema.source_columns()]
         self._set_features(len(names), names)
-        self._encoder = RowEncoder(schema, self.pipeline_.input_columns())
+        self._encoder = RowEncoder(schema, pipeline.input_columns())
         return self
 
     def _report_faults(self, faults: list[Fault]) -> None:

@@ -18,6 +18,8 @@ _EVENTS_TO_CALIBRATE = 150
 _EVENTS_FOR_CUTOFF = 1000
 # With this many rows of its rarest class for each degree of freedom, a model hardly overfits.
 _EVENTS_PER_DEGREE_OF_FREEDOM = 20
+# With this model χ² for each rule that decides rows, a rule list hardly overfits. Mining itself adds 1 to 4.
+_CHI2_PER_RULE = 15
 # About this many rows of a large class are predicted.
 _MAX_ROWS_PER_CLASS = 5_000
 # A fit and its refits are compared on the same rows, so fewer are enough.
@@ -61,7 +63,13 @@ class Calibrator:
             return None
         if self.is_free:
             return self.prior_shift
-        return self._for_refits and self._anchored(self._for_refits)
+        if self._rules_hardly_overfit:
+            return self._on_own_rows
+        calibration = self._for_refits
+        if calibration is None or self._anchors is None:
+            return calibration
+        fit, refits = self._anchors
+        return calibration.transferred(refits, fit)
 
     @cached_property
     def prior_shift(self) -> Calibration | None:
@@ -76,20 +84,38 @@ class Calibrator:
         """The calibration of the held-out predictions themselves."""
         if self.is_free:
             return self.calibration
+        if self._rules_hardly_overfit:
+            own = self._on_own_rows
+            return own.transferred(*self._anchors) if own and self._anchors else own
         return Calibration.fit(self._held_out(self._calibration_folds), linear=self.model.is_log_linear)
+
+    @cached_property
+    def _on_own_rows(self) -> Calibration | None:
+        return Calibration.fit(self._in_sample)
+
+    @cached_property
+    def _rules_hardly_overfit(self) -> bool:
+        """Whether mined rules explain far more of their own rows than a search would find in noise."""
+        counts = self.real.class_counts
+        is_plain = self.folds.rows_are_independent and self.fitted.schema is self.real.schema
+        if not self.model.has_mined_rules or not is_plain or counts[counts > 0].min() < _EVENTS_TO_CALIBRATE:
+            return False
+        n_deciding = len(np.unique(self._own_prediction.rule))  # type: ignore[arg-type]
+        return self._in_sample.calibrated(self._on_own_rows).likelihood_ratio() >= _CHI2_PER_RULE * n_deciding
 
     @cached_property
     def _calibration_folds(self) -> list[int]:
         return self._folds_holding(_EVENTS_TO_CALIBRATE, self._classes != self.real.class_counts.argmax())
 
-    def _anchored(self, calibration: Calibration) -> Calibration:
-        """Shifted so that the fit's mean probabilities on training rows are those of its refits on theirs.
+    @cached_property
+    def _anchors(self) -> tuple[LabeledProba, LabeledProba] | None:
+        """The fit's and its refits' probabilities for rows that both saw, to carry a calibration across.
 
         After a filter, or with few rules, a fit's scores may lie at another level than those of its refits.
         Both overfit their own rows alike, so those rows show the difference.
         """
         if self.predict is None or not self._calibration_folds:
-            return calibration
+            return None
         rows = self._thinned(np.arange(len(self.real)), _ANCHOR_ROWS_PER_CLASS)
         own, by_fit, by_refits = self.predict(rows), [], []
         for fold in self._calibration_folds:
@@ -100,9 +126,9 @@ class Calibrator:
                     self._labeled(rows[is_seen], Prediction(own.labels[is_seen], own.proba[is_seen]))
                 )
         if not by_fit:
-            return calibration
+            return None
         fit, refits = (LabeledProba.concatenate(p).with_class_shares(self.prior) for p in (by_fit, by_refits))
-        return calibration.transferred(refits, fit)
+        return fit, refits
 
     def risks(self) -> Risks:
         """The input of a `decide` method."""
@@ -149,9 +175,13 @@ class Calibrator:
         return bool(counts[counts > 0].min() >= _EVENTS_PER_DEGREE_OF_FREEDOM * degrees)
 
     @cached_property
-    def _in_sample(self) -> LabeledProba:
+    def _own_prediction(self) -> Prediction:
         assert self.predict is not None
-        return self._predict_all(self.predict)
+        return self.predict(self._sampled_rows)
+
+    @cached_property
+    def _in_sample(self) -> LabeledProba:
+        return self._labeled_sample(self._own_prediction)
 
     @cached_property
     def _without_refit(self) -> LabeledProba | None:
@@ -160,7 +190,7 @@ class Calibrator:
             return self._in_sample
         is_as_given = self.fitted.y is self.real.y and self.fitted.schema is self.real.schema
         if self.out_of_bag is not None and is_as_given and self.folds.rows_are_independent:
-            return self._predict_all(self.out_of_bag)
+            return self._labeled_sample(self.out_of_bag(self._sampled_rows))
         return None
 
     def _held_out(self, folds: list[int]) -> LabeledProba:
@@ -198,9 +228,12 @@ class Calibrator:
                 break
         return folds
 
-    def _predict_all(self, predict: PredictRows) -> LabeledProba:
-        rows = self._thinned(np.arange(len(self.real)), _MAX_ROWS_PER_CLASS)
-        return self._labeled(rows, predict(rows)).with_class_shares(self.prior)
+    @cached_property
+    def _sampled_rows(self) -> np.ndarray:
+        return self._thinned(np.arange(len(self.real)), _MAX_ROWS_PER_CLASS)
+
+    def _labeled_sample(self, prediction: Prediction) -> LabeledProba:
+        return self._labeled(self._sampled_rows, prediction).with_class_shares(self.prior)
 
     def _thinned(self, rows: np.ndarray, size: int) -> np.ndarray:
         """With a systematic sample of about `size` rows in place of each class of twice as many or more."""

@@ -143,6 +143,18 @@ class LabeledProba:
     def calibrated(self, calibration: "Calibration | None") -> Self:
         return self if calibration is None else replace(self, proba=calibration.apply(self.proba))
 
+    def likelihood_ratio(self) -> float:
+        """The deviance that the probabilities save over the class shares: the model χ²."""
+        totals, weight = np.bincount(self.y, self.weight, self.proba.shape[1]), self.evidence_weight()
+        shares = np.broadcast_to(totals / totals.sum(), self.proba.shape)
+        return _deviance(shares, self.y, weight) - _deviance(self.proba, self.y, weight)
+
+    def evidence_weight(self) -> np.ndarray:
+        """`weight`, scaled so that rows of the rarest class, which bounds the evidence, count once."""
+        counts, totals = np.bincount(self.y[self.weight > 0]), np.bincount(self.y, self.weight)
+        rarest = np.where(counts > 0, counts, len(self.y) + 1).argmin()
+        return self.weight * (counts[rarest] / totals[rarest])
+
     def with_class_shares(self, prior: np.ndarray) -> Self:
         """Reweighted to these class shares. A class that has a share but no row gets an average row."""
         n_classes, rows = len(prior), self
@@ -184,9 +196,7 @@ class Calibration:
         if len(present) < 2:
             return cls.shift(totals)
         proba, y = rows.proba[counted][:, present], present.searchsorted(rows.y[counted])
-        # The rarest class bounds the evidence, so its rows count about once each whatever their weights.
-        counts = np.bincount(y)
-        weight = rows.weight[counted] * (counts.min() / totals[present[counts.argmin()]])
+        weight = rows.evidence_weight()[counted]
         floors = (0.0,) if linear else (0.0, *_FLOORS) if proba.min() > _MIN_PROBA_WITHOUT_FLOOR else _FLOORS
         fits = [cls._fit_with_floor(proba, y, weight, floor) for floor in floors]
         losses = [_deviance(fit.apply(proba), y, weight) for fit in fits]

@@ -100,6 +100,8 @@ class Model:
     imputes_means: ClassVar[bool] = False
     # Its probabilities for its own training rows are unlike those for new rows.
     memorizes_rows: ClassVar[bool] = False
+    # It votes with mined rules, so `Prediction.rule` shows how many of them matter.
+    has_mined_rules: ClassVar[bool] = False
     # It is plain data. One that is not is scored, and then dropped.
     is_storable: ClassVar[bool] = True
 

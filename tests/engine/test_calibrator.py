@@ -1,3 +1,5 @@
+import pickle
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,6 +7,7 @@ from sklearn.metrics import roc_auc_score
 
 import kimbal_dsl as kim
 from kimbal_dsl.engine.calibrator import Calibrator
+from kimbal_dsl.engine.fitting import FitState
 from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.splits import Splitter
@@ -92,3 +95,46 @@ def test_a_forest_is_not_blinded_by_an_outlier():
     X[:, 1], X[0, 0] = 0, 2.5e8
     risks = kim.estimator("fit forest(trees=20)", random_state=0).fit(X[:300], y[:300]).predict_proba(X[300:])
     assert roc_auc_score(y[300:], risks[:, 1]) > 0.95
+
+
+@pytest.fixture
+def refits(monkeypatch):
+    """Gets an entry for each inner fold that is refitted."""
+    folds, without_fold = [], FitState.without_fold
+    monkeypatch.setattr(FitState, "without_fold", lambda *a: folds.append(a[1]) or without_fold(*a))
+    return folds
+
+
+def test_few_strong_rules_are_calibrated_without_a_refit(refits):
+    training, (X, y) = made(4000, 2), made(20_000, 2, seed=1)
+    risks = kim.estimator("resample smote | mine car", random_state=0).fit(*training).predict_proba(X)[:, 1]
+    assert not refits
+    for band in (risks < 0.1, risks >= 0.1):
+        assert risks[band].mean() == pytest.approx(y[band].mean(), rel=0.1, abs=0.005)
+
+
+def test_rules_mined_from_noise_are_not_trusted_on_their_own_rows(refits):
+    training, (X, y) = made(600, 0, 0.4, 40), made(2000, 0, 0.4, 40, seed=1)
+    spec = "discretize quantile(bins=3) | mine car(minsup=2%, balance=true)"
+    risks = kim.estimator(spec, random_state=0).fit(*training).predict_proba(X)[:, 1]
+    assert refits and np.mean((risks - y) ** 2) < 1.03 * y.var()
+
+
+def test_a_cut_off_for_strong_rules_still_comes_from_held_out_rows(refits):
+    training, (X, y) = made(4000, 2), made(20_000, 2, seed=1)
+    fitted = kim.estimator("resample smote | mine car | decide recall(80%)", random_state=0).fit(*training)
+    assert refits and 0.75 < fitted.predict(X)[y == 1].mean() < 0.92
+
+
+def test_an_estimators_rules_are_calibrated_only_once_risks_are_asked_for(refits):
+    (X, y), (new, _) = made(300), made(50, seed=1)
+    expected = kim.estimator("mine car", random_state=0).fit(X.copy(), y).predict_proba(new)
+    refits.clear()
+    fitted = kim.estimator("mine car", random_state=0).fit(X, y)
+    labels = fitted.predict(new)
+    assert len(fitted.rules_) and fitted.explain(new) and not refits
+    X[:] = 0
+    for model in (pickle.loads(pickle.dumps(fitted)), fitted):
+        assert np.array_equal(model.predict_proba(new), expected) and np.array_equal(
+            model.predict(new), labels
+        )

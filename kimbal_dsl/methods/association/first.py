@@ -20,6 +20,8 @@ class FirstRule(DecisionList):
     for the rules at the rising positions in `exact_rules`.
     """
 
+    has_mined_rules = True
+
     exact_rules: np.ndarray
     exact_counts: np.ndarray
 
