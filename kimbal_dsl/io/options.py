@@ -1,10 +1,9 @@
 """The parameters of the `data` verb."""
 
 from dataclasses import dataclass
-from typing import Annotated
+from typing import Annotated, Any
 
 from kimbal_dsl.core.params import Choice, Count, Flag, Name, Names, Share
-from kimbal_dsl.expressions.tree import RowStep
 
 NameList = tuple[str, ...]
 
@@ -56,5 +55,5 @@ class DataOptions:
     edges: Annotated[str | None, Name("Linked data: the file of links", "path")] = None
     site: Annotated[str | None, Name("Linked data: the one site of a page folder to read", "site")] = None
     ignore: Annotated[NameList, Names("Linked data: classes whose nodes only carry links", "class")] = ()
-    prepare: tuple[RowStep, ...] = ()
+    prepare: tuple[Any, ...] = ()  # Of `RowStep`, whose module would load NumPy for `--help`.
     shared_by: tuple[NameList, ...] = ()

@@ -223,7 +223,7 @@ def test_probabilities_are_true_to_the_real_prior_after_resampling():
     rng = np.random.default_rng(0)
     frame = pd.DataFrame({"x": rng.choice(list("abc"), 3000), "y": rng.random(3000) < 0.1})
     run = kim.run("resample smote | mine car(minconf=1%) | eval brier cv=3", frame)
-    assert run.predictions.iloc[:, -1].mean() == pytest.approx(0.1, abs=0.03)
+    assert run.predictions.filter(like="p_").iloc[:, -1].mean() == pytest.approx(0.1, abs=0.03)
 
 
 def test_events_start_count_up_and_finish():

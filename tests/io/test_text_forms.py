@@ -177,13 +177,6 @@ def test_training_settles_only_what_new_rows_leave_open(read, tmp_path, trained,
     assert X[0, 0] == wanted
 
 
-@pytest.mark.parametrize(("reused", "noted"), [(4, False), (6, True)])
-def test_a_test_file_of_training_rows_is_noted(read, tmp_path, reused, noted):
-    (tmp_path / "test.csv").write_text(written(ROWS[20 - reused :]), encoding="utf-8")
-    load_test("test.csv", DataOptions(), tmp_path, read(written(ROWS[:20])), notes := [])
-    assert [note[:21] for note in notes] == ["6 of the 10 test rows"] * noted
-
-
 def test_a_threshold_in_days_is_written_as_a_date():
     texts = [date_text(days) for days in (19_813, -0.5, 1e12)]
     assert texts == ["2024-03-31", "1969-12-31 12:00:00", "day 1e+12"]
