@@ -5,13 +5,15 @@ Run it when a stored class is added, or a format number rises. The folders of ea
 
 import json
 import shutil
-from contextlib import chdir
+from contextlib import chdir, redirect_stdout
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 import pandas as pd
 
 import kimbal_dsl as kim
+from kimbal_dsl.cli.main import execute
 from kimbal_dsl.core import serialization
 from kimbal_dsl.datasets.frames import encode_like
 from kimbal_dsl.methods.pipeline import Constant, FittedPipeline
@@ -65,6 +67,16 @@ def fixture_spec() -> str:
     )
 
 
+def write_linked_model() -> None:
+    """Write a model that reads each row's neighbours, and what it predicts."""
+    spec = 'data "clinic.csv" | links shared(by=[age]) | aggregate neighbours | fit logistic'
+    with TemporaryDirectory() as out:
+        kim.run(spec, out=out, jobs=1)
+        assert execute(["export", out, "--to", "model", "--out", "linked.kimbal"]) == 0
+    with open("linked.csv", "w", encoding="utf-8") as file, redirect_stdout(file):
+        assert execute(["predict", "linked.kimbal", "clinic.csv"]) == 0
+
+
 def main() -> None:
     shutil.rmtree(HOME, ignore_errors=True)
     HOME.mkdir(parents=True)
@@ -85,6 +97,7 @@ def main() -> None:
         }
         lines = [f"{json.dumps(name)}: {json.dumps(value)}" for name, value in values.items()]
         Path("predictions.json").write_text("{\n" + ",\n".join(lines) + "\n}\n")
+        write_linked_model()
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """Files of every format so far must go on opening. scripts/make_fixtures.py writes those of today's."""
 
+import io
 import json
 import re
 import shutil
@@ -47,6 +48,14 @@ def test_models_predict_as_they_did(home):
         assert model.predict(X).labels.tolist() == labels
         assert model.predict(X).proba[:, 1] == pytest.approx(shares, abs=1e-5)
         assert len(model.explain(X)) == len(rows)
+
+
+@pytest.mark.parametrize("model", sorted(FIXTURES.glob("*/linked.kimbal")), ids=lambda path: path.parent.name)
+def test_a_model_of_linked_rows_predicts_as_it_did(model, kimbal):
+    printed = kimbal("predict", model, model.with_name("clinic.csv")).out
+    now, then = pd.read_csv(io.StringIO(printed)), pd.read_csv(model.with_suffix(".csv"))
+    assert now["prediction"].equals(then["prediction"])
+    assert now["p_yes"].tolist() == pytest.approx(then["p_yes"].tolist(), abs=1e-4)
 
 
 def test_the_run_folder_opens_whole(home, kimbal):
