@@ -69,6 +69,17 @@ def test_an_edited_card_is_used_flagged_and_kept(kimbal, loans):
     assert re.search(r"loans.card:\d+:14\n.*\n.* \^\n +fix: ", kimbal("rules", card).err)
 
 
+def test_export_keeps_a_card_whose_reading_alone_was_edited(kimbal, loans):
+    card = Path("loans.card")
+    export = ("export", "run", "--to", "card", "--out", card)
+    assert kimbal(*export).status == 0
+    edited = card.read_text().replace("rows are read.\n", "rows are read.\ndata missing=[void]\n")
+    card.write_text(edited)
+    done = kimbal("predict", card, "loans.csv")
+    assert done.status == 0 and "was edited" not in done.err
+    assert "changed by hand" in kimbal(*export).err and "void" in card.read_text()
+
+
 def test_an_empty_card_says_so_and_other_models_are_no_cards(kimbal):
     rng = np.random.default_rng(0)
     pd.DataFrame({"x": rng.normal(size=400), "y": rng.random(400) < 0.2}).to_csv("noise.csv", index=False)

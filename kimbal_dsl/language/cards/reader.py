@@ -14,7 +14,7 @@ from kimbal_dsl.language.cards.literals import number_value, option_values, shar
 from kimbal_dsl.language.cards.points import PointsReader
 from kimbal_dsl.language.cards.ranges import NumberRange, ValueAxis, partition
 from kimbal_dsl.language.cards.records import SOURCE_TYPES, distinct_names, read_histogram
-from kimbal_dsl.language.cards.syntax import STATEMENTS, CardFault, CardLine, checksum, parse_lines
+from kimbal_dsl.language.cards.syntax import STATEMENTS, CardFault, CardLine, parse_lines, points_checksum
 from kimbal_dsl.language.diagnostics import (
     MAX_SPEC_CHARACTERS,
     Diagnostic,
@@ -92,7 +92,8 @@ def read_card(source: SpecText) -> FittedPipeline:
         card = _with_decision(card, single["predict"], reader)
     summary = _summary(schema, lines, training, faults)
     faults.raise_if_any()
-    is_edited = training.get("checksum") not in (None, checksum(line.code for line in lines))
+    digest = points_checksum(line.code for line in lines)
+    is_edited = not training.get("checksum", digest).startswith(digest)
     return FittedPipeline(schema, (), replace(card, is_edited=is_edited), summary=summary)
 
 

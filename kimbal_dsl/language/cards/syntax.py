@@ -115,9 +115,14 @@ def parse_lines(faults: DiagnosticCollector) -> list[CardLine]:
 
 
 def checksum(codes: Iterable[str]) -> str:
-    """A digest of the statements that set points and decisions, whatever their layout."""
-    text = "\n".join("".join(code.split()) for code in codes if code and not _UNCHECKED.match(code))
+    """A digest of the statements, whatever their layout."""
+    text = "\n".join("".join(code.split()) for code in codes if code)
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()[:_CHECKSUM_DIGITS]
+
+
+def points_checksum(codes: Iterable[str]) -> str:
+    """That of the statements that set points and decisions. A card's `checksum=` begins with it."""
+    return checksum(code for code in codes if not _UNCHECKED.match(code))
 
 
 def _depth(tree: Tree[Any]) -> int:

@@ -11,7 +11,7 @@ from kimbal_dsl.language.cards.formatter import format_card
 from kimbal_dsl.language.cards.literals import name_literal, number_literal, options_literal, string_literal
 from kimbal_dsl.language.cards.ranges import ValueAxis
 from kimbal_dsl.language.cards.records import SOURCE_TYPES, histogram_text, record_text
-from kimbal_dsl.language.cards.syntax import checksum
+from kimbal_dsl.language.cards.syntax import checksum, points_checksum
 from kimbal_dsl.language.diagnostics import MAX_SPEC_CHARACTERS, SpecText
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.scorecards.blocks import Block
@@ -42,12 +42,15 @@ def card_text(pipeline: FittedPipeline) -> str:
         rules,
     ]
     paragraphs.append(list(_risk_table_lines(card)))
-    digest = "edited" if card.is_edited else checksum(line for lines in paragraphs for line in lines)
+    records = list(_record_lines(schema))
+    # The second half lets `export` see an edit that changes no points.
+    digest = points_checksum(line for lines in paragraphs for line in lines)
+    digest += checksum([*records, *_training_lines(pipeline, card, tested, "")])
     if card.fallbacks:
         rules.insert(0, _RULES_NOTE)
-    if records := list(_record_lines(schema)):
+    if records:
         paragraphs.append(["# How new rows are read.", *records])
-    if training := list(_training_lines(pipeline, card, tested, digest)):
+    if training := list(_training_lines(pipeline, card, tested, "edited" if card.is_edited else digest)):
         paragraphs.append(
             ["# The training rows, for `kimbal drift`. These lines change no points.", *training]
         )
