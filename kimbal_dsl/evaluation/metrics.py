@@ -9,14 +9,9 @@ from typing import Any, Literal
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.evaluation import intervals
-from kimbal_dsl.evaluation.averaging import (
-    binary_or_macro,
-    class_counts,
-    macro_average,
-    one_vs_rest,
-    safe_divide,
-)
+from kimbal_dsl.evaluation.averaging import binary_or_macro, class_counts, macro_average, one_vs_rest
 from kimbal_dsl.evaluation.intervals import Interval, IntervalMethod, MetricSample
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
 from kimbal_dsl.evaluation.recalibration import PROBA_FLOOR, Recalibration
