@@ -21,6 +21,8 @@ _WALK = 2.5
 _MIN_MISSING_SCALE = 0.4
 # The cosines of the walk while columns are chosen. Cuts are placed with as many as there are bins.
 N_SMOOTH_COSINES = 7
+# The standard deviations of the sum of all the features' effects, in logits.
+_JOINT_SCALES = np.array([0.25, 0.5, 1.0, 2.0])
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +52,26 @@ def weigh_evidence(score: np.ndarray, information: np.ndarray, variances: np.nda
     weights = factors / factors.sum()
     coef = (weights[:, None, None] * deviations * solved).sum(0)
     return Evidence(float(log_factors.max() + np.log(factors.mean())), coef, weights)
+
+
+def joint_evidence(score: np.ndarray, information: np.ndarray, correlations: np.ndarray) -> float:
+    """The log Bayes factor for small effects of many features at once, as in Goeman's global test.
+
+    `score` and `information` are outputs × features, each taken alone. Through their `correlations`,
+    copies of a feature count once.
+    """
+    deviations, n_features = np.sqrt(information.clip(0)), len(correlations)
+    variances = np.repeat(_JOINT_SCALES[:, None] ** 2 / n_features, n_features, 1)
+    joint_information = deviations[..., None] * correlations * deviations[:, None]
+    return weigh_evidence(score, joint_information, variances).log_bayes_factor
+
+
+def inclusion_log_odds(log_bayes_factors: np.ndarray) -> float:
+    """The log odds that a column has an effect, learned from all the columns' evidence (empirical Bayes)."""
+    shares = np.linspace(0, 1, 101)[1:-1]
+    logs = np.logaddexp(np.log1p(-shares), np.log(shares) + log_bayes_factors[:, None]).sum(0)
+    share = np.average(shares, weights=np.exp(logs - logs.max()))
+    return float(np.log(share / (1 - share)))
 
 
 @dataclass(frozen=True, eq=False)

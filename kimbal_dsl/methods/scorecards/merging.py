@@ -10,8 +10,10 @@ from operator import attrgetter
 import numpy as np
 
 # The log likelihood that a bend must gain over a monotone shape. Shrunk scores gain little by chance.
-_BEND_EVIDENCE = 5.0
-# What further bends must gain over that.
+_BEND_EVIDENCE = 3.0
+# Or, if it is more, this share of what the monotone shape gains: a small hook on a strong trend is doubtful.
+_BEND_SHARE = 0.2
+# What further bends must gain over that. It is always enough for one.
 _WAVE_EVIDENCE = 15.0
 # Beside a jump, the smooth part of a shape keeps one of these shares of its prior variance.
 _SMOOTH_SHARES = (1.0, 0.1, 0.005)
@@ -108,7 +110,8 @@ def simplest_shape(
     turns = np.flatnonzero(np.diff(np.sign(np.diff(scores)))) + 1
     bends = [bent(turn, 1 if scores[turn] > scores[turn - 1] else -1) for turn in turns.tolist()]
     one_bend = min(bends, key=attrgetter("loss"), default=best)
-    if best.loss - one_bend.loss > _BEND_EVIDENCE:
+    trend_gain = misfit(np.full(n_bins, means[0, -1])) - best.loss
+    if best.loss - one_bend.loss > np.clip(_BEND_SHARE * trend_gain, _BEND_EVIDENCE, _WAVE_EVIDENCE):
         best = one_bend
     return free if best.loss - free.loss > _WAVE_EVIDENCE else best
 

@@ -23,7 +23,7 @@ from kimbal_dsl.methods.scorecards.risk_scaling import empty_card, fit_base_logi
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard
 from kimbal_dsl.table import Table
 
-# A card of 12 columns of 6 bins has at most so many lines, which fit on a page. A larger one has more.
+# A card of 12 columns of 10 bins has at most so many lines, which fit on a page. A larger one has more.
 _MAX_LINES = 50
 
 
@@ -40,7 +40,7 @@ def scorecard(
     context: Context,
     *,
     columns: Annotated[int, Count("The most columns that the card may use", most=100)] = 12,
-    bins: Annotated[int, Count("The most bins of a column, beside missing cells", least=2, most=30)] = 6,
+    bins: Annotated[int, Count("The most bins of a column, beside missing cells", least=2, most=30)] = 10,
     rules: Annotated[int, Count("The most rules for interactions", least=0, most=50)] = 4,
     rising: Rising = None,
     falling: Falling = None,
@@ -60,7 +60,7 @@ def scorecard(
     if np.count_nonzero(real.class_counts) < 2 or not table.schema.columns:
         return empty_card(real, table, context)
     binned = BinnedTable.of(real, constraints, data if isinstance(data, Items) else None)
-    n_lines = max(_MAX_LINES, _MAX_LINES * columns * bins // (12 * 6)) + max(rules - 4, 0)
+    n_lines = max(_MAX_LINES, _MAX_LINES * columns * bins // (12 * 10)) + max(rules - 4, 0)
     fit = fit_lines(binned, CardSize(columns, bins, rules, n_lines))
     scored = refit_on_resampled(binned, fit, table) if context.unsampled else fit
     points = round_to_points(binned, scored)

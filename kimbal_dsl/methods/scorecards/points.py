@@ -6,15 +6,15 @@ from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm
 from kimbal_dsl.methods.scorecards.assembly import ColumnBins, Test
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 
-# The most points that a column or a rule can add or take away.
-_MAX_POINTS = 30
+# The most points that a column or a rule can add or take away. With 30, one strong line blurs the others.
+_MAX_POINTS = 50
 # A point is worth at least this many logits, so that a weak card has few, and a trifling column none.
 _MIN_LOGITS_PER_POINT = 0.07
 
 
-def point_size(widest: float) -> float:
+def point_size(widest: float, max_points: int = 30) -> float:
     """The logits that a point is worth, where no column or rule moves a row by more than `widest` logits."""
-    return max(widest / _MAX_POINTS, _MIN_LOGITS_PER_POINT)
+    return max(widest / max_points, _MIN_LOGITS_PER_POINT)
 
 
 def round_to_points(table: BinnedTable, fit: AdditiveFit) -> list[np.ndarray]:
@@ -24,7 +24,7 @@ def round_to_points(table: BinnedTable, fit: AdditiveFit) -> list[np.ndarray]:
     """
     all_scores = [fit.scores(index).T for index in range(len(fit.terms))]
     widest = max((np.ptp(scores, axis=0).max() for scores in all_scores), default=0)
-    logits_per_point = point_size(widest)
+    logits_per_point = point_size(widest, _MAX_POINTS)
     all_points = []
     for term, scores in zip(fit.terms, all_scores, strict=True):
         points = np.zeros((len(scores), len(table.schema.classes)), np.int64)

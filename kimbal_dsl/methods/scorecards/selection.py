@@ -4,14 +4,29 @@ import numpy as np
 
 from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
-from kimbal_dsl.methods.scorecards.evidence import Evidence, weigh_evidence
-from kimbal_dsl.methods.scorecards.histograms import histograms
+from kimbal_dsl.methods.scorecards.evidence import (
+    Evidence,
+    inclusion_log_odds,
+    joint_evidence,
+    weigh_evidence,
+)
+from kimbal_dsl.methods.scorecards.histograms import histogram, histograms
 
 # The log Bayes factor that a column needs beyond its prior odds, and the least that it ever needs.
 _EXTRA_EVIDENCE = -0.5
 _MIN_EVIDENCE = 0.1
 # What the first column needs besides, so that noise alone rarely gives a card.
 _FIRST_COLUMN_EVIDENCE = 2.0
+# The log Bayes factor with which the columns together prove that many of them have an effect.
+_JOINT_EVIDENCE = 1.0
+_MAX_JOINT_COLUMNS = 200  # That test takes cubic time, and has little power among more.
+# A column that then has these log odds of an effect, taken alone, needs only so much beside the others.
+_PROVEN_ALONE = 1.5
+_PROVEN_EVIDENCE = -0.7
+# What any other column then needs beyond its prior odds.
+_UNPROVEN_EVIDENCE = 0.7
+# The prior variance of an effect in the rough test of a column alone, in logits squared.
+_ALONE_VARIANCE = 0.1
 # What a column of more than a few categories needs besides: its groups are long to read and to defend.
 _MANY_CATEGORIES_EVIDENCE = 1.5
 _FEW_CATEGORIES = 8
@@ -48,10 +63,19 @@ class ColumnSelector:
         self._trend = np.concatenate([prior.trend for prior in priors])
         self._has_trend = np.add.reduceat(abs(self._trend), offsets[:-1]) > 0
         self.empty_fit = AdditiveFit.empty(table.outcomes)
-        score, information = self._trend_statistics(*self._histograms(self.empty_fit))
+        gradient, hessian = self._histograms(self.empty_fit)
+        score, information = self._trend_statistics(gradient, hessian)
         # For two classes, the sign of each column's clear trend when it is taken alone; else 0.
         is_clear = (score[0] ** 2 > _CLEAR_TREND**2 * information[0]) & (len(score) == 1)
         self.marginal_signs = np.sign(score[0]) * is_clear
+        # The most evidence that each column needs, given what all the columns show.
+        self._most_needed = np.full(len(priors), np.inf)
+        if self._have_joint_evidence():
+            alone = np.where(self._has_trend, *self._rough_tests(gradient, hessian, _ALONE_VARIANCE))
+            log_odds = inclusion_log_odds(alone[table.usable])
+            is_proven = alone + log_odds > _PROVEN_ALONE
+            needed = max(_UNPROVEN_EVIDENCE - log_odds, _MIN_EVIDENCE)
+            self._most_needed = np.where(is_proven, _PROVEN_EVIDENCE, needed)
 
     def select(self, fit: AdditiveFit) -> AdditiveFit:
         """Add the best column while it has the evidence, and drop those that lose theirs to later ones."""
@@ -75,11 +99,7 @@ class ColumnSelector:
 
     def ranked_candidates(self, fit: AdditiveFit) -> list[int]:
         """The usable columns without a block, from the most promising by a rough test of all at once."""
-        gradient, hessian = self._histograms(fit)
-        starts = self._table.bin_mapper.offsets[:-1]
-        score, information = self._trend_statistics(gradient, hessian)
-        by_trend = np.where(self._has_trend, _rough_evidence(score, information).sum(0), -np.inf)
-        by_bin = np.add.reduceat(_rough_evidence(gradient, hessian).sum(0), starts)
+        by_trend, by_bin = self._rough_tests(*self._histograms(fit))
         is_candidate = self._table.usable.copy()
         is_candidate[[*self._dropped, *(term.column for term in fit.terms if term.rule is None)]] = False
         order = np.argsort(-np.maximum(by_trend, by_bin), kind="stable")
@@ -128,14 +148,19 @@ class ColumnSelector:
         """How far a column's log Bayes factor exceeds what it needs beside `n_others` terms.
 
         The prior odds are those of a uniform prior on the number of columns (Scott and Berger, 2010), so the
-        more columns were tried in vain, the more the next must prove.
+        more columns were tried in vain, the more the next must prove. Those odds alone would stop at the
+        first of many weak columns, so they give way where the columns are evidence together.
         """
         table, prior = self._table, self._table.priors[column]
         n_left = max(int(table.usable.sum()) - n_others, 1)
         needed = max(np.log(n_left / (n_others + 1)) + _EXTRA_EVIDENCE, _MIN_EVIDENCE)
-        if not table.bin_mapper.ordered[column] and len(prior.basis) - 2 > _FEW_CATEGORIES:
+        needed += 0 if n_others else _FIRST_COLUMN_EVIDENCE
+        is_alone = not n_others and bool(fit.terms)  # It is the whole card, and so not one of many.
+        if not is_alone:
+            needed = min(needed, self._most_needed[column])
+        if self._has_many_categories(column):
             needed += _MANY_CATEGORIES_EVIDENCE
-        margin = evidence.log_bayes_factor - needed - (0 if n_others else _FIRST_COLUMN_EVIDENCE)
+        margin = evidence.log_bayes_factor - needed
         if margin < 0:
             return margin
         others = [term.column for term in fit.terms if term.rule is None and term.column != column]
@@ -149,6 +174,31 @@ class ColumnSelector:
             return -np.inf if has_twin else margin - _REVERSAL_EVIDENCE
         return margin
 
+    def _have_joint_evidence(self) -> bool:
+        """Whether all the trends, and the effects of few categories, are together beyond chance."""
+        table, fit = self._table, self.empty_fit
+        columns = np.flatnonzero(table.usable).tolist()
+        if not 1 < len(columns) <= _MAX_JOINT_COLUMNS:
+            return False
+        scores, informations, samples = [], [], []
+        for column in columns:
+            prior, codes = table.priors[column], table.codes[column]
+            functions = prior.trend[:, None] if self._has_trend[column] else prior.basis
+            if not self._has_many_categories(column):
+                scores.append(histogram(codes, len(functions), fit.gradient) @ functions)
+                informations.append(histogram(codes, len(functions), fit.hessian) @ functions**2)
+                samples.append(_unit_columns(functions, codes))
+        if not scores:
+            return False
+        sample = np.hstack(samples)
+        correlations = sample.T @ sample
+        np.fill_diagonal(correlations, 1)  # A rare value may be in none of the sampled rows.
+        return joint_evidence(np.hstack(scores), np.hstack(informations), correlations) > _JOINT_EVIDENCE
+
+    def _has_many_categories(self, column: int) -> bool:
+        table = self._table
+        return not table.bin_mapper.ordered[column] and len(table.priors[column].basis) - 2 > _FEW_CATEGORIES
+
     def _has_twin(self, column: int, others: list[int]) -> bool:
         scores = self._unit_scores(column)
         return column in others or any(abs(scores @ self._unit_scores(j)) > _TWIN_CORRELATION for j in others)
@@ -156,9 +206,7 @@ class ColumnSelector:
     def _unit_scores(self, column: int) -> np.ndarray:
         """A column's normal scores in some rows, scaled so that the product of two is their correlation."""
         if column not in self._scores:
-            codes = self._table.codes[column]
-            scores = self._table.priors[column].trend[codes[:: len(codes) // _CORRELATION_ROWS + 1]]
-            self._scores[column] = scores / (np.linalg.norm(scores) or 1)
+            self._scores[column] = _unit_columns(self._table.priors[column].trend, self._table.codes[column])
         return self._scores[column]
 
     def _add(self, fit: AdditiveFit, column: int, evidence: Evidence) -> AdditiveFit:
@@ -176,6 +224,15 @@ class ColumnSelector:
         codes, offsets = self._table.codes, self._table.bin_mapper.offsets
         return histograms(codes, offsets, fit.gradient), histograms(codes, offsets, fit.hessian)
 
+    def _rough_tests(
+        self, gradient: np.ndarray, hessian: np.ndarray, variance: float = 0.05
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Each column's rough log Bayes factors: for a trend, and for an effect of each bin."""
+        by_trend = _rough_evidence(*self._trend_statistics(gradient, hessian), variance).sum(0)
+        by_bin = _rough_evidence(gradient, hessian, variance).sum(0)
+        starts = self._table.bin_mapper.offsets[:-1]
+        return np.where(self._has_trend, by_trend, -np.inf), np.add.reduceat(by_bin, starts)
+
     def _trend_statistics(self, gradient: np.ndarray, hessian: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The score and the information of each column's trend, given an intercept: outputs × columns."""
         trend, starts = self._trend, self._table.bin_mapper.offsets[:-1]
@@ -184,6 +241,12 @@ class ColumnSelector:
         return score, squares - means**2 / np.maximum(totals, 1e-300)
 
 
-def _rough_evidence(score: np.ndarray, information: np.ndarray, variance: float = 0.05) -> np.ndarray:
+def _unit_columns(functions: np.ndarray, codes: np.ndarray) -> np.ndarray:
+    """The values that functions of a column's bins take in some rows, each scaled to length 1."""
+    values = functions.take(codes[:: len(codes) // _CORRELATION_ROWS + 1], 0)
+    return values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)
+
+
+def _rough_evidence(score: np.ndarray, information: np.ndarray, variance: float) -> np.ndarray:
     """The log Bayes factor of each of some independent coefficients."""
     return (score**2 / (information + 1 / variance) - np.log1p(information * variance)) / 2

@@ -75,7 +75,7 @@ def test_the_card_holds_the_true_structure_and_nothing_else():
     assert np.diff(np.sign(np.diff(block_points(card, 1)))).tolist().count(2) == 1
     assert [texts[i] for i in card.free_rules] == ["debt > 0.5 and owner = o0"]
     assert "income is missing" in texts
-    assert len(block_points(card, 4)) <= 3 and abs(card.points).max() <= 30
+    assert len(block_points(card, 4)) <= 3 and abs(card.points).max() <= 50
 
 
 @pytest.mark.parametrize("before", ["", "resample smote | ", "resample undersample | "])
@@ -112,6 +112,34 @@ def test_noise_alone_gives_an_empty_card(learner, before):
         model = kim.estimator(f"{before}mine {learner}", random_state=0).fit(X, y)
         assert len(model.rules_) == 0
         assert model.predict_proba(X)[:, 1] == pytest.approx(y.mean())
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_many_weak_columns_are_evidence_together(learner):
+    rng = np.random.default_rng(2)
+    X = rng.normal(size=(5400, 20))
+    y = rng.random(len(X)) < 1 / (1 + np.exp(1.5 - 0.2 * X.sum(1)))
+    # No column's correlation with the class reaches 3.3 standard errors, which one alone would need.
+    assert abs(np.corrcoef(X[:300].T, y[:300])[-1, :-1]).max() * np.sqrt(300) < 3.3
+    model = kim.estimator(f"mine {learner}", random_state=0).fit(X[:300], y[:300])
+    assert roc_auc_score(y[300:], model.predict_proba(X[300:])[:, 1]) > 0.56
+
+
+def test_copies_of_a_noisy_column_are_not_evidence_together():
+    rng = np.random.default_rng(0)
+    y = np.arange(400) % 5 == 0
+    noise = rng.normal(size=400)
+    noise += y * (0.25 - noise[y].mean() + noise[~y].mean())  # Two standard errors, as by chance.
+    X = noise[:, None] + 0.1 * rng.normal(size=(400, 20))
+    assert len(kim.estimator("mine scorecard").fit(X, y).rules_) == 0
+
+
+def test_a_small_hook_on_a_strong_trend_is_no_bend():
+    x = np.linspace(-2, 2, 20)
+    hooked, weights = np.where(x < -1.7, 0, x), np.full(20, 9.0)
+    assert simplest_shape(hooked, weights, hooked).is_monotone
+    assert not simplest_shape(hooked, 10 * weights, hooked).is_monotone
+    assert not simplest_shape(abs(x) / 2, weights, abs(x) / 2).is_monotone
 
 
 def test_an_empty_card_says_so():
