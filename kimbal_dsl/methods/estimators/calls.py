@@ -1,5 +1,6 @@
 """Calls into an outside estimator: on one thread, with its faults and warnings put in kimbal's terms."""
 
+import logging
 import os
 import warnings
 from collections.abc import Iterator
@@ -20,7 +21,7 @@ def estimator_call(estimator: Any, context: Context | None = None) -> Iterator[N
     """Turn any error into a KimbalError. With `context`, a failure to converge becomes a note."""
     name = type(estimator).__name__
     try:
-        with limit_thread_pools(), warnings.catch_warnings(record=True) as caught:
+        with limit_thread_pools(), _quiet_log(estimator), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             yield
     except (KimbalError, MemoryError):
@@ -35,3 +36,16 @@ def estimator_call(estimator: Any, context: Context | None = None) -> Iterator[N
         ) from error
     if context and any(warning.category.__name__ == "ConvergenceWarning" for warning in caught):
         context.note(f"`{name}` did not converge; give it more iterations, or a scaler before it.")
+
+
+@contextmanager
+def _quiet_log(estimator: Any) -> Iterator[None]:
+    """Only warnings from a library that prints its own log, as smote-variants does for each step of a fit."""
+    logger = logging.getLogger(type(estimator).__module__.partition(".")[0])
+    level = logger.level
+    if logger.handlers and not os.environ.get("KIMBAL_DEBUG"):
+        logger.setLevel(max(level, logging.WARNING))
+    try:
+        yield
+    finally:
+        logger.setLevel(level)

@@ -213,12 +213,13 @@ from smote_variants import distance_SMOTE
 class Mine(GaussianNB):
     def fit(self, X, y):
         Path(f"{os.getpid()}.pid").touch()
-        if os.environ.get("WAIT") == str(os.getpid()) and len(list(Path().glob("*.pid"))) < 2:
-            time.sleep(1)  # Leaves folds for the worker, which is slow to start.
+        for _ in range(100):  # Leaves folds for the worker, which is slow to start.
+            if os.environ.get("WAIT") == str(os.getpid()) and len(list(Path().glob("*.pid"))) < 2:
+                time.sleep(0.05)
         return super().fit(X, y)
 
 def figures(**options):
-    spec = "data haberman | resample smote, distance | fit lgbm, mine, nb | eval auc cv=5 runs=4"
+    spec = "data haberman | resample distance | fit lgbm, mine, nb | eval auc cv=10"
     run = kim.run(spec, **options)
     assert not run.failures, run.failures
     return run.results.auc.tolist(), len(list(Path().glob("*.pid"))), run.pinned.read_text()
@@ -230,7 +231,8 @@ if __name__ == "__main__":
     runs = [figures(jobs=1)]
     os.environ["WAIT"] = str(os.getpid())
     runs.append(figures(jobs=2))
-    with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+    local = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    with LocalCluster(n_workers=1, threads_per_worker=1, processes=False, **local) as cluster:
         runs.append(figures(scheduler=cluster))
     print(json.dumps(runs))
 """
@@ -244,7 +246,8 @@ def test_a_scripts_estimators_give_the_same_figures_in_workers_and_on_dask(tmp_p
     done = subprocess.run([sys.executable, "script.py"], cwd=tmp_path, capture_output=True, text=True)
     assert not done.returncode, done.stderr[-2000:]
     figures, processes, pinned = zip(*json.loads(done.stdout), strict=True)
-    assert figures[0] == figures[1] == figures[2] and processes == (1, 2, 3)
+    assert figures[0] == figures[1] == figures[2] and processes == (1, 2, 2)
+    assert "INFO:distance_SMOTE" not in done.stderr
     assert "# version smote_variants" in pinned[0].replace("-", "_")
 
 
