@@ -120,13 +120,6 @@ def _read_test(name: str, options: DataOptions, base: Path, like: Dataset) -> Ra
     return read(path, _for_schema(options, like.table.schema))
 
 
-def stream_rows(
-    path: Path, options: DataOptions, schema: Schema, notes: list[str], needed: Sequence[int] | None = None
-) -> Iterator[np.ndarray]:
-    """The matrices of `stream_batches` alone."""
-    return (cells for cells, _ in stream_batches(path, options, schema, notes, needed))
-
-
 def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
     """Options that look for `schema`'s names in the header."""
     names = tuple(column.name for column in schema.source_columns())

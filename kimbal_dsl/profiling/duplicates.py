@@ -31,7 +31,8 @@ _SCREENED_COLUMNS = 4
 def hash_rows(X: np.ndarray) -> np.ndarray:
     """A uint64 hash of each row's cells."""
     width = X.shape[1]
-    weights = np.random.default_rng(0).integers(2**64, size=width, dtype=np.uint64) | 1
+    # Model files keep these hashes, and NumPy fixes the stream of a bit generator, not that of a `Generator`.
+    weights = np.random.PCG64(0).random_raw(width) | np.uint64(1)
     hashes, step = np.empty(len(X), np.uint64), 1 + _BLOCK_CELLS // max(width, 1)
     for start in range(0, len(X), step):
         # All NaNs, and both zeros, get the same bits.

@@ -8,8 +8,9 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from kimbal_dsl import KimbalError
-from kimbal_dsl.datasets.loading import load_test, stream_rows
+from kimbal_dsl.datasets.loading import load_test
 from kimbal_dsl.io.options import DataOptions
+from tests.datasets.streaming import stream_rows
 
 
 def csv_of(**columns):

@@ -13,9 +13,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.frames import decode, encode_like, encode_xy
-from kimbal_dsl.datasets.loading import stream_rows
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing import distinct
+from tests.datasets.streaming import stream_rows
 
 HEADER = ["age", "balance", "smoker", "ward", "relapse"]
 ROWS = [

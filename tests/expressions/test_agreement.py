@@ -17,13 +17,13 @@ import sqlglot
 import kimbal_dsl as kim
 from kimbal_dsl.core import serialization
 from kimbal_dsl.datasets.frames import RowEncoder
-from kimbal_dsl.datasets.loading import stream_rows
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.language.diagnostics import SpecText
 from kimbal_dsl.plan.study import prepare_study
 from kimbal_dsl.rules.conditions import EQUAL
 from kimbal_dsl.sql.builder import SqlBuilder
 from kimbal_dsl.table import Schema
+from tests.datasets.streaming import stream_rows
 from tests.expressions.reference import Generator, draw_rows
 
 SEEDS = range(*map(int, os.environ.get("KIMBAL_TEST_SEEDS", "0:8").split(":")))

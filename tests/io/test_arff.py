@@ -11,9 +11,9 @@ from numpy.testing import assert_array_equal
 from scipy.io.arff import loadarff
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.datasets.loading import stream_rows
 from kimbal_dsl.io import arff, formats
 from kimbal_dsl.io.options import DataOptions
+from tests.datasets.streaming import stream_rows
 from tests.io.clinic import BODY, CLEAN, ROWS, assert_same
 
 ARFF = "% A comment\n@RELATION r\n@attribute tuổi integer [0,99]\n@attribute 'income' real\n"

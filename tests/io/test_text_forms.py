@@ -11,11 +11,12 @@ from numpy.testing import assert_array_equal
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import load, save
-from kimbal_dsl.datasets.loading import load_test, stream_rows
+from kimbal_dsl.datasets.loading import load_test
 from kimbal_dsl.io import limits
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.parsing.dates import date_text
 from kimbal_dsl.table import Schema
+from tests.datasets.streaming import stream_rows
 from tests.io.clinic import BODY, CLEAN, HEADER, ROWS, TOP, assert_same, written
 
 
