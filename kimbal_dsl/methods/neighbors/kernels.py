@@ -57,6 +57,15 @@ def build_kd_tree(cells: np.ndarray) -> KDTree:
     return KDTree(order, nodes[:n_nodes], corners[: 2 * n_nodes], cells32)
 
 
+def build_single_leaf(cells: np.ndarray) -> KDTree:
+    """A tree of one unbounded leaf, in which a search is a plain scan."""
+    rows, width = cells.shape
+    cells32 = np.empty((rows + BLOCK_ROWS, width), np.float32)
+    cells32[:rows], cells32[rows:] = cells, 0
+    corners = np.array([[-np.inf], [np.inf]], np.float32).repeat(width, 1)
+    return KDTree(np.arange(rows), np.array([[0, rows, _LEAF, 0]]), corners, cells32)
+
+
 @kernel(allocates=False)
 def _split_nodes(
     cells: np.ndarray,

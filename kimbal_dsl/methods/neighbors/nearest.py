@@ -19,6 +19,8 @@ _MAX_UNORDERED_REFERENCES = 512
 _MAX_BRUTE_FORCE_REFERENCES = 8  # So few references are scanned, however many the queries.
 # Values to compare. A run of only such small searches never compiles the tree's kernels.
 _MAX_BRUTE_FORCE_COMPARISONS = 100_000
+# With so many columns, and no more queries than that, a tree costs more to build than it saves.
+_MIN_SCANNED_COLUMNS = 50
 _ALL_LEAVES = 2**62
 _COMPARISONS_PER_CALL = 2**34  # Ctrl-C waits for one call.
 
@@ -53,8 +55,10 @@ def kneighbors(
     if len(references) <= _MAX_BRUTE_FORCE_REFERENCES or n_comparisons <= _MAX_BRUTE_FORCE_COMPARISONS:
         brute_force_search(queries.values, excluded, references.values, n_complete, n_numeric, *neighbors)
         return neighbors
-    order = queries.kd_tree.order if len(references) > _MAX_UNORDERED_REFERENCES else np.arange(len(queries))
-    kd_tree = references.kd_tree
+    is_scan = _MIN_SCANNED_COLUMNS <= references.values.shape[1] >= len(queries) and max_leaves == _ALL_LEAVES
+    is_unordered = is_scan or len(references) <= _MAX_UNORDERED_REFERENCES
+    order = np.arange(len(queries)) if is_unordered else queries.kd_tree.order
+    kd_tree = references.single_leaf if is_scan else references.kd_tree
     step = SIMD_WIDTH * (1 + _COMPARISONS_PER_CALL // (SIMD_WIDTH * references.values.size + 1))
     index = references.values, *kd_tree, n_complete, n_numeric, max_leaves, *allocate_search_buffers(kd_tree)
     for start in range(0, len(order), step):

@@ -12,7 +12,7 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.neighbors.kernels import KDTree, build_kd_tree
+from kimbal_dsl.methods.neighbors.kernels import KDTree, build_kd_tree, build_single_leaf
 from kimbal_dsl.table import Table
 
 # The kinds of column, in the order that they have in `Points`.
@@ -48,6 +48,10 @@ class Points:
     @cached_property
     def kd_tree(self) -> KDTree:
         return build_kd_tree(self.values)
+
+    @cached_property
+    def single_leaf(self) -> KDTree:
+        return build_single_leaf(self.values)
 
 
 class MetricSpace:

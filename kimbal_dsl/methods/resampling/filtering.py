@@ -1,6 +1,7 @@
 """What noise filters share: their rounds, the rule that no class is emptied, and counting what goes."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import numpy as np
 
@@ -14,6 +15,7 @@ NoiseFilter = Callable[[Table, Context], np.ndarray]
 # IPF's stopping rule (Sáez et al. 2015): this many rounds in a row, each removing under this share of rows.
 _PATIENCE = 3
 _MIN_REMOVED_SHARE = 0.01
+_BLOCK_CELLS = 2**14
 
 
 def filter_in_rounds(
@@ -55,10 +57,19 @@ def keep_classes_nonempty(table: Table, rows: np.ndarray, noisy: np.ndarray, con
     return noisy & ~emptied
 
 
-def drop_rows(table: Table, removed: np.ndarray, context: Context) -> Table:
-    """Drop the rows of the mask `removed`, and count them in the context's facts."""
+def drop_rows(table: Table, removed: np.ndarray, context: Context, overwrite: bool = False) -> Table:
+    """Drop the rows of the mask `removed`, and count them in the context's facts.
+
+    A caller that made `table` can let its cells be overwritten, which saves a copy of them.
+    """
     classes = table.schema.classes
     counts = np.bincount(table.y[removed], minlength=len(classes)).tolist()
     context.facts["rows_removed"] = sum(counts)
     context.facts["removed_by_class"] = {name: n for name, n in zip(classes, counts, strict=True) if n}
-    return table.take(np.flatnonzero(~removed))
+    kept = np.flatnonzero(~removed)
+    if not overwrite:
+        return table.take(kept)
+    X, step = table.X[: len(kept)], 1 + _BLOCK_CELLS // table.X.shape[1]
+    for start in range(0, len(kept), step):  # A row only moves up, so none is overwritten before its turn.
+        X[start : start + step] = table.X.take(kept[start : start + step], 0)
+    return replace(replace(table, X=table.X[:, :0]).take(kept), X=X)

@@ -77,7 +77,7 @@ def ksi(
         sizes = table.class_counts
         removed &= (oversampled.origin[:, 0] != ORIGINAL) | (sizes == sizes.max()).take(oversampled.y)
     context.facts.update(k=len(counts), clusters_resampled=len(resampled_clusters))
-    return drop_rows(oversampled, removed, context)
+    return drop_rows(oversampled, removed, context, overwrite=oversampled is not table)
 
 
 def _cluster_labels(table: Table, space: MetricSpace, k: int | str, context: Context) -> np.ndarray:

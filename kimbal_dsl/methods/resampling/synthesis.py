@@ -46,7 +46,7 @@ def interpolate(table: Table, batches: Sequence[Pairs], context: Context) -> Tab
     return round_ordinal_cells(Table(X, y, table.schema, origin, weight))
 
 
-@kernel
+@kernel(allocates=False)
 def _fill_synthetic_rows(
     X: np.ndarray,
     X_new: np.ndarray,
@@ -61,7 +61,9 @@ def _fill_synthetic_rows(
     for i in range(len(seeds)):
         row, seed, partner, gap = len(y) - len(seeds) + i, seeds[i], partners[i], gaps[i]
         from_partner = (gap > 0.5) & (y[partner] == y[seed])
-        for j in range(len(categorical)):
+        for j in range(len(categorical) if seed == partner else 0):
+            X_new[i, j] = X[seed, j]
+        for j in range(0 if seed == partner else len(categorical)):
             start, end = X[seed, j], X[partner, j]
             interpolated = start + gap * (end - start)
             inherited = end if from_partner else start

@@ -21,6 +21,7 @@ from kimbal_dsl.methods.weighting import integer_weights
 from kimbal_dsl.table import Schema, Table
 
 _MAX_BLOCK_VALUES = 2**20  # Bounds the memory of the trees × rows × classes array in prediction.
+_MAX_BLOCK_DRAWS = 2**13  # A small table's bootstrap samples are drawn together, to save calls.
 # A row is out of the bag of 37% of the trees. With fewer trees, those votes are too unlike the whole vote.
 _MIN_TREES_OUT_OF_BAG = 20
 
@@ -151,13 +152,16 @@ def _bag(
 
     def bootstrap_weights(n_rows: int, weight: np.ndarray | None) -> Iterator[np.ndarray]:
         # Drawing by weight instead would leave out most of a rare class whose rows are light.
-        for _ in range(n_trees):
-            counts = np.bincount((context.rng.random(n_rows) * n_rows).astype(np.int64), minlength=n_rows)
-            in_bag.append(np.packbits(counts > 0))
-            if weight is None:
-                yield counts
-            else:  # Rounding can leave all the drawn rows at 0.
-                yield weighted if (weighted := counts * weight).any() else weight
+        step = 1 + _MAX_BLOCK_DRAWS // n_rows
+        for first in range(0, n_trees, step):
+            drawn = (context.rng.random((min(step, n_trees - first), n_rows)) * n_rows).astype(np.int64)
+            drawn += np.arange(0, drawn.size, n_rows)[:, None]
+            block = np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape)
+            in_bag.extend(np.packbits(block > 0, axis=1))
+            if weight is not None:
+                block *= weight
+                block[~block.any(1)] = weight  # Rounding can leave all the drawn rows at 0.
+            yield from block
 
     def grow_all(table: Table) -> Trees:
         return grow(TreeGrower(table), bootstrap_weights(len(table), integer_weights(table)))

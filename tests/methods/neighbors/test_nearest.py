@@ -51,6 +51,16 @@ def test_any_queries_against_any_references(seed):
     )
 
 
+@pytest.mark.parametrize("missing", [0, 0.1])
+def test_a_few_queries_in_a_wide_table(missing):
+    rng = np.random.default_rng(0)
+    X = np.where(rng.random((301, 70)) < missing, np.nan, rng.integers(3, size=(301, 70)))
+    points = MetricSpace(table_of(X, np.zeros(301, int), {0: 3, 1: 3})).points()
+    distances = all_distances(points) + np.diag(np.full(301, np.inf))
+    found = kneighbors_excluding_self(points, 4, np.arange(40))
+    np.testing.assert_array_equal(found.rows, distances[:40].argsort(1, kind="stable")[:, :4])
+
+
 @pytest.mark.parametrize("spread", [0, 1e-15, 1e-9, 1e-7, 1e-5])
 def test_differences_that_float32_cannot_hold(spread):
     X = 0.7 + np.random.default_rng(0).normal(size=(800, 3)) * spread
