@@ -12,6 +12,7 @@ from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.scorecards.constraints import Constraints, output_signs
 from kimbal_dsl.methods.scorecards.evidence import ShapePrior
 from kimbal_dsl.methods.scorecards.histograms import histograms
+from kimbal_dsl.methods.weighting import with_unit_class_means
 from kimbal_dsl.table import Schema, Table
 
 # Cuts are placed on a systematic sample of no more rows.
@@ -53,7 +54,8 @@ class BinnedTable:
         sample = np.arange(0, len(table), len(table) // _MAX_BINNING_ROWS + 1)
         bin_mapper, schema = BinMapper.fit(data, sample, readable=True), table.schema
         outputs = scored_classes(table)
-        outcomes = Outcomes.of(table.y, outputs, table.weight)
+        # A weight that depends on the class alone moves only the intercept, and is no evidence.
+        outcomes = Outcomes.of(table.y, outputs, with_unit_class_means(table).weight)
         return cls(schema, bin_mapper, bin_mapper.transform(table.X), outputs, outcomes, constraints)
 
     @cached_property

@@ -219,6 +219,15 @@ def test_weights_count_but_their_scale_does_not(learner):
     assert np.average(risk, weights=weight) == pytest.approx(np.average(table.y, weights=weight), abs=1e-3)
 
 
+def test_weights_that_depend_on_the_class_move_only_the_risks():
+    table = loans()[0]
+    weight = np.where(table.y == table.schema.positive, 1.0, 10.0)
+    card = mine(Table.of(table.X, table.y, table.schema, weight))
+    assert lines(card) == lines(mine(table))
+    risk = card.predict(table.X).proba[:, 1]
+    assert np.average(risk, weights=weight) == pytest.approx(np.average(table.y, weights=weight), abs=1e-3)
+
+
 def test_many_classes():
     rng = np.random.default_rng(0)
     cells = {name: rng.normal(size=4000) for name in ("a", "b", "noise")}
