@@ -1,7 +1,7 @@
-"""`aggregate neighbours` on graphs with a rare class: its scores, its speed, and its growth with the links.
+"""`aggregate neighbours`: its growth with the links, and its speed beside GraphSAGE.
 
-Run `python -m benchmarks.aggregation`, or name `scores`, `peer` or `scale`. Half of the labels are known.
-`peer` takes minutes. It runs GraphSAGE in the Python of `--peer-python`, which needs torch-geometric.
+Run `python -m benchmarks.aggregation`, or add `peer`, which takes minutes and runs GraphSAGE in the Python of
+`--peer-python`. That needs torch-geometric. `python -m benchmarks.graphs rare` has the scores.
 """
 
 import argparse
@@ -29,11 +29,7 @@ from kimbal_dsl.methods.model_selection import stratified_folds
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.table import Column, Schema, Table
 
-METRICS = {"tolokers": roc_auc_score, "twitch_de": average_precision_score, "minesweeper": roc_auc_score}
-# Each learner's targets, in the order of METRICS.
-TARGETS = {"fit gbm": (0.86, 0.81, 0.94), "mine scorecard": (0.835, 0.78, 0.90)}
-# The defaults were chosen on seeds from 101.
-SEEDS = range(5)
+METRICS = {"tolokers": roc_auc_score, "twitch_de": average_precision_score}
 
 
 def read_graph(name: str) -> Graph:
@@ -50,10 +46,10 @@ def without_cache(graph: Graph) -> Graph:
     return replace(graph, network=replace(graph.network))
 
 
-def risks(graph: Graph, learner: str, seed: int = 0) -> np.ndarray:
+def risks(graph: Graph) -> np.ndarray:
     """The calibrated risks of the unknown nodes."""
-    chain = Step.of("aggregate", "neighbours"), Step.of(*learner.split())
-    [(_, fit)] = fit_chains(FitState.from_graph(graph), [chain], (seed,), inspected=False)
+    chain = Step.of("aggregate", "neighbours"), Step.of("fit", "gbm")
+    [(_, fit)] = fit_chains(FitState.from_graph(graph), [chain], (0,), inspected=False)
     return fit.predict_nodes(graph.unknown).proba[:, graph.nodes.schema.positive]
 
 
@@ -61,26 +57,13 @@ def score(name: str, whole: Graph, graph: Graph, risk: np.ndarray) -> float:
     return METRICS[name](whole.y[graph.unknown] == whole.nodes.schema.positive, risk)
 
 
-def scores() -> None:
-    print("| After `aggregate neighbours` | tolokers, AUC | twitch_de, PR-AUC | minesweeper, AUC |")
-    print("|---|--:|--:|--:|")
-    graphs = {name: read_graph(name) for name in METRICS}
-    for learner, targets in TARGETS.items():
-        cells = []
-        for (name, whole), target in zip(graphs.items(), targets, strict=True):
-            halves = {seed: half_labeled(whole, seed) for seed in SEEDS}
-            found = [score(name, whole, half, risks(half, learner, seed)) for seed, half in halves.items()]
-            cells.append(f"{np.mean(found):.4f} ({min(found):.3f} to {max(found):.3f}; target {target})")
-        print(f"| `{learner}` | {' | '.join(cells)} |", flush=True)
-
-
 def peer(python: str) -> None:
     print("| Graph | `aggregate` and `gbm`, s | Score | GraphSAGE, s | Score | Ratio |")
     print("|---|--:|--:|--:|--:|--:|")
-    for name in ("tolokers", "twitch_de"):
+    for name in METRICS:
         whole = read_graph(name)
         graph = half_labeled(whole, 0)
-        ours, risk = best_time(lambda graph=graph: risks(without_cache(graph), "fit gbm"), least=3)
+        ours, risk = best_time(lambda graph=graph: risks(without_cache(graph)), least=3)
         y = np.where(graph.y < 0, -1, graph.y == graph.nodes.schema.positive)
         with tempfile.TemporaryDirectory() as folder:
             given, answer = Path(folder, "graph.npz"), Path(folder, "answer.npz")
@@ -117,7 +100,12 @@ def scale() -> None:
     print("| Nodes | Links | First fold, s | Later folds, s | Extra MB |")
     print("|--:|--:|--:|--:|--:|")
     aggregate(random_graph(100, 1000))  # Compiles.
-    for n_nodes, n_links in ((20_000, 200_000), (200_000, 2_000_000), (1_000_000, 2_000_000)):
+    for n_nodes, n_links in (
+        (20_000, 200_000),
+        (200_000, 2_000_000),
+        (400_000, 4_000_000),
+        (1_000_000, 2_000_000),
+    ):
         graph = random_graph(n_nodes, n_links)
         first, _ = best_time(lambda graph=graph: aggregate(without_cache(graph)))
         megabytes = extra_megabytes(partial(aggregate, graph))
@@ -127,10 +115,10 @@ def scale() -> None:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", default=["scores", "scale"])
+    parser.add_argument("parts", nargs="*", default=["scale"])
     parser.add_argument("--peer-python", default=sys.executable)
     arguments = parser.parse_args()
-    parts = {"scores": scores, "peer": partial(peer, arguments.peer_python), "scale": scale}
+    parts = {"peer": partial(peer, arguments.peer_python), "scale": scale}
     registry()
     with threadpool_limits(1):
         for name in arguments.parts:

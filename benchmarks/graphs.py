@@ -31,14 +31,9 @@ from kimbal_dsl.table import Schema, Table
 KNOWN_SHARE = 0.2
 CLASS_SHARES = (0.3, 0.25, 0.2, 0.15, 0.1)
 RARE_GRAPHS = ("tolokers", "twitch_de", "minesweeper")
-RARE_PIPELINES = (
-    "fit wvrn",
-    "fit pool",
-    "aggregate neighbours | fit gbm",
-    "aggregate neighbours | mine scorecard",
-)
+RARE_PIPELINES = ("aggregate neighbours | fit gbm", "aggregate neighbours | mine scorecard", "fit pool")
 RARE_METRICS = ("auc", "prauc", "recall", "precision")
-RARE_RUNS = 3
+RARE_RUNS = 10
 
 
 def planted_partition(nodes: int, homophily: float = 0.4) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
