@@ -94,16 +94,21 @@ def ordinal_thresholds(values: np.ndarray, thresholds: np.ndarray) -> np.ndarray
 
 
 def mdlp_positions(
-    values: np.ndarray, labels: np.ndarray, n_classes: int, min_bin_size: int
+    values: np.ndarray,
+    labels: np.ndarray,
+    n_classes: int,
+    min_bin_size: int,
+    repeats: np.ndarray | None = None,
 ) -> tuple[np.ndarray, int, float]:
     """Fayyad and Irani's MDLP discretization, with at least `min_bin_size` values in each bin.
 
     Returns the cut positions; then the best single cut, or 0, and its information gain in bits over all
-    the values, even if that cut failed the MDL test.
+    the values, even if that cut failed the MDL test. Each value stands for its `repeats` rows, at least one.
     """
     is_cut, stack = np.zeros(len(values), np.bool_), np.empty((len(values) + 2, 2), np.int64)
-    counts, nlog2n = np.empty((2, n_classes), np.int64), _nlog2n_table(len(values).bit_length())
-    best, gain = _mdlp_split(values, labels, min_bin_size, is_cut, stack, counts, nlog2n)
+    rows_before = np.arange(len(values) + 1) if repeats is None else np.append(0, repeats.cumsum())
+    counts, nlog2n = np.empty((2, n_classes), np.int64), _nlog2n_table(int(rows_before[-1]).bit_length())
+    best, gain = _mdlp_split(values, labels, rows_before, min_bin_size, is_cut, stack, counts, nlog2n)
     return is_cut.nonzero()[0], best, gain
 
 
@@ -118,6 +123,7 @@ def _nlog2n_table(digits: int) -> np.ndarray:
 def _mdlp_split(
     values: np.ndarray,
     labels: np.ndarray,
+    rows_before: np.ndarray,
     min_bin_size: int,
     is_cut: np.ndarray,
     stack: np.ndarray,
@@ -126,7 +132,7 @@ def _mdlp_split(
 ) -> tuple[int, float]:
     """Split recursively, marking accepted cuts in `is_cut`. Returns the best first cut and its gain.
 
-    n values hold `nlog2n[n]` bits, less each class's `nlog2n[count]`, which `left` and `right` sum.
+    n rows hold `nlog2n[n]` bits, less each class's `nlog2n[count]`, which `left` and `right` sum.
     `stack` and `counts` (left and right × classes) are work arrays.
     """
     first, first_gain = 0, 0.0
@@ -137,35 +143,39 @@ def _mdlp_split(
         for label in range(counts.shape[1]):
             counts[0, label] = counts[1, label] = 0
         for i in range(start, end):
-            counts[1, labels[i]] += 1
+            counts[1, labels[i]] += rows_before[i + 1] - rows_before[i]
+        n_rows = rows_before[end] - rows_before[start]
         left, right, left_classes, n_classes = 0.0, 0.0, 0, 0
         for label in range(counts.shape[1]):
             right, n_classes = right + nlog2n[counts[1, label]], n_classes + (counts[1, label] > 0)
-        bits, right_classes = nlog2n[end - start] - right, n_classes
+        bits, right_classes = nlog2n[n_rows] - right, n_classes
         best, gain, child_entropies = 0, 0.0, 0.0
-        for i in range(start + 1, end - min_bin_size + 1 if n_classes > 1 else 0):
-            label = labels[i - 1]
+        for i in range(start + 1, end if n_classes > 1 else 0):
+            label, moved = labels[i - 1], rows_before[i] - rows_before[i - 1]
+            n_left, n_right = rows_before[i] - rows_before[start], rows_before[end] - rows_before[i]
+            if n_right < min_bin_size:
+                break
             in_left, in_right = counts[0, label], counts[1, label]
-            counts[0, label], counts[1, label] = in_left + 1, in_right - 1
-            left = left + nlog2n[in_left + 1] - nlog2n[in_left]
-            right = right + nlog2n[in_right - 1] - nlog2n[in_right]
-            left_classes, right_classes = left_classes + (in_left == 0), right_classes - (in_right == 1)
-            left_bits, right_bits = nlog2n[i - start] - left, nlog2n[end - i] - right
+            counts[0, label], counts[1, label] = in_left + moved, in_right - moved
+            left = left + nlog2n[in_left + moved] - nlog2n[in_left]
+            right = right + nlog2n[in_right - moved] - nlog2n[in_right]
+            left_classes, right_classes = left_classes + (in_left == 0), right_classes - (in_right == moved)
+            left_bits, right_bits = nlog2n[n_left] - left, nlog2n[n_right] - right
             if (
                 bits - left_bits - right_bits > gain + 1e-6
                 and values[i] != values[i - 1]
-                and i - start >= min_bin_size
+                and n_left >= min_bin_size
             ):
                 best, gain = i, bits - left_bits - right_bits
-                child_entropies = left_classes * left_bits / (i - start)
-                child_entropies += right_classes * right_bits / (end - i)
+                child_entropies = left_classes * left_bits / n_left
+                child_entropies += right_classes * right_bits / n_right
         if end - start == len(values):
             first, first_gain = best, gain
         if not best:
             continue
         # The MDL test: a cut must gain more bits than it costs to describe.
         label_bits = n_classes * math.log2(3.0) + math.log2(1 - 2 * 3.0 ** -float(n_classes))
-        cost = math.log2(end - start - 1.0) + label_bits - n_classes * bits / (end - start) + child_entropies
+        cost = math.log2(n_rows - 1.0) + label_bits - n_classes * bits / n_rows + child_entropies
         if gain > cost:
             is_cut[best] = True
             stack[size, 0], stack[size, 1], stack[size + 1, 0], stack[size + 1, 1] = start, best, best, end

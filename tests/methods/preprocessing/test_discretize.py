@@ -172,3 +172,29 @@ def test_bins_as_categories_agree_with_the_conditions(name, table_of, matches, t
 def test_a_wide_gap_is_cut_near_its_middle(table_of, values, cut):
     items = discretize.quantile(table_of({"x": values, "y": [0, 0, 1, 1]}), Context(), bins=2)
     assert items.cut_points[0].tolist() == [cut]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_mdlp_on_counts_cuts_where_it_does_on_the_rows(seed):
+    rng = np.random.default_rng(seed)
+    repeats, keys = rng.integers(1, 200, 60), np.arange(20.0).repeat(3)
+    labels = np.tile(np.arange(3, dtype=np.int32), 20)
+    on_counts = mdlp_positions(keys, labels, 3, 150, repeats)
+    on_rows = mdlp_positions(keys.repeat(repeats), labels.repeat(repeats), 3, 150)
+    assert len(on_rows[0]) and np.array_equal(repeats.cumsum()[on_counts[0] - 1], on_rows[0])
+    assert on_counts[2] == pytest.approx(on_rows[2])
+
+
+def test_a_large_table_is_cut_about_as_sorting_would(table_of, monkeypatch):
+    rng = np.random.default_rng(0)
+    tail, steps = rng.random(60_000), rng.integers(5, size=60_000).astype(float)
+    y = (tail > 0.998) | ((steps == 2) & (rng.random(60_000) < 0.003))
+    steps[::7] = np.nan
+    table = table_of(
+        {"tail": tail, "steps": steps, "kind": rng.choice(["a", "b"], 60_000), "y": y.astype(int)}
+    )
+    binned = discretize.auto(table, Context()).cut_points
+    monkeypatch.setattr(discretize, "_MIN_ROWS_TO_BIN", 10**6)
+    exact = discretize.auto(table, Context()).cut_points
+    assert binned[0][-1] == pytest.approx(exact[0][-1], abs=0.0005)
+    assert np.array_equal(binned[1], exact[1]) and len(exact[1]) and binned[2] is None
