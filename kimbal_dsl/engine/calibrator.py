@@ -97,11 +97,14 @@ class Calibrator:
     def _rules_hardly_overfit(self) -> bool:
         """Whether mined rules explain far more of their own rows than a search would find in noise."""
         counts = self.real.class_counts
+        rarest = np.where(counts > 0, counts, len(self.real)).argmin()
         is_plain = self.folds.rows_are_independent and self.fitted.schema is self.real.schema
-        if not self.model.has_mined_rules or not is_plain or counts[counts > 0].min() < _EVENTS_TO_CALIBRATE:
+        if not self.model.has_mined_rules or not is_plain or counts[rarest] < _EVENTS_TO_CALIBRATE:
             return False
         n_deciding = len(np.unique(self._own_prediction.rule))  # type: ignore[arg-type]
-        return self._in_sample.calibrated(self._on_own_rows).likelihood_ratio() >= _CHI2_PER_RULE * n_deciding
+        sampled_share = np.bincount(self._in_sample.y)[rarest] / counts[rarest]
+        chi2 = self._in_sample.calibrated(self._on_own_rows).likelihood_ratio() / sampled_share
+        return bool(chi2 >= _CHI2_PER_RULE * n_deciding)
 
     @cached_property
     def _calibration_folds(self) -> list[int]:
