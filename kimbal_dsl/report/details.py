@@ -16,7 +16,7 @@ from kimbal_dsl.views import classes
 from kimbal_dsl.views.graphs import NodeBrowser
 from kimbal_dsl.views.held_out import HELD_OUT_HEADER
 from kimbal_dsl.views.model import ModelView
-from kimbal_dsl.views.rules import append_columns, leading_rules
+from kimbal_dsl.views.rules import append_columns
 
 # A larger confusion matrix does not fit a page.
 _MAX_CLASSES = 15
@@ -39,10 +39,12 @@ def model_blocks(view: ModelView, max_rows: int) -> list[Block]:
 def _leading_rules_block(view: ModelView, rules: RuleTable, max_rules: int) -> Grid | str:
     if not len(rules):
         return view.display.empty or f"The fit has no rules. {view.display.unmatched}"
-    shown = leading_rules(rules, max_rules)
-    grid = view.rules_grid(shown)
+    shown = view.first_rules(max_rules)
+    grid = view.first_rules_grid(shown)
     notes = [grid.note]
-    if len(shown) < len(rules):
+    if len(shown) < len(rules) and view.decided:
+        notes.append("`kimbal rules` lists all.")
+    elif len(shown) < len(rules):
         notes.append(
             f"Shown are {pluralize(len(shown), 'rule')} that lead their classes, passing over any that only"
             " narrows an earlier one; `kimbal rules` lists all."

@@ -15,7 +15,6 @@ from kimbal_dsl.views.class_summary import class_summary_records
 from kimbal_dsl.views.classes import confusion_counts, per_class_scores
 from kimbal_dsl.views.model import ModelView
 from kimbal_dsl.views.risks import risk_records
-from kimbal_dsl.views.rules import leading_rules
 
 Records = Iterator[dict[str, Any]]
 
@@ -102,7 +101,7 @@ def _rule_records(outline: Outline) -> Records:
         if (rules := view.rules) is None:
             yield from (key_columns | record for record in view.records())
             continue
-        shown = range(len(rules)) if rules.weight is not None else leading_rules(rules, outline.max_rules)
+        shown = range(len(rules)) if rules.weight is not None else view.first_rules(outline.max_rules)
         columns = view.held_out.columns() if view.held_out else {}
         for i, row in zip(shown, rules.take(shown).to_frame().to_dict("records"), strict=True):
             held_out = {

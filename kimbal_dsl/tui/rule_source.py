@@ -22,17 +22,22 @@ from kimbal_dsl.views.rules import RULE_HEADER, RULE_NUMERIC_COLUMNS, rule_cells
 
 # A bound such as `lift>2`. It has no spaces, which tells it from a condition on a column of that name.
 _BOUND = re.compile(r"(?<!\S)(conf|confidence|lift|support|count)([<>]=?)(\d+\.?\d*|\.\d+)(%?)(?!\S)", re.I)
+_MAX_DECIDING_RULES = 12
 _COMPARISONS = {">": np.greater, ">=": np.greater_equal, "<": np.less, "<=": np.less_equal}
 
 
 @dataclass(frozen=True, eq=False)
 class RuleSource:
-    """`browser` is None for a model without rules. A `display.table` takes the place of the list of rules."""
+    """`browser` is None for a model without rules. A `display.table` takes the place of the list of rules.
+
+    `deciding` has the rules that decide the most rows, where the model is such a list.
+    """
 
     result: Result
     browser: RuleBrowser | None
     title: str
     display: Display
+    deciding: Grid | None = None
 
     @classmethod
     def load(cls, folder: RunFolder, result: Result) -> "RuleSource | None":
@@ -51,7 +56,10 @@ class RuleSource:
             rule_cells(view.rules, 0)  # Works out whole columns, which the screen's thread should not.
         browser = None if view.rules is None else RuleBrowser(folder, result, view)
         table = view.display.table
-        return cls(result, browser, table.title if table else view.rules_title or "Model", view.display)
+        title = table.title if table else view.rules_title or "Model"
+        is_list = table is None and view.decided is not None
+        deciding = view.first_rules_grid(view.first_rules(_MAX_DECIDING_RULES)) if is_list else None
+        return cls(result, browser, title, view.display, deciding)
 
     def select(self, search: str, label: str, sorting: tuple[int, bool] | None) -> np.ndarray:
         """The positions of the rules that the search finds and that predict `label`, if one is given."""
@@ -67,6 +75,15 @@ class RuleSource:
             bound = float(f"{number}e-2" if in_percent else number)
             positions = positions[_COMPARISONS[test](getattr(rules, statistic)[positions], bound)]
         return self.browser.sort_positions(*sorting, positions) if sorting else positions
+
+    def first_rows(self) -> RowSource:
+        """What a glance at the run shows: the rules that decide the most rows, or else all the rows."""
+        if (grid := self.deciding) is None:
+            return self.rows()
+        rows, spare = grid.rows, tuple(map(RULE_HEADER.index, ("support", "lift", "count")))
+        return RowSource(
+            grid.header, len(rows), lambda i: _style_row(rows[i]), grid.numeric_columns, 1, spare
+        )
 
     def rows(self, positions: np.ndarray | None = None) -> RowSource:
         """The rules at these positions, or all the rows."""

@@ -15,7 +15,15 @@ from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.fold_evidence import fold_evidence
 from kimbal_dsl.views.held_out import HeldOutEstimates, estimate_held_out
-from kimbal_dsl.views.rules import RULE_HEADER, RULE_NUMERIC_COLUMNS, rule_cells
+from kimbal_dsl.views.rules import (
+    DECIDED_HEADER,
+    RULE_HEADER,
+    RULE_NUMERIC_COLUMNS,
+    DecidedRows,
+    append_columns,
+    leading_rules,
+    rule_cells,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -49,6 +57,35 @@ class ModelView:
     @cached_property
     def held_out(self) -> HeldOutEstimates | None:
         return estimate_held_out(*self.run, self.pipeline) if self.run else None
+
+    @cached_property
+    def decided(self) -> DecidedRows | None:
+        """For a run's list of mined rules, counted on the data before any resampling."""
+        if self.run is None or not self.rules or not self.pipeline.model.has_mined_rules:
+            return None
+        folder, result = self.run
+        table = folder.data(result).table
+        if table.schema.columns != self.pipeline.schema.columns:
+            return None
+        decided = DecidedRows.of(
+            self.rules, self.rules.first_match(self.pipeline.transform(table.X)), table.y
+        )
+        return decided if decided.rows.any() else None
+
+    def first_rules(self, max_rules: int) -> list[int]:
+        """The rules to show first: those that decide the most rows, or else those that lead their classes."""
+        assert self.rules is not None
+        if self.decided and len(self.rules) > max_rules:
+            return self.decided.busiest(max_rules)
+        return leading_rules(self.rules, max_rules)
+
+    def first_rules_grid(self, shown: list[int]) -> Grid:
+        """As `rules_grid`, for `first_rules`, with the rows that each decides where that is known."""
+        grid = self.rules_grid(shown)
+        if self.decided is None:
+            return grid
+        grid = append_columns(grid, DECIDED_HEADER, map(self.decided.cells, shown))
+        return replace(grid, note=f"{self.decided.sentence(shown)} {grid.note}")
 
     @property
     def is_readable(self) -> bool:

@@ -1,15 +1,18 @@
 """A rule table as text."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.rules.table import RuleTable
 
 RULE_HEADER = ("#", "conditions", "class", "count", "support", "confidence", "lift")
 RULE_NUMERIC_COLUMNS = frozenset({0, 3, 4, 5, 6})
+DECIDED_HEADER = ("decides", "right")
 # How far down each class's rules `leading_rules` looks, which bounds its time.
 _MAX_SCANNED = 2000
 
@@ -34,6 +37,47 @@ def append_columns(grid: Grid, header: Sequence[str], cells: Iterable[tuple[str,
     return replace(
         grid, header=(*grid.header, *header), rows=rows, numeric_columns=grid.numeric_columns | set(added)
     )
+
+
+@dataclass(frozen=True, eq=False)
+class DecidedRows:
+    """For each rule of a list, the labelled `rows` that it matches first, and those it gets `right`."""
+
+    rules: RuleTable
+    rows: np.ndarray
+    right: np.ndarray
+    total: int
+
+    @classmethod
+    def of(cls, rules: RuleTable, first_rule: np.ndarray, y: np.ndarray) -> Self:
+        """From each row's first matching rule, or -1, and its class, or -1."""
+        is_decided = (first_rule >= 0) & (y >= 0)
+        rule, label = first_rule[is_decided], y[is_decided]
+        rows, right = (np.bincount(r, minlength=len(rules)) for r in (rule, rule[rules.label[rule] == label]))
+        return cls(rules, rows, right, int(np.count_nonzero(y >= 0)))
+
+    def busiest(self, max_rules: int) -> list[int]:
+        """In rank order, the rules that decide the most rows. The classes take turns."""
+        deciding = np.flatnonzero(self.rows)
+        deciding = deciding[np.argsort(-self.rows[deciding], kind="stable")]
+        labels = self.rules.label[deciding]
+        turns = sorted(
+            (turn, i)
+            for label in np.unique(labels)
+            for turn, i in enumerate(deciding[labels == label].tolist())
+        )
+        return sorted(i for _, i in turns[:max_rules])
+
+    def cells(self, i: int) -> tuple[str, ...]:
+        """The rule's row under DECIDED_HEADER."""
+        return f"{self.rows[i]:,}", f"{self.right[i] / self.rows[i]:.1%}" if self.rows[i] else ""
+
+    def sentence(self, shown: Sequence[int]) -> str:
+        n_deciding, share = np.count_nonzero(self.rows), self.rows[list(shown)].sum() / self.total
+        return (
+            f"The first rule that matches a row decides it. The data's {pluralize(self.total, 'row')} "
+            f"need {pluralize(n_deciding, 'rule')}, and those shown decide {share:.0%}."
+        )
 
 
 def leading_rules(rules: RuleTable, max_rules: int) -> list[int]:

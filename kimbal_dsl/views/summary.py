@@ -12,7 +12,7 @@ from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.model import ModelView, interpretable_results
 from kimbal_dsl.views.results import comparison_grid, group_by_experiment, protocol_text, state_text
-from kimbal_dsl.views.rules import RULE_HEADER, append_columns, leading_rules
+from kimbal_dsl.views.rules import RULE_HEADER, append_columns
 from kimbal_dsl.views.scores import (
     can_pivot,
     group_by_dataset,
@@ -142,14 +142,18 @@ def _is_flattered(selection: Selection) -> bool:
 def _leading_rules_block(view: ModelView, rules: RuleTable, command: str) -> Grid | str:
     if not len(rules):
         return view.display.empty or f"The fit has no rules. {view.display.unmatched}"
-    shown = leading_rules(rules, _MAX_RULES)
-    grid = view.rules_grid(shown)
+    shown = view.first_rules(_MAX_RULES)
+    grid = view.first_rules_grid(shown)
     notes = [grid.note]
     # A filter can clean the rows until a poor rule looks perfect on them.
     if held_out := view.held_out:
         grid = append_columns(grid, ["held out"], (held_out.cells(i)[-1:] for i in shown))
         notes.append("`held out` is the confidence on test rows, in the folds that found the rule.")
     if len(shown) < len(rules):
-        notes.append(f"These lead each class; `{command}` lists all.")
-    spare = RULE_HEADER.index("support"), RULE_HEADER.index("lift")
+        notes.append(
+            f"`{command}` lists all." if view.decided else f"These lead each class; `{command}` lists all."
+        )
+    spare = tuple(
+        map(RULE_HEADER.index, ("support", "lift", "count") if view.decided else ("support", "lift"))
+    )
     return replace(grid, note="\n".join(filter(None, notes)), optional_columns=spare)

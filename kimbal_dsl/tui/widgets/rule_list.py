@@ -66,7 +66,7 @@ class RuleList(LineTable):
                 self._allows_sorting and source.browser is not None and source.display.table is None
             )
             self.set_title(source.title)
-            self.show(source.rows(), 0)
+            self.show(source.rows() if self._allows_sorting else source.first_rows(), 0)
             self.post_message(self.Opened(self))
 
     def fail(self, error: KimbalError) -> None:
