@@ -13,6 +13,7 @@ from kimbal_dsl.engine.events import (
     WAITING_NOTE,
     Compiling,
     Event,
+    LongRun,
     Progressed,
     Started,
     Waiting,
@@ -56,6 +57,8 @@ class PlainProgress:
                 self._console.print(COMPILING_NOTE)
             case Waiting():
                 self._console.print(WAITING_NOTE)
+            case LongRun(note=note):
+                self._console.print(note, markup=False)
             case Progressed(done=done, total=total, seconds_left=seconds):
                 left = f"· {timedelta(seconds=round(seconds))} left" if seconds else ""
                 self._bar.update(

@@ -20,6 +20,7 @@ from kimbal_dsl.engine.cache_keys import CacheKeys, data_key, split_key
 from kimbal_dsl.engine.eta import EtaEstimator
 from kimbal_dsl.engine.events import Finished, Listener, Progressed, Started, Waiting
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions, Scheduler
+from kimbal_dsl.engine.forecast import Forecast
 from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.engine.software import external_methods, software_versions
 from kimbal_dsl.engine.tasks import FINAL, FinalFit, Task, TaskResult
@@ -125,10 +126,13 @@ class _StudyRunner:
         self._listener(Started(self._writer.layout.path, self._snapshot(), self._study.fits - fits_left))
         workload = tuple((trial.setting, trial.pipeline) for trial in self._study.trials)
         pace = EtaEstimator(self._listener)
-        last_sent, had_workers = 0.0, True
+        forecast = Forecast(self._study.trials, list(self._task_groups().values()))
+        last_sent, had_workers, is_warned = 0.0, True, False
         with Scheduler(workload, workers) as scheduler, pace.listen_to_numba():
             for finished in scheduler.run(self._pending_tasks()):
                 self._collect(finished)
+                for done in finished:
+                    forecast.add(done)
                 if cancel.is_set():
                     return
                 if (now := time.monotonic()) - last_sent >= _PROGRESS_INTERVAL_SECONDS:
@@ -136,7 +140,7 @@ class _StudyRunner:
                     fits_left = sum(progress.fits_left for progress in self._trials)
                     seconds_left = pace.seconds_left(fits_left)
                     self._send_progress(fits_left, seconds_left)
-                    has_workers = scheduler.has_workers
+                    has_workers = scheduler.n_workers > 0
                     if had_workers and not has_workers:
                         self._listener(Waiting())
                     had_workers = has_workers
@@ -144,16 +148,30 @@ class _StudyRunner:
                         scheduler.compile_ahead()
                     else:
                         scheduler.scale_up(fits_left, seconds_left)
+                    if pace.compiling or not has_workers:
+                        forecast.restart()
+                    elif not is_warned:
+                        is_warned = self._warn_if_long(forecast, scheduler, fits_left)
+
+    def _warn_if_long(self, forecast: Forecast, scheduler: Scheduler, fits_left: int) -> bool:
+        share_left = fits_left / self._study.fits
+        if warning := forecast.long_run(scheduler.running_seconds(), share_left, scheduler.n_workers):
+            self._listener(warning)
+        return warning is not None
+
+    def _task_groups(self) -> dict[Any, list[int]]:
+        """The positions of the trials that share a task, by their setting and first stage."""
+        groups: dict[Any, list[int]] = {}
+        for index, trial in enumerate(self._study.trials):
+            groups.setdefault((trial.setting, trial.pipeline.choices[0].candidates), []).append(index)
+        return groups
 
     def _pending_tasks(self) -> Iterator[Task]:
-        """The tasks still to do. Trials that share a setting and a first stage share a task.
+        """The tasks still to do.
 
         Final fits first, so that rules show early; then run by run, so that scores fill in together.
         """
-        by_first_stage: dict[Any, list[int]] = {}
-        for index, trial in enumerate(self._study.trials):
-            by_first_stage.setdefault((trial.setting, trial.pipeline.choices[0].candidates), []).append(index)
-        trials = self._trials
+        by_first_stage, trials = self._task_groups(), self._trials
         for setting, group in groupby(by_first_stage, key=lambda indices: indices[0]):
             batches = [by_first_stage[indices] for indices in group]
             for indices in batches:

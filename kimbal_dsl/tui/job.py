@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from kimbal_dsl.core.errors import KimbalError, RunFailure
-from kimbal_dsl.engine.events import Compiling, Event, Finished, Progressed, Started, Waiting
+from kimbal_dsl.engine.events import Compiling, Event, Finished, LongRun, Progressed, Started, Waiting
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.fitting import to_user_error
 from kimbal_dsl.engine.run import run_study
@@ -38,6 +38,7 @@ class JobState:
     seconds_left: float | None = None
     compiling: bool = False
     waiting: bool = False
+    long_run_note: str = ""
     ended: bool = False
     error: Exception | None = None
 
@@ -116,6 +117,9 @@ class Job:
                 self._compiling = True
             case Waiting():
                 self.state = replace(state, waiting=True)
+            case LongRun(note=note) if state.record:
+                # Panes are drawn again only for a new record.
+                self.state = replace(state, record=replace(state.record), long_run_note=note)
             case Progressed(done=done, seconds_left=seconds, changed=changed) if state.record:
                 record = state.record
                 if changed:

@@ -56,7 +56,7 @@ class Scheduler:
         # A function that a script or a notebook declared exists in this process alone.
         importable = all(map(reaches_workers, external_methods(pipeline for _, pipeline in workload)))
         self._n_jobs = workers.jobs if importable and not workers.remote else 1
-        self._pending: dict[Future[list[TaskResult]], tuple[Executor, list[Task]]] = {}
+        self._pending: dict[Future[list[TaskResult]], tuple[Executor, list[Task], float]] = {}
         self._n_pending: Counter[Executor] = Counter()
         self._queue: deque[Task] = deque()
         self._deaths: Counter[Task] = Counter()
@@ -74,8 +74,14 @@ class Scheduler:
         self._stop_warmup()
 
     @property
-    def has_workers(self) -> bool:
-        return any(executor.n_workers for executor in self._executors)
+    def n_workers(self) -> int:
+        return sum(executor.n_workers for executor in self._executors)
+
+    def running_seconds(self) -> dict[int, float]:
+        """How long each executor has held its oldest batch, by the first trial in it."""
+        oldest = {executor: (batch, start) for executor, batch, start in reversed(self._pending.values())}
+        now = time.monotonic()
+        return {batch[0].trials[0]: now - start for batch, start in reversed(oldest.values())}
 
     def compile_ahead(self) -> None:
         """Warm the kernel cache: while this process compiles the first stages, another compiles later ones.
@@ -151,14 +157,14 @@ class Scheduler:
                 if seconds >= executor.batch_seconds:
                     break
                 batch.append(self._queue.popleft())
-            self._pending[executor.submit(batch)] = (executor, batch)
+            self._pending[executor.submit(batch)] = (executor, batch, time.monotonic())
             self._n_pending[executor] += 1
             if time.monotonic() > deadline:
                 return
 
     def _collect(self, future: Future[list[TaskResult]]) -> list[TaskResult]:
         """The results of a completed batch, whose durations are noted for later batches."""
-        executor, batch = self._pending.pop(future)
+        executor, batch, _ = self._pending.pop(future)
         self._n_pending[executor] -= 1
         self._last_result_time = time.monotonic()
         try:

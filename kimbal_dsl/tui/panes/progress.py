@@ -116,7 +116,8 @@ class ProgressPane(Pane):
     def _show_notes(self, record: RunRecord) -> None:
         reused = self.job.state.reused
         resumed = [f"Resumed: the folder already held {pluralize(reused, 'fit')}."] if reused else []
-        failures, notes = messages = failure_messages(record), resumed + note_messages(record)
+        warning = [note] if (note := self.job.state.long_run_note) else []
+        failures, notes = messages = failure_messages(record), warning + resumed + note_messages(record)
         if messages == self._messages:
             return
         self._messages = messages
