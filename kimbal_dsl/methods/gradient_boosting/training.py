@@ -138,8 +138,13 @@ class _Trainer:
         validation, training = np.flatnonzero(in_fold[:, 0]), np.flatnonzero(~in_fold.any(1))
         if not len(validation) or not len(training):
             validation = training = np.arange(len(self._y))
-        own = {"num_leaves": leaves, "extra_trees": is_random, "seed": self._seed + fold}
-        own["learning_rate"] = self._parameters["learning_rate"] * (_RANDOM_STEP if is_random else 1)
+        step = self._parameters["learning_rate"] * (_RANDOM_STEP if is_random else 1)
+        own = {
+            "num_leaves": leaves,
+            "extra_trees": is_random,
+            "learning_rate": step,
+            "seed": self._seed + fold,
+        }
         booster = self._lightgbm.Booster(self._parameters | own, self._data.subset(training))
         booster.add_valid(self._data.subset(validation), "validation")
         booster.update()
