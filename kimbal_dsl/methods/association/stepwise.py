@@ -31,6 +31,8 @@ _TIE = 0.98
 _JITTER = 0.05
 # Candidates that get the exact score test at each step.
 _SHORTLIST = 48
+# The information only ranks candidates for the shortlist, so it may be this many rules old.
+_RULES_PER_REFRESH = 4
 # A fit ends once a Newton step moves no coefficient by so many logits: between rules, and at the end.
 _TOLERANCE = 0.5
 _FINAL_TOLERANCE = 0.01
@@ -44,8 +46,8 @@ def select_rules(
 ) -> tuple[list[int], np.ndarray]:
     """The positions of the chosen candidates, and their coefficients as rules × outputs.
 
-    For each candidate, `bits` has its rows and `columns` those that it tests, padded with -1 in front.
-    `sides` is 1 for a lone `>`, -1 for a lone `<=`, and otherwise 0.
+    Candidates come shortest first. `bits` has each one's rows, and `columns` those that it tests,
+    padded with -1 in front. `sides` is 1 for a lone `>`, -1 for a lone `<=`, and otherwise 0.
     """
     selection = _Selection(bits, columns, sides, outcomes)
     # Single conditions go first, or a long rule would stand in for its conditions' separate effects.
@@ -65,20 +67,25 @@ class _Selection:
         self._features = np.ones((1, len(outcomes.weight)))
         self.chosen: list[int] = []
         self.coef = AdditiveFit.empty(outcomes).intercept[:, None]
-        derivatives = self._objective.derivatives(self.coef @ self._features)
-        _, self._alone = _marginal_tests(self._words, *derivatives)
+        gradient, hessian = self._objective.derivatives(self.coef @ self._features)
+        self._alone = (_sums(self._words, gradient) ** 2 / _marginal_information(self._words, hessian)).sum(0)
         self._lengths = (columns >= 0).sum(1)
         # Each class past the second gives the statistic another degree of freedom.
         self._costs = _BASE_COST * max(len(self.coef) - 1, 1) + _CONDITION_COST * (self._lengths - 1)
 
     def extend(self, size: int, max_length: int) -> None:
         """Add the best candidate, until there are `size` or none has the evidence."""
-        while len(self.chosen) < size:
+        count = np.count_nonzero(self._lengths <= max_length)
+        words, information = np.ascontiguousarray(self._words[:, :count]), None
+        while count and len(self.chosen) < size:
             raise_if_cancelled()
             gradient, hessian = self._objective.derivatives(self.coef @ self._features)
-            scores, statistics = _marginal_tests(self._words, gradient, hessian)
-            thresholds = np.where(self._lengths <= max_length, self._thresholds(scores), np.inf)
-            shortlist = np.sort(np.argsort(-statistics / thresholds, kind="stable")[:_SHORTLIST])
+            if information is None or len(self.chosen) % _RULES_PER_REFRESH == 0:
+                information = _marginal_information(words, hessian)
+            scores = _sums(words, gradient)
+            thresholds = self._thresholds(scores)
+            promise = (scores**2 / information).sum(0) / thresholds
+            shortlist = np.sort(np.argsort(-promise, kind="stable")[:_SHORTLIST])
             indicators = unpack_bits(self._bits[shortlist], self._features.shape[1])
             margins = score_statistics(indicators, self._features, gradient, hessian) - thresholds[shortlist]
             if margins.max() <= 0:
@@ -113,14 +120,15 @@ class _Selection:
                 return
 
     def _thresholds(self, scores: np.ndarray) -> np.ndarray:
-        """The χ² that each candidate must pass, given which way its `scores` (outputs × candidates) point."""
-        # The last column stands for the padding.
-        is_new = np.ones(self._columns.max() + 2, bool)
+        """The χ² that the first candidates must pass, given their `scores` (outputs × candidates)."""
+        count = scores.shape[1]
+        # The last entry stands for the padding.
+        is_new, columns = np.ones(self._columns.max() + 2, bool), self._columns[:count]
         is_new[self._columns[self.chosen]] = is_new[-1] = False
-        thresholds = self._costs + _COLUMN_COST * is_new[self._columns].sum(1)
-        trends, column = np.zeros((len(is_new), len(scores))), self._columns[:, -1]
-        np.add.at(trends, column[self.chosen], (self._sides[self.chosen] * self.coef[:, 1:]).T)
-        thresholds[self._sides * (trends[column].T * scores).sum(0) < 0] += _TURN_COST
+        thresholds = self._costs[:count] + _COLUMN_COST * is_new[columns].sum(1)
+        trends = np.zeros((len(is_new), len(scores)))
+        np.add.at(trends, columns[self.chosen, -1], (self._sides[self.chosen] * self.coef[:, 1:]).T)
+        thresholds[self._sides[:count] * (trends[columns[:, -1]].T * scores).sum(0) < 0] += _TURN_COST
         thresholds[self.chosen] = np.inf
         return thresholds
 
@@ -145,12 +153,12 @@ def score_statistics(
     return statistics
 
 
-def _marginal_tests(
-    words: np.ndarray, gradient: np.ndarray, hessian: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """About every candidate's scores (outputs × candidates) and χ², allowing for the intercept alone."""
-    scores, inside = (
-        np.array([approximate_sums(words, row) for row in rows]) for rows in (gradient, hessian)
-    )
-    information = (inside * (1 - inside / hessian.sum(1, keepdims=True))).clip(0)
-    return scores, (scores**2 / (information + _PRIOR_PRECISION)).sum(0)
+def _marginal_information(words: np.ndarray, hessian: np.ndarray) -> np.ndarray:
+    """About each candidate's information, allowing for the intercept alone."""
+    inside = _sums(words, hessian)
+    return (inside * (1 - inside / hessian.sum(1, keepdims=True))).clip(0) + _PRIOR_PRECISION
+
+
+def _sums(words: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """Of `values` (outputs × rows) over each candidate's rows, as outputs × candidates."""
+    return np.array([approximate_sums(words, row) for row in values])
