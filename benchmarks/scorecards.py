@@ -29,7 +29,7 @@ from threadpoolctl import threadpool_limits
 from benchmarks.harness import DATA
 
 CACHE = Path(tempfile.gettempdir()) / "kimbal-scorecards"
-OURS = ("mine scorecard", "mine scorecard(bins=12)", "mine boost")
+OURS = ("mine scorecard", "mine boost")
 # The package and table, the target, and the ids and columns known only after the outcome.
 FRESH = (
     ("AER", "CreditCard", "card", ("share", "expenditure")),

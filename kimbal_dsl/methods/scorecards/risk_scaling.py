@@ -21,7 +21,7 @@ from kimbal_dsl.table import Table
 # The slope on the logits of `boost`. The upper bound keeps it finite where the rules separate the rows.
 _SLOPE_BOUNDS = (0.25, 6.0)
 # What a freely chosen rule of `boost` takes off the deviance by chance.
-_CHANCE_DEVIANCE_PER_RULE = 5
+_CHANCE_DEVIANCE_PER_RULE = 7
 # The same for a column or a rule of `scorecard`, beyond what its prior has already taken.
 _CHANCE_DEVIANCE_PER_TERM = 2.5
 

@@ -30,6 +30,9 @@ _ALONE_VARIANCE = 0.1
 # What a column of more than a few categories needs besides: its groups are long to read and to defend.
 _MANY_CATEGORIES_EVIDENCE = 1.5
 _FEW_CATEGORIES = 8
+# The same for a column with one value in this share of the rows: a few lucky rows would earn many points.
+_NEAR_CONSTANT_EVIDENCE = 2.5
+_NEAR_CONSTANT_SHARE = 0.98
 # A trend of this many standard errors, in a column taken alone, is one that a reader will expect to see.
 _CLEAR_TREND = 3.0
 # What a column needs besides to go against such a trend.
@@ -160,6 +163,8 @@ class ColumnSelector:
             needed = min(needed, self._most_needed[column])
         if self._has_many_categories(column):
             needed += _MANY_CATEGORIES_EVIDENCE
+        if table.counts[column].max() > _NEAR_CONSTANT_SHARE * table.counts[column].sum():
+            needed += _NEAR_CONSTANT_EVIDENCE
         margin = evidence.log_bayes_factor - needed
         if margin < 0:
             return margin

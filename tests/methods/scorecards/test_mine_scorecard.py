@@ -3,6 +3,7 @@
 from itertools import combinations, pairwise
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn.isotonic import IsotonicRegression
 from sklearn.linear_model import LogisticRegression
@@ -132,6 +133,15 @@ def test_copies_of_a_noisy_column_are_not_evidence_together():
     noise += y * (0.25 - noise[y].mean() + noise[~y].mean())  # Two standard errors, as by chance.
     X = noise[:, None] + 0.1 * rng.normal(size=(400, 20))
     assert len(kim.estimator("mine scorecard").fit(X, y).rules_) == 0
+
+
+def test_a_rare_flag_earns_no_points_by_luck():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(6000, 3)), columns=["a", "b", "c"])
+    y = rng.random(6000) < 1 / (1 + np.exp(3 - 0.4 * X.sum(axis=1)))
+    # Fifty rows without an event, where three are expected.
+    X["flag"] = np.isin(np.arange(6000), np.flatnonzero(~y)[:50]).astype(float)
+    assert "flag" not in "".join(kim.estimator("mine scorecard").fit(X, y).rules_.to_frame().conditions)
 
 
 def test_a_small_hook_on_a_strong_trend_is_no_bend():
