@@ -74,6 +74,6 @@ def scorecard(
     if not blocks and not interactions:
         return empty_card(real, table, context)
     totals = total_points(fit.terms, points)
-    scale = shrunk_scale(fit, totals[binned.outputs])
+    scale = shrunk_scale(fit, totals[binned.outputs], int(binned.usable.sum()))
     card = build_scorecard(real, blocks, interactions, scale, fit_base_logits(totals, real, scale))
     return shifted_to(card, real, table)

@@ -24,9 +24,11 @@ _SLOPE_BOUNDS = (0.25, 6.0)
 _CHANCE_DEVIANCE_PER_RULE = 7
 # The same for a column or a rule of `scorecard`, beyond what its prior has already taken.
 _CHANCE_DEVIANCE_PER_TERM = 2.5
+# Or, if it is more, this much for each unit of log(columns tried / terms kept), as the best of many flatter.
+_CHANCE_DEVIANCE_OF_CHOICE = 3.0
 
 
-def shrunk_scale(fit: AdditiveFit, totals: np.ndarray) -> float:
+def shrunk_scale(fit: AdditiveFit, totals: np.ndarray, n_tried: int) -> float:
     """The scale of `mine scorecard`: the slope of the fit's logits on its outputs' totals, shrunk."""
     weight = fit.hessian.sum(0)
     centred = totals - (totals @ weight / weight.sum())[:, None]
@@ -34,9 +36,8 @@ def shrunk_scale(fit: AdditiveFit, totals: np.ndarray) -> float:
         centred -= centred.mean(0)
     slope = (centred * fit.logits).sum(0) @ weight / max((centred**2).sum(0) @ weight, 1e-9)
     deviance_drop = max(2 * (AdditiveFit.empty(fit.outcomes).log_loss - fit.log_loss), 1.0)
-    return (
-        max(float(slope), 0.0) * deviance_drop / (deviance_drop + _CHANCE_DEVIANCE_PER_TERM * len(fit.terms))
-    )
+    per_term = max(_CHANCE_DEVIANCE_PER_TERM, _CHANCE_DEVIANCE_OF_CHOICE * math.log(n_tried / len(fit.terms)))
+    return max(float(slope), 0.0) * deviance_drop / (deviance_drop + per_term * len(fit.terms))
 
 
 def boosted_scale(totals: np.ndarray, real: Table, logit_per_point: float, n_rules: int) -> float:
