@@ -12,6 +12,7 @@ from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV
 
 SUITES = {
     "interfaces": "Whole processes",
+    "release": "Beside an earlier release",
     "mining": "Rule mining",
     "samplers": "Samplers",
     "boost": "Scorecards",

@@ -134,7 +134,9 @@ class Spent:
     output: str
 
 
-def whole_process(words: Sequence[str | Path], folder: Path, **environment: str) -> Spent:
+def whole_process(
+    words: Sequence[str | Path], folder: Path, python: str = sys.executable, **environment: str
+) -> Spent:
     """Run Python with these words, on one thread and with bytecode as an install has it."""
     variables = {name: value for name, value in os.environ.items() if name != "PYTHONDONTWRITEBYTECODE"}
     variables |= SINGLE_THREAD_ENV | {"PYTHONPATH": str(Path(__file__).parents[1])} | environment
@@ -143,7 +145,7 @@ def whole_process(words: Sequence[str | Path], folder: Path, **environment: str)
         "import resource, subprocess, sys; status = subprocess.call(sys.argv[1:]);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss, file=sys.stderr); sys.exit(status)"
     )
-    argv = [sys.executable, "-S", "-c", launcher, sys.executable, *words]
+    argv = [sys.executable, "-S", "-c", launcher, python, *words]
     clock, processor = time.perf_counter(), processor_seconds()
     done = subprocess.run(
         argv, cwd=folder, env=variables, capture_output=True, text=True, stdin=subprocess.DEVNULL
