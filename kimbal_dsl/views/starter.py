@@ -15,6 +15,8 @@ from kimbal_dsl.profiling.target import TargetGuess
 from kimbal_dsl.views.linking_columns import linking_advice, linking_columns
 
 _MAX_CLASSES = 10
+# With so many rows in each class, one fifth of them gives a recall to within about two points.
+_ROWS_FOR_HOLDOUT = 10_000
 _PIPELINES = """\
 # A scorecard: a few bins for each column, whose points add up to a risk.
 let scorecard = mine scorecard
@@ -90,6 +92,8 @@ def _table_experiment(data: str, dataset: Dataset) -> str:
     group = group if found.group else repeating_identifier(dataset)
     folds = max(2, min(10 if report.rows <= 10_000 else 5, *report.classes.values()))
     runs = 3 if report.rows <= 2000 else 1
+    is_plentiful = min(report.classes.values()) >= _ROWS_FOR_HOLDOUT and not group and not found.time
+    splits = "holdout=20%" if is_plentiful else f"cv={folds} runs={runs}"
     advice = "If several rows are one person's, add `group=` and their column to `eval`."
     if group:
         advice = f"`{group}` repeats, so `group=` keeps the rows that share it in one fold."
@@ -105,7 +109,7 @@ def _table_experiment(data: str, dataset: Dataset) -> str:
         f"{_PIPELINES}\n{_comment('Each is scored on rows that it has not seen. ' + advice)}"
         f"{_comment(_LIKE_THRESHOLDS)}{data}\n"
         "| try scorecard, baseline, kmeans_car, ksi_bagging, ceiling\n| decide balanced\n"
-        f"| eval gmean, auc, recall, precision cv={folds} runs={runs}{grouped}\n| compare baseline=baseline\n"
+        f"| eval gmean, auc, recall, precision {splits}{grouped}\n| compare baseline=baseline\n"
     )
 
 
