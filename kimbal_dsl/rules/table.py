@@ -26,6 +26,7 @@ if TYPE_CHECKING:
 ALWAYS = "always"
 # Rules whose text is joined at once, which bounds the memory that it takes.
 _BLOCK_RULES = 1 << 18
+_BLOCK_ITEMS = 1 << 15
 _MAX_RULES_IN_REPR = 10
 
 
@@ -181,7 +182,14 @@ class RuleTable:
 
     def tested_columns(self) -> list[int]:
         """The rising positions of the columns that any rule tests."""
-        return np.unique(self.conditions.column[self._used_conditions()]).tolist()
+        column = self.conditions.column
+        untested = np.bincount(column) > 0
+        # Of many rules, the first usually test every column.
+        for start in range(0, len(self.items), _BLOCK_ITEMS):
+            untested[column.take(self.items[start : start + _BLOCK_ITEMS])] = False
+            if not untested.any():
+                break
+        return np.setdiff1d(column, np.flatnonzero(untested)).tolist()
 
     def conditions_text(self, i: int) -> str:
         """`glucose > 127 and age > 28`."""
@@ -305,14 +313,9 @@ class RuleTable:
 
     def compact_conditions(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
         """The conditions, starts and items, without the conditions that no rule has."""
-        used = self._used_conditions()
-        return self.conditions.take(used), self.starts, (np.cumsum(used, dtype=np.int32) - 1)[self.items]
-
-    def _used_conditions(self) -> np.ndarray:
-        """The mask of the conditions that some rule has."""
         used = np.zeros(len(self.conditions), np.bool_)
         used[self.items] = True
-        return used
+        return self.conditions.take(used), self.starts, (np.cumsum(used, dtype=np.int32) - 1)[self.items]
 
     @cached_property
     def _condition_text(self) -> Callable[[int], str]:

@@ -13,6 +13,7 @@ from kimbal_dsl.table import Table
 
 # Keys shorter than this go to `np.lexsort` itself.
 _MIN_PACKED_SORT = 500
+_MAX_FIXED_POINT_ROWS = 1 << 22
 # Rules are sorted back into column order about this many at a time, which bounds the scratch space.
 _RULES_PER_SORT = 1 << 14
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
@@ -29,13 +30,16 @@ def rank_rules(
     stats = np.concatenate([batch.stats for batch in batches])
     stats_confidence = np.concatenate([batch.confidence for batch in batches])
     # Positive floats are in the same order as their bits.
-    support = stats[:, COUNT].astype(np.int64)
+    support, confidence_key = stats[:, COUNT].astype(np.int64), stats_confidence.view(np.int64)
     if balance:
         support = (support / table.class_counts[stats[:, RULE_LABEL]]).view(np.int64)
-    order = fast_lexsort([stats[:, LENGTH], -support, -stats_confidence.view(np.int64)])
+    elif len(table) < _MAX_FIXED_POINT_ROWS:
+        # Unequal fractions of at most n rows differ by over 1 / n², so these fewer bits keep their order.
+        confidence_key = (stats_confidence * (2.0 * len(table) ** 2)).astype(np.int64)
+    order = fast_lexsort([stats[:, LENGTH], -support, -confidence_key])
     tie_groups, cursors = np.empty(len(stats), np.int32), np.empty((len(stats), 2), np.int64)
     n_rules, n_items = _group_ties(stats, stats_confidence, support, order, tie_groups, cursors)
-    del order, support
+    del order, support, confidence_key
     starts = np.empty(n_rules + 1, np.int64)
     items = np.empty(n_items, np.int32)
     codes = np.empty(n_rules, np.int32)
