@@ -1,14 +1,19 @@
 """Every sampler through `kim.sampler`, and the search and K-means beneath them, beside their peers.
 
 Words on the command line keep only the cases whose work and input hold them all, as in `smote 30,000`.
+The word `release` runs only `ksi` beside an earlier kimbal, whose Python `$KIMBAL_BENCHMARK_RELEASE` names.
 """
 
+import json
 import logging
 import multiprocessing
+import os
 import resource
+import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from functools import cache, partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,8 +24,9 @@ from sklearn.cluster import KMeans
 from sklearn.neighbors import NearestNeighbors
 
 import kimbal_dsl as kim
-from benchmarks.harness import Case, report
+from benchmarks.harness import DATA, Case, report
 from benchmarks.tables import made_table
+from kimbal_dsl.core.thread_limits import SINGLE_THREAD_ENV
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
 from kimbal_dsl.methods.neighbors.nearest import kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import MetricSpace
@@ -41,6 +47,11 @@ PEERS: dict[str, tuple[Callable[[], Any], float]] = {
     "kmeans": (partial(under.ClusterCentroids, voting="hard"), 2e6),
     "cnn": (under.CondensedNearestNeighbour, 1e5),
 }
+# Rows, columns and rare share.
+KSI_SHAPES = (
+    (300_000, 20, 0.05),
+    *((rows, 30, share) for share in (0.05, 0.002) for rows in (30_000, 300_000)),
+)
 EXACT = ("tomek", "enn", "ncl")
 WITHOUT_PEER = (
     *("safe_level", "kmeans(cluster=kmedoids)", "kmeans(cluster=hierarchical)", "ipf", "ef", "inffc"),
@@ -205,5 +216,34 @@ def cases() -> Iterator[Case]:
         yield kmeans_case(*job)
 
 
+def ksi_beside_release(release: str) -> None:
+    """Print the time of `ksi` in this kimbal and in an earlier one, and the G-mean of a tree after it."""
+    tables = {name: [DATA / "tables" / f"{name}.parquet"] for name in ("caravan", "cells", "crash")}
+    for rows, width, share in KSI_SHAPES:
+        tables[f"{rows:,} × {width}, {share:.1%} rare"] = [str(rows), str(width), str(share)]
+    folder = Path(__file__).parent
+    print("| `ksi` on | Seconds | Earlier release | Ratio | G-mean | Earlier release |\n|---|" + "--:|" * 5)
+    for name, words in tables.items():
+        (ours, our_gmean), (theirs, their_gmean) = (
+            json.loads(
+                subprocess.check_output(
+                    [python, "-P", folder / "ksi_fit.py", *words],
+                    env=os.environ | SINGLE_THREAD_ENV | {"PYTHONPATH": path},
+                )
+            )
+            for python, path in ((sys.executable, str(folder.parent)), (release, ""))
+        )
+        cells = f"{ours:.3g} | {theirs:.3g} | {theirs / ours:.1f}× | {our_gmean:.3f} | {their_gmean:.3f}"
+        print(f"| {name} | {cells} |", flush=True)
+
+
 if __name__ == "__main__":
-    report(case for case in cases() if all(word in f"{case.group} {case.name}" for word in sys.argv[1:]))
+    wanted = sys.argv[1:]
+    if wanted != ["release"]:
+        report(case for case in cases() if all(word in f"{case.group} {case.name}" for word in wanted))
+    if wanted in ([], ["release"]):
+        print()
+        if release := os.environ.get("KIMBAL_BENCHMARK_RELEASE"):
+            ksi_beside_release(release)
+        else:
+            print("Set `KIMBAL_BENCHMARK_RELEASE` to time `ksi` beside an earlier release.")

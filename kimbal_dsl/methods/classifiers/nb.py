@@ -12,11 +12,7 @@ from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.graphs.content import content_naive_bayes
 from kimbal_dsl.methods.graphs.graph import Graph, Labeling
 from kimbal_dsl.methods.model import Prediction, softmax
-from kimbal_dsl.methods.preprocessing.preprocessor import (
-    Preprocessor,
-    skip_sklearn_validation,
-    weighted_moments,
-)
+from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, weighted_moments
 from kimbal_dsl.methods.weighting import class_totals, frequency_weights
 from kimbal_dsl.table import Schema, Table
 
@@ -73,31 +69,24 @@ def nb(
     *,
     alpha: Annotated[float, Real("The count added to every category or word")] = 1.0,
 ) -> NaiveBayesModel | Labeling:
-    """scikit-learn's naive Bayes: Gaussian for numbers, and smoothed counts for categories.
+    """Naive Bayes: Gaussian for numbers, and smoothed counts for categories.
 
-    An empty cell or an unseen category counts for no class. On linked data it is our own, which is
-    also multinomial on the nodes' words; it uses no links.
+    An empty cell or an unseen category counts for no class. On linked data it is also multinomial on the
+    nodes' words; it uses no links.
     """
     return content_naive_bayes(data, alpha) if isinstance(data, Graph) else _fit_table(data, alpha)
 
 
 def _fit_table(table: Table, alpha: float) -> NaiveBayesModel:
-    from sklearn.naive_bayes import GaussianNB, MultinomialNB
-
     preprocessor, counts, weight = Preprocessor.fit(table), class_totals(table), frequency_weights(table)
-    present = counts > 0
-    means, variances = np.zeros((2, present.sum(), len(preprocessor.numeric)))
-    log_likelihoods = np.zeros((present.sum(), len(preprocessor.columns)))
-    with skip_sklearn_validation():
-        if weight is not None:
-            means, variances = _weighted_gaussians(preprocessor.standardize(table.X), table.y, weight)
-        elif len(preprocessor.numeric):
-            gaussian = GaussianNB().fit(_impute_by_class(preprocessor.standardize(table.X), table.y), table.y)
-            means, variances = gaussian.theta_, np.maximum(gaussian.var_, _MIN_VARIANCE)
-        if len(preprocessor.columns):
-            log_likelihoods = np.log(
-                MultinomialNB().fit(preprocessor.one_hot(table.X), table.y, weight).feature_count_ + alpha
-            )
+    present, numbers = counts > 0, preprocessor.standardize(table.X)
+    members = table.y == np.flatnonzero(present)[:, None]
+    if weight is None:
+        means, variances = _gaussians(_impute_by_class(numbers, table.y), members)
+    else:
+        means, variances = _weighted_gaussians(numbers, table.y, weight)
+    class_weights = members.astype(np.float64) if weight is None else members * weight
+    log_likelihoods = np.log(class_weights @ preprocessor.one_hot(table.X) + alpha)
     for column in np.unique(preprocessor.columns):  # One column's categories share a distribution.
         categories = preprocessor.columns == column
         log_likelihoods[:, categories] -= np.logaddexp.reduce(
@@ -106,6 +95,17 @@ def _fit_table(table: Table, alpha: float) -> NaiveBayesModel:
     return NaiveBayesModel(
         preprocessor, present, np.log(counts[present] / counts.sum()), means, variances, log_likelihoods
     )
+
+
+def _gaussians(numbers: np.ndarray, members: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Means and variances, as present classes × columns. `members` has each class's mask of rows."""
+    means, variances = np.empty((2, len(members), numbers.shape[1]))
+    for label, is_member in enumerate(members):
+        own = numbers.compress(is_member, 0)
+        means[label] = np.einsum("ij->j", own) / len(own)
+        own -= means[label]
+        variances[label] = np.einsum("ij,ij->j", own, own) / len(own)
+    return means, variances + _MIN_VARIANCE
 
 
 def _weighted_gaussians(
