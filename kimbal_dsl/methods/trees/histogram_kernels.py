@@ -48,7 +48,7 @@ def allocate_buffers(n_rows: int, categorical: np.ndarray, n_classes: int) -> tu
         np.empty((depth, 3), np.int64),
         np.empty(n_rows + 1, np.uint32),
         np.empty(width, np.int32),
-        np.empty((2, n_classes, SIMD_FEATURES), np.int32),
+        np.empty((3, n_classes, SIMD_FEATURES), np.int32),
         np.empty((2, 3, width), np.int32),
         np.empty((2, width), np.float32),
         np.empty((len(categorical), 4), np.int64),

@@ -13,6 +13,10 @@ SIMD_FEATURES = 16
 BEST_BIN = 0
 BEST_N_LEFT = 1
 N_CANDIDATES = 2
+# The parts of `sums`: the node's rows, those left of the split, and those that stay left for the next bin.
+_TOTAL = 0
+_LEFT = 1
+_CARRIED = 2
 
 # Chebyshev's interpolant of log2 on [1, 2], highest power first. It is within 0.00012. The last term also
 # removes the bias of a float32's exponent.
@@ -49,8 +53,8 @@ def scan_histograms(
 
     `histogram` is classes × bins × features, and bin 0 holds the missing values, which go left if
     `missing_left`. A split sends left the bins up to one if the feature is `ordered`, else that one alone.
-    Each side needs the feature's `min_leaf` rows. `sums` is 2 × classes × lanes: each class's total in every
-    lane, then a work array. Each feature's entry in `bits` gets the entropy of the two sides times their
+    Each side needs the feature's `min_leaf` rows. `sums` is 3 × classes × lanes: each class's total in every
+    lane, then work arrays. Each feature's entry in `bits` gets the entropy of the two sides times their
     rows, and its column of `best` gets `BEST_BIN`, `BEST_N_LEFT` and `N_CANDIDATES`. All but `bits`, which is
     float32, hold int32.
     """
@@ -70,52 +74,58 @@ def scan_histograms(
         def load(pointer: Any) -> Any:
             return builder.load(pointer, align=4)
 
-        def sums_at(row: Any) -> Any:
+        def sums_at(kind: int, label: Any) -> Any:
+            row = builder.add(builder.mul(index(kind), n_classes), label.index)
             return at(sums, row, index(SIMD_FEATURES), index(0))
 
         def variable(value: Any) -> Any:
             return cgutils.alloca_once_value(builder, value)
 
         def add_to(pointer: Any, value: Any) -> None:
-            add = builder.fadd if value.type == _FLOATS else builder.add
-            builder.store(add(builder.load(pointer), value), pointer)
+            builder.store(builder.add(builder.load(pointer), value), pointer)
+
+        def score_bin(n_left: Any, n_right: Any, is_valid: Any) -> None:
+            split_bits = variable(builder.fadd(_nlog2n(builder, n_left), _nlog2n(builder, n_right)))
+            with cgutils.for_range(builder, n_classes) as label:
+                left = load(sums_at(_LEFT, label))
+                right = builder.sub(load(sums_at(_TOTAL, label)), left)
+                terms = builder.fadd(_nlog2n(builder, left), _nlog2n(builder, right))
+                builder.store(builder.fsub(load(split_bits), terms), split_bits)
+            is_best = builder.and_(is_valid, builder.fcmp_ordered("<", load(split_bits), load(fewest_bits)))
+            for pointer, value in (
+                (fewest_bits, load(split_bits)),
+                (results[BEST_BIN], load(bin_ids)),
+                (results[BEST_N_LEFT], n_left),
+            ):
+                builder.store(builder.select(is_best, value, load(pointer)), pointer)
+            add_to(results[N_CANDIDATES], builder.zext(is_valid, _INTS))
 
         total, fewest_bits = variable(zeros), variable(_floats(float("inf")))
-        results, bin_ids = [variable(zeros) for _ in range(3)], variable(zeros)
+        results = [variable(zeros) for _ in range(3)]
         with cgutils.for_range(builder, n_classes) as label:
-            add_to(total, load(sums_at(label.index)))
-            builder.store(zeros, sums_at(builder.add(n_classes, label.index)), align=4)
+            add_to(total, load(sums_at(_TOTAL, label)))
+            builder.store(zeros, sums_at(_CARRIED, label), align=4)
         smallest = load(at(min_leaf, index(0)))
         is_ordered = builder.icmp_signed("!=", load(at(ordered, index(0))), zeros)
-        first_bin = builder.select(missing_left, index(0), index(1))
-        builder.store(builder.select(missing_left, zeros, _ints(1)), bin_ids)
-        with cgutils.for_range(builder, n_bins, start=first_bin) as bin_:
-            stays_left = builder.or_(is_ordered, builder.icmp_signed("==", builder.load(bin_ids), zeros))
-            in_bin, n_left, class_terms = variable(zeros), variable(zeros), variable(_floats(0.0))
+        bin_ids = variable(builder.select(missing_left, zeros, _ints(1)))
+        with cgutils.for_range(builder, n_bins, builder.select(missing_left, index(0), index(1))) as bin_:
+            stays_left = builder.or_(is_ordered, builder.icmp_signed("==", load(bin_ids), zeros))
+            in_bin, n_left = variable(zeros), variable(zeros)
             with cgutils.for_range(builder, n_classes) as label:
                 count = load(at(histogram, builder.add(builder.mul(label.index, n_bins), bin_.index)))
-                carried = sums_at(builder.add(n_classes, label.index))
-                left = builder.add(load(carried), count)
-                builder.store(builder.select(stays_left, left, load(carried)), carried, align=4)
-                right = builder.sub(load(sums_at(label.index)), left)
+                carried = load(sums_at(_CARRIED, label))
+                left = builder.add(carried, count)
+                builder.store(left, sums_at(_LEFT, label), align=4)
+                builder.store(builder.select(stays_left, left, carried), sums_at(_CARRIED, label), align=4)
                 add_to(in_bin, count)
                 add_to(n_left, left)
-                add_to(class_terms, builder.fadd(_nlog2n(builder, left), _nlog2n(builder, right)))
-            left = builder.load(n_left)
-            right = builder.sub(builder.load(total), left)
-            side_terms = builder.fadd(_nlog2n(builder, left), _nlog2n(builder, right))
-            split_bits = builder.fsub(side_terms, builder.load(class_terms))
-            is_valid = builder.icmp_signed(">", builder.load(in_bin), zeros)
-            for side in (left, right):
+            sides = load(n_left), builder.sub(load(total), load(n_left))
+            is_valid = builder.icmp_signed(">", load(in_bin), zeros)
+            for side in sides:
                 is_valid = builder.and_(is_valid, builder.icmp_signed(">=", side, smallest))
-            is_best = builder.and_(is_valid, builder.fcmp_ordered("<", split_bits, builder.load(fewest_bits)))
-            for pointer, value in (
-                (fewest_bits, split_bits),
-                (results[BEST_BIN], builder.load(bin_ids)),
-                (results[BEST_N_LEFT], left),
-            ):
-                builder.store(builder.select(is_best, value, builder.load(pointer)), pointer)
-            add_to(results[N_CANDIDATES], builder.zext(is_valid, _INTS))
+            lanes = builder.bitcast(is_valid, ir.IntType(SIMD_FEATURES))
+            with builder.if_then(builder.icmp_unsigned("!=", lanes, lanes.type(0))):
+                score_bin(*sides, is_valid)
             add_to(bin_ids, _ints(1))
         builder.store(builder.load(fewest_bits), at(bits, index(0)), align=4)
         for row, pointer in enumerate(results):
