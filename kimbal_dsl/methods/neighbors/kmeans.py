@@ -125,6 +125,10 @@ def _compute_centers(
                     category_counts[np.int64(value)] += 1
                     if category_counts[np.int64(value)] > max_count:
                         max_count, centers[cluster, j] = max_count + 1, value
+            if len(category_counts) <= end - start:
+                for code in range(len(category_counts)):
+                    category_counts[code] = 0
+                continue
             for i in range(start, end):
                 if values[members[i], j] >= 0:
                     category_counts[np.int64(values[members[i], j])] = 0

@@ -22,6 +22,7 @@ from kimbal_dsl.methods.trees.kernels import (
     UNITS_PER_NAT,
     add_leaf,
     best_feature,
+    bool_,
     c45_gain,
     c45_min_leaf,
     can_split,
@@ -97,17 +98,17 @@ def grow_tree(
     `stack` has the histogram at the same depth. A feature that `is_continuous` pays C4.5's penalty for a
     threshold at every row: paying only for its bins, it would grow larger trees, which remove less.
     """
-    n_features, n_classes = codes.shape[1], counts.shape[1]
+    n_features, n_classes, c45 = codes.shape[1], counts.shape[1], bool_(True)
     add_leaf(int64(0), nodes, value, counts)
     for row in range(len(y)):
         counts[0, y[row]] += 1
     _count_rows(codes, y, order, histograms[0])
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(y)
-    top, n_nodes = int64(can_split(counts, int64(0), True)), 1
+    top, n_nodes = int64(can_split(counts, int64(0), c45)), int64(1)
     while top:
         top -= 1
         node, start, end, histogram = stack[top, 0], stack[top, 1], stack[top, 2], histograms[top]
-        total, n_present, node_nlogn = end - start, 0, 0
+        total, n_present, node_nlogn = end - start, int64(0), 0
         for c in range(n_classes):
             n_present += counts[node, c] > 0
             node_nlogn += nlogn[counts[node, c]]
@@ -146,7 +147,7 @@ def grow_tree(
                 best_splits[j, SPLIT_INFO] = nlogn[total] - nlogn[n_left] - nlogn[total - n_left]
                 best_splits[j, POSITION] = best[missing_right, BEST_BIN, j]
                 best_splits[j, MISSING_RIGHT] = missing_right if n_missing else 2 * n_left < total
-        feature = best_feature(best_splits, True, 0)
+        feature = best_feature(best_splits, c45, int64(0))
         if feature < 0:
             continue
 
@@ -182,7 +183,7 @@ def grow_tree(
         small, large = n_nodes + small_side, n_nodes + 1 - small_side
         small_start, small_end = (middle, end) if small_side else (start, middle)
         n_nodes += 2
-        splits_small, splits_large = can_split(counts, small, True), can_split(counts, large, True)
+        splits_small, splits_large = can_split(counts, small, c45), can_split(counts, large, c45)
         if splits_small or splits_large:
             _count_rows(codes, y, order[small_start:small_end], histograms[top + splits_large])
         if splits_large:

@@ -3,7 +3,8 @@
 Each feature is a presorted list of entries: the value's rank in the high 32 bits of an integer and the row in
 the low 32. A node owns the same range of every list. Entropies come from a fixed-point table of n·log(n), so
 sums are exact and equal splits tie exactly. Indices are cast to unsigned in the hot loops, which spares
-Numba's test for negative ones.
+Numba's test for negative ones. A constant that reaches another kernel is cast too, or Numba would compile
+that kernel once more, for the literal.
 
 A tree is written to `nodes` (3 × nodes), `value` and `counts`, which mean what the fields of `Trees` do.
 """
@@ -15,6 +16,7 @@ import numpy as np
 from kimbal_dsl.core.kernel import kernel
 
 # Casts, which inside a kernel give plain integers.
+bool_: Any = np.bool_
 int64: Any = np.int64
 uint32: Any = np.uint32
 uint64: Any = np.uint64
@@ -117,7 +119,7 @@ def grow_tree(
     features broken differently for each `tree_index`.
     """
     n_features = len(presorted)
-    top, n_nodes = add_root(y, weight, c45, nodes, value, counts, stack, packed), 1
+    top, n_nodes = add_root(y, weight, c45, nodes, value, counts, stack, packed), int64(1)
     for j in range(n_features):
         n_kept = 0
         for i in range(presorted.shape[1]):
@@ -131,7 +133,7 @@ def grow_tree(
                 entries[j], start, end, categorical[j], y, weight, packed, nlogn, c45, int64(1), counts[node],
                 sides, scratch, best_splits[j],
             )  # fmt: skip
-        feature = best_feature(best_splits, c45, 0 if c45 else (tree_index + node) % n_features)
+        feature = best_feature(best_splits, c45, int64(0) if c45 else (tree_index + node) % n_features)
         if feature < 0:
             continue
         previous_top = top
@@ -197,7 +199,7 @@ def search_feature(
     split[GAIN] = NO_SPLIT
     if entries[start] >> 32 == entries[end - 1] >> 32:
         return
-    total = n_present = node_nlogn = 0
+    total = n_present = node_nlogn = int64(0)
     for c in range(len(node_counts)):
         total += node_counts[c]
         node_nlogn += nlogn[node_counts[c]]
@@ -205,7 +207,7 @@ def search_feature(
     if len(node_counts) == 2 and min_rows == 1 and not (c45 or is_category):
         best = _scan_boundaries(entries, start, end, packed, nlogn, total, int64(node_counts[1]), scratch)
     else:
-        min_leaf = (2 if is_category else c45_min_leaf(total, n_present)) if c45 else 1
+        min_leaf = (2 if is_category else c45_min_leaf(total, n_present)) if c45 else int64(1)
         best = _scan_all(
             entries, start, end, is_category, y, weight, nlogn, min_leaf, min_rows, node_counts, total,
             node_nlogn, sides[0], sides[1],

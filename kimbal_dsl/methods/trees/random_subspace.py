@@ -11,6 +11,7 @@ from kimbal_dsl.methods.trees.kernels import (
     GAIN,
     NO_SPLIT,
     add_root,
+    bool_,
     int64,
     partition_list,
     search_feature,
@@ -69,15 +70,15 @@ def grow_tree(
     A node draws `n_tried` features, and more until one can be split. `positions` has each row's place in each
     presorted list. `entries` and `best_splits` have two slots: the best feature so far, and the next.
     """
-    c45 = min_rows < 0  # False; a literal would have Numba compile the shared kernels a second time.
-    top, n_nodes, n_rows = add_root(y, weight, c45, nodes, value, counts, stack, packed), 1, 0
+    c45 = bool_(False)
+    top, n_nodes, n_rows = add_root(y, weight, c45, nodes, value, counts, stack, packed), int64(1), 0
     for row in range(len(y)):
         rows[n_rows] = row
         n_rows += weight[row] > 0
     while top:
         top -= 1
         node, start, end = stack[top, 0], stack[top, 1], stack[top, 2]
-        feature, best = -1, 0
+        feature, best = int64(-1), 0
         best_splits[best, GAIN] = NO_SPLIT
         for draw in range(len(features) if end - start >= 2 * min_rows else 0):
             if draw >= n_tried and feature >= 0:
