@@ -18,6 +18,7 @@ from sklearn.preprocessing import OneHotEncoder, StandardScaler
 from sklearn.svm import SVC
 
 import kimbal_dsl as kim
+from kimbal_dsl.datasets.frames.encoding import encode_like
 from kimbal_dsl.methods.preprocessing.feature_selection import mutual_information
 
 
@@ -36,8 +37,8 @@ def peer_pipeline(model):
 
 
 def uncalibrated_proba(estimator, X):
-    estimator.pipeline_ = replace(estimator.pipeline_, calibration=None)
-    return estimator.predict_proba(X)
+    pipeline = replace(estimator.pipeline_, calibration=None)
+    return pipeline.predict(encode_like(X, pipeline.schema)).proba
 
 
 @pytest.mark.parametrize("classes", [2, 3])
