@@ -16,6 +16,8 @@ from kimbal_dsl.methods.weighting import effective_class_sizes
 
 # The fields of `_FoldScores` before `scores`.
 _FOLD_FIELDS = 6
+# A provisional score stands once it rests on this many rows: scoring all again after each fold is quadratic.
+_PROVISIONAL_ROWS = 100_000
 
 
 @dataclass(frozen=True)
@@ -57,9 +59,17 @@ class _RunPool:
         self._skipped: set[int] = set()
         self._first_run: int | None = None
         self._first_folds: dict[int, HeldOutPredictions] = {}
+        self._provisional: dict[tuple[int, str], float] = {}
         self.scores: dict[int, dict[str, float]] = {}  # By finished run, then by metric.
 
-    def add(self, run: int, fold: int, predictions: HeldOutPredictions, has_two_classes: bool) -> None:
+    def add(
+        self,
+        run: int,
+        fold: int,
+        predictions: HeldOutPredictions,
+        fold_scores: dict[str, float],
+        has_two_classes: bool,
+    ) -> None:
         if self._retains_rows:
             if self._first_run is None or run < self._first_run:
                 self._first_run, self._first_folds = run, {}
@@ -71,16 +81,25 @@ class _RunPool:
             self._skipped.add(run)
             self._pending.pop(run, None)
             return
+        if self._folds_per_run == 1:
+            self.scores[run] = {metric.name: fold_scores[metric.name] for metric in self._metrics}
+            return
         self._pending.setdefault(run, {})[fold] = predictions
         if len(self._pending[run]) == self._folds_per_run:
             pooled = _concatenate_folds(self._pending.pop(run))
             self.scores[run] = {metric.name: metric.score(pooled) for metric in self._metrics}
 
-    def score(self, metric: Metric, run: int) -> float:
+    def score(self, metric: Metric, run: int, provisional: bool) -> float:
         """The metric on the run's rows together; for an unfinished run, on its rows so far."""
         if run in self.scores:
             return self.scores[run][metric.name]
-        return metric.score(_concatenate_folds(self._pending[run]))
+        if provisional and (run, metric.name) in self._provisional:
+            return self._provisional[run, metric.name]
+        pooled = _concatenate_folds(self._pending[run])
+        score = metric.score(pooled)
+        if len(pooled.y) >= _PROVISIONAL_ROWS and isfinite(score):
+            self._provisional[run, metric.name] = score
+        return score
 
     def first_folds(self) -> dict[int, HeldOutPredictions]:
         return dict(sorted(self._first_folds.items()))
@@ -130,19 +149,20 @@ class ScoreAccumulator:
         majority = confusion[self._majority]
         recall = majority[self._majority] / (majority.sum() or 1)
         size = effective_class_sizes(predictions.y, predictions.sample_weight, self._classes)[self._majority]
-        record: list[float] = [run, fold, len(rows), predictions.total_weight, recall, size]
-        for metric in self.metrics:
-            if metric.aggregation is Aggregation.CONFUSION:
-                record.append(float(metric.function(confusion, predictions.positive)))
-            else:
-                record.append(metric.score(predictions))
-        self._records.extend(record)
+        scores = [
+            float(metric.function(confusion, predictions.positive))
+            if metric.aggregation is Aggregation.CONFUSION
+            else metric.score(predictions)
+            for metric in self.metrics
+        ]
+        self._records.extend([run, fold, len(rows), predictions.total_weight, recall, size, *scores])
         self._confusions[run] = self._confusions.get(run, 0) + confusion
         self._tested[rows], self._weight[rows] = True, predictions.sample_weight
         self._positive = predictions.positive
         if self._periods is not None:
             self._periods_by_fold[fold] = self._periods[rows]
-        self._pool.add(run, fold, predictions, has_two_classes=bool(confusion.any(1).sum() > 1))
+        by_name = {metric.name: score for metric, score in zip(self.metrics, scores, strict=True)}
+        self._pool.add(run, fold, predictions, by_name, has_two_classes=bool(confusion.any(1).sum() > 1))
 
     @property
     def folds(self) -> int:
@@ -170,7 +190,7 @@ class ScoreAccumulator:
         return {name: column.astype(np.int64) for name, column in counts.items()} | folds.scores
 
     def estimates(self, with_intervals: bool = True) -> dict[str, Estimate]:
-        """Each metric's estimate from the folds so far."""
+        """Each metric's estimate from the folds so far. Without intervals it is provisional, and may lag."""
         folds = self._fold_scores()
         return {metric.name: self._estimate(metric, folds, with_intervals) for metric in self.metrics}
 
@@ -203,7 +223,7 @@ class ScoreAccumulator:
         return _FoldScores(run, fold, rows, weight, recall, size, scores)
 
     def _estimate(self, metric: Metric, folds: _FoldScores, with_interval: bool) -> Estimate:
-        scores = self._run_scores(metric, folds)
+        scores = self._run_scores(metric, folds, provisional=not with_interval)
         scores = scores[~np.isnan(scores)]
         if not len(scores):
             return Estimate()
@@ -224,7 +244,7 @@ class ScoreAccumulator:
         folds = self._pool.first_folds()
         return jackknife_half_width(metric, list(folds.values()), [self._periods_by_fold[i] for i in folds])
 
-    def _run_scores(self, metric: Metric, folds: _FoldScores) -> np.ndarray:
+    def _run_scores(self, metric: Metric, folds: _FoldScores, provisional: bool = False) -> np.ndarray:
         """The metric for each run, in order; NaN where a run has no value."""
         runs = sorted(self._confusions)
         if not runs or not folds.weight.any():
@@ -232,7 +252,7 @@ class ScoreAccumulator:
         if metric.aggregation is Aggregation.CONFUSION:
             return metric.function(np.stack([self._confusions[run] for run in runs]), self._positive)
         if metric.aggregation is Aggregation.POOLED:
-            return np.array([self._pool.score(metric, run) for run in runs])
+            return np.array([self._pool.score(metric, run, provisional) for run in runs])
         scores, run_index = folds.scores[metric.name], np.searchsorted(runs, folds.run)
         weights = ~np.isnan(scores) * (folds.weight if metric.aggregation is Aggregation.ROW_MEAN else 1.0)
         totals = np.bincount(run_index, weights)

@@ -69,6 +69,7 @@ def fit_platt_scaling(
     at the least slope and the class shares. No step exceeds 1, so scores should be on the scale of logits.
     """
     weight = np.ones(len(y)) if sample_weight is None else sample_weight
+    scores = np.asfortranarray(scores)  # NumPy is slow along short rows that lie together in memory.
     counts = np.bincount(y, weight, scores.shape[1])
     slope, offsets = start or (slope_bounds[0], np.log((counts + 0.5) / weight.sum()))
     # The parameters, and the statistics that go with them, are the offsets and then the slope.
@@ -99,14 +100,12 @@ def _expected_statistics(
     That covariance is the Hessian of the log loss, and comes with `_DAMPING` added.
     """
     score_terms = proba * scores
-    row_means = np.column_stack([proba, score_terms.sum(1)])
-    expected = (row_means * weight[:, None]).sum(0)
-    row_means *= np.sqrt(weight)[:, None]
-    score_terms *= weight[:, None]
-    hessian = np.diag(expected + _DAMPING) - row_means.T @ row_means
-    hessian[-1, :-1] += score_terms.sum(0)
+    row_means = np.vstack([proba.T, score_terms.sum(1)])
+    expected = row_means @ weight
+    hessian = np.diag(expected + _DAMPING) - (row_means * weight) @ row_means.T
+    hessian[-1, :-1] += weight @ score_terms
     hessian[:-1, -1] = hessian[-1, :-1]
-    hessian[-1, -1] += np.vdot(score_terms, scores) - expected[-1]
+    hessian[-1, -1] += (weight @ (score_terms * scores)).sum() - expected[-1]
     return expected, hessian
 
 

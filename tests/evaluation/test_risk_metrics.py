@@ -151,3 +151,16 @@ def test_fits_that_differ_widen_the_interval_and_stable_ones_on_many_rows_do_not
     assert stable[0].inflation == pytest.approx(1.5, abs=0.01)
     recalls = rng.binomial(50, rng.beta(16, 4, 200)) / 50
     assert FitVariance.of_folds(recalls, np.full(200, 50.0), 20).correlation == pytest.approx(1 / 21, rel=0.3)
+
+
+def test_a_provisional_score_on_many_rows_stands_but_a_stopped_run_scores_them_all():
+    rng, size = np.random.default_rng(0), 100_000
+    folds = [overconfident_model(rng, size, center) for center in (-3, 0)]
+    y = np.concatenate([fold.y for fold in folds])
+    tally, shown = ScoreAccumulator(("ks",), y, 2, folds=3), []
+    for number, fold in enumerate(folds):
+        tally.add(0, number, np.arange(size) + number * size, fold)
+        shown.append(tally.estimates(with_intervals=False)["ks"].mean)
+    risk = np.concatenate([fold.risk for fold in folds])
+    assert shown[0] == shown[1] == pytest.approx(METRICS["ks"].score(folds[0]))
+    assert tally.estimates()["ks"].mean == pytest.approx(stats.ks_2samp(risk[y == 1], risk[y == 0]).statistic)
