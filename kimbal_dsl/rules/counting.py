@@ -3,12 +3,17 @@
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.rules.intrinsics import popcount
+from kimbal_dsl.rules.bitsets import unpack_bits
+from kimbal_dsl.rules.intrinsics import lowest_bit, popcount
 
 # Bitsets counted at once, so that their counts for every mask stay in cache.
 _BITSETS_PER_PASS = 256
 # Binary digits to which `approximate_sums` rounds each value.
 _DIGITS = 8
+# A bitset is sparse if it has at most this many rows a word.
+_MAX_SPARSE_ROWS_PER_WORD = 0.5
+# Fewer sparse bitsets than this do not repay a visit to each row of a mask.
+_MIN_SPARSE_BITSETS = 128
 
 
 def by_word(bits: np.ndarray) -> np.ndarray:
@@ -24,6 +29,38 @@ def masked_counts(words: np.ndarray, masks: np.ndarray) -> np.ndarray:
     counts = np.zeros((len(masks), words.shape[1]), np.int64)
     _add_masked_counts(words, masks, counts)
     return counts
+
+
+class MaskedCounter:
+    """`masked_counts` on fixed `bits` (n_bitsets, n_words), of which most may be sparse.
+
+    They are where a column has hundreds of categories. Those are then counted from a list for each row.
+    """
+
+    def __init__(self, bits: np.ndarray) -> None:
+        self._n_bitsets, n_words = bits.shape
+        is_sparse = np.bitwise_count(bits).sum(1) <= _MAX_SPARSE_ROWS_PER_WORD * n_words
+        self._has_lists = np.count_nonzero(is_sparse) >= max(_MIN_SPARSE_BITSETS, len(bits) / 2)
+        self._bits = bits if self._has_lists else None  # Else `_words` has them all.
+        self._dense, sparse = np.flatnonzero(~is_sparse), np.flatnonzero(is_sparse & self._has_lists)
+        self._words = by_word(bits[self._dense] if self._has_lists else bits)
+        rows = [np.flatnonzero(unpack_bits(bits[i], 64 * n_words)) for i in sparse]
+        all_rows = np.concatenate([np.empty(0, np.intp), *rows])
+        # Row r is in the bitsets `_members[_starts[r] : _starts[r + 1]]`.
+        self._members = np.repeat(sparse, list(map(len, rows)))[all_rows.argsort()].astype(np.uint32)
+        self._starts = np.append(0, np.bincount(all_rows, minlength=64 * n_words).cumsum()).astype(np.uint32)
+
+    def bitset(self, index: int) -> np.ndarray:
+        return self._words[:, index] if self._bits is None else self._bits[index]
+
+    def __call__(self, masks: np.ndarray) -> np.ndarray:
+        dense_counts = masked_counts(self._words, masks)
+        if not self._has_lists:
+            return dense_counts
+        counts = np.zeros((len(masks), self._n_bitsets), np.int64)
+        counts[:, self._dense] = dense_counts
+        _add_listed_counts(self._starts, self._members, masks, counts)
+        return counts
 
 
 def approximate_sums(words: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -53,3 +90,17 @@ def _add_masked_counts(words: np.ndarray, masks: np.ndarray, counts: np.ndarray)
                 if mask:
                     for i in range(np.uint64(first), np.uint64(stop)):
                         counts[m, i] += popcount(words[word, i] & mask)
+
+
+@kernel(allocates=False)
+def _add_listed_counts(
+    starts: np.ndarray, members: np.ndarray, masks: np.ndarray, counts: np.ndarray
+) -> None:
+    for m in range(len(masks)):
+        for word in range(masks.shape[1]):
+            mask = masks[m, word]
+            while mask:
+                row = np.uint64(64 * word + lowest_bit(mask))
+                for i in range(starts[row], starts[row + np.uint64(1)]):
+                    counts[m, members[i]] += 1
+                mask &= mask - np.uint64(1)

@@ -83,7 +83,7 @@ def cpar(
 
 def predictive_rules(sets: RowSets, label: int, settings: CparSettings) -> Iterator[Rule]:
     """The rules of one class against the rest, as they are found. A rule may be found more than once."""
-    positives = _DecayingRows(sets.of_class[label], settings.decay)
+    positives = _DecayingRows(sets.as_words([sets.of_class[label]])[0], settings.decay)
     enough = settings.remaining * positives.weight()
     while True:
         # Depth first, and the best branch first. Each finished rule lowers the weights for the next.
@@ -92,7 +92,8 @@ def predictive_rules(sets: RowSets, label: int, settings: CparSettings) -> Itera
         seen = {everything}
         while branches:
             rule, rows = branches.pop()
-            if best := _best_conditions(sets, positives, rows, settings):
+            [words] = sets.as_words([rows])
+            if best := _best_conditions(sets, positives, words, settings):
                 children = []
                 for item in best:
                     if (matched := rows & sets.of_condition(item)) not in seen:
@@ -103,39 +104,51 @@ def predictive_rules(sets: RowSets, label: int, settings: CparSettings) -> Itera
             if not rule:
                 return
             yield rule
-            positives.cover(rows)
+            positives.cover(words)
             if positives.weight() <= enough:
                 return
 
 
 class _DecayingRows:
-    """Weighted rows: `levels[i]` has those that were covered i times, and weigh `decay ** i`."""
+    """Weighted rows: the bitset `_levels[i]` has those covered i times, which weigh `decay ** i`."""
 
-    def __init__(self, rows: int, decay: float) -> None:
-        self.rows, self.levels, self._decay = rows, [rows], decay
+    def __init__(self, rows: np.ndarray, decay: float) -> None:
+        self._levels, self._others, self._weights, self._decay = rows[None], ~rows, np.ones(1), decay
 
-    def within(self, rows: int) -> tuple[list[int], np.ndarray]:
-        """The part of `rows` in each level that has any, and the weight of a row there."""
-        parts = {i: part for i, level in enumerate(self.levels) if (part := level & rows)}
-        return list(parts.values()), np.array([self._decay**i for i in parts])
+    def split(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The part of `rows` in each level that has any, then the rest; their sizes; a row's weight there."""
+        parts = np.vstack([self._levels, self._others])
+        parts &= rows
+        sizes = _sizes(parts)
+        levels = np.flatnonzero(sizes[:-1])
+        kept = np.append(levels, -1)
+        return parts[kept], sizes[kept], self._weights[levels]
 
     def weight(self) -> float:
-        return sum(self._decay**i * level.bit_count() for i, level in enumerate(self.levels))
+        return sum((self._weights * _sizes(self._levels)).tolist())
 
-    def cover(self, rows: int) -> None:
-        if self.levels[-1] & rows:
-            self.levels.append(0)
-        pairs = zip(self.levels, [0, *self.levels], strict=False)
-        self.levels = [level & ~rows | previous & rows for level, previous in pairs]
+    def cover(self, rows: np.ndarray) -> None:
+        if (self._levels[-1] & rows).any():
+            self._weights = np.append(self._weights, self._decay ** len(self._weights))
+            self._levels = np.vstack([self._levels, np.zeros_like(rows)])
+        covered = self._levels[:-1] & rows
+        self._levels = self._levels & ~rows
+        self._levels[1:] |= covered
 
 
-def _best_conditions(sets: RowSets, positives: _DecayingRows, rows: int, settings: CparSettings) -> list[int]:
-    """The conditions whose gain on `rows` is enough and near the greatest, best first."""
-    negatives, (parts, weights) = rows & ~positives.rows, positives.within(rows)
-    weight = float(weights @ [part.bit_count() for part in parts])
-    if not negatives or not weight:
+def _sizes(bitsets: np.ndarray) -> np.ndarray:
+    return np.bitwise_count(bitsets).sum(1, np.uint32).astype(np.int64)
+
+
+def _best_conditions(
+    sets: RowSets, positives: _DecayingRows, rows: np.ndarray, settings: CparSettings
+) -> list[int]:
+    """The conditions whose gain on the bitset `rows` is enough and near the greatest, best first."""
+    parts, sizes, weights = positives.split(rows)
+    weight, n_negatives = float(weights @ sizes[:-1]), int(sizes[-1])
+    if not n_negatives or not weight:
         return []
-    counts = sets.counts([*parts, negatives])
-    gains = foil_gains(weights @ counts[:-1], counts[-1], weight, negatives.bit_count()).round(_GAIN_DECIMALS)
+    counts = sets.counts_in_words(parts)
+    gains = foil_gains(weights @ counts[:-1], counts[-1], weight, n_negatives).round(_GAIN_DECIMALS)
     best = np.flatnonzero(gains >= max(settings.min_gain, settings.similarity * gains.max(initial=0)))
     return best[np.argsort(-gains[best], kind="stable")].tolist()

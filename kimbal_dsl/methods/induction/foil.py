@@ -13,7 +13,7 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.rules.bitsets import condition_bitsets, pack_bits, rows_by_class, unpack_bits
 from kimbal_dsl.rules.conditions import Conditions
-from kimbal_dsl.rules.counting import by_word, masked_counts
+from kimbal_dsl.rules.counting import MaskedCounter
 from kimbal_dsl.table import Table
 
 Rule = tuple[int, ...]
@@ -33,11 +33,12 @@ class RowSets:
             )
         # With the rows sorted by class, a set of one class has few words to count.
         rows, _ = rows_by_class(table.y, table.class_counts)
-        self._words = by_word(condition_bitsets(conditions, table.X, rows))
+        bits = condition_bitsets(conditions, table.X, rows)
+        self._count, self._n_words = MaskedCounter(bits), bits.shape[1]
         self.n_conditions = len(conditions)
         labels = np.append(table.y, -1)[rows]
         self.of_class = [self.from_flags(labels == label) for label in range(len(table.class_counts))]
-        self.of_condition = cache(lambda item, words=self._words: _as_integer(words[:, item]))
+        self.of_condition = cache(lambda item, count=self._count: _as_integer(count.bitset(item)))
 
     def matching(self, rule: Iterable[int], rows: int) -> int:
         """Those of `rows` that match the rule."""
@@ -47,18 +48,23 @@ class RowSets:
 
     def counts(self, row_sets: Sequence[int]) -> np.ndarray:
         """How many rows of each set meet each condition: (n_sets, n_conditions)."""
+        return self.counts_in_words(self.as_words(row_sets))
+
+    def counts_in_words(self, masks: np.ndarray) -> np.ndarray:
+        """`counts` for sets that are in the form of `as_words`."""
         raise_if_cancelled()
-        return masked_counts(self._words, self._as_words(row_sets))
+        return self._count(masks)
 
     def to_flags(self, rows: int) -> np.ndarray:
         """A boolean for each bit."""
-        return unpack_bits(self._as_words([rows])[0], 64 * len(self._words))
+        return unpack_bits(self.as_words([rows])[0], 64 * self._n_words)
 
     def from_flags(self, flags: np.ndarray) -> int:
         return _as_integer(pack_bits(flags))
 
-    def _as_words(self, row_sets: Sequence[int]) -> np.ndarray:
-        data = bytearray().join(rows.to_bytes(8 * len(self._words), "little") for rows in row_sets)
+    def as_words(self, row_sets: Sequence[int]) -> np.ndarray:
+        """The sets as bitsets (n_sets, n_words)."""
+        data = bytearray().join(rows.to_bytes(8 * self._n_words, "little") for rows in row_sets)
         return np.frombuffer(data, np.uint64).reshape(len(row_sets), -1)
 
 
