@@ -5,13 +5,12 @@ import re
 _CONTROL_CHARACTERS = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-_NEEDS_QUOTES = re.compile('[,"\r\n]')
 _PLAIN_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)([eE][+-]?\d+)?")
 
 
 def printable(text: str) -> str:
     """Replace the control characters that a terminal would obey, except line breaks and tabs."""
-    return _CONTROL_CHARACTERS.sub("\ufffd", text)
+    return text if text.isprintable() else _CONTROL_CHARACTERS.sub("\ufffd", text)
 
 
 def one_line(text: str) -> str:
@@ -28,7 +27,8 @@ def escape_formula(text: str) -> str:
 def quote_csv_cell(text: str) -> str:
     """A CSV cell with formulas escaped, and quoted as the `csv` module would quote it."""
     text = escape_formula(text)
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    needs_quotes = "," in text or '"' in text or "\r" in text or "\n" in text  # Far faster than a pattern.
+    return '"' + text.replace('"', '""') + '"' if needs_quotes else text
 
 
 def pluralize(number: int, noun: str, plural: str = "") -> str:

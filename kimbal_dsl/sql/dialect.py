@@ -6,7 +6,7 @@ otherwise. `cell` is a column of the user's table, of any type, and `text` is `D
 
 import re
 from collections.abc import Iterable, Sequence
-from functools import cache
+from functools import cache, lru_cache
 from itertools import product
 from typing import ClassVar
 
@@ -27,6 +27,13 @@ def _transpile(template: str, dialect: str) -> str:
     import sqlglot
 
     return sqlglot.transpile(template, read="duckdb", write=dialect)[0]
+
+
+@lru_cache(maxsize=1024)  # Each column's cell is read with the same few dozen.
+def _string_literal(text: str, dialect: str) -> str:
+    from sqlglot import exp
+
+    return exp.Literal.string(text).sql(dialect)
 
 
 class Dialect:
@@ -65,10 +72,8 @@ class Dialect:
         return f"({', '.join(map(self.string, dict.fromkeys(texts)))})"
 
     def _quote(self, text: str) -> str:
-        from sqlglot import exp
-
         _require_no_nul(text)
-        return exp.Literal.string(text).sql(self.grammar)
+        return _string_literal(text, self.grammar)
 
     # Text
 
