@@ -50,6 +50,9 @@ from kimbal_dsl.plan.weights import weight_faults
 from kimbal_dsl.schema.weights import check_sample_weight, require_weighted_classes
 from kimbal_dsl.table import ORIGIN_NAMES
 
+# Rows that are scored at once, which bounds a model's temporary arrays.
+_BLOCK_ROWS = 1 << 15
+
 
 def _plan_single_pipeline(text: str) -> Experiment:
     """The plan of a spec, which must be one pipeline for tables, without `data`."""
@@ -201,7 +204,7 @@ class Classifier(ClassifierMixin, _SpecEstimator):
                 self._report_faults(faults)
             for note in notes:
                 warnings.warn(note, stacklevel=3)
-            yield block
+            yield from np.split(block, range(_BLOCK_ROWS, len(block), _BLOCK_ROWS))
 
     def _report_faults(self, faults: list[Fault]) -> None:
         """Only warn, as scikit-learn's splitters and inspection tools pass odd rows on purpose."""

@@ -187,13 +187,13 @@ class RowEncoder:
 
     @cached_property
     def _plain_numbers(self) -> dict[str, int]:
-        """The needed columns that held numbers of a numeric type, none of which meant a missing cell."""
+        """The needed columns that held bare numbers, none of which meant a missing cell."""
         formats = self.schema.formats
         return {
             name: j
             for name, j in self._training_positions.items()
             if _is_bare(self.schema.columns[j])
-            and formats[j].storage == "number"
+            and formats[j].storage in ("number", "text")
             and set(formats[j].missing) <= set(MISSING_WORDS)
         }
 
