@@ -84,3 +84,9 @@ def effective_class_sizes(y: np.ndarray, weight: np.ndarray, classes: int) -> np
     """The `effective_sample_size` of each class."""
     totals, squares = (np.bincount(y, values, classes) for values in (weight, weight**2))
     return safe_divide(totals**2, squares)
+
+
+def apportion(total: int, weights: np.ndarray) -> np.ndarray:
+    """Whole numbers in proportion to `weights` that add up to `total`."""
+    cumulative = np.cumsum(weights)
+    return np.diff(np.rint(cumulative / cumulative[-1] * total).astype(np.int64), prepend=0)

@@ -8,17 +8,30 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.methods.neighbors.kmeans import cluster_centers, kmeans
 from kimbal_dsl.methods.neighbors.nearest import kneighbors, paired_squared_distances
 from kimbal_dsl.methods.neighbors.points import Points
+from kimbal_dsl.methods.weighting import apportion
 
 _MAX_MEDOID_CANDIDATES = 32  # Trying only so many members a round keeps a large cluster's cost linear.
 _MAX_ITER = 20  # Rounds of K-medoids, which bounds its time where it converges slowly.
 _TOLERANCE = 1e-3  # The relative fall in summed distance under which K-medoids stops.
 _MAX_BLOCK_POINTS = 2000  # The most points that Ward's method clusters at once, as it holds all their pairs.
+_MAX_CLUSTERS_AT_ONCE = 2000
+_MAX_BLOCK_CLUSTERS = 500
 
 
 def kmeans_prototypes(points: Points, k: int, rng: np.random.Generator) -> np.ndarray:
-    """The member nearest the center of each K-means cluster."""
-    labels, squared_distances, _ = kmeans(points, k, rng)
-    return _argmin_by_label(labels, squared_distances)
+    """The member nearest the center of each K-means cluster.
+
+    Its cost is points × clusters, so many clusters are shared among compact blocks, by their sizes.
+    """
+    if k <= _MAX_CLUSTERS_AT_ONCE:
+        labels, squared_distances, _ = kmeans(points, k, rng)
+        return _argmin_by_label(labels, squared_distances)
+    max_size, chosen = len(points) * _MAX_BLOCK_CLUSTERS // k, []
+    blocks = list(_compact_blocks(points, np.arange(len(points)), max_size, rng))
+    for rows, share in zip(blocks, apportion(k, np.array([len(rows) for rows in blocks])), strict=True):
+        if share:
+            chosen.append(rows.take(kmeans_prototypes(points.take(rows), int(share), rng)))
+    return np.concatenate(chosen)
 
 
 def kmedoids_prototypes(points: Points, k: int, rng: np.random.Generator) -> np.ndarray:
@@ -56,7 +69,7 @@ def ward_prototypes(points: Points, k: int, rng: np.random.Generator) -> np.ndar
 
     size, merges, heights = len(points), [], []
     n_nodes = size
-    for rows in _compact_blocks(points, np.arange(size), rng):
+    for rows in _compact_blocks(points, np.arange(size), _MAX_BLOCK_POINTS, rng):
         raise_if_cancelled()
         if len(rows) > 1:
             block, (first, second) = points.take(rows), np.triu_indices(len(rows), 1)
@@ -77,17 +90,19 @@ def ward_prototypes(points: Points, k: int, rng: np.random.Generator) -> np.ndar
     return chosen.take(ward_prototypes(points.take(chosen), k, rng)) if len(chosen) > k else chosen
 
 
-def _compact_blocks(points: Points, rows: np.ndarray, rng: np.random.Generator) -> Iterator[np.ndarray]:
-    """Bisecting K-means: split `rows` into compact groups, each small enough to measure all its pairs."""
-    if len(rows) <= _MAX_BLOCK_POINTS:
+def _compact_blocks(
+    points: Points, rows: np.ndarray, max_size: int, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Bisecting K-means: split `rows` into compact groups of `max_size` or fewer."""
+    if len(rows) <= max_size:
         yield rows
         return
     in_second = kmeans(points.take(rows), 2, rng).labels > 0
     # With repeated rows or a few outliers, peeling them off could take long, so halve instead.
     if not 0.01 < in_second.mean() < 0.99:
         in_second = np.isin(np.arange(len(rows)), points.take(rows).kd_tree.order[: len(rows) // 2])
-    yield from _compact_blocks(points, rows[in_second], rng)
-    yield from _compact_blocks(points, rows[~in_second], rng)
+    yield from _compact_blocks(points, rows[in_second], max_size, rng)
+    yield from _compact_blocks(points, rows[~in_second], max_size, rng)
 
 
 def _argmin_by_label(labels: np.ndarray, values: np.ndarray) -> np.ndarray:

@@ -34,8 +34,9 @@ def kmeans(
     The row kept is the real one nearest its cluster's centre, so no value is invented. Distances are those
     of `smote`.
 
-    Our choices: `kmedoids` starts from the rows that K-means keeps. `hierarchical` is Ward's method; it first
-    splits a class of over 2,000 rows into compact blocks, and merges within those. Where repeated rows leave
+    Our choices: for over 2,000 clusters, K-means first splits a class into compact blocks, which share them
+    by size. `kmedoids` starts from the rows that K-means keeps. `hierarchical` is Ward's method; it first
+    splits a class of over 2,000 rows into such blocks, and merges within those. Where repeated rows leave
     too few clusters, rows drawn at random make up the number.
     """
     space, removed = MetricSpace(table), np.zeros(len(table), np.bool_)

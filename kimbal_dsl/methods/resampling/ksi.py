@@ -14,7 +14,8 @@ from kimbal_dsl.methods.resampling.filtering import NoiseFilter, drop_rows
 from kimbal_dsl.methods.resampling.ipf import Parts, ipf_noise_mask
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, class_deficits
 from kimbal_dsl.methods.resampling.smote import NeighborCount, smote_pairs
-from kimbal_dsl.methods.resampling.synthesis import apportion, interpolate
+from kimbal_dsl.methods.resampling.synthesis import interpolate
+from kimbal_dsl.methods.weighting import apportion
 from kimbal_dsl.table import ORIGINAL, Table
 
 _MAX_SKIPPED_MINORITY = 5  # The paper makes no rows in a cluster with this many minority rows or fewer.

@@ -10,7 +10,8 @@ from kimbal_dsl.methods.neighbors.nearest import kneighbors_excluding_self
 from kimbal_dsl.methods.neighbors.points import MetricSpace, Points
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets
 from kimbal_dsl.methods.resampling.smote import NeighborCount, same_class_neighbors, smote_pairs
-from kimbal_dsl.methods.resampling.synthesis import Pairs, apportion, interpolate, sample_evenly
+from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
+from kimbal_dsl.methods.weighting import apportion
 from kimbal_dsl.table import Table
 
 

@@ -77,9 +77,3 @@ def _fill_synthetic_rows(
 def sample_evenly(rows: np.ndarray, size: int, context: Context) -> np.ndarray:
     """Draw `size` of the rows in a random order, each as often as the others, give or take one."""
     return np.tile(context.rng.permutation(rows), math.ceil(size / len(rows)))[:size]
-
-
-def apportion(total: int, weights: np.ndarray) -> np.ndarray:
-    """Whole numbers in proportion to `weights` that add up to `total`."""
-    cumulative = np.cumsum(weights)
-    return np.diff(np.rint(cumulative / cumulative[-1] * total).astype(np.int64), prepend=0)

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from sklearn.cluster import KMeans
 
+from kimbal_dsl.methods.neighbors import prototypes
 from kimbal_dsl.methods.neighbors.kmeans import kmeans
 from kimbal_dsl.methods.neighbors.nearest import kneighbors
 from kimbal_dsl.methods.neighbors.points import MetricSpace
@@ -52,3 +53,17 @@ def test_a_wide_category_is_not_expanded():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 8 * points.values.nbytes
+
+
+def test_prototypes_from_blocks_cover_the_rows_nearly_as_well(monkeypatch):
+    X = np.random.default_rng(0).normal(size=(20_000, 4))
+    points = points_of(X)
+
+    def spread():
+        chosen = prototypes.kmeans_prototypes(points, 2001, np.random.default_rng(0))
+        assert len(set(chosen)) == 2001
+        return np.sqrt(kneighbors(points, points.take(chosen), 1).squared_distances).mean()
+
+    in_blocks = spread()
+    monkeypatch.setattr(prototypes, "_MAX_CLUSTERS_AT_ONCE", 5000)
+    assert in_blocks < 1.05 * spread()
