@@ -73,7 +73,7 @@ class DecidedRows:
         return f"{self.rows[i]:,}", f"{self.right[i] / self.rows[i]:.1%}" if self.rows[i] else ""
 
     def sentence(self, shown: Sequence[int]) -> str:
-        n_deciding, share = np.count_nonzero(self.rows), self.rows[list(shown)].sum() / self.total
+        n_deciding, share = int(np.count_nonzero(self.rows)), self.rows[list(shown)].sum() / self.total
         return (
             f"The first rule that matches a row decides it. The data's {pluralize(self.total, 'row')} "
             f"need {pluralize(n_deciding, 'rule')}, and those shown decide {share:.0%}."
