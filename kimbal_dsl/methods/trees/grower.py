@@ -2,16 +2,17 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.trees import kernels, random_subspace
-from kimbal_dsl.methods.trees.nodes import Trees
+from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.table import Schema, Table
 
-# One tree's `nodes`, `value` and `counts`, as the kernels write them.
+# The `nodes`, `value` and `counts` of one tree or several, as the kernels write them.
 TreeArrays = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
@@ -35,6 +36,7 @@ class TreeGrower:
     def grow(self, weights: Iterable[np.ndarray], *, pruned: bool) -> Trees:
         """A tree for each array of sample `weights`: whole numbers, one a row, not all 0.
 
+        An array of trees × rows gives that many, in one call of the kernel; pruned trees come singly.
         A pruned tree is C4.5's. An unpruned one splits by information gain until its leaves are pure.
         """
         return self._grow_trees(((sample_weight, self._presorted) for sample_weight in weights), pruned)
@@ -50,12 +52,11 @@ class TreeGrower:
         index = random_subspace.index_rows(self._presorted)
         buffers = kernels.allocate_buffers(n_rows, 2, n_classes)
         trees = []
-        for sample_weight in weights:
-            data = self._kernel_data(sample_weight, self._presorted)
-            size = random_subspace.grow_tree(
-                *data, min_rows, int(rng.integers(2**62)), *index, *tree, *buffers, n_tried
-            )
-            trees.append(copy_tree(size, *tree, pruned=False))
+        for block in map(np.atleast_2d, weights):
+            for sample_weight in block:
+                data: tuple[Any, ...] = *self._kernel_data(sample_weight, self._presorted), min_rows
+                data = *data, int(rng.integers(2**62)), *index, *tree, *buffers, n_tried
+                trees.append(copy_tree(random_subspace.grow_tree(*data), *tree, pruned=False))
         return join_trees(self._table.schema, trees)
 
     def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
@@ -81,19 +82,22 @@ class TreeGrower:
         """A tree for each pair of sample weights and presorted entries, which hold every row with weight."""
         n_features, n_rows = self._presorted.shape
         n_classes = len(self._table.schema.classes)
-        tree = kernels.allocate_tree(n_rows, n_classes)
         buffers = kernels.allocate_buffers(n_rows, n_features, n_classes)
         trees: list[TreeArrays] = []
-        for sample in samples:
-            size = kernels.grow_tree(*self._kernel_data(*sample), pruned, len(trees), *tree, *buffers)
-            trees.append(copy_tree(size, *tree, pruned))
+        n_trees = 0
+        for sample_weight, presorted in samples:
+            block = np.atleast_2d(sample_weight)
+            output = kernels.allocate_tree(len(block) * presorted.shape[1], n_classes)
+            data: tuple[Any, ...] = *self._kernel_data(block, presorted), pruned, n_trees, *output, *buffers
+            trees.append(copy_tree(kernels.grow_trees(*data), *output, pruned))
+            n_trees += len(block)
         return join_trees(self._table.schema, trees)
 
     def _kernel_data(self, sample_weight: np.ndarray, presorted: np.ndarray) -> tuple[np.ndarray, ...]:
-        """The first arguments of a kernel that grows one tree, up to `nlogn`."""
+        """The first arguments of a kernel that grows trees, up to `nlogn`."""
         raise_if_cancelled()
         # The table is also indexed by the number of candidate splits, which missing values double.
-        max_count = 2 * max(int(sample_weight.sum()), len(sample_weight))
+        max_count = 2 * max(int(sample_weight.sum(-1).max()), len(self._table))
         if max_count >= len(self._nlogn):
             self._nlogn = kernels.nlogn_table(max_count)
         return *self._columns, presorted, sample_weight.astype(np.int64, copy=False), self._nlogn
@@ -113,8 +117,10 @@ def join_trees(schema: Schema, trees: list[TreeArrays]) -> Trees:
     all_nodes, all_values, all_counts = zip(*trees, strict=True)
     column, child, missing = np.concatenate(all_nodes, 1)
     sizes = np.array([len(value) for value in all_values])
-    roots = sizes.cumsum() - sizes
-    child += roots.repeat(sizes)
+    child += (sizes.cumsum() - sizes).repeat(sizes)
+    is_root, left = np.ones(len(column), np.bool_), child[column != LEAF]
+    is_root[left] = is_root[left + 1] = False
+    roots = np.flatnonzero(is_root)
     return Trees(
         schema, roots, column, np.concatenate(all_values), child, missing, np.concatenate(all_counts)
     )

@@ -54,7 +54,7 @@ def allocate_tree(n_rows: int, n_classes: int) -> tuple[np.ndarray, np.ndarray, 
 
 
 def allocate_buffers(n_rows: int, n_features: int, n_classes: int) -> tuple[np.ndarray, ...]:
-    """The work arrays of `grow_tree`: its arguments from `goes_right` to `best_splits`."""
+    """The work arrays of `grow_trees`: its arguments from `goes_right` to `best_splits`."""
     shapes = (
         (n_features, n_rows + 1),
         2 * n_rows + 2,
@@ -93,15 +93,15 @@ def partition_entries(
 
 
 @kernel(allocates=False)
-def grow_tree(
+def grow_trees(
     X: np.ndarray,
     y: np.ndarray,
     categorical: np.ndarray,
     presorted: np.ndarray,
-    weight: np.ndarray,
+    weights: np.ndarray,
     nlogn: np.ndarray,
     c45: bool,
-    tree_index: int,
+    first_tree: int,
     nodes: np.ndarray,
     value: np.ndarray,
     counts: np.ndarray,
@@ -113,39 +113,43 @@ def grow_tree(
     packed: np.ndarray,
     best_splits: np.ndarray,
 ) -> int:
-    """Grow a tree depth first into `nodes`, `value` and `counts`, and return its number of nodes.
+    """Grow a tree for each row of `weights`, depth first, and return the number of nodes written.
 
     It splits by gain ratio with C4.5's limits if `c45`, and otherwise by information gain, with ties between
-    features broken differently for each `tree_index`.
+    features broken differently for each tree, counting from `first_tree`.
     """
-    n_features = len(presorted)
-    top, n_nodes = add_root(y, weight, c45, nodes, value, counts, stack, packed), int64(1)
-    for j in range(n_features):
-        n_kept = 0
-        for i in range(presorted.shape[1]):
-            entry = entries[j, uint64(n_kept)] = presorted[j, i]
-            n_kept += weight[uint32(entry)] > 0
-    while top:
-        top -= 1
-        node, start, end = stack[top, 0], stack[top, 1], stack[top, 2]
+    n_features, n_nodes = len(presorted), int64(0)
+    for tree in range(len(weights)):
+        weight, root = weights[tree], n_nodes
+        top = add_root(y, weight, c45, root, nodes, value, counts, stack, packed)
+        n_nodes += 1
         for j in range(n_features):
-            search_feature(
-                entries[j], start, end, categorical[j], y, weight, packed, nlogn, c45, int64(1), counts[node],
-                sides, scratch, best_splits[j],
+            n_kept = 0
+            for i in range(presorted.shape[1]):
+                entry = entries[j, uint64(n_kept)] = presorted[j, i]
+                n_kept += weight[uint32(entry)] > 0
+        while top:
+            top -= 1
+            node, start, end = stack[top, 0], stack[top, 1], stack[top, 2]
+            for j in range(n_features):
+                search_feature(
+                    entries[j], start, end, categorical[j], y, weight, packed, nlogn, c45, int64(1),
+                    counts[node], sides, scratch, best_splits[j],
+                )  # fmt: skip
+            first = int64(0) if c45 else (first_tree + tree + node - root) % n_features
+            feature = best_feature(best_splits, c45, first)
+            if feature < 0:
+                continue
+            previous_top = top
+            top = split_node(
+                X, y, weight, feature, categorical[feature], entries[feature], best_splits[feature], c45,
+                n_nodes, nodes, value, counts, stack, top, goes_right,
             )  # fmt: skip
-        feature = best_feature(best_splits, c45, int64(0) if c45 else (tree_index + node) % n_features)
-        if feature < 0:
-            continue
-        previous_top = top
-        top = split_node(
-            X, y, weight, feature, categorical[feature], entries[feature], best_splits[feature], c45, n_nodes,
-            nodes, value, counts, stack, top, goes_right,
-        )  # fmt: skip
-        n_nodes += 2
-        for j in range(n_features if top > previous_top else 0):  # Two leaves need no lists.
-            # A feature that has become constant is never read again below.
-            if entries[j, start] >> 32 != entries[j, end - 1] >> 32:
-                partition_list(entries[j], start, end, goes_right, scratch)
+            n_nodes += 2
+            for j in range(n_features if top > previous_top else 0):  # Two leaves need no lists.
+                # A feature that has become constant is never read again below.
+                if entries[j, start] >> 32 != entries[j, end - 1] >> 32:
+                    partition_list(entries[j], start, end, goes_right, scratch)
     return n_nodes
 
 
@@ -154,6 +158,7 @@ def add_root(
     y: np.ndarray,
     weight: np.ndarray,
     c45: bool,
+    root: int,
     nodes: np.ndarray,
     value: np.ndarray,
     counts: np.ndarray,
@@ -164,14 +169,14 @@ def add_root(
 
     `packed` gets each row's weight in its low 32 bits, and again in the high ones if its class is not 0.
     """
-    add_leaf(int64(0), nodes, value, counts)
+    add_leaf(root, nodes, value, counts)
     end = 0
     for row in range(len(y)):
-        counts[0, y[row]] += weight[row]
+        counts[root, y[row]] += weight[row]
         packed[row] = weight[row] + (weight[row] * (y[row] > 0) << 32)
         end += weight[row] > 0
-    stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, end
-    return int64(can_split(counts, int64(0), c45))
+    stack[0, 0], stack[0, 1], stack[0, 2] = root, 0, end
+    return int64(can_split(counts, root, c45))
 
 
 @kernel(allocates=False, no_cpython_wrapper=True, forceinline=True)

@@ -1,7 +1,7 @@
 """The compiled kernel that grows one tree of a random forest.
 
-A node tries few features, so it sorts its rows by just those, where `kernels.grow_tree` keeps every feature's
-list sorted. The search and the split are that module's.
+A node tries few features, so it sorts its rows by just those, where `kernels.grow_trees` keeps every
+feature's list sorted. The search and the split are that module's.
 """
 
 import numpy as np
@@ -71,7 +71,8 @@ def grow_tree(
     presorted list. `entries` and `best_splits` have two slots: the best feature so far, and the next.
     """
     c45 = bool_(False)
-    top, n_nodes, n_rows = add_root(y, weight, c45, nodes, value, counts, stack, packed), int64(1), 0
+    top = add_root(y, weight, c45, int64(0), nodes, value, counts, stack, packed)
+    n_nodes, n_rows = int64(1), 0
     for row in range(len(y)):
         rows[n_rows] = row
         n_rows += weight[row] > 0
