@@ -11,6 +11,8 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.model import Prediction
+from kimbal_dsl.methods.neighbors.nearest import kneighbors
+from kimbal_dsl.methods.neighbors.points import Points
 from kimbal_dsl.methods.preprocessing.preprocessor import Preprocessor, skip_sklearn_validation
 from kimbal_dsl.table import Schema, Table
 
@@ -21,13 +23,31 @@ _MIN_ROWS_FOR_TREE = 2000
 @stored("knn", preprocessor="design")
 @dataclass(frozen=True, eq=False)
 class KNeighborsModel(PreprocessedModel):
-    """The preprocessed training `rows` and their `labels`, of which the nearest `k` vote."""
+    """The preprocessed training `rows` and their `labels`, of which the nearest `k` vote.
+
+    With `ties_to_earliest`, equally near rows are taken in order. A model of release 0.1.0 leaves that to
+    scikit-learn's slower search, so that it predicts as it did.
+    """
 
     memorizes_rows = True
 
     k: int
     rows: np.ndarray
     labels: np.ndarray
+    ties_to_earliest: bool = False
+
+    @cached_property
+    def _scaling(self) -> tuple[np.ndarray, float]:
+        """A shift for each column and one divisor, which put the rows between 0 and 1 for the search."""
+        return self.rows.min(0), float(np.ptp(self.rows, 0).max(initial=0)) or 1.0
+
+    def _points(self, rows: np.ndarray) -> Points:
+        low, span = self._scaling
+        return Points(np.ascontiguousarray((rows - low) / span), len(low), len(low))
+
+    @cached_property
+    def _references(self) -> Points:
+        return self._points(self.rows)
 
     @cached_property
     def _classifier(self) -> Any:
@@ -38,7 +58,11 @@ class KNeighborsModel(PreprocessedModel):
 
     def predict(self, X: np.ndarray) -> Prediction:
         proba = np.empty((0, self.n_classes))
-        if len(X):  # scikit-learn refuses an empty array.
+        if self.ties_to_earliest:
+            neighbors = kneighbors(self._points(self.preprocessor.apply(X)), self._references, self.k)
+            votes = self.labels.take(neighbors.rows)
+            proba = np.column_stack([(votes == label).mean(1) for label in np.flatnonzero(self.present)])
+        elif len(X):  # scikit-learn refuses an empty array.
             with skip_sklearn_validation():
                 proba = self._classifier.predict_proba(self.preprocessor.apply(X))
         return self.make_prediction(proba, proba)
@@ -58,13 +82,12 @@ class KNeighborsModel(PreprocessedModel):
 def knn(
     table: Table, context: Context, *, k: Annotated[int, Count("How many neighbours vote", most=1000)] = 5
 ) -> KNeighborsModel:
-    """scikit-learn's vote of the nearest training rows.
+    """The vote of the nearest training rows, by standardised numbers and one-hot categories.
 
-    Its model file holds every training row.
+    Of equally near rows the earlier votes. Its model file holds every training row.
     """
     if k > len(table):
         context.note("`knn` has fewer training rows than neighbours, so all of them vote.")
     preprocessor = Preprocessor.fit(table)
-    return KNeighborsModel(
-        preprocessor, table.class_counts > 0, min(k, len(table)), preprocessor.apply(table.X), table.y
-    )
+    rows, present = preprocessor.apply(table.X), table.class_counts > 0
+    return KNeighborsModel(preprocessor, present, min(k, len(table)), rows, table.y, ties_to_earliest=True)

@@ -97,6 +97,16 @@ def test_naive_bayes_equals_scikit_learns_on_each_kind_of_column():
     )
 
 
+def test_knn_finds_scikit_learns_neighbors_for_rows_far_outside_its_own():
+    rng = np.random.default_rng(0)
+    X, y = rng.standard_t(2, size=(3000, 5)), rng.integers(3, size=3000)
+    new = rng.normal(size=(600, 5)) * 10.0 ** rng.integers(-1, 4, (600, 1))
+    model = kim.estimator("fit knn").fit(X, y).pipeline_.model
+    theirs = make_pipeline(StandardScaler(), KNeighborsClassifier()).fit(X, y).predict_proba(new)
+    assert model.predict(new).proba == pytest.approx(theirs)
+    assert replace(model, ties_to_earliest=False).predict(new).proba == pytest.approx(theirs)
+
+
 @pytest.mark.parametrize("classes", [2, 3])
 def test_a_forest_is_as_accurate_as_scikit_learns(classes):
     X, y = make_classification(2000, 25, n_informative=8, n_classes=classes, random_state=0)
