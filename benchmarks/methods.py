@@ -1,6 +1,7 @@
 """Every method of tables through `kim.estimator`, fitting and predicting, on made tables of three shapes.
 
 No default or kernel was tuned on these tables. Words on the command line keep the cases that hold them all.
+Our side also calibrates, with up to three refits, and summarizes its training rows; the peers do neither.
 """
 
 import sys
