@@ -53,7 +53,7 @@ _SCRATCH = tempfile.TemporaryDirectory()
 def mine_rules(size: int) -> RunFolder:
     """The folder of a run that mines a little over `size` rules."""
     path = Path(_SCRATCH.name) / str(size)
-    spec = SpecText(f"data german | mine car(mincount={MINCOUNT[size]}, minconf=60%)")
+    spec = SpecText(f"data german | mine car(mincount={MINCOUNT[size]}, minconf=60%, maxlen=20)")
     run_study(prepare_study(spec), path, workers=ExecutorOptions(1))
     return RunFolder(path)
 

@@ -85,7 +85,7 @@ class ModelView:
         if self.decided is None:
             return grid
         grid = append_columns(grid, DECIDED_HEADER, map(self.decided.cells, shown))
-        return replace(grid, note=f"{self.decided.sentence(shown)} {grid.note}")
+        return replace(grid, note=f"{self.decided.sentence(shown)} {grid.note}".strip())
 
     @property
     def is_readable(self) -> bool:

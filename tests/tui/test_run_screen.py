@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from kimbal_dsl.engine import forecast
 from kimbal_dsl.engine.executors import local
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.language.diagnostics import SpecText
@@ -50,9 +51,24 @@ async def test_the_start_screen_lists_runs_and_reopens(dashboard):
 
 async def test_a_finished_run_opens_as_it_looked_live(dashboard):
     async with dashboard(started(RULES)) as live:
-        await live.sees("100%", "done in", "✓ eval", "confidence")
+        await live.sees("100%", "done in", "✓ eval", "decides")
         async with dashboard(Job.from_folder(Path("out"))) as user:
             await user.until(lambda: user.screen == live.screen)
+
+
+async def test_a_long_run_says_so_before_its_first_fit_ends(dashboard, monkeypatch):
+    perform, held = local.run_tasks, threading.Event()
+    monkeypatch.setattr(local, "run_tasks", lambda *arguments: held.wait(30) and perform(*arguments))
+    monkeypatch.setattr(forecast, "_MIN_OBSERVED_SECONDS", 0)
+    job = started("data pima | fit nb | eval auc runs=50")
+    try:
+        async with dashboard(job) as user:
+            await user.sees("This run will take at least", "runs=1")
+            job.cancel()
+            held.set()
+    finally:
+        held.set()
+        job.wait()
 
 
 async def test_scores_fill_in_and_cancelling_keeps_the_folds(dashboard, monkeypatch):
