@@ -37,6 +37,10 @@ _NEAR_CONSTANT_SHARE = 0.98
 _CLEAR_TREND = 3.0
 # What a column needs besides to go against such a trend.
 _REVERSAL_EVIDENCE = 8.0
+# A column whose trend and bins, taken alone, are within so many standard errors of none is a suppressor:
+# its points contradict the event rates printed beside them. It needs this much besides.
+_SUPPRESSOR_Z = 1.5
+_SUPPRESSOR_EVIDENCE = 3.0
 # Columns whose normal scores correlate this much are twins, and neither may reverse the other's trend.
 _TWIN_CORRELATION = 0.75
 # What the second of two twins needs besides: a copy would otherwise pass by sharing the first one's effect.
@@ -71,10 +75,12 @@ class ColumnSelector:
         # For two classes, the sign of each column's clear trend when it is taken alone; else 0.
         is_clear = (score[0] ** 2 > _CLEAR_TREND**2 * information[0]) & (len(score) == 1)
         self.marginal_signs = np.sign(score[0]) * is_clear
+        by_trend, by_bin = self._rough_tests(gradient, hessian, _ALONE_VARIANCE)
+        self._is_suppressor = (score**2 < _SUPPRESSOR_Z**2 * information).all(0) & (by_bin < 0)
         # The most evidence that each column needs, given what all the columns show.
         self._most_needed = np.full(len(priors), np.inf)
         if self._have_joint_evidence():
-            alone = np.where(self._has_trend, *self._rough_tests(gradient, hessian, _ALONE_VARIANCE))
+            alone = np.where(self._has_trend, by_trend, by_bin)
             log_odds = inclusion_log_odds(alone[table.usable])
             is_proven = alone + log_odds > _PROVEN_ALONE
             needed = max(_UNPROVEN_EVIDENCE - log_odds, _MIN_EVIDENCE)
@@ -165,6 +171,8 @@ class ColumnSelector:
             needed += _MANY_CATEGORIES_EVIDENCE
         if table.counts[column].max() > _NEAR_CONSTANT_SHARE * table.counts[column].sum():
             needed += _NEAR_CONSTANT_EVIDENCE
+        if self._is_suppressor[column] and not table.constraints.directions[column]:
+            needed += _SUPPRESSOR_EVIDENCE
         margin = evidence.log_bayes_factor - needed
         if margin < 0:
             return margin
