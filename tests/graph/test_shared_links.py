@@ -145,3 +145,10 @@ def test_a_run_labels_rows_shows_neighbours_and_is_verified(kimbal):
         assert {cells[0] for cells in browser.neighbors_grid(position).rows} == fellows
         assert graph.has_edge(row.account, f"device = {row.device}") == bool(fellows)
     assert json.loads(Path("RUN/run.json").read_text())["datasets"][0]["report"]["graph"]["shared"]
+
+
+def test_a_whole_number_links_to_itself_written_as_a_float():
+    cells = ["185", "185.0", "0185", "0185.0", "185.5", "18", "0.0", "0"]
+    raw = raw_table(pd.DataFrame({"home": cells}), "the table")
+    assert shared_codes(raw, ["home"])["home"].tolist() == [0, 0, -1, -1, -1, -1, 1, 1]
+    assert shared_codes(raw, ["home"], ["home: 0.0"])["home"].tolist() == [0, 0, *[-1] * 6]

@@ -1,5 +1,6 @@
 """Links from shared values: the rows of one table are neighbors where a column has the same value in both."""
 
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -15,6 +16,8 @@ from kimbal_dsl.schema.hints import MissingValues
 # A value that so many rows hold, and so many times as many as the next value, may be a placeholder.
 _MIN_PLACEHOLDER_ROWS = 20
 _PLACEHOLDER_RATIO = 10
+# A gap turns a column of integers into floats, so one export writes `7` and the next `7.0`.
+_WHOLE_FLOAT = re.compile(r"-?(0|[1-9][0-9]*)\.0")
 
 
 @dataclass(frozen=True, eq=False)
@@ -27,17 +30,21 @@ class SharedValues:
 
     @classmethod
     def read(cls, raw: RawTable, name: str, missing: Sequence[str] | None) -> Self:
-        """Values are compared as text, without the spaces around it: `007` is not `7`."""
+        """Values are compared as text, without the spaces around it: `007` is not `7`, but `7.0` is."""
         written = Distinct.of(raw.columns[name])
         places: dict[str, int] = {}  # Two spellings may be one text.
-        merged = [places.setdefault(text, len(places)) for text in written.texts]
+        merged = [places.setdefault(text, len(places)) for text in map(_link_text, written.texts)]
         texts, codes = list(places), np.array([*merged, len(places)])[written.codes]
-        words = MissingValues(missing, raw.columns, raw.title).words(name)
+        words = set(map(_link_text, MissingValues(missing, raw.columns, raw.title).words(name)))
         is_present = np.array([text not in words for text in texts] + [False])
         shared = np.flatnonzero(is_present & (np.bincount(codes, minlength=len(is_present)) > 1))
         new_codes = np.full(len(is_present), -1, np.int32)
         new_codes[shared] = np.arange(len(shared))
         return cls(name, new_codes[codes], [texts[code] for code in shared.tolist()])
+
+
+def _link_text(text: str) -> str:
+    return text[:-2] if text.endswith(".0") and _WHOLE_FLOAT.fullmatch(text) else text
 
 
 def shared_codes(
