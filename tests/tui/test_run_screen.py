@@ -191,7 +191,7 @@ async def test_every_rule_and_every_band_of_a_scorecard_fits_a_small_screen(dash
 async def test_a_tree_shows_as_its_leaves(dashboard, finished):
     async with dashboard(Job.from_folder(finished("data pima | fit tree"))) as user:
         await user.press("3")
-        await user.sees("one for each leaf", "(or missing)", "confidence")
+        await user.sees("one for each leaf", "glucose <= 127.5 and", "confidence")
         await user.press("enter")
         await user.sees("Rule 1 covers")
 

@@ -109,7 +109,11 @@ def tree(
 
     trees = grow_in_original_units(data, grow)
     context.facts["leaves"] = int(np.count_nonzero(trees.column == LEAF))
-    return TreeModel(trees)
+    if not context.inspected:
+        return TreeModel(trees)
+    table = data.table if isinstance(data, Items) else data
+    has_gap = np.isnan((context.unsampled() if context.unsampled else table).X).any(0)
+    return TreeModel(trees, tuple(np.flatnonzero(~has_gap).tolist()))
 
 
 @method("fit", takes=("table", "items"), example="fit bagging(trees=25)", takes_weights=True)

@@ -1,6 +1,6 @@
 """A tree's leaves as a rule table."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Self
 
@@ -38,12 +38,12 @@ class LeafRules(RuleTable):
     node: np.ndarray = field(kw_only=True)
 
     @classmethod
-    def from_tree(cls, tree: Trees) -> Self:
-        """One rule for each leaf, from the largest down."""
+    def from_tree(cls, tree: Trees, complete: Collection[int] = ()) -> Self:
+        """One rule for each leaf, from the largest down. No gap reaches the tree in a `complete` column."""
         item_of: dict[tuple[float, ...], int] = {}
         items_by_leaf = {
             leaf: [
-                item_of.setdefault((column, *condition, or_missing), len(item_of))
+                item_of.setdefault((column, *condition, or_missing and column not in complete), len(item_of))
                 for column, (conditions, or_missing) in path.items()
                 for condition in conditions
             ]

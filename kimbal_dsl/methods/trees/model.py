@@ -36,7 +36,12 @@ class BaseTreeModel(Model):
 @stored("tree")
 @dataclass(frozen=True, eq=False)
 class TreeModel(BaseTreeModel):
-    """One tree. A leaf predicts its commonest class, and of equally common ones the first."""
+    """One tree. A leaf predicts its commonest class, and of equally common ones the first.
+
+    `complete` lists the columns that had no gap in training, whose new gaps the pipeline's imputer fills.
+    """
+
+    complete: tuple[int, ...] = ()
 
     def predict(self, X: np.ndarray) -> Prediction:
         counts = self.trees.counts.take(self.trees.leaf_indices(X)[0], 0)
@@ -51,17 +56,18 @@ class TreeModel(BaseTreeModel):
         return self._proba(self.trees.counts[self.rule_table().node])
 
     def rule_table(self) -> LeafRules:
-        return LeafRules.from_tree(self.trees)
+        return LeafRules.from_tree(self.trees, frozenset(self.complete))
 
     def rule_count(self) -> int:
         return int(np.count_nonzero(self.trees.column == LEAF))
 
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
-        return Display(
-            rules_subtitle="one for each leaf of the tree",
-            unmatched="Each row matches one rule. "
-            "A missing cell meets only the conditions marked `(or missing)`.",
-        )
+        sentences, tested = ["Each row matches one rule."], set(self.input_columns())
+        if tested.difference(self.complete):
+            sentences.append("A missing cell meets only the conditions marked `(or missing)`.")
+        if tested.intersection(self.complete):
+            sentences.append("A gap in a column that had none in training counts as average.")
+        return Display(rules_subtitle="one for each leaf of the tree", unmatched=" ".join(sentences))
 
     def explain(self, X: np.ndarray) -> list[str]:
         schema, labels = self.trees.schema, self.predict(X).labels
@@ -115,3 +121,4 @@ class TreeModel(BaseTreeModel):
     def check(self) -> None:
         super().check()
         require(len(self.trees.roots) == 1, "number of trees")
+        require(isinstance(self.complete, tuple) and all(isinstance(j, int) for j in self.complete), "tree")

@@ -72,3 +72,16 @@ def test_a_tree_of_one_leaf(kimbal, tmp_path):
     (tmp_path / "t.csv").write_text("a,y\n" + "1,no\n2,no\n" * 9 + "1,yes\n2,yes\n")
     assert "always" in kimbal("run", "-e", 'data "t.csv" | fit tree', "--out", "r", "--jobs", 1).out
     assert "always,no,18" in kimbal("rules", "r", "--format", "csv").out.replace('"', "")
+
+
+@pytest.mark.parametrize(
+    "stages", ["fit tree", "resample undersample | fit tree", "discretize mdlp | fit tree"]
+)
+def test_only_a_column_with_gaps_in_training_says_where_they_go(stages):
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(400, 2)).round(1), columns=["a", "b"])
+    y = (frame.a > 0.3) & (frame.b > -0.5)
+    frame.loc[:19, "b"] = np.nan
+    texts = kim.estimator(stages, random_state=0).fit(frame, y).rules_.to_frame().conditions
+    marked = {test[0] for text in texts for test in re.findall(r"([ab]) [^ ]+ [^ ]+ \(or missing\)", text)}
+    assert texts.str.contains(r"\ba [<>]").any() and marked == {"b"}
