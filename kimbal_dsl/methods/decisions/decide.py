@@ -6,7 +6,6 @@ import numpy as np
 
 from kimbal_dsl.core.params import Real, Share, format_percent
 from kimbal_dsl.methods.decisions.cutoffs import (
-    OperatingPoint,
     cutoff_for_cost,
     cutoff_for_precision,
     cutoff_for_recall,
@@ -16,10 +15,10 @@ from kimbal_dsl.methods.decisions.decision import Decision, Risks
 from kimbal_dsl.methods.declare import Context, method
 
 # A note says so where tied scores put a recall or a share further from its aim than this share of the aim.
-_MAX_RELATIVE_MISS = 0.15
+_MAX_RELATIVE_MISS = 0.1
 # Puts a cut-off clear of a risk that it would otherwise equal.
 _ROUNDING_MARGIN = 1e-6
-_FINER_MODELS = "`mine boost`, `fit logistic` and `fit forest` give finer ones"
+_FINER_MODELS = "`mine boost`, `fit logistic` and `fit forest` give finer risks"
 
 
 @method("decide", takes_weights=True)
@@ -71,12 +70,18 @@ def recall(
     if not risks.prior[positive]:
         return Decision(basis, 1.0)
     # A coarse model's steps are not those of its refits, so its own rows must reach the aim too.
-    held_out, own = (
+    typical = risks.typical()
+    points = [
         cutoff_for_recall(rows.proba[:, positive], rows.y == positive, aim, rows.weight)
-        for rows in (risks.held_out(), risks.typical())
-    )
-    _note_ties(own, aim, f"a recall of {format_percent(aim)}", context)
-    return _decision(min(held_out.cutoff, own.cutoff), basis, context)
+        for rows in (risks.held_out(), typical)
+    ]
+    cutoff, goal = min(point.cutoff for point in points), f"a recall of {format_percent(aim)}"
+    if _misses_by_ties(max(point.achieved for point in points), aim, np.count_nonzero(typical.y == positive)):
+        flagged = np.average(typical.proba[:, positive] >= cutoff, weights=typical.weight)
+        basis += f", but tied risks make it flag {flagged:.0%} of the training rows"
+        outcome = "flags every row" if flagged == 1 else "finds more than that, and raises more false alarms"
+        _note_ties(f"to reach {goal} `decide` {outcome}", context)
+    return _decision(cutoff, basis, context)
 
 
 @method("decide", example="decide precision(50%)", takes_weights=True)
@@ -120,8 +125,12 @@ def top(
     """
     rows, goal = risks.typical(), f"the top {format_percent(share)}"
     point = cutoff_for_top(rows.proba[:, risks.schema.positive], share, rows.weight)
-    _note_ties(point, share, goal, context)
-    return _decision(point.cutoff, f"set to flag {goal}", context)
+    basis = f"set to flag {goal}"
+    if _misses_by_ties(point.achieved, share, len(rows.y)):
+        basis += f", but tied risks make that {point.achieved:.1%}"
+        flagged = "more than" if point.achieved > share else "less than" if point.achieved else "no row for"
+        _note_ties(f"`decide` flags {flagged} {goal}", context)
+    return _decision(point.cutoff, basis, context)
 
 
 def _decision(cutoff: float, basis: str, context: Context) -> Decision:
@@ -129,6 +138,11 @@ def _decision(cutoff: float, basis: str, context: Context) -> Decision:
     return Decision(basis, cutoff)
 
 
-def _note_ties(point: OperatingPoint, aim: float, goal: str, context: Context) -> None:
-    if abs(point.achieved - aim) > _MAX_RELATIVE_MISS * aim:
-        context.note(f"The model's risks come in steps too coarse to give {goal}; {_FINER_MODELS}.")
+def _misses_by_ties(achieved: float, aim: float, n_rows: int) -> bool:
+    """Whether a share of `n_rows` rows is far from its aim, and further than one row could put it."""
+    return abs(achieved - aim) > max(_MAX_RELATIVE_MISS * aim, 1 / max(n_rows, 1))
+
+
+def _note_ties(outcome: str, context: Context) -> None:
+    """The note holds no figure of the fit's own, so that all folds give the same one."""
+    context.note(f"The model gives many rows the same risk, so {outcome}; {_FINER_MODELS}.")

@@ -141,3 +141,21 @@ def test_a_graph_model_is_calibrated_and_decided():
 def test_a_faulty_stage_is_named(spec, said):
     with pytest.raises(kim.KimbalError, match=said):
         kim.run(f"data haberman | {spec}")
+
+
+@pytest.mark.parametrize(
+    ("aim", "outcome", "flagged"),
+    [
+        ("recall(80%)", "to reach a recall of 80% `decide` flags every row", 400),
+        ("recall(40%)", "finds more than that", 40),
+        ("top(7%)", "flags more than the top 7%", 40),
+        ("top(15%)", "flags less than the top 15%", 40),
+        ("top(2%)", "flags no row for the top 2%", 0),
+    ],
+)
+def test_a_note_says_which_way_tied_risks_miss_the_aim(aim, outcome, flagged):
+    X = (np.arange(400) < 40).astype(float)[:, None]
+    y = (np.arange(400) < 36) | (np.arange(400) >= 376)
+    model = kim.estimator(f"fit tree | decide {aim}", random_state=0).fit(X, y)
+    assert model.predict(X).sum() == flagged
+    assert any(outcome in note for note in model.notes_)
