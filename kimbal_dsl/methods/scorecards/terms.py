@@ -10,6 +10,7 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.methods.scorecards.blocks import Block, Fallback
+from kimbal_dsl.methods.scorecards.wording import line_texts
 from kimbal_dsl.rules.bitsets import condition_bitsets, unpack_bits
 from kimbal_dsl.rules.conditions import EQUAL, MISSING, NOT_EQUAL, Conditions
 from kimbal_dsl.rules.table import RuleTable
@@ -42,7 +43,8 @@ class Terms:
     @cached_property
     def texts(self) -> list[str]:
         """Each term's condition in words."""
-        names, texts = [column.name for column in self.rules.schema.columns], self.rules.conditions_texts()
+        names = [column.name for column in self.rules.schema.columns]
+        texts = line_texts(self.rules, self.blocks)
         return [
             *texts,
             *(f"{names[block.column]} is {self.otherwise_text(block)}" for block in self.blocks),

@@ -1,7 +1,7 @@
 """A scorecard's bins and points in words."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from functools import partial
 
 from kimbal_dsl.core.params import format_percent
@@ -35,6 +35,17 @@ def bin_texts(rules: RuleTable, block: Block) -> list[str]:
         return [_bin_text(rules, rule) for rule in lines]
     column, bounds = rules.schema.columns[block.column], _ranges(rules, block)
     return [_whole_text(column, *bounds[rule]) if rule in bounds else "missing" for rule in lines]
+
+
+def line_texts(rules: RuleTable, blocks: Sequence[Block]) -> list[str]:
+    """Each rule with its columns' names, and whole numbers as the card has them: `arrears is 2 to 5`."""
+    texts = list(rules.conditions_texts())
+    for block in (block for block in blocks if has_whole_bins(rules, block)):
+        column = rules.schema.columns[block.column]
+        for rule, bounds in _ranges(rules, block).items():
+            text = _whole_text(column, *bounds)
+            texts[rule] = f"{column_title(column)} {'is' if ' ' in text else '='} {text}"
+    return texts
 
 
 def has_whole_bins(rules: RuleTable, block: Block) -> bool:

@@ -47,3 +47,12 @@ def test_a_flag_is_0_or_1(kimbal):
 def test_the_note_on_gaps_leaves_out_a_column_with_a_line_for_them(kimbal):
     Path("a.card").write_text(CARD.format(cut=4, decimals=0) + "column m\n <= 0 0\n > 0 +2\n otherwise +1\n")
     assert "a new category gets: m +1." in kimbal("rules", "a.card").out
+
+
+def test_why_and_reasons_name_a_line_as_the_card_does(kimbal):
+    Path("a.card").write_text(CARD.format(cut=4, decimals=0))
+    rows = answers(
+        on_rows(kimbal, "predict", pd.DataFrame({"n": [0, 1, 3, 9]}), "--reasons", 1, model="a.card")
+    )
+    assert rows.reason_1[[0, 1, 3]].tolist() == ["n is 0 or less", "n = 1", "n is 5 or more"]
+    assert rows.why[2].endswith(": n is 2 to 4 (+2)")
