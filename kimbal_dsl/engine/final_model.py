@@ -17,7 +17,9 @@ _MAX_SCORED_ROWS = 10_000
 _RISK_BANDS = np.array([0.15, 0.3, 0.5])
 
 
-def final_pipeline(fit: FitState, *, is_stored: bool = True) -> FittedPipeline:
+def final_pipeline(
+    fit: FitState, *, is_stored: bool = True, filtered_by: tuple[str, ...] = ()
+) -> FittedPipeline:
     """The fitted pipeline with its imputer and training summary.
 
     Only one that `is_stored` can meet `drift` or `fit saved`, so only that keeps the score and the sketches.
@@ -32,7 +34,7 @@ def final_pipeline(fit: FitState, *, is_stored: bool = True) -> FittedPipeline:
         return replace(pipeline, summary=replace(pipeline.summary, scores=_score_summaries(fit, pipeline)))
     pipeline = with_imputer(pipeline, table)
     tested, width = pipeline.input_columns(), len(table.schema.columns)
-    summary = TrainingSummary.of(table, tested)
+    summary = replace(TrainingSummary.of(table, tested), filtered_by=filtered_by)
     if is_stored:
         column_sets = [range(width), *([tested] if 0 < len(tested) < width else [])]
         sketches = tuple(RowSketch.of(table, np.array(columns, np.int64)) for columns in column_sets)

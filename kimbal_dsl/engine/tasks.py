@@ -100,18 +100,21 @@ def _run_task(workload: Workload, task: Task) -> Iterator[tuple[int, Outcome]]:
             if fit.error:
                 outcome = Failure(fit.error.cause, fit.error.fix, fit.failed_step)
             else:
-                outcome = _final_fit(fit) if test is None else _fold_outcome(setting, task, fit, test)
+                outcome = (
+                    _final_fit(setting, fit) if test is None else _fold_outcome(setting, task, fit, test)
+                )
         except Exception as error:
             explained = to_user_error("predicting", error)
             outcome = Failure(explained.cause, explained.fix)
         yield task.trials[position], outcome
 
 
-def _final_fit(fit: FitState) -> FinalFit:
+def _final_fit(setting: TrainingSetup, fit: FitState) -> FinalFit:
     fit = fit.as_table()
     resampled = not np.array_equal(fit.input_table.origin, fit.table.origin)
     is_unstorable = fit.kind == "model" and not fit.output.is_storable
-    model = final_pipeline(fit) if fit.kind in TERMINAL_OUTPUTS and not is_unstorable else None
+    has_model = fit.kind in TERMINAL_OUTPUTS and not is_unstorable
+    model = final_pipeline(fit, filtered_by=setting.filtered_by) if has_model else None
     diagnostics = graph_diagnostics(fit, np.arange(0), np.arange(0))
     aggregated = None
     if fit.features is not None and (resampled or (model and model.model.rule_count() is not None)):

@@ -131,6 +131,7 @@ class TrainingSummary:
     `complete` lists the columns with no gap, where the histograms, being of a sample, may not show them.
     `scores` has one summary or, for a model that memorizes rows, one of unseen rows and one of its own.
     `sketches` know the training rows by all their columns and, failing those, by the tested ones.
+    `filtered_by` names the columns, other than the outcome, by which `where` chose the rows.
     """
 
     rows: float
@@ -138,6 +139,7 @@ class TrainingSummary:
     scores: tuple[ScoreSummary, ...] = ()
     sketches: tuple[RowSketch, ...] = ()
     complete: tuple[int, ...] | None = None
+    filtered_by: tuple[str, ...] = ()
 
     @classmethod
     def of(cls, table: Table, tested: Sequence[int]) -> Self:
@@ -164,6 +166,7 @@ class TrainingSummary:
         """Validate the stored fields against the schema of the rows that it will be given."""
         width = len(schema.columns)
         require(1 <= self.rows < np.inf and isinstance(self.complete, tuple | None), "training summary")
+        require(all(isinstance(name, str) for name in self.filtered_by), "training summary")
         require(all(isinstance(score, ScoreSummary) for score in self.scores), "score summary")
         for summary in self.columns:
             require(isinstance(summary, ColumnSummary) and 0 <= summary.column < width, "summarized column")

@@ -19,7 +19,7 @@ from kimbal_dsl.table import Column
 # From worst to best. `noise` is an index that so few rows could give by chance; `unjudged` is bound to move.
 Status = Literal["broken", "shifted", "watch", "noise", "stable", "unjudged"]
 _RANKS = {"broken": 0, "shifted": 1, "watch": 2, "noise": 3, "stable": 3, "unjudged": 4}
-# The share flagged calls for action once it is this many times greater or smaller.
+# The share flagged calls for action once its odds are this many times greater or smaller.
 _ACT_RATIO = 2.0
 # Past this ratio, it is worth watching.
 _WATCH_RATIO = 1.5
@@ -46,6 +46,7 @@ class Drift:
     """`columns` are worst first. `flagged` is the share given the positive class.
 
     A model that kept no summary of its scores has no `score`, and no `trained_flagged`.
+    `filtered_by` is as in `TrainingSummary`.
     """
 
     rows: int
@@ -54,6 +55,7 @@ class Drift:
     flagged: float
     trained_flagged: float | None
     flagged_status: Status
+    filtered_by: tuple[str, ...] = ()
 
     @property
     def needs_action(self) -> bool:
@@ -105,9 +107,9 @@ class DriftMonitor:
         faults = {fault.column: fault.text for fault in self._feed.faults()}
         columns = [self._column_shift(i, faults) for i in range(len(self._summary.columns))]
         columns.sort(key=lambda shift: (_RANKS[shift.status], -shift.stability.psi))
-        rows, flagged = self.rows, self._n_flagged / self.rows
+        rows, flagged, filtered_by = self.rows, self._n_flagged / self.rows, self._summary.filtered_by
         if not self._summary.scores:
-            return Drift(rows, tuple(columns), None, flagged, None, "unjudged")
+            return Drift(rows, tuple(columns), None, flagged, None, "unjudged", filtered_by)
         # Rows that the model was trained on are compared with its scores of those.
         stability, trained, counts = min(
             (
@@ -120,7 +122,7 @@ class DriftMonitor:
         status = self._flagged_status(trained.flagged, trained.rows)
         if status == "shifted" and self._pipeline.model.memorizes_rows and not stability.is_significant(1):
             status = "watch"  # The held-out share comes from fewer trees or another fit, and is only rough.
-        return Drift(rows, tuple(columns), score, flagged, trained.flagged, status)
+        return Drift(rows, tuple(columns), score, flagged, trained.flagged, status, filtered_by)
 
     @property
     def _n_tests(self) -> int:
@@ -160,7 +162,9 @@ class DriftMonitor:
     def _flagged_status(self, trained: float, n_trained: float) -> Status:
         """A rare class's cut-off lies inside the score's top bin, so its share gets a test of its own."""
         counts = np.array([self._n_flagged, self._feed.rows - self._n_flagged])
-        less, more = sorted([trained, self._n_flagged / self._feed.rows])
+        now = self._n_flagged / self._feed.rows
+        # The two odds, cross-multiplied. A plain ratio could never double from over 50%.
+        less, more = sorted([trained * (1 - now), now * (1 - trained)])
         if more <= _WATCH_RATIO * less:
             return "stable"
         if not Stability.of(np.array([trained, 1 - trained]), n_trained, counts).is_significant(

@@ -80,6 +80,12 @@ class Preparation:
 
         return self.program.run(read, n_rows)
 
+    def filtering_columns(self, target: str) -> tuple[str, ...]:
+        """The columns that the conditions name, but for the target and those it is derived from."""
+        outcome = {target, *self.sources_of(target)}
+        names = (name for step in self.steps if isinstance(step, Expression) for name in step.column_names())
+        return tuple(name for name in dict.fromkeys(names) if name not in outcome)
+
     def sources_of(self, name: str) -> set[str]:
         """The columns from which this one is derived, directly or not."""
         return dependencies([name], self.steps) - {name}

@@ -37,7 +37,15 @@ def drift_blocks(drift: Drift, schema: Schema, title: str) -> list[Grid | str]:
     for column, shift in shifts:
         findings += _findings(column, shift, drift.rows)
     if drift.score is None:
-        findings.append("This model keeps no summary of its scores, so only its columns are judged.")
+        findings.append(
+            "The score has no PSI, as this model keeps no summary of its training scores: a card never does. "
+            "Only the columns are judged."
+        )
+    if drift.filtered_by and drift.needs_action:
+        findings.append(
+            f"A `where` on {format_names(drift.filtered_by)} chose the training rows, but all of {title} is "
+            "counted here. Leave out any rows that the model is not meant for."
+        )
     return [grid, "\n".join(findings), _verdict(drift, schema)]
 
 

@@ -81,3 +81,25 @@ def test_the_summary_stops_growing_with_the_rows(kimbal):
         train(kimbal, frame=make_loans(rows), out=rows)
         sizes.append(open_model(Path(str(rows)))[1].stat().st_size)
     assert abs(sizes[1] - sizes[0]) < 200
+
+
+def test_a_common_decision_can_shift_though_its_share_cannot_double(kimbal):
+    train(kimbal, "fit logistic | decide top(60%)")
+    flagged = drift(kimbal, make_loans(2000, 1).eval("rate = rate + 5"))["flagged"]
+    assert 0.75 < flagged["now"] < 1.5 * flagged["training"] and flagged["status"] == "shifted"
+
+
+def test_a_shift_names_the_where_that_chose_the_training_rows(kimbal):
+    train(kimbal, 'where rate > 15 and bad != "void" | fit logistic')
+    kimbal("export", "run", "--to", "model", "--out", "m.kimbal")
+    new = make_loans(900, 1)
+    done = on_rows(kimbal, "drift", new, model="m.kimbal")
+    assert done.status == 1 and "A `where` on `rate` chose the training rows" in done.out
+    done = on_rows(kimbal, "drift", new[new.rate > 15], model="m.kimbal")
+    assert done.status == 0 and "`where`" not in done.out
+
+
+def test_a_card_says_that_its_score_has_no_index(kimbal):
+    train(kimbal, "mine scorecard")
+    kimbal("export", "run", "--to", "card", "--out", "a.card")
+    assert "The score has no PSI" in on_rows(kimbal, "drift", make_loans(300, 1), model="a.card").out
