@@ -360,7 +360,10 @@ class Run:
         return pd.concat(frames, ignore_index=True) if frames else pd.DataFrame()
 
     def __repr__(self) -> str:
-        return "\n".join([self.results.to_string(), *self.verdicts, *self.failures])
+        table = self.results
+        if any(result.names for result in self._files.record.results):  # The verdicts go by these names.
+            table = table.assign(pipeline=[result.label for result in self._files.record.results])
+        return "\n".join([table.to_string(), *self.verdicts, *self.failures])
 
     def _repr_html_(self) -> str:
         notes = [f"Note: {note}" for note in self.notes[:_MAX_NOTES_SHOWN]]

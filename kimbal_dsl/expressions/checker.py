@@ -19,7 +19,7 @@ from kimbal_dsl.expressions.operators import (
     Type,
 )
 from kimbal_dsl.expressions.terms import CONSTANT, INPUT, SPELLING, Term, apply
-from kimbal_dsl.expressions.tree import COMPARISONS, Expression, ExpressionError
+from kimbal_dsl.expressions.tree import COMPARISONS, Expression, ExpressionError, quote_name
 from kimbal_dsl.expressions.vocabulary import InputType, Origin, Vocabulary
 from kimbal_dsl.parsing.dates import iso_days
 from kimbal_dsl.parsing.matching import match_categories
@@ -206,6 +206,8 @@ class TypeChecker:
             fix = f"write `{OPERATORS[name].usage}`, with `a` and `b` of one type"
         elif name in COMPARISONS and types == {DATE, NUMBER}:
             fix = 'write a date in quotes, as in "2024-03-31"'
+        elif backticks := self._backticks_fix(operands):
+            fix = backticks
         elif text := next((o.column for o in operands if o.type is TEXT and o.column), None):
             fix += f"; if `{text}` holds numbers, name it in `numeric=`"
         found = " and ".join(f"{operand} is {operand.type.value}" for operand in operands[-2:])
@@ -213,6 +215,13 @@ class TypeChecker:
             found, fix = f"{operands[0]} is {operands[0].type.value}", f"write `{OPERATORS[name].usage}`"
         symbol = "-" if node.text == "negative" else node.text
         return ExpressionError(f"`{symbol}` does not apply here: {found}", fix, node.span)
+
+    def _backticks_fix(self, operands: Sequence[TypedExpression]) -> str:
+        """For quoted text where a value was wanted. Options take a name in quotes, so users try that."""
+        text = next((operand.node.text for operand in operands if operand.node.kind == "text"), None)
+        if text is None or any(operand.type is TEXT and operand.column for operand in operands):
+            return ""
+        return f"quotes make text; for a column of that name, write {quote_name(text)}"
 
     def _call(self, node: Expression, name: str, operands: Sequence[TypedExpression]) -> TypedExpression:
         if OPERATORS[name].folds and len(operands) > 2:  # By halves, which keeps the tree shallow.
@@ -295,7 +304,8 @@ class TypeChecker:
             )
         texts = list(map(_constant_text, items))
         if not (codes := self.vocabulary.mixed_codes(subject.origins, texts)):
-            fix = suggest(texts[0], self.vocabulary.texts(subject.origins).values())
+            known = self.vocabulary.texts(subject.origins).values()
+            fix = self._backticks_fix([subject]) or suggest(texts[0], known)
             raise ExpressionError(f"{subject} is never `{texts[0]}`", fix, node.span)
         return apply("in", CONDITION, subject.term, *map(_number, codes))
 

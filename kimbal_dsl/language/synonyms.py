@@ -19,6 +19,8 @@ def resolve_metric(word: str) -> str | None:
 
 def suggest_metric(word: str) -> str:
     """The fix for an unknown metric."""
+    if _normalize(word) == "gini":
+        return "write `auc`: Gini is 2 × `auc` − 1"
     name = resolve_metric(word)
     return f"did you mean `{name}`?" if name else suggest(word, METRICS)
 

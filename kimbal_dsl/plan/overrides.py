@@ -38,6 +38,8 @@ def as_first_pinned(spec: SpecNode, text: str) -> SpecNode:
 def _override_statement(statement: Statement, data: Word | None, target: str | None) -> Statement:
     stages = list(statement.stages)
     index = next((index for index, stage in enumerate(stages) if stage.verb.text == "data"), None)
+    if index is None and data is None and not statement.is_complete:
+        return statement  # The faulty stage may be its `data`, and the sample would add faults of its own.
     if index is None:
         index = 0
         stages.insert(0, Stage(Word("data"), (Call(Word(DEFAULT_SAMPLE)),)))

@@ -1,6 +1,7 @@
 """A plan joined with its data: everything that a run needs, checked and ready."""
 
-from collections.abc import Callable
+import json
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +15,7 @@ from kimbal_dsl.evaluation.metrics import DEFAULT_METRICS
 from kimbal_dsl.evaluation.predictions import OperatingCondition
 from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.evaluation.subgroups import Partition
+from kimbal_dsl.expressions.tree import quote_name
 from kimbal_dsl.graph.network import Network
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.options import DataOptions
@@ -48,7 +50,7 @@ Reader = Callable[[DataOptions], Dataset]
 class TrainingSetup:
     """A data set under one protocol: what all of its pipelines share, and all that a worker needs of it.
 
-    Rows of a `test=` file follow the data set's own in `table`.
+    Rows of a `test=` file follow the data set's own in `table`. `filtered_by` is for `TrainingSummary`.
     """
 
     table: Table
@@ -56,6 +58,7 @@ class TrainingSetup:
     splitter: Splitter
     metrics: tuple[str, ...]
     evaluated: bool
+    filtered_by: tuple[str, ...] = ()
 
     @property
     def runs(self) -> int:
@@ -175,6 +178,8 @@ class _TrialBuilder:
                 self._faults.add_error(source.call, error)
                 continue
             self._check_pipelines(experiment.pipelines, dataset, source)
+            if (note := _swept_positive_note(experiment.sources, source, dataset)) and note not in self.notes:
+                self.notes.insert(0, note)
             readings = self._saved_readings(experiment.pipelines, dataset, source)
             for protocol in experiment.protocols or (None,):
                 try:
@@ -306,9 +311,24 @@ class _TrialBuilder:
                 self.notes.append(
                     f"`{source.label}` can fill only {splitter.n_folds} of the {evaluation.cv} folds."
                 )
-        return TrainingSetup(
-            table, dataset.links, splitter, experiment.metrics or DEFAULT_METRICS, bool(protocol)
-        )
+        metrics = experiment.metrics or DEFAULT_METRICS
+        filtered_by = dataset.preparation.filtering_columns(table.schema.target)
+        return TrainingSetup(table, dataset.links, splitter, metrics, bool(protocol), filtered_by)
+
+
+def _swept_positive_note(sources: Sequence[Source], source: Source, dataset: Dataset) -> str:
+    """Whoever lists several positive classes most likely means them as one, and gets a sweep."""
+    schema = dataset.table.schema
+    swept = [other.options.positive for other in sources if other.call.name == source.call.name]
+    positives = [name for name in dict.fromkeys(swept) if name is not None]
+    if len(positives) < 2 or len(schema.classes) < 3:
+        return ""
+    listed = ", ".join(json.dumps(name, ensure_ascii=False) for name in positives)
+    return (
+        f"A list in `positive=` tries each class in turn, and every model still learns all "
+        f"{len(schema.classes)} classes. To join them into one outcome, write `target=outcome` and then "
+        f"`| derive outcome = {quote_name(schema.target)} in [{listed}]`."
+    )
 
 
 def _concatenate(first: Table, second: Table) -> Table:

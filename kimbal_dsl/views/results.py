@@ -25,7 +25,7 @@ def score_text(metric: str, value: float | None) -> str:
         return "–"
     if metric in METRICS and METRICS[metric].counts_rules:
         return f"{value:,.1f}".removesuffix(".0")
-    return f"{value:.3f}"
+    return f"{value:z.3f}"
 
 
 def estimate_text(metric: str, estimate: Estimate | None) -> str:
