@@ -21,7 +21,7 @@ from kimbal_dsl.methods.weighting import integer_weights
 from kimbal_dsl.table import Schema, Table
 
 _MAX_BLOCK_VALUES = 2**20  # Bounds the memory of the trees × rows × classes array in prediction.
-_MAX_BLOCK_DRAWS = 2**13  # A small table's bootstrap samples are drawn together, to save calls.
+_MAX_BLOCK_DRAWS = 2**15  # A small table's bootstrap samples are drawn and grown together, to save calls.
 # A row is out of the bag of 37% of the trees. With fewer trees, those votes are too unlike the whole vote.
 _MIN_TREES_OUT_OF_BAG = 20
 
@@ -165,7 +165,7 @@ def _bag(
             if weight is not None:
                 block *= weight
                 block[~block.any(1)] = weight  # Rounding can leave all the drawn rows at 0.
-            yield from block
+            yield block
 
     def grow_all(table: Table) -> Trees:
         return grow(TreeGrower(table), bootstrap_weights(len(table), integer_weights(table)))
