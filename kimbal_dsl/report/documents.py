@@ -8,6 +8,14 @@ from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.render.markup import latex_lines, markdown_lines, markdown_sentence
 from kimbal_dsl.report.blocks import TableBlock
 from kimbal_dsl.report.outline import Outline
+from kimbal_dsl.views.results import FIT_TIME
+
+
+def _with_optional_time(grid: Grid) -> Grid:
+    """In a paper, the fitting time is not worth a second table."""
+    if FIT_TIME not in grid.header:
+        return grid
+    return replace(grid, optional_columns=(grid.header.index(FIT_TIME), *grid.optional_columns))
 
 
 def _select_grids(outline: Outline, topic: str | None) -> Iterator[tuple[str, Grid]]:
@@ -49,5 +57,5 @@ def render_markdown(outline: Outline, topic: str | None = None) -> str:
 
 def render_latex(outline: Outline, topic: str | None = None) -> str:
     """Render the tables of `topic`, or all of them, as LaTeX floats."""
-    floats = ("\n".join(latex_lines(grid)) for _, grid in _select_grids(outline, topic))
+    floats = ("\n".join(latex_lines(_with_optional_time(grid))) for _, grid in _select_grids(outline, topic))
     return "\n\n".join([r"% Tables from kimbal. They need \usepackage{booktabs}.", *floats]) + "\n"

@@ -4,6 +4,7 @@ import json
 import shutil
 import subprocess
 from html import unescape
+from pathlib import Path
 
 import pytest
 from markdown_it import MarkdownIt
@@ -124,3 +125,12 @@ def test_an_exported_scorecard_keeps_its_decision(kimbal, run, form):
 
 def test_a_report_names_no_folder_of_this_machine(kimbal, run):
     assert str(run("names").parent) not in kimbal("report", run("names"), "--out", "-").out
+
+
+def test_three_metrics_make_one_latex_table(kimbal):
+    kimbal(
+        "run", "-e", "data haberman | fit nb, tree | eval auc, gmean, brier cv=2", "--out", "r", "--jobs", 1
+    )
+    kimbal("report", "r", "--table", "scores", "--out", "scores.tex")
+    text = Path("scores.tex").read_text()
+    assert text.count(r"\begin{table}") == 1 and "auc & gmean & brier" in text

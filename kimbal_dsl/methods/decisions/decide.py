@@ -76,7 +76,8 @@ def recall(
         for rows in (risks.held_out(), typical)
     ]
     cutoff, goal = min(point.cutoff for point in points), f"a recall of {format_percent(aim)}"
-    if _misses_by_ties(max(point.achieved for point in points), aim, np.count_nonzero(typical.y == positive)):
+    n_positive = int(np.count_nonzero(typical.y == positive))
+    if _misses_by_ties(max(point.achieved for point in points), aim, n_positive):
         flagged = np.average(typical.proba[:, positive] >= cutoff, weights=typical.weight)
         basis += f", but tied risks make it flag {flagged:.0%} of the training rows"
         outcome = "flags every row" if flagged == 1 else "finds more than that, and raises more false alarms"

@@ -96,9 +96,10 @@ def _as_model(
 ) -> EstimatorModel:
     name = type(pipeline_steps(estimator)[-1][1]).__name__
     if not hasattr(estimator, "predict_proba"):
-        raise KimbalError(
-            f"`{name}` has no `predict_proba`", "wrap it in scikit-learn's `CalibratedClassifierCV`"
-        )
+        fix = "wrap it in scikit-learn's `CalibratedClassifierCV`"
+        if not hasattr(estimator, "classes_"):
+            fix = "use a classifier, such as `LogisticRegression`"
+        raise KimbalError(f"`{name}` has no `predict_proba`", fix)
     known = np.arange(len(label_of_code))
     codes = np.asarray(getattr(estimator, "classes_", known))
     if codes.ndim != 1 or not np.isin(codes, known).all() or len(np.unique(codes)) < len(codes):

@@ -13,7 +13,7 @@ from imblearn.under_sampling import RandomUnderSampler
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import ExtraTreesClassifier
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LinearRegression, LogisticRegression, RidgeClassifier
 from sklearn.naive_bayes import GaussianNB
 from sklearn.neighbors import KNeighborsClassifier
 from sklearn.pipeline import make_pipeline
@@ -257,3 +257,13 @@ def test_a_kimbal_sampler_balances_each_bag(frame):
     proba = bagging.fit(X, y).predict_proba(X)
     assert all(member[-1].class_prior_.tolist() == [0.5, 0.5] for member in bagging.estimators_)
     assert np.array_equal(proba, bagging.fit(X, y).predict_proba(X))
+
+
+@pytest.mark.parametrize(
+    ("estimator", "fix"),
+    [(LinearRegression(), "use a classifier"), (RidgeClassifier(), "CalibratedClassifierCV")],
+)
+def test_only_a_classifier_is_pointed_to_calibration(estimator, fix):
+    kim.register("no_risks", estimator)
+    [failure] = kim.run("data haberman | fit no_risks", jobs=1).failures
+    assert fix in failure
