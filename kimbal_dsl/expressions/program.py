@@ -13,7 +13,7 @@ from kimbal_dsl.expressions.tree import Derivation, ExpressionError, RowStep, ex
 from kimbal_dsl.expressions.vocabulary import InputType, Vocabulary
 
 # Rows are evaluated in blocks, which keeps the temporary arrays in the processor's cache.
-_BLOCK_ROWS = 1 << 15
+_BLOCK_ROWS = 1 << 16
 # The categories of a derived condition.
 _TRUTH_TEXTS = {0: "false", 1: "true"}
 

@@ -44,13 +44,22 @@ def evaluate(term: Term, read: Callable[[Term], np.ndarray], out: np.ndarray | N
     `read` gives the cells of a named leaf.
     """
     if term.operands:
-        return OPERATORS[term.operator](*[evaluate(operand, read) for operand in term.operands], out=out)
+        first, *others = term.operands
+        # A chain of arithmetic works in one array, as a new one for each step costs more than the step.
+        first_out = out if _is_ufunc(term) and _is_ufunc(first) else None
+        operands = evaluate(first, read, first_out), *(evaluate(other, read) for other in others)
+        return OPERATORS[term.operator](*operands, out=out)
     dtype = np.int8 if term.type is CONDITION else np.float64
     value = dtype(term.value) if term.operator == CONSTANT else read(term)
     if out is None:
         return value
     out[:] = value
     return out
+
+
+def _is_ufunc(term: Term) -> bool:
+    """Whether it can work in place. All such operators give the dtype that they take."""
+    return bool(term.operands) and isinstance(OPERATORS[term.operator].compute, np.ufunc)
 
 
 def apply(operator: str, result: Type, *operands: Term) -> Term:
