@@ -1,5 +1,8 @@
 """Checks for target leakage."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 import numpy as np
 
 from kimbal_dsl.core.errors import format_names
@@ -31,6 +34,8 @@ _MAX_ONE_CLASS_P_VALUE = 1e-6
 _RARE_SHARE = 1 / 3
 # A column with this many values is an amount or a reason, and no flag that such a rule would test.
 _MANY_VALUES = 10
+# So many rows of the sample are tried first, and clear most columns.
+_TRIAL_ROWS = 128
 
 
 def varies_in_one_class(field: Field, y: np.ndarray, rows: np.ndarray) -> bool:
@@ -38,14 +43,10 @@ def varies_in_one_class(field: Field, y: np.ndarray, rows: np.ndarray) -> bool:
 
     `y` is -1 for a row without a class. The sample `rows` spares most columns a pass over the table.
     """
-    cells, labels = field.cells[rows], y[rows]
-    varied = []
-    for label in np.flatnonzero(np.bincount(labels)):
-        members = cells[labels == label]
-        if np.fmin.reduce(members) < np.fmax.reduce(members):
-            varied.append(label)
-            if len(varied) > 1:
-                return False
+    for sample in (rows[:: 1 + len(rows) // _TRIAL_ROWS], rows):
+        cells, labels = field.cells[sample], y[sample]
+        if len(varied := list(islice(_varied_classes(cells, labels), 2))) > 1:
+            return False
     # Where no class has two values, one may still be the only one that is filled.
     suspects = varied or np.unique(labels[~np.isnan(cells)]).tolist()
     if len(suspects) != 1:
@@ -62,6 +63,13 @@ def varies_in_one_class(field: Field, y: np.ndarray, rows: np.ndarray) -> bool:
     is_blank = (usual == 0 or field.categories is not None) and 1 - share >= _RARE_SHARE
     is_telling = np.isnan(usual) or is_blank or len(np.unique(filled)) >= _MANY_VALUES
     return bool(is_telling and log_p < np.log(_MAX_ONE_CLASS_P_VALUE))
+
+
+def _varied_classes(cells: np.ndarray, labels: np.ndarray) -> Iterator[int]:
+    for label in np.flatnonzero(np.bincount(labels)).tolist():
+        members = cells[labels == label]
+        if np.fmin.reduce(members) < np.fmax.reduce(members):
+            yield label
 
 
 def find_leaky_columns(table: Table) -> dict[str, str]:

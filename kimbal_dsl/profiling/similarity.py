@@ -13,6 +13,8 @@ SAMPLE_ROWS = 6000
 _MAX_COLUMNS = 24
 # The rarest classes that are measured, each against the rest.
 _MAX_CLASSES = 8
+# A column is searched in blocks, which stay in the processor's cache from one comparison to the next.
+_BLOCK_ROWS = 1 << 16
 
 
 @dataclass(frozen=True)
@@ -87,8 +89,10 @@ def rows_in_windows(cells: np.ndarray, sample: np.ndarray, n_windows: int = 1) -
         return np.flatnonzero(~np.isnan(cells))
     width = SAMPLE_ROWS / len(cells) / n_windows
     starts = (np.arange(n_windows) + 0.5) / n_windows * (1 - width)
+    windows = [(sample[int(at * len(sample))], sample[int((at + width) * len(sample))]) for at in starts]
     is_inside = np.zeros(len(cells), np.bool_)
-    for start in starts:
-        low, high = sample[int(start * len(sample))], sample[int((start + width) * len(sample))]
-        is_inside |= (cells >= low) & (cells <= high)
+    for first in range(0, len(cells), _BLOCK_ROWS):
+        block = slice(first, first + _BLOCK_ROWS)
+        for low, high in windows:
+            is_inside[block] |= (cells[block] >= low) & (cells[block] <= high)
     return np.flatnonzero(is_inside)
