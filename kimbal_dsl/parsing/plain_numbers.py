@@ -33,7 +33,7 @@ class PlainNumbers:
 def cast_plain_numbers(column: pa.ChunkedArray, missing: frozenset[str]) -> PlainNumbers | None:
     """The column's numbers, or None unless every cell is a plain number or one of the `missing` words."""
     values, signs = np.empty(len(column)), set[str]()
-    is_long = len(column) > 4 * _TRIAL_ROWS
+    is_long = len(column) > 16 * _TRIAL_ROWS
     starts = [0, *range(_TRIAL_ROWS, len(column), _BLOCK_ROWS)] if is_long else [0]
     for start, end in pairwise([*starts, len(column)]):
         block = column.slice(start, end - start) if is_long else column
