@@ -14,6 +14,7 @@ from kimbal_dsl.table import Schema, Table
 _MAX_CATEGORIES = 64  # Indicators a column; the limit keeps the matrix near the table's size.
 _MAX_Z_SCORE = 1e12  # Standardized values are clipped to this, so that an extreme one stays finite.
 _MAX_MAGNITUDE = 1e100  # Past this, a sum of squares could overflow.
+_BLOCK_CELLS = 1 << 16  # Indicators are made so many at a time, since each is first a float.
 
 
 @stored("design", center="centre")
@@ -77,7 +78,12 @@ class Preprocessor:
 
     def one_hot(self, X: np.ndarray) -> np.ndarray:
         """The one-hot encoding of the categorical columns, as booleans."""
-        return X.take(self.columns, 1) == self.codes
+        indicators = np.empty((len(X), len(self.columns)), np.bool_)
+        step = 1 + _BLOCK_CELLS // max(len(self.columns), 1)
+        for start in range(0, len(X), step):
+            rows = slice(start, start + step)
+            np.equal(X[rows].take(self.columns, 1), self.codes, out=indicators[rows])
+        return indicators
 
     def apply(self, X: np.ndarray) -> np.ndarray:
         """The feature matrix, with no NaN: the z-scores, then the indicators."""
