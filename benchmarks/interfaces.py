@@ -1,15 +1,20 @@
 """Whole processes, start-up included: an experiment beside its peer, every method through each interface,
-and every command. `python -m benchmarks.interfaces [experiment] [methods] [commands]` runs the parts named.
+and every command; then the features whose cost shows only on long or wide tables, or with many categories.
+`python -m benchmarks.interfaces [experiment] [methods] [commands] [features]` runs the parts named.
 """
 
 import json
 import statistics
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
+import numpy as np
+
+import kimbal_dsl as kim
 from benchmarks.dashboard import time_in_terminal
-from benchmarks.harness import Spent, whole_process
+from benchmarks.harness import Case, Spent, report, whole_process
 from benchmarks.methods import SHAPES, made, pipeline_of, table_stages
 from kimbal_dsl.io.paths import SAMPLES
 from kimbal_dsl.methods.registry import registry
@@ -101,6 +106,8 @@ def commands(folder: Path) -> None:
             "verify": ["verify", f"{run}/pinned.kim"],
             "rules": ["rules", run],
             "predict": ["predict", run, path.name],
+            "predict --reasons 3": ["predict", run, path.name, "--reasons", "3"],
+            "drift": ["drift", run, path.name],
             "export --to sql": ["export", run, "--to", "sql"],
             "report": ["report", run],
         }.items():
@@ -116,8 +123,44 @@ def commands(folder: Path) -> None:
     print(f"| The same on a first run, compiling | {cold.clock:.2f} |")
 
 
+def features(folder: Path) -> None:
+    """Through Python, in CPU time."""
+    frame, y = made(500_000, 20, mixed=True)
+    long = frame.assign(outcome=y)
+    shops = long[:20_000].assign(
+        shop=np.char.mod("shop %dz", np.random.default_rng(0).integers(800, size=20_000))
+    )
+    wide, wide_y = made(400, 2000, mixed=False)
+    wide.assign(outcome=wide_y).to_csv(folder / "wide.csv", index=False)
+    kim.run("fit logistic", data=shops.drop(columns="shop"), target="outcome", out=folder / "narrow", jobs=1)
+    kim.run("fit logistic", data=folder / "wide.csv", target="outcome", out=folder / "wide", jobs=1)
+    narrow_model, wide_model = kim.load(folder / "narrow"), kim.load(folder / "wide")
+
+    def validate(rows: int) -> None:
+        spec = f'fit saved("{folder / "narrow"}") | eval auc, slope, intercept by=x0'
+        kim.run(spec, data=long[:rows], target="outcome", jobs=1)
+
+    def cpar(rows: int) -> None:
+        kim.estimator("mine cpar").fit(shops[:rows].drop(columns="outcome"), y[:rows])
+
+    def explain(rows: int) -> None:
+        narrow_model.explain(frame[:rows])
+
+    cases = [
+        Case(name, f"{rows:,} × {columns}", partial(work, rows), tenth=partial(work, rows // 10))
+        for name, work, rows, columns in (
+            ("`fit saved` with `slope`, `intercept` and `by=`", validate, 500_000, "20"),
+            ("`explain`, logistic", explain, 500_000, "20"),
+            ("`mine cpar`", cpar, 20_000, "21, one of 800 categories"),
+        )
+    ]
+    report(
+        [*cases, Case("`predict_proba`, loaded", "1 × 2,000", partial(wide_model.predict_proba, wide[:1]))]
+    )
+
+
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (experiment, methods, commands)}
+    parts = {part.__name__: part for part in (experiment, methods, commands, features)}
     for chosen in sys.argv[1:] or parts:
         with tempfile.TemporaryDirectory() as scratch:
             parts[chosen](Path(scratch))
