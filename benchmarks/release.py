@@ -1,7 +1,8 @@
 """The headline line and the starter spec, as whole processes beside an earlier release of kimbal.
 
 KIMBAL_BENCHMARK_RELEASE is the Python of an environment with that release; else only this one is timed.
-`python -m benchmarks.release [tables] [headline] [starter]` runs the parts named, or all three.
+`python -m benchmarks.release [tables] [headline] [starter]` runs the parts named, or the first two, which
+take about four minutes. The starter spec takes six more.
 
 On the real tables, the headline line is timed whole. The release would take a quarter of an hour, so its time
 is scaled up from one run, and its G-mean is that run's. The made tables have few folds on both sides.
@@ -147,4 +148,4 @@ def main(names: list[str]) -> None:
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or list(PARTS))
+    main(sys.argv[1:] or ["tables", "headline"])
