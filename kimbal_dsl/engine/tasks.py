@@ -26,7 +26,7 @@ from kimbal_dsl.table import Table
 # The `run` of a task that refits on all rows.
 FINAL = -1
 # Runs that start past this many folds keep no rules, or memory and disk would grow with every run.
-_MAX_FOLDS_WITH_RULES = 200
+_MAX_FOLDS_WITH_RULES = 50
 # What each worker is sent once: every trial's setting and pipeline, by position.
 Workload = tuple[tuple[TrainingSetup, Pipeline], ...]
 

@@ -39,6 +39,8 @@ class FoldOutcome:
     seconds: float | None = None  # What fitting took.
 
 
+# Earlier formats stored folds undeflated, and no MessagePack map begins with this byte.
+_ZLIB_HEADER = b"\x78"
 _ENCODER = msgspec.msgpack.Encoder(enc_hook=lambda array: (array.dtype.str, array.shape, array.tobytes()))
 
 
@@ -71,8 +73,8 @@ class FoldStore:
         )
 
     def add(self, outcomes: Iterable[tuple[str, FoldOutcome]]) -> None:
-        """Store (cache key, outcome) pairs in one transaction, each with its CRC."""
-        encoded = ((key, outcome, _ENCODER.encode(outcome)) for key, outcome in outcomes)
+        """Store (cache key, outcome) pairs in one transaction, each deflated and with its CRC."""
+        encoded = ((key, outcome, zlib.compress(_ENCODER.encode(outcome), 1)) for key, outcome in outcomes)
         with self._database:
             self._database.executemany(
                 "INSERT OR REPLACE INTO folds VALUES (?, ?, ?, ?, ?)",
@@ -84,7 +86,7 @@ class FoldStore:
         query = "SELECT crc, outcome FROM folds WHERE key = ? AND run < ? ORDER BY run, fold"
         for crc, blob in self._database.execute(query, (key, runs)):
             if zlib.crc32(blob) == crc:
-                yield _DECODER.decode(blob)
+                yield _DECODER.decode(zlib.decompress(blob) if blob.startswith(_ZLIB_HEADER) else blob)
 
     def close(self) -> None:
         self._database.close()

@@ -161,7 +161,7 @@ def test_a_graphs_lost_labels_are_made_again(figures, tmp_path):
 
 
 def test_rules_are_kept_for_the_first_folds_only(tmp_path):
-    kim.run("data iris | mine car(maxlen=1) | eval accuracy cv=100 runs=3", out=tmp_path, jobs=1)
+    kim.run("data iris | mine car(maxlen=1) | eval accuracy cv=25 runs=3", out=tmp_path, jobs=1)
     folder = RunFolder(tmp_path)
     kept = folder.fold_rules(folder.record.results[0])
-    assert (len(kept), kept.runs) == (200, 2)
+    assert (len(kept), kept.runs) == (50, 2)
