@@ -56,3 +56,16 @@ def kimbal(capsys, tmp_path, monkeypatch):
 def command():
     """The installed `kimbal` program."""
     return str(Path(sysconfig.get_path("scripts")) / "kimbal")
+
+
+@pytest.fixture
+def declared_methods():
+    """Forgets the methods that the test declares."""
+    from kimbal_dsl.methods.declare import DECLARED
+    from kimbal_dsl.methods.registry import registry
+
+    before = {verb: dict(methods) for verb, methods in registry().items()}
+    yield
+    for verb, methods in before.items():
+        for name in DECLARED[verb].keys() - methods.keys():
+            del DECLARED[verb][name]

@@ -117,7 +117,7 @@ def test_the_cell_magic_gives_a_run_that_renders_as_text(tmp_path, monkeypatch, 
         shell.run_cell_magic("kimbal", "visits", "mine cra")
 
 
-def test_the_manuals_examples_run(tmp_path, monkeypatch):
+def test_the_manuals_examples_run(tmp_path, monkeypatch, declared_methods):
     monkeypatch.chdir(tmp_path)
     manual = (Path(__file__).parents[2] / "docs" / "python.md").read_text(encoding="utf-8")
     frame = pd.read_csv(SAMPLES / "haberman.csv").rename(columns={"class": "relapse"})

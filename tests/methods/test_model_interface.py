@@ -15,7 +15,6 @@ import pytest
 
 import kimbal_dsl as kim
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
-from kimbal_dsl.methods.declare import DECLARED
 from kimbal_dsl.plugin import (
     DecisionList,
     Display,
@@ -44,18 +43,6 @@ def patients(kimbal):
     frame.loc[::17, "dose"] = np.nan
     frame.assign(ill=np.where(odds > 0, "yes", "no")).to_csv("t.csv", index=False)
     return frame
-
-
-@pytest.fixture
-def declared_methods():
-    """Forgets the methods that the test declares."""
-    from kimbal_dsl.methods.registry import registry
-
-    before = {verb: dict(methods) for verb, methods in registry().items()}
-    yield
-    for verb, methods in before.items():
-        for name in DECLARED[verb].keys() - methods.keys():
-            del DECLARED[verb][name]
 
 
 def dashboard_shows(*steps):

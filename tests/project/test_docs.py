@@ -84,7 +84,7 @@ def run_shell_line(line, kimbal):
 
 
 @pytest.mark.parametrize("page", [p for p in PAGES if blocks(p) and p not in GUIDES], ids=lambda p: p.name)
-def test_the_examples_run(page, reader, kimbal):
+def test_the_examples_run(page, reader, kimbal, declared_methods):
     for kind, text in blocks(page):
         assert kind in ("kim", "sh", "python", "text", "toml", "lua", "json", "js"), (
             "name each block's language"
