@@ -11,7 +11,7 @@ from kimbal_dsl.methods.resampling.filtering import drop_rows, filter_in_rounds
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighborCount, smote
 from kimbal_dsl.methods.trees.grower import TreeGrower
-from kimbal_dsl.methods.trees.histogram_grower import HistogramGrower
+from kimbal_dsl.methods.trees.histogram_grower import MAX_BINNED_CLASSES, HistogramGrower
 from kimbal_dsl.table import Table
 
 Parts = Annotated[
@@ -26,9 +26,8 @@ _MIN_PART_ROWS = 4
 _AUTO_ROWS_PER_PART = 10
 _MIN_AUTO_PARTS = 9
 _MAX_AUTO_PARTS = 25
-# Bins pay from this many rows, and cost more with each class.
+# Bins pay from this many rows.
 _MIN_BINNED_ROWS = 2000
-_MAX_BINNED_CLASSES = 10
 
 
 @method("resample", example="resample ipf(vote=consensus)")
@@ -65,7 +64,7 @@ def ipf_noise_mask(
     table: Table, context: Context, parts: int | str = 9, vote: str = "majority"
 ) -> np.ndarray:
     """The mask of the rows that IPF removes."""
-    is_large = len(table) >= _MIN_BINNED_ROWS and len(table.schema.classes) <= _MAX_BINNED_CLASSES
+    is_large = len(table) >= _MIN_BINNED_ROWS and len(table.schema.classes) <= MAX_BINNED_CLASSES
     grower = HistogramGrower(table) if is_large else TreeGrower(table)
     if isinstance(parts, int):
         max_parts = parts

@@ -14,6 +14,7 @@ from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.trees.discretized import grow_in_original_units
 from kimbal_dsl.methods.trees.grower import TreeGrower
+from kimbal_dsl.methods.trees.histogram_grower import MAX_BINNED_CLASSES, HistogramGrower, bins_suffice
 from kimbal_dsl.methods.trees.model import BaseTreeModel, TreeModel
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
@@ -24,6 +25,7 @@ _MAX_BLOCK_VALUES = 2**20  # Bounds the memory of the trees × rows × classes a
 _MAX_BLOCK_DRAWS = 2**15  # A small table's bootstrap samples are drawn and grown together, to save calls.
 # A row is out of the bag of 37% of the trees. With fewer trees, those votes are too unlike the whole vote.
 _MIN_TREES_OUT_OF_BAG = 20
+_MIN_BINNED_ROWS = 100_000
 
 
 @stored("bagging")
@@ -125,9 +127,19 @@ def bagging(
 ) -> BaggingModel:
     """Unpruned trees, each grown on a bootstrap sample of the rows, whose votes are averaged.
 
-    The trees split by information gain, and treat categories, bins and missing cells as `tree` does.
+    The trees split by information gain, and treat categories, bins and missing cells as `tree` does. From
+    100,000 unweighted rows they cut a column only between 31 bins, if a trial shows that those are enough.
     """
-    return _bag(data, trees, context, lambda grower, weights: grower.grow(weights, pruned=False))
+
+    def grow(table: Table, weights: Iterator[np.ndarray]) -> Trees:
+        is_large = len(table) >= _MIN_BINNED_ROWS and len(table.schema.classes) <= MAX_BINNED_CLASSES
+        if is_large and table.weight is None and bins_suffice(table):
+            grower = HistogramGrower(table)
+            if grower.names_all_categories():
+                return grower.grow(weights)
+        return TreeGrower(table).grow(weights, pruned=False)
+
+    return _bag(data, trees, context, grow)
 
 
 @method("fit", takes=("table", "items"), example="fit forest(trees=100)", takes_weights=True)
@@ -142,14 +154,16 @@ def forest(
 
     Of 100 columns it tries 10, their square root. On a rare class, resample first.
     """
-    return _bag(data, trees, context, lambda grower, weights: grower.grow_random(weights, leaf, context.rng))
+    return _bag(
+        data, trees, context, lambda table, weights: TreeGrower(table).grow_random(weights, leaf, context.rng)
+    )
 
 
 def _bag(
     data: Table | Items,
     n_trees: int,
     context: Context,
-    grow: Callable[[TreeGrower, Iterator[np.ndarray]], Trees],
+    grow: Callable[[Table, Iterator[np.ndarray]], Trees],
 ) -> BaggingModel:
     """Bootstrap aggregation of the trees that `grow` gives for a series of sample weights."""
     in_bag: list[np.ndarray] = []
@@ -168,7 +182,7 @@ def _bag(
             yield block
 
     def grow_all(table: Table) -> Trees:
-        return grow(TreeGrower(table), bootstrap_weights(len(table), integer_weights(table)))
+        return grow(table, bootstrap_weights(len(table), integer_weights(table)))
 
     model = BaggingModel(grow_in_original_units(data, grow_all))
     # Out-of-bag votes serve calibration, unless they are few or bins saw the labels.

@@ -1,7 +1,9 @@
-"""C4.5 on binned columns, for the many throwaway trees of a noise filter.
+"""Trees on binned columns, for the many throwaway trees of a noise filter and for bagging on many rows.
 
 It chooses splits and prunes as `TreeGrower` does, but tries only the thresholds between a column's bins.
 """
+
+from collections.abc import Iterable
 
 import numpy as np
 
@@ -10,25 +12,29 @@ from kimbal_dsl.methods.model_selection import sample_rows
 from kimbal_dsl.methods.preprocessing.cut_points import mdlp_positions, quantile_positions
 from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.trees import histogram_kernels, kernels
-from kimbal_dsl.methods.trees.grower import TreeArrays, copy_tree, join_trees
+from kimbal_dsl.methods.trees.grower import TreeArrays, TreeGrower, copy_tree, join_trees
 from kimbal_dsl.methods.trees.histogram_kernels import N_BINS
-from kimbal_dsl.methods.trees.nodes import Trees
+from kimbal_dsl.methods.trees.nodes import LEAF, Trees
 from kimbal_dsl.table import Table
 
+MAX_BINNED_CLASSES = 10  # Histograms cost more with each class.
 _MAX_POINTS = N_BINS - 2  # One bin is for missing values, and one lies past the last point.
 # Bins are fitted to one row in so many, within these bounds.
 _ROWS_PER_SAMPLED_ROW = 16
 _MIN_SAMPLE_ROWS = 1000
 _MAX_SAMPLE_ROWS = 8000
 _BLOCK_CELLS = 2**16  # Binned and transposed at once, within the cache.
+_TRIAL_ROWS = 40_000
+_MAX_ERROR_RATIO = 1.1  # Two exact trees can differ by as much.
 
 
 class HistogramGrower:
-    """Bins a table's columns once, then grows pruned trees on parts of its rows. The trees test bin codes."""
+    """Bins a table's columns once, then grows any number of trees on subsets of its rows."""
 
     def __init__(self, table: Table) -> None:
         self._table = table
         mapper, self._is_continuous = _fit_bins(table)
+        self._points = mapper.points
         self._codes, self._y = np.empty(table.X.shape, np.uint8), table.y.astype(np.uint8)
         step = 256 + _BLOCK_CELLS // table.X.shape[1]
         for start in range(0, len(table), step):
@@ -36,7 +42,7 @@ class HistogramGrower:
         self._nlogn = np.zeros(0, np.int64)
 
     def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
-        """A pruned tree on each disjoint set of rows, and the rows that their own tree gets wrong."""
+        """A pruned tree of bin codes on each disjoint set of rows, and the rows that their own gets wrong."""
         schema, max_rows = self._table.schema, max(map(len, parts))
         if len(self._nlogn) <= max_rows + 2 * N_BINS:
             self._nlogn = kernels.nlogn_table(max_rows + 2 * N_BINS)
@@ -51,7 +57,7 @@ class HistogramGrower:
             histogram_kernels.gather_rows(self._codes, self._y, rows, codes, y)
             order, is_wrong = np.arange(len(rows), dtype=np.uint32), np.empty(len(rows), np.bool_)
             size = histogram_kernels.grow_tree(
-                codes, y, order, self._is_continuous, self._nlogn, *tree, *buffers
+                codes, y, order, self._is_continuous, self._nlogn, True, *tree, *buffers
             )
             trees.append(copy_tree(size, *tree, pruned=True))
             nodes, _, counts = trees[-1]
@@ -59,10 +65,66 @@ class HistogramGrower:
             misclassified.append(rows[is_wrong])
         return join_trees(schema, trees), np.concatenate(misclassified)
 
+    def grow(self, weights: Iterable[np.ndarray]) -> Trees:
+        """An unpruned tree for each bootstrap sample, given as each row's draws. The trees test raw cells.
+
+        It needs `names_all_categories`.
+        """
+        schema, n_rows = self._table.schema, len(self._table)
+        nlogn = kernels.nlogn_table(n_rows + 2 * N_BINS)
+        tree = kernels.allocate_tree(n_rows, len(schema.classes))
+        buffers = histogram_kernels.allocate_buffers(n_rows, schema.categorical, len(schema.classes))
+        trees = []
+        for block in map(np.atleast_2d, weights):
+            for draws in block:
+                raise_if_cancelled()
+                order = np.arange(n_rows, dtype=np.uint32).repeat(draws)
+                size = histogram_kernels.grow_tree(
+                    self._codes, self._y, order, self._is_continuous, nlogn, False, *tree, *buffers
+                )
+                trees.append(self._in_original_units(*copy_tree(size, *tree, pruned=False)))
+        return join_trees(schema, trees)
+
+    def names_all_categories(self) -> bool:
+        """Whether no row lies in the bin that a column's rarest categories share."""
+        categorical = np.flatnonzero(self._table.schema.categorical)
+        return all(self._codes[:, j].max() <= len(self._points[j]) for j in categorical)
+
+    def _in_original_units(self, nodes: np.ndarray, value: np.ndarray, counts: np.ndarray) -> TreeArrays:
+        """Map bin codes back to thresholds and categories. The first and last code test for a gap."""
+        points = np.full((len(self._points), N_BINS), np.nan)
+        for row, own in zip(points, self._points, strict=True):
+            row[1 : 1 + len(own)] = own
+        splits = np.flatnonzero(nodes[kernels.COLUMN] != LEAF)
+        codes = value[splits].astype(np.int64)
+        value[splits] = points[nodes[kernels.COLUMN, splits], codes]
+        # `Trees` has the rows with a gap on the right of such a test.
+        flipped, order = splits[codes == 0], np.arange(len(value))
+        nodes[kernels.MISSING, flipped], left = 1, nodes[kernels.CHILD, flipped]
+        order[left], order[left + 1] = left + 1, left
+        return nodes.take(order, 1), value.take(order), counts.take(order, 0)
+
     def cells(self, rows: np.ndarray) -> np.ndarray:
         """These rows, as the trees read them: bin codes, or NaN."""
         codes = self._codes.take(rows, 0)
         return codes.astype(np.float64) if codes.all() else np.where(codes, codes, np.nan)
+
+
+def bins_suffice(table: Table) -> bool:
+    """Whether a tree on bins errs about as seldom as an exact one, in a trial on a sample of the rows.
+
+    It does not where classes change within a bin, as on a map.
+    """
+    rows = sample_rows(len(table), 2 * _TRIAL_ROWS)
+    training, test = table.take(rows[::2]), table.take(rows[1::2])
+    grower, once = HistogramGrower(training), [np.ones(len(training), np.int64)]
+    if not grower.names_all_categories():
+        return False
+    binned, exact = (
+        np.count_nonzero(trees.counts.argmax(1).take(trees.leaf_indices(test.X)[0]) != test.y)
+        for trees in (grower.grow(once), TreeGrower(training).grow(once, pruned=False))
+    )
+    return bool(binned <= _MAX_ERROR_RATIO * exact)
 
 
 def _fit_bins(table: Table) -> tuple[BinMapper, np.ndarray]:

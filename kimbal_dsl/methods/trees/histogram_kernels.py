@@ -1,4 +1,4 @@
-"""The compiled kernels that grow one C4.5 tree from class histograms of binned rows.
+"""The compiled kernels that grow one tree from class histograms of binned rows.
 
 A histogram is classes × bins × features, with the features padded to whole vectors. Only the smaller child
 of a node is counted; the larger one's histogram is the parent's less that. The tree is written as in
@@ -22,7 +22,6 @@ from kimbal_dsl.methods.trees.kernels import (
     UNITS_PER_NAT,
     add_leaf,
     best_feature,
-    bool_,
     c45_gain,
     c45_min_leaf,
     can_split,
@@ -79,6 +78,7 @@ def grow_tree(
     order: np.ndarray,
     is_continuous: np.ndarray,
     nlogn: np.ndarray,
+    c45: bool,
     nodes: np.ndarray,
     value: np.ndarray,
     counts: np.ndarray,
@@ -92,18 +92,19 @@ def grow_tree(
     bits: np.ndarray,
     best_splits: np.ndarray,
 ) -> int:
-    """Grow a tree on all rows of `codes`, unpruned, and return its number of nodes.
+    """Grow a tree on some rows of `codes`, unpruned, and return its number of nodes.
 
-    `order` lists the rows, and ends with each node's together, its left child's first. Each node on the
+    `order` lists them, and ends with each node's together, its left child's first. Each node on the
     `stack` has the histogram at the same depth. A feature that `is_continuous` pays C4.5's penalty for a
     threshold at every row: paying only for its bins, it would grow larger trees, which remove less.
+    Unless `c45`, it splits by information gain until its leaves are pure.
     """
-    n_features, n_classes, c45 = codes.shape[1], counts.shape[1], bool_(True)
+    n_features, n_classes = codes.shape[1], counts.shape[1]
     add_leaf(int64(0), nodes, value, counts)
-    for row in range(len(y)):
+    for row in order:
         counts[0, y[row]] += 1
     _count_rows(codes, y, order, histograms[0])
-    stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(y)
+    stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(order)
     top, n_nodes = int64(can_split(counts, int64(0), c45)), int64(1)
     while top:
         top -= 1
@@ -114,9 +115,9 @@ def grow_tree(
             node_nlogn += nlogn[counts[node, c]]
             for lane in range(SIMD_FEATURES):
                 sums[0, c, lane] = counts[node, c]
-        numeric_min_leaf = c45_min_leaf(total, n_present)
+        numeric_min_leaf = c45_min_leaf(total, n_present) if c45 else 1
         for j in range(len(ordered)):
-            min_leaf[j] = numeric_min_leaf if ordered[j] else 2
+            min_leaf[j] = numeric_min_leaf if ordered[j] else 1 + c45
 
         # Each feature's best split. `best[1]` and `bits[1]` have the missing values on the right.
         for first in range(0, n_features, SIMD_FEATURES):
@@ -143,11 +144,13 @@ def grow_tree(
                     n_candidates = total - 2 * numeric_min_leaf + 1
                 gain = nlogn[total] - node_nlogn - int64(bits[missing_right, j] * _UNITS_PER_BIT)
                 n_left = best[missing_right, BEST_N_LEFT, j]
-                best_splits[j, GAIN] = c45_gain(gain, n_candidates, not ordered[j], nlogn[n_candidates])
+                if c45:
+                    gain = c45_gain(gain, n_candidates, not ordered[j], nlogn[n_candidates])
+                best_splits[j, GAIN] = gain if gain > 0 or c45 else 0
                 best_splits[j, SPLIT_INFO] = nlogn[total] - nlogn[n_left] - nlogn[total - n_left]
                 best_splits[j, POSITION] = best[missing_right, BEST_BIN, j]
                 best_splits[j, MISSING_RIGHT] = missing_right if n_missing else 2 * n_left < total
-        feature = best_feature(best_splits, c45, int64(0))
+        feature = best_feature(best_splits, c45, int64(0 if c45 else node % n_features))
         if feature < 0:
             continue
 
@@ -205,6 +208,8 @@ def _count_rows(codes: np.ndarray, y: np.ndarray, rows: np.ndarray, histogram: n
     for i in range(len(cells)):
         cells[i] = 0
     for i in range(len(rows)):
+        ahead = int64(rows[i + _PREFETCH_ROWS if i + _PREFETCH_ROWS < len(rows) else i])
+        prefetch(codes, ahead * codes.shape[1])
         row = rows[i]
         label = uint64(y[row])
         for j in range(codes.shape[1]):

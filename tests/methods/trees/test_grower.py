@@ -8,7 +8,7 @@ from scipy.stats import beta, rankdata
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.trees.grower import TreeGrower
-from kimbal_dsl.methods.trees.histogram_grower import HistogramGrower
+from kimbal_dsl.methods.trees.histogram_grower import HistogramGrower, bins_suffice
 from kimbal_dsl.methods.trees.nodes import LEAF
 from tests.tables import random_table, table_of
 
@@ -212,6 +212,30 @@ def test_histogram_trees_name_the_rows_that_they_get_wrong(seed):
     trees, wrong = grower.grow_on_parts(parts)
     assert sorted(wrong) == misclassified_by_own_tree(trees, grower.cells(np.arange(3000)), table.y, parts)
     assert 0 < len(wrong) < 0.3 * 2250
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_bagged_histogram_trees_route_raw_rows_as_they_were_counted(seed):
+    table = random_table(seed, 2000)
+    draws = np.bincount(np.random.default_rng(seed).integers(2000, size=2000), minlength=2000)
+    grower = HistogramGrower(table)
+    assert grower.names_all_categories()
+    trees = grower.grow([draws])
+    trees.check()
+    counts, is_leaf = np.zeros_like(trees.counts), trees.column == LEAF
+    np.add.at(counts, (trees.leaf_indices(table.X)[0], table.y), draws)
+    np.testing.assert_array_equal(counts[is_leaf], trees.counts[is_leaf])
+    assert np.isnan(trees.value[~is_leaf]).any()
+    assert counts.max(1).sum() > 0.98 * 2000
+
+
+def test_bins_suffice_for_a_smooth_border_but_not_for_fine_stripes_or_many_categories():
+    rng = np.random.default_rng(0)
+    X = rng.random((20_000, 4))
+    y = X.sum(1) + rng.normal(0, 0.2, len(X)) > 2.5
+    assert bins_suffice(table_of(X, y))
+    assert not bins_suffice(table_of(X, X[:, 0] * 100 % 1 > 0.5))
+    assert not bins_suffice(table_of(np.column_stack([X, rng.integers(50, size=len(X))]), y, {4: 50}))
 
 
 def test_bins_keep_a_sharp_edge_between_classes():
