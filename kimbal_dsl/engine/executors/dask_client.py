@@ -42,7 +42,7 @@ def connect(scheduler: Any) -> Any:
     if not scheduler:  # Dask would start a cluster of its own.
         raise KimbalError("the scheduler's address is empty", _ADDRESS_FIX)
     get_versions()  # Its imports take seconds on a busy machine, which must not count against the scheduler.
-    make_client = partial(Client, **options, timeout=CONNECT_SECONDS, set_as_default=False, name="kimbal")
+    make_client = partial(_open_client, **options, timeout=CONNECT_SECONDS, set_as_default=False)
     try:
         with warnings.catch_warnings(action="ignore"):  # Dask warns of versions, which kimbal checks itself.
             # Dask's own limit ends once a port has accepted, though it may never speak.
@@ -64,6 +64,24 @@ def connect(scheduler: Any) -> Any:
             cause = f"the scheduler at `{scheduler}` uses TLS, and Dask has no certificates here"
             raise KimbalError(cause, _TLS_FIX) from None
         raise KimbalError(f"`{scheduler}` is not a scheduler's address", _ADDRESS_FIX) from None
+
+
+def _open_client(**options: Any) -> Any:
+    """A client that is closed at once if it cannot start.
+
+    Left to the garbage collector, it may close while Dask holds the lock that closing needs, and deadlock.
+    """
+    from distributed import Client
+
+    class ClosingClient(Client):
+        def start(self, **settings: Any) -> None:
+            try:
+                super().start(**settings)
+            except Exception:
+                self.close()
+                raise
+
+    return ClosingClient(name="kimbal", **options)
 
 
 def _mentions_tls(error: Exception) -> bool:

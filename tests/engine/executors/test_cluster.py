@@ -3,6 +3,7 @@ import pickle
 import socket
 import subprocess
 import sys
+import threading
 from io import BytesIO
 from pathlib import Path
 from types import SimpleNamespace
@@ -134,8 +135,10 @@ def test_tls_without_certificates_is_named(tmp_path, in_file):
         unused.bind(("127.0.0.1", 0))
         address = f"tls://127.0.0.1:{unused.getsockname()[1]}"
         (file := tmp_path / "scheduler.json").write_text(json.dumps({"address": address}))
+        before = set(threading.enumerate())
         with pytest.raises(kim.KimbalError, match="uses TLS, and Dask has no certificates"):
             kim.run(SPEC, scheduler=file if in_file else address)
+    assert not [thread for thread in set(threading.enumerate()) - before if thread.name == "IO loop"]
 
 
 def test_an_adaptive_cluster_grows_from_no_workers(tmp_path):
