@@ -1,6 +1,5 @@
 """Gradient-boosted trees: `fit gbm`."""
 
-from functools import cache
 from typing import Annotated, Any
 
 import numpy as np
@@ -38,7 +37,7 @@ def gbm(
     """Gradient-boosted trees that need no tuning: the ceiling against which to judge a readable model.
 
     It averages four LightGBM models, each stopped early on its own quarter of the training rows; a table of
-    over 100,000 rows gets fewer. Trees have 4 or 16 leaves, or more where held-back rows prove that better.
+    over 100,000 rows gets fewer. Trees have 4 or 16 leaves, or more where held-back rows call for them.
     Categories and empty cells are taken as they are. It predicts the likeliest class, so for a rare one add
     `decide`.
     """
@@ -54,6 +53,7 @@ def gbm(
     sample = table.X[:: max(len(table) // _SAMPLE_ROWS, 1)]
     importance = np.sum([np.abs(trees.contributions(sample)).mean(0) for trees in ensembles], 0)
 
-    held_out = cache(lambda: out_of_fold_scores(members, table.X, sample))
-    context.out_of_bag = lambda rows: prediction_from_scores(held_out()[rows], labels, len(schema.classes))
+    context.out_of_bag = lambda rows: prediction_from_scores(
+        out_of_fold_scores(members, table.X, rows, sample), labels, len(schema.classes)
+    )
     return GradientBoostingModel(ensembles, labels, len(schema.classes), importance)

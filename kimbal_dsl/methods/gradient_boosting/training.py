@@ -30,6 +30,7 @@ _PARAMETERS = {
 # Each member's leaves, and whether its thresholds are drawn at random, which smooths the average.
 _MEMBERS = ((4, False), (16, False), (4, True), (16, True))
 _LEARNING_RATE = 0.1
+_LONG_STEP = 0.2
 # A random threshold gains less than the best one, so its trees take steps this much longer.
 _RANDOM_STEP = 2
 # Rows that all members see together. A longer table has fewer members, and takes steps twice as long.
@@ -48,6 +49,9 @@ _TOLERANCE = 1e-4
 _MIN_RARE_ROWS_TO_GROW = 200
 # Larger trees must lower the loss by so many standard errors.
 _GROWTH_Z = 2.0
+# On a long table, trees of this size that still gain after so many rounds may give way to larger ones.
+_TRIAL_LEAVES = 16
+_TRIAL_ROUNDS = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,25 +80,44 @@ def fit_members(
     settings = [(leaves or size, is_random) for size, is_random in _MEMBERS]
     if n_members == 1:
         settings = settings[1:]
-    first = trainer.fit(0, *settings[0])
-    if leaves is None and len(table) - table.class_counts.max() >= _MIN_RARE_ROWS_TO_GROW:
-        while (size := 4 * settings[0][0]) <= _MAX_LEAVES:
-            if not trainer.is_better(larger := trainer.fit(0, size, False), first):
-                break
-            first, settings = larger, [(size, False)] * n_members
+    may_grow = leaves is None and len(table) - table.class_counts.max() >= _MIN_RARE_ROWS_TO_GROW
+    first = None
+    if may_grow and n_members < len(_MEMBERS):
+        trial = trainer.fit(0, _TRIAL_LEAVES, False, _LONG_STEP, _TRIAL_ROUNDS)
+        if trial.rounds > _TRIAL_ROUNDS and trainer.is_better(large := _large_member(trainer), trial):
+            return [large]
+        if n_members == 1 and trial.booster.current_iteration() < _TRIAL_ROUNDS:
+            first = trial
+    first = first or trainer.fit(0, *settings[0])
+    while may_grow and (size := 4 * settings[0][0]) <= _MAX_LEAVES:
+        if not trainer.is_better(larger := trainer.fit(0, size, False), first):
+            break
+        first, settings = larger, [(size, False)] * n_members
     return [first, *(trainer.fit(fold, *settings[fold]) for fold in range(1, n_members))]
 
 
-def out_of_fold_scores(members: list[Member], X: np.ndarray, sample: np.ndarray) -> np.ndarray:
-    """Rows × classes: each row's scores from the member that kept it back, or NaN.
+def _large_member(trainer: "_Trainer") -> Member:
+    """A member that stands alone. The largest trees are tried only if its own use up their rounds."""
+    member = trainer.fit(0, 4 * _TRIAL_LEAVES, False, _LONG_STEP)
+    if member.rounds < _MAX_ROUNDS:
+        return member
+    largest = trainer.fit(0, _MAX_LEAVES, False, _LONG_STEP)
+    return largest if trainer.is_better(largest, member) else member
+
+
+def out_of_fold_scores(
+    members: list[Member], X: np.ndarray, rows: np.ndarray, sample: np.ndarray
+) -> np.ndarray:
+    """Rows × classes: the scores of `X[rows]`, each from the member that kept it back, or NaN.
 
     One member's scores spread further than their average does, so they are narrowed to match it on `sample`.
     """
     own = np.array([member.scores(sample) for member in members])
-    scores = np.full((len(X), own.shape[2]), np.nan)
+    scores = np.full((len(rows), own.shape[2]), np.nan)
     for member, on_sample in zip(members, own, strict=True):
         ratio = np.sqrt((own.mean(0).var(0).sum() + 1e-12) / (on_sample.var(0).sum() + 1e-12))
-        scores[member.rows] = own.mean((0, 1)) + ratio * (member.scores(X[member.rows]) - on_sample.mean(0))
+        if (is_kept := np.isin(rows, member.rows)).any():
+            scores[is_kept] = own.mean((0, 1)) + ratio * (member.scores(X[rows[is_kept]]) - on_sample.mean(0))
     return scores
 
 
@@ -120,7 +143,7 @@ class _Trainer:
         objective: dict[str, Any] = {"objective": "binary"}
         if len(present) > 2:
             objective = {"objective": "multiclass", "num_class": len(present)}
-        step = _LEARNING_RATE * (2 if 2 * len(table) > _ROW_BUDGET else 1)
+        step = _LONG_STEP if 2 * len(table) > _ROW_BUDGET else _LEARNING_RATE
         self._parameters = _PARAMETERS | objective | {"learning_rate": step}
         if monotone.any():
             self._parameters["monotone_constraints"] = monotone.tolist()
@@ -132,13 +155,20 @@ class _Trainer:
             params=self._parameters,
         ).construct()
 
-    def fit(self, fold: int, leaves: int, is_random: bool) -> Member:
+    def fit(
+        self,
+        fold: int,
+        leaves: int,
+        is_random: bool,
+        step: float | None = None,
+        max_rounds: int = _MAX_ROUNDS,
+    ) -> Member:
         """One member, stopped early on this fold."""
         in_fold = self._folds == fold
         validation, training = np.flatnonzero(in_fold[:, 0]), np.flatnonzero(~in_fold.any(1))
         if not len(validation) or not len(training):
             validation = training = np.arange(len(self._y))
-        step = self._parameters["learning_rate"] * (_RANDOM_STEP if is_random else 1)
+        step = step or self._parameters["learning_rate"] * (_RANDOM_STEP if is_random else 1)
         own = {
             "num_leaves": leaves,
             "extra_trees": is_random,
@@ -150,7 +180,7 @@ class _Trainer:
         booster.update()
         best_loss, rounds = booster.eval_valid()[0][2], 1
         least_gain = _TOLERANCE * best_loss
-        for done in range(2, _MAX_ROUNDS + 1):
+        for done in range(2, max_rounds + 1):
             raise_if_cancelled()
             booster.update()
             if done % _ROUNDS_PER_CHECK:

@@ -16,6 +16,7 @@ from kimbal_dsl.methods.gradient_boosting import training
 from kimbal_dsl.methods.gradient_boosting.gbm import gbm
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.table import COPIED, Column, Schema, Table
+from tests.tables import table_of
 
 COLUMNS = (
     Column("dose"),
@@ -68,6 +69,18 @@ def test_the_arrays_score_as_lightgbm_does(table):
     theirs = np.mean([m.booster.predict(X, num_iteration=m.rounds, raw_score=True) for m in members], 0)
     ours = np.column_stack([trees.scores(X) for trees in model.ensembles])
     np.testing.assert_allclose(ours.squeeze(), theirs, atol=1e-9)
+
+
+@pytest.mark.parametrize("interacts", [True, False])
+def test_a_long_table_gets_one_member_of_large_trees_only_if_they_are_better(interacts, monkeypatch):
+    monkeypatch.setattr(training, "_ROW_BUDGET", 8000)
+    monkeypatch.setattr(training, "_TRIAL_ROUNDS", 12)
+    monkeypatch.setattr(training, "_MAX_ROUNDS", 90)
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(4000, 4))
+    y = (np.sin(2 * X[:, :3].sum(1)) + X[:, 0] if interacts else X.sum(1) + rng.logistic(size=4000)) > 0
+    members = training.fit_members(table_of(X, y), np.zeros(4), None, rng)
+    assert [member.booster.params["num_leaves"] for member in members] == ([64] if interacts else [4, 16])
 
 
 def test_many_categories_are_split_by_sets():
