@@ -16,6 +16,8 @@ from kimbal_dsl.table import Table
 _EVENTS_TO_CALIBRATE = 150
 # The same for a cut-off, as positive rows. A recall of 80% is then known to about 1.3 points.
 _EVENTS_FOR_CUTOFF = 1000
+# So many held-out rows show how scores are spread, however few of them are positive.
+_ROWS_FOR_SPREAD = 3000
 # With this many rows of its rarest class for each degree of freedom, a model hardly overfits.
 _EVENTS_PER_DEGREE_OF_FREEDOM = 20
 # With this model χ² for each rule that decides rows, a rule list hardly overfits. Mining itself adds 1 to 4.
@@ -148,8 +150,21 @@ class Calibrator:
         folds = self._folds_holding(_EVENTS_FOR_CUTOFF, self._classes == self.real.schema.positive)
         return self._held_out(folds).calibrated(self._for_refits)
 
+    def spread(self) -> LabeledProba:
+        """Probabilities spread as those of new rows will be, with no further refit if the rows are many."""
+        if self._own_rows_are_typical or self._without_refit is not None:
+            return self._typical
+        rows = self._held_out(self._calibration_folds)
+        return rows.calibrated(self._for_refits) if len(rows.y) >= _ROWS_FOR_SPREAD else self._typical
+
     @cached_property
     def _typical(self) -> LabeledProba:
+        return (
+            self._in_sample.calibrated(self.calibration) if self._own_rows_are_typical else self._for_cutoff
+        )
+
+    @property
+    def _own_rows_are_typical(self) -> bool:
         """Rules and linear scores spread their own rows as they do new ones; forests do not.
 
         Nor does a tree once rows are weighted, as its leaves keep the heavy class's own rows from high risks.
@@ -158,9 +173,7 @@ class Calibrator:
         is_unweighted = self.real.population_weight is None
         are_rules_typical = model.rule_count() is not None and (is_unweighted or model.calibrates_itself)
         is_simple = model.is_log_linear or are_rules_typical or self._hardly_overfits
-        if self.predict is None or not is_simple or (model.memorizes_rows and not model.is_prefitted):
-            return self._for_cutoff
-        return self._in_sample.calibrated(self.calibration)
+        return self.predict is not None and is_simple and (model.is_prefitted or not model.memorizes_rows)
 
     @property
     def _classes(self) -> np.ndarray:

@@ -125,7 +125,7 @@ class FitState:
         """
         if self.calibrator is None:
             return None
-        rows, positive = self.calibrator.risks().typical(), self.input_table.schema.positive
+        rows, positive = self.calibrator.spread(), self.input_table.schema.positive
         labels = self.decision.labels(rows.proba, positive) if self.decision else rows.labels
         return Prediction(labels, rows.proba), rows.weight
 

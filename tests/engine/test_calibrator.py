@@ -113,6 +113,14 @@ def test_few_strong_rules_are_calibrated_without_a_refit(refits):
         assert risks[band].mean() == pytest.approx(y[band].mean(), rel=0.1, abs=0.005)
 
 
+@pytest.mark.parametrize(("rows", "n_refits"), [(2000, 3), (12_000, 1)])
+def test_the_drift_summary_of_many_rows_costs_no_refit_beyond_calibration(rows, n_refits, refits):
+    X, y = made(rows, share=500 / rows)
+    frame = pd.DataFrame(X, columns=list("abcd")).assign(y=y)
+    kim.run("resample undersample | fit bagging(trees=5)", frame, jobs=1)
+    assert len(refits) == n_refits
+
+
 def test_rules_mined_from_noise_are_not_trusted_on_their_own_rows(refits):
     training, (X, y) = made(600, 0, 0.4, 40), made(2000, 0, 0.4, 40, seed=1)
     spec = "discretize quantile(bins=3) | mine car(minsup=2%, balance=true)"

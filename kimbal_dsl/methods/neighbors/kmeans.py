@@ -11,6 +11,10 @@ from kimbal_dsl.methods.neighbors.points import Points
 
 _TOLERANCE = 1e-3  # The relative fall in inertia under which Lloyd's algorithm stops.
 _REJECTION_NEIGHBORS = 8  # How many of a batch's nearest draws each one is checked against.
+# From so many points, the centers are fitted to a sample of this size, or of so many for each center.
+_MANY_POINTS = 50_000
+_MIN_SAMPLE_POINTS = 10_000
+_SAMPLE_POINTS_PER_CENTER = 40
 
 
 class Clusters(NamedTuple):
@@ -24,8 +28,16 @@ class Clusters(NamedTuple):
 def kmeans(points: Points, k: int, rng: np.random.Generator, max_iter: int = 50) -> Clusters:
     """Lloyd's algorithm, from a K-means++ start, until the inertia stops falling.
 
-    There are never more centers than points.
+    There are never more centers than points. Of many points, a sample places the centers.
     """
+    size = max(_MIN_SAMPLE_POINTS, _SAMPLE_POINTS_PER_CENTER * k)
+    if len(points) < max(_MANY_POINTS, 2 * size):
+        return _lloyd(points, k, rng, max_iter)
+    sample = points.take(np.sort(rng.choice(len(points), size, replace=False, shuffle=False)))
+    return _assign_clusters(points, _lloyd(sample, k, rng, max_iter).centers)
+
+
+def _lloyd(points: Points, k: int, rng: np.random.Generator, max_iter: int) -> Clusters:
     clusters = _kmeans_plusplus(points, min(k, len(points)), rng)
     previous_inertia = np.inf
     for _ in range(max_iter):

@@ -35,9 +35,9 @@ def kmeans(
     of `smote`.
 
     Our choices: for over 2,000 clusters, K-means first splits a class into compact blocks, which share them
-    by size. `kmedoids` starts from the rows that K-means keeps. `hierarchical` is Ward's method; it first
-    splits a class of over 2,000 rows into such blocks, and merges within those. Where repeated rows leave
-    too few clusters, rows drawn at random make up the number.
+    by size. From 50,000 rows, a sample may place the centres. `kmedoids` starts from the rows that K-means
+    keeps. `hierarchical` is Ward's method; it first splits a class of over 2,000 rows into such blocks, and
+    merges within those. Where repeated rows leave too few clusters, rows drawn at random make up the number.
     """
     space, removed = MetricSpace(table), np.zeros(len(table), np.bool_)
     for rows, n_kept in undersampling_targets(table, ratio):

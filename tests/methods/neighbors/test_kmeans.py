@@ -23,6 +23,13 @@ def test_as_tight_as_scikit_learn(k):
     assert len(set(clusters.labels)) == k
 
 
+def test_centers_from_a_sample_of_many_points_are_as_tight():
+    points = points_of(np.random.default_rng(0).normal(size=(60_000, 5)))
+    clusters = kmeans(points, 20, np.random.default_rng(0))
+    assert len(clusters.labels) == 60_000
+    assert clusters.squared_distances.sum() < 1.05 * KMeans(20, random_state=0).fit(points.values).inertia_
+
+
 def test_a_center_has_means_and_commonest_categories():
     X = [[2, 0], [2, 4], [0, np.nan], [np.nan, 8], [np.nan, np.nan]]
     centers = kmeans(points_of(X, {0: 3}), 1, np.random.default_rng(0)).centers
