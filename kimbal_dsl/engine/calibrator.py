@@ -205,7 +205,7 @@ class Calibrator:
         if self._hardly_overfits:
             return self._in_sample
         is_as_given = self.fitted.y is self.real.y and self.fitted.schema is self.real.schema
-        if self.out_of_bag is not None and is_as_given and self.folds.rows_are_independent:
+        if self.out_of_bag is not None and is_as_given:
             return self._labeled_sample(self.out_of_bag(self._sampled_rows))
         return None
 

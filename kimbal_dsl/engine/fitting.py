@@ -182,6 +182,9 @@ class FitState:
         context.unsampled = fit._table_before_resampling if fit.resampled else None
         if fit.kind == "graph" and fit.folds is not None:
             context.groups, context.times = fit.folds.outer.groups, fit.folds.outer.times
+        is_as_given = fit.table.y is fit.input_table.y and fit.table.schema is fit.input_table.schema
+        if fit.graph is None and fit.folds is not None and is_as_given:
+            context.group_folds = fit.folds.group_folds
         product = adapt_product(step(fit.output, context), step.method.gives, fit.table, context)
         if isinstance(product, NodeFeatures):
             known = product.table(fit.output.known)
@@ -248,7 +251,9 @@ def _fit_prefix_tree(
             child = replace(child, seconds=seconds)
             child = replace(child, refit=cache(partial(_refit_step, fit, step, context, shared_by_fold)))
             if child.kind in TERMINAL_OUTPUTS:
-                child = child.with_calibrator(context.out_of_bag)
+                assert child.folds is not None
+                is_honest = child.folds.rows_are_independent or context.out_of_bag_keeps_groups
+                child = child.with_calibrator(context.out_of_bag if is_honest else None)
             if context.decision is not None:
                 child = _decide_within_step(child, context.decision)
         yield from _fit_prefix_tree(child, branch, (*prefix, step), seed, inspected)

@@ -12,6 +12,8 @@ from kimbal_dsl.evaluation.splits import Splitter
 
 # Each fold is one more fit of the pipeline. With two, a fit on half the rows is too unlike the real one.
 _INNER_FOLDS = 3
+# With fewer groups in each, folds of whole groups are too unlike each other for a method to tune itself on.
+_MIN_GROUPS_PER_FOLD = 5
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,22 @@ class InnerFolds:
     def rows_are_independent(self) -> bool:
         """Whether one row may be left out by itself, as an out-of-bag estimate does."""
         return self.outer.groups is None and self.outer.times is None
+
+    def group_folds(self, n_folds: int) -> np.ndarray | None:
+        """Each row's fold of whole groups. None unless groups alone bind the rows, and there are enough."""
+        groups, y = self.outer.groups, self.outer.y
+        if groups is None or self.outer.times is not None:
+            return None
+        splitter = Splitter(EvaluationOptions(cv=n_folds), y, self.rows, groups)
+        if splitter.n_test_groups < _MIN_GROUPS_PER_FOLD * n_folds:
+            return None
+        fold_ids = np.empty(len(self.rows), np.int64)
+        for fold in range(n_folds):
+            training, held_out = splitter.split(0, fold)
+            if not len(held_out) or not np.ptp(y[training]):
+                return None
+            fold_ids[self.rows.searchsorted(held_out)] = fold
+        return fold_ids
 
     @cached_property
     def _splitter(self) -> Splitter:

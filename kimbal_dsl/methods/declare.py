@@ -155,7 +155,8 @@ class Context:
     A model's method may set `out_of_bag`, which predicts rows of its table, by position, as if it had not
     been fitted on them (NaN where it cannot). That spares calibration its refits. It may set `decision`
     to a step of `decide`, which then applies as if it were written next. On a graph, `groups` and `times`
-    rank each node by the columns that keep folds apart, where there are such.
+    rank each node by the columns that keep folds apart, where there are such. On a table, `group_folds(n)`
+    may give each row one of n folds that keep its group whole; an `out_of_bag` made from those says so.
 
     The rest may change speed but never a prediction. `inspected` says that the product will be shown or
     counted, not only used to predict. `followers` are the steps that will take it. `siblings` are all
@@ -174,6 +175,8 @@ class Context:
     out_of_bag: Callable[[np.ndarray], Prediction] | None = None
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
+    group_folds: Callable[[int], np.ndarray | None] | None = None
+    out_of_bag_keeps_groups: bool = False
 
     @cached_property
     def rng(self) -> np.random.Generator:

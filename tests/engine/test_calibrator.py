@@ -105,6 +105,15 @@ def refits(monkeypatch):
     return folds
 
 
+def test_boosting_on_many_grouped_rows_needs_no_refit_and_is_not_sure_of_new_subjects(refits):
+    X, y = made(400, signal=0, share=0.25)
+    subject = np.repeat(np.arange(400), 20)
+    cells = X[subject] + np.random.default_rng(1).normal(0, 0.01, (8000, 4))
+    frame = pd.DataFrame(cells, columns=list("abcd")).assign(subject=subject, y=y[subject])
+    run = kim.run("fit gbm | eval brier cv=4 group=subject", frame, jobs=1)
+    assert not refits and run.results["brier"][0] < 1.05 * y.var()
+
+
 def test_few_strong_rules_are_calibrated_without_a_refit(refits):
     training, (X, y) = made(4000, 2), made(20_000, 2, seed=1)
     risks = kim.estimator("resample smote | mine car", random_state=0).fit(*training).predict_proba(X)[:, 1]

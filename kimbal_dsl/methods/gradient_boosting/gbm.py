@@ -9,12 +9,14 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.gradient_boosting.conversion import convert_trees
 from kimbal_dsl.methods.gradient_boosting.model import GradientBoostingModel, prediction_from_scores
-from kimbal_dsl.methods.gradient_boosting.training import fit_members, out_of_fold_scores
+from kimbal_dsl.methods.gradient_boosting.training import fit_members, fold_count, out_of_fold_scores
 from kimbal_dsl.methods.scorecards.constraints import Constraints, Falling, Rising
 from kimbal_dsl.table import Schema, Table
 
 # Importance and the spread of scores are measured on about this many training rows.
 _SAMPLE_ROWS = 1000
+# From so many rows, members hold back whole groups, which spares calibration its refits.
+_MIN_ROWS_FOR_GROUP_FOLDS = 5000
 
 
 def _verify(schema: Schema, **parameters: Any) -> None:
@@ -38,13 +40,16 @@ def gbm(
 
     It averages four LightGBM models, each stopped early on its own quarter of the training rows; a table of
     over 100,000 rows gets fewer. Trees have 4 or 16 leaves, or more where held-back rows call for them.
-    Categories and empty cells are taken as they are. It predicts the likeliest class, so for a rare one add
-    `decide`.
+    From 5,000 rows, those quarters keep each `group` whole. Categories and empty cells are taken as they are.
+    It predicts the likeliest class, so for a rare one add `decide`.
     """
     schema, labels = table.schema, np.flatnonzero(table.class_counts).astype(np.int32)
     toward_positive = 1 if labels[-1] == schema.positive else -1
     monotone = toward_positive * Constraints.of(schema, rising=rising, falling=falling).directions
-    members = fit_members(table, monotone, None if isinstance(leaves, str) else leaves, context.rng)
+    fold_ids = None
+    if context.group_folds and len(table) >= _MIN_ROWS_FOR_GROUP_FOLDS:
+        fold_ids = context.group_folds(fold_count(table))
+    members = fit_members(table, monotone, None if isinstance(leaves, str) else leaves, context.rng, fold_ids)
 
     dumps = [member.booster.dump_model(member.rounds)["tree_info"] for member in members]
     roots = [tree["tree_structure"] for dump in dumps for tree in dump]
@@ -56,4 +61,5 @@ def gbm(
     context.out_of_bag = lambda rows: prediction_from_scores(
         out_of_fold_scores(members, table.X, rows, sample), labels, len(schema.classes)
     )
+    context.out_of_bag_keeps_groups = fold_ids is not None
     return GradientBoostingModel(ensembles, labels, len(schema.classes), importance)

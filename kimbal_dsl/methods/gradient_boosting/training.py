@@ -68,14 +68,24 @@ class Member:
         return np.column_stack([np.zeros(len(X)), scores]) if scores.ndim == 1 else scores
 
 
+def fold_count(table: Table) -> int:
+    """How many folds the rows are dealt into. Each member keeps one back."""
+    return max(len(_MEMBERS), len(table) // _MAX_VALIDATION_ROWS)
+
+
 def fit_members(
-    table: Table, monotone: np.ndarray, leaves: int | None, rng: np.random.Generator
+    table: Table,
+    monotone: np.ndarray,
+    leaves: int | None,
+    rng: np.random.Generator,
+    fold_ids: np.ndarray | None = None,
 ) -> list[Member]:
     """The ensemble. `monotone` is 1, -1 or 0 for each column; `leaves=None` finds the size of the trees.
 
     Two classes have one tree a round, for the later class. More have one for each class that has rows.
+    `fold_ids` gives each row one of `fold_count` folds; else they are drawn at random.
     """
-    trainer = _Trainer(table, monotone, rng)
+    trainer = _Trainer(table, monotone, rng, fold_ids)
     n_members = min(max(_ROW_BUDGET // len(table), 1), len(_MEMBERS))
     settings = [(leaves or size, is_random) for size, is_random in _MEMBERS]
     if n_members == 1:
@@ -135,11 +145,13 @@ def _import_lightgbm() -> ModuleType:
 class _Trainer:
     """Fits members on one binned copy of the table."""
 
-    def __init__(self, table: Table, monotone: np.ndarray, rng: np.random.Generator) -> None:
+    def __init__(
+        self, table: Table, monotone: np.ndarray, rng: np.random.Generator, fold_ids: np.ndarray | None
+    ) -> None:
         self._lightgbm, self._X, self._seed = _import_lightgbm(), table.X, int(rng.integers(2**30))
         present, self._y = np.unique(table.y, return_inverse=True)
         self._weight = np.ones(len(table)) if table.weight is None else table.weight / table.weight.mean()
-        self._folds = _parents_folds(table, max(len(_MEMBERS), len(table) // _MAX_VALIDATION_ROWS), rng)
+        self._folds = _parents_folds(table, fold_count(table), rng) if fold_ids is None else fold_ids[:, None]
         objective: dict[str, Any] = {"objective": "binary"}
         if len(present) > 2:
             objective = {"objective": "multiclass", "num_class": len(present)}
