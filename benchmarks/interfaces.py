@@ -73,8 +73,9 @@ def methods(folder: Path) -> None:
         for name, path in _write_tables(folder, SHAPES).items()
     }
     learners = [name for name, method in registry()["fit"].items() if "graph" in method.takes]
-    specs[f"{len(learners)} methods × {len(registry()['links'])} kinds of link, cora"] = (
-        f"data cora | links {', '.join(registry()['links'])} | fit {', '.join(learners)} | eval labelled=20%"
+    kinds = [name for name in registry()["links"] if name != "shared"]
+    specs[f"{len(learners)} methods × {len(kinds)} kinds of link, cora"] = (
+        f"data cora | links {', '.join(kinds)} | fit {', '.join(learners)} | eval labelled=20%"
     )
     print("| Spec, one job | Command line, s | Peak MB | Python, s | Dashboard, s |\n|---|--:|--:|--:|--:|")
     for name, spec in specs.items():

@@ -74,9 +74,10 @@ def made(rows: int, width: int, mixed: bool, seed: int = 0) -> tuple[pd.DataFram
 
 
 def table_stages() -> list[str]:
-    """Every method that works on tables, as `verb name`."""
+    """Every method that learns from tables, as `verb name`."""
     methods = (method for by_name in registry().values() for method in by_name.values())
-    return [f"{method.verb} {method.name}" for method in methods if method.takes != ("graph",)]
+    stages = [f"{method.verb} {method.name}" for method in methods if method.takes != ("graph",)]
+    return [stage for stage in stages if stage != "fit saved"]
 
 
 def pipeline_of(stage: str) -> str:
