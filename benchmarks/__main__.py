@@ -20,7 +20,6 @@ SUITES = {
     "methods": "Every method of tables",
     "graphs": "Linked data",
     "graphs scale": "Large graphs through the command",
-    "graphs rare": "Graphs with a rare class",
     "aggregation": "`aggregate neighbours`",
     "reading": "Reading files",
     "expressions": "`where` and `derive`",
