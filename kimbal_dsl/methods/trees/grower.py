@@ -10,6 +10,8 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.trees import kernels, random_subspace
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
+from kimbal_dsl.methods.trees.pruning import prune_tree
+from kimbal_dsl.methods.trees.splitter import nlogn_table
 from kimbal_dsl.table import Schema, Table
 
 # The `nodes`, `value` and `counts` of one tree or several, as the kernels write them.
@@ -99,7 +101,7 @@ class TreeGrower:
         # The table is also indexed by the number of candidate splits, which missing values double.
         max_count = 2 * max(int(sample_weight.sum(-1).max()), len(self._table))
         if max_count >= len(self._nlogn):
-            self._nlogn = kernels.nlogn_table(max_count)
+            self._nlogn = nlogn_table(max_count)
         return *self._columns, presorted, sample_weight.astype(np.int64, copy=False), self._nlogn
 
 
@@ -108,7 +110,7 @@ def copy_tree(
 ) -> TreeArrays:
     """The tree of `size` nodes that a kernel has written to these work arrays, pruned if asked."""
     if pruned:
-        size = kernels.prune_tree(size, nodes, value, counts, np.empty(size), np.zeros(size, np.int64))
+        size = prune_tree(size, nodes, value, counts, np.empty(size), np.zeros(size, np.int64))
     return nodes[:, :size].copy(), value[:size].copy(), counts[:size].copy()
 
 

@@ -15,6 +15,7 @@ from kimbal_dsl.methods.trees import histogram_kernels, kernels
 from kimbal_dsl.methods.trees.grower import TreeArrays, TreeGrower, copy_tree, join_trees
 from kimbal_dsl.methods.trees.histogram_kernels import N_BINS
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
+from kimbal_dsl.methods.trees.splitter import nlogn_table
 from kimbal_dsl.table import Table
 
 MAX_BINNED_CLASSES = 10  # Histograms cost more with each class.
@@ -45,7 +46,7 @@ class HistogramGrower:
         """A pruned tree of bin codes on each disjoint set of rows, and the rows that their own gets wrong."""
         schema, max_rows = self._table.schema, max(map(len, parts))
         if len(self._nlogn) <= max_rows + 2 * N_BINS:
-            self._nlogn = kernels.nlogn_table(max_rows + 2 * N_BINS)
+            self._nlogn = nlogn_table(max_rows + 2 * N_BINS)
         tree = kernels.allocate_tree(max_rows, len(schema.classes))
         buffers = histogram_kernels.allocate_buffers(max_rows, schema.categorical, len(schema.classes))
         part_codes, part_y = np.empty((max_rows, len(schema.columns)), np.uint8), np.empty(max_rows, np.uint8)
@@ -71,7 +72,7 @@ class HistogramGrower:
         It needs `names_all_categories`.
         """
         schema, n_rows = self._table.schema, len(self._table)
-        nlogn = kernels.nlogn_table(n_rows + 2 * N_BINS)
+        nlogn = nlogn_table(n_rows + 2 * N_BINS)
         tree = kernels.allocate_tree(n_rows, len(schema.classes))
         buffers = histogram_kernels.allocate_buffers(n_rows, schema.categorical, len(schema.classes))
         trees = []

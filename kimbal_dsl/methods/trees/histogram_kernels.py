@@ -10,25 +10,21 @@ import math
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.trees.kernels import (
-    CHILD,
-    COLUMN,
+from kimbal_dsl.methods.trees.kernels import CHILD, COLUMN, MISSING, add_leaf, can_split
+from kimbal_dsl.methods.trees.simd import BEST_BIN, BEST_N_LEFT, N_CANDIDATES, SIMD_FEATURES, scan_histograms
+from kimbal_dsl.methods.trees.splitter import (
     GAIN,
-    MISSING,
     MISSING_RIGHT,
     NO_SPLIT,
     POSITION,
     SPLIT_INFO,
     UNITS_PER_NAT,
-    add_leaf,
     best_feature,
     c45_gain,
     c45_min_leaf,
-    can_split,
     int64,
     uint64,
 )
-from kimbal_dsl.methods.trees.simd import BEST_BIN, BEST_N_LEFT, N_CANDIDATES, SIMD_FEATURES, scan_histograms
 from kimbal_dsl.rules.intrinsics import prefetch
 
 N_BINS = 32

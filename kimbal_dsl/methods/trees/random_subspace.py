@@ -1,24 +1,14 @@
 """The compiled kernel that grows one tree of a random forest.
 
 A node tries few features, so it sorts its rows by just those, where `kernels.grow_trees` keeps every
-feature's list sorted. The search and the split are that module's.
+feature's list sorted. The search is that of `splitter`, and the split that of `kernels`.
 """
 
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.trees.kernels import (
-    GAIN,
-    NO_SPLIT,
-    add_root,
-    bool_,
-    int64,
-    partition_list,
-    search_feature,
-    split_node,
-    uint32,
-    uint64,
-)
+from kimbal_dsl.methods.trees.kernels import add_root, partition_list, split_node
+from kimbal_dsl.methods.trees.splitter import GAIN, NO_SPLIT, bool_, int64, search_feature, uint32, uint64
 from kimbal_dsl.rules.intrinsics import lowest_bit
 
 _MAX_COUNTED_ROWS = 32  # So few rows are sorted by counting the smaller ones, which has no branch.
