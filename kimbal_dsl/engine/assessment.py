@@ -15,6 +15,7 @@ from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.evaluation.selection_bias import MAX_BLOCKS, block_deviations
 from kimbal_dsl.evaluation.significance import holm_correction
 from kimbal_dsl.evaluation.splits import Splitter
+from kimbal_dsl.methods.model_selection import rarest_class
 from kimbal_dsl.plan.study import TrainingSetup
 
 # Further runs test the same rows again, and add little but time.
@@ -37,7 +38,7 @@ class HeldOutRows:
         if splitter.reshuffles and runs > 1:
             self._rows = splitter.rows
         counts = np.bincount(splitter.y[self._rows])
-        rarest = np.where(counts > 0, counts, len(self._rows) + 1).argmin()
+        rarest = rarest_class(counts)
         self._rare_rows = self._rows[splitter.y[self._rows] == rarest]
         self._groups = splitter.groups if splitter.n_test_groups else None
 

@@ -10,6 +10,7 @@ from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.methods.calibration import Calibration, LabeledProba
 from kimbal_dsl.methods.decisions.decision import Risks
 from kimbal_dsl.methods.model import Model, Prediction
+from kimbal_dsl.methods.model_selection import rarest_class
 from kimbal_dsl.table import Table
 
 # Inner folds are fitted until this many rows outside the commonest class are held out.
@@ -99,7 +100,7 @@ class Calibrator:
     def _rules_hardly_overfit(self) -> bool:
         """Whether mined rules explain far more of their own rows than a search would find in noise."""
         counts = self.real.class_counts
-        rarest = np.where(counts > 0, counts, len(self.real)).argmin()
+        rarest = rarest_class(counts)
         is_plain = self.folds.rows_are_independent and self.fitted.schema is self.real.schema
         if not self.model.has_mined_rules or not is_plain or counts[rarest] < _EVENTS_TO_CALIBRATE:
             return False

@@ -8,7 +8,12 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.evaluation.options import EvaluationOptions
-from kimbal_dsl.methods.model_selection import NEVER_TESTED, stratified_fold_ids, stratified_holdout
+from kimbal_dsl.methods.model_selection import (
+    NEVER_TESTED,
+    rarest_class,
+    stratified_fold_ids,
+    stratified_holdout,
+)
 
 # Fewer periods than this cannot show how much neighbours in time are alike.
 MIN_PERIODS = 5
@@ -121,7 +126,7 @@ class Splitter:
             return None
         tested = self.rows[self._time_series_split[1] != NEVER_TESTED]
         counts = np.bincount(self.y[tested])
-        rare_rows = tested[self.y[tested] == np.where(counts > 0, counts, len(tested) + 1).argmin()]
+        rare_rows = tested[self.y[tested] == rarest_class(counts)]
         starts = np.unique(np.quantile(self.times[rare_rows], np.arange(count) / count, method="lower"))
         return np.searchsorted(starts[1:], self.times, "right") if len(starts) >= MIN_PERIODS else None
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.model import softmax
+from kimbal_dsl.methods.model_selection import rarest_class
 
 # Newton's method stops once no parameter moves by this much.
 _TOLERANCE = 1e-2
@@ -151,7 +152,7 @@ class LabeledProba:
     def evidence_weight(self) -> np.ndarray:
         """`weight`, scaled so that rows of the rarest class, which bounds the evidence, count once."""
         counts, totals = np.bincount(self.y[self.weight > 0]), np.bincount(self.y, self.weight)
-        rarest = np.where(counts > 0, counts, len(self.y) + 1).argmin()
+        rarest = rarest_class(counts)
         return self.weight * (counts[rarest] / totals[rarest])
 
     def with_class_shares(self, prior: np.ndarray) -> Self:

@@ -52,3 +52,8 @@ def _shuffle_within_classes(labels: np.ndarray, rng: np.random.Generator) -> np.
     # NumPy sorts narrow integers by radix, in linear time.
     narrow = labels.astype(np.min_scalar_type(int(labels.max(initial=0))))
     return shuffled[narrow.take(shuffled).argsort(kind="stable")]
+
+
+def rarest_class(counts: np.ndarray) -> int:
+    """The class with the fewest rows, of those that have any; the first on a tie."""
+    return int(np.where(counts > 0, counts, np.inf).argmin())

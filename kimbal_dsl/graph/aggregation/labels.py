@@ -5,6 +5,7 @@ from functools import cached_property
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.graph.aggregation.neighborhood import return_weights
 from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, AggregationRecipe, Feature
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
@@ -52,8 +53,7 @@ class LabelFeatures:
             if feature in self._weighted:
                 column = far[:, n_signals + self._weighted.index(feature)]
                 if feature.statistic == "label walk 2":
-                    degrees = relation.degrees[rows]
-                    column = self._prior[c] + column / np.where(degrees > 0, degrees, 1)
+                    column = self._prior[c] + safe_divide(column, relation.degrees[rows])
             elif feature.statistic.startswith("label count"):
                 column = sums[:, c + 1]
             else:
