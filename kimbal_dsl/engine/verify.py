@@ -2,6 +2,7 @@
 
 import re
 import tempfile
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from kimbal_dsl.engine.events import Listener
 from kimbal_dsl.engine.executors.scheduler import ExecutorOptions
 from kimbal_dsl.engine.run import run_study
 from kimbal_dsl.engine.software import installed_versions
+from kimbal_dsl.language.arguments import no_method_reason
 from kimbal_dsl.language.diagnostics import Diagnostic, SpecError, SpecText
 from kimbal_dsl.methods.registry import registry
 from kimbal_dsl.plan.model import Expectation
@@ -82,7 +84,7 @@ def verify(
     try:
         study = _with_tolerance(prepare_study(text, data if callable(data) else None), within)
     except SpecError as error:
-        raise SpecError(error.source, [*_missing_plugins(source), *error.diagnostics]) from None
+        raise SpecError(error.source, _with_missing_plugins(source, error.diagnostics)) from None
     if not pinned_fits and not any(experiment.expectations for experiment in study.plan.experiments):
         raise KimbalError(
             f"`{source.name}` pins no figure",
@@ -103,8 +105,11 @@ def _read_header(source: SpecText, kind: str) -> dict[str, str]:
     return dict(re.findall(rf"^\s*# {kind} ({name})(?: +(.*?))? *$", source.text, re.MULTILINE))
 
 
-def _missing_plugins(source: SpecText) -> list[Diagnostic]:
-    """A fault for each plugin or registered estimator that the spec was pinned with, and is not here."""
+def _with_missing_plugins(source: SpecText, found: Sequence[Diagnostic]) -> list[Diagnostic]:
+    """A fault for each plugin or registered estimator that the spec was pinned with and is not here.
+
+    Then those `found` in the spec, less any that only say that such an estimator is unknown.
+    """
     installed, faults = installed_versions(), []
     for package, pinned in _read_header(source, "version").items():
         version, _, source_digest = pinned.partition(" ")
@@ -114,10 +119,11 @@ def _missing_plugins(source: SpecText) -> list[Diagnostic]:
                 call = f'kim.register("{name}", {pinned.rpartition(" ")[0]})'
                 cause = f"the spec was pinned with `{verb} {name}`, an estimator that is not registered here"
                 faults.append(Diagnostic(None, cause, f"in Python, call `{call}`, then `kim.verify`"))
+                found = [fault for fault in found if fault.reason != no_method_reason(verb, name)]
         elif source_digest and package not in installed:  # Only a plugin's line has a digest too.
             cause = f"the spec was pinned with the plugin `{package}` {version}, which is not loaded here"
             faults.append(Diagnostic(None, cause, f"install version {version} of the package `{package}`"))
-    return faults
+    return [*faults, *found]
 
 
 def _with_tolerance(study: Study, within: float) -> Study:

@@ -89,8 +89,12 @@ def find_method(verb: str, name: Word, diagnostics: DiagnosticCollector) -> Meth
         return methods[verb][name.text]
     other_verbs = [other for other in methods if name.text in methods[other]]
     fix = f"write `{other_verbs[0]} {name.text}`" if other_verbs else suggest(name.text, methods[verb])
-    diagnostics.add(name, f"`{verb}` has no method `{name.text}`", fix)
+    diagnostics.add(name, no_method_reason(verb, name.text), fix)
     return None
+
+
+def no_method_reason(verb: str, name: str) -> str:
+    return f"`{verb}` has no method `{name}`"
 
 
 def bind_step(method: Method, call: Call, diagnostics: DiagnosticCollector) -> Step:

@@ -175,7 +175,9 @@ def test_a_model_is_scored_and_pinned_but_never_stored(frame, kimbal, tmp_path):
     kim.register("extra", ExtraTreesClassifier(5, random_state=1))  # A spec shows no seed.
     assert "fit.extra: pinned" in str(kim.verify(first.pinned))
     del registry()["fit"]["extra"]
-    assert 'kim.register("extra", ExtraTreesClassifier(n_estimators=5))' in kimbal("verify", "run").err
+    refusal = kimbal("verify", "run").err
+    assert 'kim.register("extra", ExtraTreesClassifier(n_estimators=5))' in refusal
+    assert refusal.count("error:") == 1
     kim.register("extra", ExtraTreesClassifier(5, random_state=1))
     assert run(spec, frame, out="run").results.auc[0] != first.results.auc[0]
 
