@@ -179,3 +179,12 @@ def test_a_model_that_tests_a_percentage_is_refused():
     X = pd.DataFrame({"share": [f"{n}%" for n in range(80)]})
     with pytest.raises(KimbalError, match="written with `%`"):
         kim.estimator("fit tree").fit(X, np.arange(80) > 50).pipeline_.to_sql()
+
+
+def test_logistic_sql_weighs_huge_cells_as_the_model_does():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(rng.normal(size=(200, 2)), columns=["a", "b"])
+    model = kim.estimator("fit logistic").fit(frame, np.where(frame.a > frame.b, "yes", "no"))
+    huge = pd.DataFrame({"a": [1e200, 1e150], "b": [1e150, 1e200]})
+    for answer in in_both(model.pipeline_.to_sql(), huge):
+        assert answer["prediction"].tolist() == model.predict(huge).tolist() == ["yes", "no"]

@@ -19,6 +19,8 @@ from kimbal_dsl.table import Column, Schema
 _MAX_REASONS = 3
 # Keeps the log odds of a risk of 0 or 1 finite.
 _TINY = 1e-300
+# SQL clips no z-score, so `predict` does only where their weighted sum could overflow.
+_MAX_Z_SCORE = 1e290
 
 
 @stored("logistic", prior_correction="prior", preprocessor="design")
@@ -39,7 +41,7 @@ class LogisticModel(PreprocessedModel):
     feature_means: np.ndarray | None = None
 
     def predict(self, X: np.ndarray) -> Prediction:
-        logits = self.preprocessor.apply(X) @ self.weights + self.intercept
+        logits = self.preprocessor.apply(X, _MAX_Z_SCORE) @ self.weights + self.intercept
         return self.make_prediction(logits, softmax(logits + self.prior_correction))
 
     def input_columns(self) -> list[int]:

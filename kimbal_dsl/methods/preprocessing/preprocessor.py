@@ -69,12 +69,12 @@ class Preprocessor:
         """The rising positions of the input columns with a weight in `weights` (features × outputs)."""
         return np.unique(np.concatenate([self.numeric, self.columns])[weights.any(1)]).tolist()
 
-    def standardize(self, X: np.ndarray) -> np.ndarray:
+    def standardize(self, X: np.ndarray, max_z_score: float = _MAX_Z_SCORE) -> np.ndarray:
         """The z-scores of the numeric columns, with missing values still NaN."""
         numbers = X.take(self.numeric, 1)
         numbers -= self.center
         numbers /= self.scale
-        return numbers.clip(-_MAX_Z_SCORE, _MAX_Z_SCORE, out=numbers)
+        return numbers.clip(-max_z_score, max_z_score, out=numbers)
 
     def one_hot(self, X: np.ndarray) -> np.ndarray:
         """The one-hot encoding of the categorical columns, as booleans."""
@@ -85,9 +85,9 @@ class Preprocessor:
             np.equal(X[rows].take(self.columns, 1), self.codes, out=indicators[rows])
         return indicators
 
-    def apply(self, X: np.ndarray) -> np.ndarray:
+    def apply(self, X: np.ndarray, max_z_score: float = _MAX_Z_SCORE) -> np.ndarray:
         """The feature matrix, with no NaN: the z-scores, then the indicators."""
-        numbers = self.standardize(X)
+        numbers = self.standardize(X, max_z_score)
         numbers[np.isnan(numbers)] = 0
         return np.hstack([numbers, self.one_hot(X)]) if len(self.columns) else numbers
 
