@@ -58,6 +58,8 @@ class CacheKeys:
             split if setting.splitter.groups is not None or setting.splitter.times is not None else None
         )
         software = software_versions(external_methods([pipeline]))
-        model = _digest(software, data, steps, setting.splitter.evaluation.seed, tuning, structure)
+        model = _digest(
+            software, data, steps, setting.splitter.evaluation.seed, tuning, structure, setting.filters
+        )
         folds = _digest(model, split, needs_rule_count(setting.metrics), scores_need_calibration(setting))
         return cls(model, folds, _digest(folds, setting.runs, setting.metrics, trial.operating_condition))

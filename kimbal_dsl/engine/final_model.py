@@ -10,6 +10,7 @@ from kimbal_dsl.methods.model_selection import sample_rows
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.row_sketch import RowSketch
 from kimbal_dsl.methods.training_summary import ScoreSummary, TrainingSummary
+from kimbal_dsl.table import Schema
 
 # Rows that are scored for the score's histogram. It bounds the cost for a slow model.
 _MAX_SCORED_ROWS = 10_000
@@ -18,7 +19,7 @@ _RISK_BANDS = np.array([0.15, 0.3, 0.5])
 
 
 def final_pipeline(
-    fit: FitState, *, is_stored: bool = True, filtered_by: tuple[str, ...] = ()
+    fit: FitState, *, is_stored: bool = True, filtered_by: tuple[str, ...] = (), filters: Schema | None = None
 ) -> FittedPipeline:
     """The fitted pipeline with its imputer and training summary.
 
@@ -34,7 +35,7 @@ def final_pipeline(
         return replace(pipeline, summary=replace(pipeline.summary, scores=_score_summaries(fit, pipeline)))
     pipeline = with_imputer(pipeline, table)
     tested, width = pipeline.input_columns(), len(table.schema.columns)
-    summary = replace(TrainingSummary.of(table, tested), filtered_by=filtered_by)
+    summary = replace(TrainingSummary.of(table, tested), filtered_by=filtered_by, filters=filters)
     if is_stored:
         column_sets = [range(width), *([tested] if 0 < len(tested) < width else [])]
         sketches = tuple(RowSketch.of(table, np.array(columns, np.int64)) for columns in column_sets)

@@ -114,7 +114,9 @@ def _final_fit(setting: TrainingSetup, fit: FitState) -> FinalFit:
     resampled = not np.array_equal(fit.input_table.origin, fit.table.origin)
     is_unstorable = fit.kind == "model" and not fit.output.is_storable
     has_model = fit.kind in TERMINAL_OUTPUTS and not is_unstorable
-    model = final_pipeline(fit, filtered_by=setting.filtered_by) if has_model else None
+    model = (
+        final_pipeline(fit, filtered_by=setting.filtered_by, filters=setting.filters) if has_model else None
+    )
     diagnostics = graph_diagnostics(fit, np.arange(0), np.arange(0))
     aggregated = None
     if fit.features is not None and (resampled or (model and model.model.rule_count() is not None)):

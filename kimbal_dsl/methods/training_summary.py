@@ -132,6 +132,7 @@ class TrainingSummary:
     `scores` has one summary or, for a model that memorizes rows, one of unseen rows and one of its own.
     `sketches` know the training rows by all their columns and, failing those, by the tested ones.
     `filtered_by` names the columns, other than the outcome, by which `where` chose the rows.
+    `filters` derives a flag for each such condition; models of release 0.2.0 lack it.
     """
 
     rows: float
@@ -140,6 +141,7 @@ class TrainingSummary:
     sketches: tuple[RowSketch, ...] = ()
     complete: tuple[int, ...] | None = None
     filtered_by: tuple[str, ...] = ()
+    filters: Schema | None = None
 
     @classmethod
     def of(cls, table: Table, tested: Sequence[int]) -> Self:
@@ -167,6 +169,11 @@ class TrainingSummary:
         width = len(schema.columns)
         require(1 <= self.rows < np.inf and isinstance(self.complete, tuple | None), "training summary")
         require(all(isinstance(name, str) for name in self.filtered_by), "training summary")
+        require(isinstance(self.filters, Schema | None), "training summary")
+        if self.filters:
+            derived = [derivation.name for derivation in self.filters.derivations]
+            names = [column.name for column in self.filters.columns]
+            require(derived[-len(names) :] == names, "training summary")
         require(all(isinstance(score, ScoreSummary) for score in self.scores), "score summary")
         for summary in self.columns:
             require(isinstance(summary, ColumnSummary) and 0 <= summary.column < width, "summarized column")

@@ -1,6 +1,6 @@
 """Drift detection without labels: how far the score and each tested column have moved since training."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -9,8 +9,10 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.io.raw import RawTable, match_columns
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.training_summary import MISSING_BIN, UNSEEN_BIN, ColumnSummary, rounded_risks
+from kimbal_dsl.monitoring.eligibility import Eligibility
 from kimbal_dsl.monitoring.feed import FeedCheck, moves_with_time
 from kimbal_dsl.monitoring.stability import ACT_PSI, WATCH_PSI, Stability
+from kimbal_dsl.parsing.arrow import from_numpy
 from kimbal_dsl.parsing.categories import category_codes
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.schema.apply import missing_words_of
@@ -46,7 +48,8 @@ class Drift:
     """`columns` are worst first. `flagged` is the share given the positive class.
 
     A model that kept no summary of its scores has no `score`, and no `trained_flagged`.
-    `filtered_by` is as in `TrainingSummary`.
+    `left_out` rows failed the `condition`, and are not among the `rows`. `filtered_by` is as in
+    `TrainingSummary`, less the columns that the condition reads.
     """
 
     rows: int
@@ -56,6 +59,8 @@ class Drift:
     trained_flagged: float | None
     flagged_status: Status
     filtered_by: tuple[str, ...] = ()
+    condition: str = ""
+    left_out: int = 0
 
     @property
     def needs_action(self) -> bool:
@@ -64,9 +69,12 @@ class Drift:
 
 
 class DriftMonitor:
-    """Accumulates new rows batch by batch, in constant memory."""
+    """Accumulates new rows batch by batch, in constant memory.
 
-    def __init__(self, pipeline: FittedPipeline) -> None:
+    Only the rows that pass `eligibility` can shift. Any can break the feed, as `predict` scores them all.
+    """
+
+    def __init__(self, pipeline: FittedPipeline, eligibility: Eligibility | None = None) -> None:
         if pipeline.summary is None:
             raise KimbalError(
                 "this model lacks the summary of its training rows that `drift` needs, "
@@ -74,6 +82,8 @@ class DriftMonitor:
                 "run its spec again with this kimbal, and use that model",
             )
         self._pipeline, self._summary, self._feed = pipeline, pipeline.summary, FeedCheck.of(pipeline)
+        self._eligibility = eligibility
+        self._whole_feed = FeedCheck.of(pipeline) if eligibility else self._feed
         self._score_counts = [np.zeros(len(score.risk.counts)) for score in self._summary.scores]
         self._n_flagged = 0
         self._new_names: dict[int, dict[str, None]] = {}
@@ -85,6 +95,12 @@ class DriftMonitor:
 
     def add(self, X: np.ndarray, raw: RawTable) -> None:
         """Count a batch, which `raw` holds as it was written."""
+        if self._eligibility:
+            self._whole_feed.add(X)
+            if not len(rows := np.flatnonzero(self._eligibility.passes(raw))):
+                return
+            columns = {name: cells.take(from_numpy(rows)) for name, cells in raw.columns.items()}
+            X, raw = X[rows], replace(raw, columns=columns, rows=len(rows))
         self._feed.add(X)
         prediction, schema = self._pipeline.predict(X), self._pipeline.schema
         self._n_flagged += int(np.count_nonzero(prediction.labels == schema.positive))
@@ -104,12 +120,22 @@ class DriftMonitor:
 
     def result(self) -> Drift:
         """The verdicts on the rows so far, of which there must be some."""
-        faults = {fault.column: fault.text for fault in self._feed.faults()}
+        faults = {fault.column: fault.text for fault in self._whole_feed.faults()}
         columns = [self._column_shift(i, faults) for i in range(len(self._summary.columns))]
         columns.sort(key=lambda shift: (_RANKS[shift.status], -shift.stability.psi))
         rows, flagged, filtered_by = self.rows, self._n_flagged / self.rows, self._summary.filtered_by
+        drift = Drift(rows, tuple(columns), None, flagged, None, "unjudged", filtered_by)
+        if self._eligibility:
+            filters = self._eligibility.filters
+            applied = {*filters.program.derived, *(column.name for column in filters.inputs)}
+            drift = replace(
+                drift,
+                filtered_by=tuple(name for name in filtered_by if name not in applied),
+                condition=self._eligibility.text,
+                left_out=self._whole_feed.rows - rows,
+            )
         if not self._summary.scores:
-            return Drift(rows, tuple(columns), None, flagged, None, "unjudged", filtered_by)
+            return drift
         # Rows that the model was trained on are compared with its scores of those.
         stability, trained, counts = min(
             (
@@ -122,7 +148,7 @@ class DriftMonitor:
         status = self._flagged_status(trained.flagged, trained.rows)
         if status == "shifted" and self._pipeline.model.memorizes_rows and not stability.is_significant(1):
             status = "watch"  # The held-out share comes from fewer trees or another fit, and is only rough.
-        return Drift(rows, tuple(columns), score, flagged, trained.flagged, status, filtered_by)
+        return replace(drift, score=score, trained_flagged=trained.flagged, flagged_status=status)
 
     @property
     def _n_tests(self) -> int:

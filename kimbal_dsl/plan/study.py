@@ -38,7 +38,7 @@ from kimbal_dsl.plan.shared_links import shared_folds_note
 from kimbal_dsl.plan.subgroups import build_partitions
 from kimbal_dsl.plan.weights import weight_faults
 from kimbal_dsl.profiling.leakage import leak_notes
-from kimbal_dsl.table import Table
+from kimbal_dsl.table import Schema, Table
 
 MAX_FITS = 10_000_000
 # The source name of data that came from memory. It is told from a file named `frame` by identity.
@@ -50,7 +50,7 @@ Reader = Callable[[DataOptions], Dataset]
 class TrainingSetup:
     """A data set under one protocol: what all of its pipelines share, and all that a worker needs of it.
 
-    Rows of a `test=` file follow the data set's own in `table`. `filtered_by` is for `TrainingSummary`.
+    Rows of a `test=` file follow the data set's own in `table`. The last two are for `TrainingSummary`.
     """
 
     table: Table
@@ -59,6 +59,7 @@ class TrainingSetup:
     metrics: tuple[str, ...]
     evaluated: bool
     filtered_by: tuple[str, ...] = ()
+    filters: Schema | None = None
 
     @property
     def runs(self) -> int:
@@ -313,7 +314,8 @@ class _TrialBuilder:
                 )
         metrics = experiment.metrics or DEFAULT_METRICS
         filtered_by = dataset.preparation.filtering_columns(table.schema.target)
-        return TrainingSetup(table, dataset.links, splitter, metrics, bool(protocol), filtered_by)
+        filters = dataset.preparation.filters(table.schema)
+        return TrainingSetup(table, dataset.links, splitter, metrics, bool(protocol), filtered_by, filters)
 
 
 def _swept_positive_note(sources: Sequence[Source], source: Source, dataset: Dataset) -> str:

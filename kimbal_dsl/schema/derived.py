@@ -86,9 +86,30 @@ class Preparation:
         names = (name for step in self.steps if isinstance(step, Expression) for name in step.column_names())
         return tuple(name for name in dict.fromkeys(names) if name not in outcome)
 
+    def filters(self, schema: Schema) -> Schema | None:
+        """A schema with a derived flag for each part of a condition that does not read the outcome."""
+        outcome = {schema.target, *self.sources_of(schema.target)}
+        parts = (part for step in self.steps if isinstance(step, Expression) for part in _conjuncts(step))
+        flags = {
+            f"where {part}": part
+            for part in parts
+            if outcome.isdisjoint(dependencies(part.column_names(), self.steps))
+        }
+        if not flags:
+            return None
+        steps = (*self.steps, *(Derivation(name, part) for name, part in flags.items()))
+        return Preparation(steps, self.inputs).stored_in(replace(schema, columns=tuple(map(Column, flags))))
+
     def sources_of(self, name: str) -> set[str]:
         """The columns from which this one is derived, directly or not."""
         return dependencies([name], self.steps) - {name}
+
+
+def _conjuncts(condition: Expression) -> list[Expression]:
+    """The parts that `and` joins."""
+    if (condition.kind, condition.text) != ("operator", "and"):
+        return [condition]
+    return [part for operand in condition.operands for part in _conjuncts(operand)]
 
 
 def _pruned(column: Column, program: Program) -> Column:

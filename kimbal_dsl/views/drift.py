@@ -34,6 +34,11 @@ def drift_blocks(drift: Drift, schema: Schema, title: str) -> list[Grid | str]:
         f"PSI is the population stability index: watch from {WATCH_PSI}, and act from {ACT_PSI}.",
     )
     findings = [_flagged_text(drift, schema)]
+    if drift.left_out:
+        findings.append(
+            f"As in training, `where {drift.condition}` leaves out {pluralize(drift.left_out, 'row')}. "
+            "`--all-rows` counts them too."
+        )
     for column, shift in shifts:
         findings += _findings(column, shift, drift.rows)
     if drift.score is None:
@@ -43,8 +48,8 @@ def drift_blocks(drift: Drift, schema: Schema, title: str) -> list[Grid | str]:
         )
     if drift.filtered_by and drift.needs_action:
         findings.append(
-            f"A `where` on {format_names(drift.filtered_by)} chose the training rows, but all of {title} is "
-            "counted here. Leave out any rows that the model is not meant for."
+            f"A `where` on {format_names(drift.filtered_by)} chose the training rows, but is not applied "
+            f"to {title}. Leave out any rows that the model is not meant for."
         )
     return [grid, "\n".join(findings), _verdict(drift, schema)]
 
@@ -138,6 +143,7 @@ def drift_json(drift: Drift, schema: Schema) -> dict[str, Any]:
         )
     return {
         "rows": drift.rows,
+        "left_out": drift.left_out,
         "shifted": drift.needs_action,
         "score": _shift_json(_RISK, drift.score) if drift.score else None,
         "flagged": {

@@ -89,11 +89,15 @@ def test_a_common_decision_can_shift_though_its_share_cannot_double(kimbal):
     assert 0.75 < flagged["now"] < 1.5 * flagged["training"] and flagged["status"] == "shifted"
 
 
-def test_a_shift_names_the_where_that_chose_the_training_rows(kimbal):
+def test_only_rows_that_pass_the_models_where_are_counted(kimbal):
     train(kimbal, 'where rate > 15 and bad != "void" | fit logistic')
     kimbal("export", "run", "--to", "model", "--out", "m.kimbal")
     new = make_loans(900, 1)
     done = on_rows(kimbal, "drift", new, model="m.kimbal")
+    assert done.status == 0 and f"`where rate > 15` leaves out {(new.rate <= 15).sum()} rows" in done.out
+    filtered, by_hand = drift(kimbal, new), drift(kimbal, new[new.rate > 15])
+    assert filtered == by_hand | {"left_out": (new.rate <= 15).sum()}
+    done = on_rows(kimbal, "drift", new, "--all-rows", model="m.kimbal")
     assert done.status == 1 and "A `where` on `rate` chose the training rows" in done.out
     done = on_rows(kimbal, "drift", new[new.rate > 15], model="m.kimbal")
     assert done.status == 0 and "`where`" not in done.out
@@ -103,3 +107,21 @@ def test_a_card_says_that_its_score_has_no_index(kimbal):
     train(kimbal, "mine scorecard")
     kimbal("export", "run", "--to", "card", "--out", "a.card")
     assert "The score has no PSI" in on_rows(kimbal, "drift", make_loans(300, 1), model="a.card").out
+
+
+def test_a_where_on_the_training_period_or_an_absent_column_is_not_applied(kimbal):
+    steps = (
+        'derive high = rate > 12 | where high and issued < "2023-11-01" | where year < 2024 and ward == "a"'
+    )
+    old = make_loans().assign(year=2023, ward=np.resize(["a", "a", "b"], 1200))
+    train(kimbal, f"{steps} | fit logistic", old, ", use=[rate, income]")
+    new = make_loans(900, 1, start="2023-10-01").assign(year=2024)
+    assert drift(kimbal, new)["left_out"] == (new.rate <= 12).sum()
+
+
+def test_a_where_hides_no_broken_feed(kimbal):
+    train(kimbal, "where rate > 15 | fit logistic")
+    new = make_loans(900, 1)
+    for n_blank in (700, 900):
+        worst = drift(kimbal, new.assign(rate=new.rate.mask(new.index < n_blank)))["columns"][0]
+        assert (worst["name"], worst["status"]) == ("rate", "broken")
