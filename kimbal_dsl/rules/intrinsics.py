@@ -38,7 +38,7 @@ def _load_vector(builder: Any, words: Any, index: Any) -> Any:
     return builder.load(_vector_pointer(builder, words, index), align=8)
 
 
-def _broadcast(builder: Any, value: Any, times: int) -> Any:
+def broadcast(builder: Any, value: Any, times: int) -> Any:
     """Broadcast a scalar to a vector of that many."""
     single = builder.insert_element(ir.VectorType(value.type, times)(None), value, _WORD(0))
     return builder.shuffle_vector(single, single, ir.VectorType(ir.IntType(32), times)(None))
@@ -103,7 +103,7 @@ def popcount_and(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
 
         def masked_popcounts(index: Any, n_words: Any) -> Any:
             inside = builder.icmp_signed(
-                "<", _VECTOR(list(range(SIMD_WORDS))), _broadcast(builder, n_words, SIMD_WORDS)
+                "<", _VECTOR(list(range(SIMD_WORDS))), broadcast(builder, n_words, SIMD_WORDS)
             )
             return builder.select(inside, popcounts(index), _ZEROS)
 
@@ -157,8 +157,8 @@ def in_range_mask(_: Any, cells: Any, low: Any, high: Any) -> Any:
             builder.bitcast(_array_pointer(context, builder, signature, args, 0), llvm_type.as_pointer()),
             align=8,
         )
-        above = builder.fcmp_ordered(">=", numbers, _broadcast(builder, args[1], 64))
-        below = builder.fcmp_ordered("<=", numbers, _broadcast(builder, args[2], 64))
+        above = builder.fcmp_ordered(">=", numbers, broadcast(builder, args[1], 64))
+        below = builder.fcmp_ordered("<=", numbers, broadcast(builder, args[2], 64))
         return builder.bitcast(builder.and_(above, below), _WORD)
 
     return types.uint64(cells, types.float64, types.float64), codegen
@@ -172,7 +172,7 @@ def at_least_mask(_: Any, words: Any, first: Any, minimum: Any) -> Any:
         llvm_type = ir.VectorType(_WORD, 64)
         start = builder.gep(_array_pointer(context, builder, signature, args, 0), [args[1]])
         loaded = builder.load(builder.bitcast(start, llvm_type.as_pointer()), align=8)
-        return builder.bitcast(builder.icmp_unsigned(">=", loaded, _broadcast(builder, args[2], 64)), _WORD)
+        return builder.bitcast(builder.icmp_unsigned(">=", loaded, broadcast(builder, args[2], 64)), _WORD)
 
     return types.uint64(words, types.int64, types.int64), codegen
 
