@@ -107,5 +107,6 @@ class SqlCell:
         return number_value(source, is_flag=self._is_flag())
 
     def _is_flag(self) -> bool:
-        may_be_whole = self._source.format.decimals == 0 or self._source.column.format is None
-        return may_be_whole and all(0 <= value <= 1 for value in self._tested_values)
+        """A model of release 0.1.0 has no record of flags, so its thresholds must tell."""
+        record = self._source.column.format
+        return record.is_flag if record else all(0 <= value <= 1 for value in self._tested_values)

@@ -174,7 +174,7 @@ class CellFactory:
         return _Sql(self._statement.define(CELL_LAYER, source.name, value, is_number=True))
 
     def _number(self, source: SourceColumn) -> _Sql:
-        cell = self._parsed[source.name] = _InputCell(source)
+        cell = self._parsed[source.name] = SqlCell(source)
         value = _Sql(cell.value())
         if not source.format.decimals:
             return value
@@ -187,13 +187,6 @@ def _formula_comment(text: str) -> str:
     """As `comment`, but with an expression's own signs. No star touches a slash."""
     shown = re.sub(r"[^\w .,<>=!+*/^()\[\]-]", "", text)[:_MAX_COMMENT_LENGTH]
     return f"/* {re.sub(r'(?<=[*/])(?=[*/])', ' ', shown)} */"
-
-
-class _InputCell(SqlCell):
-    """A number that expressions read. No threshold shows whether it is a flag, so its record must."""
-
-    def _is_flag(self) -> bool:
-        return self._source.format.is_flag
 
 
 class _DerivedCell(SqlCell):

@@ -32,7 +32,7 @@ _CURRENCY = re.compile(r"Rs\.|[^\d\s.,'’()<>=~≤≥%+−–-]+")
 def number_value(source: SourceColumn, *, is_flag: bool) -> str:
     """The cell's number; NULL for a missing cell or a word. Other text with a digit stops the query.
 
-    A column `is_flag` if it may hold only 0 and 1, so that a table may store it as booleans.
+    A column `is_flag` if it holds only 0 and 1, so that a table may store it as booleans, or as yes and no.
     """
     column, record, dialect, text = source.column, source.format, source.dialect, source.text
     if column.unit:

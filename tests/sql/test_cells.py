@@ -202,6 +202,13 @@ def test_flags_are_read_however_a_table_keeps_them(database, training, cells):
         assert answers(database, cell_sql(trained_on(training), dialect), cells) == [1, 0]
 
 
+def test_yes_is_no_number_in_a_column_of_counts(database):
+    schema, cells = trained_on([0, 1, 2, 5]), [*map(str, range(30)), "yes", "N"]
+    assert predicted(schema, cells)[-2:] == [MISSING, MISSING]
+    for dialect in dialects_for(database):
+        assert answers(database, cell_sql(schema, dialect), cells) == predicted(schema, cells)
+
+
 @pytest.mark.parametrize(
     ("categories", "cells"),
     [
