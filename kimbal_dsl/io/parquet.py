@@ -1,8 +1,6 @@
 """Reads a Parquet file, or a folder of them, with the types that its writer declared."""
 
 import base64
-import json
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -13,19 +11,17 @@ import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.io import limits
+from kimbal_dsl.io.arrow_types import PANDAS_INDEX, as_flat_type
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.parquet_folder import list_files, partition_columns
 from kimbal_dsl.io.raw import CELLS_PER_BATCH, Batches, CellDialect, RawTable, column_names, no_rows
 from kimbal_dsl.io.text import damaged
-from kimbal_dsl.parsing.arrow import from_numpy, text_array, to_numpy
-from kimbal_dsl.parsing.spelling import text_of
+from kimbal_dsl.parsing.arrow import from_numpy, text_array
 
 # Rows in a batch of a table that is read whole. Fewer and larger chunks are quicker to encode.
 _WHOLE_BATCH_ROWS = 1 << 18
 # The fewest rows in a streamed batch, since each batch costs a call for every column.
 _MIN_BATCH_ROWS = 1024
-# The name that pandas gives an index that has none.
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
@@ -45,7 +41,7 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
     with _reading(files[0]):
         index = (schema.pandas_metadata or {}).get("index_columns", ())
     header = [*partitions, *schema.names]
-    kept = [position for position, name in enumerate(header) if not _PANDAS_INDEX.fullmatch(name)]
+    kept = [position for position, name in enumerate(header) if not PANDAS_INDEX.fullmatch(name)]
     kept.sort(key=lambda position: header[position] not in index)
     names = column_names(header[position] for position in kept)
     orders = {} if every_row else _category_orders(files, schema)
@@ -67,7 +63,12 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
                     file_of_row = from_numpy(np.full(len(batch) if partitions else 0, number))
                     columns = [values.take(file_of_row) for values in partitions.values()]
                     for cells, field in zip(batch.columns, schema, strict=True):
-                        columns.append(_as_declared(cells, field, orders.get(field.name)))
+                        if pa.types.is_dictionary(field.type):
+                            columns.append(
+                                _as_categories(cells, field.type.value_type, orders.get(field.name))
+                            )
+                        else:
+                            columns.append(as_flat_type(cells, field))
                     yield pa.RecordBatch.from_arrays([columns[position] for position in kept], names)
                     is_empty = False
         if is_empty:
@@ -153,20 +154,8 @@ def _category_orders(files: list[Path], schema: pa.Schema) -> dict[str, pa.Array
     return orders
 
 
-def _as_declared(cells: pa.Array, field: pa.Field, order: pa.Array | None) -> pa.Array:
-    """A batch's cells in a flat type that all batches share. `order` holds an ordered column's categories."""
-    if pa.types.is_dictionary(field.type):
-        return _as_categories(cells, field.type.value_type, order)
-    if frequency := _period_frequency(field):
-        return _period_starts(cells, frequency)
-    if pa.types.is_nested(field.type) or isinstance(field.type, pa.BaseExtensionType):
-        return text_array(["" if value is None else text_of(value) for value in cells.to_pylist()])
-    if pa.types.is_string_view(field.type):
-        return cells.cast(pa.string())
-    return cells if cells.type == field.type else cells.cast(field.type, safe=False)
-
-
 def _as_categories(cells: pa.Array, value_type: pa.DataType, order: pa.Array | None) -> pa.Array:
+    """A batch's cells in the dictionary type that all batches share. `order` lists ordered categories."""
     if not pa.types.is_dictionary(cells.type):
         cells = cells.cast(value_type).dictionary_encode()
     codes, values = cells.indices.cast(pa.int32()), cells.dictionary.cast(value_type)
@@ -176,24 +165,6 @@ def _as_categories(cells: pa.Array, value_type: pa.DataType, order: pa.Array | N
 
     order = order.cast(value_type)
     return pa.DictionaryArray.from_arrays(compute.index_in(values, order).take(codes), order, ordered=True)
-
-
-def _period_frequency(field: pa.Field) -> str | None:
-    """That of a pandas Period column. Its type is an extension only once pandas has registered it."""
-    if isinstance(field.type, pa.ExtensionType) and field.type.extension_name == "pandas.period":
-        return str(json.loads(field.type.__arrow_ext_serialize__())["freq"])
-    if (field.metadata or {}).get(b"ARROW:extension:name") == b"pandas.period":
-        return str(json.loads(field.metadata[b"ARROW:extension:metadata"])["freq"])
-    return None
-
-
-def _period_starts(cells: pa.Array, frequency: str) -> pa.Array:
-    """The timestamp at which each period begins."""
-    import pandas as pd
-
-    ordinals = cells.storage if isinstance(cells, pa.ExtensionArray) else cells
-    periods = pd.PeriodIndex.from_ordinals(to_numpy(ordinals, np.int64, pd.NaT.value), freq=frequency)
-    return pa.array(periods.to_timestamp()).cast(pa.timestamp("us"), safe=False)
 
 
 @contextmanager

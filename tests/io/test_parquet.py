@@ -13,6 +13,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.datasets.frames import from_frame
 from kimbal_dsl.io import formats, limits, parquet
 from kimbal_dsl.io.checksums import file_hash
 from kimbal_dsl.io.options import DataOptions
@@ -185,3 +186,14 @@ def test_a_folder_with_only_sparks_marker_has_no_rows(tmp_path):
     (tmp_path / "_SUCCESS").touch()
     with pytest.raises(KimbalError, match="has no rows"):
         read_raw(tmp_path)
+
+
+@pytest.mark.skipif(not hasattr(pa, "decimal32"), reason="narrow decimals came with Arrow 19")
+@pytest.mark.parametrize("name", ["decimal32", "decimal64"])
+def test_narrow_decimals_can_be_categories(read, tmp_path, name):
+    grades = pa.array(map(Decimal, ["1.5", "2.5", "1.5", "2.5"]), getattr(pa, name)(2, 1))
+    table = pa.table({"grade": grades, "y": list("abba")})
+    pq.write_table(table, file := io.BytesIO())
+    options = {"categorical": ("grade",)}
+    for dataset in (read(file.getvalue(), "a.parquet", **options), from_frame(table, DataOptions(**options))):
+        assert dataset.table.schema.columns[0].categories == ("1.5", "2.5")

@@ -1,6 +1,5 @@
 """A frame or an array as a RawTable, with the types that it declares."""
 
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
@@ -15,6 +14,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.datasets.encode import encode
 from kimbal_dsl.datasets.frames.containers import Dense, Frame, as_frame, header_of
+from kimbal_dsl.io.arrow_types import PANDAS_INDEX, as_flat_type
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import CellDialect, RawTable, column_names
 from kimbal_dsl.parsing.arrow import from_numpy, text_array
@@ -23,8 +23,6 @@ from kimbal_dsl.parsing.spelling import text_of
 FRAME_TITLE = "the DataFrame"
 # From this many columns, making a pandas Series of each costs more than copying the floats as one block.
 _WIDE_FRAME_COLUMNS = 200
-# The name that Arrow gives to an unnamed pandas index.
-_PANDAS_INDEX = re.compile(r"__index_level_\d+__")
 
 
 def from_frame(data: Any, options: DataOptions) -> Dataset:
@@ -44,7 +42,7 @@ def _read_in_dialect(frame: Frame, style: CellDialect) -> RawTable:
 def read_frame(frame: Frame) -> RawTable:
     """A frame that is a data set. A pandas index is not a column, even where Arrow has made it one."""
     raw = raw_table(frame, FRAME_TITLE)
-    columns = {name: cells for name, cells in raw.columns.items() if not _PANDAS_INDEX.fullmatch(name)}
+    columns = {name: cells for name, cells in raw.columns.items() if not PANDAS_INDEX.fullmatch(name)}
     return replace(raw, columns=columns)
 
 
@@ -130,30 +128,22 @@ def _from_pandas(name: str, cells: pd.Series | np.ndarray) -> pa.Array | pa.Chun
         column = pa.array(values, from_pandas=True)
     except (pa.ArrowException, TypeError, ValueError, OverflowError):
         return _as_text(values)
-    return _normalize_type(name, column)
+    return _normalize_type(column)
 
 
 def _from_narwhals(name: str, series: nw.Series) -> pa.Array | pa.ChunkedArray:
     if series.dtype in (nw.Object, nw.Int128, nw.UInt128):  # polars has these, and Arrow does not.
         return _from_pandas(name, pd.Series(series.to_list(), dtype=object))
-    return _normalize_type(name, series.to_arrow())
+    return _normalize_type(series.to_arrow())
 
 
-def _normalize_type(name: str, column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
+def _normalize_type(column: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
     """The column in one of the flat types that a RawTable holds."""
     kind = column.type
     if pa.types.is_dictionary(kind):
         whole = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
         return _dictionary(whole.indices.cast(pa.int32()), whole.dictionary.to_pylist(), kind.ordered)
-    if pa.types.is_floating(kind):
-        return column.cast(pa.float32()) if pa.types.is_float16(kind) else column
-    if pa.types.is_string_view(kind):
-        return column.cast(pa.large_string())
-    if isinstance(kind, pa.BaseExtensionType) and kind.extension_name == "pandas.period":
-        return _from_pandas(name, pd.Series(kind.to_pandas_dtype().__from_arrow__(column)))
-    if isinstance(kind, pa.BaseExtensionType) or pa.types.is_nested(kind):
-        return _as_text(column.to_pylist())
-    return column
+    return as_flat_type(column, pa.field("cells", kind))
 
 
 def _dictionary(codes: pa.Array, categories: list[Any], ordered: bool) -> pa.DictionaryArray:
