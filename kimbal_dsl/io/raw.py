@@ -3,15 +3,16 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Self
 
+import numpy as np
 import pyarrow as pa
 
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
 from kimbal_dsl.io.options import DataOptions
-from kimbal_dsl.parsing.arrow import text_array
+from kimbal_dsl.parsing.arrow import from_numpy, text_array
 from kimbal_dsl.parsing.spelling import DecimalMark, tidy
 
 # The name of an unnamed first column, where R and pandas write their index.
@@ -77,6 +78,19 @@ class RawTable:
     not_inputs: frozenset[str] = frozenset()
     header: Sequence[object] = ()
     declares_inputs: bool = False
+
+    def take(self, rows: np.ndarray) -> Self:
+        """The rows at these positions, which keep their `places` in the source."""
+        columns, places = (
+            {name: cells.take(from_numpy(rows)) for name, cells in self.columns.items()},
+            self.places,
+        )
+        return replace(
+            self,
+            columns=columns,
+            rows=len(rows),
+            places=lambda wanted: places([int(rows[i]) for i in wanted]),
+        )
 
 
 @dataclass(frozen=True, eq=False)

@@ -12,7 +12,6 @@ from kimbal_dsl.methods.training_summary import MISSING_BIN, UNSEEN_BIN, ColumnS
 from kimbal_dsl.monitoring.eligibility import Eligibility
 from kimbal_dsl.monitoring.feed import FeedCheck, moves_with_time
 from kimbal_dsl.monitoring.stability import ACT_PSI, WATCH_PSI, Stability
-from kimbal_dsl.parsing.arrow import from_numpy
 from kimbal_dsl.parsing.categories import category_codes
 from kimbal_dsl.parsing.cells import Cells
 from kimbal_dsl.schema.apply import missing_words_of
@@ -99,8 +98,7 @@ class DriftMonitor:
             self._whole_feed.add(X)
             if not len(rows := np.flatnonzero(self._eligibility.passes(raw))):
                 return
-            columns = {name: cells.take(from_numpy(rows)) for name, cells in raw.columns.items()}
-            X, raw = X[rows], replace(raw, columns=columns, rows=len(rows))
+            X, raw = X[rows], raw.take(rows)
         self._feed.add(X)
         prediction, schema = self._pipeline.predict(X), self._pipeline.schema
         self._n_flagged += int(np.count_nonzero(prediction.labels == schema.positive))

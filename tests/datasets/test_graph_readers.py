@@ -72,6 +72,13 @@ def test_ids_keep_their_spelling(load, ids):
     assert links_of(dataset) == {(a, b): 1, (b, c): 1}
 
 
+@pytest.mark.parametrize(("above", "options"), [("z,1,hub", {"ignore": ("hub",)}), (",,", {})])
+def test_a_fault_is_placed_on_its_line_below_rows_that_were_left_out(load, above, options):
+    nodes = f"id,size,class\na,1,x\n{above}\nb,2,y\nc,inf,\n"
+    with pytest.raises(KimbalError, match=r"infinite value \(inf\) in line 5"):
+        load({"nodes.csv": nodes, "links.csv": LINKS}, **options)
+
+
 @pytest.mark.parametrize(
     "links",
     ["source,target\n1.0,2.0\n2.0, 3\n", "1,2\n2,3\n", "1 2\n2 3\n", "source;target\r\n1;2\r\n2;3\r\n"],

@@ -90,16 +90,16 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     options, target = _resolve_names(graph, options)
     is_ignored = _ignored_nodes(raw, target, options)
     kept = np.flatnonzero(~is_ignored)
-    columns = {name: cells.take(kept) if is_ignored.any() else cells for name, cells in raw.columns.items()}
+    nodes = raw.take(kept) if is_ignored.any() else raw
     metadata = {name: why for name, why in graph.metadata.items() if name not in (*options.keep, target)}
-    shared, shared_notes = _shared_values(replace(raw, columns=columns, rows=len(kept)), options, target)
+    shared, shared_notes = _shared_values(nodes, options, target)
     metadata |= {name: _LINKING for name in shared if name not in (*options.keep, *options.use)}
     named_text = (*graph.text, *options.text)
     # Text that `use=` names is used as words, not as a column of the table.
     use = (target, *(name for name in options.use if name not in named_text)) if options.use else ()
     not_features = (*options.drop, *metadata, *(name for name in named_text if name not in options.keep))
     dataset = encode(
-        replace(raw, columns=dict(columns), rows=len(kept)),
+        replace(nodes, columns=dict(nodes.columns)),
         replace(options, target=target, use=use, drop=not_features),
         keep_unlabelled=True,
         linked_by=shared if graph.is_table else (),
@@ -131,7 +131,7 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
     if graph.words:
         words, vocabulary = CSRMatrix.of(graph.words[0].matrix[kept]), graph.words[1]
     elif text:
-        words, vocabulary = count_words([columns[name] for name in text])
+        words, vocabulary = count_words([nodes.columns[name] for name in text])
     links, link_notes = adjacency_matrix(graph.links, np.argsort(np.argsort(is_ignored, kind="stable")))
 
     link_notes = shared_notes + ([] if graph.is_table else link_notes)
@@ -144,7 +144,9 @@ def assemble(graph: RawGraph, options: DataOptions) -> Dataset:
         if not (column.is_date or column.unit or column.order)
     }
     without_text -= shared.keys()
-    attributes = {name: _string_buffers(cells) for name, cells in columns.items() if name not in without_text}
+    attributes = {
+        name: _string_buffers(cells) for name, cells in nodes.columns.items() if name not in without_text
+    }
     ids = tuple(graph.ids[row] for row in kept.tolist())
     network = Network(ids, links, graph.links.directed, words, vocabulary, attributes, shared, graph.is_table)
     id_column = next((name for name, why in graph.metadata.items() if why == NODE_ID), "")

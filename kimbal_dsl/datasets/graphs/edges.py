@@ -123,10 +123,8 @@ def drop_blank_rows(raw: RawTable) -> RawTable:
     """Drop the rows in which every cell is null."""
     if not all(column.null_count for column in raw.columns.values()):
         return raw
-    kept = np.flatnonzero(np.any([column.is_valid().to_numpy() for column in raw.columns.values()], 0))
-    return replace(
-        raw, columns={name: column.take(kept) for name, column in raw.columns.items()}, rows=len(kept)
-    )
+    is_filled = np.any([column.is_valid().to_numpy() for column in raw.columns.values()], 0)
+    return raw.take(np.flatnonzero(is_filled))
 
 
 def _read_networkx_edgelist(path: Path, encoding: str | None) -> RawTable:
