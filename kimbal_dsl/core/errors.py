@@ -41,12 +41,14 @@ def format_names(names: Iterable[str]) -> str:
     )
 
 
-def suggest(word: str, choices: Iterable[str]) -> str:
-    """The fix for an unknown name: the nearest choice, else all of them."""
+def did_you_mean(word: str, choices: Iterable[str]) -> str:
+    """The question that offers the choice nearest to a misspelt word; empty if none is near."""
     by_casefold = {choice.casefold(): choice for choice in choices}
     matches = get_close_matches(word.casefold(), by_casefold, n=1, cutoff=0.65)
-    return (
-        f"did you mean `{by_casefold[matches[0]]}`?"
-        if matches
-        else f"choose from {format_names(by_casefold.values())}"
-    )
+    return f"did you mean `{by_casefold[matches[0]]}`?" if matches else ""
+
+
+def suggest(word: str, choices: Iterable[str], advice: str = "") -> str:
+    """The fix for an unknown name: the nearest choice, else all of them and then any further `advice`."""
+    names = {choice.casefold(): choice for choice in choices}.values()
+    return did_you_mean(word, names) or f"choose from {format_names(names)}{advice and ', or '}{advice}"

@@ -7,7 +7,7 @@ from decimal import Decimal
 from math import isfinite
 from typing import Any, get_type_hints
 
-from kimbal_dsl.core.errors import KimbalError, format_names, suggest
+from kimbal_dsl.core.errors import KimbalError, did_you_mean, format_names, suggest
 
 
 class Percent(float):
@@ -60,8 +60,8 @@ class ParameterKind:
 
     def _invalid_value(self, name: str, value: object, example: object) -> KimbalError:
         """The error for a value that is not accepted, with a near word or else the example as its fix."""
-        suggestion = suggest(value, self.words) if isinstance(value, str) and self.words else ""
-        fix = suggestion if suggestion.startswith("did") else f"write, for example, `{name}={example}`"
+        near = did_you_mean(value, self.words) if isinstance(value, str) else ""
+        fix = near or f"write, for example, `{name}={example}`"
         return KimbalError(f"`{name}` takes {self.describe()}", fix)
 
 

@@ -6,7 +6,7 @@ from functools import reduce
 
 import numpy as np
 
-from kimbal_dsl.core.errors import KimbalError, format_names, suggest
+from kimbal_dsl.core.errors import KimbalError, did_you_mean, format_names, suggest
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.core.thread_pool import parallel_map
 from kimbal_dsl.expressions.operators import TRUE, UNKNOWN
@@ -167,10 +167,9 @@ def _unknown_column(
     name = node.text
     if name in derived_names(steps):
         return ExpressionError(f"`{name}` is not derived yet here", "derive it in an earlier step", node.span)
-    fix = suggest(name, known)
     packed = str(expression_of(step)).replace(" ", "")
     if awkward := [other for other in known if "-" in other and name in other and other in packed]:
         fix = f"put an awkward name in backticks: {quote_name(awkward[0])}"
-    elif not fix.startswith("did"):
-        fix = f'if it is text, write "{name}"; else {fix}'
+    else:
+        fix = did_you_mean(name, known) or f'if it is text, write "{name}"; else {suggest(name, known)}'
     return ExpressionError(f"{title} has no column `{name}`", fix, node.span)

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from kimbal_dsl.core.errors import suggest
+from kimbal_dsl.core.errors import did_you_mean
 from kimbal_dsl.expressions.operators import Type
 from kimbal_dsl.expressions.tree import ExpressionError
 from kimbal_dsl.parsing.matching import match_categories
@@ -69,8 +69,8 @@ class Vocabulary:
         codes = match_categories(list(map(tidy, texts)), known)
         if absent := [text for text, code in zip(texts, codes, strict=True) if code < 0]:
             others = f", nor {len(absent) - 1:,} more of those named" if absent[1:] else ""
-            fix = suggest(absent[0], known) if len(known) <= _MAX_SUGGESTED else ""
-            ending = f": {fix}" if fix.startswith("did") else "."
+            fix = did_you_mean(absent[0], known) if len(known) <= _MAX_SUGGESTED else ""
+            ending = f": {fix}" if fix else "."
             self.notes.append(f"No row has `{absent[0]}` in `{name}`{others}{ending}")
 
     def offset(self, origin: Origin) -> int:

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 
-from kimbal_dsl.core.errors import KimbalError, format_names, suggest
+from kimbal_dsl.core.errors import KimbalError, did_you_mean, format_names, suggest
 from kimbal_dsl.io import downloads
 
 SAMPLES = Path(__file__).with_name("samples")
@@ -58,8 +58,9 @@ def locate(name: str, base: Path, *, quoted: bool) -> Path:
     if beside := [path for path in _sources_in(base) if _stem(path) == name and path.suffix]:
         fix = f'for the file, write `"{beside[0].name}"`'
     else:
-        fix = suggest(name, [*sample_names(), *downloads.NAMED_DATASETS, *stems])
-        fix += "" if fix.endswith("?") else ", or write a file's path in quotes"
+        fix = suggest(
+            name, [*sample_names(), *downloads.NAMED_DATASETS, *stems], "write a file's path in quotes"
+        )
     raise KimbalError(f"`{name}` is neither a bundled sample nor in a folder of KIMBAL_DATA", fix)
 
 
@@ -74,15 +75,11 @@ def _existing(path: Path) -> Path:
         return path
     if os.path.exists(path):
         raise KimbalError(f"`{path}` is a pipe or a device", "save the data to a file, and name that")
-    near = suggest(path.name, [entry.name for entry in _sources_in(path.parent)])
+    near = did_you_mean(path.name, [entry.name for entry in _sources_in(path.parent)])
     if path.name in sample_names():
         near = f"did you mean the bundled sample? Write `{path.name}` without quotes"
-    raise KimbalError(
-        f"there is no file `{path}`",
-        near
-        if near.startswith("did")
-        else "check the path; in a spec file, it starts from that file's folder",
-    )
+    fix = near or "check the path; in a spec file, it starts from that file's folder"
+    raise KimbalError(f"there is no file `{path}`", fix)
 
 
 def _sources_in(folder: Path) -> list[Path]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.core.errors import KimbalError, did_you_mean
 from kimbal_dsl.core.params import Parameter, ParameterKind, Share, format_percent
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.expressions.operators import FUNCTIONS
@@ -116,8 +116,6 @@ def find_topics(name: str) -> list[Topic]:
     if not matches and (metric := resolve_metric(name.removeprefix("eval "))):
         return [topics[f"eval {metric}"]]
     if not matches:
-        fix = suggest(name, (title.split()[-1] for title in topics))
-        raise KimbalError(
-            f"there is no help on `{name}`", fix if fix.startswith("did") else "`kimbal help` lists the names"
-        )
+        near = did_you_mean(name, (title.split()[-1] for title in topics))
+        raise KimbalError(f"there is no help on `{name}`", near or "`kimbal help` lists the names")
     return matches

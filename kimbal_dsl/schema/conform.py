@@ -167,14 +167,9 @@ def _read_classes(
     if unseen:
         raise KimbalError(
             f"{raw.title} has the class `{unseen.text}`, which the training data lacks",
-            _unseen_class_fix(unseen.text, schema.classes),
+            suggest(unseen.text, schema.classes, "leave the cell empty if the class is not known yet"),
         )
     return labels.cells
-
-
-def _unseen_class_fix(text: str, classes: Sequence[str]) -> str:
-    fix = suggest(text, classes)
-    return fix if fix.startswith("did") else f"{fix}, or leave the cell empty if the class is not known yet"
 
 
 def _weight_field(raw: RawTable, name: str, missing: Sequence[str] | None) -> Field:

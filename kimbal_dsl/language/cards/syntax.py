@@ -11,7 +11,7 @@ from typing import Any
 
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
-from kimbal_dsl.core.errors import KimbalError, suggest
+from kimbal_dsl.core.errors import KimbalError, did_you_mean
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
 from kimbal_dsl.language.syntax_tree import Span
 
@@ -152,7 +152,7 @@ def _syntax_error(code: str, error: UnexpectedInput) -> tuple[tuple[int, int], s
     fix = _BIN_EXAMPLES
     if word in STATEMENTS:
         fix = f"write it like `{STATEMENTS[word]}`; a category called `{word}` goes in quotes"
-    elif (nearest := suggest(word, STATEMENTS)).startswith("did you mean") and word.isalpha():
+    elif (nearest := did_you_mean(word, STATEMENTS)) and word.isalpha():
         fix = f"{nearest} Else, {fix}"
     if isinstance(error, UnexpectedCharacters):
         at = error.pos_in_stream or 0
