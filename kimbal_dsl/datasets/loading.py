@@ -124,8 +124,7 @@ def _for_schema(options: DataOptions, schema: Schema) -> DataOptions:
     """Options that look for `schema`'s names in the header."""
     names = tuple(column.name for column in schema.source_columns())
     missing = schema.missing if options.missing is None else options.missing
-    options = replace(options, missing=missing)
-    return replace(options, target=schema.target, categorical=(), keep=names, drop=())
+    return replace(options, missing=missing, target=schema.target, categorical=(), keep=names, drop=())
 
 
 def _for_other_file(path: Path, options: DataOptions) -> DataOptions:

@@ -55,8 +55,8 @@ def is_arff(path: Path, options: DataOptions) -> bool:
     return re.match(r"@(relation|attribute)\b", first, re.IGNORECASE) is not None
 
 
-def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
-    """Open the file. The limits on its size apply unless `every_row` is to be streamed."""
+def read_arff(path: Path, options: DataOptions, streaming: bool) -> Batches:
+    """Open the file. The limits on its size apply unless it is for `streaming`."""
     title = f"`{path.name}`"
     header = parse_header(_content_lines(path, options), title)
     names = column_names(attribute.name for attribute in header.attributes)
@@ -65,7 +65,7 @@ def read_arff(path: Path, options: DataOptions, every_row: bool) -> Batches:
         raise KimbalError(
             f"{title} has several outputs: {format_names(outputs)}", "choose one with `target=`"
         )
-    if not every_row:
+    if not streaming:
         _check_size(path, options, header)
     inputs = set(header.inputs)
     unlisted = set(names) - inputs if inputs and inputs <= set(names) else set()

@@ -24,8 +24,8 @@ _WHOLE_BATCH_ROWS = 1 << 18
 _MIN_BATCH_ROWS = 1024
 
 
-def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
-    """Open a file or a folder. The limits on its size apply unless `every_row` is to be streamed.
+def read_parquet(path: Path, options: DataOptions, streaming: bool) -> Batches:
+    """Open a file or a folder. The limits on its size apply unless it is for `streaming`.
 
     A pandas index and hive partitions come first: in the last place, they would be taken for the target.
     """
@@ -35,7 +35,7 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
         raise no_rows(title)
     if others:
         notes.append(f"Read the Parquet files of {title}, and not {format_names(f.name for f in others)}.")
-    schema = _common_schema(files, title, every_row)
+    schema = _common_schema(files, title, streaming)
     partitions = partition_columns(path, files) if path.is_dir() else {}
     partitions = {key: values for key, values in partitions.items() if key not in schema.names}
     with _reading(files[0]):
@@ -44,13 +44,13 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
     kept = [position for position, name in enumerate(header) if not PANDAS_INDEX.fullmatch(name)]
     kept.sort(key=lambda position: header[position] not in index)
     names = column_names(header[position] for position in kept)
-    orders = {} if every_row else _category_orders(files, schema)
+    orders = {} if streaming else _category_orders(files, schema)
     if lost := [name for name, order in orders.items() if order is None]:
         notes.append(
             f"{title} does not record one order for the categories of {format_names(lost)}. "
             "`ordered=` gives them one."
         )
-    size = max(_MIN_BATCH_ROWS, CELLS_PER_BATCH // max(1, len(header))) if every_row else _WHOLE_BATCH_ROWS
+    size = max(_MIN_BATCH_ROWS, CELLS_PER_BATCH // max(1, len(header))) if streaming else _WHOLE_BATCH_ROWS
 
     def batches() -> Iterator[pa.RecordBatch]:
         is_empty = True
@@ -80,7 +80,7 @@ def read_parquet(path: Path, options: DataOptions, every_row: bool) -> Batches:
     return Batches(start, batches())
 
 
-def _common_schema(files: list[Path], title: str, every_row: bool) -> pa.Schema:
+def _common_schema(files: list[Path], title: str, streaming: bool) -> pa.Schema:
     """The schema that holds every file's columns. Only footers are read, and they show a table too large."""
     schemas, rows, size = [], 0, 0
     for file in files:
@@ -88,7 +88,7 @@ def _common_schema(files: list[Path], title: str, every_row: bool) -> pa.Schema:
             metadata = parquet.metadata
             limits.check_shape(title, 0, len(parquet.schema_arrow))
             schemas.append(_declared_schema(parquet))
-            if not every_row:
+            if not streaming:
                 rows += metadata.num_rows
                 size += sum(metadata.row_group(n).total_byte_size for n in range(metadata.num_row_groups))
         limits.check_shape(title, rows, len(schemas[0]))

@@ -19,7 +19,7 @@ _NULL_PARTITION = "__HIVE_DEFAULT_PARTITION__"
 # A whole number that int64 holds and that loses nothing by it, as `007` would.
 _INTEGER = re.compile(r"0|-?[1-9][0-9]{0,17}")
 # The endings of linked data, whose folder stays a graph whatever else it holds.
-_LINKED_ENDINGS = (".html", ".htm", ".content")
+_GRAPH_FOLDER_ENDINGS = (".html", ".htm", ".content")
 # Table formats that keep the files of deleted rows, with the entry that marks each.
 _VERSIONED_TABLES = {"Delta Lake": "_delta_log", "Hudi": ".hoodie", "Iceberg": "metadata/*.metadata.json"}
 
@@ -30,7 +30,7 @@ def is_parquet_folder(path: Path) -> bool:
         return False
     if not (files := list(_visible_files(path))):
         return (path / "_SUCCESS").exists()  # All that Spark writes of a partitioned table without rows.
-    return not any(ending(file) in _LINKED_ENDINGS for file in files) and any(map(_is_parquet, files))
+    return not any(ending(file) in _GRAPH_FOLDER_ENDINGS for file in files) and any(map(_is_parquet, files))
 
 
 def list_files(folder: Path) -> tuple[list[Path], list[Path]]:

@@ -15,7 +15,7 @@ import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
 from kimbal_dsl.core.errors import KimbalError, format_names, suggest
-from kimbal_dsl.io.layout import count_filled, find_layout
+from kimbal_dsl.io.layout import HEAD_ROWS, count_filled, find_layout
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import Batches, CellDialect, RawTable, match_columns, no_rows, row_places
 from kimbal_dsl.io.rows import table_rows
@@ -25,8 +25,6 @@ from kimbal_dsl.parsing.arrow import from_numpy, text_array
 from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.parsing.spelling import LARGEST_EXACT, text_of, tidy
 
-# Filled rows in which the header is looked for.
-_HEAD_ROWS = 200
 # A sheet with this many times fewer cells than the largest is taken for a cover or a note.
 _COVER_RATIO = 5
 # What calamine and zipfile raise for a damaged or encrypted file.
@@ -35,8 +33,8 @@ _DAMAGE = (CalamineError, zipfile.BadZipFile, zlib.error, EOFError, NotImplement
 _CELL_LIMIT = re.compile(r"Cell limit exceeded \((\d+) cells")
 
 
-def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
-    """Read a sheet as one batch. With `every_row`, `options.keep` names the columns that are needed."""
+def read_workbook(path: Path, options: DataOptions, streaming: bool) -> Batches:
+    """Read a sheet as one batch. When `streaming`, `options.keep` names the columns that are needed."""
     title, style, has_merges = f"`{path.name}`", CellDialect.of(options, "."), path.suffix.lower() != ".ods"
     sheet, styles, notes = _load_sheet(path, options.sheet, has_merges)
     (top, left), grid = sheet.start or (0, 0), sheet.to_python()
@@ -44,11 +42,11 @@ def read_workbook(path: Path, options: DataOptions, every_row: bool) -> Batches:
         (number, [_cell_text(cell, style) for cell in cells]) for number, cells in enumerate(grid, top + 1)
     )
     head = list(
-        islice((row for row in texts if row[0] > (options.skip or 0) and count_filled(row[1])), _HEAD_ROWS)
+        islice((row for row in texts if row[0] > (options.skip or 0) and count_filled(row[1])), HEAD_ROWS)
     )
-    layout = find_layout(head, options, title, every_row, unit="row")
+    layout = find_layout(head, options, title, streaming, unit="row")
     uncached = [name for column, name in enumerate(layout.names, left) if column in styles.uncached_formulas]
-    _require_saved_values(uncached, options, title, every_row)
+    _require_saved_values(uncached, options, title, streaming)
     for (first, column), (last, _) in sheet.merged_cell_ranges if has_merges else ():
         if first >= max(layout.start - 1, top) and 0 <= column - left < sheet.width:
             for cells in grid[first - top + 1 : last - top + 1]:  # A merged cell stands for each of its rows.
@@ -118,10 +116,10 @@ def _choose_sheet(
     return chosen, []
 
 
-def _require_saved_values(uncached: list[str], options: DataOptions, title: str, every_row: bool) -> None:
+def _require_saved_values(uncached: list[str], options: DataOptions, title: str, streaming: bool) -> None:
     """Refuse the columns of formulas with no saved value, unless they are dropped or not needed."""
-    named = set(match_columns(options.keep if every_row else options.drop, uncached, title).values())
-    if needed := [name for name in uncached if (name in named) == every_row]:
+    named = set(match_columns(options.keep if streaming else options.drop, uncached, title).values())
+    if needed := [name for name in uncached if (name in named) == streaming]:
         raise KimbalError(
             f"the formulas in {format_names(needed)} of {title} have no saved values",
             "open it in a spreadsheet and save it again, or leave such columns out with `drop=`",

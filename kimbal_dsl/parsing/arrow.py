@@ -43,16 +43,21 @@ def from_numpy(cells: np.ndarray, present: np.ndarray | None = None) -> pa.Array
     return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), buffers)
 
 
+def is_valid(array: pa.Array) -> np.ndarray:
+    """The mask of the cells that are not null, in an array that has some nulls."""
+    bitmap = np.frombuffer(array.buffers()[0], np.uint8)
+    bits = np.unpackbits(bitmap, count=array.offset + len(array), bitorder="little")
+    return bits[array.offset :].view(np.bool_)
+
+
 def to_numpy(column: pa.Array | pa.ChunkedArray, dtype: type[np.generic], null: float) -> np.ndarray:
     """A copy of a column of that very type."""
     cells, start = np.empty(len(column), dtype), 0
     for chunk in filter(len, column.chunks if isinstance(column, pa.ChunkedArray) else [column]):
-        valid, data = chunk.buffers()
         part, end = cells[start : start + len(chunk)], chunk.offset + len(chunk)
-        part[:] = np.frombuffer(data, dtype, end)[chunk.offset :]
+        part[:] = np.frombuffer(chunk.buffers()[1], dtype, end)[chunk.offset :]
         if chunk.null_count:
-            bits = np.unpackbits(np.frombuffer(valid, np.uint8), count=end, bitorder="little")
-            part[np.flatnonzero(bits[chunk.offset :] == 0)] = null
+            part[np.flatnonzero(~is_valid(chunk))] = null
         start += len(chunk)
     return cells
 

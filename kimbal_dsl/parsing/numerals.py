@@ -59,6 +59,10 @@ class Numerals:
             )
         )
 
+    def is_ambiguous(self, unit: str) -> np.ndarray:
+        """The mask of the numbers that depend on the decimal mark, such as `1,125`."""
+        return self.is_number(unit) & ((self.point < self.comma) | (self.point > self.comma))
+
     def is_multiplied(self, unit: str) -> np.ndarray:
         """The mask of values such as `30k`. Models of release 0.1.0 may have `k` as their unit instead."""
         return self.where(lambda _, measure: measure.multiplier > 1 and measure.unit != unit)

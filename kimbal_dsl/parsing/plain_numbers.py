@@ -7,7 +7,7 @@ from itertools import pairwise
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import from_numpy, text_buffers, text_from_buffers, to_float64
+from kimbal_dsl.parsing.arrow import from_numpy, is_valid, text_buffers, text_from_buffers, to_float64
 from kimbal_dsl.parsing.distinct import tidy_texts
 from kimbal_dsl.parsing.spelling import DecimalMark
 
@@ -60,7 +60,7 @@ def _cast_block(texts: pa.Array, missing: frozenset[str], signs: set[str]) -> np
     last = data.take(offsets[1:] - 1)
     is_number = (last - _ZERO < 10) & (offsets[1:] > offsets[:-1])
     if texts.null_count:
-        is_number &= _validity(texts)
+        is_number &= is_valid(texts)
     n_numbers = np.count_nonzero(is_number)
     if n_numbers < len(texts) - texts.null_count:
         words = texts.take(from_numpy(np.flatnonzero(~is_number))).unique()
@@ -77,12 +77,6 @@ def _cast_block(texts: pa.Array, missing: frozenset[str], signs: set[str]) -> np
         return to_float64(text_from_buffers(data, offsets, is_number if n_numbers < len(texts) else None))
     except pa.ArrowInvalid:
         return None
-
-
-def _validity(array: pa.Array) -> np.ndarray:
-    bitmap = np.frombuffer(array.buffers()[0], np.uint8)
-    bits = np.unpackbits(bitmap, count=array.offset + len(array), bitorder="little")
-    return bits[array.offset :].view(np.bool_)
 
 
 def _code_signs(data: np.ndarray, offsets: np.ndarray, last: np.ndarray, has_point: bool) -> Iterator[str]:

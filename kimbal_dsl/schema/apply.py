@@ -156,10 +156,10 @@ def _number_error(column: Column, format: ColumnFormat, cells: Cells, source: st
         return cause + (f" in training and {source}" if trained - numerals.currencies else ""), (
             "convert them all to one"
         )
-    point, comma = numerals.point, numerals.comma
-    is_ambiguous = ((point < comma) | (point > comma)) & numerals.is_number(column.unit)
-    if format.decimal is None and is_ambiguous.any():
-        readings = " or ".join(text_of(reading[is_ambiguous][0]) for reading in (point, comma))
+    if format.decimal is None and (is_ambiguous := numerals.is_ambiguous(column.unit)).any():
+        readings = " or ".join(
+            text_of(reading[is_ambiguous][0]) for reading in (numerals.point, numerals.comma)
+        )
         return (
             f"`{cells.distinct.example(is_ambiguous)}` in `{column.name}` could be {readings}",
             "name the decimal mark with `decimal=point` or `decimal=comma`; in a frame, use a numeric type",

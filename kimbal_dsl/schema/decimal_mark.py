@@ -16,8 +16,7 @@ class DecimalEvidence:
     def __init__(self, cells: Cells, unit: str) -> None:
         numerals, self._counts = cells.numerals, cells.distinct.counts
         self._point, self._comma = np.abs(numerals.point), np.abs(numerals.comma)
-        is_number = numerals.is_number(unit)
-        self.is_ambiguous = is_number & ((self._point < self._comma) | (self._point > self._comma))
+        is_number, self.is_ambiguous = numerals.is_number(unit), numerals.is_ambiguous(unit)
         needs_point, needs_comma = is_number & np.isnan(self._comma), is_number & np.isnan(self._point)
         self.lead = int(self._counts[needs_point].sum() - self._counts[needs_comma].sum())
 

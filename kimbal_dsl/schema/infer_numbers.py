@@ -157,9 +157,8 @@ class NumberProfile:
         )
         if by_name is False:
             return False, (_code_note(name, example, False, typed, by_name=True),) if are_codes else ()
-        return are_codes, (
-            _code_note(name, example, are_codes, typed),
-        ) if are_codes or is_padded.any() else ()
+        needs_note = are_codes or is_padded.any()
+        return are_codes, (_code_note(name, example, are_codes, typed),) if needs_note else ()
 
     def _number_like_code(self) -> str | None:
         distinct = self.cells.distinct

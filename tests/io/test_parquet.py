@@ -166,7 +166,7 @@ def test_the_limit_counts_all_files_by_their_footers(tmp_path, clinic, monkeypat
     folder = write_folder(tmp_path / "table", clinic, "town")
     monkeypatch.setattr(limits, "MAX_CELLS", 60)
     with pytest.raises(KimbalError, match="more cells than the limit"):
-        parquet.read_parquet(folder, DataOptions(), every_row=False)
+        parquet.read_parquet(folder, DataOptions(), streaming=False)
     assert sum(batch.rows for batch in formats.read_batches(folder, DataOptions())) == 24
 
 

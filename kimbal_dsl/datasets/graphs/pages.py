@@ -107,7 +107,7 @@ def read_pages(folder: Path, options: DataOptions) -> RawGraph:
 
 
 def _find_pages(folder: Path) -> tuple[list[_Page], list[Path]]:
-    """The pages, and what else is there. Pages index the top, or in `unlabelled`, have no class."""
+    """The pages, and what else is there. Pages at the top, or in `unlabelled`, have no class."""
     found, skipped = list[Path](), list[Path]()
     for parent, children, names in os.walk(folder):
         stems = set()

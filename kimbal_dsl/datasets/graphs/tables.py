@@ -27,9 +27,6 @@ def read_tables(path: Path, edges: Path, options: DataOptions) -> RawGraph:
     """Read a file of nodes, and the file of their links."""
     nodes = read(path, options, footer=False)
     id_name = id_column(nodes, options)
-    if pa.types.is_floating(nodes.columns[id_name].type) and options.id is None:
-        # Read as a number, `1.10` has unknown_sources its zero.
-        nodes = read(path, replace(options, id=id_name), footer=False)
     links = read_edges(edges, options, nodes, id_name)
     return join_tables(_drop_footer(nodes, id_name, links), id_name, links)
 
