@@ -13,8 +13,8 @@ import networkx as nx
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.datasets.graphs.assemble import RawGraph
 from kimbal_dsl.datasets.graphs.networkx_graphs import read_networkx
+from kimbal_dsl.datasets.graphs.raw_graph import RawGraph
 from kimbal_dsl.io.text import check_unpacked_size, is_gzipped
 
 Attributes = dict[str, Any]

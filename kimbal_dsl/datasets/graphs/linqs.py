@@ -10,8 +10,8 @@ from scipy import sparse
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.datasets.graphs.assemble import RawGraph
 from kimbal_dsl.datasets.graphs.edges import Edges
+from kimbal_dsl.datasets.graphs.raw_graph import RawGraph
 from kimbal_dsl.datasets.graphs.tables import join_tables
 from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.io.options import DataOptions

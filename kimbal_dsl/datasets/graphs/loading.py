@@ -6,9 +6,10 @@ from typing import Any
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.datasets.dataset import Dataset
-from kimbal_dsl.datasets.graphs.assemble import RawGraph, assemble
+from kimbal_dsl.datasets.graphs.assemble import assemble
 from kimbal_dsl.datasets.graphs.edges import read_edges
 from kimbal_dsl.datasets.graphs.linqs import LINQS_SUFFIX, linqs_files, read_linqs
+from kimbal_dsl.datasets.graphs.raw_graph import RawGraph
 from kimbal_dsl.datasets.graphs.tables import id_column, join_tables, read_tables, unlinked_rows
 from kimbal_dsl.io.checksums import check_hashes
 from kimbal_dsl.io.formats import read

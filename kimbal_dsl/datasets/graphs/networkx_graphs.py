@@ -10,7 +10,7 @@ import pandas as pd
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import printable
 from kimbal_dsl.datasets.frames import raw_table
-from kimbal_dsl.datasets.graphs.assemble import ADDED_BY_RUN, RawGraph, RawLinks, require_unique_ids
+from kimbal_dsl.datasets.graphs.raw_graph import ADDED_BY_RUN, RawGraph, RawLinks, require_unique_ids
 from kimbal_dsl.datasets.graphs.weights import link_weights, weight_candidates
 
 

@@ -8,7 +8,7 @@ import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError, format_names
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.datasets.graphs.assemble import RawGraph, adjacency_matrix
+from kimbal_dsl.datasets.graphs.raw_graph import RawGraph, adjacency_matrix
 from kimbal_dsl.datasets.graphs.shared import shared_codes
 from kimbal_dsl.datasets.graphs.tables import read_tables, unlinked_rows
 from kimbal_dsl.graph.aggregation.examples import NeighborExamples

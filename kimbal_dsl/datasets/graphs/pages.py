@@ -13,7 +13,7 @@ from selectolax.lexbor import LexborHTMLParser
 
 from kimbal_dsl.core.errors import KimbalError, suggest
 from kimbal_dsl.core.text import pluralize, printable
-from kimbal_dsl.datasets.graphs.assemble import RawGraph, RawLinks
+from kimbal_dsl.datasets.graphs.raw_graph import RawGraph, RawLinks
 from kimbal_dsl.io.options import DataOptions
 from kimbal_dsl.io.raw import RawTable
 from kimbal_dsl.io.text import decoding

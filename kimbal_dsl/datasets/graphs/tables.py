@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.datasets.graphs.assemble import NODE_ID, RawGraph, RawLinks, require_unique_ids
 from kimbal_dsl.datasets.graphs.edges import Edges, drop_blank_rows, read_edges
+from kimbal_dsl.datasets.graphs.raw_graph import NODE_ID, RawGraph, RawLinks, require_unique_ids
 from kimbal_dsl.datasets.preparation import column_names_with_derived
 from kimbal_dsl.io.footer import without_footer
 from kimbal_dsl.io.formats import read
