@@ -20,7 +20,8 @@ from kimbal_dsl.rules.conditions import (
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import SHARE_UNIT, Column
 
-# Whole numbers cut below this are counts, ages or readings. Larger ones are amounts, which round cuts suit.
+# Whole numbers cut below this are counts, ages or readings. Larger ones are amounts, which round cuts suit,
+# unless a bin holds a single value, as with years.
 _MAX_COUNT = 1000
 
 
@@ -49,14 +50,17 @@ def line_texts(rules: RuleTable, blocks: Sequence[Block]) -> list[str]:
 
 
 def has_whole_bins(rules: RuleTable, block: Block) -> bool:
-    """Whether training held only whole numbers, and the cuts are small and whole too."""
+    """Whether training held only whole numbers, and the cuts are whole too, and no amounts."""
     column = rules.schema.columns[block.column]
     if not column.format or column.format.decimals != 0:
         return False
     if column.categories is not None or column.order or column.is_date or column.unit in ("%", CLOCK):
         return False
-    cuts = [cut for bounds in _ranges(rules, block).values() for cut in bounds if math.isfinite(cut)]
-    return bool(cuts) and all(cut.is_integer() and abs(cut) < _MAX_COUNT for cut in cuts)
+    ranges = _ranges(rules, block).values()
+    cuts = [cut for bounds in ranges for cut in bounds if math.isfinite(cut)]
+    if not cuts or not all(cut.is_integer() for cut in cuts):
+        return False
+    return max(map(abs, cuts)) < _MAX_COUNT or any(at_most - above == 1 for above, at_most in ranges)
 
 
 def _ranges(rules: RuleTable, block: Block) -> dict[int, tuple[float, float]]:

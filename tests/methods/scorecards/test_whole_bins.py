@@ -34,9 +34,15 @@ def test_each_count_gets_the_points_of_the_line_that_names_it(kimbal):
     assert answers(done).points.tolist() == [0, 1, 2, 2, 3, 3]
 
 
-@pytest.mark.parametrize(("cut", "decimals"), [(4, 1), (4.5, 0), (20000, 0)])
-def test_fractions_and_amounts_keep_their_cuts(kimbal, cut, decimals):
+@pytest.mark.parametrize(("cut", "decimals"), [(4, 1), (4.5, 0)])
+def test_fractions_keep_their_cuts(kimbal, cut, decimals):
     assert (f"> {cut}", "3") in shown(kimbal, CARD.format(cut=cut, decimals=decimals))
+
+
+@pytest.mark.parametrize(("cut", "middle"), [(1996, "1996"), (2500, "> 1995 and <= 2500")])
+def test_years_are_whole_and_amounts_keep_their_cuts(kimbal, cut, middle):
+    text = f"outcome bad: no, yes\npredict yes from 2\ncolumn n\n <= 1995 0\n > 1995 and <= {cut} +1\n"
+    assert (middle, "1") in shown(kimbal, text + f" > {cut} +2\nread n as number, decimals=0\n")
 
 
 def test_a_flag_is_0_or_1(kimbal):
