@@ -129,11 +129,13 @@ def _fit_logistic(X: pd.DataFrame, y: np.ndarray) -> Risks:
 PEERS = {"EBM": _fit_ebm, "LightGBM": _fit_lightgbm, "optbinning": _fit_optbinning, "logistic": _fit_logistic}
 
 
-def cross_validate(model: str, X: pd.DataFrame, y: np.ndarray, max_rows: int | None = None) -> list[float]:
+def cross_validate(
+    model: str, X: pd.DataFrame, y: np.ndarray, max_rows: int | None = None, draw: int = 0
+) -> list[float]:
     """The folds' mean AUC, PR-AUC and CPU seconds, and the calibration slope over all held-out rows."""
     figures, risks = [], np.empty(len(y))
     for train, test in StratifiedKFold(3, shuffle=True, random_state=0).split(X, y):
-        train = np.random.default_rng(0).permutation(train)[:max_rows] if max_rows else train
+        train = np.random.default_rng(draw).permutation(train)[:max_rows] if max_rows else train
         rows, start = (X.iloc[train], y[train]), time.process_time()
         predict = PEERS[model](*rows) if model in PEERS else _risks(_fit_ours(model, *rows))
         risks[test] = predict(X.iloc[test])
@@ -183,7 +185,7 @@ def checks(group: str) -> None:
 
     rng, noise_columns, noise_conditions, slopes = np.random.default_rng(0), [], [], []
     for _, X, y in tables(group):
-        slopes.append(cross_validate("mine scorecard", X, y, max_rows=500)[3])
+        slopes.append([cross_validate("mine scorecard", X, y, 500, draw)[3] for draw in range(5)])
         for _ in range(3):
             noise = {f"noise {j}": rng.normal(size=len(y)) for j in range(5)}
             noise |= {
@@ -198,7 +200,10 @@ def checks(group: str) -> None:
                 counts.append(sum(name in noise for name in names))
     print(f"\n- Of ten noise columns, `mine scorecard` uses {np.mean(noise_columns):.2f}.")
     print(f"- `mine boost` has {np.mean(noise_conditions):.2f} conditions on them.")
-    print(f"- Calibration slopes after 500 rows: {', '.join(f'{slope:.2f}' for slope in slopes)}.")
+    means = ", ".join(f"{slope:.2f}" for slope in np.mean(slopes, 1))
+    print(
+        f"- Mean calibration slopes of five draws of 500 rows: {means}; the least draw, {np.min(slopes):.2f}."
+    )
     for n_rows in (100_000, 1_000_000):
         table, start = made_table(n_rows, 50), time.process_time()
         _fit_ours("mine scorecard", table.X, table.y)

@@ -17,6 +17,8 @@ from kimbal_dsl.rules.table import offsets_from_lengths
 
 # A fit ends when its next step would gain less than this, in nats, or after so many steps.
 _TOLERANCE = 0.05
+# Or less than this share of what it has gained so far, which spares steps where the rows are many.
+_RELATIVE_TOLERANCE = 1e-3
 _MAX_STEPS = 25
 # No step moves a bin's score by more, in logits: Newton's method overshoots where a class is rare.
 _MAX_SCORE_CHANGE = 3.0
@@ -49,6 +51,12 @@ class Outcomes:
     def of(cls, y: np.ndarray, outputs: np.ndarray, weight: np.ndarray | None) -> Self:
         return cls((y == outputs[:, None]).astype(np.float64), effective_weights(y, weight))
 
+    @property
+    def base_logits(self) -> np.ndarray:
+        """The logits of the classes' shares."""
+        shares = self.target @ self.weight / self.weight.sum()
+        return np.log(shares / (1 - shares) if len(shares) == 1 else shares)
+
 
 @dataclass(frozen=True, eq=False)
 class AdditiveTerm:
@@ -72,11 +80,16 @@ class AdditiveFit:
     """The posterior mode of `terms`, and the Laplace approximation around it.
 
     `coefs` has each term's coefficients, as outputs × functions. `logits`, `gradient` and `hessian` are
-    outputs × rows.
+    outputs × rows. `known_information` is that of all terms but the last, at the start.
     """
 
     def __init__(
-        self, outcomes: Outcomes, terms: list[AdditiveTerm], start: list[np.ndarray], intercept: np.ndarray
+        self,
+        outcomes: Outcomes,
+        terms: list[AdditiveTerm],
+        start: list[np.ndarray],
+        intercept: np.ndarray,
+        known_information: np.ndarray | None = None,
     ) -> None:
         self.outcomes, self.terms = outcomes, terms
         constant = AdditiveTerm(
@@ -94,24 +107,28 @@ class AdditiveFit:
             self._precision[functions, functions] = term.precision
             self._signs[:, functions] = 0 if term.signs is None else term.signs
         coef = np.hstack([intercept[:, None], *start])
-        self._minimize(np.where(coef * self._signs < 0, 0, coef))
+        self._minimize(np.where(coef * self._signs < 0, 0, coef), known_information)
         self.intercept, self.coefs = self._coef[:, 0], [self._coef[:, part] for part in self._slices[1:]]
         self._covariance: np.ndarray | None = None
 
     @classmethod
     def empty(cls, outcomes: Outcomes) -> Self:
         """The fit of the intercept alone."""
-        shares = outcomes.target @ outcomes.weight / outcomes.weight.sum()
-        return cls(outcomes, [], [], np.log(shares / (1 - shares) if len(shares) == 1 else shares))
+        return cls(outcomes, [], [], outcomes.base_logits)
 
-    def with_term(self, term: AdditiveTerm, coef: np.ndarray) -> Self:
-        """The fit with one more term, whose coefficients start from `coef`."""
-        return type(self)(self.outcomes, [*self.terms, term], [*self.coefs, coef], self.intercept)
+    def with_term(self, term: AdditiveTerm) -> Self:
+        """The fit with one more term."""
+        start = [*self.coefs, np.zeros((len(self.logits), len(term.precision)))]
+        return type(self)(self.outcomes, [*self.terms, term], start, self.intercept, self._information)
 
     def without_term(self, index: int) -> Self:
         terms, coefs = list(self.terms), list(self.coefs)
         del terms[index], coefs[index]
         return type(self)(self.outcomes, terms, coefs, self.intercept)
+
+    def intercept_for(self, outcomes: Outcomes) -> np.ndarray:
+        """The intercept for rows like these whose classes have other shares."""
+        return self.intercept + outcomes.base_logits - self.outcomes.base_logits
 
     def scores(self, index: int) -> np.ndarray:
         """What a term adds to the logits in each of its bins: outputs × bins."""
@@ -121,7 +138,7 @@ class AdditiveFit:
     def covariance(self) -> np.ndarray:
         """The posterior covariance of all the coefficients: outputs × functions × functions."""
         if self._covariance is None:
-            self._covariance = np.linalg.inv(self._curvature)
+            self._covariance = np.linalg.inv(self._information + self._precision)
         return self._covariance
 
     def likelihood_of_new(self, codes: np.ndarray, basis: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -145,13 +162,16 @@ class AdditiveFit:
         score = (posterior_precision @ self._coef[:, part, None])[..., 0]
         return score, posterior_precision - self.terms[index].precision
 
-    def _minimize(self, coef: np.ndarray) -> None:
+    def _minimize(self, coef: np.ndarray, known_information: np.ndarray | None) -> None:
         self._move_to(coef)
+        self._differentiate(known_information)
+        first_loss = self.loss
         for _ in range(_MAX_STEPS):
             raise_if_cancelled()
-            self._differentiate()
-            step = newton_step(self._curvature, self._score, self._coef, self._signs)
-            if (step * self._score).sum() / 2 < _TOLERANCE:
+            step = newton_step(self._information + self._precision, self._score, self._coef, self._signs)
+            if (step * self._score).sum() / 2 < max(
+                _TOLERANCE, _RELATIVE_TOLERANCE * (first_loss - self.loss)
+            ):
                 return
             step /= max(abs(step @ self._basis.T).max() / _MAX_SCORE_CHANGE, 1)
             coef, loss = self._coef, self.loss
@@ -159,7 +179,7 @@ class AdditiveFit:
                 self._move_to(coef + step / 2**halvings)
                 if self.loss < loss:
                     break
-        self._differentiate()
+            self._differentiate()
 
     def _move_to(self, coef: np.ndarray) -> None:
         """Set the coefficients, and with them the logits, their derivatives and the penalised loss."""
@@ -177,13 +197,18 @@ class AdditiveFit:
         self.log_loss = float((log_sum - (target * self.logits).sum(0)) @ weight)
         self.loss = self.log_loss + float(((coef @ self._precision) * coef).sum() / 2)
 
-    def _differentiate(self) -> None:
-        """Set the log posterior's gradient in the coefficients, and the loss's Hessian."""
+    def _differentiate(self, known_information: np.ndarray | None = None) -> None:
+        """Set the log posterior's gradient in the coefficients, and the log loss's Hessian."""
         starts, n_outputs = self._starts, len(self.hessian)
         self._score = histograms(self._codes, starts, self.gradient) @ self._basis
         self._score -= self._coef @ self._precision
         upper = np.zeros((n_outputs, *self._precision.shape))
-        for index, (term, part) in enumerate(zip(self._terms, self._slices, strict=True)):
+        first_unknown = 0
+        if known_information is not None:
+            first_unknown, known = len(self.terms), slice(self._slices[-1].start)
+            upper[:, known, known] = known_information / 2
+        for index in range(first_unknown, len(self._terms)):
+            term, part = self._terms[index], self._slices[index]
             # Against the earlier terms. The first is the constant, whose row is this term's own histogram.
             n_earlier = max(index, 1)
             crosstabs = np.zeros((n_outputs, starts[n_earlier], len(term.basis)))
@@ -192,4 +217,4 @@ class AdditiveFit:
             earlier_basis = self._basis[: starts[n_earlier], : part.start]
             upper[:, : part.start, part] = earlier_basis.T @ (crosstabs @ term.basis)
             upper[:, part, part] = (term.basis.T * crosstabs[:, :1]) @ term.basis / 2
-        self._curvature = upper + upper.transpose(0, 2, 1) + self._precision
+        self._information = upper + upper.transpose(0, 2, 1)

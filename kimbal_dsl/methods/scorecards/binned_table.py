@@ -38,11 +38,16 @@ def scored_classes(table: Table) -> np.ndarray:
 
 @dataclass(frozen=True, eq=False)
 class BinnedTable:
-    """Rows as `codes` (columns × rows) of `bin_mapper`. `outputs` has the classes that get logits."""
+    """Rows as `codes` (columns × rows) of `bin_mapper`. `outputs` has the classes that get logits.
+
+    `counts` has, for each column, the effective rows in each bin. Bins that score as average have 0.
+    """
 
     schema: Schema
     bin_mapper: BinMapper
     codes: np.ndarray
+    counts: list[np.ndarray]
+    y: np.ndarray
     outputs: np.ndarray
     outcomes: Outcomes
     constraints: Constraints
@@ -56,20 +61,18 @@ class BinnedTable:
         outputs = scored_classes(table)
         # A weight that depends on the class alone moves only the intercept, and is no evidence.
         outcomes = Outcomes.of(table.y, outputs, with_unit_class_means(table).weight)
-        return cls(schema, bin_mapper, bin_mapper.transform(table.X), outputs, outcomes, constraints)
+        codes = bin_mapper.transform(table.X)
+        counts = _bin_counts(bin_mapper, codes, outcomes.weight)
+        return cls(schema, bin_mapper, codes, counts, table.y, outputs, outcomes, constraints)
+
+    def take(self, rows: np.ndarray, factors: np.ndarray | float = 1.0) -> Self:
+        """These rows, with their weights multiplied by `factors`. It keeps the `counts` of all rows."""
+        outcomes = Outcomes(self.outcomes.target.take(rows, 1), self.outcomes.weight[rows] * factors)
+        return replace(self, codes=self.codes.take(rows, 1), y=self.y[rows], outcomes=outcomes)
 
     @cached_property
     def output_signs(self) -> np.ndarray:
         return output_signs(self.outputs, self.schema.positive)
-
-    @cached_property
-    def counts(self) -> list[np.ndarray]:
-        """For each column, the effective rows in each bin. Bins that score as average have 0."""
-        offsets = self.bin_mapper.offsets
-        counts = histograms(self.codes, offsets, self.outcomes.weight[None])[0]
-        counts[offsets[1:][~self.bin_mapper.ordered] - 1] = 0
-        counts[offsets[:-1][np.count_nonzero(self.codes == 0, axis=1) < _MIN_MISSING_ROWS]] = 0
-        return np.split(counts, offsets[1:-1])
 
     @cached_property
     def priors(self) -> list[ShapePrior]:
@@ -81,3 +84,11 @@ class BinnedTable:
         return (
             np.array([prior.basis.size > 0 for prior in self.priors], np.bool_) & ~self.constraints.excluded
         )
+
+
+def _bin_counts(bin_mapper: BinMapper, codes: np.ndarray, weight: np.ndarray) -> list[np.ndarray]:
+    offsets = bin_mapper.offsets
+    counts = histograms(codes, offsets, weight[None])[0]
+    counts[offsets[1:][~bin_mapper.ordered] - 1] = 0
+    counts[offsets[:-1][np.count_nonzero(codes == 0, axis=1) < _MIN_MISSING_ROWS]] = 0
+    return np.split(counts, offsets[1:-1])

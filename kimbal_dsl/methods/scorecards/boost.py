@@ -20,6 +20,7 @@ from kimbal_dsl.methods.scorecards.constraints import (
 from kimbal_dsl.methods.scorecards.risk_scaling import boosted_scale, empty_card, fit_base_logits, shifted_to
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard, round_intercepts
 from kimbal_dsl.methods.scorecards.screening import screen_columns
+from kimbal_dsl.methods.scorecards.subsampling import informative_sample
 from kimbal_dsl.methods.scorecards.training import fit_rule_ensemble
 from kimbal_dsl.table import Table
 
@@ -65,7 +66,7 @@ def boost(
     present = table.class_counts > 0
     if min(np.count_nonzero(present), np.count_nonzero(real.class_counts)) < 2 or not table.schema.columns:
         return empty_card(real, table, context)
-    screening = screen_columns(BinnedTable.of(real, constraints))
+    screening = screen_columns(informative_sample(BinnedTable.of(real, constraints)))
     if not len(screening.columns):
         return empty_card(real, table, context)
     if screening.is_untested:

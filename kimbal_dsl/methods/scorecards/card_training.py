@@ -12,6 +12,7 @@ from kimbal_dsl.methods.scorecards.interactions import with_best_rule
 from kimbal_dsl.methods.scorecards.merging import best_partition, simplest_shape, with_jump
 from kimbal_dsl.methods.scorecards.selection import ColumnSelector
 from kimbal_dsl.methods.scorecards.split_search import match_rule
+from kimbal_dsl.methods.scorecards.subsampling import informative_sample
 from kimbal_dsl.table import Table
 
 # What a line must gain on the shrunk scores, in nats: a number's, and a group of categories'.
@@ -40,6 +41,12 @@ class CardSize:
 
 def fit_lines(table: BinnedTable, size: CardSize) -> AdditiveFit:
     """The fitted card. The bins that share a line have equal rows in their term's basis."""
+    sample = informative_sample(table)
+    fit = _choose_lines(sample, size)
+    return fit if sample is table else _refit(fit, table.codes, table.outcomes)
+
+
+def _choose_lines(table: BinnedTable, size: CardSize) -> AdditiveFit:
     selector = ColumnSelector(table, size.columns)
     fit = selector.select(selector.empty_fit)
     blocks = _blocks(table, fit, set())
@@ -60,17 +67,22 @@ def refit_on_resampled(table: BinnedTable, fit: AdditiveFit, resampled: Table) -
     """The same lines with scores fitted to resampled rows, which prove no more than the real ones."""
     if not resampled.class_counts[table.outputs].all() or np.count_nonzero(resampled.class_counts) < 2:
         return fit
-    codes, terms = table.bin_mapper.transform(resampled.X), []
+    outcomes = Outcomes.of(resampled.y, table.outputs, resampled.weight)
+    real_empty, empty = AdditiveFit.empty(table.outcomes), AdditiveFit.empty(outcomes)
+    outcomes = replace(outcomes, weight=outcomes.weight * real_empty.hessian.sum() / empty.hessian.sum())
+    return _refit(fit, table.bin_mapper.transform(resampled.X), outcomes)
+
+
+def _refit(fit: AdditiveFit, codes: np.ndarray, outcomes: Outcomes) -> AdditiveFit:
+    """The same lines with scores fitted to other rows, whose classes may have other shares."""
+    terms = []
     for term in fit.terms:
         if term.rule is None:
             terms.append(replace(term, codes=codes[term.column]))
         else:
-            match_rule(codes, term.rule, -1, mask := np.empty(len(resampled), np.uint8))
+            match_rule(codes, term.rule, -1, mask := np.empty(codes.shape[1], np.uint8))
             terms.append(replace(term, codes=mask.astype(np.int16)))
-    outcomes = Outcomes.of(resampled.y, table.outputs, resampled.weight)
-    real_empty, empty = AdditiveFit.empty(table.outcomes), AdditiveFit.empty(outcomes)
-    outcomes = replace(outcomes, weight=outcomes.weight * real_empty.hessian.sum() / empty.hessian.sum())
-    return AdditiveFit(outcomes, terms, fit.coefs, fit.intercept + empty.intercept - real_empty.intercept)
+    return AdditiveFit(outcomes, terms, fit.coefs, fit.intercept_for(outcomes))
 
 
 def _add_rules(table: BinnedTable, fit: AdditiveFit, selector: ColumnSelector, size: CardSize) -> AdditiveFit:

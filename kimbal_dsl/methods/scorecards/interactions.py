@@ -94,7 +94,7 @@ def _confirmed(fit: AdditiveFit, candidates: list[_ProposedRule]) -> AdditiveFit
     """
     best, best_margin = None, 0.0
     for candidate in sorted(candidates, key=lambda candidate: -candidate.margin)[:_N_REFITS]:
-        longer = fit.with_term(candidate.term, np.zeros((len(fit.logits), 1)))
+        longer = fit.with_term(candidate.term)
         if (margin := candidate.margin - candidate.gain + fit.loss - longer.loss) > best_margin:
             best, best_margin = longer, margin
     return best

@@ -223,7 +223,7 @@ class ColumnSelector:
         return self._scores[column]
 
     def _add(self, fit: AdditiveFit, column: int, evidence: Evidence) -> AdditiveFit:
-        return fit.with_term(self._term(column, evidence), np.zeros_like(evidence.coef))
+        return fit.with_term(self._term(column, evidence))
 
     def _term(self, column: int, evidence: Evidence) -> AdditiveTerm:
         """A column's term, with the mixture of priors replaced by one of the same posterior variances."""

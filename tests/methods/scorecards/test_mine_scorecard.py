@@ -13,7 +13,10 @@ import kimbal_dsl as kim
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.methods.scorecards import subsampling
 from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm, Outcomes
+from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
+from kimbal_dsl.methods.scorecards.constraints import Constraints
 from kimbal_dsl.methods.scorecards.evidence import weigh_evidence
 from kimbal_dsl.methods.scorecards.merging import best_partition, simplest_shape
 from kimbal_dsl.methods.scorecards.round_cuts import round_cuts
@@ -86,6 +89,41 @@ def test_risks_are_calibrated_on_new_rows(before):
     slope = LogisticRegression(C=1e6).fit(np.log(risk / (1 - risk))[:, None], new.y).coef_.item()
     assert 0.85 < slope < 1.15 and risk.mean() == pytest.approx(new.y.mean(), rel=0.07)
     assert roc_auc_score(new.y, risk) > roc_auc_score(new.y, truth) - 0.025
+
+
+def test_lines_chosen_on_a_sample_are_counted_and_scored_on_all_rows(monkeypatch):
+    table, (new, _) = loans(rows=30_000)[0], loans(1, 30_000)
+    whole = mine(table)
+    monkeypatch.setattr(subsampling, "_MAX_ROWS", 12_000)
+    card = mine(table)
+    assert used(card) == used(whole) and lines(card) != lines(whole)
+    assert card.training_totals[:, 1:].sum(0).tolist() == table.class_counts.tolist()
+    risk, whole_risk = (model.probabilities(model.totals(new.X))[:, 1] for model in (card, whole))
+    assert roc_auc_score(new.y, risk) > roc_auc_score(new.y, whole_risk) - 0.003
+    assert risk.mean() == pytest.approx(whole_risk.mean(), rel=0.02)
+
+
+@pytest.mark.parametrize("learner", LEARNERS)
+def test_the_weights_of_a_sample_are_no_evidence(monkeypatch, learner):
+    monkeypatch.setattr(subsampling, "_MAX_ROWS", 4000)
+    noise_columns = []
+    for rng in map(np.random.default_rng, range(6)):
+        cells = {f"x{j}": rng.normal(size=20_000) for j in range(11)}
+        card = mine(table_of(cells, 3 * cells["x0"] - 6, rng), learner)
+        noise_columns += used(card) ^ {"x0"}
+    assert len(noise_columns) <= 6
+
+
+@pytest.mark.parametrize("n_classes", [2, 3])
+def test_a_sample_keeps_the_rare_rows_and_the_class_shares(monkeypatch, n_classes):
+    monkeypatch.setattr(subsampling, "_MAX_ROWS", 10_000)
+    rng = np.random.default_rng(0)
+    x, weight = rng.normal(size=40_000), rng.uniform(1, 2, 40_000)
+    table = table_of({"x": x}, np.column_stack([0 * x, x - 6, -x - 2])[:, :n_classes], rng, weight=weight)
+    binned = BinnedTable.of(table, Constraints.of(table.schema))
+    sample = subsampling.informative_sample(binned)
+    assert len(sample.y) < 6500 and (sample.y == 1).sum() == table.class_counts[1]
+    assert sample.outcomes.base_logits == pytest.approx(binned.outcomes.base_logits, abs=0.06)
 
 
 def test_neither_the_seed_nor_the_order_of_the_rows_changes_the_card():
