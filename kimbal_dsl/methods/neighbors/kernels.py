@@ -2,7 +2,7 @@
 
 The references lie in a k-d tree. 32 queries that are near each other walk it together, one in each lane of
 a vector, so the search prunes where the data allows and is a fast scan where it does not. The lanes hold
-float32 and only rule references out; whatever passes is measured again in float64.
+int16 or float32 and only rule references out; whatever passes is measured again in float64.
 """
 
 from typing import NamedTuple
@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
+from kimbal_dsl.methods.neighbors.quantization import Quantizer, choose_quantizer
 from kimbal_dsl.methods.neighbors.simd import (
     BLOCK_ROWS,
     SIMD_WIDTH,
@@ -37,33 +38,42 @@ _IDENTICAL_LEAF = -2
 class KDTree(NamedTuple):
     """A k-d tree. Node i holds `order[start:end]`, and its corners are rows 2i and 2i + 1 of `corners`.
 
-    `cells32` is the cells in that order, as float32, padded. A node's children are `child` and `child + 1`.
+    A node's children are `child` and `child + 1`. The rows are kept in that order, padded: the columns that
+    `quantizer` takes as `codes`, and the rest as `cells32`.
     """
 
     order: np.ndarray
     nodes: np.ndarray
     corners: np.ndarray
+    codes: np.ndarray
     cells32: np.ndarray
+    quantizer: Quantizer
 
 
-def build_kd_tree(cells: np.ndarray) -> KDTree:
+def build_kd_tree(cells: np.ndarray, complete: int) -> KDTree:
     """Build the k-d tree of `cells`, of shape (rows, columns)."""
     rows, width = cells.shape
     order, buffer, bounds = np.arange(rows), np.empty(rows, np.int64), np.empty((2, width))
     max_nodes = rows // 4 + 1
     nodes, corners = np.empty((max_nodes, 4), np.int64), np.empty((2 * max_nodes, width), np.float32)
-    cells32 = np.zeros((rows + BLOCK_ROWS, width), np.float32)
-    n_nodes = _split_nodes(cells, order, nodes, corners, cells32, buffer, bounds)
-    return KDTree(order, nodes[:n_nodes], corners[: 2 * n_nodes], cells32)
+    n_nodes = _split_nodes(cells, order, nodes, corners, buffer, bounds)
+    return _with_rows(cells, complete, order, nodes[:n_nodes], corners[: 2 * n_nodes])
 
 
-def build_single_leaf(cells: np.ndarray) -> KDTree:
+def build_single_leaf(cells: np.ndarray, complete: int) -> KDTree:
     """A tree of one unbounded leaf, in which a search is a plain scan."""
     rows, width = cells.shape
-    cells32 = np.empty((rows + BLOCK_ROWS, width), np.float32)
-    cells32[:rows], cells32[rows:] = cells, 0
     corners = np.array([[-np.inf], [np.inf]], np.float32).repeat(width, 1)
-    return KDTree(np.arange(rows), np.array([[0, rows, _LEAF, 0]]), corners, cells32)
+    return _with_rows(cells, complete, np.arange(rows), np.array([[0, rows, _LEAF, 0]]), corners)
+
+
+def _with_rows(
+    cells: np.ndarray, complete: int, order: np.ndarray, nodes: np.ndarray, corners: np.ndarray
+) -> KDTree:
+    """The tree of these nodes, with its own compact copy of the rows."""
+    quantizer, padded = choose_quantizer(cells, order, complete), np.append(order, [0] * BLOCK_ROWS)
+    cells32 = cells[:, quantizer.n_columns :].astype(np.float32).take(padded, 0)
+    return KDTree(order, nodes, corners, quantizer.encode(cells, padded), cells32, quantizer)
 
 
 @kernel(allocates=False)
@@ -72,7 +82,6 @@ def _split_nodes(
     order: np.ndarray,
     nodes: np.ndarray,
     corners: np.ndarray,
-    cells32: np.ndarray,
     buffer: np.ndarray,
     bounds: np.ndarray,
 ) -> int:
@@ -121,10 +130,6 @@ def _split_nodes(
             nodes[n_nodes + 1, _START], nodes[n_nodes + 1, _END] = cut, end
             n_nodes += 2
         node += 1
-    for i in range(len(order)):
-        row = order[i]
-        for j in range(width):
-            cells32[i, j] = cells[row, j]
     return n_nodes
 
 
@@ -211,44 +216,52 @@ def brute_force_search(
 def kd_tree_search(
     queries: np.ndarray,
     query_order: np.ndarray,
+    query_codes: np.ndarray,
     excluded: np.ndarray,
     cells: np.ndarray,
     order: np.ndarray,
     nodes: np.ndarray,
     corners: np.ndarray,
+    codes: np.ndarray,
     cells32: np.ndarray,
+    n_steps: int,
+    code_error: float,
     complete: int,
     numeric: int,
     max_leaves: int,
     lanes: np.ndarray,
+    code_lanes: np.ndarray,
     stack: np.ndarray,
     masks: np.ndarray,
     rows: np.ndarray,
     squared: np.ndarray,
 ) -> None:
-    """k-d tree search: fill `rows` and `squared` for the queries at `query_order`.
+    """k-d tree search: fill `rows` and `squared` for the queries at `query_order`, with `query_codes`.
 
     Each visits at most `max_leaves` leaves, and skips the reference at `excluded[query]`.
-    `lanes`, `stack` and `masks` are scratch.
+    `lanes`, `code_lanes`, `stack` and `masks` are scratch.
     """
     width, k = cells.shape[1], rows.shape[1]
     radius_row, error_row = width, width + 1
     error_factor = 1 + _TOLERANCE * (width + 4)
+    squared_step = np.float32(1 / (n_steps * n_steps))
     for first in range(0, len(query_order), SIMD_WIDTH):
         for lane in range(SIMD_WIDTH):
             in_use = first + lane < len(query_order)
-            query = query_order[first + lane if in_use else first]
-            size = 1e-30
+            position = first + lane if in_use else first
+            query, size = query_order[position], 1e-30
             for j in range(width):
                 value = lanes[j, lane] = queries[query, j]
                 size += value * value if j < numeric and value == value else 0.0
+            for j in range(len(code_lanes)):
+                code_lanes[j, lane] = query_codes[position, j]
             lanes[radius_row, lane] = np.inf if in_use else -1.0
-            lanes[error_row, lane] = _TOLERANCE * np.sqrt(size)
+            lanes[error_row, lane] = _TOLERANCE * np.sqrt(size) + code_error * error_factor
         stack[0], top, leaves_left = 0, 1, max_leaves
         while top and leaves_left:
             top -= 1
             node = stack[top]
-            active = box_in_radius(lanes, corners, 2 * node, complete, masks)
+            active = box_in_radius(lanes, corners, 2 * node, complete)
             if not active:
                 continue
             start, end, child = nodes[node, _START], nodes[node, _END], nodes[node, _CHILD]
@@ -262,7 +275,7 @@ def kd_tree_search(
             if child == _IDENTICAL_LEAF and end > start + k + 1:
                 end = start + k + 1
             for i in range(start, end, BLOCK_ROWS):
-                if not rows_in_radius(lanes, cells32, i, complete, masks):
+                if not rows_in_radius(lanes, code_lanes, cells32, codes, squared_step, i, complete, masks):
                     continue
                 for offset in range(BLOCK_ROWS if i + BLOCK_ROWS < end else end - i):
                     candidates, row = masks[offset], order[i + offset]
@@ -278,10 +291,12 @@ def kd_tree_search(
                             lanes[radius_row, lane] = radius * radius
 
 
-def allocate_search_buffers(tree: KDTree) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Allocate the lanes, stack and masks that the tree search works in. The lanes start on a cache line."""
-    size = (tree.cells32.shape[1] + 2) * SIMD_WIDTH
+def allocate_search_buffers(tree: KDTree) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    """Allocate the lanes, code lanes, stack and masks of the tree search. Lanes start on a cache line."""
+    n_floats = tree.corners.shape[1] + 2
+    size = (n_floats + tree.codes.shape[1]) * SIMD_WIDTH
     memory = np.empty(size + 16, np.float32)
     start = -memory.ctypes.data % 64 // 4
     lanes = memory[start : start + size].reshape(-1, SIMD_WIDTH)
-    return lanes, np.empty(len(tree.nodes) + 1, np.int64), np.empty(BLOCK_ROWS, np.int64)
+    stack, masks = np.empty(len(tree.nodes) + 1, np.int64), np.empty(BLOCK_ROWS, np.int64)
+    return lanes[:n_floats], lanes[n_floats:].view(np.int32), stack, masks

@@ -47,11 +47,11 @@ class Points:
 
     @cached_property
     def kd_tree(self) -> KDTree:
-        return build_kd_tree(self.values)
+        return build_kd_tree(self.values, self.n_complete)
 
     @cached_property
     def single_leaf(self) -> KDTree:
-        return build_single_leaf(self.values)
+        return build_single_leaf(self.values, self.n_complete)
 
 
 class MetricSpace:

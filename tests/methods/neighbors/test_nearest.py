@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from scipy.spatial.distance import cdist
 from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import minmax_scale
 
@@ -66,6 +67,45 @@ def test_differences_that_float32_cannot_hold(spread):
     X = 0.7 + np.random.default_rng(0).normal(size=(800, 3)) * spread
     X[0], X[1] = 0, 1
     assert_exact(MetricSpace(table_of(X, np.zeros(800, int))).points(), 5)
+
+
+@pytest.mark.parametrize("width", [12, 13, 64, 301])
+def test_differences_that_int16_cannot_hold(width):
+    """Threes of rows a step or less apart; and opposite corners, whose distance only just fits in int32."""
+    rng = np.random.default_rng(width)
+    X = rng.random((300, width))
+    X[1:30:3] = X[:30:3] + rng.normal(size=(10, width)) * 5e-5
+    X[2:30:3] = X[:30:3] + rng.normal(size=(10, width)) * 5e-5
+    X[-2], X[-1] = -0.01, 1.01
+    points = MetricSpace(table_of(X, np.zeros(300, int))).points()
+    assert points.kd_tree.quantizer.n_columns == width // 2 * 2
+    for k in (1, 299):
+        assert_exact(points, k)
+
+
+def test_quantized_columns_beside_gaps_and_categories():
+    rng = np.random.default_rng(0)
+    X = rng.integers(3, size=(600, 21)).astype(float)
+    X[:, :6][rng.random((600, 6)) < 0.2] = np.nan
+    points = MetricSpace(table_of(X, np.zeros(600, int), {0: 3, 1: 3})).points()
+    assert points.kd_tree.quantizer.n_columns == 14
+    assert_exact(points, 5)
+
+
+def test_queries_outside_the_range_of_the_references():
+    rng = np.random.default_rng(0)
+    references = MetricSpace(table_of(rng.random((600, 16)), np.zeros(600, int))).points()
+    queries = rng.normal(size=(100, 16)) * np.geomspace(0.1, 1e6, 100)[:, None]
+    expected = cdist(queries, references.values).argsort(1)[:, :3]
+    np.testing.assert_array_equal(kneighbors(references.with_values(queries), references, 3).rows, expected)
+
+
+def test_rows_squeezed_by_an_outlier_are_not_quantized():
+    X = np.random.default_rng(0).normal(size=(600, 20))
+    X[0] = 1e6
+    points = MetricSpace(table_of(X, np.zeros(600, int))).points()
+    assert points.kd_tree.quantizer.n_columns == 0
+    assert_exact(points, 3)
 
 
 def test_equals_scikit_learn_on_clean_numbers():
