@@ -23,6 +23,10 @@ from kimbal_dsl.rules.intrinsics import lowest_bit
 # A leaf holds up to 80 rows and 3 more for each column: the more columns, the less a split rules out.
 _LEAF_SIZE = 80
 _LEAF_SIZE_PER_COLUMN = 3
+# Midpoints of skewed columns peel off a few rows at a time. So that a tree costs far less than comparing all
+# pairs, such splits may read each row so many times, and once more for each so many rows.
+_MIN_PASSES = 10
+_ROWS_PER_PASS = 1000
 _TOLERANCE = 2.0**-22  # Four times float32's rounding error.
 _MISSING = -2.0  # Sorts a missing cell below every scaled number and category.
 # The columns of `nodes`.
@@ -56,7 +60,8 @@ def build_kd_tree(cells: np.ndarray, complete: int) -> KDTree:
     order, buffer, bounds = np.arange(rows), np.empty(rows, np.int64), np.empty((2, width))
     max_nodes = rows // 4 + 1
     nodes, corners = np.empty((max_nodes, 4), np.int64), np.empty((2 * max_nodes, width), np.float32)
-    n_nodes = _split_nodes(cells, order, nodes, corners, buffer, bounds)
+    budget = rows * (_MIN_PASSES + rows // _ROWS_PER_PASS)
+    n_nodes = _split_nodes(cells, budget, order, nodes, corners, buffer, bounds)
     return _with_rows(cells, complete, order, nodes[:n_nodes], corners[: 2 * n_nodes])
 
 
@@ -72,20 +77,27 @@ def _with_rows(
 ) -> KDTree:
     """The tree of these nodes, with its own compact copy of the rows."""
     quantizer, padded = choose_quantizer(cells, order, complete), np.append(order, [0] * BLOCK_ROWS)
-    cells32 = cells[:, quantizer.n_columns :].astype(np.float32).take(padded, 0)
+    cells32 = np.empty((len(padded), cells.shape[1] - quantizer.n_columns), np.float32)
+    cells32[: len(cells)], cells32[len(cells) :] = cells[:, quantizer.n_columns :], 0
+    if len(nodes) > 1:
+        cells32 = cells32.take(padded, 0)
     return KDTree(order, nodes, corners, quantizer.encode(cells, padded), cells32, quantizer)
 
 
 @kernel(allocates=False)
 def _split_nodes(
     cells: np.ndarray,
+    budget: int,
     order: np.ndarray,
     nodes: np.ndarray,
     corners: np.ndarray,
     buffer: np.ndarray,
     bounds: np.ndarray,
 ) -> int:
-    """Midpoint splits: halve each box along its longest side, stably. Gives the number of nodes."""
+    """Midpoint splits: halve each box along its longest side, stably. Gives the number of nodes.
+
+    Once the nodes that were split hold `budget` rows between them, it splits at the mean instead.
+    """
     width = cells.shape[1]
     nodes[0, _START], nodes[0, _END] = 0, len(order)
     node, n_nodes = 0, 1
@@ -114,7 +126,14 @@ def _split_nodes(
             and n_nodes + 2 <= len(nodes)
         ):
             middle = (bounds[0, column] + bounds[1, column]) / 2
-            if middle >= bounds[1, column]:
+            budget -= end - start
+            if budget < 0:
+                total = 0.0
+                for i in range(start, end):
+                    value = cells[order[i], column]
+                    total += value if value > _MISSING else _MISSING
+                middle = total / (end - start)
+            if not bounds[0, column] <= middle < bounds[1, column]:
                 middle = bounds[0, column]
             cut, moved = start, 0
             for i in range(start, end):

@@ -87,7 +87,7 @@ class MetricSpace:
         return Points(values, n_complete, n_complete + n_incomplete)
 
 
-@kernel
+@kernel(allocates=False)
 def _column_statistics(X: np.ndarray, low: np.ndarray, high: np.ndarray, n_missing: np.ndarray) -> None:
     """Update each column's minimum, maximum and count of NaN, in one pass."""
     for row in range(len(X)):
@@ -98,7 +98,7 @@ def _column_statistics(X: np.ndarray, low: np.ndarray, high: np.ndarray, n_missi
             n_missing[j] += 0.0 if value == value else 1.0
 
 
-@kernel
+@kernel(allocates=False)
 def _min_max_scale(
     X: np.ndarray, rows: np.ndarray, low: np.ndarray, span: np.ndarray, values: np.ndarray
 ) -> None:

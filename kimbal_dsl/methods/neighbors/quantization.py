@@ -37,9 +37,10 @@ class Quantizer(NamedTuple):
 
     def encode(self, cells: np.ndarray, rows: np.ndarray) -> np.ndarray:
         """The codes of `cells[rows]`, two to an int32. Each row ends with the sum of their squares."""
-        codes = np.zeros((len(rows), self.n_columns // 2 + 1), np.int32)
-        if self.n_columns:
-            _encode(cells, rows, float(self.n_steps), codes.view(np.int16), codes)
+        if not self.n_columns:
+            return np.zeros((len(rows), 1), np.int32)
+        codes = np.empty((len(rows), self.n_columns // 2 + 1), np.int32)
+        _encode(cells, rows, float(self.n_steps), codes.view(np.int16), codes)
         return codes
 
 
@@ -64,7 +65,7 @@ def _encode(
 ) -> None:
     """Fill `codes`, and the last column of `words`, which is the same memory."""
     for i in range(len(rows)):
-        row, norm = rows[i], 0
+        row, norm = rows[i], np.int32(0)
         for j in range(codes.shape[1] - 2):
             # A query may lie outside the range. Clipping it lengthens no distance.
             value = cells[row, j] if cells[row, j] > 0.0 else 0.0

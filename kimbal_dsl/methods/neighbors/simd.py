@@ -56,6 +56,22 @@ def _multiply_pairs(builder: Any, a: Any, b: Any) -> Any:
     return builder.add(*(builder.shuffle_vector(product, product, each) for each in (even, odd)))
 
 
+def _code_distances(builder: Any, code_lanes: Any, codes: Any, row: Any, n_pairs: Any) -> list[Any]:
+    """The queries' squared distances, in steps, to each of `BLOCK_ROWS` rows of `codes` from `row` on."""
+    dots = [cgutils.alloca_once_value(builder, _INTEGERS(None)) for _ in range(BLOCK_ROWS)]
+    with cgutils.for_range(builder, n_pairs) as loop:
+        queries = _load_lanes(builder, code_lanes, loop.index, _INTEGERS)
+        for offset, dot in enumerate(dots):
+            pair = _broadcast_cell(builder, codes, row, offset, loop.index)
+            builder.store(builder.add(builder.load(dot), _multiply_pairs(builder, queries, pair)), dot)
+    distances, query_norms = [], _load_lanes(builder, code_lanes, n_pairs, _INTEGERS)
+    for offset, dot in enumerate(map(builder.load, dots)):
+        # |q|² + |r|² - 2 q·r. The terms may wrap around, but the result fits, and is exact.
+        norms = builder.add(query_norms, _broadcast_cell(builder, codes, row, offset, n_pairs))
+        distances.append(builder.sitofp(builder.sub(norms, builder.add(dot, dot)), _FLOATS))
+    return distances
+
+
 def _add_squares(
     builder: Any,
     totals: list[Any],
@@ -130,25 +146,19 @@ def rows_in_radius(
         n_pairs = builder.sub(builder.extract_value(codes.shape, 1), row.type(1))
         n_quantized = builder.add(n_pairs, n_pairs)
         width = builder.add(n_quantized, builder.extract_value(cells.shape, 1))
-        dots = [cgutils.alloca_once_value(builder, _INTEGERS(None)) for _ in range(BLOCK_ROWS)]
-        with cgutils.for_range(builder, n_pairs) as loop:
-            queries = _load_lanes(builder, code_lanes, loop.index, _INTEGERS)
-            for offset, dot in enumerate(dots):
-                pair = _broadcast_cell(builder, codes, row, offset, loop.index)
-                builder.store(builder.add(builder.load(dot), _multiply_pairs(builder, queries, pair)), dot)
-        totals, query_norms = [], _load_lanes(builder, code_lanes, n_pairs, _INTEGERS)
-        for offset, dot in enumerate(map(builder.load, dots)):
-            # |q|² + |r|² - 2 q·r. The terms may wrap around, but the result fits, and is exact.
-            norms = builder.add(query_norms, _broadcast_cell(builder, codes, row, offset, n_pairs))
-            steps = builder.sitofp(builder.sub(norms, builder.add(dot, dot)), _FLOATS)
-            total = builder.fmul(steps, broadcast(builder, unit, SIMD_WIDTH))
-            totals.append(cgutils.alloca_once_value(builder, total))
+        totals = [cgutils.alloca_once_value(builder, _ZERO) for _ in range(BLOCK_ROWS)]
 
         def difference(offset: int, j: Any) -> Any:
             reference = _broadcast_cell(builder, cells, row, offset, builder.sub(j, n_quantized))
             return builder.fsub(reference, _load_lanes(builder, lanes, j))
 
         _add_squares(builder, totals, difference, n_quantized, complete, width)
+        # In this order, AVX2 keeps every sum in a register.
+        with builder.if_then(builder.icmp_signed(">", n_pairs, row.type(0))):
+            distances = _code_distances(builder, code_lanes, codes, row, n_pairs)
+            for total, steps in zip(totals, distances, strict=True):
+                scaled = builder.fmul(steps, broadcast(builder, unit, SIMD_WIDTH))
+                builder.store(builder.fadd(builder.load(total), scaled), total)
         bits = [_lanes_in_radius(builder, total, _load_lanes(builder, lanes, width)) for total in totals]
         for offset, mask in enumerate(bits):
             builder.store(mask, builder.gep(masks.data, [row.type(offset)]))

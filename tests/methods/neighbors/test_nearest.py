@@ -108,6 +108,29 @@ def test_rows_squeezed_by_an_outlier_are_not_quantized():
     assert_exact(points, 3)
 
 
+AWKWARD_COLUMNS = {
+    "skewed": lambda rng, shape: rng.lognormal(0, 2, shape),
+    "heavy tails": lambda rng, shape: rng.standard_cauchy(shape),
+    "rare flags": lambda rng, shape: (rng.random(shape) < 0.02) * 1.0,
+    "few values": lambda rng, shape: rng.integers(5, size=shape) * 1.0,
+    "repeated rows": lambda rng, shape: rng.random(shape)[rng.integers(20, size=shape[0])],
+    "skewed with gaps": lambda rng, shape: np.where(rng.random(shape) < 0.01, np.nan, rng.pareto(0.5, shape)),
+}
+
+
+@pytest.mark.parametrize("width", [6, 20, 90])
+@pytest.mark.parametrize("kind", AWKWARD_COLUMNS)
+def test_columns_on_which_bounds_rule_little_out(kind, width):
+    X = AWKWARD_COLUMNS[kind](np.random.default_rng(width), (700, width))
+    assert_exact(MetricSpace(table_of(X, np.zeros(700, int))).points(), 5)
+
+
+def test_skewed_columns_are_not_peeled_a_few_rows_at_a_time():
+    X = np.random.default_rng(0).lognormal(0, 3, (3000, 100))
+    start, end = MetricSpace(table_of(X, np.zeros(3000, int))).points().kd_tree.nodes[:, :2].T
+    assert (end - start).sum() < 40 * len(X)
+
+
 def test_equals_scikit_learn_on_clean_numbers():
     X = np.random.default_rng(0).normal(size=(3000, 20)) * np.arange(1, 21)
     distances, rows = NearestNeighbors(n_neighbors=5).fit(minmax_scale(X)).kneighbors()
