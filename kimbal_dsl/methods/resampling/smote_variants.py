@@ -30,9 +30,7 @@ def borderline(
     Our choices: `m` stays below the size of the class, and a class with no such row gets plain SMOTE.
     """
     space, batches = MetricSpace(table), []
-    points = space.points()
-    for rows, n_new in oversampling_targets(table, ratio):
-        other_share = _other_class_share(table, points, rows, m)
+    for rows, n_new, other_share in _targets_with_shares(table, space, ratio, m):
         in_danger = np.flatnonzero((other_share >= 0.5) & (other_share < 1))
         seeds = None
         if len(in_danger):
@@ -51,9 +49,8 @@ def adasyn(table: Table, context: Context, *, k: NeighborCount = 5, ratio: Ratio
     rounded so that the class reaches its size exactly, and a class with no such neighbour gets plain SMOTE.
     """
     space, batches = MetricSpace(table), []
-    points = space.points()
-    for rows, n_new in oversampling_targets(table, ratio):
-        other_share, seeds = _other_class_share(table, points, rows, k), None
+    for rows, n_new, other_share in _targets_with_shares(table, space, ratio, k):
+        seeds = None
         if other_share.any():
             order = context.rng.permutation(len(rows))  # So that rounding favours no place in the table.
             seeds = order.repeat(apportion(n_new, other_share.take(order)))
@@ -74,9 +71,8 @@ def safe_level(table: Table, context: Context, *, k: NeighborCount = 5, ratio: R
     parents, and a class with no safe row gets plain SMOTE.
     """
     space, batches = MetricSpace(table), []
-    points = space.points()
-    for rows, n_new in oversampling_targets(table, ratio):
-        level = 1 - _other_class_share(table, points, rows, k)
+    for rows, n_new, other_share in _targets_with_shares(table, space, ratio, k):
+        level = 1 - other_share
         if not level.any():
             _note_fallback(table, rows, "has a neighbour of its own class", context)
             batches.append(smote_pairs(table, space, rows, n_new, k, context))
@@ -89,6 +85,14 @@ def safe_level(table: Table, context: Context, *, k: NeighborCount = 5, ratio: R
         partners = rows.take(np.where(max_gap > 0, other, safer))
         batches.append(Pairs(rows.take(safer), partners, max_gap * context.rng.random(n_new)))
     return interpolate(table, batches, context)
+
+
+def _targets_with_shares(
+    table: Table, space: MetricSpace, ratio: float, k: int
+) -> list[tuple[np.ndarray, int, np.ndarray]]:
+    """`oversampling_targets`, each with its `_other_class_share`. The scaled rows are freed on return."""
+    points, targets = space.points(), oversampling_targets(table, ratio)
+    return [(rows, n_new, _other_class_share(table, points, rows, k)) for rows, n_new in targets]
 
 
 def _other_class_share(table: Table, points: Points, rows: np.ndarray, k: int) -> np.ndarray:
