@@ -252,6 +252,8 @@ class Table:
     @cached_property
     def class_counts(self) -> np.ndarray:
         """The rows of each class, of shape (classes,). Unlabelled rows are not counted."""
+        if len(self.schema.classes) == 2:  # Ten times as fast as `bincount`.
+            return np.array([np.count_nonzero(self.y == label) for label in (0, 1)], np.int64)
         return np.bincount(self.y + 1, minlength=len(self.schema.classes) + 1)[1:]
 
     @cached_property

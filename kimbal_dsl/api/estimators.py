@@ -42,6 +42,7 @@ from kimbal_dsl.language.syntax_tree import SpecNode
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.methods.resampling.random_sampling import RANDOM_SAMPLERS
 from kimbal_dsl.monitoring.feed import Fault, check_rows, describe_faults
 from kimbal_dsl.plan.build import build_plan
 from kimbal_dsl.plan.model import Experiment
@@ -81,6 +82,12 @@ def _is_numeric_array(value: Any, dimensions: int) -> bool:
     """Whether it is an array that scikit-learn's checks, slower than a small fit, would pass as it is."""
     is_array = type(value) is np.ndarray and value.ndim == dimensions
     return is_array and value.size > 0 and value.dtype.kind in "fiub"
+
+
+def _reads_cells(experiment: Experiment) -> bool:
+    """False if the pipeline does nothing but pick rows at random."""
+    steps = (step for choice in experiment.pipelines[0].choices for step in choice.candidates)
+    return any(step.method.function not in RANDOM_SAMPLERS for step in steps)
 
 
 class _SpecEstimator(BaseEstimator):
@@ -133,7 +140,7 @@ class _SpecEstimator(BaseEstimator):
             y = as_series(y) if is_series(y) else column_or_1d(y, warn=True)
         if y.dtype.kind in "fc" and not pd.isna(y).any():  # `encode_xy` names the row of a gap.
             check_classification_targets(y)
-        table, self.classes_ = encode_xy(X, y)
+        table, self.classes_ = encode_xy(X, y, _reads_cells(experiment))
         is_mined = any(choice.step.verb == "vote" for choice in experiment.pipelines[0].choices)
         if is_mined and (table.X is X or not table.X.flags.owndata):
             table = replace(table, X=table.X.copy())  # `DeferredPipeline` reads it after `fit`.
@@ -238,7 +245,8 @@ class UnweightedClassifier(Classifier):
 class Sampler(_SpecEstimator):
     """One or more `resample` stages. After `fit_resample`: `origins_` and `notes_`."""
 
-    # imbalanced-learn's ensembles read this. It says that the spec, not `sampling_strategy`, sets the ratio.
+    # `BalancedBaggingClassifier` fails without this, which says that the spec sets the ratio. The only public
+    # way to have it is to inherit from `FunctionSampler`, and kimbal does not depend on imbalanced-learn.
     _sampling_type = "bypass"
 
     def fit(self, X: Any, y: Any) -> Self:
@@ -262,7 +270,7 @@ class Sampler(_SpecEstimator):
             # A plugin's new rows have no parent, so each takes its label from an input row of its class.
             first_rows = np.array([(source.y == label).argmax() for label in range(len(self.classes_))])
             return resampled, take_labels(y, first_rows[table.y])
-        return resampled, in_container_of(y, self.classes_[table.y])
+        return resampled, in_container_of(y, self.classes_.take(table.y))
 
     @property
     def origins_(self) -> pd.DataFrame:

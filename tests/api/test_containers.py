@@ -196,6 +196,31 @@ def test_a_sampler_keeps_original_rows_to_the_last_digit(dtype, wrap):
     assert_array_equal(np.asarray(rows)[:ROWS], X.astype(dtype), strict=True)
 
 
+@pytest.mark.parametrize(
+    "call", ["undersample", "oversample", "smote", "undersample(ratio=50%) | resample smote"]
+)
+@pytest.mark.parametrize("dtype", ["f4", "f8", "i8"])
+def test_a_sampler_leaves_its_input_alone_and_its_origins_name_the_rows(call, dtype):
+    X, y = np.random.default_rng(0).integers(0, 99, (ROWS, 3)).astype(dtype), np.arange(ROWS) % 6 == 0
+    given, sampler = X.copy(), kim.sampler(call, random_state=0)
+    rows, labels = sampler.fit_resample(given, y)
+    is_old, parents = sampler.origins_.origin != "synthetic", sampler.origins_.row
+    assert_array_equal(rows[is_old], X[parents[is_old]])
+    assert_array_equal(labels, y[parents], strict=True)
+    rows[:] = -1
+    assert_array_equal(given, X)
+
+
+@pytest.mark.parametrize("call", ["undersample", "oversample"])
+@pytest.mark.parametrize("dtype", ["f2", "f4", "f8"])
+@pytest.mark.parametrize("wrap", [np.asarray, pd.DataFrame])
+def test_a_sampler_that_reads_no_cell_still_refuses_infinity(call, dtype, wrap):
+    X = np.ones((ROWS, 3), dtype)
+    X[30, 1] = np.inf
+    with pytest.raises(kim.KimbalError, match=r"infinite value .* row 31"):
+        kim.sampler(call).fit_resample(wrap(X), np.arange(ROWS) < 20)
+
+
 @every_library
 def test_predicting_needs_only_the_columns_that_the_model_uses(visits, convert):
     X, y = visits

@@ -40,21 +40,21 @@ def decode_like(resampled: Table, X: Dense, source: Table) -> Dense:
     """Rows resampled from `source`, which is `X` encoded, in the library and dtypes of `X`.
 
     Rows that came from `X` are taken from it, so that they are unchanged to the last digit.
+    The result may take over the memory of `resampled.X`.
     """
     if isinstance(X, np.ndarray) and np.may_share_memory(source.X, X):  # Encoding changed nothing.
         return resampled.X.copy() if np.may_share_memory(resampled.X, X) else resampled.X
     is_synthetic = resampled.origin[:, 0] == SYNTHETIC
-    rows = np.where(is_synthetic, 0, resampled.origin[:, 1])
     if not is_synthetic.any():
-        return take_rows(X, rows)
-    synthetic = resampled.X[is_synthetic]
-    if isinstance(X, pd.DataFrame) and set(X.dtypes) == {np.dtype(np.float64)}:
-        cells = _merge_numbers(X.to_numpy(), rows, is_synthetic, synthetic)
+        return take_rows(X, resampled.origin[:, 1].astype(np.intp))
+    rows = np.where(is_synthetic, 0, resampled.origin[:, 1])
+    if isinstance(X, pd.DataFrame) and set(X.dtypes.values) == {np.dtype(np.float64)}:
+        cells = _merge_numbers(X.to_numpy(), rows, is_synthetic, resampled.X)
         return pd.DataFrame(cells, columns=X.columns, copy=False)
     if isinstance(X, np.ndarray) and X.dtype.kind in "fiu":
-        return _merge_numbers(X, rows, is_synthetic, synthetic)
+        return _merge_numbers(X, rows, is_synthetic, resampled.X)
     frame = pd.DataFrame(X, dtype=object) if isinstance(X, np.ndarray) else X
-    columns = _restore_columns(frame, source, rows, is_synthetic, synthetic)
+    columns = _restore_columns(frame, source, rows, is_synthetic, resampled.X)
     if isinstance(frame, nw.DataFrame):
         return nw.concat([series.to_frame() for series in columns], how="horizontal")
     result = pd.DataFrame(dict(enumerate(columns)), copy=False).set_axis(frame.columns, axis=1)
@@ -63,17 +63,31 @@ def decode_like(resampled: Table, X: Dense, source: Table) -> Dense:
     return result
 
 
-def _merge_numbers(X: np.ndarray, rows: np.ndarray, is_synthetic: np.ndarray, new: np.ndarray) -> np.ndarray:
-    """`X` at `rows`, and `new` in the synthetic rows. Integers become floats only if they must."""
-    merged = X[rows].astype(X.dtype if X.dtype.kind == "f" or _are_whole(new) else np.float64, copy=False)
-    merged[is_synthetic] = new
+def _merge_numbers(
+    X: np.ndarray, rows: np.ndarray, is_synthetic: np.ndarray, cells: np.ndarray
+) -> np.ndarray:
+    """`cells` in the synthetic rows, and `X` at `rows` in the others. It may overwrite those of `cells`.
+
+    Integers become floats only if they must.
+    """
+    keeps_dtype = X.dtype.kind == "f" or (
+        _are_whole(cells[is_synthetic.argmax()]) and _are_whole(cells[is_synthetic])  # One row often tells.
+    )
+    is_ours = cells.flags.writeable and not np.may_share_memory(cells, X)
+    with np.errstate(invalid="ignore"):  # The largest integers overflow, but are then taken from `X`.
+        merged = cells.astype(X.dtype if keeps_dtype else np.float64, copy=not is_ours)
+    taken = np.flatnonzero(~is_synthetic)
+    if np.array_equal(taken, np.arange(len(X))) and np.array_equal(rows[: len(X)], taken):
+        merged[: len(X)] = X  # As after an oversampler, and quicker.
+    else:
+        merged[taken] = X[rows[taken]]
     return merged
 
 
 def _restore_columns(
-    frame: Any, source: Table, rows: np.ndarray, is_synthetic: np.ndarray, synthetic: np.ndarray
+    frame: Any, source: Table, rows: np.ndarray, is_synthetic: np.ndarray, resampled: np.ndarray
 ) -> Iterator[Any]:
-    """Each column of `frame` at `rows`, with the cells of `synthetic` in the rows that are.
+    """Each column of `frame` at `rows`, with the cells of `resampled` in the synthetic rows.
 
     A synthetic number is written in the column's type. Any other value is taken from a row that holds it,
     which keeps every dtype and spelling.
@@ -81,11 +95,12 @@ def _restore_columns(
     is_pandas = isinstance(frame, pd.DataFrame)
     all_series = (series for _, series in frame.items()) if is_pandas else frame.iter_columns()
     positions = np.where(is_synthetic, len(frame) + np.cumsum(is_synthetic) - 1, rows)
+    synthetic = resampled[is_synthetic]
     for j, (series, column) in enumerate(zip(all_series, source.schema.columns, strict=True)):
         cells = np.rint(synthetic[:, j]) if column.order else synthetic[:, j]
         is_number = column.categories is None and not column.order and not column.is_date
         if is_number and is_pandas and isinstance(series.dtype, np.dtype) and series.dtype.kind in "fiu":
-            yield _merge_numbers(series.to_numpy(), rows, is_synthetic, cells)
+            yield _merge_numbers(series.to_numpy(), rows, is_synthetic, resampled[:, j].copy())
         elif is_number and not pa.types.is_temporal((given := to_arrow(column.name, series)).type):
             new = _numbers_as(given.type, cells)
             yield (_append_pandas if is_pandas else _append_narwhals)(series, given, new, positions)

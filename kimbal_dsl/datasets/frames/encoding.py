@@ -17,6 +17,7 @@ from kimbal_dsl.datasets.frames.containers import Dense, as_array, as_dense, as_
 from kimbal_dsl.datasets.frames.known_categories import category_positions
 from kimbal_dsl.datasets.frames.numeric import (
     NO_GRID,
+    as_plain_numbers,
     count_column_decimals,
     find_flags,
     is_plain_dtype,
@@ -41,23 +42,29 @@ from kimbal_dsl.table import Column, ColumnFormat, Schema, Table
 _DENSE_BLOCK_CELLS = 1 << 22
 
 
-def encode_xy(X: Any, y: Any) -> tuple[Table, np.ndarray]:
-    """Every column of `X` as a Table, and the user's own label for each of its classes."""
+def encode_xy(X: Any, y: Any, needs_cells: bool = True) -> tuple[Table, np.ndarray]:
+    """Every column of `X` as a Table, and the user's own label for each of its classes.
+
+    Without `needs_cells`, `X` is checked all the same, but the table may have no columns.
+    """
     X = as_dense(X)
     if 0 in X.shape:
         raise KimbalError(f"X is empty: its shape is {X.shape}", "give at least one column and two rows")
     y = as_series(y) if is_series(y) else as_array(y)
     labels, codes = _encode_labels(y, len(X))
-    if (cells := number_matrix(X)) is None:
+    columns: tuple[Column, ...]
+    if not needs_cells and as_plain_numbers(X) is not None:
+        columns, cells = (), np.empty((len(X), 0))
+    elif (numbers := number_matrix(X)) is None:
         columns, cells, notes = encode_features(raw_table(X, "X"))
         _warn(notes)
     else:
-        decimals = count_column_decimals(cells)
+        decimals = count_column_decimals(numbers)
         header = None if isinstance(X, np.ndarray) else tuple(map(str, header_of(X)))
         columns = _number_columns(
-            header, tuple(decimals.tolist()), tuple(find_flags(cells, decimals).tolist())
+            header, tuple(decimals.tolist()), tuple(find_flags(numbers, decimals).tolist())
         )
-        cells = restore_column_decimals(cells, decimals)
+        cells = restore_column_decimals(numbers, decimals)
     y_name = tidy(str(y.name)) if isinstance(y, pd.Series) and y.name is not None else ""
     [wanted] = column_names([y_name or "class"])
     alike = [column.name for column in columns if column.name.startswith(wanted)]
@@ -217,6 +224,11 @@ def _encode_labels(y: pd.Series | np.ndarray, rows: int) -> tuple[np.ndarray, np
         raise KimbalError(
             f"X has {pluralize(rows, 'row')}, but y has shape {y.shape}", "give one label for each row"
         )
+    if isinstance(y, np.ndarray) and y.dtype.kind in "iub":  # Two such labels need no hash table.
+        extremes = np.array([y.min(), y.max()], y.dtype)
+        is_last = y == extremes[1]
+        if (is_last != (y == extremes[0])).all():
+            return extremes, is_last.astype(np.int32)
     try:
         codes, found = pd.factorize(y)
         labels, order = np.unique(np.asarray(found), return_inverse=True)

@@ -24,8 +24,8 @@ def is_plain_dtype(dtype: object) -> bool:
     return isinstance(dtype, np.dtype) and dtype.kind in "fiu"
 
 
-def number_matrix(X: Dense) -> np.ndarray | None:
-    """`X` as C-ordered float64, which may be its own memory. None unless it holds only numbers and NaN."""
+def as_plain_numbers(X: Dense) -> np.ndarray | None:
+    """`X` as an array, its own memory where that can be. None unless it holds only numbers and NaN."""
     if isinstance(X, nw.DataFrame):
         is_plain = all(dtype.is_float() or dtype.is_integer() for dtype in X.schema.dtypes())
     else:
@@ -33,10 +33,19 @@ def number_matrix(X: Dense) -> np.ndarray | None:
         is_plain = all(map(is_plain_dtype, dtypes))
     if not is_plain:
         return None
-    # A read-only array would make every kernel compile a second time.
-    cells = np.require(X if isinstance(X, np.ndarray) else X.to_numpy(), np.float64, ["C", "W", "A", "E"])
+    cells = np.asarray(X if isinstance(X, np.ndarray) else X.to_numpy())
+    if cells.dtype.kind in "iu":
+        return cells
+    cells = cells if cells.dtype == np.float32 else cells.astype(np.float64, copy=False)
     # A finite sum, the quickest pass there is, rules infinity out.
-    return cells if np.isfinite(np.einsum("i->", cells.ravel())) or not np.isinf(cells).any() else None
+    return cells if np.isfinite(np.einsum("ij->", cells)) or not np.isinf(cells).any() else None
+
+
+def number_matrix(X: Dense) -> np.ndarray | None:
+    """`as_plain_numbers`, as C-ordered float64."""
+    cells = as_plain_numbers(X)
+    # A read-only array would make every kernel compile a second time.
+    return None if cells is None else np.require(cells, np.float64, ["C", "W", "A", "E"])
 
 
 def count_column_decimals(cells: np.ndarray) -> np.ndarray:

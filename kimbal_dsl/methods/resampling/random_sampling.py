@@ -5,9 +5,9 @@ import numpy as np
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.resampling.filtering import drop_rows
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio, oversampling_targets, undersampling_targets
-from kimbal_dsl.methods.resampling.synthesis import Pairs, interpolate, sample_evenly
+from kimbal_dsl.methods.resampling.synthesis import sample_evenly
 from kimbal_dsl.methods.weighting import with_unit_class_means
-from kimbal_dsl.table import Table
+from kimbal_dsl.table import COPIED, Table
 
 
 @method("resample", example="resample undersample(ratio=50%)", takes_weights=True)
@@ -30,5 +30,12 @@ def oversample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
     Our choice: every row of a class is copied equally often, and chance only picks those that get one more.
     """
     copies = [sample_evenly(rows, n_new, context) for rows, n_new in oversampling_targets(table, ratio)]
-    pairs = [Pairs(rows, rows, np.zeros(len(rows))) for rows in copies]
-    return with_unit_class_means(interpolate(table, pairs, context))
+    grown = table.take(np.concatenate([np.arange(len(table)), *copies]))
+    kinds = grown.origin[len(table) :, 0]
+    np.maximum(kinds, COPIED, out=kinds)  # A copy of a synthetic row is synthetic.
+    context.facts["rows_made"] = len(kinds)
+    return with_unit_class_means(grown)
+
+
+# These pick whole rows by their classes, and read no cell.
+RANDOM_SAMPLERS = (undersample, oversample)
