@@ -28,7 +28,8 @@ class Eligibility:
 
         One that no row passes chose the training period, or meets a broken feed. Either way, all rows count.
         """
-        candidates, is_passed = None, np.False_
+        candidates: Self | None = None
+        is_passed = np.zeros((), np.bool_)
         for raw in batches:
             candidates = candidates or cls(_select(filters, _are_testable(filters, raw)), missing)
             is_passed = is_passed | candidates._truths(raw).any(0)
@@ -46,7 +47,7 @@ class Eligibility:
 
     def passes(self, raw: RawTable) -> np.ndarray:
         """The mask of a batch's rows that pass every condition."""
-        return self._truths(raw).all(1)
+        return np.asarray(self._truths(raw).all(1))
 
     def _truths(self, raw: RawTable) -> np.ndarray:
         if not self.filters.columns:
