@@ -44,7 +44,6 @@ class RulesWithDefault(Model):
         require((self.default_counts >= 0).all(), "default counts")
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         self.rules.check_input(schema)
 
 

@@ -2,17 +2,16 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import ClassVar, Protocol
+from typing import ClassVar, Protocol, Self
 
 import numpy as np
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.display import Calibrate, Display
 from kimbal_dsl.rules.table import RuleTable
+from kimbal_dsl.sql import INSTEAD_OF_SQL
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema
-
-_INSTEAD_OF_SQL = "use `--to model` with `kimbal predict`"
 
 
 class Transform:
@@ -31,7 +30,7 @@ class Transform:
         """Change the builder's columns as `apply` changes those of X."""
         raise KimbalError(
             "a stage before the model makes new columns, as `reduce pca` does, and cannot be written as SQL",
-            _INSTEAD_OF_SQL,
+            INSTEAD_OF_SQL,
         )
 
     def check_input(self, schema: Schema) -> None:
@@ -49,6 +48,13 @@ class Prediction:
     labels: np.ndarray
     proba: np.ndarray
     rule: np.ndarray | None = None
+
+    @classmethod
+    def from_scores(cls, scores: np.ndarray, proba: np.ndarray, seen: np.ndarray, n_classes: int) -> Self:
+        """From arrays with a column for each class `seen` in training. The first highest score wins."""
+        of_all_classes = np.zeros((len(proba), n_classes))
+        of_all_classes[:, seen] = proba
+        return cls(seen.astype(np.int32)[scores.argmax(1)], of_all_classes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -192,16 +198,23 @@ class Model:
         raise KimbalError(
             "this model cannot be written as SQL; "
             "those of `mine`, `fit tree`, `fit logistic` and `fit gbm` can",
-            _INSTEAD_OF_SQL,
+            INSTEAD_OF_SQL,
         )
 
     def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
         """The expression for the class after `decide`, which `decider` makes from the probabilities."""
         self.to_sql(sql)  # A model with no SQL at all says so itself.
-        raise KimbalError("this model's SQL has no risk for `decide` to cut", _INSTEAD_OF_SQL)
+        raise KimbalError("this model's SQL has no risk for `decide` to cut", INSTEAD_OF_SQL)
 
     def check_input(self, schema: Schema) -> None:
         """On loading from a file, `require` that this can predict rows of that schema."""
+
+
+def explain_by_evidence(model: Model, X: np.ndarray, schema: Schema) -> list[str]:
+    """`explain_with_schema` for a model with its own `evidence`: that, and then the class."""
+    labels = model.predict(X).labels
+    pairs = zip(model.evidence(X, schema, labels), labels.tolist(), strict=True)
+    return [f"{text} → {schema.classes[label]}" for text, label in pairs]
 
 
 def softmax(scores: np.ndarray, axis: int = 1) -> np.ndarray:

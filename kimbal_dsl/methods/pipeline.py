@@ -40,7 +40,6 @@ class Constant(Model):
         return sql.label(self.label)
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         require(0 <= self.label < self.n_classes == len(schema.classes), "class")
 
 

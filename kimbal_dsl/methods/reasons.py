@@ -26,9 +26,9 @@ def top_reasons(
     """
     texts, named = np.full((2, count, len(X)), "", object)
     for rank, best in enumerate(np.argsort(-contributions, axis=1, kind="stable").T[:count]):
-        counts = contributions[np.arange(len(X)), best] > _MIN_CONTRIBUTION
-        for i in np.unique(best[counts]).tolist():
-            rows = np.flatnonzero(counts & (best == i))
+        is_reason = contributions[np.arange(len(X)), best] > _MIN_CONTRIBUTION
+        for i in np.unique(best[is_reason]).tolist():
+            rows = np.flatnonzero(is_reason & (best == i))
             named[rank, rows] = schema.columns[columns[i]].name
             if bin_names and (names := bin_names.get(columns[i])):
                 texts[rank, rows] = np.array(names, object)[X[rows, columns[i]].astype(np.intp)]

@@ -204,6 +204,14 @@ class SqlBuilder:
         self._flat_cases[expression] = flat
         return SqlExpression(expression)
 
+    def by_sign(
+        self, log_odds: SqlExpression, outcomes: Sequence[SqlExpression], favored: int
+    ) -> SqlExpression:
+        """Of two outcomes, the `favored` one where its `log_odds` are above 0; the first on a tie."""
+        zero = self.number(0)
+        first_wins = self.at_least(zero, log_odds) if favored else self.at_least(log_odds, zero)
+        return self.case([(first_wins, outcomes[0])], outcomes[1])
+
     def argmax(self, scores: Sequence[SqlExpression], outcomes: Sequence[SqlExpression]) -> SqlExpression:
         """The outcome with the greatest score, the first on a tie. Each score is computed once."""
         totals = self.define_numbers("score", scores)

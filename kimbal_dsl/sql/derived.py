@@ -11,6 +11,7 @@ from kimbal_dsl.expressions.operators import CONDITION, FALSE, OPERATORS, TRUE
 from kimbal_dsl.expressions.terms import CONSTANT, DERIVED, SPELLING, Term
 from kimbal_dsl.parsing.spelling import parse_plain_number
 from kimbal_dsl.schema.derived import category_positions
+from kimbal_dsl.sql import INSTEAD_OF_SQL
 from kimbal_dsl.sql.categories import UNSEEN, category_value
 from kimbal_dsl.sql.cells import SqlCell, cell_names
 from kimbal_dsl.sql.source import SourceColumn
@@ -88,7 +89,7 @@ class CellFactory:
         if value.layer >= CELL_LAYER + _MAX_LAYERS:
             raise KimbalError(
                 f"a derived column takes more than {_MAX_LAYERS} steps in SQL, the limit",
-                "derive it in fewer, or use `--to model` with `kimbal predict`",
+                f"derive it in fewer, or {INSTEAD_OF_SQL}",
             )
         if alias or value.text not in self._named:
             alias, layer = alias or f"step__{len(self._named) + 1}_", value.layer + 1

@@ -5,11 +5,10 @@ from functools import cached_property
 
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.parsing.missing import missing_words
+from kimbal_dsl.sql import INSTEAD_OF_SQL
 from kimbal_dsl.sql.dialect import Dialect
 from kimbal_dsl.sql.statement import TEXT_LAYER, SelectStatement
 from kimbal_dsl.table import Column, ColumnFormat
-
-_USE_PREDICT = "use `--to model` with `kimbal predict`"
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,7 +62,7 @@ class SourceColumn:
 
     def refusal(self, what: str, fix: str) -> KimbalError:
         """The error for a model that tests `what`, which names the column."""
-        return KimbalError(f"the model tests {what}", f"{fix}; or {_USE_PREDICT}")
+        return KimbalError(f"the model tests {what}", f"{fix}; or {INSTEAD_OF_SQL}")
 
     def require_named_dialect(self, what: str) -> None:
         if self.dialect.name is None:

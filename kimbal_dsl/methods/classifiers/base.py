@@ -25,12 +25,9 @@ class PreprocessedModel(Model):
 
     def make_prediction(self, scores: np.ndarray, proba: np.ndarray) -> Prediction:
         """A prediction over all classes, from arrays of rows × present classes. The highest score wins."""
-        full_proba = np.zeros((len(proba), len(self.present)))
-        full_proba[:, self.present] = proba
-        return Prediction(np.flatnonzero(self.present).astype(np.int32)[scores.argmax(1)], full_proba)
+        return Prediction.from_scores(scores, proba, np.flatnonzero(self.present), len(self.present))
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         require(isinstance(self.preprocessor, Preprocessor), "encoding")
         self.preprocessor.check_input(schema)
         require_array(self.present, np.bool_, (len(schema.classes),), "classes")

@@ -68,7 +68,6 @@ class KNeighborsModel(PreprocessedModel):
         return self.make_prediction(proba, proba)
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         super().check_input(schema)
         require_array(self.labels, np.int32, (None,), "labels")
         require_array(self.rows, np.float64, (len(self.labels), self.preprocessor.n_features_out), "rows")

@@ -4,11 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import to_log_odds
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.serialization import require_array, stored
 from kimbal_dsl.methods.classifiers.base import PreprocessedModel
 from kimbal_dsl.methods.display import Calibrate, Display, risk_text
-from kimbal_dsl.methods.model import Decider, Prediction, Reasons, softmax
+from kimbal_dsl.methods.model import Decider, Prediction, Reasons, explain_by_evidence, softmax
 from kimbal_dsl.methods.reasons import top_reasons
 from kimbal_dsl.parsing.dates import date_text
 from kimbal_dsl.rules.conditions import EQUAL, condition_text, value_text
@@ -17,8 +18,6 @@ from kimbal_dsl.table import Column, Schema
 
 # The terms that a row's explanation names.
 _MAX_REASONS = 3
-# Keeps the log odds of a risk of 0 or 1 finite.
-_TINY = 1e-300
 # SQL clips no z-score, so `predict` does only where their weighted sum could overflow.
 _MAX_Z_SCORE = 1e290
 
@@ -52,14 +51,14 @@ class LogisticModel(PreprocessedModel):
 
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
         """The intercept, then the coefficients in the columns' own units, from the strongest down."""
-        design, (names, weights, intercept) = self.preprocessor, self._contrasts(schema)
-        n_numeric = len(design.numeric)
-        numeric = [schema.columns[column] for column in design.numeric]
+        preprocessor, (names, weights, intercept) = self.preprocessor, self._contrasts(schema)
+        n_numeric = len(preprocessor.numeric)
+        numeric = [schema.columns[column] for column in preprocessor.numeric]
         coefficients = weights.copy()
-        coefficients[:n_numeric] /= design.scale[:, None]
-        intercept = intercept - design.center @ coefficients[:n_numeric]
+        coefficients[:n_numeric] /= preprocessor.scale[:, None]
+        intercept = intercept - preprocessor.center @ coefficients[:n_numeric]
         terms = [*map(_numeric_term, numeric), *self._indicator_terms(schema)]
-        means = list(map(_mean_text, numeric, design.center.tolist()))
+        means = list(map(_mean_text, numeric, preprocessor.center.tolist()))
         is_binary = len(names) == 1
         headings = ["coefficient"] if is_binary else names
         rows = [("intercept", *(f"{value:+.4g}" for value in intercept), *("",) * (3 if is_binary else 1))]
@@ -82,7 +81,7 @@ class LogisticModel(PreprocessedModel):
                     "class": name,
                     "coefficient": float(coefficients[i, k]),
                     "per_sd": float(weights[i, k]) if is_numeric else None,
-                    "mean": float(design.center[i]) if is_numeric else None,
+                    "mean": float(preprocessor.center[i]) if is_numeric else None,
                 }
                 for k, name in enumerate(names)
             ]
@@ -96,10 +95,10 @@ class LogisticModel(PreprocessedModel):
 
     def _odds_ratio_texts(self, coefficients: np.ndarray) -> list[str]:
         """For each term. A category is set against its column's commonest, as a paper would quote it."""
-        design, texts = self.preprocessor, list(map(_odds_ratio_text, coefficients))
+        preprocessor, texts = self.preprocessor, list(map(_odds_ratio_text, coefficients))
         shares = np.zeros(len(texts)) if self.feature_means is None else self.feature_means
-        for column in np.unique(design.columns):
-            terms = len(design.numeric) + np.flatnonzero(design.columns == column)
+        for column in np.unique(preprocessor.columns):
+            terms = len(preprocessor.numeric) + np.flatnonzero(preprocessor.columns == column)
             if len(terms) > 1:
                 reference = terms[shares[terms].argmax()]
                 for i in terms:
@@ -108,9 +107,7 @@ class LogisticModel(PreprocessedModel):
         return texts
 
     def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
-        labels = self.predict(X).labels
-        terms = zip(self.evidence(X, schema, labels), labels.tolist(), strict=True)
-        return [f"{text} → {schema.classes[label]}" for text, label in terms]
+        return explain_by_evidence(self, X, schema)
 
     def evidence(self, X: np.ndarray, schema: Schema, labels: np.ndarray) -> list[str]:
         """The terms that moved each row furthest toward its class, from a row of means."""
@@ -135,34 +132,35 @@ class LogisticModel(PreprocessedModel):
             amounts, inverse = np.unique(contributions[rows, best].round(2), return_inverse=True)
             amount_texts = np.array([f" ({amount:+.2f})" for amount in amounts.tolist()], object)
             texts = terms[(features[rows, best] > 0).astype(np.intp), best] + amount_texts[inverse]
-            counts = (toward[rows, best] > 0) & (amounts[inverse] != 0)
-            reasons[counts] += "; " + texts[counts] if rank else texts[counts]
+            is_reason = (toward[rows, best] > 0) & (amounts[inverse] != 0)
+            reasons[is_reason] += "; " + texts[is_reason] if rank else texts[is_reason]
             toward[rows, best] = 0
         reasons[reasons == ""] = "the intercept"
         return reasons.tolist()
 
     def reasons(self, X: np.ndarray, schema: Schema, labels: np.ndarray, count: int) -> Reasons:
         """A column's contribution is its terms' part of the label's logit, less their average part."""
-        design, columns = self.preprocessor, self.input_columns()
-        features = design.apply(X) - (0.0 if self.feature_means is None else self.feature_means)
+        preprocessor, columns = self.preprocessor, self.input_columns()
+        features = preprocessor.apply(X) - (0.0 if self.feature_means is None else self.feature_means)
         contrasts = np.zeros((len(self.present), len(self.weights)))
         contrasts[self.present] = (self.weights - self.weights.mean(1, keepdims=True)).T
         by_column = np.zeros(X.shape[::-1])
         np.add.at(
-            by_column, np.concatenate([design.numeric, design.columns]), (features * contrasts[labels]).T
+            by_column,
+            np.concatenate([preprocessor.numeric, preprocessor.columns]),
+            (features * contrasts[labels]).T,
         )
         by_column[np.isnan(X).T] = 0
         return top_reasons(by_column[columns].T, X, schema, columns, count)
 
     def to_sql(self, sql: SqlBuilder) -> SqlExpression:
         """With two classes, it adds the columns `logit` and `risk`."""
-        logits, labels = self._logits_sql(sql), np.flatnonzero(self.present).tolist()
+        logits, outcomes = self._logits_sql(sql), list(map(sql.label, np.flatnonzero(self.present).tolist()))
         if len(logits) > 1:
-            return sql.argmax(logits, list(map(sql.label, labels)))
-        logit, zero = self._add_log_odds(sql, logits[0])[0], sql.number(0)
-        is_second = self._positive_position(sql.schema)
-        first_wins = sql.at_least(zero, logit) if is_second else sql.at_least(logit, zero)
-        return sql.case([(first_wins, sql.label(labels[0]))], sql.label(labels[1]))
+            return sql.argmax(logits, outcomes)
+        return sql.by_sign(
+            self._add_log_odds(sql, logits[0])[0], outcomes, self._positive_position(sql.schema)
+        )
 
     def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
         logits = self._logits_sql(sql)
@@ -187,11 +185,13 @@ class LogisticModel(PreprocessedModel):
         return [self._logit_sql(sql, *pair) for pair in zip(weights.T, intercept.tolist(), strict=True)]
 
     def _logit_sql(self, sql: SqlBuilder, weights: np.ndarray, intercept: float) -> SqlExpression:
-        design, n_numeric = self.preprocessor, len(self.preprocessor.numeric)
-        numeric = zip(design.numeric, weights[:n_numeric] / design.scale, design.center, strict=True)
+        preprocessor, n_numeric = self.preprocessor, len(self.preprocessor.numeric)
+        numeric = zip(
+            preprocessor.numeric, weights[:n_numeric] / preprocessor.scale, preprocessor.center, strict=True
+        )
         terms = [sql.scale(sql.cell(column, mean), slope, mean) for column, slope, mean in numeric if slope]
-        if len(design.columns):
-            pairs = zip(design.columns, design.codes, strict=True)
+        if len(preprocessor.columns):
+            pairs = zip(preprocessor.columns, preprocessor.codes, strict=True)
             tests = [sql.condition(column, EQUAL, code) for column, code in pairs]
             terms.append(sql.sum_where(tests, weights[n_numeric:]))
         return sql.add([sql.number(intercept), *terms])
@@ -225,7 +225,7 @@ class LogisticModel(PreprocessedModel):
         label = np.flatnonzero(self.present)[self._positive_position(schema)]
         sums = np.outer([0.0, 1.0], np.flatnonzero(self.present) == label)
         risks = calibrate(self.make_prediction(sums, softmax(sums + self.prior_correction)).proba)[:, label]
-        at_zero, at_one = np.log((risks + _TINY) / (1 - risks + _TINY)).tolist()
+        at_zero, at_one = map(to_log_odds, risks.tolist())
         guide += " `per SD` is the coefficient for one standard deviation."
         if not np.allclose([at_zero, at_one], [0, 1]):
             guide += f" The calibrated log odds are {at_one - at_zero:.4g} times the sum {at_zero:+.4g}."
@@ -233,7 +233,6 @@ class LogisticModel(PreprocessedModel):
         return [guide, f"Predict {name} where the sum is above 0, a risk of {risk_text(risks[0])}."]
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         super().check_input(schema)
         require_array(self.weights, np.float64, (self.preprocessor.n_features_out, self.n_classes), "weights")
         require_array(self.intercept, np.float64, (self.n_classes,), "intercept")

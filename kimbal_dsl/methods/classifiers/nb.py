@@ -51,7 +51,6 @@ class NaiveBayesModel(PreprocessedModel):
         return 2 * self.means.shape[1] + self.log_likelihoods.shape[1]
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         super().check_input(schema)
         require_array(self.log_prior, np.float64, (self.n_classes,), "prior")
         for array in (self.means, self.variances):

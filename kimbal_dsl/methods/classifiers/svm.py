@@ -82,7 +82,6 @@ class SvmModel(PreprocessedModel):
         return self.make_prediction(margins, softmax(-np.logaddexp(0, -log_odds)))
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         super().check_input(schema)
         require(isinstance(self.gamma, float) and self.gamma >= 0, "kernel")
         require_array(

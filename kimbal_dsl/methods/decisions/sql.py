@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import to_log_odds
 from kimbal_dsl.methods.calibration import Calibration
 from kimbal_dsl.methods.decisions.decision import Decision
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 
 # Each step halves the range of a threshold, so these reach the last bit of any that is not tiny.
 _BISECTION_STEPS = 100
-# Keeps the logarithm of a cut-off of 0 or 1, and of a weight of 0, finite.
+# Keeps the logarithm of a probability or a weight of 0 finite.
 _TINY = 1e-300
 
 
@@ -29,7 +30,7 @@ class SqlDecision:
     def from_log_odds(self, log_odds: SqlExpression, shift: float) -> SqlExpression:
         assert self.decision.cutoff is not None and not self.calibration.floor
         slope, intercept = self.calibration.log_odds_map(self.sql.schema.positive)
-        return self._threshold(log_odds, (_logit(self.decision.cutoff) - intercept) / slope - shift)
+        return self._threshold(log_odds, (to_log_odds(self.decision.cutoff) - intercept) / slope - shift)
 
     def from_logits(self, logits: Sequence[SqlExpression], labels: Sequence[int]) -> SqlExpression:
         assert not self.calibration.floor
@@ -74,10 +75,6 @@ class SqlDecision:
         others = dict(zip(labels, sql.define_numbers("logit", logits), strict=True))
         against = sql.scale(others.pop(positive), -1.0)
         odds_against = sql.add([sql.exp(sql.add([logit, against])) for logit in others.values()])
-        is_flagged = sql.at_least(sql.number(float(np.exp(-_logit(cutoff)))), odds_against)
+        is_flagged = sql.at_least(sql.number(float(np.exp(-to_log_odds(cutoff)))), odds_against)
         likeliest = sql.argmax(list(others.values()), [sql.label(label) for label in others])
         return sql.case([(is_flagged, sql.label(positive))], likeliest)
-
-
-def _logit(risk: float) -> float:
-    return float(np.log(risk + _TINY) - np.log(1 - risk + _TINY))

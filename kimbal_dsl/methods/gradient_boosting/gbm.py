@@ -8,8 +8,9 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.gradient_boosting.conversion import convert_trees
-from kimbal_dsl.methods.gradient_boosting.model import GradientBoostingModel, prediction_from_scores
+from kimbal_dsl.methods.gradient_boosting.model import GradientBoostingModel
 from kimbal_dsl.methods.gradient_boosting.training import fit_members, fold_count, out_of_fold_scores
+from kimbal_dsl.methods.model import Prediction, softmax
 from kimbal_dsl.methods.scorecards.constraints import Constraints, Falling, Rising
 from kimbal_dsl.table import Schema, Table
 
@@ -58,8 +59,10 @@ def gbm(
     sample = table.X[:: max(len(table) // _SAMPLE_ROWS, 1)]
     importance = np.sum([np.abs(trees.contributions(sample)).mean(0) for trees in ensembles], 0)
 
-    context.out_of_bag = lambda rows: prediction_from_scores(
-        out_of_fold_scores(members, table.X, rows, sample), labels, len(schema.classes)
-    )
+    def out_of_fold(rows: np.ndarray) -> Prediction:
+        scores = out_of_fold_scores(members, table.X, rows, sample)
+        return Prediction.from_scores(scores, softmax(scores), labels, len(schema.classes))
+
+    context.out_of_bag = out_of_fold
     context.out_of_bag_keeps_groups = fold_ids is not None
     return GradientBoostingModel(ensembles, labels, len(schema.classes), importance)

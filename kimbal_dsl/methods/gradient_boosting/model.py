@@ -10,10 +10,11 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.methods.display import Calibrate, Display
 from kimbal_dsl.methods.gradient_boosting.predictor import NUMERIC, RegressionTrees
-from kimbal_dsl.methods.model import Decider, Model, Prediction, Reasons, softmax
+from kimbal_dsl.methods.model import Decider, Model, Prediction, Reasons, explain_by_evidence, softmax
 from kimbal_dsl.methods.reasons import top_reasons
 from kimbal_dsl.methods.trees.nodes import LEAF
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, EQUAL
+from kimbal_dsl.sql import INSTEAD_OF_SQL
 from kimbal_dsl.sql.builder import SqlBuilder, SqlExpression
 from kimbal_dsl.table import Schema
 
@@ -43,7 +44,7 @@ class GradientBoostingModel(Model):
     def predict(self, X: np.ndarray) -> Prediction:
         scores = np.zeros((len(X), len(self.labels)))
         scores[:, -len(self.ensembles) :] = np.column_stack([trees.scores(X) for trees in self.ensembles])
-        return prediction_from_scores(scores, self.labels, self.n_classes)
+        return Prediction.from_scores(scores, softmax(scores), self.labels, self.n_classes)
 
     def input_columns(self) -> list[int]:
         return np.setdiff1d(np.concatenate([trees.column for trees in self.ensembles]), [LEAF]).tolist()
@@ -63,9 +64,7 @@ class GradientBoostingModel(Model):
         return ["; ".join(filter(None, texts)) or "an average row" for texts in zip(*ranks, strict=True)]
 
     def explain_with_schema(self, X: np.ndarray, schema: Schema) -> list[str]:
-        labels = self.predict(X).labels
-        pairs = zip(self.evidence(X, schema, labels), labels.tolist(), strict=True)
-        return [f"{text} → {schema.classes[label]}" for text, label in pairs]
+        return explain_by_evidence(self, X, schema)
 
     def display(self, schema: Schema, calibrate: Calibrate) -> Display:
         used = sorted(self.input_columns(), key=lambda column: -self.importance[column])
@@ -86,9 +85,7 @@ class GradientBoostingModel(Model):
         outcomes = [sql.label(label) for label in self.labels.tolist()]
         if self.n_classes > 2:
             return sql.argmax(self._scores_sql(sql), outcomes)
-        logit, zero = self._add_log_odds(sql), sql.number(0)
-        first_wins = sql.at_least(zero, logit) if sql.schema.positive else sql.at_least(logit, zero)
-        return sql.case([(first_wins, outcomes[0])], outcomes[1])
+        return sql.by_sign(self._add_log_odds(sql), outcomes, sql.schema.positive)
 
     def decision_sql(self, sql: SqlBuilder, decider: Decider) -> SqlExpression:
         if self.n_classes > 2:
@@ -107,13 +104,12 @@ class GradientBoostingModel(Model):
         if n_splits > _MAX_SQL_SPLITS:
             raise KimbalError(
                 f"the trees have {n_splits:,} tests, and SQL is written for up to {_MAX_SQL_SPLITS:,}",
-                "write `fit gbm(leaves=8)`, or use `--to model` with `kimbal predict`",
+                f"write `fit gbm(leaves=8)`, or {INSTEAD_OF_SQL}",
             )
         scores = [_sum_sql(sql, trees, sign) for trees in self.ensembles]
         return scores if len(scores) > 1 else [sql.number(0.0), *scores]
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         require_array(self.labels, np.int32, (None,), "classes")
         require(self.n_classes == len(schema.classes) and len(self.labels) > 1, "classes")
         require(np.array_equal(self.labels, np.intersect1d(self.labels, range(self.n_classes))), "classes")
@@ -122,13 +118,6 @@ class GradientBoostingModel(Model):
         for trees in self.ensembles:
             require(isinstance(trees, RegressionTrees), "trees")
             trees.check_input(schema)
-
-
-def prediction_from_scores(scores: np.ndarray, labels: np.ndarray, n_classes: int) -> Prediction:
-    """From scores with a column for each class in `labels`. The highest wins, and the first on a tie."""
-    proba = np.zeros((len(scores), n_classes))
-    proba[:, labels] = softmax(scores)
-    return Prediction(labels[scores.argmax(1)], proba)
 
 
 def _sum_sql(sql: SqlBuilder, trees: RegressionTrees, sign: int) -> SqlExpression:

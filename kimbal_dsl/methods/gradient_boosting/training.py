@@ -69,7 +69,7 @@ class Member:
 
 
 def fold_count(table: Table) -> int:
-    """How many folds the rows are dealt into. Each member keeps one back."""
+    """How many folds the rows are split into. Each member keeps one back."""
     return max(len(_MEMBERS), len(table) // _MAX_VALIDATION_ROWS)
 
 

@@ -35,7 +35,6 @@ class FeatureSelector(Transform):
         sql.keep_columns(self.kept.tolist(), self.schema)
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         require_array(self.kept, np.int64, (None,), "kept columns")
         require(isinstance(self.schema, Schema), "schema")
         require(self.schema.columns == tuple(schema.columns[i] for i in self.kept), "kept columns")

@@ -155,7 +155,6 @@ class Discretizer(Transform):
                 require(len(column.categories or ()) == len(points) + (not self.exact), "bins")
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         require(len(schema.columns) == len(self.points), "binned columns")
         for points, before, after in zip(self.points, schema.columns, self.schema.columns, strict=True):
             require(before == after if points is None else before.categories is None, "binned columns")

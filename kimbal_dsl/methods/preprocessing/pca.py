@@ -30,7 +30,6 @@ class PCATransform(Transform):
         return self.preprocessor.source_columns(self.axes[:, outputs])
 
     def check_input(self, schema: Schema) -> None:
-        """Validate the stored fields against the schema of the rows that it will be given."""
         require(isinstance(self.schema, Schema) and not self.schema.categorical.any(), "components")
         require(isinstance(self.preprocessor, Preprocessor), "encoding")
         self.preprocessor.check_input(schema)

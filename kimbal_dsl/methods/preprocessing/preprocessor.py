@@ -43,14 +43,14 @@ class Preprocessor:
             n_missing = np.bincount(missing % max(len(numeric), 1), minlength=len(numeric))
             n_present = np.maximum(len(values) - n_missing, 1)
             values.put(missing, 0)
-            centre = np.einsum("ij->j", values) / n_present
-            values -= centre
+            center = np.einsum("ij->j", values) / n_present
+            values -= center
             values.put(missing, 0)
             scale = np.sqrt(np.einsum("ij,ij->j", values, values) / n_present)
         else:
-            centre, variance = weighted_moments(values, table.weight)
+            center, variance = weighted_moments(values, table.weight)
             scale = np.sqrt(variance)
-        varies = scale > 1e-12 * np.abs(centre)  # A constant's mean is off by rounding, which is no spread.
+        varies = scale > 1e-12 * np.abs(center)  # A constant's mean is off by rounding, which is no spread.
         indicators = [np.empty((2, 0), np.int64)]
         for column in np.flatnonzero(table.schema.categorical):
             counts = np.bincount(np.fmax(table.X[:, column], -1).astype(np.int64) + 1, table.weight)[1:]
@@ -58,7 +58,7 @@ class Preprocessor:
                 np.argsort(-counts, kind="stable")[: min(np.count_nonzero(counts), _MAX_CATEGORIES)]
             )
             indicators.append(np.stack([np.full(len(codes), column), codes]))
-        return cls(numeric, centre, np.where(varies, scale, 1.0), *np.concatenate(indicators, axis=1))
+        return cls(numeric, center, np.where(varies, scale, 1.0), *np.concatenate(indicators, axis=1))
 
     @property
     def n_features_out(self) -> int:
