@@ -30,15 +30,11 @@ class RunFailure(KimbalError):
     exit_status = 1
 
 
-def format_names(names: Iterable[str]) -> str:
+def format_names(names: Iterable[str], limit: int = _MAX_LISTED_NAMES) -> str:
     """Format names for a message: in backticks, and cut short where there are many."""
     all_names = list(names)
-    shown = ", ".join(f"`{name}`" for name in all_names[:_MAX_LISTED_NAMES])
-    return (
-        shown
-        if len(all_names) <= _MAX_LISTED_NAMES
-        else f"{shown} and {len(all_names) - _MAX_LISTED_NAMES} more"
-    )
+    shown = ", ".join(f"`{name}`" for name in all_names[:limit])
+    return shown if len(all_names) <= limit else f"{shown} and {len(all_names) - limit} more"
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str:

@@ -8,7 +8,7 @@ from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
 
 
-def class_counts(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def confusion_totals(confusion: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each class: true positives, actual rows (the support), and rows predicted as it."""
     return np.diagonal(confusion, axis1=-2, axis2=-1), confusion.sum(-1), confusion.sum(-2)
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.evaluation import intervals
-from kimbal_dsl.evaluation.averaging import binary_or_macro, class_counts, macro_average, one_vs_rest
+from kimbal_dsl.evaluation.averaging import binary_or_macro, confusion_totals, macro_average, one_vs_rest
 from kimbal_dsl.evaluation.intervals import Interval, IntervalMethod, MetricSample
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
 from kimbal_dsl.evaluation.recalibration import PROBA_FLOOR, Recalibration
@@ -136,7 +136,7 @@ def part_scores(metric: Metric, parts: Sequence[HeldOutPredictions]) -> np.ndarr
 @metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("acc",))
 def accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of rows predicted rightly."""
-    correct, actual, _ = class_counts(confusion)
+    correct, actual, _ = confusion_totals(confusion)
     return safe_divide(correct.sum(-1), actual.sum(-1))
 
 
@@ -148,7 +148,7 @@ def accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
 )
 def balanced_accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The mean of the classes' recalls."""
-    correct, actual, _ = class_counts(confusion)
+    correct, actual, _ = confusion_totals(confusion)
     return macro_average(safe_divide(correct, actual), actual > 0)
 
 
@@ -161,7 +161,7 @@ def balanced_accuracy(confusion: np.ndarray, positive: int) -> np.ndarray:
 )
 def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The geometric mean of the classes' recalls: 0 if any class is always missed."""
-    correct, actual, _ = class_counts(confusion)
+    correct, actual, _ = confusion_totals(confusion)
     recalls = np.where(actual > 0, safe_divide(correct, actual), 1.0)
     return (recalls ** safe_divide(np.ones(1), (actual > 0).sum(-1, keepdims=True))).prod(-1)
 
@@ -203,7 +203,7 @@ def prauc(predictions: HeldOutPredictions) -> float:
 )
 def f1(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The harmonic mean of precision and recall."""
-    correct, actual, predicted = class_counts(confusion)
+    correct, actual, predicted = confusion_totals(confusion)
     return binary_or_macro(safe_divide(2 * correct, actual + predicted), confusion, positive)
 
 
@@ -212,7 +212,7 @@ def f1(confusion: np.ndarray, positive: int) -> np.ndarray:
 )
 def precision(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of rows predicted positive that are positive; 0 if there are none."""
-    correct, _, predicted = class_counts(confusion)
+    correct, _, predicted = confusion_totals(confusion)
     return binary_or_macro(safe_divide(correct, predicted), confusion, positive)
 
 
@@ -224,7 +224,7 @@ def precision(confusion: np.ndarray, positive: int) -> np.ndarray:
 )
 def recall(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of positive rows that are found."""
-    correct, actual, _ = class_counts(confusion)
+    correct, actual, _ = confusion_totals(confusion)
     return binary_or_macro(safe_divide(correct, actual), confusion, positive)
 
 
@@ -236,7 +236,7 @@ def recall(confusion: np.ndarray, positive: int) -> np.ndarray:
 )
 def specificity(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of negative rows that are predicted negative."""
-    correct, actual, predicted = class_counts(confusion)
+    correct, actual, predicted = confusion_totals(confusion)
     negatives = actual.sum(-1, keepdims=True) - actual
     return binary_or_macro(safe_divide(negatives - predicted + correct, negatives), confusion, positive)
 
@@ -244,7 +244,7 @@ def specificity(confusion: np.ndarray, positive: int) -> np.ndarray:
 @metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("negative_predictive_value",), describes="negatives")
 def npv(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of rows predicted negative that are negative; 0 if there are none."""
-    correct, actual, predicted = class_counts(confusion)
+    correct, actual, predicted = confusion_totals(confusion)
     cleared = actual.sum(-1, keepdims=True) - predicted
     return binary_or_macro(safe_divide(cleared - actual + correct, cleared), confusion, positive)
 
@@ -257,7 +257,7 @@ def npv(confusion: np.ndarray, positive: int) -> np.ndarray:
 )
 def mcc(confusion: np.ndarray, positive: int) -> np.ndarray:
     """Matthews' correlation between the true and the predicted class, from -1 to 1."""
-    correct, actual, predicted = class_counts(confusion.astype(np.float64))
+    correct, actual, predicted = confusion_totals(confusion.astype(np.float64))
     total = actual.sum(-1)
     covariance = correct.sum(-1) * total - (actual * predicted).sum(-1)
     variances = (total**2 - (actual**2).sum(-1)) * (total**2 - (predicted**2).sum(-1))

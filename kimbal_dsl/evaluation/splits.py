@@ -108,7 +108,7 @@ class Splitter:
     def stratified_blocks(self, count: int) -> np.ndarray:
         """For each row of the table, one of `count` stratified blocks that are the same in every run.
 
-        Significance tests compare scores block by block. A row that is never tested gets block 0.
+        A significance test of a single split compares scores block by block. An untested row gets block 0.
         """
         rows = self.rows if self.reshuffles and self.evaluation.runs > 1 else self.split(0, 0)[1]
         groups = self.groups if self.n_test_groups else None

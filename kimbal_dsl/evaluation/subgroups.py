@@ -71,9 +71,7 @@ def score_subgroups(
 
 def _sentences(lacking: dict[tuple[str, str, str], list[str]]) -> Iterator[str]:
     for (column, reason, metrics), values in lacking.items():
-        named = format_names(values[:_MAX_NAMED])
-        more = f" and {len(values) - _MAX_NAMED} more" if values[_MAX_NAMED:] else ""
-        yield f"Where `{column}` is {named}{more}, {reason}, so there is no {metrics}."
+        yield f"Where `{column}` is {format_names(values, _MAX_NAMED)}, {reason}, so there is no {metrics}."
 
 
 class _Subgroup:
