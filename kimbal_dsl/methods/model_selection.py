@@ -25,6 +25,14 @@ def stratified_fold_ids(labels: np.ndarray, n_folds: int, rng: np.random.Generat
     return fold_ids
 
 
+def grouped_fold_ids(
+    labels: np.ndarray, groups: np.ndarray, n_folds: int, rng: np.random.Generator
+) -> np.ndarray:
+    """Stratified group k-fold, as fold ids. A group stays whole, and counts as its first row's class."""
+    _, first_rows, group_ids = np.unique(groups, return_index=True, return_inverse=True)
+    return stratified_fold_ids(labels[first_rows], n_folds, rng)[group_ids]
+
+
 def stratified_holdout(labels: np.ndarray, test_share: float, rng: np.random.Generator) -> np.ndarray:
     """Stratified holdout, as fold ids: 0 for a test row and `NEVER_TESTED` for a training row.
 

@@ -19,13 +19,11 @@ from kimbal_dsl.graph.aggregation.selection import (
 from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.graphs.cross_fitting import FOLDS, FOLDS_IN_CLIQUES, label_views
-from kimbal_dsl.methods.graphs.graph import Graph
+from kimbal_dsl.methods.graphs.graph import Graph, split_rows
 from kimbal_dsl.table import Schema, Table
 
 # New cells that are held in memory: 2 GB.
 _MAX_CELLS = 250_000_000
-# Cells that are put together at once: 32 MB.
-_CELLS_PER_BLOCK = 4_000_000
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +54,7 @@ class NodeFeatures:
 
     def row_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         """Split `rows` into chunks, so that few cells are copied at once."""
-        return np.array_split(rows, len(rows) * len(self.schema.columns) // _CELLS_PER_BLOCK + 1)
+        return split_rows(rows, len(self.schema.columns))
 
 
 @method("aggregate", example="aggregate neighbours(hops=2)", takes_weights=True)

@@ -5,6 +5,7 @@ Their names are shown to users. The constants were tuned on the graphs of docs/l
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.graph.relations import kind_name
 from kimbal_dsl.graph.sparse_ops import csr_matmul
 from kimbal_dsl.methods.declare import Context
@@ -119,7 +120,7 @@ def _link_pattern_proba(graph: Graph, beliefs: np.ndarray) -> np.ndarray:
         directions.append(links.matrix.T @ padded)
     for neighbor_counts in (direction[: len(graph)] for direction in directions):
         totals = neighbor_counts.sum(1, keepdims=True)
-        shares = np.hstack([neighbor_counts / np.where(totals > 0, totals, 1), totals == 0])
+        shares = np.hstack([safe_divide(neighbor_counts, totals), totals == 0])
         smoothing = 2 * (shares.mean(0)[:, None] + 0.01)  # Two average nodes in each class.
         counts = shares[graph.known].T @ one_hot + smoothing
         scores += shares[graph.unknown] @ np.log(counts / counts.sum(0))

@@ -16,8 +16,8 @@ from kimbal_dsl.methods.graphs.graph import (
     Labeling,
     child_context,
     fit_predict_nodes,
+    graph_method,
 )
-from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.table import Schema
 
 # Each round retrains both learners, so this bounds the rounds at about 200.
@@ -53,8 +53,8 @@ def cotrain(
     n_unknown = len(graph.unknown)
     quota = max(1, round(step * n_unknown))
     labels, proba = np.full(n_unknown, -1, np.int32), np.zeros((n_unknown, graph.n_classes))
-    adopted, by_links = np.zeros(n_unknown, np.int32), np.zeros(n_unknown, np.bool_)
-    guesses: list[np.ndarray] = []
+    labeled_in_round, by_links = np.zeros(n_unknown, np.int32), np.zeros(n_unknown, np.bool_)
+    view_predictions: list[np.ndarray] = []
     y = graph.y.copy()
     while len(remaining := np.flatnonzero(labels < 0)):
         raise_if_cancelled()
@@ -64,8 +64,8 @@ def cotrain(
         else:
             content_view = fit_predict_nodes(content, current, child_context(context))
         link_view = fit_predict_nodes(links, current, child_context(context))
-        guesses.append(np.tile(labels.astype(np.min_scalar_type(-graph.n_classes)), (2, 1)))
-        guesses[-1][:, remaining] = content_view.labels, link_view.labels
+        view_predictions.append(np.tile(labels.astype(np.min_scalar_type(-graph.n_classes)), (2, 1)))
+        view_predictions[-1][:, remaining] = content_view.labels, link_view.labels
         if combine == "product":
             picks, combined = _select_by_product(graph.prior, content_view, link_view, quota)
         else:
@@ -74,12 +74,12 @@ def cotrain(
             )
         chosen = remaining[picks]
         labels[chosen], proba[chosen] = combined.labels[picks], combined.proba[picks]
-        adopted[chosen] = len(guesses)
+        labeled_in_round[chosen] = len(view_predictions)
         y[graph.unknown[chosen]] = labels[chosen]
     rounds = CoTrainingHistory(
-        adopted,
+        labeled_in_round,
         by_links if combine == "turns" else None,
-        np.array(guesses).reshape(len(guesses), 2, n_unknown),
+        np.array(view_predictions).reshape(len(view_predictions), 2, n_unknown),
     )
     return Labeling(graph, labels, proba, True, (graph.kind,), rounds)
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from kimbal_dsl.methods.model_selection import stratified_fold_ids
+from kimbal_dsl.methods.model_selection import grouped_fold_ids, stratified_fold_ids
 
 # More folds hide fewer labels, but each fold's counts say more about its own members.
 FOLDS = 8
@@ -32,8 +32,7 @@ def label_views(
     known = np.flatnonzero(y >= 0)
     folds = np.full(len(y), -1)
     if groups is not None:
-        _, first, group_ids = np.unique(groups[known], return_index=True, return_inverse=True)
-        folds[known] = stratified_fold_ids(y[known][first], n_folds, rng)[group_ids]
+        folds[known] = grouped_fold_ids(y[known], groups[known], n_folds, rng)
     elif times is None:
         folds[known] = stratified_fold_ids(y[known], n_folds, rng)
     for in_block, is_earlier in [(True, True)] if times is None else _time_blocks(times, known):

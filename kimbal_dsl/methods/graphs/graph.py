@@ -1,9 +1,9 @@
 """The input and output of node classification: a partly labeled graph, and a labeling of the rest."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -11,7 +11,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.serialization import stored
 from kimbal_dsl.graph.network import Network
 from kimbal_dsl.graph.relations import Relation, get_relation, shared_columns
-from kimbal_dsl.methods.declare import Context, Step
+from kimbal_dsl.methods.declare import Context, Step, method
 from kimbal_dsl.methods.model import Model, Prediction
 from kimbal_dsl.methods.pipeline import Constant
 from kimbal_dsl.table import Table
@@ -113,7 +113,12 @@ class Graph:
     def row_chunks(self, rows: np.ndarray) -> list[np.ndarray]:
         """Split `rows` into chunks, so that few are copied from `as_table` at once."""
         width = len(self.nodes.schema.columns) + len(self.network.word_columns)
-        return np.array_split(rows, len(rows) * width // _CELLS_PER_BLOCK + 1)
+        return split_rows(rows, width)
+
+
+def split_rows(rows: np.ndarray, width: int) -> list[np.ndarray]:
+    """Split `rows` of a table this wide into chunks of at most about `_CELLS_PER_BLOCK` cells."""
+    return np.array_split(rows, len(rows) * width // _CELLS_PER_BLOCK + 1)
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +164,13 @@ class Labeling:
         """The prediction for these node numbers, which must be unknown nodes."""
         positions = np.searchsorted(self.graph.unknown, rows)
         return Prediction(self.labels[positions], self.proba[positions])
+
+
+def graph_method(
+    example: str = "", **options: Any
+) -> Callable[[Callable[..., Labeling]], Callable[..., Labeling]]:
+    """`@method` for a `fit` that takes a graph and labels its unknown nodes."""
+    return method("fit", takes=("graph",), gives="labelling", example=example, **options)
 
 
 def fit_predict_nodes(step: Step, graph: Graph, context: Context) -> Labeling:

@@ -10,9 +10,8 @@ from kimbal_dsl.core.params import Share
 from kimbal_dsl.graph.relations import Relation
 from kimbal_dsl.graph.sparse_ops import pad_columns
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.graphs.graph import Graph, Labeling, note_unreachable
+from kimbal_dsl.methods.graphs.graph import Graph, Labeling, graph_method, note_unreachable
 from kimbal_dsl.methods.graphs.rebalance import Rebalance, normalize_class_mass
-from kimbal_dsl.methods.graphs.relational import graph_method
 from kimbal_dsl.methods.graphs.subgraph import unlabeled_subgraph
 
 # An iteration carries a label one link further, so long chains need thousands.

@@ -21,10 +21,9 @@ from kimbal_dsl.methods.graphs.base_learners import (
     with_main_links,
 )
 from kimbal_dsl.methods.graphs.boosted_learner import BOOSTED_LEARNER, boosted_scores
-from kimbal_dsl.methods.graphs.graph import Graph, Labeling, note_unreachable
-from kimbal_dsl.methods.graphs.relational import graph_method
+from kimbal_dsl.methods.graphs.graph import Graph, Labeling, graph_method, note_unreachable
 from kimbal_dsl.methods.model import Prediction, softmax
-from kimbal_dsl.methods.model_selection import stratified_fold_ids, stratified_folds
+from kimbal_dsl.methods.model_selection import grouped_fold_ids, stratified_folds
 
 # Inner folds, for the stack's out-of-fold predictions. On Cora, ten gained 0.003 for twice the fits.
 _N_FOLDS = 5
@@ -139,11 +138,9 @@ def _offer_out_of_fold(graph: Graph, held_out: np.ndarray, proba: np.ndarray, co
 
 def _inner_folds(graph: Graph, nodes: np.ndarray, context: Context) -> Iterable[np.ndarray]:
     """Stratified folds, as positions in `nodes`. A group stays in one, as it does in the outer folds."""
-    if context.groups is not None:
-        _, first, group_ids = np.unique(context.groups[nodes], return_index=True, return_inverse=True)
-        if len(first) >= 2 * _N_FOLDS:
-            folds = stratified_fold_ids(graph.y[nodes[first]], _N_FOLDS, context.rng)[group_ids]
-            return (np.flatnonzero(folds == fold) for fold in np.unique(folds))
+    if context.groups is not None and len(np.unique(context.groups[nodes])) >= 2 * _N_FOLDS:
+        folds = grouped_fold_ids(graph.y[nodes], context.groups[nodes], _N_FOLDS, context.rng)
+        return (np.flatnonzero(folds == fold) for fold in np.unique(folds))
     return stratified_folds(graph.y[nodes], min(_N_FOLDS, len(nodes)), context.rng)
 
 

@@ -1,12 +1,12 @@
 """Relational classifiers, which read a node's class from its neighbours': `wvrn`, `cdrn`, `nbc` and `nlb`."""
 
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 
 from kimbal_dsl.core.params import Choice, Nested
-from kimbal_dsl.methods.declare import Context, Step, method
+from kimbal_dsl.methods.declare import Context, Step
 from kimbal_dsl.methods.graphs.collective import (
     COSINE,
     LOG_COUNTS,
@@ -21,6 +21,7 @@ from kimbal_dsl.methods.graphs.graph import (
     Labeling,
     child_context,
     fit_predict_nodes,
+    graph_method,
     note_unreachable,
 )
 from kimbal_dsl.methods.graphs.rebalance import Rebalance, correct_for_prior, normalize_class_mass
@@ -35,13 +36,6 @@ Start = Annotated[
 ]
 # The inverse penalty of `nlb`'s logistic regression: a weak one, as its features are shares, at most 1.
 _NLB_C = 10.0
-
-
-def graph_method(
-    example: str = "", **options: Any
-) -> Callable[[Callable[..., Labeling]], Callable[..., Labeling]]:
-    """`@method` for a `fit` that takes a graph and labels its unknown nodes."""
-    return method("fit", takes=("graph",), gives="labelling", example=example, **options)
 
 
 @graph_method("fit wvrn(inference=relax, start=nb)")
@@ -67,10 +61,10 @@ def wvrn(
     known nodes. With under 15% of the labels known, it also frees a component that one class has swamped,
     as `harmonic` can. It says when it acts, and `rebalance=false` is the paper's method exactly.
     """
-    labelling = _classify_collectively(graph, context, _mean_vote, inference, start)
+    labeling = _classify_collectively(graph, context, _fit_wvrn, inference, start)
     if not rebalance or inference != "relax":
-        return labelling
-    return normalize_class_mass(labelling, context) or correct_for_prior(labelling, context)
+        return labeling
+    return normalize_class_mass(labeling, context) or correct_for_prior(labeling, context)
 
 
 @graph_method()
@@ -83,7 +77,7 @@ def cdrn(
     those are learnt from links between known nodes, so it can follow links that join unlike nodes, but needs
     enough labels; with no such link it votes as `wvrn` does. `inference` and `start` are as for `wvrn`.
     """
-    return _classify_collectively(graph, context, _cosine_vote, inference, start)
+    return _classify_collectively(graph, context, _fit_cdrn, inference, start)
 
 
 @graph_method()
@@ -95,7 +89,7 @@ def nbc(
     A link of the median weight counts as one, and counts are smoothed by adding one. With few labels or many
     neighbours, the commonest class can take over. `inference` and `start` are as for `wvrn`.
     """
-    return _classify_collectively(graph, context, _bayes_vote, inference, start)
+    return _classify_collectively(graph, context, _fit_nbc, inference, start)
 
 
 @graph_method()
@@ -107,13 +101,13 @@ def nlb(
     With few labels, relaxation drifts towards the commonest class, and `inference=iterative` does better.
     `inference` and `start` are as for `wvrn`.
     """
-    return _classify_collectively(graph, context, _logistic_vote, inference, start)
+    return _classify_collectively(graph, context, _fit_nlb, inference, start)
 
 
 def _classify_collectively(
     graph: Graph,
     context: Context,
-    fit_vote: Callable[[Graph], RelationalClassifier],
+    fit_classifier: Callable[[Graph], RelationalClassifier],
     inference: str,
     start: Step | str,
 ) -> Labeling:
@@ -131,12 +125,18 @@ def _classify_collectively(
     if reached.any():
         initial = proba[reached] if uses_content else graph.prior
         proba[reached] = collective_inference(
-            graph, fit_vote(graph), inference, graph.unknown[reached], initial, uses_content, context.rng
+            graph,
+            fit_classifier(graph),
+            inference,
+            graph.unknown[reached],
+            initial,
+            uses_content,
+            context.rng,
         )
     return Labeling.of(graph, proba, uses_content=uses_content, kinds=(graph.kind,))
 
 
-def _mean_vote(graph: Graph) -> RelationalClassifier:
+def _fit_wvrn(graph: Graph) -> RelationalClassifier:
     """wvRN: the weighted mean of the neighbours' probabilities."""
     return RelationalClassifier(MEAN, np.eye(graph.n_classes), np.zeros(graph.n_classes))
 
@@ -148,7 +148,7 @@ def _training_set(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
     return neighbor_counts[has_known_neighbor], graph.y[graph.known][has_known_neighbor]
 
 
-def _cosine_vote(graph: Graph) -> RelationalClassifier:
+def _fit_cdrn(graph: Graph) -> RelationalClassifier:
     """cdRN: the cosine with each class's mean distribution of neighbours' classes."""
     neighbor_counts, y = _training_set(graph)
     centroids = (neighbor_counts / neighbor_counts.sum(1, keepdims=True)).T @ np.eye(graph.n_classes)[y]
@@ -159,21 +159,21 @@ def _cosine_vote(graph: Graph) -> RelationalClassifier:
     )
 
 
-def _bayes_vote(graph: Graph) -> RelationalClassifier:
+def _fit_nbc(graph: Graph) -> RelationalClassifier:
     """nBC: multinomial naive Bayes on neighbours' classes, smoothed by one link of the median weight."""
     neighbor_counts, y = _training_set(graph)
     if not len(y):
-        return _mean_vote(graph)
+        return _fit_wvrn(graph)
     unit_weight = graph.network.median_weight ** (1 if graph.relation.members is None else 2)
     unit_weight = 1.0 if graph.shared_by else unit_weight
     counts = neighbor_counts.T @ np.eye(graph.n_classes)[y] + unit_weight
     return RelationalClassifier(LOG_COUNTS, np.log(counts / counts.sum(0)) / unit_weight, log_prior(graph))
 
 
-def _logistic_vote(graph: Graph) -> RelationalClassifier:
+def _fit_nlb(graph: Graph) -> RelationalClassifier:
     """nLB: logistic regression on the distribution of neighbours' classes."""
     neighbor_counts, y = _training_set(graph)
     if len(np.unique(y)) < 2:
-        return _mean_vote(graph)
+        return _fit_wvrn(graph)
     fit = fit_logistic_regression(neighbor_counts / neighbor_counts.sum(1, keepdims=True), y, c=_NLB_C)
     return RelationalClassifier(LOG_SHARES, *fit.for_all_classes(graph.n_classes))
