@@ -13,6 +13,8 @@ from kimbal_dsl.table import Column, Schema, Table
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
+# The kinds of link that need no shared column; `relations.py` defines them.
+LINK_KINDS = ("direct", "cocite", "coupling", "two_step")
 # Bounds on the dense table of word counts that table methods get: 800 MB at most.
 _MAX_WORD_COLUMNS = 4_000
 _MAX_WORD_CELLS = 100_000_000
@@ -61,6 +63,11 @@ class CSRMatrix:
         from scipy.sparse import csr_array
 
         return csr_array((self.values, self.columns, self.starts), shape=(len(self), self.width))
+
+    @cached_property
+    def median(self) -> float:
+        """The median entry, or 1 if there is none. It stands for one link, in whatever unit weights have."""
+        return float(np.quantile(self.values, 0.5, method="lower")) if len(self.values) else 1.0
 
     def check(self) -> None:
         require_array(self.starts, np.int32, (None,), "row starts")
@@ -115,11 +122,6 @@ class Network:
         data, offsets = self.attributes[attribute]
         text = data.tobytes()
         return [text[start:stop].decode(errors="replace") for start, stop in pairwise(offsets.tolist())]
-
-    @cached_property
-    def median_weight(self) -> float:
-        """The median link weight, which stands for one link in whatever unit the weights have."""
-        return float(np.quantile(self.links.values, 0.5, method="lower")) if len(self.links.values) else 1.0
 
     @cached_property
     def cache(self) -> dict[Any, Any]:

@@ -17,7 +17,6 @@ from kimbal_dsl.graph.sparse_ops import connected_components, csr_matmul
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
-LINK_KINDS = ("direct", "cocite", "coupling", "two_step")
 # Parts the columns in a kind of `shared`. A column's name is tidied, and so never holds it.
 _SEPARATOR = "\n"
 # What is left of a sum, as a share of the diagonal term taken out, is rounding error below this.
@@ -62,6 +61,13 @@ class Relation:
     @cached_property
     def degrees(self) -> np.ndarray:
         return self.matmul(np.ones((len(self), 1)))[:, 0]
+
+    @cached_property
+    def neighbor_counts(self) -> np.ndarray:
+        """Each node's number of neighbors. Through hubs, one counts once for each hub that they share."""
+        if self.members is None:
+            return np.diff(self.adjacency.starts).astype(np.float64)
+        return (self.adjacency.matrix > 0) @ (np.diff(self.members.starts) - 1.0)
 
     @cached_property
     def components(self) -> np.ndarray:

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from kimbal_dsl.graph.network import Network
-from kimbal_dsl.graph.relations import LINK_KINDS, Relation, get_relation, main_kind, shared_kind
+from kimbal_dsl.graph.network import LINK_KINDS, Network
+from kimbal_dsl.graph.relations import Relation, get_relation, main_kind, shared_kind
 from kimbal_dsl.table import Table
 
 # An AUC is measured on at most this many nodes of the positive class, and as many of the others.

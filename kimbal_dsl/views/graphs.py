@@ -9,7 +9,8 @@ import numpy as np
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.shell import shell_quote
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.graph.relations import LINK_KINDS, get_relation, kind_name, main_kind, shared_kind
+from kimbal_dsl.graph.network import LINK_KINDS
+from kimbal_dsl.graph.relations import get_relation, kind_name, main_kind, shared_kind
 from kimbal_dsl.profiling.report import DataReport
 from kimbal_dsl.profiling.target import is_target_name
 from kimbal_dsl.store.folder import RunFolder

@@ -12,7 +12,7 @@ from scipy import sparse
 from sklearn.metrics import roc_auc_score
 
 from kimbal_dsl.graph.aggregation.labels import LabelFeatures
-from kimbal_dsl.graph.aggregation.neighborhood import return_weights
+from kimbal_dsl.graph.aggregation.relation_ops import return_weights
 from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.graph.relations import Relation, shared_kind
 from kimbal_dsl.methods.declare import Context, Step

@@ -5,8 +5,7 @@ import pytest
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
-from kimbal_dsl.graph.network import CSRMatrix
-from kimbal_dsl.graph.relations import LINK_KINDS
+from kimbal_dsl.graph.network import LINK_KINDS, CSRMatrix
 from kimbal_dsl.graph.sparse_ops import csr_matmul
 from kimbal_dsl.methods.graphs.subgraph import unlabeled_subgraph
 

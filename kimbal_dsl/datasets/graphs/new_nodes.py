@@ -13,9 +13,9 @@ from kimbal_dsl.datasets.graphs.shared import shared_codes
 from kimbal_dsl.datasets.graphs.tables import read_tables, unlinked_rows
 from kimbal_dsl.graph.aggregation.examples import NeighborExamples
 from kimbal_dsl.graph.aggregation.labels import LabelFeatures
+from kimbal_dsl.graph.aggregation.neighborhoods import Neighborhoods
 from kimbal_dsl.graph.aggregation.recipe import AggregationRecipe
 from kimbal_dsl.graph.aggregation.selection import link_unit
-from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 from kimbal_dsl.graph.network import CSRMatrix, Network
 from kimbal_dsl.graph.relations import get_relation, shared_value_relation
 from kimbal_dsl.io.formats import read

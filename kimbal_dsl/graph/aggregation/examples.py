@@ -5,9 +5,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from kimbal_dsl.graph.aggregation.names import class_phrase
-from kimbal_dsl.graph.aggregation.neighborhood import neighbor_extremes
+from kimbal_dsl.graph.aggregation.neighborhoods import Neighborhoods
 from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, OF_NUMBERS, AggregationRecipe, Feature
-from kimbal_dsl.graph.aggregation.structure import Neighborhoods
+from kimbal_dsl.graph.aggregation.relation_ops import neighbor_extremes
 
 
 class NeighborExamples:

@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.arithmetic import safe_divide
-from kimbal_dsl.graph.aggregation.neighborhood import return_weights
+from kimbal_dsl.graph.aggregation.neighborhoods import Neighborhoods
 from kimbal_dsl.graph.aggregation.recipe import OF_FAR_LABELS, AggregationRecipe, Feature
-from kimbal_dsl.graph.aggregation.structure import Neighborhoods
+from kimbal_dsl.graph.aggregation.relation_ops import return_weights
 
 
 class LabelFeatures:

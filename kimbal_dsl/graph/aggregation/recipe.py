@@ -8,6 +8,7 @@ import numpy as np
 
 from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.graph.aggregation.names import TEMPLATES, class_phrase, indicator_phrase
+from kimbal_dsl.graph.network import LINK_KINDS
 from kimbal_dsl.table import SHARE_UNIT, Column, Schema
 
 # The statistics, by what they read. `2` marks those over walks of two steps. They are in the file format.
@@ -22,8 +23,6 @@ _SHARES = (*OF_CATEGORIES, "label share", "label share 2", "label walk 2")
 # The statistics that pick out one category of their column, and all that read a column.
 _OF_ONE_CATEGORY = ("share", "share 2", "label surplus 2")
 _OF_COLUMNS = (*OF_NUMBERS, *OF_CATEGORIES, "label surplus 2")
-# `relations.LINK_KINDS`, which cannot be imported without Numba.
-_EXPLICIT_KINDS = ("direct", "cocite", "coupling", "two_step")
 # Rounding to more places than these, either way, would overflow.
 MAX_DECIMALS = 100
 
@@ -135,7 +134,7 @@ class AggregationRecipe:
         require(len(set(self.features)) == len(self.features), "neighbour columns")
         texts = (self.kind, *self.shared_by, self.id_column, *(self.missing or ()))
         require(all(isinstance(text, str) for text in texts), "aggregation")
-        require(self.shared_by or self.kind in _EXPLICIT_KINDS, "kind of link")
+        require(self.shared_by or self.kind in LINK_KINDS, "kind of link")
         require(0 < self.unit < np.inf and 0 <= self.labeled_share <= 1, "aggregation")
         require_array(self.prior, np.float64, (len(self.nodes.classes),), "class shares")
         require(((self.prior >= 0) & (self.prior <= 1)).all(), "class shares")

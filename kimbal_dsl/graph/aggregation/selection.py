@@ -4,8 +4,8 @@ import math
 
 import numpy as np
 
+from kimbal_dsl.graph.aggregation.neighborhoods import CHUNK, Neighborhoods, same_category_share
 from kimbal_dsl.graph.aggregation.recipe import MAX_DECIMALS, Feature
-from kimbal_dsl.graph.aggregation.structure import CHUNK, Neighborhoods, same_category_share
 from kimbal_dsl.table import Schema
 
 # Node columns and words that get at least a mean.
@@ -24,9 +24,8 @@ _DIGITS = 4
 
 def link_unit(nodes: Neighborhoods) -> tuple[float, bool]:
     """The median weight between two neighbors, and whether any link has a weight other than 1."""
-    weights = nodes.relation.adjacency.values
-    median = float(np.quantile(weights, 0.5, method="lower")) if len(weights) else 1.0
-    return median ** (1 if nodes.relation.members is None else 2), bool((weights != 1).any())
+    adjacency, n_steps = nodes.relation.adjacency, 1 if nodes.relation.members is None else 2
+    return adjacency.median**n_steps, bool((adjacency.values != 1).any())
 
 
 def label_free_features(nodes: Neighborhoods, schema: Schema, n_words: int, hops: int) -> list[Feature]:

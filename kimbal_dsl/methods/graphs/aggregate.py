@@ -9,6 +9,7 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.params import Count, Flag
 from kimbal_dsl.graph.aggregation.labels import LabelFeatures
+from kimbal_dsl.graph.aggregation.neighborhoods import Neighborhoods
 from kimbal_dsl.graph.aggregation.recipe import OF_NEAR_LABELS, AggregationRecipe, Feature
 from kimbal_dsl.graph.aggregation.selection import (
     MAX_DESCRIBED,
@@ -16,7 +17,6 @@ from kimbal_dsl.graph.aggregation.selection import (
     label_free_features,
     link_unit,
 )
-from kimbal_dsl.graph.aggregation.structure import Neighborhoods
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.graphs.cross_fitting import FOLDS, FOLDS_IN_CLIQUES, label_views
 from kimbal_dsl.methods.graphs.graph import Graph, split_rows

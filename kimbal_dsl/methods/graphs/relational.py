@@ -164,7 +164,7 @@ def _fit_nbc(graph: Graph) -> RelationalClassifier:
     neighbor_counts, y = _training_set(graph)
     if not len(y):
         return _fit_wvrn(graph)
-    unit_weight = graph.network.median_weight ** (1 if graph.relation.members is None else 2)
+    unit_weight = graph.network.links.median ** (1 if graph.relation.members is None else 2)
     unit_weight = 1.0 if graph.shared_by else unit_weight
     counts = neighbor_counts.T @ np.eye(graph.n_classes)[y] + unit_weight
     return RelationalClassifier(LOG_COUNTS, np.log(counts / counts.sum(0)) / unit_weight, log_prior(graph))

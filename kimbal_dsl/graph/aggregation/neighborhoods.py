@@ -7,13 +7,13 @@ from functools import cached_property
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
-from kimbal_dsl.graph.aggregation.neighborhood import (
+from kimbal_dsl.graph.aggregation.recipe import OF_PLACE, Feature
+from kimbal_dsl.graph.aggregation.relation_ops import (
     MAX_SEARCHED_DEGREE,
     is_outside_cliques,
     neighbor_extremes,
     return_weights,
 )
-from kimbal_dsl.graph.aggregation.recipe import OF_PLACE, Feature
 from kimbal_dsl.graph.network import CSRMatrix
 from kimbal_dsl.graph.relations import Relation, shared_value_relation
 
@@ -40,13 +40,9 @@ class Neighborhoods:
     def __len__(self) -> int:
         return len(self.X)
 
-    @cached_property
+    @property
     def counts(self) -> np.ndarray:
-        """Each node's number of neighbors. Through hubs, one counts once for each hub that they share."""
-        adjacency, members = self.relation.adjacency, self.relation.members
-        if members is None:
-            return np.diff(adjacency.starts).astype(np.float64)
-        return (adjacency.matrix > 0) @ (np.diff(members.starts) - 1.0)
+        return self.relation.neighbor_counts
 
     def of(self, feature: Feature) -> "Neighborhoods":
         """These or, for a feature of one linking column, the neighborhoods by that column alone."""

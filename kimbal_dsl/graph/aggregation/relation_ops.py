@@ -49,12 +49,12 @@ def return_weights(relation: Relation, through: np.ndarray) -> np.ndarray:
 
 def is_outside_cliques(relation: Relation) -> np.ndarray:
     """The mask of the nodes that have few neighbors, and do not have most of them in common with those."""
-    adjacency, members = relation.adjacency, relation.members
-    if members is not None:  # Each hub is a clique.
-        return (adjacency.matrix > 0) @ (np.diff(members.starts) - 1.0) < _MIN_CLIQUE - 1
-    degrees, similarity = np.diff(adjacency.starts), np.ones(len(relation))
+    has_few = relation.neighbor_counts < _MIN_CLIQUE - 1
+    if relation.members is not None:  # Each hub is a clique.
+        return has_few
+    adjacency, similarity = relation.adjacency, np.ones(len(relation))
     _mean_jaccard(adjacency.starts, adjacency.columns, MAX_SEARCHED_DEGREE, similarity)
-    return (degrees < _MIN_CLIQUE - 1) | (similarity < _CLIQUE_SIMILARITY)
+    return has_few | (similarity < _CLIQUE_SIMILARITY)
 
 
 @kernel
