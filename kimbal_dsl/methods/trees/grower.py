@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.trees import kernels, random_subspace
 from kimbal_dsl.methods.trees.nodes import LEAF, Trees
-from kimbal_dsl.methods.trees.pruning import prune_tree
+from kimbal_dsl.methods.trees.pruning import prune_trees
 from kimbal_dsl.methods.trees.splitter import nlogn_table
 from kimbal_dsl.table import Schema, Table
 
@@ -38,10 +39,15 @@ class TreeGrower:
     def grow(self, weights: Iterable[np.ndarray], *, pruned: bool) -> Trees:
         """A tree for each array of sample `weights`: whole numbers, one a row, not all 0.
 
-        An array of trees × rows gives that many, in one call of the kernel; pruned trees come singly.
+        An array of trees × rows gives that many, in one call of the kernel.
         A pruned tree is C4.5's. An unpruned one splits by information gain until its leaves are pure.
         """
-        return self._grow_trees(((sample_weight, self._presorted) for sample_weight in weights), pruned)
+        trees, n_trees = [], 0
+        for block in map(np.atleast_2d, weights):
+            starts, sizes = np.zeros(len(block), np.int64), np.full(len(block), len(self._table))
+            trees.append(self._grow_block(self._presorted, block, starts, sizes, pruned, n_trees))
+            n_trees += len(block)
+        return join_trees(self._table.schema, trees)
 
     def grow_random(self, weights: Iterable[np.ndarray], min_rows: int, rng: np.random.Generator) -> Trees:
         """Unpruned trees as `grow` gives, but of n columns each node tries a random √n.
@@ -64,15 +70,15 @@ class TreeGrower:
     def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
         """A pruned tree on each disjoint set of rows, and the rows that their own tree gets wrong."""
         table, n_features = self._table, len(self._presorted)
-        rows, sizes = np.concatenate(parts), np.array([len(part) for part in parts])
+        rows, sizes = np.concatenate(parts), np.array(list(map(len, parts)))
         partition = np.full(len(table), -1)
         partition[rows] = own_tree = np.arange(len(parts)).repeat(sizes)
-        ends = sizes.cumsum() * n_features
-        by_part = np.empty(ends[-1], np.int64)
-        kernels.partition_entries(self._presorted, partition, np.append(0, ends[:-1]), by_part)
-        presorted = (entries.reshape(n_features, -1) for entries in np.split(by_part, ends[:-1]))
-        samples = ((partition == part, entries) for part, entries in enumerate(presorted))
-        trees = self._grow_trees(samples, pruned=True)
+        bounds = np.zeros(len(parts) + 1, np.int64)
+        sizes.cumsum(out=bounds[1:])
+        by_part = np.empty((n_features, len(rows)), np.int64)
+        kernels.partition_entries(self._presorted, partition, bounds[None].repeat(n_features, 0), by_part)
+        once = np.ones((1, len(table)), np.int64)
+        trees = join_trees(table.schema, [self._grow_block(by_part, once, bounds[:-1], sizes, True, 0)])
         leaves = trees.leaf_indices(table.X.take(rows, 0), trees.roots.take(own_tree)[None])[0]
         return trees, rows[trees.counts.argmax(1).take(leaves) != table.y.take(rows)]
 
@@ -80,20 +86,24 @@ class TreeGrower:
         """These rows, as the trees read them."""
         return self._table.X.take(rows, 0)
 
-    def _grow_trees(self, samples: Iterable[tuple[np.ndarray, np.ndarray]], pruned: bool) -> Trees:
-        """A tree for each pair of sample weights and presorted entries, which hold every row with weight."""
+    @cached_property
+    def _buffers(self) -> tuple[np.ndarray, ...]:
         n_features, n_rows = self._presorted.shape
-        n_classes = len(self._table.schema.classes)
-        buffers = kernels.allocate_buffers(n_rows, n_features, n_classes)
-        trees: list[TreeArrays] = []
-        n_trees = 0
-        for sample_weight, presorted in samples:
-            block = np.atleast_2d(sample_weight)
-            output = kernels.allocate_tree(len(block) * presorted.shape[1], n_classes)
-            data: tuple[Any, ...] = *self._kernel_data(block, presorted), pruned, n_trees, *output, *buffers
-            trees.append(copy_tree(kernels.grow_trees(*data), *output, pruned))
-            n_trees += len(block)
-        return join_trees(self._table.schema, trees)
+        return kernels.allocate_buffers(n_rows, n_features, len(self._table.schema.classes))
+
+    def _grow_block(
+        self,
+        presorted: np.ndarray,
+        weights: np.ndarray,
+        starts: np.ndarray,
+        sizes: np.ndarray,
+        pruned: bool,
+        first_tree: int,
+    ) -> TreeArrays:
+        """The trees of one call of `kernels.grow_trees`."""
+        output = kernels.allocate_tree(int(sizes.sum()), len(self._table.schema.classes))
+        data: tuple[Any, ...] = *self._kernel_data(weights, presorted), starts, sizes, pruned, first_tree
+        return copy_tree(kernels.grow_trees(*data, *output, *self._buffers), *output, pruned)
 
     def _kernel_data(self, sample_weight: np.ndarray, presorted: np.ndarray) -> tuple[np.ndarray, ...]:
         """The first arguments of a kernel that grows trees, up to `nlogn`."""
@@ -108,21 +118,21 @@ class TreeGrower:
 def copy_tree(
     size: int, nodes: np.ndarray, value: np.ndarray, counts: np.ndarray, pruned: bool
 ) -> TreeArrays:
-    """The tree of `size` nodes that a kernel has written to these work arrays, pruned if asked."""
+    """The `size` nodes that a kernel has written to these work arrays, pruned if asked."""
     if pruned:
-        size = prune_tree(size, nodes, value, counts, np.empty(size), np.zeros(size, np.int64))
+        size = prune_trees(size, nodes, value, counts, np.empty(size), np.full(size, -1))
     return nodes[:, :size].copy(), value[:size].copy(), counts[:size].copy()
 
 
 def join_trees(schema: Schema, trees: list[TreeArrays]) -> Trees:
     """The trees, one after another."""
-    all_nodes, all_values, all_counts = zip(*trees, strict=True)
-    column, child, missing = np.concatenate(all_nodes, 1)
-    sizes = np.array([len(value) for value in all_values])
-    child += (sizes.cumsum() - sizes).repeat(sizes)
+    (column, child, missing), value, counts = trees[0]
+    if trees[1:]:
+        all_nodes, all_values, all_counts = zip(*trees, strict=True)
+        column, child, missing = np.concatenate(all_nodes, 1)
+        value, counts = np.concatenate(all_values), np.concatenate(all_counts)
+        sizes = np.array(list(map(len, all_values)))
+        child += (sizes.cumsum() - sizes).repeat(sizes) * (column != LEAF)
     is_root, left = np.ones(len(column), np.bool_), child[column != LEAF]
     is_root[left] = is_root[left + 1] = False
-    roots = np.flatnonzero(is_root)
-    return Trees(
-        schema, roots, column, np.concatenate(all_values), child, missing, np.concatenate(all_counts)
-    )
+    return Trees(schema, is_root.nonzero()[0], column, value, child, missing, counts)

@@ -59,14 +59,14 @@ def pack_ranks(columns: np.ndarray, order: np.ndarray) -> None:
 def partition_entries(
     presorted: np.ndarray, partition: np.ndarray, offsets: np.ndarray, out: np.ndarray
 ) -> None:
-    """Stable partition: write part p's lists to `out`, one after another from `offsets[p]`. Skip part -1."""
+    """Stable partition: write part p of list j to `out[j]`, from `offsets[j, p]` on. Skip part -1."""
     for j in range(len(presorted)):
         for i in range(presorted.shape[1]):
             entry = presorted[j, i]
             part = partition[uint32(entry)]
             if part >= 0:
-                out[uint64(offsets[part])] = entry
-                offsets[part] += 1
+                out[j, uint64(offsets[j, part])] = entry
+                offsets[j, part] += 1
 
 
 @kernel(allocates=False)
@@ -77,6 +77,8 @@ def grow_trees(
     presorted: np.ndarray,
     weights: np.ndarray,
     nlogn: np.ndarray,
+    starts: np.ndarray,
+    sizes: np.ndarray,
     c45: bool,
     first_tree: int,
     nodes: np.ndarray,
@@ -90,20 +92,22 @@ def grow_trees(
     packed: np.ndarray,
     best_splits: np.ndarray,
 ) -> int:
-    """Grow a tree for each row of `weights`, depth first, and return the number of nodes written.
+    """Grow a tree for each of `starts`, depth first, and return the number of nodes written.
 
+    Its rows are `sizes` entries of `presorted` from there. `weights` has a row for each tree, or one for all.
     It splits by gain ratio with C4.5's limits if `c45`, and otherwise by information gain, with ties between
     features broken differently for each tree, counting from `first_tree`.
     """
     n_features, n_nodes = len(presorted), int64(0)
-    for tree in range(len(weights)):
-        weight, root = weights[tree], n_nodes
-        top = add_root(y, weight, c45, root, nodes, value, counts, stack, packed)
+    for tree in range(len(starts)):
+        weight, root = weights[tree % len(weights)], n_nodes
+        start, end = starts[tree], starts[tree] + sizes[tree]
+        top = add_root(presorted[0, start:end], y, weight, c45, root, nodes, value, counts, stack, packed)
         n_nodes += 1
         for j in range(n_features):
             n_kept = 0
-            for i in range(presorted.shape[1]):
-                entry = entries[j, uint64(n_kept)] = presorted[j, i]
+            for u in range(uint64(start), uint64(end)):
+                entry = entries[j, uint64(n_kept)] = presorted[j, u]
                 n_kept += weight[uint32(entry)] > 0
         while top:
             top -= 1
@@ -132,6 +136,7 @@ def grow_trees(
 
 @kernel(allocates=False, no_cpython_wrapper=True)
 def add_root(
+    entries: np.ndarray,
     y: np.ndarray,
     weight: np.ndarray,
     c45: bool,
@@ -142,13 +147,14 @@ def add_root(
     stack: np.ndarray,
     packed: np.ndarray,
 ) -> int:
-    """Start a tree on the rows that have weight, and return the height of the `stack` of nodes to split.
+    """Start a tree on the `entries` that have weight, and return the height of the `stack` of nodes to split.
 
     `packed` gets each row's weight in its low 32 bits, and again in the high ones if its class is not 0.
     """
     add_leaf(root, nodes, value, counts)
     end = 0
-    for row in range(len(y)):
+    for entry in entries:
+        row = uint32(entry)
         counts[root, y[row]] += weight[row]
         packed[row] = weight[row] + (weight[row] * (y[row] > 0) << 32)
         end += weight[row] > 0

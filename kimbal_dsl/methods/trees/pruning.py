@@ -1,4 +1,4 @@
-"""The compiled kernel that prunes a tree, as `kernels` wrote it."""
+"""The compiled kernel that prunes trees, as `kernels` wrote them."""
 
 import numpy as np
 
@@ -11,7 +11,7 @@ _PRUNING_MARGIN = 0.1  # As in C4.5, a subtree must save more than this many err
 
 
 @kernel
-def prune_tree(
+def prune_trees(
     n_nodes: int,
     nodes: np.ndarray,
     value: np.ndarray,
@@ -21,7 +21,7 @@ def prune_tree(
 ) -> int:
     """C4.5's error-based pruning, in place and without subtree raising. Returns the new number of nodes.
 
-    `errors` and `new_parent` are work arrays with an item for each node; `new_parent` starts as zeros.
+    `errors` and `new_parent` are work arrays with an item for each node; `new_parent` starts as -1s.
     """
     for node in range(n_nodes - 1, -1, -1):
         total = majority = 0
@@ -35,17 +35,18 @@ def prune_tree(
             margin = _Z_SCORE * np.sqrt(wrong * (1 - wrong / total) + z_squared / 4)
             errors[node] = total * (wrong + z_squared / 2 + margin) / (total + z_squared)
         if nodes[COLUMN, node] >= 0:
+            new_parent[nodes[CHILD, node]] = new_parent[nodes[CHILD, node] + 1] = 0
             subtree_errors = errors[nodes[CHILD, node]] + errors[nodes[CHILD, node] + 1]
             if errors[node] <= subtree_errors + _PRUNING_MARGIN:
                 nodes[COLUMN, node], nodes[CHILD, node], nodes[MISSING, node], value[node] = -1, 0, 0, 0.0
             else:
                 errors[node] = subtree_errors
-    # Compact the arrays. `new_parent` is the parent's new index plus 1, and stays 0 for a pruned node.
+    # Compact the arrays. `new_parent` is the parent's new index plus 1; 0 if pruned, and -1 for a root.
     n_kept = 0
     for node in range(n_nodes):
-        if node and not new_parent[node]:
+        if not new_parent[node]:
             continue
-        if node and nodes[CHILD, new_parent[node] - 1] == node:
+        if new_parent[node] > 0 and nodes[CHILD, new_parent[node] - 1] == node:
             nodes[CHILD, new_parent[node] - 1] = n_kept
         if nodes[COLUMN, node] >= 0:
             new_parent[nodes[CHILD, node]] = new_parent[nodes[CHILD, node] + 1] = n_kept + 1

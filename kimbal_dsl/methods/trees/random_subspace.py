@@ -61,7 +61,7 @@ def grow_tree(
     presorted list. `entries` and `best_splits` have two slots: the best feature so far, and the next.
     """
     c45 = bool_(False)
-    top = add_root(y, weight, c45, int64(0), nodes, value, counts, stack, packed)
+    top = add_root(presorted[0], y, weight, c45, int64(0), nodes, value, counts, stack, packed)
     n_nodes, n_rows = int64(1), 0
     for row in range(len(y)):
         rows[n_rows] = row
