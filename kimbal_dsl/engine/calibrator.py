@@ -1,7 +1,7 @@
 """Calibrates one fitted chain on its own training rows, from the cheapest predictions that are honest."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 
 import numpy as np
@@ -33,12 +33,23 @@ PredictRows = Callable[[np.ndarray], Prediction]
 
 
 @dataclass(frozen=True, eq=False)
+class Refits:
+    """A chain's fits without one inner fold each. `predict(fold, rows)` gives None if that fit failed.
+
+    `held_out` keeps each one's predictions for its own fold.
+    """
+
+    predict: Callable[[int, np.ndarray], Prediction | None]
+    held_out: dict[int, LabeledProba] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, eq=False)
 class Calibrator:
     """The one calibrator. Nothing is computed until it is asked for, and nothing twice.
 
     `real` holds the training rows, and `fitted` what resampling made of them. `predict` is the fit's own,
-    and None for a labelling of a graph. `predict_fold(fold, rows)` is that of the chain refitted without an
-    inner fold, and gives None if that failed. `out_of_bag` is the model's own stand-in for those refits.
+    and None for a labelling of a graph. Cut-offs come from `refits`, and the calibration from `stand_ins`,
+    which are those or cheaper ones. A model's `out_of_bag` may replace both.
     """
 
     real: Table
@@ -46,7 +57,8 @@ class Calibrator:
     model: Model
     folds: InnerFolds
     predict: PredictRows | None
-    predict_fold: Callable[[int, np.ndarray], Prediction | None]
+    refits: Refits
+    stand_ins: Refits
     out_of_bag: PredictRows | None
 
     @cached_property
@@ -90,7 +102,8 @@ class Calibrator:
         if self._rules_hardly_overfit:
             own = self._on_own_rows
             return own.transferred(*self._anchors) if own and self._anchors else own
-        return Calibration.fit(self._held_out(self._calibration_folds), linear=self.model.is_log_linear)
+        rows = self._held_out(self.stand_ins, self._calibration_folds)
+        return Calibration.fit(rows, linear=self.model.is_log_linear)
 
     @cached_property
     def _on_own_rows(self) -> Calibration | None:
@@ -111,7 +124,11 @@ class Calibrator:
 
     @cached_property
     def _calibration_folds(self) -> list[int]:
-        return self._folds_holding(_EVENTS_TO_CALIBRATE, self._classes != self.real.class_counts.argmax())
+        return self._folds_to_calibrate(self.stand_ins)
+
+    def _folds_to_calibrate(self, refits: Refits) -> list[int]:
+        is_event = self._classes != self.real.class_counts.argmax()
+        return self._folds_holding(refits, _EVENTS_TO_CALIBRATE, is_event)
 
     @cached_property
     def _anchors(self) -> tuple[LabeledProba, LabeledProba] | None:
@@ -126,7 +143,7 @@ class Calibrator:
         own, by_fit, by_refits = self.predict(rows), [], []
         for fold in self._calibration_folds:
             is_seen = np.isin(rows, self.folds.split(fold)[0], kind="table")
-            if is_seen.any() and (prediction := self.predict_fold(fold, rows[is_seen])) is not None:
+            if is_seen.any() and (prediction := self.stand_ins.predict(fold, rows[is_seen])) is not None:
                 by_refits.append(self._labeled(rows[is_seen], prediction))
                 by_fit.append(
                     self._labeled(rows[is_seen], Prediction(own.labels[is_seen], own.proba[is_seen]))
@@ -148,14 +165,15 @@ class Calibrator:
 
     @cached_property
     def _for_cutoff(self) -> LabeledProba:
-        folds = self._folds_holding(_EVENTS_FOR_CUTOFF, self._classes == self.real.schema.positive)
-        return self._held_out(folds).calibrated(self._for_refits)
+        is_event = self._classes == self.real.schema.positive
+        folds = self._folds_holding(self.refits, _EVENTS_FOR_CUTOFF, is_event)
+        return self._held_out(self.refits, folds).calibrated(self._for_refits)
 
     def spread(self) -> LabeledProba:
-        """Probabilities spread as those of new rows will be, with no further refit if the rows are many."""
+        """Probabilities spread as those of new rows will be, from few refits if the rows are many."""
         if self._own_rows_are_typical or self._without_refit is not None:
             return self._typical
-        rows = self._held_out(self._calibration_folds)
+        rows = self._held_out(self.refits, self._folds_to_calibrate(self.refits))
         return rows.calibrated(self._for_refits) if len(rows.y) >= _ROWS_FOR_SPREAD else self._typical
 
     @cached_property
@@ -210,37 +228,33 @@ class Calibrator:
             return self._labeled_sample(self.out_of_bag(self._sampled_rows))
         return None
 
-    def _held_out(self, folds: list[int]) -> LabeledProba:
+    def _held_out(self, refits: Refits, folds: list[int]) -> LabeledProba:
         """Uncalibrated predictions by fits that did not see their rows, in the population's class shares."""
         if self._without_refit is not None:
             return self._without_refit
-        if parts := [self._predictions_by_fold[fold] for fold in folds]:
+        if parts := [refits.held_out[fold] for fold in folds]:
             return LabeledProba.concatenate(parts).with_class_shares(self.prior)
         # The rows are too few to split, so nothing shows that the model knows more than the class shares.
         no_rows, no_proba = np.arange(0), np.empty((0, len(self.prior)))
         return self._labeled(no_rows, Prediction(no_rows, no_proba)).with_class_shares(self.prior)
 
-    @cached_property
-    def _predictions_by_fold(self) -> dict[int, LabeledProba]:
-        return {}
-
-    def _folds_holding(self, n_events: int, is_event: np.ndarray) -> list[int]:
+    def _folds_holding(self, refits: Refits, n_events: int, is_event: np.ndarray) -> list[int]:
         """Predict inner folds until they hold `n_events` rows of the classes in the mask `is_event`.
 
         A fold whose refit failed is passed over, and so are rows of a class that the refit never saw.
         """
         folds: list[int] = []
         for fold in self.folds if self._without_refit is None else ():
-            if fold not in self._predictions_by_fold:
+            if fold not in refits.held_out:
                 training, rows = self.folds.split(fold)
                 is_seen = np.bincount(self.real.y[training], minlength=len(self.prior)) > 0
                 rows = self._thinned(rows[is_seen[self.real.y[rows]]], _MAX_ROWS_PER_CLASS)
-                prediction = self.predict_fold(fold, rows) if len(rows) and is_seen.sum() > 1 else None
+                prediction = refits.predict(fold, rows) if len(rows) and is_seen.sum() > 1 else None
                 if prediction is None:
                     continue
-                self._predictions_by_fold[fold] = self._labeled(rows, prediction)
+                refits.held_out[fold] = self._labeled(rows, prediction)
             folds.append(fold)
-            n_events -= int(is_event[self._predictions_by_fold[fold].y].sum())
+            n_events -= int(is_event[refits.held_out[fold].y].sum())
             if n_events <= 0:
                 break
         return folds

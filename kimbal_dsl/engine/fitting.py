@@ -11,7 +11,7 @@ import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.engine.calibrator import Calibrator, PredictRows
+from kimbal_dsl.engine.calibrator import Calibrator, PredictRows, Refits
 from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.engine.origins import restore_origins
 from kimbal_dsl.engine.timing import TimedCache, fit_clock
@@ -28,6 +28,8 @@ from kimbal_dsl.methods.registry import is_built_in
 from kimbal_dsl.table import Table
 
 Chain = tuple[Step, ...]
+# From an inner fold to the state of a chain that was fitted without it.
+Refit = Callable[[int], "FitState"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +58,7 @@ class FitState:
     graph: Graph | None = None
     resampled: bool = False
     folds: InnerFolds | None = None
-    refit: "Callable[[int], FitState] | None" = None
+    refit: Refit | None = None
     calibrator: Calibrator | None = None
     decision: Decision | None = None
     seconds: float = 0.0
@@ -138,21 +140,22 @@ class FitState:
         start = FitState.from_graph(self.graph.with_known_labels(self.graph.known[training]))
         return replace(start, folds=InnerFolds(self.folds.outer, self.folds.rows[training]))
 
-    def with_calibrator(self, out_of_bag: PredictRows | None) -> "FitState":
+    def with_calibrator(self, out_of_bag: PredictRows | None, stand_in: Refit | None) -> "FitState":
         """The same, for a state that predicts, with a calibrator that has yet to do any work."""
-        assert self.folds is not None
+        assert self.folds is not None and self.refit is not None
         pipeline, X = self.uncalibrated_pipeline(), self.input_table.X
         predict = None if self.kind == "labelling" else lambda rows: pipeline.predict(X.take(rows, 0))
         model = pipeline.model if self.kind == "labelling" else self.output
+        refits = Refits(partial(self._predict_fold, self.refit))
+        stand_ins = Refits(partial(self._predict_fold, stand_in)) if stand_in else refits
         calibrator = Calibrator(
-            self.input_table, self.table, model, self.folds, predict, self._predict_fold, out_of_bag
+            self.input_table, self.table, model, self.folds, predict, refits, stand_ins, out_of_bag
         )
         return replace(self, calibrator=calibrator)
 
-    def _predict_fold(self, fold: int, rows: np.ndarray) -> Prediction | None:
+    def _predict_fold(self, fit_without: Refit, fold: int, rows: np.ndarray) -> Prediction | None:
         """Predict these rows of `input_table` by the refit without their fold; None if that failed."""
-        assert self.refit is not None
-        if (refit := self.refit(fold)).error:
+        if (refit := fit_without(fold)).error:
             return None
         if self.graph is not None:
             return refit.predict_nodes(self.graph.known[rows], calibrated=False)
@@ -248,12 +251,13 @@ def _fit_prefix_tree(
         child = _try_step(fit, step, context)
         seconds = fit.seconds + fit_clock() - start + shared.take_saved_seconds()
         if not child.error and step.method.gives != "decision":
-            child = replace(child, seconds=seconds)
-            child = replace(child, refit=cache(partial(_refit_step, fit, step, context, shared_by_fold)))
+            refit = partial(_refit_step, fit, context, shared_by_fold)
+            child = replace(child, seconds=seconds, refit=cache(partial(refit, step)))
             if child.kind in TERMINAL_OUTPUTS:
                 assert child.folds is not None
                 is_honest = child.folds.rows_are_independent or context.out_of_bag_keeps_groups
-                child = child.with_calibrator(context.out_of_bag if is_honest else None)
+                stand_in = cache(partial(refit, context.stand_in)) if context.stand_in else None
+                child = child.with_calibrator(context.out_of_bag if is_honest else None, stand_in)
             if context.decision is not None:
                 child = _decide_within_step(child, context.decision)
         yield from _fit_prefix_tree(child, branch, (*prefix, step), seed, inspected)
@@ -277,7 +281,7 @@ def _decide_within_step(fit: FitState, decision: Step) -> FitState:
 
 
 def _refit_step(
-    parent: FitState, step: Step, context: Context, shared_by_fold: dict[int, dict[Any, Any]], fold: int
+    parent: FitState, context: Context, shared_by_fold: dict[int, dict[Any, Any]], step: Step, fold: int
 ) -> FitState:
     """Fit a step again without an inner fold. Chains share these refits as they share the fits themselves."""
     assert parent.refit is not None

@@ -3,7 +3,7 @@
 `fit_platt_scaling` is the one solver. Its callers differ in their scores, and in the slopes that they allow.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
@@ -34,6 +34,7 @@ _MAX_SCORE_GAP = 30.0
 # A Gaussian prior on the change in log odds for one standard deviation of the scores. It keeps the slope
 # finite where the held-out rows are separable, and small where they are few.
 _SLOPE_PRIOR_SD = 2.5
+_TYPICAL_SLOPE = 1.0  # In those units; the search begins there.
 # Probabilities are kept as they are unless calibration takes this much off the deviance for each class,
 # which for two is a likelihood ratio test at 5%.
 _MIN_DEVIANCE_GAIN = 3.0
@@ -70,23 +71,24 @@ def fit_platt_scaling(
     at the least slope and the class shares. No step exceeds 1, so scores should be on the scale of logits.
     """
     weight = np.ones(len(y)) if sample_weight is None else sample_weight
-    scores = np.asfortranarray(scores)  # NumPy is slow along short rows that lie together in memory.
-    counts = np.bincount(y, weight, scores.shape[1])
+    by_class = np.ascontiguousarray(scores.T)  # NumPy is slow along short rows that lie together in memory.
+    counts = np.bincount(y, weight, len(by_class))
     slope, offsets = start or (slope_bounds[0], np.log((counts + 0.5) / weight.sum()))
     # The parameters, and the statistics that go with them, are the offsets and then the slope.
     params = np.append(offsets, slope)
-    observed = np.append(counts, (scores[np.arange(len(y)), y] * weight).sum())
+    observed = np.append(counts, by_class[y, np.arange(len(y))] @ weight)
     for _ in range(max_steps):
-        expected, hessian = _expected_statistics(softmax(params[-1] * scores + params[:-1]), scores, weight)
+        slope = params.item(-1)
+        expected, hessian = _expected_statistics(slope * by_class + params[:-1, None], by_class, weight)
         gradient = observed - expected
-        gradient[-1] -= penalty * params[-1]
+        gradient[-1] -= penalty * slope
         hessian[-1, -1] += penalty
         step = np.linalg.solve(hessian, gradient)
-        slope_step = np.clip(params[-1] + step[-1], *slope_bounds) - params[-1]
-        if abs(slope_step - step[-1]) > 1e-12:  # At a bound, the offsets make up for the rest.
+        slope_step = min(max(slope + step.item(-1), slope_bounds[0]), slope_bounds[1]) - slope
+        if abs(slope_step - step.item(-1)) > 1e-12:  # At a bound, the offsets make up for the rest.
             remainder = gradient[:-1] - hessian[:-1, -1] * slope_step
             step = np.append(np.linalg.solve(hessian[:-1, :-1], remainder), slope_step)
-        step_size = np.abs(step).max()
+        step_size = max(map(abs, step.tolist()))
         params += step / max(step_size, 1)
         if step_size < _TOLERANCE:
             break
@@ -94,20 +96,21 @@ def fit_platt_scaling(
 
 
 def _expected_statistics(
-    proba: np.ndarray, scores: np.ndarray, weight: np.ndarray
+    logits: np.ndarray, scores: np.ndarray, weight: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The class counts and the sum of true classes' scores that `proba` expects, and their covariance.
+    """The class counts and the sum of true classes' scores that `logits` expect, and their covariance.
 
-    That covariance is the Hessian of the log loss, and comes with `_DAMPING` added.
+    Both are classes × rows. The covariance is the Hessian of the log loss, and comes with `_DAMPING` added.
     """
+    proba = softmax(logits, 0)
     score_terms = proba * scores
-    row_means = np.vstack([proba.T, score_terms.sum(1)])
+    row_means = np.concatenate([proba, score_terms.sum(0, keepdims=True)])
     expected = row_means @ weight
-    hessian = np.diag(expected + _DAMPING) - (row_means * weight) @ row_means.T
-    hessian[-1, :-1] += weight @ score_terms
-    hessian[:-1, -1] = hessian[-1, :-1]
-    hessian[-1, -1] += (weight @ (score_terms * scores)).sum() - expected[-1]
-    return expected, hessian
+    second_moments = np.diag(expected)
+    second_moments[-1, :-1] = second_moments[:-1, -1] = score_terms @ weight
+    second_moments[-1, -1] = np.vdot(score_terms * weight, scores)
+    second_moments.flat[:: len(expected) + 1] += _DAMPING
+    return expected, second_moments - (row_means * weight) @ row_means.T
 
 
 def fit_sigmoid(margins: np.ndarray, is_positive: np.ndarray) -> tuple[float, float]:
@@ -195,11 +198,11 @@ class Calibration:
         present, counted = np.flatnonzero(totals), rows.weight > 0
         if len(present) < 2:
             return cls.shift(totals)
-        proba, y = rows.proba[counted][:, present], present.searchsorted(rows.y[counted])
+        proba = np.asfortranarray(rows.proba[counted][:, present])
+        y = present.searchsorted(rows.y[counted])
         weight = rows.evidence_weight()[counted]
         floors = (0.0,) if linear else (0.0, *_FLOORS) if proba.min() > _MIN_PROBA_WITHOUT_FLOOR else _FLOORS
-        fits = [cls._fit_with_floor(proba, y, weight, floor) for floor in floors]
-        losses = [_deviance(fit.apply(proba), y, weight) for fit in fits]
+        fits, losses = zip(*cls._fit_each_floor(proba, y, weight, floors), strict=True)
         if not floors[0] and _is_calibrated(proba, y, weight, min(losses)):
             return None
         best, offsets = fits[int(np.argmin(losses))], np.full(len(totals), _ABSENT_OFFSET)
@@ -207,17 +210,26 @@ class Calibration:
         return replace(best, offsets=offsets)
 
     @classmethod
-    def _fit_with_floor(cls, proba: np.ndarray, y: np.ndarray, weight: np.ndarray, floor: float) -> Self:
-        unfitted = cls(1.0, np.zeros(proba.shape[1]), floor, _TAIL if floor else 0.0)
-        scores, center, spread = unfitted._moments(proba, weight)
-        slope, offsets = fit_platt_scaling(
-            (scores - center) / spread,
-            y,
-            (_MIN_PROBA_SLOPE * min(spread, 1), np.inf),
-            sample_weight=weight,
-            penalty=_SLOPE_PRIOR_SD**-2,
-        )
-        return replace(unfitted, slope=slope / spread, offsets=offsets - slope / spread * center)
+    def _fit_each_floor(
+        cls, proba: np.ndarray, y: np.ndarray, weight: np.ndarray, floors: Sequence[float]
+    ) -> Iterator[tuple[Self, float]]:
+        """Each floor's calibration and its deviance. Standardised, one's solution is near the next one's."""
+        counts = np.bincount(y, weight)
+        solution = _TYPICAL_SLOPE, np.log(counts / counts.sum())
+        for floor in floors:
+            unfitted = cls(1.0, np.zeros(proba.shape[1]), floor, _TAIL if floor else 0.0)
+            scores, center, spread = unfitted._moments(proba, weight)
+            standardized = (scores - center) / spread
+            slope, offsets = solution = fit_platt_scaling(
+                standardized,
+                y,
+                (_MIN_PROBA_SLOPE * min(spread, 1), np.inf),
+                sample_weight=weight,
+                penalty=_SLOPE_PRIOR_SD**-2,
+                start=solution,
+            )
+            fit = replace(unfitted, slope=slope / spread, offsets=offsets - slope / spread * center)
+            yield fit, _deviance(softmax(slope * standardized + offsets), y, weight)
 
     def transferred(self, source: LabeledProba, target: LabeledProba) -> Self:
         """For another fit's probabilities `target`, from the same rows' `source` that it was made for.
@@ -247,18 +259,21 @@ class Calibration:
         """
         scores = self.scores(proba)
         scores -= scores.max(1, keepdims=True)
-        bounded = scores.clip(min=-_MAX_SCORE_GAP)
-        center = weight @ bounded / weight.sum()
-        variance = 4 * (bounded - center).var(1) @ weight / weight.sum()
+        bounded, shares = np.maximum(scores, -_MAX_SCORE_GAP), weight / weight.sum()
+        center, n_classes = shares @ bounded, scores.shape[1]
+        deviations = bounded - center
+        deviations -= deviations.sum(1, keepdims=True) / n_classes
+        variance = 4 * (shares @ deviations**2).sum() / n_classes
         return scores, center, max(float(np.sqrt(variance)), _MIN_MARGIN_SPREAD)
 
     def scores(self, proba: np.ndarray) -> np.ndarray:
         """`log(proba + floor) + tail * log(proba)`."""
+        proba = np.asfortranarray(proba)  # NumPy is slow along short rows that lie together in memory.
         scores = np.log(proba + max(self.floor, _TINY))
         return scores + self.tail * np.log(proba + _TINY) if self.tail else scores
 
     def apply(self, proba: np.ndarray) -> np.ndarray:
-        return softmax(self.slope * self.scores(proba) + self.offsets)
+        return np.ascontiguousarray(softmax(self.slope * self.scores(proba) + self.offsets))
 
     def log_odds_map(self, positive: int) -> tuple[float, float]:
         """For two classes and no floor: the slope and intercept on the log odds of the positive one."""

@@ -157,6 +157,8 @@ class Context:
     to a step of `decide`, which then applies as if it were written next. On a graph, `groups` and `times`
     rank each node by the columns that keep folds apart, where there are such. On a table, `group_folds(n)`
     may give each row one of n folds that keep its group whole; an `out_of_bag` made from those says so.
+    A model's method may set `stand_in` to a step that costs less and is as well calibrated, such as itself
+    with fewer trees. Calibration then refits that; a cut-off needs finer risks, and does not.
 
     The rest may change speed but never a prediction. `inspected` says that the product will be shown or
     counted, not only used to predict. `followers` are the steps that will take it. `siblings` are all
@@ -177,6 +179,7 @@ class Context:
     times: np.ndarray | None = None
     group_folds: Callable[[int], np.ndarray | None] | None = None
     out_of_bag_keeps_groups: bool = False
+    stand_in: Step | None = None
 
     @cached_property
     def rng(self) -> np.random.Generator:

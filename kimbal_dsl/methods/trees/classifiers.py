@@ -2,28 +2,30 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import cached_property, partial
+from functools import partial
 from typing import Annotated
 
 import numpy as np
 
+from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.core.params import Count, Flag
 from kimbal_dsl.core.serialization import stored
-from kimbal_dsl.methods.declare import Context, method
+from kimbal_dsl.methods.declare import Context, Step, method
 from kimbal_dsl.methods.model import Prediction
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.methods.trees.discretized import grow_in_original_units
 from kimbal_dsl.methods.trees.grower import TreeGrower
 from kimbal_dsl.methods.trees.histogram_grower import MAX_BINNED_CLASSES, HistogramGrower, bins_suffice
 from kimbal_dsl.methods.trees.model import BaseTreeModel, TreeModel
-from kimbal_dsl.methods.trees.nodes import LEAF, Trees
+from kimbal_dsl.methods.trees.nodes import LEAF, NO_NODE, Trees
 from kimbal_dsl.methods.trees.paths import describe_path
 from kimbal_dsl.methods.weighting import integer_weights
 from kimbal_dsl.table import Schema, Table
 
-_MAX_BLOCK_VALUES = 2**20  # Bounds the memory of the trees × rows × classes array in prediction.
+_MAX_BLOCK_LEAVES = 2**19  # Bounds the memory of the trees × rows array in prediction.
 _MAX_BLOCK_DRAWS = 2**15  # A small table's bootstrap samples are drawn and grown together, to save calls.
-# A row is out of the bag of 37% of the trees. With fewer trees, those votes are too unlike the whole vote.
+_OUT_OF_BAG_SHARE = 0.37  # Of the trees, for any one row.
+# With fewer trees, the votes of that share are too unlike the whole vote.
 _MIN_TREES_OUT_OF_BAG = 20
 _MIN_BINNED_ROWS = 100_000
 
@@ -35,23 +37,15 @@ class BaggingModel(BaseTreeModel):
 
     memorizes_rows = True
 
-    @cached_property
-    def _node_proba(self) -> np.ndarray:
-        """Class frequencies, as nodes × classes."""
-        counts = self.trees.counts.astype(np.float64)
-        return counts / np.einsum("nc->n", counts)[:, None]
-
-    def _leaves_by_block(self, X: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-        """Blocks of rows, each with its leaves (trees × rows) and their probabilities (× classes)."""
-        step = 1 + _MAX_BLOCK_VALUES // (len(self.trees.roots) * len(self.trees.schema.classes))
-        for start in range(0, max(len(X), 1), step):
-            rows = X[start : start + step]
-            leaves = self.trees.leaf_indices(rows)
-            yield rows, leaves, self._node_proba.take(leaves, 0)
+    def _blocks(self, n_rows: int) -> Iterator[slice]:
+        step = 1 + _MAX_BLOCK_LEAVES // len(self.trees.roots)
+        return (slice(start, start + step) for start in range(0, n_rows, step))
 
     def predict(self, X: np.ndarray) -> Prediction:
-        sums = [leaf_proba.sum(0) for _, _, leaf_proba in self._leaves_by_block(X)]
-        proba = np.concatenate(sums) / len(self.trees.roots)
+        sums = np.zeros((len(X), len(self.trees.schema.classes)))
+        for block in self._blocks(len(X)):
+            _add_leaf_shares(self.trees.leaf_indices(X[block]), self.trees.counts, sums[block])
+        proba = sums / len(self.trees.roots)
         return Prediction(proba.argmax(1).astype(np.int32), proba)
 
     def predict_out_of_bag(self, X: np.ndarray, rows: np.ndarray, in_bag: Sequence[np.ndarray]) -> Prediction:
@@ -59,12 +53,15 @@ class BaggingModel(BaseTreeModel):
 
         `in_bag` has each tree's mask of the rows that it drew, packed by `np.packbits`.
         """
-        votes = np.array([mask[rows >> 3] >> (7 - (rows & 7)) & 1 == 0 for mask in in_bag])
-        sums, start = [], 0
-        for block, _, leaf_proba in self._leaves_by_block(X.take(rows, 0)):
-            sums.append(np.einsum("tr,trc->rc", votes[:, start : start + len(block)], leaf_proba))
-            start += len(block)
-        proba = np.concatenate(sums) / np.where(votes.any(0), votes.sum(0), np.nan)[:, None]
+        trees, packed = self.trees, np.array(in_bag)
+        sums = np.zeros((len(rows), len(trees.schema.classes)))
+        for block in self._blocks(len(rows)):
+            own = rows[block]
+            is_drawn = packed.take(own >> 3, 1) & (128 >> (own & 7)).astype(np.uint8)
+            leaves = trees.leaf_indices(X.take(own, 0), np.where(is_drawn, NO_NODE, trees.roots[:, None]))
+            _add_leaf_shares(leaves, trees.counts, sums[block])
+        n_votes = sums.sum(1, keepdims=True)
+        proba = sums / np.where(n_votes, n_votes, np.nan)
         return Prediction(proba.argmax(1).astype(np.int32), proba)
 
     def explain(self, X: np.ndarray) -> list[str]:
@@ -74,15 +71,29 @@ class BaggingModel(BaseTreeModel):
         """The vote, and the path to the leaf that has most training rows of each row's class."""
         trees, parents, given = self.trees, self.trees.parents(), labels
         reasons: list[str] = []
-        for rows, leaves, leaf_proba in self._leaves_by_block(X):
-            labels = given[len(reasons) : len(reasons) + len(rows)]
-            agrees = leaf_proba.argmax(2) == labels
+        majority = trees.counts.argmax(1)
+        for block in self._blocks(len(X)):
+            rows, labels, leaves = X[block], given[block], trees.leaf_indices(X[block])
+            agrees = majority[leaves] == labels
             strongest = (trees.counts[leaves, labels] * agrees).argmax(0)
             for i, (label, votes) in enumerate(zip(labels, agrees.sum(0), strict=True)):
                 path = describe_path(trees, parents, leaves[strongest[i], i], rows[i])
                 name = trees.schema.classes[label]
                 reasons.append(f"{votes} of {len(trees.roots)} trees say {name}; the strongest: {path}")
         return reasons
+
+
+@kernel(allocates=False)
+def _add_leaf_shares(leaves: np.ndarray, counts: np.ndarray, sums: np.ndarray) -> None:
+    """Add each leaf's class shares to its row of `sums`. `leaves` is trees × rows, and may hold NO_NODE."""
+    for tree in range(len(leaves)):
+        for row in range(leaves.shape[1]):
+            leaf, total = leaves[tree, row], 0
+            node = np.uint64(max(leaf, 0))  # A branch on NO_NODE would often be mispredicted.
+            for c in range(counts.shape[1]):
+                total += counts[node, c]
+            for c in range(counts.shape[1]):
+                sums[row, c] += (leaf != NO_NODE) * counts[node, c] / total
 
 
 @method("fit", takes=("table", "items"), takes_weights=True)
@@ -139,6 +150,7 @@ def bagging(
                 return grower.grow(weights)
         return TreeGrower(table).grow(weights, pruned=False)
 
+    context.stand_in = _with_fewer_trees("bagging", trees)
     return _bag(data, trees, context, grow)
 
 
@@ -154,9 +166,17 @@ def forest(
 
     Of 100 columns it tries 10, their square root. On a rare class, resample first.
     """
+    context.stand_in = _with_fewer_trees("forest", trees, leaf=leaf)
     return _bag(
         data, trees, context, lambda table, weights: TreeGrower(table).grow_random(weights, leaf, context.rng)
     )
+
+
+def _with_fewer_trees(name: str, n_trees: int, **arguments: int) -> Step | None:
+    """The method with as many trees as vote on a row out of bag, if those are enough."""
+    if n_trees < _MIN_TREES_OUT_OF_BAG:
+        return None
+    return Step.of("fit", name, trees=round(n_trees * _OUT_OF_BAG_SHARE), **arguments)
 
 
 def _bag(

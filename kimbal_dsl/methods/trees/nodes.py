@@ -9,6 +9,7 @@ from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.table import Schema
 
 LEAF = -1
+NO_NODE = -1
 _ROWS_PER_BLOCK = 256  # Rows that descend a tree together.
 
 
@@ -34,7 +35,7 @@ class Trees:
     def leaf_indices(self, X: np.ndarray, starts: np.ndarray | None = None) -> np.ndarray:
         """The index of the leaf that each row reaches, as trees × rows; scikit-learn's `apply`.
 
-        `starts` replaces the roots with nodes to start from, as walks × rows or walks × 1.
+        `starts` replaces the roots with nodes to start from, as walks × rows or walks × 1. NO_NODE stays.
         """
         starts = self.roots[:, None] if starts is None else starts
         leaves = np.empty((len(starts), len(X)), np.int64)
@@ -106,7 +107,8 @@ def _apply_trees(
             n_active = 0
             for i in range(block_start, block_start + size):
                 active[np.uint64(n_active)] = i
-                n_active += column[np.uint64(leaves[tree, np.uint64(i)])] != LEAF
+                start = leaves[tree, np.uint64(i)]
+                n_active += (start != NO_NODE) & (column[start] != LEAF)
             while n_active:
                 n_still_active = 0
                 for i in range(n_active):
