@@ -64,6 +64,7 @@ class TrialProgress:
         self.guessing_p_values = (1.0, 1.0)  # Of its ranking and its classes, before any correction.
         self._note_counts: Counter[str] = Counter()
         self._fold_seconds: list[float] = []
+        self._all_calibrated = True
         self._diagnostics: dict[tuple[int, int], GraphDiagnostics] = {}
 
     @property
@@ -85,6 +86,7 @@ class TrialProgress:
         """Count a fold's predictions, notes and diagnostics. The caller stores the fold."""
         self.finished_folds[outcome.run, outcome.fold] = True
         self._note_counts.update(set(outcome.notes))
+        self._all_calibrated &= outcome.is_calibrated
         if outcome.seconds is not None:
             self._fold_seconds.append(outcome.seconds)
         if outcome.diagnostics:
@@ -176,6 +178,7 @@ class TrialProgress:
                 self.tally.scores_by_fold(),
                 setting.table,
                 self._data,
+                self._all_calibrated,
             )
 
     def _fit_seconds(self) -> float | None:

@@ -22,7 +22,7 @@ class FoldOutcome:
     leading ones. Each is None where it does not apply.
 
     Where calibration can change no metric, only the first run fits one. The others are not `is_calibrated`:
-    their probabilities are only corrected for the classes' shares.
+    their probabilities are only corrected for the classes' shares, and must never be shown as risks.
     """
 
     run: int

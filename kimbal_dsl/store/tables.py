@@ -146,16 +146,22 @@ def write_fold_scores(path: Path, columns: dict[str, np.ndarray]) -> None:
 
 
 def write_predictions(
-    folder: Path, outcomes: Iterable[FoldOutcome], table: Table, row_numbers: np.ndarray, n_data_rows: int
+    folder: Path,
+    outcomes: Iterable[FoldOutcome],
+    table: Table,
+    row_numbers: np.ndarray,
+    n_data_rows: int,
+    all_calibrated: bool,
 ) -> None:
     """Write the out-of-fold predictions, in batches so that memory stays flat, and each fold's top rules.
 
-    Rows of `table` from `n_data_rows` on are a test file's.
+    Rows of `table` from `n_data_rows` on are a test file's. A fold that is not calibrated has no risks, so
+    unless `all_calibrated`, `score_` columns hold what ranks each fold's rows.
     """
     writer, folds, runs = None, [], 1
     with atomic_write(folder / "predictions.parquet") as path, ExitStack() as stack:
         for batch in _batches(outcomes):
-            part = _predictions_table(batch, table, row_numbers)
+            part = _predictions_table(batch, table, row_numbers, all_calibrated)
             if writer is None:  # Probabilities seldom repeat, and looking for repeats is most of the cost.
                 dictionary_columns = [field.name for field in part.schema if field.type != pa.float64()]
                 writer = pq.ParquetWriter(
@@ -192,7 +198,9 @@ def _run_and_fold_columns(batch: list[FoldOutcome], lengths: list[int]) -> dict[
     }
 
 
-def _predictions_table(batch: list[FoldOutcome], table: Table, row_numbers: np.ndarray) -> pa.Table:
+def _predictions_table(
+    batch: list[FoldOutcome], table: Table, row_numbers: np.ndarray, all_calibrated: bool
+) -> pa.Table:
     rows, labels, proba = (
         np.concatenate([getattr(o, part) for o in batch]) for part in ("rows", "labels", "proba")
     )
@@ -201,19 +209,22 @@ def _predictions_table(batch: list[FoldOutcome], table: Table, row_numbers: np.n
     }
     is_calibrated = np.repeat([o.is_calibrated for o in batch], [len(o.rows) for o in batch])
     classes, weight = _to_arrow_strings(table.schema.classes), table.population_weight
+    by_class = dict(zip(table.schema.classes, proba.T, strict=True))
     return pa.table(
         {name: _to_arrow(cells) for name, cells in numbers.items()}
         | {"actual": classes.take(_to_arrow(table.y[rows])), "prediction": classes.take(_to_arrow(labels))}
-        | {f"p_{name}": _to_arrow(proba[:, index]) for index, name in enumerate(table.schema.classes)}
+        | {f"p_{name}": _to_arrow(cells, is_calibrated) for name, cells in by_class.items()}
         | ({} if weight is None else {"weight": _to_arrow(weight[rows])})
         | {"calibrated": _to_arrow(is_calibrated.astype(np.int8)).cast(pa.bool_())}
+        | ({} if all_calibrated else {f"score_{name}": _to_arrow(cells) for name, cells in by_class.items()})
     )
 
 
-def _to_arrow(cells: np.ndarray) -> pa.Array:
+def _to_arrow(cells: np.ndarray, is_valid: np.ndarray | None = None) -> pa.Array:
     """A numeric array as an Arrow array, from its buffer: `pa.array` would import pandas."""
     buffer = pa.py_buffer(np.ascontiguousarray(cells))
-    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [None, buffer])
+    validity = None if is_valid is None else pa.py_buffer(np.packbits(is_valid, bitorder="little"))
+    return pa.Array.from_buffers(pa.from_numpy_dtype(cells.dtype), len(cells), [validity, buffer])
 
 
 def _to_arrow_strings(texts: Sequence[str]) -> pa.Array:

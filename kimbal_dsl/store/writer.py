@@ -263,6 +263,7 @@ class RunWriter:
         by_fold: dict[str, np.ndarray],
         table: Table,
         data: StoredData,
+        all_calibrated: bool,
     ) -> None:
         """Write a result's fold scores and out-of-fold predictions.
 
@@ -274,5 +275,5 @@ class RunWriter:
         with self._skip_if_locked(folder / "folds.csv") as path:
             tables.write_fold_scores(path, by_fold)
         tables.write_predictions(
-            folder, self.folds.outcomes(fold_key, runs), table, row_numbers, len(data.table)
+            folder, self.folds.outcomes(fold_key, runs), table, row_numbers, len(data.table), all_calibrated
         )

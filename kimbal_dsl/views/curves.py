@@ -90,8 +90,9 @@ def _mean_curves_by_class(
         frame = frame[frame["run"] <= frame["run"].iloc[min(len(frame), _MAX_ROWS) - 1]]
         run, fold = frame["run"].to_numpy(np.int64), frame["fold"].to_numpy(np.int64)
         weight = frame["weight"].to_numpy(np.float64) if "weight" in frame else np.ones(len(frame))
+        prefix = "score_" if f"score_{result.classes[0]}" in frame else "p_"
         columns = {
-            name: ((frame["actual"] == name).to_numpy(np.bool_), frame[f"p_{name}"].to_numpy(np.float64))
+            name: ((frame["actual"] == name).to_numpy(np.bool_), frame[prefix + name].to_numpy(np.float64))
             for name in classes
         }
     except (LookupError, ValueError, TypeError):

@@ -12,6 +12,7 @@ from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.evaluation.options import EvaluationOptions
 from kimbal_dsl.evaluation.splits import Splitter
 from kimbal_dsl.methods.registry import registry
+from kimbal_dsl.methods.trees import classifiers
 
 
 def made(rows, signal=1.2, share=0.1, width=4, seed=0):
@@ -50,14 +51,36 @@ def test_no_decision_changes_and_no_ranking_suffers(monkeypatch):
 
 
 @pytest.mark.parametrize(("metric", "calibrated_runs"), [("auc", {1}), ("brier", {1, 2, 3})])
-def test_stored_risks_say_whether_they_are_calibrated(metric, calibrated_runs):
+def test_only_calibrated_runs_have_risks(metric, calibrated_runs):
     X, y = made(600)
     frame = pd.DataFrame(X, columns=list("abcd")).assign(y=y)
     run = kim.run(f"resample undersample | fit bagging | eval {metric} cv=3 runs=3", frame, jobs=1)
     calibrated = run.predictions.query("calibrated")
     assert set(calibrated["run"]) == calibrated_runs
     assert calibrated.groupby("run")["p_1"].mean().to_numpy() == pytest.approx(y.mean(), rel=0.2)
-    assert run.predictions["p_1"].mean() == pytest.approx(y.mean(), rel=0.5)
+    assert run.predictions["p_1"].notna().equals(run.predictions["calibrated"])
+    assert ("score_1" in run.predictions) == (metric == "auc")
+
+
+def test_scores_of_uncalibrated_runs_give_their_auc():
+    run = kim.run("data haberman | resample smote | fit bagging | eval auc cv=3 runs=2", jobs=1)
+    positive = run.predictions["actual"].iloc[0]
+    by_fold = run.predictions.groupby(["run", "fold"])
+    aucs = [roc_auc_score(rows["actual"] == positive, rows[f"score_{positive}"]) for _, rows in by_fold]
+    assert aucs == pytest.approx(run.folds["auc"].tolist())
+
+
+def test_fewer_trees_calibrate_but_all_set_a_cutoff(monkeypatch):
+    sizes, bag = [], classifiers._bag
+    monkeypatch.setattr(classifiers, "_bag", lambda data, n, *rest: sizes.append(n) or bag(data, n, *rest))
+    spec = "data haberman | resample smote | fit bagging(trees=30)"
+    plain = kim.run(f"{spec} | eval brier cv=2", jobs=1)
+    assert sizes.count(11) == 9
+    n_whole = sizes.count(30)
+    sizes.clear()
+    decided = kim.run(f"{spec} | decide recall(80%) | eval brier cv=2", jobs=1)
+    assert sizes.count(30) == n_whole + 6
+    assert decided.results["brier"].equals(plain.results["brier"])
 
 
 @pytest.mark.parametrize("model", ["fit tree", "fit logistic", "mine boost"])

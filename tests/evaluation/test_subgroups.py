@@ -47,7 +47,7 @@ def test_each_value_is_scored_on_its_own_held_out_rows():
         runs = [part for _, part in rows[rows["site"] == site].groupby("run")]
         scores = run.subgroups.set_index("value").loc[site]
         assert scores["auc"] == pytest.approx(
-            np.mean([sk.roc_auc_score(r["actual"] == "ill", r["p_ill"]) for r in runs])
+            np.mean([sk.roc_auc_score(r["actual"] == "ill", r["score_ill"]) for r in runs])
         )
         assert (scores["rows"], scores["positives"]) == (len(runs[0]), (runs[0]["actual"] == "ill").sum())
         assert scores["auc_high"] - scores["auc_low"] > (run.results["auc_high"] - run.results["auc_low"])[0]
