@@ -140,6 +140,19 @@ def categories(rng: Rng) -> pd.DataFrame:
     return _frame(rng, X, y, members if rng.random() < 0.3 else np.char.mod("kind %xz", members))
 
 
+def grades(rng: Rng) -> pd.DataFrame:
+    """A lender's grade or a product that all but fixes the class. A grade sets a rate too."""
+    n, width, share = _size(rng)
+    count = int(rng.integers(20, min(80, n // 12)))
+    members, X = rng.choice(count, n, p=rng.dirichlet(np.full(count, 3))), _correlated(rng, n, width)
+    if rng.random() < 0.7:
+        X[:, 0], effect = members / 2 + rng.normal(size=n) / 5, members / count * 3.5
+    else:
+        effect = rng.normal(size=count)[members]
+    y = _top(effect + rng.uniform(0.02, 0.4) * rng.normal(size=n), share)
+    return _frame(rng, X, y, [f"{chr(65 + member // 5)}{member % 5 + 1}" for member in members])
+
+
 def steady_dates(rng: Rng) -> pd.DataFrame:
     """Dates that mean nothing, or dates of birth."""
     n, width, share = _size(rng)
@@ -167,7 +180,7 @@ def counts(rng: Rng) -> pd.DataFrame:
 
 
 LEAKY = (subjects, time, copies, filled_afterwards, all_at_once)
-CONTROLS = (categories, steady_dates, coarse, counts)
+CONTROLS = (categories, grades, steady_dates, coarse, counts)
 
 
 def fires(frame: pd.DataFrame) -> bool:

@@ -47,6 +47,9 @@ _COHORT_SUM_LIMIT = 0.6
 _PANEL_SUBJECTS = 100
 _PANEL_DISPERSION = 0.3
 _PANEL_ROWS = 10
+# A grade or a product has fewer values than this, and the features' correlation stays below the second.
+_CATEGORY_VALUES = 100
+_CATEGORY_LIMIT = 0.15
 # Standard errors: for the class as the only evidence, and as support for the features.
 _STRONG_Z = 6.0
 _WEAK_Z = 2.5
@@ -66,6 +69,7 @@ class _Candidate:
 
     `sizes` are the sampled rows of each value, and `rows_each` their mean in the whole table. The intraclass
     correlations of a number leave out what it shares with its neighbours; the `overall` ones do not.
+    The `local` ones always do, and so take the neighbours of text in the order of its names.
     """
 
     field: Field
@@ -80,6 +84,8 @@ class _Candidate:
     feature_icc: float
     overall_class_icc: float
     overall_feature_icc: float
+    local_class_icc: float
+    local_feature_iccs: np.ndarray
 
     @property
     def similarity(self) -> float:
@@ -87,6 +93,8 @@ class _Candidate:
 
     def marks_subjects(self) -> bool:
         """Whether the rows that share a value are more alike than a real category or quantity makes them."""
+        if self._is_category():
+            return False
         if not self.is_feature and self.is_code and self.rows_each <= _SIZES[1]:
             # No feature is lost by grouping, so any similarity is reason enough, but for the mere trend of a
             # measurement that was left out. Ids that are sorted by class have a far stronger one.
@@ -101,6 +109,20 @@ class _Candidate:
         by_class = is_clear and self.class_icc >= class_limit
         by_features = self.feature_icc >= self._limit(_FEATURE_LIMITS)
         return by_class or by_features or (is_clear and self._is_cohort())
+
+    def _is_category(self) -> bool:
+        """Whether it is a grade or a product, which may all but fix the class and still be a fair feature.
+
+        Its few values are large, uneven or in order of risk, and the other features do not tell them apart.
+        """
+        mean, variance = self.sizes.mean(), self.sizes.var()
+        if len(self.sizes) >= _CATEGORY_VALUES or variance <= _PANEL_DISPERSION * mean:
+            return False
+        is_graded = self.local_class_icc < self.overall_class_icc / 2
+        is_shaped_so = is_graded or self.rows_each > _SIZES[1] or variance > _COHORT_DISPERSION * mean
+        # Where the column is left out, one feature that stands in for it is enough to leak.
+        feature_icc = self.local_feature_iccs.mean() if self.is_feature else self.local_feature_iccs.max()
+        return bool(is_shaped_so and feature_icc < _CATEGORY_LIMIT)
 
     def _limit(self, limits: tuple[float, float]) -> float:
         return float(np.interp(np.log(self.rows_each), np.log(_SIZES), limits))
@@ -187,6 +209,8 @@ class _CandidateEvaluator:
             feature_icc=float(np.mean(by_feature.local_icc if is_quantity else by_feature.icc)),
             overall_class_icc=float(np.median(by_class.icc)),
             overall_feature_icc=float(by_feature.icc.mean()),
+            local_class_icc=float(np.median(by_class.local_icc)),
+            local_feature_iccs=by_feature.local_icc,
         )
         return candidate if candidate.marks_subjects() else None
 

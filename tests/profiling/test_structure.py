@@ -137,6 +137,20 @@ def test_a_dropped_measurement_is_no_subject_but_a_dropped_id_in_the_order_of_th
     assert read(frame, target="y", drop=("k",)).report.structure.group == "k"
 
 
+@pytest.mark.parametrize("n", [400, 8000])
+def test_a_grade_that_all_but_fixes_the_class_is_no_subject(n):
+    rank = np.random.default_rng(1).integers(35, size=n)
+    frame = noise(n).assign(rate=5 + rank * 0.6, band=[f"{'ABCDEFG'[r // 5]}{r % 5 + 1}" for r in rank])
+    frame["y"] = rank + frame.pop("x0") > 27
+    assert "band" in used(read(frame, target="y"))
+    for dropped in ((), ("band",)):
+        assert read(frame, target="y", drop=dropped).report.structure == Structure()
+
+
+def test_a_few_subjects_with_many_rows_still_group_the_folds():
+    assert read(visits(40, 60).sample(frac=0.8, random_state=0)).report.structure.group == "k"
+
+
 def test_a_long_table_is_judged_on_a_sample():
     assert read(visits(20_000, 3).sample(frac=1, random_state=0)).report.structure.group == "k"
     assert read(readings(40_000)).report.structure.time == "day"
