@@ -51,7 +51,11 @@ def hash_labeled_rows(table: Table) -> np.ndarray:
 
 def count_duplicate_rows(table: Table) -> int:
     """Count the rows that equal an earlier one in the class and in every column used."""
-    hashes = np.sort(hash_labeled_rows(table))
+    return _count_repeats(hash_labeled_rows(table))
+
+
+def _count_repeats(hashes: np.ndarray) -> int:
+    hashes = np.sort(hashes)
     return int(np.count_nonzero(hashes[1:] == hashes[:-1]))
 
 
@@ -80,7 +84,7 @@ def has_copies(columns: Sequence[np.ndarray], y: np.ndarray, rows: np.ndarray, i
     # Rows that differ in a few columns need no look at the others.
     narrow = columns[:_SCREENED_COLUMNS]
     return any(
-        _repeated_rows(_gather(narrow, sample), y[sample], min_share)[1]
+        _may_repeat(_gather(narrow, sample), y[sample], min_share)
         and _repeats_beyond_chance(_gather(columns, sample), y[sample], min_share)
         for sample in samples
     )
@@ -88,6 +92,11 @@ def has_copies(columns: Sequence[np.ndarray], y: np.ndarray, rows: np.ndarray, i
 
 def _gather(columns: Sequence[np.ndarray], rows: np.ndarray) -> np.ndarray:
     return np.array([cells[rows] for cells in columns])
+
+
+def _may_repeat(cells: np.ndarray, y: np.ndarray, min_share: float) -> bool:
+    """Whether some class has many repeats. Counting them all is quicker, and clears most tables."""
+    return _count_repeats(hash_rows(cells.T)) >= _MIN_COPIES and bool(_repeated_rows(cells, y, min_share)[1])
 
 
 def _repeated_rows(cells: np.ndarray, y: np.ndarray, min_share: float) -> tuple[np.ndarray, list[np.ndarray]]:

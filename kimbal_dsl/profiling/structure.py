@@ -77,10 +77,13 @@ def _stratified_sample(y: np.ndarray, size: int) -> np.ndarray:
     if len(y) <= size:
         return np.flatnonzero(y >= 0)
     rng = np.random.default_rng(0)
-    per_class = max(size // (int(y.max()) + 1), _MIN_ROWS)
-    pilot = np.sort(rng.choice(len(y), min(len(y), 4 * size), replace=False))
+    n_classes = int(y.max()) + 1
+    per_class = max(size // n_classes, _MIN_ROWS)
+    # One row from each stretch of the table, which needs no shuffle of them all.
+    edges = np.linspace(0, len(y), min(len(y), 4 * size) + 1).round().astype(np.int64)
+    pilot = rng.integers(edges[:-1], edges[1:])
     chosen = []
-    for label in range(int(y.max()) + 1):
+    for label in range(n_classes):
         rows = pilot[y[pilot] == label]
         rows = rows if len(rows) >= per_class else np.flatnonzero(y == label)
         chosen.append(rng.choice(rows, min(per_class, len(rows)), replace=False))

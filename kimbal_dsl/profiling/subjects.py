@@ -61,6 +61,9 @@ _SIZE_TIE = 1.05
 _MAX_CANDIDATES = 200
 # Ranges of values that are sampled from a long table; several, as ids may be given out class by class.
 _WINDOWS = 3
+# A trial on about this many repeats, of this many values or more, shows a correlation to within 0.06.
+_TRIAL_REPEATS = 500
+_TRIAL_VALUES = 100
 
 
 @dataclass(frozen=True)
@@ -190,7 +193,10 @@ class _CandidateEvaluator:
         by_class = intraclass_correlation(classes, sizes)
         if is_feature and (by_class.z.max() < _WEAK_Z or by_class.icc.max() < _MIN_CLASS_ICC):
             return None
-        scores = midranks([feature for feature in self._features if feature is not field], rows)
+        others = [feature for feature in self._features if feature is not field]
+        if by_class.z.max() < _WEAK_Z and _are_plainly_unlike(others, rows, sizes):
+            return None
+        scores = midranks(others, rows)
         if is_feature and len(sizes) < _FINE_VALUES and len(np.unique(hash_rows(scores.T))) < len(sizes):
             return None
         by_feature = intraclass_correlation(scores if len(scores) else np.zeros((1, len(rows))), sizes)
@@ -221,7 +227,8 @@ class _CandidateEvaluator:
         if scale > 1 and not is_whole(field, self._rows[:_FINE_VALUES]):
             return self._rows[:0], 0
         cells = field.cells[self._rows]
-        rows, cells = self._rows[~np.isnan(cells)], np.sort(cells[~np.isnan(cells)])
+        is_known = ~np.isnan(cells)
+        rows, cells = self._rows[is_known], np.sort(cells[is_known])
         if (n_values := _count_runs(cells)) < MIN_SUBJECTS:
             return rows[:0], 0
         if scale > 1 and len(rows) < _SIZES[0] * n_values:  # The sample has split the subjects up.
@@ -234,6 +241,19 @@ class _CandidateEvaluator:
         cells = field.cells[rows]
         order = cells.argsort()
         return rows[order], scale * len(rows) / _count_runs(cells[order])
+
+
+def _are_plainly_unlike(features: list[Field], rows: np.ndarray, sizes: np.ndarray) -> bool:
+    """Whether a trial on some of many values leaves the features' correlation far below any limit."""
+    step = min((len(rows) - len(sizes)) // _TRIAL_REPEATS, len(sizes) // _TRIAL_VALUES)
+    if step < 2 or not features:
+        return False
+    is_tried = np.arange(len(sizes)) % step == 0
+    tried = rows[np.repeat(is_tried, sizes)]
+    if len(tried) - np.count_nonzero(is_tried) < _TRIAL_REPEATS / 2:
+        return False
+    similarity = intraclass_correlation(midranks(features, tried), sizes[is_tried])
+    return bool(similarity.icc.mean() < _FEATURE_LIMITS[0] / 3)
 
 
 def _count_runs(cells: np.ndarray) -> int:
