@@ -24,6 +24,7 @@ from kimbal_dsl.expressions.tree import quote_name
 from kimbal_dsl.language.arguments import bind_arguments, expand_call, find_method
 from kimbal_dsl.language.diagnostics import DiagnosticCollector, SpecText
 from kimbal_dsl.language.reference import Topic, default_text, method_topic, verb_topic
+from kimbal_dsl.language.synonyms import suggest_metric
 from kimbal_dsl.language.syntax_tree import Argument, Call, Stage, Statement, Word
 from kimbal_dsl.language.verbs import VERBS
 from kimbal_dsl.methods.registry import registry
@@ -59,9 +60,7 @@ def _validate_stage(stage: Stage) -> Spec:
         elif verb in registry() and (method := find_method(verb, call.name, diagnostics)):
             checks.append((f"{verb} {method.name}", call, method.parameters))
         elif verb == "eval" and call.name.text not in METRICS:
-            diagnostics.add(
-                call.name, f"`{call.name.text}` is not a metric", suggest(call.name.text, METRICS)
-            )
+            diagnostics.add(call.name, f"`{call.name.text}` is not a metric", suggest_metric(call.name.text))
     for owner, original, parameters in checks:
         for swept in expand_call(original, parameters, diagnostics):
             for call in expand_call(swept, parameters, diagnostics, tuning=verb in registry()):

@@ -136,3 +136,8 @@ def test_the_cell_magic_keeps_a_windows_path_whole(tmp_path, monkeypatch):
     shell.run_line_magic("load_ext", "kimbal_dsl")
     with pytest.raises(shells.UsageError, match=re.escape(r"C:\data\absent.csv")):
         shell.run_cell_magic("kimbal", r"C:\data\absent.csv", "mine car")
+
+
+def test_another_tools_name_for_a_metric_gets_the_fix_that_text_gets():
+    with pytest.raises(kim.KimbalError, match="did you mean `recall`"):
+        kim.eval("sensitivity")
