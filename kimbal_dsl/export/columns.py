@@ -12,7 +12,7 @@ from kimbal_dsl.core.text import printable, quote_csv_cell
 _TEXT = pa.large_string()
 
 
-def text_array(values: Iterable[str]) -> pa.Array:
+def large_strings(values: Iterable[str]) -> pa.Array:
     return pa.array(values, _TEXT)
 
 
@@ -38,7 +38,7 @@ def join_lines(columns: Sequence[pa.Array], separator: str, prefix: str = "", su
 def escape_texts(values: Sequence[str], escape: Callable[[str], str]) -> pa.Array:
     """Each distinct text is escaped once."""
     escaped = {text: escape(text) for text in set(values)}
-    return text_array([escaped[text] for text in values])
+    return large_strings([escaped[text] for text in values])
 
 
 def csv_cell(text: str) -> str:

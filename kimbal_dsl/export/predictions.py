@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.export.columns import csv_cell, escape_texts, format_numbers, join_lines, text_array
+from kimbal_dsl.export.columns import csv_cell, escape_texts, format_numbers, join_lines, large_strings
 from kimbal_dsl.graph.aggregation.examples import NeighborExamples
 from kimbal_dsl.io.raw import RawTable, find_column
 from kimbal_dsl.methods.pipeline import FittedPipeline
@@ -25,7 +25,7 @@ class PredictionWriter:
     def __init__(self, pipeline: FittedPipeline, kept: Sequence[str] = (), n_reasons: int = 0) -> None:
         self._pipeline, self._kept, self._n_reasons = pipeline, list(dict.fromkeys(kept)), n_reasons
         classes = pipeline.schema.classes
-        self._labels = text_array(map(csv_cell, classes))
+        self._labels = large_strings(map(csv_cell, classes))
         names = ["prediction", *(f"p_{name}" for name in classes), "why", *self._reason_names()]
         if clash := next((name for name in self._kept if name in names), None):
             raise KimbalError(

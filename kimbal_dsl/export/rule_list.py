@@ -13,7 +13,7 @@ from kimbal_dsl.export.columns import (
     format_numbers,
     join_lines,
     json_escape,
-    text_array,
+    large_strings,
 )
 from kimbal_dsl.render.markup import escape_markdown
 from kimbal_dsl.rules.table import RuleTable
@@ -39,11 +39,11 @@ def rule_lines(
     numbers = rules.statistics() | dict(extra)
     header, escape = ["rule", "conditions", "class", *numbers], _ESCAPES[form]
     item_texts = rules.item_texts()
-    escaped_items = text_array(map(escape, item_texts))
+    escaped_items = large_strings(map(escape, item_texts))
     # A spreadsheet would run a rule as a formula if its first condition looks like one.
     prefixes = ["" if escape_formula(text) == text else "'" for text in map(printable, item_texts)]
-    formula_guards = text_array([*prefixes, ""])
-    classes = text_array(map(csv_cell if form == "csv" else escape, rules.schema.classes))
+    formula_guards = large_strings([*prefixes, ""])
+    classes = large_strings(map(csv_cell if form == "csv" else escape, rules.schema.classes))
     widths = [max(len(title), _MIN_COLUMN_WIDTH) for title in header]
     widths[2] = max(len(text) for text in ("class", *rules.schema.classes))
     yield {

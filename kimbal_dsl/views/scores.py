@@ -88,7 +88,7 @@ def result_list_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
     if any(result.status != "done" for result in results):
         columns["status"] = [state_text(result) for result in results]
     row_of = {id(result): row for row, result in enumerate(results)}
-    strong = frozenset(
+    bold = frozenset(
         (row_of[id(result)], column)
         for column, metric in enumerate(metrics, len(name_columns))
         for group in groups.values()
@@ -101,18 +101,18 @@ def result_list_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
         tuple(zip(*columns.values(), strict=True)),
         frozenset([0, *range(len(name_columns), len(name_columns) + len(score_columns))]),
         f"{subject}: {_shared_protocol_text(results)}" + ("; mean [95% interval]" if metrics else ""),
-        bold_cells=strong,
+        bold_cells=bold,
     )
 
 
 def pivot_grid(results: Sequence[Result], metric: str) -> Grid:
     """One metric's means, with a row for each data set and a column for each pipeline."""
     labels = list(dict.fromkeys(result.label for result in results))
-    rows, strong = [], set()
+    rows, bold = [], set()
     for row, (data, group) in enumerate(group_by_dataset(results).items()):
-        cells = {result.label: _crossed_cell(result, metric) for result in group}
+        cells = {result.label: _pivot_cell(result, metric) for result in group}
         rows.append((data, *(cells.get(label, "–") for label in labels)))
-        strong |= {(row, labels.index(result.label) + 1) for result in _best_to_highlight(group, metric)}
+        bold |= {(row, labels.index(result.label) + 1) for result in _best_to_highlight(group, metric)}
     has_partial = any(_is_partial(result, metric) for result in results)
     return Grid(
         ("data", *labels),
@@ -120,7 +120,7 @@ def pivot_grid(results: Sequence[Result], metric: str) -> Grid:
         frozenset(range(1, len(labels) + 1)),
         f"Mean {metric}: {_shared_protocol_text(results)}",
         "* From only some of the folds." if has_partial else "",
-        frozenset(strong),
+        frozenset(bold),
     )
 
 
@@ -129,7 +129,7 @@ def _is_partial(result: Result, metric: str) -> bool:
     return mean_score(result, metric) is not None and result.status != "done"
 
 
-def _crossed_cell(result: Result, metric: str) -> str:
+def _pivot_cell(result: Result, metric: str) -> str:
     if result.status == "failed":
         return "failed"
     text = score_text(metric, mean_score(result, metric))

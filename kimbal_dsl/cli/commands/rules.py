@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from kimbal_dsl.cli.arguments import positive_int
 from kimbal_dsl.cli.models import add_model_arguments, find_model
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.params import parse_number
 from kimbal_dsl.core.text import one_line, pluralize
 
 if TYPE_CHECKING:
@@ -25,7 +26,7 @@ _READABLE_STAGES = "use a pipeline with a `mine`, `fit tree` or `fit logistic` s
 
 
 def _parse_share(text: str) -> float:
-    share = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+    share = parse_number(text)
     if not 0 <= share <= 1:
         raise ArgumentTypeError(f"`{one_line(text)}` is not a share; write, for example, 80% or 0.8")
     return share
