@@ -111,19 +111,7 @@ def encode(
         positive = minority_class(y[y >= 0] if keep_unlabelled else y)
     else:
         positive = _class_position(options.positive, classes, target)
-    decimal = raw.style.mark if raw.style.mark_given or raw.style.mark == "," else None
-    orders = {field.column.format.date_order for field in used if field.column.format} - {None}
-    date_order = options.dates or (orders.pop() if len(orders) == 1 else None)
-    schema = Schema(
-        _with_headers([field.column for field in used], raw),
-        target,
-        classes,
-        positive,
-        reader.missing.general,
-        decimal,
-        date_order,
-        options.prevalence,
-    )
+    schema = _schema(raw, options, used, labels, positive, reader.missing)
     preparation = replace(prepared.preparation, inputs=_with_headers(prepared.preparation.inputs, raw))
     schema = preparation.stored_in(schema)
     weight = None
@@ -158,16 +146,37 @@ def encode(
             *notes.merge_notes([labels, *used]),
         ),
     )
-    # A column left as it is could keep the memory of the whole raw table alive.
-    in_table = {field.name: table.X[:, j] for j, field in enumerate(used)}
-    kept = {
+    ranker = ColumnRanker(raw.title, _detached(fields, table) | {labels.name: labels})
+    return Dataset(table, report, ranker, source_rows=rows, target_guess=guess, preparation=preparation)
+
+
+def _schema(
+    raw: RawTable,
+    options: DataOptions,
+    used: list[Field],
+    labels: Field,
+    positive: int,
+    missing: MissingValues,
+) -> Schema:
+    """The schema of the `used` columns, with the source's own way of writing gaps, numbers and dates."""
+    decimal = raw.style.mark if raw.style.mark_given or raw.style.mark == "," else None
+    orders = {field.column.format.date_order for field in used if field.column.format} - {None}
+    date_order = options.dates or (orders.pop() if len(orders) == 1 else None)
+    columns, classes = _with_headers([field.column for field in used], raw), labels.categories or ()
+    return Schema(
+        columns, labels.name, classes, positive, missing.general, decimal, date_order, options.prevalence
+    )
+
+
+def _detached(fields: list[Field], table: Table) -> dict[str, Field]:
+    """The fields by name, in `table`'s memory or their own, so that none keeps the raw table alive."""
+    in_table = {column.name: table.X[:, j] for j, column in enumerate(table.schema.columns)}
+    return {
         field.name: replace(
             field, cells=in_table[field.name] if field.name in in_table else field.cells.copy()
         )
         for field in fields
     }
-    ranker = ColumnRanker(raw.title, kept | {labels.name: labels})
-    return Dataset(table, report, ranker, source_rows=rows, target_guess=guess, preparation=preparation)
 
 
 def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list[str]]:
@@ -265,9 +274,8 @@ def _is_left_out(name: str, options: DataOptions) -> bool:
 def _counts_rows(fields: list[Field], options: DataOptions, ordered: Collection[str]) -> bool:
     """Whether the first column is the row number, which the gaps that `where` leaves would hide."""
     return (
-        describe_columns(fields[:3], options, frozenset(), ordered)[0].role is Role.ROW_NUMBER
-        if fields
-        else False
+        bool(fields)
+        and describe_columns(fields[:3], options, frozenset(), ordered)[0].role is Role.ROW_NUMBER
     )
 
 
