@@ -54,6 +54,12 @@ def sample_rows(n_rows: int, size: int) -> np.ndarray:
     return np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
 
 
+def sample_by_class(labels: np.ndarray, size: int) -> list[np.ndarray]:
+    """A case-control sample: for each class that has rows, `sample_rows` of at most `size` of them."""
+    by_class = (np.flatnonzero(labels == label) for label in np.flatnonzero(np.bincount(labels)))
+    return [rows.take(sample_rows(len(rows), size)) for rows in by_class]
+
+
 def _shuffle_within_classes(labels: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """Row numbers sorted by class, in random order within each class."""
     shuffled = rng.permutation(len(labels))

@@ -10,7 +10,7 @@ import numpy as np
 
 from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.model_selection import sample_rows
+from kimbal_dsl.methods.model_selection import sample_by_class
 from kimbal_dsl.methods.preprocessing.cut_points import (
     mdlp_positions,
     ordinal_thresholds,
@@ -83,9 +83,8 @@ def _labeled_columns(table: Table) -> Iterator[_LabeledColumn]:
             yield _LabeledColumn(column, values, values, labels)
         return
     n_classes = len(table.class_counts)
-    by_class = (np.flatnonzero(table.y == label) for label in np.flatnonzero(table.class_counts))
     size = _SAMPLED_ROWS // n_classes + 1
-    sample = np.concatenate([np.resize(own[sample_rows(len(own), size)], size) for own in by_class])
+    sample = np.concatenate([np.resize(own, size) for own in sample_by_class(table.y, size)])
     columns = dict(_sorted_columns(table.take(sample)))
     edges = {
         column: np.array(quantile_positions(values, _FINE_BINS), int) for column, values in columns.items()

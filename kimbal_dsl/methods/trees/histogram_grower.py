@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
-from kimbal_dsl.methods.model_selection import sample_rows
+from kimbal_dsl.methods.model_selection import sample_by_class, sample_rows
 from kimbal_dsl.methods.preprocessing.cut_points import mdlp_positions, quantile_positions
 from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.trees import histogram_kernels, kernels
@@ -134,9 +134,8 @@ def _fit_bins(table: Table) -> tuple[BinMapper, np.ndarray]:
     Both come from a sample with as many rows of each class, so that a rare one is finely cut too.
     """
     size = np.clip(len(table) // _ROWS_PER_SAMPLED_ROW, _MIN_SAMPLE_ROWS, _MAX_SAMPLE_ROWS)
-    by_class = [np.flatnonzero(table.y == label) for label in np.flatnonzero(table.class_counts)]
     sample = table.take(
-        np.concatenate([r.take(sample_rows(len(r), size // len(by_class))) for r in by_class])
+        np.concatenate(sample_by_class(table.y, size // np.count_nonzero(table.class_counts)))
     )
     points, is_continuous = [], np.zeros(table.X.shape[1], np.bool_)
     for j, (cells, is_category) in enumerate(zip(sample.X.T.copy(), table.schema.categorical, strict=True)):
