@@ -11,6 +11,21 @@ from kimbal_dsl.table import Schema
 
 # A node of `Booster.dump_model`.
 DumpedNode = dict[str, Any]
+_OWN_COUNT_WEIGHT = 1e-6
+
+
+def recount(node: DumpedNode, leaf_counts: np.ndarray) -> float:
+    """Make a tree's counts those of other rows, given by leaf, and return the node's.
+
+    Its own counts still decide among leaves that none of those rows reaches.
+    """
+    if "split_feature" in node:
+        count = recount(node["left_child"], leaf_counts) + recount(node["right_child"], leaf_counts)
+        node["internal_count"] = count
+    else:
+        count = leaf_counts[node.get("leaf_index", 0)] + _OWN_COUNT_WEIGHT * node.get("leaf_count", 1)
+        node["leaf_count"] = count
+    return count
 
 
 def convert_trees(roots: Sequence[DumpedNode], scale: float, schema: Schema) -> RegressionTrees:

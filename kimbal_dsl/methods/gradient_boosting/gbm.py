@@ -42,6 +42,7 @@ def gbm(
     It averages four LightGBM models, each stopped early on its own quarter of the training rows; a table of
     over 100,000 rows gets fewer. Trees have 4 or 16 leaves, or more where held-back rows call for them.
     From 5,000 rows, those quarters keep each `group` whole. Categories and empty cells are taken as they are.
+    From 50,000 unweighted rows with 85% in one class, it learns from a weighted sample of that class.
     It predicts the likeliest class, so for a rare one add `decide`.
     """
     schema, labels = table.schema, np.flatnonzero(table.class_counts).astype(np.int32)
@@ -52,11 +53,10 @@ def gbm(
         fold_ids = context.group_folds(fold_count(table))
     members = fit_members(table, monotone, None if isinstance(leaves, str) else leaves, context.rng, fold_ids)
 
-    dumps = [member.booster.dump_model(member.rounds)["tree_info"] for member in members]
-    roots = [tree["tree_structure"] for dump in dumps for tree in dump]
+    sample = table.X[:: max(len(table) // _SAMPLE_ROWS, 1)]
+    roots = [root for member in members for root in member.roots(sample)]
     n_scores = 1 if len(labels) == 2 else len(labels)
     ensembles = tuple(convert_trees(roots[i::n_scores], 1 / len(members), schema) for i in range(n_scores))
-    sample = table.X[:: max(len(table) // _SAMPLE_ROWS, 1)]
     importance = np.sum([np.abs(trees.contributions(sample)).mean(0) for trees in ensembles], 0)
 
     def out_of_fold(rows: np.ndarray) -> Prediction:

@@ -8,6 +8,8 @@ import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.methods.gradient_boosting.conversion import DumpedNode, recount
+from kimbal_dsl.methods.gradient_boosting.sampling import inclusion_probabilities
 from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.model_selection import stratified_fold_ids
 from kimbal_dsl.table import Table
@@ -56,11 +58,27 @@ _TRIAL_ROUNDS = 120
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A booster cut back to `rounds`, and the `rows` that were kept from it."""
+    """A booster cut back to `rounds`, and the table's `rows` that were kept from it.
+
+    `validation` has those that stopped it, as positions in the trainer's sample.
+    """
 
     booster: Any
     rounds: int
     rows: np.ndarray
+    validation: np.ndarray
+    is_sampled: bool
+
+    def roots(self, typical_rows: np.ndarray) -> list[DumpedNode]:
+        """The trees. A sample's counts overstate risky rows, so those of `typical_rows` replace them."""
+        roots = [tree["tree_structure"] for tree in self.booster.dump_model(self.rounds)["tree_info"]]
+        if self.is_sampled:
+            leaves = self.booster.predict(
+                typical_rows, num_iteration=self.rounds, pred_leaf=True, num_threads=1
+            )
+            for root, reached in zip(roots, leaves.T, strict=True):
+                recount(root, np.bincount(reached, minlength=_MAX_LEAVES))
+        return roots
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         """Rows × classes. Of two classes, the first scores 0."""
@@ -143,15 +161,19 @@ def _import_lightgbm() -> ModuleType:
 
 
 class _Trainer:
-    """Fits members on one binned copy of the table."""
+    """Fits members on one binned copy of the table, or of a weighted sample of its rows."""
 
     def __init__(
         self, table: Table, monotone: np.ndarray, rng: np.random.Generator, fold_ids: np.ndarray | None
     ) -> None:
-        self._lightgbm, self._X, self._seed = _import_lightgbm(), table.X, int(rng.integers(2**30))
-        present, self._y = np.unique(table.y, return_inverse=True)
-        self._weight = np.ones(len(table)) if table.weight is None else table.weight / table.weight.mean()
-        self._folds = _parents_folds(table, fold_count(table), rng) if fold_ids is None else fold_ids[:, None]
+        self._lightgbm, self._seed = _import_lightgbm(), int(rng.integers(2**30))
+        folds = _parents_folds(table, fold_count(table), rng) if fold_ids is None else fold_ids[:, None]
+        chances = inclusion_probabilities(table, self._lightgbm, _PARAMETERS | {"seed": self._seed})
+        rows = np.flatnonzero(rng.random(len(table)) < chances)
+        self._X = table.X if len(rows) == len(table) else table.X.take(rows, 0)
+        self._folds, self._table_folds = folds[rows], folds[:, 0]
+        present, self._y = np.unique(table.y[rows], return_inverse=True)
+        self._weight = ((1 if table.weight is None else table.weight / table.weight.mean()) / chances)[rows]
         objective: dict[str, Any] = {"objective": "binary"}
         if len(present) > 2:
             objective = {"objective": "multiclass", "num_class": len(present)}
@@ -160,9 +182,9 @@ class _Trainer:
         if monotone.any():
             self._parameters["monotone_constraints"] = monotone.tolist()
         self._data = self._lightgbm.Dataset(
-            table.X,
+            self._X,
             self._y,
-            weight=None if table.weight is None else self._weight,
+            weight=None if (self._weight == 1).all() else self._weight,
             categorical_feature=np.flatnonzero(table.schema.categorical).tolist(),
             params=self._parameters,
         ).construct()
@@ -178,8 +200,10 @@ class _Trainer:
         """One member, stopped early on this fold."""
         in_fold = self._folds == fold
         validation, training = np.flatnonzero(in_fold[:, 0]), np.flatnonzero(~in_fold.any(1))
+        kept_back = np.flatnonzero(self._table_folds == fold)
         if not len(validation) or not len(training):
             validation = training = np.arange(len(self._y))
+            kept_back = np.arange(len(self._table_folds))
         step = step or self._parameters["learning_rate"] * (_RANDOM_STEP if is_random else 1)
         own = {
             "num_leaves": leaves,
@@ -203,11 +227,12 @@ class _Trainer:
                 break
         # The average of several members bears a few more rounds than one alone.
         rounds += rounds // 10
-        return Member(booster.free_dataset(), rounds, validation)
+        is_sampled = len(self._y) < len(self._table_folds)
+        return Member(booster.free_dataset(), rounds, kept_back, validation, is_sampled)
 
     def is_better(self, member: Member, other: Member) -> bool:
         """A paired test of log loss on the rows that both kept back."""
-        X, y, weight = self._X[member.rows], self._y[member.rows], self._weight[member.rows]
+        X, y, weight = (array[member.validation] for array in (self._X, self._y, self._weight))
         ours, theirs = (np.log(softmax(m.scores(X))[np.arange(len(y)), y] + 1e-300) for m in (member, other))
         gains = weight * (ours - theirs)
         return bool(gains.mean() > _GROWTH_Z * gains.std() / np.sqrt(len(gains)))

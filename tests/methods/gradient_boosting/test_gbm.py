@@ -6,13 +6,13 @@ import duckdb
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import log_loss, roc_auc_score
 
 import kimbal_dsl as kim
 from kimbal_dsl.core import serialization
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.declare import Context
-from kimbal_dsl.methods.gradient_boosting import training
+from kimbal_dsl.methods.gradient_boosting import sampling, training
 from kimbal_dsl.methods.gradient_boosting.gbm import gbm
 from kimbal_dsl.methods.pipeline import FittedPipeline
 from kimbal_dsl.table import COPIED, Column, Schema, Table
@@ -81,6 +81,21 @@ def test_a_long_table_gets_one_member_of_large_trees_only_if_they_are_better(int
     y = (np.sin(2 * X[:, :3].sum(1)) + X[:, 0] if interacts else X.sum(1) + rng.logistic(size=4000)) > 0
     members = training.fit_members(table_of(X, y), np.zeros(4), None, rng)
     assert [member.booster.params["num_leaves"] for member in members] == ([64] if interacts else [4, 16])
+
+
+def test_a_sample_of_the_common_class_keeps_risks_ranking_and_the_average_row(monkeypatch):
+    rng = np.random.default_rng(0)
+    X = rng.normal(size=(80_000, 4))
+    y = rng.logistic(size=len(X)) < -5.5 + 2 * X[:, 0] + X[:, 1] * X[:, 2]
+    table, new = table_of(X[:50_000], y[:50_000]), X[50_000:]
+    chances = sampling.inclusion_probabilities(table, training._import_lightgbm(), {"verbosity": -1})
+    assert chances.mean() < 0.4 and (chances[table.y == 1] == 1).all()
+    sampled = gbm(table, Context(), leaves=8)
+    monkeypatch.setattr(sampling, "_MIN_ROWS", np.inf)
+    ours, whole = (model.predict(new).proba[:, 1] for model in (sampled, gbm(table, Context(), leaves=8)))
+    assert ours.mean() == pytest.approx(whole.mean(), rel=0.05)
+    assert log_loss(y[50_000:], ours) < 1.02 * log_loss(y[50_000:], whole)
+    assert abs(sampled.ensembles[0].contributions(new).sum(1).mean()) < 0.15
 
 
 def test_many_categories_are_split_by_sets():
