@@ -124,11 +124,8 @@ class Calibrator:
 
     @cached_property
     def _calibration_folds(self) -> list[int]:
-        return self._folds_to_calibrate(self.stand_ins)
-
-    def _folds_to_calibrate(self, refits: Refits) -> list[int]:
         is_event = self._classes != self.real.class_counts.argmax()
-        return self._folds_holding(refits, _EVENTS_TO_CALIBRATE, is_event)
+        return self._folds_holding(self.stand_ins, _EVENTS_TO_CALIBRATE, is_event)
 
     @cached_property
     def _anchors(self) -> tuple[LabeledProba, LabeledProba] | None:
@@ -170,10 +167,10 @@ class Calibrator:
         return self._held_out(self.refits, folds).calibrated(self._for_refits)
 
     def spread(self) -> LabeledProba:
-        """Probabilities spread as those of new rows will be, from few refits if the rows are many."""
+        """Probabilities spread as those of new rows will be, with no further refit if the rows are many."""
         if self._own_rows_are_typical or self._without_refit is not None:
             return self._typical
-        rows = self._held_out(self.refits, self._folds_to_calibrate(self.refits))
+        rows = self._held_out(self.stand_ins, self._calibration_folds)
         return rows.calibrated(self._for_refits) if len(rows.y) >= _ROWS_FOR_SPREAD else self._typical
 
     @cached_property
