@@ -160,6 +160,10 @@ class Schema:
         needed = dependencies(names, self.derivations)
         return tuple(derivation for derivation in self.derivations if derivation.name in needed)
 
+    def select(self, positions: Iterable[int]) -> Self:
+        """The schema with only the columns at these positions."""
+        return replace(self, columns=tuple(self.columns[j] for j in positions))
+
     def trimmed(self) -> Self:
         """The schema with only the derivations and inputs that its columns need."""
         if not self.derivations and not self.inputs:

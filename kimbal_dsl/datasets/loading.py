@@ -72,7 +72,7 @@ def stream_batches(
     Columns whose positions are not among the `needed` are left missing, so the file may lack them. It must
     have the `kept` ones. `notes` is filled in by the end.
     """
-    wanted = schema if needed is None else replace(schema, columns=tuple(schema.columns[j] for j in needed))
+    wanted = schema if needed is None else schema.select(needed)
     reading, latest = _for_schema(options, wanted), list[RawTable]()
 
     def batches() -> Iterator[RawTable]:

@@ -22,7 +22,7 @@ from kimbal_dsl.parsing.matching import match_categories
 from kimbal_dsl.plan.model import Pipeline, Source, StageChoice
 from kimbal_dsl.schema.conform import encode_rows
 from kimbal_dsl.store.saved_models import open_model
-from kimbal_dsl.table import Schema, Table
+from kimbal_dsl.table import Table
 
 
 def saved_choice(pipeline: Pipeline) -> StageChoice | None:
@@ -128,10 +128,10 @@ class SavedModelData:
             self._source.options.missing,
         )
         X = np.full((raw.rows, len(schema.columns)), np.nan)
-        X[:, tested], notes = encode_rows(raw, _subset(schema, tested), missing)
+        X[:, tested], notes = encode_rows(raw, schema.select(tested), missing)
         others = sorted(set(range(len(schema.columns))) - set(tested))
         with suppress(KimbalError):
-            X[:, others], _ = encode_rows(raw, _subset(schema, others), missing)
+            X[:, others], _ = encode_rows(raw, schema.select(others), missing)
         return X, notes
 
     def test_table(self, name: str, folder: Path) -> Table:
@@ -139,7 +139,7 @@ class SavedModelData:
         schema, target = self.table.schema, self._dataset.table.schema.target
 
         def read(columns: list[int]) -> Table:
-            part = replace(_subset(schema, columns), target=target)
+            part = replace(schema.select(columns), target=target)
             like = replace(self._dataset, table=replace(self.table, X=self.table.X[:, columns], schema=part))
             test = load_test(name, self._source.options, folder, like)
             X = np.full((len(test), len(schema.columns)), np.nan)
@@ -183,10 +183,6 @@ class SavedModelData:
 
 def _tested_rows(splitter: Splitter) -> np.ndarray:
     return np.concatenate([splitter.split(0, fold)[1] for fold in range(splitter.n_folds)])
-
-
-def _subset(schema: Schema, columns: list[int]) -> Schema:
-    return replace(schema, columns=tuple(schema.columns[j] for j in columns))
 
 
 def _is_training_data(model: FittedPipeline, table: Table) -> bool:

@@ -1,7 +1,7 @@
 """`X` and `y` as the estimator and the sampler take them, encoded into arrays."""
 
 import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, lru_cache
 from typing import Any
@@ -14,7 +14,7 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.encode import encode_features
 from kimbal_dsl.datasets.frames.containers import Dense, as_array, as_dense, as_series, header_of, is_series
-from kimbal_dsl.datasets.frames.known_categories import category_positions
+from kimbal_dsl.datasets.frames.known_categories import exact_category_codes
 from kimbal_dsl.datasets.frames.numeric import (
     NO_GRID,
     as_plain_numbers,
@@ -129,11 +129,8 @@ class RowEncoder:
         positions = self._training_positions if positions is None else positions
         cells, unread = self._read_unparsed(X, positions)
         if unread:
-            raw = select_columns(X, "X", {name: positions[name] for name in unread if name in positions})
-            raw = replace(raw, places=lambda rows: row_numbers([first_row + row for row in rows]))
-            columns = tuple(self.schema.columns[j] for j in unread.values())
-            parsed, notes = encode_rows(raw, replace(self.schema, columns=columns))
-            _warn(notes)
+            found = {name: positions[name] for name in unread if name in positions}
+            parsed = self._parse(X, found, unread.values(), first_row)
             if len(unread) == len(self._names):
                 return parsed
             cells[:, list(unread.values())] = parsed
@@ -142,11 +139,16 @@ class RowEncoder:
     def _encode_with_derived(self, X: Dense, first_row: int) -> np.ndarray:
         needed = list(range(len(self.schema.columns)) if self.needed is None else self.needed)
         positions = self._find_columns(X)
-        raw = select_columns(X, "X", self._training_positions if positions is None else positions)
-        raw = replace(raw, places=lambda rows: row_numbers([first_row + row for row in rows]))
+        found = self._training_positions if positions is None else positions
         cells = np.full((len(X), len(self.schema.columns)), np.nan)
-        columns = tuple(self.schema.columns[j] for j in needed)
-        cells[:, needed], notes = encode_rows(raw, replace(self.schema, columns=columns))
+        cells[:, needed] = self._parse(X, found, needed, first_row)
+        return cells
+
+    def _parse(self, X: Dense, found: dict[str, int], wanted: Iterable[int], first_row: int) -> np.ndarray:
+        """The schema's columns at `wanted`, from those `found` in `X`, as a file's are parsed."""
+        raw = select_columns(X, "X", found)
+        raw = replace(raw, places=lambda rows: row_numbers([first_row + row for row in rows]))
+        cells, notes = encode_rows(raw, self.schema.select(wanted))
         _warn(notes)
         return cells
 
@@ -159,7 +161,7 @@ class RowEncoder:
         for name, series in zip(positions, pandas_columns(X, list(positions.values())), strict=True):
             column, values = self.schema.columns[unread[name]], None
             if categories := column.categories or column.order:
-                values = category_positions(series, categories)
+                values = exact_category_codes(series, categories)
             elif name in self._plain_numbers and is_plain_dtype(series.dtype):
                 values = None if np.isinf(series.values).any() else series.values
             if values is not None:

@@ -13,7 +13,7 @@ from pyarrow import compute
 from kimbal_dsl.parsing.arrow import to_numpy
 
 
-def category_positions(series: pd.Series, categories: tuple[str, ...]) -> np.ndarray | None:
+def exact_category_codes(series: pd.Series, categories: tuple[str, ...]) -> np.ndarray | None:
     """Each cell's position in `categories`, and NaN for a null. None unless all are spelled exactly so."""
     dtype = series.dtype
     position, value_set = _index_of(categories)

@@ -43,7 +43,7 @@ def read_new_nodes(
     """
     schema, n_own = aggregation.nodes, len(aggregation.nodes.columns)
     inputs = aggregation.input_columns(needed)
-    wanted = replace(schema, columns=tuple(schema.columns[j] for j in inputs))
+    wanted = schema.select(inputs)
     names = (*(column.name for column in wanted.source_columns()), *kept)
     missing = aggregation.missing if options.missing is None else options.missing
     graph = _read_graph(path, replace(options, missing=missing, keep=names), aggregation)

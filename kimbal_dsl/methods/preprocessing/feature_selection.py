@@ -1,6 +1,6 @@
 """`reduce select`: univariate feature selection by mutual information."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Annotated
 
 import numpy as np
@@ -63,7 +63,7 @@ def select(
     ]
     kept = np.sort(np.argsort(-np.array(scores), kind="stable")[:n_kept])
     context.facts["kept"] = [columns[i].name for i in kept]
-    return FeatureSelector(replace(table.schema, columns=tuple(columns[i] for i in kept)), kept)
+    return FeatureSelector(table.schema.select(kept), kept)
 
 
 def _bin_codes(cells: np.ndarray, is_categorical: bool) -> np.ndarray:
