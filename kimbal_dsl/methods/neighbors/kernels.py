@@ -5,6 +5,7 @@ a vector, so the search prunes where the data allows and is a fast scan where it
 int16 or float32 and only rule references out; whatever passes is measured again in float64.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -57,7 +58,8 @@ class KDTree(NamedTuple):
 def build_kd_tree(cells: np.ndarray, complete: int) -> KDTree:
     """Build the k-d tree of `cells`, of shape (rows, columns)."""
     rows, width = cells.shape
-    order, buffer, bounds = np.arange(rows), np.empty(rows, np.int64), np.empty((2, width))
+    order, buffer = np.arange(rows), np.empty(rows, np.int64)
+    bounds = np.array([[np.inf], [-np.inf]]).repeat(width, 1)
     max_nodes = rows // 4 + 1
     nodes, corners = np.empty((max_nodes, 4), np.int64), np.empty((2 * max_nodes, width), np.float32)
     budget = rows * (_MIN_PASSES + rows // _ROWS_PER_PASS)
@@ -97,35 +99,35 @@ def _split_nodes(
     """Midpoint splits: halve each box along its longest side, stably. Gives the number of nodes.
 
     Once the nodes that were split hold `budget` rows between them, it splits at the mean instead.
+    `bounds` is an empty box, from infinity to minus infinity, before and after each node.
     """
     width = cells.shape[1]
     nodes[0, _START], nodes[0, _END] = 0, len(order)
     node, n_nodes = 0, 1
     while node < n_nodes:
         start, end = nodes[node, _START], nodes[node, _END]
-        for j in range(width):
-            bounds[0, j], bounds[1, j] = np.inf, -np.inf
         for i in range(start, end):
             row = order[i]
             for j in range(width):
                 value = cells[row, j] if cells[row, j] > _MISSING else _MISSING
                 bounds[0, j] = value if value < bounds[0, j] else bounds[0, j]
                 bounds[1, j] = value if value > bounds[1, j] else bounds[1, j]
-        column, longest = 0, 0.0
+        column, longest, lowest, highest = 0, 0.0, 0.0, 0.0
         for j in range(width):
             low, high = bounds[0, j], bounds[1, j]
+            bounds[0, j], bounds[1, j] = np.inf, -np.inf
             corners[2 * node, j] = low if low > _MISSING else -np.inf
             corners[2 * node + 1, j] = high if low > _MISSING else np.inf
             side = high - low if high - low < 1.0 else 1.0
             if side > longest:
-                column, longest = j, side
+                column, longest, lowest, highest = j, side, low, high
         nodes[node, _CHILD] = _LEAF if longest > 0 else _IDENTICAL_LEAF
         if (
             longest > 0
             and end - start > _LEAF_SIZE + _LEAF_SIZE_PER_COLUMN * width
             and n_nodes + 2 <= len(nodes)
         ):
-            middle = (bounds[0, column] + bounds[1, column]) / 2
+            middle = (lowest + highest) / 2
             budget -= end - start
             if budget < 0:
                 total = 0.0
@@ -133,8 +135,8 @@ def _split_nodes(
                     value = cells[order[i], column]
                     total += value if value > _MISSING else _MISSING
                 middle = total / (end - start)
-            if not bounds[0, column] <= middle < bounds[1, column]:
-                middle = bounds[0, column]
+            if not lowest <= middle < highest:
+                middle = lowest
             cut, moved = start, 0
             for i in range(start, end):
                 row = order[i]
@@ -161,9 +163,7 @@ def _squared_distance(
     The first `complete` columns have no missing cell, and the first `numeric` are numbers. An unequal
     category adds 1.
     """
-    total, n_present, width = squared_distance_simd(X, x_row, Y, y_row, complete >> 2), complete, X.shape[1]
-    for j in range(complete & -4, complete):
-        total += (X[x_row, np.uint64(j)] - Y[y_row, np.uint64(j)]) ** 2
+    total, n_present, width = squared_distance_simd(X, x_row, Y, y_row, complete), complete, X.shape[1]
     if complete < width:
         for j in range(complete, width):
             diff = X[x_row, np.uint64(j)] - Y[y_row, np.uint64(j)]
@@ -243,7 +243,7 @@ def kd_tree_search(
     corners: np.ndarray,
     codes: np.ndarray,
     cells32: np.ndarray,
-    n_steps: int,
+    squared_step: float,
     code_error: float,
     complete: int,
     numeric: int,
@@ -263,7 +263,6 @@ def kd_tree_search(
     width, k = cells.shape[1], rows.shape[1]
     radius_row, error_row = width, width + 1
     error_factor = 1 + _TOLERANCE * (width + 4)
-    squared_step = np.float32(1 / (n_steps * n_steps))
     for first in range(0, len(query_order), SIMD_WIDTH):
         for lane in range(SIMD_WIDTH):
             in_use = first + lane < len(query_order)
@@ -275,7 +274,7 @@ def kd_tree_search(
             for j in range(len(code_lanes)):
                 code_lanes[j, lane] = query_codes[position, j]
             lanes[radius_row, lane] = np.inf if in_use else -1.0
-            lanes[error_row, lane] = _TOLERANCE * np.sqrt(size) + code_error * error_factor
+            lanes[error_row, lane] = _TOLERANCE * math.sqrt(size) + code_error * error_factor
         stack[0], top, leaves_left = 0, 1, max_leaves
         while top and leaves_left:
             top -= 1
@@ -306,7 +305,7 @@ def kd_tree_search(
                             continue
                         total = _squared_distance(queries, query, cells, row, complete, numeric)
                         if _insert_neighbor(rows, squared, query, row, total):
-                            radius = np.sqrt(squared[query, k - 1]) * error_factor + lanes[error_row, lane]
+                            radius = math.sqrt(squared[query, k - 1]) * error_factor + lanes[error_row, lane]
                             lanes[radius_row, lane] = radius * radius
 
 

@@ -61,7 +61,14 @@ def kneighbors(
     kd_tree = references.single_leaf if is_scan else references.kd_tree
     step = SIMD_WIDTH * (1 + _COMPARISONS_PER_CALL // (SIMD_WIDTH * references.values.size + 1))
     quantizer = kd_tree.quantizer
-    index = references.values, *kd_tree[:-1], quantizer.n_steps, quantizer.max_error, n_complete, n_numeric
+    index = (
+        references.values,
+        *kd_tree[:-1],
+        quantizer.n_steps**-2.0,
+        quantizer.max_error,
+        n_complete,
+        n_numeric,
+    )
     buffers = allocate_search_buffers(kd_tree)
     for start in range(0, len(order), step):
         raise_if_cancelled()

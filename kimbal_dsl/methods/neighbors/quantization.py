@@ -13,6 +13,9 @@ from kimbal_dsl.core.kernel import kernel
 
 # These change only the speed.
 _MIN_COLUMNS = 12
+# A table that is neither so wide nor so long gains less than it takes to compile the encoder.
+_WIDE_COLUMNS = 32
+_LONG_ROWS = 20_000
 # Codes are too coarse if, of so many pairs of rows, over this share are blurred: they lie within so many
 # errors times the root of the width, since distances grow more alike with it.
 _SAMPLE_PAIRS = 64
@@ -49,7 +52,7 @@ def choose_quantizer(cells: np.ndarray, order: np.ndarray, complete: int) -> Qua
 
     That happens where outliers squeeze the other rows into a corner.
     """
-    if complete < _MIN_COLUMNS:
+    if complete < (_WIDE_COLUMNS if len(cells) < _LONG_ROWS else _MIN_COLUMNS):
         return Quantizer(0)
     quantizer, step = Quantizer(complete & -2), 1 + len(order) // _SAMPLE_PAIRS
     gaps = (cells.take(order[:-1:step], 0) - cells.take(order[1::step], 0))[:, :complete]

@@ -169,8 +169,8 @@ def rows_in_radius(
 
 
 @intrinsic
-def squared_distance_simd(_: Any, X: Any, i: Any, Y: Any, j: Any, n_blocks: Any) -> Any:
-    """Squared Euclidean distance between `X[i]` and `Y[j]`, over their first 4 × `n_blocks` columns.
+def squared_distance_simd(_: Any, X: Any, i: Any, Y: Any, j: Any, width: Any) -> Any:
+    """Squared Euclidean distance between `X[i]` and `Y[j]`, over their first `width` columns.
 
     Four sums run at once, in a fixed order, so that every processor finds the same ties.
     """
@@ -180,13 +180,21 @@ def squared_distance_simd(_: Any, X: Any, i: Any, Y: Any, j: Any, n_blocks: Any)
         def row(position: int) -> Any:
             cells = context.make_array(signature.args[position])(context, builder, arguments[position])
             first = builder.mul(arguments[position + 1], builder.extract_value(cells.shape, 1))
-            return builder.bitcast(builder.gep(cells.data, [first]), vector.as_pointer())
+            return builder.gep(cells.data, [first])
+
+        def add_squares(total: Any, start: Any, stop: Any, step: int) -> None:
+            with cgutils.for_range_slice(builder, start, stop, stop.type(step)) as (j, _):
+                pointers = (builder.bitcast(builder.gep(cells, [j]), total.type) for cells in rows)
+                diff = builder.fsub(*(builder.load(pointer, align=8) for pointer in pointers))
+                builder.store(builder.fadd(builder.load(total), builder.fmul(diff, diff)), total)
 
         rows, sums = (row(0), row(2)), cgutils.alloca_once_value(builder, vector([0.0] * 4))
-        with cgutils.for_range(builder, arguments[4]) as loop:
-            diff = builder.fsub(*(builder.load(builder.gep(cells, [loop.index]), align=8) for cells in rows))
-            builder.store(builder.fadd(builder.load(sums), builder.fmul(diff, diff)), sums)
+        width = arguments[4]
+        tail = builder.and_(width, width.type(-4))
+        add_squares(sums, width.type(0), tail, 4)
         a, b, c, d = (builder.extract_element(builder.load(sums), ir.IntType(32)(k)) for k in range(4))
-        return builder.fadd(builder.fadd(a, b), builder.fadd(c, d))
+        total = cgutils.alloca_once_value(builder, builder.fadd(builder.fadd(a, b), builder.fadd(c, d)))
+        add_squares(total, tail, width, 1)
+        return builder.load(total)
 
     return types.float64(X, types.int64, Y, types.int64, types.int64), codegen

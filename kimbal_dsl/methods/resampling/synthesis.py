@@ -1,4 +1,4 @@
-"""Synthetic samples by interpolation between pairs of rows, for every oversampler."""
+"""Synthetic samples by interpolation between pairs of rows, for SMOTE and its variants."""
 
 import math
 from collections.abc import Sequence
@@ -61,15 +61,13 @@ def _fill_synthetic_rows(
     for i in range(len(seeds)):
         row, seed, partner, gap = len(y) - len(seeds) + i, seeds[i], partners[i], gaps[i]
         from_partner = (gap > 0.5) & (y[partner] == y[seed])
-        for j in range(len(categorical) if seed == partner else 0):
-            X_new[i, j] = X[seed, j]
-        for j in range(0 if seed == partner else len(categorical)):
+        for j in range(len(categorical)):
             start, end = X[seed, j], X[partner, j]
             interpolated = start + gap * (end - start)
             inherited = end if from_partner else start
             X_new[i, j] = interpolated if (abs(interpolated) < np.inf) & (not categorical[j]) else inherited
         y[row] = y[seed]
-        origin[row, 0] = SYNTHETIC if seed != partner or origin[seed, 0] == SYNTHETIC else COPIED
+        origin[row, 0] = SYNTHETIC if (seed != partner) | (origin[seed, 0] == SYNTHETIC) else COPIED
         origin[row, 1] = origin[seed, 1]
         origin[row, 2] = origin[partner, 1] if seed != partner else origin[seed, 2]
 

@@ -14,6 +14,11 @@ from kimbal_dsl.methods.neighbors.points import MetricSpace
 from tests.tables import random_table, table_of
 
 
+@pytest.fixture(autouse=True)
+def quantize_short_tables(monkeypatch):
+    monkeypatch.setattr("kimbal_dsl.methods.neighbors.quantization._LONG_ROWS", 0)
+
+
 def all_distances(points):
     width = points.values.shape[1]
     total, shared = np.zeros((2, len(points), len(points)))
