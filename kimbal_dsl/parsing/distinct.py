@@ -7,7 +7,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
-from kimbal_dsl.parsing.arrow import from_numpy, is_text, text_array, to_numpy
+from kimbal_dsl.parsing.arrow import from_numpy, is_text, text_array, text_buffers, to_numpy
 from kimbal_dsl.parsing.spelling import text_of, tidy
 
 # Up to this many distinct values are parsed one by one in Python, and more by whole arrays.
@@ -27,6 +27,14 @@ class Distinct:
     def of(cls, column: pa.ChunkedArray) -> Self:
         if column.null_count == len(column):
             return cls(np.full(len(column), -1), text_array([]))
+        if (
+            is_text(column)
+            and column.num_chunks == 1
+            and (letters := _single_letters(column.chunk(0))) is not None
+        ):
+            numbered = from_numpy(letters).dictionary_encode()  # Three times as quick as for text.
+            texts = text_array(bytes(numbered.dictionary.to_pylist()).decode())
+            return cls(to_numpy(numbered.indices, np.int32, -1), texts.cast(column.type))
         is_encoded = pa.types.is_dictionary(column.type)
         encoded = column if is_encoded else column.dictionary_encode()
         array = encoded.chunk(0) if encoded.num_chunks == 1 else encoded.combine_chunks()
@@ -74,6 +82,16 @@ class Distinct:
             return np.array([text in words for text in self.texts], np.bool_)
         others = mask_missing_words(compute.utf8_trim_whitespace(self.values), words)
         return to_numpy(others.is_null().cast(pa.int8()), np.int8, 1).view(np.bool_)
+
+
+def _single_letters(texts: pa.Array) -> np.ndarray | None:
+    """Each text's one byte, as codes like `Y` and `N` have; None if any has more or fewer."""
+    letters, ends = text_buffers(texts)
+    return (
+        letters
+        if len(letters) == len(texts) and not texts.null_count and (ends[1:] > ends[:-1]).all()
+        else None
+    )
 
 
 def tidy_texts(values: pa.Array | pa.ChunkedArray) -> list[str]:
