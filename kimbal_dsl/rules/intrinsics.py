@@ -22,6 +22,8 @@ SIMD_WORDS = 8
 _WORD = ir.IntType(64)
 _VECTOR = ir.VectorType(_WORD, SIMD_WORDS)
 _ZEROS = _VECTOR([0] * SIMD_WORDS)
+# The int32 items in a vector.
+SIMD_ITEMS = 2 * SIMD_WORDS
 
 
 def _call_llvm(builder: Any, name: str, result: Any, *args: Any) -> Any:
@@ -121,6 +123,54 @@ def popcount_and(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
         return _call_llvm(builder, f"llvm.vector.reduce.add.v{SIMD_WORDS}i64", _WORD, builder.load(total))
 
     return types.int64(words, types.int64, types.int64, types.int64), codegen
+
+
+@intrinsic
+def and_words(_: Any, words: Any, target: Any, first: Any, second: Any, size: Any) -> Any:
+    """Write the AND of the runs at `words[first]` and `words[second]` to `words[target]`.
+
+    `size`, their number of words, is rounded up to a multiple of SIMD_WORDS.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        data, (target, first, second, size) = _array_pointer(context, builder, signature, args, 0), args[1:]
+        with cgutils.for_range_slice(builder, _WORD(0), size, _WORD(SIMD_WORDS)) as (index, _):
+            a, b = (_load_vector(builder, data, builder.add(run, index)) for run in (first, second))
+            builder.store(
+                builder.and_(a, b), _vector_pointer(builder, data, builder.add(target, index)), align=8
+            )
+
+    return types.void(words, types.int64, types.int64, types.int64, types.int64), codegen
+
+
+@intrinsic
+def insert_sorted(_: Any, target: Any, at: Any, source: Any, begin: Any, size: Any, item: Any) -> Any:
+    """Write from `target[at]` on the `size` rising items from `source[begin]` on, with `item` in its place.
+
+    Both arrays are int32, and a -1 must stand on each side of the source's run: it is the least signed number
+    and the greatest unsigned one. Up to SIMD_ITEMS entries past each run are read, or overwritten.
+    """
+
+    def codegen(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        target, source = (_array_pointer(context, builder, signature, args, i) for i in (0, 2))
+        at, begin, size, vector = args[1], args[3], args[4], ir.VectorType(ir.IntType(32), SIMD_ITEMS)
+        new = broadcast(builder, args[5], SIMD_ITEMS)
+
+        def pointer(array: Any, first: Any, index: Any) -> Any:
+            return builder.bitcast(builder.gep(array, [builder.add(first, index)]), vector.as_pointer())
+
+        with cgutils.for_range_slice(builder, _WORD(0), builder.add(size, _WORD(1)), _WORD(SIMD_ITEMS)) as (
+            k,
+            _,
+        ):
+            before, here = (
+                builder.load(pointer(source, begin, i), align=4) for i in (builder.sub(k, _WORD(1)), k)
+            )
+            lesser = builder.select(builder.icmp_unsigned("<", here, new), here, new)
+            merged = builder.select(builder.icmp_signed(">", before, lesser), before, lesser)
+            builder.store(merged, pointer(target, at, k), align=4)
+
+    return types.void(target, types.int64, source, types.int64, types.int64, types.int32), codegen
 
 
 @intrinsic

@@ -26,7 +26,6 @@ if TYPE_CHECKING:
 ALWAYS = "always"
 # Rules whose text is joined at once, which bounds the memory that it takes.
 _BLOCK_RULES = 1 << 18
-_BLOCK_ITEMS = 1 << 15
 _MAX_RULES_IN_REPR = 10
 
 
@@ -55,6 +54,13 @@ def copy_segments(source: np.ndarray, begins: np.ndarray, starts: np.ndarray, ta
         while write < starts[segment + 1]:
             target[np.uint64(write)] = source[np.uint64(read)]
             read, write = read + 1, write + 1
+
+
+@kernel(allocates=False)
+def _mark_used(items: np.ndarray, used: np.ndarray) -> None:
+    """`used[items] = True`, without the wider copy of `items` that NumPy makes."""
+    for item in items:
+        used[np.uint32(item)] = True
 
 
 def _encode_condition(
@@ -182,14 +188,7 @@ class RuleTable:
 
     def tested_columns(self) -> list[int]:
         """The rising positions of the columns that any rule tests."""
-        column = self.conditions.column
-        untested = np.bincount(column) > 0
-        # Of many rules, the first usually test every column.
-        for start in range(0, len(self.items), _BLOCK_ITEMS):
-            untested[column.take(self.items[start : start + _BLOCK_ITEMS])] = False
-            if not untested.any():
-                break
-        return np.setdiff1d(column, np.flatnonzero(untested)).tolist()
+        return np.unique(self.conditions.column[self._used_conditions()]).tolist()
 
     def conditions_text(self, i: int) -> str:
         """`glucose > 127 and age > 28`."""
@@ -313,8 +312,7 @@ class RuleTable:
 
     def compact_conditions(self) -> tuple[Conditions, np.ndarray, np.ndarray]:
         """The conditions, starts and items, without the conditions that no rule has."""
-        used = np.zeros(len(self.conditions), np.bool_)
-        used[self.items] = True
+        used = self._used_conditions()
         return self.conditions.take(used), self.starts, (np.cumsum(used, dtype=np.int32) - 1)[self.items]
 
     @cached_property
@@ -323,6 +321,12 @@ class RuleTable:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_condition_text"}
+
+    def _used_conditions(self) -> np.ndarray:
+        """For each of `conditions`, whether a rule has it."""
+        used = np.zeros(len(self.conditions), np.bool_)
+        _mark_used(self.items, used)
+        return used
 
     def _has_any_condition(self, chosen: np.ndarray) -> np.ndarray:
         """For each rule, whether it has one of the chosen conditions."""

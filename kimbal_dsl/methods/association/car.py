@@ -17,8 +17,9 @@ from kimbal_dsl.methods.association.mined_rules import (
     MinedRules,
     class_weights,
 )
-from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleBatch, RuleMiner
+from kimbal_dsl.methods.association.miner import UNREACHABLE, MiningConstraints, RuleMiner
 from kimbal_dsl.methods.association.ranking import rank_rules
+from kimbal_dsl.methods.association.rule_store import FoundRules
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.preprocessing.items import Items
 from kimbal_dsl.rules.table import lookup_positions
@@ -217,8 +218,8 @@ def _mine(
         min_counts, weights, round(parameters.minconf, _DECIMALS), required, limit
     )
     miner = RuleMiner(table, conditions, constraints, allow_reordering=pruning == PRUNE_NONE)
-    auto_maxlen, batches = _search(miner, parameters, pruning, max_length or miner.n_columns)
-    rules, maybe_first = rank_rules(batches, miner, table, parameters.balance)
+    auto_maxlen, found = _search(miner, parameters, pruning, max_length or miner.n_columns)
+    rules, maybe_first = rank_rules(found, miner, table, parameters.balance)
     target_classes = tuple(np.flatnonzero(min_counts < UNREACHABLE).tolist())
     remedy = "" if parameters.balance else _RARE_REMEDY
     index = miner.bitset_index()
@@ -230,22 +231,22 @@ def _mine(
 
 def _search(
     miner: RuleMiner, parameters: _CarParameters, pruning: int, max_length: int
-) -> tuple[int | None, list[RuleBatch]]:
+) -> tuple[int | None, FoundRules]:
     """The length that `maxlen=auto` stopped at, or None, and the rules. Raises if they pass the limit."""
     too_many = f"it passes its limit of {pluralize(miner.constraints.limit, 'rule')}"
     if not isinstance(parameters.maxlen, str):
-        if (batches := miner.mine(parameters.maxlen, pruning)) is None:
+        if (found := miner.mine(parameters.maxlen, pruning)) is None:
             raise KimbalError(
                 f"{too_many} at `maxlen={parameters.maxlen}`",
                 "raise `minsup` or `limit`, lower `maxlen`, or write `maxlen=auto`",
             )
-        return None, batches
+        return None, found
     if parameters.limit == "auto":
-        length, batches = miner.mine_useful(pruning, max_length)
-    elif (batches := miner.mine(max_length, pruning)) is not None:
+        length, found = miner.mine_useful(pruning, max_length)
+    elif (found := miner.mine(max_length, pruning)) is not None:
         length = None
     else:
-        length, batches = miner.mine_longest(pruning)
-    if batches is None or (length is not None and length < max(len(miner.constraints.required_columns), 1)):
+        length, found = miner.mine_longest(pruning)
+    if found is None or (length is not None and length < max(len(miner.constraints.required_columns), 1)):
         raise KimbalError(f"{too_many} even with the shortest rules", "raise `minsup` or `limit`")
-    return length, batches
+    return length, found

@@ -34,9 +34,9 @@ def unmatched_row_labels(mined: MinedRules) -> np.ndarray:
     for max_length, max_rules in ((2, _MANY_RULES), (1, 5 * _MANY_RULES)):
         if len(short_rules) > max_rules:
             short_rules = short_rules.take(np.flatnonzero(np.diff(short_rules.starts) <= max_length))
-    remaining = np.flatnonzero(
-        mined.bitset_index.first_match(short_rules.starts, short_rules.items, table.X) < 0
-    )
+    # Any match will do, and the widest rules make the most.
+    starts, items = short_rules.gather_items(np.argsort(-short_rules.covered))
+    remaining = np.flatnonzero(mined.bitset_index.first_match(starts, items, table.X) < 0)
     if short_rules is not rules:
         remaining = remaining[rules.first_match(table.X[remaining]) < 0]
     return table.y[remaining]

@@ -1,58 +1,83 @@
-"""Field indices of the integer arrays that the Eclat kernel works on, each of which stands for a struct."""
+"""The records that the Eclat kernel works on, as NumPy structured types."""
 
-# `item_info`: a row for each item.
-COLUMN = 0  # Its column's rank among the columns searched.
-NEXT_COLUMN = 1  # The first item of the next column.
-REQUIRED_BEFORE = 2  # How many required columns come before its own.
-REQUIRED_THROUGH = 3  # The same, counting its own.
-N_ITEM_FIELDS = 4
+import numpy as np
 
-# `stack`: a row for each depth of the search.
-CURSOR = 0  # The next sibling to expand.
-N_SIBLINGS = 1
-PATH_ITEM = 2  # The item of the sibling being expanded.
-N_WORDS = 3  # The length of each sibling's bitset.
-FREE = 4  # The first unused word of the arena.
-N_SPANS = 5
-USES_LISTS = 6  # 1 if the siblings' tidsets are occurrence lists, 0 if bitsets.
-N_STACK_FIELDS = 7
 
-# `nodes`: by depth and sibling. The last depth is scratch space for the current node's candidates.
-ITEM = 0
-SIBLING = ITEM  # A candidate has its position among the siblings instead of an item.
-OFFSET = 1  # Where its tidset begins in the arena.
-SUPPORT = 2  # How many rows contain the itemset.
-N_NODE_FIELDS = 3
+def _record(**fields: type) -> np.dtype:
+    return np.dtype(list(fields.items()), align=True)
 
-# `spans`: by depth and span. A span is a run of words, or of list entries, whose rows are of one class.
-LABEL = 0
-TARGET_BIT = LABEL  # During a projection, the bit that the span's first row moves to.
-BEGIN = 1
-END = 2
-N_ROWS = 3
-N_SPAN_FIELDS = 4
 
-# `stats`: a row for each combination of rule statistics, which many rules share.
-RULE_LABEL = 0
-COUNT = 1  # Rows that match the conditions and have the class.
-COVERED = 2  # Rows that match the conditions.
-LENGTH = 3
-N_RULES = 4  # Rules that share this row.
-N_STATS_FIELDS = 5
+ITEM = _record(
+    condition=np.int32,  # Its position among the miner's conditions.
+    column=np.int32,  # Its column's rank among the columns searched.
+    next_column=np.int32,  # The first item of the next column.
+    required_before=np.int32,  # How many required columns come before its own.
+    required_through=np.int32,  # The same, counting its own.
+)
 
-# `state`: what one call of the kernel hands to the next.
-DEPTH = 0
-N_STATS = 1  # Rows of `stats` in use.
-N_WRITTEN = 2  # Entries of `stream` in use.
-N_FOUND = 3  # Rules found, written or not.
-N_VISITED = 4  # Frequent itemsets met.
-N_SKIPPED = 5  # An upper bound on the frequent itemsets in skipped branches.
-N_STATE_FIELDS = 6
+# One depth of the search: the siblings that extend the path so far.
+FRAME = _record(
+    cursor=np.int64,  # The next sibling to expand, in `nodes`.
+    end=np.int64,  # Where the siblings end in `nodes`.
+    item=np.int64,  # The item of the sibling being expanded.
+    mask=np.int64,  # Where the path's bitset begins in the arena.
+    support=np.int64,  # How many rows the path has.
+    width=np.int64,  # The words in each bitset.
+    free=np.int64,  # The first unused word of the arena.
+    n_spans=np.int64,
+    uses_lists=np.bool_,  # Whether the siblings' tidsets are occurrence lists, and not bitsets.
+)
 
-# `best`: by depth and sibling, the most confident rule known among the node's own and more general ones.
-BEST_CONFIDENCE = 0
-BEST_LABEL = 1
-N_BEST_FIELDS = 2
+# A frequent itemset: the path and one more item.
+NODE = _record(
+    offset=np.int64,  # Where the item's tidset begins in the arena.
+    best_confidence=np.float64,  # Of the best rule known among the node's own and more general ones.
+    best_label=np.int32,
+    item=np.int32,
+    support=np.int32,  # How many rows contain the itemset.
+    position=np.int32,  # Its place in `counts`. A candidate has here the length of its list.
+)
+
+# A run of words, or of list entries, whose rows are of one class.
+SPAN = _record(
+    label=np.int64,
+    begin=np.int64,
+    end=np.int64,
+    n_rows=np.int64,
+)
+
+# A rule that was found: a path, which its siblings share, and one more condition.
+RULE = _record(
+    code=np.uint32,  # Twice its row of `stats`, plus 1 unless a more general rule is known to outrank it.
+    path=np.uint32,  # Where its other conditions begin in `paths`.
+    condition=np.int32,
+)
+
+# A combination of rule statistics, which many rules share.
+STATS = _record(
+    confidence=np.float64,
+    label=np.int32,
+    count=np.int32,  # Rows that match the conditions and have the class.
+    covered=np.int32,  # Rows that match the conditions.
+    length=np.int32,
+    n_rules=np.int32,  # Rules that share this record.
+    group=np.int32,  # Ranking sets it: the rank of the records that tie with this one.
+)
+
+# What one call of the kernel hands to the next.
+STATE = _record(
+    depth=np.int64,
+    n_rules=np.int64,  # Records of `rules` in use.
+    n_stats=np.int64,  # Records of `stats` in use.
+    paths_end=np.int64,  # Entries of `paths` in use.
+    n_found=np.int64,  # Rules found, written or not.
+    n_visited=np.int64,  # Frequent itemsets met.
+    n_skipped=np.int64,  # An upper bound on the frequent itemsets in skipped branches.
+)
+
+# The arena begins with a bitset of all ones: the mask wherever the bitsets hold the path's rows alone.
+# It has the padding bits too, so it may be counted with but not projected on.
+FULL_MASK = 0
 
 # Pruning modes, weakest first: which more general rule, of at least its confidence, makes a rule redundant.
 PRUNE_NONE = 0

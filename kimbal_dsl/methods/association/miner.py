@@ -1,4 +1,4 @@
-"""CAR-Miner's driver: sets up the Eclat kernel, runs it in batches and enforces the limit on rules."""
+"""CAR-Miner's driver: sets up the Eclat kernel, runs it in slices and enforces the limit on rules."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -10,9 +10,10 @@ from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.methods.association import layout
 from kimbal_dsl.methods.association.eclat import eclat
 from kimbal_dsl.methods.association.occurrence_lists import allocate_lists
+from kimbal_dsl.methods.association.rule_store import FoundRules, with_room
 from kimbal_dsl.rules.bitsets import aligned_words, condition_bitsets, pack_bits, rows_by_class
 from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, Conditions
-from kimbal_dsl.rules.intrinsics import SIMD_WORDS
+from kimbal_dsl.rules.intrinsics import SIMD_ITEMS, SIMD_WORDS
 from kimbal_dsl.rules.matcher import BitsetIndex, to_blocks
 from kimbal_dsl.rules.transactions import Transactions, are_disjoint
 from kimbal_dsl.table import Table
@@ -32,11 +33,11 @@ _SHORT_BUDGETS = {3: 300_000, 2: 3_000_000}
 _OVERREAD = 64
 # Conditions times rows: 1 GiB of bitsets.
 _MAX_BITS = 1 << 33
-# Rows of `stats` in a batch. Batches grow, so that a small search allocates little.
-_FIRST_BATCH = 1 << 12
-_MAX_BATCH = 1 << 17
-# Slots in the hash table through which rules share their statistics.
-_MAX_CACHE_SLOTS = 1 << 15
+# Rules whose statistics are shared at a time, and the slots in the hash table that does it.
+_PENDING_RULES = 256
+_CACHE_SLOTS = 1 << 13
+# A rule's `path` is a uint32. A search that needs more, 16 GiB, counts as past its limit.
+_MAX_PATH_ENTRIES = 1 << 32
 # Projection pays from this many words in a bitset.
 _MIN_PROJECTED_WORDS = 48
 # Occurrence lists pay from this many conditions for each that a row meets.
@@ -62,15 +63,6 @@ class MiningConstraints:
     @property
     def max_itemsets(self) -> int:
         return max(_ITEMSETS_PER_RULE * self.limit, _MIN_ITEMSET_BUDGET)
-
-
-@dataclass(frozen=True, eq=False)
-class RuleBatch:
-    """The output of one call of `eclat`, which describes these arrays."""
-
-    stats: np.ndarray
-    confidence: np.ndarray
-    stream: np.ndarray
 
 
 class RuleMiner:
@@ -118,23 +110,24 @@ class RuleMiner:
                 self._database = self._database[frequent]
         self.positions, self.item_conditions = np.unique(order[frequent], return_inverse=True)
         self.conditions, self.constraints = conditions.take(self.positions), constraints
-        self._rows, self._all_rows, self._n_rows = rows, pack_bits(rows >= 0, SIMD_WORDS), len(table)
-        self._moves = np.empty((len(self._all_rows) + 1, 2), np.int64) if wide else None
+        self._rows, self._class_counts = rows, table.class_counts[self._present_classes]
+        self._width = -(-len(rows) // (64 * SIMD_WORDS)) * SIMD_WORDS
+        self._sources = np.empty(len(self._present_classes), layout.SPAN) if wide else None
         self._item_info = _build_item_info(
-            self.conditions.column[self.item_conditions], constraints.required_columns
+            self.conditions.column, self.item_conditions, constraints.required_columns
         )
-        self.n_columns = int(self._item_info[-1, layout.COLUMN]) + 1
+        self.n_columns = int(self._item_info["column"][-1]) + 1
         self._max_overlap = _max_overlap(self.conditions)
 
     def bitset_index(self) -> BitsetIndex:
         """The frequent conditions' bitsets on the training rows, for pruning and voting to reuse."""
         if isinstance(self._database, Transactions):
-            blocks = self._database.to_blocks(len(self._all_rows), self.item_conditions)
+            blocks = self._database.to_blocks(self._width, self.item_conditions)
         else:
             blocks = to_blocks(self._database)
         return BitsetIndex(self.conditions, self._rows, self._class_edges, blocks)
 
-    def mine(self, maxlen: int, pruning: int, budget: int | None = None) -> list[RuleBatch] | None:
+    def mine(self, maxlen: int, pruning: int, budget: int | None = None) -> FoundRules | None:
         """The rules of up to `maxlen` conditions, or None if they pass the limit, or a `budget` in its place.
 
         `pruning` is a PRUNE_ mode. Pruned rules still count, so the same searches give None in every mode.
@@ -144,15 +137,15 @@ class RuleMiner:
         if pruning == layout.PRUNE_NONE or self.constraints.required_columns:
             return self._run(maxlen, layout.PRUNE_NONE, False, *limits)
         # A short search has few branches to skip.
-        batches = self._run(maxlen, pruning, True, *limits) if maxlen > _USEFUL_LENGTH else None
-        return self._run(maxlen, pruning, False, *limits) if batches is None else batches
+        found = self._run(maxlen, pruning, True, *limits) if maxlen > _USEFUL_LENGTH else None
+        return self._run(maxlen, pruning, False, *limits) if found is None else found
 
-    def mine_general(self, maxlen: int, max_itemsets: int) -> list[RuleBatch] | None:
+    def mine_general(self, maxlen: int, max_itemsets: int) -> FoundRules | None:
         """The rules without most of the redundant ones, or None if finding them takes over `max_itemsets`."""
         limits = self.constraints.limit, max_itemsets
         return self._run(maxlen, layout.PRUNE_ANY_CLASS, True, *limits, counts_skipped=False)
 
-    def mine_useful(self, pruning: int, max_length: int) -> tuple[int | None, list[RuleBatch] | None]:
+    def mine_useful(self, pruning: int, max_length: int) -> tuple[int | None, FoundRules | None]:
         """Every rule of up to `max_length` conditions if they are few, or else the short ones.
 
         Returns the length that it stopped at, None if that left out no rule, and the rules, None if even the
@@ -161,21 +154,21 @@ class RuleMiner:
         n_required, max_length = len(self.constraints.required_columns), min(max_length, self.n_columns)
         for length in range(min(_USEFUL_LENGTH + n_required, max_length), max(n_required, 1), -1):
             budget = _SHORT_BUDGETS.get(max(length - n_required, 2), _RULE_BUDGET)
-            if (batches := self.mine(length, pruning, budget)) is None:
+            if (found := self.mine(length, pruning, budget)) is None:
                 continue
             if length == _USEFUL_LENGTH + n_required < max_length:
                 every = self.mine(max_length, pruning, _RULE_BUDGET)
-                return (length, batches) if every is None else (None, every)
-            return (length if length < max_length else None), batches
+                return (length, found) if every is None else (None, every)
+            return (length if length < max_length else None), found
         length = min(max(n_required, 1), max_length)
         return (length if length < max_length else None), self.mine(length, pruning)
 
-    def mine_longest(self, pruning: int) -> tuple[int, list[RuleBatch]]:
+    def mine_longest(self, pruning: int) -> tuple[int, FoundRules | None]:
         """The greatest `maxlen` within the limit, and its rules, given that some length passes it."""
-        length, batches = 0, []
-        while length + 1 < self.n_columns and (found := self.mine(length + 1, pruning)) is not None:
-            length, batches = length + 1, found
-        return length, batches
+        length, found = 0, None
+        while length + 1 < self.n_columns and (longer := self.mine(length + 1, pruning)) is not None:
+            length, found = length + 1, longer
+        return length, found
 
     @property
     def _limits(self) -> tuple[int, int]:
@@ -189,7 +182,7 @@ class RuleMiner:
         max_rules: int,
         max_itemsets: int,
         counts_skipped: bool = True,
-    ) -> list[RuleBatch] | None:
+    ) -> FoundRules | None:
         """Call the kernel until it is done, or return None once it passes `max_rules` or `max_itemsets`."""
         constraints, n_items = self.constraints, len(self.conditions)
         # The subsets of one longer itemset are more than any search may visit.
@@ -214,73 +207,69 @@ class RuleMiner:
         settings: list[Any] = [self._item_info, min_counts, class_weights, *options, int(min_counts.min())]
         settings.append(max_rules)
         settings += self._initial_state(maxlen)
-        state, batches, batch_size = np.zeros(layout.N_STATE_FIELDS, np.int64), [], _FIRST_BATCH
-        stream = np.empty(0, np.int32)
-        while state[layout.DEPTH] >= 0:
+        stride = maxlen + 2 + SIMD_ITEMS
+        settings.append(np.full((maxlen + 2, stride), -1, np.int32))
+        settings += np.zeros(_PENDING_RULES + n_items + 1, layout.STATS), np.zeros(_CACHE_SLOTS, layout.STATS)
+        rules, stats, paths = np.empty(0, layout.RULE), np.empty(0, layout.STATS), np.full(1, -1, np.int32)
+        state, depth, n_rules, n_stats, paths_end = np.zeros(1, layout.STATE), 0, 0, 0, 1
+        state["paths_end"] = paths_end
+        while depth >= 0:
             raise_if_cancelled()
-            size = batch_size + n_items + too_deep + 1
-            if len(stream) < size + 3 * n_items + too_deep:  # Else the last batch left enough of it.
-                stream = np.empty(8 * size, np.int32)
-            stats_cache = np.zeros(min(batch_size, _MAX_CACHE_SLOTS), np.int32)
-            stats, confidence = np.empty((size, layout.N_STATS_FIELDS), np.int32), np.empty(size)
-            state[layout.N_WRITTEN] = 0
-            output = [state, stats_cache, stats, confidence, stream]
-            eclat(*(settings + output))
-            _, n_stats, n_written, n_rules, n_visited, n_skipped = state.tolist()
+            rules, stats = with_room(rules, n_rules, n_items + 1), with_room(stats, n_stats, n_items + 1)
+            paths = with_room(paths, paths_end, stride)
+            eclat(*settings, state, rules, stats, paths)
+            depth, n_rules, n_stats, paths_end, n_found, n_visited, n_skipped = state.item()
             if counts_skipped:
-                n_rules, n_visited = n_rules + n_skipped, n_visited + n_skipped
-            if n_rules > max_rules or n_visited > max_itemsets:
+                n_found, n_visited = n_found + n_skipped, n_visited + n_skipped
+            if n_found > max_rules or n_visited > max_itemsets or paths_end > _MAX_PATH_ENTRIES:
                 return None
-            batches.append(RuleBatch(stats[:n_stats].copy(), confidence[:n_stats].copy(), stream[:n_written]))
-            stream, batch_size = stream[n_written:], min(batch_size * 4, _MAX_BATCH)
-        return batches
+        return FoundRules(rules[:n_rules], stats[:n_stats], paths)
 
     def _initial_state(self, maxlen: int) -> tuple[Any, ...]:
-        """The kernel's search state at the root: arena, stack, nodes, best, spans, moves and lists.
+        """The kernel's search state at the root: arena, stack, nodes, counts, spans, sources and lists.
 
         The arena holds a mask for each depth, the items' bitsets, room for their projections, then any lists.
         """
-        n_items, width, n_depths = len(self.conditions), len(self._all_rows), maxlen + 2
+        n_items, width, n_depths = len(self.conditions), self._width, maxlen + 2
         size = (n_depths + 1 + 2 * n_items) * width + _OVERREAD
-        stack = np.zeros((n_depths, layout.N_STACK_FIELDS), np.int64)
-        free = n_depths * width
-        root_offset = 0
-        lists = None
+        free, root_offset, lists = n_depths * width, (n_depths - 1) * width, None
         if isinstance(self._database, Transactions):
             (arena, lists), root_offset = allocate_lists(self._database, self._rows, maxlen, size), size
         else:
             arena = aligned_words(size, clear=False)
-            arena[:width] = self._all_rows
+            arena[root_offset:free] = pack_bits(self._rows >= 0, SIMD_WORDS)
             bitsets = arena[free:][: n_items * width].reshape(n_items, width)
             bitsets[:, : self._database.shape[1]] = self._database
             free += n_items * width
-        stack[0, layout.N_SIBLINGS], stack[0, layout.N_SPANS] = n_items + 1, len(self._present_classes)
-        stack[0, layout.N_WORDS], stack[0, layout.FREE] = width, free
-        stack[0, layout.USES_LISTS] = lists is not None
-        nodes = np.empty((n_depths + 1, n_items + 1, layout.N_NODE_FIELDS), np.int64)
-        nodes[0, :, layout.ITEM], nodes[0, :, layout.SUPPORT] = np.arange(n_items + 1), -1
-        nodes[0, :, layout.OFFSET] = (nodes[0, :, layout.ITEM] + n_depths - 1) * width
-        nodes[0, 0, layout.OFFSET :] = root_offset, self._n_rows
-        best = np.empty((n_depths, n_items + 1, layout.N_BEST_FIELDS))
-        best[0] = -1
-        spans = np.empty((n_depths, 2 * len(self._present_classes) + 1, layout.N_SPAN_FIELDS), np.int64)
-        root = spans[0, : len(self._present_classes)]
-        root[:, layout.LABEL] = self._present_classes
-        root[:, layout.BEGIN] = self._class_edges[self._present_classes]
-        root[:, layout.END] = self._class_edges[self._present_classes + 1]
-        return arena, stack, nodes, best, spans, self._moves, lists
+        arena[layout.FULL_MASK :][:width] = ~np.uint64(0)
+        classes, n_rows = self._present_classes, self._class_counts.sum()
+        stack = np.zeros(n_depths, layout.FRAME)
+        stack[0] = 0, n_items + 1, 0, layout.FULL_MASK, n_rows, width, free, len(classes), lists is not None
+        nodes = np.empty(n_depths * (n_items + 1), layout.NODE)
+        items, roots = np.arange(n_items + 1), nodes[: n_items + 1]
+        roots["item"], roots["offset"] = items, (items + n_depths - 1) * width
+        roots["support"] = roots["best_confidence"] = roots["best_label"] = -1
+        roots[0] = root_offset, -1, -1, 0, n_rows, 0
+        counts = np.empty((n_depths, len(classes), n_items + 1), np.int32)
+        counts[0, :, 0] = self._class_counts
+        spans = np.empty((n_depths, len(classes)), layout.SPAN)
+        spans["label"][0] = classes
+        spans["begin"][0], spans["end"][0] = self._class_edges[classes], self._class_edges[classes + 1]
+        return arena, stack, nodes, counts, spans, self._sources, lists
 
 
-def _build_item_info(column: np.ndarray, required_columns: tuple[int, ...]) -> np.ndarray:
-    """The kernel's `item_info`, (n_conditions + 1, fields), from each condition's column."""
-    item_info = np.zeros((len(column) + 1, layout.N_ITEM_FIELDS), np.int64)
-    item_info[0, layout.COLUMN], item_info[2:, layout.COLUMN] = -1, np.cumsum(column[1:] != column[:-1])
-    item_info[:, layout.NEXT_COLUMN] = item_info[:, layout.COLUMN].searchsorted(
-        item_info[:, layout.COLUMN], "right"
-    )
+def _build_item_info(
+    columns: np.ndarray, conditions: np.ndarray, required_columns: tuple[int, ...]
+) -> np.ndarray:
+    """The kernel's `item_info` (n_items + 1,), from the conditions' columns and items' conditions."""
+    item_info, column = np.zeros(len(conditions) + 1, layout.ITEM), columns[conditions]
+    item_info["condition"][1:] = conditions
+    rank = item_info["column"]
+    rank[0], rank[2:] = -1, np.cumsum(column[1:] != column[:-1])
+    item_info["next_column"] = rank.searchsorted(rank, "right")
     if required_columns:
-        item_info[1:, layout.REQUIRED_BEFORE] = np.searchsorted(required_columns, column, "left")
-        item_info[1:, layout.REQUIRED_THROUGH] = np.searchsorted(required_columns, column, "right")
+        item_info["required_before"][1:] = np.searchsorted(required_columns, column, "left")
+        item_info["required_through"][1:] = np.searchsorted(required_columns, column, "right")
     return item_info
 
 

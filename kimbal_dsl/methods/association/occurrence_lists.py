@@ -10,16 +10,6 @@ from typing import NamedTuple
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.association.layout import (
-    BEGIN,
-    COLUMN,
-    END,
-    ITEM,
-    OFFSET,
-    SIBLING,
-    SUPPORT,
-    TARGET_BIT,
-)
 from kimbal_dsl.rules.bitsets import aligned_words
 from kimbal_dsl.rules.intrinsics import at_least_mask, lowest_bit, prefetch
 from kimbal_dsl.rules.transactions import Transactions
@@ -81,13 +71,13 @@ def bisect_entries(arena: np.ndarray, low: int, high: int, word: int) -> int:
 def deliver_occurrences(arena: np.ndarray, lists: OccurrenceLists, layer: int, spans: np.ndarray) -> int:
     """Append each row to the lists of its later items, and return the number of entries added.
 
-    `spans` are runs of the node's own list. Their rows are numbered anew from each span's TARGET_BIT.
+    `spans` are runs of the node's own list, the sources from `pack_spans`, which numbers their rows anew.
     """
     transactions, starts, sizes, touched = lists.transactions, lists.starts, lists.sizes, lists.touched
     n_entries = 0
     for s in range(len(spans)):
-        bit = spans[s, TARGET_BIT]
-        for k in range(spans[s, BEGIN], spans[s, END]):
+        bit = spans[s].label
+        for k in range(spans[s].begin, spans[s].end):
             prefetch(transactions, arena[U(k + _PREFETCH_DISTANCE)] & _POSITION_MASK)
             position = arena[U(k)] & _POSITION_MASK
             entry, bit, start = U(bit) << _BIT_SHIFT, bit + 1, position
@@ -102,14 +92,14 @@ def deliver_occurrences(arena: np.ndarray, lists: OccurrenceLists, layer: int, s
 
 @kernel(allocates=False, no_cpython_wrapper=True)
 def collect_frequent(
-    lists: OccurrenceLists, layer: int, min_count: int, siblings: np.ndarray, candidates: np.ndarray
+    lists: OccurrenceLists, layer: int, min_count: int, nodes: np.ndarray, sibling: int, end: int
 ) -> int:
-    """Write to `candidates` the siblings whose lists have `min_count` entries, and return their number.
+    """Copy to `nodes[end:]` those of `nodes[sibling:end]` whose lists have `min_count` entries.
 
-    It clears `lists.sizes` and `lists.touched` for the next node.
+    It returns their number, and clears `lists.sizes` and `lists.touched` for the next node.
     """
     sizes, touched = lists.sizes, lists.touched
-    n_candidates = sibling = 0
+    n_candidates = 0
     for first in range(0, len(sizes) >> 6, 64):
         blocks = at_least_mask(touched, first, 1)
         while blocks:
@@ -117,11 +107,12 @@ def collect_frequent(
             frequent, touched[U(block)] = at_least_mask(sizes, block * 64, min_count), 0
             while frequent:
                 item, frequent = block * 64 + lowest_bit(frequent), frequent & (frequent - U(1))
-                sibling = bisect_siblings(siblings, sibling, item)
-                if sibling < len(siblings) and siblings[U(sibling), ITEM] == item:
-                    candidate, n_candidates = candidates[U(n_candidates)], n_candidates + 1
-                    candidate[SIBLING], candidate[SUPPORT] = sibling, sizes[U(item)]
-                    candidate[OFFSET], sibling = U(layer) + lists.starts[U(item)], sibling + 1
+                sibling = bisect_siblings(nodes, sibling, end, item)
+                if sibling < end and nodes[U(sibling)].item == item:
+                    nodes[U(end + n_candidates)] = nodes[U(sibling)]
+                    candidate = nodes[U(end + n_candidates)]
+                    candidate.offset, candidate.position = U(layer) + lists.starts[U(item)], sizes[U(item)]
+                    n_candidates, sibling = n_candidates + 1, sibling + 1
             for k in range(64):
                 sizes[U(block * 64 + k)] = 0
     return n_candidates
@@ -138,37 +129,34 @@ def bitsets_are_cheaper(
     words long while lists shrink.
     """
     list_cost = bitset_cost = 0.0
-    last_column, n_later, column = item_info[len(item_info) - 1, COLUMN], 0, -1
+    last_column, n_later, column = item_info[len(item_info) - 1].column, 0, -1
     for j in range(len(nodes) - 1, -1, -1):
-        if item_info[nodes[j, ITEM], COLUMN] != column:
-            column, n_later = item_info[nodes[j, ITEM], COLUMN], len(nodes) - 1 - j
-        bitset_cost += nodes[j, SUPPORT] + n_later * (width * levels_left * levels_left * 0.06 + n_spans * 3)
+        if item_info[nodes[j].item].column != column:
+            column, n_later = item_info[nodes[j].item].column, len(nodes) - 1 - j
+        bitset_cost += nodes[j].support + n_later * (width * levels_left * levels_left * 0.06 + n_spans * 3)
         if n_later:
-            list_cost += (
-                nodes[j, SUPPORT] * (3 + (last_column - column) * density * (1 + n_spans * 0.2)) + 100
-            )
+            list_cost += nodes[j].support * (3 + (last_column - column) * density * (1 + n_spans * 0.2)) + 100
     return bitset_cost < list_cost
 
 
 @kernel(allocates=False, no_cpython_wrapper=True)
 def lists_to_bitsets(arena: np.ndarray, nodes: np.ndarray, free: int, width: int) -> None:
-    """Write each node's list as a bitset of `width` words, from `arena[free]` on, and update its OFFSET."""
+    """Write each node's list as a bitset of `width` words, from `arena[free]` on, and update its offset."""
     for w in range(len(nodes) * width):
         arena[U(free + w)] = 0
     for j in range(len(nodes)):
-        first, target, last_word, bits = nodes[j, OFFSET], U(free + j * width), U(0), U(0)
-        nodes[j, OFFSET] = target
-        for k in range(first, first + nodes[j, SUPPORT]):
+        first, target, last_word, bits = nodes[j].offset, U(free + j * width), U(0), U(0)
+        nodes[j].offset = target
+        for k in range(first, first + nodes[j].support):
             word = arena[U(k)] >> _WORD_SHIFT
             bits = (bits & U(-np.int64(word == last_word))) | U(1) << (arena[U(k)] >> _BIT_SHIFT & U(63))
             arena[target + word], last_word = bits, word
 
 
 @kernel(allocates=False, no_cpython_wrapper=True)
-def bisect_siblings(siblings: np.ndarray, low: int, item: int) -> int:
-    """Binary search from `low` for the first sibling whose item is this one or a later one."""
-    high = len(siblings)
-    while low < high and siblings[U(low), ITEM] < item:
+def bisect_siblings(siblings: np.ndarray, low: int, high: int, item: int) -> int:
+    """Binary search of `siblings[low:high]` for the first whose item is this one or a later one."""
+    while low < high and siblings[U(low)].item < item:
         middle = (low + high) >> 1
-        low, high = (middle + 1, high) if siblings[U(middle), ITEM] < item else (low + 1, middle)
+        low, high = (middle + 1, high) if siblings[U(middle)].item < item else (low + 1, middle)
     return low

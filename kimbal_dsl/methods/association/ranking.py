@@ -1,187 +1,161 @@
-"""Ranking mined rules by counting sort: their shared statistics are sorted, and each rule is written once."""
+"""Ranking mined rules by counting sort: only their shared statistics are compared."""
 
-from itertools import pairwise
+from itertools import accumulate, pairwise
 
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.methods.association.layout import COUNT, COVERED, LENGTH, N_RULES, RULE_LABEL
-from kimbal_dsl.methods.association.miner import RuleBatch, RuleMiner
-from kimbal_dsl.rules.intrinsics import prefetch
-from kimbal_dsl.rules.table import RuleTable, copy_segments
+from kimbal_dsl.methods.association.miner import RuleMiner
+from kimbal_dsl.methods.association.rule_store import FoundRules
+from kimbal_dsl.rules.intrinsics import SIMD_ITEMS, insert_sorted, prefetch
+from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.table import Table
 
 # Keys shorter than this go to `np.lexsort` itself.
 _MIN_PACKED_SORT = 500
 _MAX_FIXED_POINT_ROWS = 1 << 22
-# Rules are sorted back into column order about this many at a time, which bounds the scratch space.
-_RULES_PER_SORT = 1 << 14
+# Rules are sorted back into column order about this many at a time, so that they stay in cache.
+_RULES_PER_SORT = 1 << 13
+# How many steps ahead a scattered read is prefetched.
+_PREFETCH_DISTANCE = 24
 U = np.uint64  # Numba checks a signed index for wrap-around, and an unsigned one not.
 
 
 def rank_rules(
-    batches: list[RuleBatch], miner: RuleMiner, table: Table, balance: bool
+    found: FoundRules, miner: RuleMiner, table: Table, balance: bool
 ) -> tuple[RuleTable, np.ndarray]:
     """The rules by confidence, then support, then fewer conditions, then column and value order.
 
     Also returns `maybe_first` (n_rules,), which is false only where a more general rule outranks the rule.
     """
-    conditions = miner.conditions
-    stats = np.concatenate([batch.stats for batch in batches])
-    stats_confidence = np.concatenate([batch.confidence for batch in batches])
+    (rules, stats, paths), n_rules = found, len(found.rules)
     # Positive floats are in the same order as their bits.
-    support, confidence_key = stats[:, COUNT].astype(np.int64), stats_confidence.view(np.int64)
+    support, confidence_key = stats["count"].astype(np.int64), stats["confidence"].view(np.int64)
     if balance:
-        support = (support / table.class_counts[stats[:, RULE_LABEL]]).view(np.int64)
+        support = (support / table.class_counts[stats["label"]]).view(np.int64)
     elif len(table) < _MAX_FIXED_POINT_ROWS:
         # Unequal fractions of at most n rows differ by over 1 / n², so these fewer bits keep their order.
-        confidence_key = (stats_confidence * (2.0 * len(table) ** 2)).astype(np.int64)
-    order = fast_lexsort([stats[:, LENGTH], -support, -confidence_key])
-    tie_groups, cursors = np.empty(len(stats), np.int32), np.empty((len(stats), 2), np.int64)
-    n_rules, n_items = _group_ties(stats, stats_confidence, support, order, tie_groups, cursors)
+        confidence_key = (stats["confidence"] * (2.0 * len(table) ** 2)).astype(np.int64)
+    order = fast_lexsort([stats["length"].copy(), -support, -confidence_key])
+    ranked, group_ends = np.empty_like(rules), np.empty(len(stats) + 1, np.int32)
+    n_groups, n_items = _sort_rules(rules, stats, support, order, group_ends, ranked)
     del order, support, confidence_key
-    starts = np.empty(n_rules + 1, np.int64)
-    items = np.empty(n_items, np.int32)
-    codes = np.empty(n_rules, np.int32)
-    starts[n_rules], stats_offset, path = n_items, 0, np.empty(len(conditions), np.int32)
-    for batch in batches:
-        _decode_stream(batch.stream, stats_offset, stats, tie_groups, cursors, path, codes, starts, items)
-        stats_offset += len(batch.stats)
-    if (np.diff(miner.item_conditions) < 0).any():
-        group_ends = cursors[:, 0][tie_groups].take(codes >> 1)
-        _restore_column_order(miner.item_conditions, group_ends, codes, starts, items)
-        del group_ends
-    del tie_groups, cursors
-    count, covered = np.empty((2, n_rules), np.int32)
-    confidence, maybe_first = np.empty(n_rules), np.empty(n_rules, np.bool_)
-    _expand_stats(stats, stats_confidence, codes, count, covered, confidence, maybe_first)
-    columns = codes, count, covered, confidence, table.class_counts
-    return RuleTable(table.schema, conditions, starts, items, *columns), maybe_first
+    if n_rules and (np.diff(miner.item_conditions) < 0).any():
+        _restore_column_order(ranked, stats, paths, group_ends[:n_groups], len(miner.conditions))
+    starts, confidence, items, label, count, covered, maybe_first = _allocate_together(
+        (n_rules + 1, np.int64),
+        (n_rules, np.float64),
+        (n_items + SIMD_ITEMS, np.int32),
+        *[(n_rules, np.int32)] * 3,
+        (n_rules, np.bool_),
+    )
+    columns = label, count, covered, confidence
+    _expand_rules(ranked, stats, paths, starts, items, *columns, maybe_first)
+    items = items[:n_items]
+    return RuleTable(table.schema, miner.conditions, starts, items, *columns, table.class_counts), maybe_first
+
+
+def _allocate_together(*arrays: tuple[int, type]) -> list[np.ndarray]:
+    """Empty arrays of these lengths and types, widest first, in one block: a large one gets huge pages."""
+    edges = accumulate((size * np.dtype(kind).itemsize for size, kind in arrays), initial=0)
+    bounds = list(pairwise(edges))
+    block = np.empty(bounds[-1][1], np.uint8)
+    return [block[begin:end].view(kind) for (begin, end), (_, kind) in zip(bounds, arrays, strict=True)]
 
 
 @kernel(allocates=False)
-def _group_ties(
+def _sort_rules(
+    rules: np.ndarray,
     stats: np.ndarray,
-    stats_confidence: np.ndarray,
     support: np.ndarray,
     order: np.ndarray,
-    tie_groups: np.ndarray,
     cursors: np.ndarray,
+    ranked: np.ndarray,
 ) -> tuple[int, int]:
-    """Group the rows of `stats` that tie in rank, and return the total numbers of rules and of items.
+    """Write the rules to `ranked`, given the `order` of `stats`; return the numbers of groups and of items.
 
-    `order` lists the rows by rank. Fills `tie_groups` (n,) with each row's group, named by its first row, and
-    `cursors` (n, 2) with where each group's rules and items begin in the output.
+    Records that tie in rank are one group, whose rules keep their order. `cursors` ends as each group's end.
     """
     n_rules = n_items = 0
-    leader = U(0)
+    group, previous = -1, U(0)
     for k in range(len(order)):
-        row = U(order[k])
-        same = (stats_confidence[row] == stats_confidence[leader]) & (support[row] == support[leader])
-        if k == 0 or not (same & (stats[row, LENGTH] == stats[leader, LENGTH])):
-            leader, cursors[row, 0], cursors[row, 1] = row, n_rules, n_items
-        tie_groups[row] = leader
-        n_rules, n_items = n_rules + stats[row, N_RULES], n_items + stats[row, N_RULES] * stats[row, LENGTH]
-    return n_rules, n_items
+        ahead, row = U(order[U(min(k + _PREFETCH_DISTANCE, len(order) - 1))]), U(order[k])
+        prefetch(stats, ahead)
+        prefetch(support, ahead)
+        own, other = stats[row], stats[previous]
+        ties = (own.confidence == other.confidence) & (support[row] == support[previous])
+        cursors[U(group + 1)] = n_rules
+        group, previous = group + 1 - (ties & (own.length == other.length) & (k > 0)), row
+        own.group, n_rules, n_items = group, n_rules + own.n_rules, n_items + own.n_rules * own.length
+    for k in range(len(rules)):
+        ahead = U(rules[U(min(k + _PREFETCH_DISTANCE, len(rules) - 1))].code >> 1)
+        prefetch(ranked, U(cursors[U(stats[ahead].group)]))
+        cursor = U(stats[U(rules[k].code >> 1)].group)
+        ranked[U(cursors[cursor])] = rules[k]
+        cursors[cursor] += 1
+    return group + 1, n_items
 
 
 @kernel(allocates=False)
-def _decode_stream(
-    stream: np.ndarray,
-    stats_offset: int,
+def _expand_rules(
+    rules: np.ndarray,
     stats: np.ndarray,
-    tie_groups: np.ndarray,
-    cursors: np.ndarray,
-    path: np.ndarray,
-    codes: np.ndarray,
+    paths: np.ndarray,
     starts: np.ndarray,
     items: np.ndarray,
-) -> None:
-    """Write each rule of a prefix-coded stream to `starts` and `items`, at its tie group's cursor.
-
-    The batch's statistics begin at `stats[stats_offset]`. `codes` gets twice each rule's row there, plus its
-    `maybe_first` bit. `path` is scratch space for the last rule's items.
-    """
-    read = 0
-    while read < len(stream):
-        code, k = 2 * stats_offset + stream[U(read)], stream[U(read + 1)]
-        row = U(code >> 1)
-        length, group, read = stats[row, LENGTH], U(tie_groups[row]), read + 2
-        rule, position = cursors[group, 0], cursors[group, 1]
-        cursors[group, 0], cursors[group, 1] = rule + 1, position + length
-        codes[U(rule)], starts[U(rule)] = code, position
-        # Too many groups are being written for the processor to foresee their next lines.
-        prefetch(items, U(position + 24))
-        prefetch(starts, U(rule + 8))
-        prefetch(codes, U(rule + 12))
-        while k < length:
-            path[U(k)] = stream[U(read)]
-            k, read = k + 1, read + 1
-        for k in range(length):
-            items[U(position + k)] = path[U(k)]
-
-
-@kernel(allocates=False)
-def _expand_stats(
-    stats: np.ndarray,
-    stats_confidence: np.ndarray,
-    codes: np.ndarray,
+    label: np.ndarray,
     count: np.ndarray,
     covered: np.ndarray,
     confidence: np.ndarray,
     maybe_first: np.ndarray,
 ) -> None:
-    """Fill the last four arrays, each (n_rules,), from `stats`, and overwrite `codes` with the classes."""
-    for rule in range(len(codes)):
-        row, maybe_first[rule] = U(codes[rule] >> 1), codes[rule] & 1
-        codes[rule], confidence[rule] = stats[row, RULE_LABEL], stats_confidence[row]
-        count[rule], covered[rule] = stats[row, COUNT], stats[row, COVERED]
+    """Write the rules out to the arrays from `starts` on, as a RuleTable has them."""
+    position = 0
+    for k in range(len(rules)):
+        ahead = rules[U(min(k + _PREFETCH_DISTANCE, len(rules) - 1))]
+        prefetch(stats, U(ahead.code >> 1))
+        prefetch(paths, U(ahead.path))
+        prefetch(paths, U(ahead.path + SIMD_ITEMS - 1))
+        rule, own = rules[k], stats[U(rules[k].code >> 1)]
+        insert_sorted(items, position, paths, rule.path, own.length - 1, rule.condition)
+        starts[k], label[k], count[k], covered[k] = position, own.label, own.count, own.covered
+        confidence[k], maybe_first[k], position = own.confidence, rule.code & 1, position + own.length
+    starts[len(rules)] = position
 
 
 def _restore_column_order(
-    item_conditions: np.ndarray,
-    group_ends: np.ndarray,
-    codes: np.ndarray,
-    starts: np.ndarray,
-    items: np.ndarray,
+    rules: np.ndarray, stats: np.ndarray, paths: np.ndarray, group_ends: np.ndarray, n_conditions: int
 ) -> None:
-    """Undo the miner's reordering, in place: renumber and sort each rule's items, then sort tied rules.
-
-    `group_ends` (n_rules,) has the end of each rule's tie group.
-    """
-    bits = len(item_conditions).bit_length()
-    chunk_edges = np.unique(np.concatenate([[0], group_ends[::_RULES_PER_SORT], group_ends[-1:]]))
-    for first, stop in pairwise(chunk_edges.tolist()):
-        bounds = starts[first : stop + 1] - starts[first]
-        chunk = items[starts[first] : starts[stop]]
-        keys = np.zeros((-(-np.diff(bounds).max() // (63 // bits)), stop - first), np.int64)
-        _sort_items(item_conditions, bounds, chunk, bits, keys)
-        order = fast_lexsort([*keys[::-1], group_ends[first:stop]])
-        copy_segments(chunk.copy(), bounds[order], bounds, chunk)
-        codes[first:stop] = codes[first:stop][order]
+    """Undo the miner's reordering, in place: sort each group of tied rules by their conditions."""
+    bits, max_length = n_conditions.bit_length(), int(stats["length"].max())
+    n_words, items = -(-max_length // (63 // bits)), np.empty(max_length + SIMD_ITEMS, np.int32)
+    chunk_ends = group_ends[group_ends.searchsorted(np.arange(len(rules), 0, -_RULES_PER_SORT))]
+    for first, stop in pairwise([0, *np.unique(chunk_ends).tolist()]):
+        chunk, keys = rules[first:stop], np.zeros((n_words + 1, stop - first), np.int64)
+        _pack_conditions(chunk, stats, paths, bits, items, keys)
+        chunk.view(np.uint8)[:] = chunk.take(fast_lexsort(list(keys[::-1]))).view(np.uint8)
 
 
 @kernel(allocates=False)
-def _sort_items(
-    item_conditions: np.ndarray, starts: np.ndarray, items: np.ndarray, bits: int, keys: np.ndarray
+def _pack_conditions(
+    rules: np.ndarray, stats: np.ndarray, paths: np.ndarray, bits: int, items: np.ndarray, keys: np.ndarray
 ) -> None:
-    """Map each rule's items through `item_conditions`, and insertion-sort them in place.
+    """Write a column of `keys` for each rule: its group, then its conditions, packed at `bits` each.
 
-    `keys` (n_words, n_rules) gets them packed at `bits` each, so that its columns compare as the rules do.
+    `items` is scratch space.
     """
-    for rule in range(len(starts) - 1):
-        begin, end = starts[rule], starts[rule + 1]
-        for k in range(begin, end):
-            item = item_conditions[U(items[U(k)])]
-            for j in range(begin, k):
-                items[U(j)], item = min(items[U(j)], item), max(items[U(j)], item)
-            items[U(k)] = item
-        word = used_bits = key = 0
-        for k in range(begin, end):
+    for r in range(len(rules)):
+        ahead = rules[U(min(r + _PREFETCH_DISTANCE, len(rules) - 1))]
+        prefetch(paths, U(ahead.path))
+        prefetch(paths, U(ahead.path + SIMD_ITEMS - 1))
+        rule, own = rules[r], stats[U(rules[r].code >> 1)]
+        insert_sorted(items, 0, paths, rule.path, own.length - 1, rule.condition)
+        keys[0, r], word, used_bits, key = own.group, 1, 0, 0
+        for k in range(own.length):
             if used_bits + bits > 63:
                 word, used_bits, key = word + 1, 0, 0
             key, used_bits = key << bits | items[U(k)], used_bits + bits
-            keys[U(word), rule] = key
+            keys[U(word), r] = key
 
 
 def fast_lexsort(keys: list[np.ndarray]) -> np.ndarray:
@@ -199,7 +173,7 @@ def fast_lexsort(keys: list[np.ndarray]) -> np.ndarray:
     def sort() -> np.ndarray:
         words.sort()
         np.bitwise_and(words, (1 << position_bits) - 1, out=words)
-        return words if order is None else order[words]
+        return words if order is None else order.take(words, mode="clip")
 
     for key in keys:
         minimum = int(key.min())
@@ -209,9 +183,12 @@ def fast_lexsort(keys: list[np.ndarray]) -> np.ndarray:
                 order = sort()
                 words, used_bits = np.arange(size), position_bits
             new_bits = min(bits - done_bits, 63 - used_bits)
-            digits = np.subtract(key if order is None else key[order], minimum, dtype=np.int64)
-            digits >>= done_bits
-            digits &= (1 << new_bits) - 1
+            digits = np.subtract(
+                key if order is None else key.take(order, mode="clip"), minimum, dtype=np.int64
+            )
+            if new_bits < bits:
+                digits >>= done_bits
+                digits &= (1 << new_bits) - 1
             digits <<= used_bits
             words |= digits
             used_bits, done_bits = used_bits + new_bits, done_bits + new_bits

@@ -6,7 +6,7 @@ import pandas as pd
 import pytest
 
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.methods.association import miner, occurrence_lists, ranking
+from kimbal_dsl.methods.association import miner, occurrence_lists, ranking, rule_store
 from kimbal_dsl.methods.association.car import car
 from kimbal_dsl.methods.association.first import first
 from kimbal_dsl.methods.association.ranking import fast_lexsort
@@ -90,8 +90,9 @@ def random_case(rng, table):
 
 @pytest.mark.parametrize("seed", range(150))
 def test_equals_brute_force(seed, random_table, matches, monkeypatch):
-    monkeypatch.setattr(miner, "_MAX_BATCH", 4)
-    monkeypatch.setattr(miner, "_FIRST_BATCH", 1)
+    monkeypatch.setattr(miner, "_PENDING_RULES", 3)
+    monkeypatch.setattr(miner, "_CACHE_SLOTS", 4)
+    monkeypatch.setattr(rule_store, "_FIRST_CAPACITY", 1)
     monkeypatch.setattr(miner, "_MIN_PROJECTED_WORDS", 1 if seed % 3 else 48)
     monkeypatch.setattr(miner, "_MIN_SPARSITY", 1)
     monkeypatch.setattr(miner, "_MIN_REORDERING_GAIN", seed % 2)
