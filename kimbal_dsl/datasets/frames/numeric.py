@@ -57,9 +57,11 @@ def count_column_decimals(cells: np.ndarray) -> np.ndarray:
 
 def find_flags(cells: np.ndarray, decimals: np.ndarray) -> np.ndarray:
     """The mask of the columns whose numbers are all 0 or 1."""
-    if not (is_whole := decimals == 0).any():
-        return is_whole
-    return is_whole & (np.fmin.reduce(cells) >= 0) & (np.fmax.reduce(cells) <= 1)
+    first_rows = cells[:_BLOCK_ROWS]
+    is_flag = (decimals == 0) & ~((first_rows < 0) | (first_rows > 1)).any(0)
+    if not is_flag.any():
+        return is_flag
+    return is_flag & (np.fmin.reduce(cells) >= 0) & (np.fmax.reduce(cells) <= 1)
 
 
 def restore_column_decimals(cells: np.ndarray, decimals: np.ndarray) -> np.ndarray:

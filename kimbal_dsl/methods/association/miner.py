@@ -217,7 +217,8 @@ class RuleMiner:
             raise_if_cancelled()
             rules, stats = with_room(rules, n_rules, n_items + 1), with_room(stats, n_stats, n_items + 1)
             paths = with_room(paths, paths_end, stride)
-            eclat(*settings, state, rules, stats, paths)
+            output = [state, rules, stats, paths]
+            eclat(*settings, *output)
             depth, n_rules, n_stats, paths_end, n_found, n_visited, n_skipped = state.item()
             if counts_skipped:
                 n_found, n_visited = n_found + n_skipped, n_visited + n_skipped
