@@ -82,7 +82,7 @@ def _attach_help(function: Callable[..., Spec], topic: Topic, positional: str = 
     rest = [inspect.Parameter(positional, inspect.Parameter.VAR_POSITIONAL)] if positional else []
     lines = [
         f"{_python_name(p.name)}{f' = {default_text(p)}' if default_text(p) else ''}\n"
-        f"    {p.kind.text.rstrip('.')}. Takes {p.kind.describe()}."
+        f"    {p.kind.help_text()}"
         for p in topic.parameters
     ]
     blocks = [topic.text, inspect.getdoc(function), "\n".join(lines), f"As text: {topic.example}"]

@@ -46,6 +46,10 @@ class ParameterKind:
         """The accepted values, in words."""
         return " or ".join([self._describe_values(), *(f"`{word}`" for word in self.words)])
 
+    def help_text(self) -> str:
+        """What the parameter means, then the values that it takes."""
+        return f"{self.text.rstrip('.')}. Takes {self.describe()}."
+
     def convert(self, name: str, value: object) -> Any:
         """The value as the function takes it, or a KimbalError."""
         if isinstance(value, str) and value in self.words:

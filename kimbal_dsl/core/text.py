@@ -34,3 +34,8 @@ def quote_csv_cell(text: str) -> str:
 def pluralize(number: int, noun: str, plural: str = "") -> str:
     """Pluralize a count: `1 row`, `1,200 rows`."""
     return f"{number:,} {noun if number == 1 else plural or noun + 's'}"
+
+
+def character_text(character: str) -> str:
+    """A character for a message: in backticks, or by its code point if it cannot be seen."""
+    return f"`{character}`" if character.isprintable() else f"the character U+{ord(character):04X}"

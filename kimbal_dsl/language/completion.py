@@ -175,7 +175,7 @@ def hover_help(contexts: Sequence[WordContext], offset: int) -> Topic | None:
         return topics.get(title) or topics.get(context.verb)
     if parameter := context.parameter:
         default = f" Default: `{text}`." if (text := default_text(parameter)) else ""
-        meaning = f"{parameter.kind.text.rstrip('.')}. Takes {parameter.kind.describe()}.{default}"
+        meaning = parameter.kind.help_text() + default
         return replace(topics[context.owner], title=f"{context.owner} › {parameter.name}", text=meaning)
     return topics.get(context.owner)
 

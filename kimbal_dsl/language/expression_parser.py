@@ -8,6 +8,7 @@ from lark.tree import Meta
 from lark.visitors import Transformer_NonRecursive
 
 from kimbal_dsl.core.errors import KimbalError
+from kimbal_dsl.core.text import character_text
 from kimbal_dsl.expressions.tree import (
     KEYWORDS,
     Derivation,
@@ -97,9 +98,8 @@ def _unexpected_token(
     previous, types = before[-1], [earlier.type for earlier in before[-2:]]
     cause = f"`{token}` cannot follow `{previous}`"
     if token.type == "STRAY":
-        shown = f"`{token}`" if token.isprintable() else f"the character U+{ord(token):04X}"
         fix = _STRAY_FIXES.get(token, "put text in quotes, and an awkward column name in backticks")
-        return f"{'a backtick' if token == '`' else shown} cannot stand here", fix
+        return f"{'a backtick' if token == '`' else character_text(token)} cannot stand here", fix
     if token.type == "EQUAL":
         return "`=` does not compare", "write `==`, `>=` or `<=`"
     if previous.type == "IS" or types == ["IS", "NOT"]:

@@ -2,6 +2,7 @@
 
 from lark import Token
 
+from kimbal_dsl.core.text import character_text
 from kimbal_dsl.language.diagnostics import Diagnostic
 from kimbal_dsl.language.lexer import CLOSERS, OPENERS
 from kimbal_dsl.language.syntax_tree import Span
@@ -70,8 +71,8 @@ def _unexpected_token(token: Token, before: list[Token], open_brackets: list[Tok
     if token.type == "STRAY":
         if token in _QUOTES:
             return "this quote is never closed", "close it on the same line"
-        shown = f"`{token}`" if token.isprintable() else f"the character U+{ord(token):04X}"
-        return f"{shown} cannot stand here", "put paths, and names that hold such characters, in quotes"
+        fix = "put paths, and names that hold such characters, in quotes"
+        return f"{character_text(token)} cannot stand here", fix
     if previous is None:
         return f"a stage starts with a verb, not `{token}`", "write, for example, `mine car`"
     if token.type == "LET":

@@ -72,7 +72,7 @@ class List(Node):
 
 @dataclass(frozen=True)
 class Argument(Node):
-    """`key` is None for a positional argument, which only `tune` takes."""
+    """`key` is None for a positional argument, as in `cost(9)`."""
 
     key: Word | None
     value: "Value"

@@ -22,10 +22,7 @@ def overview() -> Iterator[Grid | str]:
 
 
 def parameter_grid(topic: Topic) -> Grid:
-    rows = tuple(
-        (p.name, default_text(p), f"{p.kind.text.rstrip('.')}. Takes {p.kind.describe()}.")
-        for p in topic.parameters
-    )
+    rows = tuple((p.name, default_text(p), p.kind.help_text()) for p in topic.parameters)
     return Grid(("parameter", "default", "meaning"), rows)
 
 

@@ -12,6 +12,7 @@ from typing import Any
 from lark import Lark, Token, Tree, UnexpectedCharacters, UnexpectedInput, UnexpectedToken
 
 from kimbal_dsl.core.errors import KimbalError, did_you_mean
+from kimbal_dsl.core.text import character_text
 from kimbal_dsl.language.diagnostics import DiagnosticCollector
 from kimbal_dsl.language.syntax_tree import Span
 
@@ -158,9 +159,8 @@ def _syntax_error(code: str, error: UnexpectedInput) -> tuple[tuple[int, int], s
         at = error.pos_in_stream or 0
         if code[at] in "\"'`“”„‘’":
             return (at, at + 1), "this quote is never closed", "close it on the same line"
-        shown = f"`{code[at]}`" if code[at].isprintable() else f"the character U+{ord(code[at]):04X}"
         fix = "write a range as `65 to 74` or `>= 75`, and put a name with such characters in quotes"
-        return (at, at + 1), f"{shown} cannot stand here", fix
+        return (at, at + 1), f"{character_text(code[at])} cannot stand here", fix
     assert isinstance(error, UnexpectedToken)
     token, needs_number = error.token, "NUMBER" in error.expected and "NAME" not in error.expected
     span = token.start_pos or 0, token.end_pos or 0
