@@ -115,7 +115,7 @@ def chart_svg(chart: Chart, width: int, height: int) -> Markup:
             bars = zip(x, to_y(series.low[finite]), to_y(series.high[finite]), strict=True)
             add_path(
                 svg,
-                f"bar h{series.color_index % _N_COLORS}",
+                f"bar {_color_class(series)}",
                 *([(bar_x, low), (bar_x, high)] for bar_x, low, high in bars),
             )
         _draw_series(svg, series, x, to_y(series.y[finite]), _has_markers(series))
@@ -141,17 +141,18 @@ def swatch_svg(series: Series) -> Markup:
     if series.mark in ("line", "guide"):
         _draw_series(svg, series, [0, 24], [6, 6], False)
     if _has_markers(series):
-        add_markers(
-            svg,
-            f"dot h{series.color_index % _N_COLORS}",
-            [12],
-            [6],
-            3,
-            _MARKER_SHAPES[series.color_index % len(_MARKER_SHAPES)],
-        )
+        add_markers(svg, f"dot {_color_class(series)}", [12], [6], 3, _marker_shape(series))
     elif series.mark not in ("line", "guide"):
         _draw_series(svg, series, [16], [6], False, radius=3.5)
     return to_markup(svg)
+
+
+def _color_class(series: Series) -> str:
+    return f"h{series.color_index % _N_COLORS}"
+
+
+def _marker_shape(series: Series) -> str:
+    return _MARKER_SHAPES[series.color_index % len(_MARKER_SHAPES)]
 
 
 def _has_markers(series: Series) -> bool:
@@ -164,19 +165,15 @@ def _draw_series(
     svg: Element, series: Series, x: Any, y: Any, with_markers: bool, radius: float = 2.2
 ) -> None:
     """Draw a series at pixel coordinates `x` and `y`."""
-    color, shape = (
-        f"h{series.color_index % _N_COLORS}",
-        _MARKER_SHAPES[series.color_index % len(_MARKER_SHAPES)],
-    )
+    color, shape = _color_class(series), _marker_shape(series)
     if not len(x):
         return
     match series.mark:
         case "guide":
             add_path(svg, "guide solid" if series.color_index else "guide", list(zip(x, y, strict=True)))
         case "line":
-            dashed = (
-                series.color_index // _N_COLORS % 2
-            )  # Tells a second round of the color cycle from the first.
+            # Tells a second round of the color cycle from the first.
+            dashed = series.color_index // _N_COLORS % 2
             add_path(svg, f"line {color} dashed" if dashed else f"line {color}", list(zip(x, y, strict=True)))
             if with_markers:
                 add_markers(svg, f"dot {color}", x, y, 3, shape)

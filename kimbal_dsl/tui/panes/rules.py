@@ -27,8 +27,8 @@ from kimbal_dsl.tui.widgets.table import LineTable, RowSource
 from kimbal_dsl.tui.widgets.view_switcher import View, ViewSwitcher
 from kimbal_dsl.views.rule_browser import CoveredRows, RuleBrowser
 
-# In a lower deck, a table shows only when enlarged.
-_MIN_DECK_HEIGHT = 9
+# With fewer lines, a view switcher shows a table only when maximized.
+_MIN_SWITCHER_HEIGHT = 9
 _MAX_COLUMNS = 50
 # The lines that borders, titles and headers take.
 _LIST_OVERHEAD = 3
@@ -160,10 +160,10 @@ class RulesPane(SwitcherPane):
         return source is not None
 
     def action_view(self, step: int) -> None:
-        """Show the next view; or enlarge the deck, where the model's table leaves it little room."""
-        deck = self.query_one(ViewSwitcher)
-        if deck.outer_size.height < _MIN_DECK_HEIGHT:
-            self.maximize_switcher(deck)
+        """Show the next view; or maximize the switcher, where the model's table leaves it little room."""
+        switcher = self.query_one(ViewSwitcher)
+        if switcher.outer_size.height < _MIN_SWITCHER_HEIGHT:
+            self.maximize_switcher(switcher)
         else:
             super().action_view(step)
 

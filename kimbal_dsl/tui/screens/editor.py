@@ -170,7 +170,7 @@ class EditorScreen(FullScreen):
 
     @on(TextArea.SelectionChanged)
     def _show_help(self) -> None:
-        self._topic = topic = hover_help(self.area.places, self.area.cursor_index) or _DEFAULT_TOPIC
+        self._topic = topic = hover_help(self.area.words, self.area.cursor_index) or _DEFAULT_TOPIC
         self.query_one("#help-box").border_title = styled_line(topic.title)
         self.query_one("#help", Static).update(Text("\n\n").join(_help_blocks(topic)))
 

@@ -82,9 +82,8 @@ class RunScreen(FullScreen):
         self._poll_timer = self.set_interval(_POLL_SECONDS, self._poll)
         await self._open_tab()
         self._poll()
-        BackgroundWorker(self, self._show_error).submit(
-            self.job.wait, lambda _: self._poll()
-        )  # The end shows at once.
+        # The end shows at once, without waiting for the next poll.
+        BackgroundWorker(self, self._show_error).submit(self.job.wait, lambda _: self._poll())
 
     def on_screen_resume(self) -> None:
         self.dashboard.shown_job = self.job

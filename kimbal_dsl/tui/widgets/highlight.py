@@ -22,12 +22,12 @@ _ROLE_STYLES = {
 }
 
 
-def highlight_spec(text: str, known_places: Sequence[WordContext] | None = None) -> Text:
-    """Highlight a spec, keeping its character offsets. `known_places` saves parsing it again."""
+def highlight_spec(text: str, words: Sequence[WordContext] | None = None) -> Text:
+    """Highlight a spec, keeping its character offsets. `words` saves analyzing it again."""
     styled, start = Text(printable(text)), text[:MAX_ANALYZED_LENGTH]
-    for place in analyze_words(start) if known_places is None else known_places:
-        if style := _ROLE_STYLES.get(place.role):
-            styled.stylize(style, *place.span)
+    for word in analyze_words(start) if words is None else words:
+        if style := _ROLE_STYLES.get(word.role):
+            styled.stylize(style, *word.span)
     for token in tokenize(start, keep_layout=True):
         if style := _TOKEN_STYLES.get(token.type):
             styled.stylize(style, *span_of(token))

@@ -47,7 +47,7 @@ class SpecArea(TextArea):
         self.cursor_blink = False
 
     def _highlight(self) -> tuple[str, list[WordContext], Sequence[Text]]:
-        """The text, its parsed places and its highlighted lines, cached until the text changes."""
+        """The text, its analyzed words and its highlighted lines, cached until the text changes."""
         if self._highlight_cache is None:
             text = self.text
             parsed = analyze_words(text[:MAX_ANALYZED_LENGTH])
@@ -59,7 +59,7 @@ class SpecArea(TextArea):
         return self._highlight_cache
 
     @property
-    def places(self) -> list[WordContext]:
+    def words(self) -> list[WordContext]:
         return self._highlight()[1]
 
     def update_suggestion(self) -> None:

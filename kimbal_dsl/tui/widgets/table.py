@@ -131,9 +131,8 @@ class LineTable(ScrollView, can_focus=True):
         """Move the cursor without posting a message. With `reveal`, scroll it into view."""
         self.cursor = max(min(row, self.rows.count - 1), 0)
         if reveal:
-            region = Region(
-                self.scroll_offset.x, self.cursor, 1, 1 + self._header_height
-            )  # The header covers a line.
+            # The header covers a line.
+            region = Region(self.scroll_offset.x, self.cursor, 1, 1 + self._header_height)
             self.scroll_to_region(region, animate=False, immediate=True, force=True)
         self.refresh()
 
