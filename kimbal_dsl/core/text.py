@@ -1,6 +1,7 @@
-"""Escapes users' text for terminals and spreadsheets, and pluralizes counts."""
+"""Escapes users' text for terminals and spreadsheets, and words counts and durations."""
 
 import re
+from datetime import timedelta
 
 _CONTROL_CHARACTERS = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069\ud800-\udfff]"
@@ -39,3 +40,8 @@ def pluralize(number: int, noun: str, plural: str = "") -> str:
 def character_text(character: str) -> str:
     """A character for a message: in backticks, or by its code point if it cannot be seen."""
     return f"`{character}`" if character.isprintable() else f"the character U+{ord(character):04X}"
+
+
+def duration_text(seconds: float) -> str:
+    """`4.2 s`, or from a minute on `0:01:05`."""
+    return f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e9))))

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 from importlib.resources import files
 from itertools import groupby
 from typing import Any
@@ -12,7 +12,7 @@ import numpy as np
 from jinja2 import Environment, StrictUndefined
 from markupsafe import Markup
 
-from kimbal_dsl.core.text import one_line, pluralize, printable
+from kimbal_dsl.core.text import duration_text, one_line, pluralize, printable
 from kimbal_dsl.core.version import VERSION
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.methods.display import Form
@@ -119,13 +119,11 @@ def _title(spec: str, record: RunRecord) -> str:
 
 def _byline(record: RunRecord) -> list[str]:
     """The items of the line under the title: spec file, start time, number of results and duration."""
-    seconds = record.seconds
-    duration = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(seconds)))
     items = [] if record.spec_name.startswith("<") else [record.spec_name]
     items.append(f"{datetime.fromisoformat(record.started):%Y-%m-%d %H:%M %Z}")
     items.append(pluralize(len(record.results), "result"))
-    if seconds:
-        items.append(f"took {duration}")
+    if record.seconds:
+        items.append(f"took {duration_text(record.seconds)}")
     return items
 
 

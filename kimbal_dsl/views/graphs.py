@@ -124,7 +124,7 @@ class NodeBrowser:
     """A graph's nodes, with those that the final fit labelled first. Positions are in that order."""
 
     header = ("id", "class", "label", "probability", "why")
-    figures = frozenset({3})
+    numeric_columns = frozenset({3})
 
     def __init__(self, folder: RunFolder, result: Result) -> None:
         data = folder.stored_data(result)

@@ -57,10 +57,10 @@ class ProgressPane(Pane):
     def show(self, record: RunRecord, index: int) -> None:
         metrics = metric_names(record.results)
         header = ("#", "data", "pipeline", *metrics, "folds")
-        figures = frozenset([0, *range(3, len(header))])
+        numeric = frozenset([0, *range(3, len(header))])
         cells = partial(_score_cells, record, metrics)
         minor = () if record.datasets[1:] else (1,)
-        self._scores.show(RowSource(header, len(record.results), cells, figures, None, minor), index)
+        self._scores.show(RowSource(header, len(record.results), cells, numeric, None, minor), index)
         self._scores.set_title("Scores" if self.job.state.ended else "Scores so far")
 
         stages = list(stage_states(self.job.spec, record, index))

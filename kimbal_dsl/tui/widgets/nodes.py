@@ -58,7 +58,7 @@ class NodeList(Widget):
             browser.header[:-1],
             len(positions),
             lambda row: browser.cells(positions[row])[:-1],
-            browser.figures,
+            browser.numeric_columns,
         )
         self._table.show(rows, cursor)
         self._show_current_node()

@@ -5,6 +5,7 @@ from datetime import timedelta
 from rich.text import Text
 from textual.widget import Widget
 
+from kimbal_dsl.core.text import duration_text
 from kimbal_dsl.render.styles import MUTED, STATUS_ICONS, status_label, text_bar
 from kimbal_dsl.tui.job import JobState
 
@@ -14,8 +15,7 @@ def _status_and_message(state: JobState, stopping: bool) -> tuple[str, str]:
     if state.error:
         return "failed", "stopped by an error"
     if state.ended and state.record:
-        status, seconds = state.record.status, state.record.seconds
-        duration = f"{seconds:.1f} s" if seconds < 60 else str(timedelta(seconds=round(min(seconds, 1e9))))
+        status, duration = state.record.status, duration_text(state.record.seconds)
         messages = {"done": f"done in {duration}", "failed": "ended with failures", "cancelled": "cancelled"}
         return (status, messages[status]) if status in messages else ("cancelled", "unfinished")
     if stopping:
