@@ -1,5 +1,6 @@
 """Gradient-boosted trees: `fit gbm`."""
 
+from itertools import chain
 from typing import Annotated, Any
 
 import numpy as np
@@ -9,13 +10,16 @@ from kimbal_dsl.core.params import Count
 from kimbal_dsl.methods.declare import Context, method
 from kimbal_dsl.methods.gradient_boosting.conversion import convert_trees
 from kimbal_dsl.methods.gradient_boosting.model import GradientBoostingModel
-from kimbal_dsl.methods.gradient_boosting.training import fit_members, fold_count, out_of_fold_scores
+from kimbal_dsl.methods.gradient_boosting.training import (
+    fit_members,
+    fold_count,
+    out_of_fold_scores,
+    typical_rows,
+)
 from kimbal_dsl.methods.model import Prediction, softmax
 from kimbal_dsl.methods.scorecards.constraints import Constraints, Falling, Rising
 from kimbal_dsl.table import Schema, Table
 
-# Importance and the spread of scores are measured on about this many training rows.
-_SAMPLE_ROWS = 1000
 # From so many rows, members hold back whole groups, which spares calibration its refits.
 _MIN_ROWS_FOR_GROUP_FOLDS = 5000
 
@@ -53,10 +57,9 @@ def gbm(
         fold_ids = context.group_folds(fold_count(table))
     members = fit_members(table, monotone, None if isinstance(leaves, str) else leaves, context.rng, fold_ids)
 
-    sample = table.X[:: max(len(table) // _SAMPLE_ROWS, 1)]
-    roots = [root for member in members for root in member.roots(sample)]
-    n_scores = 1 if len(labels) == 2 else len(labels)
-    ensembles = tuple(convert_trees(roots[i::n_scores], 1 / len(members), schema) for i in range(n_scores))
+    by_score = zip(*(member.trees for member in members), strict=True)
+    ensembles = tuple(convert_trees([*chain(*trees)], 1 / len(members), schema) for trees in by_score)
+    sample = typical_rows(table)
     importance = np.sum([np.abs(trees.contributions(sample)).mean(0) for trees in ensembles], 0)
 
     def out_of_fold(rows: np.ndarray) -> Prediction:

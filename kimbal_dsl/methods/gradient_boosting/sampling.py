@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from kimbal_dsl.methods.gradient_boosting.conversion import convert_trees, parse_trees
 from kimbal_dsl.methods.model_selection import sample_by_class
 from kimbal_dsl.table import Table
 
@@ -33,7 +34,7 @@ def inclusion_probabilities(table: Table, lightgbm: ModuleType, parameters: dict
     rows, categorical = np.append(controls, cases), np.flatnonzero(table.schema.categorical).tolist()
     data = lightgbm.Dataset(table.X[rows], is_case[rows], categorical_feature=categorical)
     pilot = lightgbm.train(parameters | _PILOT, data, _PILOT_ROUNDS)
-    odds = np.exp(pilot.predict(table.X, raw_score=True, num_threads=1))
+    odds = np.exp(convert_trees(parse_trees(pilot), 1.0, table.schema).scores(table.X))
     odds *= is_case.sum() / len(cases) * len(controls) / (~is_case).sum()
     least = max(_MIN_CHANCE, _MIN_EVEN_ROWS / len(table))
     return np.where(is_case, 1, np.clip(_CONTROLS_PER_CASE * odds / (1 + odds), least, 1))

@@ -1,6 +1,7 @@
 """Cross-validated boosting with LightGBM: each member stops early on its own fold, and all are averaged."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import Any
 
@@ -8,7 +9,8 @@ import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.errors import KimbalError
-from kimbal_dsl.methods.gradient_boosting.conversion import DumpedNode, recount
+from kimbal_dsl.methods.gradient_boosting.conversion import ParsedTree, convert_trees, parse_trees
+from kimbal_dsl.methods.gradient_boosting.predictor import RegressionTrees
 from kimbal_dsl.methods.gradient_boosting.sampling import inclusion_probabilities
 from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.model_selection import stratified_fold_ids
@@ -54,36 +56,50 @@ _GROWTH_Z = 2.0
 # On a long table, trees of this size that still gain after so many rounds may give way to larger ones.
 _TRIAL_LEAVES = 16
 _TRIAL_ROUNDS = 120
+# Importance and the spread of scores are measured on about this many training rows.
+_TYPICAL_ROWS = 1000
 
 
 @dataclass(frozen=True, eq=False)
 class Member:
-    """A booster cut back to `rounds`, and the table's `rows` that were kept from it.
+    """A booster cut back to `rounds`, and the `rows` of the `table` that were kept from it.
 
     `validation` has those that stopped it, as positions in the trainer's sample.
     """
 
     booster: Any
     rounds: int
+    table: Table
     rows: np.ndarray
     validation: np.ndarray
     is_sampled: bool
 
-    def roots(self, typical_rows: np.ndarray) -> list[DumpedNode]:
-        """The trees. A sample's counts overstate risky rows, so those of `typical_rows` replace them."""
-        roots = [tree["tree_structure"] for tree in self.booster.dump_model(self.rounds)["tree_info"]]
-        if self.is_sampled:
+    @cached_property
+    def trees(self) -> list[list[ParsedTree]]:
+        """The trees of each score."""
+        trees, n_scores = parse_trees(self.booster, self.rounds), self.booster.num_model_per_iteration()
+        if self.is_sampled:  # Its counts overstate risky rows, so they only break ties among typical ones.
             leaves = self.booster.predict(
-                typical_rows, num_iteration=self.rounds, pred_leaf=True, num_threads=1
+                typical_rows(self.table), num_iteration=self.rounds, pred_leaf=True, num_threads=1
             )
-            for root, reached in zip(roots, leaves.T, strict=True):
-                recount(root, np.bincount(reached, minlength=_MAX_LEAVES))
-        return roots
+            for tree, reached in zip(trees, leaves.T, strict=True):
+                counts = np.bincount(reached, minlength=len(tree["leaf_value"]))
+                tree["leaf_count"] = counts + tree["leaf_count"] / len(self.table)
+        return [trees[score::n_scores] for score in range(n_scores)]
+
+    @cached_property
+    def _ensembles(self) -> list[RegressionTrees]:
+        return [convert_trees(trees, 1.0, self.table.schema) for trees in self.trees]
 
     def scores(self, X: np.ndarray) -> np.ndarray:
         """Rows × classes. Of two classes, the first scores 0."""
-        scores = self.booster.predict(X, num_iteration=self.rounds, raw_score=True, num_threads=1)
-        return np.column_stack([np.zeros(len(X)), scores]) if scores.ndim == 1 else scores
+        scores = [trees.scores(X) for trees in self._ensembles]
+        return np.column_stack(scores if scores[1:] else [np.zeros(len(X)), *scores])
+
+
+def typical_rows(table: Table) -> np.ndarray:
+    """The cells of a systematic sample."""
+    return table.X[:: max(len(table) // _TYPICAL_ROWS, 1)]
 
 
 def fold_count(table: Table) -> int:
@@ -171,7 +187,7 @@ class _Trainer:
         chances = inclusion_probabilities(table, self._lightgbm, _PARAMETERS | {"seed": self._seed})
         rows = np.flatnonzero(rng.random(len(table)) < chances)
         self._X = table.X if len(rows) == len(table) else table.X.take(rows, 0)
-        self._folds, self._table_folds = folds[rows], folds[:, 0]
+        self._table, self._folds, self._table_folds = table, folds[rows], folds[:, 0]
         present, self._y = np.unique(table.y[rows], return_inverse=True)
         self._weight = ((1 if table.weight is None else table.weight / table.weight.mean()) / chances)[rows]
         objective: dict[str, Any] = {"objective": "binary"}
@@ -228,7 +244,7 @@ class _Trainer:
         # The average of several members bears a few more rounds than one alone.
         rounds += rounds // 10
         is_sampled = len(self._y) < len(self._table_folds)
-        return Member(booster.free_dataset(), rounds, kept_back, validation, is_sampled)
+        return Member(booster.free_dataset(), rounds, self._table, kept_back, validation, is_sampled)
 
     def is_better(self, member: Member, other: Member) -> bool:
         """A paired test of log loss on the rows that both kept back."""

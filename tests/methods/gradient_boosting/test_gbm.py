@@ -98,6 +98,16 @@ def test_a_sample_of_the_common_class_keeps_risks_ranking_and_the_average_row(mo
     assert abs(sampled.ensembles[0].contributions(new).sum(1).mean()) < 0.15
 
 
+def test_trees_of_one_leaf_and_splits_on_gaps_alone_convert():
+    y = np.arange(200) % 10 == 0
+    assert gbm(table_of(np.zeros((200, 1)), y), Context()).predict(np.zeros((1, 1))).proba[
+        0, 1
+    ] == pytest.approx(0.1)
+    model = gbm(table_of(np.where(y, np.nan, 0)[:, None], y), Context())
+    model.ensembles[0].check()
+    assert model.predict(np.array([[np.nan], [0], [5]])).labels.tolist() == [1, 0, 0]
+
+
 def test_many_categories_are_split_by_sets():
     [trees] = gbm(wide_category(), Context()).ensembles
     start = trees.members_start[trees.column == 3][0]
