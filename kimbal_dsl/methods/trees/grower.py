@@ -103,7 +103,8 @@ class TreeGrower:
         """The trees of one call of `kernels.grow_trees`."""
         output = kernels.allocate_tree(int(sizes.sum()), len(self._table.schema.classes))
         data: tuple[Any, ...] = *self._kernel_data(weights, presorted), starts, sizes, pruned, first_tree
-        return copy_tree(kernels.grow_trees(*data, *output, *self._buffers), *output, pruned)
+        data = *data, *output, *self._buffers
+        return copy_tree(kernels.grow_trees(*data), *output, pruned)
 
     def _kernel_data(self, sample_weight: np.ndarray, presorted: np.ndarray) -> tuple[np.ndarray, ...]:
         """The first arguments of a kernel that grows trees, up to `nlogn`."""

@@ -50,6 +50,7 @@ class HistogramGrower:
         tree = kernels.allocate_tree(max_rows, len(schema.classes))
         buffers = histogram_kernels.allocate_buffers(max_rows, schema.categorical, len(schema.classes))
         part_codes, part_y = np.empty((max_rows, len(schema.columns)), np.uint8), np.empty(max_rows, np.uint8)
+        once = np.ones(max_rows, np.uint8)
         trees: list[TreeArrays] = []
         misclassified = []
         for rows in parts:
@@ -58,7 +59,7 @@ class HistogramGrower:
             histogram_kernels.gather_rows(self._codes, self._y, rows, codes, y)
             order, is_wrong = np.arange(len(rows), dtype=np.uint32), np.empty(len(rows), np.bool_)
             size = histogram_kernels.grow_tree(
-                codes, y, order, self._is_continuous, self._nlogn, True, *tree, *buffers
+                codes, y, once, order, self._is_continuous, self._nlogn, True, *tree, *buffers
             )
             trees.append(copy_tree(size, *tree, pruned=True))
             nodes, _, counts = trees[-1]
@@ -79,9 +80,9 @@ class HistogramGrower:
         for block in map(np.atleast_2d, weights):
             for draws in block:
                 raise_if_cancelled()
-                order = np.arange(n_rows, dtype=np.uint32).repeat(draws)
+                weight, order = draws.astype(np.uint8), np.flatnonzero(draws > 0).astype(np.uint32)
                 size = histogram_kernels.grow_tree(
-                    self._codes, self._y, order, self._is_continuous, nlogn, False, *tree, *buffers
+                    self._codes, self._y, weight, order, self._is_continuous, nlogn, False, *tree, *buffers
                 )
                 trees.append(self._in_original_units(*copy_tree(size, *tree, pruned=False)))
         return join_trees(schema, trees)

@@ -71,6 +71,7 @@ def gather_rows(
 def grow_tree(
     codes: np.ndarray,
     y: np.ndarray,
+    weight: np.ndarray,
     order: np.ndarray,
     is_continuous: np.ndarray,
     nlogn: np.ndarray,
@@ -88,7 +89,7 @@ def grow_tree(
     bits: np.ndarray,
     best_splits: np.ndarray,
 ) -> int:
-    """Grow a tree on some rows of `codes`, unpruned, and return its number of nodes.
+    """Grow a tree on some rows of `codes`, each counted `weight` times, and return its number of nodes.
 
     `order` lists them, and ends with each node's together, its left child's first. Each node on the
     `stack` has the histogram at the same depth. A feature that `is_continuous` pays C4.5's penalty for a
@@ -98,15 +99,16 @@ def grow_tree(
     n_features, n_classes = codes.shape[1], counts.shape[1]
     add_leaf(int64(0), nodes, value, counts)
     for row in order:
-        counts[0, y[row]] += 1
-    _count_rows(codes, y, order, histograms[0])
+        counts[0, y[row]] += weight[row]
+    _count_rows(codes, y, weight, order, histograms[0])
     stack[0, 0], stack[0, 1], stack[0, 2] = 0, 0, len(order)
     top, n_nodes = int64(can_split(counts, int64(0), c45)), int64(1)
     while top:
         top -= 1
         node, start, end, histogram = stack[top, 0], stack[top, 1], stack[top, 2], histograms[top]
-        total, n_present, node_nlogn = end - start, int64(0), 0
+        total, n_present, node_nlogn = int64(0), int64(0), 0
         for c in range(n_classes):
+            total += counts[node, c]
             n_present += counts[node, c] > 0
             node_nlogn += nlogn[counts[node, c]]
             for lane in range(SIMD_FEATURES):
@@ -178,13 +180,13 @@ def grow_tree(
             order[uint64(middle + i)] = right_rows[i]
 
         # The larger child takes over the parent's histogram, and the smaller one is split first.
-        small_side = int64(2 * n_right < total)
+        small_side = int64(2 * n_right < end - start)
         small, large = n_nodes + small_side, n_nodes + 1 - small_side
         small_start, small_end = (middle, end) if small_side else (start, middle)
         n_nodes += 2
         splits_small, splits_large = can_split(counts, small, c45), can_split(counts, large, c45)
         if splits_small or splits_large:
-            _count_rows(codes, y, order[small_start:small_end], histograms[top + splits_large])
+            _count_rows(codes, y, weight, order[small_start:small_end], histograms[top + splits_large])
         if splits_large:
             parent_cells, small_cells = histogram.reshape(-1), histograms[top + 1].reshape(-1)
             for i in range(len(parent_cells)):
@@ -198,7 +200,9 @@ def grow_tree(
 
 
 @kernel(allocates=False, no_cpython_wrapper=True)
-def _count_rows(codes: np.ndarray, y: np.ndarray, rows: np.ndarray, histogram: np.ndarray) -> None:
+def _count_rows(
+    codes: np.ndarray, y: np.ndarray, weight: np.ndarray, rows: np.ndarray, histogram: np.ndarray
+) -> None:
     """Make `histogram` that of these `rows`."""
     cells = histogram.reshape(-1)
     for i in range(len(cells)):
@@ -207,9 +211,9 @@ def _count_rows(codes: np.ndarray, y: np.ndarray, rows: np.ndarray, histogram: n
         ahead = int64(rows[i + _PREFETCH_ROWS if i + _PREFETCH_ROWS < len(rows) else i])
         prefetch(codes, ahead * codes.shape[1])
         row = rows[i]
-        label = uint64(y[row])
+        label, copies = uint64(y[row]), weight[row]
         for j in range(codes.shape[1]):
-            histogram[label, codes[row, j], j] += 1
+            histogram[label, codes[row, j], j] += copies
 
 
 @kernel(allocates=False)
@@ -223,7 +227,8 @@ def mark_errors(
 ) -> None:
     """Set `out` to whether each row is outside its leaf's majority. The tree may have been pruned.
 
-    `order` is as `grow_tree` left it. `starts` begins as zeros, and gets each node's place in it.
+    `order` is as `grow_tree` left it, with weights of 1.
+    `starts` begins as zeros, and gets each node's place in it.
     """
     for node in range(len(counts)):
         majority = total = 0
