@@ -130,8 +130,11 @@ def _block_scores(trial: TrialProgress, metric: str, blocks: np.ndarray) -> np.n
     """The metric on each block of rows, averaged over the runs that can give it."""
     sums, runs = np.zeros((2, _ROW_BLOCKS))
     for rows, scored in trial.predictions():
-        present = np.unique(blocks[rows])
-        values = part_scores(METRICS[metric], [scored.take(blocks[rows] == block) for block in present])
+        own = blocks[rows]
+        present = np.flatnonzero(np.bincount(own))
+        values = part_scores(
+            METRICS[metric], [scored.take(np.flatnonzero(own == block)) for block in present]
+        )
         sums[present] += np.nan_to_num(values)
         runs[present] += ~np.isnan(values)
     return sums / np.where(runs > 0, runs, np.nan)
