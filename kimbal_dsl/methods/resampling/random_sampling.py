@@ -30,11 +30,24 @@ def oversample(table: Table, context: Context, *, ratio: Ratio = 1.0) -> Table:
     Our choice: every row of a class is copied equally often, and chance only picks those that get one more.
     """
     copies = [sample_evenly(rows, n_new, context) for rows, n_new in oversampling_targets(table, ratio)]
-    grown = table.take(np.concatenate([np.arange(len(table)), *copies]))
-    kinds = grown.origin[len(table) :, 0]
+    context.facts["rows_made"] = sum(map(len, copies))
+    if not copies:
+        return with_unit_class_means(table)
+    rows = np.concatenate(copies)
+    X, y, origin = (_with_copies(array, rows) for array in (table.X, table.y, table.origin))
+    kinds = origin[len(table) :, 0]
     np.maximum(kinds, COPIED, out=kinds)  # A copy of a synthetic row is synthetic.
-    context.facts["rows_made"] = len(kinds)
-    return with_unit_class_means(grown)
+    weight = None if table.weight is None else _with_copies(table.weight, rows)
+    return with_unit_class_means(Table(X, y, table.schema, origin, weight))
+
+
+def _with_copies(array: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """`array`, followed by those of its `rows`."""
+    grown = np.empty((len(array) + len(rows), *array.shape[1:]), array.dtype)
+    grown[: len(array)] = array
+    if array.size:
+        array.take(rows, 0, grown[len(array) :], "clip")  # The default mode writes through a buffer.
+    return grown
 
 
 # These pick whole rows by their classes, and read no cell.
