@@ -19,6 +19,7 @@ from kimbal_dsl.engine.calibrator import Calibrator
 from kimbal_dsl.methods.registry import registry
 
 PAIR_SETS = ("abalone", "haberman")
+MIN_SECONDS = 4  # A short run is repeated for this long, as its time varies most.
 DECIDED_MODELS = ("fit logistic", "mine boost", "resample undersample | fit bagging", "fit tree")
 
 
@@ -90,7 +91,7 @@ def cost() -> None:
     print("| Run | Uncalibrated, s | Calibrated, s | Added |\n|---|--:|--:|--:|")
     for name, spec in specs.items():
         without, with_ = [], []
-        for _ in range(3):
+        while len(with_) < 3 or sum(with_) < MIN_SECONDS:
             with_.append(_cpu_seconds(spec))
             with patch.object(Calibrator, "calibration", None):
                 without.append(_cpu_seconds(spec))

@@ -57,9 +57,10 @@ class BaggingModel(BaseTreeModel):
         sums = np.zeros((len(rows), len(trees.schema.classes)))
         for block in self._blocks(len(rows)):
             own = rows[block]
-            is_drawn = packed.take(own >> 3, 1) & (128 >> (own & 7)).astype(np.uint8)
-            leaves = trees.leaf_indices(X.take(own, 0), np.where(is_drawn, NO_NODE, trees.roots[:, None]))
-            _add_leaf_shares(leaves, trees.counts, sums[block])
+            is_drawn = packed.take(own >> 3, 1) & (128 >> (own & 7)).astype(np.uint8) > 0
+            # NO_NODE has every bit set. `np.where` would branch, and be slower.
+            starts = trees.roots[:, None] | NO_NODE * is_drawn.view(np.int8)
+            _add_leaf_shares(trees.leaf_indices(X.take(own, 0), starts), trees.counts, sums[block])
         n_votes = sums.sum(1, keepdims=True)
         proba = sums / np.where(n_votes, n_votes, np.nan)
         return Prediction(proba.argmax(1).astype(np.int32), proba)
