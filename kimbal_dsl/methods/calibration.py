@@ -21,8 +21,10 @@ _DAMPING = 1e-3
 _FIRST_RELEASE_FLOOR = 0.02
 # The floors tried. A higher one trusts a model less where it is surest, and any lets a 0 be raised.
 _FLOORS = (0.002, 0.02, 0.2)
-# No floor is tried too, for a model whose probabilities all stay above this.
-_MIN_PROBA_WITHOUT_FLOOR = 1e-9
+# Probabilities that all stay above this may be kept as they are, or get a floor of this share of the least.
+# That hardly touches the held-out rows, but a new row's unanimous vote must not become a certainty.
+_MIN_PLAIN_PROBA = 1e-9
+_LIGHT_FLOOR_SHARE = 0.25
 # The weight of the bare log probability, which keeps the order of those too small to register over a floor.
 _TAIL = 1e-7
 # Keeps the logarithm of 0 finite.
@@ -201,9 +203,11 @@ class Calibration:
         proba = np.asfortranarray(rows.proba[counted][:, present])
         y = present.searchsorted(rows.y[counted])
         weight = rows.evidence_weight()[counted]
-        floors = (0.0,) if linear else (0.0, *_FLOORS) if proba.min() > _MIN_PROBA_WITHOUT_FLOOR else _FLOORS
+        is_plain = linear or proba.min() > _MIN_PLAIN_PROBA
+        light = (_LIGHT_FLOOR_SHARE * float(proba.min()),) if is_plain else ()
+        floors = (0.0,) if linear else (*light, *_FLOORS)
         fits, losses = zip(*cls._fit_each_floor(proba, y, weight, floors), strict=True)
-        if not floors[0] and _is_calibrated(proba, y, weight, min(losses)):
+        if is_plain and _is_calibrated(proba, y, weight, min(losses)):
             return None
         best, offsets = fits[int(np.argmin(losses))], np.full(len(totals), _ABSENT_OFFSET)
         offsets[present] = best.offsets

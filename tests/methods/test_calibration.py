@@ -35,6 +35,15 @@ def test_the_order_is_kept_and_the_mean_is_right(sharpness):
     assert risks.mean() == pytest.approx(y.mean(), abs=1e-3)
 
 
+@pytest.mark.parametrize("seed", range(10))
+def test_a_unanimous_vote_that_no_held_out_row_had_is_no_certainty(seed):
+    rng = np.random.default_rng(seed)
+    votes = rng.integers(1, 25, 250) / 25
+    y = (rng.random(250) < expit(np.log(votes / (1 - votes)) / 2 - 3)).astype(int)
+    risks = calibrate(np.column_stack([1 - votes, votes]), y).apply(np.eye(2))[:, 1]
+    assert 1e-4 < risks[0] < risks[1] < 0.8
+
+
 def test_probabilities_that_are_right_are_left_alone():
     proba, y = proba_and_labels(1)
     assert calibrate(calibrate(proba, y, linear=True).apply(proba), y) is None
