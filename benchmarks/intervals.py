@@ -1,6 +1,7 @@
 """How often a 95% interval holds the score that the final model gets on the rest of a large table.
 
-Run `python -m benchmarks.intervals [STUDIES]`. Each study draws its rows anew from the table.
+Run `python -m benchmarks.intervals [STUDIES] [TABLE...]`. Each study draws its rows anew from the table.
+Of mammography's, about nine are rare. With 200 studies, a share near 95% has a standard error of 1.5 points.
 
 The metrics equal their peers' in the tests, so the true scores come from the same functions.
 """
@@ -16,7 +17,7 @@ from benchmarks.harness import DATA
 from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions, OperatingCondition
 
-STUDIES, ROWS, FRESH_ROWS = 40, 400, 10_000
+STUDIES, ROWS, FRESH_ROWS = 200, 400, 10_000
 PIPELINES = ("fit logistic(balance=true)", "resample smote | fit tree", "resample undersample | fit bagging")
 NAMES = (
     *("gmean", "auc", "prauc", "recall", "mcc", "accuracy", "npv"),
@@ -57,7 +58,11 @@ def coverage_flags(population: pd.DataFrame, seed: int) -> Iterator[list[float]]
 
 if __name__ == "__main__":
     n_studies = int(sys.argv[1]) if sys.argv[1:] else STUDIES
-    print(f"| Table | {' | '.join(NAMES)} |\n|---|{'--:|' * len(NAMES)}")
+    print(f"| Table | Pipeline | {' | '.join(NAMES)} |\n|---|---|{'--:|' * len(NAMES)}")
     for name, population in populations():
-        flags = [row for seed in range(n_studies) for row in coverage_flags(population, seed)]
-        print(f"| {name} | {' | '.join(f'{share:.0%}' for share in np.nanmean(flags, 0))} |", flush=True)
+        if sys.argv[2:] and name not in sys.argv[2:]:
+            continue
+        flags = [list(coverage_flags(population, seed)) for seed in range(n_studies)]
+        for text, shares in zip(PIPELINES, np.nanmean(flags, 0), strict=True):
+            cells = [name, "`" + text.replace("|", "\\|") + "`", *(f"{share:.0%}" for share in shares)]
+            print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,11 +1,13 @@
 """How often kimbal's verdicts are wrong on tables of noise, and how often they find a real signal.
 
-Run `python -m benchmarks.verdicts [TABLES]`. The first table gives, by kind of split, how often something
-beats guessing and how often `compare` is significant: on noise, and between two equally good pipelines, for
-which beating guessing is the power. The second gives the best of 30 pipelines, with and without correction.
+Run `python -m benchmarks.verdicts [TABLES] [SPLIT...]`. The first table gives, by kind of split, how often
+something beats guessing and how often `compare` is significant: on noise, and between two equally good
+pipelines, for which beating guessing is the power. The second, unless splits are named, gives the best of 30
+pipelines, with and without correction.
 """
 
 import sys
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -97,20 +99,26 @@ def run_many(seed: int) -> list[float]:
     ]
 
 
-def main(n_tables: int) -> None:
+def print_splits(n_tables: int, splits: Iterable[str]) -> None:
     print("| Split | Noise: beats guessing | Noise: gmean | Equals: gmean | Equals: auc | Equals: power |")
     print("|---|" + "--:|" * 5)
-    for split in SPLITS:
+    for split in splits:
         noise, equals = (
             np.mean([run_pair(pipelines, split, seed, signal) for seed in range(n_tables)], 0)
             for pipelines, signal in ((UNLIKE, 0.0), (EQUALS, SIGNAL))
         )
         print(f"| {split} | {' | '.join(f'{s:.1%}' for s in (noise[2], noise[0], *equals))} |", flush=True)
-    own, own_wrong, best, best_wrong, beats = np.mean([run_many(seed) for seed in range(n_tables // 4)], 0)
+
+
+def print_best_of_many(n_tables: int) -> None:
+    own, own_wrong, best, best_wrong, beats = np.mean([run_many(seed) for seed in range(n_tables)], 0)
     print("\n| The best of 30 on noise | Mean AUC | Interval excludes 0.5 |\n|---|--:|--:|")
     print(f"| As it stands | {own:.3f} | {own_wrong:.1%} |\n| Corrected | {best:.3f} | {best_wrong:.1%} |")
     print(f"\nAny of them beats guessing in {beats:.1%} of the tables.")
 
 
 if __name__ == "__main__":
-    main(int(sys.argv[1]) if sys.argv[1:] else 100)
+    n_tables = int(sys.argv[1]) if sys.argv[1:] else 100
+    print_splits(n_tables, sys.argv[2:] or SPLITS)
+    if not sys.argv[2:]:
+        print_best_of_many(n_tables // 4)

@@ -297,6 +297,7 @@ class ScoreAccumulator:
             positive=self._positive,
             class_sizes=self._class_sizes() / fit_variance.inflation,
             fit_correlation=fit_variance.correlation,
+            row_influence=fit_variance.influence,
             confusion=self.confusion,
             function=metric.function,
             score=metric.score,

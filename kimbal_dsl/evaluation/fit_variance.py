@@ -21,6 +21,8 @@ _MAX_CORRELATION_ROWS = 2.0
 _MAX_VARIATION_ROWS = 8.0
 # The correlation is at least this over the rare rows squared: with few of them, folds often miss an excess.
 _MIN_CORRELATION_ROWS = 1.5
+# An excess that fails the test still counts, up to this over the rare rows squared, as the test is weak.
+_UNPROVEN_CORRELATION_ROWS = 8.0
 
 
 @dataclass(frozen=True)
@@ -29,11 +31,13 @@ class FitVariance:
 
     `inflation` is the variance of a score, over that of a score on as many fresh rows. `correlation` is the
     intraclass correlation of the rows that one fit decides: the variance of a class's recall from fit to
-    fit, over p(1 - p). More test rows do not lessen that part.
+    fit, over p(1 - p). More test rows do not lessen that part. `influence` is the share of the rare class's
+    evidence that one row holds, and so how far the final fit may be from one that lacks a test row.
     """
 
     inflation: float = 1.0
     correlation: float = 0.0
+    influence: float = 0.0
 
     @classmethod
     def of_folds(cls, recalls: np.ndarray, sizes: np.ndarray, rare_rows: float) -> Self:
@@ -43,11 +47,13 @@ class FitVariance:
         final fit will differ as much.
         """
         rare_rows = max(rare_rows, _MIN_RARE_ROWS)
-        observed = _overdispersion(recalls[sizes > 0], sizes[sizes > 0])
+        observed, is_significant = _overdispersion(recalls[sizes > 0], sizes[sizes > 0])
+        if not is_significant:
+            observed = min(observed, _UNPROVEN_CORRELATION_ROWS / rare_rows**2)
         correlation = min(
             max(observed, _MIN_CORRELATION_ROWS / rare_rows**2), _MAX_CORRELATION_ROWS / rare_rows
         )
-        return cls(_CV_VARIANCE_INFLATION + _FEW_ROWS_INFLATION / rare_rows, correlation)
+        return cls(_CV_VARIANCE_INFLATION + _FEW_ROWS_INFLATION / rare_rows, correlation, 1 / rare_rows)
 
 
 def between_fold_variation(
@@ -68,16 +74,15 @@ def between_fold_variation(
     return float(np.clip(excess, 0, _MAX_VARIATION_ROWS / max(rare_rows, _MIN_RARE_ROWS)))
 
 
-def _overdispersion(rates: np.ndarray, sizes: np.ndarray) -> float:
-    """The beta-binomial correlation, by moments; 0 unless Pearson's chi-squared test finds it."""
+def _overdispersion(rates: np.ndarray, sizes: np.ndarray) -> tuple[float, bool]:
+    """The beta-binomial correlation, by moments, and whether Pearson's chi-squared test finds it."""
     freedom = len(rates) - 1
     if freedom < 1 or sizes.mean() <= 1 or not np.ptp(rates):
-        return 0.0
+        return 0.0, False
     mean = np.average(rates, weights=sizes)
     dispersion = sizes @ (rates - mean) ** 2 / (mean * (1 - mean) * freedom)
     spread = 2 / (9 * freedom)  # Wilson and Hilferty's approximation of the chi-squared quantile.
-    if dispersion < (1 - spread + _Z_ONE_SIDED * sqrt(spread)) ** 3:
-        return 0.0
+    is_significant = bool(dispersion >= (1 - spread + _Z_ONE_SIDED * sqrt(spread)) ** 3)
     # As in a prediction interval by Student's t: the mean and the variance are both estimates.
     widening = (1 + 1 / len(rates)) * (1 + 3 / freedom)
-    return float(widening * (dispersion - 1) / (sizes.mean() - 1))
+    return float(widening * (dispersion - 1) / (sizes.mean() - 1)), is_significant

@@ -16,6 +16,7 @@ from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.evaluation.fit_variance import between_fold_variation
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions, curve_counts
 from kimbal_dsl.evaluation.recalibration import Recalibration
+from kimbal_dsl.methods.model_selection import rarest_class
 from kimbal_dsl.methods.weighting import effective_class_sizes
 
 Interval = tuple[float, float]
@@ -34,6 +35,10 @@ _KS_CRITICAL = 1.358
 _KS_OPTIMISM = 0.7
 # Past this many effective rare rows, fits differ in their thresholds more than in how they rank.
 _FEW_RARE_ROWS = 5.0
+# One rare row's influence, times these, is the least that fits add to the design effect and to the variation
+# of the risks' spread. Folds share most of those rows, and so often show less. Chosen by simulation.
+_DESIGN_INFLUENCE = 10.0
+_SPREAD_INFLUENCE = 4.0
 
 
 @dataclass(frozen=True, eq=False)
@@ -45,6 +50,7 @@ class MetricSample:
     positive: int
     class_sizes: np.ndarray  # [classes]: the effective sample size, reduced for groups and for reused rows.
     fit_correlation: float  # Among the decisions of one fit; see `FitVariance`.
+    row_influence: float  # Of one rare row on a fit; see `FitVariance`.
     confusion: np.ndarray  # [true, predicted], summed over runs.
     function: Callable[..., Any]  # The metric's own; see `Aggregation`.
     score: Callable[[HeldOutPredictions], float]  # The metric on some rows together.
@@ -82,18 +88,23 @@ class MetricSample:
 IntervalMethod = Callable[[MetricSample], Interval]
 
 
-def _allowing_for_unstable_fits(method: IntervalMethod) -> IntervalMethod:
-    """For a metric of ranking: its upper end also allows for the variance from fit to fit.
+def _with_unstable_fits(sample: MetricSample) -> MetricSample:
+    """The sample for an interval's better end, which also allows for the variance from fit to fit.
 
     Fits differ where each rare row matters. Then a rare test row is missed by the very fit that lacks it,
-    and the final fit, which has them all, tends to rank better than the folds' did.
+    and the final fit, which has them all, tends to do better than the folds' did.
     """
+    rare_rows = min(_effective_positives(sample.class_sizes, sample.positive), _FEW_RARE_ROWS)
+    design_effect = 1 + max(sample.fit_correlation * rare_rows, _DESIGN_INFLUENCE * sample.row_influence)
+    return replace(sample, class_sizes=sample.class_sizes / design_effect)
+
+
+def _allowing_for_unstable_fits(method: IntervalMethod) -> IntervalMethod:
+    """For a metric of ranking, whose better end is the upper one."""
 
     @wraps(method)
     def interval(sample: MetricSample) -> Interval:
-        rare_rows = min(_effective_positives(sample.class_sizes, sample.positive), _FEW_RARE_ROWS)
-        design_effect = 1 + sample.fit_correlation * rare_rows
-        return method(sample)[0], method(replace(sample, class_sizes=sample.class_sizes / design_effect))[1]
+        return method(sample)[0], method(_with_unstable_fits(sample))[1]
 
     return interval
 
@@ -150,16 +161,37 @@ def skewed_mean(sample: MetricSample) -> Interval:
 
     A few rare rows make up most of a loss, so a sample that scores low also understates the variance.
     For values of 0 and 1 this is close to Wilson's interval, and on many rows it is the normal one.
+    A sample may hold no miss at all, so the worse end reaches as far as unseen misses would take it.
     """
     rows = sample.first_run
     values = sample.function(rows)
     terms = (values - rows.average(values)) * rows.sample_weight / rows.total_weight
     variance = float((terms**2).sum())
-    if not variance > 0:
-        return sample.mean, sample.mean
-    shift = _Z**2 * sample.variance_scale * float((terms**3).sum()) / variance / 2
-    half_width = sqrt(_Z**2 * sample.variance_scale * variance + shift**2)
-    return sample.clip(sample.mean + shift - half_width, sample.mean + shift + half_width)
+    skew = float((terms**3).sum()) / variance if variance > 0 else 0.0
+
+    def ends(variance_scale: float) -> Interval:
+        shift = _Z**2 * variance_scale * skew / 2
+        half_width = sqrt(_Z**2 * variance_scale * variance + shift**2)
+        return sample.mean + shift - half_width, sample.mean + shift + half_width
+
+    plain, unstable = ends(sample.variance_scale), ends(_with_unstable_fits(sample).variance_scale)
+    unseen = sample.mean + _wilson(0.0, sample.size)[1] * (_value_of_a_miss(sample) - sample.mean)
+    if unseen < sample.mean:
+        return sample.clip(min(plain[0], unseen), unstable[1])
+    return sample.clip(unstable[0], float(np.fmax(plain[1], unseen)))
+
+
+def _value_of_a_miss(sample: MetricSample) -> float:
+    """The metric's value for a row of the rarest class that gets no more than the class shares."""
+    rows = sample.first_run
+    totals = rows.class_totals()
+    miss = replace(
+        rows.take(np.arange(1)),
+        y=np.array([rarest_class(totals)]),
+        labels=np.array([totals.argmax()]),
+        proba=totals[None] / totals.sum(),
+    )
+    return float(sample.function(miss)[0])
 
 
 def net_benefit(sample: MetricSample) -> Interval:
@@ -193,7 +225,8 @@ def calibration_slope(sample: MetricSample) -> Interval:
     if not fit:
         return np.nan, np.nan
     half_width = _Z * sqrt(fit.variance() * sample.variance_scale)
-    factor = exp(_Z * sqrt(_between_fits(sample, fit.design[:, -1] ** 2)) / 2)
+    variation = max(_between_fits(sample, fit.design[:, -1] ** 2), _SPREAD_INFLUENCE * sample.row_influence)
+    factor = exp(_Z * sqrt(variation) / 2)
     low, high = sample.mean - half_width, sample.mean + half_width
     return min(low, low / factor), max(high, high * factor)
 

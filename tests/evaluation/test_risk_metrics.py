@@ -113,6 +113,14 @@ def test_the_slope_of_each_folds_base_rate_has_no_value():
     assert "vary too little" in accumulator.notes()[0]
 
 
+@pytest.mark.parametrize(("name", "miss"), [("brier", 0.98**2), ("logloss", -np.log(0.02))])
+def test_a_sample_without_a_miss_does_not_make_a_perfect_loss_certain(name, miss):
+    y = np.arange(400) < 8
+    estimate = estimates(from_risks(y, y * 1.0), (name,))[name]
+    unseen_share = stats.binomtest(0, 400).proportion_ci(method="wilson").high
+    assert (estimate.low, estimate.high) == pytest.approx((0, unseen_share * miss))
+
+
 def test_certain_risks_give_finite_scores():
     risk = np.tile([0.0, 1.0, 0.0, 0.0], 10)
     y = (risk > 0) ^ (np.arange(40) < 3)
@@ -151,6 +159,29 @@ def test_fits_that_differ_widen_the_interval_and_stable_ones_on_many_rows_do_not
     assert stable[0].inflation == pytest.approx(1.5, abs=0.01)
     recalls = rng.binomial(50, rng.beta(16, 4, 200)) / 50
     assert FitVariance.of_folds(recalls, np.full(200, 50.0), 20).correlation == pytest.approx(1 / 21, rel=0.3)
+
+
+def test_with_few_rare_rows_an_excess_among_the_folds_counts_before_it_is_significant():
+    sizes, recalls = np.full(10, 25.0), 0.6 + 0.11 * np.tile([-1, 1], 5)
+    counts = np.column_stack([recalls, 1 - recalls]) * 25
+    assert stats.chi2_contingency(counts).pvalue > 0.1
+    even = FitVariance.of_folds(np.full(10, 0.6), sizes, 10)
+    assert FitVariance.of_folds(recalls, sizes, 10).correlation > 1.5 * even.correlation
+    assert FitVariance.of_folds(recalls, sizes, 1000).correlation < 1e-5
+
+
+@pytest.mark.parametrize("name", ["auc", "logloss"])
+def test_a_rare_rows_influence_moves_only_the_better_end(name):
+    predictions, ends = overconfident_model(np.random.default_rng(0), 400, -4.0), []
+    for influence in (0.0, 0.1):
+        accumulator = ScoreAccumulator(
+            (name,), predictions.y, 2, 1, fit_variance=FitVariance(2.0, 0.0, influence)
+        )
+        accumulator.add(0, 0, np.arange(400), predictions)
+        estimate = accumulator.estimates()[name]
+        ends.append(sorted(METRICS[name].utility(end) for end in (estimate.low, estimate.high)))
+    assert ends[1][0] == ends[0][0]
+    assert ends[1][1] > ends[0][1]
 
 
 def test_a_provisional_score_on_many_rows_stands_but_a_stopped_run_scores_them_all():
