@@ -136,8 +136,9 @@ class FitState:
         assert self.folds is not None
         training, _ = self.folds.split(fold)
         if self.graph is None:
-            return FitState.start(self.input_table.take(training))
-        start = FitState.from_graph(self.graph.with_known_labels(self.graph.known[training]))
+            start = FitState.start(self.input_table.take(training))
+        else:
+            start = FitState.from_graph(self.graph.with_known_labels(self.graph.known[training]))
         return replace(start, folds=InnerFolds(self.folds.outer, self.folds.rows[training]))
 
     def with_calibrator(self, out_of_bag: PredictRows | None, stand_in: Refit | None) -> "FitState":
@@ -185,6 +186,8 @@ class FitState:
         context.unsampled = fit._table_before_resampling if fit.resampled else None
         if fit.kind == "graph" and fit.folds is not None:
             context.groups, context.times = fit.folds.outer.groups, fit.folds.outer.times
+        if fit.folds is not None and fit.folds.outer.groups is not None:
+            context.row_groups = fit.folds.outer.groups[fit.folds.rows]
         is_as_given = fit.table.y is fit.input_table.y and fit.table.schema is fit.input_table.schema
         if fit.graph is None and fit.folds is not None and is_as_given:
             context.group_folds = fit.folds.group_folds

@@ -157,6 +157,7 @@ class Context:
     to a step of `decide`, which then applies as if it were written next. On a graph, `groups` and `times`
     rank each node by the columns that keep folds apart, where there are such. On a table, `group_folds(n)`
     may give each row one of n folds that keep its group whole; an `out_of_bag` made from those says so.
+    `row_groups` has the group of each training row, as the rows were before any resampling.
     A model's method may set `stand_in` to a step that costs less and is as well calibrated, such as itself
     with fewer trees. Calibration then refits that; a cut-off needs finer risks, and does not.
 
@@ -178,6 +179,7 @@ class Context:
     groups: np.ndarray | None = None
     times: np.ndarray | None = None
     group_folds: Callable[[int], np.ndarray | None] | None = None
+    row_groups: np.ndarray | None = None
     out_of_bag_keeps_groups: bool = False
     stand_in: Step | None = None
 

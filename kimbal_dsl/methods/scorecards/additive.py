@@ -75,6 +75,10 @@ class AdditiveTerm:
     prior_weights: np.ndarray | None = None
     rule: np.ndarray | None = None
 
+    @property
+    def columns(self) -> list[int]:
+        return [self.column] if self.rule is None else self.rule[:, 0].tolist()
+
 
 class AdditiveFit:
     """The posterior mode of `terms`, and the Laplace approximation around it.

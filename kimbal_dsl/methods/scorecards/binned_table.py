@@ -10,6 +10,7 @@ from kimbal_dsl.methods.preprocessing.items import VALUES, Items
 from kimbal_dsl.methods.scorecards.additive import Outcomes
 from kimbal_dsl.methods.scorecards.binning import BinMapper
 from kimbal_dsl.methods.scorecards.constraints import Constraints, output_signs
+from kimbal_dsl.methods.scorecards.design_effects import design_effects
 from kimbal_dsl.methods.scorecards.evidence import ShapePrior
 from kimbal_dsl.methods.scorecards.histograms import histograms
 from kimbal_dsl.methods.weighting import with_unit_class_means
@@ -41,6 +42,7 @@ class BinnedTable:
     """Rows as `codes` (columns × rows) of `bin_mapper`. `outputs` has the classes that get logits.
 
     `counts` has, for each column, the effective rows in each bin. Bins that score as average have 0.
+    A column's score and information are divided by its `design_effects` in a test of evidence.
     """
 
     schema: Schema
@@ -51,9 +53,16 @@ class BinnedTable:
     outputs: np.ndarray
     outcomes: Outcomes
     constraints: Constraints
+    design_effects: np.ndarray
 
     @classmethod
-    def of(cls, table: Table, constraints: Constraints, items: Items | None = None) -> Self:
+    def of(
+        cls,
+        table: Table,
+        constraints: Constraints,
+        items: Items | None = None,
+        groups: np.ndarray | None = None,
+    ) -> Self:
         """Bin a table that has rows of two classes or more, at the cut points of `items` if it has any."""
         data = table if items is None or items.style == VALUES else replace(items, table=table)
         sample = np.arange(0, len(table), len(table) // _MAX_BINNING_ROWS + 1)
@@ -63,7 +72,12 @@ class BinnedTable:
         outcomes = Outcomes.of(table.y, outputs, with_unit_class_means(table).weight)
         codes = bin_mapper.transform(table.X)
         counts = _bin_counts(bin_mapper, codes, outcomes.weight)
-        return cls(schema, bin_mapper, codes, counts, table.y, outputs, outcomes, constraints)
+        binned = cls(
+            schema, bin_mapper, codes, counts, table.y, outputs, outcomes, constraints, np.ones(len(codes))
+        )
+        if groups is None:
+            return binned
+        return replace(binned, design_effects=design_effects(groups, outcomes, codes, binned.priors))
 
     def take(self, rows: np.ndarray, factors: np.ndarray | float = 1.0) -> Self:
         """These rows, with their weights multiplied by `factors`. It keeps the `counts` of all rows."""

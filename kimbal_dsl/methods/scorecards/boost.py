@@ -66,7 +66,9 @@ def boost(
     present = table.class_counts > 0
     if min(np.count_nonzero(present), np.count_nonzero(real.class_counts)) < 2 or not table.schema.columns:
         return empty_card(real, table, context)
-    screening = screen_columns(informative_sample(BinnedTable.of(real, constraints)))
+    screening = screen_columns(
+        informative_sample(BinnedTable.of(real, constraints, groups=context.row_groups))
+    )
     if not len(screening.columns):
         return empty_card(real, table, context)
     if screening.is_untested:

@@ -48,6 +48,7 @@ class _ProposedRule:
 
     margin: float
     gain: float
+    design_effect: float
     term: AdditiveTerm
 
 
@@ -95,7 +96,8 @@ def _confirmed(fit: AdditiveFit, candidates: list[_ProposedRule]) -> AdditiveFit
     best, best_margin = None, 0.0
     for candidate in sorted(candidates, key=lambda candidate: -candidate.margin)[:_N_REFITS]:
         longer = fit.with_term(candidate.term)
-        if (margin := candidate.margin - candidate.gain + fit.loss - longer.loss) > best_margin:
+        gain = (fit.loss - longer.loss) / candidate.design_effect
+        if (margin := candidate.margin - candidate.gain + gain) > best_margin:
             best, best_margin = longer, margin
     return best
 
@@ -159,6 +161,8 @@ class _InteractionSearch:
         sides = np.array(list(product((0, 1), repeat=len(splits))))
         cells = self._cells(splits)
         score, information = self._fit.likelihood_of_new(cells, np.eye(len(sides)))
+        design_effect = float(table.design_effects[columns].mean())
+        score, information = score / design_effect, information / design_effect
         # The same, if each condition alone may have points too.
         regression = information @ sides
         covariance = np.linalg.inv(sides.T @ regression + np.eye(len(splits)) / _STEP_VARIANCE)
@@ -200,7 +204,7 @@ class _InteractionSearch:
         term = AdditiveTerm(
             mask.astype(np.int16), np.eye(2, 1, -1), np.full((1, 1), precision), signs, rule=rule
         )
-        return [_ProposedRule(float(evidence[cell]), float(gain), term)]
+        return [_ProposedRule(float(evidence[cell]), float(gain), design_effect, term)]
 
     def _cells(self, splits: list[Split]) -> np.ndarray:
         """Each row's cell, with a bit for each split: 0 on its named side, and 1 elsewhere."""

@@ -59,7 +59,7 @@ def scorecard(
     constraints = Constraints.of(table.schema, rising=rising, falling=falling, with_=with_, without=without)
     if np.count_nonzero(real.class_counts) < 2 or not table.schema.columns:
         return empty_card(real, table, context)
-    binned = BinnedTable.of(real, constraints, data if isinstance(data, Items) else None)
+    binned = BinnedTable.of(real, constraints, data if isinstance(data, Items) else None, context.row_groups)
     n_lines = max(_MAX_LINES, _MAX_LINES * columns * bins // (12 * 10)) + max(rules - 4, 0)
     fit = fit_lines(binned, CardSize(columns, bins, rules, n_lines))
     scored = refit_on_resampled(binned, fit, table) if context.unsampled else fit
@@ -74,6 +74,6 @@ def scorecard(
     if not blocks and not interactions:
         return empty_card(real, table, context)
     totals = total_points(fit.terms, points)
-    scale = shrunk_scale(fit, totals[binned.outputs], int(binned.usable.sum()))
+    scale = shrunk_scale(binned, fit, totals[binned.outputs])
     card = build_scorecard(real, blocks, interactions, scale, fit_base_logits(totals, real, scale))
     return shifted_to(card, real, table)

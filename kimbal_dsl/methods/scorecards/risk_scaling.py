@@ -15,6 +15,7 @@ from kimbal_dsl.methods.declare import Context
 from kimbal_dsl.methods.model import softmax
 from kimbal_dsl.methods.scorecards.additive import AdditiveFit, effective_weights
 from kimbal_dsl.methods.scorecards.assembly import build_scorecard
+from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard
 from kimbal_dsl.table import Table
 
@@ -28,7 +29,7 @@ _CHANCE_DEVIANCE_PER_TERM = 2.5
 _CHANCE_DEVIANCE_OF_CHOICE = 3.0
 
 
-def shrunk_scale(fit: AdditiveFit, totals: np.ndarray, n_tried: int) -> float:
+def shrunk_scale(table: BinnedTable, fit: AdditiveFit, totals: np.ndarray) -> float:
     """The scale of `mine scorecard`: the slope of the fit's logits on its outputs' totals, shrunk."""
     weight = fit.hessian.sum(0)
     centred = totals - (totals @ weight / weight.sum())[:, None]
@@ -36,8 +37,10 @@ def shrunk_scale(fit: AdditiveFit, totals: np.ndarray, n_tried: int) -> float:
         centred -= centred.mean(0)
     slope = (centred * fit.logits).sum(0) @ weight / max((centred**2).sum(0) @ weight, 1e-9)
     deviance_drop = max(2 * (AdditiveFit.empty(fit.outcomes).log_loss - fit.log_loss), 1.0)
+    n_tried = int(table.usable.sum())
     per_term = max(_CHANCE_DEVIANCE_PER_TERM, _CHANCE_DEVIANCE_OF_CHOICE * math.log(n_tried / len(fit.terms)))
-    return max(float(slope), 0.0) * deviance_drop / (deviance_drop + per_term * len(fit.terms))
+    by_chance = per_term * sum(table.design_effects[term.columns].mean() for term in fit.terms)
+    return max(float(slope), 0.0) * deviance_drop / (deviance_drop + by_chance)
 
 
 def boosted_scale(totals: np.ndarray, real: Table, logit_per_point: float, n_rules: int) -> float:

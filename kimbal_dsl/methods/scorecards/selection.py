@@ -55,8 +55,7 @@ _MAX_TESTED = 12
 
 def used_columns(terms: list[AdditiveTerm]) -> set[int]:
     """The columns of these blocks and rules."""
-    columns = [[term.column] if term.rule is None else term.rule[:, 0].tolist() for term in terms]
-    return {column for some in columns for column in some}
+    return {column for term in terms for column in term.columns}
 
 
 class ColumnSelector:
@@ -103,8 +102,8 @@ class ColumnSelector:
 
     def evidence_for(self, fit: AdditiveFit, column: int) -> Evidence:
         """The evidence for adding a column to this fit."""
-        prior = self._table.priors[column]
-        return weigh_evidence(*fit.likelihood_of_new(self._table.codes[column], prior.basis), prior.variances)
+        table = self._table
+        return self._weigh(column, *fit.likelihood_of_new(table.codes[column], table.priors[column].basis))
 
     def ranked_candidates(self, fit: AdditiveFit) -> list[int]:
         """The usable columns without a block, from the most promising by a rough test of all at once."""
@@ -141,9 +140,7 @@ class ColumnSelector:
         terms, margins = list(fit.terms), np.zeros(len(fit.terms) + 1)
         for index, term in enumerate(fit.terms):
             if term.rule is None:
-                evidence = weigh_evidence(
-                    *fit.likelihood_of(index), self._table.priors[term.column].variances
-                )
+                evidence = self._weigh(term.column, *fit.likelihood_of(index))
                 terms[index] = self._term(term.column, evidence)
                 if not self._table.constraints.required[term.column]:
                     margins[index] = self._margin(fit, term.column, evidence, len(terms) - 1)
@@ -152,6 +149,10 @@ class ColumnSelector:
             self._dropped.add(terms[weakest].column)
             del terms[weakest], coefs[weakest]
         return AdditiveFit(fit.outcomes, terms, coefs, fit.intercept)
+
+    def _weigh(self, column: int, score: np.ndarray, information: np.ndarray) -> Evidence:
+        effect = self._table.design_effects[column]
+        return weigh_evidence(score / effect, information / effect, self._table.priors[column].variances)
 
     def _margin(self, fit: AdditiveFit, column: int, evidence: Evidence, n_others: int) -> float:
         """How far a column's log Bayes factor exceeds what it needs beside `n_others` terms.
@@ -195,11 +196,11 @@ class ColumnSelector:
             return False
         scores, informations, samples = [], [], []
         for column in columns:
-            prior, codes = table.priors[column], table.codes[column]
+            prior, codes, effect = table.priors[column], table.codes[column], table.design_effects[column]
             functions = prior.trend[:, None] if self._has_trend[column] else prior.basis
             if not self._has_many_categories(column):
-                scores.append(histogram(codes, len(functions), fit.gradient) @ functions)
-                informations.append(histogram(codes, len(functions), fit.hessian) @ functions**2)
+                scores.append(histogram(codes, len(functions), fit.gradient) @ functions / effect)
+                informations.append(histogram(codes, len(functions), fit.hessian) @ functions**2 / effect)
                 samples.append(_unit_columns(functions, codes))
         if not scores:
             return False
@@ -235,7 +236,10 @@ class ColumnSelector:
 
     def _histograms(self, fit: AdditiveFit) -> tuple[np.ndarray, np.ndarray]:
         codes, offsets = self._table.codes, self._table.bin_mapper.offsets
-        return histograms(codes, offsets, fit.gradient), histograms(codes, offsets, fit.hessian)
+        effects = self._table.design_effects.repeat(np.diff(offsets))
+        return histograms(codes, offsets, fit.gradient) / effects, histograms(
+            codes, offsets, fit.hessian
+        ) / effects
 
     def _rough_tests(
         self, gradient: np.ndarray, hessian: np.ndarray, variance: float = 0.05
