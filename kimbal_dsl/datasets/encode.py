@@ -191,13 +191,14 @@ def encode_features(raw: RawTable) -> tuple[tuple[Column, ...], np.ndarray, list
     )
 
 
-def describe_without_target(raw: RawTable, options: DataOptions) -> DataReport:
-    """The report on a table that has no classes."""
+def describe_without_target(raw: RawTable, options: DataOptions) -> tuple[DataReport, list[Field]]:
+    """The report on a table that has no classes, and its columns."""
     options, _ = _resolve_names(raw, replace(options, target=None), allow_one_column=True)
     reader = _FieldReader(raw, options)
     fields = reader.read_features()
     columns = describe_columns(fields, options, raw.not_inputs, reader.orders)
-    return DataReport(raw.rows, "", {}, tuple(columns), notes=(*raw.notes, *unparseable_notes(fields, raw)))
+    notes = (*raw.notes, *unparseable_notes(fields, raw))
+    return DataReport(raw.rows, "", {}, tuple(columns), notes=notes), fields
 
 
 class _FieldReader:

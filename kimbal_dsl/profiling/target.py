@@ -14,11 +14,14 @@ from kimbal_dsl.schema.fields import DATE, Field
 from kimbal_dsl.table import Table
 
 _TARGET_NAME = re.compile(
-    r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse)",
+    r"y|(.*[\W_])?(class|target|label|outcome|result|diagnosis|survived|died|churn(ed)?|fraud|default|relapse"
+    r"|(loan|vital)[\W_]?status)",
     re.IGNORECASE,
 )
 # A column with more distinct values than this is not offered as a target.
 _MAX_CANDIDATE_CLASSES = 20
+# A message names this many of the candidates.
+_MAX_SHORTLIST = 6
 # A target with more distinct numbers than this is refused as a measurement.
 _MAX_NUMERIC_CLASSES = 50
 # Whole numbers look like a count from this many distinct values: if they start at 0, and otherwise.
@@ -85,6 +88,11 @@ class TargetGuess:
     @property
     def reason(self) -> str:
         return f"the last column, `{self.last_column}`, {self.objection}"
+
+    @property
+    def shortlist(self) -> str:
+        """The likeliest candidates, for a message."""
+        return format_names(self.candidates, _MAX_SHORTLIST)
 
     @property
     def note(self) -> str:
@@ -167,7 +175,7 @@ def require_classes(labels: Field, others: Iterable[Field], forced: bool) -> Non
     fix, guess = f"{fix}, or name another column with `target=`", None
     if ranked := _rank(_values_of(others)):
         guess = TargetGuess(labels.name, "holds no classes", _names(ranked), _stands_out(ranked))
-        fix += f"; likely class columns: {format_names(guess.candidates)}"
+        fix += f"; likely class columns: {guess.shortlist}"
     raise NoClassesError(f"the target `{labels.name}` {cause}", fix, guess)
 
 

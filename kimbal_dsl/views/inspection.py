@@ -1,18 +1,19 @@
 """How a source was read: what `kimbal inspect` prints, as text or as JSON."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
-from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.datasets.dataset import Dataset
 from kimbal_dsl.profiling.leakage import leak_notes
 from kimbal_dsl.profiling.report import ColumnReport, DataReport, Role, Structure
 from kimbal_dsl.profiling.target import TargetGuess
-from kimbal_dsl.views.columns import column_grid
+from kimbal_dsl.schema.fields import Field
+from kimbal_dsl.views.columns import contents_grid, contents_text
 from kimbal_dsl.views.linking_columns import linking_advice, linking_columns
+from kimbal_dsl.views.outcomes import outcome_advice
 from kimbal_dsl.views.structure import structure_notes
 
 _MAX_COLUMNS = 200
@@ -27,6 +28,7 @@ class Inspection:
     repeated_rows: int
     guess: TargetGuess | None = None
     linking_columns: tuple[str, ...] = ()
+    contents: dict[str, str] = field(default_factory=dict)
 
     @classmethod
     def of(cls, dataset: Dataset, guess: TargetGuess | None = None) -> Self:
@@ -35,9 +37,18 @@ class Inspection:
         report = replace(
             dataset.report, notes=tuple(note for note in dataset.report.notes if note != run_note)
         )
-        return cls(
-            report, dataset.leaky_columns, dataset.repeated_rows, guess, tuple(linking_columns(dataset))
-        )
+        table, links = dataset.table, tuple(linking_columns(dataset))
+        contents = {
+            column.name: contents_text(column, table.X[:, position])
+            for position, column in enumerate(table.schema.columns[:_MAX_COLUMNS])
+        }
+        return cls(report, dataset.leaky_columns, dataset.repeated_rows, guess, links, contents)
+
+    @classmethod
+    def without_target(cls, report: DataReport, fields: Sequence[Field], guess: TargetGuess | None) -> Self:
+        used = {column.name for column in report.columns[:_MAX_COLUMNS] if column.used}
+        contents = {one.name: contents_text(one.column, one.cells) for one in fields if one.name in used}
+        return cls(report, {}, 0, guess, contents=contents)
 
     @property
     def ratio(self) -> float | None:
@@ -101,16 +112,19 @@ class Inspection:
         if report.columns:
             is_cut = len(report.columns) > _MAX_COLUMNS
             note = f"The first {_MAX_COLUMNS} columns. --json lists all." if is_cut else ""
-            yield column_grid(report.columns[:_MAX_COLUMNS], note=note)
+            yield contents_grid(report.columns[:_MAX_COLUMNS], self.contents, note)
         if report.classes:
             total = sum(report.classes.values())
             classes = tuple(
                 (name, f"{count:,}", f"{count / total:.1%}") for name, count in report.classes.items()
             )
             note = f"The ratio is {self.ratio:.1f} to 1. The positive class is `{report.positive}`."
+            note += " `--positive` names another." if len(classes) > 2 else ""
             yield Grid(
                 ("class", "rows", "share"), classes, frozenset({1, 2}), f"Target: {report.target}", note
             )
+        if advice := outcome_advice(report):
+            yield advice
         if report.graph:
             from kimbal_dsl.views.graphs import graph_blocks
 
@@ -122,7 +136,7 @@ class Inspection:
 
 def _guess_text(guess: TargetGuess, shown_target: str) -> str:
     """Say why the last column looks wrong, and how to name the target."""
-    candidates = f"Likeliest first: {format_names(guess.candidates)}."
+    candidates = f"Likeliest first: {guess.shortlist}."
     if guess.is_clear and shown_target:
         return (
             f"The target is a guess, as {guess.reason}. A run takes the last column unless `target=` names "

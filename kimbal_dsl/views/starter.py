@@ -13,6 +13,7 @@ from kimbal_dsl.plan.grouping import build_splitter, repeating_identifier
 from kimbal_dsl.profiling.report import Structure
 from kimbal_dsl.profiling.target import TargetGuess
 from kimbal_dsl.views.linking_columns import linking_advice, linking_columns
+from kimbal_dsl.views.outcomes import outcome_advice
 
 _MAX_CLASSES = 10
 # With so many rows in each class, one fifth of them gives a recall to within about two points.
@@ -64,7 +65,7 @@ def starter_spec(
         comments.append(f"The target is a guess, as {guess.reason}: check `target=`.")
         if others := guess.candidates[1:]:
             comments.append(f"Other columns that hold classes: {format_names(others)}.")
-    comments += report.notes
+    comments += filter(None, [outcome_advice(report), *report.notes])
     dropped = tuple(leaks) if len(leaks) < len(dataset.table.schema.columns) else ()
     verb = "Dropped" if dropped else "Kept, for lack of others,"
     comments += [

@@ -1,5 +1,6 @@
 import csv
 import json
+import re
 import sys
 from itertools import permutations
 from pathlib import Path
@@ -66,6 +67,35 @@ def test_inspect_does_not_take_prices_as_classes(kimbal, tmp_path):
     (tmp_path / "a.csv").write_text("sold,price\n" + "".join(f"{i % 2},{i}.5\n" for i in range(40)))
     shown = kimbal("inspect", "a.csv")
     assert shown.status == 0 and "`--target`. Likeliest first: `sold`" in shown.out
+
+
+@pytest.fixture
+def loans(tmp_path):
+    statuses = ["Current"] * 17 + ["Late", "Late", "Charged Off"]
+    rows = (
+        f"{'RRO'[i % 3]},S{i % 29:02},{36 + i // 7 % 2 * 24},{statuses[i * 7 % 20]},{i * 37 % 101 - 2.5}\n"
+        for i in range(200)
+    )
+    (tmp_path / "loans.csv").write_text("home,state,term,loan_status,fees\n" + "".join(rows))
+    return "loans.csv"
+
+
+@pytest.mark.parametrize("flags", [(), ("--target", "loan_status")])
+def test_inspect_shows_what_each_column_holds(kimbal, loans, flags):
+    lines = kimbal("inspect", loans, *flags).out.splitlines()
+    values = {cells[0]: cells[-1] for cells in (re.split("  +", line) for line in lines)}
+    assert (values["home"], values["term"], values["fees"]) == ("R, O", "36 or 60", "-2.5 to 97.5")
+    assert values["state"] == "S00, S01, S02, S03, S04, S05, S06, S07 and 21 more"
+
+
+def test_the_advice_on_a_status_gives_a_spec_of_two_classes(kimbal, loans):
+    assert "target=loan_status" in (spec := kimbal("new", loans).out) and "all 3 classes" in spec
+    [stage] = re.findall(r"`(\| derive .*?)`", kimbal("inspect", loans, "--target", "loan_status").out)
+    done = kimbal("run", "-e", f'data "{loans}"(target=outcome) {stage} | fit nb | eval auc cv=2')
+    assert re.search(r"^true +10 ", done.out, re.MULTILINE) and re.search(
+        r"^false +190 ", done.out, re.MULTILINE
+    )
+    assert "derive" not in kimbal("inspect", "iris").out
 
 
 def test_a_new_spec_runs_as_written_from_its_own_folder(kimbal, clinic, tmp_path):

@@ -31,8 +31,8 @@ def execute(arguments: Namespace) -> int:
         if is_linked(path, options):  # A graph's statistics need labels, so they are for the likeliest ones.
             inspection = Inspection.of(*load_or_guess(load, options))
         else:
-            inspection = Inspection(
-                describe_without_target(read(path, options), options), {}, 0, error.likely
+            inspection = Inspection.without_target(
+                *describe_without_target(read(path, options), options), error.likely
             )
     if arguments.json:
         print_json(inspection.as_json())

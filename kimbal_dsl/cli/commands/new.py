@@ -40,7 +40,7 @@ def execute(arguments: Namespace) -> int:
     if guess and not guess.is_clear:
         raise KimbalError(
             f"the target is unclear: {guess.reason}",
-            f"name the column to predict with `--target`; likeliest first: {format_names(guess.candidates)}",
+            f"name the column to predict with `--target`; likeliest first: {guess.shortlist}",
         )
     if guess:
         print_message(
