@@ -5,6 +5,7 @@ pipeline's name and cut each score short, as in `0.100 [0.100, 0.9…`.
 """
 
 import re
+from statistics import median_low
 
 from rich.cells import cell_len, chop_cells
 
@@ -18,6 +19,9 @@ _MIN_TEXT_WIDTH = 18
 _MIN_HEADER_WIDTH = 14
 # An optional column is dropped sooner than wrap text to less than this.
 _COMFORTABLE_TEXT_WIDTH = 36
+# Where nothing wraps, a cell juts out of its column if it is longer than this, and than so many median cells.
+_MIN_JUTTING_WIDTH = 80
+_JUTTING_RATIO = 3
 # Where a line may break, best first: between conditions or stages, after a comma, at a space, inside a name.
 _BREAK_PATTERNS = tuple(map(re.compile, (r" (?=and |→ |\| )", r"(?<=[,;]) ", " ", r"(?<=[(_/])")))
 
@@ -31,6 +35,17 @@ def natural_widths(grid: Grid) -> Widths:
         column: max(cell_len(one_line(name)), _body_width(grid, column), 1)
         for column, name in enumerate(grid.header)
     }
+
+
+def unwrapped_widths(grid: Grid) -> Widths:
+    """The widths for rows of one line each, without the few long cells that would pad all the others."""
+    widths = natural_widths(grid)
+    for column, name in enumerate(grid.header):
+        if widths[column] > _MIN_JUTTING_WIDTH and grid.rows:
+            lengths = [cell_len(one_line(row[column])) for row in grid.rows]
+            limit = max(_MIN_JUTTING_WIDTH, _JUTTING_RATIO * median_low(lengths))
+            widths[column] = max(cell_len(one_line(name)), *(n for n in lengths if n <= limit), 1)
+    return widths
 
 
 def fit_columns(grid: Grid, max_width: int, *, compact: bool = False) -> list[Widths]:

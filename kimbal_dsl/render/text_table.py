@@ -12,28 +12,29 @@ from rich.cells import cell_len
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import one_line, printable
-from kimbal_dsl.render.column_widths import GAP, Widths, fit_columns, natural_widths, total_width, wrap_cell
+from kimbal_dsl.render.column_widths import GAP, Widths, fit_columns, total_width, unwrapped_widths, wrap_cell
 
 
 def grid_lines(grid: Grid, width: int | None, styled: bool = False) -> Iterator[str]:
     """The title, table and note. With no `width`, a row is one line; `styled` allows ANSI bold."""
     for line in wrap_paragraphs(grid.title, width):
         yield _bold(line) if styled else line
-    panels = [natural_widths(grid)] if width is None else fit_columns(grid, width)
+    panels = [unwrapped_widths(grid)] if width is None else fit_columns(grid, width)
     for index, widths in enumerate(panels):
         if index:
             yield ""
-        yield from _row_lines(grid, None, widths, styled)
+        yield from _row_lines(grid, None, widths, styled, wraps=width is not None)
         yield "─" * total_width(widths)
         for row in range(len(grid.rows)):
-            yield from _row_lines(grid, row, widths, styled)
+            yield from _row_lines(grid, row, widths, styled, wraps=width is not None)
     yield from wrap_paragraphs(grid.note, width)
 
 
-def _row_lines(grid: Grid, row: int | None, widths: Widths, styled: bool) -> Iterator[str]:
+def _row_lines(grid: Grid, row: int | None, widths: Widths, styled: bool, *, wraps: bool) -> Iterator[str]:
     """The wrapped and padded lines of one row, or of the header if `row` is None."""
     cells = grid.header if row is None else grid.rows[row]
-    wrapped = [wrap_cell(one_line(cells[column]), width) for column, width in widths.items()]
+    texts = [(one_line(cells[column]), width) for column, width in widths.items()]
+    wrapped = [wrap_cell(text, width) if wraps else [text] for text, width in texts]
     for parts in zip_longest(*wrapped, fillvalue=""):
         padded = []
         for part, (column, width) in zip(parts, widths.items(), strict=True):

@@ -32,6 +32,14 @@ def test_a_wide_table_goes_on_below_with_its_figures_whole():
     assert len(list(grid_lines(grid, None))) == 3
 
 
+def test_in_a_pipe_one_long_cell_does_not_pad_the_other_rows():
+    long = ", ".join(["ward"] * 60)
+    grid = Grid(("value", "points"), (("a", "1"), (long, "2"), ("bcd", "3")), frozenset({1}))
+    assert list(grid_lines(grid, None))[2:] == ["a           1", f"{long}       2", "bcd         3"]
+    alike = Grid(grid.header, ((long, "1"), (long[:200], "2")), frozenset({1}))
+    assert len(set(map(len, grid_lines(alike, None)))) == 1
+
+
 @pytest.mark.parametrize("width", [44, 60, 76])
 def test_the_dashboard_keeps_every_figure_whole_too(width):
     figures = [f"0.{n}00 [0.100, 0.900]" for n in range(7)]
