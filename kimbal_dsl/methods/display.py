@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.parsing.spelling import BOOLEAN_WORDS
 
 # From a model's probabilities, as rows × classes, to those that its pipeline reports.
 Calibrate = Callable[[np.ndarray], np.ndarray]
@@ -95,6 +96,11 @@ class Display:
     replaces_rules: bool = False
     # This display with what the folds of its run found.
     with_folds: "Callable[[FoldEvidence], Display] | None" = None
+
+
+def class_heading(target: str, name: str) -> str:
+    """A class in a title or a heading, where a bare `1` or `yes` would say nothing."""
+    return f"{target} = {name}" if name.isdecimal() or name.casefold() in BOOLEAN_WORDS else name
 
 
 def risk_text(risk: float) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.grid import Grid
 from kimbal_dsl.core.text import pluralize
-from kimbal_dsl.methods.display import RiskCurve
+from kimbal_dsl.methods.display import RiskCurve, risk_text
 from kimbal_dsl.render.chart import Axis, Chart, Series
 from kimbal_dsl.report.blocks import Block, PlotsBlock, TableBlock, table_blocks
 from kimbal_dsl.rules.table import RuleTable
@@ -30,6 +30,7 @@ def model_blocks(view: ModelView, max_rows: int) -> list[Block]:
         main = _leading_rules_block(view, view.rules, max_rows)
     blocks = table_blocks("rules", *_attach_sentences([main, *view.display.details]))
     if curve := view.display.curve:
+        blocks += table_blocks("rules", _risk_lookup_grid(curve))
         blocks.append(PlotsBlock(lambda: [_risk_chart(curve)]))
     if view.display.form and view.pipeline.decision is None:
         blocks.append(view.display.form)
@@ -84,6 +85,18 @@ def class_tables(result: Result) -> list[Block]:
         counts = classes.confusion_counts(result)
         blocks.append(TableBlock("confusion", grid, counts / np.maximum(counts.sum(1, keepdims=True), 1)))
     return blocks
+
+
+def _risk_lookup_grid(curve: RiskCurve) -> Grid | None:
+    """The risk at every total, ten to a row; None for a curve that skips totals."""
+    if (np.diff(curve.scores) != 1).any():
+        return None
+    texts = dict(zip(map(int, curve.scores), map(risk_text, curve.risks.tolist()), strict=True))
+    tens, units = range(min(texts) // 10 * 10, max(texts) + 1, 10), range(10)
+    rows = tuple((str(ten), *(texts.get(ten + unit, "") for unit in units)) for ten in tens)
+    header = ("total", *(f"+{unit}" for unit in units))
+    note = "A cell's total is that of its row plus that of its column."
+    return Grid(header, rows, frozenset(range(len(header))), curve.title, note)
 
 
 def _risk_chart(curve: RiskCurve) -> Chart:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.methods.display import class_heading
 from kimbal_dsl.profiling.class_summary import (
     MAX_SAMPLED_ROWS,
     MAX_SCREENED_COLUMNS,
@@ -12,7 +13,6 @@ from kimbal_dsl.profiling.class_summary import (
 )
 from kimbal_dsl.rules.conditions import value_text
 from kimbal_dsl.table import Column
-from kimbal_dsl.views.results import class_heading
 
 # Of more columns, a page or a screen shows those that differ most.
 _MAX_COLUMNS_SHOWN = 25

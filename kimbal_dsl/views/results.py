@@ -8,6 +8,7 @@ from kimbal_dsl.core.params import format_percent
 from kimbal_dsl.core.text import pluralize
 from kimbal_dsl.evaluation.accumulator import Estimate
 from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.evaluation.significance import ALPHA
 from kimbal_dsl.store.ranking import mean_score, metric_names
 from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
 
@@ -17,6 +18,8 @@ FIT_TIME = "fit time"
 _MAX_NAMED = 3
 # Past this many characters, results go by their numbers.
 _MAX_SUBJECT_LENGTH = 70
+# Over fewer data sets, one that wins on every set can still be called no different.
+_MIN_DATASETS = 6
 
 
 def score_text(metric: str, value: float | None) -> str:
@@ -39,11 +42,6 @@ def estimate_text(metric: str, estimate: Estimate | None) -> str:
 def count_text(count: float) -> str:
     """A count, which weights and ties can make fractional: whole from 100 up, and to three digits below."""
     return f"{count:,.0f}" if count >= 100 else f"{round(count, 9):.3g}"
-
-
-def class_heading(target: str, name: str) -> str:
-    """A class as a column's heading, where a bare `1` would say nothing."""
-    return f"{target} = {name}" if name.isdecimal() else name
 
 
 def seconds_text(seconds: float | None) -> str:
@@ -81,6 +79,17 @@ def protocol_text(result: Result) -> str:
     return f"{split} × {pluralize(options.runs, 'run')}, seed {options.seed}"
 
 
+def shared_protocol_text(results: Sequence[Result]) -> str:
+    """How these results were evaluated: the usual way, then that of each data set which differs."""
+    data_by_text: dict[str, list[str]] = {}
+    for data, text in dict.fromkeys((result.data, protocol_text(result)) for result in results):
+        data_by_text.setdefault(text, []).append(data)
+    if sum(map(len, data_by_text.values())) > len({result.data for result in results}):
+        return "evaluated as each pipeline's name says"
+    usual, *others = sorted(data_by_text, key=lambda text: -len(data_by_text[text]))
+    return usual + "".join(f" ({_join_names(data_by_text[text])}: {text})" for text in others)
+
+
 def state_text(result: Result) -> str:
     """The result's status, with its count of folds if it is part-way."""
     if result.status in ("running", "cancelled") and result.folds:
@@ -108,7 +117,7 @@ def scores_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
         header.append("status")
         for row, result in zip(rows, results, strict=True):
             row.append(state_text(result))
-    title = protocol_text(results[0]) + ("; mean [95% interval]" if metrics else "")
+    title = shared_protocol_text(results) + ("; mean [95% interval]" if metrics else "")
     return Grid(tuple(header), tuple(map(tuple, rows)), frozenset([0, *range(3, 4 + len(metrics))]), title)
 
 
@@ -157,7 +166,16 @@ def comparison_grid(comparison: ComparisonRecord) -> Grid:
         f", {comparison.setting}" if comparison.setting else ""
     )
     header = ("pipeline", comparison.metric, "rank", "wins/ties/losses", "p")
-    return Grid(header, rows, frozenset({1, 2, 3, 4}), title, verdict.sentence)
+    return Grid(header, rows, frozenset({1, 2, 3, 4}), title, comparison_note([comparison]))
+
+
+def comparison_note(comparisons: Sequence[ComparisonRecord]) -> str:
+    """The verdicts of tests on the same data sets, and a caution if those are too few to show much."""
+    lines = [comparison.verdict.sentence for comparison in comparisons]
+    p_values = [entry.p for comparison in comparisons for entry in comparison.verdict.standings]
+    if 1 < len(comparisons[0].data) < _MIN_DATASETS and any(p is not None and p >= ALPHA for p in p_values):
+        lines.append("So few data sets can hide a large difference; `compare each=true` tests within each.")
+    return "\n".join(lines)
 
 
 def result_name(record: RunRecord, result: Result) -> str:

@@ -14,6 +14,7 @@ from kimbal_dsl.views.results import (
     protocol_text,
     score_text,
     seconds_text,
+    shared_protocol_text,
     state_text,
 )
 
@@ -46,10 +47,21 @@ def can_pivot(results: Sequence[Result]) -> bool:
     )
 
 
-def _shared_protocol_text(results: Sequence[Result]) -> str:
-    """How the results were evaluated, if that was alike for all."""
-    texts = list(dict.fromkeys(map(protocol_text, results)))
-    return texts[0] if len(texts) == 1 else "evaluated as each pipeline's name says"
+def _single_result_title(result: Result) -> str:
+    """Where the scores come from. A saved model's folds only part its rows, and it takes no time to fit."""
+    options = result.eval_options
+    state = "" if result.status == "done" else f" ({state_text(result)})"
+    source = f"from {protocol_text(result)}"
+    if options and options.test:
+        source = f"on `{options.test}`" + (f" × {options.runs:,} runs" if options.runs > 1 else "")
+        source += f", seed {options.seed}"
+    elif options and result.is_saved_model and not (options.holdout or options.time):
+        source = f"on all rows of `{result.data}`"
+        source += f", grouped by `{options.group}`" if options.group else ""
+    if result.is_saved_model:
+        return f"Scores of the saved model {source}{state}"
+    time = "" if result.fit_seconds is None else f"; {FIT_TIME} {seconds_text(result.fit_seconds)}"
+    return f"Scores {source}{state}{time}"
 
 
 def single_result_grid(result: Result) -> Grid:
@@ -64,10 +76,7 @@ def single_result_grid(result: Result) -> Grid:
         )
         for name, estimate in result.metrics.items()
     )
-    state = "" if result.status == "done" else f" ({state_text(result)})"
-    time = "" if result.fit_seconds is None else f"; {FIT_TIME} {seconds_text(result.fit_seconds)}"
-    title = f"Scores from {protocol_text(result)}{state}{time}"
-    return Grid(("metric", "mean", "95% interval"), rows, frozenset({1, 2}), title)
+    return Grid(("metric", "mean", "95% interval"), rows, frozenset({1, 2}), _single_result_title(result))
 
 
 def result_list_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
@@ -100,7 +109,7 @@ def result_list_grid(record: RunRecord, positions: Sequence[int]) -> Grid:
         tuple(columns),
         tuple(zip(*columns.values(), strict=True)),
         frozenset([0, *range(len(name_columns), len(name_columns) + len(score_columns))]),
-        f"{subject}: {_shared_protocol_text(results)}" + ("; mean [95% interval]" if metrics else ""),
+        f"{subject}: {shared_protocol_text(results)}" + ("; mean [95% interval]" if metrics else ""),
         bold_cells=bold,
     )
 
@@ -118,7 +127,7 @@ def pivot_grid(results: Sequence[Result], metric: str) -> Grid:
         ("data", *labels),
         tuple(rows),
         frozenset(range(1, len(labels) + 1)),
-        f"Mean {metric}: {_shared_protocol_text(results)}",
+        f"Mean {metric}: {shared_protocol_text(results)}",
         "* From only some of the folds." if has_partial else "",
         frozenset(bold),
     )

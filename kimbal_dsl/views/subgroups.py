@@ -4,9 +4,10 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.methods.display import class_heading
 from kimbal_dsl.store.ranking import best_result
 from kimbal_dsl.store.record import Result, RunRecord
-from kimbal_dsl.views.results import class_heading, estimate_text, result_name
+from kimbal_dsl.views.results import estimate_text, result_name
 
 # A terminal shows the subgroups of this many results; of more, only those of the best.
 _MAX_RESULTS = 4

@@ -11,7 +11,13 @@ from kimbal_dsl.store.ranking import Selection, best_result, mean_score, metric_
 from kimbal_dsl.store.record import ComparisonRecord, Result, RunRecord
 from kimbal_dsl.views.classes import class_scores_grid, resampling_grid, resamplings_grid
 from kimbal_dsl.views.model import ModelView, interpretable_results
-from kimbal_dsl.views.results import comparison_grid, group_by_experiment, protocol_text, state_text
+from kimbal_dsl.views.results import (
+    comparison_grid,
+    comparison_note,
+    group_by_experiment,
+    protocol_text,
+    state_text,
+)
 from kimbal_dsl.views.rules import RULE_HEADER, append_columns
 from kimbal_dsl.views.scores import (
     can_pivot,
@@ -60,7 +66,7 @@ def _comparison_blocks(comparisons: Sequence[ComparisonRecord]) -> Iterator[Grid
     for compared in comparisons:
         by_scope.setdefault((compared.setting, compared.data), []).append(compared)
     for group in by_scope.values():
-        yield replace(comparison_grid(group[0]), note="\n".join(c.verdict.sentence for c in group))
+        yield replace(comparison_grid(group[0]), note=comparison_note(group))
 
 
 def _single_result_blocks(record: RunRecord, result: Result) -> Iterator[Grid | str]:

@@ -23,7 +23,7 @@ def verdict_sentences(record: RunRecord, results: Sequence[Result] | None = None
     return [
         *warning_sentences(record, results),
         *best_sentences(record, results),
-        *provenance_sentences(results),
+        *provenance_sentences(record, results),
     ]
 
 
@@ -39,13 +39,15 @@ def warning_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]
         for result in results:
             if warning := warn(result):
                 by_warning.setdefault(warning, []).append(result)
-    sentences = []
-    for warning, concerned in by_warning.items():
-        subject = subject_text(record, concerned)
-        sentences.append(f"For {subject}, {warning}" if subject else warning[0].upper() + warning[1:])
+    sentences = [_about(subject_text(record, concerned), text) for text, concerned in by_warning.items()]
     if more := len(sentences[_MAX_WARNINGS + 1 :]):
         sentences[_MAX_WARNINGS:] = [f"`kimbal run --json` has {more + 1:,} more such warnings."]
     return sentences
+
+
+def _about(subject: str, text: str) -> str:
+    """A sentence, after the results that it is about, if any are named."""
+    return f"For {subject}, {text[0].lower()}{text[1:]}" if subject else text[0].upper() + text[1:]
 
 
 def result_warnings(result: Result) -> list[str]:
@@ -70,6 +72,11 @@ def _guessing_warning(result: Result) -> str:
         return f"the predictions do not beat guessing{allowing}: such scores can come from chance alone."
     if guessing.p_classes >= ALPHA:
         fix = "; `decide` sets another cut-off" if len(result.classes) == 2 else ""
+        predicted = np.flatnonzero(np.sum(result.confusion, axis=0))
+        if len(predicted) == 1:
+            only = result.classes[predicted[0]]
+            fix = fix and "; `decide balanced` or `decide top(10%)` sets a cut-off that parts them"
+            return f"the risks tell the classes apart, but every held-out row is predicted as `{only}`{fix}."
         return f"the risks tell the classes apart, but the predicted classes do not beat guessing{fix}."
     return ""
 
@@ -130,9 +137,15 @@ def selection_text(selection: Selection) -> str:
     return f"Allowing for the choice among {selection.among:,}, its {metric} is {corrected}."
 
 
-def provenance_sentences(results: Sequence[Result]) -> list[str]:
-    """Which models earned the scores, once for each way of testing."""
-    return list(dict.fromkeys(filter(None, map(scored_model_text, results))))
+def provenance_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]:
+    """Which models earned the scores. With several ways of testing, each names its results."""
+    by_text: dict[str, list[Result]] = {}
+    for result in results:
+        if text := scored_model_text(result):
+            by_text.setdefault(text, []).append(result)
+    if len(by_text) == 1:
+        return list(by_text)
+    return [_about(subject_text(record, concerned), text) for text, concerned in by_text.items()]
 
 
 def scored_model_text(result: Result) -> str:

@@ -42,7 +42,9 @@ def test_a_real_signal_beats_guessing_also_with_one_row_in_a_fold():
 
 def test_good_risks_with_a_useless_cut_off_are_told_apart():
     run = kim.run("fit logistic | decide cost(0.001) | eval gmean cv=4", table(0, 1.5), jobs=1)
-    assert run.guessing.beats[0] and "the predicted classes do not beat guessing" in run.verdicts[0]
+    assert (
+        run.guessing.beats[0] and "but every held-out row is predicted as `well`; `decide" in run.verdicts[0]
+    )
     assert run.verdicts[1] == "`gmean` is 0 because no row of `ill` is ever found."
 
 

@@ -15,6 +15,7 @@ from kimbal_dsl.methods.display import (
     FoldEvidence,
     Form,
     RiskCurve,
+    class_heading,
     risk_text,
 )
 from kimbal_dsl.methods.scorecards.form import form_sections
@@ -85,7 +86,7 @@ class Card:
             is_tested = self.model.is_binary and self._held_out_cells()
             return replace(display, details=[self.risk_grid(), *display.details]) if is_tested else display
         totals, risks = np.array(self.curve).T
-        title = f"Risk of {self.names[0]} by total points"
+        title = f"Risk of {self.outcome} by total points"
         return replace(
             display,
             details=[self.risk_grid(), *display.details],
@@ -124,6 +125,11 @@ class Card:
         return [self.model.rules.schema.classes[label] for label in self.scored]
 
     @property
+    def outcome(self) -> str:
+        """What a card of two classes gives the risk of."""
+        return class_heading(self.model.rules.schema.target, self.names[0])
+
+    @property
     def has_counts(self) -> bool:
         return bool(self.model.rules.covered.any())
 
@@ -142,9 +148,7 @@ class Card:
         if not len(card.rules):
             label = card.rules.schema.classes[card.intercept.argmax()]
             risk = (
-                f", and a risk of {self.names[0]} of {risk_text(self.risks([0])[0])}"
-                if self.has_risks
-                else ""
+                f", and a risk of {self.outcome} of {risk_text(self.risks([0])[0])}" if self.has_risks else ""
             )
             return f"Every row gets the class {label}{risk}."
         if not card.is_binary:
@@ -271,7 +275,8 @@ class Card:
         if not self.has_risks:
             header, rows = [header[0], *header[2:]], [(row[0], *row[2:]) for row in rows]
         numeric = frozenset(range(len(header))) - {header.index("prediction")}
-        return Grid(tuple(header), tuple(rows), numeric, f"From total points to the risk of {name}", note)
+        title = f"From total points to the risk of {self.outcome}"
+        return Grid(tuple(header), tuple(rows), numeric, title, note)
 
     def _held_out_cells(self) -> list[tuple[str, str]]:
         """Each band's held-out rows in one run, and their event rate.

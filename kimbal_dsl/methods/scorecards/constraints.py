@@ -42,7 +42,8 @@ class Constraints:
                 name = known[unordered.argmax()]
                 raise KimbalError(
                     f"`{word}` names `{name}`, whose categories have no order",
-                    f'give them one on `data`, as in `ordered=["{name}: low < high"]`',
+                    f'give them one on `data`: `ordered=["{name}"]` sorts them, as in A < B < C, '
+                    f'and `ordered=["{name}: low < high"]` sets another',
                 )
         if known and masks["without"].all():
             raise KimbalError("`without` names every column", "leave at least one column for the card")
