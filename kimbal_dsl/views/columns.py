@@ -54,7 +54,7 @@ def _categories_text(categories: tuple[str, ...], cells: np.ndarray) -> str:
     counts = np.bincount(cells[cells >= 0].astype(np.int64))
     names = [categories[code] for code in np.argsort(-counts, kind="stable")[: np.count_nonzero(counts)]]
     lengths = np.cumsum([len(name) + len(", ") for name in names])
-    shown = names[: max(np.count_nonzero(lengths <= _MAX_CATEGORIES_LENGTH), 1)]
+    shown = names[: max(int((lengths <= _MAX_CATEGORIES_LENGTH).sum()), 1)]
     more = len(names) - len(shown)
     return ", ".join(shown) + (f" and {more:,} more" if more else "")
 

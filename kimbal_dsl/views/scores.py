@@ -56,7 +56,7 @@ def _single_result_title(result: Result) -> str:
         source = f"on `{options.test}`" + (f" × {options.runs:,} runs" if options.runs > 1 else "")
         source += f", seed {options.seed}"
     elif options and result.is_saved_model and not (options.holdout or options.time):
-        source = f"on all rows of `{result.data}`"
+        source = f"on `{result.data}`"
         source += f", grouped by `{options.group}`" if options.group else ""
     if result.is_saved_model:
         return f"Scores of the saved model {source}{state}"

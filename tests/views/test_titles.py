@@ -23,9 +23,7 @@ def test_a_validation_is_not_called_cross_validation(kimbal):
     tested = kimbal("run", "-e", f'{CARD} | eval auc test="1.csv"', "--out", "card").out
     assert "Scores on `1.csv`, seed 0; fit time" in tested
     saved = 'data "1.csv" | fit saved("card")'
-    assert (
-        "Scores of the saved model on all rows of `1.csv`\n" in kimbal("run", "-e", f"{saved} | eval auc").out
-    )
+    assert "Scores of the saved model on `1.csv`\n" in kimbal("run", "-e", f"{saved} | eval auc").out
     assert "saved model from 50% held out" in kimbal("run", "-e", f"{saved} | eval auc holdout=50%").out
     both = kimbal("run", "-e", f"{saved}, nb | eval auc cv=3").out
     assert re.search("For .*saved.*, a saved model is scored", both) and "For fit nb, scores are from" in both
