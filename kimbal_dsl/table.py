@@ -53,6 +53,7 @@ class ColumnFormat:
     - `date_order`: that of day, month and year, where the cells or `dates=` showed one.
     - `spellings`: each other spelling in the training cells, with the category that it stands for.
     - `is_flag`: whether the numbers were all 0 or 1, so that words such as `yes` and `false` stand for them.
+    - `is_count`: whether they were whole and none was negative, in a column that is no flag.
     """
 
     storage: Storage = "text"
@@ -65,6 +66,7 @@ class ColumnFormat:
     date_order: str | None = None
     spellings: tuple[tuple[str, str], ...] = ()
     is_flag: bool = False
+    is_count: bool = False
 
     def check(self) -> None:
         pairs = (*self.notations, *self.spellings)

@@ -58,6 +58,7 @@ def fixture_spec() -> str:
             'data "clinic.csv" | discretize quantile | fit nb',
             'data "clinic.csv" | resample smote',
             'data "clinic.csv" | derive per_year = dose / age | fit logistic',
+            'data "clinic.csv" | where dose > -9 | fit nb',
             'data "clinic.csv" | resample undersample | fit tree',
             'data "clinic.csv" | fit tree | decide cost(3)',
             'data "clinic.csv" | resample none, smote | mine car(maxlen=1)',

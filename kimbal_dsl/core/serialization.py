@@ -16,7 +16,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.files import atomic_write
 
-FORMAT = 2
+FORMAT = 3
 T = TypeVar("T")
 
 _CLASSES: dict[str, type] = {}

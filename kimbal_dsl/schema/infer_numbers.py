@@ -63,14 +63,16 @@ def _numeric_column(
     unit: str = "",
 ) -> Column:
     decimals = count_decimals(values)
-    is_flag = decimals == 0 and not unit and np.fmax.reduce(values) <= 1 and np.fmin.reduce(values) >= 0
+    is_natural = decimals == 0 and bool(np.fmin.reduce(values) >= 0)
+    is_flag = is_natural and not unit and bool(np.fmax.reduce(values) <= 1)
     format = base_format(
         cells,
         decimal=mark,
         notations=tuple((notations or {}).items()),
         stray_words=tuple(word for word in words if not (is_flag and word.lower() in BOOLEAN_WORDS)),
         decimals=decimals,
-        is_flag=bool(is_flag),
+        is_flag=is_flag,
+        is_count=is_natural and not is_flag,
     )
     return Column(name, unit=unit, format=format)
 

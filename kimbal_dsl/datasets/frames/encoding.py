@@ -19,7 +19,7 @@ from kimbal_dsl.datasets.frames.numeric import (
     NO_GRID,
     as_plain_numbers,
     count_column_decimals,
-    find_flags,
+    find_flags_and_counts,
     is_plain_dtype,
     number_matrix,
     restore_column_decimals,
@@ -61,9 +61,8 @@ def encode_xy(X: Any, y: Any, needs_cells: bool = True) -> tuple[Table, np.ndarr
     else:
         decimals = count_column_decimals(numbers)
         header = None if isinstance(X, np.ndarray) else tuple(map(str, header_of(X)))
-        columns = _number_columns(
-            header, tuple(decimals.tolist()), tuple(find_flags(numbers, decimals).tolist())
-        )
+        traits = (values.tolist() for values in (decimals, *find_flags_and_counts(numbers, decimals)))
+        columns = _number_columns(header, tuple(zip(*traits, strict=True)))
         cells = restore_column_decimals(numbers, decimals)
     y_name = tidy(str(y.name)) if isinstance(y, pd.Series) and y.name is not None else ""
     [wanted] = column_names([y_name or "class"])
@@ -75,16 +74,15 @@ def encode_xy(X: Any, y: Any, needs_cells: bool = True) -> tuple[Table, np.ndarr
 
 @lru_cache(maxsize=4)  # Cross-validation and searches fit on the same columns again and again.
 def _number_columns(
-    header: tuple[str, ...] | None, decimals: tuple[int, ...], flags: tuple[bool, ...]
+    header: tuple[str, ...] | None, kinds: tuple[tuple[int, bool, bool], ...]
 ) -> tuple[Column, ...]:
     """The columns that `encode_features` infers from plain numbers. An array has no `header`."""
-    names = positional_names(len(decimals)) if header is None else column_names(header)
-    kinds = list(zip(decimals, flags, strict=True))
+    names = positional_names(len(kinds)) if header is None else column_names(header)
     formats = {
-        (count, is_flag): ColumnFormat(
-            "number", decimals=None if count == NO_GRID else count, is_flag=is_flag
+        (decimals, is_flag, is_count): ColumnFormat(
+            "number", decimals=None if decimals == NO_GRID else decimals, is_flag=is_flag, is_count=is_count
         )
-        for count, is_flag in set(kinds)
+        for decimals, is_flag, is_count in set(kinds)
     }
     return tuple(
         Column(name, written="" if name == written else written, format=formats[kind])

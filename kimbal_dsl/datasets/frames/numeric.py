@@ -55,13 +55,16 @@ def count_column_decimals(cells: np.ndarray) -> np.ndarray:
     return decimals
 
 
-def find_flags(cells: np.ndarray, decimals: np.ndarray) -> np.ndarray:
-    """The mask of the columns whose numbers are all 0 or 1."""
-    first_rows = cells[:_BLOCK_ROWS]
-    is_flag = (decimals == 0) & ~((first_rows < 0) | (first_rows > 1)).any(0)
-    if not is_flag.any():
-        return is_flag
-    return is_flag & (np.fmin.reduce(cells) >= 0) & (np.fmax.reduce(cells) <= 1)
+def find_flags_and_counts(cells: np.ndarray, decimals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The masks of the columns whose numbers are all 0 or 1, and of the others that are whole from 0 up."""
+    is_natural = decimals == 0
+    if not is_natural.any():
+        return is_natural, is_natural
+    is_natural &= np.fmin.reduce(cells) >= 0
+    is_flag = is_natural & ~(cells[:_BLOCK_ROWS] > 1).any(0)
+    if is_flag.any():
+        is_flag &= np.fmax.reduce(cells) <= 1
+    return is_flag, is_natural & ~is_flag
 
 
 def restore_column_decimals(cells: np.ndarray, decimals: np.ndarray) -> np.ndarray:

@@ -74,11 +74,19 @@ def _whole_text(column: Column, above: float, at_most: float) -> str:
     """The whole numbers in `above < x <= at_most`: `0 or less`, `1`, `2 to 5` or `6 or more`."""
     if column.format and column.format.is_flag and 0 in (above, at_most) and math.isinf(at_most - above):
         return "1" if above == 0 else "0"
+    if _is_only_zero(column, above, at_most):
+        return "0"
     if math.isinf(above):
         return f"{int(at_most)} or less"
     if math.isinf(at_most):
         return f"{int(above) + 1} or more"
     return " to ".join(map(str, sorted({int(above) + 1, int(at_most)})))
+
+
+def _is_only_zero(column: Column, above: float, at_most: float) -> bool:
+    """Whether the bin is `<= 0`, in a column that has nothing below 0."""
+    is_count = column.format is not None and column.format.is_count
+    return (above, at_most) == (-math.inf, 0) and (is_count or column.unit == SHARE_UNIT)
 
 
 def _bin_text(rules: RuleTable, rule: int) -> str:
@@ -92,6 +100,8 @@ def _bin_text(rules: RuleTable, rule: int) -> str:
     if column.order and (span := ordinal_span(column.order, *bounds_of(conditions, item))):
         first, last = column.order[span[0]], column.order[span[-1]]
         return first if len(span) == 1 else f"{first}{', ' if len(span) == 2 else ' to '}{last}"
+    if _is_only_zero(column, *bounds_of(conditions, item)):
+        return _number_text(column, 0)
     bounds = bounds_text(*bounds_of(conditions, item), partial(_number_text, column))
     return " and ".join(bounds) or "not missing"
 

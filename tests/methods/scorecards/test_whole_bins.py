@@ -3,6 +3,7 @@
 import re
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 
@@ -43,6 +44,14 @@ def test_fractions_keep_their_cuts(kimbal, cut, decimals):
 def test_years_are_whole_and_amounts_keep_their_cuts(kimbal, cut, middle):
     text = f"outcome bad: no, yes\npredict yes from 2\ncolumn n\n <= 1995 0\n > 1995 and <= {cut} +1\n"
     assert (middle, "1") in shown(kimbal, text + f" > {cut} +2\nread n as number, decimals=0\n")
+
+
+@pytest.mark.parametrize(("least", "scale", "first"), [(0, 1, "0"), (0, 5000, "0"), (-1, 1, "-1 or less")])
+def test_a_count_has_no_line_for_less_than_nothing(kimbal, least, scale, first):
+    n = np.tile(np.arange(least, 5), 100)
+    pd.DataFrame({"n": n * scale, "bad": n > 0}).to_csv("t.csv", index=False)
+    kimbal("run", "-e", 'data "t.csv"(target=bad, positive=true, keep=[n]) | mine scorecard', "--out", "r")
+    assert re.search(r"^n +(\S.*?)  ", kimbal("rules", "r").out, re.M)[1] == first
 
 
 def test_a_flag_is_0_or_1(kimbal):
