@@ -22,6 +22,7 @@ from kimbal_dsl.schema.hints import MissingValues
 from kimbal_dsl.schema.infer import read_numbers
 from kimbal_dsl.schema.infer_numbers import are_stray
 from kimbal_dsl.schema.inference import MAX_STRAY_WORDS
+from kimbal_dsl.schema.labels import means_no_label
 from kimbal_dsl.schema.matrix import stack_columns
 from kimbal_dsl.schema.notes import column_notes, unparseable_notes, unseen_notes
 from kimbal_dsl.schema.weights import read_weights
@@ -157,6 +158,8 @@ def _read_classes(
     else:
         array = raw.columns[name := find_column(schema.target, raw.columns, raw.title)]
         words = missing_words(schema.missing) | MissingValues(missing, raw.columns, raw.title).given(name)
+        if schema.missing is None:
+            words |= set(filter(means_no_label, Cells(array, words).distinct.texts))
         target = Column(schema.target, schema.classes, format=ColumnFormat(missing=tuple(words)))
         labels = parse_column(target, array)
         unseen = (

@@ -27,6 +27,11 @@ def read_labels(
     return _mask_missing_labels(labels) if mask else labels
 
 
+def means_no_label(text: str) -> bool:
+    """Whether this is a word such as `n/a` or `#REF!`."""
+    return bool(_NO_LABEL.fullmatch(text))
+
+
 def _merge_equal_numbers(labels: Field) -> Field:
     """Labels `1` and `1.0` as one class, under the shorter spelling. `01` is another."""
     texts = labels.categories or ()
@@ -44,7 +49,7 @@ def _merge_equal_numbers(labels: Field) -> Field:
 def _mask_missing_labels(labels: Field) -> Field:
     """A rare `n/a` among the labels as missing. Left as a class, it would be the positive one."""
     texts = labels.categories or ()
-    gaps = [code for code, text in enumerate(texts) if _NO_LABEL.fullmatch(text)]
+    gaps = [code for code, text in enumerate(texts) if means_no_label(text)]
     if not gaps or len(texts) - len(gaps) < 2 or np.isin(labels.cells, gaps).mean() > _MAX_NO_LABEL_SHARE:
         return labels
     return labels.map_categories({text: text for code, text in enumerate(texts) if code not in gaps})

@@ -25,6 +25,15 @@ def test_a_few_labels_that_say_not_available_are_missing(kimbal, tmp_path):
     }
 
 
+def test_a_test_file_may_say_not_available_too(tmp_path):
+    frame = pd.DataFrame(
+        {"x": [n % 7 for n in range(101)], "y": ["no"] * 90 + ["yes"] * 9 + ["n/a", "#REF!"]}
+    )
+    frame.to_csv(tmp_path / "t.csv", index=False)
+    frame.assign(x=frame.x + 0.5).to_csv(tmp_path / "later.csv", index=False)
+    assert len(kim.run('data "t.csv" | fit nb | eval auc test="later.csv"').predictions) == 99
+
+
 def test_a_class_that_may_be_a_slip_is_named(kimbal, tmp_path):
     found = inspected(kimbal, tmp_path, ["Không"] * 300 + ["Có"] * 30 + ["Co"] * 2)
     assert any("`Co`" in note and "slips" in note for note in found["notes"])
