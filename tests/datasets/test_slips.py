@@ -25,7 +25,8 @@ def test_a_few_labels_that_say_not_available_are_missing(kimbal, tmp_path):
     }
 
 
-def test_a_test_file_may_say_not_available_too(tmp_path):
+def test_a_test_file_may_say_not_available_too(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     frame = pd.DataFrame(
         {"x": [n % 7 for n in range(101)], "y": ["no"] * 90 + ["yes"] * 9 + ["n/a", "#REF!"]}
     )
