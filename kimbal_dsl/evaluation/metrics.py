@@ -43,6 +43,7 @@ class Metric:
     needs_jackknife: bool = False  # It is 0 on most small sets of rows, so `compare` takes jackknife values.
     no_value_reason: str = "no row is of the positive class"  # Why rows of two classes may give it no value.
     describes: Literal["positives", "negatives", "both"] | None = None  # A subgroup without those has none.
+    macro_averaged: bool = False  # The positive class's figure or, with over two classes, the mean of all.
     counts_rules: bool = False  # A model's size: each fold's rules are counted, and it prints as a count.
 
     @property
@@ -172,6 +173,7 @@ def gmean(confusion: np.ndarray, positive: int) -> np.ndarray:
     bounds=_UNIT,
     needs_two_classes=True,
     synonyms=("roc_auc", "auroc", "auc_roc", "roc", "c_statistic", "c_index", "concordance"),
+    macro_averaged=True,
 )
 def auc(predictions: HeldOutPredictions) -> float:
     """The area under the ROC curve: how often a positive row outscores a negative one."""
@@ -187,6 +189,7 @@ def auc(predictions: HeldOutPredictions) -> float:
     needs_two_classes=True,
     biased_in_folds=True,
     synonyms=("average_precision", "ap", "auprc", "aupr", "auc_pr", "prc"),
+    macro_averaged=True,
 )
 def prauc(predictions: HeldOutPredictions) -> float:
     """Average precision: the area under the precision-recall curve."""
@@ -200,6 +203,7 @@ def prauc(predictions: HeldOutPredictions) -> float:
     bounds=_UNIT,
     synonyms=("f", "f_measure", "f1_measure", "f_score", "dice"),
     describes="positives",
+    macro_averaged=True,
 )
 def f1(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The harmonic mean of precision and recall."""
@@ -208,7 +212,11 @@ def f1(confusion: np.ndarray, positive: int) -> np.ndarray:
 
 
 @metric(
-    Aggregation.CONFUSION, bounds=_UNIT, synonyms=("ppv", "positive_predictive_value"), describes="positives"
+    Aggregation.CONFUSION,
+    bounds=_UNIT,
+    synonyms=("ppv", "positive_predictive_value"),
+    describes="positives",
+    macro_averaged=True,
 )
 def precision(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of rows predicted positive that are positive; 0 if there are none."""
@@ -221,6 +229,7 @@ def precision(confusion: np.ndarray, positive: int) -> np.ndarray:
     bounds=_UNIT,
     synonyms=("sensitivity", "sens", "tpr", "true_positive_rate", "hit_rate", "detection_rate"),
     describes="positives",
+    macro_averaged=True,
 )
 def recall(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of positive rows that are found."""
@@ -233,6 +242,7 @@ def recall(confusion: np.ndarray, positive: int) -> np.ndarray:
     bounds=_UNIT,
     synonyms=("spec", "tnr", "true_negative_rate", "selectivity"),
     describes="negatives",
+    macro_averaged=True,
 )
 def specificity(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of negative rows that are predicted negative."""
@@ -241,7 +251,13 @@ def specificity(confusion: np.ndarray, positive: int) -> np.ndarray:
     return binary_or_macro(safe_divide(negatives - predicted + correct, negatives), confusion, positive)
 
 
-@metric(Aggregation.CONFUSION, bounds=_UNIT, synonyms=("negative_predictive_value",), describes="negatives")
+@metric(
+    Aggregation.CONFUSION,
+    bounds=_UNIT,
+    synonyms=("negative_predictive_value",),
+    describes="negatives",
+    macro_averaged=True,
+)
 def npv(confusion: np.ndarray, positive: int) -> np.ndarray:
     """The share of rows predicted negative that are negative; 0 if there are none."""
     correct, actual, predicted = confusion_totals(confusion)
@@ -329,6 +345,7 @@ def intercept(predictions: HeldOutPredictions) -> float:
     needs_two_classes=True,
     needs_jackknife=True,
     synonyms=("kolmogorov_smirnov", "ks_statistic"),
+    macro_averaged=True,
 )
 def ks(predictions: HeldOutPredictions) -> float:
     """The Kolmogorov-Smirnov statistic: the widest gap between the two classes' distributions of risk."""

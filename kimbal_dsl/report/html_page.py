@@ -25,7 +25,7 @@ from kimbal_dsl.report.outline import Outline
 from kimbal_dsl.store.ranking import metric_names
 from kimbal_dsl.store.record import RunRecord
 from kimbal_dsl.views.results import failure_messages, note_messages
-from kimbal_dsl.views.verdicts import best_sentences, warning_sentences
+from kimbal_dsl.views.verdicts import averaging_sentences, best_sentences, warning_sentences
 
 # What tells a report, which may be replaced, from somebody's file.
 SIGNATURE = (
@@ -147,7 +147,7 @@ def _findings(record: RunRecord) -> Iterator[str]:
         if len(comparison.data) == 1 and len(record.datasets) > 1:
             prefix += f"{comparison.data[0]}: "
         verdicts.append(prefix + comparison.verdict.sentence)
-    verdicts += best_sentences(record, record.results)
+    verdicts += [*best_sentences(record, record.results), *averaging_sentences(record.results)]
     yield from verdicts[:_MAX_FINDINGS]
     if len(verdicts) > _MAX_FINDINGS:
         yield f"There are {len(verdicts) - _MAX_FINDINGS} more findings below."

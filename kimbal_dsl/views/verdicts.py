@@ -7,8 +7,9 @@ import numpy as np
 
 from kimbal_dsl.core.errors import format_names
 from kimbal_dsl.core.grid import Grid
+from kimbal_dsl.evaluation.metrics import METRICS
 from kimbal_dsl.evaluation.significance import ALPHA
-from kimbal_dsl.store.ranking import Selection, mean_score, select_best
+from kimbal_dsl.store.ranking import Selection, mean_score, metric_names, select_best
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.views.readability import readability_sentence
 from kimbal_dsl.views.results import estimate_text, result_name, subject_text
@@ -24,6 +25,7 @@ def verdict_sentences(record: RunRecord, results: Sequence[Result] | None = None
         *warning_sentences(record, results),
         *best_sentences(record, results),
         *provenance_sentences(record, results),
+        *averaging_sentences(results),
     ]
 
 
@@ -135,6 +137,16 @@ def selection_text(selection: Selection) -> str:
         return f"Its {metric} is {own}, but the best of many scores tends to flatter its pipeline."
     corrected = estimate_text(metric, selection.corrected)
     return f"Allowing for the choice among {selection.among:,}, its {metric} is {corrected}."
+
+
+def averaging_sentences(results: Sequence[Result]) -> list[str]:
+    """The scores that a reader would take for the positive class's, although they are macro averages."""
+    scored = metric_names([result for result in results if len(result.classes) > 2])
+    names = [name for name in scored if name in METRICS and METRICS[name].macro_averaged]
+    if not names:
+        return []
+    verb = "are means" if names[1:] else "is a mean"
+    return [f"With over two classes, {format_names(names)} {verb} over all the classes."]
 
 
 def provenance_sentences(record: RunRecord, results: Sequence[Result]) -> list[str]:

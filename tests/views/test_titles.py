@@ -7,6 +7,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import kimbal_dsl as kim
+
 CARD = 'data "0.csv" | mine scorecard'
 
 
@@ -39,6 +41,18 @@ def test_the_report_gives_the_risk_that_predict_gives_at_each_total(kimbal):
     scored = pd.read_csv("scored.csv")
     assert scored.points.nunique() > 3
     assert [float(shown[total]) for total in scored.points] == pytest.approx(100 * scored.p_yes, abs=0.5)
+
+
+def test_the_scores_that_are_means_over_the_classes_are_named(kimbal):
+    averaged = ("auc", "prauc", "f1", "precision", "recall", "specificity", "npv", "ks")
+    source = 'data iris(positive=["Iris-setosa", "Iris-virginica"])'
+    spec = f"{source} | fit nb | eval net_benefit, {', '.join(averaged)} cv=3"
+    run = kim.run(spec, out="run", jobs=1)
+    alike = tuple(name for name in ("net_benefit", *averaged) if run.results[name].round(9).nunique() == 1)
+    assert tuple(re.findall("`(.*?)`", run.verdicts[-1])) == alike == averaged
+    kimbal("report", "run")
+    assert "are means over all the classes" in Path("run/report.html").read_text()
+    assert "over two classes" not in kimbal("run", "-e", f"{CARD} | eval recall cv=2").out
 
 
 def test_a_data_set_with_folds_of_its_own_is_named(kimbal):
