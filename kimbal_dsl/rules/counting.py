@@ -62,6 +62,15 @@ class MaskedCounter:
         _add_listed_counts(self._starts, self._members, masks, counts)
         return counts
 
+    def weighted_sums(self, at: np.ndarray, masks: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """Each bitset's weight, where the rows of `masks[k]`, the word at `at[k]`, weigh `weights[k]`."""
+        sums, dense_sums = np.zeros(self._n_bitsets), np.zeros(self._words.shape[1])
+        _add_weighted(self._words, self._starts, self._members, at, masks, weights, dense_sums, sums)
+        if not self._has_lists:
+            return dense_sums
+        sums[self._dense] = dense_sums
+        return sums
+
 
 def approximate_sums(words: np.ndarray, values: np.ndarray) -> np.ndarray:
     """The sum of `values` (n_rows,) over each bitset's rows, from a bit-sliced index (O'Neil and Quass).
@@ -104,3 +113,25 @@ def _add_listed_counts(
                 for i in range(starts[row], starts[row + np.uint64(1)]):
                     counts[m, members[i]] += 1
                 mask &= mask - np.uint64(1)
+
+
+@kernel(allocates=False)
+def _add_weighted(
+    words: np.ndarray,
+    starts: np.ndarray,
+    members: np.ndarray,
+    at: np.ndarray,
+    masks: np.ndarray,
+    weights: np.ndarray,
+    dense_sums: np.ndarray,
+    listed_sums: np.ndarray,
+) -> None:
+    for k in range(len(at)):
+        word, mask, weight = np.uint64(at[k]), masks[k], weights[k]
+        for i in range(words.shape[1]):
+            dense_sums[i] += weight * np.int32(popcount(words[word, i] & mask))
+        while mask and len(members):
+            row = np.uint64(64 * at[k] + lowest_bit(mask))
+            for i in range(starts[row], starts[row + np.uint64(1)]):
+                listed_sums[members[i]] += weight
+            mask &= mask - np.uint64(1)

@@ -27,4 +27,7 @@ def test_a_counter_gives_the_same_counts_however_many_bitsets_are_sparse(n_spars
     bits = np.array(list(map(pack_bits, flags)))
     count = MaskedCounter(bits)
     assert np.array_equal(count(np.array(list(map(pack_bits, masks)))), masks.astype(int) @ flags.T)
+    weights, at = np.array([0.5, 2.0, 7.0]), np.tile(np.arange(bits.shape[1]), 3)
+    sums = count.weighted_sums(at, np.concatenate(list(map(pack_bits, masks))), weights.repeat(bits.shape[1]))
+    assert np.array_equal(sums, weights @ masks @ flags.T)
     assert np.array_equal([count.bitset(i) for i in range(len(bits))], bits)

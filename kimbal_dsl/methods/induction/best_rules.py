@@ -7,7 +7,7 @@ import numpy as np
 
 from kimbal_dsl.core.cancellation import raise_if_cancelled
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.core.serialization import require, stored
+from kimbal_dsl.core.serialization import require, require_array, stored
 from kimbal_dsl.methods.decision_list import RulesWithDefault
 from kimbal_dsl.methods.model import Decider, Prediction
 from kimbal_dsl.rules.intrinsics import lowest_bit
@@ -32,16 +32,25 @@ def laplace_accuracy(rules: RuleTable) -> np.ndarray:
 @stored("best-rules")
 @dataclass(frozen=True, eq=False)
 class BestRules(RulesWithDefault):
-    """The class whose first `k` matching rules have the highest mean wins. Rules are in order of accuracy."""
+    """The class whose best `k` matching rules have the highest mean wins.
+
+    `by_accuracy` has the rules' positions, the best first. It is None if they stand in that order.
+    """
 
     k: int
+    by_accuracy: np.ndarray | None = None
+
+    @cached_property
+    def _by_class(self) -> list[np.ndarray]:
+        """The positions of each class's rules, the best first."""
+        order = np.arange(len(self.rules)) if self.by_accuracy is None else self.by_accuracy
+        return [order[self.rules.label[order] == label] for label in range(len(self.rules.totals))]
 
     @cached_property
     def points(self) -> np.ndarray:
         """Each rule's accuracy in points. Within a class they strictly fall, which SQL relies on."""
         points = np.rint(laplace_accuracy(self.rules) * _POINTS_PER_UNIT)
-        for label in range(len(self.rules.totals)):
-            own = np.flatnonzero(self.rules.label == label)
+        for own in self._by_class:
             rank = np.arange(len(own))
             points[own] = np.minimum.accumulate(points[own] + rank) - rank
         return points
@@ -54,12 +63,14 @@ class BestRules(RulesWithDefault):
         """As rows × classes: the mean points or 0, and the best matching rule or -1."""
         shape = len(X), len(self.rules.totals)
         sums, counts, best = np.zeros(shape), np.zeros(shape, np.int32), np.full(shape, -1, np.int32)
-        step = max(_MAX_CHUNK_BITS // (len(self.rules) + 1), 512)
+        step, order = max(_MAX_CHUNK_BITS // (len(self.rules) + 1), 512), np.concatenate(self._by_class)
         for first in range(0, len(X), step):
             raise_if_cancelled()
             rows = slice(first, first + step)
             bits = self.rules.bits(X[rows])
-            _add_best(bits, self.rules.label, self.points, self.k, sums[rows], counts[rows], best[rows])
+            _add_best(
+                bits, order, self.rules.label, self.points, self.k, sums[rows], counts[rows], best[rows]
+            )
         return sums / np.maximum(counts, 1), best
 
     def predict(self, X: np.ndarray) -> Prediction:
@@ -95,7 +106,7 @@ class BestRules(RulesWithDefault):
     def _means_sql(self, sql: SqlBuilder) -> list[SqlExpression]:
         """Each class's mean. Its next best rule is the first match with fewer points than the last."""
         tests, points, zero = sql.rule_tests(self.rules), self.points.tolist(), sql.number(0.0)
-        by_class = [np.flatnonzero(self.rules.label == c).tolist() for c in range(len(self.rules.totals))]
+        by_class = [own.tolist() for own in self._by_class]
         ranks: list[list[SqlExpression]] = []
         for rank in range(self.k):
             cases = []
@@ -116,12 +127,16 @@ class BestRules(RulesWithDefault):
     def check(self) -> None:
         super().check()
         require(isinstance(self.k, int) and 1 <= self.k <= MAX_BEST_RULES, "number of best rules")
+        if self.by_accuracy is not None:
+            require_array(self.by_accuracy, np.int64, (len(self.rules),), "rule order")
+            require((np.sort(self.by_accuracy) == np.arange(len(self.rules))).all(), "rule order")
         require((self.points >= 1).all(), "rule counts")
 
 
 @kernel(allocates=False)
 def _add_best(
     bits: np.ndarray,
+    order: np.ndarray,
     label: np.ndarray,
     points: np.ndarray,
     k: int,
@@ -129,8 +144,8 @@ def _add_best(
     counts: np.ndarray,
     best: np.ndarray,
 ) -> None:
-    """Add each rule's points at its class and its rows in `bits`, where fewer than `k` rules came before."""
-    for rule in range(len(bits)):
+    """In this `order`, add each rule's points at its class and its rows, where fewer than `k` came before."""
+    for rule in order:
         own = label[rule]
         for i in range(bits.shape[1]):
             word = bits[rule, i]

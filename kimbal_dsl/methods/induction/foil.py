@@ -34,11 +34,11 @@ class RowSets:
         # With the rows sorted by class, a set of one class has few words to count.
         rows, _ = rows_by_class(table.y, table.class_counts)
         bits = condition_bitsets(conditions, table.X, rows)
-        self._count, self._n_words = MaskedCounter(bits), bits.shape[1]
+        self.counter, self._n_words = MaskedCounter(bits), bits.shape[1]
         self.n_conditions = len(conditions)
         labels = np.append(table.y, -1)[rows]
         self.of_class = [self.from_flags(labels == label) for label in range(len(table.class_counts))]
-        self.of_condition = cache(lambda item, count=self._count: _as_integer(count.bitset(item)))
+        self.of_condition = cache(lambda item, count=self.counter: _as_integer(count.bitset(item)))
 
     def matching(self, rule: Iterable[int], rows: int) -> int:
         """Those of `rows` that match the rule."""
@@ -48,12 +48,8 @@ class RowSets:
 
     def counts(self, row_sets: Sequence[int]) -> np.ndarray:
         """How many rows of each set meet each condition: (n_sets, n_conditions)."""
-        return self.counts_in_words(self.as_words(row_sets))
-
-    def counts_in_words(self, masks: np.ndarray) -> np.ndarray:
-        """`counts` for sets that are in the form of `as_words`."""
         raise_if_cancelled()
-        return self._count(masks)
+        return self.counter(self.as_words(row_sets))
 
     def to_flags(self, rows: int) -> np.ndarray:
         """A boolean for each bit."""

@@ -65,6 +65,25 @@ def test_it_finds_the_rules_and_the_classes_of_a_plain_version(seed, random_tabl
     assert (labels[~means.any(1)] == table.class_counts.argmax()).all()
 
 
+def test_the_list_opens_with_each_class_in_turn_and_no_near_copy(random_table):
+    table = random_table(np.random.default_rng(3), rows=400)
+    model = cpar(none(table, Context()), Context())
+    rules, present = model.rules, np.flatnonzero(np.bincount(model.rules.label))
+    opening = rules.label[: len(present)]
+    assert sorted(opening) == present.tolist() and (np.diff(table.class_counts[opening]) >= 0).all()
+    covered, is_copy = np.zeros(len(table), bool), []
+    for i in range(len(rules)):
+        right = rules.covers(i, table.X) & (table.y == rules.label[i])
+        is_copy.append(covered[right].mean() > 0.5)
+        covered |= right
+    assert any(is_copy) and is_copy == sorted(is_copy)
+    # As release 0.2.0 stored it.
+    ranked = replace(model, rules=rules.take(model.by_accuracy), by_accuracy=None)
+    assert (np.diff(ranked.rules.weight) <= 0).all()
+    assert np.array_equal(ranked.predict(table.X).proba, model.predict(table.X).proba)
+    assert ranked.explain(table.X) == model.explain(table.X)
+
+
 def test_a_search_stops_at_its_limit_and_says_so(random_table):
     items, context = none(random_table(np.random.default_rng(0), rows=300), Context()), Context()
     model = cpar(items, context, limit=2)
