@@ -3,9 +3,10 @@
 Kernels are serial and release the GIL; parallelism lives above them.
 """
 
+import gc
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar, overload
@@ -18,6 +19,8 @@ from kimbal_dsl.core.cpu_target import config
 F = TypeVar("F", bound=Callable[..., Any])
 
 _CACHE_DIR_LOCK = threading.Lock()
+# At Python's default, collecting garbage takes a sixth of the time of compiling.
+_COMPILING_GC_THRESHOLD = 300_000
 
 
 @overload
@@ -57,6 +60,21 @@ def _with_cache_dir(folder: Path, decorate: Callable[[], Any]) -> Any:
         config.CACHE_DIR = previous
 
 
+@contextmanager
+def _collecting_seldom() -> Iterator[None]:
+    """Raise the garbage collector's threshold meanwhile, unless the program or an outer call has done so."""
+    threshold = gc.get_threshold()[0]
+    is_low = 0 < threshold < _COMPILING_GC_THRESHOLD
+    if is_low:
+        gc.set_threshold(_COMPILING_GC_THRESHOLD)
+    try:
+        yield
+    finally:
+        if is_low:
+            gc.set_threshold(threshold)
+
+
+@_collecting_seldom()
 def _load_or_compile(dispatcher: Any, compile_: Callable[[Any], Any], folder: Path, signature: Any) -> Any:
     """`Dispatcher.compile`, with any fault of the cache in `folder` turned into compiling again."""
     argument_types = tuple(getattr(signature, "args", signature))

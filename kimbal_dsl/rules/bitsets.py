@@ -7,7 +7,7 @@ import numpy as np
 from kimbal_dsl.core.errors import KimbalError
 from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.rules.conditions import MISSING, NOT_EQUAL, Conditions
-from kimbal_dsl.rules.intrinsics import SIMD_WORDS, in_range_mask, prefetch
+from kimbal_dsl.rules.intrinsics import SIMD_WORDS, in_range_mask
 
 
 def condition_bitsets(conditions: Conditions, X: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:
@@ -68,14 +68,6 @@ def rows_by_class(y: np.ndarray, class_counts: np.ndarray) -> tuple[np.ndarray, 
     return rows, edges
 
 
-@kernel(allocates=False, no_cpython_wrapper=True)
-def prefetch_rows(X: np.ndarray, rows: np.ndarray, first: int) -> None:
-    """Start loading the 64 of `rows` from `first` on. Reads by column hide that order from the CPU."""
-    for i in range(first, min(first + 64, len(rows))):
-        for column in range(0, X.shape[1] + 7, 8):
-            prefetch(X, np.uint64(rows[np.uint64(i)] * X.shape[1] + column))
-
-
 @kernel(allocates=False)
 def _evaluate_conditions(
     X: np.ndarray,
@@ -97,7 +89,6 @@ def _evaluate_conditions(
             size += 1
         valid = ~np.uint64(0) >> np.uint64(64 - size) if size else np.uint64(0)
         loaded_column = -1
-        prefetch_rows(X, rows, first + 64)
         for c in range(len(column)):
             if column[c] != loaded_column:
                 loaded_column, i = column[c], 0

@@ -6,7 +6,7 @@ from typing import Self
 import numpy as np
 
 from kimbal_dsl.core.kernel import kernel
-from kimbal_dsl.rules.bitsets import aligned_words, as_kernel_input, prefetch_rows
+from kimbal_dsl.rules.bitsets import aligned_words, as_kernel_input
 from kimbal_dsl.rules.conditions import NOT_EQUAL, Conditions
 from kimbal_dsl.rules.intrinsics import SIMD_WORDS
 
@@ -81,7 +81,6 @@ def _encode_rows(
     size = counted = 0
     for label in range(len(counts)):
         for word in range(class_edges[label], class_edges[label + 1]):
-            prefetch_rows(X, rows, word * 64 + 64)
             for c in range(len(columns)):
                 position = found[c]
                 first = bounds[c]

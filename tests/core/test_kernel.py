@@ -134,3 +134,8 @@ def test_vector_widths_follow_the_compile_target():
     for variables, rows in [({}, b"2"), ({"NUMBA_CPU_FEATURES": "+avx512f"}, b"4")]:
         environment = os.environ | {"NUMBA_CPU_NAME": "generic"} | variables
         assert subprocess.check_output([sys.executable, "-c", code], env=environment).strip() == rows
+
+
+def test_compiling_leaves_the_garbage_collector_as_it_was(run):
+    output = run(f"import gc; gc.set_threshold(900, 7, 8){CALL}print(gc.get_threshold())")
+    assert output.splitlines() == ["5 compiled", "(900, 7, 8)"]

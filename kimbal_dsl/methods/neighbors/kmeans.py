@@ -101,7 +101,7 @@ def _reject_close_draws(
     return batch[to_earlier >= squared_distances[batch] * rng.random(len(batch))]
 
 
-@kernel
+@kernel(allocates=False)
 def _compute_centers(
     values: np.ndarray,
     n_numeric: int,

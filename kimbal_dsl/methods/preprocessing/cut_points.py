@@ -119,7 +119,7 @@ def _nlog2n_table(digits: int) -> np.ndarray:
     return n * np.log2(np.maximum(n, 1))
 
 
-@kernel
+@kernel(allocates=False)
 def _mdlp_split(
     values: np.ndarray,
     labels: np.ndarray,

@@ -43,7 +43,7 @@ def allocate_buffers(n_rows: int, n_features: int, n_classes: int) -> tuple[np.n
     return np.empty(n_rows, np.uint8), *(np.empty(shape, np.int64) for shape in shapes)
 
 
-@kernel
+@kernel(allocates=False)
 def pack_ranks(columns: np.ndarray, order: np.ndarray) -> None:
     """Turn each column's argsort into entries, in place, by adding the dense rank of each value."""
     for j in range(len(columns)):
@@ -55,7 +55,7 @@ def pack_ranks(columns: np.ndarray, order: np.ndarray) -> None:
             order[j, i] |= (rank if value < np.inf else MISSING_RANK) << 32
 
 
-@kernel
+@kernel(allocates=False)
 def partition_entries(
     presorted: np.ndarray, partition: np.ndarray, offsets: np.ndarray, out: np.ndarray
 ) -> None:
@@ -134,7 +134,7 @@ def grow_trees(
     return n_nodes
 
 
-@kernel(allocates=False, no_cpython_wrapper=True)
+@kernel(inline="always")
 def add_root(
     entries: np.ndarray,
     y: np.ndarray,
@@ -162,7 +162,7 @@ def add_root(
     return int64(can_split(counts, root, c45))
 
 
-@kernel(allocates=False, no_cpython_wrapper=True)
+@kernel(inline="always")
 def split_node(
     X: np.ndarray,
     y: np.ndarray,
@@ -211,7 +211,7 @@ def split_node(
     return top
 
 
-@kernel(allocates=False, no_cpython_wrapper=True, forceinline=True)
+@kernel(inline="always")
 def partition_list(
     entries: np.ndarray, start: int, end: int, goes_right: np.ndarray, scratch: np.ndarray
 ) -> None:
@@ -245,7 +245,7 @@ def can_split(counts: np.ndarray, node: int, c45: bool) -> bool:
     return total - majority > c45
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(inline="always")
 def _rounded_midpoint(low: float, high: float) -> float:
     """A threshold of few digits near the midpoint, with `low <= threshold < high`."""
     middle, scale = low / 2 + high / 2, 1.0

@@ -86,7 +86,7 @@ def require_tree_structure(
     require(size and np.array_equal(reached, np.arange(size)) and (first > internal).all(), "tree children")
 
 
-@kernel
+@kernel(allocates=False)
 def _apply_trees(
     X: np.ndarray,
     categorical: np.ndarray,

@@ -10,7 +10,7 @@ _Z_SCORE = 0.6744897501960817  # The normal quantile that has _CONFIDENCE above 
 _PRUNING_MARGIN = 0.1  # As in C4.5, a subtree must save more than this many errors.
 
 
-@kernel
+@kernel(allocates=False)
 def prune_trees(
     n_nodes: int,
     nodes: np.ndarray,

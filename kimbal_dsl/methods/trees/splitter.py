@@ -4,7 +4,8 @@ Each feature is a presorted list of entries: the value's rank in the high 32 bit
 the low 32. A node owns the same range of every list. Entropies come from a fixed-point table of n·log(n), so
 sums are exact and equal splits tie exactly. Indices are cast to unsigned in the hot loops, which spares
 Numba's test for negative ones. A constant that reaches another kernel is cast too, or Numba would compile
-that kernel once more, for the literal.
+that kernel once more, for the literal. Short kernels with one call in each grower are inlined, as LLVM
+would otherwise work through them, and all that they call, once more.
 """
 
 from typing import Any
@@ -38,7 +39,7 @@ def nlogn_table(max_count: int) -> np.ndarray:
     return np.rint(n * np.log(np.maximum(n, 1)) * UNITS_PER_NAT).astype(np.int64)
 
 
-@kernel(allocates=False, no_cpython_wrapper=True, forceinline=True)
+@kernel(inline="always")
 def search_feature(
     entries: np.ndarray,
     start: int,
@@ -205,21 +206,21 @@ def _scan_boundaries(
     return best_score, scratch[best], n_left, best_missing_right, size // 2
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(inline="always")
 def c45_min_leaf(total: int, n_present: int) -> int:
     """C4.5's fewest rows on each side of a threshold: a tenth of the mean class size, from 2 to 25."""
     tenth = total // (10 * n_present)
     return 2 if tenth < 2 else 25 if tenth > 25 else tenth
 
 
-@kernel(no_cpython_wrapper=True)
+@kernel(inline="always")
 def c45_gain(gain: int, n_candidates: int, is_category: bool, candidates_nlogn: int) -> int:
     """The gain less the MDL penalty for choosing among many splits (Quinlan 1996), or else `NO_SPLIT`."""
     gain -= 0 if is_category and n_candidates == 2 else candidates_nlogn // n_candidates
     return gain if gain >= _MIN_GAIN else NO_SPLIT
 
 
-@kernel(allocates=False, no_cpython_wrapper=True)
+@kernel(inline="always")
 def best_feature(best_splits: np.ndarray, c45: bool, first: int) -> int:
     """The feature of the best gain, or -1. C4.5 takes the best gain ratio of those with average gain or more.
 
