@@ -15,6 +15,8 @@ from kimbal_dsl.methods.model_selection import rarest_class
 
 # Newton's method stops once no parameter moves by this much.
 _TOLERANCE = 1e-2
+# The error left is about the square of the last step, which at this size is far below sampling noise.
+_ROUGH_TOLERANCE = 0.1
 # Added to the Hessian's diagonal, which is singular without it: shifting all offsets alike changes nothing.
 _DAMPING = 1e-3
 # The floor of a stored calibration that names none. Such models predict with it, so it must not change.
@@ -65,6 +67,7 @@ def fit_platt_scaling(
     penalty: float = 0.0,
     start: tuple[float, np.ndarray] | None = None,
     max_steps: int = 25,
+    tolerance: float = _TOLERANCE,
 ) -> tuple[float, np.ndarray]:
     """Multiclass Platt scaling: the slope and offsets of least log loss, by Newton's method.
 
@@ -92,7 +95,7 @@ def fit_platt_scaling(
             step = np.append(np.linalg.solve(hessian[:-1, :-1], remainder), slope_step)
         step_size = max(map(abs, step.tolist()))
         params += step / max(step_size, 1)
-        if step_size < _TOLERANCE:
+        if step_size < tolerance:
             break
     return float(params[-1]), params[:-1]
 
@@ -231,6 +234,7 @@ class Calibration:
                 sample_weight=weight,
                 penalty=_SLOPE_PRIOR_SD**-2,
                 start=solution,
+                tolerance=_ROUGH_TOLERANCE,
             )
             fit = replace(unfitted, slope=slope / spread, offsets=offsets - slope / spread * center)
             yield fit, _deviance(softmax(slope * standardized + offsets), y, weight)

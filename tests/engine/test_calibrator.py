@@ -75,7 +75,7 @@ def test_fewer_trees_calibrate_but_all_set_a_cutoff(monkeypatch):
     monkeypatch.setattr(classifiers, "_bag", lambda data, n, *rest: sizes.append(n) or bag(data, n, *rest))
     spec = "data haberman | resample smote | fit bagging(trees=30)"
     plain = kim.run(f"{spec} | eval brier cv=2", jobs=1)
-    assert sizes.count(11) == 9
+    assert sizes.count(15) == 9
     n_whole = sizes.count(30)
     sizes.clear()
     decided = kim.run(f"{spec} | decide recall(80%) | eval brier cv=2", jobs=1)

@@ -12,8 +12,8 @@ from kimbal_dsl.table import Table
 # A shorter table, or one whose commonest class has a smaller share, is used whole.
 _MIN_ROWS = 50_000
 _MIN_COMMON_SHARE = 0.85
-# A common row is kept with this many times its risk, which adds an eighth to the variance of a gradient.
-_CONTROLS_PER_CASE = 8
+# A common row is kept with this many times its risk, which adds a sixteenth to the variance of a gradient.
+_CONTROLS_PER_CASE = 16
 # Every row has this chance at least, in case the pilot is wrong about it.
 _MIN_CHANCE = 0.05
 _MIN_EVEN_ROWS = 10_000

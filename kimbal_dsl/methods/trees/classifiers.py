@@ -24,8 +24,7 @@ from kimbal_dsl.table import Schema, Table
 
 _MAX_BLOCK_LEAVES = 2**19  # Bounds the memory of the trees × rows array in prediction.
 _MAX_BLOCK_DRAWS = 2**15  # A small table's bootstrap samples are drawn and grown together, to save calls.
-_OUT_OF_BAG_SHARE = 0.37  # Of the trees, for any one row.
-# With fewer trees, the votes of that share are too unlike the whole vote.
+# A row is out of the bag of 37% of the trees. With fewer trees, those votes are too unlike the whole vote.
 _MIN_TREES_OUT_OF_BAG = 20
 _MIN_BINNED_ROWS = 100_000
 
@@ -174,10 +173,10 @@ def forest(
 
 
 def _with_fewer_trees(name: str, n_trees: int, **arguments: int) -> Step | None:
-    """The method with as many trees as vote on a row out of bag, if those are enough."""
+    """The method with half the trees, which is more than vote on a row out of bag, if those are enough."""
     if n_trees < _MIN_TREES_OUT_OF_BAG:
         return None
-    return Step.of("fit", name, trees=round(n_trees * _OUT_OF_BAG_SHARE), **arguments)
+    return Step.of("fit", name, trees=n_trees // 2, **arguments)
 
 
 def _bag(
