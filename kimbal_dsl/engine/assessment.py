@@ -24,6 +24,8 @@ _MAX_RUNS = 5
 _MAX_PREDICTIONS = 200_000
 # More periods of time are shorter, and then less independent of their neighbours.
 _MAX_PERIODS = 10
+# Fewer folds than this cannot show their own spread: a t-test on them would hardly ever pass.
+_MIN_FOLD_CLUSTERS = 4
 
 
 class HeldOutRows:
@@ -46,9 +48,17 @@ class HeldOutRows:
     def _periods(self) -> np.ndarray | None:
         return self._splitter.periods(_MAX_PERIODS)
 
-    @property
+    @cached_property
     def clusterings(self) -> list[np.ndarray]:
-        return [ids for ids in (self._groups, self._periods) if ids is not None]
+        """Each way in which rows may be alike. Under a slow drift, a whole fold is one piece of luck."""
+        ways = self._groups, self._periods, self._splitter.periods(), self._folds_in_time()
+        return [ids for ids in ways if ids is not None]
+
+    def _folds_in_time(self) -> np.ndarray | None:
+        splitter = self._splitter
+        if splitter.times is None or splitter.n_folds < _MIN_FOLD_CLUSTERS:
+            return None
+        return _fold_ids(splitter)
 
     @cached_property
     def blocks(self) -> np.ndarray:
@@ -61,11 +71,15 @@ class HeldOutRows:
         options = EvaluationOptions(
             cv=int(np.clip(len(rare), fewest, MAX_BLOCKS)), seed=self._splitter.evaluation.seed + 1
         )
-        splitter = Splitter(options, self._splitter.y, self._rows, self._groups)
-        blocks = np.zeros(len(splitter.y), np.int64)
-        for block in range(splitter.n_folds):
-            blocks[splitter.split(0, block)[1]] = block
-        return blocks
+        return _fold_ids(Splitter(options, self._splitter.y, self._rows, self._groups))
+
+
+def _fold_ids(splitter: Splitter) -> np.ndarray:
+    """For each row of the table, the first run's fold that tests it, or else 0."""
+    ids = np.zeros(len(splitter.y), np.int64)
+    for fold in range(splitter.n_folds):
+        ids[splitter.split(0, fold)[1]] = fold
+    return ids
 
 
 def assess(trials: Sequence[TrialProgress]) -> None:

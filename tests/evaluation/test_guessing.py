@@ -1,9 +1,11 @@
 """The test against guessing, and the bias correction of the best score."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+import kimbal_dsl as kim
 from kimbal_dsl.evaluation.accumulator import Estimate
 from kimbal_dsl.evaluation.guessing import guessing_p_values
 from kimbal_dsl.evaluation.metrics import METRICS, HeldOutPredictions
@@ -112,3 +114,14 @@ def test_a_metric_with_an_ideal_is_judged_by_its_means_distance():
     assert test.test_folds(scores, 1 / 9).sentence == (
         "On slope, `near` is better than `low`; there is no detectable difference between `low` and `high`."
     )
+
+
+def test_a_slow_drift_that_has_no_bearing_on_the_class_seldom_beats_guessing():
+    def beats(seed):
+        rng = np.random.default_rng(seed)
+        level = pd.Series(rng.normal(size=2000)).ewm(alpha=0.01).mean()
+        frame = pd.DataFrame(rng.normal(size=(2000, 6)).cumsum(0)).add_prefix("x")
+        frame = frame.assign(day=pd.date_range("2024-01-01", periods=2000), y=level > level.quantile(0.88))
+        return kim.run("fit nb | eval auc time=day cv=4", frame, jobs=1).guessing.beats[0]
+
+    assert sum(map(beats, range(60))) <= 5
