@@ -43,7 +43,7 @@ class TrialProgress:
     ) -> None:
         self.trial, self.keys, self._data, self._writer = trial, keys, data, writer
         setting, splitter = trial.setting, trial.setting.splitter
-        groups = splitter.n_test_groups
+        groups = splitter.groups if splitter.n_test_groups else None
         classes = len(setting.table.schema.classes)
         # A saved model is the same in every fold, unless `decide` sets it a new cut-off in each.
         is_fixed = saved_choice(trial.pipeline) and not any(

@@ -3,10 +3,12 @@
 from array import array
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from math import isfinite
 
 import numpy as np
 
+from kimbal_dsl.core.arithmetic import safe_divide
 from kimbal_dsl.evaluation.block_jackknife import jackknife_half_width
 from kimbal_dsl.evaluation.fit_variance import FitVariance
 from kimbal_dsl.evaluation.intervals import MetricSample
@@ -115,8 +117,8 @@ def _concatenate_folds(folds: dict[int, HeldOutPredictions]) -> HeldOutPredictio
 class ScoreAccumulator:
     """Score accumulator of a repeated cross-validation, with `folds` in each run.
 
-    `y` holds the classes of all rows. `groups` is the number of independent groups that the rows form,
-    or 0 where each row is independent. `fit_variance` is estimated from the folds unless it is given.
+    `y` holds the classes of all rows. `groups` [rows] numbers the independent groups that the rows form,
+    and is None where each row stands alone. `fit_variance` is estimated from the folds unless it is given.
     Where the folds follow time, and so test the same rows in every run, `periods` [rows] numbers stretches of
     it. No interval is then narrower than the spread between those implies.
     """
@@ -127,7 +129,7 @@ class ScoreAccumulator:
         y: np.ndarray,
         classes: int,
         folds: int,
-        groups: int = 0,
+        groups: np.ndarray | None = None,
         fit_variance: FitVariance | None = None,
         periods: np.ndarray | None = None,
     ) -> None:
@@ -261,15 +263,21 @@ class ScoreAccumulator:
             means[index] = self._pool.scores.get(runs[index], {}).get(metric.name, np.nan)
         return means
 
-    @property
-    def _inverse_design_effect(self) -> float:
-        """What a row counts for, given that the rows of a group are dependent."""
-        return min(self._groups / len(self._y), 1) if self._groups else 1.0
+    @cached_property
+    def _inverse_design_effects(self) -> np.ndarray:
+        """What a row of each class counts for, if a group's rows of that class are as good as one (Kish)."""
+        if self._groups is None:
+            return np.ones(self._classes)
+        is_labeled = self._y >= 0
+        cells = self._groups[is_labeled].astype(np.int64) * self._classes + self._y[is_labeled]
+        cells, sizes = np.unique(cells, return_counts=True)
+        rows, squares = (np.bincount(cells % self._classes, sizes**power, self._classes) for power in (1, 2))
+        return safe_divide(rows, squares)
 
     def _class_sizes(self) -> np.ndarray:
         """The distinct rows tested in each class, reduced for groups and for unequal weights."""
         y, weight = self._y[self._tested], self._weight[self._tested]
-        return self._inverse_design_effect * effective_class_sizes(y, weight, self._classes)
+        return self._inverse_design_effects * effective_class_sizes(y, weight, self._classes)
 
     def _fit_variance(self, folds: _FoldScores) -> FitVariance:
         if self._known_fit_variance:
@@ -279,9 +287,8 @@ class ScoreAccumulator:
         sizes = self._class_sizes()
         lesser_classes = max(int(np.count_nonzero(sizes)) - 1, 1)
         rare_rows = float(sizes.sum() - sizes.max()) / lesser_classes
-        return FitVariance.of_folds(
-            folds.majority_recall, self._inverse_design_effect * folds.majority_size, rare_rows
-        )
+        majority_sizes = self._inverse_design_effects[self._majority] * folds.majority_size
+        return FitVariance.of_folds(folds.majority_recall, majority_sizes, rare_rows)
 
     def _sample(self, metric: Metric, mean: float, folds: _FoldScores) -> MetricSample:
         """The input of the metric's interval method."""

@@ -66,11 +66,14 @@ class MetricSample:
 
     @property
     def variance_scale(self) -> float:
-        """The factor from a variance on the first run's rows, taken as independent, to the estimate's."""
+        """The factor from a variance on the first run's rows, taken as independent, to the estimate's.
+
+        Each class counts by one over its size, as it does in the variance of a loss or of a contrast.
+        """
         rows = self.first_run
-        return (
-            float(effective_class_sizes(rows.y, rows.sample_weight, len(self.class_sizes)).sum()) / self.size
-        )
+        independent = effective_class_sizes(rows.y, rows.sample_weight, len(self.class_sizes))
+        is_present = independent > 0
+        return float((1 / self.class_sizes[is_present]).sum() / (1 / independent[is_present]).sum())
 
     def score_confusion(self, confusion: np.ndarray) -> np.ndarray:
         """A confusion metric, on [..., true, predicted]."""

@@ -89,10 +89,10 @@ class _Subgroup:
     ) -> None:
         self._partition, self._code, self._schema = partition, code, table.schema
         self._members = np.flatnonzero(partition.codes == code)
-        n_groups = 0 if groups is None else len(np.unique(groups[self._members]))
+        groups = None if groups is None else groups[self._members]
         periods = None if periods is None else periods[self._members]
         self.accumulator = ScoreAccumulator(
-            metrics, table.y[self._members], len(table.schema.classes), 1, n_groups, fit_variance, periods
+            metrics, table.y[self._members], len(table.schema.classes), 1, groups, fit_variance, periods
         )
 
     def add(self, run: int, rows: np.ndarray, predictions: HeldOutPredictions) -> None:
