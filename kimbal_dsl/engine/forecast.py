@@ -1,6 +1,7 @@
 """Forecasts a run's time from its first fits, and finds the one change to the spec that saves the most."""
 
 import math
+import sys
 import time
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -44,16 +45,29 @@ class Forecast:
             index: cost for group, cost in zip(groups, self._costs, strict=True) for index in group
         }
         self._observed_since = time.monotonic()
+        self._n_modules, self._imported_until = len(sys.modules), -math.inf
 
     def restart(self) -> None:
         """Count no time before now, as it went on compiling."""
         self._observed_since = time.monotonic()
 
+    def _skip_imports(self) -> None:
+        """Count no time before now if a library has been loading, which a fit's own clock includes."""
+        if len(sys.modules) != self._n_modules:
+            self._n_modules, self._imported_until = len(sys.modules), time.monotonic()
+            self.restart()
+
     def add(self, done: TaskResult) -> None:
+        self._skip_imports()
         cost, seconds = self._cost_of[done.task.trials[0]], done.seconds
         fitting = max(0.0 if isinstance(o, Failure) else o.seconds or 0.0 for _, o in done.outcomes)
         if seconds > time.monotonic() - self._observed_since:  # A fit's own clock leaves compiling out.
             seconds = fitting
+        if (since_import := time.monotonic() - self._imported_until) < done.seconds:
+            cost.first, cost.later = (
+                max(known, min(fitting, since_import)) for known in (cost.first, cost.later)
+            )
+            return
         if done.task.run > 0:
             cost.later = seconds
         else:
@@ -62,6 +76,7 @@ class Forecast:
 
     def long_run(self, running: dict[int, float], share_left: float, n_workers: int) -> LongRun | None:
         """The warning, if it is due. `running` has the seconds so far of tasks, by one of their trials."""
+        self._skip_imports()
         if (observed := time.monotonic() - self._observed_since) < _MIN_OBSERVED_SECONDS:
             return None
         for index, seconds in running.items():

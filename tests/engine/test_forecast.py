@@ -1,3 +1,4 @@
+import sys
 from types import SimpleNamespace
 
 import pytest
@@ -37,6 +38,20 @@ def test_a_long_run_names_the_change_that_saves_most(monkeypatch, spec, seconds,
 def test_a_fit_that_has_not_ended_gives_a_lower_bound(monkeypatch):
     warning = warning_after(monkeypatch, "fit nb | eval auc cv=10 runs=20", [], {0: 4}, n_workers=2)
     assert warning.seconds == 4 * 201 / 2 and "at least 7 minutes" in warning.note
+
+
+def test_a_fit_that_imported_a_library_is_not_taken_for_typical(monkeypatch):
+    trials, clock = prepare_study(SpecText("data pima | fit nb | eval auc cv=10 runs=5")).trials, [0.0]
+    monkeypatch.setattr(forecast, "time", SimpleNamespace(monotonic=lambda: clock[0]))
+    observer = Forecast(trials, [[0]])
+    monkeypatch.setitem(sys.modules, "a_slow_library", sys)
+    clock[0] = 8
+    assert observer.long_run({0: 8}, 1.0, 1) is None
+    observer.add(TaskResult(Task((0,), FINAL, 0), [(0, SimpleNamespace(seconds=8))], 8))
+    clock[0] = 12
+    assert observer.long_run({}, 1.0, 1) is None
+    observer.add(TaskResult(Task((0,), 0, 0), [(0, SimpleNamespace(seconds=4))], 4))
+    assert observer.long_run({}, 1.0, 1).seconds == 4 * 51
 
 
 def test_a_short_run_gets_no_warning(monkeypatch):
