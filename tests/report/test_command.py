@@ -29,6 +29,11 @@ def test_it_replaces_a_report_but_no_other_file_unless_forced(kimbal, run, tmp_p
     assert "<svg" in page.read_text()
 
 
+def test_a_single_results_page_says_which_model_earned_the_scores(kimbal, run, tmp_path):
+    kimbal("report", run("single"), "--out", "page.html")
+    assert "the final one, fitted on all, is not scored" in (tmp_path / "page.html").read_text()
+
+
 def test_the_ending_picks_the_format(kimbal, run, tmp_path):
     kimbal("report", run("single"), "--out", "paper/t.tex", "--table", "scores")
     assert (tmp_path / "paper/t.tex").read_text().count(r"\begin{table}") == 1
