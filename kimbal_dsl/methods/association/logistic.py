@@ -10,7 +10,7 @@ from kimbal_dsl.methods.association.mined_rules import MinedRules
 from kimbal_dsl.methods.association.rule_parts import Candidates
 from kimbal_dsl.methods.association.stepwise import select_rules
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.model_selection import sample_rows
+from kimbal_dsl.methods.model_selection import sample_by_class
 from kimbal_dsl.methods.scorecards.additive import Outcomes
 from kimbal_dsl.methods.scorecards.assembly import Test, build_scorecard
 from kimbal_dsl.methods.scorecards.binned_table import scored_classes, weighted_rows
@@ -79,8 +79,7 @@ def _case_control_sample(table: Table) -> Table:
     """With fewer rows of any large class, which changes only the intercepts of a logistic regression."""
     counts = np.sort(table.class_counts[table.class_counts > 0])
     size = max(min(_MAX_ROWS // len(counts), _MAX_CONTROLS_PER_CASE * counts[-2]), _MIN_CLASS_ROWS)
-    by_class = (np.flatnonzero(table.y == label) for label in range(len(table.class_counts)))
-    return table.take(np.concatenate([rows[sample_rows(len(rows), size)] for rows in by_class]))
+    return table.take(np.concatenate(sample_by_class(table.y, size)))
 
 
 def _as_risk_factors(lines: list[Line], real: Table) -> list[Line]:

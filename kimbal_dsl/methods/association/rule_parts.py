@@ -52,7 +52,7 @@ class Candidates:
         parts[rng.random(parts.shape) < _DROPPED_SHARE] = _NONE
         singles = np.full((len(conditions), whole.shape[1]), _NONE)
         singles[:, 0] = np.arange(len(conditions))
-        distinct = _distinct_rows(np.sort(np.vstack([singles, forms[whole, 0], parts])))
+        distinct, _ = _distinct_rows(np.sort(np.vstack([singles, forms[whole, 0], parts])))
         found = cls(conditions, distinct[distinct[:, -1] != _NONE])
         is_allowed = np.isin(found.columns, mined.required_columns).sum(1) == len(mined.required_columns)
         is_range = conditions.operator[found.items[:, -1]] == BETWEEN
@@ -113,10 +113,13 @@ def _with_round_cuts(conditions: Conditions, uses: np.ndarray, real: Table) -> C
     )
 
 
-def _distinct_rows(rows: np.ndarray) -> np.ndarray:
-    """As `np.unique(rows, axis=0)`, several times faster."""
-    rows = rows[np.lexsort(rows.T[::-1])]
-    return rows[np.diff(rows, axis=0, prepend=_NONE - 1).any(1)]
+def _distinct_rows(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """As `np.unique(rows, axis=0, return_inverse=True)`, several times faster."""
+    order = np.lexsort(rows.T[::-1])
+    rows, is_first, inverse = rows[order], np.ones(len(rows), bool), np.empty_like(order)
+    is_first[1:] = (rows[1:] != rows[:-1]).any(1)
+    inverse[order] = is_first.cumsum() - 1
+    return rows[is_first], inverse
 
 
 def _with_open_ranges(conditions: Conditions) -> tuple[Conditions, np.ndarray]:
@@ -128,7 +131,7 @@ def _with_open_ranges(conditions: Conditions) -> tuple[Conditions, np.ndarray]:
     lower, upper, is_range = whole.copy(), whole.copy(), conditions.operator == BETWEEN
     lower[is_range, 1], lower[is_range, 3] = ABOVE, 0
     upper[is_range, 1], upper[is_range, 2], upper[is_range, 3] = AT_MOST, whole[is_range, 3], 0
-    distinct, forms = np.unique(np.vstack([whole, lower, upper]), axis=0, return_inverse=True)
+    distinct, forms = _distinct_rows(np.vstack([whole, lower, upper]))
     return Conditions.from_rows(distinct), np.vstack([forms.reshape(3, -1).T, np.full(3, _NONE)])
 
 

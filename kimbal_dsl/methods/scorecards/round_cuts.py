@@ -43,17 +43,15 @@ def round_cuts(values: np.ndarray, column: Column) -> np.ndarray:
 
 def _round_numbers(low: np.ndarray, high: np.ndarray, whole: bool) -> np.ndarray:
     """The roundest number in each `low <= t < high`; of several, the most central."""
-    cuts, middle = low.copy(), low / 2 + high / 2
+    steps, targets = np.reshape(_ROUND_STEPS, (-1, 1, 1)), np.array([low / 2 + high / 2, low])
     with np.errstate(all="ignore"):  # Near the limits of a float no round number is found, and `low` stays.
         exponent = np.floor(np.log10(high - low))
-        for step in reversed(_ROUND_STEPS):
-            for target in (low, middle):
-                # Dividing by a power of ten, not multiplying by its inverse, gives the float that is typed.
-                multiple = np.rint(target / (step * 10**exponent)) * step
-                cut = np.where(exponent < 0, multiple / 10**-exponent, multiple * 10**exponent)
-                fits = (low <= cut) & (cut < high) & ((cut == np.rint(cut)) | (not whole))
-                cuts[fits] = cut[fits]
-    return cuts + 0.0
+        multiples = np.rint(targets / (steps * 10**exponent)) * steps
+        # Dividing by a power of ten, not multiplying by its inverse, gives the float that is typed.
+        tried = np.where(exponent < 0, multiples / 10**-exponent, multiples * 10**exponent)
+        tried = tried.reshape(2 * len(steps), len(low))
+        fits = (low <= tried) & (tried < high) & ((tried == np.rint(tried)) | (not whole))
+    return np.where(fits.any(0), tried[fits.argmax(0), np.arange(len(low))], low) + 0.0
 
 
 def _round_dates(low: np.ndarray, high: np.ndarray) -> np.ndarray:
