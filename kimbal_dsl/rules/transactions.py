@@ -83,16 +83,21 @@ def _encode_rows(
         for word in range(class_edges[label], class_edges[label + 1]):
             for c in range(len(columns)):
                 position = found[c]
-                first = bounds[c]
-                n_left = bounds[c + 1] - bounds[c]
-                column = U(columns[c])
+                first, n_steps, column = bounds[c], 0, U(columns[c])
+                while first + (2 << n_steps) <= bounds[c + 1]:
+                    n_steps += 1
                 for i in range(64):
                     row = rows[U(word * 64 + i)]
-                    values[i], position[i] = X[U(row), column] if row >= 0 else np.nan, first
-                while n_left > 1:
-                    half, n_left = n_left >> 1, n_left - (n_left >> 1)
+                    values[i] = X[U(row), column] if row >= 0 else np.nan
+                # The first step leaves a power of two, so that the others are shifts. For Intel's
+                # processors, LLVM would turn a choice of steps into a branch, at five times the cost.
+                later = bounds[c + 1] - (1 << n_steps)
+                least = low[later]
+                for i in range(64):
+                    position[i] = later if least <= values[i] else first
+                for shift in range(n_steps - 1, -1, -1):
                     for i in range(64):
-                        position[i] += half & -np.int64(low[U(position[i] + half)] <= values[i])
+                        position[i] += np.int64(low[U(position[i] + (1 << shift))] <= values[i]) << shift
                 for i in range(64):
                     condition = U(position[i])
                     position[i] = (position[i] + 1) & -np.int64(
