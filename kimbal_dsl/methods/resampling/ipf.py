@@ -6,7 +6,7 @@ import numpy as np
 
 from kimbal_dsl.core.params import Choice, Count
 from kimbal_dsl.methods.declare import Context, method
-from kimbal_dsl.methods.model_selection import stratified_folds
+from kimbal_dsl.methods.model_selection import stratified_fold_ids
 from kimbal_dsl.methods.resampling.filtering import drop_rows, filter_in_rounds
 from kimbal_dsl.methods.resampling.sampling_strategy import Ratio
 from kimbal_dsl.methods.resampling.smote import NeighborCount, smote
@@ -78,8 +78,8 @@ def ipf_noise_mask(
         n_parts = min(max_parts, len(rows) // _MIN_PART_ROWS)
         if n_parts < 2:
             return np.zeros(len(rows), np.bool_)
-        folds = stratified_folds(table.y.take(rows), n_parts, context.rng)
-        trees, suspects = grower.grow_on_parts([rows.take(fold) for fold in folds])
+        part_ids = stratified_fold_ids(table.y.take(rows), n_parts, context.rng)
+        trees, suspects = grower.grow_on_parts(rows, part_ids)
         votes = trees.counts.argmax(1).take(trees.leaf_indices(grower.cells(suspects)))
         min_errors = n_parts if vote == "consensus" else n_parts // 2 + 1
         is_noise = (votes != table.y.take(suspects)).sum(0, np.uint8) >= min_errors

@@ -67,19 +67,19 @@ class TreeGrower:
                 trees.append(copy_tree(random_subspace.grow_tree(*data), *tree, pruned=False))
         return join_trees(self._table.schema, trees)
 
-    def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
-        """A pruned tree on each disjoint set of rows, and the rows that their own tree gets wrong."""
+    def grow_on_parts(self, rows: np.ndarray, part_ids: np.ndarray) -> tuple[Trees, np.ndarray]:
+        """A pruned tree on each part of `rows`, and the rows that their own tree gets wrong.
+
+        `part_ids` numbers the parts from 0, and none is empty.
+        """
         table, n_features = self._table, len(self._presorted)
-        rows, sizes = np.concatenate(parts), np.array(list(map(len, parts)))
-        partition = np.full(len(table), -1)
-        partition[rows] = own_tree = np.arange(len(parts)).repeat(sizes)
-        bounds = np.zeros(len(parts) + 1, np.int64)
-        sizes.cumsum(out=bounds[1:])
+        partition, sizes = np.full(len(table), -1), np.bincount(part_ids)
+        partition[rows], starts = part_ids, sizes.cumsum() - sizes
         by_part = np.empty((n_features, len(rows)), np.int64)
-        kernels.partition_entries(self._presorted, partition, bounds[None].repeat(n_features, 0), by_part)
+        kernels.partition_entries(self._presorted, partition, starts[None].repeat(n_features, 0), by_part)
         once = np.ones((1, len(table)), np.int64)
-        trees = join_trees(table.schema, [self._grow_block(by_part, once, bounds[:-1], sizes, True, 0)])
-        leaves = trees.leaf_indices(table.X.take(rows, 0), trees.roots.take(own_tree)[None])[0]
+        trees = join_trees(table.schema, [self._grow_block(by_part, once, starts, sizes, True, 0)])
+        leaves = trees.leaf_indices(table.X.take(rows, 0), trees.roots.take(part_ids)[None])[0]
         return trees, rows[trees.counts.argmax(1).take(leaves) != table.y.take(rows)]
 
     def cells(self, rows: np.ndarray) -> np.ndarray:

@@ -42,9 +42,10 @@ class HistogramGrower:
             self._codes[start : start + step] = mapper.transform(table.X[start : start + step]).T
         self._nlogn = np.zeros(0, np.int64)
 
-    def grow_on_parts(self, parts: list[np.ndarray]) -> tuple[Trees, np.ndarray]:
-        """A pruned tree of bin codes on each disjoint set of rows, and the rows that their own gets wrong."""
-        schema, max_rows = self._table.schema, max(map(len, parts))
+    def grow_on_parts(self, rows: np.ndarray, part_ids: np.ndarray) -> tuple[Trees, np.ndarray]:
+        """As `TreeGrower.grow_on_parts`, for up to 256 parts. The trees test bin codes."""
+        schema, sizes = self._table.schema, np.bincount(part_ids)
+        by_part, max_rows = rows.take(part_ids.astype(np.uint8).argsort(kind="stable")), int(sizes.max())
         if len(self._nlogn) <= max_rows + 2 * N_BINS:
             self._nlogn = nlogn_table(max_rows + 2 * N_BINS)
         tree = kernels.allocate_tree(max_rows, len(schema.classes))
@@ -53,18 +54,18 @@ class HistogramGrower:
         once = np.ones(max_rows, np.uint8)
         trees: list[TreeArrays] = []
         misclassified = []
-        for rows in parts:
+        for part in np.split(by_part, sizes.cumsum()[:-1]):
             raise_if_cancelled()
-            codes, y = part_codes[: len(rows)], part_y[: len(rows)]
-            histogram_kernels.gather_rows(self._codes, self._y, rows, codes, y)
-            order, is_wrong = np.arange(len(rows), dtype=np.uint32), np.empty(len(rows), np.bool_)
+            codes, y = part_codes[: len(part)], part_y[: len(part)]
+            histogram_kernels.gather_rows(self._codes, self._y, part, codes, y)
+            order, is_wrong = np.arange(len(part), dtype=np.uint32), np.empty(len(part), np.bool_)
             size = histogram_kernels.grow_tree(
                 codes, y, once, order, self._is_continuous, self._nlogn, True, *tree, *buffers
             )
             trees.append(copy_tree(size, *tree, pruned=True))
             nodes, _, counts = trees[-1]
             histogram_kernels.mark_errors(y, order, nodes, counts, np.zeros(len(counts), np.int64), is_wrong)
-            misclassified.append(rows[is_wrong])
+            misclassified.append(part[is_wrong])
         return join_trees(schema, trees), np.concatenate(misclassified)
 
     def grow(self, weights: Iterable[np.ndarray]) -> Trees:

@@ -176,10 +176,14 @@ def misclassified_by_own_tree(trees, cells, y, parts):
     return sorted(row for tree, rows in enumerate(parts) for row in rows if labels[tree, row] != y[row])
 
 
+def numbered(parts):
+    return np.concatenate(parts), np.arange(len(parts)).repeat([len(part) for part in parts])
+
+
 def test_trees_on_parts_equal_trees_on_masks():
     table = random_table(5, 700)
     parts = deal(table, 4)
-    on_parts, wrong = TreeGrower(table).grow_on_parts(parts)
+    on_parts, wrong = TreeGrower(table).grow_on_parts(*numbered(parts))
     on_masks = TreeGrower(table).grow((np.isin(np.arange(700), rows) for rows in parts), pruned=True)
     for name in ("roots", "column", "value", "child", "missing", "counts"):
         np.testing.assert_array_equal(getattr(on_parts, name), getattr(on_masks, name))
@@ -193,7 +197,7 @@ def test_histogram_splits_have_the_best_gain_ratio(seed):
     few = np.where(np.nanmax(ranks, 0) > 1, ranks, table.X)  # Each value gets a bin of its own.
     table = replace(table, X=few)
     grower = HistogramGrower(table)
-    trees, _ = grower.grow_on_parts([np.arange(400)])
+    trees, _ = grower.grow_on_parts(*numbered([np.arange(400)]))
     for node, rows in rows_by_node(trees, replace(table, X=grower.cells(np.arange(400)))):
         np.testing.assert_array_equal(trees.counts[node], rows.class_counts)
         if trees.column[node] != LEAF:
@@ -209,7 +213,7 @@ def test_histogram_trees_name_the_rows_that_they_get_wrong(seed):
     levels = {j: n for j, n in enumerate(narrow.schema.levels) if n} | {narrow.X.shape[1]: 150}
     table = table_of(np.hstack([narrow.X, extra]), narrow.y, levels, classes=5)
     grower, parts = HistogramGrower(table), deal(table, 3)
-    trees, wrong = grower.grow_on_parts(parts)
+    trees, wrong = grower.grow_on_parts(*numbered(parts))
     assert sorted(wrong) == misclassified_by_own_tree(trees, grower.cells(np.arange(3000)), table.y, parts)
     assert 0 < len(wrong) < 0.3 * 2250
 
@@ -240,7 +244,7 @@ def test_bins_suffice_for_a_smooth_border_but_not_for_fine_stripes_or_many_categ
 
 def test_bins_keep_a_sharp_edge_between_classes():
     x = np.random.default_rng(0).random(20_000)
-    _, wrong = HistogramGrower(table_of(x, x > 0.987)).grow_on_parts([np.arange(20_000)])
+    _, wrong = HistogramGrower(table_of(x, x > 0.987)).grow_on_parts(*numbered([np.arange(20_000)]))
     assert len(wrong) < 100  # Quantiles alone would blur all 260 rare rows.
 
 
