@@ -253,7 +253,7 @@ def speed() -> None:
                 for flag in (False, True)
             ]
             plain, guarded = np.min(
-                [[best_time(work, budget=0)[0] for work in read] for _ in range(7)], axis=0
+                [[best_time(work, budget=0)[0] for work in read] for _ in range(15)], axis=0
             )
             print(f"| {name} | {plain:.3f} | {guarded:.3f} | {guarded / plain - 1:.1%} |", flush=True)
 

@@ -231,7 +231,9 @@ class _CandidateEvaluator:
         rows, cells = self._rows[is_known], np.sort(cells[is_known])
         if (n_values := _count_runs(cells)) < MIN_SUBJECTS:
             return rows[:0], 0
-        if scale > 1 and len(rows) < _SIZES[0] * n_values:  # The sample has split the subjects up.
+        # The sample splits subjects up. But windows hold few large ones, so pairs of their rows are better.
+        needed = 2 if scale * len(rows) > 2 * _SIZES[1] * n_values else _SIZES[0]
+        if scale > 1 and len(rows) < needed * n_values:
             rows, scale = rows_in_windows(field.cells, cells, _WINDOWS)[: 4 * SAMPLE_ROWS], 1
         if is_feature and self._is_copy is not None:
             originals = rows[~self._is_copy[rows]]

@@ -153,6 +153,7 @@ def test_a_few_subjects_with_many_rows_still_group_the_folds():
 
 def test_a_long_table_is_judged_on_a_sample():
     assert read(visits(20_000, 3).sample(frac=1, random_state=0)).report.structure.group == "k"
+    assert read(visits(2500, 100).sample(frac=1, random_state=0)).report.structure.group == "k"
     assert read(readings(40_000)).report.structure.time == "day"
     frame = noise(40_000).assign(x0=np.random.default_rng(2).random(40_000))
     assert read(frame).report.structure == Structure()
