@@ -301,6 +301,7 @@ class ScoreAccumulator:
         return MetricSample(
             mean=mean,
             bounds=metric.bounds,
+            higher_is_better=metric.higher_is_better,
             positive=self._positive,
             class_sizes=self._class_sizes() / fit_variance.inflation,
             fit_correlation=fit_variance.correlation,

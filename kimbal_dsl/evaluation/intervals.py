@@ -47,6 +47,7 @@ class MetricSample:
 
     mean: float  # The point estimate: the mean over runs.
     bounds: Interval  # The metric's range.
+    higher_is_better: bool
     positive: int
     class_sizes: np.ndarray  # [classes]: the effective sample size, reduced for groups and for reused rows.
     fit_correlation: float  # Among the decisions of one fit; see `FitVariance`.
@@ -179,8 +180,8 @@ def skewed_mean(sample: MetricSample) -> Interval:
 
     plain, unstable = ends(sample.variance_scale), ends(_with_unstable_fits(sample).variance_scale)
     unseen = sample.mean + _wilson(0.0, sample.size)[1] * (_value_of_a_miss(sample) - sample.mean)
-    if unseen < sample.mean:
-        return sample.clip(min(plain[0], unseen), unstable[1])
+    if sample.higher_is_better:
+        return sample.clip(float(np.fmin(plain[0], unseen)), unstable[1])
     return sample.clip(unstable[0], float(np.fmax(plain[1], unseen)))
 
 

@@ -121,6 +121,21 @@ def test_a_sample_without_a_miss_does_not_make_a_perfect_loss_certain(name, miss
     assert (estimate.low, estimate.high) == pytest.approx((0, unseen_share * miss))
 
 
+@pytest.mark.parametrize("name", ["brier", "logloss"])
+def test_a_loss_worse_than_guessing_is_still_widened_towards_its_better_end(name):
+    y = np.arange(60) % 2 == 0
+    predictions = from_risks(y, np.where(y, 0.3, 0.7) + np.linspace(-0.1, 0.1, 60))
+
+    def estimate(fit_variance):
+        accumulator = ScoreAccumulator((name,), predictions.y, 2, 1, None, fit_variance)
+        accumulator.add(0, 0, np.arange(60), predictions)
+        return accumulator.estimates()[name]
+
+    steady, unstable = estimate(FitVariance()), estimate(FitVariance(influence=0.1))
+    assert unstable.low < steady.low
+    assert unstable.high == steady.high
+
+
 def test_certain_risks_give_finite_scores():
     risk = np.tile([0.0, 1.0, 0.0, 0.0], 10)
     y = (risk > 0) ^ (np.arange(40) < 3)
