@@ -10,7 +10,7 @@ from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.methods.calibration import Calibration, LabeledProba
 from kimbal_dsl.methods.decisions.decision import Risks
 from kimbal_dsl.methods.model import Model, Prediction
-from kimbal_dsl.methods.model_selection import rarest_class
+from kimbal_dsl.methods.model_selection import rarest_class, sample_rows
 from kimbal_dsl.table import Table
 
 # Inner folds are fitted until this many rows outside the commonest class are held out.
@@ -136,7 +136,7 @@ class Calibrator:
         """
         if self.predict is None or not self._calibration_folds:
             return None
-        rows = self._thinned(np.arange(len(self.real)), _ANCHOR_ROWS_PER_CLASS)
+        rows = self._thinned(np.arange(len(self.real)), _ANCHOR_ROWS_PER_CLASS, is_random=False)
         own, by_fit, by_refits = self.predict(rows), [], []
         for fold in self._calibration_folds:
             is_seen = np.isin(rows, self.folds.split(fold)[0], kind="table")
@@ -263,13 +263,20 @@ class Calibrator:
     def _labeled_sample(self, prediction: Prediction) -> LabeledProba:
         return self._labeled(self._sampled_rows, prediction).with_class_shares(self.prior)
 
-    def _thinned(self, rows: np.ndarray, size: int) -> np.ndarray:
-        """With a systematic sample of about `size` rows in place of each class of twice as many or more."""
+    def _thinned(self, rows: np.ndarray, size: int, is_random: bool = True) -> np.ndarray:
+        """With a sample of about `size` rows in place of each class of twice as many or more.
+
+        Evenly spaced rows serve to compare two fits, but misrepresent a table whose rows alternate.
+        """
         if len(rows) < 2 * size:
             return rows
         y = self.real.y[rows]
-        by_class = (rows[y == label] for label in np.flatnonzero(self.real.class_counts))
-        return np.sort(np.concatenate([own[:: max(len(own) // size, 1)] for own in by_class]))
+        samples = []
+        for label in np.flatnonzero(self.real.class_counts):
+            own = rows[y == label]
+            spaced = own[:: max(len(own) // size, 1)]
+            samples.append(own[sample_rows(len(own), len(spaced))] if is_random else spaced)
+        return np.sort(np.concatenate(samples))
 
     def _labeled(self, rows: np.ndarray, prediction: Prediction) -> LabeledProba:
         """Less any row without a prediction, such as one that every tree was grown on."""

@@ -5,7 +5,7 @@ weighted. Rows without a label are left out.
 """
 
 from dataclasses import dataclass
-from math import ceil, isfinite
+from math import isfinite
 
 import numpy as np
 
@@ -16,7 +16,7 @@ MAX_COLUMNS = 100
 # That choice reads the first so many columns, and about so many rows of each class.
 MAX_SCREENED_COLUMNS = 2000
 _SCREENING_ROWS = 1000
-# Quartiles and differences of numbers come from a systematic sample of a larger class.
+# Quartiles and differences of numbers come from a random sample of a larger class.
 MAX_SAMPLED_ROWS = 50_000
 # With more classes, the positive one is set against the rest.
 _MAX_CLASSES = 5
@@ -76,9 +76,10 @@ class _Rows:
     positive: int
 
     def sample(self, size: int) -> "_Rows":
-        """At most `size` rows of each class, evenly spaced and reweighted to stand for them all."""
+        """At most `size` rows of each class, drawn at random and reweighted to stand for them all."""
         by_class = [np.flatnonzero(self.labels == label) for label in range(self.n_classes)]
-        samples = [rows[:: max(ceil(len(rows) / size), 1)] for rows in by_class]
+        rng = np.random.default_rng(0)
+        samples = [rows if len(rows) <= size else rng.choice(rows, size, replace=False) for rows in by_class]
         scale = np.array([len(rows) / max(len(s), 1) for rows, s in zip(by_class, samples, strict=True)])
         kept = np.sort(np.concatenate(samples))
         labels = self.labels[kept]

@@ -63,7 +63,7 @@ def gbm(
     importance = np.sum([np.abs(trees.contributions(sample)).mean(0) for trees in ensembles], 0)
 
     def out_of_fold(rows: np.ndarray) -> Prediction:
-        scores = out_of_fold_scores(members, table.X, rows, sample)
+        scores = out_of_fold_scores(members, table.X, rows)
         return Prediction.from_scores(scores, softmax(scores), labels, len(schema.classes))
 
     context.out_of_bag = out_of_fold

@@ -13,7 +13,7 @@ from kimbal_dsl.methods.gradient_boosting.conversion import ParsedTree, convert_
 from kimbal_dsl.methods.gradient_boosting.predictor import RegressionTrees
 from kimbal_dsl.methods.gradient_boosting.sampling import inclusion_probabilities
 from kimbal_dsl.methods.model import softmax
-from kimbal_dsl.methods.model_selection import stratified_fold_ids
+from kimbal_dsl.methods.model_selection import sample_rows, stratified_fold_ids
 from kimbal_dsl.table import Table
 
 _PARAMETERS = {
@@ -56,7 +56,7 @@ _GROWTH_Z = 2.0
 # On a long table, trees of this size that still gain after so many rounds may give way to larger ones.
 _TRIAL_LEAVES = 16
 _TRIAL_ROUNDS = 120
-# Importance and the spread of scores are measured on about this many training rows.
+# Importance, the sizes of leaves and the spread of scores are measured on about this many training rows.
 _TYPICAL_ROWS = 1000
 
 
@@ -82,7 +82,8 @@ class Member:
             leaves = self.booster.predict(
                 typical_rows(self.table), num_iteration=self.rounds, pred_leaf=True, num_threads=1
             )
-            for tree, reached in zip(trees, leaves.T, strict=True):
+            # Some releases of LightGBM give a lone tree's leaves as a flat array.
+            for tree, reached in zip(trees, leaves.reshape(-1, len(trees)).T, strict=True):
                 counts = np.bincount(reached, minlength=len(tree["leaf_value"]))
                 tree["leaf_count"] = counts + tree["leaf_count"] / len(self.table)
         return [trees[score::n_scores] for score in range(n_scores)]
@@ -98,8 +99,8 @@ class Member:
 
 
 def typical_rows(table: Table) -> np.ndarray:
-    """The cells of a systematic sample."""
-    return table.X[:: max(len(table) // _TYPICAL_ROWS, 1)]
+    """The cells of a random sample."""
+    return table.X[sample_rows(len(table), _TYPICAL_ROWS)]
 
 
 def fold_count(table: Table) -> int:
@@ -149,13 +150,12 @@ def _large_member(trainer: "_Trainer") -> Member:
     return largest if trainer.is_better(largest, member) else member
 
 
-def out_of_fold_scores(
-    members: list[Member], X: np.ndarray, rows: np.ndarray, sample: np.ndarray
-) -> np.ndarray:
+def out_of_fold_scores(members: list[Member], X: np.ndarray, rows: np.ndarray) -> np.ndarray:
     """Rows × classes: the scores of `X[rows]`, each from the member that kept it back, or NaN.
 
-    One member's scores spread further than their average does, so they are narrowed to match it on `sample`.
+    One member's scores spread further than their average does, so they are narrowed to match it on a sample.
     """
+    sample = X[:: max(len(X) // _TYPICAL_ROWS, 1)]
     own = np.array([member.scores(sample) for member in members])
     scores = np.full((len(rows), own.shape[2]), np.nan)
     for member, on_sample in zip(members, own, strict=True):

@@ -6,6 +6,7 @@ from typing import Self
 
 import numpy as np
 
+from kimbal_dsl.methods.model_selection import sample_rows
 from kimbal_dsl.methods.preprocessing.items import VALUES, Items
 from kimbal_dsl.methods.scorecards.additive import Outcomes
 from kimbal_dsl.methods.scorecards.binning import BinMapper
@@ -16,7 +17,7 @@ from kimbal_dsl.methods.scorecards.histograms import histograms
 from kimbal_dsl.methods.weighting import with_unit_class_means
 from kimbal_dsl.table import Schema, Table
 
-# Cuts are placed on a systematic sample of no more rows.
+# Cuts are placed on a random sample of no more rows. Every second row could hold one category alone.
 _MAX_BINNING_ROWS = 100_000
 # Fewer missing cells than this get no line of their own, and so score as the column's average.
 _MIN_MISSING_ROWS = 5
@@ -65,7 +66,7 @@ class BinnedTable:
     ) -> Self:
         """Bin a table that has rows of two classes or more, at the cut points of `items` if it has any."""
         data = table if items is None or items.style == VALUES else replace(items, table=table)
-        sample = np.arange(0, len(table), len(table) // _MAX_BINNING_ROWS + 1)
+        sample = sample_rows(len(table), _MAX_BINNING_ROWS)
         bin_mapper, schema = BinMapper.fit(data, sample, readable=True), table.schema
         outputs = scored_classes(table)
         # A weight that depends on the class alone moves only the intercept, and is no evidence.
