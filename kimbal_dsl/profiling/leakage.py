@@ -1,6 +1,8 @@
 """Checks for target leakage."""
 
+import re
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import islice
 
 import numpy as np
@@ -24,6 +26,14 @@ _MIN_MISSINGNESS_ACCURACY = 0.9
 # A column that is filled in one class only is a leak if chance would do that more rarely than this.
 _MAX_P_VALUE = 1e-9
 _MAX_LEAK_NOTES = 3
+# Among up to this many classes, each with so many rows is also tested against the rest.
+_MAX_CLASSES_AGAINST_REST = 8
+_MIN_ROWS_AGAINST_REST = 100
+# Only its name tells a time to an event from a tenure, which predicts alike and is known beforehand.
+_SPAN = r"[\W_]?(time|days|months|years)"
+_FOLLOW_UP = re.compile(
+    rf"(fu|surv|survival|os|pfs|dfs|rfs|event){_SPAN}|follow[\W_]?up{_SPAN}", re.IGNORECASE
+)
 # A column varies in one class only if it does in this share of that class, and in this many rows,
 _MIN_VARIED_SHARE = 0.1
 _MIN_VARIED_ROWS = 5
@@ -74,6 +84,19 @@ def _varied_classes(cells: np.ndarray, labels: np.ndarray) -> Iterator[int]:
 
 def find_leaky_columns(table: Table) -> dict[str, str]:
     """Target leakage: the columns that predict the class alone, each with a phrase that says how."""
+    schema, leaks = table.schema, _predictive_columns(table)
+    labels = np.flatnonzero(table.class_counts >= _MIN_ROWS_AGAINST_REST).tolist()
+    for label in labels if 2 < len(schema.classes) <= _MAX_CLASSES_AGAINST_REST else ():
+        name, y = schema.classes[label], np.where(table.y < 0, -1, table.y == label).astype(np.int32)
+        against_rest = replace(table, y=y, schema=replace(schema, classes=(f"not {name}", name), positive=1))
+        for column, how in _predictive_columns(against_rest).items():
+            leaks.setdefault(column, f"for `{name}` against the rest, {how}")
+    for column in filter(_FOLLOW_UP.fullmatch, (column.name for column in schema.columns)):
+        leaks.setdefault(column, "its name suggests a follow-up time, which ends with the outcome")
+    return leaks
+
+
+def _predictive_columns(table: Table) -> dict[str, str]:
     schema, labels = table.schema, np.flatnonzero(table.class_counts > 2)
     if len(labels) < 2 or table.class_counts[labels].sum() < 20 or not schema.columns:
         return {}
