@@ -34,6 +34,18 @@ class Evidence:
     prior_weights: np.ndarray
 
 
+def free_share(n_outputs: int) -> float:
+    """The share of the outputs that are free. Of several, one is implied by the rest."""
+    return 1 - 1 / n_outputs if n_outputs > 1 else 1.0
+
+
+def coefficient_evidence(
+    score: np.ndarray, information: np.ndarray, variance: float | np.ndarray
+) -> np.ndarray:
+    """The log Bayes factor of each of some coefficients, taken alone, under a prior of this variance."""
+    return (score**2 / (information + 1 / variance) - np.log1p(information * variance)) / 2
+
+
 def weigh_evidence(score: np.ndarray, information: np.ndarray, variances: np.ndarray) -> Evidence:
     """Laplace's approximation to the Bayes factor against zero coefficients, averaged over some priors.
 
@@ -46,8 +58,7 @@ def weigh_evidence(score: np.ndarray, information: np.ndarray, variances: np.nda
     whitened = deviations * score
     solved = np.linalg.solve(matrices, whitened[..., None])[..., 0]
     log_factors = ((solved * whitened).sum((1, 2)) - np.linalg.slogdet(matrices)[1].sum(1)) / 2
-    if n_outputs > 1:  # One output is implied by the rest.
-        log_factors *= 1 - 1 / n_outputs
+    log_factors *= free_share(n_outputs)
     factors = np.exp(log_factors - log_factors.max())
     weights = factors / factors.sum()
     coef = (weights[:, None, None] * deviations * solved).sum(0)

@@ -14,7 +14,7 @@ from kimbal_dsl.core.kernel import kernel
 from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.constraints import implied_signs
-from kimbal_dsl.methods.scorecards.evidence import weigh_evidence
+from kimbal_dsl.methods.scorecards.evidence import coefficient_evidence, free_share, weigh_evidence
 from kimbal_dsl.methods.scorecards.selection import used_columns
 
 Split = tuple[int, int]
@@ -184,10 +184,8 @@ class _InteractionSearch:
             sign = int(np.sign(table.output_signs @ score[:, cell]))
             if None in tests or -sign in implied_signs(np.array(tests), table.constraints.directions):
                 evidence[cell] = 0
-            elif -sign in implied_signs(
-                np.array(tests), self._trends
-            ):  # Of two categories, the second is more.
-                evidence[cell] -= _CONTRARY_EVIDENCE
+            elif -sign in implied_signs(np.array(tests), self._trends):
+                evidence[cell] -= _CONTRARY_EVIDENCE  # Of two categories, the second counts as more.
         if evidence[cell := int(evidence.argmax())] <= 0:
             return []
         rule, mask = np.array(list(map(self._test, splits, sides[cell]))), cells == cell
@@ -199,7 +197,7 @@ class _InteractionSearch:
         ).prior_weights
         precision = 1 / (weights @ _VARIANCES)
         gain = (score[:, cell] ** 2 / (information[:, cell, cell] + precision)).sum() / 2
-        gain *= 1 - 1 / len(score) if len(score) > 1 else 1
+        gain *= free_share(len(score))
         signs = sum(implied_signs(rule, table.constraints.directions)) * table.output_signs[:, None]
         term = AdditiveTerm(
             mask.astype(np.int16), np.eye(2, 1, -1), np.full((1, 1), precision), signs, rule=rule
@@ -251,9 +249,8 @@ class _InteractionSearch:
 
 def _log_bayes_factors(score: np.ndarray, information: np.ndarray) -> np.ndarray:
     """`weigh_evidence` for each of several rules alone. Both arrays are outputs × rules."""
-    variances, information = _VARIANCES[:, None, None], information.clip(0)
-    logs = (score**2 / (information + 1 / variances) - np.log1p(information * variances)).sum(1) / 2
-    logs *= 1 - 1 / len(score) if len(score) > 1 else 1
+    logs = coefficient_evidence(score, information.clip(0), _VARIANCES[:, None, None]).sum(1)
+    logs *= free_share(len(score))
     return np.logaddexp.reduce(logs) - np.log(len(_VARIANCES))
 
 

@@ -9,6 +9,8 @@ from operator import attrgetter
 
 import numpy as np
 
+from kimbal_dsl.methods.scorecards.evidence import coefficient_evidence
+
 # The log likelihood that a bend must gain over a monotone shape. Shrunk scores gain little by chance.
 _BEND_EVIDENCE = 3.0
 # Or, if it is more, this share of what the monotone shape gains: a small hook on a strong trend is doubtful.
@@ -36,10 +38,7 @@ def with_jump(covariance: np.ndarray, weights: np.ndarray, observed: np.ndarray)
     residuals = (precisions @ observed[..., None])[..., 0]
     smooth_logs = (np.linalg.slogdet(precisions)[1] - (residuals * observed).sum(2)).sum(1) / 2
     information = (precisions @ jumps * jumps).sum(2)
-    gains = (residuals @ jumps) ** 2 / (information + 1 / _JUMP_VARIANCE) - np.log1p(
-        _JUMP_VARIANCE * information
-    )
-    logs = smooth_logs[:, None] + gains.sum(1) / 2
+    logs = smooth_logs[:, None] + coefficient_evidence(residuals @ jumps, information, _JUMP_VARIANCE).sum(1)
     if np.logaddexp.reduce(logs.ravel()) - np.log(logs.size) < smooth_logs.max() + _JUMP_EVIDENCE:
         return covariance
     share, jump = np.unravel_index(logs.argmax(), logs.shape)

@@ -6,6 +6,7 @@ from kimbal_dsl.methods.scorecards.additive import AdditiveFit, AdditiveTerm
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.evidence import (
     Evidence,
+    coefficient_evidence,
     inclusion_log_odds,
     joint_evidence,
     weigh_evidence,
@@ -237,16 +238,15 @@ class ColumnSelector:
     def _histograms(self, fit: AdditiveFit) -> tuple[np.ndarray, np.ndarray]:
         codes, offsets = self._table.codes, self._table.bin_mapper.offsets
         effects = self._table.design_effects.repeat(np.diff(offsets))
-        return histograms(codes, offsets, fit.gradient) / effects, histograms(
-            codes, offsets, fit.hessian
-        ) / effects
+        gradient, hessian = (histograms(codes, offsets, values) for values in (fit.gradient, fit.hessian))
+        return gradient / effects, hessian / effects
 
     def _rough_tests(
         self, gradient: np.ndarray, hessian: np.ndarray, variance: float = 0.05
     ) -> tuple[np.ndarray, np.ndarray]:
         """Each column's rough log Bayes factors: for a trend, and for an effect of each bin."""
-        by_trend = _rough_evidence(*self._trend_statistics(gradient, hessian), variance).sum(0)
-        by_bin = _rough_evidence(gradient, hessian, variance).sum(0)
+        by_trend = coefficient_evidence(*self._trend_statistics(gradient, hessian), variance).sum(0)
+        by_bin = coefficient_evidence(gradient, hessian, variance).sum(0)
         starts = self._table.bin_mapper.offsets[:-1]
         return np.where(self._has_trend, by_trend, -np.inf), np.add.reduceat(by_bin, starts)
 
@@ -262,8 +262,3 @@ def _unit_columns(functions: np.ndarray, codes: np.ndarray) -> np.ndarray:
     """The values that functions of a column's bins take in some rows, each scaled to length 1."""
     values = functions.take(codes[:: len(codes) // _CORRELATION_ROWS + 1], 0)
     return values / np.maximum(np.linalg.norm(values, axis=0), 1e-300)
-
-
-def _rough_evidence(score: np.ndarray, information: np.ndarray, variance: float) -> np.ndarray:
-    """The log Bayes factor of each of some independent coefficients."""
-    return (score**2 / (information + 1 / variance) - np.log1p(information * variance)) / 2
