@@ -172,8 +172,8 @@ class _StudyRunner:
         Final fits first, so that rules show early; then run by run, so that scores fill in together.
         """
         by_first_stage, trials = self._task_groups(), self._trials
-        for setting, group in groupby(by_first_stage, key=lambda indices: indices[0]):
-            batches = [by_first_stage[indices] for indices in group]
+        for setting, keys in groupby(by_first_stage, key=lambda key: key[0]):
+            batches = [by_first_stage[key] for key in keys]
             for indices in batches:
                 unfitted = [index for index in indices if trials[index].result.final is None]
                 for start in range(0, len(unfitted), _MAX_FINAL_FITS_PER_TASK):

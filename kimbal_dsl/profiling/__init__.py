@@ -1,1 +1,1 @@
-"""Data profiling: identifiers, target leakage and duplicate rows."""
+"""Data profiling: column roles, the target, leakage, and the structure that folds must respect."""

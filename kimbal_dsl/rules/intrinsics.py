@@ -92,7 +92,7 @@ def extract_bits(_: Any, word: Any, mask: Any) -> Any:
 def popcount_and(_: Any, words: Any, first: Any, second: Any, size: Any) -> Any:
     """Popcount of the AND of the runs of `size` words at `words[first]` and `words[second]`.
 
-    It reads up to SIMD_WORDS words past each run. It is quickest in `aligned` words, for runs that begin a
+    It reads up to SIMD_WORDS words past each run. It is quickest in `aligned_words`, for runs that begin a
     multiple of SIMD_WORDS apart.
     """
 

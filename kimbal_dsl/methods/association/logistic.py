@@ -27,6 +27,8 @@ _MAX_ROWS = 40_000
 _MAX_CONTROLS_PER_CASE = 12
 # No class is cut to fewer rows than this.
 _MIN_CLASS_ROWS = 2_000
+# The points of the strongest rule, at most.
+_MAX_POINTS = 30
 
 Line = tuple[list[Test], np.ndarray]
 
@@ -62,7 +64,7 @@ def logistic(
     chosen, coef = select_rules(
         candidates.bits(sample.X), candidates.columns, candidates.sides, outcomes, rules
     )
-    logits_per_point = point_size(abs(coef).max(initial=0))
+    logits_per_point = point_size(abs(coef).max(initial=0), _MAX_POINTS)
     points = np.zeros((len(chosen), len(real.schema.classes)), np.int64)
     points[:, outputs] = np.rint(coef / logits_per_point)
     lines = [(candidates.tests(i), own) for i, own in zip(chosen, points, strict=True) if own.any()]

@@ -14,8 +14,8 @@ _MIN_ROWS = 50_000
 _MIN_COMMON_SHARE = 0.85
 # A common row is kept with this many times its risk, which adds a sixteenth to the variance of a gradient.
 _CONTROLS_PER_CASE = 16
-# Every row has this chance at least, in case the pilot is wrong about it.
-_MIN_CHANCE = 0.05
+# Every row has this probability at least, in case the pilot is wrong about it.
+_MIN_PROBABILITY = 0.05
 _MIN_EVEN_ROWS = 10_000
 _PILOT_ROWS_PER_CLASS = 8_000
 _PILOT_ROUNDS = 25
@@ -23,7 +23,7 @@ _PILOT = {"objective": "binary", "num_leaves": 16, "learning_rate": 0.3, "min_da
 
 
 def inclusion_probabilities(table: Table, lightgbm: ModuleType, parameters: dict[str, Any]) -> np.ndarray:
-    """Each row's chance to be trained on. Weighted by its inverse, a sample has the whole table's loss.
+    """Each row's probability of being sampled. Weighted by its inverse, a sample has the table's loss.
 
     A quick pilot model, with these LightGBM `parameters`, tells which common rows look like rarer ones.
     """
@@ -36,5 +36,5 @@ def inclusion_probabilities(table: Table, lightgbm: ModuleType, parameters: dict
     pilot = lightgbm.train(parameters | _PILOT, data, _PILOT_ROUNDS)
     odds = np.exp(convert_trees(parse_trees(pilot), 1.0, table.schema).scores(table.X))
     odds *= is_case.sum() / len(cases) * len(controls) / (~is_case).sum()
-    least = max(_MIN_CHANCE, _MIN_EVEN_ROWS / len(table))
+    least = max(_MIN_PROBABILITY, _MIN_EVEN_ROWS / len(table))
     return np.where(is_case, 1, np.clip(_CONTROLS_PER_CASE * odds / (1 + odds), least, 1))

@@ -184,12 +184,12 @@ class _Trainer:
     ) -> None:
         self._lightgbm, self._seed = _import_lightgbm(), int(rng.integers(2**30))
         folds = _parents_folds(table, fold_count(table), rng) if fold_ids is None else fold_ids[:, None]
-        chances = inclusion_probabilities(table, self._lightgbm, _PARAMETERS | {"seed": self._seed})
-        rows = np.flatnonzero(rng.random(len(table)) < chances)
+        inclusion = inclusion_probabilities(table, self._lightgbm, _PARAMETERS | {"seed": self._seed})
+        rows = np.flatnonzero(rng.random(len(table)) < inclusion)
         self._X = table.X if len(rows) == len(table) else table.X.take(rows, 0)
         self._table, self._folds, self._table_folds = table, folds[rows], folds[:, 0]
         present, self._y = np.unique(table.y[rows], return_inverse=True)
-        self._weight = ((1 if table.weight is None else table.weight / table.weight.mean()) / chances)[rows]
+        self._weight = ((1 if table.weight is None else table.weight / table.weight.mean()) / inclusion)[rows]
         objective: dict[str, Any] = {"objective": "binary"}
         if len(present) > 2:
             objective = {"objective": "multiclass", "num_class": len(present)}

@@ -12,7 +12,7 @@ _MAX_POINTS = 50
 _MIN_LOGITS_PER_POINT = 0.07
 
 
-def point_size(widest: float, max_points: int = 30) -> float:
+def point_size(widest: float, max_points: int) -> float:
     """The logits that a point is worth, where no column or rule moves a row by more than `widest` logits."""
     return max(widest / max_points, _MIN_LOGITS_PER_POINT)
 

@@ -17,6 +17,7 @@ from kimbal_dsl.methods.scorecards.additive import AdditiveFit, effective_weight
 from kimbal_dsl.methods.scorecards.assembly import build_scorecard
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.scorecard import Scorecard
+from kimbal_dsl.methods.weighting import class_totals
 from kimbal_dsl.table import Table
 
 # The slope on the logits of `boost`. The upper bound keeps it finite where the rules separate the rows.
@@ -65,7 +66,7 @@ def shifted_to(card: Scorecard, real: Table, table: Table) -> Scorecard:
     """The card with probabilities true to the class mix of `table`, which the pipeline expects and undoes."""
     if table is real:
         return card
-    given, found = (np.bincount(rows.y, rows.weight, len(card.base_logits)) for rows in (table, real))
+    given, found = (class_totals(rows) for rows in (table, real))
     ratios = np.divide(given / given.sum(), found / found.sum(), np.ones(len(given)), where=given * found > 0)
     return replace(card, base_logits=card.base_logits + np.log(ratios))
 
@@ -73,7 +74,7 @@ def shifted_to(card: Scorecard, real: Table, table: Table) -> Scorecard:
 def empty_card(real: Table, table: Table, context: Context) -> Scorecard:
     """The card without lines, and a note that says so."""
     context.note("No column has the evidence to tell the classes apart, so the card is empty.")
-    shares = np.bincount(real.y, real.weight, len(real.schema.classes))
+    shares = class_totals(real)
     return shifted_to(build_scorecard(real, [], [], 0.0, np.log(shares / shares.sum() + 1e-300)), real, table)
 
 

@@ -6,7 +6,7 @@ and weighted, so the sample has the whole table's objective.
 
 import numpy as np
 
-from kimbal_dsl.methods.model_selection import sample_rows
+from kimbal_dsl.methods.model_selection import sample_by_class
 from kimbal_dsl.methods.scorecards.binned_table import BinnedTable
 from kimbal_dsl.methods.scorecards.objective import logits_to_proba
 from kimbal_dsl.methods.scorecards.selection import ColumnSelector
@@ -29,17 +29,16 @@ def informative_sample(table: BinnedTable) -> BinnedTable:
     gradients = [outcomes.weight * (outcomes.target - logits_to_proba(logits)) for logits in all_logits]
     variance_shares = np.vstack(gradients) ** 2 + 1e-30
     variance_shares /= variance_shares.sum(1, keepdims=True)  # So a rare class counts as much as any other.
-    chances = _inclusion_chances(np.sqrt(variance_shares.sum(0)), _SAMPLE_SHARE * _MAX_ROWS)
-    rows = np.flatnonzero(np.random.default_rng(0).random(len(chances)) < chances)
+    probabilities = _inclusion_probabilities(np.sqrt(variance_shares.sum(0)), _SAMPLE_SHARE * _MAX_ROWS)
+    rows = np.flatnonzero(np.random.default_rng(0).random(len(probabilities)) < probabilities)
     # Sampling adds this much to the variance of a score, which would otherwise pass for evidence.
-    design_effect = (variance_shares @ (1 / chances)).max()
-    return table.take(rows, 1 / (chances[rows] * design_effect))
+    design_effect = (variance_shares @ (1 / probabilities)).max()
+    return table.take(rows, 1 / (probabilities[rows] * design_effect))
 
 
 def _pilot_logits(table: BinnedTable) -> np.ndarray:
     """The logits of all rows, from a model fitted to a few of each class."""
-    by_class = (np.flatnonzero(table.y == label) for label in range(len(table.schema.classes)))
-    sample = table.take(np.concatenate([rows[sample_rows(len(rows), _PILOT_ROWS)] for rows in by_class]))
+    sample = table.take(np.concatenate(sample_by_class(table.y, _PILOT_ROWS)))
     selector = ColumnSelector(sample, _PILOT_COLUMNS)
     fit, outcomes = selector.select(selector.empty_fit), table.outcomes
     logits = np.zeros(outcomes.target.shape) + fit.intercept_for(outcomes)[:, None]
@@ -48,9 +47,9 @@ def _pilot_logits(table: BinnedTable) -> np.ndarray:
     return logits
 
 
-def _inclusion_chances(sizes: np.ndarray, total: float) -> np.ndarray:
+def _inclusion_probabilities(sizes: np.ndarray, total: float) -> np.ndarray:
     """Probabilities in proportion to `sizes` but at most 1, which sum to about `total`."""
-    chances = sizes / sizes.sum() * total
-    while (capped := np.minimum(chances, 1)).sum() < 0.95 * total:
-        chances *= total / capped.sum()
+    probabilities = sizes / sizes.sum() * total
+    while (capped := np.minimum(probabilities, 1)).sum() < 0.95 * total:
+        probabilities *= total / capped.sum()
     return capped

@@ -6,11 +6,11 @@ from itertools import pairwise
 import numpy as np
 
 from kimbal_dsl.methods.trees.nodes import Trees
-from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, MISSING, NOT_EQUAL, condition_text
+from kimbal_dsl.rules.conditions import ABOVE, AT_MOST, BETWEEN, EQUAL, IN, MISSING, NOT_EQUAL, condition_text
 from kimbal_dsl.table import Column
 
-# An operator that only trees have.
-PRESENT = MISSING + 1
+# An operator that only trees have. It is never stored.
+PRESENT = IN + 1
 # Operator, value and upper.
 PathCondition = tuple[int, float, float]
 # For each column on the path to a node: its conditions, and whether a missing cell meets them too.
