@@ -70,7 +70,7 @@ class TrialProgress:
     @property
     def is_open(self) -> bool:
         """Whether more outcomes are wanted."""
-        return self.result.status in ("waiting", "running")
+        return self.result.is_open
 
     @property
     def fits_left(self) -> int:

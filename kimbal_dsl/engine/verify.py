@@ -19,6 +19,7 @@ from kimbal_dsl.plan.model import Expectation
 from kimbal_dsl.plan.study import IN_MEMORY, Reader, Study, prepare_study
 from kimbal_dsl.reproduce.pinned_files import resolve_pinned_files
 from kimbal_dsl.reproduce.pinning import fit_text, software_of
+from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.record import RunRecord
 
 _MAX_LISTED = 20
@@ -71,7 +72,7 @@ def verify(
 
     `data` is a place to look for the files, or reads what came from memory. `within` widens each `==`.
     """
-    if out is not None and out.resolve() == source.folder.resolve() and (out / "folds.sqlite").exists():
+    if out is not None and out.resolve() == source.folder.resolve() and RunLayout(out).folds_file.exists():
         raise KimbalError(f"`{out}` holds the very results that are to be checked", "name another `--out`")
     if isinstance(data, Path) and not data.exists():
         raise KimbalError(f"there is no file or folder `{data}`", "check the path")

@@ -27,7 +27,6 @@ from kimbal_dsl.plan.overrides import PINNED_FORMAT, PINNED_MARK
 from kimbal_dsl.plan.study import Study
 from kimbal_dsl.reproduce.explicit import explicit_statements, with_defaults
 from kimbal_dsl.reproduce.pinned_files import PinnedFiles
-from kimbal_dsl.store.folder import is_tree
 from kimbal_dsl.store.layout import RunLayout
 from kimbal_dsl.store.record import Result, RunRecord
 
@@ -47,7 +46,7 @@ def fit_text(result: Result) -> str:
     """
     if result.final is None:
         return "none"
-    rules = "" if result.final.rules is None or is_tree(result) else f", {result.final.rules} rules"
+    rules = "" if result.final.rules is None or result.is_tree else f", {result.final.rules} rules"
     return f"seed {EvaluationOptions().seed}, {sum(result.final.after.values())} rows{rules}"
 
 

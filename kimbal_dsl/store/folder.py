@@ -142,7 +142,7 @@ class RunFolder(RunLayout):
                 "take a pickle",
                 "use a built-in model such as `fit gbm`, or fit this one in Python with `kim.estimator`",
             )
-        return load_model(self.model_folder(result) / "model.kimbal")
+        return load_model(self.model_file(result))
 
     def resampled(self, result: Result) -> Table | None:
         """The rows that the final fit was given, if resampling changed them."""
@@ -163,13 +163,14 @@ class RunFolder(RunLayout):
 
     def predictions(self, result: Result) -> "pd.DataFrame":
         """Out-of-fold predictions: `run`, `fold`, `row`, `actual`, `prediction` and each class's `p_`."""
-        return _read_parquet(self.scores_folder(result) / "predictions.parquet")
+        with _report_damage(self.predictions_file(result)):
+            return self.prediction_table(result).to_pandas(ignore_metadata=True)
 
     def prediction_table(self, result: Result) -> "pa.Table":
         """As `predictions`, without importing pandas."""
         import pyarrow.parquet as pq
 
-        with _report_damage(self.scores_folder(result) / "predictions.parquet") as path:
+        with _report_damage(self.predictions_file(result)) as path:
             return pq.ParquetFile(path).read()
 
     def fold_rules(self, result: Result) -> CrossValidatedRules | None:
@@ -190,18 +191,6 @@ class RunFolder(RunLayout):
             cause = "no pipeline of this run has a model" if wanted is None else f"`{wanted}` has no model"
             raise KimbalError(cause, "use a pipeline with a `mine` or `fit` stage that ran to its end")
         return [r for r in usable if r.final and not r.final.is_unstorable] or usable
-
-
-def is_tree(result: Result) -> bool:
-    """Whether it ends in `fit tree`, whose leaves `--json` and pinned specs do not count as rules."""
-    return any((step.verb, step.method) == ("fit", "tree") for step in result.steps)
-
-
-def _read_parquet(path: Path) -> "pd.DataFrame":
-    import pyarrow.parquet as pq
-
-    with _report_damage(path):
-        return pq.ParquetFile(path).read().to_pandas(ignore_metadata=True)
 
 
 def find_results(results: tuple[Result, ...], wanted: str) -> list[Result]:

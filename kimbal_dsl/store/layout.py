@@ -5,6 +5,8 @@ from pathlib import Path
 
 from kimbal_dsl.store.record import Result
 
+PREDICTIONS_FILE = "predictions.parquet"
+
 
 @dataclass(frozen=True)
 class RunLayout:
@@ -49,6 +51,12 @@ class RunLayout:
 
     def model_folder(self, result: Result) -> Path:
         return self.path / "models" / result.model_key
+
+    def model_file(self, result: Result) -> Path:
+        return self.model_folder(result) / "model.kimbal"
+
+    def predictions_file(self, result: Result) -> Path:
+        return self.scores_folder(result) / PREDICTIONS_FILE
 
     def scores_folder(self, result: Result) -> Path:
         return self.path / "scores" / result.scores_key

@@ -237,6 +237,16 @@ class Result:
         return tuple(step.text for step in self.steps)
 
     @property
+    def is_open(self) -> bool:
+        """Whether more fits are to come."""
+        return self.status in ("waiting", "running")
+
+    @property
+    def is_tree(self) -> bool:
+        """Whether it ends in `fit tree`, whose leaves `--json` and pinned specs do not count as rules."""
+        return any((step.verb, step.method) == ("fit", "tree") for step in self.steps)
+
+    @property
     def is_saved_model(self) -> bool:
         """Whether it scores a model of `fit saved`, which no fold refits."""
         return any((step.verb, step.method) == ("fit", "saved") for step in self.steps)

@@ -19,7 +19,7 @@ def open_model(path: Path, wanted: str | None = None) -> tuple[FittedPipeline, P
         result = folder.choose(wanted)
         graph = folder.record.datasets[result.dataset].report.graph
         pipeline, has_words = folder.model(result), bool(graph and graph["words"])
-        file = folder.model_folder(result) / "model.kimbal"
+        file = folder.model_file(result)
     elif not path.is_file():
         raise KimbalError(f"there is no `{path}`", "name a model file, a card or a run folder")
     elif wanted is not None:

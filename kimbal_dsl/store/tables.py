@@ -17,6 +17,7 @@ from kimbal_dsl.core.text import escape_formula, quote_csv_cell
 from kimbal_dsl.rules.held_out import CrossValidatedRules
 from kimbal_dsl.rules.table import RuleTable
 from kimbal_dsl.store.folds import FoldOutcome
+from kimbal_dsl.store.layout import PREDICTIONS_FILE
 from kimbal_dsl.store.ranking import metric_names
 from kimbal_dsl.store.record import Result, RunRecord
 from kimbal_dsl.table import ORIGIN_NAMES, Table
@@ -159,7 +160,7 @@ def write_predictions(
     unless `all_calibrated`, `score_` columns hold what ranks each fold's rows.
     """
     writer, folds, runs = None, [], 1
-    with atomic_write(folder / "predictions.parquet") as path, ExitStack() as stack:
+    with atomic_write(folder / PREDICTIONS_FILE) as path, ExitStack() as stack:
         for batch in _batches(outcomes):
             part = _predictions_table(batch, table, row_numbers, all_calibrated)
             if writer is None:  # Probabilities seldom repeat, and looking for repeats is most of the cost.

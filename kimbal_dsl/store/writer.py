@@ -228,7 +228,7 @@ class RunWriter:
         if not final.has_model:
             self._write_resampled_csvs(folder, table, data)
         elif model is not None:
-            serialization.save(model, folder / "model.kimbal")
+            serialization.save(model, self.layout.model_file(result))
             if (rules := model.model.rule_table()) is not None:
                 with self._skip_if_locked(folder / "rules.csv") as path:
                     tables.write_rules(path, rules)

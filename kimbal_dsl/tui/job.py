@@ -101,7 +101,7 @@ class Job:
             record = self.state.record
             if record:
                 results = (
-                    replace(result, status="cancelled") if result.status in ("waiting", "running") else result
+                    replace(result, status="cancelled") if result.is_open else result
                     for result in record.results
                 )
                 record = replace(record, results=tuple(results))

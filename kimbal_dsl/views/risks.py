@@ -91,7 +91,7 @@ def load_risks(folder: RunFolder, result: Result) -> HeldOutRisks | None:
         folder.record.datasets[result.dataset].report.target,
         folder.record.positive_class(result),
     )
-    path = folder.scores_folder(result) / "predictions.parquet"
+    path = folder.predictions_file(result)
     try:
         status = path.stat()
         return _read_first_run(path, target, positive, (status.st_mtime_ns, status.st_size))

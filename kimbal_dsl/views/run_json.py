@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from kimbal_dsl.store.folder import RunFolder, is_tree
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.record import Result
 from kimbal_dsl.views.classes import per_class_scores
 from kimbal_dsl.views.subgroups import subgroups_json
@@ -58,7 +58,7 @@ def run_json(folder: RunFolder) -> dict[str, Any]:
 
 def _result_json(result: Result) -> dict[str, Any]:
     final = _attributes(result.final, _FINAL_KEYS) if result.final else None
-    if final and is_tree(result):
+    if final and result.is_tree:
         final["rules"] = None  # A tree's size is the fact `leaves`.
     return (
         _attributes(result, _RESULT_KEYS)

@@ -8,7 +8,7 @@ import pytest
 
 import kimbal_dsl as kim
 from kimbal_dsl.profiling.report import Role
-from kimbal_dsl.store.folder import RunFolder, is_tree
+from kimbal_dsl.store.folder import RunFolder
 from kimbal_dsl.store.migration import migrate_final, migrate_record
 from kimbal_dsl.store.record import ArgumentRecord, Failure, Note
 from kimbal_dsl.store.writer import claim
@@ -45,8 +45,8 @@ def test_migrated_stages_and_options_equal_those_of_a_new_run(home, monkeypatch)
     old = RunFolder(home / "run").record
     lines = (home / "run" / "spec.kim").read_text().splitlines()
     new = RunFolder(kim.run("\n".join(lines[-4:]), out="new", jobs=1).folder).record
-    assert [(r.steps, r.eval_options, is_tree(r)) for r in old.results[-4:]] == [
-        (r.steps, r.eval_options, is_tree(r)) for r in new.results
+    assert [(r.steps, r.eval_options, r.is_tree) for r in old.results[-4:]] == [
+        (r.steps, r.eval_options, r.is_tree) for r in new.results
     ]
     assert [step.implied for step in old.results[-2].steps] == [False, True, False, True]
     assert old.datasets[0].report == new.datasets[0].report
@@ -95,7 +95,7 @@ def test_each_fit_file_is_read_as_its_result_says(home):
     with claim(folder.path) as writer:
         for result in folder.record.results:
             assert writer.cached_final(result) == result.final
-    tree = next(filter(is_tree, folder.record.results))
+    tree = next(result for result in folder.record.results if result.is_tree)
     final = migrate_final((folder.model_folder(tree) / "fit.json").read_bytes())
     assert final.rules == folder.model(tree).model.rule_count()
 

@@ -275,7 +275,7 @@ def _curve_chart(folder: RunFolder, result: Result, chart_index: int) -> Chart |
     """The ROC (0) or precision-recall (1) chart, or a line that says why there is none."""
     if charts := curve_charts(folder, [result]):
         return charts[chart_index]
-    unfinished = result.status in ("waiting", "running")
+    unfinished = result.is_open
     return [
         styled_line("Curves are drawn when its last fold ends." if unfinished else "It has no curve.", MUTED)
     ]

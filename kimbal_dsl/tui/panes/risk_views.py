@@ -44,6 +44,6 @@ def _cutoff(folder: RunFolder, result: Result) -> CutoffView | str:
 
 
 def _reason(result: Result) -> str:
-    if result.status in ("waiting", "running"):
+    if result.is_open:
         return "Its risks are shown when its last fold ends."
     return NO_RISKS if has_curves(result) else "It has no held-out risks."

@@ -80,7 +80,7 @@ def _no_op() -> None:
 def _empty_reason(result: Result) -> str:
     """Why there is nothing to show, if the record alone can tell."""
     if result.final is None:
-        waiting = result.status in ("waiting", "running")
+        waiting = result.is_open
         return (
             "Rules show when the fit on all rows has ended."
             if waiting
