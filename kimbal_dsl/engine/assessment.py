@@ -42,7 +42,7 @@ class HeldOutRows:
         counts = np.bincount(splitter.y[self._rows])
         rarest = rarest_class(counts)
         self._rare_rows = self._rows[splitter.y[self._rows] == rarest]
-        self._groups = splitter.groups if splitter.n_test_groups else None
+        self._groups = splitter.test_groups
 
     @cached_property
     def _periods(self) -> np.ndarray | None:

@@ -43,7 +43,6 @@ class TrialProgress:
     ) -> None:
         self.trial, self.keys, self._data, self._writer = trial, keys, data, writer
         setting, splitter = trial.setting, trial.setting.splitter
-        groups = splitter.groups if splitter.n_test_groups else None
         classes = len(setting.table.schema.classes)
         # A saved model is the same in every fold, unless `decide` sets it a new cut-off in each.
         is_fixed = saved_choice(trial.pipeline) and not any(
@@ -55,7 +54,7 @@ class TrialProgress:
             setting.table.y,
             classes,
             splitter.n_folds,
-            groups,
+            splitter.test_groups,
             fit_variance,
             splitter.periods(),
         )
@@ -192,13 +191,12 @@ class TrialProgress:
         if not (self.trial.partitions and self.tally.folds):
             return (), []
         setting = self.trial.setting
-        groups = setting.splitter.groups if setting.splitter.n_test_groups else None
         return score_subgroups(
             self.trial.partitions,
             self._runs(),
             setting.metrics,
             setting.table,
-            groups,
+            setting.splitter.test_groups,
             self.tally.fit_variance,
             setting.splitter.periods(),
         )

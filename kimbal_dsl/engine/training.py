@@ -11,7 +11,7 @@ from kimbal_dsl.engine.fitting import Chain, FitState, fit_chains
 from kimbal_dsl.engine.inner_folds import InnerFolds
 from kimbal_dsl.engine.timing import fit_clock
 from kimbal_dsl.evaluation.accumulator import ScoreAccumulator
-from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, needs_rule_count
+from kimbal_dsl.evaluation.metrics import DESCRIPTIVE_METRICS, METRICS, Aggregation, needs_rule_count
 from kimbal_dsl.evaluation.predictions import HeldOutPredictions
 from kimbal_dsl.methods.graphs.graph import Graph
 from kimbal_dsl.methods.imputation import with_imputer
@@ -22,8 +22,6 @@ from kimbal_dsl.plan.study import TrainingSetup
 
 # Metrics that read only the order of a fold's probabilities.
 _RANK_METRICS = ("auc", "prauc")
-# Metrics that read neither labels nor probabilities.
-_RULE_METRICS = ("coverage", "rules")
 
 
 def train(
@@ -76,7 +74,7 @@ def scores_need_calibration(setting: TrainingSetup) -> bool:
     counts = setting.table.class_counts
     # Calibration keeps the order of two classes within a fold, and folds of one class are ranked together.
     keeps_ranks = len(counts) == 2 and counts.min() >= setting.splitter.n_folds
-    unchanged = (*_RULE_METRICS, *(_RANK_METRICS if keeps_ranks else ()))
+    unchanged = (*DESCRIPTIVE_METRICS, *(_RANK_METRICS if keeps_ranks else ()))
     return any(
         METRICS[name].aggregation is not Aggregation.CONFUSION and name not in unchanged
         for name in setting.metrics

@@ -9,15 +9,13 @@ import numpy as np
 
 from kimbal_dsl.engine.progress import TrialProgress
 from kimbal_dsl.evaluation.guessing import GuessingResult
-from kimbal_dsl.evaluation.metrics import METRICS, Aggregation, Metric, part_scores
+from kimbal_dsl.evaluation.metrics import DESCRIPTIVE_METRICS, METRICS, Aggregation, Metric, part_scores
 from kimbal_dsl.evaluation.significance import SignificanceResult, SignificanceTest, holm_correction
 from kimbal_dsl.plan.model import EvalProtocol, Expectation, Experiment
 from kimbal_dsl.store.record import ComparisonRecord, ExpectationRecord
 
 # With a single split, the test rows are cut into this many blocks to measure their variance.
 _ROW_BLOCKS = 10
-# These never look at the true classes, so guessing has no bearing on them.
-_DESCRIPTIVE_METRICS = ("rules", "coverage")
 _ORDER_OPERATORS = {">=": operator.ge, "<=": operator.le, ">": operator.gt, "<": operator.lt}
 
 
@@ -77,7 +75,7 @@ def _guessing_p_values(metric: Metric, grid: list[list[TrialProgress]]) -> np.nd
 
     A metric of counts judges the predicted classes. Several data sets are joined by Fisher's method.
     """
-    if metric.name in _DESCRIPTIVE_METRICS:
+    if metric.name in DESCRIPTIVE_METRICS:
         return None
     of_classes = metric.aggregation is Aggregation.CONFUSION or metric.name == "net_benefit"
     if len(grid) == 1:

@@ -83,6 +83,8 @@ class Metric:
 
 METRICS: dict[str, Metric] = {}
 DEFAULT_METRICS = ("gmean", "auc")
+# These describe a model: they read neither true classes nor probabilities.
+DESCRIPTIVE_METRICS = ("rules", "coverage")
 
 _UNIT = (0.0, 1.0)
 _DEFAULT_INTERVALS: dict[Aggregation, IntervalMethod] = {

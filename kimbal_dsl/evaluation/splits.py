@@ -56,6 +56,11 @@ class Splitter:
         return self._n_groups if self.groups is not None and self.test_rows is None else 0
 
     @property
+    def test_groups(self) -> np.ndarray | None:
+        """`groups`, if they bind the test rows too."""
+        return self.groups if self.n_test_groups else None
+
+    @property
     def _test_share(self) -> float | None:
         """The share of rows in a holdout's test set; None for k-fold."""
         labeled_share = self.evaluation.labelled
@@ -111,7 +116,7 @@ class Splitter:
         A significance test of a single split compares scores block by block. An untested row gets block 0.
         """
         rows = self.rows if self.reshuffles and self.evaluation.runs > 1 else self.split(0, 0)[1]
-        groups = self.groups if self.n_test_groups else None
+        groups = self.test_groups
         splitter = Splitter(EvaluationOptions(cv=count, seed=self.evaluation.seed + 1), self.y, rows, groups)
         block_ids = np.zeros(len(self.y), np.int64)
         block_ids[rows] = splitter._stratified_fold_ids(0)

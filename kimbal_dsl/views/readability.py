@@ -2,19 +2,16 @@
 
 from collections.abc import Sequence
 
-from kimbal_dsl.evaluation.metrics import METRICS
+from kimbal_dsl.evaluation.metrics import DESCRIPTIVE_METRICS, METRICS
 from kimbal_dsl.evaluation.paired_difference import difference_margin
 from kimbal_dsl.store.ranking import best_results, mean_score, metric_names
 from kimbal_dsl.store.record import Result
-
-# These describe a model, and do not say how well it predicts.
-_DESCRIPTIVE_METRICS = ("rules", "coverage")
 
 
 def readability_sentence(results: Sequence[Result]) -> str:
     """One sentence on results that share their folds, by the first metric; empty unless both kinds ran."""
     metric = next(iter(metric_names(results)), "")
-    if not metric or metric in _DESCRIPTIVE_METRICS or METRICS[metric].ideal is not None:
+    if not metric or metric in DESCRIPTIVE_METRICS or METRICS[metric].ideal is not None:
         return ""
     leaders = [
         best_results(
