@@ -217,3 +217,11 @@ def test_a_missing_openmp_library_is_named(monkeypatch):
     monkeypatch.setattr(builtins, "__import__", without_openmp)
     with pytest.raises(KimbalError, match="brew install libomp"):
         gbm(clinic(), Context())
+
+
+def test_a_sampled_table_of_noise_gives_the_base_rate():
+    """A member then stops at one tree, whose leaves LightGBM 4.5 gives in another shape."""
+    rng = np.random.default_rng(0)
+    X, y = rng.normal(size=(60_000, 2)), rng.random(60_000) < 0.02
+    table = Table.of(X, y, Schema(COLUMNS[:2], "ill", ("a", "b"), 1))
+    assert gbm(table, Context()).predict(X).proba[:, 1].mean() == pytest.approx(y.mean(), rel=0.1)
