@@ -108,10 +108,13 @@ def _reading_order(sets: RowSets, ranked: list[tuple[Rule, int]], class_counts: 
 def predictive_rules(sets: RowSets, label: int, settings: CparSettings) -> Iterator[Rule]:
     """The rules of one class against the rest, as they are found. A rule may be found more than once."""
     positives, [words] = _DecayingRows(sets, label, settings.decay), sets.as_words([sum(sets.of_class)])
-    everything, enough = _Rows.of(np.arange(len(words)), words), settings.remaining * positives.weight()
+    everything, enough = (
+        _SparseBitset.of(np.arange(len(words)), words),
+        settings.remaining * positives.weight(),
+    )
     while True:
         # Depth first, and the best branch first. Each finished rule lowers the weights for the next.
-        branches: list[tuple[Rule, _Rows]] = [((), everything)]
+        branches: list[tuple[Rule, _SparseBitset]] = [((), everything)]
         seen = {everything.key}
         while branches:
             raise_if_cancelled()
@@ -119,7 +122,7 @@ def predictive_rules(sets: RowSets, label: int, settings: CparSettings) -> Itera
             if best := _best_conditions(sets.counter, positives, rows, settings):
                 children = []
                 for item in best:
-                    matched = _Rows.of(rows.at, rows.words & sets.counter.bitset(item)[rows.at])
+                    matched = _SparseBitset.of(rows.at, rows.words & sets.counter.bitset(item)[rows.at])
                     if (key := matched.key) not in seen:
                         seen.add(key)
                         children.append(((*rule, item), matched))
@@ -133,7 +136,7 @@ def predictive_rules(sets: RowSets, label: int, settings: CparSettings) -> Itera
                 return
 
 
-class _Rows(NamedTuple):
+class _SparseBitset(NamedTuple):
     """A bitset's nonzero `words` and their positions. Most rules have few rows, and so little to read."""
 
     at: np.ndarray
@@ -163,7 +166,7 @@ class _DecayingRows:
         self._sizes = np.array([rows.bit_count() for rows in levels])
         self._parts = tuple(np.empty(len(self._level), kind) for kind in (np.int64, np.uint64, np.float64))
 
-    def split(self, rows: _Rows) -> tuple[list[np.ndarray], float, list[np.ndarray], int]:
+    def split(self, rows: _SparseBitset) -> tuple[list[np.ndarray], float, list[np.ndarray], int]:
         """The class's own of `rows`, as `weighted_sums` takes them, and their weight; the same for the rest.
 
         The arrays last until the next call.
@@ -181,7 +184,7 @@ class _DecayingRows:
     def weight(self) -> float:
         return sum((self._weights * self._sizes).tolist())
 
-    def cover(self, rows: _Rows) -> None:
+    def cover(self, rows: _SparseBitset) -> None:
         _raise_level(self._bitsets, self._level, self._sizes, *rows)
         if self._sizes[-1]:
             self._weights = np.append(self._weights, self._decay ** (len(self._weights) - 1))
@@ -239,7 +242,7 @@ def _raise_level(
 
 
 def _best_conditions(
-    counter: MaskedCounter, positives: _DecayingRows, rows: _Rows, settings: CparSettings
+    counter: MaskedCounter, positives: _DecayingRows, rows: _SparseBitset, settings: CparSettings
 ) -> list[int]:
     """The conditions whose gain on `rows` is enough and near the greatest, best first."""
     own, weight, others, n_others = positives.split(rows)
