@@ -8,7 +8,16 @@ from kimbal_dsl.core.kernel import kernel
 @kernel(allocates=False)
 def add_histograms(codes: np.ndarray, starts: np.ndarray, values: np.ndarray, out: np.ndarray) -> None:
     """Add each row's value to `out[starts[j] + codes[j, row]]`, for every column j of `codes`."""
-    for column in range(len(codes)):
+    # Additions to one bin wait on each other, so four columns are summed side by side.
+    for j in range(0, len(codes) - 3, 4):
+        a, b, c, d = out[starts[j] :], out[starts[j + 1] :], out[starts[j + 2] :], out[starts[j + 3] :]
+        for row in range(len(values)):
+            value = values[row]
+            a[np.uint16(codes[j, row])] += value
+            b[np.uint16(codes[j + 1, row])] += value
+            c[np.uint16(codes[j + 2, row])] += value
+            d[np.uint16(codes[j + 3, row])] += value
+    for column in range(len(codes) - len(codes) % 4, len(codes)):
         bins, histogram = codes[column], out[starts[column] :]
         for row in range(len(values)):
             histogram[np.uint16(bins[row])] += values[row]
