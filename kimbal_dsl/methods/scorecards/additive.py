@@ -84,7 +84,7 @@ class AdditiveFit:
     """The posterior mode of `terms`, and the Laplace approximation around it.
 
     `coefs` has each term's coefficients, as outputs × functions. `logits`, `gradient` and `hessian` are
-    outputs × rows. `known_information` is that of all terms but the last, at the start.
+    outputs × rows. `known_information` is the log loss's Hessian at `start`, for all terms but the last.
     """
 
     def __init__(
@@ -173,9 +173,8 @@ class AdditiveFit:
         for _ in range(_MAX_STEPS):
             raise_if_cancelled()
             step = newton_step(self._information + self._precision, self._score, self._coef, self._signs)
-            if (step * self._score).sum() / 2 < max(
-                _TOLERANCE, _RELATIVE_TOLERANCE * (first_loss - self.loss)
-            ):
+            tolerance = max(_TOLERANCE, _RELATIVE_TOLERANCE * (first_loss - self.loss))
+            if (step * self._score).sum() / 2 < tolerance:
                 return
             step /= max(abs(step @ self._basis.T).max() / _MAX_SCORE_CHANGE, 1)
             coef, loss = self._coef, self.loss

@@ -50,6 +50,7 @@ class BinnedTable:
     bin_mapper: BinMapper
     codes: np.ndarray
     counts: list[np.ndarray]
+    priors: list[ShapePrior]
     y: np.ndarray
     outputs: np.ndarray
     outcomes: Outcomes
@@ -73,12 +74,11 @@ class BinnedTable:
         outcomes = Outcomes.of(table.y, outputs, with_unit_class_means(table).weight)
         codes = bin_mapper.transform(table.X)
         counts = _bin_counts(bin_mapper, codes, outcomes.weight)
-        binned = cls(
-            schema, bin_mapper, codes, counts, table.y, outputs, outcomes, constraints, np.ones(len(codes))
+        priors = list(map(ShapePrior.of, counts, bin_mapper.ordered))
+        effects = np.ones(len(codes)) if groups is None else design_effects(groups, outcomes, codes, priors)
+        return cls(
+            schema, bin_mapper, codes, counts, priors, table.y, outputs, outcomes, constraints, effects
         )
-        if groups is None:
-            return binned
-        return replace(binned, design_effects=design_effects(groups, outcomes, codes, binned.priors))
 
     def take(self, rows: np.ndarray, factors: np.ndarray | float = 1.0) -> Self:
         """These rows, with their weights multiplied by `factors`. It keeps the `counts` of all rows."""
@@ -88,10 +88,6 @@ class BinnedTable:
     @cached_property
     def output_signs(self) -> np.ndarray:
         return output_signs(self.outputs, self.schema.positive)
-
-    @cached_property
-    def priors(self) -> list[ShapePrior]:
-        return list(map(ShapePrior.of, self.counts, self.bin_mapper.ordered))
 
     @cached_property
     def usable(self) -> np.ndarray:
