@@ -12,7 +12,8 @@ def design_effects(
 ) -> np.ndarray:
     """Moulton's factor for each column: 1 + (rows of a group - 1) × its ICC × that of the classes.
 
-    So a patient's sex counts once however many the visits, and a reading counts at each visit.
+    ICC is the intraclass correlation within `groups`. A reading that varies freely counts at each visit; a
+    patient's sex counts for less, and only once if the outcome never changes either.
     """
     order, sizes = np.argsort(groups, kind="stable"), np.unique(groups, return_counts=True)[1]
     if not 1 < len(sizes) < len(groups):

@@ -13,7 +13,7 @@ from kimbal_dsl.methods.scorecards.selection import ColumnSelector
 
 # A table of more rows is sampled. Its card is then limited by its size, and seldom by the evidence.
 _MAX_ROWS = 120_000
-# The expected share of those that the sample has. With more, the pilot would cost more than it saves.
+# The sample's expected size, as a share of `_MAX_ROWS`. With more, the pilot would cost more than it saves.
 _SAMPLE_SHARE = 0.6
 # The most rows of each class, and the most columns, of the pilot.
 _PILOT_ROWS = 3000
